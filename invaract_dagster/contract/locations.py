@@ -7,6 +7,7 @@ from functools import lru_cache
 _SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3", "abfss": "abfs", "wasbs": "wasb"}
 _MAX_PASSES = 16
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
+_ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]*:/|jdbc:")
 _SHARDS = re.compile(r"[-_.]?(?:[*?[]|(?<!\d)\d{5}-of-\d{5}).*", re.DOTALL)
 _PARTITION_FOLDER = re.compile(r"[^=/]+=[^/]*")
 
@@ -101,6 +102,16 @@ def _respelled(location: str) -> str:
 def _clean_path(path: str) -> str:
     root = "/" if path.startswith("/") else ""
     return root + "/".join(segment for segment in path.split("/") if segment not in ("", "."))
+
+
+def under_root(location: str, root: str | None) -> str:
+    """Return the path that a location means, given the root of its environment.
+
+    >>> under_root("gold/orders", "s3://lake-prod"), under_root("/mnt/orders", "s3://lake-prod")
+    ('s3://lake-prod/gold/orders', '/mnt/orders')
+    """
+    path = canonical_location(location)
+    return f"{root.rstrip('/')}/{path}" if root and not _ABSOLUTE.match(path) else location
 
 
 def path_matches(declared: str, actual: str) -> bool:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import pydantic
 
-from invaract_dagster.contract.locations import without_credentials
+from invaract_dagster.contract.locations import under_root, without_credentials
 from invaract_dagster.contract.types import DataType, parse_type
 from invaract_dagster.documents import (
     Boolean,
@@ -213,6 +213,8 @@ class Dataset(Model):
     """For people; never compared with a job."""
     derived_from: tuple[Text, ...] | None = None
     """The names of the inputs that this output is built from. Absent: all of them. []: none."""
+    optional: Boolean = False
+    """On an input: a write need not read it. On an output: a run may have nothing to write."""
     schema_: Schema | None = pydantic.Field(default=None, alias="schema")
     """Its columns."""
     catalog: Catalog | None = None
@@ -223,6 +225,23 @@ class Dataset(Model):
         Literal["static", "dynamic"] | None, pydantic.BeforeValidator(_lower)
     ] = None
     """Whether an overwrite replaces all partitions (static, the default) or the written ones."""
+
+    _root: str | None = pydantic.PrivateAttr(default=None)
+
+    @property
+    def root(self) -> str | None:
+        """The root of the environment that the job runs in, if one is set."""
+        return self._root
+
+    @property
+    def path(self) -> str:
+        """The location read as a path: under the root, if it is relative and a root is set."""
+        return under_root(self.location, self._root)
+
+    def with_root(self, root: str) -> Dataset:
+        copy = self.model_copy()
+        copy._root = root
+        return copy
 
     @property
     def public_location(self) -> str:
@@ -306,6 +325,16 @@ class Contract(Model):
         copy = self.model_copy()
         copy._origin = _Origin(source_map, warnings)
         return copy
+
+    def with_root(self, root: str | None) -> Contract:
+        """Return the contract with each relative path meaning that path under `root` alone."""
+        if root is None:
+            return self
+        inputs, outputs = (
+            tuple(dataset.with_root(root) for dataset in side)
+            for side in (self.inputs, self.outputs)
+        )
+        return self.model_copy(update={"inputs": inputs, "outputs": outputs})
 
     def inputs_of(self, output: Dataset) -> tuple[Dataset, ...]:
         """The inputs that an output is built from: its `derivedFrom`, or else all of them."""

@@ -71,7 +71,7 @@ def _inputs(write: ObservedWrite, output: str, notes: list[str]) -> Iterator[tup
 
 def _is_reworked(claim: Claim, write: ObservedWrite) -> bool:
     """A MERGE, UPDATE or DELETE reads its own target, which is no source of it."""
-    return write.changes_rows_in_place and is_write_to(claim.dataset.location, write.target)
+    return write.changes_rows_in_place and is_write_to(claim.dataset, write.target)
 
 
 def _usage(write: ObservedWrite, reads: set[int], output: str) -> str | None:

@@ -14,7 +14,6 @@ from invaract_dagster.contract.model import Contract, Dataset, Field
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding import CONTRACT_KEY, OUTPUT_KEY, BoundDocument, Terms
 from invaract_dagster.orchestration.markdown import escaped_lines
-from invaract_dagster.verify.stored import FORMAT_VERSION
 
 _TABLE_NAME = re.compile(r"[\w`]+(\.[\w`]+){1,2}")
 _FILE_NAME = re.compile(r".*\.(parquet|orc|avro|csv|jsonl?|txt|gz)", re.IGNORECASE)
@@ -33,7 +32,7 @@ def contract_document(contract: Contract) -> dict[str, Any]:
 
 def with_terms(spec: dg.AssetSpec, terms: Terms, document: Mapping[str, Any]) -> dg.AssetSpec:
     """The spec, bound to its terms. `document` is the `contract_document` of their contract."""
-    bound = BoundDocument(formatVersion=FORMAT_VERSION, output=terms.output.name, contract=document)
+    bound = BoundDocument(formatVersion=1, output=terms.output.name, contract=document)
     bound.terms = terms
     metadata = {**spec.metadata, OUTPUT_KEY: terms.reference, CONTRACT_KEY: bound}
     return spec.replace_attributes(metadata=metadata)

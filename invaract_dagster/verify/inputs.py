@@ -58,7 +58,7 @@ def undeclared_inputs(case: Case) -> Iterator[Violation]:
     for read in case.write.reads:
         for place, declared in inputs_by_place(case.contract, read):
             is_own_target = case.write.changes_rows_in_place and is_write_to(
-                place, case.write.target
+                Dataset(name="read", location=place), case.write.target
             )
             if not is_own_target and not any(each in case.expected_inputs for each in declared):
                 yield _undeclared(case, place, declared)

@@ -13,11 +13,11 @@ from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.verify.observed import ObservedDataset
 
 
-def is_write_to(location: str, target: ObservedDataset) -> bool:
+def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:
     """Whether the target is the declared location, or a partition folder of it."""
-    if target.table and table_matches(location, target.table):
+    if target.table and table_matches(declared.location, target.table):
         return True
-    paths = target.paths
+    location, paths = declared.path, target.paths
     if target.is_sharded:
         # Files named `gold/out/part…` are as much the dataset `gold/out` as `gold/out…` are.
         location = without_shards(location)
@@ -28,7 +28,7 @@ def is_write_to(location: str, target: ObservedDataset) -> bool:
 
 def matching_output(contract: Contract, target: ObservedDataset) -> Dataset | None:
     """The output declared at this target; of several, the first that says the most about it."""
-    outputs = (output for output in contract.outputs if is_write_to(output.location, target))
+    outputs = (output for output in contract.outputs if is_write_to(output, target))
     return max(outputs, key=lambda output: len(canonical_location(output.location)), default=None)
 
 
@@ -49,7 +49,7 @@ def inputs_by_place(
             each
             for path in read.paths
             for each in _nearest(contract.inputs, path)
-            if each not in by_name and (not by_name or segments_below(each.location, path) == ())
+            if each not in by_name and (not by_name or segments_below(each.path, path) == ())
         ]
         yield read.location, (*by_name, *by_path)
     elif not read.paths:
@@ -65,7 +65,7 @@ def _nearest(inputs: Iterable[Dataset], path: str, is_sharded: bool = False) -> 
     distances = [
         ((len(steps), -len(canonical_location(dataset.location))), dataset)
         for dataset in inputs
-        if (steps := segments_below(stem(dataset.location), stem(path))) is not None
+        if (steps := segments_below(stem(dataset.path), stem(path))) is not None
     ]
     least = min((distance for distance, _ in distances), default=None)
     return tuple(dataset for distance, dataset in distances if distance == least)

@@ -11,7 +11,7 @@ from invaract_dagster.contract.locations import canonical_location, without_cred
 from invaract_dagster.contract.model import CsvOptions
 from invaract_dagster.contract.types import DataType, parse_type
 from invaract_dagster.verify.shape import PlanShape, RowChange
-from invaract_dagster.verify.stored import Stored, Value
+from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
 SaveMode = Literal["append", "overwrite", "ignore", "error"]
 Operation = Literal["write", "merge", "update", "delete", "drop", "truncate", "unknown", "start"]
@@ -59,6 +59,16 @@ class ObservedDataset(Value):
     catalog: ObservedCatalog | None = None
     csv: CsvOptions | None = None
     """The options in effect, the engine's defaults included."""
+    views: Annotated[tuple[ObservedDataset, ...], AddedIn(2)] = ()
+    """The permanent views that it is read through, outermost first, each with its own columns."""
+    is_metadata_table: Annotated[bool, AddedIn(2)] = False
+    """Whether it only describes a table, as `orders.snapshots` does. `paths` are that table's."""
+    is_recursive: Annotated[bool, AddedIn(2)] = False
+    """Whether the read takes in the files of every folder below its paths."""
+    schema_is_asserted: Annotated[bool, AddedIn(2)] = False
+    """Whether the job gave the reader `columns`, so that they say nothing of the data."""
+    branch: Annotated[str | None, AddedIn(2)] = None
+    """The Iceberg branch, where it is not the main one."""
 
     @property
     def is_known(self) -> bool:
@@ -130,6 +140,8 @@ class ObservedWrite(Stored):
     save_mode: SaveMode | None = None
     partition_keys: tuple[str, ...] | None = None
     partition_overwrite_mode: Literal["static", "dynamic"] | None = None
+    is_selective_overwrite: Annotated[bool, AddedIn(2)] = False
+    """Whether a condition or a key, such as `replaceWhere`, says which rows are replaced."""
     row_change: RowChange | None = None
     case_sensitive: bool = False
     reads: tuple[ObservedDataset, ...] = ()
@@ -137,6 +149,10 @@ class ObservedWrite(Stored):
     """Sources in the plan that cannot be seen into, such as an RDD or local rows."""
     may_hide_reads: bool = False
     """Whether one of them could be reading a dataset, as an RDD can and local rows cannot."""
+    queried_databases: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
+    """The address, as `jdbc:<url>`, of each database that is read through a query of its own."""
+    is_empty: Annotated[bool, AddedIn(2)] = False
+    """Whether the plan proves that the query has no rows."""
     driver_reads: tuple[DriverRead, ...] = ()
     lineage: tuple[ColumnLineage, ...] | None = None
     """One entry for each written column, or None with the reason in `untraced`."""

@@ -45,7 +45,7 @@ def _keys(case: Case, output: Pairing) -> Iterator[Finding]:
 
 def _fixed_by_path(output: Pairing) -> tuple[str, ...]:
     """The keys of the partition folder that is written into, if it is one."""
-    below = (segments_below(output.declared.location, path) for path in output.observed.paths)
+    below = (segments_below(output.declared.path, path) for path in output.observed.paths)
     return partition_columns_in("/".join(next(filter(None, below), ())))
 
 

@@ -11,7 +11,7 @@ from invaract_dagster.verify.matching import is_write_to
 
 def output_location(case: Case) -> Iterator[Violation]:
     target = case.write.target
-    if case.output and is_write_to(case.output.location, target):
+    if case.output and is_write_to(case.output, target):
         return
     outputs = (case.output,) if case.output else case.contract.outputs
     locations = [output.public_location for output in outputs]
@@ -51,7 +51,7 @@ def format_findings(pairing: Pairing) -> Iterator[Finding]:
 def removal_violations(case: Case) -> Iterator[Violation]:
     """Dropping or emptying a table is half an overwrite, so it takes an output that allows one."""
     write, output = case.write, case.output_pairing
-    if output is None or not is_write_to(output.declared.location, write.target):
+    if output is None or not is_write_to(output.declared, write.target):
         yield Violation(
             type=ViolationType.UNVERIFIABLE_WRITE,
             message=f"the job would {write.operation} '{write.target.location}', "

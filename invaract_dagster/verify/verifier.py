@@ -50,7 +50,7 @@ def _output(contract: Contract, write: ObservedWrite, name: str | None) -> Datas
     if write.operation == "start":
         return None
     named = next((each for each in contract.outputs if each.name == name), None)
-    if named and is_write_to(named.location, write.target):
+    if named and is_write_to(named, write.target):
         return named
     only = contract.outputs[0] if len(contract.outputs) == 1 else None
     return named or matching_output(contract, write.target) or only

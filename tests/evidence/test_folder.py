@@ -133,7 +133,7 @@ def test_an_allowed_drop_is_recorded(runs):
         (b"\xff\xfe\x00", "damaged"),
         (b"[]", "damaged"),
         (b'{"formatVersion": 1}', "damaged"),
-        (b'{"formatVersion": 2}', "upgrade"),
+        (b'{"formatVersion": 99}', "upgrade"),
     ],
 )
 def test_an_unreadable_file_is_named_and_the_rest_are_read(runs, content, reason):

@@ -146,7 +146,7 @@ def test_a_missing_folder_is_bad_usage(capsys):
 def test_an_older_record_does_not_pass_for_one_that_is_skipped(lint):
     record()
     newer = record()
-    newer.write_text('{"formatVersion": 2}')
+    newer.write_text('{"formatVersion": 99}')
     (said,) = lint()[1].splitlines()
     assert said.startswith(f"WARN {newer} is skipped")
 

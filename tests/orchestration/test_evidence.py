@@ -59,7 +59,7 @@ def test_every_way_of_linting_finds_the_same(tmp_path, monkeypatch, capsys):
     assert by_sensor == by_job == [it["message"] for it in found]
 
     with dg.DagsterInstance.get() as instance:
-        damaged = {WRITES_KEY: dg.MetadataValue.json([{"formatVersion": 2}])}
+        damaged = {WRITES_KEY: dg.MetadataValue.json([{"formatVersion": 99}])}
         instance.report_runless_asset_event(dg.AssetMaterialization("report", metadata=damaged))
     assert main(["export-evidence", str(tmp_path / "again")]) == 1
     assert "asset report is skipped" in capsys.readouterr().err

@@ -138,7 +138,7 @@ class _Shelf:
         # Where there is nothing to compare, the guard that made the record knew best.
         if named and (named.location.startswith("ref://") or not target.is_known):
             return named
-        if named and is_write_to(named.dataset.location, target):
+        if named and is_write_to(named.dataset, target):
             return named
         found = matching_output(contract, target)
         return self._outputs[id(contract), found.name] if found else None
