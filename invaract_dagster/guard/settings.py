@@ -23,6 +23,8 @@ class GuardSettings:
     policy: OrgPolicy | None = None
     sinks: tuple[Sink, ...] = ()
     scratch: tuple[str, ...] = ()
+    root: str | None = None
+    """The folder that relative paths, in a contract or in `scratch`, lie under."""
 
     def __post_init__(self) -> None:
         if self.mode not in get_args(Mode):
