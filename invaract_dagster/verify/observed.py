@@ -110,6 +110,8 @@ class DriverRead(Value):
     values_taken: bool
     """False where it only decided which rows came back, or how many."""
     as_rdd: bool = False
+    queried_database: Annotated[_Location | None, AddedIn(2)] = None
+    """Set, in the place of `dataset`, where the rows came from a database's own query."""
 
 
 class Engine(Value):
@@ -181,6 +183,12 @@ class ObservedWrite(Stored):
     @property
     def changes_rows_in_place(self) -> bool:
         return self.operation in IN_PLACE
+
+    @property
+    def adds_no_rows(self) -> bool:
+        """Whether the query is provably empty, in a mode that then removes no rows either."""
+        keeps_rows = self.save_mode in ("append", "error", "ignore")
+        return self.is_empty and (keeps_rows or self.partition_overwrite_mode == "dynamic")
 
     @property
     def lands_rows(self) -> bool:
