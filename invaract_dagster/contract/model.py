@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -54,19 +54,46 @@ class Rule(Model):
     type: Name
     """Which rule or constraint this is. It decides the other keys."""
 
+    _names_unknown_output: bool = pydantic.PrivateAttr(default=False)
+
     @property
     def properties(self) -> Mapping[str, Any]:
         return self.model_extra or {}
+
+    @property
+    def output_names(self) -> tuple[str, ...] | None:
+        """The outputs that the rule's `outputs` key limits it to, or None for every output.
+
+        A mistake in that key limits nothing, so that a typo cannot switch a rule off.
+        """
+        given = self.properties.get("outputs")
+        names = given if isinstance(given, list) else [given]
+        if self._names_unknown_output or not all(isinstance(name, str) for name in names):
+            return None
+        return tuple(names) or None
+
+    def applies_to(self, output_name: str | None) -> bool:
+        """Whether the rule holds for a write to that output. None is a write to no output."""
+        return self.output_names is None or output_name in self.output_names
+
+    def among(self, declared: Collection[str]) -> Rule:
+        """Return the rule as it holds in a contract whose outputs have these names."""
+        if all(name in declared for name in self.output_names or ()):
+            return self
+        copy = self.model_copy()
+        copy._names_unknown_output = True
+        return copy
 
     @classmethod
     def prepare(cls, data: dict[str, Any], *, from_document: bool) -> dict[str, Any]:
         values: dict[str, Any] = as_value(data)
         # These keys name things, and a column may be called 2024.
-        for key in ("type", *(BOUNDS if data.get("type") == "fieldRange" else ())):
+        for key in ("type", "outputs", *(BOUNDS if data.get("type") == "fieldRange" else ())):
             if text := as_text(data.get(key)):
                 values[key] = text
-        if isinstance(columns := data.get("columns"), list | tuple):
-            values["columns"] = [as_text(column) or as_value(column) for column in columns]
+        for key in ("columns", "outputs"):
+            if isinstance(names := data.get(key), list | tuple):
+                values[key] = [as_text(name) or as_value(name) for name in names]
         return values
 
 
@@ -259,6 +286,13 @@ class Dataset(Model):
         keys.sort(key=lambda field: field.partition_key_position or float("inf"))
         return tuple(field.name for field in keys)
 
+    @classmethod
+    def prepare(cls, data: dict[str, Any], *, from_document: bool) -> dict[str, Any]:
+        if from_document and as_boolean(data.get("optional")) is None:
+            # Older contracts could hold any note under this key. Validation warns of it.
+            data.pop("optional", None)
+        return data
+
     @pydantic.field_validator("schema_", mode="before")
     @classmethod
     def _schema_is_not_null(cls, value: object, info: pydantic.ValidationInfo) -> object:
@@ -291,7 +325,7 @@ class Contract(Model):
     outputs: tuple[Dataset, ...] = ()
     """The datasets that the job writes; at least one."""
     rules: tuple[Rule, ...] = ()
-    """Demands on how the job works. Each applies to every write."""
+    """Demands on how the job works. Each applies to every output, unless it lists `outputs`."""
     custom_rule_types: Mapping[Name, Name] = pydantic.Field(default={})
     """The class that evaluates each rule type of your own. Loading never imports it."""
     extensions: Values = pydantic.Field(default={})
@@ -354,6 +388,14 @@ class Contract(Model):
             unknown = {key: value for key, value in data.items() if key not in document_keys(cls)}
             data["extensions"] = {**unknown, **extensions}
         return data
+
+    @pydantic.field_validator("rules")
+    @classmethod
+    def _rules_among_outputs(
+        cls, rules: tuple[Rule, ...], info: pydantic.ValidationInfo
+    ) -> tuple[Rule, ...]:
+        declared = {output.name for output in info.data.get("outputs", ())}
+        return tuple(rule.among(declared) for rule in rules)
 
     @pydantic.field_validator("version")
     @classmethod

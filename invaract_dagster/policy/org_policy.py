@@ -66,8 +66,9 @@ class OrgPolicy:
         return tuple(rule for index, rule in enumerate(rules) if rule not in rules[:index])
 
     def inject_into(self, contract: Contract) -> Contract:
-        """The contract with the injected rules that it lacks."""
-        added = [rule for rule in self.injected_rules if rule not in contract.rules]
+        """The contract with the injected rules that it lacks, and that apply to an output of it."""
+        fitted = (_limited_to_outputs_of(contract, rule) for rule in self.injected_rules)
+        added = [rule for rule in fitted if rule and rule not in contract.rules]
         if not added:
             return contract
         return contract.model_copy(update={"rules": (*contract.rules, *added)})
@@ -103,6 +104,14 @@ class OrgPolicy:
             )
             for layer in self.layers
         ]
+
+
+def _limited_to_outputs_of(contract: Contract, rule: Rule) -> Rule | None:
+    """Drop the names of other contracts' outputs from a rule. Return None if no name is left."""
+    if rule.output_names is None:
+        return rule
+    names = [output.name for output in contract.outputs if rule.applies_to(output.name)]
+    return rule.model_copy(update={"outputs": names}) if names else None
 
 
 def _implementation(custom: object) -> object:

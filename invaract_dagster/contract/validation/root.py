@@ -1,7 +1,7 @@
 """Checks of a contract as a whole, and of its datasets."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from invaract_dagster.contract.model import Catalog, Contract, Dataset, Schema
 from invaract_dagster.contract.validation.common import (
@@ -25,16 +25,19 @@ TECHNOLOGIES = ("hive", "delta", "iceberg", "hudi", "jdbc", "glue", "bigquery", 
 _ID = re.compile(r"[a-zA-Z][a-zA-Z0-9_.-]*")
 _OUTPUT_ONLY_KEYS = ("derivedFrom", "saveMode", "partitionOverwriteMode")
 _CATALOG_IDENTITY = ("technology", "catalogName", "location", "namespace", "table")
-_NOT_AT_ROOT = dict.fromkeys(_OUTPUT_ONLY_KEYS, "into an output")
+_NOT_AT_ROOT = {
+    **dict.fromkeys(_OUTPUT_ONLY_KEYS, "into an output"),
+    "optional": "into an input or an output",
+}
 _NOT_IN_DATASET = {
     "fields": "under 'schema'",
     "columns": "under 'schema', as 'fields'",
-    "rules": "to the top level, where it applies to every write",
+    "rules": "to the top level, and name this output under each rule's 'outputs'",
     "constraints": "into a field",
     "sensitivityTags": "into each field that it describes",
 }
 _NOT_IN_SCHEMA = dict.fromkeys(
-    (*_OUTPUT_ONLY_KEYS, "format", "catalog", "csv"), "out one level, beside 'schema'"
+    (*_OUTPUT_ONLY_KEYS, "format", "catalog", "csv", "optional"), "out one level, beside 'schema'"
 )
 
 
@@ -54,7 +57,11 @@ def contract_problems(root: Node) -> Iterator[Problem]:
         yield from _input_problems(dataset)
     yield from _output_problems(outputs)
     yield from _derivation_problems(inputs, outputs)
-    yield from rule_problems(root)
+    yield from rule_problems(root, _names(outputs))
+
+
+def _names(datasets: list[Node]) -> Collection[str]:
+    return dict.fromkeys(name for dataset in datasets if (name := dataset["name"].text))
 
 
 def _id_problems(node: Node) -> Iterator[Problem]:
@@ -76,10 +83,20 @@ def _dataset_problems(dataset: Node) -> Iterator[Problem]:
             "the dataset has no fields, so its columns are not checked",
             "List its columns under 'schema:', 'fields:'.",
         )
+    yield from _optional_problems(dataset)
     yield from field_problems(schema["fields"].items)
     yield from partition_problems(dataset)
     yield from _catalog_problems(dataset["catalog"])
     yield from csv_problems(dataset)
+
+
+def _optional_problems(dataset: Node) -> Iterator[Problem]:
+    if dataset["optional"].is_given and dataset["optional"].boolean is None:
+        yield dataset["optional"].warning(
+            "is neither true nor false, so the dataset is not optional", "Write true or false."
+        )
+    if dataset["required"].boolean is False and not dataset["optional"].is_given:
+        yield dataset["required"].warning("has no effect on a dataset", "Write 'optional: true'.")
 
 
 def _input_problems(dataset: Node) -> Iterator[Problem]:
@@ -105,7 +122,7 @@ def _output_problems(outputs: list[Node]) -> Iterator[Problem]:
 
 
 def _derivation_problems(inputs: list[Node], outputs: list[Node]) -> Iterator[Problem]:
-    names = dict.fromkeys(name for dataset in inputs if (name := dataset["name"].text))
+    names = _names(inputs)
     for output in outputs:
         for source in output["derivedFrom"].items:
             if source.text is not None and source.text not in names:

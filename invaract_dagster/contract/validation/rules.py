@@ -1,8 +1,8 @@
 """Checks that a contract's rules are well formed and can be evaluated."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from invaract_dagster.documents import Node, Problem, nearest
+from invaract_dagster.documents import Node, Problem, choose_from, nearest
 
 RULE_KEYS = {
     "merge_condition": ("columns",),
@@ -13,9 +13,11 @@ RULE_KEYS = {
     "required_join_columns": ("columns",),
     "required_filter_columns": ("columns",),
 }
+_SO_EVERY_OUTPUT = "so the rule applies to every output"
 
 
-def rule_problems(root: Node) -> Iterator[Problem]:
+def rule_problems(root: Node, outputs: Collection[str] | None = None) -> Iterator[Problem]:
+    """Check the `rules` of a contract whose outputs have these names, or else of a policy."""
     custom = root["customRuleTypes"]
     for name in filter(RULE_KEYS.__contains__, custom.keys):
         yield custom[name].warning(
@@ -25,7 +27,10 @@ def rule_problems(root: Node) -> Iterator[Problem]:
         name = rule["type"].text or ""
         if name in RULE_KEYS:
             yield from _built_in_problems(rule, name)
-        elif name.strip() and name not in custom.keys:
+            yield from _scope_problems(rule["outputs"], outputs)
+        elif name in custom.keys:
+            yield from _scope_problems(rule["outputs"], outputs)
+        elif name.strip():
             guess = nearest(name, [*RULE_KEYS, *custom.keys])
             yield rule["type"].warning(
                 f"the rule type {name!r} is unknown, so it is never evaluated",
@@ -35,10 +40,30 @@ def rule_problems(root: Node) -> Iterator[Problem]:
             )
 
 
+def _scope_problems(scope: Node, outputs: Collection[str] | None) -> Iterator[Problem]:
+    """Warn of mistakes in a rule's `outputs`. They are not errors, as such files always loaded."""
+    if scope.value in ([], ()):
+        yield scope.warning(
+            f"is empty, {_SO_EVERY_OUTPUT}", "List the outputs that it is for, or remove the key."
+        )
+    elif scope.is_given:
+        for name in scope.items or [scope]:
+            if name.text is None:
+                yield name.warning(
+                    f"is not an output's name, {_SO_EVERY_OUTPUT}", "Write 'outputs: [a, b]'."
+                )
+            elif outputs and name.text not in outputs:
+                yield name.warning(
+                    f"{name.text!r} is not a declared output, {_SO_EVERY_OUTPUT}",
+                    choose_from(name.text, outputs),
+                )
+
+
 def _built_in_problems(rule: Node, name: str) -> Iterator[Problem]:
+    known = (*RULE_KEYS[name], "outputs")
     for key in rule.keys:
-        if key not in ("type", "description", *RULE_KEYS[name]):
-            guess = nearest(key, RULE_KEYS[name])
+        if key not in ("type", "description", *known):
+            guess = nearest(key, known)
             cure = f"Did you mean {guess!r}?" if guess else "Remove it."
             yield rule[key].warning(f"has no effect on {name!r}", cure)
     if "columns" not in RULE_KEYS[name]:
