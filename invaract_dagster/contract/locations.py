@@ -1,74 +1,35 @@
-"""Where a dataset lives: one spelling for each location, and what counts as the same place."""
+"""Decides whether two locations are the same dataset, and whether one lies below another.
 
+The guard, the lint, the policy, `diff`, drafts, scratch and the asset graph all ask here.
+A location is a path, a table's name or a JDBC table, and `*` in it stands for any text within
+one segment. docs/locations.md has the rules.
+"""
+
+import posixpath
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+
+from invaract_dagster.contract.credentials import JDBC_PREFIX
+from invaract_dagster.contract.credentials import jdbc_address as jdbc_address
+from invaract_dagster.contract.credentials import without_credentials as without_credentials
+from invaract_dagster.contract.patterns import segments_match, segments_overlap
 
 _SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3", "abfss": "abfs", "wasbs": "wasb"}
 _MAX_PASSES = 16
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
 _ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]*:/|jdbc:")
+_TOP_FOLDER = re.compile(r"(?:[^/]+://|/)?[^/]*")
+_GLOB = re.compile(r"[*?\[{]")
 _SHARDS = re.compile(r"[-_.]?(?:[*?[]|(?<!\d)\d{5}-of-\d{5}).*", re.DOTALL)
 _PARTITION_FOLDER = re.compile(r"[^=/]+=[^/]*")
-
-# A password may hold anything, so it runs to the last `@`. Digits alone are a port, where the
-# scheme has ports.
-_USER_AND_PASSWORD = re.compile(
-    r"(?:(?<=s3://)|(?<=s3[an]://))[^/:]*:.*@|(?<=://)[^/:;?\[(]*:(?!\d{1,5}[/;?,]).*@",
-    re.DOTALL | re.IGNORECASE,
+_FILE_NAME = re.compile(r"\.(?:csv|tsv|txt|jsonl?|xml|parquet|orc|avro|gz|bz2|zst)$", re.IGNORECASE)
+_SQL_NAME = r"""(?:"[^"]+"|`[^`]+`|\[[^\]]+\]|[^\s."`\[\](),;=']+)"""
+_SQL_TABLE = re.compile(
+    rf"({_SQL_NAME}(?:\.{_SQL_NAME})*)(?:\s+(?:AS\s+)?{_SQL_NAME})?", re.IGNORECASE
 )
-_USER_ALONE = re.compile(r"(?<=://)[^/;?]*@")
-_ORACLE_USER = re.compile(r"^((?:jdbc:)+oracle:\w+:)[^@].*@", re.DOTALL | re.IGNORECASE)
-# In these, `container@account` is the address.
-_CONTAINER_URL = re.compile(r"(?:abfss?|wasbs?|oci)://", re.IGNORECASE)
-_URL_PROPERTIES = re.compile(r"[?#;][\w.-]+=")
-_JDBC_PREFIX = re.compile(r"(?:jdbc:)+", re.IGNORECASE)
-_JDBC_PROPERTIES = re.compile(r"[;?]|(?<=[:/,])\w+=|\((?:user|password)=", re.IGNORECASE)
-_JDBC_DATABASE = re.compile(r"[;?&,/](?:database(?:name)?|db)=[^;&,/]*", re.IGNORECASE)
-_PROPERTY_NAME = re.compile(r"\b(\w+)=")
-_SECRET_WORD = re.compile("pass|pwd|secret|token|key|sig", re.IGNORECASE)
-
-
-def without_credentials(location: str) -> str:
-    """The location less any user, password, signature or connection property."""
-    if _JDBC_PREFIX.match(text := location.strip()):
-        return _jdbc_location(text)
-    if "://" not in text:
-        return location
-    address = _address(text, _URL_PROPERTIES)
-    return address if _CONTAINER_URL.match(address) else _USER_ALONE.sub("", address)
-
-
-def jdbc_address(url: str) -> str:
-    """A JDBC URL cut down to what names the database.
-
-    Drivers spell secrets in too many ways to list, so every other property goes.
-    """
-    database = _JDBC_DATABASE.search(url)
-    address = _address(_ORACLE_USER.sub(r"\1@", url), _JDBC_PROPERTIES)
-    return _USER_ALONE.sub("", address) + (";" + database[0][1:] if database else "")
-
-
-def _jdbc_location(location: str) -> str:
-    url, slash, table = location.rpartition("/")
-    # After `password=ab`, `/cd` is a table only in the form `jdbc:<url>/<table>`.
-    may_be_secret = _ends_in_secret(url) and not url.lower().startswith("jdbc:jdbc:")
-    if not slash or may_be_secret or url.endswith("/") or re.search(r"[;?=@&:}]", table):
-        return jdbc_address(location)
-    return f"{jdbc_address(url)}/{table}"
-
-
-def _ends_in_secret(url: str) -> bool:
-    last_property = re.split(r"[;&](?=\w+=)", url)[-1]
-    return any(map(_SECRET_WORD.search, _PROPERTY_NAME.findall(last_property)))
-
-
-def _address(url: str, properties: re.Pattern[str]) -> str:
-    """A property may hold an `@`, and a password may hold what starts the properties."""
-    head = _URL_PROPERTIES.split(url, maxsplit=1)[0]
-    if _USER_AND_PASSWORD.search(head):
-        url = head
-    return properties.split(_USER_AND_PASSWORD.sub("", url), maxsplit=1)[0]
+_SQL_QUOTES = re.compile(r'["`]|(?<![^.])\[|\](?![^.])')
+_EVERY_KAFKA_TOPIC = "kafka"
 
 
 @lru_cache(maxsize=65536)
@@ -91,7 +52,7 @@ def _respelled(location: str) -> str:
     text = without_credentials(location.strip())
     if text[:5].lower() == "file:":
         text = re.sub(r"^(//localhost)?/+(?=[A-Za-z]:/)|^//localhost(?=/)", "", text[5:])
-    if jdbc := _JDBC_PREFIX.match(text):
+    if jdbc := JDBC_PREFIX.match(text):
         return "jdbc:" + _clean_path(text[jdbc.end() :])
     if url := _URL.fullmatch(text):
         scheme = url[1].lower()
@@ -104,45 +65,232 @@ def _clean_path(path: str) -> str:
     return root + "/".join(segment for segment in path.split("/") if segment not in ("", "."))
 
 
+def is_absolute(location: str) -> bool:
+    """Return whether the location starts with `/`, a drive, a scheme or `jdbc:`."""
+    return _ABSOLUTE.match(canonical_location(location)) is not None
+
+
+def is_jdbc(location: str) -> bool:
+    """Return whether the location is a JDBC address, or a table at one."""
+    return canonical_location(location).startswith("jdbc:")
+
+
+def is_table_name(location: str) -> bool:
+    """Return whether the location reads as a table's name: it has no slash and is no file name."""
+    text = canonical_location(location)
+    return not ("/" in text or is_jdbc(text) or _FILE_NAME.search(text))
+
+
+def is_pattern(location: str) -> bool:
+    """Return whether a declared location stands for many places, because it holds a `*`."""
+    return "*" in canonical_location(location)
+
+
+@lru_cache(maxsize=65536)
+def dataset_key(location: str) -> str:
+    """Return text that is equal for two declared locations only if they are the same dataset.
+
+    A table's name loses its case and its quotes. A path keeps its case.
+
+    >>> dataset_key("`Main`.GOLD.orders"), dataset_key("s3a://lake/Gold/orders/")
+    ('main.gold.orders', 's3://lake/Gold/orders')
+    """
+    text = canonical_location(location)
+    if is_table_name(text):
+        return _folded_name(text)
+    if is_jdbc(text):
+        database, slash, table = text.rpartition("/")
+        return database + slash + _folded_name(jdbc_table_name(table) or table)
+    return text if is_absolute(text) else text.replace("`", "")
+
+
+def table_key(location: str) -> str | None:
+    """Return the key that the location has if it names a table, or None if it cannot name one.
+
+    `gold/orders` may be the table `gold.orders` or a folder, and only a job can show which.
+
+    >>> table_key("Gold/Orders"), table_key("gold.orders"), table_key("/gold/orders")
+    ('gold.orders', 'gold.orders', None)
+    """
+    if is_absolute(location):
+        return None
+    return _folded_name(canonical_location(location).replace("/", "."))
+
+
+def _folded_name(name: str) -> str:
+    return _SQL_QUOTES.sub("", name.replace(":", ".")).lower()
+
+
+def key_segments(location: str) -> list[str]:
+    """Split the location's key into the parts that a `*` cannot reach across."""
+    return dataset_key(location).split("." if is_table_name(location) else "/")
+
+
+def same_dataset(one: str, other: str) -> bool:
+    """Return whether two declared locations are proven to be the same dataset."""
+    return dataset_key(one) == dataset_key(other)
+
+
+def may_be_same_dataset(one: str, other: str) -> bool:
+    """Return whether they are the same dataset, or would be if a relative path names a table.
+
+    >>> may_be_same_dataset("gold/orders", "GOLD.ORDERS")
+    True
+    """
+    return same_dataset(one, other) or (
+        (is_table_name(one) or is_table_name(other)) and table_key(one) == table_key(other)
+    )
+
+
+def covers(pattern: str, location: str) -> bool:
+    """Return whether every dataset that `location` names is one that `pattern` names.
+
+    >>> covers("exports/batch_*", "exports/batch_7"), covers("exports/batch_*", "exports/*")
+    (True, False)
+    """
+    return is_table_name(pattern) == is_table_name(location) and segments_match(
+        key_segments(pattern), key_segments(location)
+    )
+
+
+def can_overlap(one: str, other: str) -> bool:
+    """Return whether there is a dataset that both declared locations name.
+
+    >>> can_overlap("exports/eu_*", "exports/*_2026"), can_overlap("exports/eu_*", "exports/us_*")
+    (True, False)
+    """
+    return is_table_name(one) == is_table_name(other) and segments_overlap(
+        key_segments(one), key_segments(other)
+    )
+
+
 def under_root(location: str, root: str | None) -> str:
     """Return the path that a location means, given the root of its environment.
+
+    A `..` never leads out of the root, as it never leads out of `/`.
 
     >>> under_root("gold/orders", "s3://lake-prod"), under_root("/mnt/orders", "s3://lake-prod")
     ('s3://lake-prod/gold/orders', '/mnt/orders')
     """
-    path = canonical_location(location)
-    return f"{root.rstrip('/')}/{path}" if root and not _ABSOLUTE.match(path) else location
+    if not root or is_absolute(location):
+        return location
+    top, steps = _top_and_steps(root)
+    inside = posixpath.normpath(f"/{canonical_location(location)}")
+    return canonical_location(top + posixpath.normpath("/" + "/".join(steps)) + inside)
 
 
 def path_matches(declared: str, actual: str) -> bool:
-    """Whether `actual` is the declared place. A relative one matches under any root."""
+    """Return whether `actual` is the declared place. A relative one matches under any root."""
     return segments_below(declared, actual) == ()
 
 
 def segments_below(declared: str, actual: str) -> tuple[str, ...] | None:
-    """The steps from the declared place down to `actual`, or None if it lies elsewhere.
+    """Return the steps from the declared place down to `actual`, or None if it lies elsewhere.
 
-    >>> segments_below("bronze/orders", "/lake/bronze/orders/day=1")
+    `actual` may be a glob. It matches if it can select nothing that `declared` does not name.
+
+    >>> segments_below("bronze/orders_*", "/lake/bronze/orders_eu/day=1")
     ('day=1',)
     """
-    wanted, found = canonical_location(declared), canonical_location(actual)
-    if not wanted:
+    wanted, found = canonical_location(declared).split("/"), canonical_location(actual).split("/")
+    if wanted == [""]:
         return None
-    start = 0 if wanted.startswith("/") else f"{found}/".rfind(f"/{wanted}/") + 1
-    if start or f"{found}/".startswith(f"{wanted}/"):
-        steps = tuple(found[start + len(wanted) :].split("/")[1:])
-        return None if ".." in steps else steps
-    return None
+    spare = len(found) - len(wanted)
+    for start in (0,) if is_absolute(declared) else range(spare, -1, -1):
+        end = start + len(wanted)
+        if segments_match(wanted, found[start:end]):
+            return None if ".." in found[end:] else tuple(found[end:])
+    return () if _jdbc_table_matches(declared, actual) else None
 
 
 def table_matches(declared: str, table: Sequence[str]) -> bool:
-    """Whether the declared location ends this table's name, with dots or with slashes."""
+    """Return whether the declared location ends this table's name, with dots or with slashes."""
     # Catalogs fold the case of names, so the job may not report the one that was typed.
-    wanted = canonical_location(declared).replace("`", "").replace(":", ".").lower()
+    wanted = _folded_name(canonical_location(declared))
     parts = [part.lower() for part in table]
-    return any(
-        wanted == separator.join(parts[start:]) for start in range(len(parts)) for separator in "./"
+    mark = "/" if "/" in wanted else "."
+    endings = (mark.join(parts[start:]) for start in range(len(parts)))
+    return any(segments_match(wanted.split(mark), ending.split(mark)) for ending in endings)
+
+
+def name_matches(declared: str, table: Sequence[str] | None, paths: Sequence[str]) -> bool:
+    """Return whether the declared location names a catalog's table, a JDBC table or a Kafka topic.
+
+    `table` and `paths` are those of an observed dataset. A name needs no root, so pass the
+    location as it was declared.
+    """
+    return (
+        (table is not None and table_matches(declared, table))
+        or any(_jdbc_table_matches(declared, path) for path in paths)
+        or (_EVERY_KAFKA_TOPIC in paths and dataset_key(declared) == _EVERY_KAFKA_TOPIC)
     )
+
+
+def jdbc_table_name(dbtable: str) -> str | None:
+    """Return the table that a `dbtable` option names, less its alias. A query or a join has none.
+
+    >>> jdbc_table_name("APP.SALES AS s"), jdbc_table_name("(SELECT 1) q")
+    ('APP.SALES', None)
+    """
+    match = _SQL_TABLE.fullmatch(dbtable.strip())
+    return match[1] if match else None
+
+
+def _jdbc_table_matches(declared: str, actual: str) -> bool:
+    if not is_jdbc(actual):
+        return False
+    database, _, table = dataset_key(actual).rpartition("/")
+    name = dataset_key(declared).rpartition("/")[2]
+    return may_be_in_database(declared, database) and table_matches(name, table.split("."))
+
+
+def may_be_in_database(declared: str, database: str) -> bool:
+    """Return whether the declared location can be a table of the database at `jdbc:<url>`.
+
+    A JDBC location says which database it is in. A table's bare name may be in any.
+    """
+    if is_table_name(declared) or canonical_location(declared) == canonical_location(database):
+        return True
+    wanted = canonical_location(declared).split("/")[:-1]
+    found = canonical_location(database).split("/")
+    return bool(wanted) and segments_match(
+        wanted, found if is_absolute(declared) else found[-len(wanted) :]
+    )
+
+
+def has_glob(path: str) -> bool:
+    """Return whether a path that a job gave holds any of Hadoop's glob characters."""
+    return _GLOB.search(path) is not None
+
+
+def before_first_glob(path: str) -> str:
+    """Return the folder that holds all that a glob can select. The bucket or top folder stays.
+
+    >>> before_first_glob("s3a://lake/landing/2026-*/orders.csv")
+    's3://lake/landing'
+    """
+    top, steps = _top_and_steps(path)
+    end = next((at for at, step in enumerate(steps) if has_glob(step)), len(steps))
+    return "/".join([top, *steps[:end]])
+
+
+def without_partition_folders(path: str) -> str:
+    """Return the path less the `column=value` folders at its end.
+
+    >>> without_partition_folders("/lake/orders/day=1/hour=2/")
+    '/lake/orders'
+    """
+    top, steps = _top_and_steps(path)
+    while steps and is_partition_folder(steps[-1]):
+        steps.pop()
+    return "/".join([top, *steps])
+
+
+def _top_and_steps(path: str) -> tuple[str, list[str]]:
+    """Split a path into its bucket or top folder, and the steps below that."""
+    text = canonical_location(path)
+    top = _TOP_FOLDER.findall(text)[0]
+    return top, text[len(top) :].split("/")[1:]
 
 
 def without_shards(path: str) -> str:
