@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from invaract_dagster.verify.stored import Value
+from typing import Annotated, Literal
+
+from invaract_dagster.verify.stored import AddedIn, Value
 
 
 class Join(Value):
@@ -22,9 +24,22 @@ class PlanShape(Value):
         )
 
 
+class MergeClause(Value):
+    """One `WHEN ... THEN` clause of a MERGE."""
+
+    action: Literal["update", "insert", "delete"]
+    assigned_columns: tuple[str, ...] = ()
+    """The columns whose value an UPDATE clause can change."""
+    null_columns: tuple[tuple[str, ...], ...] = ()
+    """The path of each column or struct field that the clause sets to NULL, or inserts without."""
+    is_unconditional: bool = False
+    """Whether a DELETE clause has no condition, either of its own or in the match."""
+
+
 class RowChange(Value):
     """What a MERGE, UPDATE or DELETE says about its rows. What is None could not be read."""
 
     matched_on: tuple[str, ...] | None = None
     assigned_columns: tuple[str, ...] | None = None
     has_condition: bool | None = None
+    clauses: Annotated[tuple[MergeClause, ...], AddedIn(2)] = ()
