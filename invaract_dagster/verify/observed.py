@@ -144,6 +144,10 @@ class ObservedWrite(Stored):
     partition_overwrite_mode: Literal["static", "dynamic"] | None = None
     is_selective_overwrite: Annotated[bool, AddedIn(2)] = False
     """Whether a condition or a key, such as `replaceWhere`, says which rows are replaced."""
+    target_exists: Annotated[bool | None, AddedIn(2)] = None
+    """Whether the Delta or Iceberg table that an overwrite goes to is there already."""
+    misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
+    """Query columns that an insert by position puts under another column's name, with that name."""
     row_change: RowChange | None = None
     case_sensitive: bool = False
     reads: tuple[ObservedDataset, ...] = ()

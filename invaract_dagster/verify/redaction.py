@@ -18,7 +18,7 @@ from invaract_dagster.verify.observed import (
     ObservedWrite,
     SourceColumn,
 )
-from invaract_dagster.verify.shape import Join, PlanShape, RowChange
+from invaract_dagster.verify.shape import Join, MergeClause, PlanShape, RowChange
 from invaract_dagster.verify.stored import Value
 
 _V = TypeVar("_V", bound=Value)
@@ -31,12 +31,13 @@ UNNAMED = "<unnamed "
 """How the placeholder of a name starts."""
 _QUOTED = re.compile(r"(?<!\w)'.*'", re.DOTALL)
 _COLUMN_NAMES: dict[type[Value], tuple[str, ...]] = {
-    ObservedWrite: ("partition_keys",),
+    ObservedWrite: ("partition_keys", "misplaced_columns"),
     Column: ("name",),
     ColumnLineage: ("name",),
     SourceColumn: ("path",),
     Join: ("equal_columns",),
     PlanShape: ("groupings", "filtered_columns"),
+    MergeClause: ("assigned_columns", "null_columns"),
     RowChange: ("matched_on", "assigned_columns"),
 }
 
