@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from invaract_dagster.contract.locations import without_credentials
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.properties import parse_properties
 from invaract_dagster.documents import encoding_of, whole_bytes
@@ -33,22 +34,18 @@ def location_map(source: LocationSource) -> dict[str, str]:
 
 
 def with_locations(contract: Contract, locations: Mapping[str, str]) -> Contract:
-    """The contract with each reference replaced. One that the map lacks is an error."""
-    names = references_in(contract)
-    if unknown := [name for name in names if not locations.get(name, "").strip()]:
-        near = closest(unknown[0], set(locations) - set(unknown))
+    """Return the contract with each reference replaced. One that the map lacks is an error."""
+    resolved = {name: _resolve(name, locations) for name in references_in(contract)}
+    if unknown := [name for name, location in resolved.items() if location is None]:
         message = (
             f"Contract {contract.reference} has no location for "
-            f"{', '.join(f'ref://{name}' for name in unknown)}. "
-            + (f"Did you mean '{near}'? " if near else "")
-            + f"Add `{unknown[0]}=<location>` to the location map, given as `locations`, "
-            "--location-map or spark.invaract.locationMap."
+            f"{', '.join(f'ref://{name}' for name in unknown)}. {_remedy(unknown[0], locations)}"
         )
         raise ConfigurationError(printable(message))
-    if not names:
+    if not resolved:
         return contract
     inputs, outputs = (
-        tuple(_located(dataset, locations) for dataset in side)
+        tuple(_located(dataset, resolved) for dataset in side)
         for side in (contract.inputs, contract.outputs)
     )
     return contract.model_copy(update={"inputs": inputs, "outputs": outputs})
@@ -64,6 +61,38 @@ def _reference(dataset: Dataset) -> str | None:
     return match[1] if match else None
 
 
-def _located(dataset: Dataset, locations: Mapping[str, str]) -> Dataset:
+def _located(dataset: Dataset, resolved: Mapping[str, str | None]) -> Dataset:
     name = _reference(dataset)
-    return dataset.model_copy(update={"location": locations[name].strip()}) if name else dataset
+    return dataset.model_copy(update={"location": resolved[name]}) if name else dataset
+
+
+def _ids(name: str) -> list[str]:
+    """List the ids that can resolve a reference, longest first: `lake/gold`, then `lake`."""
+    segments = name.split("/")
+    return ["/".join(segments[:length]) for length in range(len(segments), 0, -1)]
+
+
+def _entry(name: str, locations: Mapping[str, str]) -> str | None:
+    return next((each for each in _ids(name) if each in locations), None)
+
+
+def _resolve(name: str, locations: Mapping[str, str]) -> str | None:
+    """Return None also for a blank entry, since a shorter id may lead to another environment."""
+    entry = _entry(name, locations)
+    if entry is None or not (location := locations[entry].strip()):
+        return None
+    if not (rest := name[len(entry) :].strip("/")):
+        return location
+    # A signature or a connection property ends a URL, so nothing can be added after it.
+    return f"{without_credentials(location).removesuffix('/')}/{rest}"
+
+
+def _remedy(name: str, locations: Mapping[str, str]) -> str:
+    where = "the location map, given as `locations`, --location-map or spark.invaract.locationMap."
+    if (blank := _entry(name, locations)) is not None:
+        return f"The entry '{blank}' is empty. Write `{blank}=<location>` in {where}"
+    ids = _ids(name)
+    filled = {entry for entry, location in locations.items() if location.strip()}
+    near = next(filter(None, (closest(each, filled) for each in ids)), None)
+    lines = " or ".join(f"`{each}=<location>`" for each in dict.fromkeys((ids[-1], name)) if each)
+    return (f"Did you mean '{near}'? " if near else "") + f"Add {lines} to {where}"
