@@ -7,6 +7,7 @@ from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import EngineHooks, Guard, GuardSettings, Mode
 from invaract_dagster.guard.late_hooks import LateHooks
 from invaract_dagster.guard.opening import ContractSource, open_guard
+from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch import ScratchSources
 from invaract_dagster.policy import PolicySource
 from invaract_dagster.verify import VerificationOptions
@@ -33,6 +34,7 @@ def enforce(
     sinks: SinkSources = None,
     scratch: ScratchSources = None,
     locations: LocationSource = None,
+    root: RootSource = None,
 ) -> Guard:
     """Verify each pipeline before it runs, from now until the returned guard is closed.
 
@@ -45,5 +47,5 @@ def enforce(
         role_consistency=role_consistency,
         strict_nullability=strict_nullability,
     )
-    settings = GuardSettings.from_arguments(options, mode, org_policy, sinks, scratch)
+    settings = GuardSettings.from_arguments(options, mode, org_policy, sinks, scratch, root)
     return open_guard(contract, location_map(locations), settings, [BEAM_ENGINE])

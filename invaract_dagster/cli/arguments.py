@@ -16,7 +16,7 @@ def add_policy_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--org-policy", type=path, metavar="FILE", help="the policy to apply")
     parser.add_argument(
         "--overlays",
-        type=_comma_separated,
+        type=comma_separated,
         action="extend",
         default=[],
         metavar="FILE,...",
@@ -41,5 +41,5 @@ def policy_files(arguments: argparse.Namespace) -> tuple[str, ...]:
     return (arguments.org_policy, *arguments.overlays) if arguments.org_policy else ()
 
 
-def _comma_separated(text: str) -> list[str]:
+def comma_separated(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]

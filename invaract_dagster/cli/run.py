@@ -1,11 +1,13 @@
 """`invaract-dagster run`."""
 
 import argparse
+from collections.abc import Callable
 
 from invaract_dagster.cli.arguments import (
     add_evidence_option,
     add_location_map_option,
     add_policy_options,
+    comma_separated,
     path,
     policy_files,
 )
@@ -31,8 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
     add("--mode", choices=("enforce", "warn"), default="enforce", help="warn blocks nothing")
     add_location_map_option(parser)
-    _repeatable(parser, "--scratch", "LOCATION", "where the job may write and drop freely")
-    _repeatable(parser, "--sink", "SINK", 'where events go: "log", a URL or a file')
+    add("--root", type=path, metavar="LOCATION", help="the folder that relative paths lie under")
+    _list(parser, "--scratch", "LOCATION", _values, "where the job may write and drop freely")
+    _list(parser, "--sink", "SINK", _sinks, 'where events go: "log", a URL or a file')
     add_evidence_option(parser, "save each write here, for `lint --evidence`")
     add("--fail-on-missing-output", action="store_true", help="exit 1 if an output is not written")
     add(
@@ -46,10 +49,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("arguments", nargs=argparse.REMAINDER, help="passed to the script").required = False
 
 
-def _repeatable(parser: argparse.ArgumentParser, flag: str, value: str, meaning: str) -> None:
+def _list(
+    parser: argparse.ArgumentParser,
+    flag: str,
+    value: str,
+    split: Callable[[str], list[str]],
+    meaning: str,
+) -> None:
     parser.add_argument(
-        flag, type=path, action="append", default=[], metavar=value, help=f"{meaning}; repeatable"
+        flag,
+        type=split,
+        action="extend",
+        default=[],
+        metavar=f"{value},...",
+        help=f"{meaning}; repeatable",
     )
+
+
+def _values(text: str) -> list[str]:
+    if not (values := comma_separated(text)):
+        raise argparse.ArgumentTypeError("the path is empty")
+    return values
+
+
+def _sinks(text: str) -> list[str]:
+    """Split a list of sinks. A comma in the query of a URL is part of that URL."""
+    listed, mark, query = text.partition("?")
+    *others, last = _values(listed)
+    return [*others, last + mark + query]
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -68,6 +95,7 @@ def run(arguments: argparse.Namespace) -> int:
         dry_run=arguments.dry_run,
         drafts=arguments.drafts,
         evidence=arguments.evidence,
+        root=arguments.root,
     )
     script, its_own = arguments.script, arguments.arguments
     return run_script(job_for(config, script, its_own), script, its_own)

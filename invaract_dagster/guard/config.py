@@ -22,8 +22,9 @@ class JobConfig:
     dry_run: bool = False
     drafts: str | None = None
     evidence: str | None = None
+    root: str | None = None
 
     def guard_settings(self) -> GuardSettings:
         return GuardSettings.from_arguments(
-            self.options, self.mode, self.policy_files, self.sinks, self.scratch
+            self.options, self.mode, self.policy_files, self.sinks, self.scratch, self.root
         )

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
@@ -48,16 +49,17 @@ class Guard(Watcher):
         self._writes_by_location: Counter[str] = Counter()
 
     def declares(self, write: ObservedWrite) -> bool:
-        return self._declaring_contract(write) is not None
+        return self._declaring_contract(write, self.settings.root) is not None
 
     def goes_elsewhere(self, write: ObservedWrite) -> bool:
         """Whether the write is understood, and is to none of the contracts' outputs."""
-        return not (write.unverifiable or self.declares(write))
+        return not (write.unverifiable or self.declares(write) or self._is_under_other_root(write))
 
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
         """Nothing that a contract declares is scratch, whatever folder it lies in."""
         return super().is_scratch(write, settings) and not any(
-            matching_inputs(contract, write.target) for contract in self.contracts
+            matching_inputs(contract.with_root(settings.root), write.target)
+            for contract in self.contracts
         )
 
     def check_policy(self) -> None:
@@ -102,14 +104,24 @@ class Guard(Watcher):
             raise refusal
 
     def _verify(self, write: ObservedWrite, settings: GuardSettings) -> Report:
-        contract = self._declaring_contract(write) or self.contracts[0]
+        contract = self._declaring_contract(write, settings.root) or self.contracts[0]
         try:
             return settings.verify(contract, write)
         except Exception as error:
             return settings.verify(contract, unverified(write, error))
 
-    def _declaring_contract(self, write: ObservedWrite) -> Contract | None:
-        return next((each for each in self.contracts if matching_output(each, write.target)), None)
+    def _declaring_contract(self, write: ObservedWrite, root: str | None) -> Contract | None:
+        declaring = (
+            each for each in self.contracts if matching_output(each.with_root(root), write.target)
+        )
+        return next(declaring, None)
+
+    def _is_under_other_root(self, write: ObservedWrite) -> bool:
+        """Whether the write goes to an output's relative path, but outside this job's root."""
+        root = self.settings.root
+        if root is None or any(segments_below(root, it) is not None for it in write.target.paths):
+            return False
+        return self._declaring_contract(write, None) is not None
 
     def _numbered(self, report: Report) -> Report:
         location = report.write.target.location

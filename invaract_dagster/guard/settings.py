@@ -8,6 +8,7 @@ from typing import Literal, get_args
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import Sink, SinkSources, as_sinks
+from invaract_dagster.guard.root import RootSource, as_root, common_root
 from invaract_dagster.guard.scratch import ScratchSources, scratch_locations
 from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
 from invaract_dagster.policy.enforcement import is_required_by, verify_under
@@ -24,7 +25,7 @@ class GuardSettings:
     sinks: tuple[Sink, ...] = ()
     scratch: tuple[str, ...] = ()
     root: str | None = None
-    """The folder that relative paths, in a contract or in `scratch`, lie under."""
+    """The folder that relative paths, in a contract or in `scratch`, lie under. See `as_root`."""
 
     def __post_init__(self) -> None:
         if self.mode not in get_args(Mode):
@@ -40,9 +41,17 @@ class GuardSettings:
         policy: PolicySource | None,
         sinks: SinkSources,
         scratch: ScratchSources,
+        root: RootSource = None,
     ) -> GuardSettings:
         """From each in any of the forms that a user may give."""
-        return cls(options, mode, as_policy(policy), as_sinks(sinks), scratch_locations(scratch))
+        return cls(
+            options,
+            mode,
+            as_policy(policy),
+            as_sinks(sinks),
+            scratch_locations(scratch),
+            as_root(root),
+        )
 
     def adding(self, other: GuardSettings) -> GuardSettings:
         """These settings, in this mode, with all that the other asks for besides."""
@@ -53,6 +62,7 @@ class GuardSettings:
             policy=both or self.policy or other.policy,
             sinks=(*self.sinks, *(sink for sink in other.sinks if sink not in self.sinks)),
             scratch=tuple(dict.fromkeys((*self.scratch, *other.scratch))),
+            root=common_root(self.root, other.root),
         )
 
     def verify(
@@ -62,9 +72,10 @@ class GuardSettings:
         options: VerificationOptions | None = None,
         output: str | None = None,
     ) -> Report:
-        """Verify with these options, those given, and all that the policy adds."""
+        """Verify under the root, with these options, those given, and all that the policy adds."""
         in_force = self.options | options if options else self.options
-        return replace(verify_under(self.policy, contract, write, in_force, output), mode=self.mode)
+        report = verify_under(self.policy, contract.with_root(self.root), write, in_force, output)
+        return replace(report, mode=self.mode)
 
     def blocks(self, violation: Violation) -> bool:
         """Warn mode is the job's choice, so it does not soften what the organization requires."""

@@ -13,6 +13,7 @@ import dagster as dg
 from invaract_dagster.contract.references import LocationSource
 from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import Mode
+from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch import ScratchSources
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_specs import build_contract_asset_specs
@@ -31,6 +32,7 @@ def contract_assets(
     sinks: SinkSources = None,
     scratch: ScratchSources = None,
     locations: LocationSource = None,
+    root: RootSource = None,
     reject_undeclared_inputs: bool = False,
     reject_undeclared_fields: bool = False,
     role_consistency: bool = False,
@@ -53,6 +55,7 @@ def contract_assets(
         sinks=sinks,
         scratch=scratch,
         locations=locations,
+        root=root,
         reject_undeclared_inputs=reject_undeclared_inputs,
         reject_undeclared_fields=reject_undeclared_fields,
         role_consistency=role_consistency,

@@ -12,6 +12,7 @@ from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import GuardSettings, Mode
+from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch import ScratchSources
 from invaract_dagster.orchestration.asset_metadata import contract_document, with_terms
 from invaract_dagster.orchestration.binding import Terms
@@ -36,6 +37,7 @@ def build_contract_asset_specs(
     sinks: SinkSources = None,
     scratch: ScratchSources = None,
     locations: LocationSource = None,
+    root: RootSource = None,
     reject_undeclared_inputs: bool = False,
     reject_undeclared_fields: bool = False,
     role_consistency: bool = False,
@@ -58,7 +60,7 @@ def build_contract_asset_specs(
     )
     policy = read_policy(project.policy_layers)
     settings = GuardSettings.from_arguments(
-        options, "enforce" if mode is None else mode, policy, sinks, scratch
+        options, "enforce" if mode is None else mode, policy, sinks, scratch, root
     )
     translator = translator or DagsterContractTranslator()
     translated = [(each, _outputs(each, translator)) for each in project.load_contracts()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dagster as dg
@@ -50,13 +50,14 @@ class Binding:
         return (report.contract.id, report.output) == (terms.contract.id, terms.output.name)
 
     def verify_again(self, record: RecordedWrite) -> Report:
-        """What today's contract makes of a write that this asset recorded."""
+        """Verify a recorded write against the contract of today, under the root it ran in."""
         contract = self.terms.contract
         still_declared = record.contract_id == contract.id and any(
             output.name == record.output for output in contract.outputs
         )
         output = record.output if still_declared else self.terms.output.name
-        return self.terms.settings.verify(contract, record.write, record.options, output)
+        settings = replace(self.terms.settings, root=record.root)
+        return settings.verify(contract, record.write, record.options, output)
 
 
 class BoundDocument(dict[str, Any]):

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import dagster as dg
 from pydantic import Field
 
+from invaract_dagster.guard.root import as_root
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.govern import govern
 
@@ -38,6 +39,12 @@ class DataContractsComponent(dg.Component, dg.Model, dg.Resolvable):
     )
     locations: str | dict[str, str] | None = Field(
         default=None, repr=False, description="What each ref://<id> stands for, or a file of that."
+    )
+    root: str | None = Field(
+        default=None,
+        repr=False,
+        description="The folder that relative paths, in contracts and in scratch, lie under.",
+        examples=["s3://lake-prod", "{{ env.LAKE_ROOT }}"],
     )
     webserver_url: str | None = Field(
         default=None, description="Lets the lint see the contracts of other code locations."
@@ -83,6 +90,7 @@ class DataContractsComponent(dg.Component, dg.Model, dg.Resolvable):
             sinks=[_sink(each, here) for each in _listed(self.sinks)],
             scratch=self.scratch,
             locations=here / locations if isinstance(locations, str) else locations,
+            root=self._root(here),
             webserver_url=self.webserver_url,
             webserver_headers=self.webserver_headers,
             reject_undeclared_inputs=self.reject_undeclared_inputs,
@@ -93,6 +101,11 @@ class DataContractsComponent(dg.Component, dg.Model, dg.Resolvable):
             dry_run=self.dry_run,
             drafts=here / self.drafts if self.drafts else None,
         )
+
+    def _root(self, here: Path) -> str | None:
+        # `{{ env.NAME }}` gives None for a variable that is not set, which is no choice of no root.
+        is_left_blank = self.root is None and "root" in self.model_fields_set
+        return as_root("" if is_left_blank else self.root, here)
 
 
 def _listed(value: str | list[str] | None) -> list[str]:

@@ -13,6 +13,7 @@ from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import GuardSettings, Mode
+from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch import ScratchSources
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.dry_run import DryRun
@@ -49,6 +50,7 @@ def govern(
     sinks: SinkSources = None,
     scratch: ScratchSources = None,
     locations: LocationSource = None,
+    root: RootSource = None,
     webserver_url: str | None = None,
     webserver_headers: Mapping[str, str] | None = None,
     reject_undeclared_inputs: bool = False,
@@ -64,6 +66,9 @@ def govern(
     An asset is bound to the output named like the last part of its key, or to the one in its
     `"invaract/output"` metadata. It gains the contract as metadata, a guard around its step and
     the contract checks. `contracts` is a file, a folder, a `Contract` or a list of them.
+
+    With `root`, a relative path in a contract or in `scratch` means that path under the root and
+    no other. It may be a `dagster.EnvVar`, which is read as the definitions load.
 
     With `dry_run`, each asset that has no contract runs as usual, with nothing blocked, and its
     materialization shows a draft of one. `drafts` names a folder in which to save those too.
@@ -88,7 +93,7 @@ def govern(
         tuple(pinned_sources(contracts)), pinned_policy(org_policy), server, location_map(locations)
     )
     policy = read_policy(project.policy_layers)
-    settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch)
+    settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch, root)
     folder = Path(drafts).absolute() if drafts else None
     mark = DryRun.of(settings.scratch, folder) if dry_run else None
     jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]

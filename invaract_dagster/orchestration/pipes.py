@@ -68,6 +68,7 @@ def remote_job(
         mode=settings.mode,
         scratch=tuple(map(without_credentials, settings.scratch)),
         has_free_assets=has_free_assets,
+        root=settings.root,
     )
     return RemoteJob(terms, on_statement)
 

@@ -56,7 +56,7 @@ class StepGuard(Guard):
     def replay(self, statement: Statement) -> None:
         """Book a statement that a remote job's guard has already stopped or let through."""
         free = [each for each in statement.writes if self._may_be_free(each)]
-        settings = self.settings.adding(GuardSettings(statement.options))
+        settings = self.settings.adding(GuardSettings(statement.options, root=statement.root))
         self._put_suspect_first()
         reports = [self._verify(each, settings) for each in statement.writes if each not in free]
         if statement.refused_for:

@@ -92,6 +92,7 @@ class PipesGuard(Guard):
             writes=tuple(writes),
             options=reports[0].options if reports else VerificationOptions(),
             refused_for=tuple(filter(settings.blocks, violations)),
+            root=settings.root,
         )
         self.connect().send(statement)
         self._conclude(reports, settings)
@@ -112,7 +113,9 @@ class PipesGuard(Guard):
 
     def _take_up(self, terms: JobTerms) -> None:
         policy = parse_policy(terms.policy) if terms.policy else None
-        given = GuardSettings(terms.options, terms.mode, policy, scratch=terms.scratch)
+        given = GuardSettings(
+            terms.options, terms.mode, policy, scratch=terms.scratch, root=terms.root
+        )
         self.contracts = tuple(map(parse_contract, terms.contracts))
         self.settings = given.adding(self.settings)
         self._has_free_assets = terms.has_free_assets

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 from importlib import metadata
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import Mode
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, Violation
-from invaract_dagster.verify.stored import Stored, Value
+from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
 KEY = "invaract"
 """Ours, among the extras and in a custom message."""
@@ -32,6 +32,7 @@ class JobTerms(Stored):
     mode: Mode = "enforce"
     scratch: tuple[str, ...] = ()
     has_free_assets: bool = False
+    root: Annotated[str | None, AddedIn(2)] = None
 
 
 class Statement(Value):
@@ -40,6 +41,8 @@ class Statement(Value):
     writes: tuple[ObservedWrite, ...]
     options: VerificationOptions = VerificationOptions()
     refused_for: tuple[Violation, ...] = ()
+    root: Annotated[str | None, AddedIn(2)] = None
+    """The job's own settings may name a root where Dagster has none."""
 
 
 class Ending(Value):

@@ -9,6 +9,7 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import Guard, GuardSettings, Mode
 from invaract_dagster.guard.opening import ContractSource, open_guard
+from invaract_dagster.guard.root import RootSource, as_root
 from invaract_dagster.guard.scratch import ScratchSources
 from invaract_dagster.policy import PolicySource
 from invaract_dagster.spark.engines import SPARK_ENGINES, SessionHooks
@@ -32,6 +33,7 @@ def enforce(
     sinks: SinkSources = None,
     scratch: ScratchSources = None,
     locations: LocationSource = None,
+    root: RootSource = None,
 ) -> Guard:
     """Verify every write against the contract, from now until the returned guard is closed.
 
@@ -52,6 +54,7 @@ def enforce(
         sinks: Where each write's event goes: callables, "log", URLs or file paths.
         scratch: Folders, tables or namespaces where the job may write and drop freely.
         locations: What each `ref://<id>` stands for: a mapping, or a properties file.
+        root: The folder that relative paths, in the contract and in `scratch`, lie under.
     """
     if spark is not None and not hasattr(spark, "sql"):
         raise ConfigurationError(
@@ -64,7 +67,11 @@ def enforce(
         role_consistency=role_consistency,
         strict_nullability=strict_nullability,
     )
-    configured = spark.conf.get(f"{PREFIX}locationMap", None) if spark is not None else None
-    settings = GuardSettings.from_arguments(options, mode, org_policy, sinks, scratch)
-    known = location_map(configured) | location_map(locations)
+    given = GuardSettings.from_arguments(options, mode, org_policy, sinks, scratch, root)
+    settings = given.adding(GuardSettings(root=as_root(_setting(spark, "root"))))
+    known = location_map(_setting(spark, "locationMap")) | location_map(locations)
     return open_guard(contract, known, settings, [*SPARK_ENGINES, SessionHooks(spark)])
+
+
+def _setting(spark: SparkSession | None, key: str) -> str | None:
+    return spark.conf.get(f"{PREFIX}{key}", None) if spark is not None else None

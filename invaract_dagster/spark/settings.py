@@ -17,7 +17,7 @@ PREFIX = "spark.invaract."
 _OPTIONS = {str(field.alias): name for name, field in VerificationOptions.model_fields.items()}
 _SWITCHES = (*_OPTIONS, "dryRun", "failOnMissingOutput")
 _TEXTS = ("contract", "drafts", "evidence", "locationMap", "mode", "orgPolicy", "orgPolicyOverlays")
-KEYS = (*_SWITCHES, *_TEXTS, "scratch", "sinks")
+KEYS = (*_SWITCHES, *_TEXTS, "root", "scratch", "sinks")
 
 # Keys of Invaract's own Spark adapter, by how they start, with what serves instead.
 _NOT_SUPPORTED = {
@@ -56,6 +56,7 @@ def job_config(settings: Mapping[str, str]) -> JobConfig:
         dry_run="dryRun" in on,
         drafts=values.get("drafts") or None,
         evidence=values.get("evidence") or None,
+        root=values.get("root"),
     )
 
 
@@ -73,6 +74,8 @@ def _problems(values: Mapping[str, str]) -> Iterator[tuple[str, str]]:
             yield key, f"is {value!r}; set it to true or false"
         elif key == "mode" and value.lower() not in ("enforce", "warn"):
             yield key, f"is {value!r}; set it to enforce or warn"
+        elif key == "root" and not value:
+            yield key, "is empty; set it to a folder such as s3://lake-prod, or remove it"
         elif key == "orgPolicyOverlays" and value and not values.get("orgPolicy"):
             yield key, f"needs a base policy; set {PREFIX}orgPolicy too"
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.verify.event import validation_event
@@ -14,7 +14,7 @@ from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, V
 from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.verify.redaction import redacted
-from invaract_dagster.verify.stored import Stored, Value
+from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,11 @@ class Report:
         return not self.violations
 
     @property
+    def root(self) -> str | None:
+        """The root that the contract's relative paths lay under, if one was set."""
+        return next((each.root for each in self.contract.outputs), None)
+
+    @property
     def reached_its_output(self) -> bool:
         """Whether rows were let through to the output's own location."""
         strayed = any(it.type is ViolationType.OUTPUT_LOCATION_MISMATCH for it in self.violations)
@@ -64,6 +69,7 @@ class Report:
             output=self.output,
             options=self.options,
             mode=self.mode,
+            root=self.root,
             blocked=self.blocked,
             had_violations=not self.passed,
             write=redacted(self.write, self.contract),
@@ -93,6 +99,8 @@ class RecordedWrite(Stored):
     output: str | None = None
     options: VerificationOptions = VerificationOptions()
     mode: Literal["enforce", "warn"] = "enforce"
+    root: Annotated[str | None, AddedIn(2)] = None
+    """The root that the job ran under. The write is verified again under the same one."""
     blocked: bool = False
     had_violations: bool = False
     run: JobRun | None = None
