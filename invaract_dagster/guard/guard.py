@@ -18,6 +18,7 @@ from invaract_dagster.verify import (
     ContractViolationError,
     ObservedWrite,
     Report,
+    Violation,
 )
 from invaract_dagster.verify.matching import matching_inputs, matching_output
 from invaract_dagster.verify.observed import Engine
@@ -74,6 +75,9 @@ class Guard(Watcher):
 
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         self._conclude([self._verify(write, settings) for write in writes], settings)
+
+    def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
+        return list(filter(settings.blocks, self._verify(write, settings).violations))
 
     def attributes_of(self, report: Report) -> dict[str, str]:
         """What the report's event should say of the run, beyond what the engine knows."""

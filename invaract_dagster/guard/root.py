@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from invaract_dagster.contract.locations import canonical_location
+from invaract_dagster.contract.locations import canonical_location, has_glob
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.text import printable
 
@@ -14,7 +14,7 @@ RootSource = str | os.PathLike[str] | None
 """A URL or a local folder. A `dagster.EnvVar` is a string too."""
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
-_NOT_A_FOLDER = re.compile(r"^(?:ref|jdbc):|://$|\*|/\.\.(?:/|$)")
+_NOT_A_FOLDER = re.compile(r"^(?:ref|jdbc):|://$|/\.\.(?:/|$)")
 _REMEDY = "Name one folder, such as s3://lake-prod or /mnt/lake, or leave root out."
 
 
@@ -29,7 +29,7 @@ def as_root(source: RootSource, base: Path | None = None) -> str | None:
     root = canonical_location(_text_of(source)) or "."
     if not (_SCHEME.match(root) or root.startswith("jdbc:")):
         root = canonical_location(os.path.normpath((base or Path()).absolute() / root))
-    if _NOT_A_FOLDER.search(root):
+    if _NOT_A_FOLDER.search(root) or has_glob(root):
         raise ConfigurationError(printable(f"root cannot be '{root}'. {_REMEDY}"))
     return root
 
