@@ -142,6 +142,17 @@ def may_be_same_dataset(one: str, other: str) -> bool:
     )
 
 
+def may_end(short: str, long: str) -> bool:
+    """Return whether a job that touches the declared location `long` would also match `short`.
+
+    >>> may_end("gold/orders", "s3://lake/gold/orders"), may_end("gold/orders", "MAIN.GOLD.ORDERS")
+    (True, True)
+    """
+    return path_matches(short, long) or (
+        is_table_name(long) and table_matches(short, key_segments(long))
+    )
+
+
 def covers(pattern: str, location: str) -> bool:
     """Return whether every dataset that `location` names is one that `pattern` names.
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import dagster as dg
 
-from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import GuardSettings
@@ -24,7 +23,7 @@ from invaract_dagster.orchestration.binding import (
 )
 from invaract_dagster.orchestration.checks import build_contract_checks, check_specs
 from invaract_dagster.orchestration.dry_run import DRY_RUN_KEY, DryRun
-from invaract_dagster.orchestration.keys import key_for_location, keys_ending
+from invaract_dagster.orchestration.keys import Producers, key_for_location, keys_ending
 from invaract_dagster.orchestration.pairing import DeclaredOutput, Pairing, pair
 from invaract_dagster.orchestration.project import (
     Project,
@@ -141,16 +140,14 @@ def _tightened(terms: Terms, project: Project, settings: GuardSettings) -> Terms
     return replace(terms, settings=united, projects=(project, *terms.projects), mode_is_open=False)
 
 
-def _producers(pairing: Pairing) -> dict[str, dg.AssetKey]:
+def _producers(pairing: Pairing) -> Producers:
     bound = pairing.outputs_by_key.items()
-    return {canonical_location(output.dataset.location): key for key, output in bound}
+    return Producers((output.dataset.location, key) for key, output in bound)
 
 
-def _input_key(
-    dataset: Dataset, reader: dg.AssetSpec, producers: Mapping[str, dg.AssetKey]
-) -> dg.AssetKey:
+def _input_key(dataset: Dataset, reader: dg.AssetSpec, producers: Producers) -> dg.AssetKey:
     """The asset that column lineage should name for a contract input."""
-    if producer := producers.get(canonical_location(dataset.location)):
+    if producer := producers.get(dataset.location):
         return producer
     upstream = [dep.asset_key for dep in reader.deps]
     endings = keys_ending(dataset.location)

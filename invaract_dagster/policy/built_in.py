@@ -30,6 +30,8 @@ class Fault(NamedTuple):
     remediation: str
     key_path: KeyPath = ()
     column: str | None = None
+    is_proven: bool = True
+    """False where it rests on two locations that only may be one dataset. It then only warns."""
 
 
 @dataclass(frozen=True, slots=True)

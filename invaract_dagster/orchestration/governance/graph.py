@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import dagster as dg
 
-from invaract_dagster.contract.locations import canonical_location, path_matches
+from invaract_dagster.contract.locations import may_end
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.orchestration.binding import Binding
 from invaract_dagster.orchestration.governance.findings import Finding, Weight, place
-from invaract_dagster.orchestration.keys import keys_ending
+from invaract_dagster.orchestration.keys import Producers, keys_ending
 
 
 class Graph:
@@ -20,9 +19,7 @@ class Graph:
     ) -> None:
         self._specs = specs
         self._locations = {each.key: each.terms.output.location for each in bindings}
-        self._producers: dict[str, set[dg.AssetKey]] = defaultdict(set)
-        for key, location in self._locations.items():
-            self._producers[canonical_location(location)].add(key)
+        self._producers = Producers((location, key) for key, location in self._locations.items())
         upstream = (dep.asset_key for spec in specs.values() for dep in spec.deps)
         self._keys = {tuple(key.path): key for key in (*specs, *upstream)}
 
@@ -48,12 +45,12 @@ class Graph:
             paths.add(tuple(given.path))
         guesses = {self._keys[path] for path in paths if path in self._keys}
         guesses |= {key for key in deps if key.path[-1] == dataset.name}
-        producers = self._producers.get(canonical_location(dataset.location), set())
+        producers = set(self._producers.of(dataset.location))
         return producers | {key for key in guesses if self._may_be_at(key, dataset.location)}
 
     def _may_be_at(self, key: dg.AssetKey, location: str) -> bool:
         known = self._locations.get(key)
-        return known is None or path_matches(known, location) or path_matches(location, known)
+        return known is None or may_end(known, location) or may_end(location, known)
 
 
 def _surplus(binding: Binding, name: str, upstream: dg.AssetKey) -> Finding:
