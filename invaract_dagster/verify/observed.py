@@ -89,6 +89,13 @@ class SourceColumn(Value):
     path: tuple[str, ...] = pydantic.Field(min_length=1)
 
 
+class ViewColumn(Value):
+    """A column of a permanent view; `path` goes on into its struct fields."""
+
+    view: tuple[str, ...]
+    path: tuple[str, ...] = pydantic.Field(min_length=1)
+
+
 class ColumnLineage(Value):
     """Where the values of one written column come from."""
 
@@ -97,6 +104,9 @@ class ColumnLineage(Value):
     """Proven to reach it."""
     possible_sources: tuple[SourceColumn, ...] = ()
     """Might reach it: window keys, and the inputs of code that cannot be seen into."""
+    view_sources: Annotated[tuple[ViewColumn, ...], AddedIn(2)] = ()
+    """The columns of permanent views that `sources` passed through, or that a view made."""
+    possible_view_sources: Annotated[tuple[ViewColumn, ...], AddedIn(2)] = ()
     opaque_sources: tuple[str, ...] = ()
     always_null: bool = False
     members: tuple[ColumnLineage, ...] = ()
@@ -149,6 +159,10 @@ class ObservedWrite(Stored):
     misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
     """Query columns that an insert by position puts under another column's name, with that name."""
     row_change: RowChange | None = None
+    renamed_from: Annotated[str | None, AddedIn(2)] = None
+    """The scratch table whose rename to the target this write stands for."""
+    renamed_to: Annotated[str | None, AddedIn(2)] = None
+    """Of a drop that is a rename into scratch: the name that the old table has now."""
     case_sensitive: bool = False
     reads: tuple[ObservedDataset, ...] = ()
     opaque_sources: tuple[str, ...] = ()
@@ -165,6 +179,10 @@ class ObservedWrite(Stored):
     untraced: str | None = None
     join_keys: tuple[tuple[SourceColumn, SourceColumn], ...] = ()
     """Pairs of read columns that a join holds equal."""
+    view_join_keys: Annotated[
+        tuple[tuple[SourceColumn | ViewColumn, SourceColumn | ViewColumn], ...], AddedIn(2)
+    ] = ()
+    """The join keys again, where one side or both is a column of a permanent view."""
     shape: PlanShape | None = None
     """None where the engine cannot show it."""
     lacks: tuple[Literal["partitioning", "saveMode"], ...] = ()
@@ -202,6 +220,8 @@ class ObservedWrite(Stored):
     @property
     def summary(self) -> str:
         """A few words for a message, such as `overwrite of /lake/gold/orders`."""
+        if self.renamed_to:
+            return f"rename of {self.target.location} to {self.renamed_to}"
         if self.operation == "start":
             return "none yet; the job was stopped as it started"
         if self.operation == "unknown" and not self.target.is_known:

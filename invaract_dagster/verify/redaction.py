@@ -17,6 +17,7 @@ from invaract_dagster.verify.observed import (
     ObservedDataset,
     ObservedWrite,
     SourceColumn,
+    ViewColumn,
 )
 from invaract_dagster.verify.shape import Join, MergeClause, PlanShape, RowChange
 from invaract_dagster.verify.stored import Value
@@ -35,6 +36,7 @@ _COLUMN_NAMES: dict[type[Value], tuple[str, ...]] = {
     Column: ("name",),
     ColumnLineage: ("name",),
     SourceColumn: ("path",),
+    ViewColumn: ("path",),
     Join: ("equal_columns",),
     PlanShape: ("groupings", "filtered_columns"),
     MergeClause: ("assigned_columns", "null_columns"),
@@ -59,7 +61,7 @@ def has_unnamed_columns(write: ObservedWrite) -> bool:
 class _Redactor:
     def __init__(self, contract: Contract) -> None:
         datasets = (*contract.inputs, *contract.outputs)
-        self._folders = {it for each in datasets for it in _segments(each.location)}
+        self._folders = {it for each in datasets for it in _segments(each.path)}
         self._declared = {name.lower() for name in _declared_names(contract)}
         self._placeholders: dict[str, str] = {}
 
