@@ -75,10 +75,15 @@ def is_jdbc(location: str) -> bool:
     return canonical_location(location).startswith("jdbc:")
 
 
+def is_file_name(name: str) -> bool:
+    """Return whether the name ends in the extension of a data file, such as `.csv`."""
+    return _FILE_NAME.search(name) is not None
+
+
 def is_table_name(location: str) -> bool:
     """Return whether the location reads as a table's name: it has no slash and is no file name."""
     text = canonical_location(location)
-    return not ("/" in text or is_jdbc(text) or _FILE_NAME.search(text))
+    return not ("/" in text or is_jdbc(text) or is_file_name(text))
 
 
 def is_pattern(location: str) -> bool:
@@ -188,6 +193,16 @@ def under_root(location: str, root: str | None) -> str:
     top, steps = _top_and_steps(root)
     inside = posixpath.normpath(f"/{canonical_location(location)}")
     return canonical_location(top + posixpath.normpath("/" + "/".join(steps)) + inside)
+
+
+def relative_to_root(path: str, root: str | None) -> str | None:
+    """Return the location that means this path under the root, or None if it lies elsewhere.
+
+    >>> relative_to_root("s3a://lake-prod/gold/orders", "s3://lake-prod")
+    'gold/orders'
+    """
+    steps = segments_below(under_root(".", root), path) if root else None
+    return "/".join(steps) if steps else None
 
 
 def path_matches(declared: str, actual: str) -> bool:
