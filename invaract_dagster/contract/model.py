@@ -61,6 +61,18 @@ class Rule(Model):
         return self.model_extra or {}
 
     @property
+    def demands(self) -> Mapping[str, Any]:
+        """Its own keys, less those that only say where it applies or describe it."""
+        aside = ("outputs", "description")
+        return {key: value for key, value in self.properties.items() if key not in aside}
+
+    @property
+    def summary(self) -> str:
+        """Its type and demands on one line, such as `merge_condition(columns: [id, day])`."""
+        keys = ", ".join(f"{key}: {_inline(value)}" for key, value in self.demands.items())
+        return f"{self.type}({keys})" if keys else self.type
+
+    @property
     def output_names(self) -> tuple[str, ...] | None:
         """The outputs that the rule's `outputs` key limits it to, or None for every output.
 
@@ -95,6 +107,12 @@ class Rule(Model):
             if isinstance(names := data.get(key), list | tuple):
                 values[key] = [as_text(name) or as_value(name) for name in names]
         return values
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return as_text(value) or json.dumps(value, ensure_ascii=False)
 
 
 def folded_tag(tag: str) -> str:
@@ -229,7 +247,7 @@ class Dataset(Model):
     name: Name
     """Unique among the inputs, or among the outputs."""
     location: Name
-    """A path, URL or table name. A relative path matches under any root."""
+    """A path, URL or table name. `*` stands for any text within one segment."""
     format: Text | None = None
     """The storage format, such as parquet, csv or delta."""
     save_mode: Text | None = None

@@ -72,15 +72,15 @@ def _comparison_findings(comparison: Comparison) -> Iterator[LintFinding]:
 
 
 def _level(change: Change, made: Bump) -> Level:
-    """A breaking change deserves a reviewer's eye even when the version owns up to it."""
+    """A breaking change or a weaker safeguard deserves a reviewer's eye whatever the version."""
     if change.bump > made:
         return Level.FAIL
-    return Level.WARN if change.bump is Bump.MAJOR else Level.OK
+    return Level.WARN if change.level in ("breaking", "review") else Level.OK
 
 
 def _version_finding(comparison: Comparison) -> LintFinding:
     need = "it needs no bump"
-    if comparison.changes:
+    if comparison.needed is not Bump.NONE:
         need = f"its changes need a {comparison.needed.word} bump"
     passed = comparison.passed
     return LintFinding(

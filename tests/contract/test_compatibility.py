@@ -122,8 +122,8 @@ def test_another_spelling_is_no_change(one, other):
         (keyed("x", mode="dynamic"), keyed()),
     ],
 )
-def test_a_loosening_is_no_change_and_its_reverse_breaks(strict, loose):
-    assert found(contract(strict), contract(loose)) == []
+def test_an_output_breaks_whether_it_is_loosened_or_tightened(strict, loose):
+    assert compare_contracts(contract(strict), contract(loose)).needed is Bump.MAJOR
     assert compare_contracts(contract(loose), contract(strict)).needed is Bump.MAJOR
 
 

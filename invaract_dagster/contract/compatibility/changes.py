@@ -10,6 +10,8 @@ from invaract_dagster.contract.compatibility.versions import Bump
 from invaract_dagster.documents import KeyPath
 
 Side = Literal["input", "output"]
+ChangeLevel = Literal["breaking", "minor", "review", "note"]
+"""The last two need no new version. `review` marks a safeguard that may have been weakened."""
 
 
 class ChangeKind(str, Enum):
@@ -30,12 +32,44 @@ class ChangeKind(str, Enum):
     FIELD_RETYPED = "field_retyped"
     FIELD_NOW_REQUIRED = "field_now_required"
     FIELD_NOW_NOT_NULL = "field_now_not_null"
+    FIELD_NOW_OPTIONAL = "field_now_optional"
+    FIELD_NOW_NULLABLE = "field_now_nullable"
+    DATASET_NOW_OPTIONAL = "dataset_now_optional"
+    DATASET_NOW_REQUIRED = "dataset_now_required"
+    TAG_ADDED = "tag_added"
+    TAG_REMOVED = "tag_removed"
+    WAIVER_ADDED = "waiver_added"
+    WAIVER_CHANGED = "waiver_changed"
+    WAIVER_REMOVED = "waiver_removed"
+    CONSTRAINT_ADDED = "constraint_added"
+    CONSTRAINT_CHANGED = "constraint_changed"
+    CONSTRAINT_REMOVED = "constraint_removed"
+    RULE_ADDED = "rule_added"
+    RULE_CHANGED = "rule_changed"
+    RULE_REMOVED = "rule_removed"
+    RULE_SCOPE_CHANGED = "rule_scope_changed"
 
     def __str__(self) -> str:
         return self.value
 
 
-_ADDITIONS = frozenset({ChangeKind.DATASET_ADDED, ChangeKind.OPTIONAL_FIELD_ADDED})
+_USUAL_LEVELS: dict[ChangeKind, ChangeLevel] = {
+    ChangeKind.DATASET_ADDED: "minor",
+    ChangeKind.OPTIONAL_FIELD_ADDED: "minor",
+    ChangeKind.TAG_REMOVED: "review",
+    ChangeKind.WAIVER_ADDED: "review",
+    ChangeKind.WAIVER_CHANGED: "review",
+    ChangeKind.CONSTRAINT_CHANGED: "review",
+    ChangeKind.CONSTRAINT_REMOVED: "review",
+    ChangeKind.RULE_CHANGED: "review",
+    ChangeKind.RULE_REMOVED: "review",
+    ChangeKind.RULE_SCOPE_CHANGED: "review",
+    ChangeKind.TAG_ADDED: "note",
+    ChangeKind.WAIVER_REMOVED: "note",
+    ChangeKind.CONSTRAINT_ADDED: "note",
+    ChangeKind.RULE_ADDED: "note",
+}
+_BUMPS = {"breaking": Bump.MAJOR, "minor": Bump.MINOR}
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,14 +87,19 @@ class Change:
     column: tuple[str, ...] = ()
     before: str | None = None
     after: str | None = None
+    own_level: ChangeLevel | None = None
+    """Set where the change's side or direction gives it another level than its kind's."""
 
     @property
     def bump(self) -> Bump:
-        return Bump.MINOR if self.kind in _ADDITIONS else Bump.MAJOR
+        return _BUMPS.get(self.level, Bump.NONE)
 
     @property
-    def level(self) -> Literal["breaking", "minor"]:
-        return "breaking" if self.bump is Bump.MAJOR else "minor"
+    def level(self) -> ChangeLevel:
+        return self.own_level or _USUAL_LEVELS.get(self.kind, "breaking")
+
+    def rated(self, level: ChangeLevel) -> Change:
+        return replace(self, own_level=level)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -87,6 +126,10 @@ class Place:
     def __str__(self) -> str:
         owner = f"{self.side} '{self.dataset}'"
         return f"field '{'.'.join(self.column)}' of {owner}" if self.column else owner
+
+    @property
+    def is_output(self) -> bool:
+        return self.side == "output"
 
     def at(self, *keys: str | int) -> Place:
         return replace(self, key_path=(*self.key_path, *keys))

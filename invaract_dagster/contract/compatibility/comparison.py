@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, Place, Side
 from invaract_dagster.contract.compatibility.fields import field_changes
+from invaract_dagster.contract.compatibility.safeguards import rule_changes
 from invaract_dagster.contract.compatibility.settings import setting_changes
 from invaract_dagster.contract.compatibility.versions import Bump, Version
 from invaract_dagster.contract.model import Contract, Dataset
@@ -38,12 +39,13 @@ class Comparison:
 
 
 def compare_contracts(old: Contract, new: Contract) -> Comparison:
-    """Find what bears on compatibility. A loosening, or another spelling, is not a change."""
+    """Find what bears on compatibility. Another spelling of the same thing is not a change."""
     changes = (
         *_id_changes(old, new),
         *_dataset_changes("input", old.inputs, new.inputs),
         *_dataset_changes("output", old.outputs, new.outputs),
         *_derivation_changes(old, new),
+        *rule_changes(old, new),
     )
     return Comparison(old, new, changes)
 
@@ -72,6 +74,7 @@ def _dataset_changes(
 
 def _derivation_changes(old: Contract, new: Contract) -> Iterator[Change]:
     earlier_outputs = {output.name: output for output in old.outputs}
+    optional = {dataset.name for dataset in new.inputs if dataset.optional}
     for index, output in enumerate(new.outputs):
         if (earlier := earlier_outputs.get(output.name)) is None:
             continue
@@ -79,20 +82,26 @@ def _derivation_changes(old: Contract, new: Contract) -> Iterator[Change]:
         after = [dataset.name for dataset in new.inputs_of(output)]
         gained, lost = sorted({*after} - {*before}), sorted({*before} - {*after})
         # Where both lists are implied, the input's removal says all there is to say.
-        if gained or (lost and (earlier.derived_from, output.derived_from) != (None, None)):
-            yield Place("output", output.name, ("outputs", index, "derivedFrom")).change(
+        lost_counts = lost and (earlier.derived_from, output.derived_from) != (None, None)
+        if gained or lost_counts:
+            change = Place("output", output.name, ("outputs", index, "derivedFrom")).change(
                 ChangeKind.INPUTS_CHANGED,
-                _derivation_text(gained, lost, implied=output.derived_from is None),
+                _derivation_text(gained, lost, optional, implied=output.derived_from is None),
                 ", ".join(before),
                 ", ".join(after),
             )
+            yield change if lost_counts or {*gained} - optional else change.rated("minor")
 
 
-def _derivation_text(gained: Sequence[str], lost: Sequence[str], *, implied: bool) -> str:
+def _derivation_text(
+    gained: Sequence[str], lost: Sequence[str], optional: Collection[str], *, implied: bool
+) -> str:
     clauses = []
-    if gained:
+    if required := [name for name in gained if name not in optional]:
         why = " (with no derivedFrom, it is built from every input)" if implied else ""
-        clauses.append(f"must now read {quoted_list(gained)}{why}")
+        clauses.append(f"must now read {quoted_list(required)}{why}")
+    if allowed := [name for name in gained if name in optional]:
+        clauses.append(f"may now read {quoted_list(allowed)}")
     if lost:
         clauses.append(f"is no longer built from {quoted_list(lost)}")
     return " and ".join(clauses)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, Place
+from invaract_dagster.contract.compatibility.safeguards import field_safeguard_changes
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.documents import KeyPath
@@ -21,7 +22,8 @@ class _Column(NamedTuple):
     type: DataType
     required: bool
     nullable: bool
-    properties: Sequence[Field] = ()
+    declared: Field = Field(name="member", type="string")
+    """Its entry in the contract; a blank one for a member that only a type spells out."""
     keys: KeyPath = ()
 
 
@@ -55,12 +57,32 @@ def _column_changes(old: _Column, new: _Column, place: Place) -> Iterator[Change
         yield place.at("required").change(ChangeKind.FIELD_NOW_REQUIRED, "is now required")
     if old.nullable and not new.nullable:
         yield place.at("nullable").change(ChangeKind.FIELD_NOW_NOT_NULL, "is no longer nullable")
-    if _same_outline(old.type, new.type):
+    if place.is_output and old.required and not new.required:
+        yield place.at("required").change(ChangeKind.FIELD_NOW_OPTIONAL, "is no longer required")
+    if place.is_output and new.nullable and not old.nullable:
+        yield place.at("nullable").change(ChangeKind.FIELD_NOW_NULLABLE, "may now hold nulls")
+    yield from field_safeguard_changes(old.declared, new.declared, place)
+    if _same_outline(old.type, new.type) and not (place.is_output and _is_vaguer(old, new)):
         yield from _level_changes(_members(old), _members(new), place)
     else:
         before, after = str(old.type), str(new.type)
         predicate = f"changed type from {before} to {after}"
         yield place.at("type").change(ChangeKind.FIELD_RETYPED, predicate, before, after)
+
+
+def _is_vaguer(old: _Column, new: _Column) -> bool:
+    """Whether the new type leaves open what the old one stated, as `decimal` does a precision."""
+    if new.type.members is None and _innermost(old.type).name == "struct":
+        # The members may have moved to `properties`. Each one that did not is reported as removed.
+        return False
+    return not _same_outline(new.type, old.type) and _innermost(new.type) != DataType("struct")
+
+
+def _innermost(tree: DataType) -> DataType:
+    """The type itself, or what its arrays and the values of its maps hold."""
+    while tree.name != "struct" and tree.members:
+        tree = tree.members[-1].type
+    return tree
 
 
 def _same_outline(old: DataType, new: DataType) -> bool:
@@ -94,20 +116,18 @@ def _names(members: Sequence[Member]) -> list[str]:
 
 def _columns(fields: Sequence[Field], key: str) -> list[_Column]:
     return [
-        _Column(f.name, f.data_type, f.required, f.nullable, f.properties, (key, index))
+        _Column(f.name, f.data_type, f.required, f.nullable, f, (key, index))
         for index, f in enumerate(fields)
     ]
 
 
 def _members(column: _Column) -> list[_Column]:
     """Those of a struct, or of the struct in an array or in a map's values."""
-    inner = column.type
-    while inner.name != "struct" and inner.members:
-        inner = inner.members[-1].type
+    inner = _innermost(column.type)
     # A write must have every member that a type spells out; its NOT NULL is never checked.
     spelled = [_Column(m.name, m.type, required=True, nullable=True) for m in inner.members or ()]
     members = []
-    for in_type, listed in _paired(spelled, _columns(column.properties, "properties")):
+    for in_type, listed in _paired(spelled, _columns(column.declared.properties, "properties")):
         if in_type and listed:
             narrower = listed if _accepts(in_type.type, listed.type) else in_type
             members.append(listed._replace(type=narrower.type, required=True))

@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, Place
-from invaract_dagster.contract.locations import canonical_location, without_credentials
-from invaract_dagster.contract.model import Catalog, CsvOptions, Dataset
+from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, ChangeLevel, Place
+from invaract_dagster.contract.locations import (
+    covers,
+    may_be_same_dataset,
+    same_dataset,
+    without_credentials,
+)
+from invaract_dagster.contract.model import Catalog, CsvOptions, Dataset, DatasetType
 from invaract_dagster.contract.options import canonical_csv_option, canonical_save_mode
 
 
@@ -21,21 +26,62 @@ class _Setting(NamedTuple):
 
 
 def setting_changes(old: Dataset, new: Dataset, place: Place) -> Iterator[Change]:
-    """A setting that is new or has another meaning. To drop one only loosens the contract."""
+    """Find the settings that are new or changed, and those that an output no longer promises."""
+    yield from _location_changes(old, new, place.at("location"))
+    yield from _optional_changes(old, new, place.at("optional"))
     earlier = {setting.key: setting for setting in _settings(old)}
     for kind, key, text, meaning in _settings(new):
         here = place.at(*key.split("."))
         if key not in earlier:
             yield here.change(kind, f"now declares {key} '{text}'", after=text)
-        elif (was := earlier[key]).meaning != meaning:
+        elif (was := earlier.pop(key)).meaning != meaning:
             yield here.change(kind, f"changed {key} from '{was.text}' to '{text}'", was.text, text)
+    for dropped in earlier.values():
+        yield from _dropped_setting(dropped, place)
     yield from _partition_key_changes(old, new, place.at("schema"))
     yield from _overwrite_mode_changes(old, new, place.at("partitionOverwriteMode"))
 
 
+def _location_changes(old: Dataset, new: Dataset, place: Place) -> Iterator[Change]:
+    if same_dataset(old.location, new.location):
+        return
+    before, after = old.public_location, new.public_location
+    level: ChangeLevel
+    verb, doubt = "changed", ""
+    if may_be_same_dataset(old.location, new.location):
+        level, doubt = "review", ", which is the same dataset only if both name a table"
+    elif covers(new.location, old.location):
+        verb, level = "widened", "breaking" if place.is_output else "note"
+    elif covers(old.location, new.location):
+        verb, level = "narrowed", "minor" if place.is_output else "breaking"
+    else:
+        level = "breaking"
+    predicate = f"{verb} location from '{before}' to '{after}'{doubt}"
+    yield place.change(ChangeKind.LOCATION_CHANGED, predicate, before, after).rated(level)
+
+
+def _optional_changes(old: Dataset, new: Dataset, place: Place) -> Iterator[Change]:
+    if new.optional and not old.optional:
+        effect = "a run may leave it unwritten" if place.is_output else "a write need not read it"
+        change = place.change(ChangeKind.DATASET_NOW_OPTIONAL, f"is now optional, so {effect}")
+        yield change if place.is_output else change.rated("note")
+    elif old.optional and not new.optional:
+        change = place.change(ChangeKind.DATASET_NOW_REQUIRED, "is no longer optional")
+        yield change.rated("minor") if place.is_output else change
+
+
+def _dropped_setting(setting: _Setting, place: Place) -> Iterator[Change]:
+    """Readers rely on how an output is stored, and on its being a DATA_ASSET."""
+    kind, key, text, meaning = setting
+    change = place.at(*key.split(".")).change(kind, f"no longer declares {key} '{text}'", text)
+    if kind is ChangeKind.DATASET_TYPE_CHANGED:
+        was_promised = place.is_output and meaning is DatasetType.DATA_ASSET
+        yield change if was_promised else change.rated("review")
+    elif place.is_output:
+        yield change
+
+
 def _settings(dataset: Dataset) -> Iterator[_Setting]:
-    where = canonical_location(dataset.location).replace("`", "")
-    yield _Setting(ChangeKind.LOCATION_CHANGED, "location", dataset.public_location, where)
     if role := dataset.type:
         yield _Setting(ChangeKind.DATASET_TYPE_CHANGED, "type", role.value, role)
     if name := dataset.format:
@@ -76,14 +122,20 @@ def _partition_key_changes(old: Dataset, new: Dataset, place: Place) -> Iterator
     if after and after.lower() != before.lower():
         predicate = f"is now partitioned by ({after})" + (f", not ({before})" if before else "")
         yield place.change(ChangeKind.PARTITIONING_CHANGED, predicate, before or None, after)
+    elif before and not after and place.is_output:
+        predicate = f"is no longer declared to be partitioned by ({before})"
+        yield place.change(ChangeKind.PARTITIONING_CHANGED, predicate, before)
 
 
 def _overwrite_mode_changes(old: Dataset, new: Dataset, place: Place) -> Iterator[Change]:
     before, after = _overwrite_mode(old), _overwrite_mode(new)
-    if after in (None, before):
+    if after == before:
         return
     kind, key = ChangeKind.PARTITIONING_CHANGED, "partitionOverwriteMode"
-    if before:
+    if after is None:
+        if old.partition_overwrite_mode and place.is_output:
+            yield place.change(kind, f"no longer declares {key} '{before}'", before)
+    elif before:
         yield place.change(kind, f"changed {key} from '{before}' to '{after}'", before, after)
     elif new.partition_overwrite_mode:
         yield place.change(kind, f"now declares {key} '{after}'", after=after)

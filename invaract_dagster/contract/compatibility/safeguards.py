@@ -1,0 +1,143 @@
+"""Changes to tags, waivers, constraints and rules. They are reported, and need no new version."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, Place
+from invaract_dagster.contract.model import Contract, Field, Rule, folded_tag
+from invaract_dagster.text import quoted_list
+
+_UNORDERED_KEYS = ("columns", "values")
+
+
+class _Listed(NamedTuple):
+    """A rule or a constraint, and its position in the list that holds it."""
+
+    position: int
+    rule: Rule
+
+
+def field_safeguard_changes(old: Field, new: Field, place: Place) -> Iterator[Change]:
+    yield from _tag_changes(old, new, place.at("sensitivityTags"))
+    yield from _waiver_changes(old, new, place.at("sensitivityWaivers"))
+    yield from _constraint_changes(old, new, place.at("constraints"))
+
+
+def rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
+    for before, after in _differences(old.rules, new.rules):
+        was, now = _summary(before), _summary(after)
+        if before and after:
+            kind, message = ChangeKind.RULE_CHANGED, f"rule {was} changed to {now}"
+        elif after:
+            kind, message = ChangeKind.RULE_ADDED, f"rule {now} was added"
+        else:
+            kind, message = ChangeKind.RULE_REMOVED, f"rule {was} was removed"
+        key_path = ("rules", after.position) if after else ("rules",)
+        yield Change(kind, message, key_path, before=was, after=now)
+    yield from _scope_changes(old, new)
+
+
+def _tag_changes(old: Field, new: Field, place: Place) -> Iterator[Change]:
+    for tag in sorted(old.tags - new.tags):
+        yield place.change(ChangeKind.TAG_REMOVED, f"is no longer tagged '{tag}'", tag)
+    for tag in sorted(new.tags - old.tags):
+        yield place.change(ChangeKind.TAG_ADDED, f"is now tagged '{tag}'", after=tag)
+
+
+def _waiver_changes(old: Field, new: Field, place: Place) -> Iterator[Change]:
+    before, after = (
+        {folded_tag(each.tag): " ".join(each.reason.split()) for each in field.sensitivity_waivers}
+        for field in (old, new)
+    )
+    for tag, reason in after.items():
+        if tag not in before:
+            yield place.change(ChangeKind.WAIVER_ADDED, f"now waives '{tag}': {reason}", after=tag)
+        elif reason != before[tag]:
+            predicate = f"waives '{tag}' for another reason: {reason}"
+            yield place.change(ChangeKind.WAIVER_CHANGED, predicate, before[tag], reason)
+    for tag in sorted(before.keys() - after.keys()):
+        yield place.change(ChangeKind.WAIVER_REMOVED, f"no longer waives '{tag}'", tag)
+
+
+def _constraint_changes(old: Field, new: Field, place: Place) -> Iterator[Change]:
+    for before, after in _differences(old.constraints, new.constraints):
+        was, now = _summary(before), _summary(after)
+        if before and after:
+            kind, predicate = ChangeKind.CONSTRAINT_CHANGED, f"changed constraint {was} to {now}"
+        elif after:
+            kind, predicate = ChangeKind.CONSTRAINT_ADDED, f"now has constraint {now}"
+        else:
+            kind, predicate = ChangeKind.CONSTRAINT_REMOVED, f"no longer has constraint {was}"
+        change = (place.at(after.position) if after else place).change(kind, predicate, was, now)
+        yield change if after or place.is_output else change.rated("note")
+
+
+def _scope_changes(old: Contract, new: Contract) -> Iterator[Change]:
+    """Find each unchanged rule that applies to other outputs, of those that both versions have."""
+    earlier_names = {output.name for output in old.outputs}
+    names = [output.name for output in new.outputs if output.name in earlier_names]
+    earlier, later = _by_meaning(old.rules), _by_meaning(new.rules)
+    for meaning in filter(earlier.__contains__, later):
+        before, after = _covered(names, earlier[meaning]), _covered(names, later[meaning])
+        lost, gained = sorted({*before} - {*after}), sorted({*after} - {*before})
+        clauses = [f"no longer applies to {quoted_list(lost)}"] if lost else []
+        clauses += [f"now also applies to {quoted_list(gained)}"] if gained else []
+        if clauses:
+            position, rule = later[meaning][0]
+            change = Change(
+                ChangeKind.RULE_SCOPE_CHANGED,
+                f"rule {rule.summary} {' and '.join(clauses)}",
+                ("rules", position, "outputs"),
+                before=", ".join(before),
+                after=", ".join(after),
+            )
+            yield change if lost else change.rated("note")
+
+
+def _covered(names: Sequence[str], copies: Sequence[_Listed]) -> list[str]:
+    return [name for name in names if any(each.rule.applies_to(name) for each in copies)]
+
+
+def _differences(
+    old: Sequence[Rule], new: Sequence[Rule]
+) -> Iterator[tuple[_Listed | None, _Listed | None]]:
+    """Yield what only one version has. An old and a new one of the same type and scope pair up."""
+    earlier, later = _by_meaning(old), _by_meaning(new)
+    gone: dict[Hashable, list[_Listed]] = {}
+    for meaning, (first, *_) in earlier.items():
+        if meaning not in later:
+            gone.setdefault(_type_and_scope(first.rule), []).append(first)
+    for meaning, (first, *_) in later.items():
+        if meaning not in earlier:
+            candidates = gone.get(_type_and_scope(first.rule))
+            yield candidates.pop(0) if candidates else None, first
+    yield from ((each, None) for left in gone.values() for each in left)
+
+
+def _type_and_scope(rule: Rule) -> Hashable:
+    return rule.type, frozenset(rule.output_names or ())
+
+
+def _by_meaning(rules: Sequence[Rule]) -> dict[Hashable, list[_Listed]]:
+    """Group the rules that demand the same, whatever the order and case of their columns."""
+    groups: dict[Hashable, list[_Listed]] = {}
+    for position, rule in enumerate(rules):
+        demands = dict(rule.demands)
+        for key in _UNORDERED_KEYS:
+            if isinstance(items := demands.get(key), list):
+                folded = (str(each).lower() if key == "columns" else each for each in items)
+                demands[key] = frozenset(map(_hashable, folded))
+        groups.setdefault((rule.type, _hashable(demands)), []).append(_Listed(position, rule))
+    return groups
+
+
+def _hashable(value: object) -> Hashable:
+    if isinstance(value, Mapping):
+        return frozenset((key, _hashable(item)) for key, item in value.items() if item is not None)
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def _summary(listed: _Listed | None) -> str | None:
+    return listed.rule.summary if listed else None
