@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from invaract_dagster.contract import Contract, load_contract
+from invaract_dagster.contract import Contract, Dataset, load_contract
 from invaract_dagster.contract.references import location_map, with_locations
 from invaract_dagster.drafts import drafts_text, save_drafts
 from invaract_dagster.engines import available_engines
@@ -15,11 +15,12 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence.runs import EvidenceSaver
 from invaract_dagster.guard import Guard, GuardSettings, Recorder, Watcher
 from invaract_dagster.guard.config import JobConfig
+from invaract_dagster.guard.root import as_root
 from invaract_dagster.guard.scratch import scratch_locations
 from invaract_dagster.launch.piped import piped_run
 from invaract_dagster.launch.recording import RecordingRun
 from invaract_dagster.terminal import FINDINGS, write
-from invaract_dagster.text import counted, printable
+from invaract_dagster.text import counted, printable, quoted_list
 from invaract_dagster.verify import ViolationType
 
 
@@ -87,34 +88,44 @@ class GuardedRun:
         if refusals := self.watcher.refusals:
             write("\n\n".join(dict.fromkeys(map(str, refusals))), sys.stderr)
             return FINDINGS
-        missing = self._missing_outputs()
+        unwritten = self._unwritten_outputs()
+        missing = [
+            f"output '{output.name}' ({output.public_location}) of {contract.reference} "
+            "was never written"
+            for contract, output in unwritten
+            if not output.optional
+        ]
         level = "error" if self._fail_on_missing_output else "warning"
         for message in missing:
             write(printable(f"{level}[{ViolationType.MISSING_OUTPUT}]: {message}"), sys.stderr)
-        write(self._summary(), sys.stderr)
+        skipped = [output.name for _, output in unwritten if output.optional]
+        write(printable(self._summary(skipped)), sys.stderr)
         return status or (FINDINGS if missing and self._fail_on_missing_output else 0)
 
-    def _missing_outputs(self) -> list[str]:
+    def _unwritten_outputs(self) -> list[tuple[Contract, Dataset]]:
         reports = self.watcher.reports
         written = {(it.contract.id, it.output) for it in reports if it.reached_its_output}
         return [
-            f"output '{output.name}' ({output.public_location}) of {contract.reference} "
-            "was never written"
+            (contract, output)
             for contract in self.watcher.contracts
             for output in contract.outputs
             if (contract.id, output.name) not in written
         ]
 
-    def _summary(self) -> str:
+    def _summary(self, skipped: Sequence[str]) -> str:
         reports = self.watcher.reports
         failed = sum(not report.passed for report in reports)
         outcome = f"; {failed} would be refused outside warn mode" if failed else ""
+        if skipped:
+            outcome += f"; optional, and not written: {quoted_list(skipped)}"
         return f"invaract-dagster: {counted(len(reports), 'write')} verified{outcome}"
 
 
 class DryRun:
     def __init__(self, config: JobConfig) -> None:
-        settings = GuardSettings(scratch=scratch_locations(config.scratch))
+        settings = GuardSettings(
+            scratch=scratch_locations(config.scratch), root=as_root(config.root)
+        )
         self.watcher = Recorder(available_engines(), settings)
         self._folder = Path(config.drafts).absolute() if config.drafts else None
 

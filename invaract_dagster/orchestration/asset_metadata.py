@@ -53,12 +53,17 @@ def _metadata(contract: Contract, output: Dataset) -> dict[str, Any]:
     is_table = _TABLE_NAME.fullmatch(location) and not _FILE_NAME.fullmatch(location)
     columns = list(_flattened(output.fields))
     tags = sorted({tag for _, field in columns for tag in field.sensitivity_tags})
+    inputs = contract.inputs_of(output)
+    rules = [rule.summary for rule in contract.rules if rule.applies_to(output.name)]
     entries = {
         "invaract/contract_id": contract.id,
         "invaract/contract_version": contract.version,
         "invaract/role": output.type and str(output.type),
         "invaract/location": location,
-        "invaract/derived_from": ", ".join(each.name for each in contract.inputs_of(output)),
+        "invaract/derived_from": ", ".join(each.name for each in inputs),
+        "invaract/optional_inputs": ", ".join(each.name for each in inputs if each.optional),
+        "invaract/optional_output": output.optional,
+        "invaract/rules": "; ".join(rules),
         "invaract/owner": ", ".join(_owners(contract)),
         "invaract/sensitivity_tags": ", ".join(tags),
         "dagster/table_name" if is_table else "dagster/uri": location,

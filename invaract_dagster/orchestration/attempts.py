@@ -66,6 +66,18 @@ class Attempt:
     def is_bad(self) -> bool:
         return self.outcome is not None and self.outcome.is_bad
 
+    def wrote(self, binding: Binding) -> bool:
+        """Whether any of its writes went to the asset's own output, and not to a sibling's."""
+        return any(binding.owns(binding.verify_again(write)) for write in self.writes or ())
+
+    def is_idle(self, binding: Binding) -> bool:
+        """Whether a guard saw the step leave the asset's output unwritten, as it was allowed to."""
+        if self.writes is None or self.unreadable:
+            return False
+        if self.outcome in (Outcome.BLOCKED, Outcome.VIOLATED):
+            return False
+        return (self.nothing_to_write or binding.terms.output.optional) and not self.wrote(binding)
+
 
 def read_attempt(record: dg.EventLogRecord) -> Attempt | None:
     """None for an observation that someone else made."""

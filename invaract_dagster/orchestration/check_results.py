@@ -40,6 +40,9 @@ class Evidence:
     unverified: list[str] = field(default_factory=list)
     elsewhere: list[Attempt] = field(default_factory=list)
     """Bad attempts that are not being judged, and that no good write has followed."""
+    has_own_write: bool = False
+    has_idle_run: bool = False
+    """Whether one of the judged attempts had nothing to write, and was allowed to."""
 
 
 def check_name(aspect: Aspect) -> str:
@@ -79,16 +82,26 @@ def _all_is_well(binding: Binding, aspect: Aspect, evidence: Evidence) -> str:
     unproven = len(_unproven(aspect, evidence))
     caveat = f" Unproven: {counted(unproven, 'fact')}, listed below." if unproven else ""
     if not evidence.reports:
-        return f"The asset had nothing to write.{caveat}"
+        return _nothing_to_write(binding, "The asset") + caveat
     summary = f"No violation of {binding.terms.contract.reference}"
     if Outcome.BLOCKED in evidence.outcomes:
         # The Checks tab opens on the first check by name, whichever is red.
         worst = _worst_first(evidence.problems)[0]
         return f"{summary} here, but {check_name(worst.aspect)} failed. {_reasons([worst])}"
     summary += f" in {counted(len(evidence.reports), 'write')}.{caveat}"
+    if evidence.has_idle_run and evidence.has_own_write:
+        summary += " " + _nothing_to_write(binding, "The latest run")
+    elif evidence.has_idle_run:
+        summary = f"{_nothing_to_write(binding, 'The asset')} Its step wrote elsewhere. {summary}"
     if Outcome.NOT_MATERIALIZED in evidence.outcomes:
         summary += " The write was let through, but its step ended with no materialization."
     return summary
+
+
+def _nothing_to_write(binding: Binding, subject: str) -> str:
+    output = binding.terms.output
+    why = f": no write to its optional output '{output.name}' was observed"
+    return f"{subject} had nothing to write{why if output.optional else ''}."
 
 
 def _still_bad(attempts: Sequence[Attempt]) -> str:

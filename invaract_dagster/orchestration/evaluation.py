@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import dagster as dg
 
@@ -26,17 +27,19 @@ def evaluate(
 
     By default it judges the whole asset: its latest write, and every partition that is still
     blocked. If the run `run_id` attempted the asset, it judges that attempt, and otherwise
-    `partition` if given. Other blocked partitions are then listed, and fail nothing.
+    `partition` if given. Other blocked partitions are then listed, and fail nothing. A run that
+    had nothing to write repeats, as a warning, what was wrong with the write before it.
     """
     unmended = history.unmended_attempts(instance, binding)
     attempts = history.attempts_in_run(instance, binding.key, run_id) if run_id else []
+    idle = {each.partition for each in attempts if each.is_idle(binding)}
+    standing = [each for each in unmended if each.partition in idle]
     if not attempts:
-        latest = history.latest_attempt(instance, binding.key, partition)
-        attempts = [each for each in unmended if partition in (None, each.partition)]
-        if latest and all(each.record.storage_id != latest.record.storage_id for each in attempts):
-            attempts.append(latest)
+        found = [each for each in unmended if partition in (None, each.partition)]
+        found += history.latest_attempts(instance, binding, partition)
+        attempts = list({each.record.storage_id: each for each in found}.values())
 
-    judged = {attempt.record.storage_id for attempt in attempts}
+    judged = {attempt.record.storage_id for attempt in (*attempts, *standing)}
     evidence = Evidence(
         elsewhere=[each for each in unmended if each.record.storage_id not in judged]
     )
@@ -44,7 +47,17 @@ def evaluate(
         evidence.problems += _unverified("the asset has never been materialized")
     for attempt, partitions in _distinct(attempts):
         _weigh(binding, attempt, partitions, evidence)
+    evidence.problems += _standing_problems(binding, standing)
     return [check_result(binding, aspect, evidence) for aspect in Aspect]
+
+
+def _standing_problems(binding: Binding, earlier: Sequence[Attempt]) -> list[Problem]:
+    """Keep a failed check from passing on an empty day, without failing that day's run."""
+    evidence = Evidence()
+    for attempt, partitions in _distinct(earlier):
+        _weigh(binding, attempt, partitions, evidence)
+    lead = "This run had nothing to write, and no good write has followed an earlier failure. "
+    return [replace(it, severity=_WARN, reason=lead + it.reason) for it in evidence.problems]
 
 
 def _distinct(attempts: Sequence[Attempt]) -> list[tuple[Attempt, tuple[str, ...]]]:
@@ -80,8 +93,13 @@ def _weigh(
             problems += _not_judged("the write goes to none of the contract's outputs")
     elif attempt.writes is None:
         problems += _unverified("it was materialized before, or outside, governance")
-    elif not any(map(binding.owns, landed)) and not attempt.unreadable:
-        problems += [] if attempt.nothing_to_write else _no_write(binding, landed, severity)
+    elif any(map(binding.owns, landed)):
+        evidence.has_own_write = True
+    elif not attempt.unreadable:
+        if attempt.nothing_to_write or binding.terms.output.optional:
+            evidence.has_idle_run = True
+        else:
+            problems += _no_write(binding, landed, severity)
     if attempt.unreadable:
         problems += _unverified(attempt.unreadable)
     problems += [problem for report in reports for problem in _lesser_problems(report)]
@@ -120,8 +138,9 @@ def _no_write(
     violation = Violation(
         type=ViolationType.MISSING_OUTPUT,
         message=f"{message}.",
-        remediation="Write the output in the asset's step, before yielding its result. If there "
-        f'was nothing to write, return MaterializeResult(metadata={{"{NOTHING_TO_WRITE_KEY}": '
+        remediation="Write the output in the asset's step, before yielding its result. If a run "
+        "may have nothing to write, give the output `optional: true` in the contract, or "
+        f'return MaterializeResult(metadata={{"{NOTHING_TO_WRITE_KEY}": '
         f'True}}). If the asset does not use Spark, give it metadata={{"{ENFORCE_KEY}": False}}.',
     )
     reason = f"{violation.type}: {violation.message}"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 import dagster as dg
 
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.attempts import Attempt, read_attempt
+from invaract_dagster.orchestration.attempts import Attempt, Outcome, read_attempt
 from invaract_dagster.orchestration.binding import Binding
 
 # Most look-ups stop at the first record, and each record holds whole writes.
@@ -43,17 +44,17 @@ def as_latest_evaluations(
             yield internals.as_evaluation(result, target)
 
 
-def latest_attempt(
-    instance: dg.DagsterInstance, key: dg.AssetKey, partition: str | None = None
-) -> Attempt | None:
-    """The attempt that accounts for today's data: one with nothing to write left it as it was."""
-    wanted = dg.AssetRecordsFilter(key, asset_partitions=[partition] if partition else None)
-    idle = None
-    for attempt in _attempts(instance, wanted):
-        if attempt.writes != () or attempt.unreadable or not (idle or attempt.nothing_to_write):
-            return attempt
-        idle = idle or attempt
-    return idle
+def latest_attempts(
+    instance: dg.DagsterInstance, binding: Binding, partition: str | None = None
+) -> list[Attempt]:
+    """The latest attempt and, if it had nothing to write, the one that left today's data."""
+    partitions = [partition] if partition else None
+    attempts = _attempts(instance, dg.AssetRecordsFilter(binding.key, asset_partitions=partitions))
+    latest = list(islice(attempts, 1))
+    if not latest or not latest[0].is_idle(binding):
+        return latest
+    with_data = (it for it in attempts if it.writes is None or it.unreadable or it.wrote(binding))
+    return [*latest, *islice(with_data, 1)]
 
 
 def attempts_newest_first(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[Attempt]:
@@ -64,7 +65,9 @@ def unmended_attempts(instance: dg.DagsterInstance, binding: Binding) -> list[At
     """For each partition, the last bad attempt, unless a good write has followed it."""
     bad: dict[str | None, Attempt] = {}
     for record in _newest_first(instance.fetch_observations, dg.AssetRecordsFilter(binding.key)):
-        if record.partition_key not in bad and (found := read_attempt(record)) and found.is_bad:
+        found = None if record.partition_key in bad else read_attempt(record)
+        # A missing write is no longer a fault once the contract makes the output optional.
+        if found and found.is_bad and not found.is_idle(binding):
             bad[record.partition_key] = found
     bad = {key: each for key, each in bad.items() if _still_exists(instance, binding, key)}
     if not bad:
@@ -75,17 +78,18 @@ def unmended_attempts(instance: dg.DagsterInstance, binding: Binding) -> list[At
         after_storage_id=min(each.record.storage_id for each in bad.values()),
     )
     for later in _attempts(instance, since):
-        if later.partition in bad and _mends(later, bad[later.partition]):
+        if later.partition in bad and _mends(later, bad[later.partition], binding):
             del bad[later.partition]
         if not bad:
             break
     return list(bad.values())
 
 
-def _mends(later: Attempt, bad: Attempt) -> bool:
+def _mends(later: Attempt, bad: Attempt, binding: Binding) -> bool:
+    """A run with nothing to write does not make up for a write that was refused or wrong."""
     if later.record.storage_id <= bad.record.storage_id:
         return False
-    return bool(later.writes) or (later.nothing_to_write and not bad.writes)
+    return later.wrote(binding) or (bad.outcome is Outcome.NO_WRITE and later.is_idle(binding))
 
 
 def _still_exists(instance: dg.DagsterInstance, binding: Binding, partition: str | None) -> bool:

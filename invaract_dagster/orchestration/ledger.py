@@ -40,6 +40,14 @@ class Account:
     def has_own_write(self) -> bool:
         return any(self.binding.owns(each) or each.output is None for each in self.reports)
 
+    @property
+    def skipped_optional_output(self) -> bool:
+        return self.binding.terms.output.optional and not self.has_own_write
+
+    def is_idle(self, partition: str | None) -> bool:
+        """Whether the contract, or else the asset itself, allows for there being no write."""
+        return self.skipped_optional_output or partition in self.idle_partitions
+
     def outcome(self, partition: str | None) -> Outcome | None:
         """What is left to record once the step has ended, if anything."""
         if any(report.blocked for report in self.reports):
@@ -48,7 +56,7 @@ class Account:
             return Outcome.VIOLATED
         if not self.is_materialized:
             return Outcome.NOT_MATERIALIZED if self.has_own_write else None
-        if not self.has_own_write and partition not in self.idle_partitions:
+        if not self.has_own_write and not self.is_idle(partition):
             return Outcome.NO_WRITE
         if self.has_own_write and self.has_unrecorded_writes:
             return Outcome.WRITTEN_LATE

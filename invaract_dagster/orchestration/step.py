@@ -113,6 +113,8 @@ class GuardedStep:
         account.recorded, account.unverified_recorded = len(reports), len(account.unverified)
         if attempts.has_nothing_to_write(given):
             account.idle_partitions.add(materialization.partition)
+        elif account.skipped_optional_output:
+            given = {**given, attempts.NOTHING_TO_WRITE_KEY: dg.MetadataValue.bool(True)}
         metadata = attempts.materialization_metadata(account.binding, reports, given)
         metadata |= attempts.unverified_metadata(account.unverified)
         return internals.with_metadata(materialization, metadata)
@@ -189,7 +191,7 @@ class GuardedStep:
                 continue
             metadata = attempts.observation_metadata(outcome, account.reports)
             metadata |= attempts.unverified_metadata(account.unverified)
-            if outcome is Outcome.UNVERIFIED_LATE and partition in account.idle_partitions:
+            if outcome is Outcome.UNVERIFIED_LATE and account.is_idle(partition):
                 metadata[attempts.NOTHING_TO_WRITE_KEY] = True
             observation = dg.AssetObservation(
                 account.binding.key, partition=partition, metadata=metadata
