@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from invaract_dagster.contract import Contract, CsvOptions
+from invaract_dagster.contract import Contract, CsvOptions, Rule
 from invaract_dagster.documents import DocumentModel
 from invaract_dagster.policy import PolicyDocument, PolicyEntry
 from invaract_dagster.policy.built_in import POLICY_TYPES
@@ -16,6 +16,7 @@ SUMMARY = "Print the JSON Schema of a contract or a policy file, for completion 
 
 _MODELS: dict[str, type[DocumentModel]] = {"contract": Contract, "policy": PolicyDocument}
 _BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off")
+_RULE_OUTPUTS = "Rules only: the names of the outputs that it applies to. Absent: every output."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,6 +52,10 @@ class _AsTyped(GenerateJsonSchema):
         properties = described.get("properties", {})
         if schema["cls"] is CsvOptions:
             properties["sep"] = dict(properties["delimiter"])
+        if schema["cls"] is Rule:
+            name = self.str_schema(schema)
+            names = {"type": "array", "items": name, "minItems": 1}
+            properties["outputs"] = {"description": _RULE_OUTPUTS, "anyOf": [names, name]}
         if schema["cls"] is PolicyEntry:
             for clause in described["allOf"]:
                 own_keys = POLICY_TYPES[clause["if"]["properties"]["type"]["const"]].keys

@@ -111,7 +111,7 @@ class Inject(DocumentModel):
     """What every governed job gets, whatever its own contract and code say."""
 
     rules: tuple[Rule, ...] = ()
-    """Contract rules, appended to every contract that lacks them."""
+    """Contract rules, appended to every contract that lacks them. `outputs` limits one by name."""
     min_verification_options: MinOptions = MinOptions()
     """Options to switch on."""
 

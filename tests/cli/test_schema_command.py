@@ -50,10 +50,20 @@ def test_the_corpus_valid_files_are_accepted(kind, path):
 
 
 @pytest.mark.parametrize(
+    ("scope", "accepted"), [("[a, 2024]", True), ("a", True), ("[]", False), ("{a: b}", False)]
+)
+def test_both_schemas_describe_the_outputs_of_a_rule(scope, accepted):
+    rules = f"rules: [{{type: forbid_cross_join, outputs: {scope}}}]"
+    assert (errors("contract", f"{{id: a, version: 1.0, {rules}}}") == []) == accepted
+    assert (errors("policy", f"{{version: 1.0, inject: {{{rules}}}}}") == []) == accepted
+
+
+@pytest.mark.parametrize(
     ("kind", "keys", "accepted"),
     [
         ("contract", "type: data_asset", True),
         ("contract", "type: null, csv: {sep: ';', header: 'TRUE'}", True),
+        ("contract", "optional: true", True),
         ("contract", "type: asset", False),
         ("contract", "schema: null", False),
         ("contract", "schema: {fields: [{name: id}]}", False),

@@ -109,7 +109,9 @@ def partition_problems(dataset: Node) -> Iterator[Problem]:
             "every field is a partition key, which leaves no column to store",
             "Leave at least one field unpartitioned.",
         )
-    if not keys and (mode := dataset["partitionOverwriteMode"]).is_given:
+    # `dynamic` needs no keys: it also stands for `replaceWhere` on an unpartitioned table.
+    mode = dataset["partitionOverwriteMode"]
+    if not keys and (mode.text or "").strip().lower() == "static":
         yield mode.warning(
             "has no effect without partition keys",
             "Mark a field 'partitioned: true', or remove the mode.",

@@ -18,6 +18,7 @@ from invaract_dagster.documents import Node, Problem, choose_from
 FORMATS = (
     *("parquet", "orc", "avro", "csv", "json", "text", "table"),
     *("delta", "iceberg", "hudi", "hive", "jdbc", "bigquery", "kafka"),
+    *("xml", "binaryfile", "image", "libsvm", "view", "sequencefile", "rcfile", "textfile"),
 )
 SAVE_MODES = ("append", "overwrite", "ignore", "error")
 TECHNOLOGIES = ("hive", "delta", "iceberg", "hudi", "jdbc", "glue", "bigquery", "in-memory")
