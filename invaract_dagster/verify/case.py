@@ -8,7 +8,12 @@ from typing import Literal
 
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
 from invaract_dagster.verify.findings import Aspect, Unproven, Violation, ViolationType
-from invaract_dagster.verify.matching import matching_inputs
+from invaract_dagster.verify.matching import (
+    is_in_database,
+    is_nested_in,
+    matching_inputs,
+    view_named,
+)
 from invaract_dagster.verify.observed import (
     DriverRead,
     ObservedDataset,
@@ -84,25 +89,60 @@ class Case:
                 found.setdefault(name, []).append(index)
         return found
 
+    def enclosing_reads_of(self, dataset: Dataset) -> list[int]:
+        """Return the reads of a folder above the dataset that may take in its files."""
+        own = self.reads_of(dataset)
+        return [
+            index
+            for index, read in enumerate(self.write.reads)
+            if index not in own and is_nested_in(dataset, read)
+        ]
+
     def driver_reads_of(self, dataset: Dataset) -> list[DriverRead]:
+        """Return the times that the job took the dataset to the driver or to an RDD."""
         return [
             read
-            for read in self.write.driver_reads
-            if dataset in matching_inputs(self.contract, read.dataset)
+            for read, inputs in zip(
+                self.write.driver_reads, self._inputs_by_driver_read, strict=True
+            )
+            if dataset in inputs
+            or (read.queried_database and is_in_database(dataset, read.queried_database))
         ]
+
+    @cached_property
+    def _inputs_by_driver_read(self) -> list[tuple[Dataset, ...]]:
+        return [matching_inputs(self.contract, read.dataset) for read in self.write.driver_reads]
 
     @property
     def has_unknown_driver_read(self) -> bool:
-        return not all(read.dataset.is_known for read in self.write.driver_reads)
+        return not all(it.dataset.is_known or it.queried_database for it in self.write.driver_reads)
+
+    def may_arrive_from_driver(self, dataset: Dataset) -> bool:
+        """Return whether taking the dataset to the driver or to an RDD counts as reading it.
+
+        Watermarks and flags are fetched before the write, so it does for CONTROL. Other data can
+        come back only through a source that cannot be seen into, such as local rows.
+        """
+        has_a_way_back = dataset.type is DatasetType.CONTROL or bool(self.write.opaque_sources)
+        return has_a_way_back and dataset in self.expected_inputs
 
     def counted_driver_reads(self, dataset: Dataset) -> list[DriverRead]:
-        """Watermarks and flags are fetched before the write, so for CONTROL that is a read."""
-        if dataset.type is not DatasetType.CONTROL or dataset not in self.expected_inputs:
-            return []
-        return [read for read in self.driver_reads_of(dataset) if not read.as_rdd]
+        return self.driver_reads_of(dataset) if self.may_arrive_from_driver(dataset) else []
+
+    def is_queried(self, dataset: Dataset) -> bool:
+        """Return whether the write runs a query in a database that can hold this expected input."""
+        return any(is_in_database(dataset, each) for each in self.write.queried_databases) and (
+            dataset in self.expected_inputs
+        )
 
     def is_read(self, dataset: Dataset) -> bool:
-        return bool(self.reads_of(dataset) or self.counted_driver_reads(dataset))
+        """Return whether the write reads the dataset, in its plan or in a way that is unproven."""
+        return bool(
+            self.reads_of(dataset)
+            or self.enclosing_reads_of(dataset)
+            or self.counted_driver_reads(dataset)
+            or self.is_queried(dataset)
+        )
 
     def column_names(self, source: SourceColumn) -> list[str]:
         """`input name.column`; an undeclared read goes by its location."""
@@ -118,12 +158,13 @@ class Case:
     @cached_property
     def input_pairings(self) -> tuple[Pairing, ...]:
         return tuple(
-            Pairing("input", dataset, observed, self.key_path(dataset))
+            Pairing("input", dataset, view_named(dataset, read) or read, self.key_path(dataset))
             for dataset in self.contract.inputs
-            for observed in (
+            for read in (
                 *(self.write.reads[index] for index in self.reads_of(dataset)),
-                *(read.dataset for read in self.counted_driver_reads(dataset)),
+                *(each.dataset for each in self.counted_driver_reads(dataset)),
             )
+            if read.is_known or read.views
         )
 
     @cached_property

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from invaract_dagster.contract.model import Field
-from invaract_dagster.verify.case import Case
+from invaract_dagster.text import first_few
+from invaract_dagster.verify.case import Case, Pairing
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 
+_CONSTRAINTS_SHOWN = 20
 _USE_A_DATA_TOOL = "Turn it off, and check values with a tool that reads data, such as pandera."
 
 
@@ -13,10 +15,11 @@ def unsupported_features(case: Case) -> Iterator[Finding]:
     options, contract = case.options, case.contract
     if options.static_data_quality:
         yield unsupported("staticDataQuality", "constraints are not proved here", _USE_A_DATA_TOOL)
-    if options.runtime_data_quality and case.output and _constrained(case.output.fields):
+    if options.runtime_data_quality and case.output and any(_constraints(case.output.fields)):
         yield unsupported("runtimeDataQuality", "no data is read here", _USE_A_DATA_TOOL)
+    output_name = case.output.name if case.output else None
     for rule in contract.rules:
-        if rule.type in contract.custom_rule_types:
+        if rule.type in contract.custom_rule_types and rule.applies_to(output_name):
             yield unsupported(
                 "customRuleTypes",
                 f"rule '{rule.type}' is the JVM class {contract.custom_rule_types[rule.type]}, "
@@ -36,5 +39,14 @@ def unsupported(feature: str, reason: str, remediation: str) -> Violation:
     )
 
 
-def _constrained(fields: Iterable[Field]) -> bool:
-    return any(field.constraints or _constrained(field.properties) for field in fields)
+def unchecked_constraints(pairing: Pairing) -> Iterator[Unproven]:
+    """List the dataset's constraints as unproven, since no value is looked at."""
+    if constraints := list(_constraints(pairing.declared.fields)):
+        listed = first_few(constraints, _CONSTRAINTS_SHOWN)
+        yield pairing.unproven(f"the constraints of {pairing.subject} are not checked: {listed}")
+
+
+def _constraints(fields: Iterable[Field], prefix: str = "") -> Iterator[str]:
+    for field in fields:
+        yield from (f"{each.type} on '{prefix}{field.name}'" for each in field.constraints)
+        yield from _constraints(field.properties, f"{prefix}{field.name}.")

@@ -2,37 +2,60 @@
 
 from collections.abc import Iterator
 
+from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.contract.model import Dataset, DatasetType
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.case import Case
 from invaract_dagster.verify.features import unsupported
-from invaract_dagster.verify.findings import Violation, ViolationType
+from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.verify.matching import inputs_by_place, is_write_to
 
 
-def missing_inputs(case: Case) -> Iterator[Violation]:
-    # These rework rows that are already there; they build nothing from the inputs.
-    if case.write.operation in ("update", "delete"):
+def input_findings(case: Case) -> Iterator[Finding]:
+    """Report each expected input that the plan does not read, as missing or as unproven."""
+    # An UPDATE or a DELETE reworks rows that are already there, and builds nothing from the inputs.
+    if case.write.operation in ("update", "delete") or case.write.adds_no_rows:
         return
     for dataset in case.expected_inputs:
-        if case.is_read(dataset):
+        if case.reads_of(dataset):
             continue
-        if dataset.type is DatasetType.CONTROL and case.has_unknown_driver_read:
-            yield unsupported(
-                f"input '{dataset.name}'",
-                "it is not in the plan, and the source of what the job fetched could not be told",
-                "Fetch it with a plain query, or join it into the query that is written.",
-            )
-        else:
-            source_of = f", a source of output '{case.output.name}'," if case.output else ""
-            yield Violation(
-                type=ViolationType.MISSING_INPUT,
-                message=f"declared input '{dataset.name}' ({dataset.public_location}){source_of} "
-                "is not read by this write",
-                remediation=" ".join(_cures_for_missing(case, dataset)),
-                location=dataset.public_location,
-                declared_at=case.key_path(dataset),
-            )
+        if case.is_read(dataset):
+            yield from _unproven_read(case, dataset)
+        elif not dataset.optional:
+            yield _missing(case, dataset)
+
+
+def _unproven_read(case: Case, dataset: Dataset) -> Iterator[Unproven]:
+    fetched = case.counted_driver_reads(dataset)
+    if enclosing := case.enclosing_reads_of(dataset):
+        how = f"it lies within '{case.write.reads[enclosing[0]].location}', which is read whole"
+    elif case.is_queried(dataset) or all(each.queried_database for each in fetched):
+        how = "the job runs a query in its database, and what that reads cannot be seen"
+    elif dataset.type is DatasetType.CONTROL:
+        return  # Fetching is how CONTROL data is usually read, and its role verdict says so.
+    else:
+        where = "an RDD" if all(each.as_rdd for each in fetched) else "the driver"
+        how = f"the job took it to {where}, and writes rows that cannot be traced back to it"
+    message = f"that this write reads input '{dataset.name}': {how}"
+    yield Unproven(aspect=Aspect.INPUTS, message=message)
+
+
+def _missing(case: Case, dataset: Dataset) -> Violation:
+    if case.has_unknown_driver_read and case.may_arrive_from_driver(dataset):
+        return unsupported(
+            f"input '{dataset.name}'",
+            "it is not in the plan, and the source of what the job fetched could not be told",
+            "Fetch it with a plain query, or join it into the query that is written.",
+        )
+    source_of = f", a source of output '{case.output.name}'," if case.output else ""
+    return Violation(
+        type=ViolationType.MISSING_INPUT,
+        message=f"declared input '{dataset.name}' ({dataset.public_location}){source_of} "
+        "is not read by this write",
+        remediation=" ".join(_cures_for_missing(case, dataset)),
+        location=dataset.public_location,
+        declared_at=case.key_path(dataset),
+    )
 
 
 def _cures_for_missing(case: Case, dataset: Dataset) -> Iterator[str]:
@@ -44,12 +67,17 @@ def _cures_for_missing(case: Case, dataset: Dataset) -> Iterator[str]:
         yield "an output without it must read every declared input."
     else:
         yield f"{read_it}, or remove '{dataset.name}' from the contract's inputs."
-    if any(not read.as_rdd for read in case.driver_reads_of(dataset)):
-        yield "The job took it to the driver, where its values cannot be followed; that counts as"
-        yield f"a read only for an input of type {DatasetType.CONTROL}."
-    if case.write.opaque_sources:
+    yield "If only some writes read it, declare it `optional: true`."
+    if dataset.root and dataset.path != dataset.location:
+        yield f"Under the root, its path is '{canonical_location(dataset.path)}'."
+    if any(read.is_metadata_table for read in case.write.reads):
+        yield "A metadata table describes a table, and does not count as reading it."
+    if case.driver_reads_of(dataset):
+        yield "The job took it to the driver, and the write has no local rows or RDD that could"
+        yield f"bring it back; that counts as a read only for a {DatasetType.CONTROL} input."
+    elif case.write.opaque_sources:
         yield f"The plan has a source that cannot be seen into ({_opaque(case)}): if the input"
-        yield "arrives through it, read it from its location in the same query or pipeline."
+        yield "arrives through it, read it under the guard, or in the same query or pipeline."
 
 
 def undeclared_inputs(case: Case) -> Iterator[Violation]:
@@ -57,11 +85,16 @@ def undeclared_inputs(case: Case) -> Iterator[Violation]:
         return
     for read in case.write.reads:
         for place, declared in inputs_by_place(case.contract, read):
-            is_own_target = case.write.changes_rows_in_place and is_write_to(
-                Dataset(name="read", location=place), case.write.target
-            )
-            if not is_own_target and not any(each in case.expected_inputs for each in declared):
-                yield _undeclared(case, place, declared)
+            if any(each in case.expected_inputs for each in declared):
+                continue
+            if not _is_own_target(case, place):
+                yield _undeclared(case, read.views[0].location if read.views else place, declared)
+
+
+def _is_own_target(case: Case, place: str) -> bool:
+    """Return whether this is the table that a MERGE, UPDATE or DELETE reads in order to change."""
+    as_declared = Dataset(name="target", location=place)
+    return case.write.changes_rows_in_place and is_write_to(as_declared, case.write.target)
 
 
 def _undeclared(case: Case, place: str, declared: tuple[Dataset, ...]) -> Violation:
@@ -92,7 +125,8 @@ def _undeclared(case: Case, place: str, declared: tuple[Dataset, ...]) -> Violat
 
 def hidden_inputs(case: Case) -> Iterator[Violation]:
     """An RDD can read anything, so with one in the plan no list of inputs is complete."""
-    if case.options.reject_undeclared_inputs and case.write.may_hide_reads:
+    write = case.write
+    if case.options.reject_undeclared_inputs and write.may_hide_reads and not write.adds_no_rows:
         yield Violation(
             type=ViolationType.UNVERIFIABLE_WRITE,
             message="undeclared inputs cannot be ruled out: the plan has a source that cannot be "

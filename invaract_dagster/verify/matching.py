@@ -1,12 +1,16 @@
-"""Which declared dataset an observed one is."""
+"""Decides which declared dataset an observed one is."""
 
 from collections.abc import Iterable, Iterator
 
 from invaract_dagster.contract.locations import (
     canonical_location,
+    is_file_name,
     is_partition_folder,
+    is_pattern,
+    may_be_in_database,
+    name_matches,
+    path_matches,
     segments_below,
-    table_matches,
     without_shards,
 )
 from invaract_dagster.contract.model import Contract, Dataset
@@ -14,26 +18,26 @@ from invaract_dagster.verify.observed import ObservedDataset
 
 
 def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:
-    """Whether the target is the declared location, or a partition folder of it."""
-    if target.table and table_matches(declared.location, target.table):
+    """Return whether the target is the declared dataset, or a partition folder of it."""
+    if _is_named(declared, target):
         return True
-    location, paths = declared.path, target.paths
+    locations, paths = [declared.path], target.paths
     if target.is_sharded:
         # Files named `gold/out/part…` are as much the dataset `gold/out` as `gold/out…` are.
-        location = without_shards(location)
+        locations.append(without_shards(declared.path))
         paths += tuple(path.rpartition("/")[0] for path in paths)
-    below = (segments_below(location, path) for path in paths)
+    below = (segments_below(location, path) for location in locations for path in paths)
     return any(steps is not None and all(map(is_partition_folder, steps)) for steps in below)
 
 
 def matching_output(contract: Contract, target: ObservedDataset) -> Dataset | None:
-    """The output declared at this target; of several, the first that says the most about it."""
+    """Return the output declared at this target. Of several, the most specific one wins."""
     outputs = (output for output in contract.outputs if is_write_to(output, target))
-    return max(outputs, key=lambda output: len(canonical_location(output.location)), default=None)
+    return min(outputs, key=_vagueness, default=None)
 
 
 def matching_inputs(contract: Contract, read: ObservedDataset) -> tuple[Dataset, ...]:
-    """The declared inputs that this read reads. Each of its paths counts."""
+    """Return the declared inputs that this read reads. Each of its paths and views counts."""
     found = {dataset.name for _, inputs in inputs_by_place(contract, read) for dataset in inputs}
     return tuple(dataset for dataset in contract.inputs if dataset.name in found)
 
@@ -41,31 +45,78 @@ def matching_inputs(contract: Contract, read: ObservedDataset) -> tuple[Dataset,
 def inputs_by_place(
     contract: Contract, read: ObservedDataset
 ) -> Iterator[tuple[str, tuple[Dataset, ...]]]:
-    """Each place that a read covers, with the inputs declared there."""
-    if table := read.table:
-        by_name = [each for each in contract.inputs if table_matches(each.location, table)]
+    """Yield each place that a read covers, with the inputs declared there or at a view over it."""
+    views = tuple(each for each in contract.inputs if read.views and view_named(each, read))
+    by_name = [each for each in contract.inputs if _is_named(each, read)]
+    if read.is_metadata_table:
+        yield read.location, (*views, *by_name)
+    elif read.table or by_name or not read.paths:
         # A name is exact, so it outranks a folder that merely holds the table's files.
         by_path = [
             each
             for path in read.paths
             for each in _nearest(contract.inputs, path)
-            if each not in by_name and (not by_name or segments_below(each.path, path) == ())
+            if each not in by_name and (not by_name or path_matches(each.path, path))
         ]
-        yield read.location, (*by_name, *by_path)
-    elif not read.paths:
-        yield read.location, ()
+        yield read.location, (*views, *by_name, *by_path)
     else:
         for path in read.paths:
-            yield canonical_location(path), _nearest(contract.inputs, path, read.is_sharded)
+            nearest = _nearest(contract.inputs, path, read.is_sharded)
+            yield canonical_location(path), (*views, *nearest)
+
+
+def view_named(declared: Dataset, read: ObservedDataset) -> ObservedDataset | None:
+    """Return the view that the declared location names, if the read goes through it."""
+    return next((view for view in read.views if _is_named(declared, view)), None)
+
+
+def is_nested_in(declared: Dataset, read: ObservedDataset) -> bool:
+    """Return whether the declared dataset lies below a folder that is read, within its reach.
+
+    The read of a folder takes in its files and its partition folders. It takes in other folders
+    only if it is recursive.
+    """
+    if read.is_metadata_table:
+        return False
+    steps = canonical_location(declared.path).split("/")
+    while len(steps) > 1:
+        step = steps.pop()
+        if not (read.is_recursive or is_partition_folder(step) or is_file_name(step)):
+            return False
+        if any(path_matches("/".join(steps), path) for path in read.paths):
+            return True
+    return False
+
+
+def is_in_database(declared: Dataset, database: str) -> bool:
+    """Return whether a query that runs in the database at `jdbc:<url>` can read the dataset."""
+    may_be_jdbc = (declared.format or "jdbc").strip().lower() in ("jdbc", "table", "view")
+    return may_be_jdbc and may_be_in_database(declared.location, database)
+
+
+def _is_named(declared: Dataset, observed: ObservedDataset) -> bool:
+    return name_matches(declared.location, observed.table, observed.paths)
+
+
+def _vagueness(dataset: Dataset) -> tuple[bool, int]:
+    """Sort a literal location before a pattern, and a longer location before a shorter one."""
+    return is_pattern(dataset.location), -len(canonical_location(dataset.path))
 
 
 def _nearest(inputs: Iterable[Dataset], path: str, is_sharded: bool = False) -> tuple[Dataset, ...]:
-    """The inputs declared closest above a path: `bronze/orders` wins over `bronze`."""
-    stem = without_shards if is_sharded else str
+    """Return the inputs declared closest above a path: `bronze/orders` wins over `bronze`."""
     distances = [
-        ((len(steps), -len(canonical_location(dataset.location))), dataset)
+        ((len(steps), *_vagueness(dataset)), dataset)
         for dataset in inputs
-        if (steps := segments_below(stem(dataset.path), stem(path))) is not None
+        if (steps := _steps_below(dataset.path, path, is_sharded)) is not None
     ]
     least = min((distance for distance, _ in distances), default=None)
     return tuple(dataset for distance, dataset in distances if distance == least)
+
+
+def _steps_below(location: str, path: str, is_sharded: bool) -> tuple[str, ...] | None:
+    if is_sharded:
+        steps = segments_below(without_shards(location), without_shards(path))
+        if steps is not None:
+            return steps
+    return segments_below(location, path)

@@ -58,8 +58,9 @@ def _judge(case: Case, dataset: Dataset) -> tuple[Verdict, str]:
         return Verdict.CONFORMS, feeds
     if doubt := next(_doubts(case, dataset), None):
         return Verdict.CANNOT_DETERMINE, doubt
-    if not case.reads_of(dataset):
-        return Verdict.CONFORMS, "the job only counted or tested its rows, on the driver"
+    if not (case.reads_of(dataset) or case.enclosing_reads_of(dataset)):
+        verdict = Verdict.CONFORMS if is_control else Verdict.CANNOT_DETERMINE
+        return verdict, "the job only counted or tested its rows, on the driver"
     shapes = "only shapes rows (in a filter, a join or a key) and reaches no written column"
     if is_control:
         return Verdict.CONFORMS, shapes
@@ -76,6 +77,14 @@ def _doubts(case: Case, dataset: Dataset) -> Iterator[str]:
             f"might reach a written column ({_shown(dataset, paths)}), as a window key or "
             "through code that cannot be seen into"
         )
+    for index in case.enclosing_reads_of(dataset):
+        if _reaches_a_column(case, index):
+            yield (
+                f"it lies within '{case.write.reads[index].location}', which is read whole and "
+                "reaches a written column"
+            )
+    if case.is_queried(dataset) and not case.reads_of(dataset):
+        yield "the write runs a query in its database, which cannot be seen into"
     if any(read.values_taken for read in case.driver_reads_of(dataset)):
         yield "the job took its values out of the plan, and where they went cannot be seen"
     if case.has_unknown_driver_read:
@@ -86,6 +95,13 @@ def _doubts(case: Case, dataset: Dataset) -> Iterator[str]:
                 f"written column '{column.name}' comes from a source that cannot be seen into "
                 f"({'; '.join(column.opaque_sources)}), which may hold its values"
             )
+
+
+def _reaches_a_column(case: Case, read: int) -> bool:
+    columns = case.write.lineage or ()
+    return any(
+        it.read == read for each in columns for it in (*each.sources, *each.possible_sources)
+    )
 
 
 def _untraced(case: Case) -> str:

@@ -6,9 +6,13 @@ from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.verify.case import Case
 from invaract_dagster.verify.catalogs import catalog_findings
 from invaract_dagster.verify.csv_options import csv_findings
-from invaract_dagster.verify.features import unsupported, unsupported_features
+from invaract_dagster.verify.features import (
+    unchecked_constraints,
+    unsupported,
+    unsupported_features,
+)
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
-from invaract_dagster.verify.inputs import hidden_inputs, missing_inputs, undeclared_inputs
+from invaract_dagster.verify.inputs import hidden_inputs, input_findings, undeclared_inputs
 from invaract_dagster.verify.matching import is_write_to, matching_output
 from invaract_dagster.verify.observed import ObservedWrite, Obstacle
 from invaract_dagster.verify.options import VerificationOptions
@@ -66,13 +70,14 @@ def _findings(case: Case) -> Iterator[Finding]:
         yield from removal_violations(case)
         yield from rule_findings(case)
         return
-    yield from missing_inputs(case)
+    yield from input_findings(case)
     yield from undeclared_inputs(case)
     for pairing in case.input_pairings:
         yield from schema_findings(case, pairing)
         yield from format_findings(pairing)
         yield from catalog_findings(case, pairing)
         yield from csv_findings(pairing)
+        yield from unchecked_constraints(pairing)
     yield from output_location(case)
     if output := case.output_pairing:
         yield from format_findings(output)
@@ -81,6 +86,7 @@ def _findings(case: Case) -> Iterator[Finding]:
         yield from csv_findings(output)
         yield from partition_findings(case, output)
         yield from schema_findings(case, output)
+        yield from unchecked_constraints(output)
     yield from rule_findings(case)
     yield from role_violations(case)
     yield from hidden_inputs(case)

@@ -169,15 +169,23 @@ def test_a_value_taken_through_an_rdd_is_unproven(lake):
 
 
 @pytest.mark.classic
-def test_a_frame_rebuilt_from_an_rdd_names_what_cannot_be_seen(lake):
+def test_the_inputs_of_a_frame_rebuilt_from_an_rdd_are_unproven(lake):
     def job():
-        frame = joined(lake).select("id", "batch")
-        return lake.spark.createDataFrame(frame.rdd, frame.schema)
+        indexed = joined(lake).select("id", "batch").rdd.zipWithIndex()
+        return indexed.map(lambda pair: (*pair[0], pair[1])).toDF()
 
     report = judged(job)
-    assert types_of(report) == ["MISSING_INPUT", "MISSING_INPUT"]
-    assert "cannot be seen into (an RDD" in report.violations[1].remediation
-    assert verdicts(report) == {}
+    assert report.passed
+    assert verdicts(report) == {"orders": "CannotDetermine", "cal": "CannotDetermine"}
+    assert "the job took it to an RDD" in report.unproven[0].message
+
+
+def test_an_input_that_comes_back_from_pandas_is_unproven(lake):
+    report = judged(
+        lambda: lake.spark.createDataFrame(lake.orders.select("id").toPandas()), contract()
+    )
+    assert (report.passed, verdicts(report)) == (True, {"orders": "CannotDetermine"})
+    assert "the job took it to the driver" in report.unproven[0].message
 
 
 def test_only_control_counts_as_read_on_the_driver(lake):
