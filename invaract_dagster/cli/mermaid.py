@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from invaract_dagster.contract import DatasetType
+from invaract_dagster.contract.locations import dataset_key
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.lint.declarations import Declaration, some_of
 from invaract_dagster.lint.flow import FlowGraph, Job, Place
@@ -64,7 +65,9 @@ class _Chart:
             yield f"{self._ids[place]}[({_label(place.name, roles, *self._mark_lines(place))})]"
 
     def links(self) -> Iterator[str]:
-        declared = dict.fromkeys(map(self._link, self._graph.declarations))
+        declared = dict.fromkeys(
+            it for each in self._graph.declarations for it in self._links(each)
+        )
         for link in {**declared, **self._observed}:
             arrow = "-.->"
             if link in self._observed:
@@ -84,18 +87,21 @@ class _Chart:
                 yield f"classDef {style} {_STYLES[style]}"
                 yield f"class {','.join(nodes)} {style}"
 
-    def _link(self, declaration: Declaration) -> tuple[_Owner, _Owner]:
+    def _links(self, declaration: Declaration) -> list[tuple[_Owner, _Owner]]:
+        """An input is also drawn from each produced dataset that it matches through a pattern."""
         name, place = declaration.contract.id, self._graph.place_of(declaration)
-        return (name, place) if declaration.is_output else (place, name)
+        if declaration.is_output:
+            return [(name, place)]
+        return [(each, name) for each in (place, *self._graph.places.producers_by_pattern(place))]
 
     def _marked(self, findings: Iterable[LintFinding]) -> dict[_Owner, Counter[tuple[str, str]]]:
         """A finding marks the contracts that it concerns, and the dataset if it names one."""
         graph = self._graph
-        places = {each.location: graph.place_of(each) for each in graph.declarations}
+        places = {dataset_key(each.location): graph.place_of(each) for each in graph.declarations}
         marks: dict[_Owner, Counter[tuple[str, str]]] = {}
         for finding in (each for each in findings if each.level is not Level.OK):
             owners = {
-                places.get(finding.location or ""),
+                places.get(dataset_key(finding.location or "")),
                 *(s.contract_id for s in finding.subjects),
             }
             for owner in filter(None, owners):

@@ -147,6 +147,32 @@ def may_be_same_dataset(one: str, other: str) -> bool:
     )
 
 
+def endings_of(location: str) -> list[str]:
+    """Return the shorter locations that end this one, the longest first.
+
+    >>> endings_of("s3://lake/gold/orders"), endings_of("main.gold.orders")
+    (['lake/gold/orders', 'gold/orders', 'orders'], ['gold.orders', 'orders'])
+    """
+    text = canonical_location(location)
+    marks = re.finditer(r"[.:]" if is_table_name(text) else "/(?!/)", text)
+    return [ending for mark in marks if (ending := text[mark.end() :])]
+
+
+def as_matched(declared: str, actual: str) -> str | None:
+    """Return the declared path in full, by the folders above it in `actual`. A `*` stays.
+
+    >>> as_matched("exports/batch_*", "/lake/exports/batch_7/day=1")
+    '/lake/exports/batch_*'
+    """
+    if (steps := segments_below(declared, actual)) is None:
+        return None
+    found = dataset_key(actual).rsplit("/", len(steps))[0]
+    if not is_pattern(declared):
+        return found
+    pattern = canonical_location(declared).split("/")
+    return dataset_key("/".join([*found.split("/")[: -len(pattern)], *pattern]))
+
+
 def may_end(short: str, long: str) -> bool:
     """Return whether a job that touches the declared location `long` would also match `short`.
 

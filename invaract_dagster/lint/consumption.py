@@ -1,9 +1,10 @@
 """The guarantee that each DATA_ASSET output has a reader. It can never be disproved."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from invaract_dagster.contract import DatasetType
-from invaract_dagster.lint.declarations import ByLocation, Witnesses, typed
+from invaract_dagster.lint.declarations import ByLocation, Declaration, Witnesses, typed
 from invaract_dagster.lint.findings import Level, LintFinding
 from invaract_dagster.verify import Verdict
 
@@ -11,13 +12,12 @@ NAME = "data_asset_downstream_consumption"
 
 
 def downstream_consumption(locations: ByLocation) -> Iterator[LintFinding]:
-    for location, declarations in locations.items():
-        readers = Witnesses(each for each in declarations if not each.is_output)
-        for asset in typed(
-            (each for each in declarations if each.is_output), DatasetType.DATA_ASSET
-        ):
+    readers = _readers(locations)
+    for declared in locations.values():
+        for asset in typed((it for it in declared.own if it.is_output), DatasetType.DATA_ASSET):
+            location = asset.location
             subjects = (asset.subject(),)
-            if reader := readers.against(asset):
+            if reader := readers[asset].against(asset):
                 message = f"'{location}', {asset}, is read by {reader.contract.reference}"
                 yield LintFinding(
                     Level.OK, NAME, message, None, location, subjects, Verdict.CONFORMS
@@ -32,3 +32,15 @@ def downstream_consumption(locations: ByLocation) -> Iterator[LintFinding]:
                     subjects,
                     Verdict.CANNOT_DETERMINE,
                 )
+
+
+def _readers(locations: ByLocation) -> dict[Declaration, Witnesses]:
+    """Return the readers of each output, of a pattern over it, or of a part of its pattern."""
+    found: dict[Declaration, Witnesses] = defaultdict(Witnesses)
+    for declared in locations.values():
+        own = Witnesses(each for each in declared.own if not each.is_output)
+        by_pattern = Witnesses(each for each in declared.by_pattern if not each.is_output)
+        for output in (each for each in declared.everyone if each.is_output):
+            if reader := own.against(output) or by_pattern.against(output):
+                found[output].add(reader)
+    return found

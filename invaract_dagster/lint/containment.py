@@ -30,7 +30,7 @@ def control_containment(graph: FlowGraph) -> Iterator[LintFinding]:
     leaks, unknown = by_place(reached.values()), of_unknown_origin(graph, lambda _: False)
     judge = _Judge(graph, controls)
     for place in graph.places:
-        for asset in _assets(place):
+        for asset in (each for each in _assets(place) if not graph.is_unused(each)):
             yield from judge.findings(asset, place, leaks.get(place, ()), unknown.get(place, ()))
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from invaract_dagster.contract import DatasetType
+from invaract_dagster.contract.location_index import LocationIndex
+from invaract_dagster.contract.locations import covers, endings_of, is_table_name
 from invaract_dagster.lint.declarations import (
     ByLocation,
     Declaration,
+    Declared,
     contracts_of,
     covering_pairs,
     some_of,
@@ -18,17 +20,20 @@ from invaract_dagster.lint.declarations import (
 from invaract_dagster.lint.findings import Level, LintFinding
 from invaract_dagster.verify import Verdict
 
+_BY_SUFFIX = "by suffix only"
+_AS_A_TABLE = "only if the slashes stand for the dots of a table's name"
 _SPELL_ALIKE = "If they are one dataset, spell its location the same way in each contract."
 
 
 def contradictions(locations: ByLocation) -> Iterator[LintFinding]:
-    for declarations in locations.values():
-        if len(declarations) > 1:
-            yield from _produced_yet_source(declarations)
-            yield from _several_producers(declarations)
-            yield from _control_yet_data_asset(declarations)
-    for ending, longer in _by_ending(locations).items():
-        yield from _suffix_match(locations[ending], longer)
+    for declared in locations.values():
+        if len(declared.everyone) > 1:
+            yield from _produced_yet_source(declared)
+            yield from _several_producers(declared)
+            yield from _control_yet_data_asset(declared)
+    for (key, how), longer in _lookalikes(locations).items():
+        yield from _lookalike(locations[key].own, longer, how)
+    yield from _overlapping_patterns(locations)
 
 
 def _asset_and_source_pairs(
@@ -40,22 +45,27 @@ def _asset_and_source_pairs(
     )
 
 
-def _produced_yet_source(declarations: Sequence[Declaration]) -> Iterator[LintFinding]:
-    for asset, source in _asset_and_source_pairs(declarations, declarations):
+def _produced_yet_source(declared: Declared) -> Iterator[LintFinding]:
+    pairs = (
+        *_asset_and_source_pairs(declared.own, declared.everyone),
+        *_asset_and_source_pairs(declared.by_pattern, declared.own),
+    )
+    for asset, source in pairs:
+        location = (asset if declared.concerns([asset]) else source).location
         yield LintFinding(
             Level.FAIL,
             "role_contradiction",
-            f"'{asset.location}' is a DATA_ASSET as {asset}, but a SOURCE as {source}",
+            f"'{location}' is a DATA_ASSET as {asset}, but a SOURCE as {source}",
             f"Declare {source} a DATA_ASSET: a SOURCE is data that no contract here produces.",
-            asset.location,
+            location,
             (source.subject("type"), asset.subject("type")),
             Verdict.CONTRADICTS,
         )
 
 
-def _several_producers(declarations: Sequence[Declaration]) -> Iterator[LintFinding]:
-    outputs = [each for each in declarations if each.is_output]
-    if producers := with_counterpart(outputs, outputs):
+def _several_producers(declared: Declared) -> Iterator[LintFinding]:
+    outputs = [each for each in declared.everyone if each.is_output]
+    if declared.concerns(producers := with_counterpart(outputs, outputs)):
         location = producers[0].location
         yield LintFinding(
             Level.WARN,
@@ -68,11 +78,12 @@ def _several_producers(declarations: Sequence[Declaration]) -> Iterator[LintFind
         )
 
 
-def _control_yet_data_asset(declarations: Sequence[Declaration]) -> Iterator[LintFinding]:
-    assets = typed(declarations, DatasetType.DATA_ASSET)
-    if controls := with_counterpart(typed(declarations, DatasetType.CONTROL), assets):
-        assets = with_counterpart(assets, controls)
-        location = controls[0].location
+def _control_yet_data_asset(declared: Declared) -> Iterator[LintFinding]:
+    assets = typed(declared.everyone, DatasetType.DATA_ASSET)
+    controls = with_counterpart(typed(declared.everyone, DatasetType.CONTROL), assets)
+    assets = with_counterpart(assets, controls)
+    if declared.concerns((*controls, *assets)):
+        location = declared.own[0].location
         yield LintFinding(
             Level.WARN,
             "control_or_data_asset",
@@ -85,24 +96,60 @@ def _control_yet_data_asset(declarations: Sequence[Declaration]) -> Iterator[Lin
         )
 
 
-def _by_ending(locations: ByLocation) -> dict[str, list[Declaration]]:
-    """For each declared location that ends others, the declarations of those others."""
-    longer: dict[str, list[Declaration]] = {}
-    for location, declarations in locations.items():
-        for separator in re.finditer("/(?!/)" if "/" in location else r"\.", location):
-            if (ending := location[separator.end() :]) and ending in locations:
-                longer.setdefault(ending, []).extend(declarations)
-    return longer
+def _lookalikes(locations: ByLocation) -> dict[tuple[str, str], list[Declaration]]:
+    """Return, for each key and way of matching, the other declarations that it may stand for."""
+    index = LocationIndex((each.own[0].location, key) for key, each in locations.items())
+    found: dict[tuple[str, str], list[Declaration]] = {}
+    for key, declared in locations.items():
+        location = declared.own[0].location
+        matches: dict[str, str] = {}
+        for ending in endings_of(location):
+            matches |= dict.fromkeys((*index.at(ending), *index.covering(ending)), _BY_SUFFIX)
+        for name in (location, *endings_of(location)) if is_table_name(location) else ():
+            matches |= dict.fromkeys(index.with_other_separator(name), _AS_A_TABLE)
+        for other, how in matches.items():
+            if other != key:
+                found.setdefault((other, how), []).extend(declared.own)
+    return found
 
 
-def _suffix_match(
-    short: Sequence[Declaration], long: Sequence[Declaration]
+def _overlapping_patterns(locations: ByLocation) -> Iterator[LintFinding]:
+    """Warn of a SOURCE pattern that shares some names, but not all, with a DATA_ASSET's."""
+    patterns = [it for key, each in locations.items() if "*" in key for it in each.own]
+    assets = typed((each for each in patterns if each.is_output), DatasetType.DATA_ASSET)
+    index = LocationIndex((each.location, each) for each in assets)
+    for source in typed((each for each in patterns if not each.is_output), DatasetType.SOURCE):
+        in_part = (
+            each
+            for each in index.overlapping(source.location)
+            if each.contract.id != source.contract.id
+            and not covers(each.location, source.location)
+            and not covers(source.location, each.location)
+        )
+        if asset := next(in_part, None):
+            message = (
+                f"'{asset.location}' is a DATA_ASSET as {asset}, and '{source.location}' a SOURCE "
+                f"as {source}: a contradiction if any dataset matches both patterns"
+            )
+            yield LintFinding(
+                Level.WARN,
+                "pattern_overlap",
+                message,
+                "Narrow one pattern so that no name fits both, or declare the input a DATA_ASSET.",
+                source.location,
+                (source.subject("location"), asset.subject("location")),
+                Verdict.CANNOT_DETERMINE,
+            )
+
+
+def _lookalike(
+    short: Sequence[Declaration], long: Sequence[Declaration], how: str
 ) -> Iterator[LintFinding]:
     at_odds = [*_asset_and_source_pairs(short, long), *_asset_and_source_pairs(long, short)]
     for asset, source in at_odds:
         message = (
             f"'{asset.location}' is a DATA_ASSET as {asset}, and '{source.location}' a SOURCE as "
-            f"{source}: a contradiction if they are one dataset, but they match by suffix only"
+            f"{source}: a contradiction if they are one dataset, but they match {how}"
         )
         yield _unproven_match(message, short[0].location, (source, asset))
     named = {each for pair in at_odds for each in pair}
@@ -111,7 +158,7 @@ def _suffix_match(
         endings = some_of(f"'{each.location}'" for each in long)
         message = (
             f"'{short[0].location}' in {contracts_of(short)} matches {endings} in "
-            f"{contracts_of(long)} by suffix only, so they were not compared"
+            f"{contracts_of(long)} {how}, so they were not compared"
         )
         yield _unproven_match(message, short[0].location, (*short, *long))
 

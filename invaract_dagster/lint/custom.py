@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract.locations import canonical_location, without_credentials
+from invaract_dagster.contract.locations import same_dataset, without_credentials
 from invaract_dagster.lint.declarations import declarations_of
 from invaract_dagster.lint.findings import Level, LintFinding, Subject, subject_at
 from invaract_dagster.verify import Verdict
@@ -153,12 +153,14 @@ def _subjects(
     result: TypeGuaranteeResult, by_name: Mapping[str, Sequence[Contract]]
 ) -> tuple[Subject, ...]:
     """Each involved contract: its datasets at the result's location, or else the whole of it."""
-    location = result.location and canonical_location(result.location)
+    location = result.location or ""
     subjects: list[Subject] = []
     for name in result.involved_contracts:
         if name not in by_name:
             subjects.append(Subject(name))
         for contract in by_name.get(name, ()):
-            there = [each for each in declarations_of(contract) if each.location == location]
+            there = [
+                each for each in declarations_of(contract) if same_dataset(each.location, location)
+            ]
             subjects.extend([each.subject() for each in there] or [subject_at(contract)])
     return tuple(dict.fromkeys(subjects))

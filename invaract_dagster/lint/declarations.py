@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from invaract_dagster.contract import Contract, Dataset, DatasetType
-from invaract_dagster.contract.locations import canonical_location
+from invaract_dagster.contract.location_index import LocationIndex
+from invaract_dagster.contract.locations import canonical_location, dataset_key
 from invaract_dagster.lint.findings import Subject, subject_at
 from invaract_dagster.text import first_few
 
 _MAX_NAMED = 3
+# If n contracts declare one pattern and n others a location that it covers, all pairs are n squared.
+_MAX_FROM_A_PATTERN = 10
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,7 +39,26 @@ class Declaration:
         return f"{self.side[:-1]} '{self.dataset.name}' of {self.contract.reference}"
 
 
-ByLocation = Mapping[str, Sequence[Declaration]]
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """What the contracts say of one dataset."""
+
+    own: Sequence[Declaration]
+    """The declarations of this very location, in any spelling."""
+    by_pattern: Sequence[Declaration]
+    """The declarations of wider patterns that cover it: the first few of each side and type."""
+
+    @property
+    def everyone(self) -> Sequence[Declaration]:
+        return _producers_first((*self.own, *self.by_pattern)) if self.by_pattern else self.own
+
+    def concerns(self, declarations: Iterable[Declaration]) -> bool:
+        """Return whether any is its own. What patterns say to each other is reported at them."""
+        return any(each not in self.by_pattern for each in declarations)
+
+
+ByLocation = Mapping[str, Declared]
+"""Each dataset, under its `dataset_key`."""
 
 
 def declarations_of(contract: Contract) -> Iterator[Declaration]:
@@ -45,14 +68,44 @@ def declarations_of(contract: Contract) -> Iterator[Declaration]:
 
 
 def by_location(contracts: Iterable[Contract]) -> ByLocation:
-    """Producers come first, so that a reader is compared with the producer where there is one."""
     found: dict[str, list[Declaration]] = {}
     for contract in contracts:
         for declaration in declarations_of(contract):
-            found.setdefault(declaration.location, []).append(declaration)
-    for declarations in found.values():
-        declarations.sort(key=lambda declaration: not declaration.is_output)
-    return found
+            found.setdefault(dataset_key(declaration.location), []).append(declaration)
+    patterns = LocationIndex(
+        (own[0].location, _first_of_each_kind(own)) for key, own in found.items() if "*" in key
+    )
+    return {
+        key: Declared(_producers_first(own), _unshadowed(own, patterns.covering(own[0].location)))
+        for key, own in found.items()
+    }
+
+
+def _producers_first(declarations: Iterable[Declaration]) -> list[Declaration]:
+    """Order them so that a reader is compared with the producer, where there is one."""
+    return sorted(declarations, key=lambda declaration: not declaration.is_output)
+
+
+def _first_of_each_kind(declarations: Iterable[Declaration]) -> list[Declaration]:
+    seen: Counter[object] = Counter()
+    kept = []
+    for each in declarations:
+        seen[kind := (each.side, each.dataset.type)] += 1
+        if seen[kind] <= _MAX_FROM_A_PATTERN:
+            kept.append(each)
+    return kept
+
+
+def _unshadowed(
+    own: Sequence[Declaration], patterns: Sequence[Sequence[Declaration]]
+) -> list[Declaration]:
+    """Leave out a pattern whose contract says something narrower, as the guard does."""
+    spoken = {(id(each.contract), each.side) for each in own} if patterns else set()
+    kept = []
+    for declarations in patterns:
+        kept += [each for each in declarations if (id(each.contract), each.side) not in spoken]
+        spoken.update((id(each.contract), each.side) for each in declarations)
+    return kept
 
 
 def typed(declarations: Iterable[Declaration], dataset_type: DatasetType) -> list[Declaration]:

@@ -43,6 +43,8 @@ class _Judge:
         graph = self._graph
         jobs = _of_distinct_shapes([job for each in holders for job in graph.writers_of(each)])
         producers = (each for place in holders for each in place.declarations)
+        if jobs:
+            producers = (each for each in producers if not graph.is_unused(each))
         gaps = [graph.unrecorded[each].reason for each in producers if each in graph.unrecorded]
         gaps += (f"{job} stated no schema" for job in jobs if job.write.target.columns is None)
         if not jobs and not gaps:
@@ -50,7 +52,7 @@ class _Judge:
         for consumer in consumers:
             found = [each for job in jobs for each in self._mismatches(consumer, job, jobs[-1])]
             yield from found
-            if gaps or not found:
+            if (gaps and not graph.is_unused(consumer)) or not (gaps or found):
                 yield self._summary(consumer, jobs, gaps)
 
     def _summary(

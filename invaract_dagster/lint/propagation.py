@@ -41,7 +41,7 @@ def tag_propagation(graph: FlowGraph) -> Iterator[LintFinding]:
     tags = list(origins)
     unknown = of_unknown_origin(graph, partial(is_waived, tags))
     verdicts = Verdicts(NAME, graph)
-    for output in outputs.values():
+    for output in (it for declaration, it in outputs.items() if not graph.is_unused(declaration)):
         found = arrivals.get(output.place, []), unknown.get(output.place, [])
         yield from output.findings(verdicts, tags, *found)
 

@@ -23,7 +23,7 @@ EVIDENCE = "evidence"
 def replay(
     contracts: Sequence[Contract], policy: OrgPolicy | None, evidence: Evidence
 ) -> Iterator[LintFinding]:
-    """Every output gets a finding: what becomes of its writes, or that none is known."""
+    """Say what becomes of each output's writes, or that none is known where one is expected."""
     yield from skipped_findings(evidence.skipped)
     assigned, orphans = _assigned(contracts, upcoming(evidence.records))
     for contract, records in zip(contracts, assigned, strict=True):
@@ -66,7 +66,11 @@ def _assigned(
         namesakes = by_id.get(record.contract_id, [])
         owners = [it for it in namesakes if contracts[it].version == record.contract_version]
         # A renamed contract is known by where it writes, until it has records of its own.
-        renamed = (it for it in unrecorded if matching_output(contracts[it], record.write.target))
+        renamed = (
+            it
+            for it in unrecorded
+            if matching_output(contracts[it].with_root(record.root), record.write.target)
+        )
         owners = owners or namesakes or list(renamed)
         for index in owners:
             assigned[index].append(record)
@@ -77,8 +81,10 @@ def _assigned(
 
 def _unwritten(contract: Contract, writes: Sequence[Replayed]) -> Iterator[LintFinding]:
     written = {each.report.output for each in writes if each.record.write.lands_rows}
+    # With no record at all, and no output that must be written, nothing else would say so.
+    is_unknown = not writes and all(output.optional for output in contract.outputs)
     for index, output in enumerate(contract.outputs):
-        if output.name not in written:
+        if output.name not in written and (is_unknown or not output.optional):
             yield _undetermined(
                 f"no write to output '{output.name}' of {contract.reference} is recorded, so "
                 "whether its job would pass is not known",

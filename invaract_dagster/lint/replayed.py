@@ -22,6 +22,7 @@ REPLAY = "replay"
 
 def replayed(contract: Contract, policy: OrgPolicy | None, record: RecordedWrite) -> Replayed:
     """A write is the output that is now declared at its target, whatever it was called then."""
+    contract = contract.with_root(record.root)
     output = None if matching_output(contract, record.write.target) else record.output
     report = verify_under(policy, contract, record.write, record.options, output)
     return Replayed(contract, policy, record, report)

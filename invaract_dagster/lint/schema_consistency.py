@@ -11,6 +11,7 @@ from invaract_dagster.documents import KeyPath
 from invaract_dagster.lint.declarations import (
     ByLocation,
     Declaration,
+    Declared,
     Witnesses,
     contracts_of,
     some_of,
@@ -42,17 +43,24 @@ class _Difference(NamedTuple):
 
 
 def schema_consistency(locations: ByLocation) -> Iterator[LintFinding]:
-    for declarations in locations.values():
-        assets = typed(declarations, DatasetType.DATA_ASSET)
-        if assets := with_counterpart(assets, assets):
-            yield from _compare(assets)
+    for declared in locations.values():
+        assets = typed(declared.everyone, DatasetType.DATA_ASSET)
+        if declared.by_pattern and any(each.is_output for each in declared.own):
+            # It has a producer of its own, so nothing shows that a pattern's producer writes it.
+            assets = [it for it in assets if not it.is_output or declared.concerns([it])]
+        if declared.concerns(assets := with_counterpart(assets, assets)):
+            yield from _compare(assets, declared)
 
 
-def _compare(assets: Sequence[Declaration]) -> Iterator[LintFinding]:
+def _compare(assets: Sequence[Declaration], declared: Declared) -> Iterator[LintFinding]:
     schemas = {each: SchemaClaims.of(each.dataset.fields) for each in assets if each.dataset.fields}
-    location = assets[0].location
+    location = declared.own[0].location
     if disagreements := _disagreements(schemas):
-        yield from map(_contradiction, disagreements)
+        for alike in disagreements:
+            if pairs := [
+                it for it in alike if declared.concerns(s.declaration for s in it[0].sides)
+            ]:
+                yield _contradiction(pairs, location)
     elif agreeing := with_counterpart(schemas, schemas):
         message = f"the schemas of '{location}' agree in {contracts_of(agreeing)}"
         subjects = tuple(each.subject("schema") for each in agreeing)
@@ -130,10 +138,9 @@ def _absent_fields(schemas: Schemas) -> Iterator[_Difference]:
             yield _Difference(path, spot.name, sides)
 
 
-def _contradiction(pairs: Sequence[Sequence[_Difference]]) -> LintFinding:
+def _contradiction(pairs: Sequence[Sequence[_Difference]], location: str) -> LintFinding:
     reference = pairs[0][0].sides[0]
     dissenters = [differences[0].sides[1] for differences in pairs]
-    location = reference.declaration.location
     details = "; ".join(f"'{name}' is {a.says} against {b.says}" for _, name, (a, b) in pairs[0])
     return LintFinding(
         Level.FAIL,

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.contract.compatibility import ChangeKind
-from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.lint.findings import Subject, subject_at
 from invaract_dagster.lint.flow import FlowGraph
 from invaract_dagster.lint.flow.spread import Step
@@ -61,7 +60,7 @@ def impacts_of(diff: Diff, records: Iterable[RecordedWrite]) -> list[Impact]:
     graph = FlowGraph((*old, *diff.removed, *diff.retired, *diff.added), records)
     current = {each.id: each for each in (*diff.added, *(it.new for it in diff.comparisons))}
     finder = UserFinder(graph, current)
-    places = (graph.places.at(canonical_location(loss.output.location)) for loss in losses)
+    places = (graph.places.at(loss.output.location) for loss in losses)
     return [
         Impact(loss, tuple(finder.users(Step(place, loss.column))))
         for loss, place in zip(losses, places, strict=True)

@@ -9,7 +9,7 @@ from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.flow.jobs import Job
 from invaract_dagster.lint.flow.places import ColumnPath, Place, Sources, is_unnamed
-from invaract_dagster.verify.observed import Column, ColumnLineage, SourceColumn
+from invaract_dagster.verify.observed import Column, ColumnLineage, ObservedDataset, SourceColumn
 
 ANYWHERE = Place("an unknown source")
 """Where data comes from when the evidence cannot say."""
@@ -39,6 +39,7 @@ class Edge(NamedTuple):
 RECORD_IT = "Run the job under the guard, and give the lint its evidence."
 _KEEP_IN_PLAN = "Keep the data in the plan, in plain column expressions, or review this by hand."
 _SPELL_ALIKE = "Declare the dataset where it is read, spelled as its producer spells it."
+_TAG_THE_TABLE = "Declare the column on the table beneath the view, or review this by hand."
 _UNNAMED_COLUMN = Doubt(
     "a column on this path has no name to follow it by", "Give the column an alias."
 )
@@ -69,6 +70,7 @@ def edges_of(job: Job, declared_inputs: Sequence[Sources]) -> Iterator[Edge]:
         yield from blind_edges(sources, job.target, job, job.output, why)
         return
     yield from _driver_edges(job)
+    yield from _view_edges(job, write.lineage)
     yield from _Tracer(job).edges(write.lineage, write.target.columns or (), ())
 
 
@@ -78,6 +80,22 @@ def _driver_edges(job: Job) -> Iterator[Edge]:
             reason = f"{job} took values of '{read.dataset.location}' to the driver"
             why = Doubt(f"{reason}, and where they went cannot be seen", _KEEP_IN_PLAN)
             yield from blind_edges([sources or {ANYWHERE: None}], job.target, job, job.output, why)
+
+
+def _view_edges(job: Job, lineage: Sequence[ColumnLineage]) -> Iterator[Edge]:
+    """Lineage names the tables' columns, so a column that a view renames cannot be followed."""
+    reads: dict[tuple[Place, ObservedDataset], set[int]] = {}
+    for index, views in enumerate(job.views):
+        for each in views.items():
+            reads.setdefault(each, set()).add(index)
+    for (place, view), indexes in reads.items():
+        beneath = {it.name.lower() for at in indexes for it in job.write.reads[at].columns or ()}
+        renamed = [each.name for each in view.columns or () if each.name.lower() not in beneath]
+        why = Doubt(f"the view '{view.location}' renames or computes that column", _TAG_THE_TABLE)
+        for column in lineage:
+            if any(it.read in indexes for it in (*column.sources, *column.possible_sources)):
+                for name in renamed:
+                    yield Edge(place, (name,), job.target, (column.name,), job, job.output, why)
 
 
 class _Tracer:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.lint.declarations import Declaration, declarations_of
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt, Edge, blind_edges, edges_of, gap
 from invaract_dagster.lint.flow.jobs import Job, age_of, placed_jobs
@@ -29,7 +28,11 @@ class FlowGraph:
         self._from: dict[Node, list[Edge]] = {}
         self._from_inside: dict[Node, list[Edge]] = {}
         jobs_of: dict[Declaration | None, list[Job]] = {}
+        self._used: set[tuple[str, str, Place]] = set()
         for job in self.jobs:
+            name, reads = job.record.contract_id, (*job.reads, *job.driver_reads)
+            self._used.add((name, "outputs", job.target))
+            self._used.update((name, "inputs", place) for each in reads for place in each)
             self._writers.setdefault(job.target, []).append(job)
             jobs_of.setdefault(job.output, []).append(job)
             self._add(edges_of(job, self._inputs_of(job.output)))
@@ -44,6 +47,11 @@ class FlowGraph:
     def writers_of(self, place: Place) -> Sequence[Job]:
         """Oldest first."""
         return self._writers.get(place, ())
+
+    def is_unused(self, declaration: Declaration) -> bool:
+        """Return whether it is optional, and no recorded write used it. That is no finding."""
+        used = declaration.contract.id, declaration.side, self.place_of(declaration)
+        return declaration.dataset.optional and used not in self._used
 
     def age(self, oldest: Job | None) -> str:
         return age_of(oldest, self._now)
@@ -67,11 +75,8 @@ class FlowGraph:
                 self._from_inside.setdefault((edge.source, path[:length]), []).append(edge)
 
     def _inputs_of(self, output: Declaration | None) -> list[Sources]:
-        return [self.places.behind(place) for place in self._input_places(output)]
-
-    def _input_places(self, output: Declaration | None) -> list[Place]:
         inputs = output.contract.inputs_of(output.dataset) if output else ()
-        return [self.places.at(canonical_location(each.location)) for each in inputs]
+        return [self.places.behind(self.places.at(each.location)) for each in inputs]
 
     def _gaps(self, output: Declaration, jobs: Sequence[Job], was_blocked: bool) -> Iterator[Edge]:
         if any(job.write.operation not in ("update", "delete") for job in jobs):
@@ -92,7 +97,9 @@ class FlowGraph:
         job, target = jobs[-1], self.place_of(output)
         why = gap(f"the evidence is of {job}, and {output} declares more than that write had")
         read = {place for each in jobs for it in (*each.reads, *each.driver_reads) for place in it}
-        unread = [self.places.behind(it) for it in self._input_places(output) if it not in read]
+        inputs = output.contract.inputs_of(output.dataset)
+        required = (self.places.at(each.location) for each in inputs if not each.optional)
+        unread = [self.places.behind(each) for each in required if each not in read]
         yield from blind_edges(unread, target, job, output, why)
         written = {column.name.lower() for each in jobs for column in each.write.lineage or ()}
         for field in output.dataset.fields:

@@ -9,11 +9,12 @@ from datetime import datetime
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.compatibility import Version
-from invaract_dagster.contract.locations import canonical_location, partition_columns_in
+from invaract_dagster.contract.locations import is_pattern, partition_columns_in
 from invaract_dagster.evidence.age import evidence_age
 from invaract_dagster.evidence.currency import observed_at
 from invaract_dagster.lint.declarations import Declaration
-from invaract_dagster.lint.flow.places import Place, Places, Sighting, Sources
+from invaract_dagster.lint.flow.places import Place, Places, Sources
+from invaract_dagster.lint.flow.sightings import Sighting
 from invaract_dagster.verify import ObservedWrite, RecordedWrite
 from invaract_dagster.verify.matching import is_write_to, matching_inputs, matching_output
 from invaract_dagster.verify.observed import ObservedDataset
@@ -29,6 +30,8 @@ class Job:
     target: Place
     reads: list[Sources]
     driver_reads: list[Sources]
+    views: list[dict[Place, ObservedDataset]]
+    """For each read, the declared views that it went through."""
     observed_at: datetime = field(init=False)
 
     def __post_init__(self) -> None:
@@ -49,6 +52,8 @@ class Job:
         return (
             write.save_mode == "overwrite"
             and not write.changes_rows_in_place
+            and not write.is_selective_overwrite
+            and not (self.output and is_pattern(self.output.location))
             and (not write.partition_keys or write.partition_overwrite_mode == "static")
             and not any(map(partition_columns_in, write.target.paths))
             and not any(self.target in sources for sources in self.reads)
@@ -106,6 +111,7 @@ class _Seen:
             places.written(self.target),
             [places.read(each) for each in self.reads],
             [places.read(each) for each in self.driver_reads],
+            [places.views(each) for each in self.reads],
         )
 
 
@@ -123,13 +129,14 @@ class _Shelf:
         name, write = record.contract_id, record.write
         contract = self._exact.get((name, record.contract_version)) or self._latest.get(name)
         output = self._output(contract, record) if contract else None
+        rooted = contract and contract.with_root(record.root)
         return _Seen(
             record,
             contract,
             output,
             Sighting(write.target, [output.location] if output else [], is_written=True),
-            [_read(contract, each) for each in write.reads],
-            [_read(contract, each.dataset) for each in write.driver_reads],
+            [_read(rooted, each) for each in write.reads],
+            [_read(rooted, each.dataset) for each in write.driver_reads],
         )
 
     def _output(self, contract: Contract, record: RecordedWrite) -> Declaration | None:
@@ -138,15 +145,16 @@ class _Shelf:
         # Where there is nothing to compare, the guard that made the record knew best.
         if named and (named.location.startswith("ref://") or not target.is_known):
             return named
-        if named and is_write_to(named.dataset, target):
+        rooted = contract.with_root(record.root)
+        if named and is_write_to(rooted.outputs[named.index], target):
             return named
-        found = matching_output(contract, target)
+        found = matching_output(rooted, target)
         return self._outputs[id(contract), found.name] if found else None
 
 
 def _read(contract: Contract | None, dataset: ObservedDataset) -> Sighting:
     inputs = matching_inputs(contract, dataset) if contract else ()
-    return Sighting(dataset, [canonical_location(each.location) for each in inputs])
+    return Sighting.of_read(dataset, [each.location for each in inputs])
 
 
 def _note_twins(job: Job) -> None:

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from invaract_dagster.contract import DatasetType
+from invaract_dagster.contract.location_index import LocationIndex
 from invaract_dagster.contract.locations import (
-    canonical_location,
+    before_first_glob,
+    covers,
+    dataset_key,
+    endings_of,
     is_partition_folder,
-    segments_below,
-    table_matches,
+    is_table_name,
+    without_partition_folders,
 )
 from invaract_dagster.lint.declarations import Declaration
+from invaract_dagster.lint.flow.sightings import Sighting
 from invaract_dagster.verify.observed import ObservedDataset
 from invaract_dagster.verify.redaction import UNNAMED
 
 ColumnPath = tuple[str, ...]
 """From a column down through struct members. The empty path is the whole dataset."""
-
-_FROM_FIRST_WILDCARD = re.compile(r"/[^/]*[*?\[{].*", re.DOTALL)
 
 
 def is_unnamed(column: str) -> bool:
@@ -50,18 +52,12 @@ Sources = dict[Place, str | None]
 """The places that a read covers, each with the reason to doubt that, if there is one."""
 
 
-@dataclass(frozen=True, slots=True)
-class Sighting:
-    """A dataset that a job touched, and where the job's own contract declares it."""
-
-    dataset: ObservedDataset
-    declared: Sequence[str]
-    is_written: bool = False
-
-
 class Places:
+    """Every dataset. A name in here is a `dataset_key`; a location is spelled in any way."""
+
     def __init__(self, declarations: Sequence[Declaration], sightings: Sequence[Sighting]) -> None:
-        self._leaders = {each.location: each.location for each in declarations}
+        sightings = [each for sighting in sightings for each in (sighting, *sighting.views)]
+        self._leaders = {key: key for key in (dataset_key(it.location) for it in declarations)}
         self._anchored: set[str] = set()
         self._lookalikes: dict[str, list[str]] = {}
         for sighting in sightings:
@@ -71,30 +67,59 @@ class Places:
         self._strangers: dict[str, Place] = {}
         self._behind: dict[Place, Sources] = {}
         self._populate(declarations, sightings)
+        self._patterns = LocationIndex((it, it) for it in self._leaders if _is_pattern(it))
+        produced = [
+            (name, place)
+            for place in self._places.values()
+            if place.is_produced
+            for name in place.names
+        ]
+        self._produced = LocationIndex(produced)
+        self._produced_patterns = LocationIndex(it for it in produced if _is_pattern(it[0]))
         self._below: dict[str, list[tuple[Place, bool]]] = {}
-        for place in self._places.values():
-            for name in place.names if place.is_produced else ():
-                for folder, only_partitions in _folders_above(name):
-                    self._below.setdefault(folder, []).append((place, only_partitions))
+        self._matched: dict[str, list[Place]] = {}
+        for name, place in produced:
+            for pattern in self._patterns.covering(name):
+                self._matched.setdefault(pattern, []).append(place)
+            for folder, only_partitions in _folders_above(name):
+                for above in (folder, *self._patterns.covering(folder)):
+                    self._below.setdefault(above, []).append((place, only_partitions))
 
     def __iter__(self) -> Iterator[Place]:
         return iter((*self._places.values(), *self._strangers.values()))
 
     def at(self, location: str) -> Place:
-        """The place of a declared location, in its canonical spelling."""
-        return self._places[self._leader(location)]
+        """Return the place of a declared location."""
+        return self._named(dataset_key(location))
 
     def written(self, sighting: Sighting) -> Place:
-        return self.at(_written_names(sighting)[0])
+        return self._named(sighting.written_names[0])
 
     def read(self, sighting: Sighting) -> Sources:
-        names = _names(sighting.dataset)
+        names = sighting.names
         found = self._covered(names)
-        found.update((self.at(location), None) for location in sighting.declared)
+        for location in sighting.declared:
+            found.update(self._over(dataset_key(location)))
+            found[self.at(location)] = None
         if names and None not in found.values():
-            name = _less_partitions(names[0])
+            name = without_partition_folders(names[0])
             found[self._strangers.setdefault(name, Place(name, [name]))] = None
-        return found
+        return found | dict.fromkeys(self.views(sighting))
+
+    def views(self, sighting: Sighting) -> dict[Place, ObservedDataset]:
+        """Return the views that a read went through, of those that some contract declares."""
+        return {
+            place: view.dataset
+            for view in sighting.views
+            for place, doubt in self._covered(view.names).items()
+            if place.declarations and not doubt
+        }
+
+    def producers_by_pattern(self, place: Place) -> list[Place]:
+        """Return the produced datasets whose pattern covers this one, or that its own covers."""
+        over = [it for name in place.names for it, doubt in self._over(name) if not doubt]
+        under = [it for name in place.names for it in self._matched.get(name, ())]
+        return [it for it in dict.fromkeys((*over, *under)) if it.is_produced and it is not place]
 
     def behind(self, place: Place) -> Sources:
         """What a job would read if it read this place."""
@@ -110,65 +135,87 @@ class Places:
                     found[place] = doubt
         return found
 
-    def _at_or_above(self, name: str) -> Iterator[tuple[Place, None]]:
+    def _at_or_above(self, name: str) -> Iterator[tuple[Place, str | None]]:
         """A partition belongs to all that hold it; any other file, to the nearest that does."""
         is_found = is_produced = False
         for folder, only_partitions in ((name, True), *_folders_above(name)):
             if is_produced and not only_partitions:
                 return
-            place = self.at(folder) if folder in self._leaders else None
-            if place and (only_partitions or place.is_produced or not is_found):
-                is_found, is_produced = True, is_produced or place.is_produced
+            exact = [(self._named(folder), None)] if folder in self._leaders else []
+            here = [
+                (place, doubt)
+                for place, doubt in (*exact, *self._over(folder))
+                if only_partitions or place.is_produced or not is_found
+            ]
+            is_found = is_found or bool(here)
+            is_produced = is_produced or any(place.is_produced for place, _ in here)
+            yield from here
+
+    def _over(self, name: str) -> Iterator[tuple[Place, str | None]]:
+        """Yield the patterns that cover a name. The closest producer is taken to write it."""
+        producer = next(iter(self._produced.at(name)), None)
+        for pattern in self._patterns.covering(name):
+            place = self._named(pattern)
+            if place.is_produced and (producer := producer or place) is not place:
+                yield place, f"'{name}' matches '{place.name}', but has a producer of its own"
+            else:
                 yield place, None
 
     def _near(self, name: str) -> Iterator[tuple[Place, str | None]]:
-        folder = _FROM_FIRST_WILDCARD.sub("", name)
-        picks_partitions = folder != name and _less_partitions(name) == _less_partitions(folder)
+        is_declared_pattern = _is_pattern(name) and name in self._leaders
+        folder = name if is_declared_pattern else before_first_glob(name)
+        picks_partitions = folder != name and (
+            without_partition_folders(name) == without_partition_folders(folder)
+        )
         for place, is_partition in self._below.get(folder, ()):
             if is_partition and folder == name:
                 yield place, None
             elif is_partition or not picks_partitions:
                 yield place, f"a read of '{name}' may cover '{place.name}'"
-        for location in self._lookalikes.get(_less_partitions(name), ()):
-            yield self.at(location), f"'{location}' matches '{name}' by suffix only"
+        if is_declared_pattern:
+            for place in self._produced_patterns.overlapping(name):
+                yield place, f"a read of '{name}' may cover '{place.name}'"
+            yield from ((place, None) for place in self._matched.get(name, ()))
+        for location in self._lookalikes.get(without_partition_folders(name), ()):
+            yield self._named(location), f"'{location}' matches '{name}' by suffix only"
 
     def _learn(self, sighting: Sighting) -> None:
         dataset = sighting.dataset
         if sighting.is_written:
-            self._join(_written_names(sighting))
+            self._join(sighting.written_names)
         elif dataset.table and len(dataset.paths) <= 1:
-            self._join([_less_partitions(name) for name in _names(dataset)])
+            self._join([without_partition_folders(name) for name in sighting.names])
         for location in sighting.declared:
-            if names := list(_names_of_declared(location, dataset)):
-                self._join([location, *names])
-                self._anchored.add(location)
+            if names := list(sighting.names_of(location)):
+                self._join([dataset_key(location), *names])
+                self._anchored.add(dataset_key(location))
 
     def _match_endings(
         self, declarations: Sequence[Declaration], sightings: Sequence[Sighting]
     ) -> None:
         """Place the relative locations and short table names that no record of their own does.
 
-        One is the dataset whose name it ends, unless there are several or that one is declared
-        under another spelling. Then it is only a lookalike.
+        One is the dataset whose name it ends, unless there are several, it is a pattern, or that
+        one is declared under another spelling. Then it is only a lookalike.
         """
-        loose = {each.location for each in declarations} - self._anchored
-        declared = {self._leader(each.location) for each in declarations}
-        tables = {location.replace("`", "").lower(): location for location in sorted(loose)}
+        keys = {dataset_key(each.location) for each in declarations}
+        declared = set(map(self._leader, keys))
+        loose = LocationIndex((key, key) for key in sorted(keys - self._anchored))
+        seen = (name for each in sightings for name in each.names) if keys - self._anchored else ()
         matches: dict[str, dict[str, None]] = {}
-        for sighting in sightings if loose else ():
-            for name in map(_less_partitions, _names(sighting.dataset)):
-                for location in loose.intersection(_path_endings(name)):
+        for name in dict.fromkeys(map(without_partition_folders, seen)):
+            is_table = is_table_name(name)
+            for ending in (name, *endings_of(name)) if is_table else endings_of(name):
+                slashed = loose.with_other_separator(ending) if is_table else ()
+                for location in (*loose.at(ending), *loose.covering(ending), *slashed):
                     matches.setdefault(location, {})[name] = None
-            table = sighting.dataset.table or ()
-            for ending in filter(tables.__contains__, _table_endings(table)):
-                matches.setdefault(tables[ending], {})[".".join(table).lower()] = None
         for location, names in sorted(matches.items()):
             leaders = {self._leader(name) for name in names}
-            if len(leaders) == 1 and not leaders & declared:
+            if len(leaders) == 1 and not leaders & declared and not _is_pattern(location):
                 self._join([location, *names])
                 declared.add(self._leader(location))
             else:
-                for name in names:
+                for name in (each for each in names if not covers(location, each)):
                     self._lookalikes.setdefault(name, []).append(location)
 
     def _populate(self, declarations: Sequence[Declaration], sightings: Sequence[Sighting]) -> None:
@@ -183,6 +230,9 @@ class Places:
             if sighting.is_written:
                 self.written(sighting).is_produced = True
 
+    def _named(self, name: str) -> Place:
+        return self._places[self._leader(name)]
+
     def _join(self, names: Sequence[str]) -> None:
         for name in names:
             self._leaders.setdefault(name, name)
@@ -195,31 +245,9 @@ class Places:
         return name
 
 
-def _names(dataset: ObservedDataset) -> list[str]:
-    table = [".".join(dataset.table).lower()] if dataset.table else []
-    return [*table, *map(canonical_location, dataset.paths)]
-
-
-def _written_names(sighting: Sighting) -> list[str]:
-    """A write into a partition folder is a write to the dataset, unless that folder is declared."""
-    declared, dataset = sighting.declared, sighting.dataset
-    own = list(_names_of_declared(declared[0], dataset)) if declared and not dataset.table else []
-    return [*declared, *(own or map(_less_partitions, _names(dataset)))]
-
-
-def _names_of_declared(location: str, dataset: ObservedDataset) -> Iterator[str]:
-    """What the job called the declared place itself, of which it may have touched only a part."""
-    if dataset.table and table_matches(location, dataset.table):
-        yield ".".join(dataset.table).lower()
-    for path in map(canonical_location, dataset.paths):
-        if (steps := segments_below(location, path)) is not None:
-            yield path.rsplit("/", len(steps))[0]
-
-
-def _less_partitions(name: str) -> str:
-    while "/" in name and is_partition_folder(name.rpartition("/")[2]):
-        name = name.rpartition("/")[0]
-    return name
+def _is_pattern(name: str) -> bool:
+    """A record has `day=*` for one partition whose value it withholds, which is no pattern."""
+    return "*" in name.replace("=*", "")
 
 
 def _folders_above(name: str) -> Iterator[tuple[str, bool]]:
@@ -229,11 +257,3 @@ def _folders_above(name: str) -> Iterator[tuple[str, bool]]:
         name, _, segment = name.rpartition("/")
         only_partitions = only_partitions and is_partition_folder(segment)
         yield name, only_partitions
-
-
-def _path_endings(name: str) -> Iterator[str]:
-    return (name[slash.end() :] for slash in re.finditer("/(?!/)", name))
-
-
-def _table_endings(table: Sequence[str]) -> Iterator[str]:
-    return (mark.join(table[start:]).lower() for start in range(len(table)) for mark in "./")
