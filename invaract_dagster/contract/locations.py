@@ -216,7 +216,7 @@ def under_root(location: str, root: str | None) -> str:
     """
     if not root or is_absolute(location):
         return location
-    top, steps = _top_and_steps(root)
+    top, steps = top_and_steps(root)
     inside = posixpath.normpath(f"/{canonical_location(location)}")
     return canonical_location(top + posixpath.normpath("/" + "/".join(steps)) + inside)
 
@@ -321,7 +321,7 @@ def before_first_glob(path: str) -> str:
     >>> before_first_glob("s3a://lake/landing/2026-*/orders.csv")
     's3://lake/landing'
     """
-    top, steps = _top_and_steps(path)
+    top, steps = top_and_steps(path)
     end = next((at for at, step in enumerate(steps) if has_glob(step)), len(steps))
     return "/".join([top, *steps[:end]])
 
@@ -332,13 +332,13 @@ def without_partition_folders(path: str) -> str:
     >>> without_partition_folders("/lake/orders/day=1/hour=2/")
     '/lake/orders'
     """
-    top, steps = _top_and_steps(path)
+    top, steps = top_and_steps(path)
     while steps and is_partition_folder(steps[-1]):
         steps.pop()
     return "/".join([top, *steps])
 
 
-def _top_and_steps(path: str) -> tuple[str, list[str]]:
+def top_and_steps(path: str) -> tuple[str, list[str]]:
     """Split a path into its bucket or top folder, and the steps below that."""
     text = canonical_location(path)
     top = _TOP_FOLDER.findall(text)[0]

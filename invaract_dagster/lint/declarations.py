@@ -14,7 +14,7 @@ from invaract_dagster.lint.findings import Subject, subject_at
 from invaract_dagster.text import first_few
 
 _MAX_NAMED = 3
-# If n contracts declare one pattern and n others a location that it covers, all pairs are n squared.
+# If n contracts declare a pattern and n others a location under it, all pairs are n squared.
 _MAX_FROM_A_PATTERN = 10
 
 
