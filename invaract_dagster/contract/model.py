@@ -79,7 +79,7 @@ class Rule(Model):
         A mistake in that key limits nothing, so that a typo cannot switch a rule off.
         """
         given = self.properties.get("outputs")
-        names = given if isinstance(given, list) else [given]
+        names: list[Any] = given if isinstance(given, list) else [given]
         if self._names_unknown_output or not all(isinstance(name, str) for name in names):
             return None
         return tuple(names) or None

@@ -109,7 +109,7 @@ def _finding(
     return PolicyFinding(
         policy_id=entry.id,
         policy_type=entry.type,
-        enforced=entry.mode == "enforce",
+        enforced=entry.mode == "enforce" and fault.is_proven,
         contract_id=contract.id,
         dataset=place.dataset.name if place else None,
         location=without_credentials(place.dataset.location) if place else None,

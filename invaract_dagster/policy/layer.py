@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from invaract_dagster.contract import Contract
+from invaract_dagster.contract.location_index import LocationIndex
 from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.documents import KeyPath, Node, Problem, SourceMap
 from invaract_dagster.policy.blocks import ControlTable, Exemption
@@ -112,8 +113,8 @@ class Layer:
         return by_contract
 
     @cached_property
-    def _control_tables(self) -> dict[str, ControlTable]:
-        return {canonical_location(table.location): table for table in self.document.control_tables}
+    def _control_tables(self) -> LocationIndex[ControlTable]:
+        return LocationIndex((table.location, table) for table in self.document.control_tables)
 
     def _place(self, key_path: KeyPath) -> tuple[Path | None, int | None]:
         position = self.source_map.position(key_path)

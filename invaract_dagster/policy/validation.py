@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-from invaract_dagster.contract.locations import canonical_location
+from invaract_dagster.contract.locations import dataset_key
 from invaract_dagster.contract.validation.rules import rule_problems
 from invaract_dagster.documents import (
     DocumentModel,
@@ -76,7 +76,7 @@ def _exemption_problems(root: Node) -> Iterator[Problem]:
 
 def _control_table_problems(root: Node) -> Iterator[Problem]:
     tables = root["controlTables"].items
-    yield from _duplicates([table["location"] for table in tables], "location", canonical_location)
+    yield from _duplicates([table["location"] for table in tables], "location", dataset_key)
     for table in tables:
         yield from _unknown_keys(table, ControlTable)
     types = {entry["type"].text for entry in root["policies"].items}
