@@ -1,18 +1,39 @@
 """What a reader's or a writer's format, options and table name point at."""
 
+import re
 from collections.abc import Mapping
 
-from invaract_dagster.contract.locations import jdbc_address
+from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
 from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.verify.observed import Column, ObservedDataset
 
 # `delta.`/lake/orders`` is a path in the place of a name.
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})
+_DELTA_LOG = re.compile(r"/_delta_log(/.*)?$")
 
 
 def files(paths: tuple[str, ...], provider: str, options: Mapping[str, str]) -> ObservedDataset:
     name = format_name(provider)
-    return ObservedDataset(paths=paths, format=name, csv=csv_options(name, options))
+    is_log = bool(paths) and all(map(_DELTA_LOG.search, paths))
+    if is_log:
+        paths = tuple(dict.fromkeys(_DELTA_LOG.sub("", path) for path in paths))
+    return ObservedDataset(
+        paths=paths,
+        format=name,
+        other_formats=hive_formats(options) if name == "hive" else (),
+        csv=csv_options(name, options),
+        is_metadata_table=is_log,
+        is_recursive=options.get("recursivefilelookup", "").lower() == "true",
+    )
+
+
+def hive_formats(options: Mapping[str, str]) -> tuple[str, ...]:
+    """The short names for what a Hive table is stored as."""
+    stated = (options.get(key, "") for key in ("fileformat", "outputformat", "serde"))
+    names = [name for name in map(format_name, stated) if name.isalpha() and name != "hive"]
+    if {"text", "textfile"}.intersection(names):
+        names += ["text", "textfile"]
+    return tuple(dict.fromkeys(names))
 
 
 def from_options(
@@ -21,7 +42,7 @@ def from_options(
     """What a reader's or a writer's options point at; None if they name no place."""
     name = format_name(provider)
     if name == "jdbc":
-        return jdbc_table(options.get("url", ""), options.get("dbtable"))
+        return jdbc_table(options)
     if name == "kafka":
         topic = options.get("topic") or options.get("subscribe")
         return ObservedDataset(
@@ -34,11 +55,22 @@ def from_options(
     return None
 
 
-def jdbc_table(url: str, table: str | None) -> ObservedDataset | None:
+def jdbc_table(options: Mapping[str, str]) -> ObservedDataset | None:
     """None for a query, which may read anything and may hold values."""
-    if not table or "(" in table:
+    table = jdbc_table_name(options.get("dbtable", ""))
+    if not table or options.get("preparequery"):
         return None
-    return ObservedDataset(paths=(f"jdbc:{jdbc_address(url)}/{table.strip()}",), format="jdbc")
+    return ObservedDataset(paths=(f"{_database(options)}/{table}",), format="jdbc")
+
+
+def queried_database(provider: str, options: Mapping[str, str]) -> str | None:
+    """The address of the database, where a reader sends it a query in place of a table's name."""
+    is_query = format_name(provider) == "jdbc" and "url" in options and not jdbc_table(options)
+    return _database(options) if is_query else None
+
+
+def _database(options: Mapping[str, str]) -> str:
+    return f"jdbc:{jdbc_address(options.get('url', ''))}"
 
 
 def named(session: AnySession, name: tuple[str, ...], storage: ObservedDataset) -> ObservedDataset:
@@ -47,9 +79,18 @@ def named(session: AnySession, name: tuple[str, ...], storage: ObservedDataset) 
         and (name[-2] in _PATH_NAMESPACES or name[0] in _PATH_NAMESPACES)
         and "/" in name[-1]
     ):
-        return storage.model_copy(update={"paths": (session.qualified_path(name[-1]),)})
+        # Iceberg selects a part of a table as in `/lake/orders#snapshots`.
+        path = name[-1].partition("#")[0] if storage.format == "iceberg" else name[-1]
+        return storage.model_copy(update={"paths": (session.qualified_path(path),)})
     catalog = session.facts.catalog(name[0], storage.format)
     return storage.model_copy(update={"table": name, "catalog": catalog})
+
+
+def view(
+    session: AnySession, name: tuple[str, ...], columns: tuple[Column, ...]
+) -> ObservedDataset:
+    """A permanent view."""
+    return named(session, name, ObservedDataset(format="view", columns=columns))
 
 
 def overwrite_mode(session: AnySession, options: Mapping[str, str]) -> str | None:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 from typing import Literal, Protocol
 
 import pyspark
@@ -13,7 +16,13 @@ from invaract_dagster.contract.model import CsvOptions
 from invaract_dagster.verify.observed import Engine, ObservedCatalog
 
 _TABLE_FORMATS = frozenset({"delta", "iceberg", "hudi", "jdbc"})
-_FILE_FORMATS = ("parquet", "orc", "avro", "csv", "json", "text", "xml")
+# Delta's files are Parquet, and its classes say so; the table format comes first, and so counts.
+_FORMATS = (
+    *sorted(_TABLE_FORMATS),
+    *("kafka", "bigquery", "parquet", "orc", "avro", "csv", "json", "xml", "text"),
+    *("binaryfile", "image", "libsvm", "sequencefile", "rcfile", "hive"),
+)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,10 @@ class SessionFacts:
     @property
     def default_format(self) -> str:
         return self.settings.get("spark.sql.sources.default", "parquet")
+
+    @property
+    def corrupt_record_column(self) -> str:
+        return self.settings.get("spark.sql.columnNameOfCorruptRecord", "_corrupt_record")
 
     def catalog_format(self, catalog: str) -> str | None:
         """The format of a table that is created with no USING."""
@@ -74,14 +87,15 @@ class AnySession(Protocol):
     def qualified_path(self, path: str) -> str: ...
 
 
+@lru_cache(maxsize=256)
 def format_name(provider: str) -> str:
     """A format's short name, given that or the name of a class that implements it."""
-    name = provider.lower()
-    if "." not in name:
-        return name
-    # Delta's files are Parquet, and its classes say so; the table format is what counts.
-    known = (*sorted(_TABLE_FORMATS), "kafka", "bigquery", *_FILE_FORMATS)
-    return next((each for each in known if each in name), provider)
+    if "." not in provider:
+        return provider.lower()
+    # Whole words only, since there is an `orc` in `salesforce`.
+    words = [word.lower().replace("hoodie", "hudi") for word in _WORD.findall(provider)]
+    names = {*words, *map("".join, pairwise(words))}
+    return next((each for each in _FORMATS if each in names), provider)
 
 
 def csv_options(file_format: str | None, options: Mapping[str, str]) -> CsvOptions | None:

@@ -1,7 +1,7 @@
 """A copy of a plan that is quick to turn into JSON.
 
-Half of a plan's JSON is the columns of the tables and views that it scans. In the copy a view has
-lost its description, and a scan is one short text, which also says what would take calls to ask.
+Half of a plan's JSON is the columns of the tables and views that it scans. In the copy a temporary
+view has lost its description, and a scan is one short text that also says what would take calls.
 Nodes are swapped one for one, so a position in the copy is the same position in the plan.
 """
 
@@ -27,6 +27,7 @@ _EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions"
 _LOGICAL = "org.apache.spark.sql.catalyst.plans.logical"
 _SOURCES = "org.apache.spark.sql.execution.datasources"
 _RELATION, _FILES = f"{_SOURCES}.LogicalRelation", f"{_SOURCES}.HadoopFsRelation"
+_LISTED_FILES = f"{_SOURCES}.PartitioningAwareFileIndex"
 _VIEW = f"{_LOGICAL}.View"
 # Any leaf that holds one string would serve, and any operator that holds only its child.
 _SCAN_STAND_IN, _VIEW_STAND_IN = f"{_SOURCES}.RefreshResource", f"{_LOGICAL}.ReturnAnswer"
@@ -42,6 +43,8 @@ class Scan:
     file_format: str
     """Its class; empty for a table of a catalog, and for a source that is not files."""
     paths: tuple[str, ...]
+    is_recursive: bool
+    has_own_schema: bool
 
     def __iter__(self) -> Iterator[Node]:
         fields = json.loads(self.schema_json)["fields"]
@@ -63,8 +66,15 @@ def scan_in(fields: dict[str, Any]) -> Scan | None:
     """The scan that a node of the JSON stands in for, if it does."""
     if fields["class"] != _SCAN_STAND_IN:
         return None
-    ids, schema_json, file_format, *paths = fields["path"].split(_SEPARATOR)
-    return Scan(list(map(int, ids.split())), schema_json, file_format, tuple(filter(None, paths)))
+    ids, schema_json, file_format, flags, *paths = fields["path"].split(_SEPARATOR)
+    return Scan(
+        list(map(int, ids.split())),
+        schema_json,
+        file_format,
+        tuple(filter(None, paths)),
+        is_recursive="R" in flags,
+        has_own_schema="S" in flags,
+    )
 
 
 @lru_cache(maxsize=1)
@@ -73,9 +83,10 @@ def _abridger(gateway: Jvm) -> Jvm:
     handles = Handles(gateway)
     chain, method = handles.chain, handles.method
     scan = chain(_scan_as_text(handles), handles.constructor(_SCAN_STAND_IN, "java.lang.String"))
-    view = chain(
+    bare = chain(
         method(_VIEW, "child"), handles.constructor(_VIEW_STAND_IN, f"{_LOGICAL}.LogicalPlan")
     )
+    view = handles.choice(chain(method(_VIEW, "isTempView")), bare, handles.identity())
     return handles.partial_function({_RELATION: scan, _VIEW: view})
 
 
@@ -114,8 +125,24 @@ def _files_as_text(handles: Handles) -> Jvm:
         method(f"{_SOURCES}.FileIndex", "rootPaths"),
         _as_text(handles, "scala.collection.Iterable", _SEPARATOR),
     )
-    described = chain(relation, handles.joined(_SEPARATOR, file_format, paths))
-    return handles.choice(are_bare_files, described, handles.constant(""))
+    flags = chain(method(_FILES, "location"), _flags_as_text(handles))
+    described = chain(relation, handles.joined(_SEPARATOR, file_format, flags, paths))
+    return handles.choice(are_bare_files, described, handles.constant(_SEPARATOR))
+
+
+def _flags_as_text(handles: Handles) -> Jvm:
+    """Of a file index: `R` if it is recursive, and `S` if the job gave it a schema."""
+    chain, method, nothing = handles.chain, handles.method, handles.constant("")
+    is_recursive = chain(method(_LISTED_FILES, "recursiveFileLookup"))
+    has_schema = chain(
+        handles.field(_LISTED_FILES, "userSpecifiedSchema"), method("scala.Option", "isDefined")
+    )
+    flags = handles.joined(
+        "",
+        handles.choice(is_recursive, handles.constant("R"), nothing),
+        handles.choice(has_schema, handles.constant("S"), nothing),
+    )
+    return handles.choice(handles.is_instance(_LISTED_FILES), flags, nothing)
 
 
 def _as_text(handles: Handles, collection: str, separator: str) -> Jvm:

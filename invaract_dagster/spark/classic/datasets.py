@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 
+from invaract_dagster.spark import iceberg
 from invaract_dagster.spark.classic.jvm import (
     Jvm,
     class_name,
     has_method,
+    is_jvm_object,
     java_options,
     optional,
     options_of,
@@ -24,9 +25,6 @@ from invaract_dagster.spark.places import files, from_options, jdbc_table, named
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.verify.observed import ObservedDataset
 
-# `orders.branch_audit` is a view of the rows of the Iceberg table `orders`.
-_ICEBERG_SELECTOR = re.compile(r"changes|(branch|tag)_.+|(snapshot_id|at_timestamp)_\d+")
-
 
 def catalog_table(session: Session, table: Jvm) -> ObservedDataset:
     """A table of the session catalog, whether it exists or is about to be created."""
@@ -37,10 +35,11 @@ def catalog_table(session: Session, table: Jvm) -> ObservedDataset:
         options["path"] = path_text(location)
     elif "path" not in options:
         options["path"] = default_path(session, identifier)
-    dataset = from_options(session, provider, options) or ObservedDataset(format=provider)
-    if dataset.format == "hive":
-        stored_as = format_name(optional(storage.outputFormat()) or "")
-        dataset = dataset.model_copy(update={"other_formats": (stored_as,)})
+    if format_name(provider) == "hive":
+        options["outputformat"] = optional(storage.outputFormat()) or ""
+        options["serde"] = optional(storage.serde()) or ""
+    dataset = from_options(session, provider, options)
+    dataset = dataset or ObservedDataset(format=format_name(provider))
     return named(session, session.table_name(identifier), dataset)
 
 
@@ -55,16 +54,57 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
     kind = simple_name(relation)
     # Delta's is a subclass with no name.
     if kind == "HadoopFsRelation" or has_method(relation, "fileFormat"):
-        provider = class_name(relation.fileFormat())
-        options = options_of(relation.options()) if format_name(provider) == "csv" else {}
-        return files(texts(relation.location().rootPaths()), provider, options)
+        paths, options = texts(relation.location().rootPaths()), options_of(relation.options())
+        return files(paths, _provider(relation.fileFormat()), options)
     if kind.endswith("DeltaCDFRelation"):
         folder = relation.snapshotWithSchemaMode().snapshot().deltaLog().dataPath()
         return files((folder.toString(),), "delta", {})
     if kind == "JDBCRelation":
-        options = relation.jdbcOptions()
-        return jdbc_table(options.url(), options.tableOrQuery())
-    return None
+        return jdbc_table(jdbc_options(relation))
+    return _library_files(session, relation)
+
+
+def _provider(file_format: Jvm) -> str:
+    name = format_name(class_name(file_format))
+    is_unknown = "." in name and has_method(file_format, "shortName")
+    return file_format.shortName() if is_unknown else name
+
+
+def jdbc_options(source: Jvm) -> dict[str, str]:
+    """The options of a `JDBCRelation` or a `JDBCTable`."""
+    return options_of(source.jdbcOptions().parameters())
+
+
+def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
+    """The files behind a library's own relation, which keeps their path under a usual name."""
+    options = library_options(relation)
+    path = options.get("path") or _kept(relation, "path", "location", "filePath")
+    if not isinstance(path, str):
+        return None
+    dataset = files((session.qualified_path(path),), class_name(relation), options)
+    # The class of a relation is not a format that a contract could name.
+    is_short = "." not in (dataset.format or "")
+    return dataset if is_short else dataset.model_copy(update={"format": None})
+
+
+def library_options(relation: Jvm) -> dict[str, str]:
+    options = _kept(relation, "parameters", "options")
+    is_map = is_jvm_object(options) and has_method(options, "mkString")
+    return options_of(options) if is_map else {}
+
+
+def library_has_own_schema(relation: Jvm) -> bool:
+    return _kept(relation, "userSchema", "userSpecifiedSchema") is not None
+
+
+def _kept(relation: Jvm, *names: str) -> Jvm | None:
+    """The value of the first of these fields that a relation has, taken out of any `Option`."""
+    try:
+        value = private_value(relation, *names)
+    except LookupError:
+        return None
+    is_option = is_jvm_object(value) and class_name(value) in ("scala.Some", "scala.None$")
+    return optional(value) if is_option else value
 
 
 def v2_relation(session: Session, relation: Jvm, options: Jvm) -> ObservedDataset | None:
@@ -76,8 +116,13 @@ def v2_relation(session: Session, relation: Jvm, options: Jvm) -> ObservedDatase
     storage = v2_storage(session, table, java_options(options))
     if catalog is None or identifier is None or simple_name(identifier) == "PathIdentifier":
         return storage
-    name = v2_name(catalog, identifier)
-    if storage and storage.format == "iceberg" and _ICEBERG_SELECTOR.fullmatch(name[-1]):
+    return _v2_named(session, table, v2_name(catalog, identifier), storage)
+
+
+def _v2_named(
+    session: Session, table: Jvm, name: tuple[str, ...], storage: ObservedDataset | None
+) -> ObservedDataset:
+    if storage and storage.format == "iceberg" and iceberg.ROW_SELECTOR.fullmatch(name[-1]):
         is_own_name = _iceberg_table(table).name().endswith(".".join(name[1:]))
         name = name if is_own_name else name[:-1]
     return named(session, name, storage or ObservedDataset())
@@ -85,6 +130,22 @@ def v2_relation(session: Session, relation: Jvm, options: Jvm) -> ObservedDatase
 
 def _iceberg_table(table: Jvm) -> Jvm:
     return private_value(table, "icebergTable", "table")
+
+
+def _iceberg_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> ObservedDataset:
+    is_changelog = simple_name(table) == "SparkChangelogTable"
+    stored = _iceberg_table(table) if is_changelog else table.table()
+    dataset = files((session.qualified_path(stored.location()),), "iceberg", {})
+    if is_changelog:
+        return dataset
+    # Only a metadata table has another table behind it.
+    if has_method(stored, "table"):
+        return dataset.model_copy(update={"is_metadata_table": True})
+    branch = table.branch() or options.get("branch")
+    # Iceberg ignores the session's branch for a table that has not opted in.
+    if not branch and str(stored.properties().get("write.wap.enabled")).lower() == "true":
+        branch = session.facts.settings.get("spark.wap.branch")
+    return iceberg.on_branch(dataset, branch)
 
 
 def v2_name(catalog: Jvm, identifier: Jvm) -> tuple[str, ...]:
@@ -100,10 +161,10 @@ def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> Obse
         if registered is not None:
             return catalog_table(session, registered)
         return files((table.path().toString(),), provider, options)
-    if provider.endswith(".SparkChangelogTable"):
-        return files((session.qualified_path(_iceberg_table(table).location()),), provider, {})
+    if provider.endswith((".source.SparkTable", ".SparkChangelogTable")):
+        return _iceberg_storage(session, table, options)
     if provider.endswith(".JDBCTable"):
-        return jdbc_table(table.jdbcOptions().url(), table.jdbcOptions().tableOrQuery())
+        return jdbc_table(jdbc_options(table))
     if has_method(table, "fileIndex"):
         return files(texts(table.fileIndex().rootPaths()), table.formatName(), options)
     properties = java_options(table.properties())
@@ -138,5 +199,5 @@ def v2_existing(session: Session, resolved: Jvm) -> ObservedDataset | None:
     catalog, identifier = resolved.catalog(), resolved.identifier()
     if not has_method(catalog, "tableExists") or not catalog.tableExists(identifier):
         return None
-    storage = v2_storage(session, catalog.loadTable(identifier), {})
-    return named(session, v2_name(catalog, identifier), storage or ObservedDataset())
+    table = catalog.loadTable(identifier)
+    return _v2_named(session, table, v2_name(catalog, identifier), v2_storage(session, table, {}))

@@ -22,6 +22,15 @@ class Handles:
             self._class(owner).getMethod(name, self._classes(*parameters))
         )
 
+    def field(self, owner: str, name: str) -> Jvm:
+        """Reads a field, which may be private."""
+        found = self._class(owner).getDeclaredField(name)
+        found.setAccessible(True)
+        return self._lookup.unreflectGetter(found)
+
+    def identity(self) -> Jvm:
+        return self._handles.identity(self._object)
+
     def is_instance(self, name: str) -> Jvm:
         test = self.method("java.lang.Class", "isInstance", "java.lang.Object")
         return test.bindTo(self._class(name))

@@ -9,7 +9,8 @@ from functools import cache
 
 from pyspark.errors import PySparkException
 
-from invaract_dagster.spark import places
+from invaract_dagster.contract.locations import has_glob
+from invaract_dagster.spark import iceberg, places, readers
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import leaf_columns
 from invaract_dagster.spark.connect.explain.outline import Line, Scan, UnreadablePlanError
@@ -23,6 +24,7 @@ from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.verify.observed import UNKNOWN_TYPE, Column, ObservedDataset
 
 _STATES_ITS_SCHEMA = ("parquet", "orc", "avro", "delta")
+_CHANGELOG = re.compile(r"_commit_snapshot_id#.*[.#]changes$")
 _TABLE_NAME = {
     "Relation": re.compile(r"([\w.]+)\["),
     "RelationV2": re.compile(r"\[.*#\d+L?\] (\w+\.[\w.`-]+)(?: |$)"),
@@ -50,22 +52,54 @@ class Leaves:
         if line.operator in leaves.GENERATORS:
             return leaves.generated(width)
         if line.operator in ("LocalRelation", "CommandResult"):
-            return leaves.opaque(leaves.LOCAL_ROWS, width)
+            is_empty = line.operator == "LocalRelation" and line.arguments.startswith("<empty>")
+            return leaves.local_rows(width, is_empty=is_empty)
         if line.operator == "Transpose":
             return leaves.opaque(leaves.TRANSPOSED, width)
         relation = self._relation_behind(line)
         if line.operator == "LogicalRDD":
             return self._checkpoint(relation, width)
         if relation is None:
-            return _scan(line, self._named(line) or self._hidden_files(line))
+            dataset = self._named(line) or self._hidden_files(line)
+            return self._scan(line, dataset, dataset.columns or (), {})
         source = relation.read.data_source
         if source.format in leaves.GENERATING_STREAMS:
             return leaves.generated(width)
-        if (dataset := self._read(source)) is None:
+        options = protos.lowered(source.options)
+        if address := places.queried_database(source.format, options):
+            return leaves.database_query(address, width)
+        if (found := self._read(source)) is None:
             return leaves.nameless(line.operator, width)
-        if any(mark in path for path in dataset.paths for mark in "*?[{"):
-            dataset = self._with_globs_expanded(dataset, relation)
-        return _scan(line, _with_columns(dataset, self._server.columns(relation)))
+        if any(map(has_glob, found.paths)) and not found.is_metadata_table:
+            found = self._with_globs_expanded(found, relation)
+        columns = self._server.columns(relation)
+        return self._scan(line, found, columns, options, has_own_schema=bool(source.schema))
+
+    def _scan(
+        self,
+        line: Line,
+        dataset: ObservedDataset,
+        columns: tuple[Column, ...],
+        options: Mapping[str, str],
+        *,
+        has_own_schema: bool = False,
+    ) -> Trace:
+        stored = {column.name: column for column in columns}
+        names = [column.name for column in leaf_columns(line)]
+        # Beside its stored columns, a scan yields those of its metadata, such as `_metadata`.
+        if columns and any(name not in stored and name[:1] != "_" for name in names):
+            raise UnreadablePlanError(f"the columns printed for {dataset.location} are not its own")
+        read = readers.as_read(
+            self._server,
+            dataset,
+            columns,
+            options,
+            has_own_schema=has_own_schema or dataset.schema_is_asserted,
+            is_change_feed=dataset.format == "iceberg"
+            and _CHANGELOG.search(line.arguments) is not None,
+        )
+        yielded = [stored.get(name) or Column(name=name, type=UNKNOWN_TYPE) for name in names]
+        return leaves.scan(read, yielded)
 
     def _with_globs_expanded(self, dataset: ObservedDataset, relation: Proto) -> ObservedDataset:
         scan = next(iter(self._server.explain(relation).scans.values()), None)
@@ -89,6 +123,10 @@ class Leaves:
         paths = (*source.paths, *([options["path"]] if "path" in options else ()))
         if provider == "iceberg" and paths and "/" not in paths[0]:
             return self._table(parse_name(paths[0]))
+        if provider == "iceberg" and paths:
+            path, _, suffix = paths[0].partition("#")
+            table = places.files((self._server.qualified_path(path),), provider, options)
+            return iceberg.part_of(table, suffix, options)
         if paths:
             return places.files(tuple(map(self._server.qualified_path, paths)), provider, options)
         return places.from_options(self._server, provider, options)
@@ -104,7 +142,12 @@ class Leaves:
     def _described_table(self, name: Name) -> ObservedDataset:
         if (table := existing_table(self._server, name)) is None:
             raise UnreadablePlanError(f"the server cannot describe {'.'.join(name)}")
-        return _with_columns(table.dataset, table.columns)
+        dataset = table.dataset
+        if len(name) > 3 and iceberg.is_suffix(name[-1]):
+            whole = existing_table(self._server, name[:-1])
+            if whole and whole.dataset.format == "iceberg":
+                dataset = iceberg.part_of(whole.dataset, name[-1], {})
+        return _with_columns(dataset, table.columns)
 
     def _hidden_files(self, line: Line) -> ObservedDataset:
         """Files behind a view, or named in SQL. Only a physical plan says where they are."""
@@ -116,29 +159,30 @@ class Leaves:
         shown = self.views.columns_by_id(view) if view else {}
         known = {it.name: shown[it.id] for it in columns if it.id in shown}
         names = [it.name for it in columns if it.name != "_metadata"]
-        if not known.keys() >= set(names):
-            known = {**self._stored_columns(scan, names), **known}
+        in_files = self._columns_in_files(scan)
+        if in_files and list(in_files) == names:
+            known = {**in_files, **known}
         stored = tuple(known.get(it) or Column(name=it, type=UNKNOWN_TYPE) for it in names)
-        return ObservedDataset(paths=scan.paths, format=scan.format, columns=stored)
+        # The plan does not show a view's reader, but columns that the files lack came from it.
+        is_asserted = (
+            in_files is not None
+            and scan.format != "delta"
+            and any(
+                it.name not in in_files or it.type not in (UNKNOWN_TYPE, in_files[it.name].type)
+                for it in stored
+            )
+        )
+        return places.files(scan.paths, scan.format, {}).model_copy(
+            update={"columns": stored, "csv": None, "schema_is_asserted": is_asserted}
+        )
 
-    def _stored_columns(self, scan: Scan, names: list[str]) -> dict[str, Column]:
+    def _columns_in_files(self, scan: Scan) -> dict[str, Column] | None:
         with suppress(PySparkException):
             if scan.format in _STATES_ITS_SCHEMA:
                 stored = self._server.columns(protos.files_relation(scan.format, scan.paths))
-                if [column.name for column in stored] == names:
-                    return {column.name: column for column in stored}
-        return {}
+                return {column.name: column for column in stored}
+        return None
 
 
 def _with_columns(dataset: ObservedDataset, columns: tuple[Column, ...]) -> ObservedDataset:
     return dataset.model_copy(update={"columns": columns})
-
-
-def _scan(line: Line, dataset: ObservedDataset) -> Trace:
-    stored = {column.name: column for column in dataset.columns or ()}
-    names = [column.name for column in leaf_columns(line)]
-    # Beside its stored columns, a scan yields those of its metadata, such as `_metadata`.
-    if dataset.columns and any(name not in stored and name[:1] != "_" for name in names):
-        raise UnreadablePlanError(f"the columns printed for {dataset.location} are not its own")
-    columns = [stored.get(name) or Column(name=name, type=UNKNOWN_TYPE) for name in names]
-    return leaves.scan(dataset, columns)

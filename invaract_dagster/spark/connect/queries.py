@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import re
 import uuid
-from collections.abc import Iterator
 from contextlib import suppress
 
 from pyspark.errors import AnalysisException, PySparkException
@@ -20,7 +19,8 @@ from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.views import outermost_view
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError
+from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
+from invaract_dagster.verify.observed import ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 # Spark puts each argument of a SQL function in a column first.
@@ -57,8 +57,9 @@ def _trace(server: Server, relation: Proto, width: int) -> Trace:
     except UntraceablePlanError as error:
         _log.debug("could not trace a plan", exc_info=True)
         trace = Trace(untraced=str(error))
-    for line in _used_leaves(explained.root):
-        trace.include(leaves.trace(line))
+    lines = explained.root.descendants()
+    definitions = {_cte(it): it for it in lines if it.operator == "CTERelationDef"}
+    run(_list_reads(explained.root, leaves, definitions, trace))
     return trace
 
 
@@ -111,18 +112,18 @@ def _check_functions(server: Server, root: Line) -> None:
                 raise UntraceablePlanError(f"the body of the SQL function {name} is not printed")
 
 
-def _used_leaves(root: Line) -> Iterator[Line]:
-    """A CTE that nothing selects from reads nothing."""
-    definitions = {_cte(it): it for it in root.descendants() if it.operator == "CTERelationDef"}
-    pending = [root]
-    while pending:
-        line = pending.pop()
-        if line.operator == "CTERelationRef":
-            pending += definitions.pop(_cte(line)).children if _cte(line) in definitions else ()
-        elif not line.children and line.operator != "UnionLoopRef":
-            yield line
-        below = (*line.subqueries, *line.children)
-        pending += (it for it in reversed(below) if it.operator != "CTERelationDef")
+def _list_reads(line: Line, leaves: Leaves, unused: dict[str, Line], trace: Trace) -> Walk[None]:
+    """`unused` holds the CTEs that nothing has selected from yet, and so read nothing."""
+    below, earlier_reads = [*line.subqueries, *line.children], len(trace.reads)
+    if line.operator == "CTERelationRef":
+        below += unused.pop(_cte(line)).children if _cte(line) in unused else ()
+    elif not line.children and line.operator != "UnionLoopRef":
+        trace.include(leaves.trace(line))
+    for each in below:
+        if each.operator != "CTERelationDef":
+            yield _list_reads(each, leaves, unused, trace)
+    if line.operator == "View" and (view := leaves.views.permanent(line)):
+        trace.put_behind(view, earlier_reads)
 
 
 def _cte(line: Line) -> str:
@@ -135,6 +136,9 @@ class _Source:
 
     def leaf(self, node: Node) -> Trace:
         return self._leaves.trace(node["line"])
+
+    def view(self, node: Node) -> ObservedDataset | None:
+        return self._leaves.views.permanent(node["line"])
 
     def output_ids(self, node: Node) -> list[int]:
         return [column.id for column in node["output"]]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from functools import cache
 
+from invaract_dagster.spark import places
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import as_nodes, leaf_columns
 from invaract_dagster.spark.connect.explain.outline import (
+    Attribute,
     Explained,
     Line,
     Scan,
@@ -14,7 +16,8 @@ from invaract_dagster.spark.connect.explain.outline import (
     attributes_at,
 )
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.verify.observed import Column
+from invaract_dagster.spark.connect.sql_statement import parse_name
+from invaract_dagster.verify.observed import Column, ObservedDataset
 
 # A DataFrame that is given to `spark.sql` is in the request, and a view only while it is analyzed.
 _SQL_ARGUMENT = "`_pyspark_connect_temp_view_"
@@ -32,13 +35,23 @@ class Views:
         self._server = server
         self._twice = cache(self._explained_twice)
 
+    def permanent(self, view: Line) -> ObservedDataset | None:
+        """The view with its columns; None for a temporary one, whose name has no catalog."""
+        name = parse_name(_name(view))
+        if len(name) < 3 or name[0] == "system":
+            return None
+        return places.view(self._server, name, tuple(self._columns(view).values()))
+
     def columns_by_id(self, view: Line) -> dict[int, Column]:
+        return {attribute.id: column for attribute, column in self._columns(view).items()}
+
+    def _columns(self, view: Line) -> dict[Attribute, Column]:
         rest = view.arguments.partition(", [")[2]
         columns = self._server.columns(protos.table_relation(_name(view)))
         printed = attributes_at(f"[{rest}", 0)
         if [it.name.lower() for it in printed] != [it.name.lower() for it in columns]:
             raise _changed(view)
-        return {attribute.id: column for attribute, column in zip(printed, columns, strict=True)}
+        return dict(zip(printed, columns, strict=True))
 
     def scan_of(self, view: Line, leaf: Line) -> Scan | None:
         """For a scan that the optimizer dropped from the query, or that needs no column."""

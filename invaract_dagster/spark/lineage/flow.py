@@ -10,11 +10,13 @@ from invaract_dagster.contract.types import DataType
 from invaract_dagster.verify.observed import ObservedDataset
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Read:
     """One scan. It compares by identity, since a wide schema is slow to hash."""
 
     dataset: ObservedDataset
+    is_passed_through: bool = False
+    """Whether it is a permanent view with other reads under it, and so not a read of its own."""
 
 
 class Origin(NamedTuple):
@@ -78,6 +80,18 @@ def one_of(flows: Sequence[Flow]) -> Flow:
         for position, (name, _) in enumerate(shape)
     )
     return replace(computed_from(flows), members=members)
+
+
+def also_from(flow: Flow, column: Flow) -> Flow:
+    """The same value, which is known to be this scanned column as well."""
+    members = flow.members
+    if members:
+        is_alike = len(members) == len(column.members or ())
+        members = tuple(
+            (name, also_from(inner, column.member(position) if is_alike else column))
+            for position, (name, inner) in enumerate(members)
+        )
+    return replace(flow, proven=flow.proven | column.proven, members=members)
 
 
 def struct_of(members: Iterable[tuple[str, Flow]]) -> Flow:

@@ -4,15 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Protocol
 
+from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.conditions import column_names, required_equalities
+from invaract_dagster.spark.lineage.emptiness import yields_no_rows
 from invaract_dagster.spark.lineage.expressions import Evaluator
-from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, computed_from, one_of, struct_of
+from invaract_dagster.spark.lineage.flow import (
+    CONSTANT,
+    Flow,
+    Origin,
+    also_from,
+    computed_from,
+    one_of,
+    scanned,
+    struct_of,
+)
 from invaract_dagster.spark.lineage.functions import generated_columns
 from invaract_dagster.spark.lineage.scope import Scope
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
+from invaract_dagster.verify.observed import ObservedDataset
 from invaract_dagster.verify.shape import Join, PlanShape
 
 SHAPES_ROWS_ONLY = frozenset(
@@ -54,10 +67,13 @@ class PlanSource(Protocol):
     def output_ids(self, node: Node) -> list[int]:
         """The columns that a leaf, or an operator with no rule here, produces."""
 
+    def view(self, node: Node) -> ObservedDataset | None:
+        """The permanent view that a `View` is, with its columns; None for a temporary one."""
+
 
 def trace_plan(plan: Node, source: PlanSource) -> Trace:
     tracer = _Tracer(source)
-    return tracer.finish(run(tracer.visit(plan, None)))
+    return tracer.finish(plan, run(tracer.visit(plan, None)))
 
 
 class _Tracer:
@@ -65,6 +81,8 @@ class _Tracer:
         self._source = source
         self._trace = Trace()
         self._leaves: dict[Node, Scope] = {}
+        self._empty: set[Node] = set()
+        self._open_views = 0
         self._cte_plans: dict[int, Node] = {}
         self._cte_scopes: dict[int, Scope] = {}
         self._cte_conditions: dict[int, Flow] = {}
@@ -74,7 +92,8 @@ class _Tracer:
         self._groupings: list[tuple[str, ...]] = []
         self._filtered: list[str] = []
 
-    def finish(self, output: Scope) -> Trace:
+    def finish(self, plan: Node, output: Scope) -> Trace:
+        self._trace.is_empty = plan in self._empty
         self._trace.flows = output.flows
         self._trace.shape += PlanShape(
             joins=tuple(self._joins),
@@ -91,6 +110,9 @@ class _Tracer:
         inputs = []
         for child in node.children:
             inputs.append((yield self.visit(child, outer)))
+        empty_inputs = [child in self._empty for child in node.children]
+        if yields_no_rows(node, empty_inputs, only_shapes_rows=node.kind in SHAPES_ROWS_ONLY):
+            self._empty.add(node)
         rule = _OPERATORS.get(node.kind, _Tracer._unknown)
         visible = inputs[0] if len(inputs) == 1 else Scope(c for it in inputs for c in it.columns)
         return (yield from rule(self, node, inputs, Evaluator(visible, outer, self._subquery)))
@@ -98,9 +120,35 @@ class _Tracer:
     def _leaf(self, node: Node) -> Scope:
         if node not in self._leaves:
             leaf = self._source.leaf(node)
+            if leaf.is_empty:
+                self._empty.add(node)
+            if self._open_views and leaves.LOCAL_ROWS in leaf.opaque_sources:
+                # They are the VALUES in the view's definition, and not rows from the job.
+                leaf = leaves.generated(len(leaf.flows))
             self._trace.include(leaf)
             self._leaves[node] = _by_position(self._source.output_ids(node), leaf.flows)
         return self._leaves[node]
+
+    def _view(self, node: Node, outer: Evaluator | None) -> Walk[Scope]:
+        """A permanent view's columns are sources too, since a contract may name the view."""
+        # A recursive CTE comes here once in each round.
+        if node in self._leaves:
+            return self._leaves[node]
+        view, earlier_reads = self._source.view(node), len(self._trace.reads)
+        self._open_views += view is not None
+        scope: Scope = yield self.visit(node.children[0], outer)
+        self._open_views -= view is not None
+        self._inherit_emptiness(node, node.children[0])
+        if view is None:
+            return scope
+        read = self._trace.put_behind(view, earlier_reads)
+        own = (scanned(read, (column.name,), column.type) for column in view.columns or ())
+        self._leaves[node] = _by_position(scope.ids, list(map(also_from, scope.flows, own)))
+        return self._leaves[node]
+
+    def _inherit_emptiness(self, node: Node, same_rows: Node) -> None:
+        if same_rows in self._empty:
+            self._empty.add(node)
 
     def _subquery(self, expression: Node, outer: Evaluator) -> Walk[Flow]:
         first_condition = len(self._conditions)
@@ -207,9 +255,8 @@ class _Tracer:
         return (yield from self._join(node, inputs, values))
 
     def _note_join_key(self, sides: list[Flow]) -> None:
-        left, right = (side.proven for side in sides)
-        if len(left) == len(right) == 1:
-            self._trace.join_keys[next(iter(left)), next(iter(right))] = None
+        for pair in product(*map(_sole_origins, sides)):
+            self._trace.join_keys[pair[0], pair[1]] = None
 
     def _lateral_join(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
         right: Scope = yield self.visit(node["right"]["plan"], values)
@@ -232,6 +279,7 @@ class _Tracer:
             self._cte_plans[definition.fields["id"]] = definition
             self._cte_scopes.pop(definition.fields["id"], None)
         scope: Scope = yield self.visit(query, outer)
+        self._inherit_emptiness(node, query)
         return scope
 
     def _cte_reference(self, node: Node, outer: Evaluator | None) -> Walk[Scope]:
@@ -245,6 +293,7 @@ class _Tracer:
             self._cte_conditions[cte] = computed_from(self._conditions[first_condition:])
             del self._conditions[first_condition:]
         self._conditions.append(self._cte_conditions[cte])
+        self._inherit_emptiness(node, self._cte_plans[cte])
         return _by_position(_ids(node["output"]), self._cte_scopes[cte].flows)
 
     def _loop(self, node: Node, outer: Evaluator | None) -> Walk[Scope]:
@@ -288,8 +337,18 @@ _CONTROLS_ITS_CHILDREN: dict[str, Callable[[_Tracer, Node, Evaluator | None], Wa
     "CTERelationRef": _Tracer._cte_reference,
     "UnionLoop": _Tracer._loop,
     "UnionLoopRef": _Tracer._loop_reference,
+    "View": _Tracer._view,
     "WithCTE": _Tracer._with_ctes,
 }
+
+
+def _sole_origins(key: Flow) -> list[Origin]:
+    """The one stored column that a join key comes from, and the one column of each view."""
+    groups: dict[tuple[str, ...] | None, list[Origin]] = {}
+    for origin in key.proven:
+        view = origin.read.dataset.table if origin.read.is_passed_through else None
+        groups.setdefault(view, []).append(origin)
+    return [groups[view][0] for view in sorted(groups, key=str) if len(groups[view]) == 1]
 
 
 def _named(expressions: list[Node], values: Evaluator) -> Walk[Scope]:

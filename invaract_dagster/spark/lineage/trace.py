@@ -15,6 +15,7 @@ from invaract_dagster.verify.observed import (
     DriverRead,
     ObservedDataset,
     SourceColumn,
+    ViewColumn,
 )
 from invaract_dagster.verify.shape import PlanShape
 
@@ -28,6 +29,9 @@ class Trace:
     reads: dict[Read, None] = field(default_factory=dict)
     opaque_sources: dict[str, None] = field(default_factory=dict)
     may_hide_reads: bool = False
+    queried_databases: dict[str, None] = field(default_factory=dict)
+    is_empty: bool = False
+    """Whether the plan provably has no rows."""
     join_keys: dict[tuple[Origin, Origin], None] = field(default_factory=dict)
     shape: PlanShape = _NO_SHAPE
     untraced: str | None = None
@@ -38,16 +42,37 @@ class Trace:
         self.reads |= earlier.reads
         self.opaque_sources |= earlier.opaque_sources
         self.may_hide_reads |= earlier.may_hide_reads
+        self.queried_databases |= earlier.queried_databases
         self.join_keys |= earlier.join_keys
         if earlier.shape is not _NO_SHAPE:
             self.shape += earlier.shape
         self.untraced = self.untraced or earlier.untraced
+
+    def put_behind(self, view: ObservedDataset, earlier_reads: int) -> Read:
+        """Mark all reads after the first `earlier_reads` as made through a permanent view.
+
+        Returns the read of the view itself, which is listed only if there is no other under it.
+        """
+        under = list(self.reads)[earlier_reads:]
+        for read in under:
+            read.dataset = read.dataset.model_copy(update={"views": (view, *read.dataset.views)})
+        own = Read(view, is_passed_through=bool(under))
+        if not under:
+            self.reads[own] = None
+        return own
 
     def as_driver_reads(self, *, returns_values: bool, as_rdd: bool) -> Iterator[DriverRead]:
         taken = {origin.read for flow in self.flows for origin in flow.proven | flow.possible}
         for read in self.reads:
             values_taken = returns_values and (read in taken or self.untraced is not None)
             yield DriverRead(dataset=read.dataset, values_taken=values_taken, as_rdd=as_rdd)
+        for address in self.queried_databases:
+            yield DriverRead(
+                dataset=ObservedDataset(),
+                queried_database=address,
+                values_taken=returns_values,
+                as_rdd=as_rdd,
+            )
 
     def as_write_fields(self, columns: Sequence[Column]) -> dict[str, Any]:
         """The fields of an `ObservedWrite` that describe its query, given the written columns."""
@@ -59,14 +84,18 @@ class Trace:
             numbering.lineage(column.name, column.type, flow)
             for column, flow in zip(columns, self.flows, strict=True)
         )
-        keys = ((numbering.source(a), numbering.source(b)) for a, b in self.join_keys)
+        keys = dict.fromkeys(tuple(map(numbering.source, pair)) for pair in self.join_keys)
+        in_views = dict.fromkeys(it for it in keys if ViewColumn in map(type, it))
         return {
             "reads": tuple(numbering.datasets),
             "opaque_sources": tuple(self.opaque_sources),
             "may_hide_reads": self.may_hide_reads,
+            "queried_databases": tuple(self.queried_databases),
+            "is_empty": self.is_empty,
             "lineage": None if untraced else tuple(lineage),
             "untraced": untraced,
-            "join_keys": tuple(dict.fromkeys(keys)),
+            "join_keys": tuple(pair for pair in keys if pair not in in_views),
+            "view_join_keys": tuple(in_views),
             "shape": None if self.untraced else self.shape,
         }
 
@@ -81,8 +110,11 @@ class _Numbering:
         }
         # After opaque code every column has the same sources, which must be built only once.
         self._sources = cache(self._sorted_sources)
+        self._view_sources = cache(_sorted_view_columns)
 
-    def source(self, origin: Origin) -> SourceColumn:
+    def source(self, origin: Origin) -> SourceColumn | ViewColumn:
+        if origin.read.is_passed_through:
+            return ViewColumn(view=origin.read.dataset.table or (), path=origin.path)
         return SourceColumn(read=self._numbers[origin.read], path=origin.path)
 
     def lineage(self, name: str, data_type: DataType, flow: Flow) -> ColumnLineage:
@@ -90,6 +122,8 @@ class _Numbering:
             name=name,
             sources=self._sources(flow.proven, frozenset()),
             possible_sources=self._sources(flow.possible, flow.proven),
+            view_sources=self._view_sources(flow.proven, frozenset()),
+            possible_view_sources=self._view_sources(flow.possible, flow.proven),
             opaque_sources=tuple(sorted(flow.opaque)),
             always_null=flow.always_null,
             members=tuple(self._members(data_type, flow)),
@@ -110,4 +144,15 @@ class _Numbering:
         return tuple(SourceColumn(read=read, path=path) for read, path in places)
 
     def _places(self, origins: Iterable[Origin]) -> set[tuple[int, tuple[str, ...]]]:
-        return {(self._numbers[origin.read], origin.path) for origin in origins}
+        stored = (origin for origin in origins if not origin.read.is_passed_through)
+        return {(self._numbers[origin.read], origin.path) for origin in stored}
+
+
+def _sorted_view_columns(
+    origins: frozenset[Origin], without: frozenset[Origin]
+) -> tuple[ViewColumn, ...]:
+    wanted, unwanted = (
+        {(it.read.dataset.table or (), it.path) for it in group if it.read.is_passed_through}
+        for group in (origins, without)
+    )
+    return tuple(ViewColumn(view=view, path=path) for view, path in sorted(wanted - unwanted))

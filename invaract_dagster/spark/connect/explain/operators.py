@@ -210,6 +210,13 @@ def _lateral_join(line: Line, text: ExpressionText) -> Fields:
     return {"right": text.expression((0, end)), **_join(line, text, end + len(", "))}
 
 
+def _limit(line: Line, text: ExpressionText) -> Fields:
+    is_number = line.arguments.isdigit()
+    return {
+        "limitExpr": Node("Literal", {"value": line.arguments}) if is_number else _rest(text, 0)
+    }
+
+
 def _keys(_: Line, text: ExpressionText) -> Fields:
     return {"keys": text.named_list(0)[0] if text.text.startswith("[") else []}
 
@@ -222,6 +229,7 @@ _READERS: dict[str, Callable[[Line, ExpressionText], Fields]] = {
     "Expand": _expand,
     "Filter": lambda _, text: {"condition": _rest(text, 0)},
     "Generate": _generate,
+    "GlobalLimit": _limit,
     "Join": _join,
     "LateralJoin": _lateral_join,
     "Project": _project,
