@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from typing import cast
 
@@ -16,7 +17,7 @@ from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import Node, Walk, run
-from invaract_dagster.spark.schema import data_type
+from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.verify.observed import Column, ObservedDataset
 
@@ -37,7 +38,7 @@ def trace_query(session: Session, plan: Jvm) -> Trace:
 class JvmPlanSource:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._files: dict[tuple[object, ...], tuple[ObservedDataset, list[Column]]] = {}
+        self._files: dict[tuple[object, ...], tuple[ObservedDataset, tuple[Column, ...]]] = {}
 
     def output_ids(self, node: Node) -> list[int]:
         if isinstance(scan := node.fields.get("output"), Scan):
@@ -47,7 +48,7 @@ class JvmPlanSource:
     def leaf(self, node: Node) -> Trace:
         scan = node.fields.get("output")
         if not isinstance(scan, Scan) or not _says_enough(scan):
-            return self._leaf(node.kind, cast(JvmNode, node).jvm, attributes(node))
+            return self._leaf(node.kind, cast(JvmNode, node).jvm, len(self.output_ids(node)))
         options = {"recursivefilelookup": str(scan.is_recursive)}
         key = (
             scan.file_format,
@@ -59,7 +60,7 @@ class JvmPlanSource:
         if key not in self._files:
             files = places.files(scan.paths, scan.file_format, options)
             source = Source(files, has_own_schema=scan.has_own_schema)
-            self._files[key] = self._with_columns(files, source, attributes(node))
+            self._files[key] = self._with_columns(files, source, scan.schema_json)
         return leaves.scan(*self._files[key])
 
     def view(self, node: Node) -> ObservedDataset | None:
@@ -82,14 +83,13 @@ class JvmPlanSource:
     def _list_reads(self, plan: Jvm, trace: Trace) -> Walk[None]:
         kind, children, earlier_reads = simple_name(plan), items(plan.children()), len(trace.reads)
         if not children and kind not in _NAMES_ANOTHER_PLAN:
-            trace.include(self._leaf(kind, plan, read_expressions(plan.output())))
+            trace.include(self._leaf(kind, plan, plan.output().size()))
         for below in (*children, *items(plan.subqueries())):
             yield self._list_reads(below, trace)
         if kind == "View" and (view := self._view(plan)):
             trace.put_behind(view, earlier_reads)
 
-    def _leaf(self, kind: str, leaf: Jvm, output: list[Node]) -> Trace:
-        width = len(output)
+    def _leaf(self, kind: str, leaf: Jvm, width: int) -> Trace:
         if kind in leaves.GENERATORS:
             return leaves.generated(width)
         if kind in ("LocalRelation", "CommandResult"):
@@ -107,20 +107,23 @@ class JvmPlanSource:
             return (
                 leaves.database_query(address, width) if address else leaves.nameless(kind, width)
             )
-        trace = leaves.scan(*self._with_columns(source.dataset, source, output))
+        trace = leaves.scan(*self._with_columns(source.dataset, source, leaf.schema().json()))
         if address:
             trace.queried_databases[address] = None
         return trace
 
     def _with_columns(
-        self, dataset: ObservedDataset, source: Source, output: list[Node]
-    ) -> tuple[ObservedDataset, list[Column]]:
+        self, dataset: ObservedDataset, source: Source, schema_json: str
+    ) -> tuple[ObservedDataset, tuple[Column, ...]]:
         """The dataset with the columns that it stores, and all the columns that its scan yields."""
-        columns = [_column(attribute) for attribute in output]
+        # A plan's JSON drops the metadata of its columns, which a schema's JSON keeps.
+        schema = json.loads(schema_json)
+        columns = columns_of(schema)
+        metadata = {it["name"] for it in schema["fields"] if "__metadata_col" in it["metadata"]}
         read = readers.as_read(
             self._session,
             dataset,
-            (it for it, at in zip(columns, output, strict=True) if not _is_metadata(at)),
+            (column for column in columns if column.name not in metadata),
             source.options,
             has_own_schema=source.has_own_schema,
             is_change_feed=source.is_change_feed,
@@ -138,15 +141,3 @@ def attributes(node: Node) -> list[Node]:
     if node.fields.get("output") is None:
         node.fields["output"] = read_expressions(cast(JvmNode, node).jvm.output())
     return list(node.fields["output"])
-
-
-def _column(attribute: Node) -> Column:
-    return Column(
-        name=attribute["name"],
-        type=data_type(attribute["dataType"]),
-        nullable=attribute["nullable"],
-    )
-
-
-def _is_metadata(attribute: Node) -> bool:
-    return "__metadata_col" in (attribute.fields.get("metadata") or ())
