@@ -4,7 +4,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 export SPARK_LOCAL_IP := 127.0.0.1
 
 .PHONY: demo ui lint benchmarks java test test-core test-slow
-.PHONY: test-formats test-own-process test-spark35 test-connect test-ui test-cluster
+.PHONY: test-formats test-lakehouse test-own-process test-spark35 test-connect test-ui test-cluster
 
 demo: java .venv/.runtime ## Materialize the example, then see a bad write and a lost tag caught
 	@$(BIN)/python -m example.demo
@@ -16,7 +16,7 @@ test-core: .venv/.dev ## Only the tests that need no JVM
 	$(BIN)/pytest -m "not slow and not spark" -n 2
 
 # Longest first, so that `make -j2` keeps two cores busy to the end.
-test-slow: test-formats test-own-process test-spark35 test-connect test-ui test-cluster ## The slow tiers
+test-slow: test-formats test-lakehouse test-own-process test-spark35 test-connect test-ui test-cluster ## The slow tiers
 
 test-own-process: java .venv/.dev ## Tests that start their own JVM, daemon or server
 	$(BIN)/pytest -m "slow and not browser and not formats and not cluster"
@@ -38,6 +38,9 @@ test-formats: java .venv/.dev .venv-spark35/.ready .venv-spark41/.ready ## Delta
 	$(BIN)/pytest tests/formats
 	.venv-spark35/bin/pytest tests/formats
 	.venv-spark41/bin/pytest tests/formats
+
+test-lakehouse: java .venv/.dev ## A Delta lakehouse in Dagster, from dry runs to enforcement
+	$(BIN)/pytest tests/lakehouse
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

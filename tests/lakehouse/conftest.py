@@ -1,0 +1,1 @@
+from tests.formats.conftest import lakehouse, pytest_itemcollected  # noqa: F401
