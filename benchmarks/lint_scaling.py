@@ -66,6 +66,24 @@ def hot_disagreeing(number: int) -> str:
     return dataset("hot", "gold/t00000", fields=FIELDS.replace("long", "string") + own)
 
 
+def spellings(number: int) -> str:
+    """Every contract reads a table of its own and its neighbour's, each spelled another way."""
+    other = ("MAIN.GOLD.T{:05}", '"`main`.gold.t{:05}"', "main/gold/t{:05}")[number % 3]
+    return dataset("own", f"main.gold.t{number:05}") + dataset("next", other.format(number + 1))
+
+
+def patterns(number: int) -> str:
+    """Every contract reads a pattern of its own, all in one folder, and a batch of the next's."""
+    shapes = ("exports/t{:05}_*", "exports/*_t{:05}", "exports/*_t{:05}_*")
+    own, other = (shapes[each % 3].format(each) for each in (number, number + 1))
+    return dataset("all", own) + dataset("one", other.replace("*", "7"))
+
+
+def hot_pattern(number: int) -> str:
+    """Every contract reads one pattern, which covers the outputs of them all."""
+    return dataset("hot", "gold/t*", "SOURCE" if number % 2 else "DATA_ASSET")
+
+
 def write_project(folder: Path, size: int, further_input) -> None:
     """A chain in which each contract reads the output of the one before."""
     (folder / "policy.yaml").write_text(POLICY)
@@ -103,7 +121,7 @@ def main() -> int:
     repeats = parser.parse_args().repeats
     print("scenario          contracts   CPU s  collector  time ratio  output ratio")
     worst = 0.0
-    for scenario in (plain, hot_agreeing, hot_disagreeing):
+    for scenario in (plain, hot_agreeing, hot_disagreeing, spellings, patterns, hot_pattern):
         before = None
         for size in SIZES:
             cost = least_cost(size, scenario, repeats)

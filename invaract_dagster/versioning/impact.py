@@ -1,4 +1,4 @@
-"""Whom the removed and retyped columns of a diff concern."""
+"""Whom the removed, retyped and loosened columns of a diff concern."""
 
 from __future__ import annotations
 
@@ -19,6 +19,11 @@ _VERBS = {
     ChangeKind.FIELD_REMOVED: "removed",
     ChangeKind.FIELD_RETYPED: "retyped",
     ChangeKind.DATASET_REMOVED: "removed",
+    ChangeKind.FIELD_NOW_OPTIONAL: "no longer required",
+    ChangeKind.FIELD_NOW_NULLABLE: "now nullable",
+    ChangeKind.DATASET_NOW_OPTIONAL: "now optional",
+    ChangeKind.CONSTRAINT_REMOVED: "less constrained",
+    ChangeKind.CONSTRAINT_CHANGED: "differently constrained",
 }
 
 
@@ -70,11 +75,15 @@ def impacts_of(diff: Diff, records: Iterable[RecordedWrite]) -> list[Impact]:
 def _losses(diff: Diff) -> Iterator[Loss]:
     for comparison in diff.comparisons:
         outputs = {output.name: output for output in comparison.old.outputs}
+        # A column that changed in several ways has the same users, so it is followed once.
+        losses: dict[object, Loss] = {}
         for change in comparison.changes:
             if change.side == "output" and change.dataset and change.kind in _VERBS:
                 subject = subject_at(comparison.new, change.key_path, change.dataset)
                 output, verb = outputs[change.dataset], _VERBS[change.kind]
-                yield Loss(comparison.old, output, change.column, verb, subject)
+                loss = Loss(comparison.old, output, change.column, verb, subject)
+                losses.setdefault((change.dataset, change.column), loss)
+        yield from losses.values()
     for contract in diff.removed:
         for index, output in enumerate(contract.outputs):
             yield Loss(contract, output, (), "removed", subject_at(contract, ("outputs", index)))

@@ -86,6 +86,9 @@ def _latest_runs(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[tup
     for attempt in history.attempts_newest_first(instance, key):
         if attempt.writes is not None and not (_writes_of(attempt) or attempt.unreadable):
             continue
+        # On an empty day the step may write only a sibling, which says nothing new of this asset.
+        if attempt.nothing_to_write and attempt.writes is not None and not attempt.is_bad:
+            continue
         if attempt.outcome is not None:
             since = since or attempt
             continue
