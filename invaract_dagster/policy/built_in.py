@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple, TypeVar
 
 from invaract_dagster.contract import Contract, Dataset, DatasetType
-from invaract_dagster.contract.locations import canonical_location
+from invaract_dagster.contract.location_index import LocationIndex
+from invaract_dagster.contract.locations import canonical_location, is_absolute, table_key
 from invaract_dagster.contract.types import parse_type
 from invaract_dagster.documents import DocumentModel, KeyPath
 from invaract_dagster.documents.scalars import as_text
@@ -20,7 +20,6 @@ from invaract_dagster.policy.patterns import compile_pattern
 from invaract_dagster.text import quoted_list
 
 _SENSITIVE_TAGS = ("pii", "financial")
-_ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]*:/+[^/]|jdbc:")
 
 
 class Fault(NamedTuple):
@@ -36,13 +35,10 @@ class Fault(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Register:
-    """One layer's control tables, by canonical location, on one day."""
+    """One layer's control tables, on one day."""
 
-    tables: Mapping[str, ControlTable]
+    tables: LocationIndex[ControlTable]
     today: date
-
-    def entry_of(self, dataset: Dataset) -> ControlTable | None:
-        return self.tables.get(canonical_location(dataset.location))
 
 
 _Judge = Callable[[Any, Any, Register], Fault | None]
@@ -133,8 +129,8 @@ def require_absolute_location(
     dataset: Dataset, own: keys.LocationKeys, _: Register
 ) -> Fault | None:
     location = canonical_location(dataset.location)
-    catalogs = tuple(name + separator for name in own.catalogs or () for separator in "/.")
-    if _ABSOLUTE.match(location) or location.startswith(catalogs):
+    catalogs = tuple(f"{table_key(name)}." for name in own.catalogs or ())
+    if is_absolute(location) or (table_key(location) or "").startswith(catalogs):
         return None
     table = f", or start with one of {quoted_list(own.catalogs)}" if own.catalogs else ""
     message = f"has the relative location '{location}', which matches under any root"
@@ -169,7 +165,13 @@ def require_control_registration(
 ) -> Fault | None:
     if dataset.type is not DatasetType.CONTROL:
         return None
-    if (entry := register.entry_of(dataset)) is None:
+    entry = register.tables.get(dataset.location)
+    if entry is None and (alike := register.tables.with_other_separator(dataset.location)):
+        name = canonical_location(alike[0].location)
+        message = f"is CONTROL, and is registered only if it is the same dataset as '{name}'"
+        cure = f"Spell its location '{name}', or register it as it is."
+        return Fault(message, cure, ("location",), is_proven=False)
+    if entry is None:
         cure = "Add its exact location, with an owner, to the policy's 'controlTables'."
         unregistered = Fault("is CONTROL but is not registered", cure, ("location",))
         return unregistered if own.require_registration else None
@@ -187,10 +189,18 @@ def require_control_registration(
 def require_registered_control_type(
     dataset: Dataset, own: keys.NoKeys, register: Register
 ) -> Fault | None:
-    if dataset.type is DatasetType.CONTROL or register.entry_of(dataset) is None:
+    if dataset.type is DatasetType.CONTROL:
         return None
-    message = f"is a registered control table, so must be CONTROL, but {_declares(dataset.type)}"
-    return Fault(message, "Set its 'type' to CONTROL.", ("type",))
+    tables, location, declares = register.tables, dataset.location, _declares(dataset.type)
+    if tables.get(location):
+        message = f"is a registered control table, so must be CONTROL, but {declares}"
+        return Fault(message, "Set its 'type' to CONTROL.", ("type",))
+    if alike := [*tables.with_other_separator(location), *tables.overlapping(location)]:
+        name = canonical_location(alike[0].location)
+        message = f"may be the registered control table '{name}', but {declares}"
+        cure = "If it is, set its 'type' to CONTROL. If not, give a location that tells them apart."
+        return Fault(message, cure, ("type",), is_proven=False)
+    return None
 
 
 @_policy_type(keys.ExtensionKeys, per_contract=True)
