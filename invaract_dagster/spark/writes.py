@@ -1,8 +1,10 @@
 """Making an `ObservedWrite`, on classic Spark and over Spark Connect alike."""
 
 from collections.abc import Sequence
+from posixpath import basename
 from typing import Any
 
+from invaract_dagster.contract.locations import is_partition_folder
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.verify.observed import (
@@ -16,6 +18,7 @@ from invaract_dagster.verify.observed import (
 from invaract_dagster.verify.shape import RowChange
 
 SINKS_WITH_NO_LOCATION = frozenset({"console", "foreach", "memory", "noop"})
+_OVERWRITE_FACTS = ("partition_overwrite_mode", "is_selective_overwrite", "target_exists")
 
 
 def traced_write(
@@ -27,7 +30,9 @@ def traced_write(
     **facts: Any,
 ) -> ObservedWrite:
     if mode != "overwrite":
-        facts.pop("partition_overwrite_mode", None)
+        facts = {key: value for key, value in facts.items() if key not in _OVERWRITE_FACTS}
+    elif not target.table and any(is_partition_folder(basename(it)) for it in target.paths):
+        facts["is_selective_overwrite"] = True
     return ObservedWrite(
         engine=session.facts.engine,
         case_sensitive=session.facts.case_sensitive,

@@ -49,21 +49,52 @@ def _fixed_by_path(output: Pairing) -> tuple[str, ...]:
     return partition_columns_in("/".join(next(filter(None, below), ())))
 
 
-def _overwrite_mode(case: Case, output: Pairing) -> Iterator[Violation]:
-    dataset, actual = output.declared, case.write.partition_overwrite_mode
-    if not (dataset.partition_keys or dataset.partition_overwrite_mode):
+def _overwrite_mode(case: Case, output: Pairing) -> Iterator[Finding]:
+    dataset, write = output.declared, case.write
+    declared, actual = dataset.partition_overwrite_mode or "static", write.partition_overwrite_mode
+    # An overwrite that selects its rows by a condition or a key has no mode, and meets either.
+    if actual is None or not (dataset.partition_keys or dataset.partition_overwrite_mode):
         return
-    # With no keys of the write's own, the two modes replace the same rows.
-    if actual is None or case.write.partition_keys == ():
+    has_no_keys = write.partition_keys == ()
+    if declared == "dynamic" and (actual == "static" or has_no_keys):
+        yield from _whole_overwrite(case, output)
+    elif actual != declared and not has_no_keys:
+        yield _other_mode(output, declared, actual)
+
+
+def _whole_overwrite(case: Case, output: Pairing) -> Iterator[Finding]:
+    """Judge a write that replaces all that is at its path, where the output says `dynamic`."""
+    write = case.write
+    if _fixed_by_path(output):
         return
-    if actual != (declared := dataset.partition_overwrite_mode or "static"):
+    if write.target_exists is False:
+        yield output.unproven(
+            f"that later overwrites of {output.subject} keep its other rows (dynamic): "
+            "this one creates the table"
+        )
+    elif write.partition_keys != ():
+        yield _other_mode(output, "dynamic", "static")
+    elif write.target_exists:  # Plain files with no keys have no part that could be kept.
         yield output.violation(
             _MISMATCH,
-            f"an overwrite of {output.subject} must replace {_REPLACES[declared]} ({declared}), "
-            f"but this one replaces {_REPLACES[actual]} ({actual})",
-            f'Write with option("partitionOverwriteMode", "{declared}"), '
-            f"or declare `partitionOverwriteMode: {actual}`.",
+            f"an overwrite of {output.subject} must replace only a part of it (dynamic), "
+            "but this one replaces the whole table",
+            "Say which rows to replace, with `replaceWhere` or `writeTo(...).overwrite(condition)`, "
+            "or remove `partitionOverwriteMode: dynamic`.",
             at=("partitionOverwriteMode",),
-            expected=declared,
-            actual=actual,
+            expected="dynamic",
+            actual="static",
         )
+
+
+def _other_mode(output: Pairing, declared: str, actual: str) -> Violation:
+    return output.violation(
+        _MISMATCH,
+        f"an overwrite of {output.subject} must replace {_REPLACES[declared]} ({declared}), "
+        f"but this one replaces {_REPLACES[actual]} ({actual})",
+        f'Write with option("partitionOverwriteMode", "{declared}"), '
+        f"or declare `partitionOverwriteMode: {actual}`.",
+        at=("partitionOverwriteMode",),
+        expected=declared,
+        actual=actual,
+    )

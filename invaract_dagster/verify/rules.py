@@ -60,6 +60,8 @@ class _Trial:
 
 def rule_findings(case: Case) -> Iterator[Finding]:
     for position, rule in enumerate(case.contract.rules):
+        if not rule.applies_to(case.output.name if case.output else None):
+            continue
         trial = _Trial(case, rule, position)
         if rule.type in _ROW_CHANGE_RULES:
             yield from _ROW_CHANGE_RULES[rule.type](trial)
@@ -68,9 +70,9 @@ def rule_findings(case: Case) -> Iterator[Finding]:
 
 
 def _builds_rows(trial: _Trial) -> bool:
-    """An UPDATE or a DELETE has no query to group or join in, though a subquery may cross-join."""
+    """An UPDATE, a DELETE or an empty write has no rows to group or join, but may cross-join."""
     write = trial.case.write
-    if write.operation in ("update", "delete"):
+    if write.operation in ("update", "delete") or write.adds_no_rows:
         return trial.rule.type == "forbid_cross_join"
     return write.lands_rows
 
@@ -99,9 +101,25 @@ def _merge_condition(trial: _Trial) -> Iterator[Violation]:
         )
 
 
-def _forbid_unconditional_delete(trial: _Trial) -> Iterator[Violation]:
+def _unread_clauses(trial: _Trial) -> Iterator[Unproven]:
+    if trial.change.matched_on is None:
+        message = f"rule {trial.rule.type}: the clauses of this MERGE cannot be read from the plan"
+        yield Unproven(aspect=Aspect.OUTPUT, message=message)
+
+
+def _forbid_unconditional_delete(trial: _Trial) -> Iterator[Finding]:
     write, has_condition = trial.case.write, trial.change.has_condition
-    if write.operation == "delete" and has_condition is None:
+    if write.operation == "merge":
+        yield from _unread_clauses(trial)
+        if any(clause.is_unconditional for clause in trial.change.clauses):
+            yield trial.broken(
+                ViolationType.RULE_UNCONDITIONAL_DELETE,
+                "a DELETE clause of the MERGE has no condition, so it can remove every row of "
+                f"'{write.target.location}'",
+                "Give the clause a condition that names the rows it may remove, as in "
+                "`WHEN NOT MATCHED BY SOURCE AND target.day = ... THEN DELETE`.",
+            )
+    elif write.operation == "delete" and has_condition is None:
         yield trial.unreadable("the condition")
     elif write.operation in ("delete", "drop", "truncate") and not has_condition:
         yield trial.broken(
@@ -111,15 +129,20 @@ def _forbid_unconditional_delete(trial: _Trial) -> Iterator[Violation]:
         )
 
 
-def _allowed_update_columns(trial: _Trial) -> Iterator[Violation]:
-    if trial.case.write.operation != "update":
+def _allowed_update_columns(trial: _Trial) -> Iterator[Finding]:
+    operation, assigned = trial.case.write.operation, trial.change.assigned_columns
+    if operation == "merge":
+        yield from _unread_clauses(trial)
+        clauses = trial.change.clauses
+        assigned = tuple(dict.fromkeys(name for it in clauses for name in it.assigned_columns))
+    elif operation != "update":
         return
-    if trial.change.assigned_columns is None:
+    if assigned is None:
         yield trial.unreadable("the assignments")
-    elif extra := trial.absent(trial.change.assigned_columns, trial.columns):
+    elif extra := trial.absent(assigned, trial.columns):
         yield trial.broken(
             ViolationType.RULE_DISALLOWED_UPDATE_COLUMN,
-            f"the UPDATE assigns {quoted_list(extra)}, but may assign only "
+            f"the {operation.upper()} assigns {quoted_list(extra)}, but may assign only "
             f"{quoted_list(trial.columns)}",
             f"Leave {quoted_list(extra)} out of the SET clause, or add to the rule's columns.",
         )
@@ -178,7 +201,7 @@ def _hidden_steps(trial: _Trial) -> str:
     return " A step before an RDD cannot be seen: keep the data a DataFrame from there on."
 
 
-_ROW_CHANGE_RULES: dict[str, Callable[[_Trial], Iterator[Violation]]] = {
+_ROW_CHANGE_RULES: dict[str, Callable[[_Trial], Iterator[Finding]]] = {
     "merge_condition": _merge_condition,
     "forbid_unconditional_delete": _forbid_unconditional_delete,
     "allowed_update_columns": _allowed_update_columns,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from invaract_dagster.contract.locations import partition_columns_in
 from invaract_dagster.contract.model import Field
@@ -14,11 +15,17 @@ from invaract_dagster.verify.observed import UNKNOWN_TYPE, Column, ColumnLineage
 
 def schema_findings(case: Case, pairing: Pairing) -> Iterator[Finding]:
     declared, columns = pairing.declared.fields, pairing.observed.columns
+    if pairing.side == "output":
+        yield from _misplaced_columns(case, pairing)
     if not declared:
         return
     if columns is None:
         yield pairing.unproven(f"the fields of {pairing.subject}: the job states no schema for it")
         return
+    if pairing.observed.schema_is_asserted:
+        yield pairing.unproven(
+            f"the fields of {pairing.subject}: the job stated that schema, the data did not"
+        )
     comparison = _Comparison(case, pairing)
     lineage = (case.write.lineage or ()) if pairing.side == "output" else ()
     yield from comparison.level(declared, columns, lineage, "", ("schema", "fields"))
@@ -28,6 +35,15 @@ def schema_findings(case: Case, pairing: Pairing) -> Iterator[Finding]:
     if names := comparison.maybe_null:
         message = f"that {pairing.subject} holds no null in {quoted_list(names)}"
         yield pairing.unproven(f"{message}: only the data could tell")
+
+
+def _misplaced_columns(case: Case, output: Pairing) -> Iterator[Finding]:
+    """A job may mean to move a column, so a likely mix-up is pointed out and not refused."""
+    if moves := [f"'{own}' lands in '{other}'" for own, other in case.write.misplaced_columns]:
+        yield output.unproven(
+            f"that the columns of {output.subject} get the right values: the insert goes by "
+            f"position, so {', '.join(moves)}. Select them in the table's order, or alias them"
+        )
 
 
 @dataclass
@@ -78,8 +94,8 @@ class _Comparison:
         )
         if differences:
             yield self._wrong_type(wanted, found, differences, path, at)
-        if found.nullable and not wanted.nullable:
-            yield from self._nullability(path, bool(lineage and lineage.always_null), at)
+        if not wanted.nullable:
+            yield from self._nullability(path, found, lineage, at)
         if wanted.properties and not differences:
             members = _struct_members(found)
             inner = lineage.members if lineage else ()
@@ -115,12 +131,22 @@ class _Comparison:
             "{}_FIELD_TYPE_MISMATCH", message, cure, path, at, wanted.type, str(found.type)
         )
 
-    def _nullability(self, path: str, always_null: bool, at: KeyPath) -> Iterator[Violation]:
-        # Spark calls every file column nullable, so that flag alone proves nothing.
-        if not (always_null or self.case.options.strict_nullability):
+    def _nullability(
+        self, path: str, found: Column | Member, lineage: ColumnLineage | None, at: KeyPath
+    ) -> Iterator[Violation]:
+        if self.pairing.side == "output" and self.case.write.adds_no_rows:
+            return
+        if found.nullable and lineage and lineage.always_null:
+            state = "is always NULL"
+        elif action := self._nulled_by_clause.get(self.case.fold(path)):
+            state = f"is NULL in every row that an {action.upper()} clause of the MERGE writes"
+        elif not found.nullable:
+            return
+        elif self.case.options.strict_nullability:
+            state = "may be null"
+        else:  # Spark calls every file column nullable, so that flag alone proves nothing.
             self.maybe_null.append(path)
             return
-        state = "is always NULL" if always_null else "may be null"
         message = f"field '{path}' of {self.pairing.subject} is declared not nullable but {state}"
         cure = "Declare it `nullable: true`."
         if self.pairing.side == "output":
@@ -128,6 +154,15 @@ class _Comparison:
         yield self._violation(
             "{}_FIELD_NULLABILITY_MISMATCH", message, cure, path, at, "not null", "nullable"
         )
+
+    @cached_property
+    def _nulled_by_clause(self) -> dict[str, str]:
+        """Map each field that a clause of a MERGE leaves null to what that clause does."""
+        change = self.case.write.row_change if self.pairing.side == "output" else None
+        clauses = change.clauses if change else ()
+        return {
+            self.case.fold(".".join(path)): it.action for it in clauses for path in it.null_columns
+        }
 
     def _violation(
         self,

@@ -6,9 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from invaract_dagster.spark.classic import datasets
+from invaract_dagster.spark.classic.existing_tables import delta_table_at
 from invaract_dagster.spark.classic.jvm import Jvm, schema_columns, texts
 from invaract_dagster.spark.classic.queries import trace_query
 from invaract_dagster.spark.classic.session import Session
+from invaract_dagster.spark.overwrites import extent_by_options
+from invaract_dagster.spark.table_schema import TableSchema, fit_to_table, replaces_schema
 from invaract_dagster.spark.writes import placeless, traced_write
 from invaract_dagster.verify.observed import (
     Column,
@@ -36,13 +39,44 @@ def query_write(
     mode: SaveMode | None,
     *,
     columns: Sequence[Column] | None = None,
+    into: TableSchema | None = None,
     **facts: Any,
 ) -> ObservedWrite:
-    """The rows of a query going to a target, under the query's own names unless told others."""
+    """Describe the rows of a query going to a target.
+
+    They land under the query's own names, unless `columns` gives others. `into` is the schema of
+    a table that exists and will fit them to itself.
+    """
     if target is None:
         return placeless(session)
     written = schema_columns(query.schema()) if columns is None else columns
-    return traced_write(session, target, written, trace_query(session, query), mode, **facts)
+    trace = trace_query(session, query)
+    if into:
+        written = fit_to_table(into, written, trace, case_sensitive=session.facts.case_sensitive)
+    return traced_write(session, target, written, trace, mode, **facts)
+
+
+def delta_write(
+    session: Session,
+    target: ObservedDataset,
+    query: Jvm,
+    mode: SaveMode,
+    options: Mapping[str, str],
+    keys: tuple[str, ...],
+) -> ObservedWrite:
+    """Describe a `DataFrameWriter`'s write to Delta, which keeps a table's columns and keys."""
+    old = delta_table_at(session, target)
+    kept = old if mode in ("append", "overwrite") and not replaces_schema(mode, options) else None
+    return query_write(
+        session,
+        target,
+        query,
+        mode,
+        into=kept.schema if kept else None,
+        partition_keys=keys or (kept.partition_keys if kept else ()),
+        target_exists=old is not None,
+        **extent_by_options(session, target, options),
+    )
 
 
 def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrite:

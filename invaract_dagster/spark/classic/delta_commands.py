@@ -5,17 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from invaract_dagster.spark.classic import datasets
+from invaract_dagster.spark.classic.existing_tables import GENERATION_EXPRESSION
 from invaract_dagster.spark.classic.jvm import Jvm, optional, schema_columns, simple_name, texts
 from invaract_dagster.spark.classic.plan_json import read_expressions, read_tree
 from invaract_dagster.spark.classic.procedures import moves_files
-from invaract_dagster.spark.classic.row_changes import Clauses, RowOperation, row_change_write
+from invaract_dagster.spark.classic.row_changes import (
+    MATCHES,
+    Clause,
+    Clauses,
+    RowOperation,
+    row_change_write,
+)
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.v1_commands import Describe
 from invaract_dagster.spark.lineage.tree import Node
 from invaract_dagster.spark.writes import removal
 from invaract_dagster.verify.observed import Column, ObservedWrite
-
-_MERGE_CLAUSES = ("matchedClauses", "notMatchedClauses", "notMatchedBySourceClauses")
 
 
 def _row_change(
@@ -52,37 +57,39 @@ def _metadata(command: Jvm) -> Jvm:
 
 
 def _merge(command: Jvm, columns: Sequence[Column]) -> Clauses:
-    target, rows, conditions = command.target(), [], []
-    for field in _MERGE_CLAUSES:
-        for clause in read_expressions(getattr(command, field)()):
-            conditions += [it for it in clause.children if it.kind != "DeltaMergeAction"]
-            if values := [
-                it.children[0] for it in clause.children if it.kind == "DeltaMergeAction"
-            ]:
-                rows.append(_row([column.name for column in columns], values))
+    target, actions = command.target(), []
+    for match in MATCHES:
+        for clause in read_expressions(getattr(command, f"{match}Clauses")()):
+            values = [it.children[0] for it in clause.children if it.kind == "DeltaMergeAction"]
+            condition = next((it for it in clause.children if it.kind != "DeltaMergeAction"), None)
+            row = _row([column.name for column in columns], values) if values else None
+            actions.append(Clause(row, match, condition))
     return Clauses(
         read_tree(target),
         read_expressions(target.output()),
         read_tree(command.condition()),
-        rows,
+        actions,
         source=read_tree(command.source()),
-        clause_conditions=conditions,
+        generated_columns=_generated_columns(command),
     )
 
 
 def _update(command: Jvm, _: Sequence[Column]) -> Clauses:
     target = command.target()
     output = read_expressions(target.output())
-    fields = json.loads(_metadata(command).schemaString())["fields"]
+    row = _row([it["name"] for it in output], read_expressions(command.updateExpressions()))
     return Clauses(
         read_tree(target),
         output,
         _where(command),
-        [_row([it["name"] for it in output], read_expressions(command.updateExpressions()))],
-        generated_columns=frozenset(
-            it["name"] for it in fields if "delta.generationExpression" in it["metadata"]
-        ),
+        [Clause(row)],
+        generated_columns=_generated_columns(command),
     )
+
+
+def _generated_columns(command: Jvm) -> frozenset[str]:
+    fields = json.loads(_metadata(command).schemaString())["fields"]
+    return frozenset(it["name"] for it in fields if GENERATION_EXPRESSION in it["metadata"])
 
 
 def _delete(command: Jvm, _: Sequence[Column]) -> Clauses:

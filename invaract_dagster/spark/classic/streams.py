@@ -11,10 +11,12 @@ from invaract_dagster.spark.classic import datasets
 from invaract_dagster.spark.classic.calls import own_calls
 from invaract_dagster.spark.classic.change import query_write
 from invaract_dagster.spark.classic.checkpoints import CHECKPOINTS
+from invaract_dagster.spark.classic.existing_tables import ExistingTable, delta_table_at, v2_table
 from invaract_dagster.spark.classic.jvm import Jvm, private_value, schema_columns
 from invaract_dagster.spark.classic.queries import trace_query
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.writers import Writer
+from invaract_dagster.spark.table_schema import replaces_schema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, unverifiable
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, SaveMode
 
@@ -33,35 +35,42 @@ def stream_start(writer: Writer, path: str | None) -> Iterator[ObservedWrite]:
         return
     options = {**writer.options, **({"path": path} if path else {})}
     target = places.from_options(session, provider, options)
-    keys = writer.partition_keys or datasets.source_partition_keys(session, target, {})
-    yield _stream(writer, target, keys)
+    old = delta_table_at(session, target)
+    keys = writer.partition_keys or (old.partition_keys if old else ())
+    yield _stream(writer, target, keys, old)
 
 
 def stream_to_table(writer: Writer, table: str) -> Iterator[ObservedWrite]:
-    session = writer.session
-    name = session.resolve_name(table)
-    catalog, identifier = session.v2_identifier(name)
-    if not catalog.tableExists(identifier):
-        yield _stream(writer, writer.new_table(name))
-        return
-    existing = catalog.loadTable(identifier)
-    storage = datasets.v2_storage(session, existing, {}) or ObservedDataset()
-    keys = datasets.v2_partition_keys(list(existing.partitioning()))
-    yield _stream(writer, places.named(session, name, storage), keys)
+    name = writer.session.resolve_name(table)
+    if listed := writer.existing_table(name):
+        target, existing = listed
+        keys = datasets.v2_partition_keys(list(existing.partitioning()))
+        yield _stream(writer, target, keys, v2_table(writer.session, existing))
+    else:
+        target = writer.new_table(name)
+        yield _stream(writer, target, writer.partition_keys, delta_table_at(writer.session, target))
 
 
 def _stream(
-    writer: Writer, target: ObservedDataset | None, keys: tuple[str, ...] | None = None
+    writer: Writer,
+    target: ObservedDataset | None,
+    keys: tuple[str, ...],
+    old: ExistingTable | None,
 ) -> ObservedWrite:
     is_complete = private_value(writer.jvm, "outputMode").toString() == "Complete"
     mode: SaveMode = "overwrite" if is_complete else "append"
+    schema = old.schema if old else None
+    if old and target and target.format == "delta":
+        is_replaced = replaces_schema(mode, writer.options)
+        schema = None if is_replaced else old.schema_for_stream(writer.session, writer.options)
     return query_write(
         writer.session,
         target,
         writer.query,
         mode,
         columns=schema_columns(writer.dataset.schema()),
-        partition_keys=writer.partition_keys if keys is None else keys,
+        into=schema,
+        partition_keys=keys,
     )
 
 

@@ -1,10 +1,16 @@
 """Writes through Spark's first data source API: files, JDBC, and session-catalog tables."""
 
+import json
 from collections.abc import Callable, Iterator
 
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic import datasets
-from invaract_dagster.spark.classic.change import append_to_existing, query_write, save_mode
+from invaract_dagster.spark.classic.change import (
+    append_to_existing,
+    delta_write,
+    query_write,
+    save_mode,
+)
 from invaract_dagster.spark.classic.jvm import (
     Jvm,
     class_name,
@@ -16,9 +22,15 @@ from invaract_dagster.spark.classic.jvm import (
     simple_name,
     texts,
 )
+from invaract_dagster.spark.classic.positions import misplaced_by_insert
 from invaract_dagster.spark.classic.queries import trace_query
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.lineage.flow import CONSTANT
+from invaract_dagster.spark.overwrites import (
+    WRITTEN_PARTITIONS,
+    extent_by_options,
+    extent_by_partitions,
+)
 from invaract_dagster.spark.writes import removal, traced_write
 from invaract_dagster.verify.observed import Column, ObservedWrite, Operation, SaveMode
 
@@ -33,8 +45,7 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         path = command.outputPath().toString()
         target = places.files((path,), class_name(command.fileFormat()), options)
     keys = tuple(key.name() for key in items(command.partitionColumns()))
-    # With every partition named, the two overwrite modes replace the same rows.
-    modes_differ = not keys or command.staticPartitions().size() < len(keys)
+    extent = extent_by_options(session, target, options)
     yield query_write(
         session,
         target,
@@ -42,7 +53,8 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         save_mode(command.mode()),
         columns=_renamed(query, command.outputColumnNames()),
         partition_keys=keys,
-        partition_overwrite_mode=session.facts.overwrite_mode(options) if modes_differ else None,
+        misplaced_columns=misplaced_by_insert(session, command),
+        **extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
     )
 
 
@@ -54,21 +66,20 @@ def _renamed(query: Jvm, names: Jvm) -> list[Column]:
 def _save_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     options = options_of(command.options())
     target = places.from_options(session, class_name(command.dataSource()), options)
-    mode = save_mode(command.mode())
-    yield query_write(
-        session,
-        target,
-        command.query(),
-        mode,
-        partition_keys=datasets.source_partition_keys(session, target, options),
-        partition_overwrite_mode=places.overwrite_mode(session, options),
-    )
+    query, mode = command.query(), save_mode(command.mode())
+    keys = tuple(json.loads(options.get("__partition_columns", "[]")))
+    if target and target.format == "delta":
+        yield delta_write(session, target, query, mode, options, keys)
+    else:
+        extent = extent_by_options(session, target, options)
+        yield query_write(session, target, query, mode, partition_keys=keys or None, **extent)
 
 
 def _insert_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     relation = command.logicalRelation()
     target = datasets.v1_relation(session, relation.relation(), optional(relation.catalogTable()))
-    yield query_write(session, target, command.query(), _insert_mode(command))
+    mode, misplaced = _insert_mode(command), misplaced_by_insert(session, command)
+    yield query_write(session, target, command.query(), mode, misplaced_columns=misplaced)
 
 
 def _insert_mode(command: Jvm) -> SaveMode:
@@ -100,7 +111,8 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         trace,
         _insert_mode(command),
         partition_keys=keys,
-        partition_overwrite_mode="dynamic" if len(fixed) < len(keys) else None,
+        misplaced_columns=misplaced_by_insert(session, command),
+        **extent_by_partitions(WRITTEN_PARTITIONS if keys else {}, len(keys), len(fixed)),
     )
 
 

@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic import datasets
 from invaract_dagster.spark.classic.change import query_write
+from invaract_dagster.spark.classic.existing_tables import delta_table_at, v2_table
 from invaract_dagster.spark.classic.jvm import Jvm, items, optional, options_of, simple_name
+from invaract_dagster.spark.classic.plan_json import read_tree
+from invaract_dagster.spark.classic.positions import misplaced_by_insert
 from invaract_dagster.spark.classic.procedures import call_command, is_compaction
+from invaract_dagster.spark.classic.row_changes import is_always_true
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.v1_commands import Describe
 from invaract_dagster.spark.classic.v2_row_changes import (
@@ -15,6 +19,14 @@ from invaract_dagster.spark.classic.v2_row_changes import (
     is_insert_only_merge,
     rewritten,
 )
+from invaract_dagster.spark.overwrites import (
+    SELECTED_ROWS,
+    WHOLE_TABLE,
+    WRITTEN_PARTITIONS,
+    Extent,
+    extent_by_options,
+)
+from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
 from invaract_dagster.spark.writes import removal
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Operation, SaveMode
 
@@ -22,37 +34,43 @@ from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Ope
 def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if is_insert_only_merge(command):
         return insert_only_merge(session, command)
-    return _write(session, command, "append")
+    return _write(session, command, "append", {})
 
 
 def _overwrite(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if not is_always_true(read_tree(command.deleteExpr())):
+        return _write(session, command, "overwrite", SELECTED_ROWS)
     options = options_of(command.writeOptions())
-    # A condition replaces neither every partition nor just those that are written.
-    if command.deleteExpr().sql() != "true" or "replacewhere" in options:
-        return _write(session, command, "overwrite")
     asked = options.get("partitionoverwritemode") or options.get("overwrite-mode", "")
-    return _write(
-        session, command, "overwrite", "dynamic" if asked.lower() == "dynamic" else "static"
-    )
+    extent = WRITTEN_PARTITIONS if asked.lower() == "dynamic" else WHOLE_TABLE
+    return _write(session, command, "overwrite", extent)
 
 
 def _overwrite_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    return _write(session, command, "overwrite", "dynamic")
+    return _write(session, command, "overwrite", WRITTEN_PARTITIONS)
 
 
 def _write(
-    session: Session, command: Jvm, mode: SaveMode, overwrite_mode: str | None = None
+    session: Session, command: Jvm, mode: SaveMode, extent: Extent
 ) -> Iterator[ObservedWrite]:
     relation = command.table()
-    if not is_compaction(relation):
-        yield query_write(
-            session,
-            datasets.v2_relation(session, relation, relation.options()),
-            command.query(),
-            mode,
-            partition_keys=datasets.v2_partition_keys(list(relation.table().partitioning())),
-            partition_overwrite_mode=overwrite_mode,
-        )
+    if is_compaction(relation):
+        return
+    table, options = relation.table(), options_of(command.writeOptions())
+    target = datasets.v2_relation(session, relation, relation.options())
+    old = v2_table(session, table)
+    is_replaced = target and target.format == "delta" and replaces_schema(mode, options)
+    yield query_write(
+        session,
+        target,
+        command.query(),
+        mode,
+        into=old.schema if old and not is_replaced else None,
+        partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
+        target_exists=True if old else None,
+        misplaced_columns=misplaced_by_insert(session, command),
+        **extent_by_options(session, target, options, extent),
+    )
 
 
 def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -63,25 +81,23 @@ def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         mode = "ignore" if command.ignoreIfExists() else "error"
     options = options_of(command.writeOptions())
     target = _table_to_create(session, command, options)
-    keys = datasets.v2_partition_keys(items(command.partitioning()))
     is_delta = target.format == "delta"
-    # Delta keeps a table's partitioning under `saveAsTable` but not under `writeTo`, and the plans
-    # of the two are the same.
-    may_keep_keys = is_delta and mode == "overwrite" and not command.origin().sqlText().isDefined()
-    is_unsure = may_keep_keys and not keys and _is_partitioned(command.name())
     yield query_write(
         session,
         target,
         command.query(),
         mode,
-        partition_keys=None if is_unsure else keys,
-        partition_overwrite_mode=places.overwrite_mode(session, options) if is_delta else "static",
+        partition_keys=datasets.v2_partition_keys(items(command.partitioning())),
+        target_exists=_exists(session, command.name(), target) if mode == "overwrite" else None,
+        **(extent_by_options(session, target, options) if is_delta else WHOLE_TABLE),
     )
 
 
-def _is_partitioned(resolved: Jvm) -> bool:
-    catalog, identifier = resolved.catalog(), resolved.identifier()
-    return bool(catalog.tableExists(identifier) and catalog.loadTable(identifier).partitioning())
+def _exists(session: Session, resolved: Jvm, target: ObservedDataset) -> bool | None:
+    if target.format not in TABLE_FORMATS:
+        return None
+    is_listed = resolved.catalog().tableExists(resolved.identifier())
+    return bool(is_listed or delta_table_at(session, target))
 
 
 def _table_to_create(session: Session, command: Jvm, options: dict[str, str]) -> ObservedDataset:

@@ -11,7 +11,13 @@ from invaract_dagster.spark.classic import datasets
 from invaract_dagster.spark.classic.jvm import Jvm, java_class, schema_columns, simple_name
 from invaract_dagster.spark.classic.plan_json import read_expressions, read_tree
 from invaract_dagster.spark.classic.queries import attributes
-from invaract_dagster.spark.classic.row_changes import Clauses, RowOperation, row_change_write
+from invaract_dagster.spark.classic.row_changes import (
+    MATCHES,
+    Clause,
+    Clauses,
+    RowOperation,
+    row_change_write,
+)
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
@@ -75,7 +81,8 @@ def _update(command: Jvm, names: Sequence[str]) -> Clauses:
         rows = _written_rows(assigning["projectList"], [assigning["projectList"]], names)
     if simple_name(command) == "ReplaceData":
         rows = [{name: _where_matched(value) for name, value in row.items()} for row in rows]
-    return Clauses(spine[-1], attributes(spine[-1]), read_tree(command.condition()), rows)
+    actions = [Clause(row) for row in rows]
+    return Clauses(spine[-1], attributes(spine[-1]), read_tree(command.condition()), actions)
 
 
 def _where_matched(column: Node) -> Node:
@@ -85,10 +92,10 @@ def _where_matched(column: Node) -> Node:
 
 def _merge(command: Jvm, names: Sequence[str]) -> Clauses:
     spine = _spine(read_tree(command.query()))
-    rows, conditions = _instructions(_first(spine, "MergeRows"), names)
+    actions = _instructions(_first(spine, "MergeRows"), names)
     join, scan = _first(spine, "Join"), spine[-1]
     on = join.fields.get("condition")
-    return Clauses(scan, attributes(scan), on, rows, join.children[1], conditions)
+    return Clauses(scan, attributes(scan), on, actions, join.children[1])
 
 
 def _insert_only(command: Jvm, names: Sequence[str]) -> Clauses:
@@ -97,13 +104,14 @@ def _insert_only(command: Jvm, names: Sequence[str]) -> Clauses:
     join = _first(top.children, "Join")
     source, target = join.children
     if top.kind == "MergeRows":
-        rows, conditions = _instructions(top, names)
+        actions = _instructions(top, names)
     else:
-        rows, conditions = _written_rows(top["projectList"], [top["projectList"]], names), []
+        (row,), condition = _written_rows(top["projectList"], [top["projectList"]], names), None
         if source.kind == "Filter" and _is_clause_condition(query.child()):
-            source, conditions = source.children[0], [source["condition"]]
+            source, condition = source.children[0], source["condition"]
+        actions = [Clause(row, "notMatched", condition)]
     target_columns = read_expressions(query.child().right().output())
-    return Clauses(target, target_columns, join.fields.get("condition"), rows, source, conditions)
+    return Clauses(target, target_columns, join.fields.get("condition"), actions, source)
 
 
 def mark_merged_dataframe(plan: Jvm) -> None:
@@ -123,15 +131,16 @@ def _own_filter_tag(beside: Jvm) -> Jvm:
     )
 
 
-def _instructions(merge: Node, names: Sequence[str]) -> tuple[list[dict[str, Node]], list[Node]]:
-    """The rows that a `MergeRows` writes, and the conditions of its clauses."""
-    output, rows, conditions = merge["output"], [], []
-    for clause in ("matched", "notMatched", "notMatchedBySource"):
-        for instruction in merge[f"{clause}Instructions"]:
+def _instructions(merge: Node, names: Sequence[str]) -> list[Clause]:
+    """Read the clauses of a `MergeRows`. An update may be spelled as a deletion and a new row."""
+    output, clauses = merge["output"], []
+    for match in MATCHES:
+        for instruction in merge[f"{match}Instructions"]:
             condition, *values = instruction.children
-            conditions.append(condition)
-            rows += [values[at : at + len(output)] for at in range(0, len(values), len(output))]
-    return _written_rows(output, rows, names), conditions
+            rows = [values[at : at + len(output)] for at in range(0, len(values), len(output))]
+            written = next(iter(_written_rows(output, rows, names)), None)
+            clauses.append(Clause(written, match, condition))
+    return clauses
 
 
 def _written_rows(

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic import datasets
-from invaract_dagster.spark.classic.change import query_write, save_mode
+from invaract_dagster.spark.classic.change import delta_write, query_write, save_mode
+from invaract_dagster.spark.classic.existing_tables import delta_table_at
 from invaract_dagster.spark.classic.jvm import (
     Jvm,
     optional,
@@ -15,6 +16,7 @@ from invaract_dagster.spark.classic.jvm import (
     texts,
 )
 from invaract_dagster.spark.classic.session import Session
+from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
 
 
@@ -43,20 +45,36 @@ class Writer:
         keys = optional(private_value(self.jvm, "partitioningColumns"))
         return texts(keys) if keys is not None else ()
 
+    def existing_table(self, name: tuple[str, ...]) -> tuple[ObservedDataset, Jvm] | None:
+        """Return the table of this name, as a dataset and as its catalog has it."""
+        catalog, identifier = self.session.v2_identifier(name)
+        if not catalog.tableExists(identifier):
+            return None
+        table = catalog.loadTable(identifier)
+        storage = datasets.v2_storage(self.session, table, {}) or ObservedDataset()
+        return places.named(self.session, name, storage), table
+
     def new_table(self, name: tuple[str, ...]) -> ObservedDataset:
         session, options = self.session, self.options
-        if "path" not in options and name[0] == "spark_catalog":
+        if "path" not in options and name[0] == "spark_catalog" and "/" not in name[-1]:
             options["path"] = datasets.default_path(session, session.identifier(name))
         storage = places.from_options(session, self.provider, options)
         return places.named(session, name, storage or ObservedDataset(format=self.provider))
 
 
 def table_overwrite(writer: Writer, table: str) -> Iterator[ObservedWrite]:
-    """Older Sparks drop the table of an overwriting `saveAsTable` before they plan the write."""
+    """Describe an overwriting `saveAsTable` where its plan would come too late or say too little.
+
+    Older Sparks drop the table before they plan the write. Delta keeps the table's columns and
+    keys, although the plan is the same as that of `writeTo(...).replace()`, which does not.
+    """
     session = writer.session
-    if _plans_before_dropping(writer.jvm):
-        return
     if save_mode(private_value(writer.jvm, "mode", "curmode")) != "overwrite":
+        return
+    if format_name(writer.provider) == "delta":
+        yield from _delta_overwrite(writer, session.resolve_name(table))
+        return
+    if _plans_before_dropping(writer.jvm):
         return
     name = session.resolve_name(table)
     if name[0] == "spark_catalog" and not _is_v2_source(session, writer.provider):
@@ -67,6 +85,16 @@ def table_overwrite(writer: Writer, table: str) -> Iterator[ObservedWrite]:
             "overwrite",
             partition_keys=writer.partition_keys,
             partition_overwrite_mode="static",
+        )
+
+
+def _delta_overwrite(writer: Writer, name: tuple[str, ...]) -> Iterator[ObservedWrite]:
+    session, options = writer.session, writer.options
+    listed = None if "path" in options else writer.existing_table(name)
+    target = listed[0] if listed else writer.new_table(name)
+    if delta_table_at(session, target):
+        yield delta_write(
+            session, target, writer.query, "overwrite", options, writer.partition_keys
         )
 
 

@@ -1,0 +1,161 @@
+"""The columns that a table will hold once a query's rows have been written to it.
+
+Delta and Iceberg fit a query to the table only as they write it, so Spark's plan does not show
+the columns that the query leaves out, nor the types that its values are stored in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from invaract_dagster.contract.types import DataType, Member
+from invaract_dagster.spark.lineage.flow import CONSTANT, NULL, Flow, computed_from
+from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.verify.observed import Column
+
+TABLE_FORMATS = ("delta", "iceberg")
+
+_WHOLE_NUMBERS = ("byte", "short", "integer", "long")
+_WIDENINGS = (
+    _WHOLE_NUMBERS,
+    ("byte", "short", "integer", "double"),
+    ("float", "double"),
+    ("date", "timestamp_ntz"),
+)
+_AS_DECIMAL = {"byte": (10, 0), "short": (10, 0), "integer": (10, 0), "long": (20, 0)}
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    """The columns of a table that exists, and how it treats the rows that it is given."""
+
+    columns: tuple[Column, ...]
+    filled: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The generated, identity and defaulted columns, each with those that it is computed from."""
+    may_generate: bool = False
+    """Whether it could have generated columns that the engine does not show."""
+    casts: bool = False
+    """Whether the writer casts any value to the table's type, and not only a narrower one."""
+    widens: bool = False
+    """Whether such a writer still lets a wider value widen the table's column."""
+
+
+def defaulted_columns(schema: Mapping[str, Any]) -> dict[str, Sequence[str]]:
+    """Find the columns that have a default other than NULL, in Spark's JSON for a schema."""
+    defaults = {it["name"]: it["metadata"].get("CURRENT_DEFAULT") for it in schema["fields"]}
+    return {name: () for name, it in defaults.items() if it and it.upper() != "NULL"}
+
+
+def merges_schema(settings: Mapping[str, str], options: Mapping[str, str]) -> bool:
+    """Say whether Delta may change a table's schema to fit this write."""
+    default = settings.get("spark.databricks.delta.schema.autoMerge.enabled", "false")
+    return options.get("mergeschema", default).lower() == "true"
+
+
+def replaces_schema(mode: str | None, options: Mapping[str, str]) -> bool:
+    """Say whether a write to a Delta table drops the table's columns for the query's."""
+    return mode == "overwrite" and options.get("overwriteschema", "").lower() == "true"
+
+
+def fit_to_table(
+    table: TableSchema, given: Sequence[Column], trace: Trace, *, case_sensitive: bool
+) -> list[Column]:
+    """Return the columns that the table will hold, and give the trace one flow for each.
+
+    Columns are matched by name. A column that the table lacks, or one of a wider type, is kept as
+    the query has it: either schema evolution takes it in, or the engine fails the write.
+    """
+    fitter = _Fitter(table, str if case_sensitive else str.lower)
+    flows = trace.flows if len(trace.flows) == len(given) else None
+    fitted = fitter.columns(given, flows or [CONSTANT] * len(given))
+    trace.flows = [flow for _, flow in fitted] if flows else []
+    return [Column(name=it.name, type=it.type, nullable=it.nullable) for it, _ in fitted]
+
+
+def misplaced_columns(
+    moves: Iterable[tuple[str, str]], table: Iterable[str], *, case_sensitive: bool
+) -> tuple[tuple[str, str], ...]:
+    """Pick, from pairs of a query's column and the column that it lands in, the likely mix-ups.
+
+    These are the columns that have a namesake in the table, and yet land only somewhere else.
+    """
+    fold = str if case_sensitive else str.lower
+    pairs = list(moves)
+    elsewhere = set(map(fold, table)) - {fold(own) for own, to in pairs if fold(own) == fold(to)}
+    return tuple((own, to) for own, to in pairs if fold(own) in elsewhere)
+
+
+_Field = tuple[Member, Flow]
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    table: TableSchema
+    fold: Callable[[str], str]
+
+    def columns(self, given: Sequence[Column], flows: Sequence[Flow]) -> list[_Field]:
+        by_name = {self.fold(it.name): flow for it, flow in zip(given, flows, strict=True)}
+
+        def omitted(name: str) -> Flow:
+            if name in self.table.filled:
+                sources = self.table.filled[name]
+                return computed_from(by_name.get(self.fold(it), CONSTANT) for it in sources)
+            return computed_from(flows).unproven() if self.table.may_generate else NULL
+
+        return list(self._fields(self.table.columns, given, flows, omitted))
+
+    def _fields(
+        self,
+        stored: Sequence[Column | Member],
+        given: Sequence[Column | Member],
+        flows: Sequence[Flow],
+        omitted: Callable[[str], Flow] = lambda _: NULL,
+    ) -> Iterator[_Field]:
+        """Yield the fields of the table, or of one struct in it, and then the new ones."""
+        arriving = {self.fold(it.name): (it, flow) for it, flow in zip(given, flows, strict=True)}
+        for kept in stored:
+            if self.fold(kept.name) in arriving:
+                new, flow = arriving.pop(self.fold(kept.name))
+                data_type, flow = self._value(kept.type, new.type, flow)
+                nullable = new.nullable and kept.nullable
+            else:
+                data_type, flow, nullable = kept.type, omitted(kept.name), kept.nullable
+            yield Member(kept.name, data_type, nullable or flow.always_null), flow
+        for new, flow in arriving.values():
+            yield Member(new.name, new.type, new.nullable), flow
+
+    def _value(self, stored: DataType, given: DataType, flow: Flow) -> tuple[DataType, Flow]:
+        if str(stored) == str(given):
+            return given, flow
+        if stored.name != given.name or not (stored.members and given.members):
+            return self._scalar(stored, given), replace(flow, members=None)
+        if stored.name == "array":
+            element, flow = self._value(stored.members[0].type, given.members[0].type, flow)
+            return replace(stored, members=(Member("element", element),)), flow
+        flows = [each for _, each in flow.members or ()]
+        if len(flows) != len(given.members):
+            flows = [computed_from([flow])] * len(given.members)
+        fields = list(self._fields(stored.members, given.members, flows))
+        return (
+            replace(stored, members=tuple(member for member, _ in fields)),
+            replace(flow, members=tuple((member.name, each) for member, each in fields)),
+        )
+
+    def _scalar(self, stored: DataType, given: DataType) -> DataType:
+        if _is_narrower(given, stored):
+            return stored
+        is_widened = self.table.widens and _is_narrower(stored, given)
+        return stored if self.table.casts and not is_widened else given
+
+
+def _is_narrower(one: DataType, other: DataType) -> bool:
+    """Say whether every value of the first type can be stored as the second."""
+    if one.name == "void":
+        return True
+    if other.name == "decimal" and (one.name == "decimal" or one.name in _AS_DECIMAL):
+        digits, scale = _AS_DECIMAL.get(one.name) or map(int, one.parameters)
+        other_digits, other_scale = map(int, other.parameters)
+        return scale <= other_scale and digits - scale <= other_digits - other_scale
+    return any(one.name in it and other.name in it[it.index(one.name) :] for it in _WIDENINGS)

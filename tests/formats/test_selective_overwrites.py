@@ -1,0 +1,92 @@
+"""An output that says `dynamic` takes any overwrite of a part, and none of the whole."""
+
+from pyspark.sql.functions import expr, lit
+
+from tests.formats.builds import SPARK_LINE
+from tests.formats.tables import DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on, spark_4
+
+DYNAMIC = {"partitionOverwriteMode": "dynamic"}
+MISMATCH = ["OUTPUT_PARTITIONING_MISMATCH"]
+NEW = "cust IN ('ann', 'bob')"
+
+
+def overwrite(method, **options):
+    def write(it):
+        writer = it.writer.mode("overwrite").options(**options)
+        getattr(writer, method)(it.path if method == "save" else it.name)
+
+    return write
+
+
+def by_condition(condition):
+    return lambda it: it.df.writeTo(it.name).overwrite(condition())
+
+
+SELECTIVE = {
+    "save": ([DELTA_PATH], overwrite("save", replaceWhere=NEW)),
+    "saveAsTable": ([DELTA], overwrite("saveAsTable", replaceWhere=NEW)),
+    "insertInto": ([DELTA], overwrite("insertInto", replaceWhere=NEW)),
+    "writeTo": ([DELTA, ICEBERG], by_condition(lambda: expr(NEW))),
+    "REPLACE WHERE": ([DELTA, ICEBERG], f"INSERT INTO {{t}} REPLACE WHERE {NEW} TABLE orders"),
+    "PARTITION": (
+        [DELTA, ICEBERG],
+        "INSERT OVERWRITE {t} PARTITION (cust = 'ann') SELECT id FROM orders",
+    ),
+}
+BY_KEY = {
+    "save, replaceUsing": ([DELTA_PATH], overwrite("save", replaceUsing="cust")),
+    "saveAsTable, replaceUsing": ([DELTA], overwrite("saveAsTable", replaceUsing="cust")),
+    "insertInto, replaceOn": (
+        [DELTA],
+        overwrite("insertInto", replaceOn="t.cust = 'ann'", targetAlias="t"),
+    ),
+    "REPLACE USING": ([DELTA], "INSERT INTO {t} REPLACE USING (cust) TABLE orders"),
+    "REPLACE ON": (
+        [DELTA],
+        "INSERT INTO {t} AS t REPLACE ON t.cust = s.cust (SELECT * FROM orders) AS s",
+    ),
+}
+WHOLE = {
+    "save": ([DELTA_PATH], overwrite("save")),
+    "replaceWhere true": ([DELTA_PATH], overwrite("save", replaceWhere="1 = 1")),
+    "saveAsTable": ([DELTA, ICEBERG], overwrite("saveAsTable")),
+    "an option of Delta's": ([ICEBERG], overwrite("insertInto", replaceWhere=NEW)),
+    "writeTo": ([DELTA, ICEBERG], by_condition(lambda: lit(True))),
+    "dynamic, with no keys": (
+        [DELTA, ICEBERG],
+        lambda it: it.df.writeTo(it.name).overwritePartitions(),
+    ),
+    "RTAS": ([DELTA, ICEBERG], "REPLACE TABLE {t} USING {using} AS TABLE orders"),
+}
+if SPARK_LINE == "3.5":
+    WHOLE["replaceUsing, which Delta 3 ignores"] = BY_KEY["save, replaceUsing"]
+
+
+def assert_selective(table, write):
+    seen = table.create(partitioned=True).allowed(write, saveMode="overwrite", **DYNAMIC).write
+    assert seen.is_selective_overwrite
+    assert set(table.rows()) > set(OLD_ROWS)
+
+
+@cases("write", SELECTIVE)
+def test_an_overwrite_by_condition_passes(table, write):
+    assert_selective(table, write)
+
+
+@spark_4
+@cases("write", BY_KEY)
+def test_an_overwrite_by_key_passes(table, write):
+    assert_selective(table, write)
+
+
+@cases("write", WHOLE)
+def test_an_overwrite_of_a_whole_table_with_no_keys_is_refused(table, write):
+    assert table.create().blocked(write, **DYNAMIC) == MISMATCH
+
+
+@on(DELTA_PATH, DELTA, ICEBERG)
+def test_only_the_run_that_creates_the_table_may_write_all_of_it(table):
+    write = overwrite("save" if table.kind == DELTA_PATH else "saveAsTable")
+    (unproven,) = table.allowed(write, **DYNAMIC).unproven
+    assert "this one creates the table" in unproven.message
+    assert table.blocked(write, **DYNAMIC) == MISMATCH

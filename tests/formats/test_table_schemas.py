@@ -1,0 +1,140 @@
+"""A write to a table that exists is described as the table will hold it."""
+
+import pytest
+
+from tests.formats.tables import DELTA, DELTA_PATH, ICEBERG, cases, on
+
+ANY_SCHEMA = {"write.spark.accept-any-schema": "true"}
+BATCH = "id int, cust string, address struct<city: string, zip: int>, note string"
+NARROW = ["short(id) id", "cust", "named_struct('city', cust) address"]
+
+
+def create(table, columns, **properties):
+    listed = ", ".join(f"'{key}' = '{value}'" for key, value in {"a": "b", **properties}.items())
+    table.run(f"CREATE TABLE {{t}} ({columns}) USING {{using}} TBLPROPERTIES ({listed})")
+    return table
+
+
+def not_null(*names):
+    return {"fields": [{"name": it, "type": "string", "nullable": False} for it in names]}
+
+
+def types(columns):
+    return [(column.name, str(column.type)) for column in columns]
+
+
+def assert_predicted(table, report):
+    """The columns that were verified are those that the table now has."""
+    from invaract_dagster.spark.schema import columns_of
+
+    table.spark.catalog.refreshTable(table.name)
+    held = columns_of(table.spark.table(table.name).schema.jsonValue())
+    assert types(report.write.target.columns) == types(held)
+
+
+def stream(it, checkpoint):
+    folder = it.spark.table("orders").inputFiles()[0].rpartition("/")[0]
+    rows = it.spark.readStream.schema("id long, cust string").parquet(folder).selectExpr(*NARROW)
+    writer = rows.writeStream.format(it.format).option("checkpointLocation", str(checkpoint))
+    writer = writer.trigger(availableNow=True)
+    query = writer.start(it.path) if it.kind == DELTA_PATH else writer.toTable(it.name)
+    query.awaitTermination()
+
+
+SELECT = f"SELECT {', '.join(NARROW[:2])} FROM orders"
+KEEPING_WRITES = {
+    "save": ([DELTA_PATH], lambda it: it.writer.save(it.path, mode="append")),
+    "save, overwrite": ([DELTA_PATH], lambda it: it.writer.save(it.path, mode="overwrite")),
+    "saveAsTable": ([DELTA, ICEBERG], lambda it: it.writer.saveAsTable(it.name, mode="append")),
+    "saveAsTable, overwrite": (
+        [DELTA],
+        lambda it: it.writer.saveAsTable(it.name, mode="overwrite"),
+    ),
+    "writeTo": ([DELTA, ICEBERG], lambda it: it.df.writeTo(it.name).append()),
+    "column list": ([DELTA, ICEBERG], f"INSERT INTO {{t}} (id, cust) {SELECT}"),
+}
+
+
+@cases("write", KEEPING_WRITES)
+def test_an_omitted_column_is_null_and_a_narrow_one_is_widened(table, write):
+    create(table, BATCH, **ANY_SCHEMA).df = table.df.selectExpr(*NARROW)
+    assert table.blocked(write, schema=not_null("note")) == ["OUTPUT_FIELD_NULLABILITY_MISMATCH"]
+    fields = [{"name": "id", "type": "int"}, {"name": "note", "type": "string", "required": True}]
+    report = table.allowed(write, schema={"fields": fields})
+    assert_predicted(table, report)
+    assert report.column_lineage["id"] == ("orders.id",)
+    assert report.column_lineage["note"] == ()
+
+
+@on(DELTA_PATH, DELTA, ICEBERG)
+def test_a_stream_is_fitted_to_its_table(table, tmp_path):
+    create(table, BATCH)
+    zip_code = {"name": "zip", "type": "int", "nullable": False}
+    address = {"name": "address", "type": "struct", "properties": [zip_code]}
+    found = table.blocked(lambda it: stream(it, tmp_path), schema={"fields": [address]})
+    assert found == ["OUTPUT_FIELD_NULLABILITY_MISMATCH"]
+    assert_predicted(table, table.allowed(lambda it: stream(it, tmp_path)))
+
+
+def with_options(mode, **options):
+    return lambda it: it.writer.options(**options).saveAsTable(it.name, mode=mode)
+
+
+CHANGING_WRITES = {
+    "mergeSchema": ([DELTA], with_options("append", mergeSchema="true"), True),
+    "merge-schema": ([ICEBERG], with_options("append", **{"merge-schema": "true"}), True),
+    "overwriteSchema": ([DELTA], with_options("overwrite", overwriteSchema="true"), False),
+    "replace": (
+        [DELTA, ICEBERG],
+        lambda it: it.df.writeTo(it.name).using(it.format).replace(),
+        False,
+    ),
+}
+
+
+@cases("write, keeps_columns", CHANGING_WRITES)
+def test_a_write_may_change_the_schema(table, write, keeps_columns):
+    create(table, "id short, note string, address struct<city: string>", **ANY_SCHEMA)
+    table.df = table.df.selectExpr("int(id) id", "struct(cust city, id zip) address", "cust")
+    report = table.allowed(write)
+    assert_predicted(table, report)
+    assert ("note" in report.column_lineage) == keeps_columns
+
+
+@on(DELTA)
+def test_delta_fills_generated_identity_and_defaulted_columns(table):
+    from delta.tables import DeltaTable, IdentityGenerator
+
+    builder = DeltaTable.create(table.spark).tableName(table.name.partition(".")[2])
+    builder.addColumn("id", "long").addColumn("cust", "string").addColumn("status", "string")
+    builder.addColumn("label", "string", generatedAlwaysAs="concat(upper(cust), 'id')")
+    builder.addColumn("key", "long", generatedAlwaysAs=IdentityGenerator())
+    builder.property("delta.feature.allowColumnDefaults", "supported").execute()
+    table.run("ALTER TABLE {t} ALTER COLUMN status SET DEFAULT 'new'")
+    schema = not_null("label", "status")
+    schema["fields"].append({"name": "key", "type": "long", "required": True, "nullable": False})
+    for write in (
+        with_options("append"),
+        "INSERT INTO {t} (id, cust) TABLE orders",
+        """MERGE INTO {t} t USING orders s ON t.id = s.id + 9
+        WHEN NOT MATCHED THEN INSERT (id, cust) VALUES (s.id, s.cust)""",
+    ):
+        report = table.allowed(write, schema=schema)
+        assert report.column_lineage["label"] == ("orders.cust",)
+    assert_predicted(table, report)
+    assert {row[2:4] for row in table.rows()} == {("new", "ANNid"), ("new", "BOBid")}
+
+
+@pytest.mark.parametrize(
+    ("columns", "misplaced"),
+    [("id + 1 total, id", (("id", "amount"),)), ("id + 1 id, id amount", ())],
+)
+@on(DELTA, ICEBERG)
+def test_an_insert_by_position_tells_where_a_column_lands(table, columns, misplaced):
+    create(table, "id long, amount double")
+    query = f"SELECT {columns} FROM orders"
+    for insert in (
+        f"INSERT INTO {{t}} {query}",
+        lambda it: it.spark.sql(query).write.insertInto(it.name),
+    ):
+        assert table.allowed(insert).write.misplaced_columns == misplaced
