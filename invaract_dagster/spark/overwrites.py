@@ -27,7 +27,7 @@ def extent_by_options(
     options: Mapping[str, str],
     otherwise: Extent | None = None,
 ) -> Extent:
-    """Give the extent that a writer's options ask for; `otherwise`, or the session, decides the rest.
+    """Give the extent that a writer's options ask for, or else `otherwise` or the session's.
 
     Only Delta knows the `replace` options, and it ignores two of them on Spark 3.
     """

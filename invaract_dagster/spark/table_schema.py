@@ -54,6 +54,11 @@ def merges_schema(settings: Mapping[str, str], options: Mapping[str, str]) -> bo
     return options.get("mergeschema", default).lower() == "true"
 
 
+def allows_type_widening(properties: Mapping[str, str]) -> bool:
+    """Say whether a Delta table's properties let schema evolution widen its columns."""
+    return properties.get("delta.enableTypeWidening", "").lower() == "true"
+
+
 def replaces_schema(mode: str | None, options: Mapping[str, str]) -> bool:
     """Say whether a write to a Delta table drops the table's columns for the query's."""
     return mode == "overwrite" and options.get("overwriteschema", "").lower() == "true"

@@ -79,7 +79,7 @@ def _whole_overwrite(case: Case, output: Pairing) -> Iterator[Finding]:
             _MISMATCH,
             f"an overwrite of {output.subject} must replace only a part of it (dynamic), "
             "but this one replaces the whole table",
-            "Say which rows to replace, with `replaceWhere` or `writeTo(...).overwrite(condition)`, "
+            "Say which rows to replace, with `replaceWhere` or `overwrite(condition)`, "
             "or remove `partitionOverwriteMode: dynamic`.",
             at=("partitionOverwriteMode",),
             expected="dynamic",

@@ -2,6 +2,7 @@
 
 import pytest
 
+from invaract_dagster.spark.schema import columns_of
 from tests.formats.tables import DELTA, DELTA_PATH, ICEBERG, cases, on
 
 ANY_SCHEMA = {"write.spark.accept-any-schema": "true"}
@@ -25,8 +26,6 @@ def types(columns):
 
 def assert_predicted(table, report):
     """The columns that were verified are those that the table now has."""
-    from invaract_dagster.spark.schema import columns_of
-
     table.spark.catalog.refreshTable(table.name)
     held = columns_of(table.spark.table(table.name).schema.jsonValue())
     assert types(report.write.target.columns) == types(held)

@@ -17,7 +17,12 @@ from invaract_dagster.spark.classic.jvm import (
 )
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.schema import columns_of
-from invaract_dagster.spark.table_schema import TableSchema, defaulted_columns, merges_schema
+from invaract_dagster.spark.table_schema import (
+    TableSchema,
+    allows_type_widening,
+    defaulted_columns,
+    merges_schema,
+)
 from invaract_dagster.verify.observed import ObservedDataset
 
 GENERATION_EXPRESSION = "delta.generationExpression"
@@ -68,11 +73,10 @@ def _delta_table(session: Session, snapshot: Jvm) -> ExistingTable | None:
             filled[column["name"]] = _columns_in(session, expression)
         elif "delta.identity.start" in column["metadata"]:
             filled[column["name"]], column["nullable"] = (), False
-    widening = text_map(metadata.configuration()).get("delta.enableTypeWidening", "")
     return ExistingTable(
         TableSchema(columns_of(schema), filled),
         texts(metadata.partitionColumns()),
-        allows_type_widening=widening.lower() == "true",
+        allows_type_widening=allows_type_widening(text_map(metadata.configuration())),
     )
 
 

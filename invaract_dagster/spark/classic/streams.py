@@ -16,6 +16,7 @@ from invaract_dagster.spark.classic.jvm import Jvm, private_value, schema_column
 from invaract_dagster.spark.classic.queries import trace_query
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.writers import Writer
+from invaract_dagster.spark.overwrites import WHOLE_TABLE
 from invaract_dagster.spark.table_schema import replaces_schema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, unverifiable
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, SaveMode
@@ -71,6 +72,7 @@ def _stream(
         columns=schema_columns(writer.dataset.schema()),
         into=schema,
         partition_keys=keys,
+        **({**WHOLE_TABLE, "target_exists": True} if old else {}),
     )
 
 

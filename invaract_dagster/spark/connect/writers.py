@@ -6,12 +6,21 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from invaract_dagster.spark import places
-from invaract_dagster.spark.connect.landing import insertion, target_table
+from invaract_dagster.spark.connect.landing import delta_table_at, insertion, target_table
 from invaract_dagster.spark.connect.protos import Proto, lowered
 from invaract_dagster.spark.connect.queries import trace_query
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import Name, UnsupportedStatementError, parse_name
-from invaract_dagster.spark.connect.tables import existing_table, new_table
+from invaract_dagster.spark.connect.tables import Table, existing_table, new_table
+from invaract_dagster.spark.overwrites import (
+    SELECTED_ROWS,
+    WHOLE_TABLE,
+    WRITTEN_PARTITIONS,
+    Extent,
+    extent_by_condition,
+    extent_by_options,
+)
+from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, placeless, traced_write
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, SaveMode
 
@@ -22,11 +31,7 @@ _MODES: dict[str, SaveMode] = {
     "MODE_REPLACE": "overwrite",
     "MODE_CREATE_OR_REPLACE": "overwrite",
 }
-_V2_INSERTS: dict[str, tuple[SaveMode, str | None]] = {
-    "MODE_APPEND": ("append", None),
-    "MODE_OVERWRITE": ("overwrite", "static"),
-    "MODE_OVERWRITE_PARTITIONS": ("overwrite", "dynamic"),
-}
+_V2_INSERTS = ("MODE_APPEND", "MODE_OVERWRITE", "MODE_OVERWRITE_PARTITIONS")
 
 
 def query_write(
@@ -47,19 +52,37 @@ def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
         yield _to_table(server, write, mode, options)
         return
     target = places.from_options(server, write.source or server.facts.default_format, options)
+    if mode in ("append", "overwrite") and (old := delta_table_at(server, target)):
+        yield _to_delta(server, old, write, mode, options)
+        return
+    is_delta = target and target.format == "delta"
     yield query_write(
         server,
         target,
         write.input,
         mode,
-        partition_keys=_keys_at(target, keys),
-        partition_overwrite_mode=places.overwrite_mode(server, options),
+        partition_keys=keys,
+        target_exists=False if is_delta else None,
+        **extent_by_options(server, target, options),
     )
 
 
-def _keys_at(target: ObservedDataset | None, keys: Sequence[str]) -> tuple[str, ...] | None:
-    """Without `partitionBy`, a Delta table that exists keeps its own keys."""
-    return None if not keys and target and target.format == "delta" else tuple(keys)
+def _to_delta(
+    server: Server, old: Table, write: Proto, mode: SaveMode, options: dict[str, str]
+) -> ObservedWrite:
+    """`save` and `saveAsTable` keep a Delta table's columns and keys, and cast nothing."""
+    kept_keys = () if replaces_schema(mode, options) else old.partition_keys
+    return insertion(
+        server,
+        old,
+        write.input,
+        mode,
+        None,
+        options=options,
+        casts=False,
+        partition_keys=tuple(write.partitioning_columns) or kept_keys,
+        **extent_by_options(server, old.dataset, options),
+    )
 
 
 def _to_table(
@@ -68,17 +91,26 @@ def _to_table(
     name = parse_name(write.table.table_name)
     if write.table.save_method == write.table.TABLE_SAVE_METHOD_INSERT_INTO:
         table = target_table(server, name)
+        names = [column.name for column in table.columns]
+        if table.dataset.format == "delta":  # It fills in the last columns, or adds new ones.
+            own = [column.name for column in server.columns(write.input)]
+            names = names[: len(own)] + own[len(names) :]
         return insertion(
             server,
             table,
             write.input,
             "overwrite" if mode == "overwrite" else "append",
-            [column.name for column in table.columns],
-            partition_overwrite_mode=places.overwrite_mode(server, options),
+            names,
+            options=options,
+            **extent_by_options(server, table.dataset, options),
         )
-    if mode == "append" and (old := existing_table(server, name)) and not old.is_view:
-        return insertion(server, old, write.input, mode, None)
     provider = write.source or server.facts.default_format
+    may_keep_table = mode == "append" or (mode == "overwrite" and provider.lower() == "delta")
+    if may_keep_table and (old := existing_table(server, name)) and not old.is_view:
+        if old.dataset.format == "delta":
+            return _to_delta(server, old, write, mode, options)
+        if mode == "append":
+            return insertion(server, old, write.input, mode, None)
     return creation(server, name, write.input, mode, provider, options, write.partitioning_columns)
 
 
@@ -92,30 +124,46 @@ def creation(
     keys: Sequence[str],
 ) -> ObservedWrite:
     target = new_table(server, name, provider, options)
-    if "path" not in options and target.format in ("delta", "iceberg"):
-        # These formats replace a table where it is.
+    is_delta = target.format == "delta"
+    facts = dict(extent_by_options(server, target, options) if is_delta else WHOLE_TABLE)
+    if target.format in TABLE_FORMATS:
         old = existing_table(server, name)
-        target = target.model_copy(update={"paths": old.dataset.paths}) if old else target
-    return query_write(
-        server, target, query, mode, partition_keys=tuple(keys), partition_overwrite_mode="static"
-    )
+        facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
+        if old and "path" not in options:  # These formats replace a table where it is.
+            target = target.model_copy(update={"paths": old.dataset.paths})
+    return query_write(server, target, query, mode, partition_keys=tuple(keys), **facts)
 
 
 def write_operation_v2(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     name, mode = parse_name(write.table_name), write.Mode.Name(write.mode)
+    options = lowered(write.options)
     if mode in _V2_INSERTS:
-        save_mode, replaces = _V2_INSERTS[mode]
         table = target_table(server, name)
         yield insertion(
-            server, table, write.input, save_mode, None, partition_overwrite_mode=replaces
+            server,
+            table,
+            write.input,
+            "append" if mode == "MODE_APPEND" else "overwrite",
+            None,
+            options=options,
+            casts=table.dataset.format != "delta",
+            **extent_by_options(server, table.dataset, options, _v2_extent(write, mode)),
         )
         return
-    options = lowered(write.options)
     if location := lowered(write.table_properties).get("location"):
         options["path"] = location
     keys = list(filter(None, map(_partition_key, write.partitioning_columns)))
     provider = write.provider or None
     yield creation(server, name, write.input, _MODES.get(mode, "error"), provider, options, keys)
+
+
+def _v2_extent(write: Proto, mode: str) -> Extent:
+    if mode == "MODE_OVERWRITE_PARTITIONS":
+        return WRITTEN_PARTITIONS
+    condition = write.overwrite_condition
+    if condition.HasField("expression_string"):
+        return extent_by_condition(condition.expression_string.expression)
+    return WHOLE_TABLE if condition.literal.boolean else SELECTED_ROWS
 
 
 def _partition_key(column: Proto) -> str | None:
@@ -136,11 +184,18 @@ def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
         options["path"] = write.path
     if write.HasField("foreach_writer") or provider.lower() in SINKS_WITH_NO_LOCATION:
         yield placeless(server)
-    elif not write.table_name:
-        target = places.from_options(server, provider, options)
-        yield query_write(server, target, write.input, mode, partition_keys=_keys_at(target, keys))
-    elif table := existing_table(server, name := parse_name(write.table_name)):
-        keys = table.partition_keys
-        yield query_write(server, table.dataset, write.input, mode, partition_keys=keys)
+        return
+    if write.table_name:
+        name = parse_name(write.table_name)
+        if (old := existing_table(server, name)) is None:
+            yield creation(server, name, write.input, mode, provider, options, keys)
+            return
     else:
-        yield creation(server, name, write.input, mode, provider, options, keys)
+        target = places.from_options(server, provider, options)
+        if (old := delta_table_at(server, target)) is None:
+            yield query_write(server, target, write.input, mode, partition_keys=keys)
+            return
+    if old.dataset.format in TABLE_FORMATS:
+        yield insertion(server, old, write.input, mode, None, options=options, **WHOLE_TABLE)
+    else:
+        yield query_write(server, old.dataset, write.input, mode, partition_keys=old.partition_keys)

@@ -1,0 +1,81 @@
+"""Inserts into the session catalog's own tables: where columns land, and what is replaced."""
+
+import itertools
+
+import pytest
+
+from invaract_dagster.spark import enforce
+from tests.spark.support import refused
+from tests.writes import contract, types_of
+
+_numbers = itertools.count()
+
+
+@pytest.fixture
+def table(lake):
+    name = f"inserted_{next(_numbers)}"
+    columns = "id long, amt long, note string DEFAULT 'none', cust string"
+    lake.sql(f"CREATE TABLE {name} ({columns}) USING parquet PARTITIONED BY (cust)")
+    yield name
+    lake.sql(f"DROP TABLE {name}")
+
+
+def report_of(lake, write, **output):
+    with enforce(lake.spark, contract(**output)) as guard:
+        write()
+    (report,) = guard.reports
+    return report
+
+
+def not_null(*names):
+    return {"fields": [{"name": it, "type": "string", "nullable": False} for it in names]}
+
+
+@pytest.mark.parametrize("by_sql", [True, False])
+@pytest.mark.parametrize(
+    ("columns", "is_mixed_up"),
+    [
+        ("amt, id, 'x' note", True),
+        ("amt id, id amt, 'x' note", False),
+        ("id order_id, amt total, 'x'", False),
+        ("id, id, 'x' note", False),
+    ],
+)
+def test_a_column_that_lands_under_another_name_is_unproven(
+    lake, table, by_sql, columns, is_mixed_up
+):
+    query = f"SELECT {columns}, cust FROM orders"
+
+    def insert():
+        if by_sql:
+            lake.sql(f"INSERT INTO {table} {query}")
+        else:
+            lake.sql(query).write.insertInto(table)
+
+    unproven = report_of(lake, insert, location=table).unproven
+    said = ["'amt' lands in 'id', 'id' lands in 'amt'" in each.message for each in unproven]
+    assert said == [True] * is_mixed_up
+
+
+def test_a_column_list_leaves_the_other_columns_null_or_at_their_default(lake, table):
+    def insert():
+        lake.sql(f"INSERT INTO {table} (amt, id) SELECT amt, id FROM orders")
+
+    found = refused(lambda: report_of(lake, insert, location=table, schema=not_null("cust")))
+    assert types_of(found) == ["OUTPUT_FIELD_NULLABILITY_MISMATCH"]
+    report = report_of(lake, insert, location=table, schema=not_null("note"))
+    assert report.write.misplaced_columns == ()
+
+
+@pytest.mark.parametrize("declared", [None, "dynamic"])
+def test_an_overwrite_of_one_partition_meets_either_mode(lake, table, out, declared):
+    def by_clause():
+        query = "SELECT id, amt, 'x' FROM orders"
+        lake.sql(f"INSERT OVERWRITE {table} PARTITION (cust = 'ann') {query}")
+
+    def by_folder():
+        lake.orders.drop("cust").write.parquet(f"{out}/cust=ann", "overwrite", partitionBy="day")
+
+    for write, location in ((by_clause, table), (by_folder, out)):
+        terms = {"partitionOverwriteMode": declared, "schema": not_null("cust")}
+        assert report_of(lake, write, location=location, **terms).write.is_selective_overwrite

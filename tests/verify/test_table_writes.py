@@ -1,0 +1,68 @@
+"""Verdicts on rules, stated schemas and overwrites, from writes as they are recorded."""
+
+from invaract_dagster.verify import verify
+from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite
+from invaract_dagster.verify.shape import MergeClause, RowChange
+from tests.writes import ORDERS, contract, observed, types_of
+
+RULES = [
+    {"type": "allowed_update_columns", "columns": ["status"]},
+    {"type": "forbid_unconditional_delete"},
+]
+CLAUSES = (
+    MergeClause(action="update", assigned_columns=("id",)),
+    MergeClause(action="delete", is_unconditional=True),
+)
+BROKEN = ["RULE_DISALLOWED_UPDATE_COLUMN", "RULE_UNCONDITIONAL_DELETE"]
+
+
+def merge(target="/data/out", **change):
+    return observed(target, operation="merge", row_change=RowChange(**change))
+
+
+def test_a_rule_holds_only_for_the_outputs_that_it_names():
+    outputs = [{"name": name, "location": name} for name in ("out", "audit")]
+    terms = contract(outputs=outputs, rules=[{**it, "outputs": ["out"]} for it in RULES])
+    assert types_of(verify(terms, merge(matched_on=(), clauses=CLAUSES))) == BROKEN
+    assert verify(terms, merge("/data/audit", matched_on=(), clauses=CLAUSES)).passed
+
+
+def test_the_clauses_of_a_merge_survive_storage_in_the_newer_format():
+    stored = merge(matched_on=("id",), clauses=CLAUSES).to_json()
+    assert stored["formatVersion"] == 2
+    assert types_of(verify(contract(rules=RULES), ObservedWrite.from_json(stored))) == BROKEN
+
+
+def test_a_merge_that_was_recorded_without_its_clauses_keeps_its_verdict():
+    report = verify(contract(rules=RULES), merge(matched_on=("id",)))
+    assert (report.passed, report.unproven) == (True, ())
+
+
+def test_the_rules_are_unproven_for_a_merge_that_could_not_be_read():
+    report = verify(contract(rules=RULES), merge())
+    assert report.passed
+    assert ["cannot be read" in each.message for each in report.unproven] == [True, True]
+
+
+def test_a_schema_that_the_job_stated_is_unproven_and_may_still_contradict():
+    columns = (Column(name="id", type="long"),)
+    read = ObservedDataset(paths=("/lake/orders",), columns=columns, schema_is_asserted=True)
+    write = observed().model_copy(update={"reads": (read,)})
+
+    def declared(id_type):
+        return contract([{**ORDERS, "schema": {"fields": [{"name": "id", "type": id_type}]}}])
+
+    report = verify(declared("long"), write)
+    assert report.passed
+    assert "the job stated that schema" in report.unproven[0].message
+    assert types_of(verify(declared("string"), write)) == ["INPUT_FIELD_TYPE_MISMATCH"]
+
+
+def test_an_overwrite_with_no_keys_is_refused_only_for_a_table_that_is_known_to_exist():
+    def found(**facts):
+        whole = {"partition_keys": (), "partition_overwrite_mode": "static"}
+        write = observed(save_mode="overwrite", **whole, **facts)
+        return types_of(verify(contract(partitionOverwriteMode="dynamic"), write))
+
+    assert found(target_exists=True) == ["OUTPUT_PARTITIONING_MISMATCH"]
+    assert found(target_exists=False) == found() == []
