@@ -7,7 +7,7 @@ from tests.formats.tables import DELTA, DELTA_PATH, ICEBERG, cases, on
 
 ANY_SCHEMA = {"write.spark.accept-any-schema": "true"}
 BATCH = "id int, cust string, address struct<city: string, zip: int>, note string"
-NARROW = ["short(id) id", "cust", "named_struct('city', cust) address"]
+NARROW = ["smallint(id) id", "cust", "named_struct('city', cust) address"]
 
 
 def create(table, columns, **properties):
