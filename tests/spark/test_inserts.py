@@ -44,13 +44,11 @@ def not_null(*names):
 def test_a_column_that_lands_under_another_name_is_unproven(
     lake, table, by_sql, columns, is_mixed_up
 ):
-    query = f"SELECT {columns}, cust FROM orders"
-
     def insert():
         if by_sql:
-            lake.sql(f"INSERT INTO {table} {query}")
+            lake.sql(f"INSERT INTO {table} SELECT {columns}, cust FROM orders")
         else:
-            lake.sql(query).write.insertInto(table)
+            lake.orders.selectExpr(*columns.split(", "), "cust").write.insertInto(table)
 
     unproven = report_of(lake, insert, location=table).unproven
     said = ["'amt' lands in 'id', 'id' lands in 'amt'" in each.message for each in unproven]
