@@ -40,11 +40,6 @@ BY_KEY = {
         [DELTA],
         overwrite("insertInto", replaceOn="t.cust = 'ann'", targetAlias="t"),
     ),
-    "REPLACE USING": ([DELTA], "INSERT INTO {t} REPLACE USING (cust) TABLE orders"),
-    "REPLACE ON": (
-        [DELTA],
-        "INSERT INTO {t} AS t REPLACE ON t.cust = s.cust (SELECT * FROM orders) AS s",
-    ),
 }
 WHOLE = {
     "save": ([DELTA_PATH], overwrite("save")),

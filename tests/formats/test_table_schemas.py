@@ -26,7 +26,8 @@ def types(columns):
 
 def assert_predicted(table, report):
     """The columns that were verified are those that the table now has."""
-    table.spark.catalog.refreshTable(table.name)
+    if table.format == ICEBERG:
+        table.spark.catalog.refreshTable(table.name)
     held = columns_of(table.spark.table(table.name).schema.jsonValue())
     assert types(report.write.target.columns) == types(held)
 
@@ -58,7 +59,8 @@ KEEPING_WRITES = {
 def test_an_omitted_column_is_null_and_a_narrow_one_is_widened(table, write):
     create(table, BATCH, **ANY_SCHEMA).df = table.df.selectExpr(*NARROW)
     assert table.blocked(write, schema=not_null("note")) == ["OUTPUT_FIELD_NULLABILITY_MISMATCH"]
-    fields = [{"name": "id", "type": "int"}, {"name": "note", "type": "string", "required": True}]
+    note = {"name": "note", "type": "string", "required": True, "nullable": True}
+    fields = [{"name": "id", "type": "int"}, note]
     report = table.allowed(write, schema={"fields": fields})
     assert_predicted(table, report)
     assert report.column_lineage["id"] == ("orders.id",)

@@ -2,12 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from invaract_dagster.spark.classic import datasets
-from invaract_dagster.spark.classic.existing_tables import GENERATION_EXPRESSION
+from invaract_dagster.spark.classic.change import query_write
+from invaract_dagster.spark.classic.existing_tables import GENERATION_EXPRESSION, v2_table
 from invaract_dagster.spark.classic.jvm import Jvm, optional, schema_columns, simple_name, texts
 from invaract_dagster.spark.classic.plan_json import read_expressions, read_tree
+from invaract_dagster.spark.classic.positions import misplaced_by_insert
 from invaract_dagster.spark.classic.procedures import moves_files
 from invaract_dagster.spark.classic.row_changes import (
     MATCHES,
@@ -19,6 +22,7 @@ from invaract_dagster.spark.classic.row_changes import (
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.v1_commands import Describe
 from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.overwrites import SELECTED_ROWS
 from invaract_dagster.spark.writes import removal
 from invaract_dagster.verify.observed import Column, ObservedWrite
 
@@ -105,6 +109,23 @@ def _row(names: list[str], values: list[Node]) -> dict[str, Node]:
     return dict(zip(names, values, strict=True))
 
 
+def _replace_by_key(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    """Describe an `insertInto` with `replaceUsing` or `replaceOn`."""
+    table = command.deltaTable()
+    old = v2_table(session, table)
+    yield query_write(
+        session,
+        datasets.v2_storage(session, table, {}),
+        command.query(),
+        "overwrite",
+        into=replace(old.schema, casts=True) if old else None,
+        partition_keys=old.partition_keys if old else None,
+        target_exists=old is not None,
+        misplaced_columns=misplaced_by_insert(session, command),
+        **SELECTED_ROWS,
+    )
+
+
 def _create(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     """CLONE, or a CREATE TABLE LIKE, which has no query."""
     if (query := optional(command.query())) is not None:
@@ -124,6 +145,7 @@ DELTA_COMMANDS: dict[str, Describe] = {
     "ConvertToDeltaCommand": _refused,
     "CreateDeltaTableCommand": _create,
     "DeleteCommand": _row_change("delete", _delete),
+    "DeltaInsertReplaceOnOrUsingCommand": _replace_by_key,
     "MergeIntoCommand": _row_change("merge", _merge),
     "RestoreTableCommand": _refused,
     "TruncateDeltaTableCommand": _truncate,
