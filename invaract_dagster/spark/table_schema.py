@@ -143,10 +143,9 @@ class _Fitter:
         if len(flows) != len(given.members):
             flows = [computed_from([flow])] * len(given.members)
         fields = list(self._fields(stored.members, given.members, flows))
-        return (
-            replace(stored, members=tuple(member for member, _ in fields)),
-            replace(flow, members=tuple((member.name, each) for member, each in fields)),
-        )
+        if not flow.always_null:
+            flow = replace(flow, members=tuple((member.name, each) for member, each in fields))
+        return replace(stored, members=tuple(member for member, _ in fields)), flow
 
     def _scalar(self, stored: DataType, given: DataType) -> DataType:
         if _is_narrower(given, stored):
