@@ -22,10 +22,17 @@ def is_suffix(name: str) -> bool:
 def part_of(table: ObservedDataset, suffix: str, options: Mapping[str, str]) -> ObservedDataset:
     """What a suffix selects of a table, where only its name tells, as over Spark Connect."""
     if _METADATA_TABLE.fullmatch(suffix):
-        name = table.table and (*table.table, suffix)
-        return table.model_copy(update={"table": name, "is_metadata_table": True})
+        if table.table is None:
+            return metadata_table_at(table, suffix)
+        return table.model_copy(update={"table": (*table.table, suffix), "is_metadata_table": True})
     named = suffix.removeprefix("branch_") if suffix.startswith("branch_") else None
     return on_branch(table, named or options.get("branch"))
+
+
+def metadata_table_at(table: ObservedDataset, suffix: str) -> ObservedDataset:
+    """The metadata table of a table that is read by its path, as `/lake/orders#snapshots`."""
+    paths = (f"{table.paths[0]}#{suffix}",)
+    return table.model_copy(update={"paths": paths, "is_metadata_table": True})
 
 
 def on_branch(table: ObservedDataset, branch: str | None) -> ObservedDataset:

@@ -1,6 +1,5 @@
 """What a reader's or a writer's format, options and table name point at."""
 
-import re
 from collections.abc import Mapping
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
@@ -9,20 +8,16 @@ from invaract_dagster.verify.observed import Column, ObservedDataset
 
 # `delta.`/lake/orders`` is a path in the place of a name.
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})
-_DELTA_LOG = re.compile(r"/_delta_log(/.*)?$")
 
 
 def files(paths: tuple[str, ...], provider: str, options: Mapping[str, str]) -> ObservedDataset:
     name = format_name(provider)
-    is_log = bool(paths) and all(map(_DELTA_LOG.search, paths))
-    if is_log:
-        paths = tuple(dict.fromkeys(_DELTA_LOG.sub("", path) for path in paths))
     return ObservedDataset(
         paths=paths,
         format=name,
         other_formats=hive_formats(options) if name == "hive" else (),
         csv=csv_options(name, options),
-        is_metadata_table=is_log,
+        is_metadata_table=bool(paths) and all("_delta_log" in it.split("/") for it in paths),
         is_recursive=options.get("recursivefilelookup", "").lower() == "true",
     )
 
@@ -79,8 +74,9 @@ def named(session: AnySession, name: tuple[str, ...], storage: ObservedDataset) 
         and (name[-2] in _PATH_NAMESPACES or name[0] in _PATH_NAMESPACES)
         and "/" in name[-1]
     ):
-        # Iceberg selects a part of a table as in `/lake/orders#snapshots`.
-        path = name[-1].partition("#")[0] if storage.format == "iceberg" else name[-1]
+        # Iceberg selects some of a table's rows as in `/lake/orders#branch_audit`.
+        has_selector = storage.format == "iceberg" and not storage.is_metadata_table
+        path = name[-1].partition("#")[0] if has_selector else name[-1]
         return storage.model_copy(update={"paths": (session.qualified_path(path),)})
     catalog = session.facts.catalog(name[0], storage.format)
     return storage.model_copy(update={"table": name, "catalog": catalog})

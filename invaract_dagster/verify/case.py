@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
 from invaract_dagster.verify.findings import Aspect, Unproven, Violation, ViolationType
 from invaract_dagster.verify.matching import (
+    inputs_at,
     is_in_database,
     is_nested_in,
     matching_inputs,
-    view_named,
 )
 from invaract_dagster.verify.observed import (
     DriverRead,
@@ -21,6 +21,7 @@ from invaract_dagster.verify.observed import (
     SourceColumn,
 )
 from invaract_dagster.verify.options import VerificationOptions
+from invaract_dagster.verify.views import with_views_as_reads
 
 KeyPath = tuple[str | int, ...]
 
@@ -65,6 +66,15 @@ class Case:
     write: ObservedWrite
     options: VerificationOptions
     output: Dataset | None
+
+    def with_declared_views(self) -> Case:
+        """Return the case in which each view that the contract declares is read as a table."""
+        return replace(self, write=with_views_as_reads(self.write, self._standing))
+
+    def _standing(self, read: ObservedDataset) -> int:
+        """One output may be derived from a view, and another from the table under it."""
+        inputs = inputs_at(self.contract, read)
+        return max((2 if each in self.expected_inputs else 1 for each in inputs), default=0)
 
     @cached_property
     def expected_inputs(self) -> tuple[Dataset, ...]:
@@ -158,13 +168,13 @@ class Case:
     @cached_property
     def input_pairings(self) -> tuple[Pairing, ...]:
         return tuple(
-            Pairing("input", dataset, view_named(dataset, read) or read, self.key_path(dataset))
+            Pairing("input", dataset, read, self.key_path(dataset))
             for dataset in self.contract.inputs
             for read in (
                 *(self.write.reads[index] for index in self.reads_of(dataset)),
                 *(each.dataset for each in self.counted_driver_reads(dataset)),
             )
-            if read.is_known or read.views
+            if read.is_known
         )
 
     @cached_property

@@ -1,5 +1,6 @@
 """Decides which declared dataset an observed one is."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from invaract_dagster.contract.locations import (
@@ -15,6 +16,8 @@ from invaract_dagster.contract.locations import (
 )
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.verify.observed import ObservedDataset
+
+_METADATA_PATH = re.compile(r"(^|/)_delta_log(/|$)|#\w+$")
 
 
 def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:
@@ -38,18 +41,28 @@ def matching_output(contract: Contract, target: ObservedDataset) -> Dataset | No
 
 def matching_inputs(contract: Contract, read: ObservedDataset) -> tuple[Dataset, ...]:
     """Return the declared inputs that this read reads. Each of its paths and views counts."""
-    found = {dataset.name for _, inputs in inputs_by_place(contract, read) for dataset in inputs}
+    found = {it.name for each in (read, *read.views) for it in inputs_at(contract, each)}
     return tuple(dataset for dataset in contract.inputs if dataset.name in found)
+
+
+def inputs_at(contract: Contract, read: ObservedDataset) -> list[Dataset]:
+    """Return the inputs that are declared at the read itself, and not at a view over it."""
+    return [dataset for _, inputs in inputs_by_place(contract, read) for dataset in inputs]
 
 
 def inputs_by_place(
     contract: Contract, read: ObservedDataset
 ) -> Iterator[tuple[str, tuple[Dataset, ...]]]:
-    """Yield each place that a read covers, with the inputs declared there or at a view over it."""
-    views = tuple(each for each in contract.inputs if read.views and view_named(each, read))
+    """Yield each place that a read covers, with the inputs declared there."""
     by_name = [each for each in contract.inputs if _is_named(each, read)]
     if read.is_metadata_table:
-        yield read.location, (*views, *by_name)
+        # The table's own folder holds its metadata too, but does not declare it.
+        for_metadata = [each for each in contract.inputs if _METADATA_PATH.search(each.path)]
+        own_paths = () if read.table else read.paths
+        yield (
+            read.location,
+            (*by_name, *(it for path in own_paths for it in _nearest(for_metadata, path))),
+        )
     elif read.table or by_name or not read.paths:
         # A name is exact, so it outranks a folder that merely holds the table's files.
         by_path = [
@@ -58,16 +71,10 @@ def inputs_by_place(
             for each in _nearest(contract.inputs, path)
             if each not in by_name and (not by_name or path_matches(each.path, path))
         ]
-        yield read.location, (*views, *by_name, *by_path)
+        yield read.location, (*by_name, *by_path)
     else:
         for path in read.paths:
-            nearest = _nearest(contract.inputs, path, read.is_sharded)
-            yield canonical_location(path), (*views, *nearest)
-
-
-def view_named(declared: Dataset, read: ObservedDataset) -> ObservedDataset | None:
-    """Return the view that the declared location names, if the read goes through it."""
-    return next((view for view in read.views if _is_named(declared, view)), None)
+            yield canonical_location(path), _nearest(contract.inputs, path, read.is_sharded)
 
 
 def is_nested_in(declared: Dataset, read: ObservedDataset) -> bool:

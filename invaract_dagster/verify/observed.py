@@ -62,7 +62,10 @@ class ObservedDataset(Value):
     views: Annotated[tuple[ObservedDataset, ...], AddedIn(2)] = ()
     """The permanent views that it is read through, outermost first, each with its own columns."""
     is_metadata_table: Annotated[bool, AddedIn(2)] = False
-    """Whether it only describes a table, as `orders.snapshots` does. `paths` are that table's."""
+    """Whether it only describes a table, as `orders.snapshots` and `orders/_delta_log` do.
+
+    One that has a name has the described table's `paths`. Any other has its own.
+    """
     is_recursive: Annotated[bool, AddedIn(2)] = False
     """Whether the read takes in the files of every folder below its paths."""
     schema_is_asserted: Annotated[bool, AddedIn(2)] = False

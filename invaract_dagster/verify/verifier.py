@@ -37,6 +37,7 @@ def verify(
 ) -> Report:
     """Judge a write as the output declared at its target, or else as the one named `output`."""
     case = Case(contract, write, options or VerificationOptions(), _output(contract, write, output))
+    case = case.with_declared_views()
     findings = dict.fromkeys(_findings(case))
     return Report(
         contract=contract,

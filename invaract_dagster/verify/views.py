@@ -12,23 +12,24 @@ from invaract_dagster.verify.observed import (
     ViewColumn,
 )
 
-IsDeclared = Callable[[ObservedDataset], bool]
+Standing = Callable[[ObservedDataset], int]
+"""How a contract regards a view or a table: 0 if it does not declare it; the higher, the better."""
 
 
-def with_views_as_reads(write: ObservedWrite, is_declared: IsDeclared) -> ObservedWrite:
+def with_views_as_reads(write: ObservedWrite, standing: Standing) -> ObservedWrite:
     """The write as if each declared view were a table, in its reads and in its lineage.
 
-    A table under such a view stays among the reads only if it is declared too.
+    Of a table and the views that it is read through, those with the highest standing count.
     """
     everything = (*write.reads, *(taken.dataset for taken in write.driver_reads))
-    if not any(is_declared(view) for read in everything for view in read.views):
+    if not any(standing(view) for read in everything for view in read.views):
         return write
-    numbering = _Numbering(write.reads, is_declared)
+    numbering = _Numbering(write.reads, standing)
     keys = (tuple(numbering.sources(pair)) for pair in (*write.join_keys, *write.view_join_keys))
     driver_reads = (
         taken.model_copy(update={"dataset": dataset})
         for taken in write.driver_reads
-        for dataset in _declared_levels(taken.dataset, is_declared)
+        for dataset in _declared_levels(taken.dataset, standing)
     )
     return write.model_copy(
         update={
@@ -41,23 +42,23 @@ def with_views_as_reads(write: ObservedWrite, is_declared: IsDeclared) -> Observ
     )
 
 
-def _declared_levels(read: ObservedDataset, is_declared: IsDeclared) -> list[ObservedDataset]:
-    """Those of a read's views and the read itself that are declared, or else just the read."""
-    views = list(filter(is_declared, read.views))
-    if not views:
+def _declared_levels(read: ObservedDataset, standing: Standing) -> list[ObservedDataset]:
+    """Those of a read's views and the read itself that count, or else just the read."""
+    if not any(map(standing, read.views)):
         return [read]
-    bare = read.model_copy(update={"views": ()})
-    return [*views, bare] if is_declared(bare) else views
+    levels = [*read.views, read.model_copy(update={"views": ()})]
+    highest = max(map(standing, levels))
+    return [level for level in levels if standing(level) == highest]
 
 
 class _Numbering:
     """The new position of each read that stays, and of each view that becomes one."""
 
-    def __init__(self, reads: Iterable[ObservedDataset], is_declared: IsDeclared) -> None:
+    def __init__(self, reads: Iterable[ObservedDataset], standing: Standing) -> None:
         self.datasets: dict[ObservedDataset, int] = {}
         self._numbers: dict[int | tuple[str, ...] | None, int] = {}
         for position, read in enumerate(reads):
-            for dataset in _declared_levels(read, is_declared):
+            for dataset in _declared_levels(read, standing):
                 key = dataset.table if dataset in read.views else position
                 self._numbers[key] = self.datasets.setdefault(dataset, len(self.datasets))
 

@@ -2,8 +2,10 @@
 
 import pytest
 
+from invaract_dagster.verify.matching import matching_inputs
 from tests.formats.builds import LEFT_OUT, PACKAGES
 from tests.spark.support import observe
+from tests.writes import ORDERS, contract
 
 CHANGE_FEED = {"readChangeFeed": "true", "startingVersion": "0"}
 
@@ -34,6 +36,10 @@ def iceberg(lakehouse):
 def read_of(frame):
     (read,) = observe(lambda: frame).reads
     return read
+
+
+def declares(location, read):
+    return bool(matching_inputs(contract([{**ORDERS, "location": location}]), read))
 
 
 def folders(read):
@@ -71,7 +77,9 @@ def test_so_has_a_streamed_change_feed(lakehouse, delta, tmp_path):
 
 def test_deltas_log_is_a_metadata_table(lakehouse, delta):
     read = read_of(lakehouse.read.json(f"{delta}/_delta_log/*.json"))
-    assert (read.is_metadata_table, folders(read)) == (True, [delta])
+    assert read.is_metadata_table
+    assert declares(f"{delta}/_delta_log", read)
+    assert not declares(delta, read)
 
 
 def test_a_changelog_has_the_columns_of_its_table(lakehouse, iceberg):
@@ -85,12 +93,15 @@ def test_icebergs_metadata_columns_are_not_the_tables(lakehouse, iceberg):
 
 
 @pytest.mark.parametrize("suffix", ["snapshots", "history", "files", "position_deletes"])
-def test_a_metadata_table_keeps_its_name_and_its_tables_folder(lakehouse, iceberg, suffix):
+def test_a_metadata_table_is_declared_by_its_own_name(lakehouse, iceberg, suffix):
     by_name = read_of(lakehouse.table(f"ice.db.parts.{suffix}"))
     by_path = read_of(lakehouse.read.load(f"{iceberg}#{suffix}", "iceberg"))
     assert by_name.table == ("ice", "db", "parts", suffix)
-    for read in (by_name, by_path):
-        assert (read.is_metadata_table, folders(read)) == (True, [iceberg])
+    assert folders(by_name) == [iceberg]
+    for read, location in [(by_name, f"db.parts.{suffix}"), (by_path, f"{iceberg}#{suffix}")]:
+        assert read.is_metadata_table
+        assert declares(location, read)
+        assert not declares(iceberg, read)
 
 
 def test_a_table_may_be_named_like_a_metadata_table(lakehouse, iceberg):

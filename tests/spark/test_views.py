@@ -2,9 +2,11 @@
 
 import pytest
 
+from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.views import with_views_as_reads
-from tests.spark.support import observe
+from tests.spark.support import fields, observe, verdicts
+from tests.writes import contract
 
 VIEWS = {
     "open": "SELECT id AS order_id, struct(cust, amt) AS detail, 1 AS one FROM vw.orders",
@@ -87,6 +89,32 @@ def test_join_keys_follow_a_named_view(sql):
     for names, key in [((), "id"), (("open",), "order_id")]:
         ((left, right),) = naming(write, *names).join_keys
         assert (left.read, left.path, right.read, right.path) == (0, (key,), 1, ("id",))
+
+
+STRICT = VerificationOptions(reject_undeclared_inputs=True, role_consistency=True)
+OPEN = {"name": "open", "location": "vw.open", "schema": fields(order_id="long")}
+
+
+@pytest.mark.parametrize(
+    ("query", "verdict"),
+    [
+        ("SELECT one FROM vw.open", "Contradicts"),
+        ("SELECT id FROM range(3) WHERE id IN (SELECT order_id FROM vw.open)", "Conforms"),
+    ],
+)
+def test_a_view_has_a_role_of_its_own(sql, query, verdict):
+    report = verify(contract([{**OPEN, "type": "CONTROL"}]), sql(query), STRICT)
+    assert verdicts(report) == {"open": verdict}
+
+
+def test_an_output_may_come_from_a_view_whose_table_is_declared_for_another(sql):
+    table = {"name": "orders", "location": "vw.orders", "schema": fields(id="long")}
+    write = sql("SELECT order_id FROM vw.open")
+    for name, source in [("open", "open.order_id"), ("orders", "orders.id")]:
+        output = {"name": "out", "location": "/nowhere/out", "derivedFrom": [name]}
+        declared = contract([OPEN, table], outputs=[{**output, "schema": fields(order_id="long")}])
+        report = verify(declared, write, STRICT)
+        assert (report.violations, report.column_lineage) == ((), {"order_id": (source,)})
 
 
 @pytest.mark.classic

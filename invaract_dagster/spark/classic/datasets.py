@@ -140,6 +140,8 @@ def _iceberg_storage(session: Session, table: Jvm, options: Mapping[str, str]) -
         return dataset
     # Only a metadata table has another table behind it.
     if has_method(stored, "table"):
+        if suffix := stored.name().partition("#")[2]:
+            return iceberg.metadata_table_at(dataset, suffix)
         return dataset.model_copy(update={"is_metadata_table": True})
     branch = table.branch() or options.get("branch")
     # Iceberg ignores the session's branch for a table that has not opted in.

@@ -70,7 +70,7 @@ class Leaves:
             return leaves.database_query(address, width)
         if (found := self._read(source)) is None:
             return leaves.nameless(line.operator, width)
-        if any(map(has_glob, found.paths)) and not found.is_metadata_table:
+        if any(map(has_glob, found.paths)):
             found = self._with_globs_expanded(found, relation)
         columns = self._server.columns(relation)
         return self._scan(line, found, columns, options, has_own_schema=bool(source.schema))
