@@ -64,7 +64,7 @@ def test_a_change(sql, change):
     [
         "MERGE INTO t USING s ON true WHEN MATCHED THEN DELETE",
         "WITH c AS (SELECT 1) ${rest}",
-        "INSERT INTO t REPLACE WHERE a = 1 SELECT 1",
+        "INSERT INTO t REPLACE WHERE a = ${day} SELECT 1",
         "INSERT WITH SCHEMA EVOLUTION INTO t SELECT 1",
         "INSERT INTO my-table SELECT 1",
         "INSERT INTO t_${day} SELECT 1",

@@ -47,6 +47,8 @@ class Insert:
     """Each column of the PARTITION clause, and whether the clause gives its value."""
     columns: tuple[str, ...] = ()
     by_name: bool = False
+    replaces: str | None = None
+    """The condition or the keys by which a REPLACE clause selects rows."""
 
 
 @dataclass(frozen=True)
@@ -166,13 +168,37 @@ def _insert(reader: _Reader, shared: str) -> Insert | Creation:
         reader.expect("INSERT OVERWRITE")
     reader.take("TABLE")
     table = reader.name()
+    if reader.take("AS"):
+        reader.identifier()
     specs = reader.items() if reader.take("PARTITION") else []
     partition = {spec.identifier(): bool(spec.peek()) for spec in specs}
     reader.take("IF NOT EXISTS")
     has_columns = reader.peek() == "(" and not reader.opens_query()
     columns = tuple(item.identifier() for item in reader.items()) if has_columns else ()
     by_name = reader.take("BY NAME")
-    return Insert(table, shared + reader.query(), mode, partition, columns, by_name)
+    replaces = _replace_clause(reader) if reader.take("REPLACE") else None
+    mode = "overwrite" if replaces else mode
+    return Insert(table, shared + reader.query(), mode, partition, columns, by_name, replaces)
+
+
+def _replace_clause(reader: _Reader) -> str:
+    """Read a REPLACE clause up to the query, and drop the alias that REPLACE ON gives the query."""
+    if not any(map(reader.take, ("WHERE", "USING", "ON"))):
+        raise UnsupportedStatementError("the statement's REPLACE clause is not understood")
+    start, tokens = reader.position, reader.tokens
+    while reader.peek() and (tokens[reader.position].depth or not reader.opens_query()):
+        if not reader.take("DISTINCT FROM"):
+            reader.position += 1
+    if reader.position == start or any(
+        it.keyword in ("SELECT", "TABLE", "$") for it in tokens[start : reader.position]
+    ):
+        raise UnsupportedStatementError("the statement's REPLACE clause is not understood")
+    if reader.peek() == "(":
+        closing = (at for at in range(reader.position + 1, len(tokens)) if not tokens[at].depth)
+        end = next(closing, len(tokens))
+        if len([it for it in tokens[end + 1 :] if it.keyword != "AS"]) == 1:
+            del tokens[end + 1 :]
+    return reader.text_of(start, reader.position)
 
 
 def _create(reader: _Reader, mode: SaveMode) -> list[Change]:

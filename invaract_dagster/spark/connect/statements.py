@@ -20,6 +20,11 @@ from invaract_dagster.spark.connect.sql_statement import (
 )
 from invaract_dagster.spark.connect.tables import existing_table, full_name
 from invaract_dagster.spark.connect.writers import creation, query_write
+from invaract_dagster.spark.overwrites import (
+    extent_by_condition,
+    extent_by_options,
+    extent_by_partitions,
+)
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
 
@@ -55,15 +60,18 @@ def _insert(server: Server, insert: Insert, query: Proto) -> ObservedWrite:
     table = target_table(server, insert.table)
     fixed = {name.lower() for name, has_value in insert.partition.items() if has_value}
     open_columns = [column.name for column in table.columns if column.name.lower() not in fixed]
-    # With every partition named, the two overwrite modes replace the same rows.
-    modes_differ = not table.partition_keys or len(fixed) < len(table.partition_keys)
+    if insert.replaces:
+        extent = extent_by_condition(insert.replaces)
+    else:
+        extent = extent_by_options(server, table.dataset, {})
     return insertion(
         server,
         table,
         query,
         insert.mode,
         None if insert.by_name else insert.columns or open_columns,
-        partition_overwrite_mode=server.facts.overwrite_mode({}) if modes_differ else None,
+        constants=fixed,
+        **extent_by_partitions(extent, len(table.partition_keys), len(fixed)),
     )
 
 
