@@ -37,7 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _list(parser, "--scratch", "LOCATION", _values, "where the job may write and drop freely")
     _list(parser, "--sink", "SINK", _sinks, 'where events go: "log", a URL or a file')
     add_evidence_option(parser, "save each write here, for `lint --evidence`")
-    add("--fail-on-missing-output", action="store_true", help="exit 1 if an output is not written")
+    add(
+        "--fail-on-missing-output",
+        action="store_true",
+        help="exit 1 if an output that is not optional is not written",
+    )
     add(
         "--dry-run",
         action="store_true",

@@ -61,3 +61,40 @@ def test_a_map_that_would_be_misread_is_refused(tmp_path, content, cause):
     (tmp_path / "map").write_bytes(content)
     with pytest.raises(ConfigurationError, match=cause):
         location_map(tmp_path / "map")
+
+
+@pytest.mark.parametrize(
+    ("name", "location"),
+    [
+        ("lake", "s3://lake/"),
+        ("lake/silver/orders_*.csv", "s3://lake/silver/orders_*.csv"),
+        ("lake/gold/orders", "/gold/orders"),
+        ("lake/golden/orders", "s3://lake/golden/orders"),
+        ("lake/gold/special", "main.gold.special"),
+        ("signed/orders", "abfss://box@account.invalid/eu/orders"),
+        ("db/orders", "jdbc:postgresql://db.invalid/shop/orders"),
+    ],
+)
+def test_the_longest_id_of_whole_segments_wins(name, location):
+    locations = {
+        "lake": "s3://lake/",
+        "lake/gold": "/gold",
+        "lake/gold/special": "main.gold.special",
+        "signed": "abfss://box@account.invalid/eu?sig=secret",
+        "db": "jdbc:postgresql://db.invalid/shop?password=secret",
+    }
+    located = with_locations(contract(location=f"ref://{name}"), locations)
+    assert located.outputs[0].location == location
+
+
+@pytest.mark.parametrize(
+    ("locations", "advice"),
+    [
+        ({"lakes": "/a"}, "Did you mean 'lakes'. Add `lake=<location>` or `lake/gold/orders="),
+        ({"lake/go": "/a"}, "no location for ref://lake/gold/orders"),
+        ({"lake": "/a", "lake/gold": ""}, "The entry 'lake/gold' is empty"),
+    ],
+)
+def test_a_reference_that_no_id_starts_says_what_to_add(locations, advice):
+    with pytest.raises(ConfigurationError, match=advice):
+        with_locations(contract(location="ref://lake/gold/orders"), locations)

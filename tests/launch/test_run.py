@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from invaract_dagster import cli
 from invaract_dagster.contract import load_contract
 from invaract_dagster.evidence import load_evidence
 
@@ -147,3 +148,31 @@ def test_evidence_is_saved_where_it_was_asked_for_even_of_a_blocked_write(run, t
     assert done.returncode == 1
     records = load_evidence(tmp_path / "evidence").records
     assert [(it.output, it.blocked) for it in records] == [("out", False), (None, True)]
+
+
+def test_a_root_refuses_the_same_path_in_another_environment(run):
+    body = """
+        write("/dev/out", ["/dev/lake/orders"])
+        write("/prod/out", ["/dev/lake/orders"])
+    """
+    done = run(body, "--root", "/dev")
+    assert (done.returncode, done.stdout) == (1, "landed /dev/out\n")
+    assert "/dev/out" in done.stderr
+
+
+def test_list_flags_are_split_at_commas_and_may_be_repeated(run, tmp_path):
+    body = "for name in 'abc': write(f'/data/{name}')\nwrite()"
+    done = run(body, "--scratch", "a, b", "--scratch", "c", "--sink", "one.jsonl,two.jsonl")
+    assert done.returncode == 0, done.stderr
+    assert sorted(file.name for file in tmp_path.glob("*.jsonl")) == ["one.jsonl", "two.jsonl"]
+
+
+def test_a_comma_in_the_query_of_a_url_separates_nothing():
+    url = "https://events.invalid/in?tags=a,b"
+    assert cli._parser().parse_args(["run", "--sink", f"log,{url}", "job.py"]).sink == ["log", url]
+
+
+@pytest.mark.parametrize("flag", ["--root", "--scratch", "--sink"])
+def test_an_unset_shell_variable_is_bad_usage(flag, capsys):
+    assert cli.main(["run", flag, "", "job.py"]) == 2
+    assert "empty" in capsys.readouterr().err

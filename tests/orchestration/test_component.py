@@ -134,3 +134,23 @@ def test_a_bad_attribute_is_an_error_at_load(project, attributes, message):
         messages.append(str(error))
         error = error.__cause__
     assert message in "\n".join(messages)
+
+
+def test_the_root_may_come_from_the_environment_and_must_then_be_set(shop, project, monkeypatch):
+    project.component("sales", contracts="orders.yaml", root="{{ env.LAKE_ROOT }}")
+    project.put("sales/orders.yaml", contract("orders"))
+    project.asset("sales", "orders")
+    monkeypatch.delenv("LAKE_ROOT", raising=False)
+    with pytest.raises(Exception) as raised:  # noqa: PT011 (Dagster wraps it in a private type)
+        project.load()
+    assert "root is empty" in f"{raised.value} {raised.value.__cause__}"
+    for root, passes in (("/lake", True), ("lake", False)):
+        monkeypatch.setenv("LAKE_ROOT", root)
+        shop.defs = project.load()
+        assert shop.run().success is passes
+    assert f"{project.folder}/sales/lake" in json.dumps(
+        shop.instance.fetch_observations(dg.AssetKey("orders"), limit=1)
+        .records[0]
+        .asset_observation.metadata["invaract/writes"]
+        .value
+    )

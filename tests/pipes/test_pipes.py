@@ -388,3 +388,32 @@ def test_an_asset_that_is_not_governed_cannot_write_behind_the_launcher(shop, jo
     assert not dg.materialize([job.asset("write('good')")], raise_on_error=False).success
     assert job.landed == []
     assert "No contract came through Dagster Pipes" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("in_dagster", "in_job", "landed"),
+    [("/lake", None, True), ("/dev", None, False), (None, "/lake", True), (None, "/dev", False)],
+)
+def test_the_root_holds_whichever_side_sets_it(shop, job, in_dagster, in_job, landed):
+    through = [*RUN, "--root", in_job] if in_job else RUN
+    result = shop.load(job.asset("write('good')", through=through), root=in_dagster).run()
+    assert (result.success, job.landed) == (landed, ["good"] * landed)
+    if landed:
+        assert shop.metadata()["invaract/writes"][0]["root"] == "/lake"
+    else:
+        assert "OUTPUT_LOCATION_MISMATCH" in failure(result)
+
+
+def test_a_job_with_another_root_than_dagsters_writes_nothing(shop, job):
+    asset = job.asset("write('good')", through=[*RUN, "--root", "/lake"])
+    assert "Two different roots" in failure(shop.load(asset, root="/dev").run())
+    assert job.landed == []
+
+
+def test_the_root_travels_without_its_credentials(shop, job):
+    body = "print(open(decode_param(os.environ['DAGSTER_PIPES_CONTEXT'])['path']).read(), "
+    body += "file=open('context', 'w'))"
+    shop.load(job.asset(OPEN + body), root="s3a://key:secret@lake.invalid").run()
+    context = (job.folder / "context").read_text()
+    assert "s3://lake.invalid" in context
+    assert "secret" not in context
