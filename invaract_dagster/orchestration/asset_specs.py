@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import dagster as dg
 
-from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.errors import ConfigurationError
@@ -16,6 +15,7 @@ from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch import ScratchSources
 from invaract_dagster.orchestration.asset_metadata import contract_document, with_terms
 from invaract_dagster.orchestration.binding import Terms
+from invaract_dagster.orchestration.keys import Producers
 from invaract_dagster.orchestration.project import Project, pinned_policy, read_policy
 from invaract_dagster.orchestration.sources import ContractSources, pinned_sources
 from invaract_dagster.orchestration.step import guard_bound_steps
@@ -70,13 +70,13 @@ def build_contract_asset_specs(
     for contract, outputs in translated:
         document = contract_document(contract)
         keys = {
-            each.name: producers.get(canonical_location(each.location))
+            each.name: producers.get(each.location)
             or translator.get_asset_spec(ContractTranslatorData(contract, each, False)).key
             for each in contract.inputs
         }
         for output, spec in outputs:
             terms = Terms(contract, output, settings, keys, (project,), mode_is_open=mode is None)
-            specs.append(with_terms(_with_dependencies(spec, terms), terms, document))
+            specs.append(with_terms(_with_dependencies(spec, terms, producers), terms, document))
     project.specs.extend(specs)
     guard_bound_steps()
     return specs
@@ -91,8 +91,7 @@ def _outputs(contract: Contract, translator: DagsterContractTranslator) -> list[
 
 def _producers(
     translated: Sequence[tuple[Contract, Sequence[_Translated]]],
-) -> Mapping[str, dg.AssetKey]:
-    producers: dict[str, dg.AssetKey] = {}
+) -> Producers:
     references: dict[dg.AssetKey, str] = {}
     for contract, outputs in translated:
         for output, spec in outputs:
@@ -103,13 +102,18 @@ def _producers(
                     f"'{spec.key.to_user_string()}'. Give each its own location, or pass a "
                     "translator whose get_asset_spec tells them apart."
                 )
-            producers.setdefault(canonical_location(output.location), spec.key)
-    return producers
+    return Producers(
+        (output.location, spec.key) for _, outputs in translated for output, spec in outputs
+    )
 
 
-def _with_dependencies(spec: dg.AssetSpec, terms: Terms) -> dg.AssetSpec:
+def _with_dependencies(spec: dg.AssetSpec, terms: Terms, producers: Producers) -> dg.AssetSpec:
     # An incremental job reads its own output, which is no dependency in Dagster's sense.
     settled = {spec.key, *(dep.asset_key for dep in spec.deps)}
     inputs = terms.contract.inputs_of(terms.output)
-    keys = dict.fromkeys(terms.input_keys[each.name] for each in inputs)
+    keys = dict.fromkeys(
+        key
+        for each in inputs
+        for key in producers.of(each.location) or [terms.input_keys[each.name]]
+    )
     return spec.merge_attributes(deps=[key for key in keys if key not in settled])
