@@ -1,0 +1,48 @@
+"""What a release offered is still offered, and stored models grow only by the rule."""
+
+from invaract_dagster.verify.stored import FORMAT_VERSION, AddedIn
+from tests.released.surface import interface, stored_fields, stored_models
+
+# New fields, as "Model.storedName", that change no verdict. Release 0.1.0 skips no key, so list
+# a field here only if it is never set in a value that is stored in format 1.
+SAFE_TO_SKIP = set()
+
+
+def test_every_released_import_parameter_flag_and_setting_is_kept(released):
+    today = interface()
+    lost = {
+        name: [fact for fact in facts if fact not in today[name]] if name in today else "gone"
+        for name, facts in released("interface").items()
+    }
+    assert {name: facts for name, facts in lost.items() if facts} == {}
+
+
+def added_in(field):
+    return next((mark.version for mark in field.metadata if isinstance(mark, AddedIn)), None)
+
+
+def test_a_new_stored_field_names_its_format_or_is_safe_to_skip(released):
+    known = released("stored_fields")
+    models = [model for name, model in stored_models().items() if name in known]
+    # An older reader never gets as far as the inside of a marked field.
+    today = stored_fields(models, is_followed=lambda field: not added_in(field))
+    unmarked = {
+        f"{model}.{name}"
+        for model, fields in today.items()
+        for name, field in fields.items()
+        if name not in known.get(model, ()) and not added_in(field)
+    }
+    assert unmarked - SAFE_TO_SKIP == set()
+
+
+def test_no_stored_field_is_dropped_and_no_new_one_is_required(released):
+    today = stored_fields(stored_models().values())
+    for model, names in released("stored_fields").items():
+        assert set(names) <= set(today[model]), model
+        assert not [it for it in today[model] if it not in names and today[model][it].is_required()]
+
+
+def test_this_release_reads_every_format_that_it_writes():
+    models = stored_fields(stored_models().values())
+    versions = [added_in(field) or 1 for fields in models.values() for field in fields.values()]
+    assert max(versions) == FORMAT_VERSION

@@ -1,0 +1,140 @@
+"""What a release stored is read whole today, and leads to the same verdicts.
+
+`capture.py` made these files with the release itself. Never edit one to make a test pass.
+"""
+
+import json
+from pathlib import Path
+
+import pydantic
+import pytest
+
+from invaract_dagster.contract import parse_contract
+from invaract_dagster.drafts.files import read_drafts
+from invaract_dagster.evidence import load_evidence, save_record
+from invaract_dagster.pipes.protocol import KEY
+from invaract_dagster.policy import parse_policy
+from invaract_dagster.verify import RecordedWrite, verify
+from tests.released import outputs
+from tests.released.surface import stored_models
+
+
+def records():
+    return {file.name: json.loads(file.read_text()) for file in Path("evidence").iterdir()}
+
+
+def from_pipes(packed):
+    return {key: value for key, value in packed[KEY].items() if key != "release"}
+
+
+def stored_values(released):
+    """List every stored value of a release, each with the name of its model."""
+    notes, pipes = released("hand_overs"), released("pipes")
+    metadata = [event["metadata"] for event in released("asset_events")]
+    handed_over = notes["invaract/writes_by_asset"].values()
+    to_draft = notes["invaract/writes_to_draft"].values()
+    return [
+        *(("RecordedWrite", each) for each in records().values()),
+        *(("RecordedWrite", it) for each in metadata for it in each.get("invaract/writes", ())),
+        *(("_Refusal", it["invaract/refusal"]) for it in metadata if "invaract/refusal" in it),
+        *(("RecordedWrite", it) for each in handed_over for it in each),
+        *(("ObservedWrite", it) for each in to_draft for it in each),
+        *(("News", from_pipes(each)) for each in pipes["messages"]),
+        ("JobTerms", from_pipes(pipes["extras"])),
+        ("_Published", released("published")),
+        ("_Cursor", released("cursor")),
+        *released("rare_values").items(),
+    ]
+
+
+def key_paths(value, path=""):
+    if isinstance(value, list):
+        return {it for each in value for it in key_paths(each, f"{path}[]")}
+    members = value.items() if isinstance(value, dict) else ()
+    return {path, *(it for key, each in members for it in key_paths(each, f"{path}.{key}"))}
+
+
+def fields_set_in(value):
+    if isinstance(value, tuple):
+        return {it for each in value for it in fields_set_in(each)}
+    if not isinstance(value, pydantic.BaseModel):
+        return set()
+    model, names = type(value), value.model_fields_set
+    own = {(model.__name__, model.model_fields[name].alias or name) for name in names}
+    return own.union(*(fields_set_in(getattr(value, name)) for name in names))
+
+
+def test_each_stored_value_is_read_whole_and_stored_again_as_it_was(released):
+    for name, stored in stored_values(released):
+        again = stored_models()[name].from_json(json.dumps(stored)).to_json()
+        if name == "_Cursor":  # Its lists are sets.
+            again, stored = (
+                {key: set(it) if isinstance(it, list) else it for key, it in each.items()}
+                for each in (again, stored)
+            )
+        assert again == stored
+
+
+def test_the_files_set_every_field_that_the_release_could_store(released):
+    values = tuple(stored_models()[name].from_json(it) for name, it in stored_values(released))
+    fields = {(model, it) for model, names in released("stored_fields").items() for it in names}
+    assert fields - fields_set_in(values) == set()
+
+
+def test_each_record_gets_the_same_verdict(released):
+    assert {name: outputs.verdict_of(it) for name, it in records().items()} == released("verdicts")
+
+
+@pytest.mark.usefixtures("released")
+def test_the_evidence_folder_loads_and_its_records_keep_their_file_names(tmp_path):
+    evidence = load_evidence("evidence")
+    assert (evidence.skipped, bool(evidence.records)) == ((), True)
+    for name, stored in records().items():
+        assert save_record(RecordedWrite.from_json(stored), tmp_path).name == name
+
+
+def test_the_checks_judge_the_stored_asset_events_as_they_did(released):
+    assert released("check_results").items() <= (
+        outputs.check_results(released("asset_events")).items()
+    )
+
+
+def test_the_published_contract_loads(released):
+    document = released("published")["contract"]
+    assert parse_contract(document).to_document() == document
+
+
+def test_the_terms_of_a_pipes_job_refuse_what_they_refused(released):
+    pipes = released("pipes")
+    terms = stored_models()["JobTerms"].from_json(from_pipes(pipes["extras"]))
+    news = [stored_models()["News"].from_json(from_pipes(each)) for each in pipes["messages"]]
+    (statement,) = (each.statement for each in news if each.statement)
+    options = terms.options | parse_policy(terms.policy).min_options
+    report = verify(parse_contract(terms.contracts[0]), statement.writes[0], options)
+    assert [it.type for it in report.violations] == [it.type for it in statement.refused_for] != []
+
+
+def test_the_drafts_load_and_merge_into_the_same_contract(released):
+    for draft in read_drafts([Path("drafts")]):
+        assert draft.contract.warnings == ()
+    assert outputs.merged_drafts() == released("merged_drafts")
+
+
+@pytest.mark.parametrize("command", outputs.COMMANDS)
+def test_a_command_gives_every_key_and_every_failure_that_it_gave(released, command):
+    def failures(run):
+        return {it["check"] for it in run["output"]["findings"] if it["level"] == "FAIL"}
+
+    before, today = released(command), outputs.command_output(command)
+    assert key_paths(before) - key_paths(today) == set()
+    assert today["output"]["formatVersion"] == before["output"]["formatVersion"]
+    assert today["status"] == before["status"]
+    assert failures(today) >= failures(before) != set()
+
+
+def test_an_event_has_every_key_that_it_had(released):
+    events = [outputs.report_of(each).to_event() for each in records().values()]
+    # The orchestrator names these, and not the event's format.
+    before = [{**it, "job": {**it["job"], "attributes": {}}} for it in released("events")]
+    assert key_paths(before) - key_paths(events) == set()
+    assert {it["schemaVersion"] for it in events} == {it["schemaVersion"] for it in before}
