@@ -25,6 +25,7 @@ from invaract_dagster.evidence import save_record
 from invaract_dagster.orchestration.governance.findings import Finding
 from invaract_dagster.orchestration.governance.recorded import instance_evidence
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, verify
+from invaract_dagster.verify.report import JobRun
 
 PIPES_JOB = """
 import json, sys
@@ -197,8 +198,9 @@ def rare_values(folder):
     every_option = VerificationOptions(**dict.fromkeys(VerificationOptions.model_fields, True))
     options = (VerificationOptions(), VerificationOptions(role_consistency=True), every_option)
     reports = [verify(contract, *each) for each in zip(rare_writes(), options, strict=True)]
-    for report in reports:
-        save_record(report.to_record().model_copy(update={"mode": "warn"}), folder)
+    for position, report in enumerate(reports, 1):
+        job_run = JobRun(id="run-1", job="customers.py", position=position)
+        save_record(report.to_record().model_copy(update={"mode": "warn", "run": job_run}), folder)
     texts = dict.fromkeys(("column", "location", "expected", "actual", "rule"), "text")
     finding = Finding(
         weight="FAIL",
