@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from invaract_dagster.contract.locations import (
+    before_first_glob,
     canonical_location,
     is_partition_folder,
+    name_matches,
+    same_dataset,
     segments_below,
-    table_matches,
+    table_key,
+    under_root,
 )
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard.splicing import Contents, spliced
 from invaract_dagster.verify.observed import DriverRead, ObservedDataset, ObservedWrite
 
 ScratchSources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
-
-_TABLE_FORMATS = ("delta", "iceberg", "hudi")
 
 
 def scratch_locations(sources: ScratchSources) -> tuple[str, ...]:
@@ -31,84 +34,175 @@ def scratch_locations(sources: ScratchSources) -> tuple[str, ...]:
     return tuple(os.fspath(each) for each in given)
 
 
-def is_within(locations: Iterable[str], target: ObservedDataset) -> bool:
-    """Whether the target is one of these folders, tables or namespaces, or lies inside one."""
+def is_within(locations: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
+    """Return whether the target is one of these folders, tables or namespaces, or lies in one."""
     table = target.table or ()
+    names = [table[:length] for length in range(len(table) + 1)]
     return any(
-        any(table_matches(location, table[:length]) for length in range(1, len(table) + 1))
-        or any(segments_below(location, path) is not None for path in target.paths)
+        any(name_matches(location, name, target.paths) for name in names)
+        or any(segments_below(under_root(location, root), at) is not None for at in target.paths)
         for location in locations
     )
+
+
+def is_same_place(one: ObservedDataset, other: ObservedDataset) -> bool:
+    """Return whether two observed datasets share a table's name or a path, on whatever branch."""
+    if one.table and other.table and table_key(one.location) == table_key(other.location):
+        return True
+    return not _are_told_apart_by_name(one, other) and any(
+        same_dataset(path, other_path) for path in one.paths for other_path in other.paths
+    )
+
+
+def holds_same_rows(one: ObservedDataset, other: ObservedDataset) -> bool:
+    return one.branch == other.branch and is_same_place(one, other)
+
+
+def _are_told_apart_by_name(one: ObservedDataset, other: ObservedDataset) -> bool:
+    """A renamed Iceberg table keeps its folder, which the next table of its old name shares."""
+    return all(each.table and each.format == "iceberg" for each in (one, other))
+
+
+@dataclass
+class ScratchEntry:
+    dataset: ObservedDataset
+    contents: Contents
+    is_dropped: bool = False
+    was_read: bool = False
+    """Whether a write to another place has read it."""
+    backup_of: ObservedDataset | None = None
+    """The table that it was before a rename into scratch, if nothing has been written since."""
 
 
 class ScratchPad:
     """Remembers each scratch write, so that a later read leads back to what that one read."""
 
     def __init__(self) -> None:
-        self._contents: dict[str, Contents] = {}
+        self.entries: list[ScratchEntry] = []
+        self._new_tables: set[str | None] = set()
+
+    def note_new_table(self, table: ObservedDataset) -> None:
+        """Remember that the next write to this table finds it empty."""
+        self._new_tables.add(table_key(table.location))
+
+    def entry_of(self, dataset: ObservedDataset) -> ScratchEntry | None:
+        return next((it for it in self.entries if holds_same_rows(it.dataset, dataset)), None)
 
     def record(self, write: ObservedWrite) -> None:
-        key = _key(write.target)
-        before = self._contents.get(key)
-        if write.operation == "drop" or (write.operation == "truncate" and not write.row_change):
-            self._contents[key] = Contents()
-        elif write.lands_rows and _adds_to_old_rows(write):
-            old = before or Contents(may_hold_more=True)
-            self._contents[key] = Contents((*old.writes, write), old.may_hold_more)
+        before, contents = self._take(write.target), Contents()
+        if write.operation == "truncate" and write.row_change:
+            contents = before
+        elif write.lands_rows and _keeps_old_rows(write):
+            is_skipped = write.save_mode == "ignore" and before.writes
+            contents = before if is_skipped else replace(before, writes=(*before.writes, write))
         elif write.lands_rows:
-            may_keep_rows = write.save_mode == "ignore" or (
-                before is not None and _may_spare_rows(write)
-            )
-            self._contents[key] = Contents((write,), may_keep_rows)
+            contents = Contents((write,))
+        self.entries.append(ScratchEntry(write.target, contents, write.operation == "drop"))
+
+    def rename(self, source: ObservedDataset, target: ObservedDataset | None) -> None:
+        """Move what is known of a scratch table to its new name, or out of scratch with None."""
+        entry = self.entry_of(source)
+        if target and table_key(source.location) in self._new_tables:
+            self.note_new_table(target)
+        self._take(source)
+        if target and entry:
+            self._take(target)
+            self.entries.append(replace(entry, dataset=target))
+
+    def keep_backup(self, backup: ObservedDataset, original: ObservedDataset) -> None:
+        self._take(backup)
+        self.entries.append(ScratchEntry(backup, Contents(may_hold_more=True), backup_of=original))
 
     def see_through(self, write: ObservedWrite) -> ObservedWrite:
-        if not self._contents:
+        if not self.entries:
             return write
-        behind = {index: self._behind(read) for index, read in enumerate(write.reads)}
+        behind = {index: self.behind(read, write.target) for index, read in enumerate(write.reads)}
         known = {index: contents for index, contents in behind.items() if contents is not None}
         return spliced(write, known) if known else write
 
     def origins(self, read: DriverRead) -> Iterator[DriverRead]:
-        if (contents := self._behind(read.dataset)) is None:
+        if (contents := self.behind(read.dataset)) is None:
             yield read
             return
         for write in contents.writes:
             yield from (read.model_copy(update={"dataset": each}) for each in write.reads)
+            for database in write.queried_databases:
+                update = {"dataset": ObservedDataset(), "queried_database": database}
+                yield read.model_copy(update=update)
 
-    def _behind(self, read: ObservedDataset) -> Contents | None:
-        """What the job put at this read's places; None unless it wrote them all."""
-        places = [_folder(path) for path in read.paths] or [_key(read)]
-        found = [[it for key, it in self._contents.items() if _overlap(key, at)] for at in places]
-        if not all(found):
+    def behind(
+        self, read: ObservedDataset, written_to: ObservedDataset | None = None
+    ) -> Contents | None:
+        """Return what the job put at this read's places, or None unless it wrote them all."""
+        places = [read.model_copy(update={"paths": (path,)}) for path in read.paths] or [read]
+        found = [[it for it in self.entries if _is_read_by(it.dataset, at)] for at in places]
+        entries = [entry for each in found for entry in each]
+        if not all(found) or any(entry.backup_of for entry in entries):
             return None
-        parts = [part for each in found for part in each]
-        writes = {id(write): write for part in parts for write in part.writes}
-        return Contents(tuple(writes.values()), any(part.may_hold_more for part in parts))
+        if read.is_metadata_table:
+            return Contents()
+        for entry in entries:
+            entry.was_read |= not (written_to is None or is_same_place(entry.dataset, written_to))
+        writes = {id(write): write for entry in entries for write in entry.contents.writes}
+        return Contents(
+            tuple(_read_through(read.views, write) for write in writes.values()),
+            any(it.contents.may_hold_more or _may_read_others(it.dataset, read) for it in entries),
+        )
+
+    def _take(self, dataset: ObservedDataset) -> Contents:
+        """Forget the dataset, and return what it held."""
+        entry = self.entry_of(dataset)
+        self.entries = [each for each in self.entries if each is not entry]
+        if dataset.table and (name := table_key(dataset.location)) in self._new_tables:
+            self._new_tables.remove(name)
+            return Contents()
+        # A drop leaves the files of an external table, for the next table of that name to find.
+        return entry.contents if entry and not entry.is_dropped else Contents(may_hold_more=True)
 
 
-def _key(dataset: ObservedDataset) -> str:
-    return canonical_location(dataset.paths[0]) if dataset.paths else dataset.location.lower()
-
-
-def _folder(path: str) -> str:
-    """A path down to its first glob, which may stand for anything below that."""
-    segments = canonical_location(path).split("/")
-    globs = (index for index, it in enumerate(segments) if any(mark in it for mark in "*?[{"))
-    return "/".join(segments[: next(globs, len(segments))])
-
-
-def _overlap(written: str, read: str) -> bool:
-    """Whether one is inside the other. A folder holds only the partitions written below it."""
-    if f"{read}/".startswith(f"{written}/"):
+def _is_read_by(written: ObservedDataset, read: ObservedDataset) -> bool:
+    if written.branch != read.branch:
+        return False
+    if is_same_place(written, read):
         return True
-    below = written.removeprefix(f"{read}/")
-    return below != written and all(map(is_partition_folder, below.split("/")))
+    return not _are_told_apart_by_name(written, read) and any(
+        _path_is_read_by(path, read_path, read.is_recursive)
+        for path in written.paths
+        for read_path in read.paths
+    )
 
 
-def _adds_to_old_rows(write: ObservedWrite) -> bool:
-    return write.save_mode == "append" or write.changes_rows_in_place
+def _path_is_read_by(written: str, read: str, is_recursive: bool) -> bool:
+    """A read takes in its folder and the partitions below it, or with recursion all below it."""
+    if segments_below(written, read) is not None:
+        return True
+    below = (segments_below(folder, written) for folder in (read, before_first_glob(read)))
+    return any(
+        steps is not None and (is_recursive or all(map(is_partition_folder, steps)))
+        for steps in below
+    )
 
 
-def _may_spare_rows(overwrite: ObservedWrite) -> bool:
-    """An overwrite can be limited to some partitions, or to the rows that meet a condition."""
-    return bool(overwrite.partition_keys) or overwrite.target.format in _TABLE_FORMATS
+def _may_read_others(written: ObservedDataset, read: ObservedDataset) -> bool:
+    """Return whether only a glob or recursion reaches it, which may reach older folders too."""
+    folders = tuple(map(before_first_glob, read.paths))
+    return not _is_read_by(
+        written, read.model_copy(update={"paths": folders, "is_recursive": False})
+    )
+
+
+def _read_through(views: tuple[ObservedDataset, ...], write: ObservedWrite) -> ObservedWrite:
+    """What a scratch write read is read through the views over that scratch table, too."""
+    if not views:
+        return write
+    reads = (each.model_copy(update={"views": (*views, *each.views)}) for each in write.reads)
+    return write.model_copy(update={"reads": tuple(reads)})
+
+
+def _keeps_old_rows(write: ObservedWrite) -> bool:
+    if write.save_mode != "overwrite":
+        return write.save_mode in ("append", "ignore") or write.changes_rows_in_place
+    spares_partitions = write.partition_keys and write.partition_overwrite_mode != "static"
+    may_be_dynamic = write.partition_keys is None and write.partition_overwrite_mode == "dynamic"
+    keeps_some = write.is_selective_overwrite or bool(spares_partitions) or may_be_dynamic
+    return keeps_some and write.target_exists is not False

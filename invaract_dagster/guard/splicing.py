@@ -42,9 +42,21 @@ def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWri
             "untraced": untraced,
             "opaque_sources": _once([*unseen, *(s for w in everything for s in w.opaque_sources)]),
             "may_hide_reads": bool(unseen) or any(each.may_hide_reads for each in everything),
+            "queried_databases": _once(it for w in everything for it in w.queried_databases),
+            "is_empty": write.is_empty or _copies_only_empty_scratch(write, behind),
             "join_keys": _once(pair for each in everything for pair in splice.join_keys(each)),
             "shape": None if untraced or write.shape is None else sum(shapes, PlanShape()),
         }
+    )
+
+
+def _copies_only_empty_scratch(write: ObservedWrite, behind: Mapping[int, Contents]) -> bool:
+    """An aggregate makes a row of none, and so may any part of a plan that is not understood."""
+    if write.shape is None or () in write.shape.groupings or write.opaque_sources:
+        return False
+    return len(behind) == len(write.reads) and all(
+        it.writes and not it.may_hold_more and all(each.is_empty for each in it.writes)
+        for it in behind.values()
     )
 
 

@@ -10,11 +10,14 @@ from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
 from invaract_dagster.errors import InvaractError
+from invaract_dagster.guard import swaps
+from invaract_dagster.guard.branches import BranchWrites
+from invaract_dagster.guard.changes import Move, Publication, Rename
 from invaract_dagster.guard.faults import unverified
-from invaract_dagster.guard.scratch import ScratchPad, is_within
+from invaract_dagster.guard.scratch import ScratchPad, holds_same_rows, is_same_place, is_within
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.verify import ObservedWrite
-from invaract_dagster.verify.observed import DriverRead, Obstacle
+from invaract_dagster.verify import ObservedWrite, Violation
+from invaract_dagster.verify.observed import DriverRead, ObservedDataset, Obstacle
 
 DeferredReads = Callable[[], Iterable[DriverRead]]
 EngineSettings = Callable[[], GuardSettings]
@@ -53,7 +56,8 @@ class Watcher(ABC):
         self._deferred_reads: list[DeferredReads] = []
         self._driver_reads: dict[DriverRead, None] = {}
         self._scratch = ScratchPad()
-        self._emptied: set[str] = set()
+        self._branches = BranchWrites()
+        self._emptied: list[ObservedDataset] = []
 
     @abstractmethod
     def declares(self, write: ObservedWrite) -> bool:
@@ -63,8 +67,12 @@ class Watcher(ABC):
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Take the writes of one statement, and raise to stop them all."""
 
+    def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
+        """Return what a write would be refused for, and report nothing."""
+        return []
+
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
-        return is_within(settings.scratch, write.target) and not self.declares(write)
+        return is_within(settings.scratch, write.target, settings.root) and not self.declares(write)
 
     @property
     def is_dry_run(self) -> bool:
@@ -83,15 +91,85 @@ class Watcher(ABC):
         self, writes: Sequence[ObservedWrite], settings: GuardSettings | None = None
     ) -> None:
         settings = settings or self.settings
-        completed = [(it, self.is_scratch(it, settings)) for it in map(self._in_context, writes)]
-        if judged := [write for write, is_scratch in completed if not is_scratch]:
-            self.judge(judged, settings)
+        if plain := [each for each in writes if not isinstance(each, Move)]:
+            completed = list(map(self._in_context, plain))
+            self._decide(completed, settings)
+            with self._state:
+                for write in completed:
+                    self._branches.record(write)
+        for write in writes:
+            if isinstance(write, Rename):
+                self._rename(write, settings)
+            elif isinstance(write, Publication):
+                with self._state:
+                    published = self._branches.published_by(write)
+                self._decide([write.as_write()] if published is None else published, settings)
+
+    def _decide(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
+        """Judge the writes that are not scratch, and if none is refused remember them all."""
+        scratch = [each for each in writes if self.is_scratch(each, settings)]
+        if judged := [each for each in writes if each not in scratch]:
+            doomed = [swap for each in judged for swap in self._doomed_swaps(each, settings)]
+            self.judge(doomed or judged, settings)
         with self._state:
-            for write, is_scratch in completed:
-                if is_scratch:
-                    self._scratch.record(write)
-                elif not write.lands_rows:
-                    self._emptied.add(write.target.location)
+            for write in scratch:
+                self._scratch.record(write)
+            self._emptied += [each.target for each in judged if not each.lands_rows]
+
+    def _rename(self, rename: Rename, settings: GuardSettings) -> None:
+        source, target, drop = rename.source, rename.target, swaps.drop_by(rename)
+        into_scratch = self.is_scratch(rename, settings)
+        if self.is_scratch(drop, settings):
+            if not into_scratch:
+                self._swap_in(rename, settings)
+            with self._state:
+                self._scratch.rename(source, target if into_scratch else None)
+        elif into_scratch:
+            self._decide([drop], settings)
+            with self._state:
+                self._scratch.keep_backup(target, source)
+        else:
+            self.judge([rename.as_write()], settings)
+
+    def _swap_in(self, rename: Rename, settings: GuardSettings) -> None:
+        with self._state:
+            entry = self._scratch.entry_of(rename.source)
+            if entry and entry.backup_of and is_same_place(entry.backup_of, rename.target):
+                # The old table goes back under its old name, which undoes its removal.
+                self._emptied = [it for it in self._emptied if not is_same_place(it, rename.target)]
+                return
+        self.judge([self._overwrite_by(rename)], settings)
+
+    def _overwrite_by(self, rename: Rename) -> ObservedWrite:
+        try:
+            with self._state:
+                write = swaps.overwrite_by(rename, self._scratch.behind(rename.source))
+                return self._with_driver_reads(write)
+        except Exception as error:
+            return unverified(rename.as_write(), error)
+
+    def _doomed_swaps(self, drop: ObservedWrite, settings: GuardSettings) -> list[ObservedWrite]:
+        """Return the swaps that this drop prepares and that are certain to be refused.
+
+        Refusing one now keeps the live table. But a job may also drop a table and rebuild it with
+        a query of a scratch table, so the scratch table's name must tell what it is for.
+        """
+        if drop.operation != "drop" or not drop.target.table or not self.declares(drop):
+            return []
+        with self._state:
+            waiting = [it for it in self._scratch.entries if it.contents.writes]
+        doomed = []
+        for entry in waiting:
+            is_named = swaps.is_swap_table(entry.dataset, drop.target)
+            if is_named or (
+                swaps.is_working_copy(entry.dataset, drop.target) and not entry.was_read
+            ):
+                rename = Rename(engine=drop.engine, source=entry.dataset, target=drop.target)
+                write = self._overwrite_by(rename)
+                found = self.blocking_violations(write, settings)
+                if any(is_named or swaps.survives_any_query(each) for each in found):
+                    doomed.append(write)
+        return doomed
 
     def open(self: _W) -> _W:
         with _lock:
@@ -129,6 +207,10 @@ class Watcher(ABC):
             if len(self._deferred_reads) > _MAX_DEFERRED_READS:
                 self._describe_driver_reads()
 
+    def note_new_table(self, table: ObservedDataset) -> None:
+        with self._state:
+            self._scratch.note_new_table(table)
+
     def _describe_driver_reads(self) -> None:
         while self._deferred_reads:
             # Dropped only once described: a read that we failed on must not be forgotten.
@@ -140,15 +222,17 @@ class Watcher(ABC):
         """The write, with what the job did before it."""
         try:
             with self._state:
-                self._describe_driver_reads()
-                reads = (*write.driver_reads, *self._driver_reads)
-                seen = self._scratch.see_through(write).model_copy(update={"driver_reads": reads})
+                seen = self._scratch.see_through(self._with_driver_reads(write))
         except Exception as error:
             return unverified(write, error)
         # Emptying a table and filling it again is an overwrite, whatever the second half is called.
-        if write.save_mode and write.target.location in self._emptied:
+        if write.save_mode and any(holds_same_rows(it, write.target) for it in self._emptied):
             return seen.model_copy(update={"save_mode": "overwrite"})
         return seen
+
+    def _with_driver_reads(self, write: ObservedWrite) -> ObservedWrite:
+        self._describe_driver_reads()
+        return write.model_copy(update={"driver_reads": (*write.driver_reads, *self._driver_reads)})
 
 
 def submit(writes: Sequence[ObservedWrite], configured: EngineSettings = GuardSettings) -> None:
@@ -158,7 +242,8 @@ def submit(writes: Sequence[ObservedWrite], configured: EngineSettings = GuardSe
     settings = {each: each.settings_with(configured) for each in candidates}
     assigned: dict[Watcher, list[ObservedWrite]] = {}
     for write in writes:
-        owners = [each for each in candidates if each.declares(write)] or [
+        sides = [write, swaps.drop_by(write)] if isinstance(write, Rename) else [write]
+        owners = [each for each in candidates if any(map(each.declares, sides))] or [
             each for each in candidates if each.is_scratch(write, settings[each])
         ]
         if not owners and not own and len(candidates) > 1:
@@ -175,13 +260,20 @@ def _ownerless(write: ObservedWrite) -> ObservedWrite:
         "guards declares its location",
         remediation="Open a guard on the thread that writes, or declare the location as an output.",
     )
-    return write.model_copy(update={"unverifiable": obstacle})
+    plain = write.as_write() if isinstance(write, Move) else write
+    return plain.model_copy(update={"unverifiable": obstacle})
 
 
 def note_driver_reads(reads: DeferredReads) -> None:
     """Tell the watchers of this thread that the job consumed data outside any write."""
     for watcher in _own_watchers() or list(_open):
         watcher.note_driver_reads(reads)
+
+
+def note_new_table(name: tuple[str, ...]) -> None:
+    """Tell the watchers of this thread that a table is about to be created, with no older rows."""
+    for watcher in _own_watchers() or list(_open):
+        watcher.note_new_table(ObservedDataset(table=name))
 
 
 def _own_watchers() -> list[Watcher]:

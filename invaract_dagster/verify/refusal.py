@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.text import counted, printable, printable_lines
 from invaract_dagster.verify.findings import Violation
+from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.report import Report
 
 _EARLIER_WRITES_SHOWN = 20
@@ -24,7 +25,7 @@ class ContractViolationError(InvaractError):
         self.earlier = tuple(earlier)
         self.report = next(report for report in reports if not report.passed)
         failures = [explain(report) for report in reports if not report.passed]
-        super().__init__("\n\n".join([*failures, "\n".join(_outcome(earlier))]))
+        super().__init__("\n\n".join([*failures, "\n".join(_outcome(self.report, earlier))]))
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.reports, self.earlier)
@@ -67,11 +68,37 @@ def _place(report: Report, violation: Violation) -> str | None:
     return f"{contract.path}:{position.line}:{position.column}" if position else str(contract.path)
 
 
-def _outcome(earlier: Sequence[Report]) -> Iterator[str]:
-    yield "Nothing was written: the target is exactly as it was."
+def _outcome(refused: Report, earlier: Sequence[Report]) -> Iterator[str]:
+    yield from map(printable, _state_of_target(refused.write, [each.write for each in earlier]))
     changes = list(dict.fromkeys(report.write.summary for report in earlier))
     if changes:
         yield "Before this, the job had already made these changes:"
         yield from (printable(f"  - {change}") for change in changes[:_EARLIER_WRITES_SHOWN])
     if len(changes) > _EARLIER_WRITES_SHOWN:
         yield f"  - and {len(changes) - _EARLIER_WRITES_SHOWN} more"
+
+
+def _state_of_target(write: ObservedWrite, earlier: Sequence[ObservedWrite]) -> Iterator[str]:
+    """Say whether the target is intact and, if the job had already removed it, how to recover."""
+    name = write.target.location
+    last = next((each for each in reversed(earlier) if each.target.location == name), None)
+    if last is None or last.operation != "drop":
+        yield "Nothing was written: the target is exactly as it was."
+        if write.renamed_from:
+            yield f"The rows that were to replace it are still in {write.renamed_from}."
+    elif last.renamed_to:
+        yield f"Nothing was written, but the job had already renamed {name} to {last.renamed_to}."
+        yield f"To put the old table back, run: {_rename(last.renamed_to, name)}"
+    else:
+        yield f"Nothing was written, but the job had already dropped {name}."
+        yield "To get the table back, mend the job and run it again."
+        if write.renamed_from:
+            yield (
+                "To accept the refused rows instead, run outside the guard: "
+                + _rename(write.renamed_from, name)
+            )
+
+
+def _rename(table: str, new_name: str) -> str:
+    """A new name is given without its catalog, which some catalogs would take for a namespace."""
+    return f"ALTER TABLE {table} RENAME TO {new_name.partition('.')[2]}"

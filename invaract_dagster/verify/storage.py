@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from invaract_dagster.contract.locations import is_table_name, without_credentials
+from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.options import canonical_save_mode
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.case import Case, Pairing
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 from invaract_dagster.verify.matching import is_write_to
+from invaract_dagster.verify.observed import ObservedDataset
 
 
 def output_location(case: Case) -> Iterator[Violation]:
@@ -14,18 +17,27 @@ def output_location(case: Case) -> Iterator[Violation]:
     if case.output and is_write_to(case.output, target):
         return
     outputs = (case.output,) if case.output else case.contract.outputs
-    locations = [output.public_location for output in outputs]
+    locations = [_place_of(output, target) for output in outputs]
+    remediation = "Write to a declared location, or declare this one as an output."
+    if locations != [output.public_location for output in outputs]:
+        remediation += " Relative locations lie under `root`: check that it is this environment's."
     owner = f"output '{case.output.name}' is" if case.output else "its outputs are"
     yield Violation(
         type=ViolationType.OUTPUT_LOCATION_MISMATCH,
         message=f"the write goes to '{target.location}', but the contract says that {owner} "
         f"at {quoted_list(locations)}",
-        remediation="Write to a declared location, or declare this one as an output.",
+        remediation=remediation,
         location=target.location,
         expected=", ".join(locations),
         actual=target.location,
         declared_at=(*case.key_path(case.output), "location") if case.output else ("outputs",),
     )
+
+
+def _place_of(output: Dataset, target: ObservedDataset) -> str:
+    """Return the output's location under the root, unless a table's name is set against one."""
+    is_name = target.table and is_table_name(output.location)
+    return output.public_location if is_name else without_credentials(output.path)
 
 
 def format_findings(pairing: Pairing) -> Iterator[Finding]:

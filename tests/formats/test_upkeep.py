@@ -1,5 +1,9 @@
 """Upkeep is never disturbed; what changes a table's rows with no query is refused."""
 
+import pytest
+
+from invaract_dagster.spark.connect.sql_statement import Call, changes_in
+from invaract_dagster.spark.iceberg_procedures import procedure_writes
 from tests.formats.tables import DELTA, ICEBERG, ICEBERG_DELTAS, OLD_ROWS, cases, on, spark_4
 
 ROLLBACK = "CALL ice.system.rollback_to_timestamp('{short}', TIMESTAMP '2999-01-01')"
@@ -20,6 +24,8 @@ EITHER_FORMAT = [
     "ALTER TABLE {t} SET TBLPROPERTIES ('team' = 'sales')",
     "ALTER TABLE {t} UNSET TBLPROPERTIES ('team')",
     "ALTER TABLE {t} ALTER COLUMN id COMMENT 'the key'",
+    "ALTER TABLE {t} ALTER COLUMN id DROP NOT NULL",
+    "ALTER TABLE {t} ALTER COLUMN id FIRST",
     "CREATE TABLE {t}_new (id long) USING {using}",
     "SELECT 'CALL ice.system.migrate()' AS call",
 ]
@@ -30,6 +36,7 @@ UPKEEP = {
             "OPTIMIZE {t} ZORDER BY (id)",
             "VACUUM {t}",
             "REORG TABLE {t} APPLY (PURGE)",
+            "GENERATE symlink_format_manifest FOR TABLE {t}",
             "DESCRIBE HISTORY {t}",
             "DESCRIBE DETAIL {t}",
             "ALTER TABLE {t} ADD CONSTRAINT known CHECK (id >= 0)",
@@ -56,8 +63,13 @@ UPKEEP = {
             "CALL ice.system.compute_table_stats('{short}')",
             "ALTER TABLE {t} CREATE TAG audited",
             "ALTER TABLE {t} CREATE BRANCH audit",
+            "ALTER TABLE {t} CREATE OR REPLACE BRANCH audit",
+            "ALTER TABLE {t} DROP BRANCH audit",
+            "ALTER TABLE {t} DROP TAG audited",
             "ALTER TABLE {t} WRITE ORDERED BY id",
             "ALTER TABLE {t} ADD PARTITION FIELD cust",
+            "ALTER TABLE {t} REPLACE PARTITION FIELD cust WITH bucket(2, id)",
+            "ALTER TABLE {t} DROP PARTITION FIELD bucket(2, id)",
         ],
     ),
 }
@@ -72,6 +84,15 @@ def test_upkeep_is_never_disturbed(table, steps):
             table.run(step)
     assert not guard.reports
     assert table.rows() == sorted([*OLD_ROWS, (1, "ann")])
+
+
+@pytest.mark.parametrize("steps", [EITHER_FORMAT, *(steps for _, steps in UPKEEP.values())])
+def test_spark_connect_leaves_the_same_statements_alone(steps):
+    for step in filter(lambda it: isinstance(it, str), steps):
+        changes = changes_in(step.format(t="a.b.c", short="b.c", using="delta"))
+        if changes and isinstance(call := changes[0], Call):
+            changes = list(procedure_writes(None, call.procedure[-1], call.arguments, None))
+        assert changes == [], step
 
 
 REFUSED = {

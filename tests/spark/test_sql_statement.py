@@ -3,9 +3,13 @@
 import pytest
 
 from invaract_dagster.spark.connect.sql_statement import (
+    Call,
+    ColumnRestated,
     Creation,
     Insert,
+    MainReplaced,
     Removal,
+    Renaming,
     Unknown,
     UnsupportedStatementError,
     changes_in,
@@ -22,6 +26,9 @@ from invaract_dagster.spark.connect.sql_statement import (
         "create or replace temporary view v as select 1",
         "DROP DATABASE IF EXISTS d RESTRICT",
         "ALTER TABLE a.`b c` SET TBLPROPERTIES (a = 'b')",
+        "ALTER TABLE t ALTER COLUMN type COMMENT 'TYPE', s.b SET DEFAULT f(1, 2)",
+        "ALTER TABLE t DROP FEATURE deletionVectors",
+        "CREATE TABLE t (ts date, y int GENERATED ALWAYS AS (extract(year FROM ts))) USING delta",
     ],
 )
 def test_harmless(sql):
@@ -52,6 +59,14 @@ def test_harmless(sql):
         ("DROP SCHEMA d CASCADE", Removal(("d",), "drop", is_namespace=True)),
         ("CREATE TABLE t DEEP CLONE s", Unknown("CLONE")),
         ("ALTER TABLE t SET LOCATION '/x'", Unknown("ALTER TABLE")),
+        ("ALTER TABLE a.t RENAME TO `u`", Renaming(("a", "t"), ("u",))),
+        ("ALTER TABLE t ALTER a COMMENT 'x', b TYPE long", ColumnRestated(("t",))),
+        ("ALTER TABLE t CHANGE comment comment long", ColumnRestated(("t",))),
+        ("ALTER TABLE t REPLACE BRANCH main AS OF VERSION 7", MainReplaced(("t",), 7)),
+        (
+            "CALL system.p('t', 7L, to => 'b', c => lower('B'))",
+            Call(("system", "p"), ((None, "t"), (None, "7"), ("to", "b"), ("c", None))),
+        ),
         ("${statement}", Unknown("This statement")),
     ],
 )

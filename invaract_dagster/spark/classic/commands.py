@@ -7,14 +7,17 @@ from functools import partial
 from invaract_dagster.guard import note_driver_reads
 from invaract_dagster.spark.classic.delta_commands import DELTA_COMMANDS
 from invaract_dagster.spark.classic.jvm import Jvm, items, simple_name, texts
+from invaract_dagster.spark.classic.new_tables import note_table_created_by
+from invaract_dagster.spark.classic.procedures import BRANCH_COMMANDS
 from invaract_dagster.spark.classic.queries import trace_query
+from invaract_dagster.spark.classic.renames import RENAME_COMMANDS
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.v1_commands import V1_COMMANDS
 from invaract_dagster.spark.classic.v2_commands import V2_COMMANDS
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
 
-_WRITES = {**V1_COMMANDS, **V2_COMMANDS, **DELTA_COMMANDS}
+_WRITES = {**V1_COMMANDS, **V2_COMMANDS, **DELTA_COMMANDS, **RENAME_COMMANDS, **BRANCH_COMMANDS}
 
 _HARMLESS = re.compile(
     r"""
@@ -29,7 +32,7 @@ _HARMLESS = re.compile(
     | Create(DataSource)?Table | CreateTableLike
     | (AlterTable(Set|Unset)|(Set|Unset)Table)Properties | AlterTableChangeColumn(Comments)?
     | (AlterTable)?AddColumns | AlterTableAddPartition | AddPartitions | AlterTableClusterBy
-    | RecoverPartitions | RepairTable
+    | AlterColumnSyncIdentity | RecoverPartitions | RepairTable
     | (Optimize|Vacuum|DeltaReorg)Table | DeltaGenerate | AlterTableDropFeature
     | (AlterTable)?(Add|Drop)(Check)?Constraint
     | (Add|Drop|Replace)PartitionField | (Set|Drop)IdentifierFields
@@ -42,6 +45,7 @@ _HARMLESS = re.compile(
 def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
     """Every change to data that executing this plan would make."""
     kind = simple_name(plan)
+    note_table_created_by(session, kind, plan)
     if kind in _WRITES:
         yield from _WRITES[kind](session, plan)
     elif kind == "Union":
@@ -68,8 +72,6 @@ def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
 def _is_harmless(kind: str, command: Jvm) -> bool:
     if kind in ("DropNamespace", "DropDatabaseCommand"):
         return not command.cascade()
-    if kind == "CreateOrReplaceBranch":
-        return not command.replace()
     if kind in ("AlterColumn", "AlterColumns"):
         return not _changes_a_type(kind, command)
     return _HARMLESS.fullmatch(kind.rstrip("$").removesuffix("Command")) is not None

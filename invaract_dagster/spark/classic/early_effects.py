@@ -8,7 +8,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic import datasets
-from invaract_dagster.spark.classic.jvm import Jvm, has_method, simple_name, texts
+from invaract_dagster.spark.classic.jvm import Jvm, has_method, items, simple_name, texts
 from invaract_dagster.spark.classic.procedures import procedure_call
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.writes import unverifiable
@@ -29,13 +29,13 @@ def early_effects(session: Session, statement: str) -> Iterator[ObservedWrite]:
     plan = _parsed(session, statement)
     if plan is None or simple_name(plan) in _HOLDS_STATEMENTS:
         for name in _CALL.findall(statement):
-            yield from procedure_call(session, name.rpartition(".")[2].strip("`"))
+            yield from procedure_call(session, name.rpartition(".")[2].strip("`"), "", ())
     elif simple_name(plan) == "Call":
         procedure = plan.procedure()
         is_named = simple_name(procedure) == "UnresolvedProcedure"
-        yield from procedure_call(
-            session, texts(procedure.nameParts())[-1] if is_named else "IDENTIFIER(...)"
-        )
+        parts = texts(procedure.nameParts()) if is_named else ("IDENTIFIER(...)",)
+        catalog = session.complete_name(parts)[0]
+        yield from procedure_call(session, parts[-1], catalog, items(plan.args()))
     else:
         yield from schema_evolution(
             session, plan.child() if simple_name(plan) == "UnresolvedWith" else plan

@@ -1,53 +1,83 @@
-"""Procedures and their like: upkeep passes, and what changes a table with no query is refused."""
+"""Iceberg's procedures and branch commands, as classic Spark plans them."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
-from invaract_dagster.spark.classic.jvm import Jvm, class_name, simple_name
-from invaract_dagster.spark.classic.session import Session
-from invaract_dagster.spark.writes import unverifiable
-from invaract_dagster.verify.observed import ObservedWrite
-
-_ICEBERG_UPKEEP = frozenset(
-    [
-        "ancestors_of",
-        "compute_partition_stats",
-        "compute_table_stats",
-        "create_changelog_view",
-        "expire_snapshots",
-        "remove_orphan_files",
-        "rewrite_data_files",
-        "rewrite_manifests",
-        "rewrite_position_delete_files",
-    ]
+from invaract_dagster.spark import iceberg_procedures
+from invaract_dagster.spark.classic import datasets
+from invaract_dagster.spark.classic.jvm import (
+    Jvm,
+    class_name,
+    items,
+    optional,
+    private_value,
+    simple_name,
+    texts,
 )
+from invaract_dagster.spark.classic.session import Session
+from invaract_dagster.spark.iceberg_procedures import moves_files as moves_files
+from invaract_dagster.spark.places import named
+from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
+
 _COMPACTION_CATALOGS = ("SparkCachedTableCatalog", "SparkRewriteTableCatalog")
 
 
-def moves_files(session: Session, what: str) -> ObservedWrite:
-    return unverifiable(
-        session,
-        f"{what.removesuffix('Command')} may change which rows a table holds, "
-        "and has no query that could be verified",
-        "Run it outside the guard, or read the rows and write them with a DataFrame writer.",
-    )
+def procedure_call(
+    session: Session, name: str, catalog: str, arguments: Sequence[Jvm]
+) -> Iterator[ObservedWrite]:
+    def find_table(table: str) -> iceberg_procedures.Table | None:
+        return _table(session, session.resolve_name(table, catalog))
+
+    return iceberg_procedures.procedure_writes(session, name, map(_argument, arguments), find_table)
 
 
-def procedure_call(session: Session, name: str) -> Iterator[ObservedWrite]:
-    if name.lower() not in _ICEBERG_UPKEEP:
-        yield moves_files(session, f"procedure {name}")
+def _argument(expression: Jvm) -> iceberg_procedures.Argument:
+    name = None
+    if simple_name(expression) == "NamedArgumentExpression":
+        name, expression = expression.key(), expression.value()
+    while simple_name(expression) == "Cast":
+        expression = expression.child()
+    return name, expression.toString() if simple_name(expression) == "Literal" else None
 
 
 def call_command(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     """Iceberg's own `Call`, on Spark 3.5. Spark 4 has run a procedure before it checks a plan."""
     if ".iceberg." in (procedure := class_name(command.procedure())):
-        words = re.findall("[A-Z][a-z]*", procedure.rpartition(".")[2].removesuffix("Procedure"))
-        yield from procedure_call(session, "_".join(words).lower())
+        short_name = re.sub("(Branch)?Procedure$", "", procedure.rpartition(".")[2])
+        name = "_".join(re.findall("[A-Z][a-z]*", short_name))
+        catalog = private_value(command.procedure(), "tableCatalog").name()
+        yield from procedure_call(session, name.lower(), catalog, items(command.args()))
     else:
         yield moves_files(session, f"procedure {procedure}")
+
+
+def _branch_command(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    snapshot = optional(command.branchOptions().snapshotId())
+    if command.branch() == iceberg_procedures.MAIN and snapshot is not None:
+        table = _table(session, session.complete_name(texts(command.table())))
+        yield from iceberg_procedures.main_replaced(session, table, snapshot)
+
+
+def _table(session: Session, name: tuple[str, ...]) -> iceberg_procedures.Table | None:
+    catalog, identifier = session.v2_identifier(name)
+    if not catalog.tableExists(identifier):
+        return None
+    storage = datasets.v2_storage(session, catalog.loadTable(identifier), {})
+    return iceberg_procedures.Table(
+        named(session, name, storage or ObservedDataset()), partial(_rows, session)
+    )
+
+
+def _rows(session: Session, query: str) -> list[dict[str, object]]:
+    return list(map(json.loads, session.jvm.sql(query).toJSON().collectAsList()))
 
 
 def is_compaction(relation: Jvm) -> bool:
     """Iceberg rewrites files by a plain write, on a thread of its own, into a private catalog."""
     catalog = relation.catalog()
     return bool(catalog.isDefined()) and simple_name(catalog.get()) in _COMPACTION_CATALOGS
+
+
+BRANCH_COMMANDS = {"CreateOrReplaceBranch": _branch_command}

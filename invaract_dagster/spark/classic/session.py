@@ -48,14 +48,20 @@ class Session:
         database = optional(identifier.database()) or self.catalog.getCurrentDatabase()
         return (optional(identifier.catalog()) or "spark_catalog", database, identifier.table())
 
-    def resolve_name(self, name: str) -> tuple[str, ...]:
-        """A table's name as typed, completed with the current catalog and namespace."""
+    def resolve_name(self, name: str, catalog: str | None = None) -> tuple[str, ...]:
+        """A table's name as typed, completed with this catalog or else the current one."""
         parts = texts(self.state.sqlParser().parseMultipartIdentifier(name))
+        return self.complete_name(parts, catalog)
+
+    def complete_name(self, parts: tuple[str, ...], catalog: str | None = None) -> tuple[str, ...]:
         catalogs = self.state.catalogManager()
         if len(parts) > 1 and catalogs.isCatalogRegistered(parts[0]):
             return parts
+        current = catalogs.currentCatalog().name()
+        if catalog and catalog != current:
+            return (catalog, *parts)
         namespace = tuple(catalogs.currentNamespace()) if len(parts) == 1 else ()
-        return (catalogs.currentCatalog().name(), *namespace, *parts)
+        return (current, *namespace, *parts)
 
     def identifier(self, name: tuple[str, ...]) -> Jvm:
         """The `TableIdentifier` for a full name in the session catalog."""

@@ -11,6 +11,7 @@ from pyspark.errors import PySparkException
 from invaract_dagster.guard import submit
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.spark.connect import driver_reads, protos, writers
+from invaract_dagster.spark.connect.delta_calls import extension_writes, returns_no_data
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
@@ -20,6 +21,7 @@ from invaract_dagster.spark.connect.sql_statement import (
     parse_name,
 )
 from invaract_dagster.spark.connect.statements import removals, sql_writes
+from invaract_dagster.spark.connect.tables import note_if_absent
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import unknown_command
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Obstacle, Operation
@@ -53,10 +55,11 @@ def judge_query(server: Server, relation: Proto) -> None:
     if kind == "catalog":
         _judge(server, partial(_catalog_call, server, relation.catalog))
     elif kind == "extension":
-        _judge(server, partial(_unsupported, "a call of an extension is not verified"))
+        _judge(server, partial(extension_writes, server, relation.extension))
     elif kind == "sql":
         _judge(server, partial(_statement, server, relation))
-    driver_reads.note_taken(server.client, relation)
+    if not returns_no_data(relation):
+        driver_reads.note_taken(server.client, relation)
 
 
 def _judge(server: Server, describe: Callable[[], Iterable[ObservedWrite]]) -> None:
@@ -127,6 +130,9 @@ def _catalog_call(server: Server, catalog: Proto) -> Iterator[ObservedWrite]:
     elif kind == "drop_database":
         if call.cascade:
             yield from removals(server, Removal(parse_name(call.db_name), "drop", False, True))
+    elif kind == "create_table":
+        if not call.path and "path" not in protos.lowered(call.options):
+            note_if_absent(server, parse_name(call.table_name))
     elif not _HARMLESS_CATALOG_CALL.fullmatch(kind):
         yield unknown_command(server, kind)
 
@@ -137,11 +143,19 @@ def _ml_command(server: Server, command: Proto) -> Iterator[ObservedWrite]:
         yield unknown_command(server, "Saving a model").model_copy(update={"target": target})
 
 
+def _write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
+    yield from writers.write_operation(server, write)
+    has_path = write.path or "path" in protos.lowered(write.options)
+    if write.HasField("table") and not has_path and write.mode != write.SAVE_MODE_ERROR_IF_EXISTS:
+        note_if_absent(server, parse_name(write.table.table_name))
+
+
 _COMMANDS: dict[str, Describe] = {
+    "extension": extension_writes,
     "merge_into_table_command": partial(_unsupported, "MERGE is not verified"),
     "ml_command": _ml_command,
     "sql_command": _sql_command,
-    "write_operation": writers.write_operation,
+    "write_operation": _write_operation,
     "write_operation_v2": writers.write_operation_v2,
     "write_stream_operation_start": writers.stream_start,
 }

@@ -11,21 +11,33 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from invaract_dagster.spark.connect.sql_tokens import Token, tokens_of
+from invaract_dagster.spark.iceberg_procedures import MAIN, Argument
+from invaract_dagster.spark.renaming import Name as Name
 from invaract_dagster.verify.observed import Operation, SaveMode
 
-Name = tuple[str, ...]
-
+_NAME = r"[^ ]+(?:\ \.\ [^ ]+)*"
+# These are the statements of the commands that classic/commands.py leaves alone.
 _HARMLESS = re.compile(
-    r"""( SHOW | DESC | DESCRIBE | SET | RESET | USE | CACHE | UNCACHE | CLEAR | ANALYZE
-        | COMMENT | MSCK | REPAIR | LIST | ADD | DECLARE | OPTIMIZE | VACUUM
+    rf"""( SHOW | DESC | DESCRIBE | SET | RESET | USE | CACHE | UNCACHE | CLEAR | ANALYZE
+        | COMMENT | MSCK | REPAIR | LIST | ADD | DECLARE | OPEN | FETCH | CLOSE
+        | OPTIMIZE | VACUUM | REORG | GENERATE
         | REFRESH (?!\ MATERIALIZED\ VIEW|\ STREAMING\ TABLE)
         | EXPLAIN (?!(\ \w+)?\ (CALL|EXECUTE|BEGIN|EXPLAIN|\$)|.*\ WITH\ SCHEMA\ EVOLUTION)
         | (CREATE(\ OR\ REPLACE)?|ALTER|DROP) (\ GLOBAL)? (\ TEMP|\ TEMPORARY)?
-          \ (VIEW|FUNCTION|VARIABLE|VAR)
+          \ (VIEW|FUNCTION|VARIABLE|VAR|INDEX)
         | CREATE\ (DATABASE|SCHEMA|NAMESPACE)
-        | ALTER\ TABLE\ \S+(\ \.\ \S+)*
-          \ ((UN)?SET\ TBLPROPERTIES|ADD|RECOVER\ PARTITIONS|CLUSTER\ BY)
+        | ALTER\ (DATABASE|SCHEMA|NAMESPACE)\ {_NAME}
+          \ ((UN)?SET\ (DB)?PROPERTIES|DEFAULT\ COLLATION)
+        | ALTER\ TABLE\ {_NAME}
+          \ ( (UN)?SET\ TBLPROPERTIES | ADD | RECOVER\ PARTITIONS | CLUSTER\ BY | WRITE
+            | DROP\ (CONSTRAINT|FEATURE|BRANCH|TAG) | (DROP|REPLACE)\ PARTITION\ FIELD
+            | (SET|DROP)\ IDENTIFIER\ FIELDS | (CREATE|REPLACE|CREATE\ OR\ REPLACE)\ TAG )
         )(\ |$)""",
+    re.VERBOSE,
+)
+_KEEPS_COLUMN_TYPE = re.compile(
+    rf"""{_NAME}\ ( COMMENT(\ \?)+ | (SET|DROP)\ NOT\ NULL | DROP\ DEFAULT | SET\ DEFAULT\ .+
+                  | FIRST | AFTER\ [^ ]+ | SYNC\ IDENTITY )""",
     re.VERBOSE,
 )
 _LABELLED_SCRIPT = re.compile(r"\S+ : BEGIN ")
@@ -79,11 +91,48 @@ class Assignment:
 
 
 @dataclass(frozen=True)
+class Renaming:
+    table: Name
+    new_name: Name
+
+
+@dataclass(frozen=True)
+class ColumnRestated:
+    """A column that is given a type, as in Hive's `CHANGE COLUMN id id long COMMENT ...`."""
+
+    table: Name
+
+
+@dataclass(frozen=True)
+class MainReplaced:
+    """The main branch of an Iceberg table, set to a snapshot."""
+
+    table: Name
+    snapshot: int
+
+
+@dataclass(frozen=True)
+class Call:
+    procedure: Name
+    arguments: tuple[Argument, ...]
+
+
+@dataclass(frozen=True)
 class Unknown:
     kind: str
 
 
-Change = Insert | Creation | Removal | Assignment | Unknown
+Change = (
+    Insert
+    | Creation
+    | Removal
+    | Assignment
+    | Renaming
+    | ColumnRestated
+    | MainReplaced
+    | Call
+    | Unknown
+)
 
 
 def parse_name(text: str) -> Name:
@@ -108,7 +157,57 @@ def changes_in(sql: str) -> list[Change]:
         return _create(reader, "ignore" if reader.take("IF NOT EXISTS") else "error")
     if reader.take("CREATE OR REPLACE TABLE") or reader.take("REPLACE TABLE"):
         return _create(reader, "overwrite")
+    if reader.take("ALTER TABLE"):
+        return _alteration(reader, reader.name())
+    if reader.take("CALL"):
+        return [Call(reader.name(), tuple(map(_argument, reader.items())))]
     return _removal(reader)
+
+
+def table_created_by(sql: str) -> Name | None:
+    """Return the table that a statement creates if it is absent, unless it is given a location."""
+    reader = _Reader(sql)
+    if not any(map(reader.take, ("CREATE TABLE", "CREATE OR REPLACE TABLE"))):
+        return None
+    reader.take("IF NOT EXISTS")
+    name = reader.name()
+    clauses = {token.keyword for token in reader.tokens[reader.position :] if not token.depth}
+    has_path = "OPTIONS" in clauses and re.search(r"\bpath\b", sql, re.IGNORECASE)
+    return None if has_path or "LOCATION" in clauses else name
+
+
+def _alteration(reader: _Reader, table: Name) -> list[Change]:
+    if reader.take("DROP PARTITION") or reader.take("DROP IF EXISTS PARTITION"):
+        return [Removal(table, "truncate", in_part=True)]
+    if reader.take("RENAME TO"):
+        return [Renaming(table, reader.name())]
+    if reader.take("ALTER") or reader.take("CHANGE"):
+        reader.take("COLUMN")
+        rest = reader.tokens[reader.position :]
+        text = " ".join("\n" if it.keyword == "," and not it.depth else it.keyword for it in rest)
+        keeps_types = all(map(_KEEPS_COLUMN_TYPE.fullmatch, text.split(" \n ")))
+        return [] if keeps_types else [ColumnRestated(table)]
+    if any(reader.take(f"{it} BRANCH") for it in ("CREATE", "REPLACE", "CREATE OR REPLACE")):
+        reader.take("IF NOT EXISTS")
+        if reader.identifier() != MAIN or not reader.take("AS OF VERSION"):
+            return []
+        if reader.peek().isdecimal():
+            return [MainReplaced(table, int(reader.identifier()))]
+    return [Unknown("ALTER TABLE")]
+
+
+def _argument(item: _Reader) -> Argument:
+    name = None
+    if [token.keyword for token in item.tokens[1:3]] == ["=", ">"]:
+        name = item.identifier()
+        item.expect("= >")
+    if len(item.tokens) != item.position + 1:
+        return name, None
+    if item.is_string():
+        text = item.tokens[item.position].text
+        return name, None if "${" in text or "\\" in text else item.string()
+    number = item.peek().removesuffix("L")
+    return name, number if number.isdecimal() else None
 
 
 def _assignment(reader: _Reader) -> list[Change]:
@@ -130,10 +229,6 @@ def _removal(reader: _Reader) -> list[Change]:
         return [Removal(reader.name(), "drop")]
     if reader.take("TRUNCATE TABLE"):
         return [Removal(reader.name(), "truncate", in_part=reader.take("PARTITION"))]
-    if reader.take("ALTER TABLE"):
-        name = reader.name()
-        if reader.take("DROP PARTITION") or reader.take("DROP IF EXISTS PARTITION"):
-            return [Removal(name, "truncate", in_part=True)]
     return [Unknown(kind or "This statement")]
 
 
@@ -214,8 +309,11 @@ def _create(reader: _Reader, mode: SaveMode) -> list[Change]:
 
 
 def _has_query(reader: _Reader) -> bool:
-    """Outside a query these words stand nowhere in a CREATE TABLE, at any depth."""
-    later = reader.tokens[reader.position :]
+    """Outside a query, these words stand only in the list of columns, as in a generated one."""
+    rest = _Reader(reader.sql, reader.tokens[reader.position :])
+    if rest.peek() == "(" and not rest.opens_query():
+        rest.items()
+    later = rest.tokens[rest.position :]
     return any(token.keyword in ("SELECT", "VALUES", "TABLE", "FROM", "$") for token in later)
 
 

@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator
+from functools import partial
 
-from invaract_dagster.spark import places
+from invaract_dagster.spark import iceberg_procedures, places
 from invaract_dagster.spark.connect.driver_reads import note_taken
 from invaract_dagster.spark.connect.landing import insertion, target_table
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import (
     Assignment,
+    Call,
     Change,
+    ColumnRestated,
     Creation,
     Insert,
+    MainReplaced,
+    Name,
     Removal,
+    Renaming,
+    Unknown,
     UnsupportedStatementError,
     changes_in,
+    parse_name,
+    table_created_by,
 )
-from invaract_dagster.spark.connect.tables import existing_table, full_name
+from invaract_dagster.spark.connect.tables import (
+    Table,
+    default_path,
+    existing_table,
+    full_name,
+    note_if_absent,
+)
 from invaract_dagster.spark.connect.writers import creation, query_write
 from invaract_dagster.spark.overwrites import (
     extent_by_condition,
     extent_by_options,
     extent_by_partitions,
 )
+from invaract_dagster.spark.renaming import table_rename
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
 
@@ -41,6 +58,8 @@ def sql_writes(server: Server, sql: str, with_text: WithText) -> Iterator[Observ
 
     for change in changes_in(sql):
         yield from _writes(server, change, query_of)
+    if created := table_created_by(sql):
+        note_if_absent(server, created)
 
 
 def _writes(server: Server, change: Change, query_of: WithText) -> Iterator[ObservedWrite]:
@@ -52,8 +71,51 @@ def _writes(server: Server, change: Change, query_of: WithText) -> Iterator[Obse
         yield from removals(server, change)
     elif isinstance(change, Assignment):
         note_taken(server.client, query_of(change.query))
-    else:
+    elif isinstance(change, Unknown):
         yield unknown_command(server, change.kind)
+    elif isinstance(change, Call):
+        catalog = full_name(server, change.procedure)[0]
+        yield from iceberg_procedures.procedure_writes(
+            server,
+            change.procedure[-1],
+            change.arguments,
+            lambda name: _history(server, full_name(server, parse_name(name), catalog)),
+        )
+    else:
+        yield from _alteration(server, change)
+
+
+def _alteration(
+    server: Server, change: Renaming | ColumnRestated | MainReplaced
+) -> Iterator[ObservedWrite]:
+    if isinstance(change, MainReplaced):
+        yield from iceberg_procedures.main_replaced(
+            server, _history(server, change.table), change.snapshot
+        )
+    elif (table := existing_table(server, change.table)) is None or table.is_view:
+        return
+    elif isinstance(change, Renaming):
+        source = table.dataset.model_copy(update={"columns": table.columns})
+        moves = table.is_managed and _is_in_session_catalog(table)
+        new_path = partial(default_path, server) if moves else None
+        yield table_rename(server, source, change.new_name, table.partition_keys, new_path)
+    # Spark itself refuses to change a column's type in its own and Hive's tables.
+    elif not _is_in_session_catalog(table) or table.dataset.format in ("delta", "hudi", "iceberg"):
+        yield unknown_command(server, "ALTER COLUMN")
+
+
+def _is_in_session_catalog(table: Table) -> bool:
+    return (table.dataset.table or ())[:1] == ("spark_catalog",)
+
+
+def _history(server: Server, name: Name) -> iceberg_procedures.Table | None:
+    def rows(query: str) -> list[dict[str, object]]:
+        return [
+            json.loads(it) for (it,) in server.rows(f"SELECT to_json(struct(*)) FROM ({query})")
+        ]
+
+    table = existing_table(server, name)
+    return iceberg_procedures.Table(table.dataset, rows) if table else None
 
 
 def _insert(server: Server, insert: Insert, query: Proto) -> ObservedWrite:

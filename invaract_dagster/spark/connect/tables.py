@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 
 from pyspark.errors import AnalysisException
 
+from invaract_dagster.guard.watcher import note_new_table
 from invaract_dagster.spark import places
 from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import Name
+from invaract_dagster.spark.iceberg_procedures import MAIN
+from invaract_dagster.spark.renaming import quoted as quoted
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.verify.observed import Column, ObservedDataset
 
@@ -25,10 +28,8 @@ class Table:
     columns: tuple[Column, ...]
     partition_keys: tuple[str, ...]
     is_view: bool
-
-
-def quoted(name: Sequence[str]) -> str:
-    return ".".join("`" + part.replace("`", "``") + "`" for part in name)
+    is_managed: bool = False
+    """Whether its folder is the session catalog's to move or delete."""
 
 
 def existing_table(server: Server, name: Name) -> Table | None:
@@ -41,12 +42,42 @@ def existing_table(server: Server, name: Name) -> Table | None:
     sections = _sections(rows)
     details = dict(sections.get(_DETAILS, ()))
     is_view = details.get("Type", "VIEW") == "VIEW" and "Provider" not in details
+    dataset = _on_branch(
+        places.named(server, full_name(server, name), _storage(server, details)), server, details
+    )
     return Table(
-        dataset=places.named(server, full_name(server, name), _storage(server, details)),
+        dataset=dataset,
         columns=server.columns(table_relation(quoted(name))),
         partition_keys=tuple(_partition_keys(sections)),
         is_view=is_view and "Name" not in details,
+        is_managed=details.get("Type") == "MANAGED" and dataset.format != "iceberg",
     )
+
+
+def _on_branch(
+    dataset: ObservedDataset, server: Server, details: Mapping[str, str]
+) -> ObservedDataset:
+    """Iceberg is told of a branch by a name such as `orders.branch_audit`, or by the session."""
+    if dataset.format != "iceberg" or not (name := dataset.table):
+        return dataset
+    branch = None
+    if name[-1].startswith("branch_") and not details.get("Name", "").endswith(name[-1]):
+        name, branch = name[:-1], name[-1].removeprefix("branch_")
+    elif "write.wap.enabled=true" in details.get("Table Properties", ""):
+        branch = server.facts.settings.get("spark.wap.branch")
+    return dataset.model_copy(update={"table": name, "branch": None if branch == MAIN else branch})
+
+
+def note_if_absent(server: Server, name: Name) -> None:
+    """Tell the guard that a table starts empty, if the statement at hand is what creates it."""
+    if existing_table(server, name) is None:
+        note_new_table(full_name(server, name))
+
+
+def default_path(server: Server, full: Name) -> str:
+    """Return where the session catalog keeps a managed table of this name."""
+    namespace = dict(server.rows(f"DESCRIBE NAMESPACE {quoted(full[:-1])}"))
+    return f"{namespace['Location']}/{full[-1]}" if namespace.get("Location") else ""
 
 
 def new_table(
@@ -56,21 +87,21 @@ def new_table(
     full = full_name(server, name)
     provider = provider or server.facts.catalog_format(full[0])
     if "path" not in options and full[0] == "spark_catalog" and "/" not in full[-1]:
-        namespace = dict(server.rows(f"DESCRIBE NAMESPACE {quoted(full[:-1])}"))
-        if folder := namespace.get("Location"):
-            options = {**options, "path": f"{folder}/{full[-1]}"}
+        path = default_path(server, full)
+        options = {**options, "path": path} if path else options
     storage = places.from_options(server, provider, options) if provider else None
     return places.named(server, full, storage or ObservedDataset(format=provider))
 
 
-def full_name(server: Server, name: Name) -> Name:
-    """A table's name as typed, completed with the current catalog and namespace."""
+def full_name(server: Server, name: Name, catalog: str | None = None) -> Name:
+    """A table's name as typed, completed with this catalog or else the current one."""
     is_catalog = (
         name[0] == "spark_catalog" or f"spark.sql.catalog.{name[0]}" in server.facts.settings
     )
     if len(name) < 3 and not (is_catalog and len(name) == 2):
-        ((catalog, namespace),) = server.rows("SHOW CURRENT NAMESPACE")
-        name = (catalog, *(namespace.split(".") if len(name) == 1 and namespace else ()), *name)
+        ((current, namespace),) = server.rows("SHOW CURRENT NAMESPACE")
+        is_bare = len(name) == 1 and namespace and catalog in (None, current)
+        name = (catalog or current, *(namespace.split(".") if is_bare else ()), *name)
     folds_case = name[0] == "spark_catalog" and "/" not in name[-1]
     return tuple(part.lower() for part in name) if folds_case else name
 

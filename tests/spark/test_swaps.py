@@ -1,0 +1,162 @@
+"""A table that is built in scratch and renamed into place is verified as one overwrite."""
+
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from invaract_dagster import ContractViolationError
+from invaract_dagster.engines import available_engines
+from invaract_dagster.guard import GuardSettings, Recorder
+from invaract_dagster.spark import enforce
+from tests.spark.support import fields, refused, verdicts
+from tests.writes import CAL, ORDERS, contract, types_of
+
+GOOD = "SELECT id, cust FROM orders"
+SWAP = ("DROP TABLE IF EXISTS {t}", "ALTER TABLE {t}_tmp RENAME TO {t}")
+_numbers = itertools.count()
+
+
+@pytest.fixture
+def job(lake):
+    """The live table `{t}` holds one old row. Every table named `{t}_...` is scratch."""
+    name = f"live{next(_numbers)}"
+
+    def run(*statements):
+        for statement in statements:
+            lake.sql(statement.format(t=name, good=GOOD))
+
+    def guard(inputs=(ORDERS,), **output):
+        declared = {"saveMode": "overwrite", "schema": fields(id="long", cust="string")}
+        terms = contract(inputs, **{"location": name, **declared, **output})
+        strict = {"role_consistency": True, "reject_undeclared_inputs": True}
+        return enforce(lake.spark, terms, scratch=f"{name}_*", **strict)
+
+    def ids():
+        return sorted(row.id for row in lake.spark.table(name).collect())
+
+    run("CREATE TABLE {t} USING parquet AS SELECT 0L id, 'old' cust")
+    return SimpleNamespace(name=name, run=run, guard=guard, ids=ids, spark=lake.spark)
+
+
+def appends(job):
+    for key in (1, 2):
+        rows = job.spark.sql(f"{GOOD} WHERE id = {key}")
+        rows.write.mode("append").saveAsTable(f"{job.name}_tmp")
+
+
+FILLINGS = {
+    "ctas": lambda job: job.run("CREATE TABLE {t}_tmp USING parquet AS {good}"),
+    "appends": appends,
+    "like": lambda job: job.run("CREATE TABLE {t}_tmp LIKE {t}", "INSERT INTO {t}_tmp {good}"),
+    "renamed": lambda job: job.run(
+        "CREATE TABLE {t}_a (id long, cust string) USING parquet",
+        "INSERT INTO {t}_a {good}",
+        "ALTER TABLE {t}_a RENAME TO {t}_tmp",
+    ),
+}
+
+
+@pytest.mark.parametrize("fill", FILLINGS.values(), ids=FILLINGS)
+def test_a_swap_is_one_overwrite(job, fill):
+    with job.guard(format="parquet") as guard:
+        fill(job)
+        job.run(*SWAP)
+    (report,) = guard.reports
+    assert report.write.summary == f"overwrite of spark_catalog.default.{job.name}"
+    assert report.column_lineage == {"id": ("orders.id",), "cust": ("orders.cust",)}
+    assert verdicts(report) == {"orders": "Conforms"}
+    assert job.ids() == [1, 2]
+
+
+def test_the_first_run_of_a_swap_into_an_output_that_is_declared_by_its_folder(job):
+    job.run("DROP TABLE {t}")
+    with job.guard(location=f"warehouse/{job.name}") as guard:
+        job.run("CREATE TABLE {t}_tmp USING orc PARTITIONED BY (cust) AS {good}", *SWAP)
+    (write,) = (report.write for report in guard.reports)
+    assert (write.target.format, write.partition_keys) == ("orc", ("cust",))
+
+
+def test_a_swap_through_a_backup(job):
+    with job.guard() as guard:
+        appends(job)
+        job.run("ALTER TABLE {t} RENAME TO {t}_old", SWAP[1], "DROP TABLE {t}_old")
+    assert [report.write.save_mode for report in guard.reports] == ["overwrite"]
+    assert job.ids() == [1, 2]
+
+
+def test_after_a_refusal_the_backup_can_be_put_back_as_the_message_says(job):
+    with job.guard():
+        job.run("CREATE TABLE {t}_tmp USING parquet AS SELECT id FROM orders")
+        with pytest.raises(ContractViolationError, match="had already renamed") as refusal:
+            job.run("ALTER TABLE {t} RENAME TO {t}_old", SWAP[1])
+        job.run(str(refusal.value).partition("run: ")[2].splitlines()[0])
+    assert types_of(refusal.value.report) == ["MISSING_OUTPUT_FIELD"]
+    assert job.ids() == [0]
+
+
+def test_a_refusal_after_the_drop_says_so(job):
+    with job.guard():
+        job.run("CREATE TABLE {t}_tmp USING parquet AS SELECT id FROM orders")
+        with pytest.raises(ContractViolationError, match="had already dropped") as refusal:
+            job.run(*SWAP)
+    assert "exactly as it was" not in str(refusal.value)
+    job.run(str(refusal.value).partition("guard: ")[2].splitlines()[0])
+    assert job.ids() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "query", "violation"),
+    [
+        ("swap", "SELECT id FROM orders", "MISSING_OUTPUT_FIELD"),
+        ("tmp", f"{GOOD} JOIN cal USING (day)", "UNDECLARED_INPUT"),
+    ],
+)
+def test_a_swap_that_is_certain_to_fail_is_refused_at_the_drop(job, suffix, query, violation):
+    with job.guard():
+        job.run(f"CREATE TABLE {{t}}_{suffix} USING parquet AS {query}")
+        assert types_of(refused(lambda: job.run(SWAP[0]))) == [violation]
+    assert job.ids() == [0]
+
+
+def test_a_job_that_drops_and_rebuilds_with_a_query_of_scratch_is_not_refused(job):
+    with job.guard([ORDERS, CAL]) as guard:
+        job.run(
+            "CREATE TABLE {t}_tmp USING parquet AS SELECT id, day FROM orders",
+            SWAP[0],
+            "CREATE TABLE {t} USING parquet AS "
+            "SELECT id, 'x' cust FROM {t}_tmp JOIN cal USING (day)",
+        )
+    assert [report.passed for report in guard.reports] == [True]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [SWAP[1]],
+        ["INSERT INTO {t}_tmp {good}", SWAP[1]],
+        ["CREATE TABLE IF NOT EXISTS {t}_tmp USING parquet AS {good}", SWAP[1]],
+        ["ALTER TABLE other_{t} RENAME TO {t}"],
+        ["ALTER TABLE other_{t} RENAME TO {t}_mine"],
+    ],
+)
+def test_rows_that_the_guard_did_not_see_are_not_renamed(job, steps):
+    job.run("CREATE TABLE other_{t} LIKE {t}", "ALTER TABLE {t} RENAME TO {t}_tmp")
+    with job.guard():
+        assert types_of(refused(lambda: job.run(*steps))) == ["UNVERIFIABLE_WRITE"]
+    assert not job.spark.catalog.tableExists(job.name)
+
+
+def test_an_output_that_may_not_be_overwritten_is_not_renamed_away(job):
+    with job.guard(saveMode="append"):
+        report = refused(lambda: job.run("ALTER TABLE {t} RENAME TO {t}_old"))
+    assert types_of(report) == ["OUTPUT_SAVE_MODE_MISMATCH"]
+    assert job.ids() == [0]
+
+
+def test_a_dry_run_records_the_overwrite(job):
+    with Recorder(available_engines(), GuardSettings(scratch=(f"{job.name}_*",))) as recorder:
+        appends(job)
+        job.run(*SWAP)
+    assert [each.operation for each in recorder.writes] == ["drop", "write"]
+    assert [read.location.rpartition("/")[2] for read in recorder.writes[1].reads] == ["orders"]
