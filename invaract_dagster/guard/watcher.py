@@ -108,7 +108,7 @@ class Watcher(ABC):
     def _decide(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Judge the writes that are not scratch, and if none is refused remember them all."""
         scratch = [each for each in writes if self.is_scratch(each, settings)]
-        if judged := [each for each in writes if each not in scratch]:
+        if judged := [self._as_refill(each) for each in writes if each not in scratch]:
             doomed = [swap for each in judged for swap in self._doomed_swaps(each, settings)]
             self.judge(doomed or judged, settings)
         with self._state:
@@ -211,6 +211,10 @@ class Watcher(ABC):
         with self._state:
             self._scratch.note_new_table(table)
 
+    def note_absent_table_dropped(self, table: ObservedDataset) -> None:
+        with self._state:
+            self._emptied.append(table)
+
     def _describe_driver_reads(self) -> None:
         while self._deferred_reads:
             # Dropped only once described: a read that we failed on must not be forgotten.
@@ -222,13 +226,15 @@ class Watcher(ABC):
         """The write, with what the job did before it."""
         try:
             with self._state:
-                seen = self._scratch.see_through(self._with_driver_reads(write))
+                return self._scratch.see_through(self._with_driver_reads(write))
         except Exception as error:
             return unverified(write, error)
-        # Emptying a table and filling it again is an overwrite, whatever the second half is called.
+
+    def _as_refill(self, write: ObservedWrite) -> ObservedWrite:
+        """Emptying a table and filling it again is an overwrite, whatever the second half is."""
         if write.save_mode and any(holds_same_rows(it, write.target) for it in self._emptied):
-            return seen.model_copy(update={"save_mode": "overwrite"})
-        return seen
+            return write.model_copy(update={"save_mode": "overwrite"})
+        return write
 
     def _with_driver_reads(self, write: ObservedWrite) -> ObservedWrite:
         self._describe_driver_reads()
@@ -274,6 +280,15 @@ def note_new_table(name: tuple[str, ...]) -> None:
     """Tell the watchers of this thread that a table is about to be created, with no older rows."""
     for watcher in _own_watchers() or list(_open):
         watcher.note_new_table(ObservedDataset(table=name))
+
+
+def note_absent_table_dropped(name: tuple[str, ...]) -> None:
+    """Tell the watchers of this thread that DROP TABLE IF EXISTS finds nothing to drop.
+
+    A job that drops and rebuilds a table then overwrites it on its first run, as on every other.
+    """
+    for watcher in _own_watchers() or list(_open):
+        watcher.note_absent_table_dropped(ObservedDataset(table=name))
 
 
 def _own_watchers() -> list[Watcher]:

@@ -40,6 +40,7 @@ def job(lake):
 
 
 def appends(job):
+    job.run("DROP TABLE IF EXISTS {t}_tmp")
     for key in (1, 2):
         rows = job.spark.sql(f"{GOOD} WHERE id = {key}")
         rows.write.mode("append").saveAsTable(f"{job.name}_tmp")
@@ -160,3 +161,10 @@ def test_a_dry_run_records_the_overwrite(job):
         job.run(*SWAP)
     assert [each.operation for each in recorder.writes] == ["drop", "write"]
     assert [read.location.rpartition("/")[2] for read in recorder.writes[1].reads] == ["orders"]
+
+
+def test_dropping_and_rebuilding_is_an_overwrite_on_the_first_run_too(job):
+    job.run("DROP TABLE {t}")
+    with job.guard() as guard:
+        job.run(SWAP[0], "CREATE TABLE {t} USING parquet AS {good}")
+    assert [report.write.save_mode for report in guard.reports] == ["overwrite"]

@@ -7,7 +7,7 @@ from functools import partial
 from invaract_dagster.guard import note_driver_reads
 from invaract_dagster.spark.classic.delta_commands import DELTA_COMMANDS
 from invaract_dagster.spark.classic.jvm import Jvm, items, simple_name, texts
-from invaract_dagster.spark.classic.new_tables import note_table_created_by
+from invaract_dagster.spark.classic.new_tables import note_absent_table
 from invaract_dagster.spark.classic.procedures import BRANCH_COMMANDS
 from invaract_dagster.spark.classic.queries import trace_query
 from invaract_dagster.spark.classic.renames import RENAME_COMMANDS
@@ -45,7 +45,7 @@ _HARMLESS = re.compile(
 def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
     """Every change to data that executing this plan would make."""
     kind = simple_name(plan)
-    note_table_created_by(session, kind, plan)
+    note_absent_table(session, kind, plan)
     if kind in _WRITES:
         yield from _WRITES[kind](session, plan)
     elif kind == "Union":

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from invaract_dagster.guard.watcher import note_absent_table_dropped
 from invaract_dagster.spark import iceberg_procedures, places
 from invaract_dagster.spark.connect.driver_reads import note_taken
 from invaract_dagster.spark.connect.landing import insertion, target_table
@@ -152,3 +153,5 @@ def removals(server: Server, change: Removal) -> Iterator[ObservedWrite]:
         yield removal(server, change.operation, ObservedDataset(table=namespace))
     elif (table := existing_table(server, change.name)) and not table.is_view:
         yield removal(server, change.operation, table.dataset, in_part=change.in_part)
+    elif table is None and change.operation == "drop":
+        note_absent_table_dropped(full_name(server, change.name))
