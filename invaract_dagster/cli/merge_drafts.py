@@ -41,7 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
         write(merged.text.removesuffix("\n"))
         return CLEAN
     _save(merged.text.encode(), Path(arguments.output), arguments.force)
-    done = f"Merged {counted(len(drafts), 'draft')} into {arguments.output}"
+    count = sum(draft.contract is not None for draft in drafts)
+    done = f"Merged {counted(count, 'draft')} into {arguments.output}"
     notes = f", with {counted(len(merged.notes), 'note')} at its top" if merged.notes else ""
     write(printable(f"{done}{notes}. Review it before you enforce it."), sys.stderr)
     return CLEAN

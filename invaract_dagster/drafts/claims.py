@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
 from invaract_dagster.contract import Dataset
-from invaract_dagster.contract.locations import canonical_location, segments_below
+from invaract_dagster.contract.locations import dataset_key, segments_below
 from invaract_dagster.documents import DocumentModel
 
 EVIDENCE_KEY = "draftEvidence"
+REMOVALS = ("drop", "truncate")
 
 
 class Facts(DocumentModel):
@@ -27,6 +28,24 @@ class Facts(DocumentModel):
     varies: tuple[str, ...] = ()
     """Keys that are left out because no one value is true, not because none is known."""
     case_sensitive: bool = False
+    fetched: bool = False
+    """Whether the job took the input to the driver, and the written query does not read it."""
+    created_in_mode: str | None = None
+    """The save mode of a write that creates its output, which later writes need not share."""
+    adds_no_rows: bool = False
+    is_selective_overwrite: bool = False
+
+
+class Writer(DocumentModel):
+    """The Dagster asset behind a write."""
+
+    assets: tuple[str, ...]
+    """The key of each asset that may have made the write, the likeliest first."""
+    run: str | None = None
+    position: int = 0
+    """How many writes the asset made before this one."""
+    is_certain: bool = False
+    """Whether the write is known to be the asset's own output, as that of an IO manager is."""
 
 
 class Evidence(DocumentModel):
@@ -35,6 +54,7 @@ class Evidence(DocumentModel):
     version: Literal[1]
     inputs: Mapping[str, Facts] = {}
     outputs: Mapping[str, Facts] = {}
+    writer: Writer | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +62,7 @@ class Claim:
     dataset: Dataset
     facts: Facts
     origin: str = ""
+    writers: tuple[Writer, ...] = ()
 
 
 def by_location(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
@@ -55,8 +76,8 @@ def by_location(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
     for claim in claims:
         key = _key(claim)
         # A table answers to its path, but a path does not answer to the table's name.
-        if key not in pathless and claim.facts.stored_at in spellings:
-            key = str(claim.facts.stored_at)
+        if key not in pathless and (path := dataset_key(claim.facts.stored_at or key)) in spellings:
+            key = path
         groups.setdefault(spellings[_gathered(key, gatherers)], []).append(claim)
     return groups
 
@@ -76,16 +97,18 @@ def _places(claim: Claim) -> list[str]:
 
 
 def _key(claim: Claim) -> str:
-    location = canonical_location(claim.dataset.location)
-    return location if "/" in location else location.lower()
+    return dataset_key(claim.dataset.location)
 
 
-def _gathered(key: str, gatherers: Iterable[tuple[str, str]]) -> str:
+def _gathered(key: str, gatherers: Collection[tuple[str, str]]) -> str:
     """A file that another read may have listed: declared apart, it would draw that read to it."""
-    folders = [
-        folder
-        for folder, pattern in gatherers
-        if (steps := segments_below(folder, key))
-        and (fnmatchcase(steps[-1], pattern) or all(step[0].isdigit() for step in steps))
-    ]
-    return _gathered(min(folders, key=len), gatherers) if folders else key
+    places = [place for place, pattern in gatherers if _gathers(place, pattern, key)]
+    widest = min(places, key=lambda place: (len(place), place), default=key)
+    return _gathered(widest, [it for it in gatherers if it[0] != key]) if places else key
+
+
+def _gathers(place: str, pattern: str, key: str) -> bool:
+    if place == key or (steps := segments_below(place, key)) is None:
+        return False
+    are_dates = all(step[0].isdigit() or step == "*" for step in steps)
+    return are_dates or fnmatchcase(steps[-1], pattern)

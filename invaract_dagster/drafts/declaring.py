@@ -3,19 +3,30 @@
 from collections.abc import Sequence
 
 from invaract_dagster.contract import CsvOptions, Dataset, Field, Schema
-from invaract_dagster.contract.locations import canonical_location, partition_columns_in
+from invaract_dagster.contract.locations import (
+    canonical_location,
+    is_pattern,
+    partition_columns_in,
+    without_partition_folders,
+)
 from invaract_dagster.contract.types import CONTAINERS
 from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.documents import Node
 from invaract_dagster.drafts.claims import Claim, Facts
-from invaract_dagster.drafts.places import Place
+from invaract_dagster.drafts.places import Place, path_location
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
 
 
 def claim_on(
-    place: Place, seen: ObservedDataset, write: ObservedWrite, notes: list[str], origin: str = ""
+    place: Place,
+    seen: ObservedDataset,
+    write: ObservedWrite,
+    root: str | None,
+    notes: list[str],
+    origin: str = "",
 ) -> Claim:
+    has_own_folder = seen.table and seen.paths and not seen.is_metadata_table
     fields = _fields(place.location, seen, write, notes)
     csv, unsayable = _csv(seen.csv)
     notes += (
@@ -27,7 +38,7 @@ def claim_on(
     )
     fixed = (name for path in seen.paths for name in partition_columns_in(path))
     facts = Facts(
-        stored_at=canonical_location(seen.paths[0]) if seen.table and seen.paths else None,
+        stored_at=path_location(seen.paths[0], root) if has_own_folder else None,
         gathers=(place.gathers,) if place.gathers else (),
         fixed_columns=tuple(dict.fromkeys(fixed)),
         varies=(*unsayable, *(["schema"] if seen.columns is not None and not fields else [])),
@@ -36,22 +47,30 @@ def claim_on(
     return Claim(dataset, facts, origin)
 
 
-def output_claim(location: str, write: ObservedWrite, notes: list[str]) -> Claim:
+def output_claim(location: str, write: ObservedWrite, root: str | None, notes: list[str]) -> Claim:
     if not write.lands_rows:
         notes.append(f"The job runs a {write.summary}, which takes `saveMode: overwrite`.")
         stored = ObservedDataset(paths=write.target.paths, table=write.target.table)
-        claim = claim_on(Place(location), stored, write, [])
+        claim = claim_on(Place(location), stored, write, root, [])
     else:
-        claim = claim_on(Place(location), write.target, write, notes)
-    keys = _partition_keys(location, write) if write.lands_rows else ()
+        claim = claim_on(Place(location), write.target, write, root, notes)
+    folder_keys = _folder_keys(write.target)
+    keys = (*folder_keys, *(write.partition_keys or ())) if write.lands_rows else ()
     fields = _with_keys(claim.dataset.fields, keys, write.case_sensitive)
     declared: dict[str, object] = {
         "name": "output",
         "save_mode": write.save_mode if write.lands_rows else "overwrite",
     }
     varies = claim.facts.varies
+    # The next run finds the output there, unless each run has a location of its own.
+    is_first = write.save_mode in ("error", "ignore") or write.target_exists is False
+    creates = is_first and write.lands_rows and not (is_pattern(location) or folder_keys)
+    if creates:
+        declared["save_mode"] = None
     if fields:
         mode = write.partition_overwrite_mode if write.partition_keys else None
+        if creates and mode == "static":
+            mode = None
         declared |= {"schema_": Schema(fields=fields), "partition_overwrite_mode": mode}
     elif keys and claim.dataset.fields:
         notes.append(
@@ -60,10 +79,16 @@ def output_claim(location: str, write: ObservedWrite, notes: list[str]) -> Claim
         )
     if not fields and (keys or (write.partition_keys == () and not claim.dataset.fields)):
         varies += ("partitioning",)
-    return Claim(
-        claim.dataset.model_copy(update=declared),
-        claim.facts.model_copy(update={"operation": write.operation, "varies": varies}),
-    )
+    if write.is_selective_overwrite:
+        declared["partition_overwrite_mode"] = "dynamic"
+    facts = {
+        "operation": write.operation,
+        "varies": varies,
+        "created_in_mode": write.save_mode if creates else None,
+        "adds_no_rows": write.adds_no_rows,
+        "is_selective_overwrite": write.is_selective_overwrite,
+    }
+    return Claim(claim.dataset.model_copy(update=declared), claim.facts.model_copy(update=facts))
 
 
 def _fields(
@@ -94,11 +119,10 @@ def _csv(options: CsvOptions | None) -> tuple[dict[str, object] | None, list[str
     return accepted or None, [f"csv.{key}" for key in refused]
 
 
-def _partition_keys(location: str, write: ObservedWrite) -> tuple[str, ...]:
-    """Those of the folder that is written into, then the write's own."""
-    target = write.target
+def _folder_keys(target: ObservedDataset) -> tuple[str, ...]:
+    """Return the keys of the partition folder that is written into, if it is one."""
     path = canonical_location(target.paths[0]) if target.paths and not target.table else ""
-    return (*partition_columns_in(path[len(location) :]), *(write.partition_keys or ()))
+    return partition_columns_in(path.removeprefix(without_partition_folders(path)))
 
 
 def _with_keys(

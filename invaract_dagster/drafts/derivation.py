@@ -1,38 +1,70 @@
-"""What several writes of one output leave as its inputs."""
+"""Which inputs each merged output is derived from, and which of them a write may leave unread."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from __future__ import annotations
 
-from invaract_dagster.drafts.claims import Claim
-from invaract_dagster.text import quoted_list
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-Sources = Mapping[Claim, frozenset[str]]
-"""Each write of an output, with the merged names of the inputs that it reads."""
+from invaract_dagster.contract import Dataset
+from invaract_dagster.drafts.claims import REMOVALS, Claim
+from invaract_dagster.drafts.places import distinct_names
 
-_REMOVALS = ("drop", "truncate")
-# These need not read every input of their output, but may read no other.
-_PARTIAL = ("update", "delete", *_REMOVALS)
+# These need not read every input of their output, so they do not show which are needed.
+_PARTIAL = ("update", "delete", *REMOVALS)
 
 
-def derivation_conflicts(writes: Sources) -> Iterator[str]:
-    """The union of two lists would fail each write for an input that only the other reads."""
-    everything = frozenset().union(*writes.values())
-    for claim, sources in writes.items():
-        if claim.facts.operation not in _PARTIAL and (unread := everything - sources):
-            other = next(each for each, its in writes.items() if its & unread)
-            yield (
-                f"{other.origin} builds it from {quoted_list(sorted(writes[other] & unread))}, "
-                f"which {claim.origin} does not read, and an output has one derivedFrom. Write it "
-                "in one query, or leave in each derivedFrom only what every write reads."
+@dataclass(frozen=True)
+class Sources:
+    """The merged names of the inputs of one output."""
+
+    needed: frozenset[str]
+    """Read by every write that builds rows."""
+    sometimes: frozenset[str]
+    """Read by the queries of only some writes."""
+    fetched: frozenset[str]
+    """Taken to the driver before a write."""
+
+    @classmethod
+    def of(cls, writes: Mapping[Claim, Sequence[Claim]], names: Mapping[Claim, str]) -> Sources:
+        """`writes` gives each write of the output its inputs, and `names` their merged names."""
+        full = [
+            frozenset(names[it] for it in reads if not it.dataset.optional)
+            for write, reads in writes.items()
+            if write.facts.operation not in _PARTIAL and not write.facts.adds_no_rows
+        ]
+        needed = frozenset.intersection(*full) if full else frozenset()
+        every = [it for reads in writes.values() for it in reads]
+        fetched = {it for it in every if it.facts.fetched and it.dataset.optional}
+        queried = frozenset(names[it] for it in every if it not in fetched)
+        return cls(needed, queried - needed, frozenset(names[it] for it in fetched))
+
+
+def derive(
+    inputs: Sequence[Dataset], sources: Sequence[Sources]
+) -> tuple[list[Dataset], list[tuple[str, ...]]]:
+    """Return the inputs with `optional` settled, and the `derivedFrom` of each output.
+
+    `optional` holds for every output that lists the input. So an input that one output needs
+    and another reads only at times is declared twice, and the first output keeps its check.
+    """
+    needed = {name for each in sources for name in each.needed}
+    sometimes = {name for each in sources for name in each.sometimes}
+    optional = (sometimes | {name for each in sources for name in each.fetched}) - needed
+    names = [each.name for each in inputs]
+    both = [name for name in names if name in needed and name in sometimes]
+    twins = dict(zip(both, distinct_names((f"{it}_optional" for it in both), names), strict=True))
+
+    declared: list[Dataset] = []
+    for dataset in inputs:
+        declared.append(dataset.model_copy(update={"optional": dataset.name in optional}))
+        if twin := twins.get(dataset.name):
+            said = f"The input {dataset.name}, for outputs that do not read it in every write."
+            declared.append(
+                Dataset(name=twin, location=dataset.location, description=said, optional=True)
             )
-            return
 
+    def listed(each: Sources) -> tuple[str, ...]:
+        unsure = {twins.get(name, name) for name in each.sometimes} | (each.fetched & optional)
+        return tuple(it.name for it in declared if it.name in each.needed or it.name in unsure)
 
-def removal_conflicts(claims: Sequence[Claim]) -> Iterator[str]:
-    removal = next((it for it in claims if it.facts.operation in _REMOVALS), None)
-    other = next((it for it in claims if it.dataset.save_mode not in (None, "overwrite")), None)
-    if removal and other:
-        yield (
-            f"the {removal.facts.operation} in {removal.origin} takes `saveMode: overwrite`, but "
-            f"{other.origin} writes in mode {other.dataset.save_mode}. Have the job empty it "
-            "before it writes, or write it in mode overwrite."
-        )
+    return declared, list(map(listed, sources))

@@ -1,5 +1,6 @@
 """Drafts on a terminal and on disk, and reading them back."""
 
+import hashlib
 import itertools
 import os
 import re
@@ -15,7 +16,8 @@ from invaract_dagster.documents import (
     read_document,
     whole_bytes,
 )
-from invaract_dagster.drafts.draft import Draft, notes_in
+from invaract_dagster.drafts.claims import Writer
+from invaract_dagster.drafts.draft import Draft, idle_asset_in, notes_in
 from invaract_dagster.drafts.drafting import draft_of
 from invaract_dagster.drafts.places import name_for, written_location
 from invaract_dagster.errors import ConfigurationError
@@ -30,27 +32,53 @@ _MAX_STEM = 100
 _MAX_PROBLEMS = 100
 
 
-def drafts_text(writes: Sequence[ObservedWrite]) -> str:
+def drafts_text(
+    writes: Sequence[ObservedWrite], root: str | None = None, writers: Sequence[Writer] = ()
+) -> str:
     """A YAML stream that `parse_drafts` finds again amid whatever else the job prints."""
-    drafts = "".join(f"{_START}\n{draft_of(write).text}" for write in writes)
+    drafts = "".join(f"{_START}\n{draft.text}" for draft in _drafts_of(writes, root, writers))
     header = f"# {counted(len(writes), 'draft')}, for `invaract-dagster merge-drafts`"
     return f"{header}\n{drafts}..." if writes else header
 
 
-def save_drafts(writes: Sequence[ObservedWrite], folder: Path) -> list[Path]:
+def save_drafts(
+    writes: Sequence[ObservedWrite],
+    folder: Path,
+    root: str | None = None,
+    writers: Sequence[Writer] = (),
+) -> list[Path]:
     """One new file for each write, named after its output. No file is ever replaced."""
     numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
     saved = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for write in writes:
-            stem = name_for(written_location(write.target) or "")[:_MAX_STEM]
-            saved.append(_create(folder, stem, numbers[stem], draft_of(write).text))
+        for write, draft in zip(writes, _drafts_of(writes, root, writers), strict=True):
+            stem = name_for(written_location(write.target, root) or "")[:_MAX_STEM]
+            saved.append(_create(folder, stem, numbers[stem], draft.text))
     except OSError as error:
         raise ConfigurationError(
             f"Drafts cannot be saved in {folder}: {error.strerror}. Name a writable folder."
         ) from error
     return saved
+
+
+def save_idle_asset(key: str, folder: Path) -> None:
+    """Record that an asset ran and wrote nothing, so that merging makes its output optional."""
+    stem = f"{name_for(f'/{key}')[:_MAX_STEM]}_{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{stem}.idle.yaml").write_text(Draft(None, idle_asset=key).text, encoding="utf-8")
+
+
+def _drafts_of(
+    writes: Sequence[ObservedWrite], root: str | None, writers: Sequence[Writer]
+) -> list[Draft]:
+    """`writers` is empty, or holds the asset behind each write."""
+    if len(writes) == len(writers) == 1:
+        # With the asset's name, its only draft binds to it as it stands.
+        return [draft_of(writes[0], root, writers[0], writers[0].assets[0].rpartition("/")[2])]
+    return [
+        draft_of(write, root, writer) for write, writer in itertools.zip_longest(writes, writers)
+    ]
 
 
 def _create(folder: Path, stem: str, numbers: Iterator[int], text: str) -> Path:
@@ -95,7 +123,7 @@ def parse_drafts(content: str | bytes, path: Path | None = None) -> list[Draft]:
             if len(problems) >= _MAX_PROBLEMS:
                 break
         else:
-            drafts.append(Draft(contract, notes_in(text), origin))
+            drafts.append(Draft(contract, notes_in(text), origin, idle_asset_in(text)))
     if problems:
         raise InvalidContractError(problems)
     return drafts
@@ -125,7 +153,7 @@ def _documents(text: str) -> Iterator[tuple[int, str]]:
         line += text.count("\n", counted_to, start)
         counted_to = start + len(stretch)
         for document in _DOCUMENT_START.split(stretch):
-            if _has_yaml(document) or notes_in(document):
+            if _has_yaml(document) or notes_in(document) or idle_asset_in(document):
                 yield line, document
             line += document.count("\n")
 

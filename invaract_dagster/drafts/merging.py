@@ -8,24 +8,29 @@ from typing import Any
 import pydantic
 
 from invaract_dagster.contract import Contract, Dataset, Schema, parse_contract
+from invaract_dagster.drafts.assets import ASSETS_KEY, AssetOutputs, WrittenOutput
 from invaract_dagster.drafts.claims import (
     EVIDENCE_KEY,
+    REMOVALS,
     Claim,
     Evidence,
     Facts,
+    Writer,
     by_location,
     overlaps,
 )
-from invaract_dagster.drafts.derivation import derivation_conflicts, removal_conflicts
+from invaract_dagster.drafts.derivation import Sources, derive
 from invaract_dagster.drafts.draft import Draft
-from invaract_dagster.drafts.places import distinct_names
+from invaract_dagster.drafts.places import distinct_names, name_for
 from invaract_dagster.drafts.unifying import Union, distinct, unpartitioned
 from invaract_dagster.errors import InvaractError
-from invaract_dagster.text import counted
+from invaract_dagster.text import counted, quoted_list
 from invaract_dagster.verify.observed import IN_PLACE
 
 DEFAULT_ID = "merged_contract"
 DEFAULT_VERSION = "0.1.0"
+
+_LISTING = pydantic.TypeAdapter(dict[str, tuple[str, ...]])
 
 
 class MergeError(InvaractError):
@@ -47,13 +52,12 @@ def merge_drafts(
     merge = _Merge()
     for number, draft in enumerate(drafts, 1):
         merge.add(draft, draft.origin or f"draft {number}")
-    inputs = list(merge.inputs())
-    outputs = list(merge.outputs([dataset.name for dataset in inputs]))
-    if not drafts:
-        raise MergeError(["There is no draft. Make some with `invaract-dagster run --dry-run`."])
+    inputs, outputs, assets = merge.datasets()
     if merge.conflicts:
         raise MergeError(merge.conflicts)
-    contracts = [draft.contract for draft in drafts if draft.contract]
+    if not (contracts := [draft.contract for draft in drafts if draft.contract]):
+        raise MergeError(["There is no draft. Make some with `invaract-dagster run --dry-run`."])
+    extensions = _earliest([each.extensions for each in contracts])
     merged = contracts[0].model_copy(
         update={
             "id": contract_id,
@@ -62,7 +66,7 @@ def merge_drafts(
             "outputs": outputs,
             "rules": distinct(rule for each in contracts for rule in each.rules),
             "custom_rule_types": _earliest([each.custom_rule_types for each in contracts]),
-            "extensions": _earliest([each.extensions for each in contracts]),
+            "extensions": extensions | ({ASSETS_KEY: assets} if assets else {}),
         }
     )
     return Draft(parse_contract(merged.to_document()), tuple(dict.fromkeys(merge.notes)))
@@ -83,6 +87,18 @@ def _as_read(output: Claim) -> Claim:
     return Claim(Dataset(**kept, schema=schema), output.facts, output.origin)
 
 
+def _removal_conflicts(writes: Sequence[Claim]) -> Iterator[str]:
+    removal = next((it for it in writes if it.facts.operation in REMOVALS), None)
+    modes = {it: it.dataset.save_mode or it.facts.created_in_mode for it in writes}
+    other = next((it for it in writes if modes[it] not in (None, "overwrite")), None)
+    if removal and other:
+        yield (
+            f"the {removal.facts.operation} in {removal.origin} takes `saveMode: overwrite`, but "
+            f"{other.origin} writes in mode {modes[other]}. Have the job empty it "
+            "before it writes, or write it in mode overwrite."
+        )
+
+
 class _Merge:
     def __init__(self) -> None:
         self.notes: list[str] = []
@@ -90,8 +106,12 @@ class _Merge:
         self._inputs: list[Claim] = []
         self._outputs: dict[Claim, list[Claim]] = {}
         self._names: dict[Claim, str] = {}
+        self._idle_assets: set[str] = set()
 
     def add(self, draft: Draft, origin: str) -> None:
+        if draft.idle_asset and not draft.contract:
+            self._idle_assets.add(draft.idle_asset)
+            return
         if (contract := draft.contract) is None:
             self.conflicts.append(
                 f"{origin}: {' '.join(draft.notes)} Any contract would refuse it; "
@@ -105,8 +125,10 @@ class _Merge:
             for each in contract.inputs
         }
         self._inputs += inputs.values()
+        listing = self._listed_assets(contract, origin)
         for output in contract.outputs:
-            claim = Claim(output, evidence.outputs.get(output.name, Facts()), origin)
+            writers = (evidence.writer,) if evidence.writer else listing.get(output.name, ())
+            claim = Claim(output, evidence.outputs.get(output.name, Facts()), origin, writers)
             self._outputs[claim] = [inputs[each.name] for each in contract.inputs_of(output)]
 
     def _evidence(self, contract: Contract, origin: str) -> Evidence:
@@ -119,29 +141,81 @@ class _Merge:
             )
             return Evidence(version=1)
 
-    def inputs(self) -> Iterator[Dataset]:
+    def _listed_assets(self, contract: Contract, origin: str) -> dict[str, tuple[Writer, ...]]:
+        """Return the assets that an earlier merge, or a reviewer, gave each output."""
+        try:
+            listing = _LISTING.validate_python(contract.extensions.get(ASSETS_KEY, {}))
+        except pydantic.ValidationError:
+            self.conflicts.append(
+                f"{origin}: its {ASSETS_KEY} must give each output a list of asset keys."
+            )
+            return {}
+        return {
+            name: tuple(Writer(assets=(key,), is_certain=True) for key in keys)
+            or (Writer(assets=()),)
+            for name, keys in listing.items()
+        }
+
+    def datasets(self) -> tuple[list[Dataset], list[Dataset], Mapping[str, list[str]]]:
+        """Return the merged inputs and outputs, and the keys of each output's assets."""
+        unified = list(self._unified_inputs())
+        groups = by_location(list(self._outputs))
+        sources = [
+            Sources.of({write: self._outputs[write] for write in writes}, self._names)
+            for writes in groups.values()
+        ]
+        inputs, derived_from = derive(unified, sources)
+        written = [
+            WrittenOutput(
+                location, writes, bool(its.needed | its.sometimes), self._is_only_fetched(writes[0])
+            )
+            for (location, writes), its in zip(groups.items(), sources, strict=True)
+        ]
+        assets = AssetOutputs(written)
+        self.notes += assets.notes()
+        outputs = [
+            self._output(each, assets).model_copy(update={"name": name, "derived_from": listed})
+            for each, name, listed in zip(written, assets.names(), derived_from, strict=True)
+        ]
+        return inputs, outputs, assets.listing()
+
+    def _unified_inputs(self) -> Iterator[Dataset]:
         # A change in place reads its target too, and that read must pass any input declared there.
         reworked = (_as_read(it) for it in self._outputs if it.facts.operation in IN_PLACE)
-        reads = [*self._inputs, *(it for it in reworked if overlaps(it, self._inputs))]
-        for dataset, claims in self._unified("input", reads):
-            self._names.update(dict.fromkeys(claims, dataset.name))
-            yield dataset
+        groups = by_location(
+            [*self._inputs, *(it for it in reworked if overlaps(it, self._inputs))]
+        )
+        names = distinct_names(map(name_for, groups))
+        for name, (location, claims) in zip(names, groups.items(), strict=True):
+            self._names.update(dict.fromkeys(claims, name))
+            yield self._unified("input", location, claims).model_copy(update={"name": name})
 
-    def outputs(self, input_names: Sequence[str]) -> Iterator[Dataset]:
-        for dataset, claims in self._unified("output", list(self._outputs)):
-            writes = {
-                it: frozenset(self._names[each] for each in self._outputs[it]) for it in claims
-            }
-            conflicts = (*derivation_conflicts(writes), *removal_conflicts(claims))
-            self.conflicts += (f"output {dataset.location}: {each}" for each in conflicts)
-            read = frozenset().union(*writes.values())
-            sources = tuple(name for name in input_names if name in read)
-            yield dataset.model_copy(update={"derived_from": sources})
+    def _is_only_fetched(self, write: Claim) -> bool:
+        reads = [each for each in self._inputs if overlaps(write, [each])]
+        return bool(reads) and all(each.facts.fetched for each in reads)
 
-    def _unified(self, side: str, claims: Sequence[Claim]) -> Iterator[tuple[Dataset, list[Claim]]]:
-        groups = by_location(claims)
-        for name, (location, group) in zip(distinct_names(groups), groups.items(), strict=True):
-            union = Union(location, group)
-            self.notes += union.notes
-            self.conflicts += (f"{side} {location}: {each}" for each in union.conflicts)
-            yield union.dataset.model_copy(update={"name": name}), group
+    def _output(self, output: WrittenOutput, assets: AssetOutputs) -> Dataset:
+        location, writes = output.location, output.writes
+        dataset = self._unified("output", location, writes)
+        self.conflicts += (f"output {location}: {each}" for each in _removal_conflicts(writes))
+        if skipping := assets.assets_that_skip(output, self._idle_assets):
+            self.notes.append(
+                f"{location} is optional, as a run of {quoted_list(skipping)} did not write it."
+            )
+        is_optional = bool(skipping) or any(each.dataset.optional for each in writes)
+        update: dict[str, object] = {"optional": is_optional}
+        is_only_created = all(each.facts.created_in_mode for each in writes)
+        if is_only_created and not all(it.nullable for it in dataset.fields):
+            self.notes.append(
+                f"Every field of {location} is nullable, as only the write that creates it was "
+                "seen. Draft a later run too."
+            )
+            fields = tuple(each.model_copy(update={"nullable": True}) for each in dataset.fields)
+            update["schema_"] = Schema(fields=fields)
+        return dataset.model_copy(update=update)
+
+    def _unified(self, side: str, location: str, claims: Sequence[Claim]) -> Dataset:
+        union = Union(location, claims)
+        self.notes += union.notes
+        self.conflicts += (f"{side} {location}: {each}" for each in union.conflicts)
+        return union.dataset

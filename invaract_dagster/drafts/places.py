@@ -1,47 +1,79 @@
 """From the paths that one run touched to the locations that hold for the next, and their names."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from invaract_dagster.contract.locations import _top_and_steps as top_and_steps
 from invaract_dagster.contract.locations import (
     canonical_location,
+    is_jdbc,
     is_partition_folder,
+    is_table_name,
+    relative_to_root,
+    under_root,
+    without_partition_folders,
     without_shards,
+)
+from invaract_dagster.drafts.run_patterns import (
+    is_run_label,
+    name_pattern,
+    steps_pattern,
+    unrooted_pattern,
 )
 from invaract_dagster.verify.observed import ObservedDataset
 
-_GLOB = re.compile(r"[*?{\[]")
-_PART_FILE = re.compile(r"part-\d.*")
+_WILDCARDS = re.compile(r"(?:[*?]|\[[^]/]*\]|\{[^}/]*\})+")
+_ALTERNATIVE_PATHS = re.compile(r"[^/]*\{[^}]*/.*")
+_ANY_FILE = re.compile(r"\*(?:\.[\w*]+)*|part-[\d*].*")
 _DATE_FOLDER = re.compile(r"[0-9][0-9T:_-]*")
 _EXTENSION = re.compile(r".+(\.[A-Za-z][A-Za-z0-9]*)")
-_ROOT = re.compile(r"(?:[^/]+://|/)?[^/]*")
+_EXTENSIONS = re.compile(r"(?<=.)\.[A-Za-z]\w*(?:\.(?:gz|bz2|zst))?$")
+_WHOLE_WORDS = re.compile(r"[^*]*[A-Za-z][^*]*[-_]")
 
 
 class Place(NamedTuple):
     location: str
     gathers: str | None = None
-    """A pattern for the names below it that one read listed, where it stands for them."""
+    """A pattern for the names that one read listed, where the location stands for them."""
 
 
-def written_location(target: ObservedDataset) -> str | None:
-    if target.table or not target.paths or _is_jdbc(target.paths[0]):
-        return _address(target)
-    return _cut(canonical_location(_paths(target)[0]))
+def written_location(target: ObservedDataset, root: str | None = None) -> str | None:
+    if _is_named(target):
+        return _name(target)
+    return path_location(_paths(target)[0], root)
 
 
-def read_places(read: ObservedDataset) -> list[Place]:
-    if read.table or not read.paths or _is_jdbc(read.paths[0]):
-        return [Place(address)] if (address := _address(read)) else []
+def path_location(path: str, root: str | None) -> str:
+    """Return the location that names this path in every run and under every root."""
+    return _relative(_pattern(without_partition_folders(path), root), root)
+
+
+def read_places(read: ObservedDataset, root: str | None = None) -> list[Place]:
+    if _is_named(read):
+        return [Place(name)] if (name := _name(read)) else []
     # An engine expands a glob, and the next run will find other files and other days.
     families: dict[Place, dict[str, None]] = defaultdict(dict)
-    for path in map(_above_globs, _paths(read)):
+    for path in map(_without_wildcard_files, _paths(read)):
         families[_family(path)][path] = None
-    places = (
-        family if len(paths) > 1 else Place(next(iter(paths))) for family, paths in families.items()
-    )
-    return list(dict.fromkeys(Place(_cut(it.location), it.gathers) for it in places))
+    places = (_place_of(family, list(paths), root) for family, paths in families.items())
+    return list(dict.fromkeys(Place(_relative(it.location, root), it.gathers) for it in places))
+
+
+def _is_named(dataset: ObservedDataset) -> bool:
+    return bool(dataset.table) or not dataset.paths or is_jdbc(dataset.paths[0])
+
+
+def _name(dataset: ObservedDataset) -> str | None:
+    """Return the name of a catalog's table or a JDBC table. Only its last part can be dated."""
+    if dataset.table:
+        return ".".join([*dataset.table[:-1], name_pattern(dataset.table[-1])])
+    if not dataset.paths:
+        return None
+    database, slash, table = dataset.paths[0].rpartition("/")
+    return database + slash + name_pattern(table)
 
 
 def _paths(dataset: ObservedDataset) -> list[str]:
@@ -51,31 +83,29 @@ def _paths(dataset: ObservedDataset) -> list[str]:
     return [without_shards(path).removesuffix("/part") for path in dataset.paths]
 
 
-def _address(dataset: ObservedDataset) -> str | None:
-    return ".".join(dataset.table) if dataset.table else next(iter(dataset.paths), None)
+def _pattern(path: str, root: str | None) -> str:
+    if below := relative_to_root(path, root):
+        return under_root("/".join(steps_pattern(below.split("/"))), root)
+    top, steps = top_and_steps(path)
+    return "/".join(unrooted_pattern([top, *steps]))
 
 
-def _is_jdbc(location: str) -> bool:
-    return location.lower().startswith("jdbc:")
+def _relative(location: str, root: str | None) -> str:
+    return relative_to_root(location, root) or location
 
 
-def _steps(path: str) -> tuple[str, list[str]]:
-    """The bucket or top folder, which is never cut off, and the steps below it."""
-    root = _ROOT.findall(path)[0]
-    return root, path[len(root) :].split("/")[1:]
-
-
-def _above_globs(path: str) -> str:
-    root, steps = _steps(canonical_location(path))
-    end = next((at for at, step in enumerate(steps) if _GLOB.search(step)), len(steps))
-    if end and _PART_FILE.fullmatch(steps[end - 1]):
-        end -= 1
-    return "/".join([root, *steps[:end]])
+def _without_wildcard_files(path: str) -> str:
+    """Spell every glob with `*`, and go up to the folder where it takes all the files of one."""
+    top, steps = top_and_steps(_ALTERNATIVE_PATHS.sub("", path))
+    steps = [_WILDCARDS.sub("*", step) for step in steps]
+    while steps and _ANY_FILE.fullmatch(steps[-1]):
+        steps.pop()
+    return "/".join([top, *steps])
 
 
 def _family(path: str) -> Place:
     """Files of one kind in a folder belong together, as do its folders that are dates."""
-    root, steps = _steps(path)
+    top, steps = top_and_steps(path)
     pattern = None
     if steps and (file := _EXTENSION.fullmatch(steps[-1])):
         pattern = f"*{file[1]}"
@@ -83,35 +113,53 @@ def _family(path: str) -> Place:
     while steps and _DATE_FOLDER.fullmatch(steps[-1]):
         pattern = pattern or "[0-9]*"
         steps.pop()
-    return Place("/".join([root, *steps]), pattern)
+    return Place("/".join([top, *steps]), pattern)
 
 
-def _cut(path: str) -> str:
-    """Less the partition folders at its end."""
-    root, steps = _steps(path)
-    while steps and is_partition_folder(steps[-1]):
-        steps.pop()
-    return "/".join([root, *steps])
+def _place_of(family: Place, paths: Sequence[str], root: str | None) -> Place:
+    """Return the narrowest place that stands for all the paths of a family."""
+    patterns = {_pattern(without_partition_folders(path), root) for path in paths}
+    if len(paths) == 1:
+        return Place(patterns.pop())
+    folders, _, names = zip(*(each.rpartition("/") for each in patterns), strict=True)
+    if len(patterns) == 1 and not _ANY_FILE.fullmatch(names[0]):
+        return Place(patterns.pop())
+    start = _WHOLE_WORDS.match(os.path.commonprefix(names))  # noqa: RUF071 (names, not paths)
+    if start and len(set(folders)) == 1:
+        return Place(f"{folders[0]}/{start[0]}{family.gathers}", family.gathers)
+    return Place(_pattern(without_partition_folders(family.location), root), family.gathers)
 
 
 def name_for(location: str) -> str:
-    """
-    >>> name_for("s3://lake/Daily Orders.csv"), name_for("main.gold.orders")
+    """Return a name for the dataset: the last part of its location that says what it holds.
+
+    >>> name_for("s3://lake/Daily Orders_*.csv"), name_for("main.gold.orders")
     ('daily_orders', 'orders')
+    >>> name_for("exports/batch_*"), name_for("logs/*/*/*")
+    ('exports', 'logs')
     """
-    _, slash, last = canonical_location(location).rpartition("/")
-    stem, _, ending = last.rpartition(".")
-    word = stem if stem and slash and not _is_jdbc(location) else ending
-    return re.sub(r"[^a-z0-9]+", "_", word.lower()).strip("_") or "dataset"
+    *folders, last = canonical_location(location).split("/")
+    if is_table_name(location) or is_jdbc(location):
+        steps = last.split(".")
+    else:
+        steps = [*folders, _EXTENSIONS.sub("", last)]
+    for step in reversed(steps):
+        name = re.sub(r"[^a-z0-9]+", "_", step.lower()).strip("_")
+        if "*" not in step:
+            return name or "dataset"
+        if name and not is_run_label(name) and not is_partition_folder(step):
+            return name
+    return "dataset"
 
 
-def distinct_names(locations: Iterable[str]) -> Iterator[str]:
-    taken: set[str] = set()
-    for location in locations:
-        name = base = name_for(location)
-        number = 1
-        while name in taken:
+def distinct_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Return the names, with `_2`, `_3` and so on after each that is already in use."""
+    used, names = set(taken), []
+    for base in wanted:
+        name, number = base, 1
+        while name in used:
             number += 1
             name = f"{base}_{number}"
-        taken.add(name)
-        yield name
+        used.add(name)
+        names.append(name)
+    return names

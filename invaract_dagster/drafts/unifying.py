@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 from invaract_dagster.contract import CsvOptions, Dataset, Field, Schema
 from invaract_dagster.contract.types import type_differences
-from invaract_dagster.drafts.claims import Claim, Facts
+from invaract_dagster.drafts.claims import REMOVALS, Claim, Facts
+from invaract_dagster.text import quoted_list
+from invaract_dagster.verify.observed import IN_PLACE
 
 _T = TypeVar("_T")
 
@@ -58,7 +60,7 @@ class Union:
                 "name": self._claims[0].dataset.name,
                 "location": self._location,
                 "format": self._common("format", lambda it: _word(it.format)),
-                "save_mode": self._common("saveMode", lambda it: _word(it.save_mode)),
+                "save_mode": self._save_mode(),
                 "type": self._agreed("type", lambda it: it.type),
                 "description": " ".join(filter(None, descriptions)) or None,
                 "catalog": self._agreed("catalog", lambda it: it.catalog),
@@ -79,6 +81,20 @@ class Union:
             ways = " and ".join(map(repr, values))
             self.notes.append(f"{self._location} has no {key}, as the job uses {ways}.")
         return values[0] if values and key not in self._varies else None
+
+    def _save_mode(self) -> str | None:
+        mode = self._common("saveMode", lambda it: _word(it.save_mode))
+        first = distinct(filter(None, (claim.facts.created_in_mode for claim in self._claims)))
+        operations = {claim.facts.operation for claim in self._claims}
+        if first and first != (mode,):
+            reason = f"the job creates it in mode {first[0]!r} and need not write it so again"
+        # Only `overwrite` allows a DROP or a TRUNCATE, so with one of those it has to stay.
+        elif mode and operations.intersection(IN_PLACE) and operations.isdisjoint(REMOVALS):
+            reason = f"the job uses {mode!r} and also changes its rows in place"
+        else:
+            return mode
+        self.notes.append(f"{self._location} has no saveMode, as {reason}.")
+        return None
 
     def _csv_option(self, name: str) -> Any:
         key = f"csv.{CsvOptions.model_fields[name].alias}"
@@ -110,31 +126,40 @@ class Union:
         for claim in claims:
             for field in claim.dataset.fields:
                 by_name.setdefault(self._fold(field.name), {})[claim] = field
-        if conflicts := [it for each in by_name.values() if (it := self._conflict(each, claims))]:
+        if conflicts := [it for each in by_name.values() if (it := self._conflict(each))]:
             self.conflicts += conflicts
             self._varies.add("schema")
         if "schema" in self._varies:
             return ()
-        return tuple(_field(list(each.values())) for each in by_name.values())
+        fields = [
+            _field(list(each.values()), self._is_always_there(each, claims))
+            for each in by_name.values()
+        ]
+        if lost := [
+            field.name
+            for field, each in zip(fields, by_name.values(), strict=True)
+            if not field.required and all(it.required for it in each.values())
+        ]:
+            self.notes.append(
+                f"{self._location} does not require {quoted_list(lost)}, which only some of its "
+                "drafts have."
+            )
+        return tuple(fields)
 
-    def _conflict(self, fields: dict[Claim, Field], claims: Sequence[Claim]) -> str | None:
+    def _conflict(self, fields: dict[Claim, Field]) -> str | None:
         first, field = next(iter(fields.items()))
-        for claim in claims:
-            if other := fields.get(claim):
-                if not self._same_type(field, other):
-                    return (
-                        f"column '{field.name}' is {field.type} in {first.origin} but "
-                        f"{other.type} in {claim.origin}. Make the job use one type."
-                    )
-            elif all(it.required for it in fields.values()) and not self._fixes(claim, field):
+        for claim, other in fields.items():
+            if not self._same_type(field, other):
                 return (
-                    f"column '{field.name}' is in {first.origin} but not in {claim.origin}. "
-                    "If it is optional, give it `required: false`."
+                    f"column '{field.name}' is {field.type} in {first.origin} but "
+                    f"{other.type} in {claim.origin}. Make the job use one type."
                 )
         return None
 
-    def _fixes(self, claim: Claim, field: Field) -> bool:
-        return self._fold(field.name) in map(self._fold, claim.facts.fixed_columns)
+    def _is_always_there(self, fields: dict[Claim, Field], claims: Sequence[Claim]) -> bool:
+        """Return whether each claim has the column, in its data or as a folder of its path."""
+        name = self._fold(next(iter(fields.values())).name)
+        return all(it in fields or name in map(self._fold, it.facts.fixed_columns) for it in claims)
 
     def _same_type(self, one: Field, other: Field) -> bool:
         pairs = ((one.data_type, other.data_type), (other.data_type, one.data_type))
@@ -148,14 +173,24 @@ class Union:
             lambda it: tuple(map(self._fold, it.partition_keys)) if it.fields else None
         )
         modes = self._stated(lambda it: it.partition_overwrite_mode)
-        if len(keys) > 1 or len(modes) > 1:
+        is_selective = any(claim.facts.is_selective_overwrite for claim in self._claims)
+        replaces_all = any(
+            it.save_mode == "overwrite" and it.partition_overwrite_mode != "dynamic"
+            for it in (claim.dataset for claim in self._claims if claim.facts.operation == "write")
+        )
+        if len(modes) > 1 or (is_selective and replaces_all):
             self.notes.append(
-                f"{self._location} has no partition keys, as its writes differ in "
-                f"{'them' if len(keys) > 1 else 'their partitionOverwriteMode'}."
+                f"{self._location} has no partition keys or partitionOverwriteMode, as some of "
+                "its overwrites replace all of it and others only a part."
             )
-        elif "partitioning" not in self._varies:
-            return fields, modes[0] if modes and fields else None
-        return unpartitioned(fields), None
+            return unpartitioned(fields), None
+        if len(keys) > 1:
+            self.notes.append(
+                f"{self._location} has no partition keys, as its writes differ in them."
+            )
+        elif fields and "partitioning" not in self._varies:
+            return fields, modes[0] if modes else None
+        return unpartitioned(fields), "dynamic" if is_selective else None
 
 
 def unpartitioned(fields: Iterable[Field]) -> tuple[Field, ...]:
@@ -163,11 +198,11 @@ def unpartitioned(fields: Iterable[Field]) -> tuple[Field, ...]:
     return tuple(field.model_copy(update=no_key) for field in fields)
 
 
-def _field(fields: Sequence[Field]) -> Field:
+def _field(fields: Sequence[Field], is_always_there: bool) -> Field:
     return fields[0].model_copy(
         update={
-            "required": all(it.required for it in fields),
-            "nullable": any(it.nullable for it in fields),
+            "required": is_always_there and all(it.required for it in fields),
+            "nullable": not is_always_there or any(it.nullable for it in fields),
             "description": next(filter(None, (it.description for it in fields)), None),
             "sensitivity_tags": distinct(tag for it in fields for tag in it.sensitivity_tags),
             "sensitivity_waivers": distinct(w for it in fields for w in it.sensitivity_waivers),

@@ -8,11 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dagster as dg
 
 from invaract_dagster.drafts import drafts_text, save_drafts
+from invaract_dagster.drafts.claims import Writer
+from invaract_dagster.drafts.files import save_idle_asset
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import GuardSettings, Recorder
 from invaract_dagster.orchestration import internals
@@ -34,9 +36,9 @@ class DryRun(dict[str, Any]):
     folder: Path | None
 
     @classmethod
-    def of(cls, scratch: tuple[str, ...], folder: Path | None) -> DryRun:
+    def of(cls, scratch: tuple[str, ...], folder: Path | None, root: str | None = None) -> DryRun:
         mark = cls(formatVersion=1)
-        mark.settings, mark.folder = GuardSettings(scratch=scratch), folder
+        mark.settings, mark.folder = GuardSettings(scratch=scratch, root=root), folder
         return mark
 
 
@@ -44,6 +46,14 @@ def dry_run_of(spec: dg.AssetSpec) -> DryRun | None:
     """None also for an asset that a later `govern` has given a contract."""
     mark = plain_value(spec.metadata.get(DRY_RUN_KEY))
     return mark if isinstance(mark, DryRun) and not binding_of(spec) else None
+
+
+class _Sighting(NamedTuple):
+    """A write, with the assets that may have made it."""
+
+    write: ObservedWrite
+    owners: Sequence[dg.AssetKey]
+    by_io_manager: bool = False
 
 
 class DraftingStep:
@@ -61,7 +71,8 @@ class DraftingStep:
         self._writes = [] if writes is None else writes
         self._sorted = 0
         self._being_stored: dg.AssetKey | None = None
-        self._unshown: list[tuple[ObservedWrite, list[dg.AssetKey]]] = []
+        self._unshown: list[_Sighting] = []
+        self._may_have_written: set[dg.AssetKey] = set()
         self._shown: dict[dg.AssetKey, dict[str, Any]] = {}
 
     def run(self, events: Events) -> Events:
@@ -87,8 +98,9 @@ class DraftingStep:
             # A run over a range of partitions materializes the asset once for each.
             if key not in self._shown:
                 self._shown[key] = {}
-                writes = [*self._handed_over(key), *self._claim(key)]
-                self._shown[key] = self._draft(writes, self._marks[key].folder)
+                sightings = [*self._handed_over(key), *self._claim(key)]
+                self._may_have_written.update(*(each.owners for each in sightings))
+                self._shown[key] = self._draft(sightings, self._marks[key], key)
             metadata = {**self._shown[key], **materialization.metadata}
             return internals.with_metadata(materialization, metadata)
         return materialization
@@ -96,12 +108,12 @@ class DraftingStep:
     def succeed(self) -> None:
         with self._harmless():
             self._sort_new_writes()
+            self._save_idle_assets()
             if not self._unshown:
                 return
-            writes = [write for write, _ in self._unshown]
             # A later op of the graph saves what is handed over to it.
             is_last = not self._step.is_in_graph or self._step.produced_keys
-            note = self._draft(writes, next(iter(self._marks.values())).folder if is_last else None)
+            note = self._draft(self._unshown, next(iter(self._marks.values())), save=bool(is_last))
             if self._step.is_in_graph:
                 note[_HANDOVER_KEY] = self._handover()
             self._step.log_note("Drafted the writes that no materialization has shown yet.", note)
@@ -118,7 +130,14 @@ class DraftingStep:
     def _sort_new_writes(self) -> None:
         new = self._writes[self._sorted :]
         self._sorted += len(new)
-        self._unshown += [(write, self._possible_owners(write)) for write in new]
+        by_io_manager = self._being_stored in self._marks
+        self._unshown += [_Sighting(it, self._possible_owners(it), by_io_manager) for it in new]
+
+    def _save_idle_assets(self) -> None:
+        busy = self._may_have_written.union(*(each.owners for each in self._unshown))
+        for key in self._shown.keys() - busy:
+            if folder := self._marks[key].folder:
+                save_idle_asset(key.to_user_string(), folder)
 
     def _possible_owners(self, write: ObservedWrite) -> list[dg.AssetKey]:
         if self._being_stored in self._marks:
@@ -129,35 +148,54 @@ class DraftingStep:
                 return [key for key in named if set(key.path) <= set(parts)] or named
         return list(self._marks)
 
-    def _claim(self, key: dg.AssetKey) -> list[ObservedWrite]:
+    def _claim(self, key: dg.AssetKey) -> list[_Sighting]:
         """A write that could be any asset's goes to the next one that is materialized."""
         self._sort_new_writes()
-        own = [write for write, owners in self._unshown if key in owners]
-        self._unshown = [each for each in self._unshown if key not in each[1]]
+        own = [each for each in self._unshown if key in each.owners]
+        self._unshown = [each for each in self._unshown if key not in each.owners]
         return own
 
-    def _draft(self, writes: Sequence[ObservedWrite], folder: Path | None) -> dict[str, Any]:
-        if not writes:
+    def _draft(
+        self,
+        sightings: Sequence[_Sighting],
+        mark: DryRun,
+        shown_on: dg.AssetKey | None = None,
+        save: bool = True,
+    ) -> dict[str, Any]:
+        if not sightings:
             return {}
-        metadata: dict[str, Any] = {DRAFT_KEY: dg.MetadataValue.md(_fenced(drafts_text(writes)))}
-        if folder:
+        writes, root = [each.write for each in sightings], mark.settings.root
+        writers = [self._writer(each, at, shown_on) for at, each in enumerate(sightings)]
+        text = drafts_text(writes, root, writers)
+        metadata: dict[str, Any] = {DRAFT_KEY: dg.MetadataValue.md(_fenced(text))}
+        if save and mark.folder:
             with self._harmless():
-                save_drafts(writes, folder)
-                metadata["invaract/drafts_folder"] = dg.MetadataValue.path(folder)
+                save_drafts(writes, mark.folder, root, writers)
+                metadata["invaract/drafts_folder"] = dg.MetadataValue.path(mark.folder)
         return metadata
+
+    def _writer(self, sighting: _Sighting, position: int, shown_on: dg.AssetKey | None) -> Writer:
+        """The likeliest asset is the one that shows the draft, then those still to materialize."""
+        owners = sorted(sighting.owners, key=lambda key: (key != shown_on, key in self._shown))
+        return Writer(
+            assets=tuple(key.to_user_string() for key in owners),
+            run=self._step.run_id,
+            position=position,
+            is_certain=sighting.by_io_manager,
+        )
 
     def _handover(self) -> dg.JsonMetadataValue:
         """The ops of a graph may run in different processes, so writes travel by the run's log."""
         writes = {
-            key.to_string(): [write.to_json() for write, owners in self._unshown if key in owners]
+            key.to_string(): [each.write.to_json() for each in self._unshown if key in each.owners]
             for key in self._marks
         }
         return dg.MetadataValue.json(writes)
 
-    def _handed_over(self, key: dg.AssetKey) -> list[ObservedWrite]:
+    def _handed_over(self, key: dg.AssetKey) -> list[_Sighting]:
         step = self._step
         stored = step.handed_over(_HANDOVER_KEY)[key.to_string()] if step.is_in_graph else ()
-        return list(map(ObservedWrite.from_json, stored))
+        return [_Sighting(ObservedWrite.from_json(each), [key]) for each in stored]
 
     @contextmanager
     def _harmless(self) -> Iterator[None]:

@@ -95,7 +95,7 @@ def govern(
     policy = read_policy(project.policy_layers)
     settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch, root)
     folder = Path(drafts).absolute() if drafts else None
-    mark = DryRun.of(settings.scratch, folder) if dry_run else None
+    mark = DryRun.of(settings.scratch, folder, settings.root) if dry_run else None
     jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]
     governor = Governor(project, project.load_contracts(), settings, mark, jobs)
 

@@ -5,7 +5,7 @@ import pytest
 from invaract_dagster.contract import CsvOptions, load_contract, parse_contract
 from invaract_dagster.drafts import contract_yaml, draft_of, parse_drafts, save_drafts
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.verify.observed import ColumnLineage, DriverRead, Obstacle, SourceColumn
+from invaract_dagster.verify.observed import ColumnLineage, Obstacle, SourceColumn
 from tests.drafts.builders import dataset, merged, write
 
 CONTRACTS = Path(__file__).parents[2] / "contracts"
@@ -70,7 +70,8 @@ def test_a_draft_as_it_is_printed():
         (["/l/orders/y=1/m=2", "/l/orders/y=2"], ["/l/orders"]),
         (["/l/env=prod/orders"], ["/l/env=prod/orders"]),
         (["/l/orders/day=1/part-0001-ab.snappy.parquet"], ["/l/orders"]),
-        (["/l/in/*/x.csv"], ["/l/in"]),
+        (["/l/in/*/x.csv"], ["/l/in/*/x.csv"]),
+        (["/l/in/*/*.csv"], ["/l/in"]),
         (["/l/in/a.csv", "/l/in/b.csv"], ["/l/in"]),
         (["/l/in/a.csv"], ["/l/in/a.csv"]),
         (["/l/logs/2025/12/31", "/l/logs/2026/01/01"], ["/l/logs"]),
@@ -94,13 +95,6 @@ def test_csv_options_are_kept_where_a_contract_can_hold_them():
 def test_the_rows_that_a_merge_reworks_are_no_input():
     contract = draft_of(write("/t", "/t", "/new", operation="merge")).contract
     assert [(each.name, each.location) for each in contract.inputs] == [("input", "/new")]
-
-
-def test_a_read_on_the_driver_is_a_note_that_survives_merging():
-    taken = DriverRead(dataset=dataset("/ops/watermark"), values_taken=True)
-    result = merged(write(driver_reads=(taken,)))
-    assert result.contract.outputs[0].derived_from == ()
-    assert "took /ops/watermark to the driver" in result.notes[0]
 
 
 @pytest.mark.parametrize("columns", [None, "id long, ID long"])

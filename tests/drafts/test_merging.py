@@ -71,7 +71,6 @@ def test_all_conflicts_are_listed():
     found = conflicts(
         write("/a", "/in"),
         write("/b", dataset("/in", columns="id string")),
-        write("/a", "/other"),
         write("/c", operation="truncate"),
         write("/c", save_mode="append"),
         write("/d", unverifiable=Obstacle(reason="it is an RDD save", remediation="Stop.")),
@@ -79,8 +78,6 @@ def test_all_conflicts_are_listed():
     expected = [
         "it is an RDD save",
         "input /in: column 'id' is long in",
-        "input /in: column 'day' is in",
-        "builds it from 'other'",
         "output /c: the truncate in",
     ]
     assert all(words in conflict for words, conflict in zip(expected, found, strict=True))

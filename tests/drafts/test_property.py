@@ -1,4 +1,7 @@
-"""The job that produced a merged contract passes it, or the merge reports a conflict."""
+"""The job that produced a merged contract passes it, today and on a later date.
+
+Otherwise the merge reports a conflict.
+"""
 
 import random
 
@@ -7,7 +10,7 @@ import pytest
 from invaract_dagster.contract import CsvOptions
 from invaract_dagster.drafts import MergeError, draft_of
 from invaract_dagster.verify import verify
-from invaract_dagster.verify.observed import Column
+from invaract_dagster.verify.observed import Column, DriverRead
 from tests.drafts.builders import STRICT, dataset, merged, write
 
 NAMES = (
@@ -25,18 +28,22 @@ TYPES = (
 FOLDERS = (
     *("file:/lake/orders", "/lake/orders/archive", "/lake/other/orders", "/lake/env=prod/Cal 2"),
     *("s3a://key:secret@bucket/events", "hdfs://node:8020/数据", "/lake/orders_2"),
+    *("/lake/drops/eu_{day}", "/lake/exports/batch_{run}", "/lake/days/{year}/{month}/sales"),
 )
 BELOW = (
     *(["/day=1"], ["/day=1", "/day=2"], ["/day=1/part-0001.parquet"], ["/*/x.parquet"]),
     *(["/a.parquet"], ["/a.parquet", "/b.parquet"], ["/2026/01", "/2026/02"], ["/2026/01"]),
+    *(["/in_{day}.csv"], ["/in_{day}_eu.csv", "/in_{day}_us.csv"], ["/day={day}"]),
 )
+TODAY = {"day": "2026-01-02", "year": "2026", "month": "01", "run": 7}
+LATER = {"day": "2027-11-30", "year": "2027", "month": "11", "run": 412}
 
 
 class Job:
-    """A tidy job gives each dataset one schema, and each output one list of inputs."""
+    """A tidy job gives each dataset one schema, and never removes what it appends to."""
 
-    def __init__(self, seed, tidy):
-        self.random, self.tidy = random.Random(seed), tidy
+    def __init__(self, seed, tidy, date=TODAY):
+        self.random, self.tidy, self.date = random.Random(seed), tidy, date
         self.schemas = {folder: self.schema() for folder in FOLDERS}
         self.sources = {}
 
@@ -57,7 +64,7 @@ class Job:
         table = ("main", "db", f"t{FOLDERS.index(folder)}")
         csv = CsvOptions(delimiter=pick(",\t;"), header=True, quote=pick(['"', ""]), null_value="")
         return dataset(
-            *(folder + step for step in below),
+            *((folder + step).format(**self.date) for step in below),
             columns=pick([columns] * 9 + [None]),
             table=pick([None, table]) if below == [""] else None,
             **pick([{}, {}, {"format": None}, {"format": "csv", "csv": csv}]),
@@ -74,10 +81,12 @@ class Job:
         if self.slips():
             operation = pick(["merge", "update", "delete", "drop", "truncate"])
             return write(target, *reads[: pick([0, 3])], target, operation=operation)
+        watermarks = [self.dataset(pick(FOLDERS), [""]) for _ in range(pick([0, 0, 1]))]
         mode = pick(["append", "overwrite", "error", None])
         return write(
             target,
-            *reads,
+            *reads[pick([0, 0, 1]) :],
+            driver_reads=tuple(DriverRead(dataset=it, values_taken=True) for it in watermarks),
             save_mode=mode,
             partition_keys=pick([(), ("day",), ("day",), ("day", "id"), None]),
             partition_overwrite_mode=pick(["static", "dynamic"]) if mode == "overwrite" else None,
@@ -96,9 +105,17 @@ def test_each_write_passes_its_own_draft(tidy):
         assert "secret" not in draft.text
 
 
-def test_a_tidy_job_merges_and_passes():
+def test_a_tidy_job_merges_and_passes_on_a_later_date():
     for seed in range(60):
-        assert merged(*Job(seed, tidy=True).writes()).contract.outputs, seed
+        contract = merged(*Job(seed, tidy=True).writes()).contract
+        for each in Job(seed, tidy=True, date=LATER).writes():
+            assert verify(contract, each, STRICT).violations == (), seed
+
+
+def test_a_second_day_adds_no_dataset():
+    for seed in range(20):
+        today, later = (Job(seed, True, date).writes() for date in (TODAY, LATER))
+        assert merged(*today, *later).contract == merged(*today).contract, seed
 
 
 def test_any_other_job_passes_or_has_a_conflict():
