@@ -5,15 +5,39 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import pydantic
+
+from invaract_dagster.contract import Contract
 from invaract_dagster.drafts.claims import Claim, Writer
 from invaract_dagster.drafts.places import distinct_names, name_for
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.text import quoted_list
 
 ASSETS_KEY = "dagsterAssets"
 
+_LISTING = pydantic.TypeAdapter(dict[str, tuple[str, ...]])
 _BOOKKEEPING = re.compile(
     r"audit|watermark|checkpoint|bookmark|quarantine|reject|dead_letter"
     r"|(?:^|_)(?:logs?|runs|state|control|offsets?|errors)(?:_|$)"
 )
+
+
+def listed_assets(contract: Contract) -> Mapping[str, tuple[str, ...]]:
+    """Return the keys of the assets that the contract lists for its outputs, by output name."""
+    subject = f"The {ASSETS_KEY} of contract '{contract.id}'"
+    try:
+        listing = _LISTING.validate_python(contract.extensions.get(ASSETS_KEY, {}))
+    except pydantic.ValidationError:
+        raise ConfigurationError(
+            f"{subject} must give each output a list of asset keys, as in "
+            "`orders: [silver/orders]`."
+        ) from None
+    if unknown := sorted(listing.keys() - {output.name for output in contract.outputs}):
+        raise ConfigurationError(
+            f"{subject} lists {quoted_list(unknown)}, but no output has that name. "
+            "Rename the entry as its output was renamed, or remove it."
+        )
+    return listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from invaract_dagster.contract import Contract, Dataset, InvalidContractError, parse_contract
-from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.drafts.claims import (
     EVIDENCE_KEY,
     Claim,
@@ -98,11 +97,12 @@ class _Reads:
 
     def _is_reworked(self, claim: Claim) -> bool:
         """A MERGE, UPDATE or DELETE reads its own target, which is no source of it."""
-        dataset = claim.dataset
-        if is_pattern(dataset.location):
-            read = self._write.reads[self._queried[claim]]
-            dataset = dataset.model_copy(update={"location": read.location})
-        return self._write.changes_rows_in_place and self._is_output(dataset)
+        read = self._write.reads[self._queried[claim]]
+        places = [read.location] if read.table else read.paths
+        return self._write.changes_rows_in_place and all(
+            is_write_to(Dataset(name="read", location=place), self._write.target)
+            for place in places
+        )
 
     def inputs(self, output: str) -> Iterator[tuple[Claim, bool]]:
         """Yield each input, and whether the output is derived from it."""

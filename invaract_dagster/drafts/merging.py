@@ -8,7 +8,7 @@ from typing import Any
 import pydantic
 
 from invaract_dagster.contract import Contract, Dataset, Schema, parse_contract
-from invaract_dagster.drafts.assets import ASSETS_KEY, AssetOutputs, WrittenOutput
+from invaract_dagster.drafts.assets import ASSETS_KEY, AssetOutputs, WrittenOutput, listed_assets
 from invaract_dagster.drafts.claims import (
     EVIDENCE_KEY,
     REMOVALS,
@@ -23,14 +23,12 @@ from invaract_dagster.drafts.derivation import Sources, derive
 from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.drafts.places import distinct_names, name_for
 from invaract_dagster.drafts.unifying import Union, distinct, unpartitioned
-from invaract_dagster.errors import InvaractError
+from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.text import counted, quoted_list
 from invaract_dagster.verify.observed import IN_PLACE
 
 DEFAULT_ID = "merged_contract"
 DEFAULT_VERSION = "0.1.0"
-
-_LISTING = pydantic.TypeAdapter(dict[str, tuple[str, ...]])
 
 
 class MergeError(InvaractError):
@@ -144,11 +142,9 @@ class _Merge:
     def _listed_assets(self, contract: Contract, origin: str) -> dict[str, tuple[Writer, ...]]:
         """Return the assets that an earlier merge, or a reviewer, gave each output."""
         try:
-            listing = _LISTING.validate_python(contract.extensions.get(ASSETS_KEY, {}))
-        except pydantic.ValidationError:
-            self.conflicts.append(
-                f"{origin}: its {ASSETS_KEY} must give each output a list of asset keys."
-            )
+            listing = listed_assets(contract)
+        except ConfigurationError as error:
+            self.conflicts.append(f"{origin}: {error}")
             return {}
         return {
             name: tuple(Writer(assets=(key,), is_certain=True) for key in keys)

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from invaract_dagster.contract.locations import _top_and_steps as top_and_steps
 from invaract_dagster.contract.locations import (
     canonical_location,
     is_jdbc,
     is_partition_folder,
     is_table_name,
     relative_to_root,
+    top_and_steps,
     under_root,
     without_partition_folders,
     without_shards,

@@ -10,6 +10,7 @@ from difflib import get_close_matches
 import dagster as dg
 
 from invaract_dagster.contract.model import Contract, Dataset
+from invaract_dagster.drafts.assets import listed_assets
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.orchestration.binding import OUTPUT_KEY, plain_value
 from invaract_dagster.orchestration.keys import keys_ending
@@ -32,15 +33,24 @@ class Pairing:
 
 
 def pair(specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]) -> Pairing:
-    """Bind by metadata first, then by name, and among namesakes by location."""
+    """Bind by metadata, then by `dagsterAssets`, then by name, and among namesakes by location."""
     declared = (DeclaredOutput(each, output) for each in contracts for output in each.outputs)
     outputs = {output.reference: output for output in declared}
     paired = dict(_by_metadata(specs, outputs))
-    claimed = set(paired.values())
+    listed = dict(_listed_outputs(contracts, outputs))
+    free = {
+        spec.key.to_user_string(): spec.key for spec in specs if OUTPUT_KEY not in spec.metadata
+    }
+    for output, names in listed.items():
+        for key in (free[name] for name in names if name in free):
+            if paired.setdefault(key, output) is not output:
+                raise _tie([key], [paired[key], output])
+    side_outputs = {output for output, names in listed.items() if not names}
+    claimed = {*paired.values(), *side_outputs}
 
     keys_by_name: dict[str, list[dg.AssetKey]] = defaultdict(list)
     for spec in specs:
-        if OUTPUT_KEY not in spec.metadata:
+        if OUTPUT_KEY not in spec.metadata and spec.key not in paired:
             keys_by_name[spec.key.path[-1]].append(spec.key)
     outputs_by_name: dict[str, list[DeclaredOutput]] = defaultdict(list)
     for output in outputs.values():
@@ -49,8 +59,17 @@ def pair(specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]) -> Pairin
     for name, namesakes in outputs_by_name.items():
         paired |= _among_namesakes(keys_by_name[name], namesakes)
 
-    bound = set(paired.values())
+    bound = {*paired.values(), *side_outputs}
     return Pairing(paired, [output for output in outputs.values() if output not in bound])
+
+
+def _listed_outputs(
+    contracts: Sequence[Contract], outputs: Mapping[str, DeclaredOutput]
+) -> Iterator[tuple[DeclaredOutput, Sequence[str]]]:
+    """Yield each output that its contract lists assets for, with the keys of those assets."""
+    for contract in contracts:
+        for name, keys in listed_assets(contract).items():
+            yield outputs[f"{contract.id}/{name}"], keys
 
 
 def _by_metadata(

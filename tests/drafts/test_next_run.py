@@ -177,8 +177,8 @@ def test_a_save_mode_stays_only_where_every_run_can_use_it():
 
 @pytest.mark.parametrize("keys", [(), ("day",)])
 def test_a_selective_overwrite_may_not_become_a_whole_one(keys):
-    facts = {"save_mode": "overwrite", "partition_keys": keys}
-    part = write(**facts, is_selective_overwrite=True, partition_overwrite_mode="dynamic")
+    facts = {"save_mode": "overwrite", "partition_keys": keys, "target_exists": True}
+    part = write(**facts, is_selective_overwrite=True)
     whole = write(**facts, partition_overwrite_mode="static")
     assert broken(merged(part).contract, whole) == ["OUTPUT_PARTITIONING_MISMATCH"]
     assert merged(whole, part).contract.outputs[0].partition_overwrite_mode is None

@@ -5,10 +5,12 @@ import pytest
 
 from invaract_dagster import govern
 from invaract_dagster.drafts import merge_drafts, read_drafts
+from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import submit
 from invaract_dagster.orchestration.binding import binding_of
 from invaract_dagster.verify.observed import DriverRead
 from tests.drafts.builders import dataset, write
+from tests.orchestration.shop import sales
 
 pytestmark = pytest.mark.filterwarnings(
     "error::invaract_dagster.orchestration.govern.UnboundOutputWarning"
@@ -101,6 +103,20 @@ def test_an_output_that_a_run_skipped_is_optional(shop, tmp_path, audits):
     contract = draft(shop, [orders], tmp_path, runs=2).contract
     assert [output.name for output in contract.outputs if output.optional] == ["orders"]
     assert enforce(shop, [orders], contract) == {"orders": ("orders", "sales")}
+
+
+@pytest.mark.parametrize(
+    ("listing", "words"),
+    [
+        ({"orders": "a"}, "a list of asset keys"),
+        ({"ordrs": ["a"]}, "no output has that name"),
+        ({"orders": ["a"], "refunds": ["a"]}, "Cannot tell which asset"),
+    ],
+)
+def test_a_wrong_list_of_assets_is_an_error_at_load(listing, words):
+    contract = sales().model_copy(update={"extensions": {"dagsterAssets": listing}})
+    with pytest.raises(ConfigurationError, match=words):
+        govern(dg.Definitions(assets=[dg.AssetSpec("a")]), contract)
 
 
 def test_an_assets_only_draft_binds_without_a_merge(shop, tmp_path):
