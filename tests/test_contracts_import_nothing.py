@@ -92,5 +92,5 @@ def test_evidence_cannot_carry_a_policy():
     Path("evidence/a.json").write_text(json.dumps(record.to_json()))
     Path("evidence/b.json").write_text(json.dumps({**record.to_json(), "policy": POLICY}))
     main(["lint", "contract.yaml", "--evidence", "evidence"])
-    assert [Path(each.source).name for each in load_evidence("evidence").skipped] == ["b.json"]
+    assert set(load_evidence("evidence").records) == {record}
     assert not tripped()

@@ -80,7 +80,9 @@ class Job:
         target = self.dataset(folder, [pick(["", "", "/day=1"])])
         if self.slips():
             operation = pick(["merge", "update", "delete", "drop", "truncate"])
-            return write(target, *reads[: pick([0, 3])], target, operation=operation)
+            # One statement sees its target with one schema.
+            others = [it for it in reads if it.paths != target.paths]
+            return write(target, *others[: pick([0, 3])], target, operation=operation)
         watermarks = [self.dataset(pick(FOLDERS), [""]) for _ in range(pick([0, 0, 1]))]
         mode = pick(["append", "overwrite", "error", None])
         return write(

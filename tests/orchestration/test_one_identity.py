@@ -44,7 +44,7 @@ def test_what_sees_a_job_knows_the_table_by_each_spelling(spelling, answer):
     table = drafts.dataset(table=tuple(TABLE.split(".")))
     is_it = answer != OTHER
     assert (verify(writing(spelling), drafts.write(table)).violations == ()) == is_it
-    assert is_within([spelling], table) == is_it
+    assert is_within([spelling], table, None) == is_it
 
     # An engine reports a name's parts in the case that the job typed.
     typed = drafts.dataset(table=tuple(spelling.replace("`", "").replace("/", ".").split(".")))

@@ -18,6 +18,15 @@ from invaract_dagster.verify import RecordedWrite, verify
 from tests.released import outputs
 from tests.released.surface import stored_models
 
+# Verdicts that a release got wrong, by the contract and the violations that it found.
+CORRECTED = {
+    # An input that was taken to an RDD is unproven, not missing.
+    ("customers", "MISSING_INPUT", "UNSUPPORTED_CONTRACT_FEATURE"): {
+        "violations": ["UNSUPPORTED_CONTRACT_FEATURE"],
+        "roles": {"changes": "CannotDetermine", "batch": "CannotDetermine"},
+    },
+}
+
 
 def records():
     return {file.name: json.loads(file.read_text()) for file in Path("evidence").iterdir()}
@@ -82,7 +91,11 @@ def test_the_files_set_every_field_that_the_release_could_store(released):
 
 
 def test_each_record_gets_the_same_verdict(released):
-    assert {name: outputs.verdict_of(it) for name, it in records().items()} == released("verdicts")
+    before, today = released("verdicts"), records()
+    assert set(before) == set(today)
+    for name, verdict in before.items():
+        correction = CORRECTED.get((today[name]["contractId"], *verdict["violations"]), {})
+        assert outputs.verdict_of(today[name]) == verdict | correction
 
 
 @pytest.mark.usefixtures("released")

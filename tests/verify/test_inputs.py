@@ -3,7 +3,7 @@
 import pytest
 
 from invaract_dagster.verify import VerificationOptions, verify
-from invaract_dagster.verify.observed import Column, DriverRead, ObservedDataset
+from invaract_dagster.verify.observed import Column, DriverRead, ObservedDataset, ViewColumn
 from tests.writes import CAL, ORDERS, contract, observed, types_of
 
 STRICT = VerificationOptions(reject_undeclared_inputs=True, role_consistency=True)
@@ -127,7 +127,10 @@ def test_control_within_a_folder_that_is_read_does_not_conform(location, is_recu
 def test_a_contract_may_name_a_view_or_the_table_under_it():
     columns = (Column(name="key", type="string"),)
     view = ObservedDataset(table=("main", "v", "open_orders"), format="view", columns=columns)
+    through_view = (ViewColumn(view=view.table, path=("key",)),)
     write = reading(views=(view,))
+    lineage = tuple(it.model_copy(update={"view_sources": through_view}) for it in write.lineage)
+    write = write.model_copy(update={"lineage": lineage})
     by_view = {**ORDERS, "location": "v.open_orders", "schema": typed(key="string")}
     for declared in (by_view, {**ORDERS, "schema": typed(id="long")}):
         options = STRICT | VerificationOptions(reject_undeclared_fields=True)

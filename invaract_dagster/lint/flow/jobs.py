@@ -30,7 +30,7 @@ class Job:
     target: Place
     reads: list[Sources]
     driver_reads: list[Sources]
-    views: list[dict[Place, ObservedDataset]]
+    views: list[dict[Place, ObservedDataset]] = field(default_factory=list)
     """For each read, the declared views that it went through."""
     observed_at: datetime = field(init=False)
 

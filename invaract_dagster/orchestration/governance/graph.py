@@ -29,6 +29,8 @@ class Graph:
         sources = {each.name for each in contract.inputs_of(output)}
         assets = {each.name: self._assets_for(each, binding, deps) for each in contract.inputs}
         expected = {key for name in sources for key in assets[name]}
+        # Assets that write one table depend on each other only to run in order.
+        expected.update(self._producers.of(output.location))
         for name, keys in assets.items():
             if name not in sources:
                 yield from (_surplus(binding, name, key) for key in sorted(keys & deps - expected))
