@@ -10,6 +10,7 @@ import yaml
 
 from invaract_dagster import govern
 from invaract_dagster.cli import main
+from invaract_dagster.contract import parse_contract
 from tests.spark.support import files_under
 
 SOURCE = Path(__file__).with_name("assets.py").read_text()
@@ -224,23 +225,31 @@ BREACHES = {
         ".whenNotMatchedInsertAll().whenNotMatchedBySourceDelete()",
         "RULE_UNCONDITIONAL_DELETE",
     ),
-    "inserts without a not-null column": (
-        "orders",
-        ".whenNotMatchedInsertAll()",
-        '.whenNotMatchedInsert(values={"amount": "s.amount"})',
-        "OUTPUT_FIELD_NULLABILITY_MISMATCH",
-    ),
 }
+
+
+def refusal_of(asset, good, bad, production, **options):
+    """Run an asset with one edit to its code, and return its error once no file has changed."""
+    assert SOURCE.count(good) == 1
+    # With the watermark ignored, the day has orders to load again.
+    source = SOURCE.replace(good, bad).replace('"ingest_date") > F', '"ingest_date") >= F')
+    before = files_under(production.root.parent)
+    result = production.run("2026-01-05", source=source, asset=asset, **options)
+    assert files_under(production.root.parent) == before
+    return failures(result)[0]
 
 
 @pytest.mark.parametrize(("asset", "good", "bad", "violation"), BREACHES.values(), ids=BREACHES)
 def test_a_planted_breach_is_refused(development, production, asset, good, bad, violation):
-    assert SOURCE.count(good) == 1
-    # With the watermark ignored, the day has orders to load again.
-    source = SOURCE.replace(good, bad).replace('"ingest_date") > F', '"ingest_date") >= F')
-    before = [files_under(each.root) for each in (development, production)]
-    result = production.run(
-        "2026-01-05", source=source, asset=asset, contracts=development.contract, **EVERY_OPTION
-    )
-    assert f"error[{violation}]" in failures(result)[0]
-    assert [files_under(each.root) for each in (development, production)] == before
+    options = {"contracts": development.contract, **EVERY_OPTION}
+    assert f"error[{violation}]" in refusal_of(asset, good, bad, production, **options)
+
+
+def test_a_merge_that_inserts_without_its_key_is_refused(development, production):
+    document = yaml.safe_load(development.contract.read_text())
+    (orders,) = (each for each in document["outputs"] if each["name"] == "orders")
+    (key,) = (each for each in orders["schema"]["fields"] if each["name"] == "order_id")
+    key["nullable"] = False
+    edit = (".whenNotMatchedInsertAll()", '.whenNotMatchedInsert(values={"amount": "s.amount"})')
+    error = refusal_of("orders", *edit, production, contracts=parse_contract(document))
+    assert "error[OUTPUT_FIELD_NULLABILITY_MISMATCH]: field 'order_id'" in error

@@ -82,7 +82,7 @@ def test_a_thousand_guards_leave_nothing_behind(lake, out):
     "broken",
     [
         "invaract_dagster.spark.places.files",
-        "invaract_dagster.verify.verifier.missing_inputs",
+        "invaract_dagster.verify.verifier.input_findings",
         "invaract_dagster.guard.scratch.ScratchPad.see_through",
     ],
 )

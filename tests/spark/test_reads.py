@@ -208,7 +208,7 @@ class TestJdbc:
     ids=["rdd", "toPandas", "collect", "toLocalIterator", "toArrow"],
 )
 def test_rows_that_leave_the_plan_are_a_driver_read_and_an_opaque_source(lake, round_trip):
-    write = observe(lambda: round_trip(lake.spark, lake.cal))
+    write = observe(lambda: round_trip(lake.spark, lake.cal.select("*")))
     assert {(it.dataset.location, it.values_taken) for it in write.driver_reads} == {
         (str(lake.root / "cal"), True)
     }
