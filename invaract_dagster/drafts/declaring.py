@@ -79,14 +79,16 @@ def output_claim(location: str, write: ObservedWrite, root: str | None, notes: l
         )
     if not fields and (keys or (write.partition_keys == () and not claim.dataset.fields)):
         varies += ("partitioning",)
-    if write.is_selective_overwrite:
+    drops_partitions = not write.lands_rows and write.row_change is not None
+    is_selective = write.is_selective_overwrite or drops_partitions
+    if is_selective:
         declared["partition_overwrite_mode"] = "dynamic"
     facts = {
         "operation": write.operation,
         "varies": varies,
         "created_in_mode": write.save_mode if creates else None,
         "adds_no_rows": write.adds_no_rows,
-        "is_selective_overwrite": write.is_selective_overwrite,
+        "is_selective_overwrite": is_selective,
     }
     return Claim(claim.dataset.model_copy(update=declared), claim.facts.model_copy(update=facts))
 

@@ -22,6 +22,7 @@ from invaract_dagster.drafts.claims import (
 from invaract_dagster.drafts.derivation import Sources, derive
 from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.drafts.places import distinct_names, name_for
+from invaract_dagster.drafts.run_patterns import numbered_families
 from invaract_dagster.drafts.unifying import Union, distinct, unpartitioned
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.text import counted, quoted_list
@@ -173,6 +174,12 @@ class _Merge:
             self._output(each, assets).model_copy(update={"name": name, "derived_from": listed})
             for each, name, listed in zip(written, assets.names(), derived_from, strict=True)
         ]
+        self.notes += (
+            f"{family[0]} and {family[1]} differ only in a number. If it changes from run to run, "
+            "the next run will be refused: declare one dataset, with `*` in the number's place."
+            for side in (inputs, outputs)
+            for family in numbered_families(each.location for each in side)
+        )
         return inputs, outputs, assets.listing()
 
     def _unified_inputs(self) -> Iterator[Dataset]:

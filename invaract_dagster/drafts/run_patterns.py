@@ -1,19 +1,31 @@
 """Replaces the parts of a location that change from run to run with `*`."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 _YEAR = r"(?:19|20)\d\d"
 _MONTH = r"(?:0[1-9]|1[0-2])"
 _DAY = r"(?:0[1-9]|[12]\d|3[01])"
-_TIME = r"[T_ -]?\d\d(?:(?:[-_:.]|%3A)?\d\d){0,2}(?:\.?\d{3,9})?(?:Z|\+\d\d(?::?\d\d)?)?"
+_MONTH_NAME = (
+    r"(?<![a-z])(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)(?![a-z])"
+)
+_PERIOD = rf"(?:{_MONTH_NAME}|(?<![a-z])(?:q[1-4]|(?:w|wk|week)[-_]?\d\d?))"
+_ZONE = r"(?:Z|\+\d\d(?::?\d\d)?|-\d\d:\d\d)"
+_TIME = rf"[T_ -]?\d\d(?:(?:[-_:.hm]|%3A)?\d\d){{0,2}}(?:\.?\d{{3,9}})?{_ZONE}?"
 _DATES = (
     rf"{_YEAR}[-_.]?{_MONTH}[-_.]?{_DAY}(?:{_TIME})?",
     rf"{_YEAR}[-_.]\d\d?[-_.]\d\d?",
     rf"\d\d?[-_.]\d\d?[-_.]{_YEAR}",
     rf"(?:{_DAY}{_MONTH}|{_MONTH}{_DAY})20\d\d",
-    rf"{_YEAR}[-_.]?(?:{_MONTH}|W\d\d|Q[1-4])",
-    r"(?:1[5-9]|2\d)\d{8}(?:\d{3})?",  # Seconds or milliseconds since 1970.
+    rf"\d\d?[-_. ]?{_MONTH_NAME}[-_. ]?(?:{_YEAR}|\d\d)(?:{_TIME})?",
+    rf"{_MONTH_NAME}[-_. ]?\d\d?[-_. ]{_YEAR}",
+    rf"{_YEAR}[-_. ]?{_MONTH_NAME}[-_. ]?\d\d?",
+    rf"{_YEAR}[-_.]?(?:{_MONTH}|{_PERIOD})",
+    rf"(?:{_MONTH}[-_.]|{_PERIOD}[-_. ]?){_YEAR}",
+    r"(?:1[5-9]|2\d)\d{8}(?:\.\d{1,9}|\d{3}|\d{6})?",  # The time since 1970.
+    rf"[23]\d(?P<separator>[-_.]?){_MONTH}(?P=separator){_DAY}",
 )
 _DATE = re.compile(rf"(?<!\d)(?:{'|'.join(_DATES)})(?!\d)", re.IGNORECASE)
 _UUID = re.compile(
@@ -29,6 +41,8 @@ _RUN_FOLDER = re.compile(rf"{_RUN_LABEL}(?:e?s)?", re.IGNORECASE)
 _RUN_KEY = re.compile(
     rf"({_RUN_LABEL}|(?:\w+_)?(?:year|month|week|day|hour|minute|date|dt|ds|ts))=.*", re.IGNORECASE
 )
+_DATE_PART = re.compile(rf"\d\d?|{_MONTH}{_DAY}|{_PERIOD}", re.IGNORECASE)
+_SHORT_ID = re.compile(r"(?<=\*[-_])(?=[a-f]*\d)[0-9a-f]{6,}(?![A-Za-z\d])")
 _PADDED_COUNTER = re.compile(r"(?:^|(?<=[-_]))0\d{2,}(?=\.|$)")
 _ADJOINING_STARS = re.compile(r"\*(?:[-_.]?\*|[-_]\d+(?![A-Za-z\d]))+")
 
@@ -46,6 +60,7 @@ def name_pattern(name: str) -> str:
     if key := _RUN_KEY.fullmatch(name):
         return f"{key[1]}=*"
     name = _DATE.sub("*", _UUID.sub("*", name))
+    name = _SHORT_ID.sub("*", name)
     name = _PADDED_COUNTER.sub("*", _NUMBERED_RUN.sub(r"\1*", name))
     return _ADJOINING_STARS.sub("*", name)
 
@@ -59,14 +74,13 @@ def steps_pattern(steps: Sequence[str]) -> list[str]:
     patterns = list(map(name_pattern, steps))
     for at, step in enumerate(steps):
         number, dot, extension = step.partition(".")
-        if not number.isdecimal():
-            continue
         later = steps[at + 1 :]
         starts_date = re.fullmatch(_YEAR, step) and any(
-            re.match(r"\d\d?(\.|$)", each) or _DATE.search(each) for each in later
+            _DATE_PART.fullmatch(each.partition(".")[0]) or _DATE.search(each) for each in later
         )
-        goes_on = at and len(number) <= 2 and patterns[at - 1] == "*"
-        if starts_date or goes_on or (at and _RUN_FOLDER.fullmatch(steps[at - 1])):
+        goes_on = at and _DATE_PART.fullmatch(number) and patterns[at - 1] == "*"
+        is_run = at and number.isdecimal() and _RUN_FOLDER.fullmatch(steps[at - 1])
+        if starts_date or goes_on or is_run:
             patterns[at] = f"*{dot}{extension}"
     return patterns
 
@@ -84,6 +98,18 @@ def unrooted_pattern(steps: Sequence[str]) -> list[str]:
         if is_temporary or is_far_above:
             patterns[at] = steps[at]
     return patterns
+
+
+def numbered_families(locations: Iterable[str]) -> list[list[str]]:
+    """Return the groups of locations that differ only in numbers which were not made patterns.
+
+    >>> numbered_families(["in/sales_17.csv", "in/rates.csv", "in/sales_18.csv"])
+    [['in/sales_17.csv', 'in/sales_18.csv']]
+    """
+    families: dict[str, list[str]] = defaultdict(list)
+    for location in dict.fromkeys(locations):
+        families[re.sub(r"\d+", "0", location)].append(location)
+    return [family for family in families.values() if len(family) > 1]
 
 
 def is_run_label(word: str) -> bool:

@@ -174,11 +174,7 @@ class Union:
         )
         modes = self._stated(lambda it: it.partition_overwrite_mode)
         is_selective = any(claim.facts.is_selective_overwrite for claim in self._claims)
-        replaces_all = any(
-            it.save_mode == "overwrite" and it.partition_overwrite_mode != "dynamic"
-            for it in (claim.dataset for claim in self._claims if claim.facts.operation == "write")
-        )
-        if len(modes) > 1 or (is_selective and replaces_all):
+        if len(modes) > 1 or (is_selective and any(map(self._replaces_all, self._claims))):
             self.notes.append(
                 f"{self._location} has no partition keys or partitionOverwriteMode, as some of "
                 "its overwrites replace all of it and others only a part."
@@ -191,6 +187,16 @@ class Union:
         elif fields and "partitioning" not in self._varies:
             return fields, modes[0] if modes else None
         return unpartitioned(fields), "dynamic" if is_selective else None
+
+    def _replaces_all(self, claim: Claim) -> bool:
+        if claim.dataset.partition_overwrite_mode == "dynamic":
+            return False
+        if claim.facts.operation != "write":
+            return claim.facts.operation in REMOVALS
+        # An append after a removal is seen as an overwrite with no mode, but removes nothing.
+        if any(each.facts.operation in REMOVALS for each in self._claims):
+            return claim.dataset.partition_overwrite_mode == "static"
+        return claim.dataset.save_mode == "overwrite"
 
 
 def unpartitioned(fields: Iterable[Field]) -> tuple[Field, ...]:

@@ -4,7 +4,7 @@ import pytest
 
 from invaract_dagster.drafts import Draft, MergeError, draft_of, merge_drafts
 from invaract_dagster.verify import verify
-from invaract_dagster.verify.observed import Column, DriverRead
+from invaract_dagster.verify.observed import Column, DriverRead, RowChange
 from tests.drafts.builders import STRICT, dataset, merged, write
 
 UUID, OTHER_UUID = "0b9f3c1e-7a52-4d08-9c6b-2f1e8d7a4b30", "e4d1a7f0-11aa-4bbb-8ccc-123456789012"
@@ -36,6 +36,19 @@ def fetched(*paths, values_taken=True):
         ("sales_2026-01_0007", "sales_2027-11_1012", "sales_*", "sales"),
         (f"out/{UUID}/sales", f"out/{OTHER_UUID}/sales", "out/*/sales", "sales"),
         ("out/run=a7/sales", "out/run=zz/sales", "out/run=*/sales", "sales"),
+        ("in/EU_30Mar2026.csv", "in/EU_1Apr2027.csv", "in/EU_*.csv", "eu"),
+        ("in/eu_2026-Mar-30.csv", "in/eu_2027-Apr-01.csv", "in/eu_*.csv", "eu"),
+        ("sales_March_2026", "sales_May_2027", "sales_*", "sales"),
+        ("sales_q1_2026", "sales_q4_2027", "sales_*", "sales"),
+        ("sales_2026_w7", "sales_2027_w12", "sales_*", "sales"),
+        ("sales_03-2026", "sales_11-2027", "sales_*", "sales"),
+        ("sales_260330", "sales_270401", "sales_*", "sales"),
+        ("sales_1767323045.123", "sales_1827532800.98765", "sales_*", "sales"),
+        ("sales_2026-03-30_14h05", "sales_2027-04-01_09h59", "sales_*", "sales"),
+        ("sales_2026-03-30_a1b2c3d4", "sales_2027-04-01_9f8e7d6c", "sales_*", "sales"),
+        ("logs/2026/Mar/30", "logs/2027/Apr/01", "logs/*/*/*", "logs"),
+        ("logs/2026/Q1", "logs/2027/Q2", "logs/*/*", "logs"),
+        ("logs/2026/0330", "logs/2027/1101", "logs/*/*", "logs"),
         ("sales/run=a7", "sales/run=zz", "sales", "sales"),
     ],
 )
@@ -57,6 +70,7 @@ def test_what_changes_from_run_to_run_becomes_a_pattern(today, later, location, 
         *(f"/lake/{it}" for it in ("v2/orders", "s3", "sha256", "top_100", "fy2024", "01_raw/x")),
         *("/lake/reports/2024", "/lake/123456789012/x", "/lake/env=prod/x", "/lake/payload_2"),
         *("s3://lake-2026-01-02/orders", f"/tmp/spark-{UUID}/orders"),
+        *("/lake/mart_2026", "/lake/summary_2026", "/lake/q1", "/lake/may", "/lake/view2_2026"),
         "/home/ci/run_41/lake/gold/orders",
     ],
 )
@@ -182,6 +196,23 @@ def test_a_selective_overwrite_may_not_become_a_whole_one(keys):
     whole = write(**facts, partition_overwrite_mode="static")
     assert broken(merged(part).contract, whole) == ["OUTPUT_PARTITIONING_MISMATCH"]
     assert merged(whole, part).contract.outputs[0].partition_overwrite_mode is None
+
+
+def test_dropping_partitions_and_filling_them_may_not_become_a_whole_overwrite():
+    facts = {"save_mode": "overwrite", "partition_keys": ("day",)}
+    drop = write(operation="truncate", row_change=RowChange(has_condition=True))
+    refill, whole = write(**facts), write(**facts, partition_overwrite_mode="static")
+    assert broken(merged(drop, refill).contract, whole) == ["OUTPUT_PARTITIONING_MISMATCH"]
+    for other in (whole, write(operation="truncate")):
+        assert merged(drop, refill, other).contract.outputs[0].partition_overwrite_mode is None
+
+
+def test_locations_that_differ_only_in_a_number_get_a_note():
+    result = merged(*(write(f"/out/sales_{it}", f"/in/feed{it}.csv") for it in (17, 18)))
+    assert [note.partition(" differ only in a number")[0] for note in result.notes] == [
+        "/in/feed17.csv and /in/feed18.csv",
+        "/out/sales_17 and /out/sales_18",
+    ]
 
 
 def test_a_read_through_a_view_is_drafted_as_the_view():
