@@ -88,11 +88,11 @@ class _Chart:
                 yield f"class {','.join(nodes)} {style}"
 
     def _links(self, declaration: Declaration) -> list[tuple[_Owner, _Owner]]:
-        """An input is also drawn from each produced dataset that it matches through a pattern."""
+        """An input is also drawn from each produced dataset that holds or matches it."""
         name, place = declaration.contract.id, self._graph.place_of(declaration)
         if declaration.is_output:
             return [(name, place)]
-        return [(each, name) for each in (place, *self._graph.places.producers_by_pattern(place))]
+        return [(each, name) for each in (place, *self._graph.places.producers_of(place))]
 
     def _marked(self, findings: Iterable[LintFinding]) -> dict[_Owner, Counter[tuple[str, str]]]:
         """A finding marks the contracts that it concerns, and the dataset if it names one."""

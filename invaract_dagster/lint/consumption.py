@@ -35,12 +35,15 @@ def downstream_consumption(locations: ByLocation) -> Iterator[LintFinding]:
 
 
 def _readers(locations: ByLocation) -> dict[Declaration, Witnesses]:
-    """Return the readers of each output, of a pattern over it, or of a part of its pattern."""
+    """Return the readers of each output, of a pattern over it, or of a part of it."""
     found: dict[Declaration, Witnesses] = defaultdict(Witnesses)
     for declared in locations.values():
         own = Witnesses(each for each in declared.own if not each.is_output)
         by_pattern = Witnesses(each for each in declared.by_pattern if not each.is_output)
         for output in (each for each in declared.everyone if each.is_output):
             if reader := own.against(output) or by_pattern.against(output):
+                found[output].add(reader)
+        for output in declared.of_the_whole:
+            if reader := own.against(output):
                 found[output].add(reader)
     return found

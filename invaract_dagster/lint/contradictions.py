@@ -48,7 +48,7 @@ def _asset_and_source_pairs(
 def _produced_yet_source(declared: Declared) -> Iterator[LintFinding]:
     pairs = (
         *_asset_and_source_pairs(declared.own, declared.everyone),
-        *_asset_and_source_pairs(declared.by_pattern, declared.own),
+        *_asset_and_source_pairs((*declared.by_pattern, *declared.of_the_whole), declared.own),
     )
     for asset, source in pairs:
         location = (asset if declared.concerns([asset]) else source).location

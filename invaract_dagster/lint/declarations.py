@@ -9,7 +9,11 @@ from typing import Literal
 
 from invaract_dagster.contract import Contract, Dataset, DatasetType
 from invaract_dagster.contract.location_index import LocationIndex
-from invaract_dagster.contract.locations import canonical_location, dataset_key
+from invaract_dagster.contract.locations import (
+    canonical_location,
+    dataset_key,
+    without_partition_folders,
+)
 from invaract_dagster.lint.findings import Subject, subject_at
 from invaract_dagster.text import first_few
 
@@ -47,6 +51,8 @@ class Declared:
     """The declarations of this very location, in any spelling."""
     by_pattern: Sequence[Declaration]
     """The declarations of wider patterns that cover it: the first few of each side and type."""
+    of_the_whole: Sequence[Declaration]
+    """If it is a partition folder, the first few outputs at the dataset that holds it."""
 
     @property
     def everyone(self) -> Sequence[Declaration]:
@@ -75,10 +81,26 @@ def by_location(contracts: Iterable[Contract]) -> ByLocation:
     patterns = LocationIndex(
         (own[0].location, _first_of_each_kind(own)) for key, own in found.items() if "*" in key
     )
+    outputs = LocationIndex(
+        (each.location, each)
+        for own in found.values()
+        for each in _first_of_each_kind(own)
+        if each.is_output
+    )
     return {
-        key: Declared(_producers_first(own), _unshadowed(own, patterns.covering(own[0].location)))
+        key: Declared(
+            _producers_first(own),
+            _unshadowed(own, patterns.covering(own[0].location)),
+            _outputs_holding(own[0].location, outputs),
+        )
         for key, own in found.items()
     }
+
+
+def _outputs_holding(location: str, outputs: LocationIndex[Declaration]) -> Sequence[Declaration]:
+    if "=" not in location or (whole := without_partition_folders(location)) == location:
+        return ()
+    return outputs.at(whole) or outputs.covering(whole)
 
 
 def _producers_first(declarations: Iterable[Declaration]) -> list[Declaration]:

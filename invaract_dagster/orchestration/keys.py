@@ -11,6 +11,7 @@ from invaract_dagster.contract.locations import (
     dataset_key,
     is_partition_folder,
     is_pattern,
+    without_partition_folders,
 )
 
 _SCHEME = re.compile(r"^[a-z][a-z0-9+.-]*://")
@@ -47,6 +48,8 @@ class Producers:
         found = [*(index.at(location) or index.covering(location))]
         if is_pattern(location) and not found:
             found += index.overlapping(location)
+        whole = without_partition_folders(location)
+        found = found or [*(index.at(whole) or index.covering(whole))]
         return list(dict.fromkeys(found or index.with_other_separator(location)))
 
     def get(self, location: str) -> dg.AssetKey | None:

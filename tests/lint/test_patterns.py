@@ -51,6 +51,13 @@ def test_what_is_not_proven_to_be_one_dataset_only_warns(written, read, check):
     assert lint(written, read, type="SOURCE") == ([("WARN", check, BOTH)] if check else [])
 
 
+@pytest.mark.parametrize("read", ["gold/rides/day=*", "gold/rides/year=2026/city=oslo/"])
+def test_a_reader_of_a_partition_is_a_reader_of_the_dataset(read):
+    assert lint("gold/rides", read, type="SOURCE") == [("FAIL", "role_contradiction", BOTH)]
+    assert lint("gold/rides", read, CONSUMPTION) == [("OK", CONSUMPTION, ["writer"])]
+    assert lint("gold/rides_v2", read, type="SOURCE") == []
+
+
 def test_two_locations_under_one_pattern_are_not_one_dataset():
     contracts = [
         contract("one", writes=dataset("exports/batch_1")),

@@ -99,3 +99,8 @@ def test_the_asset_graph_connects_a_pattern(written, read):
 )
 def test_a_patterns_key_leaves_out_what_varies(location, key):
     assert key_for_location(location).to_user_string() == key
+
+
+def test_a_reader_of_a_partition_depends_on_the_writer_of_the_dataset():
+    producers = Producers([("gold/rides", dg.AssetKey("daily")), ("gold", dg.AssetKey("other"))])
+    assert producers.of("gold/rides/day=*") == [dg.AssetKey("daily")]

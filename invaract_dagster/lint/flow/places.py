@@ -115,11 +115,16 @@ class Places:
             if place.declarations and not doubt
         }
 
-    def producers_by_pattern(self, place: Place) -> list[Place]:
-        """Return the produced datasets whose pattern covers this one, or that its own covers."""
+    def producers_of(self, place: Place) -> list[Place]:
+        """Return the other produced datasets that match this one by a pattern, or that hold it.
+
+        A dataset holds its partition folders.
+        """
+        wholes = [self._produced.get(without_partition_folders(name)) for name in place.names]
         over = [it for name in place.names for it, doubt in self._over(name) if not doubt]
         under = [it for name in place.names for it in self._matched.get(name, ())]
-        return [it for it in dict.fromkeys((*over, *under)) if it.is_produced and it is not place]
+        found = dict.fromkeys((*over, *under, *filter(None, wholes)))
+        return [it for it in found if it.is_produced and it is not place]
 
     def behind(self, place: Place) -> Sources:
         """What a job would read if it read this place."""
