@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import pydantic
@@ -193,6 +194,10 @@ class _Merge:
             self._names.update(dict.fromkeys(claims, name))
             yield self._unified("input", location, claims).model_copy(update={"name": name})
 
+    @cached_property
+    def _has_optional_write(self) -> bool:
+        return any(each.dataset.optional for each in self._outputs)
+
     def _is_only_fetched(self, write: Claim) -> bool:
         reads = [each for each in self._inputs if overlaps(write, [each])]
         return bool(reads) and all(each.facts.fetched for each in reads)
@@ -206,6 +211,12 @@ class _Merge:
                 f"{location} is optional, as a run of {quoted_list(skipping)} did not write it."
             )
         is_optional = bool(skipping) or any(each.dataset.optional for each in writes)
+        if not is_optional and output.is_only_fetched and self._has_optional_write:
+            is_optional = True
+            self.notes.append(
+                f"{location} is optional, as it looks like a watermark, which a run with no new "
+                "rows need not write."
+            )
         update: dict[str, object] = {"optional": is_optional}
         is_only_created = all(each.facts.created_in_mode for each in writes)
         if is_only_created and not all(it.nullable for it in dataset.fields):

@@ -140,12 +140,12 @@ class DryRun:
             ) from None
 
     def conclude(self, status: int) -> int:
-        writes = self.watcher.writes
+        writes, root = self.watcher.writes, self.watcher.settings.root
         if not writes:
             write("invaract-dagster: the job made no write, so there is no draft", sys.stderr)
         elif self._folder:
-            saved = counted(len(save_drafts(writes, self._folder)), "draft")
+            saved = counted(len(save_drafts(writes, self._folder, root)), "draft")
             write(printable(f"invaract-dagster: {saved} saved in {self._folder}"), sys.stderr)
         else:
-            write(drafts_text(writes))
+            write(drafts_text(writes, root))
         return status

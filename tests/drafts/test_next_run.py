@@ -215,6 +215,13 @@ def test_locations_that_differ_only_in_a_number_get_a_note():
     ]
 
 
+@pytest.mark.parametrize("tested", [(), ("/in",)])
+def test_a_watermark_may_be_skipped_where_the_rows_may(tested):
+    before = fetched("/marks", *tested)
+    writes = write("/out", "/in", driver_reads=before), write("/marks", driver_reads=before)
+    assert [it.optional for it in merged(*writes).contract.outputs] == [bool(tested)] * 2
+
+
 def test_a_read_through_a_view_is_drafted_as_the_view():
     view = dataset(table=("v", "open_orders"), columns="id long", format=None)
     reads = (dataset(f"/wh/{it}", table=("db", it), views=(view,)) for it in ("orders", "states"))

@@ -11,6 +11,7 @@ import pytest
 
 from invaract_dagster import cli
 from invaract_dagster.contract import load_contract
+from invaract_dagster.drafts import parse_drafts, read_drafts
 from invaract_dagster.evidence import load_evidence
 
 CONTRACT = """
@@ -124,6 +125,14 @@ def test_a_dry_run_blocks_nothing_and_prints_or_saves_drafts(run, tmp_path):
     assert run("write()", "--dry-run", "--drafts", "drafts", contract=()).returncode == 0
     (draft,) = map(load_contract, (tmp_path / "drafts").iterdir())
     assert [each.location for each in draft.inputs] == ["/lake/orders"]
+
+
+@pytest.mark.parametrize("options", [(), ("--drafts", "drafts")])
+def test_a_dry_run_drafts_paths_relative_to_its_root(run, tmp_path, options):
+    done = run("write('/lake/out')", "--dry-run", "--root", "/lake", *options)
+    saved = read_drafts([tmp_path / "drafts"]) if options else parse_drafts(done.stdout)
+    (contract,) = (draft.contract for draft in saved)
+    assert [it.location for it in (*contract.inputs, *contract.outputs)] == ["orders", "out"]
 
 
 @pytest.mark.parametrize(
