@@ -27,7 +27,7 @@ _SPELL_ALIKE = "If they are one dataset, spell its location the same way in each
 
 def contradictions(locations: ByLocation) -> Iterator[LintFinding]:
     for declared in locations.values():
-        if len(declared.everyone) > 1:
+        if len(declared.everyone) > 1 or declared.of_the_whole:
             yield from _produced_yet_source(declared)
             yield from _several_producers(declared)
             yield from _control_yet_data_asset(declared)
