@@ -57,7 +57,8 @@ class Watcher(ABC):
         self._driver_reads: dict[DriverRead, None] = {}
         self._scratch = ScratchPad()
         self._branches = BranchWrites()
-        self._emptied: list[ObservedDataset] = []
+        # Each table that rows were removed from, and whether that was all of them.
+        self._emptied: list[tuple[ObservedDataset, bool]] = []
 
     @abstractmethod
     def declares(self, write: ObservedWrite) -> bool:
@@ -114,7 +115,7 @@ class Watcher(ABC):
         with self._state:
             for write in scratch:
                 self._scratch.record(write)
-            self._emptied += [each.target for each in judged if not each.lands_rows]
+            self._emptied += [(it.target, it.empties_table) for it in judged if not it.lands_rows]
 
     def _rename(self, rename: Rename, settings: GuardSettings) -> None:
         source, target, drop = rename.source, rename.target, swaps.drop_by(rename)
@@ -136,7 +137,9 @@ class Watcher(ABC):
             entry = self._scratch.entry_of(rename.source)
             if entry and entry.backup_of and is_same_place(entry.backup_of, rename.target):
                 # The old table goes back under its old name, which undoes its removal.
-                self._emptied = [it for it in self._emptied if not is_same_place(it, rename.target)]
+                self._emptied = [
+                    it for it in self._emptied if not is_same_place(it[0], rename.target)
+                ]
                 return
         self.judge([self._overwrite_by(rename)], settings)
 
@@ -213,7 +216,7 @@ class Watcher(ABC):
 
     def note_absent_table_dropped(self, table: ObservedDataset) -> None:
         with self._state:
-            self._emptied.append(table)
+            self._emptied.append((table, True))
 
     def _describe_driver_reads(self) -> None:
         while self._deferred_reads:
@@ -232,9 +235,13 @@ class Watcher(ABC):
 
     def _as_refill(self, write: ObservedWrite) -> ObservedWrite:
         """Emptying a table and filling it again is an overwrite, whatever the second half is."""
-        if write.save_mode and any(holds_same_rows(it, write.target) for it in self._emptied):
-            return write.model_copy(update={"save_mode": "overwrite"})
-        return write
+        wholly = [is_all for table, is_all in self._emptied if holds_same_rows(table, write.target)]
+        if not (write.save_mode and wholly):
+            return write
+        update: dict[str, object] = {"save_mode": "overwrite"}
+        if any(wholly) and write.save_mode == "overwrite":
+            update |= {"partition_overwrite_mode": "static", "is_selective_overwrite": False}
+        return write.model_copy(update=update)
 
     def _with_driver_reads(self, write: ObservedWrite) -> ObservedWrite:
         self._describe_driver_reads()

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from invaract_dagster.verify.observed import ObservedDataset
 
+MAIN = "main"
+"""The branch that readers see."""
 ROW_SELECTOR = re.compile(r"changes|(branch|tag)_.+|(snapshot_id|at_timestamp)_\d+")
 """A suffix that selects some of the table's own rows."""
 _METADATA_TABLE = re.compile(
@@ -36,4 +38,4 @@ def metadata_table_at(table: ObservedDataset, suffix: str) -> ObservedDataset:
 
 
 def on_branch(table: ObservedDataset, branch: str | None) -> ObservedDataset:
-    return table.model_copy(update={"branch": None if branch == "main" else branch})
+    return table.model_copy(update={"branch": None if branch == MAIN else branch})

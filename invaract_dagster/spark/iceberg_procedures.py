@@ -13,12 +13,12 @@ from functools import cached_property
 from typing import Any
 
 from invaract_dagster.guard.changes import Publication, Snapshot
+from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.renaming import quoted
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import unverifiable
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Obstacle
 
-MAIN = "main"
 Argument = tuple[str | None, str | None]
 """The name of a procedure's argument, if it is given one, and its value, if that is a literal."""
 _Row = Mapping[str, Any]

@@ -87,8 +87,3 @@ def view(
 ) -> ObservedDataset:
     """A permanent view."""
     return named(session, name, ObservedDataset(format="view", columns=columns))
-
-
-def overwrite_mode(session: AnySession, options: Mapping[str, str]) -> str | None:
-    """None under Delta's `replaceWhere`, where a condition says what is replaced."""
-    return None if "replacewhere" in options else session.facts.overwrite_mode(options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.locations import canonical_location
+from invaract_dagster.contract.locations import canonical_location, relative_to_root, segments_below
 from invaract_dagster.contract.model import Dataset, DatasetType
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.case import Case
@@ -21,8 +21,23 @@ def input_findings(case: Case) -> Iterator[Finding]:
             continue
         if case.is_read(dataset):
             yield from _unproven_read(case, dataset)
-        elif not dataset.optional:
+        elif not dataset.optional or _is_read_under_other_root(case, dataset):
             yield _missing(case, dataset)
+
+
+def _is_read_under_other_root(case: Case, dataset: Dataset) -> bool:
+    """Return whether the job reads the input's relative path, but in another environment."""
+    if dataset.path == dataset.location:
+        return False
+    fetched = case.write.driver_reads if case.may_arrive_from_driver(dataset) else ()
+    return any(
+        not declared
+        and segments_below(dataset.location, place) is not None
+        and relative_to_root(place, dataset.root) is None
+        and not _is_own_target(case, place)
+        for read in (*case.write.reads, *(each.dataset for each in fetched))
+        for place, declared in inputs_by_place(case.contract, read)
+    )
 
 
 def _unproven_read(case: Case, dataset: Dataset) -> Iterator[Unproven]:
@@ -67,7 +82,10 @@ def _cures_for_missing(case: Case, dataset: Dataset) -> Iterator[str]:
         yield "an output without it must read every declared input."
     else:
         yield f"{read_it}, or remove '{dataset.name}' from the contract's inputs."
-    yield "If only some writes read it, declare it `optional: true`."
+    if dataset.optional:
+        yield "It is optional, but the job reads its path outside the root."
+    else:
+        yield "If only some writes read it, declare it `optional: true`."
     if dataset.root and dataset.path != dataset.location:
         yield f"Under the root, its path is '{canonical_location(dataset.path)}'."
     if any(read.is_metadata_table for read in case.write.reads):

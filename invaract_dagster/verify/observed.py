@@ -213,7 +213,14 @@ class ObservedWrite(Stored):
     def adds_no_rows(self) -> bool:
         """Whether the query is provably empty, in a mode that then removes no rows either."""
         keeps_rows = self.save_mode in ("append", "error", "ignore")
-        return self.is_empty and (keeps_rows or self.partition_overwrite_mode == "dynamic")
+        # With no partition keys, a dynamic overwrite replaces everything.
+        spares_partitions = self.partition_overwrite_mode == "dynamic" and bool(self.partition_keys)
+        return self.is_empty and (keeps_rows or spares_partitions)
+
+    @property
+    def empties_table(self) -> bool:
+        """Whether it drops or truncates the whole table, and not only some of its partitions."""
+        return not self.lands_rows and not (self.row_change and self.row_change.has_condition)
 
     @property
     def lands_rows(self) -> bool:

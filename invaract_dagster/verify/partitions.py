@@ -74,13 +74,20 @@ def _whole_overwrite(case: Case, output: Pairing) -> Iterator[Finding]:
         )
     elif write.partition_keys != ():
         yield _other_mode(output, "dynamic", "static")
-    elif write.target_exists:  # Plain files with no keys have no part that could be kept.
+    elif output.declared.partition_keys and not write.target_exists:
+        return  # Its lack of keys is reported, and is what the job must mend.
+    elif write.partition_overwrite_mode == "dynamic" and not write.target_exists:
+        yield output.unproven(
+            f"that this overwrite of {output.subject} keeps any rows (dynamic): "
+            "with no partition keys, it replaces them all"
+        )
+    else:
         yield output.violation(
             _MISMATCH,
             f"an overwrite of {output.subject} must replace only a part of it (dynamic), "
             "but this one replaces the whole table",
-            "Say which rows to replace, with `replaceWhere` or `overwrite(condition)`, "
-            "or remove `partitionOverwriteMode: dynamic`.",
+            "Say which rows to replace, with `replaceWhere`, `overwrite(condition)` or a "
+            "partition's folder, or remove `partitionOverwriteMode: dynamic`.",
             at=("partitionOverwriteMode",),
             expected="dynamic",
             actual="static",

@@ -82,6 +82,16 @@ def removal_violations(case: Case) -> Iterator[Violation]:
             expected=declared,
             actual="overwrite",
         )
+    elif output.declared.partition_overwrite_mode == "dynamic" and write.empties_table:
+        yield output.violation(
+            "OUTPUT_PARTITIONING_MISMATCH",
+            f"an overwrite of {output.subject} must replace only a part of it (dynamic), "
+            f"but the job would {write.operation} the whole table",
+            "Overwrite only the part that changes, or remove `partitionOverwriteMode: dynamic`.",
+            at=("partitionOverwriteMode",),
+            expected="dynamic",
+            actual="static",
+        )
 
 
 def declared_save_mode(pairing: Pairing) -> str | None:

@@ -168,3 +168,22 @@ def test_dropping_and_rebuilding_is_an_overwrite_on_the_first_run_too(job):
     with job.guard() as guard:
         job.run(SWAP[0], "CREATE TABLE {t} USING parquet AS {good}")
     assert [report.write.save_mode for report in guard.reports] == ["overwrite"]
+
+
+@pytest.mark.parametrize("statement", ["DROP TABLE {t}", "TRUNCATE TABLE {t}"])
+def test_a_table_of_which_each_run_replaces_a_part_is_not_emptied(job, statement):
+    with job.guard(partitionOverwriteMode="dynamic"):
+        report = refused(lambda: job.run(statement))
+    assert types_of(report) == ["OUTPUT_PARTITIONING_MISMATCH"]
+    assert job.ids() == [0]
+
+
+def test_an_overwrite_of_one_partition_after_a_drop_is_one_of_the_whole_table(job):
+    with job.guard() as guard:
+        job.run(
+            SWAP[0],
+            "CREATE TABLE {t} (id long, cust string) USING parquet PARTITIONED BY (cust)",
+            "INSERT OVERWRITE {t} PARTITION (cust = 'ann') SELECT id FROM orders",
+        )
+    write = guard.reports[-1].write
+    assert (write.partition_overwrite_mode, write.is_selective_overwrite) == ("static", False)

@@ -51,16 +51,18 @@ def test_an_optional_input_that_is_read_is_checked_like_any_other():
 
 
 @pytest.mark.parametrize(
-    ("mode", "partitions", "violations"),
+    ("mode", "partitions", "keys", "violations"),
     [
-        ("append", None, []),
-        ("ignore", None, []),
-        ("overwrite", "dynamic", []),
-        ("overwrite", "static", ["MISSING_INPUT"]),
+        ("append", None, (), []),
+        ("ignore", None, (), []),
+        ("overwrite", "dynamic", ("id",), []),
+        ("overwrite", "dynamic", (), ["MISSING_INPUT"]),
+        ("overwrite", "static", ("id",), ["MISSING_INPUT"]),
     ],
 )
-def test_an_empty_write_needs_no_input_unless_it_removes_rows(mode, partitions, violations):
-    write = observed(reads=(), is_empty=True, save_mode=mode, partition_overwrite_mode=partitions)
+def test_an_empty_write_needs_no_input_unless_it_removes_rows(mode, partitions, keys, violations):
+    extent = {"partition_overwrite_mode": partitions, "partition_keys": keys}
+    write = observed(reads=(), is_empty=True, save_mode=mode, **extent)
     assert types_of(verify(contract(), write, STRICT)) == violations
 
 
@@ -169,3 +171,15 @@ def test_constraints_are_listed_as_not_checked():
     report = verify(contract(schema={"fields": [field]}), observed())
     assert report.passed
     assert unproven(report) == "the constraints of output 'out' are not checked: oneOf on 'id'"
+
+
+def test_an_optional_input_may_not_be_read_under_another_root():
+    def found(*others, reads=(), **facts):
+        terms = contract([{**ORDERS, "optional": True}, *others]).with_root("/dev")
+        return types_of(verify(terms, observed("/dev/out", reads, **facts)))
+
+    stray = "/prod/lake/orders"
+    assert found(reads=[stray]) == ["MISSING_INPUT"]
+    assert found(driver_reads=fetched(stray), opaque_sources=("rows",)) == ["MISSING_INPUT"]
+    assert found() == found(reads=["/dev/lake/orders"]) == found(reads=["/prod/other"]) == []
+    assert found({"name": "live", "location": stray}, reads=[stray]) == []

@@ -58,11 +58,13 @@ def test_a_schema_that_the_job_stated_is_unproven_and_may_still_contradict():
     assert types_of(verify(declared("string"), write)) == ["INPUT_FIELD_TYPE_MISMATCH"]
 
 
-def test_an_overwrite_with_no_keys_is_refused_only_for_a_table_that_is_known_to_exist():
-    def found(**facts):
-        whole = {"partition_keys": (), "partition_overwrite_mode": "static"}
+def test_an_overwrite_with_no_keys_never_passes_as_dynamic_in_silence():
+    def found(mode, **facts):
+        whole = {"partition_keys": (), "partition_overwrite_mode": mode}
         write = observed(save_mode="overwrite", **whole, **facts)
-        return types_of(verify(contract(partitionOverwriteMode="dynamic"), write))
+        report = verify(contract(partitionOverwriteMode="dynamic"), write)
+        return types_of(report), len(report.unproven)
 
-    assert found(target_exists=True) == ["OUTPUT_PARTITIONING_MISMATCH"]
-    assert found(target_exists=False) == found() == []
+    refused = (["OUTPUT_PARTITIONING_MISMATCH"], 0)
+    assert found("static") == found("dynamic", target_exists=True) == refused
+    assert found("static", target_exists=False) == found("dynamic") == ([], 1)

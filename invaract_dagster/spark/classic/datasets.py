@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 
 from invaract_dagster.spark import iceberg
@@ -16,7 +15,6 @@ from invaract_dagster.spark.classic.jvm import (
     options_of,
     path_text,
     private_value,
-    scala_object,
     simple_name,
     texts,
 )
@@ -181,19 +179,6 @@ def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
         it for it in transforms if "bucket" not in it.name() and it.name() != "cluster_by"
     )
     return tuple(".".join(column.fieldNames()) for it in partitioning for column in it.references())
-
-
-def source_partition_keys(
-    session: Session, target: ObservedDataset | None, options: Mapping[str, str]
-) -> tuple[str, ...] | None:
-    """`partitionBy`, as it reaches a source; a Delta table that exists keeps its own without it."""
-    if keys := options.get("__partition_columns"):
-        return tuple(json.loads(keys))
-    if target is None or target.format != "delta":
-        return None
-    delta_log = scala_object("org.apache.spark.sql.delta.DeltaLog", session.jvm)
-    snapshot = delta_log.forTable(session.jvm, target.paths[0]).unsafeVolatileSnapshot()
-    return texts(snapshot.metadata().partitionColumns())
 
 
 def v2_existing(session: Session, resolved: Jvm) -> ObservedDataset | None:

@@ -11,7 +11,6 @@ from invaract_dagster.spark.classic.existing_tables import GENERATION_EXPRESSION
 from invaract_dagster.spark.classic.jvm import Jvm, optional, schema_columns, simple_name, texts
 from invaract_dagster.spark.classic.plan_json import read_expressions, read_tree
 from invaract_dagster.spark.classic.positions import misplaced_by_insert
-from invaract_dagster.spark.classic.procedures import moves_files
 from invaract_dagster.spark.classic.row_changes import (
     MATCHES,
     Clause,
@@ -21,6 +20,7 @@ from invaract_dagster.spark.classic.row_changes import (
 )
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.v1_commands import Describe
+from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.lineage.tree import Node
 from invaract_dagster.spark.overwrites import SELECTED_ROWS
 from invaract_dagster.spark.writes import removal

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from invaract_dagster.spark import iceberg_procedures
+from invaract_dagster.spark import iceberg, iceberg_procedures
 from invaract_dagster.spark.classic import datasets
 from invaract_dagster.spark.classic.jvm import (
     Jvm,
@@ -17,7 +17,7 @@ from invaract_dagster.spark.classic.jvm import (
     texts,
 )
 from invaract_dagster.spark.classic.session import Session
-from invaract_dagster.spark.iceberg_procedures import moves_files as moves_files
+from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.places import named
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
 
@@ -55,7 +55,7 @@ def call_command(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 def _branch_command(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     snapshot = optional(command.branchOptions().snapshotId())
-    if command.branch() == iceberg_procedures.MAIN and snapshot is not None:
+    if command.branch() == iceberg.MAIN and snapshot is not None:
         table = _table(session, session.complete_name(texts(command.table())))
         yield from iceberg_procedures.main_replaced(session, table, snapshot)
 

@@ -12,7 +12,11 @@ from typing import Literal, get_args
 from invaract_dagster.spark.classic.jvm import Jvm
 from invaract_dagster.spark.classic.queries import JvmPlanSource
 from invaract_dagster.spark.classic.session import Session
-from invaract_dagster.spark.lineage.conditions import column_names, required_equalities
+from invaract_dagster.spark.lineage.conditions import (
+    column_names,
+    is_always_true,
+    required_equalities,
+)
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, one_of
 from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.trace import Trace
@@ -78,18 +82,6 @@ class Clauses:
             if name not in self.generated_columns
             and not (self.source and {self._own_ids.get(name), _column_id(value)} in equal)
         )
-
-
-def is_always_true(condition: Node | None) -> bool:
-    """Say whether a condition is absent, `true`, or spelled like `1 = 1`."""
-    if condition is None:
-        return True
-    if condition.kind in ("And", "Or"):
-        return (all if condition.kind == "And" else any)(map(is_always_true, condition.children))
-    if condition.kind == "EqualTo" and all(it.kind == "Literal" for it in condition.children):
-        left, right = (it.fields.get("value") for it in condition.children)
-        return left is not None and bool(left == right)
-    return condition.kind == "Literal" and condition.fields.get("value") == "true"
 
 
 def _unwrapped(value: Node) -> Node:

@@ -10,7 +10,6 @@ from invaract_dagster.spark.classic.jvm import Jvm, items, optional, options_of,
 from invaract_dagster.spark.classic.plan_json import read_tree
 from invaract_dagster.spark.classic.positions import misplaced_by_insert
 from invaract_dagster.spark.classic.procedures import call_command, is_compaction
-from invaract_dagster.spark.classic.row_changes import is_always_true
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.v1_commands import Describe
 from invaract_dagster.spark.classic.v2_row_changes import (
@@ -19,6 +18,7 @@ from invaract_dagster.spark.classic.v2_row_changes import (
     is_insert_only_merge,
     rewritten,
 )
+from invaract_dagster.spark.lineage.conditions import is_always_true
 from invaract_dagster.spark.overwrites import (
     SELECTED_ROWS,
     WHOLE_TABLE,

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from invaract_dagster.spark.connect.sql_tokens import Token, tokens_of
-from invaract_dagster.spark.iceberg_procedures import MAIN, Argument
+from invaract_dagster.spark.iceberg import MAIN
+from invaract_dagster.spark.iceberg_procedures import Argument
 from invaract_dagster.spark.renaming import Name as Name
 from invaract_dagster.verify.observed import Operation, SaveMode
 

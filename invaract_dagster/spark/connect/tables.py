@@ -10,11 +10,10 @@ from itertools import takewhile
 from pyspark.errors import AnalysisException
 
 from invaract_dagster.guard.watcher import note_new_table
-from invaract_dagster.spark import places
+from invaract_dagster.spark import iceberg, places
 from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import Name
-from invaract_dagster.spark.iceberg_procedures import MAIN
 from invaract_dagster.spark.renaming import quoted as quoted
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.verify.observed import Column, ObservedDataset
@@ -65,7 +64,7 @@ def _on_branch(
         name, branch = name[:-1], name[-1].removeprefix("branch_")
     elif "write.wap.enabled=true" in details.get("Table Properties", ""):
         branch = server.facts.settings.get("spark.wap.branch")
-    return dataset.model_copy(update={"table": name, "branch": None if branch == MAIN else branch})
+    return iceberg.on_branch(dataset.model_copy(update={"table": name}), branch)
 
 
 def note_if_absent(server: Server, name: Name) -> None:
@@ -124,11 +123,10 @@ def _storage(server: Server, details: Mapping[str, str]) -> ObservedDataset:
     options = {key.lower(): value for key, _, value in pairs}
     if location := details.get("Location"):
         options["path"] = location
+    options["outputformat"] = details.get("OutputFormat", "")
+    options["serde"] = details.get("Serde Library", "")
     storage = places.from_options(server, provider, options) or ObservedDataset()
-    stored_as = (format_name(details.get("OutputFormat", "")),) if provider == "hive" else ()
-    return storage.model_copy(
-        update={"format": format_name(provider) or None, "other_formats": stored_as}
-    )
+    return storage.model_copy(update={"format": format_name(provider) or None})
 
 
 def _partition_keys(sections: Mapping[str, list[tuple[str, str]]]) -> Iterator[str]:

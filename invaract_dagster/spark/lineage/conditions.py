@@ -1,8 +1,36 @@
 """Reading the conditions of joins and filters."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from invaract_dagster.spark.lineage.tree import Node
+
+# Spark Connect's text of a comparison of two literals is read as one literal.
+_PRINTED_EQUALITY = re.compile(r"\(?(\d+) = (\d+)\)?")
+
+
+def is_always_true(condition: Node | None) -> bool:
+    """Say whether a condition is absent, `true`, or spelled like `1 = 1`."""
+    if condition is not None and condition.kind in ("And", "Or"):
+        return (all if condition.kind == "And" else any)(map(is_always_true, condition.children))
+    return condition is None or _is_always(True, condition)
+
+
+def is_always_false(condition: Node) -> bool:
+    """Say whether a condition is `false`, or spelled like `1 = 0`."""
+    return _is_always(False, condition)
+
+
+def _is_always(outcome: bool, condition: Node) -> bool:
+    text = str(condition.fields.get("value")) if condition.kind == "Literal" else ""
+    if printed := _PRINTED_EQUALITY.fullmatch(text):
+        return (printed[1] == printed[2]) == outcome
+    if condition.kind == "EqualTo" and all(it.kind == "Literal" for it in condition.children):
+        left, right = (it.fields.get("value") for it in condition.children)
+        if outcome:
+            return left is not None and bool(left == right)
+        return left != right and f"{left}{right}".isdecimal()
+    return text == str(outcome).lower()
 
 
 def required_equalities(condition: Node | None) -> Iterator[tuple[Node, Node]]:

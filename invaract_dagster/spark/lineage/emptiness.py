@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from invaract_dagster.spark.lineage.conditions import is_always_false
 from invaract_dagster.spark.lineage.tree import Node
 
 _Rule = Callable[[Sequence[bool]], bool]
@@ -34,6 +35,8 @@ def yields_no_rows(node: Node, empty_inputs: Sequence[bool], *, only_shapes_rows
     An operator that is not listed, such as `mapInPandas`, may make rows out of none.
     """
     if node.kind in ("GlobalLimit", "LocalLimit") and _is_zero(node.fields.get("limitExpr")):
+        return True
+    if node.kind == "Filter" and is_always_false(node["condition"]):
         return True
     if not any(empty_inputs):
         return False
