@@ -29,7 +29,8 @@ def extent_by_options(
 ) -> Extent:
     """Give the extent that a writer's options ask for, or else `otherwise` or the session's.
 
-    Only Delta knows the `replace` options, and it ignores two of them on Spark 3.
+    Only Delta knows the `replace` options, and it ignores two of them on Spark 3. Iceberg has
+    `overwrite-mode`, and ignores the option `partitionOverwriteMode`.
     """
     if target and target.format == "delta":
         if "replacewhere" in options:
@@ -37,6 +38,11 @@ def extent_by_options(
         is_spark_3 = (session.facts.engine.version or "").startswith("3.")
         if options.keys() & {"replaceusing", "replaceon"} and not is_spark_3:
             return SELECTED_ROWS
+    if target and target.format == "iceberg":
+        is_dynamic = options.get("overwrite-mode", "").lower() == "dynamic"
+        options = {"partitionoverwritemode": "dynamic"} if is_dynamic else {}
+    if otherwise == WHOLE_TABLE and options.get("partitionoverwritemode", "").lower() == "dynamic":
+        return WRITTEN_PARTITIONS
     return otherwise or {"partition_overwrite_mode": session.facts.overwrite_mode(options)}
 
 

@@ -11,6 +11,8 @@ PACKAGES = {
     "4.1": {"iceberg": "org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0"},
     "4.3": {"delta": "io.delta:delta-spark_4.3_2.13:4.5.0"},
 }.get(SPARK_LINE, {})
+# A reader with a V1 relation of its own. Spark 4 reads XML itself.
+LIBRARIES = ["com.databricks:spark-xml_2.12:0.18.0"] if SPARK_LINE == "3.5" else []
 LEFT_OUT = {
     "delta": "it is tested on the oldest and the newest Spark",
     "iceberg": "it has no build for this Spark",
@@ -36,7 +38,7 @@ def settings(home):
         },
     }
     return {
-        "spark.jars.packages": ",".join(PACKAGES.values()),
+        "spark.jars.packages": ",".join([*PACKAGES.values(), *LIBRARIES]),
         "spark.jars.excludes": "io.unitycatalog:unitycatalog-client,"
         "io.unitycatalog:unitycatalog-hadoop",
         "spark.sql.extensions": ",".join(_EXTENSIONS[name] for name in PACKAGES),

@@ -3,7 +3,7 @@
 import pytest
 
 from invaract_dagster.verify.matching import matching_inputs
-from tests.formats.builds import LEFT_OUT, PACKAGES
+from tests.formats.builds import LEFT_OUT, LIBRARIES, PACKAGES
 from tests.spark.support import observe
 from tests.writes import ORDERS, contract
 
@@ -139,3 +139,12 @@ def test_a_write_names_its_branch(lakehouse, iceberg):
         assert branch(rows.writeTo("ice.db.parts").append) == "nightly"
     finally:
         lakehouse.conf.unset("spark.wap.branch")
+
+
+@pytest.mark.skipif(not LIBRARIES, reason="spark-xml is a library only before Spark 4")
+@pytest.mark.parametrize("schema", [None, "id long"])
+def test_a_librarys_own_relation_has_a_path_and_a_format(lakehouse, tmp_path, schema):
+    (tmp_path / "rows.xml").write_text("<rows><row><id>1</id></row></rows>")
+    read = read_of(lakehouse.read.load(str(tmp_path), "xml", schema, rowTag="row"))
+    assert (folders(read), read.format) == ([str(tmp_path)], "xml")
+    assert read.schema_is_asserted is bool(schema)

@@ -1,9 +1,12 @@
 """An output that says `dynamic` takes any overwrite of a part, and none of the whole."""
 
+import pytest
 from pyspark.sql.functions import expr, lit
 
+from invaract_dagster.spark import enforce
 from tests.formats.builds import SPARK_LINE
 from tests.formats.tables import DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on, spark_4
+from tests.writes import contract
 
 DYNAMIC = {"partitionOverwriteMode": "dynamic"}
 MISMATCH = ["OUTPUT_PARTITIONING_MISMATCH"]
@@ -85,3 +88,14 @@ def test_only_the_run_that_creates_the_table_may_write_all_of_it(table):
     (unproven,) = table.allowed(write, **DYNAMIC).unproven
     assert "this one creates the table" in unproven.message
     assert table.blocked(write, **DYNAMIC) == MISMATCH
+
+
+@on(DELTA, ICEBERG)
+@pytest.mark.parametrize("option", ["partitionOverwriteMode", "overwrite-mode"])
+def test_an_option_makes_an_overwrite_dynamic_only_where_the_format_reads_it(table, option):
+    table.run("CREATE TABLE {t} USING {using} PARTITIONED BY (cust) AS SELECT 0L id, 'old' cust")
+    with enforce(table.spark, contract(location=table.name)) as guard:
+        overwrite("insertInto", **{option: "dynamic"})(table)
+    is_dynamic = guard.reports[0].write.partition_overwrite_mode == "dynamic"
+    assert is_dynamic is ((0, "old") in table.rows())
+    assert is_dynamic is ((option == "overwrite-mode") == (table.format == ICEBERG))

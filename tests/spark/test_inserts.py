@@ -77,3 +77,12 @@ def test_an_overwrite_of_one_partition_meets_either_mode(lake, table, out, decla
     for write, location in ((by_clause, table), (by_folder, out)):
         terms = {"partitionOverwriteMode": declared, "schema": not_null("cust")}
         assert report_of(lake, write, location=location, **terms).write.is_selective_overwrite
+
+
+def test_spark_ignores_an_option_that_asks_insert_into_for_a_dynamic_overwrite(lake):
+    lake.sql("CREATE TABLE wiped USING parquet PARTITIONED BY (cust) AS SELECT 0L id, 'old' cust")
+    writer = lake.orders.select("id", "cust").write.option("partitionOverwriteMode", "dynamic")
+    with enforce(lake.spark, contract(location="wiped")) as guard:
+        writer.insertInto("wiped", overwrite=True)
+    assert guard.reports[0].write.partition_overwrite_mode == "static"
+    assert lake.spark.table("wiped").where("cust = 'old'").isEmpty()

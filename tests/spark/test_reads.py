@@ -136,6 +136,17 @@ class TestFiles:
         reader = spark.read.option("recursiveFileLookup", is_recursive)
         assert read_of(lambda: reader.load(str(landing), file_format)).is_recursive is is_recursive
 
+    @pytest.mark.parametrize("is_set", [True, False])
+    def test_a_temporary_view_keeps_its_readers_schema_and_recursion(self, spark, landing, is_set):
+        def build():
+            reader = spark.read.option("recursiveFileLookup", is_set)
+            frame = reader.csv(f"{landing}/orders_*.csv", "id int" if is_set else None)
+            frame.createOrReplaceTempView("Landed")
+            return spark.sql("SELECT * FROM landed")
+
+        read = read_of(build)
+        assert (read.is_recursive, read.schema_is_asserted) == (is_set, is_set)
+
     def test_a_glob_reads_the_files_that_it_finds(self, spark, landing):
         read = read_of(lambda: spark.read.csv(f"{landing}/orders_*.csv"))
         assert sorted(it.rpartition("/")[2] for it in read.paths) == [

@@ -38,11 +38,7 @@ def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 def _overwrite(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    if not is_always_true(read_tree(command.deleteExpr())):
-        return _write(session, command, "overwrite", SELECTED_ROWS)
-    options = options_of(command.writeOptions())
-    asked = options.get("partitionoverwritemode") or options.get("overwrite-mode", "")
-    extent = WRITTEN_PARTITIONS if asked.lower() == "dynamic" else WHOLE_TABLE
+    extent = WHOLE_TABLE if is_always_true(read_tree(command.deleteExpr())) else SELECTED_ROWS
     return _write(session, command, "overwrite", extent)
 
 

@@ -16,6 +16,7 @@ from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.queries import CHECKPOINTS, trace_query
 from invaract_dagster.spark.connect.requests import judge_command, judge_query
 from invaract_dagster.spark.connect.server import Server, is_own_request
+from invaract_dagster.spark.connect.views import VIEW_READERS
 from invaract_dagster.spark.lineage.trace import Trace
 
 _log = logging.getLogger("invaract_dagster")
@@ -42,6 +43,7 @@ class ConnectHooks:
         while self._plain:
             setattr(SparkConnectClient, *self._plain.popitem())
         CHECKPOINTS.clear()
+        VIEW_READERS.clear()
 
 
 def _guarded(send: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from functools import cache
 
 from pyspark.errors import PySparkException
 
-from invaract_dagster.contract.locations import has_glob
+from invaract_dagster.contract.locations import before_first_glob, has_glob, segments_below
 from invaract_dagster.spark import iceberg, places, readers
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import leaf_columns
@@ -18,7 +18,7 @@ from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import Name, parse_name
 from invaract_dagster.spark.connect.tables import existing_table
-from invaract_dagster.spark.connect.views import Views, outermost_view
+from invaract_dagster.spark.connect.views import Views, outermost_view, readers_behind
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.verify.observed import UNKNOWN_TYPE, Column, ObservedDataset
@@ -163,8 +163,9 @@ class Leaves:
         if in_files and list(in_files) == names:
             known = {**in_files, **known}
         stored = tuple(known.get(it) or Column(name=it, type=UNKNOWN_TYPE) for it in names)
-        # The plan does not show a view's reader, but columns that the files lack came from it.
-        is_asserted = (
+        reader = self._reader_of(line, scan)
+        # Where the view's reader is not known, columns that the files lack came from its schema.
+        is_asserted = bool(reader and reader.schema) or (
             in_files is not None
             and scan.format != "delta"
             and any(
@@ -172,9 +173,18 @@ class Leaves:
                 for it in stored
             )
         )
-        return places.files(scan.paths, scan.format, {}).model_copy(
+        options = protos.lowered(reader.options) if reader else {}
+        return places.files(scan.paths, scan.format, options).model_copy(
             update={"columns": stored, "csv": None, "schema_is_asserted": is_asserted}
         )
+
+    def _reader_of(self, line: Line, scan: Scan) -> Proto | None:
+        """Return the reader of a scan behind a view, if the guard saw the view being made."""
+        for source in readers_behind(line):
+            folders = map(before_first_glob, (self._read(source) or ObservedDataset()).paths)
+            if any(segments_below(it, path) is not None for it in folders for path in scan.paths):
+                return source
+        return None
 
     def _columns_in_files(self, scan: Scan) -> dict[str, Column] | None:
         with suppress(PySparkException):

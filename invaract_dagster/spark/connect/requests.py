@@ -22,6 +22,7 @@ from invaract_dagster.spark.connect.sql_statement import (
 )
 from invaract_dagster.spark.connect.statements import removals, sql_writes
 from invaract_dagster.spark.connect.tables import note_if_absent
+from invaract_dagster.spark.connect.views import remember_readers
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import unknown_command
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Obstacle, Operation
@@ -44,6 +45,7 @@ def judge_command(server: Server, command: Proto) -> None:
     kind = command.WhichOneof("command_type")
     if kind == "create_dataframe_view":
         driver_reads.settle()
+        remember_readers(command.create_dataframe_view)
     if not _HARMLESS_COMMAND.fullmatch(kind):
         describe = _COMMANDS.get(kind, lambda *_: iter([unknown_command(server, kind)]))
         _judge(server, partial(describe, server, getattr(command, kind)))

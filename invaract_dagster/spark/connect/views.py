@@ -15,6 +15,7 @@ from invaract_dagster.spark.connect.explain.outline import (
     UnreadablePlanError,
     attributes_at,
 )
+from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import parse_name
 from invaract_dagster.verify.observed import Column, ObservedDataset
@@ -22,6 +23,22 @@ from invaract_dagster.verify.observed import Column, ObservedDataset
 # A DataFrame that is given to `spark.sql` is in the request, and a view only while it is analyzed.
 _SQL_ARGUMENT = "`_pyspark_connect_temp_view_"
 _HOLDS_NO_LITERAL = frozenset({"Relation", "RelationV2", "SubqueryAlias", "View"})
+
+VIEW_READERS: dict[str, list[Proto]] = {}
+"""The readers behind each temporary view that the job made of a DataFrame under the guard."""
+
+
+def remember_readers(creation: Proto) -> None:
+    """Keep the readers of a new view, since no plan shows their options or their schemas."""
+    reads = (each.read for each in protos.relations_in(creation.input))
+    sources = [protos.copy_of(it.data_source) for it in reads if it.HasField("data_source")]
+    VIEW_READERS[creation.name.lower()] = sources
+
+
+def readers_behind(leaf: Line) -> list[Proto]:
+    """Return the known readers of the views that a leaf lies in."""
+    names = (parse_name(_name(it))[-1] for it in leaf.ancestors() if it.operator == "View")
+    return [source for name in names for source in VIEW_READERS.get(name.lower(), ())]
 
 
 def outermost_view(line: Line) -> Line | None:

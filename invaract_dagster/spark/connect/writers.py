@@ -20,6 +20,7 @@ from invaract_dagster.spark.overwrites import (
     extent_by_condition,
     extent_by_options,
 )
+from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, placeless, traced_write
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, SaveMode
@@ -89,8 +90,13 @@ def _to_table(
     server: Server, write: Proto, mode: SaveMode, options: dict[str, str]
 ) -> ObservedWrite:
     name = parse_name(write.table.table_name)
+    provider = write.source or server.facts.default_format
     if write.table.save_method == write.table.TABLE_SAVE_METHOD_INSERT_INTO:
         table = target_table(server, name)
+        # In its own catalog, Spark drops the options unless the writer names a table format.
+        is_own_catalog = (table.dataset.table or ("spark_catalog",))[0] == "spark_catalog"
+        if is_own_catalog and format_name(provider) not in TABLE_FORMATS:
+            options = {}
         names = [column.name for column in table.columns]
         if table.dataset.format == "delta":  # It fills in the last columns, or adds new ones.
             own = [column.name for column in server.columns(write.input)]
@@ -104,7 +110,6 @@ def _to_table(
             options=options,
             **extent_by_options(server, table.dataset, options),
         )
-    provider = write.source or server.facts.default_format
     may_keep_table = mode == "append" or (mode == "overwrite" and provider.lower() == "delta")
     if may_keep_table and (old := existing_table(server, name)) and not old.is_view:
         if old.dataset.format == "delta":
