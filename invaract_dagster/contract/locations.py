@@ -86,6 +86,11 @@ def is_table_name(location: str) -> bool:
     return not ("/" in text or is_jdbc(text) or is_file_name(text))
 
 
+def is_qualified_name(location: str) -> bool:
+    """Return whether it is a table's name with a namespace. A bare name may as well be a folder."""
+    return is_table_name(location) and "." in location
+
+
 def is_pattern(location: str) -> bool:
     """Return whether a declared location stands for many places, because it holds a `*`."""
     return "*" in canonical_location(location)

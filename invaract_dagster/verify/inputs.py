@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.locations import canonical_location, relative_to_root, segments_below
+from invaract_dagster.contract.locations import (
+    canonical_location,
+    is_qualified_name,
+    relative_to_root,
+    segments_below,
+)
 from invaract_dagster.contract.model import Dataset, DatasetType
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.case import Case
@@ -86,7 +91,7 @@ def _cures_for_missing(case: Case, dataset: Dataset) -> Iterator[str]:
         yield "It is optional, but the job reads its path outside the root."
     else:
         yield "If only some writes read it, declare it `optional: true`."
-    if dataset.root and dataset.path != dataset.location:
+    if dataset.path != dataset.location and not is_qualified_name(dataset.location):
         yield f"Under the root, its path is '{canonical_location(dataset.path)}'."
     if any(read.is_metadata_table for read in case.write.reads):
         yield "A metadata table describes a table, and does not count as reading it."

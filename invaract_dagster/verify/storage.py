@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.locations import is_table_name, without_credentials
+from invaract_dagster.contract.locations import (
+    is_qualified_name,
+    is_table_name,
+    without_credentials,
+)
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.options import canonical_save_mode
 from invaract_dagster.text import quoted_list
@@ -35,8 +39,8 @@ def output_location(case: Case) -> Iterator[Violation]:
 
 
 def _place_of(output: Dataset, target: ObservedDataset) -> str:
-    """Return the output's location under the root, unless a table's name is set against one."""
-    is_name = target.table and is_table_name(output.location)
+    """Return the output's location under the root, unless it is a table's name."""
+    is_name = (is_table_name if target.table else is_qualified_name)(output.location)
     return output.public_location if is_name else without_credentials(output.path)
 
 

@@ -183,3 +183,10 @@ def test_an_optional_input_may_not_be_read_under_another_root():
     assert found(driver_reads=fetched(stray), opaque_sources=("rows",)) == ["MISSING_INPUT"]
     assert found() == found(reads=["/dev/lake/orders"]) == found(reads=["/prod/other"]) == []
     assert found({"name": "live", "location": stray}, reads=[stray]) == []
+
+
+def test_a_tables_name_is_not_shown_as_a_path_under_the_root():
+    terms = contract([{**ORDERS, "location": "raw.orders"}], location="gold.orders")
+    report = verify(terms.with_root("/prod"), observed())
+    assert types_of(report) == ["MISSING_INPUT", "OUTPUT_LOCATION_MISMATCH"]
+    assert not any("/prod" in each.message + each.remediation for each in report.violations)
