@@ -23,7 +23,6 @@ from invaract_dagster.spark.classic.jvm import (
     private_value,
     simple_name,
 )
-from invaract_dagster.spark.classic.procedures import moves_files
 from invaract_dagster.spark.classic.queries import trace_query
 from invaract_dagster.spark.classic.rdd_saves import RDD_SAVES, judge_rdd_save
 from invaract_dagster.spark.classic.session import Session
@@ -31,6 +30,7 @@ from invaract_dagster.spark.classic.statements import judge
 from invaract_dagster.spark.classic.streams import TracedBatches, stream_start, stream_to_table
 from invaract_dagster.spark.classic.v2_row_changes import mark_merged_dataframe
 from invaract_dagster.spark.classic.writers import Writer, table_overwrite
+from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.verify.observed import DriverRead, ObservedWrite
 
