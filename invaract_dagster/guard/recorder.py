@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.watcher import EngineHooks, Watcher
@@ -23,6 +24,8 @@ class Recorder(Watcher):
 
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         self.writes += writes
+        # The root may be set on the session alone, and drafts are relative to it.
+        self.settings = replace(self.settings, root=settings.root)
 
     @property
     def is_dry_run(self) -> bool:

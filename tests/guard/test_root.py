@@ -8,7 +8,7 @@ import pytest
 from invaract_dagster import ContractViolationError
 from invaract_dagster.beam import enforce
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard import submit
+from invaract_dagster.guard import GuardSettings, Recorder, submit
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.lint import Level
 from invaract_dagster.lint.replayed import replayed
@@ -124,3 +124,9 @@ def test_a_record_is_replayed_under_its_own_root(root, level):
 
 def test_a_record_with_no_root_stays_in_the_first_format():
     assert report_of(observed(), None).to_record().to_json()["formatVersion"] == 1
+
+
+def test_a_dry_run_takes_the_root_of_the_session():
+    with Recorder([]) as recorder:
+        submit([observed()], lambda: GuardSettings(root="/data"))
+    assert recorder.settings.root == "/data"
