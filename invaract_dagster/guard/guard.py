@@ -6,13 +6,14 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import EngineHooks, Watcher
+from invaract_dagster.guard.watcher import EngineHooks, Watcher, submitted_outcome
 from invaract_dagster.text import printable
 from invaract_dagster.verify import (
     ContractViolationError,
@@ -22,6 +23,7 @@ from invaract_dagster.verify import (
 )
 from invaract_dagster.verify.matching import matching_inputs, matching_output
 from invaract_dagster.verify.observed import Engine
+from invaract_dagster.verify.outcome import WriteOutcome
 from invaract_dagster.verify.refusal import explain
 
 _log = logging.getLogger("invaract_dagster")
@@ -44,9 +46,12 @@ class Guard(Watcher):
         self.refusals: list[ContractViolationError] = []
         self.on_judged: Callable[[Report], None] | None = None
         """Unlike `on_report`, it also hears of an allowed drop or truncate."""
+        self.on_ended: Callable[[Report], None] | None = None
+        """It hears of each report of `on_judged` again, once that write has landed or failed."""
         self._on_report = on_report
         self._publisher = Publisher(self.settings.sinks)
-        self._let_through: list[Report] = []
+        self.let_through: list[Report] = []
+        """Every change that was allowed, with drops and truncates, however it then ended."""
         self._writes_by_location: Counter[str] = Counter()
 
     def declares(self, write: ObservedWrite) -> bool:
@@ -89,13 +94,18 @@ class Guard(Watcher):
 
     def _conclude(self, reports: list[Report], settings: GuardSettings) -> None:
         violations = (violation for report in reports for violation in report.violations)
-        self._record(reports, blocked=any(map(settings.blocks, violations)))
+        self._record(reports, any(map(settings.blocks, violations)), submitted_outcome())
 
-    def _record(self, reports: list[Report], blocked: bool) -> None:
+    def _record(
+        self, reports: list[Report], blocked: bool, outcome: WriteOutcome | None = None
+    ) -> None:
+        outcome = None if blocked else outcome
         with self._state:
-            judged = [self._numbered(replace(each, blocked=blocked)) for each in reports]
+            judged = [
+                self._numbered(replace(each, blocked=blocked, outcome=outcome)) for each in reports
+            ]
             refusal = self._refusal(judged) if blocked else None
-            self._let_through += [] if blocked else judged
+            self.let_through += [] if blocked else judged
             # An allowed drop or truncate is a change, but it does not count as a write.
             reports = [each for each in judged if each.write.lands_rows or not each.passed]
             self.reports += reports
@@ -106,6 +116,13 @@ class Guard(Watcher):
             self._announce(report)
         if refusal:
             raise refusal
+        if outcome:
+            for report in judged:
+                outcome.when_ended(partial(self._ended, report))
+
+    def _ended(self, report: Report) -> None:
+        if self.on_ended:
+            self.on_ended(report)
 
     def _verify(self, write: ObservedWrite, settings: GuardSettings) -> Report:
         contract = self._declaring_contract(write, settings.root) or self.contracts[0]
@@ -134,7 +151,7 @@ class Guard(Watcher):
         return replace(report, sequence=sequence, attributes=self.attributes_of(report))
 
     def _refusal(self, reports: Sequence[Report]) -> ContractViolationError:
-        self.refusals.append(refusal := ContractViolationError(reports, self._let_through))
+        self.refusals.append(refusal := ContractViolationError(reports, self.let_through))
         return refusal
 
     def _announce(self, report: Report) -> None:

@@ -18,6 +18,7 @@ from invaract_dagster.guard.scratch import ScratchPad, holds_same_rows, is_same_
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.verify import ObservedWrite, Violation
 from invaract_dagster.verify.observed import DriverRead, ObservedDataset, Obstacle
+from invaract_dagster.verify.outcome import WriteOutcome
 
 DeferredReads = Callable[[], Iterable[DriverRead]]
 EngineSettings = Callable[[], GuardSettings]
@@ -32,6 +33,7 @@ _log = logging.getLogger("invaract_dagster")
 _lock = threading.RLock()
 _open: list[Watcher] = []
 _own: ContextVar[tuple[Watcher, ...]] = ContextVar("invaract_watchers", default=())
+_outcome: ContextVar[WriteOutcome | None] = ContextVar("invaract_outcome", default=None)
 
 
 class EngineHooks(Protocol):
@@ -248,8 +250,33 @@ class Watcher(ABC):
         return write.model_copy(update={"driver_reads": (*write.driver_reads, *self._driver_reads)})
 
 
-def submit(writes: Sequence[ObservedWrite], configured: EngineSettings = GuardSettings) -> None:
-    """Hand one statement's writes to their watchers, who raise if it must not run."""
+def submit(
+    writes: Sequence[ObservedWrite],
+    configured: EngineSettings = GuardSettings,
+    outcome: WriteOutcome | None = None,
+) -> None:
+    """Hand one statement's writes to their watchers, who raise if it must not run.
+
+    An engine that follows the statement to its end passes an `outcome`, and ends it then.
+    """
+    token = _outcome.set(outcome)
+    try:
+        _distribute(writes, configured)
+    except BaseException:
+        if outcome:
+            # Another watcher may have let the statement through, and it will not run.
+            outcome.fail()
+        raise
+    finally:
+        _outcome.reset(token)
+
+
+def submitted_outcome() -> WriteOutcome | None:
+    """Return the outcome of the statement that this thread's watchers are judging."""
+    return _outcome.get()
+
+
+def _distribute(writes: Sequence[ObservedWrite], configured: EngineSettings) -> None:
     own = _own_watchers()
     candidates = own or list(_open)
     settings = {each: each.settings_with(configured) for each in candidates}

@@ -9,9 +9,15 @@ from invaract_dagster.errors import InvaractError
 from invaract_dagster.text import counted, printable, printable_lines
 from invaract_dagster.verify.findings import Violation
 from invaract_dagster.verify.observed import ObservedWrite
+from invaract_dagster.verify.outcome import State
 from invaract_dagster.verify.report import Report
 
 _EARLIER_WRITES_SHOWN = 20
+_HARMLESS = "The refused write itself changed nothing"
+_UNSURE: dict[State | None, str] = {
+    "failed": "failed and may have changed its target",
+    "unknown": "is not known to have finished",
+}
 
 
 class ContractViolationError(InvaractError):
@@ -68,29 +74,48 @@ def _place(report: Report, violation: Violation) -> str | None:
     return f"{contract.path}:{position.line}:{position.column}" if position else str(contract.path)
 
 
+def changes_made(reports: Sequence[Report]) -> list[str]:
+    """Describe what these writes did, one phrase each: first those that landed, then the rest.
+
+    A refused write changed nothing, and is left out. Every message about what a job did or did
+    not write starts from this list.
+    """
+    landed = [each.write.summary for each in reports if each.counts_as_landed]
+    unsure = [
+        f"{each.write.summary}, which {_UNSURE[each.state]}"
+        for each in reports
+        if each.state in _UNSURE
+    ]
+    return list(dict.fromkeys([*landed, *unsure]))
+
+
 def _outcome(refused: Report, earlier: Sequence[Report]) -> Iterator[str]:
-    yield from map(printable, _state_of_target(refused.write, [each.write for each in earlier]))
-    changes = list(dict.fromkeys(report.write.summary for report in earlier))
-    if changes:
-        yield "Before this, the job had already made these changes:"
+    if changes := changes_made(earlier):
+        has_landed = any(each.counts_as_landed for each in earlier)
+        yield f"Before this, the job had already {'made' if has_landed else 'begun'} these changes:"
         yield from (printable(f"  - {change}") for change in changes[:_EARLIER_WRITES_SHOWN])
     if len(changes) > _EARLIER_WRITES_SHOWN:
         yield f"  - and {len(changes) - _EARLIER_WRITES_SHOWN} more"
+    yield from map(printable, _state_of_target(refused.write, earlier))
 
 
-def _state_of_target(write: ObservedWrite, earlier: Sequence[ObservedWrite]) -> Iterator[str]:
-    """Say whether the target is intact and, if the job had already removed it, how to recover."""
+def _state_of_target(write: ObservedWrite, earlier: Sequence[Report]) -> Iterator[str]:
+    """Say that the refusal changed nothing and, if the job had removed the target, what to do."""
     name = write.target.location
-    last = next((each for each in reversed(earlier) if each.target.location == name), None)
+    landed = (each.write for each in reversed(earlier) if each.counts_as_landed)
+    last = next((each for each in landed if each.target.location == name), None)
     if last is None or last.operation != "drop":
-        yield "Nothing was written: the target is exactly as it was."
+        if earlier:
+            yield f"{_HARMLESS}."
+        else:
+            yield "Nothing was written: the target is exactly as it was."
         if write.renamed_from:
-            yield f"The rows that were to replace it are still in {write.renamed_from}."
+            yield f"The rows that were to replace the target are still in {write.renamed_from}."
     elif last.renamed_to:
-        yield f"Nothing was written, but the job had already renamed {name} to {last.renamed_to}."
+        yield f"{_HARMLESS}, but the job had already renamed {name} to {last.renamed_to}."
         yield f"To put the old table back, run: {_rename(last.renamed_to, name)}"
     else:
-        yield f"Nothing was written, but the job had already dropped {name}."
+        yield f"{_HARMLESS}, but the job had already dropped {name}."
         yield "To get the table back, mend the job and run it again."
         if write.renamed_from:
             yield (

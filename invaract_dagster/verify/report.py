@@ -1,4 +1,4 @@
-"""The outcome of verifying one write against one contract."""
+"""The result of verifying one write against one contract."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from invaract_dagster.verify.event import validation_event
 from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, ViolationType
 from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.options import VerificationOptions
+from invaract_dagster.verify.outcome import State, WriteOutcome
 from invaract_dagster.verify.redaction import redacted
 from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
@@ -39,10 +40,29 @@ class Report:
     attributes: Mapping[str, str] = field(default_factory=dict)
     """What the orchestrator knows of the run, for the event's `job`."""
     mode: Literal["enforce", "warn"] = "enforce"
+    outcome: WriteOutcome | None = field(default=None, repr=False, compare=False)
+    """How the write ended. It is None if the write was refused, or if no engine follows it."""
 
     @property
     def passed(self) -> bool:
         return not self.violations
+
+    @property
+    def state(self) -> State | None:
+        return self.outcome.state if self.outcome else None
+
+    @property
+    def landed(self) -> bool | None:
+        """True once the engine has finished the write, and False if it was refused or failed.
+
+        It is None while that is unknown, as for a stream that is still running.
+        """
+        return _landed(self.blocked, self.state)
+
+    @property
+    def counts_as_landed(self) -> bool:
+        """Whether the write landed, or was let through by an engine that reports no outcomes."""
+        return _counts_as_landed(self.blocked, self.state)
 
     @property
     def root(self) -> str | None:
@@ -51,9 +71,9 @@ class Report:
 
     @property
     def reached_its_output(self) -> bool:
-        """Whether rows were let through to the output's own location."""
+        """Whether rows landed at the output's own location."""
         strayed = any(it.type is ViolationType.OUTPUT_LOCATION_MISMATCH for it in self.violations)
-        return bool(self.output) and self.write.lands_rows and not (self.blocked or strayed)
+        return bool(self.output) and self.write.lands_rows and self.counts_as_landed and not strayed
 
     def to_event(self) -> dict[str, Any]:
         """The `CONTRACT_VALIDATION` event, ready for `json.dumps`."""
@@ -71,6 +91,7 @@ class Report:
             mode=self.mode,
             root=self.root,
             blocked=self.blocked,
+            state=self.state,
             had_violations=not self.passed,
             write=redacted(self.write, self.contract),
         )
@@ -102,7 +123,29 @@ class RecordedWrite(Stored):
     root: Annotated[str | None, AddedIn(2)] = None
     """The root that the job ran under. The write is verified again under the same one."""
     blocked: bool = False
+    state: Annotated[State | None, AddedIn(2)] = None
+    """How the write ended. It is None if the write was refused, or if no engine followed it."""
     had_violations: bool = False
     run: JobRun | None = None
     """Left out on a materialization, which tells it by itself."""
     write: ObservedWrite
+
+    @property
+    def landed(self) -> bool | None:
+        """The same as `Report.landed`. It is None for a write that format 1 let through."""
+        return _landed(self.blocked, self.state)
+
+    @property
+    def counts_as_landed(self) -> bool:
+        """Whether the write landed, or was let through with no outcome kept, as in format 1."""
+        return _counts_as_landed(self.blocked, self.state)
+
+
+def _landed(blocked: bool, state: State | None) -> bool | None:
+    if blocked or state == "failed":
+        return False
+    return True if state == "landed" else None
+
+
+def _counts_as_landed(blocked: bool, state: State | None) -> bool:
+    return not blocked and state in (None, "landed")

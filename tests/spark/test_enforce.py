@@ -42,9 +42,9 @@ def test_a_refusal_says_what_where_and_how_to_mend(lake, tmp_path, out):
         "`required:",
         "        false`.",
         "",
-        "Nothing was written: the target is exactly as it was.",
         "Before this, the job had already made these changes:",
         f"  - write to {out}",
+        "The refused write itself changed nothing.",
     ]
     assert refusal.value.__context__ is None
     assert str(pickle.loads(pickle.dumps(refusal.value))) == str(refusal.value)
