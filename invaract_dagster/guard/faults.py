@@ -1,7 +1,8 @@
-"""What becomes of a write when the guard itself fails: it is refused, and the fault is owned."""
+"""What becomes of a write when the guard itself fails: it is refused, with the true cause."""
 
 import logging
 
+from invaract_dagster.guard.platforms import as_unsupported
 from invaract_dagster.verify.observed import Engine, ObservedWrite, Obstacle
 
 _log = logging.getLogger("invaract_dagster")
@@ -16,6 +17,12 @@ def unverified(write: ObservedWrite, error: Exception) -> ObservedWrite:
 
 
 def _fault(error: Exception) -> Obstacle:
+    if unsupported := as_unsupported(error):
+        _log.debug("the platform is not one that the guard knows", exc_info=error)
+        return Obstacle(
+            reason=str(unsupported).removesuffix("."),
+            remediation='Until then, mode="warn" lets the job run, with its writes unverified.',
+        )
     # The error's own text stays in the log: it may quote a plan, and the obstacle is stored.
     _log.error("invaract-dagster failed while verifying a write", exc_info=error)
     return Obstacle(

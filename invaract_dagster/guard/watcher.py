@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
@@ -13,11 +14,13 @@ from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard import swaps
 from invaract_dagster.guard.branches import BranchWrites
 from invaract_dagster.guard.changes import Move, Publication, Rename
-from invaract_dagster.guard.faults import unverified
+from invaract_dagster.guard.faults import faulty_write, unverified
+from invaract_dagster.guard.platforms import as_unsupported
 from invaract_dagster.guard.scratch import ScratchPad, holds_same_rows, is_same_place, is_within
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.verify import ObservedWrite, Violation
-from invaract_dagster.verify.observed import DriverRead, ObservedDataset, Obstacle
+from invaract_dagster.patching import UnsupportedLibraryError
+from invaract_dagster.verify import ContractViolationError, ObservedWrite, Violation
+from invaract_dagster.verify.observed import DriverRead, Engine, ObservedDataset, Obstacle
 from invaract_dagster.verify.outcome import WriteOutcome
 
 DeferredReads = Callable[[], Iterable[DriverRead]]
@@ -61,6 +64,8 @@ class Watcher(ABC):
         self._branches = BranchWrites()
         # Each table that rows were removed from, and whether that was all of them.
         self._emptied: list[tuple[ObservedDataset, bool]] = []
+        self._is_unguarded = False
+        self._refuses_unguarded = False
 
     @abstractmethod
     def declares(self, write: ObservedWrite) -> bool:
@@ -183,7 +188,8 @@ class Watcher(ABC):
             _own.set((*(each for each in _own_watchers() if each is not self), self))
             try:
                 for engine in self._engines:
-                    engine.install()
+                    with reporting_unsupported_platform():
+                        engine.install()
             except BaseException:
                 self.close()
                 raise
@@ -211,6 +217,23 @@ class Watcher(ABC):
             self._deferred_reads.append(reads)
             if len(self._deferred_reads) > _MAX_DEFERRED_READS:
                 self._describe_driver_reads()
+
+    def note_unguarded(self, error: UnsupportedLibraryError) -> bool:
+        """Report, once, that writes may go unseen. Return whether the job must stop for it."""
+        if not self._is_unguarded:
+            settings = self.settings_with(GuardSettings)
+            self._is_unguarded = True
+            if self.is_dry_run:
+                _log.warning("%s This dry run may miss writes.", error)
+            # The report stands for writes whose end nobody will see.
+            token = _outcome.set(WriteOutcome())
+            try:
+                self.judge([faulty_write(Engine(name="python"), error)], settings)
+            except ContractViolationError:
+                self._refuses_unguarded = True
+            finally:
+                _outcome.reset(token)
+        return self._refuses_unguarded
 
     def note_new_table(self, table: ObservedDataset) -> None:
         with self._state:
@@ -269,6 +292,25 @@ def submit(
         raise
     finally:
         _outcome.reset(token)
+
+
+@contextmanager
+def reporting_unsupported_platform() -> Iterator[None]:
+    """Wrap what an engine does to see writes, which a platform may lack or forbid.
+
+    Each open watcher then gets one failed report. If any of them enforces, this raises
+    `UnsupportedLibraryError`. Otherwise the job goes on after the block. Other errors pass.
+    """
+    try:
+        yield
+    except ContractViolationError:
+        raise
+    except Exception as error:
+        if not (unsupported := as_unsupported(error)):
+            raise
+        must_stop = [watcher.note_unguarded(unsupported) for watcher in list(_open)]
+        if any(must_stop):
+            raise unsupported from None
 
 
 def submitted_outcome() -> WriteOutcome | None:
