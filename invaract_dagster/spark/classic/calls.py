@@ -11,10 +11,13 @@ from dataclasses import dataclass, field
 from py4j.java_gateway import JavaClass
 
 from invaract_dagster.spark.classic.jvm import Jvm
+from invaract_dagster.spark.running import RunningWrite
 
 
 @dataclass(slots=True, eq=False)
 class Call:
+    method: str = ""
+    """The name of the JVM method; empty where a thread of the JVM's own is at work."""
     jvm_thread: int | None = None
     """The JVM thread that serves it; unknown where PySpark's thread pinning is turned off."""
     context: Context = field(default_factory=copy_context)
@@ -23,12 +26,15 @@ class Call:
     approved_in: tuple[str | None] | None = None
     """The execution, if any, in which the last approved statement was analyzed."""
     verified_whole: bool = False
+    statements: list[RunningWrite] = field(default_factory=list)
+    """What the guard has let through during this call, in order."""
 
 
 class _ThreadState(threading.local):
     is_ours = False
     connection: object = None
     jvm_thread: int | None = None
+    intercepted: Call | None = None
 
 
 _thread = _ThreadState()
@@ -49,8 +55,23 @@ def is_own_call() -> bool:
     return _thread.is_ours
 
 
-def begin_call(client: Jvm) -> Call:
-    _under_way.append(call := Call(_pinned_thread(client)))
+@contextmanager
+def intercepting(call: Call) -> Iterator[None]:
+    """Count what is judged in this block as part of a call that is about to be made."""
+    before, _thread.intercepted = _thread.intercepted, call
+    try:
+        with own_calls():
+            yield
+    finally:
+        _thread.intercepted = before
+
+
+def intercepted_call() -> Call | None:
+    return _thread.intercepted
+
+
+def begin_call(method: str, client: Jvm) -> Call:
+    _under_way.append(call := Call(method, _pinned_thread(client)))
     return call
 
 
@@ -67,11 +88,18 @@ def calling(client: Jvm) -> Call | None:
     return next((call for call in reversed(calls) if call.jvm_thread == jvm_thread), None)
 
 
+def close_thread_connection(client: Jvm) -> None:
+    """py4j opens a new connection, served by a new JVM thread, for this thread's next call."""
+    if _pins_threads(client) and (connection := client.get_thread_connection()):
+        connection.close()
+
+
 def _pinned_thread(client: Jvm) -> int | None:
     if not _pins_threads(client):
         return None
     # A Python thread keeps its JVM thread for as long as it keeps its connection.
-    if _thread.connection is None or _thread.connection is not client.get_thread_connection():
+    connection = client.get_thread_connection()
+    if connection is None or connection.socket is None or connection is not _thread.connection:
         _thread.jvm_thread = _current_jvm_thread(client)
         _thread.connection = client.get_thread_connection()
     return _thread.jvm_thread

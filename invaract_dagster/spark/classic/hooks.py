@@ -10,16 +10,30 @@ import logging
 import threading
 from typing import Any
 
-from py4j.java_gateway import JavaMember
-from py4j.protocol import Py4JError
+import py4j
+from py4j.java_gateway import GatewayClient, JavaMember
+from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from invaract_dagster.spark.classic.calls import Call, begin_call, end_call, is_own_call, own_calls
+from invaract_dagster.errors import InvaractError
+from invaract_dagster.guard.running import OUTCOME_CHECKS, is_interrupt
+from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.spark.classic.calls import (
+    Call,
+    begin_call,
+    close_thread_connection,
+    end_call,
+    intercepting,
+    is_own_call,
+    own_calls,
+)
 from invaract_dagster.spark.classic.check_rule import CheckRule
 from invaract_dagster.spark.classic.checkpoints import CHECKPOINTS
 from invaract_dagster.spark.classic.interceptors import INTERCEPTORS, Invocation
 from invaract_dagster.spark.classic.jvm import Jvm
+from invaract_dagster.spark.classic.outcomes import OUTCOMES
 from invaract_dagster.spark.classic.statements import refuses
 
 _log = logging.getLogger("invaract_dagster")
@@ -29,29 +43,32 @@ class ClassicHooks:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._rule: CheckRule | None = None
-        self._plain_call: Any = JavaMember.__call__
-        self._installed = False
+        self._patches = Patches(
+            f"py4j {py4j.__version__}",
+            [
+                Patch(JavaMember, "__call__", ("self", "*args"), self._call),
+                Patch(GatewayClient, "send_command", ("self", "command"), _send_command),
+            ],
+        )
 
     def install(self) -> None:
         with self._lock:
-            if not self._installed:
-                self._plain_call = JavaMember.__call__
-                JavaMember.__call__ = lambda member, *arguments: self._call(member, arguments)
-                self._installed = True
+            self._patches.install()
             for session in (SparkSession._instantiatedSession, SparkSession._activeSession):
                 self.watch(session)
 
     def uninstall(self) -> None:
         with self._lock, own_calls():
-            JavaMember.__call__ = self._plain_call
-            self._installed = False
             CHECKPOINTS.clear()
             try:
                 if self._rule:
                     self._rule.detach_all()
-            except (Py4JError, OSError):
+                OUTCOMES.clear()
+            except Exception:
                 _log.debug("the JVM is gone, and the check rule with it", exc_info=True)
                 self._rule = None
+            finally:
+                self._patches.uninstall()
 
     def watch(self, session: object) -> None:
         if (jvm_session := getattr(session, "__dict__", {}).get("_jsparkSession")) is not None:
@@ -59,21 +76,26 @@ class ClassicHooks:
 
     def _attach(self, session: Jvm) -> None:
         with self._lock, own_calls():
-            if not self._installed or session.sparkContext().isStopped():
+            if not self._patches.are_installed or session.sparkContext().isStopped():
                 return
             if self._rule is None or self._rule.gateway is not SparkContext._gateway:
                 self._rule = CheckRule(refuses)
             self._rule.attach(session)
 
-    def _call(self, member: JavaMember, arguments: tuple[Any, ...]) -> Any:
-        if is_own_call():
-            return self._plain_call(member, *arguments)
-        call = begin_call(member.gateway_client)
+    def _call(self, send: Function, member: JavaMember, *arguments: Any, **keywords: Any) -> Any:
+        if keywords or is_own_call() or not _is_sparks(member.gateway_client):
+            return send(member, *arguments, **keywords)
+        call = begin_call(member.name, member.gateway_client)
         try:
-            result = self._intercepted(member, arguments, call)
-        except Exception:
+            result = self._intercepted(send, member, arguments, call)
+        except Exception as error:
+            # After any other error, such as a lost connection, the JVM may still be writing.
+            if isinstance(error, Py4JJavaError | PySparkException | InvaractError):
+                OUTCOMES.call_failed(call)
             if call.refusal is None:
                 raise
+        else:
+            OUTCOMES.call_returned(call, result)
         finally:
             end_call(call)
         # Raised out here, so that it does not trail the JVM's stack trace as its context.
@@ -81,18 +103,40 @@ class ClassicHooks:
             raise call.refusal
         return result
 
-    def _intercepted(self, member: JavaMember, arguments: tuple[Any, ...], call: Call) -> Any:
+    def _intercepted(
+        self, send: Function, member: JavaMember, arguments: tuple[Any, ...], call: Call
+    ) -> Any:
         interceptor = INTERCEPTORS.get(member.name)
         if interceptor is None:
-            return self._plain_call(member, *arguments)
+            return send(member, *arguments)
         invocation = Invocation(member.container, arguments, call, self._attach)
-        with own_calls():
+        with intercepting(call):
             interceptor(invocation)
-        result = self._plain_call(member, *invocation.arguments)
+        result = send(member, *invocation.arguments)
         if invocation.afterwards:
             with own_calls():
                 invocation.afterwards(result)
         return result
 
 
+def _is_sparks(client: GatewayClient) -> bool:
+    """Other libraries use py4j too, each with a gateway of its own."""
+    return client is getattr(SparkContext._gateway, "_gateway_client", None)
+
+
+def _send_command(send: Function, client: Jvm, *arguments: Any, **keywords: Any) -> Any:
+    """Close this thread's connection if an interrupt leaves an answer unread on it.
+
+    py4j does so for Ctrl-C only. After SIGTERM, our next question to the JVM would wait for the
+    interrupted write to commit, and would then be given that write's answer.
+    """
+    try:
+        return send(client, *arguments, **keywords)
+    except BaseException as error:
+        if is_interrupt(error) and _is_sparks(client):
+            close_thread_connection(client)
+        raise
+
+
 CLASSIC = ClassicHooks()
+OUTCOME_CHECKS.append(OUTCOMES.refresh)

@@ -12,12 +12,21 @@ from functools import partial
 
 from invaract_dagster.guard import submit
 from invaract_dagster.guard.faults import faulty_write
-from invaract_dagster.spark.classic.calls import Call, calling, is_own_call, own_calls
+from invaract_dagster.spark.classic.calls import (
+    Call,
+    calling,
+    intercepted_call,
+    intercepting,
+    is_own_call,
+    own_calls,
+)
 from invaract_dagster.spark.classic.commands import changes_in
 from invaract_dagster.spark.classic.jvm import Jvm, java_class
 from invaract_dagster.spark.classic.session import SESSION_CLASS, Session
+from invaract_dagster.spark.running import RunningWrite
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.verify import ObservedWrite
+from invaract_dagster.verify.outcome import WriteOutcome
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -30,7 +39,10 @@ def judge(session: Session, describe: Callable[[], Iterable[ObservedWrite]]) -> 
         except Exception as error:
             writes = [faulty_write(session.facts.engine, error)]
         if writes:
-            submit(writes, partial(session_settings, session.facts.settings))
+            outcome = WriteOutcome()
+            submit(writes, partial(session_settings, session.facts.settings), outcome)
+            if call := intercepted_call():
+                call.statements.append(RunningWrite(writes, outcome))
     return bool(writes)
 
 
@@ -65,5 +77,6 @@ def _examine(plan: Jvm, call: Call) -> None:
         session = Session(java_class(SESSION_CLASS, plan).active())
         execution = (session.execution_id(),)
     if call.approved_in in (None, execution):
-        judge(session, lambda: changes_in(session, plan))
+        with intercepting(call):
+            judge(session, lambda: changes_in(session, plan))
         call.approved_in = execution

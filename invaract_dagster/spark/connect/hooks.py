@@ -2,65 +2,90 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 import weakref
-from collections.abc import Callable
 from typing import Any
 
+import pyspark
+from pyspark.errors import StreamingQueryException
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import SparkConnectClient
 
+from invaract_dagster.guard.running import OUTCOME_CHECKS
+from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
+from invaract_dagster.spark.connect.outcomes import STREAMS, failing_on_error, finishing_when_read
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.queries import CHECKPOINTS, trace_query
 from invaract_dagster.spark.connect.requests import judge_command, judge_query
 from invaract_dagster.spark.connect.server import Server, is_own_request
 from invaract_dagster.spark.connect.views import VIEW_READERS
 from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.running import RunningWrite
 
 _log = logging.getLogger("invaract_dagster")
-_SENDERS = (
-    "execute_command",
-    "execute_command_as_iterator",
-    "to_pandas",
-    "to_table",
-    "to_table_as_iterator",
-)
+_STREAM_COMMANDS = ("streaming_query_command", "streaming_query_manager_command")
 
 
 class ConnectHooks:
     def __init__(self) -> None:
-        self._plain: dict[str, Callable[..., Any]] = {}
+        senders = [
+            ("execute_command", "command", _send),
+            ("to_pandas", "plan", _send),
+            ("to_table", "plan", _send),
+            ("to_table_as_iterator", "plan", _send_lazily),
+        ]
+        if not pyspark.__version__.startswith("3."):
+            senders.append(("execute_command_as_iterator", "command", _send_lazily))
+        self._patches = Patches(
+            f"PySpark {pyspark.__version__}",
+            [Patch(SparkConnectClient, name, ("self", it), send) for name, it, send in senders],
+        )
 
     def install(self) -> None:
-        for name in _SENDERS:
-            if name not in self._plain and hasattr(SparkConnectClient, name):
-                self._plain[name] = getattr(SparkConnectClient, name)
-                setattr(SparkConnectClient, name, _guarded(self._plain[name]))
+        self._patches.install()
 
     def uninstall(self) -> None:
-        while self._plain:
-            setattr(SparkConnectClient, *self._plain.popitem())
+        self._patches.uninstall()
         CHECKPOINTS.clear()
         VIEW_READERS.clear()
+        STREAMS.clear()
 
 
-def _guarded(send: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(send)
-    def guarded(client: Any, *arguments: Any, **keywords: Any) -> Any:
-        message = arguments[0] if arguments else keywords.get("command", keywords.get("plan"))
-        request, server = _unpacked(message), Server(client)
-        if is_command := isinstance(request, proto.Command):
-            judge_command(server, request)
-        elif not is_own_request.get():
-            judge_query(server, request)
-        result = send(client, *arguments, **keywords)
-        if is_command and request.WhichOneof("command_type") == "checkpoint_command":
-            _remember_checkpoint(server, request.checkpoint_command.relation, result)
-        return result
+def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywords: Any) -> Any:
+    if is_own_request.get():
+        return send(client, message, *arguments, **keywords)
+    request, server = _unpacked(message), Server(client)
+    kind = request.WhichOneof("command_type") if isinstance(request, proto.Command) else None
+    write = _judge(server, request)
+    try:
+        with failing_on_error(write):
+            result = send(client, message, *arguments, **keywords)
+    except StreamingQueryException:
+        STREAMS.refresh()
+        raise
+    if write and kind == "write_stream_operation_start":
+        STREAMS.add(write, client, result)
+    elif write:
+        write.finish()
+    elif kind in _STREAM_COMMANDS:
+        STREAMS.refresh(after_stop=request.streaming_query_command.stop)
+    elif kind == "checkpoint_command":
+        _remember_checkpoint(server, request.checkpoint_command.relation, result)
+    return result
 
-    return guarded
+
+def _send_lazily(
+    send: Function, client: Any, message: Proto, *arguments: Any, **keywords: Any
+) -> Any:
+    write = _judge(Server(client), _unpacked(message))
+    responses = send(client, message, *arguments, **keywords)
+    return finishing_when_read(write, responses) if write else responses
+
+
+def _judge(server: Server, request: Proto) -> RunningWrite | None:
+    judge = judge_command if isinstance(request, proto.Command) else judge_query
+    return judge(server, request)
 
 
 def _unpacked(message: Proto) -> Proto:
@@ -93,3 +118,4 @@ def _trace_or_why_not(server: Server, relation: Proto) -> Trace | UnreadablePlan
 
 
 CONNECT = ConnectHooks()
+OUTCOME_CHECKS.append(STREAMS.refresh)

@@ -23,9 +23,11 @@ from invaract_dagster.spark.connect.sql_statement import (
 from invaract_dagster.spark.connect.statements import removals, sql_writes
 from invaract_dagster.spark.connect.tables import note_if_absent
 from invaract_dagster.spark.connect.views import remember_readers
+from invaract_dagster.spark.running import RunningWrite
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import unknown_command
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Obstacle, Operation
+from invaract_dagster.verify.outcome import WriteOutcome
 
 Describe = Callable[[Server, Proto], Iterator[ObservedWrite]]
 
@@ -40,31 +42,33 @@ _HARMLESS_CATALOG_CALL = re.compile(
 _RENAMES_NOTHING = re.compile(r"\s*(SELECT|WITH|SHOW|DESC)", re.IGNORECASE)
 
 
-def judge_command(server: Server, command: Proto) -> None:
-    """Raise if the command must not be sent."""
+def judge_command(server: Server, command: Proto) -> RunningWrite | None:
+    """Raise if the command must not be sent. Otherwise return its write, if it has one."""
     kind = command.WhichOneof("command_type")
     if kind == "create_dataframe_view":
         driver_reads.settle()
         remember_readers(command.create_dataframe_view)
-    if not _HARMLESS_COMMAND.fullmatch(kind):
-        describe = _COMMANDS.get(kind, lambda *_: iter([unknown_command(server, kind)]))
-        _judge(server, partial(describe, server, getattr(command, kind)))
+    if _HARMLESS_COMMAND.fullmatch(kind):
+        return None
+    describe = _COMMANDS.get(kind, lambda *_: iter([unknown_command(server, kind)]))
+    return _judge(server, partial(describe, server, getattr(command, kind)))
 
 
-def judge_query(server: Server, relation: Proto) -> None:
+def judge_query(server: Server, relation: Proto) -> RunningWrite | None:
     """A query can change data too: the catalog's methods, and Delta's, are sent as queries."""
-    kind = relation.WhichOneof("rel_type")
+    kind, write = relation.WhichOneof("rel_type"), None
     if kind == "catalog":
-        _judge(server, partial(_catalog_call, server, relation.catalog))
+        write = _judge(server, partial(_catalog_call, server, relation.catalog))
     elif kind == "extension":
-        _judge(server, partial(extension_writes, server, relation.extension))
+        write = _judge(server, partial(extension_writes, server, relation.extension))
     elif kind == "sql":
-        _judge(server, partial(_statement, server, relation))
+        write = _judge(server, partial(_statement, server, relation))
     if not returns_no_data(relation):
         driver_reads.note_taken(server.client, relation)
+    return write
 
 
-def _judge(server: Server, describe: Callable[[], Iterable[ObservedWrite]]) -> None:
+def _judge(server: Server, describe: Callable[[], Iterable[ObservedWrite]]) -> RunningWrite | None:
     try:
         writes = list(describe())
     except (UnreadablePlanError, UnsupportedStatementError) as error:
@@ -74,8 +78,11 @@ def _judge(server: Server, describe: Callable[[], Iterable[ObservedWrite]]) -> N
         raise
     except Exception as error:
         writes = [faulty_write(server.facts.engine, error)]
-    if writes:
-        submit(writes, partial(session_settings, server.facts.settings))
+    if not writes:
+        return None
+    outcome = WriteOutcome()
+    submit(writes, partial(session_settings, server.facts.settings), outcome)
+    return RunningWrite(writes, outcome)
 
 
 def _beyond_connect(server: Server, reason: str) -> ObservedWrite:

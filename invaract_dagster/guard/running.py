@@ -1,0 +1,31 @@
+"""Writes that outlive the call that started them, such as streams."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable
+
+_log = logging.getLogger("invaract_dagster")
+
+OUTCOME_CHECKS: list[Callable[[], None]] = []
+"""An engine lists a function here that ends the outcomes of its writes that have finished."""
+
+
+def refresh_outcomes() -> None:
+    """Ask each engine which of its running writes have ended. This waits for none of them.
+
+    A job that is being interrupted must end at once, so its engines are not asked.
+    """
+    if is_interrupt(sys.exc_info()[1]):
+        return
+    for check in list(OUTCOME_CHECKS):
+        try:
+            check()
+        except Exception:
+            _log.debug("could not ask the engine how its writes ended", exc_info=True)
+
+
+def is_interrupt(error: BaseException | None) -> bool:
+    """Return whether this is Ctrl-C, an exit or a cancellation, as opposed to an error."""
+    return error is not None and not isinstance(error, Exception | GeneratorExit)
