@@ -16,6 +16,7 @@ from invaract_dagster.guard.branches import BranchWrites
 from invaract_dagster.guard.changes import Move, Publication, Rename
 from invaract_dagster.guard.faults import faulty_write, unverified
 from invaract_dagster.guard.platforms import as_unsupported
+from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.guard.scratch import ScratchPad, holds_same_rows, is_same_place, is_within
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.patching import UnsupportedLibraryError
@@ -196,6 +197,12 @@ class Watcher(ABC):
         return self
 
     def close(self) -> None:
+        try:
+            refresh_outcomes()
+        finally:
+            self._stop_watching()
+
+    def _stop_watching(self) -> None:
         with _lock:
             if self not in _open:
                 return
