@@ -17,12 +17,13 @@ _CAUSES = {
     rf"{_THROWN}java\.lang\.(?:ClassNotFoundException|NoClassDefFoundError|NoSuchMethodException"
     rf"|NoSuchFieldException): (?:no such \w+: )?{_NAME}": "it has no {}",
     rf"^{_NAME} does not exist in the JVM": "it has no {}",
+    rf"\A{_NAME} has no field (\w+)\Z": "{} has no field {}",
     r"^'JavaPackage' object is not callable": "it lacks a class that the guard calls",
     r"\[CONFIG_NOT_AVAILABLE": "it does not let the guard read the session's settings",
 }
 
 
-def unfamiliar_spark(cause: str) -> UnsupportedLibraryError:
+def _unfamiliar_spark(cause: str) -> UnsupportedLibraryError:
     return UnsupportedLibraryError(
         f"Cannot guard writes on this platform's Spark, which differs from Apache Spark as "
         f"invaract-dagster knows it: {cause}. Run the job on a cluster with open-source Spark's "
@@ -37,5 +38,5 @@ def as_unsupported(error: Exception) -> UnsupportedLibraryError | None:
     text = str(error)
     for pattern, cause in _CAUSES.items():
         if found := re.search(pattern, text, re.MULTILINE):
-            return unfamiliar_spark(cause.format(*found.groups()))
+            return _unfamiliar_spark(cause.format(*found.groups()))
     return None

@@ -6,7 +6,6 @@ from typing import Any
 from py4j.java_gateway import JavaClass, JavaMember, JavaObject
 from py4j.protocol import STATIC_PREFIX, Py4JJavaError
 
-from invaract_dagster.guard.platforms import unfamiliar_spark
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.verify.observed import Column
 
@@ -89,7 +88,7 @@ def private_field(owner: Jvm, *names: str) -> Jvm:
             field.setAccessible(True)
             return field
         declaring = declaring.getSuperclass()
-    raise unfamiliar_spark(f"{class_name(owner)} has no field {names[0]}")
+    raise LookupError(f"{class_name(owner)} has no field {names[0]}")
 
 
 def private_value(owner: Jvm, *names: str) -> Jvm:
