@@ -36,6 +36,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--root", type=path, metavar="LOCATION", help="the folder that relative paths lie under")
     _list(parser, "--scratch", "LOCATION", _values, "where the job may write and drop freely")
     _list(parser, "--sink", "SINK", _sinks, 'where events go: "log", a URL or a file')
+    _list(
+        parser,
+        "--sink-event-types",
+        "TYPE",
+        comma_separated,
+        "what the sinks get: CONTRACT_VALIDATION (the default), WRITE, or both",
+    )
     add_evidence_option(parser, "save each write here, for `lint --evidence`")
     add(
         "--fail-on-missing-output",
@@ -95,6 +102,7 @@ def run(arguments: argparse.Namespace) -> int:
         mode=arguments.mode,
         scratch=tuple(arguments.scratch),
         sinks=tuple(arguments.sink),
+        sink_event_types=tuple(arguments.sink_event_types),
         fail_on_missing_output=arguments.fail_on_missing_output,
         dry_run=arguments.dry_run,
         drafts=arguments.drafts,

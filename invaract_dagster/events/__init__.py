@@ -1,4 +1,4 @@
-"""Sending each write's `CONTRACT_VALIDATION` event to other systems."""
+"""Sending each write's `CONTRACT_VALIDATION` and `WRITE` events to other systems."""
 
 from invaract_dagster.events.http import HttpSink
 from invaract_dagster.events.sinks import FileSink, LogSink, Sink, SinkSources, as_sinks

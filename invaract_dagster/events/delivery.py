@@ -6,15 +6,19 @@ import atexit
 import copy
 import logging
 import queue
+import sys
 import threading
 import time
 from collections.abc import Sequence
 from typing import Any
 
+from invaract_dagster.events.event_types import event_types_of
 from invaract_dagster.events.sinks import Sink
+from invaract_dagster.interrupts import is_interrupt
 
 MAX_WAITING_EVENTS = 10_000
 FLUSH_SECONDS = 10.0
+FLUSH_SECONDS_ON_INTERRUPT = 0.2
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -23,26 +27,36 @@ class Publisher:
     """Each sink has a thread of its own: one that hangs does not starve the others."""
 
     def __init__(self, sinks: Sequence[Sink]) -> None:
-        self._sinks = sinks
+        self._sinks = [(sink, event_types_of(sink)) for sink in sinks]
         self._couriers: list[_Courier] = []
         self._lock = threading.Lock()
+
+    def is_asked_for(self, event_type: str) -> bool:
+        return any(event_type in event_types for _, event_types in self._sinks)
 
     def publish(self, event: dict[str, Any]) -> None:
         with self._lock:
             if not self._couriers:
-                self._couriers = [_Courier(sink) for sink in self._sinks]
-                atexit.register(self.flush)
-            for courier in self._couriers:
-                courier.take(copy.deepcopy(event))
+                self._couriers = [_Courier(sink) for sink, _ in self._sinks]
+                atexit.register(self._flush_at_exit)
+            for courier, (_, event_types) in zip(self._couriers, self._sinks, strict=True):
+                if event["eventType"] in event_types:
+                    courier.take(copy.deepcopy(event))
 
-    def flush(self) -> None:
+    def flush(self, is_interrupted: bool = False) -> None:
         """Wait a bounded time for what is still on its way, and end the threads."""
         with self._lock:
             couriers, self._couriers = self._couriers, []
-            atexit.unregister(self.flush)
-        deadline = time.monotonic() + FLUSH_SECONDS
+            atexit.unregister(self._flush_at_exit)
+        deadline = time.monotonic() + (
+            FLUSH_SECONDS_ON_INTERRUPT if is_interrupted else FLUSH_SECONDS
+        )
         for courier in couriers:
             courier.finish(deadline)
+
+    def _flush_at_exit(self) -> None:
+        # Python sets `last_value` when an exception ends the script.
+        self.flush(is_interrupt(getattr(sys, "last_value", None)))
 
 
 class _Courier:
@@ -82,7 +96,7 @@ class _Courier:
         _log.warning(
             "sink %s lost the %s event for %s: %s",
             self._name,
-            event["status"],
+            event.get("status", event["eventType"]),
             event["writeKey"],
             cause,
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from invaract_dagster.events import as_sinks
 from invaract_dagster.guard.settings import GuardSettings, Mode
 from invaract_dagster.verify import VerificationOptions
 
@@ -23,8 +24,10 @@ class JobConfig:
     drafts: str | None = None
     evidence: str | None = None
     root: str | None = None
+    sink_event_types: tuple[str, ...] = ()
 
     def guard_settings(self) -> GuardSettings:
+        sinks = as_sinks(self.sinks, self.sink_event_types or None)
         return GuardSettings.from_arguments(
-            self.options, self.mode, self.policy_files, self.sinks, self.scratch, self.root
+            self.options, self.mode, self.policy_files, sinks, self.scratch, self.root
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.watcher import EngineHooks, Watcher, submitted_outcome
+from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.text import printable
 from invaract_dagster.verify import (
     ContractViolationError,
@@ -21,6 +23,7 @@ from invaract_dagster.verify import (
     Report,
     Violation,
 )
+from invaract_dagster.verify.event import CONTRACT_VALIDATION, WRITE, write_event
 from invaract_dagster.verify.matching import matching_inputs, matching_output
 from invaract_dagster.verify.observed import Engine
 from invaract_dagster.verify.outcome import WriteOutcome
@@ -48,6 +51,8 @@ class Guard(Watcher):
         """Unlike `on_report`, it also hears of an allowed drop or truncate."""
         self.on_ended: Callable[[Report], None] | None = None
         """It hears of each report of `on_judged` again, once that write has landed or failed."""
+        self.was_interrupted = False
+        """Whether the job is being stopped. Closing then does not wait for a slow sink."""
         self._on_report = on_report
         self._publisher = Publisher(self.settings.sinks)
         self.let_through: list[Report] = []
@@ -90,7 +95,10 @@ class Guard(Watcher):
 
     def close(self) -> None:
         super().close()
-        self._publisher.flush()
+        self._flush()
+
+    def _flush(self) -> None:
+        self._publisher.flush(self.was_interrupted or is_interrupt(sys.exc_info()[1]))
 
     def _conclude(self, reports: list[Report], settings: GuardSettings) -> None:
         violations = (violation for report in reports for violation in report.violations)
@@ -121,6 +129,11 @@ class Guard(Watcher):
                 outcome.when_ended(partial(self._ended, report))
 
     def _ended(self, report: Report) -> None:
+        if report.landed and report.write.lands_rows and self._publisher.is_asked_for(WRITE):
+            self._publisher.publish(write_event(report))
+            if not self.is_open:
+                # A stream can outlive its guard, and then no later close would wait for the sinks.
+                self._flush()
         if self.on_ended:
             self.on_ended(report)
 
@@ -157,7 +170,7 @@ class Guard(Watcher):
     def _announce(self, report: Report) -> None:
         if not report.passed and not report.blocked:
             _log.warning("%s", explain(report))
-        if self.settings.sinks:
+        if self._publisher.is_asked_for(CONTRACT_VALIDATION):
             self._publisher.publish(report.to_event())
         if self._on_report:
             self._on_report(report)

@@ -182,6 +182,10 @@ class Watcher(ABC):
                     doomed.append(write)
         return doomed
 
+    @property
+    def is_open(self) -> bool:
+        return self in _open
+
     def open(self: _W) -> _W:
         with _lock:
             if self not in _open:

@@ -12,6 +12,8 @@ from pathlib import Path
 from types import TracebackType
 
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.guard import Guard
+from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.launch.jobs import Job
 from invaract_dagster.terminal import FINDINGS, INTERRUPTED, write
 from invaract_dagster.verify import ContractViolationError
@@ -63,7 +65,7 @@ class _Ending:
 def _execute(job: Job, script: str) -> int:
     sys.path.insert(0, str(Path(script).resolve().parent))
     try:
-        runpy.run_path(script, run_name="__main__")
+        _run_as_main(job, script)
     except SystemExit as stop:
         return _exit_status(stop.code)
     except KeyboardInterrupt:
@@ -75,6 +77,16 @@ def _execute(job: Job, script: str) -> int:
             sys.excepthook(type(error), error.with_traceback(frames), frames)
         return FINDINGS
     return 0
+
+
+def _run_as_main(job: Job, script: str) -> None:
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except BaseException as error:
+        # The guard closes after the error has been dealt with, and so cannot see it.
+        if isinstance(job.watcher, Guard):
+            job.watcher.was_interrupted = is_interrupt(error)
+        raise
 
 
 def _exit_status(code: object) -> int:

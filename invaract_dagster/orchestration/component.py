@@ -6,6 +6,7 @@ from typing import Any, Literal
 import dagster as dg
 from pydantic import Field
 
+from invaract_dagster.events import as_sinks
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.govern import govern
@@ -33,6 +34,11 @@ class DataContractsComponent(dg.Component, dg.Model, dg.Resolvable):
     )
     sinks: str | list[str] | None = Field(
         default=None, repr=False, description='Where events go: "log", URLs or files.'
+    )
+    sink_event_types: str | list[str] | None = Field(
+        default=None,
+        description="What the sinks get: CONTRACT_VALIDATION (the default), WRITE, or both.",
+        examples=[["CONTRACT_VALIDATION", "WRITE"]],
     )
     scratch: str | list[str] | None = Field(
         default=None, repr=False, description="Locations where a job may write and drop freely."
@@ -87,7 +93,7 @@ class DataContractsComponent(dg.Component, dg.Model, dg.Resolvable):
             internals.definitions_below(context),
             [here / each for each in _listed(self.contracts)],
             org_policy=[here / each for each in _listed(self.org_policy)],
-            sinks=[_sink(each, here) for each in _listed(self.sinks)],
+            sinks=as_sinks([_sink(it, here) for it in _listed(self.sinks)], self.sink_event_types),
             scratch=self.scratch,
             locations=here / locations if isinstance(locations, str) else locations,
             root=self._root(here),

@@ -17,7 +17,7 @@ PREFIX = "spark.invaract."
 _OPTIONS = {str(field.alias): name for name, field in VerificationOptions.model_fields.items()}
 _SWITCHES = (*_OPTIONS, "dryRun", "failOnMissingOutput")
 _TEXTS = ("contract", "drafts", "evidence", "locationMap", "mode", "orgPolicy", "orgPolicyOverlays")
-KEYS = (*_SWITCHES, *_TEXTS, "root", "scratch", "sinks")
+KEYS = (*_SWITCHES, *_TEXTS, "root", "scratch", "sinks", "sinkEventTypes")
 
 # Keys of Invaract's own Spark adapter, by how they start, with what serves instead.
 _NOT_SUPPORTED = {
@@ -52,6 +52,7 @@ def job_config(settings: Mapping[str, str]) -> JobConfig:
         mode=cast(Mode, values.get("mode", "enforce").lower()),
         scratch=_listed(values, "scratch"),
         sinks=_listed(values, "sinks"),
+        sink_event_types=_listed(values, "sinkEventTypes"),
         fail_on_missing_output="failOnMissingOutput" in on,
         dry_run="dryRun" in on,
         drafts=values.get("drafts") or None,
