@@ -105,8 +105,9 @@ class Patches:
                 arguments = (*arguments, keywords.pop(names[len(arguments)]))
             return patch.wrapper(original, *arguments, **keywords)
 
-        is_static = isinstance(inspect.getattr_static(patch.owner, patch.name), staticmethod)
-        return staticmethod(replacement) if is_static else replacement
+        declared = inspect.getattr_static(patch.owner, patch.name)
+        takes_no_instance = isinstance(declared, staticmethod | classmethod)
+        return staticmethod(replacement) if takes_no_instance else replacement
 
 
 def unsupported(library: str, cause: str) -> UnsupportedLibraryError:

@@ -14,9 +14,9 @@ _RETIRED_AFTER = timedelta(days=35)
 
 
 def current(records: Iterable[RecordedWrite]) -> tuple[RecordedWrite, ...]:
-    """What each job would write next, and what it last landed if it has been blocked since."""
+    """What each job would write next, and what it last landed if its later writes have not."""
     ordered = sorted(records, key=observed_at)
-    landed = upcoming(each for each in ordered if not each.blocked)
+    landed = upcoming(each for each in ordered if each.counts_as_landed)
     kept = {id(each) for each in (*upcoming(ordered), *landed)}
     return tuple(each for each in ordered if id(each) in kept)
 
@@ -57,6 +57,8 @@ def _replaces(later: RecordedWrite, earlier: RecordedWrite) -> bool:
         return True
     if earlier.blocked:
         return run.finished or (later.blocked and run.job == earlier_run.job)
+    if earlier.is_unconfirmed and run.finished and run.job == earlier_run.job:
+        return True
     is_old = observed_at(later) - observed_at(earlier) > _RETIRED_AFTER
     was_edited = later.contract_digest != earlier.contract_digest
     return is_old or (run.finished and (was_edited or earlier.had_violations))
@@ -73,4 +75,4 @@ def _run_of(record: RecordedWrite) -> JobRun:
     if record.run:
         return record.run
     run_id = record.write.engine.run_id or observed_at(record).isoformat()
-    return JobRun(id=run_id, job="", finished=not record.blocked)
+    return JobRun(id=run_id, job="", finished=record.counts_as_landed)

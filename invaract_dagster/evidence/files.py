@@ -8,6 +8,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class Skipped:
 @dataclass(frozen=True)
 class Evidence:
     records: tuple[RecordedWrite, ...] = ()
-    """Those that no later run has replaced, oldest first. Blocked ones are among them."""
+    """Those that no later run has replaced, oldest first. Not all of them landed."""
     skipped: tuple[Skipped, ...] = ()
 
 
@@ -93,13 +94,23 @@ def save_record(record: RecordedWrite, folder: str | os.PathLike[str]) -> Path:
     return path
 
 
+def discard_unconfirmed(landed: RecordedWrite, folder: str | os.PathLike[str]) -> None:
+    """Remove the file that was saved for this write before it landed. Left, it claims nothing."""
+    with suppress(OSError):
+        Path(folder, _file_name(landed.model_copy(update={"state": "unknown"}))).unlink()
+
+
 def _file_name(record: RecordedWrite) -> str:
-    """A run's record keeps its name when it is saved again, as finished."""
+    """A run's record keeps its name when it is saved again, as finished.
+
+    One that has not landed has a name of its own, so that it never overwrites one that has.
+    """
     run = record.run
     identity = [run.id, run.job, run.position] if run else record.to_json()
     digest = hashlib.sha256(json.dumps([record.contract_id, record.output, identity]).encode())
     contract, output = _name_part(record.contract_id), _name_part(record.output or "")
-    return f"{contract}.{output}.{digest.hexdigest()[:16]}.json"
+    mark = ".unconfirmed" if record.is_unconfirmed else ""
+    return f"{contract}.{output}.{digest.hexdigest()[:16]}{mark}.json"
 
 
 def _name_part(name: str) -> str:

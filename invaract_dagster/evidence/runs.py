@@ -10,41 +10,75 @@ from collections import Counter
 from pathlib import Path
 
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.evidence.files import save_record
+from invaract_dagster.evidence.currency import observed_at
+from invaract_dagster.evidence.files import discard_unconfirmed, save_record
 from invaract_dagster.verify import RecordedWrite, Report
 from invaract_dagster.verify.report import JobRun
+
+_Key = tuple[str | None, JobRun | None]
+"""A write's output, and its position among the run's writes to that output."""
 
 _log = logging.getLogger("invaract_dagster")
 
 
 class RunRecords:
-    """Numbers a run's writes. One that it repeats, as for each partition, is kept once."""
+    """Numbers a run's writes. One that it repeats, as for each partition, is kept once.
+
+    A repeat that has not landed is kept beside the one that did, until a later repeat lands.
+    """
 
     def __init__(self, run_id: str, job: str) -> None:
         self._run = JobRun(id=run_id, job=job)
-        self._latest: dict[str, RecordedWrite] = {}
+        self._runs: dict[str, JobRun] = {}
         self._counts: Counter[str | None] = Counter()
+        self._landed_or_refused: dict[_Key, RecordedWrite] = {}
+        self._unconfirmed: dict[_Key, RecordedWrite] = {}
 
     def add(self, record: RecordedWrite) -> RecordedWrite:
-        content = record.model_dump_json(exclude={"write": {"observed_at"}})
-        if same := self._latest.get(content):
-            run = same.run
-        else:
+        content = record.model_dump_json(exclude={"state": True, "write": {"observed_at"}})
+        if content not in self._runs:
             self._counts[record.output] += 1
-            run = self._run.model_copy(update={"position": self._counts[record.output]})
-        self._latest[content] = record.model_copy(update={"run": run})
-        return self._latest[content]
+            position = self._counts[record.output]
+            self._runs[content] = self._run.model_copy(update={"position": position})
+        record = record.model_copy(update={"run": self._runs[content]})
+        key = record.output, record.run
+        if record.is_unconfirmed:
+            self._unconfirmed[key] = record
+        else:
+            self._landed_or_refused[key] = record
+            if key in self._unconfirmed and observed_at(self._unconfirmed[key]) <= observed_at(
+                record
+            ):
+                del self._unconfirmed[key]
+        return record
+
+    def has_unconfirmed_repeat(self, record: RecordedWrite) -> bool:
+        """Return whether a write like this one, which `add` has numbered, has yet to land."""
+        return (record.output, record.run) in self._unconfirmed
 
     def records(self, *, finished: bool) -> list[RecordedWrite]:
+        """Where a write to an output did not land, those that did are not all that it holds.
+
+        They are then left as of an unfinished run, and so replace no more than their likes.
+        """
+        incomplete = {output for output, _ in self._unconfirmed}
+        records = self._landed_or_refused.values()
         return [
-            each.model_copy(update={"run": each.run.model_copy(update={"finished": finished})})
-            for each in self._latest.values()
-            if each.run
+            *(_marked(each, finished and each.output not in incomplete) for each in records),
+            *(_marked(each, finished) for each in self._unconfirmed.values()),
         ]
 
 
+def _marked(record: RecordedWrite, finished: bool) -> RecordedWrite:
+    run = record.run and record.run.model_copy(update={"finished": finished})
+    return record.model_copy(update={"run": run})
+
+
 class EvidenceSaver:
-    """Saves each write as it is judged, so that a job which is killed still leaves its own."""
+    """Saves each write as it is judged, and again as it ends.
+
+    So a job that is killed still leaves its records, and the last one does not count as landed.
+    """
 
     def __init__(self, folder: str, job: str) -> None:
         self._folder = _writable(folder)
@@ -66,6 +100,8 @@ class EvidenceSaver:
         """A full disk is no reason to stop a job halfway."""
         try:
             save_record(record, self._folder)
+            if record.landed and not self._run.has_unconfirmed_repeat(record):
+                discard_unconfirmed(record, self._folder)
         except ConfigurationError as error:
             _log.error("%s", error)
 

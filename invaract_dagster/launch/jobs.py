@@ -17,6 +17,7 @@ from invaract_dagster.guard import Guard, GuardSettings, Recorder, Watcher
 from invaract_dagster.guard.config import JobConfig
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.guard.scratch import scratch_locations
+from invaract_dagster.launch.messages import print_changes, print_refusals
 from invaract_dagster.launch.piped import piped_run
 from invaract_dagster.launch.recording import RecordingRun
 from invaract_dagster.terminal import FINDINGS, write
@@ -85,20 +86,28 @@ class GuardedRun:
 
     def conclude(self, status: int) -> int:
         """A refusal fails the job, whatever the script did with the error."""
-        if refusals := self.watcher.refusals:
-            write("\n\n".join(dict.fromkeys(map(str, refusals))), sys.stderr)
+        guard = self.watcher
+        if guard.refusals:
+            print_refusals(guard)
             return FINDINGS
-        unwritten = self._unwritten_outputs()
-        missing = [
-            f"output '{output.name}' ({output.public_location}) of {contract.reference} "
-            "was never written"
-            for contract, output in unwritten
-            if not output.optional
-        ]
+        unsure = [each for each in guard.let_through if not each.counts_as_landed]
+        if status or unsure:
+            print_changes(guard.let_through)
+        attempted = {(each.contract.id, each.output) for each in unsure}
+        missing, skipped = [], []
+        for contract, output in self._unwritten_outputs():
+            was_attempted = (contract.id, output.name) in attempted
+            if not output.optional:
+                fate = "has no write that is known to have landed"
+                missing.append(
+                    f"output '{output.name}' ({output.public_location}) of {contract.reference} "
+                    + (fate if was_attempted else "was never written")
+                )
+            elif not was_attempted:
+                skipped.append(output.name)
         level = "error" if self._fail_on_missing_output else "warning"
         for message in missing:
             write(printable(f"{level}[{ViolationType.MISSING_OUTPUT}]: {message}"), sys.stderr)
-        skipped = [output.name for _, output in unwritten if output.optional]
         write(printable(self._summary(skipped)), sys.stderr)
         return status or (FINDINGS if missing and self._fail_on_missing_output else 0)
 
@@ -141,6 +150,9 @@ class DryRun:
 
     def conclude(self, status: int) -> int:
         writes, root = self.watcher.writes, self.watcher.settings.root
+        for summary in dict.fromkeys(each.summary for each in self.watcher.failed_writes):
+            warning = f"the {summary} failed; it is drafted as the job attempted it"
+            write(printable(f"invaract-dagster: warning: {warning}"), sys.stderr)
         if not writes:
             write("invaract-dagster: the job made no write, so there is no draft", sys.stderr)
         elif self._folder:

@@ -12,9 +12,12 @@ from typing import Any
 
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.guard.config import JobConfig
+from invaract_dagster.launch.messages import print_changes, print_refusals
+from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.pipes.guard import PipesGuard
+from invaract_dagster.pipes.link import PIPES_LIBRARY
 from invaract_dagster.pipes.parameters import split_parameters
-from invaract_dagster.terminal import FINDINGS, report_error, write
+from invaract_dagster.terminal import FINDINGS, report_error
 
 _MENTION = re.compile(rb"dagster.pipes", re.IGNORECASE)
 
@@ -59,22 +62,22 @@ class PipedRun:
         if guard.error:
             status = report_error("invaract-dagster", guard.error)
         elif guard.refusals:
-            write("\n\n".join(dict.fromkeys(map(str, guard.refusals))), sys.stderr)
+            print_refusals(guard)
             status = FINDINGS
+        elif status:
+            print_changes(guard.let_through)
         guard.end(failed=status != 0)
         return status
 
     def _adopt_what_the_script_opens(self) -> None:
         from dagster_pipes import PipesContext
 
-        original = PipesContext.set
-
-        def adopting(context: Any) -> None:
-            original(context)
+        def adopting(original: Function, context: Any, *arguments: Any, **keywords: Any) -> None:
+            original(context, *arguments, **keywords)
             if isinstance(context, PipesContext):
                 self.watcher.adopt(context)
 
-        PipesContext.set = staticmethod(adopting)  # type: ignore[method-assign]
+        Patches(PIPES_LIBRARY, [Patch(PipesContext, "set", ("context",), adopting)]).install()
 
 
 def _mentions_pipes(script: Path) -> bool:

@@ -18,7 +18,7 @@ class RecordingRun:
         self.watcher = guard
         self._job = job
         self._saver = saver
-        guard.on_judged = saver.save
+        guard.on_judged = guard.on_ended = saver.save
 
     def start(self) -> None:
         self._job.start()

@@ -16,6 +16,7 @@ from invaract_dagster.text import counted
 from invaract_dagster.verify import RecordedWrite, Report, Verdict, Violation
 from invaract_dagster.verify.matching import matching_output
 from invaract_dagster.verify.redaction import has_unnamed_columns, may_hold_a_value
+from invaract_dagster.verify.refusal import UNCONFIRMED
 
 REPLAY = "replay"
 
@@ -36,7 +37,9 @@ class Replayed:
     report: Report
 
     def findings(self) -> list[LintFinding]:
-        return [*self.violations(), *self._unenforced_roles()] or [self._passed()]
+        return [*self.violations(), *self._unenforced_roles()] or [
+            self._unconfirmed() if self.record.is_unconfirmed else self._passed()
+        ]
 
     def violations(self) -> list[LintFinding]:
         return [self._violation(each) for each in self.report.violations]
@@ -81,6 +84,16 @@ class Replayed:
                     ),
                     verdict=Verdict.CONTRADICTS,
                 )
+
+    def _unconfirmed(self) -> LintFinding:
+        return LintFinding(
+            Level.WARN,
+            REPLAY,
+            self._says(f"would be let through, but it {UNCONFIRMED[self.record.state]}"),
+            "Look at the job's log, and record a run in which the write lands.",
+            subjects=(self._subject(),),
+            verdict=Verdict.CANNOT_DETERMINE,
+        )
 
     def _passed(self) -> LintFinding:
         fate = "was blocked, and would now pass" if self.record.blocked else "would pass"

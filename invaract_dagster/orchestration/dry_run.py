@@ -119,7 +119,7 @@ class DraftingStep:
             self._step.log_note("Drafted the writes that no materialization has shown yet.", note)
 
     def pipes_listener(self, extras: Mapping[str, Any]) -> RemoteJob | None:
-        return remote_job(extras, lambda it: self._writes.extend(it.writes), self._settings())
+        return remote_job(extras, lambda it, _: self._writes.extend(it.writes), self._settings())
 
     def _recorder(self) -> Recorder:
         return Recorder(available_engines(), self._settings())

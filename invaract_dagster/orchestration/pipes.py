@@ -26,6 +26,10 @@ from invaract_dagster.pipes.protocol import (
 )
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.verify.observed import Obstacle
+from invaract_dagster.verify.outcome import WriteOutcome
+
+OnStatement = Callable[[Statement, WriteOutcome | None], None]
+"""It hears of each statement, with the outcome that a later message will end."""
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -48,7 +52,7 @@ _FAILED = Obstacle(
 
 def remote_job(
     extras: Mapping[str, Any],
-    on_statement: Callable[[Statement], None],
+    on_statement: OnStatement,
     settings: GuardSettings,
     contracts: Sequence[Contract] = (),
     has_free_assets: bool = False,
@@ -86,7 +90,7 @@ def _injections(policy: OrgPolicy | None) -> tuple[dict[str, Any], ...]:
 class RemoteJob:
     """The `PipesListener` of one session, in which more than one process may report."""
 
-    def __init__(self, terms: JobTerms, on_statement: Callable[[Statement], None]) -> None:
+    def __init__(self, terms: JobTerms, on_statement: OnStatement) -> None:
         self.is_closed = False
         self.fault: Obstacle | None = None
         """What no retry would mend."""
@@ -94,6 +98,8 @@ class RemoteJob:
         self._on_statement = on_statement
         self._heard: dict[str, set[int]] = defaultdict(set)
         self._endings: dict[str, Ending] = {}
+        # By sender and number. An outcome may arrive before its statement does.
+        self._outcomes: dict[tuple[str, int], WriteOutcome] = defaultdict(WriteOutcome)
 
     @property
     def gap(self) -> Obstacle | None:
@@ -133,8 +139,15 @@ class RemoteJob:
         if news.number in self._heard[news.sender]:
             return
         self._heard[news.sender].add(news.number)
-        if news.statement:
-            self._on_statement(news.statement)
+        if statement := news.statement:
+            key = news.sender, news.number
+            self._on_statement(statement, self._outcomes[key] if statement.is_followed else None)
+        if told := news.outcome:
+            outcome = self._outcomes[news.sender, told.number]
+            if told.state == "landed":
+                outcome.land(told.statistics)
+            else:
+                outcome.fail()
         if news.ending:
             self._endings[news.sender] = news.ending
             if news.ending.error:

@@ -16,6 +16,7 @@ from invaract_dagster.orchestration.ledger import Account, accounts_for, still_t
 from invaract_dagster.pipes.protocol import Statement
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report
 from invaract_dagster.verify.observed import Engine, Obstacle
+from invaract_dagster.verify.outcome import WriteOutcome
 
 
 class StepGuard(Guard):
@@ -53,7 +54,7 @@ class StepGuard(Guard):
         super().judge([each for each in writes if each not in free], settings)
         self._let_be_free(free)
 
-    def replay(self, statement: Statement) -> None:
+    def replay(self, statement: Statement, outcome: WriteOutcome | None = None) -> None:
         """Book a statement that a remote job's guard has already stopped or let through."""
         free = [each for each in statement.writes if self._may_be_free(each)]
         settings = self.settings.adding(GuardSettings(statement.options, root=statement.root))
@@ -66,7 +67,7 @@ class StepGuard(Guard):
                 found = (*statement.refused_for, *reports[0].violations)
                 reports[0] = replace(reports[0], violations=found)
         with suppress(ContractViolationError):
-            self._record(reports, blocked=bool(statement.refused_for))
+            self._record(reports, bool(statement.refused_for), outcome)
             self._let_be_free(free)
 
     def book_unseen(self, obstacle: Obstacle) -> bool:

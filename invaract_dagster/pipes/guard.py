@@ -9,7 +9,7 @@ from invaract_dagster.contract import parse_contract
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard import Guard, GuardSettings
-from invaract_dagster.guard.watcher import EngineSettings
+from invaract_dagster.guard.watcher import EngineSettings, submitted_outcome
 from invaract_dagster.pipes.link import Link
 from invaract_dagster.pipes.parameters import open_pipes
 from invaract_dagster.pipes.protocol import Ending, JobTerms, Statement
@@ -66,7 +66,7 @@ class PipesGuard(Guard):
                 try:
                     self._link = Link(context or self._context(), self._closed_by_script)
                     self._take_up(self._link.terms())
-                    self._link.send()
+                    self._link.greet()
                 except InvaractError as error:
                     self.error = error
                 except Exception as error:
@@ -94,7 +94,7 @@ class PipesGuard(Guard):
             refused_for=tuple(filter(settings.blocks, violations)),
             root=settings.root,
         )
-        self.connect().send(statement)
+        self.connect().report(statement, None if statement.refused_for else submitted_outcome())
         self._conclude(reports, settings)
 
     def _is_held(self, write: ObservedWrite) -> bool:

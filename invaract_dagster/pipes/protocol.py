@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from functools import cache
 from importlib import metadata
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import Mode
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, Violation
+from invaract_dagster.verify.outcome import WriteStatistics
 from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
 KEY = "invaract"
@@ -43,6 +44,17 @@ class Statement(Value):
     refused_for: tuple[Violation, ...] = ()
     root: Annotated[str | None, AddedIn(2)] = None
     """The job's own settings may name a root where Dagster has none."""
+    is_followed: Annotated[bool, AddedIn(2)] = False
+    """Whether the job will tell how it ends. If not, it counts as landed, as in format 1."""
+
+
+class StatementOutcome(Value):
+    """How a statement that was let through has ended."""
+
+    number: int
+    """The number of the message that told of the statement."""
+    state: Literal["landed", "failed"]
+    statistics: WriteStatistics = WriteStatistics()
 
 
 class Ending(Value):
@@ -57,6 +69,7 @@ class News(Stored):
     sender: str
     number: int
     statement: Statement | None = None
+    outcome: Annotated[StatementOutcome | None, AddedIn(2)] = None
     ending: Ending | None = None
 
 

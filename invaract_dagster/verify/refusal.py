@@ -14,7 +14,7 @@ from invaract_dagster.verify.report import Report
 
 _EARLIER_WRITES_SHOWN = 20
 _HARMLESS = "The refused write itself changed nothing"
-_UNSURE: dict[State | None, str] = {
+UNCONFIRMED: dict[State | None, str] = {
     "failed": "failed and may have changed its target",
     "unknown": "is not known to have finished",
 }
@@ -82,9 +82,9 @@ def changes_made(reports: Sequence[Report]) -> list[str]:
     """
     landed = [each.write.summary for each in reports if each.counts_as_landed]
     unsure = [
-        f"{each.write.summary}, which {_UNSURE[each.state]}"
+        f"{each.write.summary}, which {UNCONFIRMED[each.state]}"
         for each in reports
-        if each.state in _UNSURE
+        if each.state in UNCONFIRMED
     ]
     return list(dict.fromkeys([*landed, *unsure]))
 

@@ -140,6 +140,11 @@ class RecordedWrite(Stored):
         """Whether the write landed, or was let through with no outcome kept, as in format 1."""
         return _counts_as_landed(self.blocked, self.state)
 
+    @property
+    def is_unconfirmed(self) -> bool:
+        """Whether the write was let through, and then failed or was not seen to end."""
+        return not (self.blocked or self.counts_as_landed)
+
 
 def _landed(blocked: bool, state: State | None) -> bool | None:
     if blocked or state == "failed":

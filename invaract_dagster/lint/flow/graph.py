@@ -11,6 +11,7 @@ from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt, Edge, blind_edges,
 from invaract_dagster.lint.flow.jobs import Job, age_of, placed_jobs
 from invaract_dagster.lint.flow.places import ColumnPath, Place, Sources
 from invaract_dagster.verify import RecordedWrite
+from invaract_dagster.verify.refusal import UNCONFIRMED
 
 Node = tuple[Place, ColumnPath]
 """A column, under its place's key for it."""
@@ -36,10 +37,12 @@ class FlowGraph:
             self._writers.setdefault(job.target, []).append(job)
             jobs_of.setdefault(job.output, []).append(job)
             self._add(edges_of(job, self._inputs_of(job.output)))
-        blocked = {(each.contract_id, each.output) for each in records if each.blocked}
+        unlanded = {(it.contract_id, it.output): it for it in records if not it.counts_as_landed}
         for output in (each for each in self.declarations if each.is_output):
-            was_blocked = (output.contract.id, output.dataset.name) in blocked
-            self._add(self._gaps(output, jobs_of.get(output, []), was_blocked))
+            attempt = unlanded.get((output.contract.id, output.dataset.name))
+            if attempt and attempt.is_unconfirmed:
+                self._used.add((output.contract.id, "outputs", self.place_of(output)))
+            self._add(self._gaps(output, jobs_of.get(output, []), attempt))
 
     def place_of(self, declaration: Declaration) -> Place:
         return self.places.at(declaration.location)
@@ -78,7 +81,9 @@ class FlowGraph:
         inputs = output.contract.inputs_of(output.dataset) if output else ()
         return [self.places.behind(self.places.at(each.location)) for each in inputs]
 
-    def _gaps(self, output: Declaration, jobs: Sequence[Job], was_blocked: bool) -> Iterator[Edge]:
+    def _gaps(
+        self, output: Declaration, jobs: Sequence[Job], attempt: RecordedWrite | None
+    ) -> Iterator[Edge]:
         if any(job.write.operation not in ("update", "delete") for job in jobs):
             if jobs[-1].is_stale:
                 yield from self._declared_since(output, jobs)
@@ -86,7 +91,9 @@ class FlowGraph:
         why = gap(f"no write of {output} is recorded")
         if jobs:
             why = gap(f"only updates and deletes of {output} are recorded")
-        elif was_blocked:
+        elif attempt and attempt.is_unconfirmed:
+            why = gap(f"the recorded write of {output} {UNCONFIRMED[attempt.state]}")
+        elif attempt:
             why = gap(f"the recorded write of {output} was blocked, and never landed")
         self.unrecorded[output] = why
         sources: list[Sources] = [*self._inputs_of(output), {ANYWHERE: None}]

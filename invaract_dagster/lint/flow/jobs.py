@@ -79,7 +79,7 @@ def placed_jobs(
     declarations: Sequence[Declaration], records: Iterable[RecordedWrite]
 ) -> tuple[Places, list[Job]]:
     shelf = _Shelf(declarations)
-    landed = (each for each in records if each.write.lands_rows and not each.blocked)
+    landed = (each for each in records if each.write.lands_rows and each.counts_as_landed)
     seen = [each for each in map(shelf.sight, landed) if each.is_placeable]
     places = Places(
         declarations, [it for each in seen for it in (each.target, *each.reads, *each.driver_reads)]

@@ -81,9 +81,9 @@ def _evidence_of(instance: dg.DagsterInstance, key: dg.AssetKey) -> Evidence:
 
 
 def _latest_runs(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[tuple[Attempt, bool]]:
-    """The last materialization that wrote, and the last attempt since; and whether each ended."""
+    """The last materialization that landed a write, the last attempt since, and if each ended."""
     since: Attempt | None = None
-    for attempt in history.attempts_newest_first(instance, key):
+    for searched, attempt in enumerate(history.attempts_newest_first(instance, key)):
         if attempt.writes is not None and not (_writes_of(attempt) or attempt.unreadable):
             continue
         # On an empty day the step may write only a sibling, which says nothing new of this asset.
@@ -92,6 +92,12 @@ def _latest_runs(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[tup
         if attempt.outcome is not None:
             since = since or attempt
             continue
+        if _is_unconfirmed(attempt):
+            since = since or attempt
+            # The asset of a stream that never ends has no write that landed, however far back.
+            if searched < _MOST_EVENTS_SEARCHED:
+                continue
+            break
         # An observation after its own run's materialization tells the same writes, and more.
         if since and since.record.run_id == attempt.record.run_id:
             yield since, since.outcome is not Outcome.BLOCKED
@@ -99,7 +105,12 @@ def _latest_runs(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[tup
         yield attempt, True
         break
     if since:
-        yield since, False
+        yield since, since.outcome is None
+
+
+def _is_unconfirmed(attempt: Attempt) -> bool:
+    writes = [each for each in _writes_of(attempt) if each.write.lands_rows]
+    return bool(writes) and all(each.is_unconfirmed for each in writes)
 
 
 def _writes_of(attempt: Attempt) -> list[RecordedWrite]:
