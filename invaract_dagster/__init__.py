@@ -1,11 +1,13 @@
 """Refuse a Spark write that breaks its data contract, before it lands."""
 
+import logging
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.contract import Contract, InvalidContractError, load_contract
 from invaract_dagster.errors import InvaractError
+from invaract_dagster.tracebacks import without_error_text
 from invaract_dagster.verify import ContractViolationError
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
         ContractTranslatorData,
         DagsterContractTranslator,
     )
+
+logging.getLogger(__name__).addFilter(without_error_text)
 
 # Clusters import this package without having Dagster, so these load on first use.
 _DAGSTER_MODULES = {

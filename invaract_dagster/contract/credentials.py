@@ -8,6 +8,15 @@ _USER_AND_PASSWORD = re.compile(
     r"(?:(?<=s3://)|(?<=s3[an]://))[^/:]*:.*@|(?<=://)[^/:;?\[(]*:(?!\d{1,5}[/;?,]).*@",
     re.DOTALL | re.IGNORECASE,
 )
+# But `me:123/abc@host` has a password. A path may hold an `@` too, so outside JDBC this takes one
+# that is in the first folder or is followed by a port. HDFS takes no passwords.
+_PASSWORD_LIKE_A_PORT = re.compile(
+    r"(?<=://)(?<!hdfs://)[^/:;?\[(]*:\d+[/;?,](?:[^/=]+@|[^=]*@(?=[\w.-]+:\d+(?:/|$)))",
+    re.IGNORECASE,
+)
+_JDBC_PASSWORD_LIKE_A_PORT = re.compile(
+    r"(?<=://)[^/:;?\[(]*:\d+(?=[/;?,])(?:(?![;?:][\w. -]+=).)*@", re.DOTALL
+)
 _USER_ALONE = re.compile(r"(?<=://)[^/;?]*@")
 _ORACLE_USER = re.compile(r"^((?:jdbc:)+oracle:\w+:)[^@].*@", re.DOTALL | re.IGNORECASE)
 # In these, `container@account` is the address.
@@ -15,7 +24,12 @@ _CONTAINER_URL = re.compile(r"(?:abfss?|wasbs?|oci)://", re.IGNORECASE)
 _URL_PROPERTIES = re.compile(r"[?#;][\w.-]+=")
 JDBC_PREFIX = re.compile(r"(?:jdbc:)+", re.IGNORECASE)
 _JDBC_PROPERTIES = re.compile(r"[;?]|(?<=[:/,])\w+=|\((?:user|password)=", re.IGNORECASE)
-_JDBC_DATABASE = re.compile(r"[;?&,/](?:database(?:name)?|db)=[^;&,/]*", re.IGNORECASE)
+_JDBC_DATABASE = re.compile(r"(?:database(?:name)?|db)=[^;&,/]*", re.IGNORECASE)
+_QUOTED_VALUE = r"""=\s*(?:\{(?:[^}]|\}\})*\}?|"[^"]*"?|'[^']*'?)"""
+_URL_IN_TEXT = re.compile(
+    rf"""(?:jdbc:|\b[a-z][a-z0-9+.-]{{0,30}}://)(?:{_QUOTED_VALUE}|[^\s'"]|['"](?=[\w@]))+""",
+    re.IGNORECASE,
+)
 _PROPERTY_NAME = re.compile(r"\b(\w+)=")
 _SECRET_WORD = re.compile("pass|pwd|secret|token|key|sig", re.IGNORECASE)
 
@@ -26,7 +40,7 @@ def without_credentials(location: str) -> str:
         return _jdbc_location(text)
     if "://" not in text:
         return location
-    address = _address(text, _URL_PROPERTIES)
+    address, _ = _split(text, _URL_PROPERTIES, _PASSWORD_LIKE_A_PORT)
     return address if _CONTAINER_URL.match(address) else _USER_ALONE.sub("", address)
 
 
@@ -35,9 +49,24 @@ def jdbc_address(url: str) -> str:
 
     Drivers spell secrets in too many ways to list, so every other property goes.
     """
-    database = _JDBC_DATABASE.search(url)
-    address = _address(_ORACLE_USER.sub(r"\1@", url), _JDBC_PROPERTIES)
-    return _USER_ALONE.sub("", address) + (";" + database[0][1:] if database else "")
+    url = _ORACLE_USER.sub(r"\1@", url)
+    address, properties = _split(url, _JDBC_PROPERTIES, _JDBC_PASSWORD_LIKE_A_PORT)
+    return _USER_ALONE.sub("", address) + _database_property(address, properties)
+
+
+def text_without_credentials(text: str) -> str:
+    """Return a message in which each URL and JDBC string has lost its credentials."""
+    return _URL_IN_TEXT.sub(lambda url: without_credentials(url[0]), text)
+
+
+def _database_property(address: str, properties: str) -> str:
+    """Find the property that names the database. Text within another one's value is not it."""
+    if properties.startswith("?"):
+        separator = "&"
+    else:
+        separator = "," if address.endswith(("/", ",")) and properties[:1] != ";" else ";"
+    each = re.findall(rf"(?:{_QUOTED_VALUE}|[^{separator}])+", properties.removeprefix("?"))
+    return next((f";{found[0]}" for it in each if (found := _JDBC_DATABASE.match(it))), "")
 
 
 def _jdbc_location(location: str) -> str:
@@ -54,9 +83,15 @@ def _ends_in_secret(url: str) -> bool:
     return any(map(_SECRET_WORD.search, _PROPERTY_NAME.findall(last_property)))
 
 
-def _address(url: str, properties: re.Pattern[str]) -> str:
-    """A property may hold an `@`, and a password may hold what starts the properties."""
+def _split(url: str, properties: re.Pattern[str], like_a_port: re.Pattern[str]) -> tuple[str, str]:
+    """Return the URL's address, less any password, and its properties.
+
+    A property may hold an `@`, and a password may hold what starts the properties.
+    """
     head = _URL_PROPERTIES.split(url, maxsplit=1)[0]
     if _USER_AND_PASSWORD.search(head):
-        url = head
-    return properties.split(_USER_AND_PASSWORD.sub("", url), maxsplit=1)[0]
+        url = _USER_AND_PASSWORD.sub("", head) + url[len(head) :]
+    else:
+        url = like_a_port.sub("", _USER_AND_PASSWORD.sub("", url))
+    address = properties.split(url, maxsplit=1)[0]
+    return address, url[len(address) :]

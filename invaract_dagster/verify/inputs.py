@@ -13,7 +13,7 @@ from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.case import Case
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
-from invaract_dagster.verify.matching import inputs_by_place, is_write_to
+from invaract_dagster.verify.matching import inputs_by_place, is_own_target
 
 
 def input_findings(case: Case) -> Iterator[Finding]:
@@ -39,7 +39,7 @@ def _is_read_under_other_root(case: Case, dataset: Dataset) -> bool:
         not declared
         and segments_below(dataset.location, place) is not None
         and relative_to_root(place, dataset.root) is None
-        and not _is_own_target(case, place)
+        and not is_own_target(case.write, place)
         for read in (*case.write.reads, *(each.dataset for each in fetched))
         for place, declared in inputs_by_place(case.contract, read)
     )
@@ -110,14 +110,8 @@ def undeclared_inputs(case: Case) -> Iterator[Violation]:
         for place, declared in inputs_by_place(case.contract, read):
             if any(each in case.expected_inputs for each in declared):
                 continue
-            if not _is_own_target(case, place):
+            if not is_own_target(case.write, place):
                 yield _undeclared(case, read.views[0].location if read.views else place, declared)
-
-
-def _is_own_target(case: Case, place: str) -> bool:
-    """Return whether this is the table that a MERGE, UPDATE or DELETE reads in order to change."""
-    as_declared = Dataset(name="target", location=place)
-    return case.write.changes_rows_in_place and is_write_to(as_declared, case.write.target)
 
 
 def _undeclared(case: Case, place: str, declared: tuple[Dataset, ...]) -> Violation:

@@ -15,7 +15,7 @@ from invaract_dagster.contract.locations import (
     without_shards,
 )
 from invaract_dagster.contract.model import Contract, Dataset
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
 
 _METADATA_PATH = re.compile(r"(^|/)_delta_log(/|$)|#\w+$")
 
@@ -31,6 +31,12 @@ def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:
         paths += tuple(path.rpartition("/")[0] for path in paths)
     below = (segments_below(location, path) for location in locations for path in paths)
     return any(steps is not None and all(map(is_partition_folder, steps)) for steps in below)
+
+
+def is_own_target(write: ObservedWrite, place: str) -> bool:
+    """Return whether this is the table that a MERGE, UPDATE or DELETE reads in order to change."""
+    as_declared = Dataset(name="target", location=place)
+    return write.changes_rows_in_place and is_write_to(as_declared, write.target)
 
 
 def matching_output(contract: Contract, target: ObservedDataset) -> Dataset | None:

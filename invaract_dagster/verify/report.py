@@ -14,7 +14,6 @@ from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, V
 from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.verify.outcome import State, WriteOutcome
-from invaract_dagster.verify.redaction import redacted
 from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
 
@@ -93,7 +92,7 @@ class Report:
             blocked=self.blocked,
             state=self.state,
             had_violations=not self.passed,
-            write=redacted(self.write, self.contract),
+            write=self.write,
         )
 
 

@@ -17,6 +17,7 @@ from invaract_dagster.verify.matching import is_write_to, matching_output
 from invaract_dagster.verify.observed import ObservedWrite, Obstacle
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.verify.partitions import partition_findings
+from invaract_dagster.verify.redaction import redacted
 from invaract_dagster.verify.report import Report
 from invaract_dagster.verify.roles import role_verdicts, role_violations
 from invaract_dagster.verify.rules import rule_findings
@@ -36,6 +37,7 @@ def verify(
     output: str | None = None,
 ) -> Report:
     """Judge a write as the output declared at its target, or else as the one named `output`."""
+    write = redacted(write, [contract])
     case = Case(contract, write, options or VerificationOptions(), _output(contract, write, output))
     case = case.with_declared_views()
     findings = dict.fromkeys(_findings(case))
