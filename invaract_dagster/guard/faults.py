@@ -23,7 +23,7 @@ def _fault(error: Exception) -> Obstacle:
             reason=str(unsupported).removesuffix("."),
             remediation='Until then, mode="warn" lets the job run, with its writes unverified.',
         )
-    # The error's own text stays in the log: it may quote a plan, and the obstacle is stored.
+    # The error's own text may quote a plan, so neither the log nor the obstacle has it.
     _log.error("invaract-dagster failed while verifying a write", exc_info=error)
     return Obstacle(
         reason=f"invaract-dagster failed while verifying this write ({type(error).__name__}). "

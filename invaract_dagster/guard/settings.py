@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import Sink, SinkSources, as_sinks
+from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.root import RootSource, as_root, common_root
 from invaract_dagster.guard.scratch import ScratchSources, scratch_locations
 from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
 from invaract_dagster.policy.enforcement import is_required_by, verify_under
 from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions, Violation
+from invaract_dagster.verify.redaction import redacted
 
 Mode = Literal["enforce", "warn"]
 
@@ -64,6 +67,14 @@ class GuardSettings:
             scratch=tuple(dict.fromkeys((*self.scratch, *other.scratch))),
             root=common_root(self.root, other.root),
         )
+
+    def redacted(self, write: ObservedWrite, contracts: Sequence[Contract]) -> ObservedWrite:
+        """Return the write without the values that no contract, injected rule or root spells."""
+        try:
+            held = [self.policy.inject_into(it) for it in contracts] if self.policy else contracts
+            return redacted(write, held, self.root)
+        except Exception as error:
+            return faulty_write(write.engine, error)
 
     def verify(
         self,

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol, TypeVar
 
+from invaract_dagster.contract import Contract
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard import swaps
 from invaract_dagster.guard.branches import BranchWrites
@@ -57,6 +58,7 @@ class Watcher(ABC):
         self, engines: Sequence[EngineHooks], settings: GuardSettings | None = None
     ) -> None:
         self.settings = settings or GuardSettings()
+        self.contracts: tuple[Contract, ...] = ()
         self._engines = tuple(engines)
         self._state = threading.RLock()
         self._deferred_reads: list[DeferredReads] = []
@@ -119,11 +121,15 @@ class Watcher(ABC):
         scratch = [each for each in writes if self.is_scratch(each, settings)]
         if judged := [self._as_refill(each) for each in writes if each not in scratch]:
             doomed = [swap for each in judged for swap in self._doomed_swaps(each, settings)]
-            self.judge(doomed or judged, settings)
+            self._judge_redacted(doomed or judged, settings)
         with self._state:
             for write in scratch:
                 self._scratch.record(write)
             self._emptied += [(it.target, it.empties_table) for it in judged if not it.lands_rows]
+
+    def _judge_redacted(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
+        """Only scratch tracking sees a write's values. All that is reported or kept starts here."""
+        self.judge([settings.redacted(each, self.contracts) for each in writes], settings)
 
     def _rename(self, rename: Rename, settings: GuardSettings) -> None:
         source, target, drop = rename.source, rename.target, swaps.drop_by(rename)
@@ -138,7 +144,7 @@ class Watcher(ABC):
             with self._state:
                 self._scratch.keep_backup(target, source)
         else:
-            self.judge([rename.as_write()], settings)
+            self._judge_redacted([rename.as_write()], settings)
 
     def _swap_in(self, rename: Rename, settings: GuardSettings) -> None:
         with self._state:
@@ -149,7 +155,7 @@ class Watcher(ABC):
                     it for it in self._emptied if not is_same_place(it[0], rename.target)
                 ]
                 return
-        self.judge([self._overwrite_by(rename)], settings)
+        self._judge_redacted([self._overwrite_by(rename)], settings)
 
     def _overwrite_by(self, rename: Rename) -> ObservedWrite:
         try:
@@ -239,7 +245,7 @@ class Watcher(ABC):
             # The report stands for writes whose end nobody will see.
             token = _outcome.set(WriteOutcome())
             try:
-                self.judge([faulty_write(Engine(name="python"), error)], settings)
+                self._judge_redacted([faulty_write(Engine(name="python"), error)], settings)
             except ContractViolationError:
                 self._refuses_unguarded = True
             finally:
