@@ -22,6 +22,10 @@ class BranchWrites:
         if write.target.format == "iceberg" and not write.unverifiable:
             self._unpaired.append(write)
 
+    def forget(self, write: ObservedWrite) -> None:
+        """A write that failed must not vouch for a snapshot that another job made after it."""
+        self._unpaired = [each for each in self._unpaired if each is not write]
+
     def published_by(self, publication: Publication) -> list[ObservedWrite] | None:
         """Return its writes as writes to main, or None if any snapshot is not one of theirs."""
         writes = []

@@ -13,6 +13,7 @@ from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
+from invaract_dagster.guard.overlap import FindTable, overlap
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.watcher import EngineHooks, Watcher, submitted_outcome
 from invaract_dagster.interrupts import is_interrupt
@@ -25,7 +26,7 @@ from invaract_dagster.verify import (
 )
 from invaract_dagster.verify.event import CONTRACT_VALIDATION, WRITE, write_event
 from invaract_dagster.verify.matching import matching_inputs, matching_output
-from invaract_dagster.verify.observed import Engine
+from invaract_dagster.verify.observed import Engine, Obstacle
 from invaract_dagster.verify.outcome import WriteOutcome
 from invaract_dagster.verify.refusal import explain
 
@@ -72,6 +73,16 @@ class Guard(Watcher):
             matching_inputs(contract.with_root(settings.root), write.target)
             for contract in self.contracts
         )
+
+    def overlap(
+        self, write: ObservedWrite, settings: GuardSettings, find_table: FindTable
+    ) -> Obstacle | None:
+        contracts = [contract.with_root(settings.root) for contract in self.contracts]
+        return overlap(write, contracts, settings.scratch, find_table)
+
+    def continue_in_child(self) -> None:
+        super().continue_in_child()
+        self._publisher = Publisher(self.settings.sinks)
 
     def check_policy(self) -> None:
         """Stop the job now, before it does any work, if a contract breaks an enforced policy."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from invaract_dagster.contract.locations import (
@@ -45,11 +45,17 @@ def is_within(locations: Iterable[str], target: ObservedDataset, root: str | Non
     )
 
 
+def starts_within(locations: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
+    """Return whether the target is within these locations, or leaves one of them by `..`."""
+    starts = tuple(path.partition("/../")[0].removesuffix("/..") for path in target.paths)
+    return is_within(locations, target.model_copy(update={"paths": starts}), root)
+
+
 def is_same_place(one: ObservedDataset, other: ObservedDataset) -> bool:
     """Return whether two observed datasets share a table's name or a path, on whatever branch."""
     if one.table and other.table and table_key(one.location) == table_key(other.location):
         return True
-    return not _are_told_apart_by_name(one, other) and any(
+    return not are_told_apart_by_name(one, other) and any(
         same_dataset(path, other_path) for path in one.paths for other_path in other.paths
     )
 
@@ -58,12 +64,12 @@ def holds_same_rows(one: ObservedDataset, other: ObservedDataset) -> bool:
     return one.branch == other.branch and is_same_place(one, other)
 
 
-def _are_told_apart_by_name(one: ObservedDataset, other: ObservedDataset) -> bool:
+def are_told_apart_by_name(one: ObservedDataset, other: ObservedDataset) -> bool:
     """A renamed Iceberg table keeps its folder, which the next table of its old name shares."""
     return all(each.table and each.format == "iceberg" for each in (one, other))
 
 
-@dataclass
+@dataclass(eq=False)
 class ScratchEntry:
     dataset: ObservedDataset
     contents: Contents
@@ -98,6 +104,30 @@ class ScratchPad:
         elif write.lands_rows:
             contents = Contents((write,))
         self.entries.append(ScratchEntry(write.target, contents, write.operation == "drop"))
+
+    def record_failure(self, write: ObservedWrite, before: Contents) -> None:
+        """The write may have removed old rows or left some of its own, so nothing is certain."""
+        entry = self.entry_of(write.target)
+        writes = entry.contents.writes if entry else ()
+        others = tuple(each for each in writes if each is not write)
+        if writes and not others:
+            others = before.writes
+        self._take(write.target)
+        self.entries.append(ScratchEntry(write.target, Contents(others, may_hold_more=True)))
+
+    def undoably(self, change: Callable[[], None]) -> Callable[[], None]:
+        """Make a change, and return a function that takes it back and leaves later ones alone."""
+        entries, new_tables = list(self.entries), set(self._new_tables)
+        change()
+        added, removed = _less(self.entries, entries), _less(entries, self.entries)
+        noted = self._new_tables - new_tables
+
+        def undo() -> None:
+            self._new_tables -= noted
+            if not _less(added, self.entries):
+                self.entries = [*_less(self.entries, added), *removed]
+
+        return undo
 
     def rename(self, source: ObservedDataset, target: ObservedDataset | None) -> None:
         """Move what is known of a scratch table to its new name, or out of scratch with None."""
@@ -160,12 +190,17 @@ class ScratchPad:
         return entry.contents if entry and not entry.is_dropped else Contents(may_hold_more=True)
 
 
+def _less(entries: list[ScratchEntry], others: list[ScratchEntry]) -> list[ScratchEntry]:
+    left_out = set(others)
+    return [entry for entry in entries if entry not in left_out]
+
+
 def _is_read_by(written: ObservedDataset, read: ObservedDataset) -> bool:
     if written.branch != read.branch:
         return False
     if is_same_place(written, read):
         return True
-    return not _are_told_apart_by_name(written, read) and any(
+    return not are_told_apart_by_name(written, read) and any(
         _path_is_read_by(path, read_path, read.is_recursive)
         for path in written.paths
         for read_path in read.paths

@@ -80,6 +80,11 @@ def drop_by(rename: Rename) -> ObservedWrite:
     )
 
 
+def by_name_only(write: ObservedWrite) -> ObservedWrite:
+    """Return one side of a rename without its folder."""
+    return write.model_copy(update={"target": write.target.model_copy(update={"paths": ()})})
+
+
 def is_swap_table(scratch: ObservedDataset, live: ObservedDataset) -> bool:
     """Return whether the scratch table's name says that it will be renamed to the live one."""
     return _is_named(scratch, live, "{}_swap")

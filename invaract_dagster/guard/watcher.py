@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Protocol, TypeVar
 
 from invaract_dagster.contract import Contract
@@ -16,9 +18,12 @@ from invaract_dagster.guard import swaps
 from invaract_dagster.guard.branches import BranchWrites
 from invaract_dagster.guard.changes import Move, Publication, Rename
 from invaract_dagster.guard.faults import faulty_write, unverified
+from invaract_dagster.guard.overlap import FindTable
+from invaract_dagster.guard.pinned import refuse_pinned_settings
 from invaract_dagster.guard.platforms import as_unsupported
 from invaract_dagster.guard.running import refresh_outcomes
-from invaract_dagster.guard.scratch import ScratchPad, holds_same_rows, is_same_place, is_within
+from invaract_dagster.guard.scratch import ScratchPad, holds_same_rows, is_same_place, is_within, starts_within
+from invaract_dagster.guard.splicing import Contents
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Violation
@@ -39,6 +44,7 @@ _lock = threading.RLock()
 _open: list[Watcher] = []
 _own: ContextVar[tuple[Watcher, ...]] = ContextVar("invaract_watchers", default=())
 _outcome: ContextVar[WriteOutcome | None] = ContextVar("invaract_outcome", default=None)
+_catalog: ContextVar[FindTable | None] = ContextVar("invaract_catalog", default=None)
 
 
 class EngineHooks(Protocol):
@@ -67,6 +73,7 @@ class Watcher(ABC):
         self._branches = BranchWrites()
         # Each table that rows were removed from, and whether that was all of them.
         self._emptied: list[tuple[ObservedDataset, bool]] = []
+        self._is_inherited = False
         self._is_unguarded = False
         self._refuses_unguarded = False
 
@@ -84,6 +91,12 @@ class Watcher(ABC):
 
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
         return is_within(settings.scratch, write.target, settings.root) and not self.declares(write)
+
+    def overlap(
+        self, write: ObservedWrite, settings: GuardSettings, find_table: FindTable
+    ) -> Obstacle | None:
+        """Return how a change to a scratch location would reach declared data, if it would."""
+        return None
 
     @property
     def is_dry_run(self) -> bool:
@@ -108,6 +121,7 @@ class Watcher(ABC):
             with self._state:
                 for write in completed:
                     self._branches.record(write)
+                    self._if_it_fails(partial(self._branches.forget, write))
         for write in writes:
             if isinstance(write, Rename):
                 self._rename(write, settings)
@@ -118,14 +132,63 @@ class Watcher(ABC):
 
     def _decide(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Judge the writes that are not scratch, and if none is refused remember them all."""
-        scratch = [each for each in writes if self.is_scratch(each, settings)]
-        if judged := [self._as_refill(each) for each in writes if each not in scratch]:
+        scratch, judged = [], []
+        for write in writes:
+            if overlapping := self._overlapping(write, settings):
+                judged.append(overlapping)
+            elif self.is_scratch(write, settings):
+                scratch.append(write)
+            else:
+                judged.append(self._as_refill(write))
+        if judged:
             doomed = [swap for each in judged for swap in self._doomed_swaps(each, settings)]
             self._judge_redacted(doomed or judged, settings)
         with self._state:
             for write in scratch:
-                self._scratch.record(write)
-            self._emptied += [(it.target, it.empties_table) for it in judged if not it.lands_rows]
+                self._record_scratch(write)
+            for write in judged:
+                if not write.lands_rows:
+                    self._emptied.append(emptied := (write.target, write.empties_table))
+                    self._if_it_fails(partial(self._forget_emptied, emptied))
+
+    def _overlapping(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite | None:
+        """Return the write with its obstacle, if it goes by way of scratch to declared data."""
+        if not starts_within(settings.scratch, write.target, settings.root) or self.declares(write):
+            return None
+        try:
+            obstacle = self.overlap(write, settings, _find_table)
+        except Exception as error:
+            return unverified(write, error)
+        return write.model_copy(update={"unverifiable": obstacle}) if obstacle else None
+
+    def _record_scratch(self, write: ObservedWrite) -> None:
+        if write.operation == "drop":
+            self._change_scratch(partial(self._scratch.record, write))
+            return
+        entry = self._scratch.entry_of(write.target)
+        self._scratch.record(write)
+        before = entry.contents if entry else Contents()
+        self._if_it_fails(partial(self._scratch.record_failure, write, before))
+
+    def _change_scratch(self, change: Callable[[], None]) -> None:
+        """Record a drop or a rename, which either happens whole or not at all."""
+        with self._state:
+            self._if_it_fails(self._scratch.undoably(change))
+
+    def _forget_emptied(self, emptied: tuple[ObservedDataset, bool]) -> None:
+        self._emptied = [each for each in self._emptied if each is not emptied]
+
+    def _if_it_fails(self, correct: Callable[[], None]) -> None:
+        """Correct what was just remembered of the submitted statement, should it fail."""
+        if (outcome := submitted_outcome()) is None:
+            return
+
+        def ended() -> None:
+            if outcome.state == "failed":
+                with self._state:
+                    correct()
+
+        outcome.when_ended(ended)
 
     def _judge_redacted(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Only scratch tracking sees a write's values. All that is reported or kept starts here."""
@@ -133,16 +196,21 @@ class Watcher(ABC):
 
     def _rename(self, rename: Rename, settings: GuardSettings) -> None:
         source, target, drop = rename.source, rename.target, swaps.drop_by(rename)
+        # A table that keeps its folder changes no file, so only its names can reach declared data.
+        sides = [drop, rename.as_write()]
+        if source.paths == target.paths:
+            sides = [swaps.by_name_only(each) for each in sides if not self.declares(each)]
         into_scratch = self.is_scratch(rename, settings)
-        if self.is_scratch(drop, settings):
+        if overlapping := [it for each in sides if (it := self._overlapping(each, settings))]:
+            self.judge(overlapping[:1], settings)
+        elif self.is_scratch(drop, settings):
             if not into_scratch:
                 self._swap_in(rename, settings)
-            with self._state:
-                self._scratch.rename(source, target if into_scratch else None)
+            new_name = target if into_scratch else None
+            self._change_scratch(partial(self._scratch.rename, source, new_name))
         elif into_scratch:
             self._decide([drop], settings)
-            with self._state:
-                self._scratch.keep_backup(target, source)
+            self._change_scratch(partial(self._scratch.keep_backup, target, source))
         else:
             self._judge_redacted([rename.as_write()], settings)
 
@@ -151,9 +219,9 @@ class Watcher(ABC):
             entry = self._scratch.entry_of(rename.source)
             if entry and entry.backup_of and is_same_place(entry.backup_of, rename.target):
                 # The old table goes back under its old name, which undoes its removal.
-                self._emptied = [
-                    it for it in self._emptied if not is_same_place(it[0], rename.target)
-                ]
+                undone = [it for it in self._emptied if is_same_place(it[0], rename.target)]
+                self._emptied = [it for it in self._emptied if it not in undone]
+                self._if_it_fails(lambda: self._emptied.extend(undone))
                 return
         self._judge_redacted([self._overwrite_by(rename)], settings)
 
@@ -193,6 +261,7 @@ class Watcher(ABC):
         return self in _open
 
     def open(self: _W) -> _W:
+        refuse_pinned_settings()
         with _lock:
             if self not in _open:
                 _open.append(self)
@@ -214,7 +283,8 @@ class Watcher(ABC):
 
     def _stop_watching(self) -> None:
         with _lock:
-            if self not in _open:
+            # A forked child shares its parent's JVM, and would take the parent's hooks out of it.
+            if self not in _open or self._is_inherited:
                 return
             _open.remove(self)
             _own.set(tuple(_own_watchers()))
@@ -222,6 +292,11 @@ class Watcher(ABC):
             for engine in self._engines:
                 if not any(engine in other._engines for other in _open):
                     engine.uninstall()
+
+    def continue_in_child(self) -> None:
+        """Go on in a forked child, where a lock that another thread held is never released."""
+        self._state = threading.RLock()
+        self._is_inherited = True
 
     def __enter__(self: _W) -> _W:
         return self.open()
@@ -294,12 +369,14 @@ def submit(
     writes: Sequence[ObservedWrite],
     configured: EngineSettings = GuardSettings,
     outcome: WriteOutcome | None = None,
+    find_table: FindTable | None = None,
 ) -> None:
     """Hand one statement's writes to their watchers, who raise if it must not run.
 
-    An engine that follows the statement to its end passes an `outcome`, and ends it then.
+    An engine that follows the statement to its end passes an `outcome`, and ends it then. One
+    that has a catalog passes `find_table`, which shows where the declared tables keep their files.
     """
-    token = _outcome.set(outcome)
+    token, catalog_token = _outcome.set(outcome), _catalog.set(find_table)
     try:
         _distribute(writes, configured)
     except BaseException:
@@ -309,6 +386,16 @@ def submit(
         raise
     finally:
         _outcome.reset(token)
+        _catalog.reset(catalog_token)
+
+
+def _find_table(name: tuple[str, ...]) -> ObservedDataset | None:
+    """A declared location may be no table's name at all, which a catalog can answer by raising."""
+    try:
+        return find(name) if (find := _catalog.get()) else None
+    except Exception:
+        _log.debug("could not look up the table %s", ".".join(name), exc_info=True)
+        return None
 
 
 @contextmanager
@@ -386,3 +473,14 @@ def note_absent_table_dropped(name: tuple[str, ...]) -> None:
 
 def _own_watchers() -> list[Watcher]:
     return [watcher for watcher in _own.get() if watcher in _open]
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for watcher in _open:
+        watcher.continue_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -188,3 +188,13 @@ def v2_existing(session: Session, resolved: Jvm) -> ObservedDataset | None:
         return None
     table = catalog.loadTable(identifier)
     return _v2_named(session, table, v2_name(catalog, identifier), v2_storage(session, table, {}))
+
+
+def find_table(session: Session, name: tuple[str, ...]) -> ObservedDataset | None:
+    """Return the table that a name means in this session, or None if there is none."""
+    full = session.complete_name(name)
+    catalog, identifier = session.v2_identifier(full)
+    if not catalog.tableExists(identifier):
+        return None
+    table = catalog.loadTable(identifier)
+    return _v2_named(session, table, full, v2_storage(session, table, {}))

@@ -53,6 +53,11 @@ def existing_table(server: Server, name: Name) -> Table | None:
     )
 
 
+def find_table(server: Server, name: Name) -> ObservedDataset | None:
+    table = existing_table(server, name)
+    return table.dataset if table else None
+
+
 def _on_branch(
     dataset: ObservedDataset, server: Server, details: Mapping[str, str]
 ) -> ObservedDataset:
