@@ -49,9 +49,9 @@ class Patch:
 class Patches:
     """The patches of one library, which are installed all together or not at all."""
 
-    def __init__(self, library: str, patches: Sequence[Patch]) -> None:
-        """`library` is its name and version, for the error."""
-        self._library = library
+    def __init__(self, library: str, patches: Sequence[Patch], guarded: str = "writes") -> None:
+        """`library` is its name and version. The error says that `guarded` cannot be guarded."""
+        self._library, self._guarded = library, guarded
         self._patches = patches
         self._lock = threading.RLock()
         self._replaced: dict[int, tuple[object, object]] = {}
@@ -64,7 +64,7 @@ class Patches:
                 return
             for patch in self._patches:
                 if cause := patch.mismatch():
-                    raise unsupported(self._library, cause)
+                    raise unsupported(self._library, cause, self._guarded)
             for index, patch in enumerate(self._patches):
                 if not self._is_in_place(index):
                     before = vars(patch.owner).get(patch.name)
@@ -110,9 +110,9 @@ class Patches:
         return staticmethod(replacement) if takes_no_instance else replacement
 
 
-def unsupported(library: str, cause: str) -> UnsupportedLibraryError:
+def unsupported(library: str, cause: str, guarded: str = "writes") -> UnsupportedLibraryError:
     return UnsupportedLibraryError(
-        f"Cannot guard writes on {library}: {cause}. "
+        f"Cannot guard {guarded} on {library}: {cause}. "
         "Upgrade invaract-dagster, or pin a version that it supports."
     )
 

@@ -32,17 +32,13 @@ class PathRedactor:
         values: list[str] = []
         open_braces, follows_partition = 0, False
         for at in range(0, len(parts), 2):
-            segment, pattern = parts[at], None
+            segment = parts[at]
             equals = _EQUALS.search(segment, 1)
-            if equals:
-                pattern = segment[: equals.end()] + "*"
-            elif open_braces > 0:
-                pattern = "*"  # The rest of a glob such as `day={1/a,2/b}`.
-            elif follows_partition and self._declared and is_file_name(segment):
-                # A dry run declares nothing, and its draft needs the file's name.
-                pattern = "*." + segment.rpartition(".")[2]
-            elif values and (shorter := _without(values, segment)) != segment:
-                pattern = shorter
+            pattern = (
+                segment[: equals.end()] + "*"
+                if equals
+                else self._pattern_for(segment, values, open_braces > 0, follows_partition)
+            )
             if equals or open_braces > 0:
                 open_braces += segment.count("{") - segment.count("}")
             if pattern and (segment if equals else without_shards(segment)) in self._literals:
@@ -54,8 +50,20 @@ class PathRedactor:
             follows_partition = bool(equals and pattern) or (follows_partition and not segment)
         return "".join(parts)
 
+    def _pattern_for(
+        self, segment: str, values: Sequence[str], is_in_glob: bool, follows_partition: bool
+    ) -> str | None:
+        """Return what stands for a segment with no `=` in it, or None if it holds no value."""
+        if is_in_glob:
+            return "*"  # The rest of a glob such as `day={1/a,2/b}`.
+        if follows_partition and self._declared and is_file_name(segment):
+            # A dry run declares nothing, and its draft needs the file's name.
+            return "*." + segment.rpartition(".")[2]
+        shorter = _without(values, segment)
+        return None if shorter == segment else shorter
+
     def _narrowed(self, pattern: str, segment: str) -> str:
-        """Add the fixed text of each declared pattern that the segment matches, so it still does."""
+        """Add the fixed text of each declared pattern that the segment matches, to match on."""
         matched = [it for it in self._patterns if segments_match([it], [segment])]
         if all(segments_match([it], [pattern]) for it in matched):
             return pattern

@@ -35,7 +35,9 @@ class RunRecords:
         self._unconfirmed: dict[_Key, RecordedWrite] = {}
 
     def add(self, record: RecordedWrite) -> RecordedWrite:
-        content = record.model_dump_json(exclude={"state": True, "write": {"observed_at"}})
+        content = record.model_dump_json(
+            exclude={"state": True, "statistics": True, "write": {"observed_at"}}
+        )
         if content not in self._runs:
             self._counts[record.output] += 1
             position = self._counts[record.output]
@@ -46,9 +48,8 @@ class RunRecords:
             self._unconfirmed[key] = record
         else:
             self._landed_or_refused[key] = record
-            if key in self._unconfirmed and observed_at(self._unconfirmed[key]) <= observed_at(
-                record
-            ):
+            repeat = self._unconfirmed.get(key)
+            if repeat and observed_at(repeat) <= observed_at(record):
                 del self._unconfirmed[key]
         return record
 

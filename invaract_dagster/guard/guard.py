@@ -15,6 +15,7 @@ from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.overlap import FindTable, overlap
 from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.swaps import without_backups_of
 from invaract_dagster.guard.watcher import EngineHooks, Watcher, submitted_outcome
 from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.text import printable
@@ -26,7 +27,7 @@ from invaract_dagster.verify import (
 )
 from invaract_dagster.verify.event import CONTRACT_VALIDATION, WRITE, write_event
 from invaract_dagster.verify.matching import matching_inputs, matching_output
-from invaract_dagster.verify.observed import Engine, Obstacle
+from invaract_dagster.verify.observed import Engine, ObservedDataset, Obstacle
 from invaract_dagster.verify.outcome import WriteOutcome
 from invaract_dagster.verify.refusal import explain
 
@@ -80,6 +81,9 @@ class Guard(Watcher):
         contracts = [contract.with_root(settings.root) for contract in self.contracts]
         return overlap(write, contracts, settings.scratch, find_table)
 
+    def note_restored(self, table: ObservedDataset) -> None:
+        self.let_through[:] = without_backups_of(table, self.let_through)
+
     def continue_in_child(self) -> None:
         super().continue_in_child()
         self._publisher = Publisher(self.settings.sinks)
@@ -125,8 +129,7 @@ class Guard(Watcher):
             ]
             refusal = self._refusal(judged) if blocked else None
             self.let_through += [] if blocked else judged
-            # An allowed drop or truncate is a change, but it does not count as a write.
-            reports = [each for each in judged if each.write.lands_rows or not each.passed]
+            reports = [each for each in judged if each.counts_as_write]
             self.reports += reports
         if self.on_judged:
             for report in judged:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from invaract_dagster.contract.locations import (
     canonical_location,
@@ -81,7 +82,9 @@ class _Change:
             for place in places:
                 if relation := self._relation(path, place):
                     is_direct = path in map(canonical_location, target.paths)
-                    yield f"it {relation}" if is_direct else f"it leads to '{path}', which {relation}"
+                    yield (
+                        f"it {relation}" if is_direct else f"it leads to '{path}', which {relation}"
+                    )
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -151,12 +154,12 @@ def _table_name(declared: Dataset) -> tuple[str, ...]:
 
 
 def _forms(location: str) -> list[str]:
-    """Return the path as it is spelled, and where it leads once `..` and local links are followed."""
+    """Return the path as it is spelled, and where `..` and local links lead it."""
     path = canonical_location(location)
     scheme, mark, rest = path.partition("://")
     if mark:
         return [path, scheme + mark + os.path.normpath(rest)]
-    if is_absolute(path) and not os.path.isabs(path):
+    if is_absolute(path) and not Path(path).is_absolute():
         return [path]
     return [path, canonical_location(os.path.realpath(path))]
 

@@ -6,6 +6,8 @@ import logging
 import sys
 from collections.abc import Callable
 
+from invaract_dagster.interrupts import is_interrupt
+
 _log = logging.getLogger("invaract_dagster")
 
 OUTCOME_CHECKS: list[Callable[[], None]] = []
@@ -24,8 +26,3 @@ def refresh_outcomes() -> None:
             check()
         except Exception:
             _log.debug("could not ask the engine how its writes ended", exc_info=True)
-
-
-def is_interrupt(error: BaseException | None) -> bool:
-    """Return whether this is Ctrl-C, an exit or a cancellation, as opposed to an error."""
-    return error is not None and not isinstance(error, Exception | GeneratorExit)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.scratch import is_same_place
@@ -16,6 +16,7 @@ from invaract_dagster.verify.observed import (
     Obstacle,
     SourceColumn,
 )
+from invaract_dagster.verify.report import Report
 from invaract_dagster.verify.shape import PlanShape
 
 _WORKING_COPY_NAMES = [
@@ -78,6 +79,15 @@ def drop_by(rename: Rename) -> ObservedWrite:
         target=rename.source,
         renamed_to=rename.target.location,
     )
+
+
+def without_backups_of(table: ObservedDataset, changes: Iterable[Report]) -> list[Report]:
+    """Return the changes, less the renames of this table into scratch."""
+    return [
+        each
+        for each in changes
+        if not (each.write.renamed_to and is_same_place(each.write.target, table))
+    ]
 
 
 def by_name_only(write: ObservedWrite) -> ObservedWrite:

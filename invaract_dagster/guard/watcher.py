@@ -22,13 +22,19 @@ from invaract_dagster.guard.overlap import FindTable
 from invaract_dagster.guard.pinned import refuse_pinned_settings
 from invaract_dagster.guard.platforms import as_unsupported
 from invaract_dagster.guard.running import refresh_outcomes
-from invaract_dagster.guard.scratch import ScratchPad, holds_same_rows, is_same_place, is_within, starts_within
-from invaract_dagster.guard.splicing import Contents
+from invaract_dagster.guard.scratch import (
+    ScratchPad,
+    holds_same_rows,
+    is_same_place,
+    is_within,
+    starts_within,
+)
 from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.splicing import Contents
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Violation
 from invaract_dagster.verify.observed import DriverRead, Engine, ObservedDataset, Obstacle
-from invaract_dagster.verify.outcome import WriteOutcome
+from invaract_dagster.verify.outcome import State, WriteOutcome
 
 DeferredReads = Callable[[], Iterable[DriverRead]]
 EngineSettings = Callable[[], GuardSettings]
@@ -98,6 +104,10 @@ class Watcher(ABC):
         """Return how a change to a scratch location would reach declared data, if it would."""
         return None
 
+    def note_restored(self, table: ObservedDataset) -> None:
+        """Hear that a table which was renamed into scratch has its old name again."""
+        return
+
     @property
     def is_dry_run(self) -> bool:
         return False
@@ -147,7 +157,7 @@ class Watcher(ABC):
             for write in scratch:
                 self._record_scratch(write)
             for write in judged:
-                if not write.lands_rows:
+                if write.removes_rows:
                     self._emptied.append(emptied := (write.target, write.empties_table))
                     self._if_it_fails(partial(self._forget_emptied, emptied))
 
@@ -180,13 +190,16 @@ class Watcher(ABC):
 
     def _if_it_fails(self, correct: Callable[[], None]) -> None:
         """Correct what was just remembered of the submitted statement, should it fail."""
+        self._once_it_has("failed", correct)
+
+    def _once_it_has(self, state: State, action: Callable[[], None]) -> None:
         if (outcome := submitted_outcome()) is None:
             return
 
         def ended() -> None:
-            if outcome.state == "failed":
+            if outcome.state == state:
                 with self._state:
-                    correct()
+                    action()
 
         outcome.when_ended(ended)
 
@@ -202,7 +215,7 @@ class Watcher(ABC):
             sides = [swaps.by_name_only(each) for each in sides if not self.declares(each)]
         into_scratch = self.is_scratch(rename, settings)
         if overlapping := [it for each in sides if (it := self._overlapping(each, settings))]:
-            self.judge(overlapping[:1], settings)
+            self._judge_redacted(overlapping[:1], settings)
         elif self.is_scratch(drop, settings):
             if not into_scratch:
                 self._swap_in(rename, settings)
@@ -222,6 +235,7 @@ class Watcher(ABC):
                 undone = [it for it in self._emptied if is_same_place(it[0], rename.target)]
                 self._emptied = [it for it in self._emptied if it not in undone]
                 self._if_it_fails(lambda: self._emptied.extend(undone))
+                self._once_it_has("landed", partial(self.note_restored, rename.target))
                 return
         self._judge_redacted([self._overwrite_by(rename)], settings)
 

@@ -15,7 +15,9 @@ import dagster as dg
 
 from invaract_dagster.orchestration.binding import Binding, plain_value
 from invaract_dagster.orchestration.keys import key_for_location
+from invaract_dagster.orchestration.statistics import statistics_metadata
 from invaract_dagster.verify import RecordedWrite, Report, UnreadableRecordError, Violation
+from invaract_dagster.verify.refusal import changes_made
 from invaract_dagster.verify.stored import Stored
 
 WRITES_KEY = "invaract/writes"
@@ -23,11 +25,14 @@ OUTCOME_KEY = "invaract/outcome"
 REASON_KEY = "invaract/reason"
 REFUSAL_KEY = "invaract/refusal"
 UNVERIFIED_KEY = "invaract/unverified_writes"
+CHANGES_KEY = "invaract/changes"
 NOTHING_TO_WRITE_KEY = "invaract/nothing_to_write"
 
 
 class Outcome(str, Enum):
     BLOCKED = "blocked"
+    FAILED = "write failed"
+    UNFINISHED = "write not finished"
     VIOLATED = "written with violations"
     NO_WRITE = "no write observed"
     NOT_MATERIALIZED = "written, but not materialized"
@@ -36,7 +41,11 @@ class Outcome(str, Enum):
 
     @property
     def is_bad(self) -> bool:
-        return self in (Outcome.BLOCKED, Outcome.VIOLATED, Outcome.NO_WRITE)
+        return self.is_bad_write or self is Outcome.NO_WRITE
+
+    @property
+    def is_bad_write(self) -> bool:
+        return self in (Outcome.BLOCKED, Outcome.FAILED, Outcome.UNFINISHED, Outcome.VIOLATED)
 
 
 class _Refusal(Stored):
@@ -57,6 +66,8 @@ class Attempt:
     unreadable: str | None = None
     unverified: tuple[str, ...] = ()
     """A few words on each write of the step that no contract was held to."""
+    changes: tuple[str, ...] | None = None
+    """A few words on each change that the step made, to any dataset. Format 1 kept none."""
 
     @property
     def partition(self) -> str | None:
@@ -67,16 +78,19 @@ class Attempt:
         return self.outcome is not None and self.outcome.is_bad
 
     def wrote(self, binding: Binding) -> bool:
-        """Whether any of its writes went to the asset's own output, and not to a sibling's."""
-        return any(binding.owns(binding.verify_again(write)) for write in self.writes or ())
+        """Whether a write landed in the asset's own output, and none there is left in doubt."""
+        reports = list(map(binding.verify_again, self.writes or ()))
+        has_landed = any(binding.owns(each) and each.counts_as_landed for each in reports)
+        return has_landed and not binding.unconfirmed_writes(reports)
 
     def is_idle(self, binding: Binding) -> bool:
         """Whether a guard saw the step leave the asset's output unwritten, as it was allowed to."""
         if self.writes is None or self.unreadable:
             return False
-        if self.outcome in (Outcome.BLOCKED, Outcome.VIOLATED):
+        if self.outcome and self.outcome.is_bad_write:
             return False
-        return (self.nothing_to_write or binding.terms.output.optional) and not self.wrote(binding)
+        may_be_idle = self.nothing_to_write or binding.terms.output.optional
+        return may_be_idle and not any(map(binding.owns, map(binding.verify_again, self.writes)))
 
 
 def read_attempt(record: dg.EventLogRecord) -> Attempt | None:
@@ -86,6 +100,8 @@ def read_attempt(record: dg.EventLogRecord) -> Attempt | None:
     attempt = Attempt(record, nothing_to_write=has_nothing_to_write(metadata))
     if isinstance(unverified := plain_value(metadata.get(UNVERIFIED_KEY)), list):
         attempt = replace(attempt, unverified=tuple(map(str, unverified)))
+    if isinstance(changes := plain_value(metadata.get(CHANGES_KEY)), list):
+        attempt = replace(attempt, changes=tuple(map(str, changes)))
     if not record.asset_materialization:
         if OUTCOME_KEY not in metadata:
             return None
@@ -119,22 +135,31 @@ def has_nothing_to_write(metadata: Mapping[str, Any]) -> bool:
 
 
 def materialization_metadata(
-    binding: Binding, reports: Sequence[Report], given: Mapping[str, Any]
+    binding: Binding, reports: Sequence[Report], given: Mapping[str, Any], is_one_of_many: bool
 ) -> dict[str, Any]:
-    """The metadata that the asset gave, with its writes and, if it has none, their lineage."""
-    lineage = _column_lineage(binding, [report for report in reports if binding.owns(report)])
+    """Return the metadata that the asset gave, with its writes, their lineage and their size.
+
+    `is_one_of_many` says that the same writes stand behind other partitions' materializations.
+    """
+    landed = [each for each in reports if binding.owns(each) and each.counts_as_landed]
+    lineage = _column_lineage(binding, landed)
     return {
         **({"dagster/column_lineage": lineage} if lineage.deps_by_column else {}),
+        **statistics_metadata(binding, landed, is_one_of_many),
         **given,
         WRITES_KEY: dg.MetadataValue.json(stored_writes(reports)),
     }
 
 
-def observation_metadata(outcome: Outcome, reports: Sequence[Report]) -> dict[str, Any]:
+def observation_metadata(
+    outcome: Outcome, reports: Sequence[Report], changes: Sequence[Report]
+) -> dict[str, Any]:
+    """`reports` are the asset's own writes, and `changes` all that its step was allowed to do."""
     blocked_first = sorted(reports, key=lambda report: not report.blocked)
     reasons = [f"{it.type}: {it.message}" for report in blocked_first for it in report.violations]
     metadata = {
         OUTCOME_KEY: outcome.value,
+        CHANGES_KEY: dg.MetadataValue.json(changes_made(changes)),
         **({REASON_KEY: reasons[0]} if reasons else {}),
         WRITES_KEY: dg.MetadataValue.json(stored_writes(reports)),
     }

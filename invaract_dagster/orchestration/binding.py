@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import GuardSettings
 from invaract_dagster.orchestration.project import Project
 from invaract_dagster.verify import RecordedWrite, Report
+from invaract_dagster.verify.outcome import WriteOutcome
 
 CONTRACT_KEY = "invaract/contract"
 OUTPUT_KEY = "invaract/output"
@@ -49,6 +50,22 @@ class Binding:
         terms = self.terms
         return (report.contract.id, report.output) == (terms.contract.id, terms.output.name)
 
+    def unconfirmed_writes(self, reports: Sequence[Report]) -> list[Report]:
+        """Return the asset's own writes that were let through and are not known to have landed.
+
+        A failed write is left out if a later one made up for it. So is a write in `ignore` mode
+        beside any that landed, which is how a job creates its table if it is absent.
+        """
+        own = [it for it in reports if self.owns(it) and it.write.lands_rows and not it.blocked]
+        has_landed = any(each.counts_as_landed for each in own)
+        unconfirmed: list[Report] = []
+        for report in own:
+            if report.counts_as_landed:
+                unconfirmed = [it for it in unconfirmed if not _makes_up_for(report, it)]
+            elif not (has_landed and report.may_have_been_skipped):
+                unconfirmed.append(report)
+        return unconfirmed
+
     def verify_again(self, record: RecordedWrite) -> Report:
         """Verify a recorded write against the contract of today, under the root it ran in."""
         contract = self.terms.contract
@@ -57,7 +74,18 @@ class Binding:
         )
         output = record.output if still_declared else self.terms.output.name
         settings = replace(self.terms.settings, root=record.root)
-        return settings.verify(contract, record.write, record.options, output)
+        report = settings.verify(contract, record.write, record.options, output)
+        outcome = WriteOutcome(record.state, record.statistics) if record.state else None
+        return replace(report, blocked=record.blocked, outcome=outcome)
+
+
+def _makes_up_for(later: Report, earlier: Report) -> bool:
+    """A failed overwrite may have deleted the old rows, which only another overwrite puts right."""
+    return (
+        earlier.state == "failed"
+        and later.write.target.location == earlier.write.target.location
+        and (later.write.save_mode == "overwrite" or earlier.write.save_mode != "overwrite")
+    )
 
 
 class BoundDocument(dict[str, Any]):

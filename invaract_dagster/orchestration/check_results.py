@@ -13,6 +13,7 @@ from invaract_dagster.orchestration.binding import Binding
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import counted, first_few
 from invaract_dagster.verify import Aspect, Report, Verdict, Violation
+from invaract_dagster.verify.refusal import changes_made
 
 _MAX_ROWS = 200
 _MAX_NAMED = 3
@@ -38,6 +39,8 @@ class Evidence:
     reports: list[Report] = field(default_factory=list)
     outcomes: set[Outcome | None] = field(default_factory=set)
     unverified: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    """What a step that went wrong had changed, in any dataset."""
     elsewhere: list[Attempt] = field(default_factory=list)
     """Bad attempts that are not being judged, and that no good write has followed."""
     has_own_write: bool = False
@@ -94,7 +97,7 @@ def _all_is_well(binding: Binding, aspect: Aspect, evidence: Evidence) -> str:
     elif evidence.has_idle_run:
         summary = f"{_nothing_to_write(binding, 'The asset')} Its step wrote elsewhere. {summary}"
     if Outcome.NOT_MATERIALIZED in evidence.outcomes:
-        summary += " The write was let through, but its step ended with no materialization."
+        summary += " The write landed, but its step ended with no materialization."
     return summary
 
 
@@ -122,6 +125,8 @@ def _unproven(aspect: Aspect, evidence: Evidence) -> list[str]:
             "step also materializes an asset with no enforced contract, whose write it may be."
             for write in evidence.unverified
         ]
+        failed = [each for each in evidence.reports if each.state == "failed"]
+        messages += [f"What is left by the step's {each}." for each in changes_made(failed)]
     return list(dict.fromkeys(messages))
 
 
@@ -148,6 +153,10 @@ def _tables(aspect: Aspect, problems: Sequence[Problem], evidence: Evidence) -> 
                 "detail": role.detail,
             }
             for role in dict.fromkeys(roles if aspect is Aspect.ROLES else ())
+        ],
+        "changes": [
+            {"change": each}
+            for each in dict.fromkeys(evidence.changes if aspect is Aspect.OUTPUT else ())
         ],
         "unproven": [{"fact": fact} for fact in _unproven(aspect, evidence)],
         "without_a_good_write": [

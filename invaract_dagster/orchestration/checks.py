@@ -54,7 +54,7 @@ def build_contract_checks(
     binding: Binding, specs: Sequence[dg.AssetCheckSpec]
 ) -> dg.AssetChecksDefinition:
     @dg.multi_asset_check(
-        name=_step_name(binding.key),
+        name=checks_step_name(binding.key),
         specs=specs,
         description=escaped_lines(f"Checks the asset against {binding.terms.contract.reference}."),
         can_subset=True,
@@ -67,7 +67,7 @@ def build_contract_checks(
     return contract_checks
 
 
-def _step_name(key: dg.AssetKey) -> str:
+def checks_step_name(key: dg.AssetKey) -> str:
     name = re.sub(r"\W", "_", "__".join(key.path), flags=re.ASCII)
     if name.split("__") != list(key.path):
         # `a-b` and `a_b` would otherwise share a name.

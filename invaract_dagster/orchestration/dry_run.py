@@ -22,6 +22,7 @@ from invaract_dagster.orchestration.binding import binding_of, plain_value
 from invaract_dagster.orchestration.internals import Events, Step
 from invaract_dagster.orchestration.pipes import RemoteJob, remote_job
 from invaract_dagster.orchestration.run_log import RunLog
+from invaract_dagster.tracebacks import error_summary
 from invaract_dagster.verify import ObservedWrite
 
 DRY_RUN_KEY = "invaract/dry_run"
@@ -202,7 +203,7 @@ class DraftingStep:
         try:
             yield
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
+            reason = error_summary(error)
             self._step.log(logging.WARNING, f"The dry run lost a draft; the step goes on. {reason}")
 
 

@@ -11,8 +11,11 @@ from invaract_dagster.orchestration import history
 from invaract_dagster.orchestration.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.binding import ENFORCE_KEY, Binding
 from invaract_dagster.orchestration.check_results import Evidence, Problem, check_result
+from invaract_dagster.text import first_few
 from invaract_dagster.verify import Aspect, Report, Verdict, Violation, ViolationType
+from invaract_dagster.verify.refusal import changes_made
 
+_CHANGES_NAMED = 3
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 
 
@@ -79,27 +82,28 @@ def _weigh(
     severity = _WARN if settings.mode == "warn" else _ERROR
     writes = attempt.writes or ()
     reports = [binding.verify_again(write) for write in writes]
-    landed = [report for report, write in zip(reports, writes, strict=True) if not write.blocked]
-    problems = [
+    let_through = [report for report in reports if not report.blocked]
+    problems = _not_landed(binding, attempt, let_through, severity)
+    problems += [
         _violation(each, _ERROR if settings.blocks(each) else _WARN)
-        for report in landed
+        for report in let_through
         for each in report.violations
     ]
     if attempt.outcome is Outcome.BLOCKED:
-        problems += _blocked(attempt, partly_written=any(map(binding.owns, landed)))
+        problems += _blocked(attempt, let_through)
         if any(each.write.operation == "start" for each in writes):
             problems += _not_judged("the policy kept the asset from running")
         elif any(each.output is None and not each.write.unverifiable for each in writes):
             problems += _not_judged("the write goes to none of the contract's outputs")
     elif attempt.writes is None:
         problems += _unverified("it was materialized before, or outside, governance")
-    elif any(map(binding.owns, landed)):
+    elif any(map(binding.owns, let_through)) or attempt.outcome is Outcome.UNFINISHED:
         evidence.has_own_write = True
     elif not attempt.unreadable:
         if attempt.nothing_to_write or binding.terms.output.optional:
             evidence.has_idle_run = True
         else:
-            problems += _no_write(binding, landed, severity)
+            problems += _no_write(binding, let_through, severity)
     if attempt.unreadable:
         problems += _unverified(attempt.unreadable)
     problems += [problem for report in reports for problem in _lesser_problems(report)]
@@ -107,6 +111,7 @@ def _weigh(
     evidence.problems += [problem.in_partitions(partitions) for problem in problems]
     evidence.reports += reports
     evidence.unverified += attempt.unverified
+    evidence.changes += attempt.changes or ()
     evidence.outcomes.add(attempt.outcome)
 
 
@@ -115,12 +120,42 @@ def _violation(violation: Violation, severity: dg.AssetCheckSeverity, lead: str 
     return Problem(violation.aspect, severity, reason, violation)
 
 
-def _blocked(attempt: Attempt, partly_written: bool) -> list[Problem]:
-    lead = (
-        "A write was blocked, after an earlier one of the same step had gone through. "
-        if partly_written
-        else "The write was blocked, and nothing was written. "
-    )
+def _not_landed(
+    binding: Binding, attempt: Attempt, reports: Sequence[Report], severity: dg.AssetCheckSeverity
+) -> list[Problem]:
+    """A write that kept its contract is still no pass until it has landed."""
+    unconfirmed = binding.unconfirmed_writes(reports)
+    if attempt.outcome is Outcome.BLOCKED or attempt.unreadable:
+        return []
+    if any(each.state == "failed" for each in unconfirmed):
+        reason = "The asset's write failed, so its data may be missing or incomplete."
+    elif attempt.outcome is Outcome.UNFINISHED:
+        reason = "The step ended before it had finished writing the asset."
+    elif unconfirmed:
+        reason, severity = (
+            "No violation was found, but the write is not known to have landed.",
+            _WARN,
+        )
+    else:
+        return []
+    problem = Problem(Aspect.OUTPUT, severity, _changes_lead(attempt, reports) + reason)
+    return [problem, *_not_judged("the asset's write is not known to have landed")]
+
+
+def _changes_lead(attempt: Attempt, reports: Sequence[Report]) -> str:
+    """Return a sentence on what the step changed, or nothing if it changed nothing."""
+    changes = changes_made(reports) if attempt.changes is None else attempt.changes
+    return f"The step's changes: {first_few(changes, _CHANGES_NAMED, '; ')}. " if changes else ""
+
+
+def _blocked(attempt: Attempt, let_through: Sequence[Report]) -> list[Problem]:
+    if changes := _changes_lead(attempt, let_through):
+        lead = f"{changes}Another write was blocked. "
+    elif attempt.changes is None:
+        # Such a record leaves out drops, and the writes of the step's other assets.
+        lead = "The write was blocked. "
+    else:
+        lead = "The write was blocked, and nothing was written. "
     reason = f"{lead}Another write of the same statement broke its contract."
     if attempt.unreadable:
         reason = "The last attempt was blocked."

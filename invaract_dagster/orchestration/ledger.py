@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from invaract_dagster.orchestration.attempts import Outcome
 from invaract_dagster.orchestration.binding import Binding
 from invaract_dagster.verify import Report
+from invaract_dagster.verify.outcome import State
 
 
 @dataclass
@@ -16,11 +17,12 @@ class Account:
 
     binding: Binding
     partitions: Sequence[str | None]
-    reports: list[Report] = field(default_factory=list)
+    changes: list[Report] = field(default_factory=list)
+    """Every statement that was judged as this asset's, with the drops and truncates."""
     inherited: int = 0
-    """How many of the reports came from earlier ops of the same graph."""
-    recorded: int | None = None
-    """How many of the reports its materialization holds; None until it has one."""
+    """How many of the changes came from earlier ops of the same graph."""
+    recorded: list[State | None] | None = None
+    """The state of each report as its materialization holds it; None until it has one."""
     recorded_by_earlier_op: bool = False
     idle_partitions: set[str | None] = field(default_factory=set)
     """Those that said they had nothing to write."""
@@ -29,12 +31,23 @@ class Account:
     unverified_recorded: int = 0
 
     @property
+    def reports(self) -> list[Report]:
+        return [each for each in self.changes if each.counts_as_write]
+
+    @property
+    def failed_writes(self) -> list[Report]:
+        return [it for it in self.binding.unconfirmed_writes(self.changes) if it.state == "failed"]
+
+    def mark_as_recorded(self) -> None:
+        self.recorded = [each.state for each in self.reports]
+
+    @property
     def is_materialized(self) -> bool:
         return self.recorded is not None
 
     @property
     def has_unrecorded_writes(self) -> bool:
-        return len(self.reports) > (self.recorded or 0)
+        return [each.state for each in self.reports] != (self.recorded or [])
 
     @property
     def has_own_write(self) -> bool:
@@ -48,10 +61,16 @@ class Account:
         """Whether the contract, or else the asset itself, allows for there being no write."""
         return self.skipped_optional_output or partition in self.idle_partitions
 
-    def outcome(self, partition: str | None) -> Outcome | None:
+    def outcome(self, partition: str | None, step_failed: bool) -> Outcome | None:
         """What is left to record once the step has ended, if anything."""
         if any(report.blocked for report in self.reports):
             return Outcome.BLOCKED
+        if self.failed_writes:
+            return Outcome.FAILED
+        if (step_failed or not self.is_materialized) and self._has_running_write:
+            return Outcome.UNFINISHED
+        if step_failed and self._is_left_emptied:
+            return Outcome.UNFINISHED
         if not all(report.passed for report in self.reports):
             return Outcome.VIOLATED
         if not self.is_materialized:
@@ -61,6 +80,25 @@ class Account:
         if self.has_own_write and self.has_unrecorded_writes:
             return Outcome.WRITTEN_LATE
         return Outcome.UNVERIFIED_LATE if len(self.unverified) > self.unverified_recorded else None
+
+    @property
+    def _has_running_write(self) -> bool:
+        unconfirmed = self.binding.unconfirmed_writes(self.changes)
+        return not all(each.may_have_been_skipped for each in unconfirmed)
+
+    @property
+    def _is_left_emptied(self) -> bool:
+        """Whether rows were removed to make room for a write that never came.
+
+        Dropping some partitions after the write is upkeep, and leaves nothing missing.
+        """
+        is_emptied = has_landed = False
+        for change in filter(self.binding.owns, self.changes):
+            if change.write.lands_rows and change.counts_as_landed:
+                is_emptied, has_landed = False, True
+            elif change.write.removes_rows and change.landed is not False:
+                is_emptied = is_emptied or change.write.empties_table or not has_landed
+        return is_emptied
 
 
 def accounts_for(

@@ -7,6 +7,8 @@ from typing import Any
 
 import dagster as dg
 
+from invaract_dagster.guard.running import refresh_outcomes
+from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.orchestration import attempts, history, internals
 from invaract_dagster.orchestration.attempts import Outcome
 from invaract_dagster.orchestration.binding import binding_of
@@ -15,16 +17,18 @@ from invaract_dagster.orchestration.dry_run import DraftingStep, dry_run_of
 from invaract_dagster.orchestration.evaluation import evaluate
 from invaract_dagster.orchestration.governance.lint_check import LINT_CHECK, lint_in_run
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor
+from invaract_dagster.orchestration.launched import fail_if_contract_is_lost
 from invaract_dagster.orchestration.ledger import Account
 from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.orchestration.pipes import RemoteJob, as_sentences, remote_job
 from invaract_dagster.orchestration.run_log import RunLog
 from invaract_dagster.orchestration.step_guard import StepGuard
+from invaract_dagster.text import printable_lines
 from invaract_dagster.verify import Aspect, ContractViolationError, Report
+from invaract_dagster.verify.refusal import changes_made
 
 _HANDOVER_KEY = "invaract/writes_by_asset"
 _UNVERIFIED_HANDOVER_KEY = "invaract/unverified_by_asset"
-_INTERRUPTS = (KeyboardInterrupt, dg.DagsterExecutionInterruptedError)
 
 
 class ContractFailure(ContractViolationError, dg.Failure):
@@ -50,6 +54,7 @@ def guard_bound_steps() -> None:
 
 def _supervisors_for(step: Step) -> list[Supervisor]:
     specs = step.selected_specs
+    fail_if_contract_is_lost(step, specs)
     accounts = [
         Account(binding, step.partitions_of(spec))
         for spec in specs
@@ -94,7 +99,7 @@ class GuardedStep:
             if not self._is_settled:
                 self._settle(failed=True)
             yield from self._drain()
-            if not isinstance(error, _INTERRUPTS):
+            if not is_interrupt(error):
                 self._fail_if_refused(error)
                 self._fail_if_misconfigured(error)
             raise
@@ -109,13 +114,17 @@ class GuardedStep:
         self._fail_unless_verified()
         if not (account := self._accounts.get(materialization.asset_key)):
             return materialization
-        reports, given = list(account.reports), materialization.metadata
-        account.recorded, account.unverified_recorded = len(reports), len(account.unverified)
+        refresh_outcomes()
+        self._fail_if_write_failed(account)
+        reports, given = account.reports, materialization.metadata
+        account.mark_as_recorded()
+        account.unverified_recorded = len(account.unverified)
         if attempts.has_nothing_to_write(given):
             account.idle_partitions.add(materialization.partition)
         elif account.skipped_optional_output:
             given = {**given, attempts.NOTHING_TO_WRITE_KEY: dg.MetadataValue.bool(True)}
-        metadata = attempts.materialization_metadata(account.binding, reports, given)
+        is_range = len(account.partitions) > 1
+        metadata = attempts.materialization_metadata(account.binding, reports, given, is_range)
         metadata |= attempts.unverified_metadata(account.unverified)
         return internals.with_metadata(materialization, metadata)
 
@@ -125,7 +134,8 @@ class GuardedStep:
         self._run_log.pass_on()
         self._fail_unless_verified()
         if errors := self._settle(failed=False):
-            raise dg.Failure("\n".join(errors), allow_retries=False)
+            may_pass_later = any(each.failed_writes for each in self._accounts.values())
+            raise dg.Failure("\n".join(errors), allow_retries=may_pass_later)
         if self._step.is_in_graph:
             self._hand_over()
 
@@ -142,6 +152,27 @@ class GuardedStep:
         self._book_remote_gaps()
         if self._unseen:
             raise dg.Failure("\n".join(self._unseen))
+
+    def _fail_if_write_failed(self, account: Account) -> None:
+        """The asset caught the engine's error. A retry may succeed, so this allows one."""
+        if account.failed_writes and account.binding.terms.settings.mode != "warn":
+            changes = "".join(f"\n  - {each}" for each in changes_made(self._changes(account)))
+            raise dg.Failure(
+                printable_lines(
+                    f"The step made these changes:{changes}\n"
+                    f"Asset '{account.binding.key.to_user_string()}' is not materialized, because "
+                    "its write failed and the asset's code caught the error. Let the error fail "
+                    "the step, or write the output again."
+                )
+            )
+
+    def _changes(self, first: Account | None = None) -> list[Report]:
+        """Return all that this step and the earlier ops of its graph were allowed to do."""
+        inherited = (
+            it for each in self._accounts.values() for it in each.changes[: each.inherited]
+        )
+        changes = [*inherited, *self._guard.let_through]
+        return sorted(changes, key=lambda each: not (first and first.binding.owns(each)))
 
     def _book_remote_gaps(self, is_last_chance: bool = False) -> None:
         """Only once the step means to go on: a job's failure is otherwise a crash like any."""
@@ -163,7 +194,7 @@ class GuardedStep:
         if not self._guard.refusals or isinstance(raised, ContractFailure):
             return
         first = self._guard.refusals[0]
-        failure = ContractFailure(first.reports, first.earlier)
+        failure = ContractFailure(first.reports, self._changes())
         raise failure.with_traceback(first.__traceback__) from None
 
     def _settle(self, failed: bool) -> list[str]:
@@ -175,21 +206,23 @@ class GuardedStep:
         for key, account in self._accounts.items():
             if not failed and key not in self._step.produced_keys and not account.is_materialized:
                 continue
-            if account.recorded_by_earlier_op and len(account.reports) == account.inherited:
+            if account.recorded_by_earlier_op and len(account.changes) == account.inherited:
                 continue
-            observed = self._observe(account, crashed=failed and not self._guard.refusals)
+            observed = self._observe(account, failed)
             if observed or (failed and account.is_materialized):
                 errors += self._check(account, failed)
         return errors
 
-    def _observe(self, account: Account, crashed: bool) -> bool:
-        observed = False
+    def _observe(self, account: Account, failed: bool) -> bool:
+        observed, crashed = False, failed and not self._guard.refusals
         for partition in account.partitions:
-            outcome = account.outcome(partition)
-            # A write that was let through may be the very thing that crashed.
+            outcome = account.outcome(partition, failed)
+            # The writes of a step that crashed may be only some of those that the asset needs.
             if outcome is None or (crashed and not outcome.is_bad):
                 continue
-            metadata = attempts.observation_metadata(outcome, account.reports)
+            metadata = attempts.observation_metadata(
+                outcome, account.reports, self._changes(account)
+            )
             metadata |= attempts.unverified_metadata(account.unverified)
             if outcome is Outcome.UNVERIFIED_LATE and account.is_idle(partition):
                 metadata[attempts.NOTHING_TO_WRITE_KEY] = True
@@ -228,7 +261,7 @@ class GuardedStep:
     def _hand_over(self) -> None:
         """The ops of a graph may run in different processes, so writes travel by the run's log."""
         writes = {
-            key.to_string(): attempts.stored_writes(account.reports[account.inherited :])
+            key.to_string(): attempts.stored_writes(account.changes[account.inherited :])
             for key, account in self._accounts.items()
         }
         note = {_HANDOVER_KEY: dg.MetadataValue.json(writes)}
@@ -242,10 +275,11 @@ class GuardedStep:
         writes, unverified = map(step.handed_over, (_HANDOVER_KEY, _UNVERIFIED_HANDOVER_KEY))
         for key, account in self._accounts.items():
             stored = attempts.read_writes(writes[key.to_string()])
-            account.reports += map(account.binding.verify_again, stored)
+            account.changes += map(account.binding.verify_again, stored)
             account.unverified += dict.fromkeys(unverified[key.to_string()])
-            account.inherited = len(account.reports)
+            account.inherited = len(account.changes)
             if key not in step.produced_keys and history.materialization_in_run(
                 step.instance, key, step.run_id
             ):
-                account.recorded, account.recorded_by_earlier_op = account.inherited, True
+                account.mark_as_recorded()
+                account.recorded_by_earlier_op = True

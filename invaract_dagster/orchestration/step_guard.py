@@ -11,11 +11,13 @@ import dagster as dg
 
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard.swaps import without_backups_of
+from invaract_dagster.guard.watcher import submitted_outcome
 from invaract_dagster.orchestration.binding import Terms
 from invaract_dagster.orchestration.ledger import Account, accounts_for, still_to_write
 from invaract_dagster.pipes.protocol import Statement
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report
-from invaract_dagster.verify.observed import Engine, Obstacle
+from invaract_dagster.verify.observed import Engine, ObservedDataset, Obstacle
 from invaract_dagster.verify.outcome import WriteOutcome
 
 
@@ -30,8 +32,8 @@ class StepGuard(Guard):
             list({each.contract.id: each.contract for each in terms}.values()),
             _strictest(terms),
             engines=available_engines(),
-            on_report=self._book,
         )
+        self.on_judged = self._book
         self._accounts = accounts
         self._has_free_assets = has_free_assets
         self._identity = identity
@@ -52,7 +54,13 @@ class StepGuard(Guard):
         free = [each for each in writes if self._may_be_free(each)]
         self._put_suspect_first()
         super().judge([each for each in writes if each not in free], settings)
-        self._let_be_free(free)
+        self._let_be_free(free, submitted_outcome())
+
+    def note_restored(self, table: ObservedDataset) -> None:
+        super().note_restored(table)
+        for account in self._accounts:
+            own = without_backups_of(table, account.changes[account.inherited :])
+            account.changes[account.inherited :] = own
 
     def replay(self, statement: Statement, outcome: WriteOutcome | None = None) -> None:
         """Book a statement that a remote job's guard has already stopped or let through."""
@@ -68,7 +76,7 @@ class StepGuard(Guard):
                 reports[0] = replace(reports[0], violations=found)
         with suppress(ContractViolationError):
             self._record(reports, bool(statement.refused_for), outcome)
-            self._let_be_free(free)
+            self._let_be_free(free, outcome)
 
     def book_unseen(self, obstacle: Obstacle) -> bool:
         """Book to every asset that writes may have gone unseen. Returns whether that blocks."""
@@ -79,7 +87,7 @@ class StepGuard(Guard):
             self.settings.verify(each.binding.terms.contract, write) for each in self._accounts
         ]
         for account, report in zip(self._accounts, reports, strict=True):
-            account.reports.append(report)
+            account.changes.append(report)
         if self.settings.sinks:
             self._publisher.publish(replace(reports[0], attributes=self._identity).to_event())
         return any(map(self.settings.blocks, reports[0].violations))
@@ -106,15 +114,21 @@ class StepGuard(Guard):
         suspect = (self.being_stored or still_to_write(self._accounts)[0]).binding.terms.contract
         self.contracts = tuple(sorted(self.contracts, key=lambda each: each.id != suspect.id))
 
-    def _let_be_free(self, writes: Sequence[ObservedWrite]) -> None:
+    def _let_be_free(self, writes: Sequence[ObservedWrite], outcome: WriteOutcome | None) -> None:
         self.free_writes += writes
+        self.let_through += [
+            Report(
+                self.contracts[0], it, self.settings.options, None, (), (), (), {}, outcome=outcome
+            )
+            for it in writes
+        ]
         if not self.key_being_stored:
             for account in self._accounts:
                 account.unverified += [each.summary for each in writes]
 
     def _book(self, report: Report) -> None:
         for account in accounts_for(report, self._accounts, self.being_stored):
-            account.reports.append(report)
+            account.changes.append(report)
 
 
 def _strictest(terms: Sequence[Terms]) -> GuardSettings:

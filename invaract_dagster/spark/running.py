@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
@@ -29,7 +29,7 @@ class RunningWrite:
             return
         if statistics.duration_ms is None:
             elapsed = round((time.monotonic() - self.started) * 1000)
-            statistics = replace(statistics, duration_ms=elapsed)
+            statistics = statistics.model_copy(update={"duration_ms": elapsed})
         self.outcome.land(statistics)
 
 

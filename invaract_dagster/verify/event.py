@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.verify.observed import Engine, ObservedDataset
-from invaract_dagster.verify.outcome import WriteStatistics
 from invaract_dagster.verify.stored import Value
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def validation_event(report: Report) -> dict[str, Any]:
 def write_event(report: Report) -> dict[str, Any]:
     """Return the event of a write that has just landed."""
     write, target = report.write, report.write.target
-    statistics = report.outcome.statistics if report.outcome else WriteStatistics()
+    statistics = report.statistics
     output = next((each for each in report.contract.outputs if each.name == report.output), None)
     details = {
         "location": target.location,

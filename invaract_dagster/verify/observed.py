@@ -220,7 +220,12 @@ class ObservedWrite(Stored):
     @property
     def empties_table(self) -> bool:
         """Whether it drops or truncates the whole table, and not only some of its partitions."""
-        return not self.lands_rows and not (self.row_change and self.row_change.has_condition)
+        return self.removes_rows and not (self.row_change and self.row_change.has_condition)
+
+    @property
+    def removes_rows(self) -> bool:
+        """Whether it drops or truncates a table, or some of its partitions."""
+        return self.operation in ("drop", "truncate")
 
     @property
     def lands_rows(self) -> bool:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
+
+from invaract_dagster.verify.stored import Value
 
 State = Literal["unknown", "landed", "failed"]
 """`unknown` is the state of a write that is still running, or whose end nobody saw."""
@@ -14,8 +15,7 @@ State = Literal["unknown", "landed", "failed"]
 _log = logging.getLogger("invaract_dagster")
 
 
-@dataclass(frozen=True)
-class WriteStatistics:
+class WriteStatistics(Value):
     """What the engine reports of a write that landed. What it does not report is None."""
 
     duration_ms: int | None = None

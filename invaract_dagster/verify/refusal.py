@@ -80,13 +80,18 @@ def changes_made(reports: Sequence[Report]) -> list[str]:
     A refused write changed nothing, and is left out. Every message about what a job did or did
     not write starts from this list.
     """
-    landed = [each.write.summary for each in reports if each.counts_as_landed]
-    unsure = [
-        f"{each.write.summary}, which {UNCONFIRMED[each.state]}"
-        for each in reports
-        if each.state in UNCONFIRMED
-    ]
-    return list(dict.fromkeys([*landed, *unsure]))
+    let_through = [each for each in reports if not each.blocked]
+    landed_first = sorted(let_through, key=lambda each: not each.counts_as_landed)
+    return list(dict.fromkeys(map(_change_made, landed_first)))
+
+
+def _change_made(report: Report) -> str:
+    summary = report.write.summary
+    if report.counts_as_landed:
+        return summary
+    if report.may_have_been_skipped:
+        return f"{summary} in mode ignore, which does nothing if the target exists"
+    return f"{summary}, which {UNCONFIRMED[report.state]}"
 
 
 def _outcome(refused: Report, earlier: Sequence[Report]) -> Iterator[str]:

@@ -13,7 +13,7 @@ from invaract_dagster.verify.event import validation_event
 from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, ViolationType
 from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.options import VerificationOptions
-from invaract_dagster.verify.outcome import State, WriteOutcome
+from invaract_dagster.verify.outcome import State, WriteOutcome, WriteStatistics
 from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
 
@@ -51,6 +51,10 @@ class Report:
         return self.outcome.state if self.outcome else None
 
     @property
+    def statistics(self) -> WriteStatistics:
+        return self.outcome.statistics if self.outcome else WriteStatistics()
+
+    @property
     def landed(self) -> bool | None:
         """True once the engine has finished the write, and False if it was refused or failed.
 
@@ -62,6 +66,16 @@ class Report:
     def counts_as_landed(self) -> bool:
         """Whether the write landed, or was let through by an engine that reports no outcomes."""
         return _counts_as_landed(self.blocked, self.state)
+
+    @property
+    def may_have_been_skipped(self) -> bool:
+        """Whether the mode is `ignore`, and the engine did not show that it wrote anything."""
+        return self.state == "unknown" and self.write.save_mode == "ignore"
+
+    @property
+    def counts_as_write(self) -> bool:
+        """False for a drop, a truncate or an ALTER with no violation, which is only a change."""
+        return self.write.lands_rows or not self.passed
 
     @property
     def root(self) -> str | None:
@@ -91,6 +105,7 @@ class Report:
             root=self.root,
             blocked=self.blocked,
             state=self.state,
+            statistics=self.statistics,
             had_violations=not self.passed,
             write=self.write,
         )
@@ -124,6 +139,7 @@ class RecordedWrite(Stored):
     blocked: bool = False
     state: Annotated[State | None, AddedIn(2)] = None
     """How the write ended. It is None if the write was refused, or if no engine followed it."""
+    statistics: WriteStatistics = WriteStatistics()
     had_violations: bool = False
     run: JobRun | None = None
     """Left out on a materialization, which tells it by itself."""

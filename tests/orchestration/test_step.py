@@ -317,7 +317,7 @@ def test_a_dagster_that_keeps_a_seam_but_never_calls_it_is_refused(shop, monkeyp
 def test_a_dagster_that_moved_a_private_name_is_refused_with_the_cure(monkeypatch):
     monkeypatch.delattr("dagster._core.events.EngineEventData")
     monkeypatch.delitem(sys.modules, internals.step.__name__)
-    with pytest.raises(InvaractError, match=r"Cannot guard steps.*EngineEventData.*pin a Dagster"):
+    with pytest.raises(InvaractError, match=r"Cannot guard steps.*EngineEventData.*pin a version"):
         runpy.run_path(internals.__file__)
 
 

@@ -14,6 +14,7 @@ from invaract_dagster.orchestration.attempts import Attempt, Outcome
 from invaract_dagster.verify import RecordedWrite
 
 _MOST_EVENTS_SEARCHED = 200
+_CUT_SHORT = (Outcome.BLOCKED, Outcome.FAILED, Outcome.UNFINISHED)
 
 
 class InstanceEvidence:
@@ -100,7 +101,7 @@ def _latest_runs(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[tup
             break
         # An observation after its own run's materialization tells the same writes, and more.
         if since and since.record.run_id == attempt.record.run_id:
-            yield since, since.outcome is not Outcome.BLOCKED
+            yield since, since.outcome not in _CUT_SHORT
             return
         yield attempt, True
         break

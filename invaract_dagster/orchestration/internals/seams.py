@@ -2,8 +2,8 @@
 
 Wrapping an op's function would miss IO managers, and would change the identity of the user's
 asset. Dagster has no hook around a whole step, so four of its functions are wrapped instead,
-and two things that `open_pipes_session` calls.
-A step that the supervisor has no interest in runs through them unchanged.
+and what `open_pipes_session` calls. A step that the supervisor has no interest in runs through
+them unchanged.
 """
 
 from __future__ import annotations
@@ -11,8 +11,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import chain
 from types import CodeType, ModuleType
 from typing import Any, Protocol
+from weakref import WeakKeyDictionary
 
 import dagster as dg
 from dagster._core.execution.context.system import StepExecutionContext
@@ -20,7 +22,8 @@ from dagster._core.execution.plan import execute_plan, execute_step
 from dagster._core.pipes import utils as pipes_utils
 
 from invaract_dagster.orchestration.internals.step import Step
-from invaract_dagster.orchestration.internals.support import unsupported
+from invaract_dagster.orchestration.internals.support import DAGSTER, unsupported
+from invaract_dagster.patching import Function, Patch, Patches
 
 Events = Iterator[dg.DagsterEvent]
 
@@ -57,6 +60,8 @@ class Supervisor(Protocol):
 _supervisor_for: Callable[[Step], Sequence[Supervisor]] | None = None
 _supervisors: dict[object, Sequence[Supervisor]] = {}
 _opening: ContextVar[PipesListener | None] = ContextVar("invaract_pipes_listener", default=None)
+_listeners: WeakKeyDictionary[object, tuple[PipesListener, Mapping[str, Any]]] = WeakKeyDictionary()
+"""For each Pipes message handler of a supervised step: its listener, and the parameters to add."""
 
 
 def supervise_steps(supervisor_for: Callable[[Step], Sequence[Supervisor]]) -> None:
@@ -68,22 +73,35 @@ def supervise_steps(supervisor_for: Callable[[Step], Sequence[Supervisor]]) -> N
 
 
 def _wrap_seams() -> None:
-    event, pipes = dg.DagsterEvent, pipes_utils
-    # The module that calls it, its owner, its name, and its wrapper.
-    seams: list[tuple[ModuleType, object, str, Callable[[Any], Any]]] = [
-        (execute_plan, execute_plan, "core_dagster_event_sequence_for_step", _supervised_step),
-        (execute_step, execute_step, "_type_check_and_store_output", _supervised_output),
-        (execute_step, event, "asset_materialization", _supervised_materialization),
-        (execute_step, event, "step_success_event", _supervised_success),
-        (pipes, pipes, "build_external_execution_context_data", _supervised_pipes_context),
-        (pipes, pipes, "PipesMessageHandler", lambda _: _ListeningHandler),
-    ]
-    for caller, owner, name, _ in seams:
+    event, handler, step = dg.DagsterEvent, dg.PipesMessageHandler, "step_context"
+    patches_by_caller = {
+        execute_plan: [
+            Patch(execute_plan, "core_dagster_event_sequence_for_step", (step,), _step_events)
+        ],
+        execute_step: [
+            Patch(execute_step, "_type_check_and_store_output", (step, "output"), _output_events),
+            Patch(event, "asset_materialization", (step, "materialization"), _materialization),
+            Patch(event, "step_success_event", (step,), _success),
+        ],
+        pipes_utils: [
+            Patch(
+                pipes_utils,
+                "build_external_execution_context_data",
+                ("context", "extras"),
+                _pipes_context,
+            ),
+            Patch(handler, "handle_messages", ("self",), _handle_messages),
+            Patch(handler, "handle_message", ("self", "message"), _handle_message),
+        ],
+    }
+    for caller, patches in patches_by_caller.items():
         # Wrapping a name that is kept but no longer called would leave steps unguarded in silence.
-        if not hasattr(owner, name) or name not in _names_used_in(caller):
-            raise unsupported(f"{caller.__name__} does not call {name}")
-    for _, owner, name, wrap in seams:
-        setattr(owner, name, wrap(getattr(owner, name)))
+        used = _names_used_in(caller)
+        for patch in patches:
+            if patch.name not in used:
+                raise unsupported(f"{caller.__name__} does not call {patch.name}")
+    new_handler = Patch(handler, "__init__", ("self", "context", "message_reader"), _new_handler)
+    Patches(DAGSTER, [new_handler, *chain(*patches_by_caller.values())], "steps").install()
 
 
 def _names_used_in(module: ModuleType) -> set[str]:
@@ -98,86 +116,86 @@ def _names_used_in(module: ModuleType) -> set[str]:
     return names
 
 
-def _supervised_step(original: Callable[..., Events]) -> Any:
-    def events(step_context: StepExecutionContext) -> Events:
-        supervisors = _supervisor_for(Step(step_context)) if _supervisor_for else ()
-        _supervisors[step_context] = supervisors
-        try:
-            supervised = original(step_context)
-            for supervisor in supervisors:
-                supervised = supervisor.run(supervised)
-            yield from supervised
-        finally:
-            del _supervisors[step_context]
-
-    return events
-
-
-def _supervised_output(original: Callable[..., Events]) -> Any:
-    def events(step_context: StepExecutionContext, output: dg.Output[Any]) -> Events:
-        supervised = original(step_context, output)
-        if not (supervisors := _supervisors.get(step_context)):
-            return supervised
-        layer = step_context.job_def.asset_layer
-        key = layer.get_asset_key_for_node_output(step_context.node_handle, output.output_name)
+def _step_events(
+    original: Function, context: StepExecutionContext, *more: Any, **kw: Any
+) -> Events:
+    supervisors = _supervisor_for(Step(context)) if _supervisor_for else ()
+    _supervisors[context] = supervisors
+    try:
+        events = original(context, *more, **kw)
         for supervisor in supervisors:
-            supervised = supervisor.store_output(key, supervised)
-        return supervised
+            events = supervisor.run(events)
+        yield from events
+    finally:
+        del _supervisors[context]
 
+
+def _output_events(
+    original: Function, context: StepExecutionContext, output: dg.Output[Any], *more: Any, **kw: Any
+) -> Events:
+    events: Events = original(context, output, *more, **kw)
+    for supervisor in _supervisors.get(context, ()):
+        layer = context.job_def.asset_layer
+        key = layer.get_asset_key_for_node_output(context.node_handle, output.output_name)
+        events = supervisor.store_output(key, events)
     return events
 
 
-def _supervised_materialization(original: Callable[..., dg.DagsterEvent]) -> Any:
-    def event(
-        step_context: object, materialization: dg.AssetMaterialization, *args: Any, **kwargs: Any
-    ) -> dg.DagsterEvent:
-        for supervisor in _supervisors.get(step_context, ()):
-            materialization = supervisor.materialize(materialization)
-        return original(step_context, materialization, *args, **kwargs)
-
-    return staticmethod(event)
+def _materialization(
+    original: Function, context: object, made: dg.AssetMaterialization, *more: Any, **kw: Any
+) -> Any:
+    for supervisor in _supervisors.get(context, ()):
+        made = supervisor.materialize(made)
+    return original(context, made, *more, **kw)
 
 
-def _supervised_success(original: Callable[..., dg.DagsterEvent]) -> Any:
-    def event(step_context: object, *args: Any, **kwargs: Any) -> dg.DagsterEvent:
-        for supervisor in _supervisors.get(step_context, ()):
-            supervisor.succeed()
-        return original(step_context, *args, **kwargs)
-
-    return staticmethod(event)
+def _success(original: Function, context: object, *more: Any, **kw: Any) -> Any:
+    for supervisor in _supervisors.get(context, ()):
+        supervisor.succeed()
+    return original(context, *more, **kw)
 
 
-def _supervised_pipes_context(original: Callable[..., Any]) -> Any:
-    def context_data(context: Any, extras: Mapping[str, Any] | None) -> Any:
-        try:
-            supervisors = _supervisors.get(context.get_step_execution_context(), ())
-        except dg.DagsterError:  # an asset that is called as a plain function has no step
-            supervisors = ()
-        # A second supervisor is a dry run, which gets its writes from the first.
-        listener = supervisors[0].pipes_listener(extras or {}) if supervisors else None
-        _opening.set(listener)
-        return original(context, {**(extras or {}), **listener.extras()} if listener else extras)
+def _pipes_context(
+    original: Function, context: Any, extras: Mapping[str, Any] | None, *more: Any, **kw: Any
+) -> Any:
+    try:
+        supervisors = _supervisors.get(context.get_step_execution_context(), ())
+    except dg.DagsterError:  # an asset that is called as a plain function has no step
+        supervisors = ()
+    # A second supervisor is a dry run, which gets its writes from the first.
+    listener = supervisors[0].pipes_listener(extras or {}) if supervisors else None
+    _opening.set(listener)
+    extras = {**(extras or {}), **listener.extras()} if listener else extras
+    return original(context, extras, *more, **kw)
 
-    return context_data
 
-
-class _ListeningHandler(dg.PipesMessageHandler):
-    def __init__(self, context: Any, message_reader: dg.PipesMessageReader) -> None:
-        super().__init__(context, message_reader)
-        self._listener = listener = _opening.get()
+def _new_handler(
+    original: Function, handler: object, context: Any, reader: Any, *more: Any, **kw: Any
+) -> None:
+    original(handler, context, reader, *more, **kw)
+    if listener := _opening.get():
         _opening.set(None)
-        self._added_params = listener.message_params(message_reader) if listener else {}
+        _listeners[handler] = listener, listener.message_params(reader)
 
-    @contextmanager
-    def handle_messages(self) -> Iterator[Mapping[str, Any]]:
-        try:
-            with super().handle_messages() as params:
-                yield {**params, **self._added_params} if self._added_params else params
-        finally:
-            if self._listener:
-                self._listener.close()
 
-    def handle_message(self, message: Any) -> None:
-        listener = self._listener if message["method"] == "report_custom_message" else None
-        if not (listener and listener.takes(message["params"]["payload"])):
-            super().handle_message(message)
+@contextmanager
+def _handle_messages(
+    original: Function, handler: object, *more: Any, **kw: Any
+) -> Iterator[Mapping[str, Any]]:
+    listener, added = _listeners.get(handler, (None, {}))
+    try:
+        with original(handler, *more, **kw) as params:
+            yield {**params, **added} if added else params
+    finally:
+        if listener:
+            listener.close()
+
+
+def _handle_message(
+    original: Function, handler: object, message: Any, *more: Any, **kw: Any
+) -> Any:
+    listener, _ = _listeners.get(handler, (None, {}))
+    is_custom = listener and message["method"] == "report_custom_message"
+    if listener and is_custom and listener.takes(message["params"]["payload"]):
+        return None
+    return original(handler, message, *more, **kw)

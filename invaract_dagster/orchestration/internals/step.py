@@ -12,6 +12,9 @@ from dagster._core.execution.context.system import StepExecutionContext
 
 RETRY_TAG = "dagster/retry_on_asset_or_op_failure"
 
+# The steps of one process nearly always belong to one run, and a large job is slow to read.
+_last_launched: dict[str, Mapping[str, Sequence[str]]] = {}
+
 
 class Step:
     """The running step, as far as this package needs it."""
@@ -68,6 +71,17 @@ class Step:
         own = layer.get_selected_entity_keys_for_node(self._context.node_handle)
         return check in layer.asset_graph.asset_check_keys and check not in own
 
+    def had_at_launch(self, check: dg.AssetCheckKey, op_name: str) -> bool:
+        """Return whether the job had this check when the run was launched, selected or not.
+
+        `op_name` is the op that evaluates it, which is all that a job's snapshot shows.
+        """
+        run = self._context.dagster_run
+        if check in (run.asset_check_selection or ()):
+            return True
+        launched = _launched_outputs(self.instance, run.job_snapshot_id)
+        return any(name.endswith(f"_{check.name}") for name in launched.get(op_name, ()))
+
     def log_observation(self, observation: dg.AssetObservation) -> dg.DagsterEvent:
         return dg.DagsterEvent.asset_observation(self._context, observation)
 
@@ -114,6 +128,23 @@ class Step:
     def forbid_run_retry(self) -> None:
         """Run retries ignore `Failure.allow_retries`; only this tag stops them."""
         self.instance.add_run_tags(self.run_id, {RETRY_TAG: "false"})
+
+
+def _launched_outputs(
+    instance: dg.DagsterInstance, snapshot_id: str | None
+) -> Mapping[str, Sequence[str]]:
+    """Return the outputs of each op of a stored job, as it was before the run's selection."""
+    if snapshot_id is None:
+        return {}
+    if (outputs := _last_launched.get(snapshot_id)) is None:
+        job = instance.get_job_snapshot(snapshot_id)
+        if job and job.lineage_snapshot:
+            job = instance.get_job_snapshot(job.lineage_snapshot.parent_snapshot_id) or job
+        ops = job.node_defs_snapshot.op_def_snaps if job else ()
+        outputs = {op.name: [each.name for each in op.output_def_snaps] for op in ops}
+        _last_launched.clear()
+        _last_launched[snapshot_id] = outputs
+    return outputs
 
 
 def running_asset_context() -> dg.AssetExecutionContext | None:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import dagster as dg
 
-from invaract_dagster.errors import InvaractError
+from invaract_dagster import patching
+
+DAGSTER = f"Dagster {dg.__version__}"
 
 
-def unsupported(cause: str) -> InvaractError:
-    return InvaractError(
-        f"Cannot guard steps on Dagster {dg.__version__}: {cause}. "
-        "Upgrade invaract-dagster, or pin a Dagster that it supports."
-    )
+def unsupported(cause: str) -> patching.UnsupportedLibraryError:
+    return patching.unsupported(DAGSTER, cause, "steps")

@@ -18,7 +18,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from invaract_dagster.errors import InvaractError
-from invaract_dagster.guard.running import OUTCOME_CHECKS, is_interrupt
+from invaract_dagster.guard.running import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.classic.calls import (
     Call,
@@ -133,7 +133,7 @@ def _send_command(send: Function, client: Jvm, *arguments: Any, **keywords: Any)
     try:
         return send(client, *arguments, **keywords)
     except BaseException as error:
-        if is_interrupt(error) and _is_sparks(client):
+        if not isinstance(error, Exception) and _is_sparks(client):
             close_thread_connection(client)
         raise
 
