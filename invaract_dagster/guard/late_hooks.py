@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from invaract_dagster.guard.watcher import EngineHooks
+from invaract_dagster.guard.watcher import EngineHooks, reporting_unsupported_platform
 
 
 class LateHooks(MetaPathFinder):
@@ -55,7 +55,8 @@ class LateHooks(MetaPathFinder):
 
     def _imported(self) -> None:
         if self._is_wanted:
-            self.install()
+            with reporting_unsupported_platform():
+                self.install()
 
 
 class _Announcing(Loader):

@@ -21,6 +21,7 @@ from invaract_dagster.guard.faults import faulty_write, unverified
 from invaract_dagster.guard.overlap import FindTable
 from invaract_dagster.guard.pinned import refuse_pinned_settings
 from invaract_dagster.guard.platforms import as_unsupported
+from invaract_dagster.guard.registrations import with_known_origin
 from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.guard.scratch import (
     ScratchPad,
@@ -51,6 +52,7 @@ _open: list[Watcher] = []
 _own: ContextVar[tuple[Watcher, ...]] = ContextVar("invaract_watchers", default=())
 _outcome: ContextVar[WriteOutcome | None] = ContextVar("invaract_outcome", default=None)
 _catalog: ContextVar[FindTable | None] = ContextVar("invaract_catalog", default=None)
+_judged_folder: ContextVar[str | None] = ContextVar("invaract_judged_folder", default=None)
 
 
 class EngineHooks(Protocol):
@@ -360,6 +362,7 @@ class Watcher(ABC):
         """The write, with what the job did before it."""
         try:
             with self._state:
+                write = with_known_origin(write, self._scratch)
                 return self._scratch.see_through(self._with_driver_reads(write))
         except Exception as error:
             return unverified(write, error)
@@ -390,6 +393,8 @@ def submit(
     An engine that follows the statement to its end passes an `outcome`, and ends it then. One
     that has a catalog passes `find_table`, which shows where the declared tables keep their files.
     """
+    if folder := _judged_folder.get():
+        writes = [each for each in writes if not is_within([folder], each.target, None)]
     token, catalog_token = _outcome.set(outcome), _catalog.set(find_table)
     try:
         _distribute(writes, configured)
@@ -401,6 +406,25 @@ def submit(
     finally:
         _outcome.reset(token)
         _catalog.reset(catalog_token)
+
+
+@contextmanager
+def judged_as_whole(folder: str) -> Iterator[None]:
+    """Take what this block writes below a folder as part of a write that was already judged."""
+    token = _judged_folder.set(folder)
+    try:
+        yield
+    finally:
+        _judged_folder.reset(token)
+
+
+def is_declared(dataset: ObservedDataset) -> bool:
+    """Return whether a watcher of this thread has the dataset as an output.
+
+    Creating a view or adding a column concerns the guard only then, so an engine asks first.
+    """
+    write = ObservedWrite(engine=Engine(name="python"), target=dataset)
+    return any(watcher.declares(write) for watcher in _own_watchers() or list(_open))
 
 
 def _find_table(name: tuple[str, ...]) -> ObservedDataset | None:

@@ -154,7 +154,7 @@ class GuardedStep:
             raise dg.Failure("\n".join(self._unseen))
 
     def _fail_if_write_failed(self, account: Account) -> None:
-        """The asset caught the engine's error. A retry may succeed, so this allows one."""
+        """An asset that catches the engine's error must not be materialized all the same."""
         if account.failed_writes and account.binding.terms.settings.mode != "warn":
             changes = "".join(f"\n  - {each}" for each in changes_made(self._changes(account)))
             raise dg.Failure(

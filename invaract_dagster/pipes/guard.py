@@ -84,6 +84,10 @@ class PipesGuard(Guard):
         self.connect()
         return super().settings_with(configured)
 
+    def declares(self, write: ObservedWrite) -> bool:
+        self.connect()
+        return super().declares(write)
+
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Dagster hears first: a write that cannot be reported does not happen."""
         reports = [self._verify(write, settings) for write in writes if self._is_held(write)]

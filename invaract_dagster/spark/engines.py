@@ -1,5 +1,6 @@
 """The two ways in which PySpark reaches Spark."""
 
+from functools import partial
 from importlib.util import find_spec
 
 from invaract_dagster.guard import EngineHooks
@@ -21,9 +22,22 @@ def _connect() -> EngineHooks:
     return CONNECT
 
 
+def _model_writer(module: str, name: str) -> EngineHooks:
+    from invaract_dagster.spark.models import writer_patches
+
+    return writer_patches(module, name)
+
+
+_MODEL_WRITERS = {
+    "pyspark.ml.util": "MLWriter",
+    "pyspark.ml.connect.readwrite": "RemoteMLWriter",
+    "pyspark.ml.connect.io_utils": "ParamsReadWrite",
+}
+
 SPARK_ENGINES = (
     LateHooks("pyspark", _classic),
     LateHooks("pyspark.sql.connect.client.core", _connect),
+    *(LateHooks(it, partial(_model_writer, it, name)) for it, name in _MODEL_WRITERS.items()),
 )
 
 

@@ -8,6 +8,7 @@ from invaract_dagster.verify.observed import Column, ObservedDataset
 
 # `delta.`/lake/orders`` is a path in the place of a name.
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})
+FORMATS_WITH_NO_FOLDER = ("jdbc", "kafka")
 
 
 def files(paths: tuple[str, ...], provider: str, options: Mapping[str, str]) -> ObservedDataset:
@@ -82,8 +83,14 @@ def named(session: AnySession, name: tuple[str, ...], storage: ObservedDataset) 
     return storage.model_copy(update={"table": name, "catalog": catalog})
 
 
+def in_given_folder(table: ObservedDataset) -> ObservedDataset:
+    """Mark a table's folder as one that the job chose, by LOCATION or a `path` option."""
+    has_folder = table.table and table.format not in FORMATS_WITH_NO_FOLDER
+    return table.model_copy(update={"given_folders": table.paths}) if has_folder else table
+
+
 def view(
-    session: AnySession, name: tuple[str, ...], columns: tuple[Column, ...]
+    session: AnySession, name: tuple[str, ...], columns: tuple[Column, ...] | None
 ) -> ObservedDataset:
     """A permanent view."""
     return named(session, name, ObservedDataset(format="view", columns=columns))

@@ -22,7 +22,7 @@ def table_rename(
 ) -> Rename:
     """Describe a rename. Only a managed table moves, to the `default_path` of its new name."""
     assert source.table, "only a table can be renamed"
-    name = _completed(new_name, source.table)
+    name = completed_name(new_name, source.table)
     paths = (default_path(name),) if default_path else source.paths
     target = source.model_copy(update={"table": name, "paths": paths})
     obstacle = Obstacle(
@@ -41,7 +41,7 @@ def table_rename(
     )
 
 
-def _completed(new_name: Name, old_name: Name) -> Name:
+def completed_name(new_name: Name, old_name: Name) -> Name:
     """A table stays in its catalog, and in its namespace unless the new name gives another."""
     catalog = old_name[0]
     if catalog == "spark_catalog":

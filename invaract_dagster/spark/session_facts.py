@@ -13,7 +13,7 @@ from typing import Literal, Protocol
 import pyspark
 
 from invaract_dagster.contract.model import CsvOptions
-from invaract_dagster.verify.observed import Engine, ObservedCatalog
+from invaract_dagster.verify.observed import Engine, ObservedCatalog, ObservedDataset
 
 _TABLE_FORMATS = frozenset({"delta", "iceberg", "hudi", "jdbc"})
 # Delta's files are Parquet, and its classes say so; the table format comes first, and so counts.
@@ -85,6 +85,9 @@ class AnySession(Protocol):
     def facts(self) -> SessionFacts: ...
 
     def qualified_path(self, path: str) -> str: ...
+
+    def exists(self, dataset: ObservedDataset) -> bool | None:
+        """Return whether the table or the folder is there, or None if that cannot be told."""
 
 
 @lru_cache(maxsize=256)

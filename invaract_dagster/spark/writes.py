@@ -31,6 +31,8 @@ def traced_write(
 ) -> ObservedWrite:
     if mode != "overwrite":
         facts = {key: value for key, value in facts.items() if key not in _OVERWRITE_FACTS}
+        if mode == "ignore":
+            facts["target_exists"] = session.exists(target)
     elif not target.table and any(is_partition_folder(basename(it)) for it in target.paths):
         facts["is_selective_overwrite"] = True
     return ObservedWrite(
@@ -41,6 +43,40 @@ def traced_write(
         **trace.as_write_fields(columns),
         **facts,
     )
+
+
+def write_without_query(
+    session: AnySession, target: ObservedDataset, origin: str, **facts: Any
+) -> ObservedWrite:
+    """Describe rows that come from `origin`, and not from a plan that could be traced."""
+    return ObservedWrite(
+        engine=session.facts.engine,
+        case_sensitive=session.facts.case_sensitive,
+        target=target,
+        has_no_query=True,
+        opaque_sources=(origin,),
+        untraced=f"there is no query behind {origin}",
+        **facts,
+    )
+
+
+def renamed(columns: Sequence[Column], names: Sequence[str]) -> list[Column]:
+    """Return the columns under these names, or under their own if no names are given."""
+    pairs = zip(columns, names or [each.name for each in columns], strict=False)
+    return [it if it.name == name else it.model_copy(update={"name": name}) for it, name in pairs]
+
+
+def model_save(session: AnySession, path: str, *, overwrites: bool) -> ObservedWrite:
+    mode = "overwrite" if overwrites else "error"
+    return write_without_query(session, _folder(session, path), "the saved model", save_mode=mode)
+
+
+def model_deletion(session: AnySession, path: str) -> ObservedWrite:
+    return removal(session, "drop", _folder(session, path))
+
+
+def _folder(session: AnySession, path: str) -> ObservedDataset:
+    return ObservedDataset(paths=(session.qualified_path(path),))
 
 
 def removal(

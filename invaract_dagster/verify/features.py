@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from invaract_dagster.contract.model import Field
+from invaract_dagster.contract.model import Dataset, Field
 from invaract_dagster.text import first_few
 from invaract_dagster.verify.case import Case, Pairing
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
+from invaract_dagster.verify.options import VerificationOptions
 
 _CONSTRAINTS_SHOWN = 20
 _USE_A_DATA_TOOL = "Turn it off, and check values with a tool that reads data, such as pandera."
@@ -13,10 +14,7 @@ _USE_A_DATA_TOOL = "Turn it off, and check values with a tool that reads data, s
 
 def unsupported_features(case: Case) -> Iterator[Finding]:
     options, contract = case.options, case.contract
-    if options.static_data_quality:
-        yield unsupported("staticDataQuality", "constraints are not proved here", _USE_A_DATA_TOOL)
-    if options.runtime_data_quality and case.output and any(_constraints(case.output.fields)):
-        yield unsupported("runtimeDataQuality", "no data is read here", _USE_A_DATA_TOOL)
+    yield from unsupported_options(options, case.output)
     output_name = case.output.name if case.output else None
     for rule in contract.rules:
         if rule.type in contract.custom_rule_types and rule.applies_to(output_name):
@@ -28,6 +26,16 @@ def unsupported_features(case: Case) -> Iterator[Finding]:
             )
     if options.compute_fingerprint:
         yield Unproven(aspect=Aspect.OUTPUT, message="computeFingerprint: none is computed")
+
+
+def unsupported_options(
+    options: VerificationOptions, output: Dataset | None
+) -> Iterator[Violation]:
+    """Yield a violation for each option that no write to this output can meet."""
+    if options.static_data_quality:
+        yield unsupported("staticDataQuality", "constraints are not proved here", _USE_A_DATA_TOOL)
+    if options.runtime_data_quality and output and any(_constraints(output.fields)):
+        yield unsupported("runtimeDataQuality", "no data is read here", _USE_A_DATA_TOOL)
 
 
 def unsupported(feature: str, reason: str, remediation: str) -> Violation:

@@ -21,10 +21,16 @@ def input_findings(case: Case) -> Iterator[Finding]:
     # An UPDATE or a DELETE reworks rows that are already there, and builds nothing from the inputs.
     if case.write.operation in ("update", "delete") or case.write.adds_no_rows:
         return
+    if case.write.has_no_query and case.options.reject_undeclared_inputs:
+        message = f"that no undeclared input is behind {_opaque(case)}"
+        yield Unproven(aspect=Aspect.INPUTS, message=message)
     for dataset in case.expected_inputs:
         if case.reads_of(dataset):
             continue
-        if case.is_read(dataset):
+        if case.write.has_no_query:
+            message = f"that input '{dataset.name}' is behind {_opaque(case)}"
+            yield Unproven(aspect=Aspect.INPUTS, message=message)
+        elif case.is_read(dataset):
             yield from _unproven_read(case, dataset)
         elif not dataset.optional or _is_read_under_other_root(case, dataset):
             yield _missing(case, dataset)

@@ -14,8 +14,11 @@ from invaract_dagster.verify.shape import PlanShape, RowChange
 from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
 SaveMode = Literal["append", "overwrite", "ignore", "error"]
-Operation = Literal["write", "merge", "update", "delete", "drop", "truncate", "unknown", "start"]
-"""`start` stands for the job itself, which a policy can stop before it writes anything."""
+Operation = Literal[
+    "write", "merge", "update", "delete", "drop", "truncate", "alter", "unknown", "start"
+]
+"""`start` stands for the job itself, which a policy can stop before it writes anything.
+`alter` changes a table's definition and none of its rows."""
 
 _Location = Annotated[str, pydantic.AfterValidator(without_credentials)]
 _TypeAsText = Annotated[
@@ -72,6 +75,12 @@ class ObservedDataset(Value):
     """Whether the job gave the reader `columns`, so that they say nothing of the data."""
     branch: Annotated[str | None, AddedIn(2)] = None
     """The Iceberg branch, where it is not the main one."""
+    given_folders: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
+    """Folders that the job chose for a table or its partitions, by LOCATION or a `path` option."""
+
+    def without_given_folders(self) -> ObservedDataset:
+        paths = tuple(path for path in self.paths if path not in self.given_folders)
+        return self.model_copy(update={"paths": paths, "given_folders": ()})
 
     @property
     def is_known(self) -> bool:
@@ -158,7 +167,7 @@ class ObservedWrite(Stored):
     is_selective_overwrite: Annotated[bool, AddedIn(2)] = False
     """Whether a condition or a key, such as `replaceWhere`, says which rows are replaced."""
     target_exists: Annotated[bool | None, AddedIn(2)] = None
-    """Whether the Delta or Iceberg table that an overwrite goes to is there already."""
+    """Whether the target is there already: for mode `ignore`, and Delta or Iceberg overwrites."""
     misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
     """Query columns that an insert by position puts under another column's name, with that name."""
     row_change: RowChange | None = None
@@ -166,6 +175,10 @@ class ObservedWrite(Stored):
     """The scratch table whose rename to the target this write stands for."""
     renamed_to: Annotated[str | None, AddedIn(2)] = None
     """Of a drop that is a rename into scratch: the name that the old table has now."""
+    added_column: Annotated[str | None, AddedIn(2)] = None
+    """The column that an `alter` adds, with dots if it is a field of a struct."""
+    has_no_query: Annotated[bool, AddedIn(2)] = False
+    """Whether no plan shows what the rows are made from, as when a model is saved."""
     case_sensitive: bool = False
     reads: tuple[ObservedDataset, ...] = ()
     opaque_sources: tuple[str, ...] = ()
@@ -192,6 +205,8 @@ class ObservedWrite(Stored):
     """What this kind of write has no notion of, so that no contract may demand it."""
     trusted_steps: tuple[str, ...] = ()
     """Other steps of the same pipeline, which run unverified."""
+    unchecked: tuple[str, ...] = ()
+    """What the engine did not look at, as facts that are unproven."""
     unverifiable: Obstacle | None = None
 
     @pydantic.model_validator(mode="after")
@@ -229,8 +244,8 @@ class ObservedWrite(Stored):
 
     @property
     def lands_rows(self) -> bool:
-        """False for dropping or emptying a table, which does not count as writing it."""
-        return self.operation not in ("drop", "truncate", "start")
+        """False for dropping, emptying or altering a table, which does not count as writing it."""
+        return self.operation not in ("drop", "truncate", "alter", "start")
 
     @property
     def summary(self) -> str:
@@ -239,6 +254,8 @@ class ObservedWrite(Stored):
             return f"rename of {self.target.location} to {self.renamed_to}"
         if self.operation == "start":
             return "none yet; the job was stopped as it started"
+        if self.operation == "alter":
+            return f"change to the definition of {self.target.location}"
         if self.operation == "unknown" and not self.target.is_known:
             return "a command with no known target"
         action: str = "write" if self.operation == "unknown" else self.operation

@@ -160,6 +160,7 @@ class _Redactor:
         elif isinstance(value, ObservedDataset):
             owner = value
             update["paths"] = tuple(dict.fromkeys(map(self._paths.redacted, value.paths)))
+            update["given_folders"] = tuple(map(self._paths.redacted, value.given_folders))
             update["table"] = value.table and self._table(value.table)
         names, texts = _COLUMN_NAMES.get(type(value), ()), _TEXTS.get(type(value), ())
         for key, part in vars(value).items():

@@ -65,6 +65,8 @@ def rule_findings(case: Case) -> Iterator[Finding]:
         trial = _Trial(case, rule, position)
         if rule.type in _ROW_CHANGE_RULES:
             yield from _ROW_CHANGE_RULES[rule.type](trial)
+        elif rule.type in _SHAPE_RULES and case.write.has_no_query:
+            yield Unproven(aspect=Aspect.OUTPUT, message=f"rule {rule.type}: there is no query")
         elif rule.type in _SHAPE_RULES and _builds_rows(trial):
             yield from _shape_findings(trial)
 

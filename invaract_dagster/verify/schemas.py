@@ -9,7 +9,7 @@ from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import DataType, Member, type_differences
 from invaract_dagster.text import closest, quoted_list
 from invaract_dagster.verify.case import Case, KeyPath, Pairing
-from invaract_dagster.verify.findings import Finding, Violation
+from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 from invaract_dagster.verify.observed import UNKNOWN_TYPE, Column, ColumnLineage
 
 
@@ -35,6 +35,21 @@ def schema_findings(case: Case, pairing: Pairing) -> Iterator[Finding]:
     if names := comparison.maybe_null:
         message = f"that {pairing.subject} holds no null in {quoted_list(names)}"
         yield pairing.unproven(f"{message}: only the data could tell")
+
+
+def added_column_violations(case: Case) -> Iterator[Violation]:
+    """Judge the one column that a statement adds. Its values are for later writes to give."""
+    if not (case.write.added_column and case.output_pairing):
+        return
+    added = case.fold(f"{case.write.added_column}.")
+    kinds = (ViolationType.UNDECLARED_OUTPUT_COLUMN, ViolationType.OUTPUT_FIELD_TYPE_MISMATCH)
+    for each in schema_findings(case, case.output_pairing):
+        if (
+            isinstance(each, Violation)
+            and each.type in kinds
+            and case.fold(f"{each.column}.").startswith(added)
+        ):
+            yield each
 
 
 def _misplaced_columns(case: Case, output: Pairing) -> Iterator[Finding]:
@@ -142,7 +157,7 @@ class _Comparison:
             state = f"is NULL in every row that an {action.upper()} clause of the MERGE writes"
         elif not found.nullable:
             return
-        elif self.case.options.strict_nullability:
+        elif self.case.options.strict_nullability and not self.case.write.has_no_query:
             state = "may be null"
         else:  # Spark calls every file column nullable, so that flag alone proves nothing.
             self.maybe_null.append(path)

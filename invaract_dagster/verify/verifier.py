@@ -12,6 +12,7 @@ from invaract_dagster.verify.features import (
     unsupported_features,
 )
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
+from invaract_dagster.verify.folders import folder_findings
 from invaract_dagster.verify.inputs import hidden_inputs, input_findings, undeclared_inputs
 from invaract_dagster.verify.matching import is_write_to, matching_output
 from invaract_dagster.verify.observed import ObservedWrite, Obstacle
@@ -21,7 +22,7 @@ from invaract_dagster.verify.redaction import redacted
 from invaract_dagster.verify.report import Report
 from invaract_dagster.verify.roles import role_verdicts, role_violations
 from invaract_dagster.verify.rules import rule_findings
-from invaract_dagster.verify.schemas import schema_findings
+from invaract_dagster.verify.schemas import added_column_violations, schema_findings
 from invaract_dagster.verify.storage import (
     format_findings,
     output_location,
@@ -69,10 +70,19 @@ def _findings(case: Case) -> Iterator[Finding]:
     if case.write.unverifiable:
         yield _refusal(case, case.write.unverifiable)
         return
+    yield from (Unproven(aspect=Aspect.OUTPUT, message=each) for each in case.write.unchecked)
+    if case.write.operation == "alter":
+        yield from folder_findings(case)
+        yield from added_column_violations(case)
+        return
     if not case.write.lands_rows:
         yield from removal_violations(case)
         yield from rule_findings(case)
         return
+    yield from _write_findings(case)
+
+
+def _write_findings(case: Case) -> Iterator[Finding]:
     yield from input_findings(case)
     yield from undeclared_inputs(case)
     for pairing in case.input_pairings:
@@ -82,6 +92,7 @@ def _findings(case: Case) -> Iterator[Finding]:
         yield from csv_findings(pairing)
         yield from unchecked_constraints(pairing)
     yield from output_location(case)
+    yield from folder_findings(case)
     if output := case.output_pairing:
         yield from format_findings(output)
         yield from save_mode_findings(case, output)

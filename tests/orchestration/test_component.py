@@ -115,10 +115,9 @@ def test_dg_finds_it_and_what_it_scaffolds_loads(project):
 
 
 def test_it_has_every_option_of_govern():
-    assert set(DataContractsComponent.model_fields) == set(govern.__annotations__) - {
-        "defs",
-        "return",
-    }
+    # In Python, each sink names its own event types.
+    options = set(DataContractsComponent.model_fields) - {"sink_event_types"}
+    assert options == set(govern.__annotations__) - {"defs", "return"}
 
 
 @pytest.mark.parametrize(

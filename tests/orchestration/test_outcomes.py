@@ -82,7 +82,12 @@ def test_a_write_that_lands_makes_up_for_a_failed_one(shop, first, second, passe
 
 def test_dagsters_retry_follows_a_failed_write(shop):
     states = ["landed", "failed"]
-    asset = script(lambda: run(states.pop()), retry_policy=dg.RetryPolicy(max_retries=1))
+
+    def attempt():
+        if run(states.pop()).state == "failed":
+            crash()
+
+    asset = script(attempt, retry_policy=dg.RetryPolicy(max_retries=1))
     assert shop.load(asset).run().success
     shop.check_again()
     assert (states, shop.statuses()) == ([], GREEN)

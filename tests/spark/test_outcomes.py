@@ -43,3 +43,52 @@ def test_a_stream_that_runs_out_of_data_lands(guard, stream, out):
     for _ in ("with new files", "with none"):
         stream().trigger(availableNow=True).start(out).awaitTermination()
     assert landed(guard) == [True, True]
+
+
+def test_a_stream_is_unknown_while_it_runs(guard, stream, out):
+    query = stream().start(out)
+    query.processAllAvailable()
+    assert landed(guard) == [None]
+    query.stop()
+    assert landed(guard) == [True]
+
+
+def test_a_stream_that_fails_has_not_landed(guard, stream, out):
+    with pytest.raises(Exception, match="bad row"):
+        stream(failing).trigger(availableNow=True).start(out).awaitTermination()
+    assert landed(guard) == [False]
+
+
+def test_a_write_that_spark_ignores_has_not_landed(lake, guard, out):
+    for _ in range(2):
+        lake.orders.write.mode("ignore").parquet(out)
+    assert landed(guard) == [True, None]
+
+
+def test_explaining_a_write_lands_nothing(lake, guard, out):
+    lake.sql(f"EXPLAIN INSERT OVERWRITE DIRECTORY '{out}' USING parquet TABLE orders").collect()
+    assert True not in landed(guard)
+
+
+@pytest.mark.classic
+@pytest.mark.parametrize("adaptive", ["true", "false"])
+def test_a_write_of_files_has_its_rows_and_bytes(lake, tmp_path, adaptive):
+    events = []
+
+    def sink(event):
+        events.append(event)
+
+    sink.event_types = ["WRITE"]
+    rows = lake.orders.groupBy("id").count()
+    lake.spark.conf.set("spark.sql.adaptive.enabled", adaptive)
+    try:
+        with enforce(lake.spark, contract(), sinks=[sink]):
+            rows.write.parquet(str(tmp_path / "out"))
+            rows.write.option("path", str(tmp_path / "table" / "out")).saveAsTable("measured")
+    finally:
+        lake.spark.conf.set("spark.sql.adaptive.enabled", "false")
+        lake.sql("DROP TABLE IF EXISTS measured")
+    for event, folder in zip(events, ["out", "table/out"], strict=True):
+        sizes = [each.stat().st_size for each in (tmp_path / folder).glob("part-*")]
+        found = [event[key] for key in ("eventType", "rowCount", "bytesWritten", "fileCount")]
+        assert found == ["WRITE", 2, sum(sizes), len(sizes)]

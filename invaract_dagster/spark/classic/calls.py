@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from py4j.java_gateway import JavaClass
 
 from invaract_dagster.spark.classic.jvm import Jvm
-from invaract_dagster.spark.running import RunningWrite
 
 
 @dataclass(slots=True, eq=False)
@@ -26,8 +25,8 @@ class Call:
     approved_in: tuple[str | None] | None = None
     """The execution, if any, in which the last approved statement was analyzed."""
     verified_whole: bool = False
-    statements: list[RunningWrite] = field(default_factory=list)
-    """What the guard has let through during this call, in order."""
+    may_hide_errors: bool = False
+    """Whether it can return although a statement failed, as a SQL script with a handler can."""
 
 
 class _ThreadState(threading.local):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from invaract_dagster.guard import note_driver_reads
+from invaract_dagster.spark.classic.definitions import DEFINITION_COMMANDS
 from invaract_dagster.spark.classic.delta_commands import DELTA_COMMANDS
 from invaract_dagster.spark.classic.jvm import Jvm, items, simple_name, texts
 from invaract_dagster.spark.classic.new_tables import note_absent_table
@@ -17,7 +18,14 @@ from invaract_dagster.spark.classic.v2_commands import V2_COMMANDS
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
 
-_WRITES = {**V1_COMMANDS, **V2_COMMANDS, **DELTA_COMMANDS, **RENAME_COMMANDS, **BRANCH_COMMANDS}
+_WRITES = {
+    **V1_COMMANDS,
+    **DEFINITION_COMMANDS,
+    **V2_COMMANDS,
+    **DELTA_COMMANDS,
+    **RENAME_COMMANDS,
+    **BRANCH_COMMANDS,
+}
 
 _HARMLESS = re.compile(
     r"""
@@ -29,9 +37,8 @@ _HARMLESS = re.compile(
     | (Create|Drop)(SQL|UserDefined)?Function | (Create|Drop)Index
     | Create(Database|Namespace) | AlterDatabaseProperties
     | (Set|Unset)Namespace(Properties|Collation)
-    | Create(DataSource)?Table | CreateTableLike
-    | (AlterTable(Set|Unset)|(Set|Unset)Table)Properties | AlterTableChangeColumn(Comments)?
-    | (AlterTable)?AddColumns | AlterTableAddPartition | AddPartitions | AlterTableClusterBy
+    | (AlterTable(Set|Unset)|UnsetTable)Properties | AlterTableChangeColumn(Comments)?
+    | AddPartitions | AlterTableClusterBy
     | AlterColumnSyncIdentity | RecoverPartitions | RepairTable
     | (Optimize|Vacuum|DeltaReorg)Table | DeltaGenerate | AlterTableDropFeature
     | (AlterTable)?(Add|Drop)(Check)?Constraint
@@ -44,7 +51,8 @@ _HARMLESS = re.compile(
 
 def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
     """Every change to data that executing this plan would make."""
-    kind = simple_name(plan)
+    # Databricks has variants of Delta's commands, such as MergeIntoCommandEdge.
+    kind = simple_name(plan).removesuffix("Edge")
     note_absent_table(session, kind, plan)
     if kind in _WRITES:
         yield from _WRITES[kind](session, plan)

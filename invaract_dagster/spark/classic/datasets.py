@@ -19,7 +19,7 @@ from invaract_dagster.spark.classic.jvm import (
     texts,
 )
 from invaract_dagster.spark.classic.session import Session
-from invaract_dagster.spark.places import files, from_options, jdbc_table, named
+from invaract_dagster.spark.places import files, from_options, in_given_folder, jdbc_table, named
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.verify.observed import ObservedDataset
 
@@ -39,6 +39,12 @@ def catalog_table(session: Session, table: Jvm) -> ObservedDataset:
     dataset = from_options(session, provider, options)
     dataset = dataset or ObservedDataset(format=format_name(provider))
     return named(session, session.table_name(identifier), dataset)
+
+
+def new_catalog_table(session: Session, table: Jvm) -> ObservedDataset:
+    """A table that the statement creates, in a folder of the job's choosing if it is external."""
+    dataset = catalog_table(session, table)
+    return in_given_folder(dataset) if table.storage().locationUri().isDefined() else dataset
 
 
 def default_path(session: Session, identifier: Jvm) -> str:

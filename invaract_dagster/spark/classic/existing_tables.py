@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -44,8 +45,17 @@ def delta_table_at(session: Session, target: ObservedDataset | None) -> Existing
     """Return the Delta table in the target's folder, or None if there is none yet."""
     if target is None or target.format != "delta" or not target.paths:
         return None
-    delta_log = scala_object("org.apache.spark.sql.delta.DeltaLog", session.jvm)
-    return _delta_table(session, delta_log.forTableWithSnapshot(session.jvm, target.paths[0])._2())
+    found = delta_logs(session).forTableWithSnapshot(session.jvm, target.paths[0])
+    return _delta_table(session, found._2())
+
+
+def delta_logs(session: Session) -> Jvm:
+    """Return Delta's `DeltaLog` object, which Databricks keeps in a package of its own."""
+    is_databricks = "DATABRICKS_RUNTIME_VERSION" in os.environ
+    package = (
+        "com.databricks.sql.transaction.tahoe" if is_databricks else "org.apache.spark.sql.delta"
+    )
+    return scala_object(f"{package}.DeltaLog", session.jvm)
 
 
 def v2_table(session: Session, table: Jvm) -> ExistingTable | None:

@@ -14,17 +14,17 @@ class Handles:
         self._handles = self._lang.invoke.MethodHandles
         self._lookup = self._handles.publicLookup()
         self._loader = gateway.jvm.org.apache.spark.util.Utils.getSparkClassLoader()
-        self._object = self._class("java.lang.Object")
+        self._object = self.class_named("java.lang.Object")
         self._unary = self._lang.invoke.MethodType.genericMethodType(1)
 
     def method(self, owner: str, name: str, *parameters: str) -> Jvm:
         return self._lookup.unreflect(
-            self._class(owner).getMethod(name, self._classes(*parameters))
+            self.class_named(owner).getMethod(name, self._classes(*parameters))
         )
 
     def field(self, owner: str, name: str) -> Jvm:
         """Reads a field, which may be private."""
-        found = self._class(owner).getDeclaredField(name)
+        found = self.class_named(owner).getDeclaredField(name)
         found.setAccessible(True)
         return self._lookup.unreflectGetter(found)
 
@@ -33,7 +33,7 @@ class Handles:
 
     def is_instance(self, name: str) -> Jvm:
         test = self.method("java.lang.Class", "isInstance", "java.lang.Object")
-        return test.bindTo(self._class(name))
+        return test.bindTo(self.class_named(name))
 
     def flag(self, atomic: Jvm) -> Jvm:
         getter = self.method("java.util.concurrent.atomic.AtomicBoolean", "get")
@@ -66,8 +66,10 @@ class Handles:
     def joined(self, separator: str, *parts: Jvm) -> Jvm:
         """The texts that `parts` make of one value, as one text."""
         texts = self._gateway.new_array(self._lang.CharSequence, 0).getClass()
-        signature = self._array(self._lang.Class, self._class("java.lang.CharSequence"), texts)
-        join = self._lookup.unreflect(self._class("java.lang.String").getMethod("join", signature))
+        signature = self._array(self._lang.Class, self.class_named("java.lang.CharSequence"), texts)
+        join = self._lookup.unreflect(
+            self.class_named("java.lang.String").getMethod("join", signature)
+        )
         join = join.bindTo(separator).asCollector(texts, len(parts))
         of_each = self._handles.filterArguments(
             join.asType(join.type().generic()),
@@ -78,20 +80,20 @@ class Handles:
         return self._handles.permuteArguments(of_each, self._unary, all_the_first)
 
     def constructor(self, name: str, parameter: str) -> Jvm:
-        found = self._class(name).getConstructor(self._classes(parameter))
+        found = self.class_named(name).getConstructor(self._classes(parameter))
         return self._lookup.unreflectConstructor(found)
 
     def throwing_if(self, test: Jvm, message: str) -> Jvm:
         error = "java.lang.IllegalStateException"
         throw = self._handles.filterReturnValue(
             self.constructor(error, "java.lang.String").bindTo(message),
-            self._handles.throwException(self._object, self._class(error)),
+            self._handles.throwException(self._object, self.class_named(error)),
         )
         return self._handles.guardWithTest(test, self._ignoring_value(throw), self.constant(None))
 
     def function(self, handle: Jvm) -> Jvm:
         proxies = self._lang.invoke.MethodHandleProxies
-        return proxies.asInterfaceInstance(self._class("scala.Function1"), handle)
+        return proxies.asInterfaceInstance(self.class_named("scala.Function1"), handle)
 
     def partial_function(self, cases: Mapping[str, Jvm]) -> Jvm:
         """Defined for instances of the classes that are named."""
@@ -107,11 +109,11 @@ class Handles:
     def _ignoring_value(self, handle: Jvm) -> Jvm:
         return self._handles.dropArguments(handle, 0, self._classes("java.lang.Object"))
 
-    def _class(self, name: str) -> Jvm:
+    def class_named(self, name: str) -> Jvm:
         return self._loader.loadClass(name)
 
     def _classes(self, *names: str) -> Jvm:
-        return self._array(self._lang.Class, *map(self._class, names))
+        return self._array(self._lang.Class, *map(self.class_named, names))
 
     def _array(self, kind: Jvm, *values: Jvm) -> Jvm:
         array = self._gateway.new_array(kind, len(values))

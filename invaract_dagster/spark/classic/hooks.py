@@ -19,6 +19,7 @@ from pyspark.sql import SparkSession
 
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.running import OUTCOME_CHECKS
+from invaract_dagster.guard.watcher import reporting_unsupported_platform
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.classic.calls import (
     Call,
@@ -98,6 +99,7 @@ class ClassicHooks:
             OUTCOMES.call_returned(call, result)
         finally:
             end_call(call)
+            OUTCOMES.call_ended(call)
         # Raised out here, so that it does not trail the JVM's stack trace as its context.
         if call.refusal is not None:
             raise call.refusal
@@ -110,7 +112,7 @@ class ClassicHooks:
         if interceptor is None:
             return send(member, *arguments)
         invocation = Invocation(member.container, arguments, call, self._attach)
-        with intercepting(call):
+        with intercepting(call), reporting_unsupported_platform():
             interceptor(invocation)
         result = send(member, *invocation.arguments)
         if invocation.afterwards:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -23,8 +24,13 @@ from invaract_dagster.spark.classic.jvm import (
     private_value,
     simple_name,
 )
+from invaract_dagster.spark.classic.models import judge_model_deletion, judge_model_save
 from invaract_dagster.spark.classic.queries import trace_query
-from invaract_dagster.spark.classic.rdd_saves import RDD_SAVES, judge_rdd_save
+from invaract_dagster.spark.classic.rdd_saves import (
+    RDD_SAVES,
+    judge_dynamic_frame_save,
+    judge_rdd_save,
+)
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.statements import judge
 from invaract_dagster.spark.classic.streams import TracedBatches, stream_start, stream_to_table
@@ -33,6 +39,8 @@ from invaract_dagster.spark.classic.writers import Writer, table_overwrite
 from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.verify.observed import DriverRead, ObservedWrite
+
+_ERROR_HANDLER = re.compile(r"\b(CONTINUE|EXIT)\s+HANDLER\b", re.IGNORECASE)
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -63,7 +71,10 @@ def _session_activated(invocation: Invocation) -> None:
 def _sql(invocation: Invocation) -> None:
     if invocation.arguments and invocation.is_on("SparkSession"):
         invocation.attach(invocation.receiver)
-        if isinstance(statement := invocation.arguments[0], str) and may_act_early(statement):
+        if not isinstance(statement := invocation.arguments[0], str):
+            return
+        invocation.call.may_hide_errors = _ERROR_HANDLER.search(statement) is not None
+        if may_act_early(statement):
             session = Session(invocation.receiver)
             judge(session, partial(early_effects, session, statement))
 
@@ -116,6 +127,10 @@ def _rdd_saved(invocation: Invocation) -> None:
     judge_rdd_save(invocation.arguments)
 
 
+def _saved(invocation: Invocation) -> None:
+    invocation.call.verified_whole = judge_model_save(invocation.receiver, invocation.arguments)
+
+
 def _checkpoint(invocation: Invocation) -> None:
     if invocation.is_on("Dataset"):
         invocation.afterwards = partial(_remember_as, invocation.receiver)
@@ -164,8 +179,11 @@ INTERCEPTORS: dict[str, Interceptor] = {
     **_each(_rdd_saved, RDD_SAVES),
     "callForeachBatch": _foreach_batch,
     "convertToDelta": _convert_to_delta,
+    "handleOverwrite": lambda it: judge_model_deletion(it.receiver, it.arguments),
     "javaToPython": _taken(returns_values=True, as_rdd=True),
     "merge": _merge,
+    "pyWriteDynamicFrame": lambda _: judge_dynamic_frame_save(),
+    "save": _saved,
     "saveAsTable": _save_as_table,
     "setActiveSession": _session_activated,
     "sql": _sql,

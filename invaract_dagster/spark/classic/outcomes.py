@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-import threading
+import logging
 
 from invaract_dagster.spark.classic.calls import Call, own_calls
 from invaract_dagster.spark.classic.jvm import Jvm
+from invaract_dagster.spark.classic.session import Session
+from invaract_dagster.spark.classic.statistics import StatisticsReader
 from invaract_dagster.spark.running import RunningWrite
+
+_log = logging.getLogger("invaract_dagster")
 
 _STARTS_STREAM = frozenset({"start", "toTable"})
 _SHOWS_END_OF_STREAM = frozenset(
@@ -17,43 +21,59 @@ _ONLY_PLANS = frozenset({"analyzed", "assertAnalyzed", "executePlan", "explainSt
 
 
 class Outcomes:
+    """Spark runs a statement within the call that submits it. A stream outlives its call."""
+
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._streams: dict[RunningWrite, Jvm] = {}
+        self._statements: dict[Call, list[tuple[RunningWrite, StatisticsReader]]] = {}
+        self._streams: dict[RunningWrite, tuple[Jvm, StatisticsReader]] = {}
+
+    def statement_began(self, call: Call, statement: RunningWrite, session: Session | None) -> None:
+        if call.method in _ONLY_PLANS or call.may_hide_errors:
+            return
+        reader = StatisticsReader(session, statement.writes)
+        self._statements.setdefault(call, []).append((statement, reader))
+        if call.method not in _STARTS_STREAM:
+            reader.start()
 
     def call_returned(self, call: Call, result: Jvm) -> None:
-        for statement in call.statements:
+        for statement, reader in self._statements.get(call, ()):
             if call.method in _STARTS_STREAM:
-                self._streams[statement] = result
-            elif call.method not in _ONLY_PLANS:
-                statement.finish()
+                self._streams[statement] = result, reader
+            else:
+                statement.finish(reader.read())
         self._look_at_streams_after(call)
 
     def call_failed(self, call: Call) -> None:
-        if call.statements:
-            call.statements[-1].outcome.fail()
+        """Only the last statement can have failed. Those before it are left unknown."""
+        if call in self._statements and call.refusal is None:
+            self._statements[call][-1][0].outcome.fail()
         self._look_at_streams_after(call)
 
-    def refresh(self) -> None:
-        self._end_streams()
+    def call_ended(self, call: Call) -> None:
+        for _, reader in self._statements.pop(call, ()):
+            reader.stop()
+
+    def refresh(self, *, after_stop: bool = False) -> None:
+        with own_calls():
+            for stream, (query, reader) in list(self._streams.items()):
+                if query.isActive():
+                    continue
+                if query.exception().isDefined():
+                    stream.outcome.fail()
+                # A stream that is stopped during its first batch has written nothing.
+                elif not after_stop or query.lastProgress() is not None:
+                    stream.finish(reader.read())
+                self._streams.pop(stream, None)
 
     def clear(self) -> None:
         self._streams.clear()
 
     def _look_at_streams_after(self, call: Call) -> None:
         if self._streams and call.method in _SHOWS_END_OF_STREAM:
-            self._end_streams()
-
-    def _end_streams(self) -> None:
-        with own_calls():
-            for stream, query in list(self._streams.items()):
-                if query.isActive():
-                    continue
-                if query.exception().isDefined():
-                    stream.outcome.fail()
-                else:
-                    stream.finish()
-                self._streams.pop(stream, None)
+            try:
+                self.refresh(after_stop=call.method == "stop")
+            except Exception:
+                _log.debug("could not ask Spark how a stream ended", exc_info=True)
 
 
 OUTCOMES = Outcomes()

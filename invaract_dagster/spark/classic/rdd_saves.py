@@ -1,29 +1,44 @@
-"""An RDD has no plan to verify, so saving one is refused, unless it goes to a scratch location."""
+"""Saves that have no plan to verify: those of an RDD, and of AWS Glue's DynamicFrame.
+
+They are refused, unless they go to a scratch location.
+"""
 
 from collections.abc import Sequence
-from functools import partial
+from typing import cast
 
 from pyspark import SparkContext
 
-from invaract_dagster.guard import submit
+from invaract_dagster.spark.classic.jvm import Jvm
+from invaract_dagster.spark.classic.session import qualified_path
+from invaract_dagster.spark.classic.statements import follow
 from invaract_dagster.spark.session_facts import SessionFacts
-from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Obstacle
 
 RDD_SAVES = """saveAsHadoopDataset saveAsHadoopFile saveAsNewAPIHadoopDataset saveAsNewAPIHadoopFile
 saveAsObjectFile saveAsSequenceFile saveAsTextFile"""
 
-_NO_PLAN = Obstacle(
+_RDD = Obstacle(
     reason="the job saves an RDD, which has no plan to verify",
     remediation="Write it as a DataFrame, or to a scratch location, or outside the guard.",
+)
+_DYNAMIC_FRAME = Obstacle(
+    reason="the job saves a Glue DynamicFrame, which has no plan to verify",
+    remediation="Write it with toDF().write, or outside the guard.",
 )
 
 
 def judge_rdd_save(arguments: Sequence[object]) -> None:
-    context = SparkContext._active_spark_context
-    facts = SessionFacts(dict(context.getConf().getAll()) if context else {})
     # Whichever method it is, the path is its first text.
-    paths = tuple(argument for argument in arguments if isinstance(argument, str))[:1]
-    target = ObservedDataset(paths=paths)
-    write = ObservedWrite(engine=facts.engine, target=target, unverifiable=_NO_PLAN)
-    submit([write], partial(session_settings, facts.settings))
+    _judge([each for each in arguments if isinstance(each, str)][:1], _RDD)
+
+
+def judge_dynamic_frame_save() -> None:
+    _judge([], _DYNAMIC_FRAME)
+
+
+def _judge(paths: Sequence[str], obstacle: Obstacle) -> None:
+    if (context := cast(Jvm, SparkContext._active_spark_context)) is not None:
+        paths = [qualified_path(context._jsc, each) for each in paths]
+    facts = SessionFacts(dict(context.getConf().getAll()) if context else {})
+    target = ObservedDataset(paths=tuple(paths))
+    follow([ObservedWrite(engine=facts.engine, target=target, unverifiable=obstacle)], facts)

@@ -5,20 +5,25 @@ from collections.abc import Callable, Iterator
 from invaract_dagster.spark.classic import datasets
 from invaract_dagster.spark.classic.jvm import Jvm, has_method, optional, schema_columns, texts
 from invaract_dagster.spark.classic.session import Session
-from invaract_dagster.spark.renaming import Name, table_rename
+from invaract_dagster.spark.definitions import view_rename
+from invaract_dagster.spark.renaming import Name, completed_name, table_rename
 from invaract_dagster.verify.observed import ObservedWrite
 
 
 def _v1_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     old, new = command.oldName(), command.newName()
     table = None if session.catalog.isTempView(old) else session.existing_table(old)
-    if table is None or table.tableType().name() == "VIEW":
+    if table is None:
+        return
+    new_name = tuple(filter(None, (optional(new.database()), new.table())))
+    if table.tableType().name() == "VIEW":
+        yield from view_rename(session, completed_name(new_name, session.table_name(old)))
         return
     columns = schema_columns(table.schema())
     yield table_rename(
         session,
         datasets.catalog_table(session, table).model_copy(update={"columns": columns}),
-        tuple(filter(None, (optional(new.database()), new.table()))),
+        new_name,
         texts(table.partitionColumnNames()),
         _default_path_if_managed(session, table),
     )

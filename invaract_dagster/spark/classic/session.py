@@ -8,9 +8,21 @@ from typing import cast
 from pyspark import SparkContext
 
 from invaract_dagster.spark.classic.jvm import Jvm, java_class, optional, text_map, texts
+from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.session_facts import SessionFacts
+from invaract_dagster.verify.observed import ObservedDataset
 
 SESSION_CLASS = "org.apache.spark.sql.SparkSession"
+_PATH_CLASS = "org.apache.hadoop.fs.Path"
+
+
+def qualified_path(context: Jvm, path: str) -> str:
+    """Return the path with the scheme and the working folder that this SparkContext gives it."""
+    hadoop_path = java_class(_PATH_CLASS, context)(path)
+    if hadoop_path.toUri().getScheme() is None:
+        files = hadoop_path.getFileSystem(context.hadoopConfiguration())
+        hadoop_path = files.makeQualified(hadoop_path)
+    return str(hadoop_path.toString())
 
 
 class Session:
@@ -37,11 +49,16 @@ class Session:
         return value
 
     def qualified_path(self, path: str) -> str:
-        hadoop_path = java_class("org.apache.hadoop.fs.Path", self.jvm)(path)
-        if hadoop_path.toUri().getScheme() is None:
-            settings = self.jvm.sparkContext().hadoopConfiguration()
-            hadoop_path = hadoop_path.getFileSystem(settings).makeQualified(hadoop_path)
-        return str(hadoop_path.toString())
+        return qualified_path(self.jvm.sparkContext(), path)
+
+    def exists(self, dataset: ObservedDataset) -> bool | None:
+        if dataset.table and dataset.catalog:
+            catalog, identifier = self.v2_identifier(dataset.table)
+            return bool(catalog.tableExists(identifier))
+        if not dataset.paths or dataset.format in FORMATS_WITH_NO_FOLDER:
+            return None
+        path = java_class(_PATH_CLASS, self.jvm)(dataset.paths[0])
+        return bool(path.getFileSystem(self.state.newHadoopConf()).exists(path))
 
     def table_name(self, identifier: Jvm) -> tuple[str, ...]:
         """The full name of a table of the session catalog."""

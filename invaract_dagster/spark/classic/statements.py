@@ -7,7 +7,7 @@ on. What is analyzed while an approved statement executes is part of that statem
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from invaract_dagster.guard import submit
@@ -21,9 +21,12 @@ from invaract_dagster.spark.classic.calls import (
     own_calls,
 )
 from invaract_dagster.spark.classic.commands import changes_in
+from invaract_dagster.spark.classic.datasets import find_table
 from invaract_dagster.spark.classic.jvm import Jvm, java_class
+from invaract_dagster.spark.classic.outcomes import OUTCOMES
 from invaract_dagster.spark.classic.session import SESSION_CLASS, Session
 from invaract_dagster.spark.running import RunningWrite
+from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.verify import ObservedWrite
 from invaract_dagster.verify.outcome import WriteOutcome
@@ -39,11 +42,18 @@ def judge(session: Session, describe: Callable[[], Iterable[ObservedWrite]]) -> 
         except Exception as error:
             writes = [faulty_write(session.facts.engine, error)]
         if writes:
-            outcome = WriteOutcome()
-            submit(writes, partial(session_settings, session.facts.settings), outcome)
-            if call := intercepted_call():
-                call.statements.append(RunningWrite(writes, outcome))
+            follow(writes, session.facts, session)
     return bool(writes)
+
+
+def follow(
+    writes: Sequence[ObservedWrite], facts: SessionFacts, session: Session | None = None
+) -> None:
+    """Raise if the writes must not run. Otherwise have the call that makes them end them."""
+    outcome, tables = WriteOutcome(), partial(find_table, session) if session else None
+    submit(writes, partial(session_settings, facts.settings), outcome, tables)
+    if (call := intercepted_call()) and call.method:
+        OUTCOMES.statement_began(call, RunningWrite(writes, outcome), session)
 
 
 def refuses(plan: Jvm) -> bool:

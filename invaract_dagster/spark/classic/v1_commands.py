@@ -1,7 +1,8 @@
 """Writes through Spark's first data source API: files, JDBC, and session-catalog tables."""
 
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic import datasets
@@ -15,9 +16,11 @@ from invaract_dagster.spark.classic.jvm import (
     Jvm,
     class_name,
     items,
+    java_class,
     optional,
     options_of,
     path_text,
+    scala_object,
     schema_columns,
     simple_name,
     texts,
@@ -25,16 +28,19 @@ from invaract_dagster.spark.classic.jvm import (
 from invaract_dagster.spark.classic.positions import misplaced_by_insert
 from invaract_dagster.spark.classic.queries import trace_query
 from invaract_dagster.spark.classic.session import Session
+from invaract_dagster.spark.definitions import reaching, view_drop
 from invaract_dagster.spark.lineage.flow import CONSTANT
 from invaract_dagster.spark.overwrites import (
     WRITTEN_PARTITIONS,
     extent_by_options,
     extent_by_partitions,
 )
-from invaract_dagster.spark.writes import removal, traced_write
+from invaract_dagster.spark.writes import removal, renamed, traced_write
 from invaract_dagster.verify.observed import Column, ObservedWrite, Operation, SaveMode
 
 Describe = Callable[[Session, Jvm], Iterator[ObservedWrite]]
+
+_LOCATION = re.compile(r"^\s*Location: (.*)$", re.MULTILINE)
 
 
 def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -46,7 +52,7 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         target = places.files((path,), class_name(command.fileFormat()), options)
     keys = tuple(key.name() for key in items(command.partitionColumns()))
     extent = extent_by_options(session, target, options)
-    yield query_write(
+    write = query_write(
         session,
         target,
         query,
@@ -56,11 +62,23 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         misplaced_columns=misplaced_by_insert(session, command),
         **extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
     )
+    if table is not None and keys:
+        write = reaching(write, _partition_folders(session, table, [command.staticPartitions()]))
+    yield write
+
+
+def _partition_folders(session: Session, table: Jvm, specs: Sequence[Jvm]) -> list[str]:
+    """Return the folder of each partition that has these values, as the catalog lists it."""
+    if not table.tracksPartitionsInCatalog() and optional(table.provider()) != "hive":
+        return []
+    some = java_class("scala.Some", table)
+    found = (session.catalog.listPartitions(table.identifier(), some(spec)) for spec in specs)
+    # As one text, since a call for each of thousands of partitions would take seconds.
+    return [it for each in found for it in _LOCATION.findall(each.mkString("\n"))]
 
 
 def _renamed(query: Jvm, names: Jvm) -> list[Column]:
-    pairs = zip(schema_columns(query.schema()), texts(names), strict=True)
-    return [it if it.name == name else it.model_copy(update={"name": name}) for it, name in pairs]
+    return renamed(schema_columns(query.schema()), texts(names))
 
 
 def _save_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -104,7 +122,7 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
     columns = _renamed(query, command.outputColumnNames())
     columns += [column for column in schema_columns(table.schema()) if column.name in fixed]
     trace.flows += [CONSTANT] * len(fixed)
-    yield traced_write(
+    write = traced_write(
         session,
         datasets.catalog_table(session, table),
         columns,
@@ -114,6 +132,14 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         misplaced_columns=misplaced_by_insert(session, command),
         **extent_by_partitions(WRITTEN_PARTITIONS if keys else {}, len(keys), len(fixed)),
     )
+    spec = _no_values(command)
+    for key in fixed:
+        spec = spec.updated(key, command.partition().apply(key).get())
+    yield reaching(write, _partition_folders(session, table, [spec])) if keys else write
+
+
+def _no_values(beside: Jvm) -> Jvm:
+    return scala_object("scala.collection.immutable.Map", beside).empty()
 
 
 def _create_as_select(table_field: str) -> Describe:
@@ -125,7 +151,7 @@ def _create_as_select(table_field: str) -> Describe:
             return
         yield query_write(
             session,
-            datasets.catalog_table(session, table),
+            datasets.new_catalog_table(session, table),
             query,
             mode,
             partition_keys=texts(table.partitionColumnNames()),
@@ -141,18 +167,28 @@ def _removal(operation: Operation) -> Describe:
         table = (
             None if session.catalog.isTempView(identifier) else session.existing_table(identifier)
         )
-        if table is not None and table.tableType().name() != "VIEW":
-            target = datasets.catalog_table(session, table)
-            yield removal(session, operation, target, in_part=_names_partitions(command))
+        if table is None:
+            return
+        if table.tableType().name() == "VIEW":
+            yield from view_drop(session, session.table_name(identifier))
+            return
+        specs, target = _named_partitions(command), datasets.catalog_table(session, table)
+        change = removal(session, operation, target, in_part=bool(specs))
+        # Spark deletes the files of a managed table's partitions, wherever they lie.
+        is_managed = table.tableType().name() == "MANAGED"
+        if is_managed and texts(table.partitionColumnNames()):
+            folders = _partition_folders(session, table, specs or [_no_values(command)])
+            change = reaching(change, folders)
+        yield change
 
     return describe
 
 
-def _names_partitions(command: Jvm) -> bool:
+def _named_partitions(command: Jvm) -> list[Jvm]:
     kind = simple_name(command)
     if kind == "TruncateTableCommand":
-        return bool(command.partitionSpec().isDefined())
-    return kind == "AlterTableDropPartitionCommand"
+        return items(command.partitionSpec().toList())
+    return items(command.specs()) if kind == "AlterTableDropPartitionCommand" else []
 
 
 V1_COMMANDS: dict[str, Describe] = {

@@ -76,7 +76,7 @@ def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if simple_name(command) == "CreateTableAsSelect":
         mode = "ignore" if command.ignoreIfExists() else "error"
     options = options_of(command.writeOptions())
-    target = _table_to_create(session, command, options)
+    target = table_to_create(session, command, options)
     is_delta = target.format == "delta"
     yield query_write(
         session,
@@ -96,7 +96,7 @@ def _exists(session: Session, resolved: Jvm, target: ObservedDataset) -> bool | 
     return bool(is_listed or delta_table_at(session, target))
 
 
-def _table_to_create(session: Session, command: Jvm, options: dict[str, str]) -> ObservedDataset:
+def table_to_create(session: Session, command: Jvm, options: dict[str, str]) -> ObservedDataset:
     resolved, spec = command.name(), command.tableSpec()
     name = datasets.v2_name(resolved.catalog(), resolved.identifier())
     provider = optional(spec.provider()) or session.facts.catalog_format(name[0])
@@ -108,7 +108,8 @@ def _table_to_create(session: Session, command: Jvm, options: dict[str, str]) ->
     elif not paths and name[0] == "spark_catalog" and "/" not in name[-1]:
         paths = (datasets.default_path(session, session.identifier(name)),)
     storage = places.files(paths, provider, options) if provider else ObservedDataset(paths=paths)
-    return places.named(session, name, storage)
+    table = places.named(session, name, storage)
+    return places.in_given_folder(table) if path else table
 
 
 def _removal(operation: Operation, field: str) -> Describe:
@@ -131,7 +132,6 @@ V2_COMMANDS: dict[str, Describe] = {
     "OverwriteByExpression": _overwrite,
     "OverwritePartitionsDynamic": _overwrite_partitions,
     "ReplaceData": rewritten,
-    "ReplaceTable": _removal("truncate", "name"),
     "ReplaceTableAsSelect": _as_select,
     "TruncatePartition": _removal("truncate", "table"),
     "TruncateTable": _removal("truncate", "table"),

@@ -56,10 +56,12 @@ class Writer:
 
     def new_table(self, name: tuple[str, ...]) -> ObservedDataset:
         session, options = self.session, self.options
+        is_external = "path" in options
         if "path" not in options and name[0] == "spark_catalog" and "/" not in name[-1]:
             options["path"] = datasets.default_path(session, session.identifier(name))
         storage = places.from_options(session, self.provider, options)
-        return places.named(session, name, storage or ObservedDataset(format=self.provider))
+        table = places.named(session, name, storage or ObservedDataset(format=self.provider))
+        return places.in_given_folder(table) if is_external else table
 
 
 def table_overwrite(writer: Writer, table: str) -> Iterator[ObservedWrite]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from google.protobuf import descriptor_pool, message_factory
 
+from invaract_dagster.spark.connect.definitions import table_in_folder
 from invaract_dagster.spark.connect.protos import Proto, relations_in
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import (
@@ -79,3 +80,5 @@ def _creation(server: Server, call: Proto) -> Iterator[ObservedWrite]:
         note_if_absent(server, name)
     if call.mode in (call.MODE_REPLACE, call.MODE_CREATE_OR_REPLACE):
         yield from removals(server, Removal(name, "truncate"))
+    if call.location and call.table_name:
+        yield from table_in_folder(server, name, "delta", call.location)

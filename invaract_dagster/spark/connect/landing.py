@@ -12,7 +12,12 @@ from invaract_dagster.spark.connect.protos import Proto, table_relation
 from invaract_dagster.spark.connect.queries import trace_query
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import Name, UnsupportedStatementError
-from invaract_dagster.spark.connect.tables import Table, existing_table, quoted
+from invaract_dagster.spark.connect.tables import (
+    Table,
+    existing_table,
+    quoted,
+    with_partition_folders,
+)
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.table_schema import (
     TABLE_FORMATS,
@@ -54,13 +59,15 @@ def insertion(
     *,
     options: Mapping[str, str] | None = None,
     constants: Collection[str] = (),
+    partition_values: Sequence[str] = (),
     casts: bool = True,
     **facts: Any,
 ) -> ObservedWrite:
     """Describe a query's rows going into a table that exists.
 
     `names` says which column of the table each of the query's goes to; None for its own name.
-    `constants` are the columns that a PARTITION clause gives a value.
+    `constants` are the columns that a PARTITION clause gives a value, and `partition_values` the
+    text of those of its items whose value is a literal.
     """
     given: Sequence[Column] = server.columns(query)
     trace, is_exact = trace_query(server, query), server.facts.case_sensitive
@@ -79,7 +86,8 @@ def insertion(
     facts.setdefault("partition_keys", table.partition_keys)
     if table.dataset.format in TABLE_FORMATS:
         facts["target_exists"] = True
-    return traced_write(server, table.dataset, given, trace, mode, **facts)
+    write = traced_write(server, table.dataset, given, trace, mode, **facts)
+    return with_partition_folders(server, write, table, partition_values)
 
 
 def _by_position(

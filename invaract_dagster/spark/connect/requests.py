@@ -11,6 +11,7 @@ from pyspark.errors import PySparkException
 from invaract_dagster.guard import submit
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.spark.connect import driver_reads, protos, writers
+from invaract_dagster.spark.connect.definitions import table_in_folder
 from invaract_dagster.spark.connect.delta_calls import extension_writes, returns_no_data
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
 from invaract_dagster.spark.connect.protos import Proto
@@ -21,12 +22,12 @@ from invaract_dagster.spark.connect.sql_statement import (
     parse_name,
 )
 from invaract_dagster.spark.connect.statements import removals, sql_writes
-from invaract_dagster.spark.connect.tables import note_if_absent
+from invaract_dagster.spark.connect.tables import find_table, note_if_absent
 from invaract_dagster.spark.connect.views import remember_readers
 from invaract_dagster.spark.running import RunningWrite
 from invaract_dagster.spark.settings import session_settings
-from invaract_dagster.spark.writes import unknown_command
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Obstacle, Operation
+from invaract_dagster.spark.writes import model_save, unknown_command
+from invaract_dagster.verify.observed import ObservedWrite, Obstacle, Operation
 from invaract_dagster.verify.outcome import WriteOutcome
 
 Describe = Callable[[Server, Proto], Iterator[ObservedWrite]]
@@ -81,7 +82,12 @@ def _judge(server: Server, describe: Callable[[], Iterable[ObservedWrite]]) -> R
     if not writes:
         return None
     outcome = WriteOutcome()
-    submit(writes, partial(session_settings, server.facts.settings), outcome)
+    submit(
+        writes,
+        partial(session_settings, server.facts.settings),
+        outcome,
+        partial(find_table, server),
+    )
     return RunningWrite(writes, outcome)
 
 
@@ -139,17 +145,23 @@ def _catalog_call(server: Server, catalog: Proto) -> Iterator[ObservedWrite]:
     elif kind == "drop_database":
         if call.cascade:
             yield from removals(server, Removal(parse_name(call.db_name), "drop", False, True))
-    elif kind == "create_table":
-        if not call.path and "path" not in protos.lowered(call.options):
-            note_if_absent(server, parse_name(call.table_name))
+    elif kind in ("create_table", "create_external_table"):
+        yield from _table_creation(server, call)
     elif not _HARMLESS_CATALOG_CALL.fullmatch(kind):
         yield unknown_command(server, kind)
 
 
+def _table_creation(server: Server, call: Proto) -> Iterator[ObservedWrite]:
+    name, options = parse_name(call.table_name), protos.lowered(call.options)
+    if folder := call.path or options.get("path"):
+        yield from table_in_folder(server, name, call.source or None, folder)
+    else:
+        note_if_absent(server, name)
+
+
 def _ml_command(server: Server, command: Proto) -> Iterator[ObservedWrite]:
     if command.HasField("write"):
-        target = ObservedDataset(paths=(command.write.path,))
-        yield unknown_command(server, "Saving a model").model_copy(update={"target": target})
+        yield model_save(server, command.write.path, overwrites=command.write.should_overwrite)
 
 
 def _write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:

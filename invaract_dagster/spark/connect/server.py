@@ -16,10 +16,17 @@ from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
 from invaract_dagster.spark.connect.explain.outline import Explained, read_explain
-from invaract_dagster.spark.connect.protos import Proto, files_relation, sql_relation
+from invaract_dagster.spark.connect.protos import (
+    Proto,
+    files_relation,
+    sql_relation,
+    table_relation,
+)
+from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
+from invaract_dagster.spark.renaming import quoted
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import SessionFacts
-from invaract_dagster.verify.observed import Column
+from invaract_dagster.verify.observed import Column, ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 _UNABRIDGED = {
@@ -55,6 +62,19 @@ class Server:
             if found := re.search(rf"exist: (.*)/{absent}", str(error)):
                 return found[1]
         return "."
+
+    def exists(self, dataset: ObservedDataset) -> bool | None:
+        if dataset.table and dataset.catalog:
+            relation = table_relation(quoted(dataset.table))
+        elif dataset.paths and dataset.format not in FORMATS_WITH_NO_FOLDER:
+            relation = files_relation("binaryFile", dataset.paths[:1])
+        else:
+            return None
+        try:
+            self._schema(relation)
+        except PySparkException as error:
+            return False if "NOT_FOUND]" in str(error)[:80] else None
+        return True
 
     def columns(self, relation: Proto) -> tuple[Column, ...]:
         return columns_of(self._schema(relation).jsonValue())

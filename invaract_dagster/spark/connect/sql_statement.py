@@ -17,7 +17,7 @@ from invaract_dagster.spark.renaming import Name as Name
 from invaract_dagster.verify.observed import Operation, SaveMode
 
 _NAME = r"[^ ]+(?:\ \.\ [^ ]+)*"
-# These are the statements of the commands that classic/commands.py leaves alone.
+# These change no rows. connect/definitions.py looks again at those that define a table or a view.
 _HARMLESS = re.compile(
     rf"""( SHOW | DESC | DESCRIBE | SET | RESET | USE | CACHE | UNCACHE | CLEAR | ANALYZE
         | COMMENT | MSCK | REPAIR | LIST | ADD | DECLARE | OPEN | FETCH | CLOSE
@@ -62,6 +62,7 @@ class Insert:
     by_name: bool = False
     replaces: str | None = None
     """The condition or the keys by which a REPLACE clause selects rows."""
+    partition_values: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Removal:
     operation: Operation
     in_part: bool = False
     is_namespace: bool = False
+    partition_values: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -137,14 +139,14 @@ Change = (
 
 
 def parse_name(text: str) -> Name:
-    reader = _Reader(text)
+    reader = Reader(text)
     name = reader.name()
     reader.expect_end()
     return name
 
 
 def changes_in(sql: str) -> list[Change]:
-    reader = _Reader(sql)
+    reader = Reader(sql)
     keywords = " ".join(token.keyword for token in reader.tokens)
     if _LABELLED_SCRIPT.match(keywords):
         return [Unknown("BEGIN")]
@@ -167,7 +169,7 @@ def changes_in(sql: str) -> list[Change]:
 
 def table_created_by(sql: str) -> Name | None:
     """Return the table that a statement creates if it is absent, unless it is given a location."""
-    reader = _Reader(sql)
+    reader = Reader(sql)
     if not any(map(reader.take, ("CREATE TABLE", "CREATE OR REPLACE TABLE"))):
         return None
     reader.take("IF NOT EXISTS")
@@ -177,9 +179,9 @@ def table_created_by(sql: str) -> Name | None:
     return None if has_path or "LOCATION" in clauses else name
 
 
-def _alteration(reader: _Reader, table: Name) -> list[Change]:
+def _alteration(reader: Reader, table: Name) -> list[Change]:
     if reader.take("DROP PARTITION") or reader.take("DROP IF EXISTS PARTITION"):
-        return [Removal(table, "truncate", in_part=True)]
+        return [_partition_removal(reader, table)]
     if reader.take("RENAME TO"):
         return [Renaming(table, reader.name())]
     if reader.take("ALTER") or reader.take("CHANGE"):
@@ -197,7 +199,7 @@ def _alteration(reader: _Reader, table: Name) -> list[Change]:
     return [Unknown("ALTER TABLE")]
 
 
-def _argument(item: _Reader) -> Argument:
+def _argument(item: Reader) -> Argument:
     name = None
     if [token.keyword for token in item.tokens[1:3]] == ["=", ">"]:
         name = item.identifier()
@@ -211,14 +213,14 @@ def _argument(item: _Reader) -> Argument:
     return name, number if number.isdecimal() else None
 
 
-def _assignment(reader: _Reader) -> list[Change]:
+def _assignment(reader: Reader) -> list[Change]:
     equals = next((it for it in reader.tokens if it.keyword == "=" and not it.depth), None)
     if equals is None or not any(token.keyword in _QUERY_STARTS[:4] for token in reader.tokens):
         return []
     return [Assignment(f"SELECT {reader.sql[equals.end :]}")]
 
 
-def _removal(reader: _Reader) -> list[Change]:
+def _removal(reader: Reader) -> list[Change]:
     kind = " ".join(token.keyword for token in reader.tokens[:2] if token.kind == "word")
     if any(reader.take(f"DROP {it}") for it in ("DATABASE", "SCHEMA", "NAMESPACE")):
         reader.take("IF EXISTS")
@@ -229,11 +231,13 @@ def _removal(reader: _Reader) -> list[Change]:
         reader.take("IF EXISTS")
         return [Removal(reader.name(), "drop")]
     if reader.take("TRUNCATE TABLE"):
-        return [Removal(reader.name(), "truncate", in_part=reader.take("PARTITION"))]
+        table = reader.name()
+        in_part = reader.take("PARTITION")
+        return [_partition_removal(reader, table) if in_part else Removal(table, "truncate")]
     return [Unknown(kind or "This statement")]
 
 
-def _inserts(reader: _Reader) -> Iterator[Insert | Creation]:
+def _inserts(reader: Reader) -> Iterator[Insert | Creation]:
     """Before its first INSERT a statement may have CTEs, or the FROM that all its inserts share."""
     outer = [(at, token) for at, token in enumerate(reader.tokens) if not token.depth]
     for (_, before), (_, token) in pairwise([(0, outer[0][1]._replace(text=")")), *outer]):
@@ -251,10 +255,10 @@ def _inserts(reader: _Reader) -> Iterator[Insert | Creation]:
         raise UnsupportedStatementError("this form of INSERT is not understood")
     shared = reader.sql[: reader.tokens[starts[0]].start] if starts else ""
     for start, end in pairwise([*starts, len(reader.tokens)]):
-        yield _insert(_Reader(reader.text_of(start, end)), shared)
+        yield _insert(Reader(reader.text_of(start, end)), shared)
 
 
-def _insert(reader: _Reader, shared: str) -> Insert | Creation:
+def _insert(reader: Reader, shared: str) -> Insert | Creation:
     if reader.take("INSERT OVERWRITE DIRECTORY") or reader.take("INSERT OVERWRITE LOCAL DIRECTORY"):
         options = {"path": reader.string()} if reader.peek() == "?" else {}
         provider, more, _ = _table_clauses(reader)
@@ -267,6 +271,7 @@ def _insert(reader: _Reader, shared: str) -> Insert | Creation:
     if reader.take("AS"):
         reader.identifier()
     specs = reader.items() if reader.take("PARTITION") else []
+    values = _literal_values(specs)
     partition = {spec.identifier(): bool(spec.peek()) for spec in specs}
     reader.take("IF NOT EXISTS")
     has_columns = reader.peek() == "(" and not reader.opens_query()
@@ -274,10 +279,25 @@ def _insert(reader: _Reader, shared: str) -> Insert | Creation:
     by_name = reader.take("BY NAME")
     replaces = _replace_clause(reader) if reader.take("REPLACE") else None
     mode = "overwrite" if replaces else mode
-    return Insert(table, shared + reader.query(), mode, partition, columns, by_name, replaces)
+    return Insert(
+        table, shared + reader.query(), mode, partition, columns, by_name, replaces, values
+    )
 
 
-def _replace_clause(reader: _Reader) -> str:
+def _literal_values(specs: Sequence[Reader]) -> tuple[str, ...]:
+    """Return the text of each item of a PARTITION clause that gives its column a literal."""
+    texts = (spec.text_of(0, len(spec.tokens)) for spec in specs if len(spec.tokens) > 2)
+    marks = [any(it.text in ("?", ":") for it in spec.tokens) for spec in specs]
+    return () if any(marks) else tuple(texts)
+
+
+def _partition_removal(reader: Reader, table: Name) -> Removal:
+    """With several PARTITION clauses, any partition may be meant."""
+    values = _literal_values(reader.items()) if reader.peek() == "(" else ()
+    return Removal(table, "truncate", True, partition_values=() if reader.take(",") else values)
+
+
+def _replace_clause(reader: Reader) -> str:
     """Read a REPLACE clause up to the query, and drop the alias that REPLACE ON gives the query."""
     if not any(map(reader.take, ("WHERE", "USING", "ON"))):
         raise UnsupportedStatementError("the statement's REPLACE clause is not understood")
@@ -297,28 +317,28 @@ def _replace_clause(reader: _Reader) -> str:
     return reader.text_of(start, reader.position)
 
 
-def _create(reader: _Reader, mode: SaveMode) -> list[Change]:
+def _create(reader: Reader, mode: SaveMode) -> list[Change]:
     table = reader.name()
     later = {token.keyword for token in reader.tokens[reader.position :] if not token.depth}
     if "CLONE" in later:
         return [Unknown("CLONE")]
-    if not _has_query(reader):
+    if not has_query(reader):
         return [Removal(table, "truncate")] if mode == "overwrite" else []
     provider, options, keys = _table_clauses(reader)
     reader.take("AS")
     return [Creation(table, reader.query(), mode, provider, options, keys)]
 
 
-def _has_query(reader: _Reader) -> bool:
+def has_query(reader: Reader) -> bool:
     """Outside a query, these words stand only in the list of columns, as in a generated one."""
-    rest = _Reader(reader.sql, reader.tokens[reader.position :])
+    rest = Reader(reader.sql, reader.tokens[reader.position :])
     if rest.peek() == "(" and not rest.opens_query():
         rest.items()
     later = rest.tokens[rest.position :]
     return any(token.keyword in ("SELECT", "VALUES", "TABLE", "FROM", "$") for token in later)
 
 
-def _table_clauses(reader: _Reader) -> tuple[str | None, dict[str, str], tuple[str, ...]]:
+def _table_clauses(reader: Reader) -> tuple[str | None, dict[str, str], tuple[str, ...]]:
     provider = None
     options: dict[str, str] = {}
     keys: list[str] = []
@@ -326,7 +346,7 @@ def _table_clauses(reader: _Reader) -> tuple[str | None, dict[str, str], tuple[s
         if reader.take("USING"):
             provider = ".".join(reader.name())
         elif reader.take("OPTIONS"):
-            options.update(map(_option, reader.items()))
+            options.update(map(table_option, reader.items()))
         elif reader.take("LOCATION"):
             options["path"] = reader.string()
         elif reader.take("PARTITIONED BY"):
@@ -339,7 +359,7 @@ def _table_clauses(reader: _Reader) -> tuple[str | None, dict[str, str], tuple[s
             return provider, options, tuple(keys)
 
 
-def _option(item: _Reader) -> tuple[str, str]:
+def table_option(item: Reader) -> tuple[str, str]:
     key = item.string() if item.is_string() else ".".join(item.name())
     item.take("=")
     value = item.string() if item.is_string() else item.identifier()
@@ -347,14 +367,14 @@ def _option(item: _Reader) -> tuple[str, str]:
     return key.lower(), value
 
 
-def _partition_key(item: _Reader) -> str | None:
+def _partition_key(item: Reader) -> str | None:
     first = item.identifier()
     if item.peek() != "(":
         return first
     return None if "bucket" in first.lower() else item.items()[-1].identifier()
 
 
-class _Reader:
+class Reader:
     def __init__(self, sql: str, tokens: Sequence[Token] | None = None) -> None:
         self.sql, self.position = sql, 0
         self.tokens = list(tokens_of(sql) if tokens is None else tokens)
@@ -405,7 +425,7 @@ class _Reader:
             raise self._unexpected()
         return re.sub(r"\\(.)", lambda match: _ESCAPED.get(match[1], match[1]), text[1:-1])
 
-    def items(self) -> list[_Reader]:
+    def items(self) -> list[Reader]:
         """What commas separate, in the parentheses that open here."""
         self.expect("(")
         depth = self.tokens[self.position - 1].depth
@@ -415,7 +435,7 @@ class _Reader:
                 groups.append([])
             else:
                 groups[-1].append(token)
-        return [_Reader(self.sql, group) for group in groups]
+        return [Reader(self.sql, group) for group in groups]
 
     def opens_query(self) -> bool:
         """Whether a query starts here. A column may be called `values`, or the like."""

@@ -8,6 +8,7 @@ from functools import partial
 
 from invaract_dagster.guard.watcher import note_absent_table_dropped
 from invaract_dagster.spark import iceberg_procedures, places
+from invaract_dagster.spark.connect.definitions import definition_writes
 from invaract_dagster.spark.connect.driver_reads import note_taken
 from invaract_dagster.spark.connect.landing import insertion, target_table
 from invaract_dagster.spark.connect.protos import Proto
@@ -35,6 +36,7 @@ from invaract_dagster.spark.connect.tables import (
     existing_table,
     full_name,
     note_if_absent,
+    with_partition_folders,
 )
 from invaract_dagster.spark.connect.writers import creation, query_write
 from invaract_dagster.spark.overwrites import (
@@ -59,6 +61,7 @@ def sql_writes(server: Server, sql: str, with_text: WithText) -> Iterator[Observ
 
     for change in changes_in(sql):
         yield from _writes(server, change, query_of)
+    yield from definition_writes(server, sql, query_of)
     if created := table_created_by(sql):
         note_if_absent(server, created)
 
@@ -134,6 +137,7 @@ def _insert(server: Server, insert: Insert, query: Proto) -> ObservedWrite:
         insert.mode,
         None if insert.by_name else insert.columns or open_columns,
         constants=fixed,
+        partition_values=insert.partition_values,
         **extent_by_partitions(extent, len(table.partition_keys), len(fixed)),
     )
 
@@ -152,6 +156,10 @@ def removals(server: Server, change: Removal) -> Iterator[ObservedWrite]:
         namespace = full_name(server, (*change.name, "_"))[:-1]
         yield removal(server, change.operation, ObservedDataset(table=namespace))
     elif (table := existing_table(server, change.name)) and not table.is_view:
-        yield removal(server, change.operation, table.dataset, in_part=change.in_part)
+        write = removal(server, change.operation, table.dataset, in_part=change.in_part)
+        # Spark deletes the files of a managed table's partitions, wherever they lie.
+        if table.is_managed:
+            write = with_partition_folders(server, write, table, change.partition_values)
+        yield write
     elif table is None and change.operation == "drop":
         note_absent_table_dropped(full_name(server, change.name))

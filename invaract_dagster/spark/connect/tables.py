@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 
@@ -14,11 +15,14 @@ from invaract_dagster.spark import iceberg, places
 from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import Name
+from invaract_dagster.spark.definitions import reaching
 from invaract_dagster.spark.renaming import quoted as quoted
 from invaract_dagster.spark.session_facts import format_name
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.spark.table_schema import TABLE_FORMATS
+from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite
 
 _DETAILS = "# Detailed Table Information"
+_MOST_PARTITIONS = 10
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,37 @@ def _on_branch(
     return iceberg.on_branch(dataset.model_copy(update={"table": name}), branch)
 
 
+def with_partition_folders(
+    server: Server, write: ObservedWrite, table: Table, values: Sequence[str] = ()
+) -> ObservedWrite:
+    """Return the write, given the folders of those partitions that have these `key = value`s.
+
+    Each folder takes a request of its own, so only those of the last few partitions are read.
+    """
+    is_in_catalog = table.dataset.format not in (*TABLE_FORMATS, "hudi")
+    if not (table.partition_keys and is_in_catalog and table.dataset.table):
+        return write
+    name = quoted(table.dataset.table)
+    try:
+        clause = f" PARTITION ({', '.join(values)})" if values else ""
+        listed = [each for (each,) in server.rows(f"SHOW PARTITIONS {name}{clause}")]
+        folders = [_partition_folder(server, name, it) for it in listed[-_MOST_PARTITIONS:]]
+    except AnalysisException:
+        return write  # The catalog keeps no partitions of this table.
+    if len(listed) > _MOST_PARTITIONS:
+        fact = f"that every partition of '{write.target.location}' lies in the table's folder"
+        write = write.model_copy(update={"unchecked": (fact,)})
+    return reaching(write, filter(None, folders))
+
+
+def _partition_folder(server: Server, table: str, partition: str) -> str | None:
+    pairs = (map(unquote, each.split("=", 1)) for each in partition.split("/"))
+    escaped = ((key, re.sub(r"(['\\])", r"\\\1", value)) for key, value in pairs)
+    values = ", ".join(f"{quoted([key])} = '{value}'" for key, value in escaped)
+    rows = server.rows(f"DESCRIBE TABLE EXTENDED {table} PARTITION ({values})")
+    return dict(_sections(rows).get("# Detailed Partition Information", ())).get("Location")
+
+
 def note_if_absent(server: Server, name: Name) -> None:
     """Tell the guard that a table starts empty, if the statement at hand is what creates it."""
     if existing_table(server, name) is None:
@@ -88,13 +123,14 @@ def new_table(
     server: Server, name: Name, provider: str | None, options: Mapping[str, str]
 ) -> ObservedDataset:
     """A table that is about to be created, or replaced."""
-    full = full_name(server, name)
+    full, is_external = full_name(server, name), "path" in options
     provider = provider or server.facts.catalog_format(full[0])
     if "path" not in options and full[0] == "spark_catalog" and "/" not in full[-1]:
         path = default_path(server, full)
         options = {**options, "path": path} if path else options
     storage = places.from_options(server, provider, options) if provider else None
-    return places.named(server, full, storage or ObservedDataset(format=provider))
+    table = places.named(server, full, storage or ObservedDataset(format=provider))
+    return places.in_given_folder(table) if is_external else table
 
 
 def full_name(server: Server, name: Name, catalog: str | None = None) -> Name:

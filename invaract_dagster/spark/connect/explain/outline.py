@@ -12,7 +12,7 @@ _SHORTENED = re.compile(r"\.\.\. \d+ more (fields|characters)|Truncated plan of 
 _BRANCH = re.compile(r"((?:[: ]  )*)([:+])- ")
 _OPERATOR = re.compile(r"[~!']*(\w*) ?")
 _ATTRIBUTE = re.compile(r"(.*?)#(\d{1,19})L?(, ?|\])", re.DOTALL)
-_SCAN = re.compile(r"(?:FileScan|BatchScan) (\w+) ")
+_SCAN = re.compile(r"(?:FileScan|BatchScan|PhotonScan) (\w+) ")
 _LOCATION = re.compile(r", Location: (\w+)\((\d{1,9}) paths\)\[")
 _END_OF_PATHS = re.compile(r"\], (?:Partition|Pushed)")
 

@@ -1,0 +1,98 @@
+"""Statements that change what a table's name stands for, on classic Spark and over Spark Connect.
+
+They concern the guard only where the name is a declared output's. See `is_declared`.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from invaract_dagster.contract.locations import segments_below, without_partition_folders
+from invaract_dagster.contract.types import DataType, Member
+from invaract_dagster.guard.watcher import is_declared
+from invaract_dagster.spark import places
+from invaract_dagster.spark.iceberg_procedures import moves_files
+from invaract_dagster.spark.session_facts import AnySession
+from invaract_dagster.spark.writes import removal, write_without_query
+from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite, Obstacle
+
+NewColumn = tuple[Sequence[str], DataType]
+"""The path to a new column or struct field, and its type."""
+
+_ICEBERG_ORDERS = frozenset({"cherry-pick-snapshot-id", "current-snapshot-id"})
+
+
+def registration(
+    session: AnySession,
+    table: ObservedDataset,
+    partition_keys: tuple[str, ...] | None,
+) -> Iterator[ObservedWrite]:
+    """Describe a statement that makes the files in `table.given_folders` rows of the table."""
+    if not (table.given_folders and is_declared(table.without_given_folders())):
+        return
+    folders = (ObservedDataset(paths=(each,)) for each in table.given_folders)
+    if any(session.exists(it) is not False for it in folders if not is_declared(it)):
+        origin = "the files that are already at its LOCATION"
+        yield write_without_query(session, table, origin, partition_keys=partition_keys)
+    else:
+        yield ObservedWrite(engine=session.facts.engine, operation="alter", target=table)
+
+
+def new_columns(
+    session: AnySession, table: ObservedDataset, added: Sequence[NewColumn]
+) -> Iterator[ObservedWrite]:
+    """Describe ADD COLUMNS, with a change for each column."""
+    for full_path, data_type in added:
+        # A contract names the fields of an array's structs as it does those of a struct.
+        path = [full_path[0], *(it for it in full_path[1:-1] if it != "element")]
+        path += full_path[1:][-1:]
+        for name in reversed(path[1:]):
+            data_type = DataType("struct", members=(Member(name, data_type),))
+        yield ObservedWrite(
+            engine=session.facts.engine,
+            case_sensitive=session.facts.case_sensitive,
+            operation="alter",
+            target=table.model_copy(update={"columns": (Column(name=path[0], type=data_type),)}),
+            added_column=".".join(path),
+        )
+
+
+def view_rename(session: AnySession, new_name: tuple[str, ...]) -> Iterator[ObservedWrite]:
+    if is_declared(view := places.view(session, new_name, None)):
+        yield write_without_query(session, view, "the renamed view")
+
+
+def view_drop(session: AnySession, name: tuple[str, ...]) -> Iterator[ObservedWrite]:
+    if is_declared(view := places.view(session, name, None)) and session.exists(view):
+        yield removal(session, "drop", view)
+
+
+def property_change(session: AnySession, keys: Iterable[str]) -> Iterator[ObservedWrite]:
+    """Describe SET TBLPROPERTIES. Iceberg takes a few keys as orders to change a table's rows."""
+    for key in _ICEBERG_ORDERS.intersection(map(str.lower, keys)):
+        yield moves_files(session, f"the table property {key}")
+
+
+def outside(table: ObservedDataset, folders: Iterable[str]) -> tuple[str, ...]:
+    """Return those of a table's partition folders that do not lie in the table's own."""
+    strays = (it for it in folders if all(segments_below(at, it) is None for at in table.paths))
+    return tuple(dict.fromkeys(strays))
+
+
+def reaching(write: ObservedWrite, partitions: Iterable[str]) -> ObservedWrite:
+    """Return the write, given the folders of the partitions that it may change.
+
+    Spark replaces a partition wherever it lies, so that would delete another dataset's files.
+    """
+    target = write.target
+    if not (folders := outside(target, partitions)):
+        return write
+    if write.save_mode == "append":
+        target = target.model_copy(update={"given_folders": folders})
+        return write.model_copy(update={"target": target})
+    obstacle = Obstacle(
+        reason=f"a partition of '{target.location}' lies outside the table's folder, in "
+        f"'{without_partition_folders(folders[0])}', and this statement may delete the files there",
+        remediation="Name only other partitions, with a value for each key in a PARTITION clause. "
+        "Or move that partition into the table's folder, outside the guard.",
+    )
+    target = target.model_copy(update={"paths": (*target.paths, *folders)})
+    return write.model_copy(update={"target": target, "unverifiable": obstacle})
