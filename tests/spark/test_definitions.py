@@ -121,6 +121,7 @@ def test_a_partition_outside_the_tables_folder_is_not_replaced(lake, sql, guarde
         ):
             report = refused(lambda statement=statement: sql(statement))
             assert "lies outside the table's folder" in report.violations[0].message
+        refused(lambda: lake.spark.range(1).write.mode("overwrite").saveAsTable(TABLE))
         sql(f"INSERT OVERWRITE {TABLE} PARTITION (day = 2) SELECT 5L")
     assert files_under(tmp_path / "rows") == before
 

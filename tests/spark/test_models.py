@@ -1,5 +1,7 @@
 """MLlib deletes the old model before it writes the new one, so a save is judged as a whole."""
 
+import gc
+
 import pytest
 
 from invaract_dagster.spark import enforce
@@ -14,6 +16,13 @@ class Unchanged(ml.Transformer, ml.util.DefaultParamsWritable):
 
     def _transform(self, dataset):
         return dataset
+
+
+@pytest.fixture(autouse=True)
+def collect_models():
+    """A Connect model sends a request as it is collected, which can deadlock within another."""
+    yield
+    gc.collect()
 
 
 def fitted(lake):

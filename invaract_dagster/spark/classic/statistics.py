@@ -81,8 +81,8 @@ class StatisticsReader:
 class _Listener:
     """Keeps the event that ends each SQL execution, which is all that holds a write's metrics.
 
-    It lives wholly in the JVM, on a queue of its own in Spark's listener bus. Removing it empties
-    that queue, so the events are complete with no polling, whatever other listeners are doing.
+    It lives wholly in the JVM, on a queue of its own in Spark's listener bus. Stopping that queue
+    delivers what it holds, so the events are complete whatever other listeners are doing.
     """
 
     def __init__(self) -> None:
@@ -91,10 +91,11 @@ class _Listener:
         self._queue_name = f"invaract{next(_queue_numbers)}"
         self._events = java.util.concurrent.ArrayBlockingQueue(_MOST_EXECUTIONS)
         keep = handles.method("java.util.Queue", "offer", "java.lang.Object").bindTo(self._events)
-        choice = handles.choice(handles.is_instance(_EXECUTION_END), keep, handles.constant(None))
+        # Asking this function whether it is defined for an event runs `keep` on those that fit.
+        keeper = handles.partial_function({_EXECUTION_END: keep})
         interface = handles.class_named("org.apache.spark.scheduler.SparkListenerInterface")
         self._listener = java.beans.EventHandler.create(
-            interface, handles.function(choice), "apply", "", "onOtherEvent"
+            interface, keeper, "isDefinedAt", "", "onOtherEvent"
         )
         self._bus: Jvm = None
 
@@ -103,6 +104,8 @@ class _Listener:
         self._bus.addToQueue(self._listener, self._queue_name)
 
     def stop(self) -> list[Jvm]:
+        queues = reversed(list(self._bus.queues().toArray()))
+        next(each for each in queues if each.name() == self._queue_name).stop()
         self._bus.removeListener(self._listener)
         self._bus = None
         return list(iter(self._events.poll, None))

@@ -1,8 +1,7 @@
 """Writes through Spark's first data source API: files, JDBC, and session-catalog tables."""
 
 import json
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic import datasets
@@ -16,19 +15,22 @@ from invaract_dagster.spark.classic.jvm import (
     Jvm,
     class_name,
     items,
-    java_class,
     optional,
     options_of,
     path_text,
-    scala_object,
     schema_columns,
     simple_name,
     texts,
 )
+from invaract_dagster.spark.classic.partitions import (
+    no_values,
+    with_deleted_folders,
+    with_partition_folders,
+)
 from invaract_dagster.spark.classic.positions import misplaced_by_insert
 from invaract_dagster.spark.classic.queries import trace_query
 from invaract_dagster.spark.classic.session import Session
-from invaract_dagster.spark.definitions import reaching, view_drop
+from invaract_dagster.spark.definitions import view_drop
 from invaract_dagster.spark.lineage.flow import CONSTANT
 from invaract_dagster.spark.overwrites import (
     WRITTEN_PARTITIONS,
@@ -39,8 +41,6 @@ from invaract_dagster.spark.writes import removal, renamed, traced_write
 from invaract_dagster.verify.observed import Column, ObservedWrite, Operation, SaveMode
 
 Describe = Callable[[Session, Jvm], Iterator[ObservedWrite]]
-
-_LOCATION = re.compile(r"^\s*Location: (.*)$", re.MULTILINE)
 
 
 def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -63,18 +63,8 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         **extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
     )
     if table is not None and keys:
-        write = reaching(write, _partition_folders(session, table, [command.staticPartitions()]))
+        write = with_partition_folders(session, write, table, [command.staticPartitions()])
     yield write
-
-
-def _partition_folders(session: Session, table: Jvm, specs: Sequence[Jvm]) -> list[str]:
-    """Return the folder of each partition that has these values, as the catalog lists it."""
-    if not table.tracksPartitionsInCatalog() and optional(table.provider()) != "hive":
-        return []
-    some = java_class("scala.Some", table)
-    found = (session.catalog.listPartitions(table.identifier(), some(spec)) for spec in specs)
-    # As one text, since a call for each of thousands of partitions would take seconds.
-    return [it for each in found for it in _LOCATION.findall(each.mkString("\n"))]
 
 
 def _renamed(query: Jvm, names: Jvm) -> list[Column]:
@@ -132,14 +122,10 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         misplaced_columns=misplaced_by_insert(session, command),
         **extent_by_partitions(WRITTEN_PARTITIONS if keys else {}, len(keys), len(fixed)),
     )
-    spec = _no_values(command)
+    spec = no_values(command)
     for key in fixed:
         spec = spec.updated(key, command.partition().apply(key).get())
-    yield reaching(write, _partition_folders(session, table, [spec])) if keys else write
-
-
-def _no_values(beside: Jvm) -> Jvm:
-    return scala_object("scala.collection.immutable.Map", beside).empty()
+    yield with_partition_folders(session, write, table, [spec])
 
 
 def _create_as_select(table_field: str) -> Describe:
@@ -149,7 +135,7 @@ def _create_as_select(table_field: str) -> Describe:
         if mode == "append" and (old := session.existing_table(table.identifier())) is not None:
             yield append_to_existing(session, old, query)
             return
-        yield query_write(
+        write = query_write(
             session,
             datasets.new_catalog_table(session, table),
             query,
@@ -157,6 +143,7 @@ def _create_as_select(table_field: str) -> Describe:
             partition_keys=texts(table.partitionColumnNames()),
             partition_overwrite_mode="static",
         )
+        yield with_deleted_folders(session, write) if mode == "overwrite" else write
 
     return describe
 
@@ -174,12 +161,7 @@ def _removal(operation: Operation) -> Describe:
             return
         specs, target = _named_partitions(command), datasets.catalog_table(session, table)
         change = removal(session, operation, target, in_part=bool(specs))
-        # Spark deletes the files of a managed table's partitions, wherever they lie.
-        is_managed = table.tableType().name() == "MANAGED"
-        if is_managed and texts(table.partitionColumnNames()):
-            folders = _partition_folders(session, table, specs or [_no_values(command)])
-            change = reaching(change, folders)
-        yield change
+        yield with_deleted_folders(session, change, specs)
 
     return describe
 

@@ -7,6 +7,7 @@ from invaract_dagster.spark.classic import datasets
 from invaract_dagster.spark.classic.change import query_write
 from invaract_dagster.spark.classic.existing_tables import delta_table_at, v2_table
 from invaract_dagster.spark.classic.jvm import Jvm, items, optional, options_of, simple_name
+from invaract_dagster.spark.classic.partitions import with_deleted_folders
 from invaract_dagster.spark.classic.plan_json import read_tree
 from invaract_dagster.spark.classic.positions import misplaced_by_insert
 from invaract_dagster.spark.classic.procedures import call_command, is_compaction
@@ -115,7 +116,8 @@ def table_to_create(session: Session, command: Jvm, options: dict[str, str]) -> 
 def _removal(operation: Operation, field: str) -> Describe:
     def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         if table := datasets.v2_existing(session, getattr(command, field)()):
-            yield removal(session, operation, table, in_part="Partition" in simple_name(command))
+            change = removal(session, operation, table, in_part="Partition" in simple_name(command))
+            yield with_deleted_folders(session, change) if operation == "drop" else change
 
     return describe
 

@@ -15,6 +15,7 @@ from invaract_dagster.spark.classic.jvm import (
     simple_name,
     texts,
 )
+from invaract_dagster.spark.classic.partitions import with_deleted_folders
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
@@ -80,7 +81,7 @@ def table_overwrite(writer: Writer, table: str) -> Iterator[ObservedWrite]:
         return
     name = session.resolve_name(table)
     if name[0] == "spark_catalog" and not _is_v2_source(session, writer.provider):
-        yield query_write(
+        write = query_write(
             session,
             writer.new_table(name),
             writer.query,
@@ -88,6 +89,7 @@ def table_overwrite(writer: Writer, table: str) -> Iterator[ObservedWrite]:
             partition_keys=writer.partition_keys,
             partition_overwrite_mode="static",
         )
+        yield with_deleted_folders(session, write)
 
 
 def _delta_overwrite(writer: Writer, name: tuple[str, ...]) -> Iterator[ObservedWrite]:

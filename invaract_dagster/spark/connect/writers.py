@@ -11,7 +11,12 @@ from invaract_dagster.spark.connect.protos import Proto, lowered
 from invaract_dagster.spark.connect.queries import trace_query
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import Name, UnsupportedStatementError, parse_name
-from invaract_dagster.spark.connect.tables import Table, existing_table, new_table
+from invaract_dagster.spark.connect.tables import (
+    Table,
+    existing_table,
+    new_table,
+    with_partition_folders,
+)
 from invaract_dagster.spark.overwrites import (
     SELECTED_ROWS,
     WHOLE_TABLE,
@@ -136,7 +141,11 @@ def creation(
         facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
         if old and "path" not in options:  # These formats replace a table where it is.
             target = target.model_copy(update={"paths": old.dataset.paths})
-    return query_write(server, target, query, mode, partition_keys=tuple(keys), **facts)
+    write = query_write(server, target, query, mode, partition_keys=tuple(keys), **facts)
+    may_delete = mode == "overwrite" and target.format not in TABLE_FORMATS
+    if may_delete and (old := existing_table(server, name)) and old.is_managed:
+        return with_partition_folders(server, write, old)
+    return write
 
 
 def write_operation_v2(server: Server, write: Proto) -> Iterator[ObservedWrite]:
