@@ -5,6 +5,7 @@ export SPARK_LOCAL_IP := 127.0.0.1
 
 .PHONY: demo ui lint benchmarks java test test-core test-slow
 .PHONY: test-formats test-lakehouse test-own-process test-spark35 test-connect test-ui test-cluster
+.PHONY: test-faults
 
 demo: java .venv/.runtime ## Materialize the example, then see a bad write and a lost tag caught
 	@$(BIN)/python -m example.demo
@@ -16,16 +17,22 @@ test-core: .venv/.dev ## Only the tests that need no JVM
 	$(BIN)/pytest -m "not slow and not spark" -n 2
 
 # Longest first, so that `make -j2` keeps two cores busy to the end.
-test-slow: test-formats test-lakehouse test-own-process test-spark35 test-connect test-ui test-cluster ## The slow tiers
+test-slow: test-formats test-lakehouse test-own-process test-spark35 test-connect test-faults test-ui test-cluster ## The slow tiers
 
 test-own-process: java .venv/.dev ## Tests that start their own JVM, daemon or server
-	$(BIN)/pytest -m "slow and not browser and not formats and not cluster"
+	$(BIN)/pytest -m "slow and not browser and not formats and not cluster" --ignore tests/faults
 
 test-ui: java .venv/.dev ## The example in Dagster's UI, driven in Chromium
 	$(BIN)/pytest -rfEs -m browser tests/ui
 
 test-cluster: java .venv/.dev .venv-spark41/.ready ## Pipes, on a standalone cluster with no Dagster
 	$(BIN)/pytest -m cluster tests/pipes
+
+# These need Dagster, so Spark 3.5 is put ahead of the main environment's own.
+test-faults: java .venv/.dev .venv-spark35/.ready ## Random jobs with a fault or a planted value
+	$(BIN)/pytest tests/faults
+	PYTHONPATH="$$(.venv-spark35/bin/python -c 'import site; print(*site.getsitepackages()[:1])')" \
+	  $(BIN)/pytest tests/faults/test_fault_injection.py
 
 test-connect: java .venv/.dev ## The Spark tests again, on a local Spark Connect server
 	$(BIN)/pytest tests/spark --connect -m "not slow"

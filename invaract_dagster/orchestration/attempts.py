@@ -25,6 +25,7 @@ OUTCOME_KEY = "invaract/outcome"
 REASON_KEY = "invaract/reason"
 REFUSAL_KEY = "invaract/refusal"
 UNVERIFIED_KEY = "invaract/unverified_writes"
+INCOMPLETE_KEY = "invaract/left_incomplete"
 CHANGES_KEY = "invaract/changes"
 NOTHING_TO_WRITE_KEY = "invaract/nothing_to_write"
 
@@ -68,6 +69,8 @@ class Attempt:
     """A few words on each write of the step that no contract was held to."""
     changes: tuple[str, ...] | None = None
     """A few words on each change that the step made, to any dataset. Format 1 kept none."""
+    is_left_incomplete: bool = False
+    """Whether the step ended with the asset emptied, or with a write to it still running."""
 
     @property
     def partition(self) -> str | None:
@@ -102,6 +105,7 @@ def read_attempt(record: dg.EventLogRecord) -> Attempt | None:
         attempt = replace(attempt, unverified=tuple(map(str, unverified)))
     if isinstance(changes := plain_value(metadata.get(CHANGES_KEY)), list):
         attempt = replace(attempt, changes=tuple(map(str, changes)))
+    attempt = replace(attempt, is_left_incomplete=plain_value(metadata.get(INCOMPLETE_KEY)) is True)
     if not record.asset_materialization:
         if OUTCOME_KEY not in metadata:
             return None

@@ -31,7 +31,7 @@ def evaluate(
     By default it judges the whole asset: its latest write, and every partition that is still
     blocked. If the run `run_id` attempted the asset, it judges that attempt, and otherwise
     `partition` if given. Other blocked partitions are then listed, and fail nothing. A run that
-    had nothing to write repeats, as a warning, what was wrong with the write before it.
+    was blocked or had nothing to write repeats, as a warning, what was wrong before it.
     """
     unmended = history.unmended_attempts(instance, binding)
     attempts = history.attempts_in_run(instance, binding.key, run_id) if run_id else []
@@ -50,16 +50,22 @@ def evaluate(
         evidence.problems += _unverified("the asset has never been materialized")
     for attempt, partitions in _distinct(attempts):
         _weigh(binding, attempt, partitions, evidence)
-    evidence.problems += _standing_problems(binding, standing)
+    lead = "This run had nothing to write, and no good write has followed an earlier failure. "
+    evidence.problems += _standing_problems(binding, standing, lead)
+    if attempts and all(each.outcome is Outcome.BLOCKED for each in attempts):
+        earlier = history.bad_attempts_before(instance, binding, attempts[0])
+        lead = "No good write has followed an earlier failure of this check. "
+        failed = {each.aspect for each in evidence.problems}
+        kept = _standing_problems(binding, earlier, lead)
+        evidence.problems += [each for each in kept if each.aspect not in failed]
     return [check_result(binding, aspect, evidence) for aspect in Aspect]
 
 
-def _standing_problems(binding: Binding, earlier: Sequence[Attempt]) -> list[Problem]:
-    """Keep a failed check from passing on an empty day, without failing that day's run."""
+def _standing_problems(binding: Binding, earlier: Sequence[Attempt], lead: str) -> list[Problem]:
+    """Repeat earlier failures as warnings, since only a write that lands may clear a check."""
     evidence = Evidence()
     for attempt, partitions in _distinct(earlier):
         _weigh(binding, attempt, partitions, evidence)
-    lead = "This run had nothing to write, and no good write has followed an earlier failure. "
     return [replace(it, severity=_WARN, reason=lead + it.reason) for it in evidence.problems]
 
 
@@ -83,14 +89,19 @@ def _weigh(
     writes = attempt.writes or ()
     reports = [binding.verify_again(write) for write in writes]
     let_through = [report for report in reports if not report.blocked]
-    problems = _not_landed(binding, attempt, let_through, severity)
+    is_blocked = attempt.outcome is Outcome.BLOCKED
+    problems = _blocked(attempt, let_through) if is_blocked else []
+    if not_landed := _not_landed(binding, attempt, let_through, severity):
+        problems.append(not_landed)
+        problems += (
+            [] if is_blocked else _not_judged("the asset's write is not known to have landed")
+        )
     problems += [
         _violation(each, _ERROR if settings.blocks(each) else _WARN)
         for report in let_through
         for each in report.violations
     ]
-    if attempt.outcome is Outcome.BLOCKED:
-        problems += _blocked(attempt, let_through)
+    if is_blocked:
         if any(each.write.operation == "start" for each in writes):
             problems += _not_judged("the policy kept the asset from running")
         elif any(each.output is None and not each.write.unverifiable for each in writes):
@@ -122,24 +133,18 @@ def _violation(violation: Violation, severity: dg.AssetCheckSeverity, lead: str 
 
 def _not_landed(
     binding: Binding, attempt: Attempt, reports: Sequence[Report], severity: dg.AssetCheckSeverity
-) -> list[Problem]:
+) -> Problem | None:
     """A write that kept its contract is still no pass until it has landed."""
     unconfirmed = binding.unconfirmed_writes(reports)
-    if attempt.outcome is Outcome.BLOCKED or attempt.unreadable:
-        return []
     if any(each.state == "failed" for each in unconfirmed):
         reason = "The asset's write failed, so its data may be missing or incomplete."
-    elif attempt.outcome is Outcome.UNFINISHED:
+    elif attempt.is_left_incomplete:
         reason = "The step ended before it had finished writing the asset."
     elif unconfirmed:
-        reason, severity = (
-            "No violation was found, but the write is not known to have landed.",
-            _WARN,
-        )
+        reason, severity = "The asset's write is not known to have landed.", _WARN
     else:
-        return []
-    problem = Problem(Aspect.OUTPUT, severity, _changes_lead(attempt, reports) + reason)
-    return [problem, *_not_judged("the asset's write is not known to have landed")]
+        return None
+    return Problem(Aspect.OUTPUT, severity, _changes_lead(attempt, reports) + reason)
 
 
 def _changes_lead(attempt: Attempt, reports: Sequence[Report]) -> str:

@@ -14,6 +14,7 @@ from invaract_dagster.orchestration.binding import Binding
 
 # Most look-ups stop at the first record, and each record holds whole writes.
 _FIRST_PAGE, _LARGEST_PAGE = 2, 500
+_MOST_BAD_ATTEMPTS = 20
 
 
 def attempts_in_run(instance: dg.DagsterInstance, key: dg.AssetKey, run_id: str) -> list[Attempt]:
@@ -83,6 +84,24 @@ def unmended_attempts(instance: dg.DagsterInstance, binding: Binding) -> list[At
         if not bad:
             break
     return list(bad.values())
+
+
+def bad_attempts_before(
+    instance: dg.DagsterInstance, binding: Binding, attempt: Attempt
+) -> list[Attempt]:
+    """Return the last few bad attempts on the same partition, back to a write that landed."""
+    wanted = dg.AssetRecordsFilter(
+        binding.key,
+        asset_partitions=[attempt.partition] if attempt.partition else None,
+        before_storage_id=attempt.record.storage_id,
+    )
+    found = []
+    for earlier in islice(_attempts(instance, wanted), _MOST_BAD_ATTEMPTS):
+        if earlier.is_bad and not earlier.is_idle(binding):
+            found.append(earlier)
+        if earlier.writes is None or earlier.wrote(binding):
+            break
+    return found
 
 
 def _mends(later: Attempt, bad: Attempt, binding: Binding) -> bool:

@@ -67,9 +67,7 @@ class Account:
             return Outcome.BLOCKED
         if self.failed_writes:
             return Outcome.FAILED
-        if (step_failed or not self.is_materialized) and self._has_running_write:
-            return Outcome.UNFINISHED
-        if step_failed and self._is_left_emptied:
+        if self.is_left_incomplete(step_failed):
             return Outcome.UNFINISHED
         if not all(report.passed for report in self.reports):
             return Outcome.VIOLATED
@@ -81,10 +79,12 @@ class Account:
             return Outcome.WRITTEN_LATE
         return Outcome.UNVERIFIED_LATE if len(self.unverified) > self.unverified_recorded else None
 
-    @property
-    def _has_running_write(self) -> bool:
+    def is_left_incomplete(self, step_failed: bool) -> bool:
+        """Whether the step ended with the asset emptied, or with a write to it still running."""
         unconfirmed = self.binding.unconfirmed_writes(self.changes)
-        return not all(each.may_have_been_skipped for each in unconfirmed)
+        if all(each.may_have_been_skipped for each in unconfirmed):
+            return step_failed and self._is_left_emptied
+        return step_failed or not self.is_materialized
 
     @property
     def _is_left_emptied(self) -> bool:

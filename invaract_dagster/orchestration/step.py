@@ -224,6 +224,8 @@ class GuardedStep:
                 outcome, account.reports, self._changes(account)
             )
             metadata |= attempts.unverified_metadata(account.unverified)
+            if account.is_left_incomplete(failed):
+                metadata[attempts.INCOMPLETE_KEY] = True
             if outcome is Outcome.UNVERIFIED_LATE and account.is_idle(partition):
                 metadata[attempts.NOTHING_TO_WRITE_KEY] = True
             observation = dg.AssetObservation(

@@ -205,7 +205,7 @@ class ObservedWrite(Stored):
     """What this kind of write has no notion of, so that no contract may demand it."""
     trusted_steps: tuple[str, ...] = ()
     """Other steps of the same pipeline, which run unverified."""
-    unchecked: tuple[str, ...] = ()
+    unchecked: Annotated[tuple[str, ...], AddedIn(2)] = ()
     """What the engine did not look at, as facts that are unproven."""
     unverifiable: Obstacle | None = None
 

@@ -139,7 +139,7 @@ class RecordedWrite(Stored):
     blocked: bool = False
     state: Annotated[State | None, AddedIn(2)] = None
     """How the write ended. It is None if the write was refused, or if no engine followed it."""
-    statistics: WriteStatistics = WriteStatistics()
+    statistics: Annotated[WriteStatistics, AddedIn(2)] = WriteStatistics()
     had_violations: bool = False
     run: JobRun | None = None
     """Left out on a materialization, which tells it by itself."""

@@ -12,6 +12,7 @@ from apache_beam.io import fileio
 from apache_beam.testing.util import assert_that, equal_to
 
 from invaract_dagster import govern
+from invaract_dagster.beam import enforce
 from invaract_dagster.drafts import draft_of, merge_drafts
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Recorder
@@ -194,3 +195,15 @@ def test_an_unchanged_script_is_guarded_and_alone_imports_beam(tmp_path):
     assert done.returncode == 1
     assert "error[OUTPUT_LOCATION_MISMATCH]" in done.stderr
     assert not list(tmp_path.glob("stray*"))
+
+
+def test_a_pipeline_lands_or_fails_as_a_whole(lake):
+    def build(it, step):
+        lake.read(it) | beam.Map(step) | lake.write()
+
+    with enforce(contract()) as guard:
+        with pipeline() as it:
+            build(it, dict)
+        with pytest.raises(Exception, match="division"), pipeline() as it:
+            build(it, lambda row: {"id": 1 // 0})
+    assert [each.landed for each in guard.reports] == [True, False]

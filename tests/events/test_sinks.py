@@ -7,8 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from invaract_dagster import ContractViolationError, InvaractError
-from invaract_dagster.events import HttpSink, LogSink, as_sinks, delivery
-from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.events import FileSink, HttpSink, LogSink, as_sinks, delivery
+from invaract_dagster.guard import Guard, GuardSettings, submit
+from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
 from tests.writes import contract, observed
 
 
@@ -29,6 +30,7 @@ def server():
             http.received.append((body["status"], self.headers["Authorization"]))
             self.send_response(http.answers.pop(0) if http.answers else 200)
             self.send_header("Location", "/elsewhere")
+            self.send_header("Retry-After", http.retry_after)
             self.end_headers()
 
         def log_message(self, *_):
@@ -36,6 +38,7 @@ def server():
 
     http = HTTPServer(("127.0.0.1", 0), Handler)
     http.received, http.answers, http.url = [], [], f"http://127.0.0.1:{http.server_port}/secret"
+    http.retry_after = "0"
     threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
     yield http
     http.shutdown()
@@ -120,3 +123,29 @@ def test_http_sends_nothing_without_its_token(server, caplog):
 def test_what_is_no_sink_is_refused_at_once(source):
     with pytest.raises(InvaractError, match="sink"):
         as_sinks(source)
+
+
+def test_only_a_sink_that_asks_hears_of_the_writes_that_landed(tmp_path):
+    plain, path = [], tmp_path / "events.jsonl"
+    sinks = as_sinks([plain.append, FileSink(path, event_types=["WRITE"])])
+    with Guard([contract()], GuardSettings(sinks=sinks)):
+        for end in (WriteOutcome.fail, lambda it: it.land(WriteStatistics(row_count=2)), repr):
+            submit([observed()], outcome=(outcome := WriteOutcome()))
+            end(outcome)
+    assert [each["eventType"] for each in plain] == ["CONTRACT_VALIDATION"] * 3
+    (event,) = map(json.loads, path.read_text().splitlines())
+    assert (event["writeKey"], event["rowCount"], event["fileCount"]) == ("/data/out#2", 2, None)
+    assert None not in event["job"].values()
+
+
+def test_an_unknown_event_type_is_an_error():
+    with pytest.raises(InvaractError, match="unknown event type 'WRITES'"):
+        FileSink("events.jsonl", event_types=["WRITES"])
+
+
+@pytest.mark.parametrize(("header", "pause"), [("2", 2), ("3600", 5), ("soon", 0.2), ("nan", 0.2)])
+def test_the_http_sink_waits_as_long_as_it_is_asked_to(server, monkeypatch, header, pause):
+    pauses, server.answers, server.retry_after = [], [429], header
+    monkeypatch.setattr("invaract_dagster.events.http.time.sleep", pauses.append)
+    HttpSink(server.url)({"status": "PASSED"})
+    assert (pauses, len(server.received)) == ([pause], 2)

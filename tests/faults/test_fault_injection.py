@@ -83,7 +83,7 @@ def test_reports_agree_with_the_files(spark, lake, seed):
     assert_events_match_rows(lake, events)
     landed = [it for it in guard.reports if it.landed and it.write.operation == "write"]
     assert [it.output for it in landed] == [it.step.output for it in lake.journal if it.put_rows]
-    let_through = {it.output for it in guard.reports if not it.blocked}
+    let_through = {it.output for it in guard.let_through}
     assert set().union(*(it.changed for it in lake.journal)) <= let_through
     last = lake.journal[-1] if lake.journal else None
     if last and last.error and last.step.action != "swap":
@@ -125,7 +125,10 @@ def test_checks_agree_with_the_files(lake, seed):
     written = {it.step.output for it in lake.journal if it.put_rows}
     whole = {name for name in OUTPUTS if is_whole(lake, name)}
     materialized = {it.asset_key.path[-1] for it in result.get_asset_materialization_events()}
-    assert materialized | green(result) <= written & whole
+    refused = {it.step.output for it in lake.journal if it.step.fault == "refusal"}
+    assert materialized <= written & whole
+    # The refusal is for an input, and takes nothing from the healthy run's contract_output.
+    assert green(result) <= (written | refused) & whole
     assert not result.success or written & whole == set(OUTPUTS)
     assert green(later) <= whole
     for evaluation in [*result.get_asset_check_evaluations(), *later.get_asset_check_evaluations()]:

@@ -186,3 +186,26 @@ def test_a_table_is_an_input_however_it_is_read(table, tmp_path):
             frame.select("id").write.parquet(str(tmp_path / "out"), "overwrite")
         assert guard.reports[0].column_lineage == {"id": ("history.id",)}
         assert guard.reports[0].write.reads[0].format == table.format
+
+
+@on(DELTA, ICEBERG)
+def test_a_write_that_lands_has_the_tables_version(table):
+    statistics = table.create().allowed("INSERT INTO {t} TABLE orders").statistics
+    if table.format == DELTA:
+        assert statistics.delta_version == 1
+    else:
+        (head,) = table.run("SELECT snapshot_id FROM {t}.refs").collect()
+        assert (statistics.iceberg_snapshot_id, statistics.row_count) == (head[0], 2)
+
+
+@on(DELTA, ICEBERG)
+def test_an_added_column_is_held_to_the_declared_type(table):
+    schema = {"fields": [{"name": "note", "type": "string"}]}
+    change = "ALTER TABLE {t} ADD COLUMNS (note int)"
+    assert table.create().blocked(change, schema=schema) == ["OUTPUT_FIELD_TYPE_MISMATCH"]
+
+
+@on(ICEBERG)
+def test_a_property_that_moves_the_current_snapshot_is_refused(table):
+    change = "ALTER TABLE {t} SET TBLPROPERTIES ('current-snapshot-id' = '1')"
+    assert table.create().blocked(change) == ["UNVERIFIABLE_WRITE"]

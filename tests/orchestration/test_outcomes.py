@@ -11,7 +11,7 @@ from invaract_dagster import ContractViolationError, govern
 from invaract_dagster.guard import submit
 from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
 from tests.orchestration.lake import contract, save
-from tests.orchestration.shop import GREEN, bad_write, describe, orders_that, rows, sales
+from tests.orchestration.shop import GREEN, bad_write, describe, orders_that, rows, sales, write
 
 FAILED = {**GREEN, "inputs": "WARN", "roles": "WARN", "output": "ERROR"}
 UNKNOWN = {**FAILED, "output": "WARN"}
@@ -139,6 +139,25 @@ def test_a_blocked_check_names_what_had_changed_first(shop, earlier, change):
         assert description.startswith(f"The step's changes: {change}. ")
         assert "nothing was written" not in description
         shop.check_again()
+
+
+def misread():
+    write(reads=["bronze/raw"])
+
+
+def test_a_refused_write_clears_no_check(shop):
+    shop.load(script(misread)).run()
+    assert shop.statuses() == {**GREEN, "inputs": "ERROR"}
+    shop.load(script(bad_write)).run()
+    assert shop.statuses() == {**GREEN, "inputs": "WARN", "output": "ERROR"}
+    shop.load(script(landed())).run()
+    shop.load(script(bad_write)).run()
+    assert shop.statuses() == {**GREEN, "output": "ERROR"}
+
+
+def test_a_table_that_was_dropped_before_the_refusal_is_not_green(shop):
+    shop.load(script(drop, misread), contracts=sales(saveMode="overwrite")).run()
+    assert shop.statuses() == {**GREEN, "inputs": "ERROR", "output": "ERROR"}
 
 
 def test_the_error_names_what_was_written_after_a_caught_refusal(shop):

@@ -417,3 +417,25 @@ def test_the_root_travels_without_its_credentials(shop, job):
     context = (job.folder / "context").read_text()
     assert "s3://lake.invalid" in context
     assert "secret" not in context
+
+
+FOLLOWED = """
+from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
+outcome = WriteOutcome()
+submit([ObservedWrite.from_json(json.load(open("writes.json"))["good"])], outcome=outcome)
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "succeeds", "status"),
+    [
+        ("outcome.land(WriteStatistics(row_count=3))", True, "passed"),
+        ("outcome.fail()", False, "ERROR"),
+        ("pass", True, "WARN"),
+        ("os._exit(9)", False, "ERROR"),
+    ],
+)
+def test_dagster_hears_how_each_write_ended(shop, job, ending, succeeds, status):
+    assert shop.load(job.asset(FOLLOWED + ending)).run().success == succeeds
+    assert shop.statuses()["output"] == status
+    assert status != "passed" or shop.metadata()["invaract/rows_written"] == 3

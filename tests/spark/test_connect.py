@@ -9,6 +9,7 @@ import pytest
 from pyspark.errors import AnalysisException
 from pyspark.sql import functions as F
 
+from invaract_dagster import InvaractError
 from invaract_dagster.spark import enforce
 from tests.spark.support import judged, refused, verdicts
 from tests.writes import CAL, ORDERS, contract, types_of
@@ -275,3 +276,10 @@ def test_a_script_that_connects_later_is_guarded(tmp_path):
     assert done.returncode == 1
     assert "error[OUTPUT_LOCATION_MISMATCH]" in done.stderr
     assert ((tmp_path / "out").exists(), (tmp_path / "stray").exists()) == (True, False)
+
+
+@pytest.mark.connect
+def test_a_client_whose_method_has_moved_is_not_left_unguarded(spark, monkeypatch):
+    monkeypatch.delattr(type(spark.client), "to_table")
+    with pytest.raises(InvaractError, match=r"no SparkConnectClient\.to_table"):
+        enforce(spark, contract())
