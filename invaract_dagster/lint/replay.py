@@ -18,6 +18,8 @@ from invaract_dagster.verify import RecordedWrite, Verdict
 from invaract_dagster.verify.matching import matching_output
 
 EVIDENCE = "evidence"
+RECORD_A_WRITE = "Run its job with --evidence, or materialize its asset and export the evidence."
+GIVE_LOCATION_MAP = "Give --location-map the file that the job runs with."
 
 
 def replay(
@@ -88,7 +90,7 @@ def _unwritten(contract: Contract, writes: Sequence[Replayed]) -> Iterator[LintF
             yield _undetermined(
                 f"no write to output '{output.name}' of {contract.reference} is recorded, so "
                 "whether its job would pass is not known",
-                "Run its job with --evidence, or materialize its asset and export the evidence.",
+                RECORD_A_WRITE,
                 subject_at(contract, ("outputs", index)),
             )
 
@@ -97,7 +99,7 @@ def _unlocated(contract: Contract, references: Sequence[str]) -> LintFinding:
     return _undetermined(
         f"the writes of {contract.reference} cannot be replayed, since it has no location for "
         + ", ".join(f"ref://{name}" for name in references),
-        "Give --location-map the file that the job runs with.",
+        GIVE_LOCATION_MAP,
         subject_at(contract, ("id",)),
     )
 

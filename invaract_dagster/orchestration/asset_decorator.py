@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -62,7 +63,7 @@ def contract_assets(
         strict_nullability=strict_nullability,
         mode=mode,
     )
-    checks = _contract_checks(specs)
+    checks = _contract_checks(specs, partitions_def)
     checks += multi_asset_arguments.pop("check_specs", None) or ()
 
     def decorate(function: Callable[..., Any]) -> dg.AssetsDefinition:
@@ -82,8 +83,16 @@ def _bindings(specs: Iterable[dg.AssetSpec]) -> list[Binding]:
     return [binding for spec in specs if (binding := binding_of(spec))]
 
 
-def _contract_checks(specs: Iterable[dg.AssetSpec]) -> list[dg.AssetCheckSpec]:
-    return [check for each in _bindings(specs) for check in check_specs(each.key, each.enforced)]
+def _contract_checks(
+    specs: Iterable[dg.AssetSpec], partitions_def: dg.PartitionsDefinition[str] | None = None
+) -> list[dg.AssetCheckSpec]:
+    return [
+        check
+        for each in _bindings(specs)
+        for check in check_specs(
+            replace(each, partitions_def=each.partitions_def or partitions_def)
+        )
+    ]
 
 
 def _with_checks(function: Callable[..., Any], may_skip: bool) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,13 +12,12 @@ import dagster as dg
 
 from invaract_dagster.contract.locations import without_credentials
 from invaract_dagster.contract.model import Contract, Dataset, Field
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding import CONTRACT_KEY, OUTPUT_KEY, BoundDocument, Terms
 from invaract_dagster.orchestration.markdown import escaped_lines
 
 _TABLE_NAME = re.compile(r"[\w`]+(\.[\w`]+){1,2}")
 _FILE_NAME = re.compile(r".*\.(parquet|orc|avro|csv|jsonl?|txt|gz)", re.IGNORECASE)
-_EMAIL = re.compile(r"[\w.%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
+_EMAIL = re.compile(r"\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
 
 
 def contract_document(contract: Contract) -> dict[str, Any]:
@@ -74,8 +74,16 @@ def _metadata(contract: Contract, output: Dataset) -> dict[str, Any]:
     if contract.path:
         file = str(contract.path.resolve())
         metadata["invaract/contract_file"] = dg.MetadataValue.path(file)
-        metadata["dagster/code_references"] = internals.link_to_file(file, "contract")
+        metadata["dagster/code_references"] = _link_to(file)
     return metadata
+
+
+def _link_to(file: str) -> dg.CodeReferencesMetadataValue:
+    with warnings.catch_warnings():
+        # The user could do nothing about Dagster's warning.
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        link = dg.LocalFileCodeReference(file_path=file, line_number=1, label="contract")
+        return dg.CodeReferencesMetadataValue(code_references=[link])
 
 
 def _flattened(fields: Sequence[Field], prefix: str = "") -> Iterator[tuple[str, Field]]:

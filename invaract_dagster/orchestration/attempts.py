@@ -6,7 +6,7 @@ a materialization does not tell in full.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
@@ -15,6 +15,8 @@ import dagster as dg
 
 from invaract_dagster.orchestration.binding import Binding, plain_value
 from invaract_dagster.orchestration.keys import key_for_location
+from invaract_dagster.orchestration.markdown import markdown_table
+from invaract_dagster.orchestration.range_writes import RangeReader, referenced_note
 from invaract_dagster.orchestration.statistics import statistics_metadata
 from invaract_dagster.verify import RecordedWrite, Report, UnreadableRecordError, Violation
 from invaract_dagster.verify.refusal import changes_made
@@ -28,6 +30,7 @@ UNVERIFIED_KEY = "invaract/unverified_writes"
 INCOMPLETE_KEY = "invaract/left_incomplete"
 CHANGES_KEY = "invaract/changes"
 NOTHING_TO_WRITE_KEY = "invaract/nothing_to_write"
+_MOST_PHRASES = 20
 
 
 class Outcome(str, Enum):
@@ -71,10 +74,17 @@ class Attempt:
     """A few words on each change that the step made, to any dataset. Format 1 kept none."""
     is_left_incomplete: bool = False
     """Whether the step ended with the asset emptied, or with a write to it still running."""
+    note: str | None = None
+    """The note in the run's log that holds the writes, which a range of partitions shares."""
 
     @property
     def partition(self) -> str | None:
         return self.record.partition_key
+
+    @property
+    def content(self) -> Hashable:
+        """It is equal for those partitions of a run's range that fared alike."""
+        return self.record.run_id, self.outcome, self.nothing_to_write, self.note or self.writes
 
     @property
     def is_bad(self) -> bool:
@@ -96,7 +106,7 @@ class Attempt:
         return may_be_idle and not any(map(binding.owns, map(binding.verify_again, self.writes)))
 
 
-def read_attempt(record: dg.EventLogRecord) -> Attempt | None:
+def read_attempt(record: dg.EventLogRecord, ranges: RangeReader) -> Attempt | None:
     """None for an observation that someone else made."""
     event = record.asset_materialization or record.asset_observation
     metadata = event.metadata if event else {}
@@ -118,10 +128,12 @@ def read_attempt(record: dg.EventLogRecord) -> Attempt | None:
     try:
         refusal = metadata.get(REFUSAL_KEY)
         refused_for = _Refusal.from_json(refusal.value).violations if refusal else ()
-        writes = read_writes(metadata[WRITES_KEY].value)
+        stored = metadata[WRITES_KEY].value
+        note = referenced_note(stored)
+        writes = ranges.writes(record.run_id, note) if note else read_writes(stored)
     except UnreadableRecordError as error:
         return replace(attempt, writes=(), unreadable=str(error))
-    return replace(attempt, writes=writes, refused_for=refused_for)
+    return replace(attempt, writes=writes, refused_for=refused_for, note=note)
 
 
 def read_writes(stored: object) -> tuple[RecordedWrite, ...]:
@@ -141,17 +153,16 @@ def has_nothing_to_write(metadata: Mapping[str, Any]) -> bool:
 def materialization_metadata(
     binding: Binding, reports: Sequence[Report], given: Mapping[str, Any], is_one_of_many: bool
 ) -> dict[str, Any]:
-    """Return the metadata that the asset gave, with its writes, their lineage and their size.
+    """Return the metadata that the asset gave, with the lineage and the size of its writes.
 
     `is_one_of_many` says that the same writes stand behind other partitions' materializations.
     """
     landed = [each for each in reports if binding.owns(each) and each.counts_as_landed]
     lineage = _column_lineage(binding, landed)
     return {
-        **({"dagster/column_lineage": lineage} if lineage.deps_by_column else {}),
+        **(_lineage_metadata(lineage) if lineage.deps_by_column else {}),
         **statistics_metadata(binding, landed, is_one_of_many),
         **given,
-        WRITES_KEY: dg.MetadataValue.json(stored_writes(reports)),
     }
 
 
@@ -160,22 +171,44 @@ def observation_metadata(
 ) -> dict[str, Any]:
     """`reports` are the asset's own writes, and `changes` all that its step was allowed to do."""
     blocked_first = sorted(reports, key=lambda report: not report.blocked)
-    reasons = [f"{it.type}: {it.message}" for report in blocked_first for it in report.violations]
+    reasons = [
+        f"{it.type}: {it.message}" for report in blocked_first for it in report.main_violations
+    ]
     metadata = {
         OUTCOME_KEY: outcome.value,
-        CHANGES_KEY: dg.MetadataValue.json(changes_made(changes)),
+        CHANGES_KEY: dg.MetadataValue.json(_first_of(changes_made(changes))),
         **({REASON_KEY: reasons[0]} if reasons else {}),
-        WRITES_KEY: dg.MetadataValue.json(stored_writes(reports)),
     }
     if outcome is not Outcome.BLOCKED:
         return metadata
-    violations = tuple(each for report in reports if report.blocked for each in report.violations)
+    violations = tuple(
+        each for report in reports if report.blocked for each in report.main_violations
+    )
     return {**metadata, REFUSAL_KEY: _Refusal(violations=violations).to_json()}
 
 
 def unverified_metadata(summaries: Sequence[str]) -> dict[str, Any]:
     distinct = list(dict.fromkeys(summaries))
-    return {UNVERIFIED_KEY: dg.MetadataValue.json(distinct)} if distinct else {}
+    return {UNVERIFIED_KEY: dg.MetadataValue.json(_first_of(distinct))} if distinct else {}
+
+
+def _first_of(phrases: Sequence[str]) -> list[str]:
+    """Shorten a list that each partition of a range would repeat."""
+    more = len(phrases) - _MOST_PHRASES
+    return [*phrases[:_MOST_PHRASES], *([f"{more} more"] if more > 0 else [])]
+
+
+def _lineage_metadata(lineage: dg.TableColumnLineage) -> dict[str, Any]:
+    """Open-source Dagster does not draw column lineage, so it is also given as a table."""
+    rows = [
+        (column, ", ".join(f"{it.asset_key.to_user_string()}.{it.column_name}" for it in sources))
+        for column, sources in lineage.deps_by_column.items()
+    ]
+    cells = [(column, sources or "no input column") for column, sources in rows]
+    return {
+        "dagster/column_lineage": lineage,
+        "invaract/columns": dg.MetadataValue.md(markdown_table(("Column", "Comes from"), cells)),
+    }
 
 
 def _column_lineage(binding: Binding, reports: Sequence[Report]) -> dg.TableColumnLineage:

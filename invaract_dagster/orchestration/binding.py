@@ -45,6 +45,16 @@ class Binding:
     enforced: bool = True
     partitions_def: dg.PartitionsDefinition[str] | None = None
 
+    _verified: dict[int, tuple[RecordedWrite, Report]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+    """By `id`, each record that was verified again: the partitions of a range share theirs."""
+
+    @property
+    def has_blocking_checks(self) -> bool:
+        """In warn mode no check blocks, since automation conditions ignore a check's severity."""
+        return self.enforced and self.terms.settings.mode != "warn"
+
     def owns(self, report: Report) -> bool:
         """Whether the write was judged as this asset's output, rather than a sibling's."""
         terms = self.terms
@@ -68,6 +78,11 @@ class Binding:
 
     def verify_again(self, record: RecordedWrite) -> Report:
         """Verify a recorded write against the contract of today, under the root it ran in."""
+        if id(record) not in self._verified:
+            self._verified[id(record)] = record, self._verify(record)
+        return self._verified[id(record)][1]
+
+    def _verify(self, record: RecordedWrite) -> Report:
         contract = self.terms.contract
         still_declared = record.contract_id == contract.id and any(
             output.name == record.output for output in contract.outputs

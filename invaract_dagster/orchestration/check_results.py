@@ -52,7 +52,9 @@ def check_name(aspect: Aspect) -> str:
     return f"contract_{aspect}"
 
 
-def check_result(binding: Binding, aspect: Aspect, evidence: Evidence) -> dg.AssetCheckResult:
+def check_result(
+    binding: Binding, aspect: Aspect, evidence: Evidence, has_tables: bool = True
+) -> dg.AssetCheckResult:
     problems = [each for each in _worst_first(evidence.problems) if each.aspect is aspect]
     summary = _reasons(problems) if problems else _all_is_well(binding, aspect, evidence)
     fix = problems[0].violation.remediation if problems and problems[0].violation else ""
@@ -64,7 +66,7 @@ def check_result(binding: Binding, aspect: Aspect, evidence: Evidence) -> dg.Ass
         description=check_description(summary, fix, _still_bad(evidence.elsewhere)),
         metadata={
             "contract": binding.terms.contract.reference,
-            **_tables(aspect, problems, evidence),
+            **(_tables(aspect, problems, evidence) if has_tables else {}),
         },
     )
 

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import dagster as dg
 
-from invaract_dagster.orchestration import history
+from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.binding import ENFORCE_KEY, Binding
 from invaract_dagster.orchestration.check_results import Evidence, Problem, check_result
+from invaract_dagster.orchestration.history import History
 from invaract_dagster.text import first_few
 from invaract_dagster.verify import Aspect, Report, Verdict, Violation, ViolationType
 from invaract_dagster.verify.refusal import changes_made
 
 _CHANGES_NAMED = 3
+_GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 
 
@@ -26,39 +29,114 @@ def evaluate(
     run_id: str | None = None,
     partition: str | None = None,
 ) -> list[dg.AssetCheckResult]:
-    """One result for each of the inputs, roles and output checks.
+    """Return one result for each of the inputs, roles and output checks of one asset."""
+    return Evaluator(History(instance), binding, run_id).results([partition] if partition else ())
 
-    By default it judges the whole asset: its latest write, and every partition that is still
-    blocked. If the run `run_id` attempted the asset, it judges that attempt, and otherwise
-    `partition` if given. Other blocked partitions are then listed, and fail nothing. A run that
+
+class _Judged(NamedTuple):
+    """The attempts that one set of results rests on."""
+
+    attempts: Sequence[Attempt]
+    before_idle: Sequence[Attempt]
+    """Bad attempts that only a run with nothing to write has followed."""
+    before_blocked: Sequence[Attempt]
+    """Bad attempts that only blocked ones have followed."""
+
+
+class Evaluator:
+    """Judges one asset, as a whole or by partition, and reads its history once for all of that.
+
+    What the run `run_id` attempted comes before anything else that the history holds. A run that
     was blocked or had nothing to write repeats, as a warning, what was wrong before it.
     """
-    unmended = history.unmended_attempts(instance, binding)
-    attempts = history.attempts_in_run(instance, binding.key, run_id) if run_id else []
-    idle = {each.partition for each in attempts if each.is_idle(binding)}
-    standing = [each for each in unmended if each.partition in idle]
-    if not attempts:
-        found = [each for each in unmended if partition in (None, each.partition)]
-        found += history.latest_attempts(instance, binding, partition)
-        attempts = list({each.record.storage_id: each for each in found}.values())
 
-    judged = {attempt.record.storage_id for attempt in (*attempts, *standing)}
-    evidence = Evidence(
-        elsewhere=[each for each in unmended if each.record.storage_id not in judged]
-    )
-    if not attempts:
+    def __init__(self, history: History, binding: Binding, run_id: str | None = None) -> None:
+        self._history = history
+        self._binding = binding
+        self._run_id = run_id
+        self._unmended = {each.partition: each for each in history.unmended(binding)}
+        in_run = history.in_run(binding.key, run_id) if run_id else []
+        self._in_run = {each.partition: each for each in in_run}
+
+    def results(self, partitions: Sequence[str] = ()) -> list[dg.AssetCheckResult]:
+        """Return one result for each check, of the run's attempts or else of these partitions.
+
+        Other blocked partitions are listed, and fail nothing. With neither, it judges the whole
+        asset: its latest write, and every partition that is still blocked.
+        """
+        judged = self._judged(list(self._in_run.values()), partitions)
+        evidence = _evidence(self._binding, judged, names_partitions=True)
+        ids = {each.record.storage_id for each in (*judged.attempts, *judged.before_idle)}
+        evidence.elsewhere = [
+            each for each in self._unmended.values() if each.record.storage_id not in ids
+        ]
+        return [check_result(self._binding, aspect, evidence) for aspect in Aspect]
+
+    def evaluations(self, partitions: Sequence[str]) -> Iterator[dg.AssetCheckEvaluation]:
+        """Yield all that the checks' own step would have logged for these partitions of the run."""
+        is_single = len(partitions) == 1 and internals.HAS_PARTITIONED_CHECKS
+        if not is_single:
+            yield from self.evaluations_by_partition(partitions)
+        target = self._history.latest_materializations(self._binding.key, partitions).get(None)
+        if target and not partitions and target.run_id != self._run_id:
+            target = None
+        for result in self.results(partitions):
+            yield internals.as_evaluation(result, target, partitions[0] if is_single else None)
+
+    def evaluations_by_partition(
+        self, partitions: Sequence[str]
+    ) -> Iterator[dg.AssetCheckEvaluation]:
+        """Yield each partition's own results, without the tables that `results` gives once."""
+        if not (partitions and internals.HAS_PARTITIONED_CHECKS):
+            return
+        binding = self._binding
+        targets = self._history.latest_materializations(binding.key, partitions)
+        known: dict[Hashable, list[dg.AssetCheckResult]] = {}
+        for partition in partitions:
+            own = [self._in_run[partition]] if partition in self._in_run else []
+            judged = self._judged(own, [partition])
+            content = tuple(tuple(each.content for each in attempts) for attempts in judged)
+            if content not in known:
+                evidence = _evidence(binding, judged, names_partitions=False)
+                known[content] = [
+                    check_result(binding, aspect, evidence, has_tables=False) for aspect in Aspect
+                ]
+            for result in known[content]:
+                yield internals.as_evaluation(result, targets.get(partition), partition)
+
+    def _judged(self, in_run: Sequence[Attempt], partitions: Sequence[str]) -> _Judged:
+        binding, unmended, attempts = self._binding, self._unmended, in_run
+        before_idle = [
+            unmended[it.partition]
+            for it in in_run
+            if it.partition in unmended and it.is_idle(binding)
+        ]
+        if not in_run:
+            found = [unmended[each] for each in partitions or unmended if each in unmended]
+            for partition in partitions:
+                found += self._history.latest(binding, partition)
+            found += [] if partitions else self._history.latest(binding)
+            attempts = list({each.record.storage_id: each for each in found}.values())
+        is_blocked = attempts and all(each.outcome is Outcome.BLOCKED for each in attempts)
+        before_blocked = self._history.bad_before(binding, attempts[0]) if is_blocked else []
+        return _Judged(attempts, before_idle, before_blocked)
+
+
+def _evidence(binding: Binding, judged: _Judged, names_partitions: bool) -> Evidence:
+    evidence = Evidence()
+    if not judged.attempts:
         evidence.problems += _unverified("the asset has never been materialized")
-    for attempt, partitions in _distinct(attempts):
+    for attempt, partitions in _distinct(judged.attempts):
         _weigh(binding, attempt, partitions, evidence)
     lead = "This run had nothing to write, and no good write has followed an earlier failure. "
-    evidence.problems += _standing_problems(binding, standing, lead)
-    if attempts and all(each.outcome is Outcome.BLOCKED for each in attempts):
-        earlier = history.bad_attempts_before(instance, binding, attempts[0])
-        lead = "No good write has followed an earlier failure of this check. "
-        failed = {each.aspect for each in evidence.problems}
-        kept = _standing_problems(binding, earlier, lead)
-        evidence.problems += [each for each in kept if each.aspect not in failed]
-    return [check_result(binding, aspect, evidence) for aspect in Aspect]
+    evidence.problems += _standing_problems(binding, judged.before_idle, lead)
+    lead = "No good write has followed an earlier failure of this check. "
+    failed = {each.aspect for each in evidence.problems}
+    kept = _standing_problems(binding, judged.before_blocked, lead)
+    evidence.problems += [each for each in kept if each.aspect not in failed]
+    if not names_partitions:
+        evidence.problems = [each.in_partitions(()) for each in evidence.problems]
+    return evidence
 
 
 def _standing_problems(binding: Binding, earlier: Sequence[Attempt], lead: str) -> list[Problem]:
@@ -73,8 +151,7 @@ def _distinct(attempts: Sequence[Attempt]) -> list[tuple[Attempt, tuple[str, ...
     """A run over a range of partitions stores the same writes with each of them."""
     groups: dict[object, list[Attempt]] = {}
     for each in attempts:
-        same = (each.record.run_id, each.outcome, each.nothing_to_write, each.writes)
-        groups.setdefault(same, []).append(each)
+        groups.setdefault(each.content, []).append(each)
     return [
         (group[0], tuple(sorted(each.partition for each in group if each.partition)))
         for group in groups.values()
@@ -99,13 +176,13 @@ def _weigh(
     problems += [
         _violation(each, _ERROR if settings.blocks(each) else _WARN)
         for report in let_through
-        for each in report.violations
+        for each in report.main_violations
     ]
     if is_blocked:
         if any(each.write.operation == "start" for each in writes):
             problems += _not_judged("the policy kept the asset from running")
         elif any(each.output is None and not each.write.unverifiable for each in writes):
-            problems += _not_judged("the write goes to none of the contract's outputs")
+            problems += _not_judged(_GOES_ELSEWHERE)
     elif attempt.writes is None:
         problems += _unverified("it was materialized before, or outside, governance")
     elif any(map(binding.owns, let_through)) or attempt.outcome is Outcome.UNFINISHED:
@@ -201,7 +278,9 @@ def _lesser_problems(report: Report) -> Iterator[Problem]:
     """What is no violation, and yet no pass."""
     if obstacle := report.write.unverifiable:
         yield from _not_judged(obstacle.reason)
-    if not report.options.role_consistency:
+    if report.misses_its_output:
+        yield from _not_judged(_GOES_ELSEWHERE)
+    elif not report.options.role_consistency:
         for role in report.roles:
             if role.verdict is Verdict.CONTRADICTS:
                 lead = f"Input '{role.dataset}' contradicts its role, but role consistency is off"

@@ -17,6 +17,7 @@ from invaract_dagster.orchestration.asset_metadata import contract_document, des
 from invaract_dagster.orchestration.binding import (
     ENFORCE_KEY,
     OUTPUT_KEY,
+    Binding,
     Terms,
     binding_of,
     plain_value,
@@ -24,7 +25,7 @@ from invaract_dagster.orchestration.binding import (
 from invaract_dagster.orchestration.checks import build_contract_checks, check_specs
 from invaract_dagster.orchestration.dry_run import DRY_RUN_KEY, DryRun
 from invaract_dagster.orchestration.keys import Producers, key_for_location, keys_ending
-from invaract_dagster.orchestration.pairing import DeclaredOutput, Pairing, pair
+from invaract_dagster.orchestration.pairing import UNBOUND_OUTPUT, DeclaredOutput, Pairing, pair
 from invaract_dagster.orchestration.project import (
     Project,
 )
@@ -34,7 +35,7 @@ from invaract_dagster.orchestration.sources import (
 
 
 class UnboundOutputWarning(UserWarning):
-    """A contract declares an output that no asset is bound to, so nothing enforces it."""
+    """A contract declares an output that no asset is bound to, so it has no asset checks."""
 
 
 @dataclass
@@ -101,10 +102,18 @@ def with_specs(asset: Any, bound: Mapping[dg.AssetKey, dg.AssetSpec]) -> Any:
     if not any(spec.key in bound for spec in specs_of(asset)):
         return asset
     if isinstance(asset, dg.AssetsDefinition):
-        return dg.map_asset_specs(lambda spec: bound.get(spec.key, spec), [asset])[0]
+        changed = dg.map_asset_specs(lambda spec: bound.get(spec.key, spec), [asset])[0]
+        return _with_checks_in_mode(changed) if changed.check_keys else changed
     if isinstance(asset, dg.SourceAsset):
         return internals.source_asset_with(asset, bound[asset.key])
     return bound[asset.key]
+
+
+def _with_checks_in_mode(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
+    """`contract_assets` makes its checks before `govern` chooses the mode."""
+    bindings = filter(None, map(binding_of, asset.specs))
+    specs = (spec for binding in bindings for spec in check_specs(binding))
+    return internals.with_blocking(asset, {spec.key: spec.blocking for spec in specs})
 
 
 def _bound_specs(
@@ -160,20 +169,38 @@ def _warn_of(unbound: Sequence[DeclaredOutput]) -> None:
     if unbound:
         names = ", ".join(f"'{output.reference}'" for output in unbound)
         message = (
-            f"No asset is bound to {names}, so nothing enforces that here. Name an asset after "
+            f"No asset is bound to {names}. {UNBOUND_OUTPUT} Name an asset after "
             f'the output, or give one metadata={{"{OUTPUT_KEY}": "{unbound[0].reference}"}}.'
         )
         warnings.warn(message, UnboundOutputWarning, stacklevel=4)
 
 
 def missing_checks(definitions: Sequence[object]) -> list[dg.AssetChecksDefinition]:
+    """Build the checks that bound assets still lack. The assets of one op share a step."""
     computed = [each for each in definitions if isinstance(each, dg.AssetsDefinition)]
     declared = {key for each in computed for key in each.check_keys}
-    guarded = {key for each in computed if internals.is_materializable(each) for key in each.keys}
+    writers = {key: it for it in computed if internals.is_materializable(it) for key in it.keys}
+    sharing = {id(it) for it in computed if len(it.keys) > 1 and _can_share_a_step(it)}
     specs = {spec.key: spec for each in definitions for spec in specs_of(each)}
-    checks = []
+    steps: dict[object, tuple[list[Binding], list[dg.AssetCheckSpec]]] = {}
     for binding in filter(None, map(binding_of, specs.values())):
-        wanted = check_specs(binding.key, binding.enforced and binding.key in guarded)
+        writer = id(writers.get(binding.key))
+        wanted = check_specs(
+            binding if binding.key in writers else replace(binding, enforced=False)
+        )
         if missing := [spec for spec in wanted if spec.key not in declared]:
-            checks.append(build_contract_checks(binding, missing))
-    return checks
+            step = (writer, binding.partitions_def) if writer in sharing else binding.key
+            bindings, checks = steps.setdefault(step, ([], []))
+            bindings.append(binding)
+            checks += missing
+    return [build_contract_checks(*each) for each in steps.values()]
+
+
+def _can_share_a_step(asset: dg.AssetsDefinition) -> bool:
+    """A graph's assets land at different times, and a check's output is named after its asset."""
+    names = {key.to_python_identifier().replace(".", "_") for key in asset.keys}
+    return (
+        internals.is_one_op(asset)
+        and len(names) == len(asset.keys)
+        and (internals.RUNS_PAST_SKIPPED_CHECKS or not internals.may_leave_out_outputs(asset))
+    )

@@ -21,9 +21,9 @@ def fail_if_contract_is_lost(step: Step, specs: Sequence[dg.AssetSpec]) -> None:
     for spec in specs:
         binding = binding_of(spec)
         check = dg.AssetCheckKey(spec.key, check_name(Aspect.OUTPUT))
-        if not (binding and binding.enforced) and step.had_at_launch(
-            check, checks_step_name(spec.key)
-        ):
+        # The assets of a multi-asset share one step, which is named after any of them.
+        op_names = map(checks_step_name, step.asset_keys | {spec.key})
+        if not (binding and binding.enforced) and step.had_at_launch(check, op_names):
             raise dg.Failure(
                 f"Asset '{spec.key.to_user_string()}' had an enforced contract when this run was "
                 "launched, and has none now, so its step did not run. Restore the contract's file. "

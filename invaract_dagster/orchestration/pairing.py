@@ -15,6 +15,11 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.orchestration.binding import OUTPUT_KEY, plain_value
 from invaract_dagster.orchestration.keys import keys_ending
 
+UNBOUND_OUTPUT = (
+    "Such an output has no asset checks, and is verified only when it is written by the step of "
+    "an asset that has the same contract."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class DeclaredOutput:

@@ -14,7 +14,9 @@ from invaract_dagster.contract.locations import without_credentials
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.guard import GuardSettings
 from invaract_dagster.orchestration.asset_metadata import contract_document
+from invaract_dagster.pipes.parts import PartJoiner
 from invaract_dagster.pipes.protocol import (
+    INTERVAL_KEY,
     KEY,
     STORE_KEY,
     Ending,
@@ -22,7 +24,6 @@ from invaract_dagster.pipes.protocol import (
     News,
     Statement,
     packed,
-    unpacked,
 )
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.verify.observed import Obstacle
@@ -97,6 +98,7 @@ class RemoteJob:
         self._terms = terms
         self._on_statement = on_statement
         self._heard: dict[str, set[int]] = defaultdict(set)
+        self._parts = PartJoiner()
         self._endings: dict[str, Ending] = {}
         # By sender and number. An outcome may arrive before its statement does.
         self._outcomes: dict[tuple[str, int], WriteOutcome] = defaultdict(WriteOutcome)
@@ -117,13 +119,15 @@ class RemoteJob:
     def message_params(self, reader: dg.PipesMessageReader) -> Mapping[str, Any]:
         stores = (_STORE_BY_READER.get(each.__name__) for each in type(reader).__mro__)
         store = next(filter(None, stores), None)
-        return {STORE_KEY: store} if store else {}
+        found = {STORE_KEY: store, INTERVAL_KEY: getattr(reader, "interval", None)}
+        return {key: value for key, value in found.items() if value is not None}
 
     def takes(self, payload: object) -> bool:
         if not (isinstance(payload, dict) and payload.keys() == {KEY}):
             return False
         try:
-            self._hear(unpacked(News, payload[KEY]))
+            if news := self._parts.completed_by(payload[KEY]):
+                self._hear(news)
         except Exception as error:  # raising would end the reader, and lose the script's messages
             cause = str(error) if isinstance(error, InvaractError) else repr(error)
             self._note_fault("a message of the Pipes job cannot be read", cause)

@@ -9,26 +9,32 @@ import dagster as dg
 
 from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.interrupts import is_interrupt
-from invaract_dagster.orchestration import attempts, history, internals
+from invaract_dagster.orchestration import attempts, internals
 from invaract_dagster.orchestration.attempts import Outcome
 from invaract_dagster.orchestration.binding import binding_of
 from invaract_dagster.orchestration.check_results import check_name
 from invaract_dagster.orchestration.dry_run import DraftingStep, dry_run_of
-from invaract_dagster.orchestration.evaluation import evaluate
-from invaract_dagster.orchestration.governance.lint_check import LINT_CHECK, lint_in_run
+from invaract_dagster.orchestration.evaluation import Evaluator
+from invaract_dagster.orchestration.governance.findings import LINT_CHECK
+from invaract_dagster.orchestration.governance.lint_check import lint_in_run
+from invaract_dagster.orchestration.history import History
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor
 from invaract_dagster.orchestration.launched import fail_if_contract_is_lost
 from invaract_dagster.orchestration.ledger import Account
 from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.orchestration.pipes import RemoteJob, as_sentences, remote_job
+from invaract_dagster.orchestration.pipes_launch import LAUNCH_LIMIT
+from invaract_dagster.orchestration.range_writes import RangeWriter
 from invaract_dagster.orchestration.run_log import RunLog
 from invaract_dagster.orchestration.step_guard import StepGuard
-from invaract_dagster.text import printable_lines
+from invaract_dagster.text import first_few, printable, printable_lines
 from invaract_dagster.verify import Aspect, ContractViolationError, Report
 from invaract_dagster.verify.refusal import changes_made
 
 _HANDOVER_KEY = "invaract/writes_by_asset"
 _UNVERIFIED_HANDOVER_KEY = "invaract/unverified_by_asset"
+_MOST_WRITES_ON_EACH_PARTITION = 3
+_CHANGES_IN_LEAD = 2
 
 
 class ContractFailure(ContractViolationError, dg.Failure):
@@ -37,6 +43,11 @@ class ContractFailure(ContractViolationError, dg.Failure):
     def __init__(self, reports: Sequence[Report], earlier: Sequence[Report] = ()) -> None:
         super().__init__(reports, earlier)
         self.allow_retries = False
+
+    def _lead(self) -> str:
+        """A run's page shows the start of an error, and the rest only on a click."""
+        changes = first_few(changes_made(self.earlier), _CHANGES_IN_LEAD, "; ")
+        return printable(f"The step's changes: {changes}. ") if changes else "Nothing was written. "
 
     def __reduce__(self) -> tuple[object, ...]:
         return ContractViolationError, (self.reports, self.earlier)
@@ -50,13 +61,14 @@ ContractFailure.__module__ = "invaract_dagster"
 def guard_bound_steps() -> None:
     """From now on, guard each step of this process that materializes a bound or drafted asset."""
     internals.supervise_steps(_supervisors_for)
+    LAUNCH_LIMIT.install()
 
 
 def _supervisors_for(step: Step) -> list[Supervisor]:
     specs = step.selected_specs
     fail_if_contract_is_lost(step, specs)
     accounts = [
-        Account(binding, step.partitions_of(spec))
+        Account(binding, step.partitions_of(spec.partitions_def))
         for spec in specs
         if (binding := binding_of(spec)) and binding.enforced
     ]
@@ -82,6 +94,7 @@ class GuardedStep:
         self._remote_jobs: list[RemoteJob] = []
         self._booked_jobs: set[RemoteJob] = set()
         self._unseen: list[str] = []
+        self._range_writers = {key: RangeWriter(self._log_note) for key in self._accounts}
 
     def run(self, events: Events) -> Events:
         if self._step.is_in_graph:
@@ -125,7 +138,7 @@ class GuardedStep:
             given = {**given, attempts.NOTHING_TO_WRITE_KEY: dg.MetadataValue.bool(True)}
         is_range = len(account.partitions) > 1
         metadata = attempts.materialization_metadata(account.binding, reports, given, is_range)
-        metadata |= attempts.unverified_metadata(account.unverified)
+        metadata |= self._writes_metadata(account)
         return internals.with_metadata(materialization, metadata)
 
     def succeed(self) -> None:
@@ -146,6 +159,18 @@ class GuardedStep:
         )
         self._remote_jobs += [job] if job else []
         return job
+
+    def _writes_metadata(self, account: Account) -> dict[str, Any]:
+        reports = account.reports
+        if len(account.partitions) > 1 and len(reports) > _MOST_WRITES_ON_EACH_PARTITION:
+            stored = self._range_writers[account.binding.key].stored(reports)
+        else:
+            stored = attempts.stored_writes(reports)
+        unverified = attempts.unverified_metadata(account.unverified)
+        return {attempts.WRITES_KEY: dg.MetadataValue.json(stored), **unverified}
+
+    def _log_note(self, message: str, metadata: Mapping[str, Any]) -> None:
+        self._unsent.append(self._step.log_note(message, metadata))
 
     def _fail_unless_verified(self) -> None:
         self._fail_if_refused()
@@ -209,7 +234,8 @@ class GuardedStep:
             if account.recorded_by_earlier_op and len(account.changes) == account.inherited:
                 continue
             observed = self._observe(account, failed)
-            if observed or (failed and account.is_materialized):
+            check = dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
+            if observed or (account.is_materialized and (failed or self._step.skips(check))):
                 errors += self._check(account, failed)
         return errors
 
@@ -223,7 +249,7 @@ class GuardedStep:
             metadata = attempts.observation_metadata(
                 outcome, account.reports, self._changes(account)
             )
-            metadata |= attempts.unverified_metadata(account.unverified)
+            metadata |= self._writes_metadata(account)
             if account.is_left_incomplete(failed):
                 metadata[attempts.INCOMPLETE_KEY] = True
             if outcome is Outcome.UNVERIFIED_LATE and account.is_idle(partition):
@@ -243,13 +269,16 @@ class GuardedStep:
             return []
         if check in self._evaluated and not account.has_unrecorded_writes:
             return []
-        results = evaluate(step.instance, account.binding, run_id=step.run_id)
-        target = history.materialization_in_run(step.instance, key, step.run_id)
-        logged = list(results)
+        history, partitions = History(step.instance), [each for each in account.partitions if each]
+        logged = list(Evaluator(history, account.binding, step.run_id).evaluations(partitions))
+        # Each check's last result is of the whole run.
+        results = {each.check_name: each for each in logged}.values()
         if dg.AssetCheckKey(key, LINT_CHECK) not in self._evaluated:
             # Left to its skipped step, the check would lose the sensor's last result.
-            logged.append(lint_in_run(step.instance, step.run_id, step.repository, account.binding))
-        self._unsent += [step.log_check(internals.as_evaluation(each, target)) for each in logged]
+            lint = lint_in_run(step.instance, step.run_id, step.repository, account.binding)
+            target = history.latest_materializations(key, ()).get(None)
+            logged.append(internals.as_evaluation(lint, target))
+        self._unsent += map(step.log_check, logged)
         red = (each for each in results if not each.passed)
         errors = (each for each in red if each.severity is dg.AssetCheckSeverity.ERROR)
         reasons = (reason_in(each.description) for each in errors)
@@ -270,7 +299,7 @@ class GuardedStep:
         unverified = {key.to_string(): each.unverified for key, each in self._accounts.items()}
         if any(unverified.values()):
             note[_UNVERIFIED_HANDOVER_KEY] = dg.MetadataValue.json(unverified)
-        self._unsent.append(self._step.log_note("Recorded the writes of this op.", note))
+        self._log_note("Recorded the writes of this op.", note)
 
     def _take_over(self) -> None:
         step = self._step
@@ -280,8 +309,8 @@ class GuardedStep:
             account.changes += map(account.binding.verify_again, stored)
             account.unverified += dict.fromkeys(unverified[key.to_string()])
             account.inherited = len(account.changes)
-            if key not in step.produced_keys and history.materialization_in_run(
-                step.instance, key, step.run_id
+            if key not in step.produced_keys and History(step.instance).is_materialized_in_run(
+                key, step.run_id
             ):
                 account.mark_as_recorded()
                 account.recorded_by_earlier_op = True

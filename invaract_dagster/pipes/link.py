@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.pipes.parts import in_parts
 from invaract_dagster.pipes.protocol import (
     KEY,
     Ending,
@@ -20,7 +21,6 @@ from invaract_dagster.pipes.protocol import (
     News,
     Statement,
     StatementOutcome,
-    packed,
     unpacked,
 )
 from invaract_dagster.verify.outcome import WriteOutcome
@@ -110,7 +110,8 @@ class Link:
                 )
             news = News(sender=self._sender, number=self._sent, **content)
             self._sent += 1
-            self._context.report_custom_message({KEY: packed(news)})
+            for part in in_parts(news):
+                self._context.report_custom_message({KEY: part})
             # Messages may travel on these, and a job that is killed would not flush them.
             for stream in (sys.stdout, sys.stderr):
                 with suppress(AttributeError, OSError, ValueError):

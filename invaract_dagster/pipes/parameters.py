@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.pipes.protocol import STORE_KEY
+from invaract_dagster.pipes.protocol import INTERVAL_KEY, STORE_KEY
 
 if TYPE_CHECKING:
     from dagster_pipes import PipesContext, PipesContextLoader, PipesMessageWriter
@@ -23,7 +23,7 @@ _STORES = {
     "s3": ("boto3", "client", ("s3",), "S3"),
     "gcs": ("google.cloud.storage", "Client", (), "GCS"),
 }
-_UPLOAD_AT_ONCE = 0
+_DEFAULT_INTERVAL = 10
 OPEN_IT_YOURSELF = (
     "Call open_dagster_pipes in the script, before its first write, with the loaders and the "
     "message writer that your Pipes client needs."
@@ -78,13 +78,16 @@ def _context_loader(context: Mapping[str, Any], messages: Mapping[str, Any]) -> 
 def _message_writer(messages: Mapping[str, Any]) -> PipesMessageWriter[Any]:
     import dagster_pipes as pipes
 
+    # The reader takes one chunk in each interval, and only a few once the job has ended. A writer
+    # that is any faster leaves it ever further behind.
+    interval = messages.get(INTERVAL_KEY, _DEFAULT_INTERVAL) + 1
     if "bucket" in messages:
-        writer = _for_store(messages, "MessageWriter", interval=_UPLOAD_AT_ONCE)
+        writer = _for_store(messages, "MessageWriter", interval=interval)
         return cast("PipesMessageWriter[Any]", writer)
     if _is_on_dbfs(messages):
-        return pipes.PipesDbfsMessageWriter(interval=_UPLOAD_AT_ONCE)
+        return pipes.PipesDbfsMessageWriter(interval=interval)
     if "path" in messages and Path(messages["path"]).is_dir():
-        return pipes.PipesUnityCatalogVolumesMessageWriter(interval=_UPLOAD_AT_ONCE)
+        return pipes.PipesUnityCatalogVolumesMessageWriter(interval=interval)
     return pipes.PipesDefaultMessageWriter()
 
 

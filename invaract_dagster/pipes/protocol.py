@@ -16,6 +16,8 @@ KEY = "invaract"
 """Ours, among the extras and in a custom message."""
 STORE_KEY = "invaract_store"
 """Among the message parameters, which name a bucket but not whose it is."""
+INTERVAL_KEY = "invaract_interval"
+"""Among the message parameters: the seconds that the reader waits between two chunks."""
 
 _S = TypeVar("_S", bound=Stored)
 

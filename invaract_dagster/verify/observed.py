@@ -77,6 +77,8 @@ class ObservedDataset(Value):
     """The Iceberg branch, where it is not the main one."""
     given_folders: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
     """Folders that the job chose for a table or its partitions, by LOCATION or a `path` option."""
+    omitted_paths: Annotated[int, AddedIn(2)] = 0
+    """How many more paths were read than the sample that a record keeps."""
 
     def without_given_folders(self) -> ObservedDataset:
         paths = tuple(path for path in self.paths if path not in self.given_folders)

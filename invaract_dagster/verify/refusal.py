@@ -31,7 +31,12 @@ class ContractViolationError(InvaractError):
         self.earlier = tuple(earlier)
         self.report = next(report for report in reports if not report.passed)
         failures = [explain(report) for report in reports if not report.passed]
-        super().__init__("\n\n".join([*failures, "\n".join(_outcome(self.report, earlier))]))
+        outcome = "\n".join(_outcome(self.report, earlier))
+        super().__init__(self._lead() + "\n\n".join([*failures, outcome]))
+
+    def _lead(self) -> str:
+        """Return what the first line starts with. A terminal shows the last line, so nothing."""
+        return ""
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.reports, self.earlier)
@@ -44,11 +49,13 @@ def explain(report: Report) -> str:
     output = f" (output '{report.output}')" if report.output else ""
     lines = [
         f"Contract {report.contract.reference} {action} {subject}, "
-        f"for {counted(len(report.violations), 'violation')}",
+        f"for {counted(len(report.main_violations), 'violation')}",
         f"  write: {report.write.summary}{output}",
     ]
-    for violation in report.violations:
+    for violation in report.main_violations:
         lines += ["", *_violation_lines(report, violation)]
+    if hidden := len(report.violations) - len(report.main_violations):
+        lines += [f"  note: at the declared location it would have {counted(hidden, 'violation')}."]
     return printable_lines("\n".join(map(printable, lines)))
 
 

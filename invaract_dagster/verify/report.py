@@ -14,6 +14,7 @@ from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, V
 from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.verify.outcome import State, WriteOutcome, WriteStatistics
+from invaract_dagster.verify.sampling import with_sampled_paths
 from invaract_dagster.verify.stored import AddedIn, Stored, Value
 
 
@@ -88,6 +89,23 @@ class Report:
         strayed = any(it.type is ViolationType.OUTPUT_LOCATION_MISMATCH for it in self.violations)
         return bool(self.output) and self.write.lands_rows and self.counts_as_landed and not strayed
 
+    @property
+    def misses_its_output(self) -> Violation | None:
+        """The violation that says that the target is not the declared location, if there is one."""
+        mismatches = (
+            it for it in self.violations if it.type is ViolationType.OUTPUT_LOCATION_MISMATCH
+        )
+        return next((it for it in mismatches if it.actual == self.write.target.location), None)
+
+    @property
+    def main_violations(self) -> tuple[Violation, ...]:
+        """The violations to show. A write to another place may be of another dataset altogether.
+
+        In warn mode it is never the location that blocks a write, so then all are shown.
+        """
+        missed = None if self.blocked and self.mode == "warn" else self.misses_its_output
+        return (missed,) if missed else self.violations
+
     def to_event(self) -> dict[str, Any]:
         """The `CONTRACT_VALIDATION` event, ready for `json.dumps`."""
         return validation_event(self)
@@ -107,7 +125,7 @@ class Report:
             state=self.state,
             statistics=self.statistics,
             had_violations=not self.passed,
-            write=self.write,
+            write=with_sampled_paths(self.contract, self.write),
         )
 
 

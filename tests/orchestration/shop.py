@@ -95,11 +95,11 @@ class Shop:
         return self.run(dg.AssetSelection.all_asset_checks())
 
     def evaluations(self, asset="orders"):
-        """Those of the last run, by aspect. No check may be reported twice."""
+        """Those of the last run, by aspect, and for a range as a whole. None may come twice."""
         found = self.last.get_asset_check_evaluations()
         ours = [each for each in found if each.check_name.startswith("contract_")]
         own = [each for each in ours if each.asset_key.path[-1] == asset]
-        assert len({each.check_name for each in own}) == len(own)
+        assert len({(each.check_name, each.partition) for each in own}) == len(own)
         return {each.check_name.removeprefix("contract_"): each for each in own}
 
     def statuses(self, asset="orders"):

@@ -88,11 +88,11 @@ def test_a_finding_that_has_only_grown_older_is_no_news(shop, tmp_path, monkeypa
     assert sensor.last.skip_message != QUIET
 
 
-def test_otherwise_it_sleeps_through_a_write_even_with_an_older_cursor(shop, tmp_path):
+def test_otherwise_it_sleeps_through_a_write(shop, tmp_path):
     sensor = load(shop, tmp_path)
     sensor.tick()
-    assert set(json.loads(sensor.cursor)) == {"formatVersion", "fingerprint", "reported", "gists"}
-    materialize_without_checks(shop)
+    assert "evidencePosition" not in json.loads(sensor.cursor)
+    assert shop.run().success
     sensor.tick()
     assert sensor.last.skip_message == QUIET
 

@@ -46,7 +46,7 @@ def test_cacheable_assets_are_governed_once_dagster_builds_them(shop):
         shop.defs = govern(dg.Definitions(assets=assets), sales())
         assert not shop.run().success
     assert (shop.statuses("refunds"), shop.statuses("orders")) == (GREEN, RED)
-    with pytest.warns(UnboundOutputWarning, match="to 'sales/refunds',"):
+    with pytest.warns(UnboundOutputWarning, match="to 'sales/refunds'. "):
         govern(dg.Definitions(assets=assets[:1]), sales()).get_repository_def()
 
 

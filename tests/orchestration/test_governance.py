@@ -83,11 +83,11 @@ def test_the_sensor_corrects_what_a_run_saw_between_two_ticks(shop, folder, sens
     assert sensor.last.skip_message == "Nothing has changed."
 
 
-def test_the_sensor_answers_a_run_once_even_if_its_answer_is_not_stored(shop, folder, sensor):
-    assert shop.run().success
+def test_a_result_that_was_not_stored_is_reported_again(shop, folder, sensor):
     save(folder / "report.yaml", AT_ODDS)
     assert len(sensor.tick(store=False)) == 2
-    assert sensor.tick(store=False) == {}
+    assert len(sensor.tick()) == 2
+    assert sensor.tick() == {}
 
 
 @pytest.mark.parametrize("cursor", ["", "17", "{", '{"formatVersion": 99}', '{"offset": 3}'])
@@ -128,14 +128,17 @@ def test_an_exemption_is_announced_and_wakes_the_sensor_when_it_expires(shop, fo
     sensor = load(shop, folder)
     assert statuses(sensor.tick()) == CLEAN
     _, summary = run_governance(shop.defs, shop.instance)
-    assert f"| {today} | " in summary.partition("## Exemptions")[2]
+    assert f"Last day {today}:" in summary.partition("## Exemptions")[2]
 
     class Tomorrow(datetime.date):
         today = staticmethod(lambda: today + datetime.timedelta(days=1))
 
     monkeypatch.setattr(survey, "date", Tomorrow)
     assert status(sensor.tick()["stock"]) == "ERROR"
-    assert "| FAIL | policy/typed | " in run_governance(shop.defs, shop.instance)[1]
+    assert (
+        "## Blocking findings\n\n- **policy/typed:** "
+        in run_governance(shop.defs, shop.instance)[1]
+    )
 
 
 @pytest.mark.parametrize(
@@ -244,7 +247,7 @@ def test_governance_checks_everything_in_one_step_against_todays_contracts(shop,
     assert shop.statuses("orders") == shop.statuses("report") == GREEN
     assert shop.statuses("stock") == {**dict.fromkeys(GREEN, "WARN"), "lint": "passed"}
     assert "| Of those, verified | 2 |" in summary
-    assert "| stock | Not verified yet" in summary
+    assert "- **stock:** Not verified yet" in summary
     assert r"No asset is bound to 'lonely/\<b>\|\*x\*'" in summary
     assert summary.endswith("## Assets with no contract\n\nfree\n")
 

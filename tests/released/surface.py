@@ -33,6 +33,10 @@ HANDED_OUT = {
 }
 MODULES_THAT_STORE = ("pipes.protocol", "orchestration.govern")
 
+# Fields that a release stored, and that are now skipped on reading. The sensor reads from the
+# instance what these remembered, which `test_stored_files` holds it to.
+RETIRED_FIELDS = {("_Cursor", "reported"), ("_Cursor", "gists"), ("_Cursor", "answered")}
+
 
 def interface():
     return {

@@ -1,7 +1,7 @@
 """What a release offered is still offered, and stored models grow only by the rule."""
 
 from invaract_dagster.verify.stored import FORMAT_VERSION, AddedIn
-from tests.released.surface import interface, stored_fields, stored_models
+from tests.released.surface import RETIRED_FIELDS, interface, stored_fields, stored_models
 
 # New fields, as "Model.storedName", that change no verdict. Release 0.1.0 skips no key, so list
 # a field here only if it is never set in a value that is stored in format 1.
@@ -38,7 +38,7 @@ def test_a_new_stored_field_names_its_format_or_is_safe_to_skip(released):
 def test_no_stored_field_is_dropped_and_no_new_one_is_required(released):
     today = stored_fields(stored_models().values())
     for model, names in released("stored_fields").items():
-        assert set(names) <= set(today[model]), model
+        assert {(model, it) for it in names if it not in today[model]} <= RETIRED_FIELDS
         assert not [it for it in today[model] if it not in names and today[model][it].is_required()]
 
 

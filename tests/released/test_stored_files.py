@@ -6,6 +6,7 @@
 import json
 from pathlib import Path
 
+import dagster as dg
 import pydantic
 import pytest
 
@@ -15,8 +16,10 @@ from invaract_dagster.evidence import load_evidence, save_record
 from invaract_dagster.pipes.protocol import KEY
 from invaract_dagster.policy import parse_policy
 from invaract_dagster.verify import RecordedWrite, verify
+from tests.orchestration.lake import Sensor, contract, statuses, writer
+from tests.orchestration.shop import Shop
 from tests.released import outputs
-from tests.released.surface import stored_models
+from tests.released.surface import RETIRED_FIELDS, stored_models
 
 # Verdicts that a release got wrong, by the contract and the violations that it found.
 CORRECTED = {
@@ -76,18 +79,22 @@ def fields_set_in(value):
 def test_each_stored_value_is_read_whole_and_stored_again_as_it_was(released):
     for name, stored in stored_values(released):
         again = stored_models()[name].from_json(json.dumps(stored)).to_json()
-        if name == "_Cursor":  # Its lists are sets.
-            again, stored = (
-                {key: set(it) if isinstance(it, list) else it for key, it in each.items()}
-                for each in (again, stored)
-            )
-        assert again == stored
+        assert again == {key: it for key, it in stored.items() if (name, key) not in RETIRED_FIELDS}
+
+
+def test_a_released_cursor_makes_the_sensor_bring_the_instance_up_to_date(released):
+    with dg.DagsterInstance.ephemeral() as instance:
+        shop = Shop(instance).load(writer("orders"), contracts=parse_contract(contract("orders")))
+        sensor = Sensor(shop.defs, instance)
+        sensor.cursor = json.dumps(released("cursor"))
+        assert statuses(sensor.tick()) == {"orders": "passed"}
+        assert sensor.tick() == {}
 
 
 def test_the_files_set_every_field_that_the_release_could_store(released):
     values = tuple(stored_models()[name].from_json(it) for name, it in stored_values(released))
     fields = {(model, it) for model, names in released("stored_fields").items() for it in names}
-    assert fields - fields_set_in(values) == set()
+    assert fields - fields_set_in(values) == RETIRED_FIELDS
 
 
 def test_each_record_gets_the_same_verdict(released):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import dagster as dg
 
-from invaract_dagster.orchestration.evaluation import evaluate
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.evaluation import Evaluator
 from invaract_dagster.orchestration.governance.findings import Finding, Weight
 from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
+from invaract_dagster.orchestration.governance.lost import lost_contracts
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from invaract_dagster.orchestration.governance.review import Review
 from invaract_dagster.orchestration.governance.survey import take_survey
@@ -25,30 +27,51 @@ class Audit:
     """Of the assets that are enforced."""
     ungoverned: Sequence[dg.AssetKey]
 
-    @property
-    def results(self) -> list[dg.AssetCheckResult]:
-        return [*(each for results in self.writes.values() for each in results), *self.lint]
+    def evaluations(self) -> Iterator[dg.AssetCheckEvaluation]:
+        """Yield each result, tied to the materialization that it was judged with.
+
+        None is filed under a partition, so one bad partition holds no other back.
+        """
+        history = self.review.evidence.history
+        for result in (*(it for results in self.writes.values() for it in results), *self.lint):
+            assert result.asset_key is not None
+            target = history.preloaded_materialization(result.asset_key)
+            yield internals.as_evaluation(result, target)
 
     def assets_with(self, severity: dg.AssetCheckSeverity) -> dict[dg.AssetKey, str]:
-        """The assets whose worst check of a write failed with this severity, and the reason."""
+        """Return the description of each asset's worst check of a write, if of this severity."""
         found = {}
         for key, results in self.writes.items():
             failed = [each for each in results if not each.passed]
             failed.sort(key=lambda each: each.severity is not dg.AssetCheckSeverity.ERROR)
             if failed and failed[0].severity is severity:
-                found[key] = reason_in(failed[0].description)
+                found[key] = failed[0].description or ""
         return found
+
+    @property
+    def headline(self) -> str:
+        """The counts of what is red, as a sentence."""
+        if not (self.review.bindings or self._blocking):
+            return "No asset is bound to a contract, so nothing was checked."
+        red = self.assets_with(dg.AssetCheckSeverity.ERROR)
+        findings = counted(len(self._blocking), "blocking finding")
+        return f"{findings}, {counted(len(red), 'red asset')}."
 
     @property
     def failure(self) -> str | None:
         """Why governance fails, if it does."""
-        if not self.review.bindings:
-            return "No asset is bound to a contract, so nothing was checked."
-        blocking = [each.message for each in self.review.findings if each.weight is Weight.FAIL]
-        red = self.assets_with(dg.AssetCheckSeverity.ERROR)
-        reasons = [*blocking, *(f"{key.to_user_string()}: {why}" for key, why in red.items())]
-        counts = f"{counted(len(blocking), 'blocking finding')}, {counted(len(red), 'red asset')}"
-        return f"{counts}. The first: {reasons[0]}" if reasons else None
+        red = self.assets_with(dg.AssetCheckSeverity.ERROR).items()
+        reasons = [
+            *self._blocking,
+            *(f"{key.to_user_string()}: {reason_in(it)}" for key, it in red),
+        ]
+        if reasons:
+            return f"{self.headline} The first: {reasons[0]}"
+        return None if self.review.bindings else self.headline
+
+    @property
+    def _blocking(self) -> list[str]:
+        return [each.message for each in self.review.findings if each.weight is Weight.FAIL]
 
 
 def audit(
@@ -56,14 +79,17 @@ def audit(
     specs: Iterable[dg.AssetSpec],
     materializable: Collection[dg.AssetKey],
 ) -> Audit:
-    review = Review(take_survey(specs), InstanceEvidence(instance))
+    survey, evidence = take_survey(specs), InstanceEvidence(instance)
+    evidence.history.preload(each.key for each in survey.bindings)
+    review = Review(survey, evidence)
+    review.add_lost(lost_contracts(instance, survey, materializable))
     lint, writes = [], {}
     for key, binding in review.bindings.items():
         findings = findings_on(instance, review, key)
         review.add(findings, [key])
         lint.append(lint_result(binding, findings))
         if binding.enforced and key in materializable:
-            results = evaluate(instance, binding)
+            results = Evaluator(evidence.history, binding).results()
             writes[key] = [_doubted(each, review.adrift.get(key)) for each in results]
     return Audit(review, lint, writes, sorted(set(materializable) - set(review.bindings)))
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from enum import Enum
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from invaract_dagster.documents import Problem
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.verify import Verdict
 from invaract_dagster.verify.stored import Value
+
+LINT_CHECK = "contract_lint"
+RUNS_WILL_FAIL = "Until that is mended, every run of this code location will fail as it starts."
 
 # Unproven, but two contracts are at odds and their authors can settle it.
 _DISAGREEMENTS = {"several_producers", "control_or_data_asset", "suffix_match"}
@@ -36,6 +39,11 @@ class Finding(Value):
     places: tuple[str, ...] = ()
     code_locations: tuple[str, ...] = ()
     """The other code locations whose contracts it rests on."""
+
+    @property
+    def where(self) -> str:
+        """Its places, each with only the file's own folder: a whole path would not fit."""
+        return "; ".join("/".join(PurePath(each).parts[-2:]) for each in self.places)
 
 
 def weight_of(found: LintFinding) -> Weight:
@@ -63,7 +71,8 @@ def load_failures(noun: str, problems: Iterable[Problem]) -> list[Finding]:
             weight=Weight.FAIL,
             check=noun,
             message=f"The {noun} {each.file.name + ' ' if each.file else ''}does not load: "
-            + ": ".join(filter(None, (each.key, each.message))),
+            + ": ".join(filter(None, (each.key, each.message))).removesuffix(".")
+            + f". {RUNS_WILL_FAIL}",
             remediation=each.remediation,
             places=(place(each.file, each.line),) if each.file else (),
         )

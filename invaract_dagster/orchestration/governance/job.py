@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import dagster as dg
 
-from invaract_dagster.orchestration import history, internals
+from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.governance.audit import audit
 from invaract_dagster.orchestration.governance.summary import summary
 
@@ -17,7 +17,7 @@ def _build_job(
     @dg.op(out=dg.Out(dg.Nothing))
     def audit_contracts(context: dg.OpExecutionContext) -> Iterator[object]:
         audited = audit(context.instance, specs, materializable)
-        yield from history.as_latest_evaluations(context.instance, audited.results)
+        yield from audited.evaluations()
         metadata = {"summary": dg.MetadataValue.md(summary(audited))}
         if failure := audited.failure:
             raise dg.Failure(failure, metadata=metadata, allow_retries=False)

@@ -7,23 +7,27 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import PurePath
 
 import dagster as dg
 
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding import Binding
 from invaract_dagster.orchestration.check_results import table
-from invaract_dagster.orchestration.governance.findings import Finding, Weight, heaviest_first
+from invaract_dagster.orchestration.governance.findings import (
+    LINT_CHECK,
+    Finding,
+    Weight,
+    heaviest_first,
+)
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from invaract_dagster.orchestration.governance.review import Review
+from invaract_dagster.orchestration.governance.shelf import RELOAD
 from invaract_dagster.orchestration.governance.survey import take_survey
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.orchestration.project import Project
 from invaract_dagster.text import counted
 from invaract_dagster.verify.stored import Stored, UnreadableRecordError
 
-LINT_CHECK = "contract_lint"
 _ACROSS_KEY = "invaract/across_code_locations"
 _FRESH_FOR_SECONDS = 30
 _log = logging.getLogger("invaract_dagster")
@@ -115,12 +119,12 @@ def lint_result(binding: Binding, findings: Sequence[Finding]) -> dg.AssetCheckR
     metadata = {"contract": reference, **dict(table("findings", list(map(_row, findings))))}
     if across := tuple(each for each in problems if each.code_locations):
         metadata[_ACROSS_KEY] = _AcrossCodeLocations(findings=across).to_json()
+    reload = " ".join(f"{it.message} {it.remediation}" for it in findings if it.check == RELOAD)
     if problems:
         more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
-        description = check_description(problems[0].message + more, problems[0].remediation)
+        description = check_description(problems[0].message + more, problems[0].remediation, reload)
     else:
-        notes = f" See {counted(len(findings), 'note')}." if findings else ""
-        description = check_description(f"The lint finds nothing against {reference}.{notes}")
+        description = clean_description(reference, len(findings), reload)
     return dg.AssetCheckResult(
         asset_key=binding.key,
         check_name=LINT_CHECK,
@@ -131,9 +135,13 @@ def lint_result(binding: Binding, findings: Sequence[Finding]) -> dg.AssetCheckR
     )
 
 
+def clean_description(reference: str, notes: int = 0, remark: str = "") -> str:
+    see_notes = f" See {counted(notes, 'note')}." if notes else ""
+    return check_description(f"The lint finds nothing against {reference}.{see_notes}", note=remark)
+
+
 def _row(finding: Finding) -> dict[str, str]:
-    """Few columns and short paths: a wide table pushes the description off the screen."""
-    places = "; ".join("/".join(PurePath(place).parts[-2:]) for place in finding.places)
+    places = finding.where
     return {
         "level": finding.weight.value,
         "check": f"{finding.check}, at {places}" if places else finding.check,

@@ -9,8 +9,9 @@ import dagster as dg
 from invaract_dagster.evidence import Evidence, Skipped
 from invaract_dagster.evidence.currency import current
 from invaract_dagster.evidence.runs import RunRecords
-from invaract_dagster.orchestration import history, internals
+from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.attempts import Attempt, Outcome
+from invaract_dagster.orchestration.history import History
 from invaract_dagster.verify import RecordedWrite
 
 _MOST_EVENTS_SEARCHED = 200
@@ -22,16 +23,19 @@ class InstanceEvidence:
 
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
+        self.history = History(instance)
         self._known: dict[dg.AssetKey, Evidence] = {}
         self.position = max((it.storage_id for it in _events_after(instance, None, 1)), default=0)
 
     def of(self, key: dg.AssetKey) -> Evidence:
         if key not in self._known:
-            self._known[key] = _evidence_of(self._instance, key)
+            self._known[key] = _evidence_of(self.history, key)
         return self._known[key]
 
     def of_all(self, keys: Iterable[dg.AssetKey]) -> Evidence:
-        found = [self.of(key) for key in dict.fromkeys(keys)]
+        distinct = dict.fromkeys(keys)
+        self.history.preload(key for key in distinct if key not in self._known)
+        found = list(map(self.of, distinct))
         return Evidence(
             current(record for each in found for record in each.records),
             tuple(skipped for each in found for skipped in each.skipped),
@@ -40,6 +44,7 @@ class InstanceEvidence:
     def refresh(self) -> bool:
         """Forget what has been outdated since, and say whether anything was."""
         changed, self.position = changes_since(self._instance, self.position, self._known)
+        self.history = History(self._instance)
         for key in changed:
             del self._known[key]
         return bool(changed)
@@ -67,11 +72,11 @@ def _events_after(
     return [it for kind in kinds for it in internals.newest_events(instance, kind, position, limit)]
 
 
-def _evidence_of(instance: dg.DagsterInstance, key: dg.AssetKey) -> Evidence:
+def _evidence_of(history: History, key: dg.AssetKey) -> Evidence:
     name = f"asset {key.to_user_string()}"
     records: list[RecordedWrite] = []
     skipped = []
-    for attempt, finished in _latest_runs(instance, key):
+    for attempt, finished in _latest_runs(history, key):
         if attempt.unreadable:
             skipped.append(Skipped(f"the record of {name}", attempt.unreadable))
         run = RunRecords(attempt.record.run_id, name)
@@ -81,10 +86,10 @@ def _evidence_of(instance: dg.DagsterInstance, key: dg.AssetKey) -> Evidence:
     return Evidence(current(records), tuple(skipped))
 
 
-def _latest_runs(instance: dg.DagsterInstance, key: dg.AssetKey) -> Iterator[tuple[Attempt, bool]]:
+def _latest_runs(history: History, key: dg.AssetKey) -> Iterator[tuple[Attempt, bool]]:
     """The last materialization that landed a write, the last attempt since, and if each ended."""
     since: Attempt | None = None
-    for searched, attempt in enumerate(history.attempts_newest_first(instance, key)):
+    for searched, attempt in enumerate(history.newest_first(key)):
         if attempt.writes is not None and not (_writes_of(attempt) or attempt.unreadable):
             continue
         # On an empty day the step may write only a sibling, which says nothing new of this asset.

@@ -14,7 +14,7 @@ from invaract_dagster.errors import InvaractError
 from invaract_dagster.evidence.currency import upcoming
 from invaract_dagster.lint import Level, LintFinding, Subject, lint_contracts
 from invaract_dagster.lint.guarantees import uses_evidence
-from invaract_dagster.lint.replay import skipped_findings
+from invaract_dagster.lint.replay import GIVE_LOCATION_MAP, RECORD_A_WRITE, skipped_findings
 from invaract_dagster.lint.replayed import replayed
 from invaract_dagster.orchestration.asset_metadata import contract_document
 from invaract_dagster.orchestration.binding import OUTPUT_KEY, Binding
@@ -26,10 +26,11 @@ from invaract_dagster.orchestration.governance.findings import (
     weight_of,
 )
 from invaract_dagster.orchestration.governance.graph import Graph
+from invaract_dagster.orchestration.governance.lost import lost_finding
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from invaract_dagster.orchestration.governance.remote import document_text
-from invaract_dagster.orchestration.governance.shelf import shelve
 from invaract_dagster.orchestration.governance.survey import Survey
+from invaract_dagster.orchestration.pairing import UNBOUND_OUTPUT
 from invaract_dagster.orchestration.project import (
     PolicyLayer,
     layer_identity,
@@ -38,6 +39,11 @@ from invaract_dagster.orchestration.project import (
 )
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.verify import RecordedWrite
+
+_ADVICE_IN_DAGSTER = {
+    RECORD_A_WRITE: "Materialize its asset.",
+    GIVE_LOCATION_MAP: "Add it to the `locations` of govern, and reload the code location.",
+}
 
 
 class Review:
@@ -48,7 +54,7 @@ class Review:
         self.uses_evidence = False
         """Whether an enabled guarantee does, so that one asset's write can concern another."""
         self.survey = survey
-        self.shelf = shelve(survey)
+        self.shelf = survey.shelf
         self.bindings = {binding.key: binding for binding in self.shelf.bindings}
         self.adrift = dict(self.shelf.adrift)
         self.findings: dict[Finding, set[dg.AssetKey]] = {}
@@ -60,8 +66,14 @@ class Review:
         self.remote, self.gaps = survey.elsewhere.contracts(self._own_documents())
         self._code_locations = {it.path: name for name, its in self.remote.items() for it in its}
 
-        for findings in self.shelf.broken.values():
-            self.add(findings, ())
+        # What stops every run is shown on every asset, unless it has assets of its own.
+        bound_files = {each.terms.contract.path for each in survey.bindings}
+        for file, findings in self.shelf.broken.items():
+            self.add(findings, () if file in bound_files else self.bindings)
+        for contract_id, clash in self.shelf.clashes:
+            self.add([clash], self._keys_of([contract_id]) or self.bindings)
+        for key, finding in self.shelf.edited.items():
+            self.add([finding], [key])
         for key, findings in self.adrift.items():
             self.add(findings, [key])
         for layers, contract_ids in self._contracts_by_policy():
@@ -81,6 +93,14 @@ class Review:
             for key in concerned - known:
                 self.by_asset[key].append(finding)
             known |= concerned
+
+    def add_lost(self, keys: Sequence[dg.AssetKey]) -> None:
+        """Add the finding that these assets have lost their contract, ahead of all others."""
+        if keys:
+            self.findings = {lost_finding(keys): set(keys), **self.findings}
+
+    def has_no_problem(self, key: dg.AssetKey) -> bool:
+        return all(each.weight is Weight.NOTE for each in self.by_asset[key])
 
     def replay(self, key: dg.AssetKey) -> list[Finding]:
         """What an edit has made of the asset's good writes. The bad ones have their own checks."""
@@ -164,11 +184,12 @@ class Review:
     def _finding(self, found: LintFinding) -> Finding:
         files = [each for each in found.subjects if each.file]
         others = {self._code_locations[it.file] for it in files if it.file in self._code_locations}
+        advice = found.remediation or ""
         return Finding(
             weight=weight_of(found),
             check=found.check,
             message=found.message,
-            remediation=found.remediation or "",
+            remediation=_ADVICE_IN_DAGSTER.get(advice, advice),
             places=tuple(dict.fromkeys(place(str(each.file), each.line) for each in files)),
             code_locations=tuple(sorted(others)),
         )
@@ -200,7 +221,7 @@ def _unbound(contract: Contract, output: str) -> Finding:
     return Finding(
         weight=Weight.NOTE,
         check="binding",
-        message=f"No asset is bound to '{reference}', so nothing enforces it here.",
+        message=f"No asset is bound to '{reference}'. {UNBOUND_OUTPUT}",
         remediation=f'Name an asset after it, or give one metadata={{"{OUTPUT_KEY}": '
         f'"{reference}"}}, and reload the code location.',
         places=(str(contract.path),) if contract.path else (),

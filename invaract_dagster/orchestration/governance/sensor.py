@@ -1,80 +1,97 @@
-"""The sensor that lints whenever anything that the lint depends on has changed."""
+"""The sensor that keeps each asset's `contract_lint` check showing today's finding."""
 
 import json
+import time
+from typing import Annotated
 
 import dagster as dg
 
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.evidence.age import without_ages
-from invaract_dagster.orchestration import history, internals
+from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.governance.findings import Weight
-from invaract_dagster.orchestration.governance.lint_check import (
-    LINT_CHECK,
-    findings_on,
-    lint_result,
-)
+from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
+from invaract_dagster.orchestration.governance.lost import lost_contracts, lost_result
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence, changes_since
 from invaract_dagster.orchestration.governance.review import Review
+from invaract_dagster.orchestration.governance.shown import ShownResults
 from invaract_dagster.orchestration.governance.survey import Survey, digest, take_survey
 from invaract_dagster.text import counted, printable
-from invaract_dagster.verify.stored import Stored, UnreadableRecordError
+from invaract_dagster.verify.stored import AddedIn, Stored, UnreadableRecordError
+
+# Dagster ends a tick after 60 seconds, and its daemon stores the results one by one.
+_MOST_SECONDS = 35
+_MOST_RESULTS = 2_500
 
 
 class _Cursor(Stored):
+    """It only spares a lint that would find the same again, and is of one size for any project."""
+
     fingerprint: str = ""
-    reported: frozenset[str] = frozenset()
-    """A digest of what each asset was last told."""
-    gists: frozenset[str] = frozenset()
-    """The same, of only as much as a run's result can be compared by."""
-    answered: frozenset[int] = frozenset()
-    """The results of runs that said otherwise, and that the last lint has taken into account."""
+    checksum: Annotated[int, AddedIn(2)] = 0
+    """The `ShownResults.checksum` that the instance has while it shows today's findings."""
+    resume_at: Annotated[int, AddedIn(2)] = 0
+    """How many assets the ticks so far got through, or 0 once they have been through them all."""
     evidence_position: int | None = None
     """How far the event log is accounted for; None while no guarantee uses evidence."""
 
 
 @dg.sensor(default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=30)
 def contract_lint_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    """Lints the contracts when they, the policy, the asset graph or needed evidence change."""
+    """Lints the contracts, and reports on each asset whose check does not show today's finding."""
     if context.repository_def is None:
         raise ConfigurationError(
             "contract_lint_sensor needs the asset graph. "
             "Pass definitions=defs to build_sensor_context."
         )
+    deadline = time.monotonic() + _MOST_SECONDS
+    instance, graph = context.instance, context.repository_def.asset_graph
     cursor = _read(context.cursor)
-    survey = take_survey(internals.specs_in_graph(context.repository_def.asset_graph))
-    fingerprint, by_runs = survey.fingerprint, _results_of_runs(context.instance, survey)
-    # A run may have met what no tick did, such as a webserver that was down for a moment.
-    dissent = {number for number, it in by_runs.items() if _gist(it) not in cursor.gists}
-    is_unchanged = fingerprint == cursor.fingerprint and dissent <= cursor.answered
-    if is_unchanged and (quiet := _past_unrelated_events(context.instance, survey, cursor)):
+    survey = take_survey(internals.specs_in_graph(graph))
+    lost = lost_contracts(instance, survey, graph.materializable_asset_keys)
+    evidence = InstanceEvidence(instance)
+    shown = ShownResults(evidence.history, survey, lost)
+    fingerprint = digest([survey.fingerprint, lost])
+    is_settled = not (cursor.resume_at or shown.has_gaps) and shown.checksum == cursor.checksum
+    is_unchanged = is_settled and fingerprint == cursor.fingerprint
+    if is_unchanged and (quiet := _past_unrelated_events(instance, survey, cursor)):
         return dg.SensorResult(skip_reason="Nothing has changed.", cursor=_text(quiet))
 
-    review = Review(survey, InstanceEvidence(context.instance))
+    review = Review(survey, evidence)
+    review.add_lost(lost)
     for finding, keys in review.findings.items():
-        if not keys and finding.weight is not Weight.NOTE:
+        if keys.isdisjoint(review.bindings) and finding.weight is not Weight.NOTE:
             context.log.warning(printable(f"[{finding.weight.value}] {finding.message}"))
-    results = dict(_result(context.instance, review, key) for key in review.bindings)
-    gists = frozenset(map(_gist, results.values()))
-    outdated = {number for number, it in by_runs.items() if _gist(it) not in gists}
-    to_correct = {by_runs[number].asset_key for number in outdated - cursor.answered}
-    news = [
-        result
-        for seal, result in results.items()
-        if seal not in cursor.reported or result.asset_key in to_correct
-    ]
-    cursor = _Cursor(
-        fingerprint=fingerprint,
-        reported=frozenset(results),
-        gists=gists,
-        answered=frozenset(outdated),
-        evidence_position=review.evidence.position if review.uses_evidence else None,
-    )
+    reports_all = not cursor.fingerprint
+    if not (cursor.resume_at and fingerprint == cursor.fingerprint):
+        position = evidence.position if review.uses_evidence else None
+        cursor = _Cursor(fingerprint=fingerprint, evidence_position=position)
+
+    remaining = [*lost, *sorted(review.bindings, key=review.has_no_problem)][cursor.resume_at :]
+    news, checksum, done = [], cursor.checksum, 0
+    for key in remaining:
+        result = _result(instance, review, key)
+        checksum += shown.weight_in_checksum(result)
+        if reports_all or not shown.shows(result):
+            target = evidence.history.preloaded_materialization(key)
+            news.append(internals.as_evaluation(result, target))
+        done += 1
+        if len(news) >= _MOST_RESULTS or time.monotonic() > deadline:
+            break
+    left = len(remaining) - done
+    progress = {"checksum": checksum, "resume_at": cursor.resume_at + done if left else 0}
+    rest = f" The next tick goes on with {counted(left, 'asset')}." if left else ""
     return dg.SensorResult(
-        asset_events=[*history.as_latest_evaluations(context.instance, news)],
+        asset_events=[*news],
         # Dagster calls any tick without a run skipped, and would say that this one was empty.
-        skip_reason=f"Linted, with a new result for {counted(len(news), 'asset')}.",
-        cursor=_text(cursor),
+        skip_reason=f"Linted, with a new result for {counted(len(news), 'asset')}.{rest}",
+        cursor=_text(cursor.model_copy(update=progress)),
     )
+
+
+def _result(instance: dg.DagsterInstance, review: Review, key: dg.AssetKey) -> dg.AssetCheckResult:
+    if key not in review.bindings:
+        return lost_result(key)
+    return lint_result(review.bindings[key], findings_on(instance, review, key))
 
 
 def _past_unrelated_events(
@@ -91,31 +108,8 @@ def _text(cursor: _Cursor) -> str:
     return json.dumps(cursor.to_json())
 
 
-def _results_of_runs(
-    instance: dg.DagsterInstance, survey: Survey
-) -> dict[int, dg.AssetCheckEvaluation]:
-    checks = [dg.AssetCheckKey(binding.key, LINT_CHECK) for binding in survey.bindings]
-    return internals.evaluations_by_runs(instance, checks)
-
-
-def _gist(result: dg.AssetCheckResult | dg.AssetCheckEvaluation) -> str:
-    description = result.description and without_ages(result.description)
-    return digest([result.asset_key, result.passed, result.severity, description])
-
-
 def _read(cursor: str | None) -> _Cursor:
     try:
         return _Cursor.from_json(cursor)
     except UnreadableRecordError:
         return _Cursor()
-
-
-def _result(
-    instance: dg.DagsterInstance, review: Review, key: dg.AssetKey
-) -> tuple[str, dg.AssetCheckResult]:
-    """With a digest that changes whenever the asset should hear of it again."""
-    binding, findings = review.bindings[key], findings_on(instance, review, key)
-    survey, document = review.survey, binding.terms.contract.to_document()
-    ageless = [each.model_copy(update={"message": without_ages(each.message)}) for each in findings]
-    seal = digest([key, ageless, document, survey.policy_text, survey.dependencies(key)])
-    return seal, lint_result(binding, findings)

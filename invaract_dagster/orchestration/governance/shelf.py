@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,10 +13,17 @@ from invaract_dagster.contract import Contract
 from invaract_dagster.contract.references import with_locations
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.orchestration.binding import Binding
-from invaract_dagster.orchestration.governance.findings import Finding, Weight, load_failures
-from invaract_dagster.orchestration.governance.survey import Survey
+from invaract_dagster.orchestration.governance.findings import (
+    RUNS_WILL_FAIL,
+    Finding,
+    Weight,
+    load_failures,
+)
 from invaract_dagster.orchestration.project import Project
-from invaract_dagster.orchestration.sources import ContractFile, is_same_contract
+from invaract_dagster.orchestration.sources import ContractFile, is_same_contract, unique_contracts
+
+RELOAD = "reload"
+"""The name of the finding that a file has changed since it was loaded."""
 
 
 @dataclass
@@ -27,6 +35,10 @@ class Shelf:
     bindings: list[Binding] = field(default_factory=list)
     adrift: dict[dg.AssetKey, list[Finding]] = field(default_factory=dict)
     """The assets that keep their loaded terms because today's cannot be had, and why."""
+    edited: dict[dg.AssetKey, Finding] = field(default_factory=dict)
+    """The assets whose contract is no longer the one that the UI shows."""
+    clashes: list[tuple[str, Finding]] = field(default_factory=list)
+    """Each id that two contracts of one project have."""
 
     @property
     def contracts(self) -> list[Contract]:
@@ -39,18 +51,37 @@ class Shelf:
         self.projects[contract.id].update(dict.fromkeys(projects))
 
 
-def shelve(survey: Survey) -> Shelf:
+def shelve(
+    sources: Mapping[Project, Sequence[ContractFile | Contract]], bindings: Sequence[Binding]
+) -> Shelf:
     shelf = Shelf()
-    for project, sources in survey.sources.items():
-        for source in sources:
-            if not isinstance(source, ContractFile):
-                shelf.add(_located(source, project), project)
-            elif (check := source.check()) and check.contract:
-                shelf.add(_located(check.contract, project), project)
-            elif check:
+    for project, own in sources.items():
+        by_id: dict[str, list[Contract]] = defaultdict(list)
+        for source in own:
+            check = source.check() if isinstance(source, ContractFile) else None
+            contract = source if isinstance(source, Contract) else check and check.contract
+            if contract:
+                by_id[contract.id].append(contract)
+                shelf.add(_located(contract, project), project)
+            elif check and source.path:
                 shelf.broken[source.path] = load_failures("contract", check.problems)
-    shelf.bindings = [_as_it_stands(binding, shelf) for binding in survey.bindings]
+        shelf.clashes += [(id, it) for id, same in by_id.items() if (it := _clash(same))]
+    shelf.bindings = [_as_it_stands(binding, shelf) for binding in bindings]
     return shelf
+
+
+def _clash(namesakes: Sequence[Contract]) -> Finding | None:
+    try:
+        unique_contracts(namesakes)
+    except ConfigurationError:
+        return Finding(
+            weight=Weight.FAIL,
+            check="contract",
+            message=f"Two contracts have the id '{namesakes[0].id}'. {RUNS_WILL_FAIL}",
+            remediation="Give each its own id, or keep only the current one.",
+            places=tuple(str(each.path) for each in namesakes if each.path),
+        )
+    return None
 
 
 def _located(contract: Contract, project: Project) -> Contract:
@@ -73,6 +104,8 @@ def _as_it_stands(binding: Binding, shelf: Shelf) -> Binding:
         for output in contract.outputs:
             if output.name == terms.output.name:
                 shelf.add(contract, *terms.projects)
+                if contract is not loaded and contract.to_document() != loaded.to_document():
+                    shelf.edited[binding.key] = _edited(loaded)
                 return replace(binding, terms=replace(terms, contract=contract, output=output))
     shelf.adrift[binding.key] = [
         Finding(
@@ -84,3 +117,14 @@ def _as_it_stands(binding: Binding, shelf: Shelf) -> Binding:
         )
     ]
     return binding
+
+
+def _edited(loaded: Contract) -> Finding:
+    return Finding(
+        weight=Weight.NOTE,
+        check=RELOAD,
+        message="The contract was edited after the code location was loaded. New runs enforce the "
+        f"file as it is now, while the asset's Overview still shows {loaded.reference} as it was.",
+        remediation="Reload the code location.",
+        places=(str(loaded.path),) if loaded.path else (),
+    )

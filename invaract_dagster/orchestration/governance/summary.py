@@ -1,4 +1,7 @@
-"""An audit, as one page of Markdown."""
+"""An audit, as one page of Markdown that leads with what is red and how to mend it.
+
+Reasons are paragraphs, since a table of them would be wider than the screen.
+"""
 
 from __future__ import annotations
 
@@ -7,35 +10,33 @@ from collections.abc import Iterable, Sequence
 import dagster as dg
 
 from invaract_dagster.orchestration.governance.audit import Audit
-from invaract_dagster.orchestration.governance.findings import heaviest_first
-from invaract_dagster.orchestration.markdown import escaped_line
+from invaract_dagster.orchestration.governance.findings import Finding, Weight
+from invaract_dagster.orchestration.markdown import MOST_ROWS, escaped_line, markdown_table
 from invaract_dagster.text import counted, first_few
 
-_MAX_ROWS = 50
 _MAX_NAMED = 5
 _EXPIRY_NOTICE_DAYS = 30
-_FINDING_COLUMNS = ("Level", "Check", "Finding", "Cure", "Assets", "Where")
 
 
 def summary(audit: Audit) -> str:
     red = audit.assets_with(dg.AssetCheckSeverity.ERROR)
     yellow = audit.assets_with(dg.AssetCheckSeverity.WARN)
+    verified = len(audit.writes) - len(red) - len(yellow)
+    outcome = "failed" if audit.failure else "passed" if verified else "verified nothing"
+    counts = f"Verified: {verified} of {counted(len(audit.writes), 'enforced asset')}."
     sections = [
-        f"# Contract governance {'failed' if audit.failure else 'passed'}",
-        escaped_line(audit.failure or "No blocking finding, and no red asset."),
-        _table("Coverage", ["What", "Count"], _coverage(audit, len(red), len(yellow))),
-        _table("Findings", _FINDING_COLUMNS, _findings(audit)),
-        _table("Red assets", ["Asset", "Reason"], _reasons(red)),
-        _table(
-            "Assets that are unverified or have warnings", ["Asset", "Reason"], _reasons(yellow)
-        ),
-        _table(
-            f"Exemptions that expire within {_EXPIRY_NOTICE_DAYS} days",
-            ["Last day", "What"],
-            _expiring(audit),
-        ),
+        f"# Contract governance {outcome}",
+        f"{escaped_line(audit.headline)} {counts}",
+        *_section("Blocking findings", _findings(audit, Weight.FAIL)),
+        *_section("Red assets", _assets(red)),
+        *_section("Warnings", _findings(audit, Weight.WARN)),
+        *_section("Assets that are unverified or have warnings", _assets(yellow)),
+        *_section(f"Exemptions that expire within {_EXPIRY_NOTICE_DAYS} days", _expiring(audit)),
+        *_section("Notes", _findings(audit, Weight.NOTE)),
+        "## Coverage",
+        markdown_table(["What", "Count"], _coverage(audit, len(red), len(yellow))),
         "## Assets with no contract",
-        escaped_line(_some_of(audit.ungoverned, _MAX_ROWS) or "None."),
+        escaped_line(_some_of(audit.ungoverned, MOST_ROWS) or "None."),
     ]
     return "\n\n".join(sections) + "\n"
 
@@ -55,42 +56,42 @@ def _coverage(audit: Audit, red: int, yellow: int) -> list[Sequence[object]]:
     ]
 
 
-def _findings(audit: Audit) -> list[Sequence[object]]:
+def _findings(audit: Audit, weight: Weight) -> list[list[str]]:
     assets = audit.review.findings
+    return [_finding(each, assets[each]) for each in assets if each.weight is weight]
+
+
+def _finding(finding: Finding, assets: Iterable[dg.AssetKey]) -> list[str]:
+    labelled = {"Fix": finding.remediation, "Assets": _some_of(assets), "Where": finding.where}
     return [
-        (
-            it.weight.value,
-            it.check,
-            it.message,
-            it.remediation,
-            _some_of(assets[it]),
-            "; ".join(it.places),
-        )
-        for it in heaviest_first(assets)
+        f"**{escaped_line(finding.check)}:** {escaped_line(finding.message)}",
+        *(f"**{label}:** {escaped_line(text)}" for label, text in labelled.items() if text),
     ]
 
 
-def _reasons(assets: dict[dg.AssetKey, str]) -> list[Sequence[object]]:
-    return [(key.to_user_string(), reason) for key, reason in assets.items()]
+def _assets(descriptions: dict[dg.AssetKey, str]) -> list[list[str]]:
+    """A check's description is Markdown already, with the reason and the fix."""
+    return [
+        f"**{escaped_line(key.to_user_string())}:** {description}".split("\n\n")
+        for key, description in descriptions.items()
+    ]
 
 
-def _expiring(audit: Audit) -> list[Sequence[object]]:
+def _expiring(audit: Audit) -> list[list[str]]:
     rows = {
-        (str(each.review_by), each.description)
+        f"**Last day {each.review_by}:** {escaped_line(each.description)}"
         for policy in audit.review.policies
         for each in policy.expiring(audit.review.survey.today, _EXPIRY_NOTICE_DAYS)
     }
-    return [*sorted(rows)]
+    return [[row] for row in sorted(rows)]
 
 
 def _some_of(keys: Iterable[dg.AssetKey], most: int = _MAX_NAMED) -> str:
     return first_few(sorted(key.to_user_string() for key in keys), most)
 
 
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    if not rows:
-        return f"## {title}\n\nNone."
-    cells = ([escaped_line(str(cell)) for cell in row] for row in rows[:_MAX_ROWS])
-    body = "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *cells))
-    hidden = len(rows) - _MAX_ROWS
-    return f"## {title}\n\n{body}" + (f"\n\nAnd {counted(hidden, 'more row')}." * (hidden > 0))
+def _section(title: str, items: Sequence[Sequence[str]]) -> list[str]:
+    """Return a heading and a list, each item of which has several paragraphs, or else nothing."""
+    listed = ["- " + "\n\n  ".join(paragraphs) for paragraphs in items[:MOST_ROWS]]
+    more = [f"And {len(items) - MOST_ROWS} more."] if len(items) > MOST_ROWS else []
+    return [f"## {title}", *listed, *more] if items else []

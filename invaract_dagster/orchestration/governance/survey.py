@@ -1,4 +1,4 @@
-"""Everything that the lint depends on, as it stands now. Taking it parses no contract."""
+"""Everything that the lint depends on, as it stands now."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 
 import dagster as dg
@@ -15,6 +16,7 @@ from invaract_dagster.documents import leading_bytes
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.orchestration.binding import Binding, binding_of
 from invaract_dagster.orchestration.governance.remote import Elsewhere, look_elsewhere
+from invaract_dagster.orchestration.governance.shelf import Shelf, shelve
 from invaract_dagster.orchestration.project import PolicyLayer, Project, policy_layers
 from invaract_dagster.orchestration.sources import ContractFile, files_at
 
@@ -33,6 +35,10 @@ class Survey:
         """The day is part of it, since a policy's verdict may turn on the date."""
         return digest(self._parts())
 
+    @cached_property
+    def shelf(self) -> Shelf:
+        return shelve(self.sources, self.bindings)
+
     @property
     def asset_keys(self) -> list[dg.AssetKey]:
         """Of the bound assets, in any code location: one instance holds the writes of them all."""
@@ -43,6 +49,7 @@ class Survey:
         yield from (_text(source) for sources in self.sources.values() for source in sources)
         yield from ((key, self.dependencies(key)) for key in sorted(self.specs))
         yield from ((each.key, each.terms.reference, each.enforced) for each in self.bindings)
+        yield from self.shelf.edited
 
     def dependencies(self, key: dg.AssetKey) -> list[dg.AssetKey]:
         return sorted(dep.asset_key for dep in self.specs[key].deps)

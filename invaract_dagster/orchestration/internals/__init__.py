@@ -1,14 +1,20 @@
 """Every use of a Dagster API that is not public."""
 
-from invaract_dagster.orchestration.internals.support import unsupported
+from invaract_dagster.orchestration.internals.support import (
+    DAGSTER,
+    HAS_PARTITIONED_CHECKS,
+    RUNS_PAST_SKIPPED_CHECKS,
+    unsupported,
+)
 
 try:
     from invaract_dagster.orchestration.internals.components import definitions_below
     from invaract_dagster.orchestration.internals.definitions import (
         is_cacheable,
         is_materializable,
+        is_one_op,
         job_over_asset_graph,
-        link_to_file,
+        may_leave_out_outputs,
         never_copied,
         source_asset_spec,
         source_asset_with,
@@ -17,16 +23,19 @@ try:
         targeted_assets,
         targeted_jobs,
         when_built,
+        with_blocking,
         with_fields,
     )
     from invaract_dagster.orchestration.internals.records import (
+        CheckExecution,
         as_evaluation,
         evaluated_check,
-        evaluations_by_runs,
         has_partition,
         last_evaluation,
+        latest_executions,
         latest_materializations,
         newest_events,
+        notes_of_run,
         run_began_at,
         with_metadata,
     )
@@ -39,15 +48,19 @@ try:
     from invaract_dagster.orchestration.internals.step import (
         RETRY_TAG,
         Step,
-        repository_of,
         running_asset_context,
         specs_in_job,
+        step_of,
     )
 except ImportError as error:
     raise unsupported(str(error)) from error
 
 __all__ = [
+    "DAGSTER",
+    "HAS_PARTITIONED_CHECKS",
     "RETRY_TAG",
+    "RUNS_PAST_SKIPPED_CHECKS",
+    "CheckExecution",
     "Events",
     "PipesListener",
     "Step",
@@ -55,17 +68,18 @@ __all__ = [
     "as_evaluation",
     "definitions_below",
     "evaluated_check",
-    "evaluations_by_runs",
     "has_partition",
     "is_cacheable",
     "is_materializable",
+    "is_one_op",
     "job_over_asset_graph",
     "last_evaluation",
+    "latest_executions",
     "latest_materializations",
-    "link_to_file",
+    "may_leave_out_outputs",
     "never_copied",
     "newest_events",
-    "repository_of",
+    "notes_of_run",
     "run_began_at",
     "running_asset_context",
     "source_asset_spec",
@@ -73,10 +87,12 @@ __all__ = [
     "specs_in_graph",
     "specs_in_job",
     "specs_in_resolved_job",
+    "step_of",
     "supervise_steps",
     "targeted_assets",
     "targeted_jobs",
     "when_built",
+    "with_blocking",
     "with_fields",
     "with_metadata",
 ]

@@ -10,13 +10,10 @@ import dagster as dg
 from dagster._core.definitions.assets.definition.cacheable_assets_definition import (
     CacheableAssetsDefinition,
 )
-from dagster._core.definitions.assets.graph.asset_graph import AssetGraph
-from dagster._core.definitions.target import AutomationTarget
 from dagster._core.definitions.unresolved_asset_job_definition import (
     UnresolvedAssetJobDefinition,
 )
 from dagster._record import replace
-from dagster._utils.warnings import disable_dagster_warnings
 
 _Instigator = TypeVar("_Instigator", dg.SensorDefinition, dg.ScheduleDefinition)
 
@@ -25,14 +22,31 @@ def is_materializable(asset: dg.AssetsDefinition) -> bool:
     return asset.is_materializable
 
 
-def link_to_file(path: str, label: str) -> dg.CodeReferencesMetadataValue:
-    """Without Dagster's beta warning, which the user could do nothing about."""
-    with disable_dagster_warnings():
-        link = dg.LocalFileCodeReference(file_path=path, line_number=1, label=label)
-        return dg.CodeReferencesMetadataValue(code_references=[link])
+def is_one_op(asset: dg.AssetsDefinition) -> bool:
+    return asset.is_executable and isinstance(asset.node_def, dg.OpDefinition)
 
 
-def _targets(defs: dg.Definitions) -> list[AutomationTarget]:
+def may_leave_out_outputs(asset: dg.AssetsDefinition) -> bool:
+    return not all(asset.op.output_def_named(it).is_required for it in asset.keys_by_output_name)
+
+
+def with_blocking(
+    asset: dg.AssetsDefinition, blocking: Mapping[dg.AssetCheckKey, bool]
+) -> dg.AssetsDefinition:
+    """Return the asset, with these checks of its own made blocking or not."""
+    specs = asset.node_check_specs_by_output_name
+    changed = {
+        name: replace(spec, blocking=blocking[spec.key])
+        for name, spec in specs.items()
+        if blocking.get(spec.key, spec.blocking) != spec.blocking
+    }
+    if not changed:
+        return asset
+    attributes = {**asset.get_attributes_dict(), "check_specs_by_output_name": {**specs, **changed}}
+    return type(asset).dagster_internal_init(**attributes)
+
+
+def _targets(defs: dg.Definitions) -> list[dg.AutomationTarget]:
     targets = [target for sensor in defs.sensors or () for target in sensor.targets]
     schedules = defs.schedules or ()
     targets += [each.target for each in schedules if isinstance(each, dg.ScheduleDefinition)]
@@ -90,7 +104,7 @@ def with_fields(defs: dg.Definitions, **fields: list[Any]) -> dg.Definitions:
     return replace(defs, **fields)
 
 
-def specs_in_graph(graph: AssetGraph) -> list[dg.AssetSpec]:
+def specs_in_graph(graph: dg.AssetGraph) -> list[dg.AssetSpec]:
     return [node.to_asset_spec() for node in graph.asset_nodes]
 
 
@@ -101,7 +115,7 @@ def job_over_asset_graph(
     """A job that is built late, from a code location's specs and its materializable keys."""
 
     class LateJob(UnresolvedAssetJobDefinition):
-        def resolve(self, asset_graph: AssetGraph, *_: Any, **__: Any) -> dg.JobDefinition:
+        def resolve(self, asset_graph: dg.AssetGraph, *_: Any, **__: Any) -> dg.JobDefinition:
             return build(specs_in_graph(asset_graph), asset_graph.materializable_asset_keys)
 
         def with_metadata(self, metadata: Mapping[str, Any]) -> UnresolvedAssetJobDefinition:

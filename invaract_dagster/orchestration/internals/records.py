@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import dagster as dg
 from dagster._core.definitions.asset_checks.asset_check_evaluation import (
@@ -13,13 +13,19 @@ from dagster._core.storage.asset_check_execution_record import (
     COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES,
 )
 
+_PAGE_SIZE = 500
+_T = TypeVar("_T")
+
 
 def as_evaluation(
-    result: dg.AssetCheckResult, materialization: dg.EventLogRecord | None
+    result: dg.AssetCheckResult,
+    materialization: dg.EventLogRecord | None,
+    partition: str | None = None,
 ) -> dg.AssetCheckEvaluation:
     """A check result in the form that any step or sensor can log."""
     assert result.asset_key is not None
     assert result.check_name is not None
+    where: dict[str, Any] = {"partition": partition} if partition else {}
     return dg.AssetCheckEvaluation(
         asset_key=result.asset_key,
         check_name=result.check_name,
@@ -33,6 +39,7 @@ def as_evaluation(
             run_id=materialization.run_id,
             timestamp=materialization.timestamp,
         ),
+        **where,
     )
 
 
@@ -59,31 +66,56 @@ def has_partition(
         return partitions.has_partition_key(key)
 
 
+def notes_of_run(instance: dg.DagsterInstance, run_id: str, label: str) -> list[tuple[str, object]]:
+    """Return the step and the value of each of the run's notes with this label, oldest first."""
+    entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ENGINE_EVENT)
+    found = ((it, it.get_dagster_event().engine_event_data.metadata.get(label)) for it in entries)
+    return [(entry.step_key, note.value) for entry, note in found if note and entry.step_key]
+
+
 def last_evaluation(
     instance: dg.DagsterInstance, check: dg.AssetCheckKey
 ) -> dg.AssetCheckEvaluation | None:
-    records = instance.event_log_storage.get_asset_check_execution_history(
-        check, limit=1, status=COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
-    )
-    return records[0].evaluation if records else None
+    summary = instance.event_log_storage.get_asset_check_summary_records([check]).get(check)
+    record = summary and summary.last_completed_check_execution_record
+    return record.evaluation if record else None
 
 
-def evaluations_by_runs(
+class CheckExecution(NamedTuple):
+    """The execution of a check that the UI shows."""
+
+    run_id: str
+    evaluation: dg.AssetCheckEvaluation | None
+    """None if its run has not evaluated it, and may never."""
+
+
+def latest_executions(
     instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey]
-) -> dict[int, dg.AssetCheckEvaluation]:
-    """By record id, the results of those checks on which a run has had the last word."""
-    records = instance.event_log_storage.get_latest_asset_check_execution_by_key(checks).values()
-    completed = (
-        it for it in records if it.status in COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
-    )
-    return {it.id: it.evaluation for it in completed if it.run_id and it.evaluation}
+) -> dict[dg.AssetKey, CheckExecution]:
+    """Return the latest execution of each check by its asset, so pass one check of each."""
+    storage = instance.event_log_storage
+    pages = map(storage.get_latest_asset_check_execution_by_key, _pages(checks))
+    completed = COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
+    return {
+        check.asset_key: CheckExecution(
+            it.run_id, it.evaluation if it.status in completed else None
+        )
+        for page in pages
+        for check, it in page.items()
+    }
 
 
 def latest_materializations(
     instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]
 ) -> dict[dg.AssetKey, dg.EventLogRecord | None]:
-    entries = (record.asset_entry for record in instance.get_asset_records(keys))
+    """Return an entry for each of these assets that has any event since it was last wiped."""
+    entries = (it.asset_entry for page in _pages(keys) for it in instance.get_asset_records(page))
     return {entry.asset_key: entry.last_materialization_record for entry in entries}
+
+
+def _pages(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
+    """No page is empty, since some storages take an empty list of keys for all keys."""
+    return (items[start : start + _PAGE_SIZE] for start in range(0, len(items), _PAGE_SIZE))
 
 
 def newest_events(

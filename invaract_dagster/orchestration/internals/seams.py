@@ -17,7 +17,6 @@ from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import dagster as dg
-from dagster._core.execution.context.system import StepExecutionContext
 from dagster._core.execution.plan import execute_plan, execute_step
 from dagster._core.pipes import utils as pipes_utils
 
@@ -117,7 +116,7 @@ def _names_used_in(module: ModuleType) -> set[str]:
 
 
 def _step_events(
-    original: Function, context: StepExecutionContext, *more: Any, **kw: Any
+    original: Function, context: dg.StepExecutionContext, *more: Any, **kw: Any
 ) -> Events:
     supervisors = _supervisor_for(Step(context)) if _supervisor_for else ()
     _supervisors[context] = supervisors
@@ -131,7 +130,11 @@ def _step_events(
 
 
 def _output_events(
-    original: Function, context: StepExecutionContext, output: dg.Output[Any], *more: Any, **kw: Any
+    original: Function,
+    context: dg.StepExecutionContext,
+    output: dg.Output[Any],
+    *more: Any,
+    **kw: Any,
 ) -> Events:
     events: Events = original(context, output, *more, **kw)
     for supervisor in _supervisors.get(context, ()):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 from dagster._core.events import EngineEventData
-from dagster._core.execution.context.system import StepExecutionContext
+from dagster._record import replace
+
+from invaract_dagster.orchestration.internals.records import as_evaluation, notes_of_run
 
 RETRY_TAG = "dagster/retry_on_asset_or_op_failure"
 
@@ -19,13 +21,14 @@ _last_launched: dict[str, Mapping[str, Sequence[str]]] = {}
 class Step:
     """The running step, as far as this package needs it."""
 
-    def __init__(self, context: StepExecutionContext) -> None:
+    def __init__(self, context: dg.StepExecutionContext) -> None:
         self._context = context
         self.instance = context.instance
         self.run_id = context.run_id
 
     @property
     def repository(self) -> dg.RepositoryDefinition | None:
+        """None in a run that no code location launched, as under `execute_in_process`."""
         return self._context._execution_data.repository_def
 
     @property
@@ -56,8 +59,20 @@ class Step:
     def produced_keys(self) -> set[dg.AssetKey]:
         return set(self._context.get_output_asset_keys())
 
-    def partitions_of(self, spec: dg.AssetSpec) -> Sequence[str | None]:
-        context, partitions = self._context, spec.partitions_def
+    @property
+    def asset_keys(self) -> set[dg.AssetKey]:
+        """Every asset of the step's asset definition, whether or not the run selected it."""
+        asset = self._context.assets_def
+        return set(asset.node_keys_by_output_name.values()) if asset else set()
+
+    @property
+    def covers_range(self) -> bool:
+        return self._context.has_partitions and not self._context.has_partition_key
+
+    def partitions_of(
+        self, partitions: dg.PartitionsDefinition[str] | None
+    ) -> Sequence[str | None]:
+        context = self._context
         if partitions is None or not context.has_partitions:
             return [None]
         if context.has_partition_key:
@@ -69,18 +84,54 @@ class Step:
         """Whether another step of this run is to evaluate the check."""
         layer = self._context.job_def.asset_layer
         own = layer.get_selected_entity_keys_for_node(self._context.node_handle)
-        return check in layer.asset_graph.asset_check_keys and check not in own
+        is_planned = check in layer.asset_graph.asset_check_keys and check not in own
+        return is_planned and not self.skips(check)
 
-    def had_at_launch(self, check: dg.AssetCheckKey, op_name: str) -> bool:
+    def skips(self, check: dg.AssetCheckKey) -> bool:
+        """Whether the check's step also checks an output that this step has left out.
+
+        Dagster skips the whole of such a step.
+        """
+        context, graph = self._context, self._context.job_def.asset_layer.asset_graph
+        if self.is_in_graph or not context.assets_def or check not in graph.asset_check_keys:
+            return False
+        checks = graph.assets_def_for_key(check)
+        checked = set() if checks.keys else {each.asset_key for each in checks.check_keys}
+        return any(
+            key in checked
+            and not (
+                context.op_def.output_def_named(name).is_required or context.has_seen_output(name)
+            )
+            for name, key in context.assets_def.keys_by_output_name.items()
+        )
+
+    def without_partition(
+        self, result: dg.AssetCheckResult, materialization: dg.EventLogRecord | None
+    ) -> tuple[dg.Output[None], dg.AssetCheckEvaluation]:
+        """Return the events that Dagster makes of a result, for a run that has no partition.
+
+        Dagster itself fails there, if the step has a partitioned check.
+        """
+        layer, evaluation = (
+            self._context.job_def.asset_layer,
+            as_evaluation(result, materialization),
+        )
+        check = evaluation.asset_check_key
+        is_blocking = layer.asset_graph.get(check).blocking
+        output = dg.Output(None, output_name=layer.get_op_output_name(check))
+        return output, replace(evaluation, blocking=is_blocking)
+
+    def had_at_launch(self, check: dg.AssetCheckKey, op_names: Iterable[str]) -> bool:
         """Return whether the job had this check when the run was launched, selected or not.
 
-        `op_name` is the op that evaluates it, which is all that a job's snapshot shows.
+        One of `op_names` would evaluate it. A job's snapshot shows only ops and their outputs.
         """
         run = self._context.dagster_run
         if check in (run.asset_check_selection or ()):
             return True
         launched = _launched_outputs(self.instance, run.job_snapshot_id)
-        return any(name.endswith(f"_{check.name}") for name in launched.get(op_name, ()))
+        output = dg.AssetCheckSpec(check.name, asset=check.asset_key).get_python_identifier()
+        return any(output in launched.get(name, ()) for name in op_names)
 
     def log_observation(self, observation: dg.AssetObservation) -> dg.DagsterEvent:
         return dg.DagsterEvent.asset_observation(self._context, observation)
@@ -112,18 +163,14 @@ class Step:
         run: dg.DagsterRun | None = self._context.dagster_run
         run_again: set[str] = set()
         while run:
-            for entry in reversed(self._engine_events(run.run_id)):
-                value = entry.get_dagster_event().engine_event_data.metadata.get(label)
-                if value and entry.step_key and entry.step_key not in run_again:
-                    notes.setdefault(entry.step_key, value.value)
+            for step_key, note in reversed(notes_of_run(self.instance, run.run_id, label)):
+                if step_key not in run_again:
+                    notes.setdefault(step_key, note)
             if not run.parent_run_id or not run.step_keys_to_execute:
                 break
             run_again.update(run.step_keys_to_execute)
             run = self.instance.get_run_by_id(run.parent_run_id)
         return dict(reversed(notes.items()))
-
-    def _engine_events(self, run_id: str) -> Sequence[dg.EventLogEntry]:
-        return self.instance.all_logs(run_id, of_type=dg.DagsterEventType.ENGINE_EVENT)
 
     def forbid_run_retry(self) -> None:
         """Run retries ignore `Failure.allow_retries`; only this tag stops them."""
@@ -155,11 +202,8 @@ def running_asset_context() -> dg.AssetExecutionContext | None:
         return None
 
 
-def repository_of(
-    context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext,
-) -> dg.RepositoryDefinition | None:
-    """None in a run that no code location launched, as under `execute_in_process`."""
-    return Step(context.get_step_execution_context()).repository
+def step_of(context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> Step:
+    return Step(context.get_step_execution_context())
 
 
 def specs_in_job(

@@ -53,6 +53,18 @@ def _create_table_like(session: Session, command: Jvm) -> Iterator[ObservedWrite
     yield from _register(session, target, model.schema(), texts(model.partitionColumnNames()))
 
 
+def _create_v2_table_like(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    location, name, source = optional(command.location()), command.name(), command.source()
+    if location is None or datasets.v2_existing(session, name):
+        return
+    storage = ObservedDataset(paths=(session.qualified_path(location),))
+    table = datasets.v2_name(name.catalog(), name.identifier())
+    target = places.in_given_folder(places.named(session, table, storage))
+    is_table = simple_name(source) == "ResolvedTable"
+    transforms = list(source.table().partitioning()) if is_table else []
+    yield from _register(session, target, source.schema(), datasets.v2_partition_keys(transforms))
+
+
 def _create_v2_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     old = datasets.v2_existing(session, command.name())
     if old and simple_name(command) == "CreateTable":
@@ -151,6 +163,7 @@ DEFINITION_COMMANDS: dict[str, Describe] = {
     "CreateIcebergView": _create_v2_view,
     "CreateTable": _create_v2_table,
     "CreateTableCommand": _create_table,
+    "CreateTableLike": _create_v2_table_like,
     "CreateTableLikeCommand": _create_table_like,
     "CreateView": _create_v2_view,
     "CreateViewCommand": _create_view,

@@ -31,7 +31,9 @@ def note_absent_table(session: Session, kind: str, command: Jvm) -> None:
             _note_if_absent(session, table.identifier())
     elif kind == "CreateTableLikeCommand" and not command.fileFormat().locationUri().isDefined():
         _note_if_absent(session, command.targetTable())
-    elif kind in _V2_KINDS and not command.tableSpec().location().isDefined():
+    elif (kind == "CreateTableLike" and not command.location().isDefined()) or (
+        kind in _V2_KINDS and not command.tableSpec().location().isDefined()
+    ):
         _note_if_absent_in_v2(command.name(), note_new_table)
     elif kind == "DropTable":
         _note_if_absent_in_v2(command.child(), note_absent_table_dropped)
