@@ -5,7 +5,7 @@ export SPARK_LOCAL_IP := 127.0.0.1
 
 .PHONY: demo ui lint benchmarks java test test-core test-slow
 .PHONY: test-formats test-lakehouse test-own-process test-spark35 test-connect test-ui test-cluster
-.PHONY: test-faults
+.PHONY: test-faults test-postgres
 
 demo: java .venv/.runtime ## Materialize the example, then see a bad write and a lost tag caught
 	@$(BIN)/python -m example.demo
@@ -17,7 +17,7 @@ test-core: .venv/.dev ## Only the tests that need no JVM
 	$(BIN)/pytest -m "not slow and not spark" -n 2
 
 # Longest first, so that `make -j2` keeps two cores busy to the end.
-test-slow: test-formats test-lakehouse test-own-process test-spark35 test-connect test-faults test-ui test-cluster ## The slow tiers
+test-slow: test-formats test-lakehouse test-own-process test-spark35 test-connect test-faults test-postgres test-ui test-cluster ## The slow tiers
 
 test-own-process: java .venv/.dev ## Tests that start their own JVM, daemon or server
 	$(BIN)/pytest -m "slow and not browser and not formats and not cluster" --ignore tests/faults
@@ -33,6 +33,10 @@ test-faults: java .venv/.dev .venv-spark35/.ready ## Random jobs with a fault or
 	$(BIN)/pytest tests/faults
 	PYTHONPATH="$$(.venv-spark35/bin/python -c 'import site; print(*site.getsitepackages()[:1])')" \
 	  $(BIN)/pytest tests/faults/test_fault_injection.py
+
+test-postgres: .venv/.dev ## The checks, the sensor and governance, with Dagster on PostgreSQL
+	$(BIN)/pytest --postgres -m "not slow and not spark" \
+	  $(addprefix tests/orchestration/test_,$(addsuffix .py,automation checks evidence governance lint_stays_true))
 
 test-connect: java .venv/.dev ## The Spark tests again, on a local Spark Connect server
 	$(BIN)/pytest tests/spark --connect -m "not slow"
@@ -55,7 +59,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS := verification building plan_scaling connect loading governance flow_scaling lint_scaling
+BENCHMARKS := verification building plan_scaling connect loading small_run sensor governance backfill flow_scaling lint_scaling
 benchmarks: java .venv/.dev ## Each in turn; fails at the end if any missed its limit
 	@for name in $(BENCHMARKS); do \
 	  echo "== $$name"; $(BIN)/python -m benchmarks.$$name || missed="$$missed $$name"; \

@@ -4,7 +4,8 @@ import argparse
 
 from pyspark.sql import functions as F
 
-from benchmarks.support import interleaved, local_spark, seconds
+from benchmarks.support import local_spark
+from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
 from tests.writes import contract
 

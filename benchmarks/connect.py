@@ -7,7 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.support import interleaved, seconds
+from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
 from tests.sessions import local_session
 from tests.writes import CAL, ORDERS, contract

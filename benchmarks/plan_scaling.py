@@ -10,7 +10,8 @@ from functools import partial
 
 from pyspark.sql import functions as F
 
-from benchmarks.support import GuardClock, interleaved, local_spark, refuse
+from benchmarks.support import GuardClock, local_spark, refuse
+from benchmarks.timing import interleaved
 from tests.writes import CAL, contract
 
 

@@ -1,7 +1,6 @@
 """What the Spark benchmarks share."""
 
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -43,22 +42,6 @@ def refuse(frame, contract, violation: str) -> None:
     (report,) = guard.reports
     assert types_of(report) == [violation]
     assert report.write.lineage
-
-
-def seconds(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
-def interleaved(arms: dict[str, Callable[[], float]], rounds: int, warm_up: int = 1):
-    """Each arm's median. They take turns, in rotating order, so that load falls on all alike."""
-    names, samples = list(arms), {name: [] for name in arms}
-    for turn in range(warm_up + rounds):
-        first = turn % len(names)
-        for name in names[first:] + names[:first]:
-            samples[name].append(arms[name]())
-    return {name: statistics.median(times[warm_up:]) for name, times in samples.items()}
 
 
 class GuardClock:

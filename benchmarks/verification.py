@@ -9,7 +9,8 @@ import argparse
 import statistics
 from functools import partial
 
-from benchmarks.support import GuardClock, interleaved, local_spark, refuse, seconds
+from benchmarks.support import GuardClock, local_spark, refuse
+from benchmarks.timing import interleaved, seconds
 from tests import tpcds
 from tests.writes import CAL, contract
 

@@ -14,7 +14,8 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, LongType, StringType
 
-from benchmarks.support import interleaved, local_spark, seconds
+from benchmarks.support import local_spark
+from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
 from tests.writes import contract
 

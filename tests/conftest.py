@@ -12,6 +12,9 @@ def pytest_addoption(parser):
     parser.addoption(
         "--connect", action="store_true", help="run the Spark tests on a local Spark Connect server"
     )
+    parser.addoption(
+        "--postgres", action="store_true", help="keep Dagster's instances in a local PostgreSQL"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,3 +36,17 @@ def spark(tmp_path_factory, pytestconfig):
     session = local_session(tmp_path_factory.mktemp("spark"), remote=pytestconfig.option.connect)
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def new_instance(pytestconfig):
+    """Makes an empty Dagster instance, as a context manager."""
+    if not pytestconfig.option.postgres:
+        import dagster as dg
+
+        yield dg.DagsterInstance.ephemeral
+        return
+    from tests.postgres import postgres_instance, postgres_server
+
+    with postgres_server() as port:
+        yield lambda: postgres_instance(port)

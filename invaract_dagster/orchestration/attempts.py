@@ -158,9 +158,8 @@ def materialization_metadata(
     `is_one_of_many` says that the same writes stand behind other partitions' materializations.
     """
     landed = [each for each in reports if binding.owns(each) and each.counts_as_landed]
-    lineage = _column_lineage(binding, landed)
     return {
-        **(_lineage_metadata(lineage) if lineage.deps_by_column else {}),
+        **_lineage_metadata(binding, landed),
         **statistics_metadata(binding, landed, is_one_of_many),
         **given,
     }
@@ -198,30 +197,23 @@ def _first_of(phrases: Sequence[str]) -> list[str]:
     return [*phrases[:_MOST_PHRASES], *([f"{more} more"] if more > 0 else [])]
 
 
-def _lineage_metadata(lineage: dg.TableColumnLineage) -> dict[str, Any]:
+def _lineage_metadata(binding: Binding, reports: Sequence[Report]) -> dict[str, Any]:
     """Open-source Dagster does not draw column lineage, so it is also given as a table."""
-    rows = [
-        (column, ", ".join(f"{it.asset_key.to_user_string()}.{it.column_name}" for it in sources))
-        for column, sources in lineage.deps_by_column.items()
-    ]
-    cells = [(column, sources or "no input column") for column, sources in rows]
-    return {
-        "dagster/column_lineage": lineage,
-        "invaract/columns": dg.MetadataValue.md(markdown_table(("Column", "Comes from"), cells)),
-    }
-
-
-def _column_lineage(binding: Binding, reports: Sequence[Report]) -> dg.TableColumnLineage:
     sources: dict[str, dict[str, None]] = {}
     for report in reports:
         for column, names in report.column_lineage.items():
             sources.setdefault(column, {}).update(dict.fromkeys(names))
-    return dg.TableColumnLineage(
-        {
-            column: list(dict.fromkeys(_column_dep(binding, name) for name in names))
-            for column, names in sources.items()
-        }
-    )
+    if not sources:
+        return {}
+    deps = {
+        column: list(dict.fromkeys(_column_dep(binding, name) for name in names))
+        for column, names in sources.items()
+    }
+    rows = [(column, ", ".join(names) or "none proven") for column, names in sources.items()]
+    return {
+        "dagster/column_lineage": dg.TableColumnLineage(deps),
+        "invaract/columns": dg.MetadataValue.md(markdown_table(("Column", "Comes from"), rows)),
+    }
 
 
 def _column_dep(binding: Binding, source: str) -> dg.TableColumnDep:

@@ -10,12 +10,12 @@ import dagster as dg
 
 from invaract_dagster.orchestration.attempts import Attempt, Outcome
 from invaract_dagster.orchestration.binding import Binding
+from invaract_dagster.orchestration.check_tables import tables
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import counted, first_few
 from invaract_dagster.verify import Aspect, Report, Verdict, Violation
 from invaract_dagster.verify.refusal import changes_made
 
-_MAX_ROWS = 200
 _MAX_NAMED = 3
 
 
@@ -170,11 +170,4 @@ def _tables(aspect: Aspect, problems: Sequence[Problem], evidence: Evidence) -> 
             for each in evidence.elsewhere
         ],
     }
-    return dict(entry for name, rows in rows_by_table.items() for entry in table(name, rows))
-
-
-def table(name: str, rows: Sequence[dict[str, str]]) -> Iterable[tuple[str, Any]]:
-    if rows:
-        yield name, dg.MetadataValue.table([dg.TableRecord({**row}) for row in rows[:_MAX_ROWS]])
-    if len(rows) > _MAX_ROWS:
-        yield f"{name}_not_shown", len(rows) - _MAX_ROWS
+    return tables(rows_by_table)

@@ -1,10 +1,9 @@
-import dagster as dg
 import pytest
 
 from tests.orchestration.shop import Shop
 
 
 @pytest.fixture
-def shop():
-    with dg.DagsterInstance.ephemeral() as instance:
+def shop(new_instance):
+    with new_instance() as instance:
         yield Shop(instance)

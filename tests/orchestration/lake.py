@@ -1,7 +1,10 @@
 """Contracts and a policy on disk, and the means to tick the sensor and run governance."""
 
+import asyncio
+
 import dagster as dg
 import yaml
+from dagster._core.loader import LoadingContextForTest
 
 from tests.orchestration.shop import ID, write
 
@@ -41,6 +44,23 @@ def status(evaluation):
 
 def statuses(evaluations):
     return {name: status(each) for name, each in evaluations.items()}
+
+
+def shown_lint(instance, asset):
+    """The result that the UI shows, by Dagster's own rules: None if it has none to show."""
+    record = instance.get_latest_asset_check_evaluation_record(
+        dg.AssetCheckKey(dg.AssetKey(asset), "contract_lint")
+    )
+
+    async def shown():
+        context = LoadingContextForTest(instance)
+        state = (await record.resolve_status(context)).value
+        if state == "IN_PROGRESS":
+            return "in progress"
+        is_current = await record.targets_latest_materialization(context)
+        return record.evaluation if is_current and state in ("SUCCEEDED", "FAILED") else None
+
+    return record and asyncio.run(shown())
 
 
 class Sensor:

@@ -119,7 +119,9 @@ class Shop:
 
 
 def rows(evaluation, table):
-    return [record.data for record in evaluation.metadata[table].records]
+    """Without the line breaks that keep a table on the screen."""
+    records = evaluation.metadata[table].records
+    return [{key: cell.replace("\n", "") for key, cell in each.data.items()} for each in records]
 
 
 def orders_that(action, **arguments):
@@ -133,3 +135,9 @@ def orders_that(action, **arguments):
 @dg.asset(deps=["orders"])
 def dashboard():
     pass
+
+
+def span(first, last):
+    """The tags of a run over a range of partitions."""
+    prefix = "dagster/asset_partition_range"
+    return {f"{prefix}_start": first, f"{prefix}_end": last}

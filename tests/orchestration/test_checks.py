@@ -16,6 +16,7 @@ from tests.orchestration.shop import (
     orders_that,
     rows,
     sales,
+    span,
     write,
 )
 
@@ -190,10 +191,6 @@ def test_a_blocked_range_blocks_each_partition_that_still_exists(shop):
         policy = dg.BackfillPolicy.single_run()
         arguments = {"partitions_def": days, "backfill_policy": policy, "dagster_type": dg.Nothing}
         return shop.load(orders_that(action, **arguments))
-
-    def span(first, last):
-        prefix = "dagster/asset_partition_range"
-        return {f"{prefix}_start": first, f"{prefix}_end": last}
 
     assert not load(bad_write).run(tags=span("d1", "d3")).success
     assert load(write).run(tags=span("d1", "d2")).success

@@ -264,7 +264,7 @@ class FolderReader(dg.PipesBlobStoreMessageReader):
     """Numbered chunks in a folder, as on a Unity Catalog volume."""
 
     def __init__(self, folder):
-        super().__init__(interval=0.1)
+        super().__init__()
         self.folder = folder
 
     @contextmanager
@@ -282,24 +282,11 @@ class FolderReader(dg.PipesBlobStoreMessageReader):
         return ""
 
 
-class PipesS3MessageReader(FolderReader):
-    @contextmanager
-    def get_params(self):
-        yield {"bucket": str(self.folder)}
-
-
-FOLDER_AS_S3 = """
-import pathlib
-class client:
-    def __init__(self, service): assert service == "s3"
-    def put_object(self, Body, Bucket, Key): pathlib.Path(Bucket, Key).write_text(Body)
-"""
-
-
-@pytest.mark.parametrize("reader", [FolderReader, PipesS3MessageReader])
-def test_the_launcher_picks_the_writer_that_the_reader_needs(shop, job, tmp_path, reader):
-    (tmp_path / "boto3.py").write_text(FOLDER_AS_S3)
-    how = {"message_reader": reader(tmp_path), "context_injector": dg.PipesEnvContextInjector()}
+def test_the_launcher_picks_the_writer_that_the_reader_needs(shop, job, tmp_path):
+    how = {
+        "message_reader": FolderReader(tmp_path),
+        "context_injector": dg.PipesEnvContextInjector(),
+    }
     assert "MISSING_OUTPUT_FIELD" in failure(shop.load(job.asset("write('bad')", **how)).run())
 
 

@@ -69,7 +69,7 @@ def page(chromium, deployment):
         browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
         page = browser.new_page(
             base_url=deployment,
-            viewport={"width": 1440, "height": 900},
+            viewport={"width": 1280, "height": 800},
             locale="en-US",
             timezone_id="UTC",
         )

@@ -5,6 +5,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,10 @@ def screenshot(page, name, down_to):
         page.screenshot(path=Path(folder, f"{name}.png"), clip=clip)
 
 
-def test_the_lineage_graph_leads_to_the_blocked_asset(page):
+def test_the_lineage_graph_leads_to_the_blocked_asset(page, request):
+    # In a smaller window Dagster zooms out, and leaves out what its nodes say.
+    request.addfinalizer(partial(page.set_viewport_size, page.viewport_size))
+    page.set_viewport_size({"width": 1440, "height": 900})
     page.goto("/assets/customer_position?view=lineage&lineageScope=upstream&lineageDepth=2")
     nodes = page.locator("foreignObject")
     for upstream in ("processing_calendar", "vendor_feed", "customer_master"):
@@ -56,7 +60,7 @@ def test_an_asset_shows_its_columns_and_contract(page):
     page.goto("/assets/customer_position")
     expect(page.get_by_text("Each customer's balance on the day being processed.")).to_be_visible()
     expect(row(page, "decimal(12,2)")).to_contain_text(re.compile("balance.*financial"))
-    expect(row(page, "position_date")).to_contain_text("Not an array<date> or _a_ *b*")
+    expect(row(page, "Not an array<date> or _a_ *b*")).to_contain_text("position_date")
     expect(row(page, "invaract/contract_version")).to_contain_text("1.0.0")
     expect(row(page, "invaract/derived_from")).to_contain_text("processing_calendar")
     link = page.get_by_role("link", name="Open contract")
@@ -67,7 +71,7 @@ def test_a_green_check_says_what_it_verified(page):
     open_check(page, "orders_summary", "contract_roles")
     expect_result(page, "Passed")
     expect_at_a_glance(page, "No violation of order_reporting@1.0.0 in 1 write.")
-    expect(row(page, "orders.amount -> revenue")).to_contain_text("Conforms")
+    expect(row(page, re.compile(r"orders.\s?amount -> revenue"))).to_contain_text("Conforms")
 
 
 def test_a_blocked_write_shows_its_reason_and_fix_without_a_click(page):
@@ -76,7 +80,7 @@ def test_a_blocked_write_shows_its_reason_and_fix_without_a_click(page):
     expect_at_a_glance(page, re.compile(f"nothing was written.*CONTROL.*{LEAK}"))
     expect_at_a_glance(page, re.compile("^Fix: .*vendor_feed.balance_date"))
     expect(row(page, "Contradicts")).to_be_in_viewport()
-    screenshot(page, "blocked-write", down_to=row(page, "Contradicts"))
+    screenshot(page, "blocked-write", down_to=page.get_by_text("Evaluation result").locator(".."))
 
 
 def test_the_other_ways_in_show_that_reason_too(page):

@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import dagster as dg
 
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding import Binding
-from invaract_dagster.orchestration.check_results import table
+from invaract_dagster.orchestration.check_tables import tables
 from invaract_dagster.orchestration.governance.findings import (
     LINT_CHECK,
     Finding,
@@ -116,9 +117,10 @@ def lint_result(binding: Binding, findings: Sequence[Finding]) -> dg.AssetCheckR
     problems = [each for each in findings if each.weight is not Weight.NOTE]
     is_yellow = bool(problems) and problems[0].weight is Weight.WARN
     reference = binding.terms.contract.reference
-    metadata = {"contract": reference, **dict(table("findings", list(map(_row, findings))))}
+    metadata: dict[str, Any] = {"contract": reference}
     if across := tuple(each for each in problems if each.code_locations):
         metadata[_ACROSS_KEY] = _AcrossCodeLocations(findings=across).to_json()
+    metadata |= tables({"findings": list(map(_row, findings))}, beside=list(metadata))
     reload = " ".join(f"{it.message} {it.remediation}" for it in findings if it.check == RELOAD)
     if problems:
         more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""

@@ -1,0 +1,79 @@
+"""The project that the Dagster benchmarks use: a tree of assets, with a contract file for each.
+
+It imports invaract_dagster only where that is used, so that a baseline does not pay for it.
+"""
+
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+import yaml
+
+QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
+CHECKS = ("inputs", "roles", "output", "lint")
+
+
+@contextmanager
+def contract_folder(size):
+    """A new folder each time, so that no parse is reused."""
+
+    def declared(number):
+        schema = {"fields": [{"name": "id", "type": "long"}]}
+        return {"name": f"t{number}", "location": f"/lake/t{number}", "schema": schema}
+
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(1, size + 1):
+            datasets = {"inputs": [declared(number // 2)], "outputs": [declared(number)]}
+            document = {"id": f"t{number}", "version": "1.0", **datasets}
+            Path(folder, f"t{number}.yaml").write_text(yaml.safe_dump(document))
+        yield Path(folder)
+
+
+def assets(size, compute=lambda number: None):
+    def asset(number):
+        @dg.asset(name=f"t{number}", deps=[f"t{number // 2}"])
+        def table() -> None:
+            compute(number)
+
+        return table
+
+    return [asset(number) for number in range(1, size + 1)]
+
+
+def empty_checks(asset):
+    """One step of four checks that do nothing, and block as the contract checks do."""
+    specs = [dg.AssetCheckSpec(name, asset=asset.key, blocking=name != "lint") for name in CHECKS]
+
+    @dg.multi_asset_check(name=f"{asset.key.path[0]}_checks", specs=specs, can_subset=True)
+    def checks():
+        for name in CHECKS:
+            yield dg.AssetCheckResult(check_name=name, passed=True)
+
+    return checks
+
+
+def observed_write(number, folder=""):
+    from invaract_dagster.verify.observed import Column, Engine, ObservedDataset, ObservedWrite
+
+    def observed(path):
+        return ObservedDataset(paths=(path,), columns=(Column(name="id", type="long"),))
+
+    target, read = observed(f"/lake/t{number}{folder}"), observed(f"/lake/t{number // 2}")
+    return ObservedWrite(engine=Engine(name="benchmark"), target=target, reads=(read,))
+
+
+@contextmanager
+def materialized_instance(size):
+    """Dagster's default storage, SQLite on disk, with one recorded write for each asset."""
+    from invaract_dagster.verify import RecordedWrite
+
+    with dg.instance_for_test() as instance:
+        for number in range(1, size + 1):
+            name, write = f"t{number}", observed_write(number)
+            record = RecordedWrite(
+                contract_id=name, contract_version="1.0.0", output=name, write=write
+            )
+            metadata = {"invaract/writes": [record.to_json()]}
+            instance.report_runless_asset_event(dg.AssetMaterialization(name, metadata=metadata))
+        yield instance
