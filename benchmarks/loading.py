@@ -4,8 +4,9 @@ Loading is making the assets and their checks, and Dagster's resolving of every 
 are left out here, and counted in `small_run`.
 """
 
-import gc
+import multiprocessing
 import sys
+from functools import partial
 
 import dagster as dg
 
@@ -23,8 +24,13 @@ def load(with_checks):
         assert len(repository.asset_graph.asset_check_keys) == 4 * SIZE
 
     with contract_folder(SIZE) as folder:
-        gc.collect()
         return seconds(resolve)
+
+
+def load_in_new_process(with_checks):
+    """Each step loads in a process of its own, where nothing is cached."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(load, [with_checks])
 
 
 def governed(plain, folder):
@@ -36,6 +42,6 @@ def with_empty_checks(plain, _):
 
 
 if __name__ == "__main__":
-    arms = {"governed": lambda: load(governed), "empty": lambda: load(with_empty_checks)}
-    times = interleaved(arms, ROUNDS)
-    sys.exit(misses_limit(f"Loading {SIZE} assets", times["governed"], times["empty"], LIMIT))
+    arms = {it: partial(load_in_new_process, it) for it in (governed, with_empty_checks)}
+    times = interleaved(arms, ROUNDS, warm_up=0)
+    sys.exit(misses_limit(f"Loading {SIZE} assets", *times.values(), LIMIT))

@@ -3,7 +3,9 @@
 Every step is a process of its own, which imports and loads the definitions again.
 """
 
+import compileall
 import sys
+from importlib.util import find_spec
 
 import dagster as dg
 
@@ -39,6 +41,8 @@ def run(function, folder):
 
 
 if __name__ == "__main__":
+    # pip compiled Dagster as it installed it, which it does not do for an editable package.
+    compileall.compile_dir(find_spec("invaract_dagster").submodule_search_locations[0], quiet=1)
     with contract_folder(SIZE) as contracts:
         arms = {it: lambda it=it: run(it, contracts) for it in ("governed", "with_empty_checks")}
         times = interleaved(arms, ROUNDS, warm_up=0)

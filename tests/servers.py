@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import urlopen
@@ -56,6 +57,33 @@ def webserver(home, workspace, port=None, env=None):
         yield url
 
 
+@contextmanager
+def code_server(home, file):
+    """Serves one file's definitions, as in production. Yields its entry for a workspace."""
+    port = free_port()
+    arguments = ["api", "grpc", "-f", file, "-d", file.parent, "-h", "127.0.0.1", "-p", port]
+    with _running("dagster", arguments, home, None):
+        wait_for(lambda: _listens(port), "the code server")
+        yield {"grpc_server": {"host": "127.0.0.1", "port": port, "location_name": file.stem}}
+
+
+def launch_job(home, workspace, job):
+    """Queues a run for the daemon and its run launcher, and returns the run's id."""
+    run_id = str(uuid.uuid4())
+    command = [_program("dagster"), "job", "launch", "-w", workspace, "-j", job, "--run-id", run_id]
+    subprocess.run(command, env={**os.environ, "DAGSTER_HOME": str(home)}, check=True, timeout=120)
+    return run_id
+
+
+def _program(name):
+    return Path(sys.executable).with_name(name)
+
+
+def _listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
 def _answers(url, process):
     assert process.poll() is None, "The webserver has exited"
     with suppress(OSError), urlopen(f"{url}/server_info", timeout=5):
@@ -68,7 +96,7 @@ def _running(program, arguments, home, env):
     log = home / f"{program}.log"
     with log.open("w") as output:
         process = subprocess.Popen(
-            [Path(sys.executable).with_name(program), *map(str, arguments)],
+            [_program(program), *map(str, arguments)],
             cwd=home,
             env={**os.environ, **(env or {}), "DAGSTER_HOME": str(home)},
             stdout=output,

@@ -1,13 +1,11 @@
 """`invaract-dagster lint`."""
 
 import argparse
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from invaract_dagster.cli.formats import Listing, add_format_option, report
 from invaract_dagster.cli.linting import add_lint_arguments, lint_by
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
+from invaract_dagster.memory import without_full_collections
 from invaract_dagster.text import counted
 
 SUMMARY = "Check contracts, alone, against each other and against the organizational policy."
@@ -28,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with _rare_full_collections():
+    with without_full_collections():
         result, _ = lint_by(arguments, arguments.warn_expiring_within_days)
     contracts = [
         {"id": contract.id, "version": contract.version, "file": str(contract.path)}
@@ -38,17 +36,6 @@ def run(arguments: argparse.Namespace) -> int:
     return report(
         Listing("lint", scope, result.findings, {"contracts": contracts}), arguments.format
     )
-
-
-@contextmanager
-def _rare_full_collections() -> Iterator[None]:
-    """Loaded contracts live to the end, so searching them for garbage again and again is waste."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(thresholds[0], thresholds[1], 1_000_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _days(text: str) -> int:

@@ -42,10 +42,11 @@ def described(spec: dg.AssetSpec, contract: Contract, output: Dataset) -> dg.Ass
     """The spec, with whatever it leaves unsaid taken from the contract."""
     role = {"invaract/role": str(output.type)} if output.type else {}
     return spec.replace_attributes(
+        tags={**role, **spec.tags},
         description=spec.description or _shown(output.description or _purpose(contract)),
         owners=spec.owners or [_dagster_owner(owner) for owner in _owners(contract)],
         metadata={**_metadata(contract, output), **spec.metadata},
-    ).merge_attributes(tags={key: tag for key, tag in role.items() if key not in spec.tags})
+    )
 
 
 def _metadata(contract: Contract, output: Dataset) -> dict[str, Any]:

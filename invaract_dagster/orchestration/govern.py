@@ -15,6 +15,7 @@ from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import GuardSettings, Mode
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch import ScratchSources
+from invaract_dagster.memory import without_full_collections
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.dry_run import DryRun
 from invaract_dagster.orchestration.governance.definitions import with_governance
@@ -42,6 +43,7 @@ from invaract_dagster.verify import VerificationOptions
 __all__ = ["UnboundOutputWarning", "govern"]
 
 
+@without_full_collections()
 def govern(
     defs: dg.Definitions,
     contracts: ContractSources = (),

@@ -172,7 +172,7 @@ def _warn_of(unbound: Sequence[DeclaredOutput]) -> None:
             f"No asset is bound to {names}. {UNBOUND_OUTPUT} Name an asset after "
             f'the output, or give one metadata={{"{OUTPUT_KEY}": "{unbound[0].reference}"}}.'
         )
-        warnings.warn(message, UnboundOutputWarning, stacklevel=4)
+        warnings.warn(message, UnboundOutputWarning, stacklevel=5)
 
 
 def missing_checks(definitions: Sequence[object]) -> list[dg.AssetChecksDefinition]:

@@ -1,10 +1,20 @@
 """The lint under a real daemon, and across two real code locations."""
 
+from contextlib import ExitStack
+
 import dagster as dg
 import pytest
 
 from tests import servers
-from tests.orchestration.lake import Sensor, contract, run_governance, save, statuses, writer
+from tests.orchestration.lake import (
+    Sensor,
+    contract,
+    run_governance,
+    save,
+    shown_lint,
+    statuses,
+    writer,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -30,25 +40,90 @@ def code_location(folder, contracts, url=None):
     return {"python_file": {**place, "location_name": folder.name}}
 
 
-def lint_of(instance, asset):
-    check = dg.AssetCheckKey(dg.AssetKey(asset), "contract_lint")
-    record = instance.get_latest_asset_check_evaluation_record(check)
-    return record and record.evaluation
+EVENTFUL = """
+import pathlib, time
+import dagster as dg
+from invaract_dagster import govern
+
+HERE = pathlib.Path(__file__).parent
 
 
-def test_a_daemon_ticks_the_sensor_and_the_result_is_on_the_asset(tmp_path):
-    contracts = [contract("orders"), contract("report", {"orders": "SOURCE"})]
-    location = code_location(tmp_path / "shop", contracts)
-    workspace = save(tmp_path / "workspace.yaml", {"load_from": [location]})
+@dg.asset
+def edited():
+    return dg.MaterializeResult(metadata={"invaract/nothing_to_write": True})
+
+
+@dg.asset
+def cancelled():
+    (HERE / "started").touch()
+    time.sleep(300)
+
+
+@dg.asset
+def upstream():
+    raise OSError("The disk is full")
+
+
+others = [dg.asset(name=name)(lambda: None) for name in ("deleted", "healthy")]
+downstream = dg.asset(name="downstream", deps=[upstream])(lambda: None)
+jobs = [
+    dg.define_asset_job("unchecked", dg.AssetSelection.assets(edited).without_checks()),
+    dg.define_asset_job("slow", [cancelled]),
+    dg.define_asset_job("failing", [upstream, downstream]),
+]
+assets = [edited, cancelled, upstream, downstream, *others]
+defs = dg.Definitions(assets, jobs=jobs, executor=dg.in_process_executor)
+defs = govern(defs, HERE / "contracts")
+"""
+
+
+def test_a_daemon_keeps_the_lint_true_through_edits_runs_cancellations_and_failures(tmp_path):
+    def declare(name, contradicts=False):
+        document = contract(name, {"healthy": "SOURCE"} if contradicts else {})
+        save(tmp_path / "contracts" / f"{name}.yaml", document)
+
+    def wait_until_shown(**expected):
+        def shown():
+            results = {name: shown_lint(instance, name) for name in expected}
+            is_result = {n: it for n, it in results.items() if it not in (None, "in progress")}
+            return statuses(is_result)
+
+        servers.wait_for(lambda: shown() == expected, f"the lint to show {expected}")
+
+    def wait_for_status(run_id, status):
+        servers.wait_for(lambda: instance.get_run_by_id(run_id).status.value == status, status)
+
+    for name in ("edited", "cancelled", "downstream", "deleted", "healthy"):
+        declare(name, contradicts=name in ("cancelled", "downstream"))
+    (file := tmp_path / "definitions.py").write_text(EVENTFUL)
     home = servers.dagster_home(tmp_path / "home")
-    with servers.daemon(home, workspace), dg.DagsterInstance.from_config(str(home)) as instance:
-        for asset in ("orders", "report"):
-            found = servers.wait_for(lambda it=asset: lint_of(instance, it), "the first tick")
-            assert (found.passed, found.severity.value) == (False, "ERROR")
-            assert "gold/orders" in found.description
-        mended = contract("report", {"orders": "DATA_ASSET"})
-        save(tmp_path / "shop" / "contracts" / "report.yaml", mended)
-        servers.wait_for(lambda: lint_of(instance, "orders").passed, "the check to turn green")
+    with ExitStack() as stack:
+        location = stack.enter_context(servers.code_server(home, file))
+        workspace = save(tmp_path / "workspace.yaml", {"load_from": [location]})
+        stack.enter_context(servers.daemon(home, workspace))
+        instance = stack.enter_context(dg.DagsterInstance.from_config(str(home)))
+        wait_until_shown(edited="passed", deleted="passed", cancelled="ERROR", downstream="ERROR")
+
+        declare("edited", contradicts=True)
+        jobs = ("unchecked", "slow", "failing")
+        runs = {job: servers.launch_job(home, workspace, job) for job in jobs}
+        servers.wait_for((tmp_path / "started").exists, "the slow run to start")
+        instance.run_launcher.terminate(runs["slow"])
+        for job, status in zip(jobs, ("SUCCESS", "CANCELED", "FAILURE"), strict=True):
+            wait_for_status(runs[job], status)
+        (tmp_path / "contracts" / "deleted.yaml").unlink()
+        wait_until_shown(edited="ERROR", deleted="ERROR", cancelled="ERROR", downstream="ERROR")
+
+        declare("deleted")
+        declare("edited")
+        wait_until_shown(edited="passed", deleted="passed")
+
+        (tmp_path / "contracts" / "new.yaml").write_text("id: [new")
+        wait_until_shown(edited="ERROR")
+        assert (
+            "every run of this code location will fail"
+            in shown_lint(instance, "edited").description
+        )
 
 
 def test_a_contradiction_between_two_code_locations(tmp_path, shop):

@@ -7,6 +7,7 @@ from typing import Annotated
 import dagster as dg
 
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.memory import without_full_collections
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.governance.findings import Weight
 from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
@@ -43,8 +44,13 @@ def contract_lint_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult
             "contract_lint_sensor needs the asset graph. "
             "Pass definitions=defs to build_sensor_context."
         )
+    return _tick(context, context.repository_def.asset_graph)
+
+
+@without_full_collections()
+def _tick(context: dg.SensorEvaluationContext, graph: "dg.AssetGraph") -> dg.SensorResult:
     deadline = time.monotonic() + _MOST_SECONDS
-    instance, graph = context.instance, context.repository_def.asset_graph
+    instance = context.instance
     cursor = _read(context.cursor)
     survey = take_survey(internals.specs_in_graph(graph))
     lost = lost_contracts(instance, survey, graph.materializable_asset_keys)
