@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.contract import Contract, InvalidContractError, load_contract
 from invaract_dagster.errors import InvaractError
+from invaract_dagster.memory import without_full_collections
 from invaract_dagster.tracebacks import without_error_text
 from invaract_dagster.verify import ContractViolationError
 
@@ -55,4 +56,5 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name not in _DAGSTER_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.orchestration.{_DAGSTER_MODULES[name]}"), name)
+    with without_full_collections():
+        return getattr(import_module(f"{__name__}.orchestration.{_DAGSTER_MODULES[name]}"), name)

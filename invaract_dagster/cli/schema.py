@@ -1,7 +1,10 @@
 """`invaract-dagster schema`: JSON Schemas for editors, as lenient as the loader is."""
 
 import argparse
+import ast
+import inspect
 import json
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -50,6 +53,8 @@ class _AsTyped(GenerateJsonSchema):
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         described = super().model_schema(schema)
         properties = described.get("properties", {})
+        for key, description in _key_descriptions(schema["cls"]).items():
+            properties[key] = {**properties[key], "description": description}
         if schema["cls"] is CsvOptions:
             properties["sep"] = dict(properties["delimiter"])
         if schema["cls"] is Rule:
@@ -67,6 +72,22 @@ class _AsTyped(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+def _key_descriptions(model: type[DocumentModel]) -> dict[str, str]:
+    """Return the docstring under each of a model's fields, by the field's key in a file.
+
+    pydantic can read these itself, but only on import, which every step's process would pay for.
+    """
+    descriptions = {}
+    for base in reversed([it for it in model.__mro__ if issubclass(it, DocumentModel)]):
+        [definition] = ast.parse(inspect.getsource(base)).body
+        for statements in pairwise(getattr(definition, "body", ())):
+            match statements:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    if field := model.model_fields.get(name):
+                        descriptions[field.alias or name] = inspect.cleandoc(text)
+    return descriptions
 
 
 def _with_null(schema: JsonSchemaValue, *, allowed: bool) -> JsonSchemaValue:

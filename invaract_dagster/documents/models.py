@@ -57,9 +57,7 @@ Values = Annotated[Mapping[Text, Annotated[Any, AfterValidator(as_value)]], Afte
 class DocumentModel(pydantic.BaseModel):
     """Frozen, with camelCase keys in files and snake_case names in code. Null means absent."""
 
-    model_config = pydantic.ConfigDict(
-        frozen=True, alias_generator=to_camel, populate_by_name=True, use_attribute_docstrings=True
-    )
+    model_config = pydantic.ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True)
 
     never_null: ClassVar[frozenset[str]] = frozenset()
 
