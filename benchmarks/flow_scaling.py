@@ -10,7 +10,7 @@ import gc
 import time
 from typing import NamedTuple
 
-from invaract_dagster.cli.mermaid import flowchart
+from invaract_dagster.cli.graph import flowchart
 from invaract_dagster.contract.compatibility import compare_contracts
 from invaract_dagster.lint import lint_contracts
 from invaract_dagster.lint.flow import FlowGraph

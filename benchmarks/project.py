@@ -54,7 +54,7 @@ def empty_checks(asset):
 
 
 def observed_write(number, folder=""):
-    from invaract_dagster.verify.observed import Column, Engine, ObservedDataset, ObservedWrite
+    from invaract_dagster.writes.model import Column, Engine, ObservedDataset, ObservedWrite
 
     def observed(path):
         return ObservedDataset(paths=(path,), columns=(Column(name="id", type="long"),))

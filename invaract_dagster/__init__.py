@@ -12,9 +12,11 @@ from invaract_dagster.tracebacks import without_error_text
 from invaract_dagster.verify import ContractViolationError
 
 if TYPE_CHECKING:
-    from invaract_dagster.orchestration.asset_decorator import contract_assets
-    from invaract_dagster.orchestration.asset_specs import build_contract_asset_specs
     from invaract_dagster.orchestration.component import DataContractsComponent
+    from invaract_dagster.orchestration.contract_assets import (
+        build_contract_asset_specs,
+        contract_assets,
+    )
     from invaract_dagster.orchestration.govern import govern
     from invaract_dagster.orchestration.translator import (
         ContractTranslatorData,
@@ -28,8 +30,8 @@ _DAGSTER_MODULES = {
     "ContractTranslatorData": "translator",
     "DagsterContractTranslator": "translator",
     "DataContractsComponent": "component",
-    "build_contract_asset_specs": "asset_specs",
-    "contract_assets": "asset_decorator",
+    "build_contract_asset_specs": "contract_assets",
+    "contract_assets": "contract_assets",
     "govern": "govern",
 }
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta, timezone
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.verify.observed import (
+from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
     Engine,

@@ -15,9 +15,8 @@ from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts import drafts_text, parse_drafts
 from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.guard import submit
-from invaract_dagster.orchestration.governance.audit import audit
-from invaract_dagster.orchestration.governance.summary import summary
-from invaract_dagster.verify.observed import Column
+from invaract_dagster.orchestration.governance.job import audit, summary
+from invaract_dagster.writes.model import Column
 from tests.drafts import builders as drafts
 from tests.lint.builders import contract_text, dataset, field
 from tests.orchestration.shop import Shop, describe, orders_that, sales

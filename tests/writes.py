@@ -1,7 +1,7 @@
 """Contracts and observed writes in one call, for tests that need no engine."""
 
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.verify.observed import (
+from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
     Engine,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import EngineHooks, Guard, GuardSettings, Mode
+from invaract_dagster.guard.guard import ContractSource, open_guard
 from invaract_dagster.guard.late_hooks import LateHooks
-from invaract_dagster.guard.opening import ContractSource, open_guard
 from invaract_dagster.guard.root import RootSource
-from invaract_dagster.guard.scratch import ScratchSources
+from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.policy import PolicySource
 from invaract_dagster.verify import VerificationOptions
 

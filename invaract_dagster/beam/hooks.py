@@ -15,7 +15,7 @@ from invaract_dagster.guard import submit
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.patching import Function, Patch, Patches
-from invaract_dagster.verify.outcome import WriteOutcome
+from invaract_dagster.writes.outcome import WriteOutcome
 
 # For some runners `run` rebuilds the pipeline from its portable form, and runs that in turn.
 _is_running: ContextVar[bool] = ContextVar("invaract_beam_running", default=False)

@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from invaract_dagster.beam.sinks import Sink, sink_of
 from invaract_dagster.beam.sources import Source, source_of
 from invaract_dagster.beam.steps import Step, is_a
-from invaract_dagster.verify.observed import Engine, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import Engine, ObservedWrite, Obstacle
 
 TRUSTED_STEPS_VARIABLE = "INVARACT_TRUSTED_STEPS"
 _ONLY_SHOW = (print, logging.debug, logging.info, logging.warning, logging.error)

@@ -10,7 +10,7 @@ from apache_beam import __version__
 from apache_beam.runners.runner import PipelineState
 
 from invaract_dagster.patching import Function, Patch, Patches, UnsupportedLibraryError
-from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
+from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
 BEAM = f"Apache Beam {__version__}"
 

@@ -10,7 +10,7 @@ from apache_beam.portability.api import schema_pb2
 from apache_beam.typehints.schemas import schema_from_element_type
 
 from invaract_dagster.contract.types import DataType, Member, parse_type
-from invaract_dagster.verify.observed import UNKNOWN_TYPE, Column
+from invaract_dagster.writes.model import UNKNOWN_TYPE, Column
 
 _Columns = tuple[Column, ...] | None
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from invaract_dagster.beam import schemas, steps
 from invaract_dagster.beam.steps import Step, fixed_text, kind_of
-from invaract_dagster.verify.observed import Column, ObservedDataset, SaveMode
+from invaract_dagster.writes.model import Column, ObservedDataset, SaveMode
 
 _Columns = tuple[Column, ...] | None
 

@@ -9,7 +9,7 @@ from typing import Any
 from invaract_dagster.beam import steps
 from invaract_dagster.beam.schemas import row_columns
 from invaract_dagster.beam.steps import Step, fixed_text, kind_of
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 
 _READS_FILES = re.compile(r"Read(All)?From(Parquet|Avro|Text|TFRecord)\w*")
 

@@ -10,7 +10,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from apache_beam.options.value_provider import StaticValueProvider
 
 from invaract_dagster.contract.model import CsvOptions
-from invaract_dagster.verify.observed import Column, ObservedCatalog, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedCatalog, ObservedDataset
 
 Step = Any
 """An `AppliedPTransform`: one use of a transform in a pipeline."""

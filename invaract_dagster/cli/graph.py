@@ -1,14 +1,158 @@
 """`invaract-dagster graph`."""
 
-import argparse
-import sys
+from __future__ import annotations
 
+import argparse
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from invaract_dagster.cli.arguments import add_lint_arguments, lint_by
 from invaract_dagster.cli.formats import Listing, as_text
-from invaract_dagster.cli.linting import add_lint_arguments, lint_by
-from invaract_dagster.cli.mermaid import flowchart
-from invaract_dagster.lint import Level
-from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.contract import DatasetType
+from invaract_dagster.contract.locations import dataset_key
+from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.lint.declarations import Declaration, some_of
+from invaract_dagster.lint.flow import FlowGraph, Job, Place
 from invaract_dagster.terminal import CLEAN, FINDINGS, write
+from invaract_dagster.text import counted, printable
+
+_STYLES = {
+    "contract": "fill:#f4f4f5,stroke:#71717a,color:#18181b",
+    "DATA_ASSET": "fill:#dbeafe,stroke:#2563eb,color:#18181b",
+    "SOURCE": "fill:#dcfce7,stroke:#16a34a,color:#18181b",
+    "CONTROL": "fill:#ede9fe,stroke:#7c3aed,color:#18181b",
+    "untyped": "fill:#ffffff,stroke:#a1a1aa,color:#18181b",
+    "WARN": "stroke:#d97706,stroke-width:4px",
+    "FAIL": "stroke:#dc2626,stroke-width:4px",
+}
+# Even inside quotes Mermaid reads Markdown, HTML, icons, formulas, links and `direction TB`. So
+# all but letters, digits and the marks that are safe between two of them become entity codes.
+_NOT_PLAIN = re.compile(
+    r"[^\w /.,()-]|(?<![^\W_])[_.-]|[_.)](?![^\W_])|(?<=direction) |(?<=www)\.|^ ", re.IGNORECASE
+)
+
+_Owner = str | Place
+"""A contract's id, or a dataset."""
+
+
+def flowchart(graph: FlowGraph, findings: Iterable[LintFinding]) -> str:
+    chart = _Chart(graph, findings)
+    lines = [*chart.nodes(), *chart.links(), *chart.styles()]
+    return "\n".join(["flowchart LR", *(f"    {line}" for line in lines)])
+
+
+def _label(*lines: str) -> str:
+    escaped = (_NOT_PLAIN.sub(lambda it: f"#{ord(it[0])};", printable(line)) for line in lines)
+    return f'"{"<br/>".join(escaped)}"'
+
+
+class _Chart:
+    def __init__(self, graph: FlowGraph, findings: Iterable[LintFinding]) -> None:
+        self._graph = graph
+        self._titles = {
+            job.record.contract_id: [str(job), "no contract here"] for job in graph.jobs
+        }
+        self._titles |= {it.contract.id: [it.contract.reference] for it in graph.declarations}
+        self._observed = _observed_links(graph.jobs)
+        touched = {end for link in self._observed for end in link}
+        self._places = [it for it in graph.places if it.declarations or it in touched]
+        self._ids: dict[_Owner, str] = {name: f"c{n}" for n, name in enumerate(self._titles)}
+        self._ids |= {place: f"d{n}" for n, place in enumerate(self._places)}
+        self._marks = self._marked(findings)
+
+    def nodes(self) -> Iterator[str]:
+        for name, title in self._titles.items():
+            yield f"{self._ids[name]}[{_label(*title, *self._mark_lines(name))}]"
+        for place in self._places:
+            roles = " / ".join(_roles(place)) or ("untyped" if place.declarations else "undeclared")
+            yield f"{self._ids[place]}[({_label(place.name, roles, *self._mark_lines(place))})]"
+
+    def links(self) -> Iterator[str]:
+        declared = dict.fromkeys(
+            it for each in self._graph.declarations for it in self._links(each)
+        )
+        for link in {**declared, **self._observed}:
+            arrow = "-.->"
+            if link in self._observed:
+                notes = [*self._observed[link], *([] if link in declared else ["not declared"])]
+                arrow = f"==>|{_label(*notes)}|"
+            yield f"{self._ids[link[0]]} {arrow} {self._ids[link[1]]}"
+
+    def styles(self) -> Iterator[str]:
+        members: dict[str, list[str]] = {style: [] for style in _STYLES}
+        for owner, node in self._ids.items():
+            roles = ["contract"] if isinstance(owner, str) else _roles(owner)
+            members[roles[0] if len(roles) == 1 else "untyped"].append(node)
+            if marks := self._marks.get(owner):
+                members[min(level for level, _ in marks)].append(node)
+        for style, nodes in members.items():
+            if nodes:
+                yield f"classDef {style} {_STYLES[style]}"
+                yield f"class {','.join(nodes)} {style}"
+
+    def _links(self, declaration: Declaration) -> list[tuple[_Owner, _Owner]]:
+        """An input is also drawn from each produced dataset that holds or matches it."""
+        name, place = declaration.contract.id, self._graph.place_of(declaration)
+        if declaration.is_output:
+            return [(name, place)]
+        return [(each, name) for each in (place, *self._graph.places.producers_of(place))]
+
+    def _marked(self, findings: Iterable[LintFinding]) -> dict[_Owner, Counter[tuple[str, str]]]:
+        """A finding marks the contracts that it concerns, and the dataset if it names one."""
+        graph = self._graph
+        places = {dataset_key(each.location): graph.place_of(each) for each in graph.declarations}
+        marks: dict[_Owner, Counter[tuple[str, str]]] = {}
+        for finding in (each for each in findings if each.level is not Level.OK):
+            owners = {
+                places.get(dataset_key(finding.location or "")),
+                *(s.contract_id for s in finding.subjects),
+            }
+            for owner in filter(None, owners):
+                marks.setdefault(owner, Counter())[finding.level.value, finding.check] += 1
+        return marks
+
+    def _mark_lines(self, owner: _Owner) -> Iterator[str]:
+        for (level, check), count in sorted(self._marks.get(owner, {}).items()):
+            yield f"{level} {check}" + (f" x{count}" if count > 1 else "")
+
+
+def _roles(place: Place) -> list[str]:
+    return [role.value for role in DatasetType if place.declared_as(role)]
+
+
+def _observed_links(jobs: Sequence[Job]) -> dict[tuple[_Owner, _Owner], list[str]]:
+    """Each read and write that is on record, with what is seen to pass along it."""
+    columns: dict[tuple[_Owner, _Owner], dict[str, None]] = {}
+    notes: dict[tuple[_Owner, _Owner], dict[str, None]] = {}
+    for job in jobs:
+        name = job.record.contract_id
+        written = job.write.target.columns
+        notes[name, job.target] = {counted(len(written), "column") if written else "written": None}
+        for place, column, note in _reads(job):
+            notes.setdefault((place, name), {}).update({note: None} if note else {})
+            columns.setdefault((place, name), {}).update({column: None} if column else {})
+    return {
+        link: [*filter(None, [some_of(columns.get(link, ()))]), *noted] or ["rows only"]
+        for link, noted in notes.items()
+    }
+
+
+def _reads(job: Job) -> Iterator[tuple[Place, str | None, str | None]]:
+    lineage = job.write.lineage
+    is_clear = lineage is not None and not any(column.opaque_sources for column in lineage)
+    for sources in job.reads:
+        for place, doubt in sources.items():
+            unknown = None if is_clear else "not fully traced"
+            yield place, None, "perhaps this dataset" if doubt else unknown
+    for sources in job.driver_reads:
+        yield from ((place, None, "to the driver") for place in sources)
+    for column in lineage or ():
+        for mark, read_columns in (("", column.sources), ("?", column.possible_sources)):
+            for source in read_columns:
+                yield from ((it, source.path[0] + mark, None) for it in job.reads[source.read])
+
 
 SUMMARY = "Print contracts, roles and observed flow as a Mermaid flowchart, with findings marked."
 

@@ -2,8 +2,8 @@
 
 import argparse
 
+from invaract_dagster.cli.arguments import add_lint_arguments, lint_by
 from invaract_dagster.cli.formats import Listing, add_format_option, report
-from invaract_dagster.cli.linting import add_lint_arguments, lint_by
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
 from invaract_dagster.memory import without_full_collections
 from invaract_dagster.text import counted

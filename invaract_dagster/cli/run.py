@@ -11,7 +11,7 @@ from invaract_dagster.cli.arguments import (
     path,
     policy_files,
 )
-from invaract_dagster.guard.config import JobConfig
+from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.verify import VerificationOptions
 
 SUMMARY = "Run an unchanged script, and refuse each write that breaks the contract."

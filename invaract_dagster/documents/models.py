@@ -1,17 +1,23 @@
-"""The base of models that are read from YAML, and the types of their keys."""
+"""Fitting a document to a model, and saying plainly where it does not fit."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+import reprlib
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator
 from pydantic.alias_generators import to_camel
-from pydantic_core import PydanticCustomError, PydanticKnownError
+from pydantic_core import ErrorDetails, PydanticCustomError, PydanticKnownError
 
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem, up_to_the_limit
 from invaract_dagster.documents.scalars import as_boolean, as_integer, as_text, as_value
+from invaract_dagster.documents.source_map import KeyPath
+from invaract_dagster.documents.spelling import choose_from, nearest
 
 FROM_DOCUMENT = object()
 
@@ -89,3 +95,97 @@ class DocumentModel(pydantic.BaseModel):
 def document_keys(model: type[pydantic.BaseModel]) -> dict[str, Any]:
     """The keys that a file may give this model, each with its annotation."""
     return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+
+M = TypeVar("M", bound=pydantic.BaseModel)
+
+_A_LIST = ("a list", "Write [a, b], or one '- item' a line; [] is an empty list.")
+_A_MAPPING = ("a mapping", "Write indented 'key: value' lines, with a space after each colon.")
+_EXPECTED = {
+    "string_type": ("text", "Write one value, in quotes if it holds ': ' or starts with [ or {."),
+    "bool_type": ("true or false", "Write true or false."),
+    "int_type": ("a whole number", "Write digits only, with no leading zero."),
+    "tuple_type": _A_LIST,
+    "list_type": _A_LIST,
+    "dict_type": _A_MAPPING,
+    "mapping_type": _A_MAPPING,
+    "model_type": _A_MAPPING,
+}
+
+
+def build_model(model: type[M], node: Node) -> tuple[M | None, list[Problem]]:
+    """The model that the node describes, or None and every way in which its shape is wrong."""
+    try:
+        return model.model_validate(node.value, context=FROM_DOCUMENT), []
+    except pydantic.ValidationError as error:
+        found = (_translate(details, model, node) for details in error.errors(include_url=False))
+        return None, list(up_to_the_limit(found))
+
+
+def misspelled_keys(
+    node: Node, model: type[pydantic.BaseModel], *, allowed: Collection[str] = ()
+) -> Iterator[Problem]:
+    """A warning for each of the node's unknown keys that is a near miss of a known one."""
+    known = document_keys(model)
+    for key in node.keys:
+        if key not in known and key not in allowed and (guess := nearest(key, known)):
+            yield node[key].warning(
+                f"unknown key {key!r} has no effect", f"Did you mean {guess!r}?"
+            )
+
+
+def _translate(details: ErrorDetails, model: type[pydantic.BaseModel], root: Node) -> Problem:
+    kind, found, context = details["type"], details["input"], details.get("ctx", {})
+    key_path = tuple(step for step in details["loc"] if step != "[key]")
+    node = Node(found, (*root.key_path, *key_path))
+    if kind == "mistake":
+        return node.error(context["message"], context["fix"])
+    if kind == "missing":
+        return node.error("is missing", _missing_key_cure(root, key_path))
+    if kind == "extra_forbidden":
+        known = _keys_at(model, key_path[:-1])
+        return node.error("is not a known key", choose_from(str(key_path[-1]), known))
+    if kind in ("enum", "literal_error"):
+        choices = re.findall(r"'([^']*)'", context["expected"])
+        message = f"must be {context['expected']}, not {_describe(found)}"
+        return node.error(message, choose_from(as_text(found) or "", choices))
+    if kind in _EXPECTED:
+        expected, cure = _EXPECTED[kind]
+        return node.error(f"must be {expected}, not {_describe(found)}", cure)
+    return node.error(details["msg"].removeprefix("Value error, "), "Correct the value.")
+
+
+def _missing_key_cure(root: Node, key_path: KeyPath) -> str:
+    parent, key = root, str(key_path[-1])
+    for step in key_path[:-1]:
+        items = parent.value if isinstance(parent.value, list | tuple) else None
+        parent = Node(items[step]) if items and isinstance(step, int) else parent[str(step)]
+    if key in parent.keys:
+        return f"Give {key!r} a value. Quote one that is spelled null or starts with '#'."
+    if typo := next((given for given in parent.keys if nearest(given, [key])), None):
+        return f"Did you mean {key!r} where it says {typo!r}?"
+    return f"Add the key {key!r}."
+
+
+def _keys_at(model: type[pydantic.BaseModel], key_path: KeyPath) -> Collection[str]:
+    for step in key_path:
+        model = next(_models_in(document_keys(model).get(str(step))), model)
+    return document_keys(model)
+
+
+def _models_in(annotation: object) -> Iterator[type[pydantic.BaseModel]]:
+    if arguments := get_args(annotation):
+        for argument in arguments:
+            yield from _models_in(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, pydantic.BaseModel):
+        yield annotation
+
+
+def _describe(value: object) -> str:
+    if value is None:
+        return "empty"
+    if isinstance(value, Mapping):
+        return "a mapping"
+    if (text := as_text(value)) is not None:
+        return reprlib.repr(text)
+    return f"a {type(value).__name__}"

@@ -1,10 +1,9 @@
 """Contracts drafted from what a job was seen to do, and merged into one."""
 
-from invaract_dagster.drafts.draft import Draft
+from invaract_dagster.drafts.draft import Draft, contract_yaml
 from invaract_dagster.drafts.drafting import draft_of
 from invaract_dagster.drafts.files import drafts_text, parse_drafts, read_drafts, save_drafts
 from invaract_dagster.drafts.merging import MergeError, merge_drafts
-from invaract_dagster.drafts.tidy_yaml import contract_yaml
 
 __all__ = [
     "Draft",

@@ -2,11 +2,86 @@
 
 import json
 import re
+import sys
 import textwrap
 from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.drafts.tidy_yaml import contract_yaml
+from invaract_dagster.documents.scalars import as_value, unquoted_scalar
+from invaract_dagster.text import printable
+
+_PROSE_WIDTH = 85
+_LONG_DESCRIPTION = 70
+
+
+class _OneLine(dict[str, Any]):
+    """A mapping that is written in braces."""
+
+
+class _Prose(str):
+    """Text that is wrapped under its key."""
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def emit(self, event: yaml.Event) -> None:
+        # Only prose is wrapped: a field, a path or a name reads best on one line.
+        self.best_width = _PROSE_WIDTH if getattr(event, "style", None) == ">" else sys.maxsize
+        super().emit(event)
+
+
+def contract_yaml(contract: Contract) -> str:
+    """`parse_contract` reads it back as an equal contract."""
+    document = contract.to_document()
+    for dataset in (*document.get("inputs", ()), *document.get("outputs", ())):
+        if len(dataset.get("description", "")) > _LONG_DESCRIPTION:
+            dataset["description"] = _Prose(dataset["description"])
+        if "schema" in dataset:
+            dataset["schema"] = {"fields": list(map(_field, dataset.pop("schema")["fields"]))}
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+    # PyYAML leaves in the marks that reverse text. They are in double quotes, where escapes work.
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def _field(field: dict[str, Any]) -> dict[str, Any]:
+    if field["nullable"] != field.get("required", False):
+        del field["nullable"]
+    if "properties" in field:
+        field["properties"] = list(map(_field, field["properties"]))
+    is_plain = field.keys().isdisjoint({"properties", "constraints", "description"})
+    return _OneLine(field) if is_plain else field
+
+
+def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
+    style = None
+    if not text.isprintable():
+        style = '"'
+    elif isinstance(text, _Prose):
+        style = ">"
+    elif as_value(unquoted_scalar(text)) != text:
+        style = "'"
+    return dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style)
+
+
+def _list(dumper: yaml.SafeDumper, items: list[Any]) -> yaml.Node:
+    is_flat = not any(isinstance(item, dict | list) for item in items)
+    return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat)
+
+
+def _one_line(dumper: yaml.SafeDumper, keys: _OneLine) -> yaml.Node:
+    return dumper.represent_mapping("tag:yaml.org,2002:map", keys, flow_style=True)
+
+
+_Dumper.add_representer(str, _text)
+_Dumper.add_representer(_Prose, _text)
+_Dumper.add_representer(list, _list)
+_Dumper.add_representer(_OneLine, _one_line)
+
 
 _NOTE = "# Note: "
 _GOES_ON = "#   "

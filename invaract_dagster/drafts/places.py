@@ -23,7 +23,7 @@ from invaract_dagster.drafts.run_patterns import (
     steps_pattern,
     unrooted_pattern,
 )
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 
 _WILDCARDS = re.compile(r"(?:[*?]|\[[^]/]*\]|\{[^}/]*\})+")
 _ALTERNATIVE_PATHS = re.compile(r"[^/]*\{[^}]*/.*")

@@ -9,7 +9,7 @@ from invaract_dagster.contract import CsvOptions, Dataset, Field, Schema
 from invaract_dagster.contract.types import type_differences
 from invaract_dagster.drafts.claims import REMOVALS, Claim, Facts
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.observed import IN_PLACE
+from invaract_dagster.writes.model import IN_PLACE
 
 _T = TypeVar("_T")
 

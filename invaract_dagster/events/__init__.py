@@ -1,6 +1,5 @@
 """Sending each write's `CONTRACT_VALIDATION` and `WRITE` events to other systems."""
 
-from invaract_dagster.events.http import HttpSink
-from invaract_dagster.events.sinks import FileSink, LogSink, Sink, SinkSources, as_sinks
+from invaract_dagster.events.sinks import FileSink, HttpSink, LogSink, Sink, SinkSources, as_sinks
 
 __all__ = ["FileSink", "HttpSink", "LogSink", "Sink", "SinkSources", "as_sinks"]

@@ -12,8 +12,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from invaract_dagster.events.event_types import event_types_of
-from invaract_dagster.events.sinks import Sink
+from invaract_dagster.events.sinks import Sink, event_types_of
 from invaract_dagster.interrupts import is_interrupt
 
 MAX_WAITING_EVENTS = 10_000

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from invaract_dagster.documents import whole_bytes
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.evidence.currency import current
+from invaract_dagster.evidence.retention import current
 from invaract_dagster.verify import RecordedWrite, UnreadableRecordError
 
 _MAX_NAME_PART = 60

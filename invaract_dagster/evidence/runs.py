@@ -10,8 +10,8 @@ from collections import Counter
 from pathlib import Path
 
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.evidence.currency import observed_at
 from invaract_dagster.evidence.files import discard_unconfirmed, save_record
+from invaract_dagster.evidence.retention import observed_at
 from invaract_dagster.verify import RecordedWrite, Report
 from invaract_dagster.verify.report import JobRun
 

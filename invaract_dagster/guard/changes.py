@@ -1,17 +1,16 @@
-"""Statements that move rows which were written earlier, and so have no query of their own.
-
-An engine submits one as it does a write, with an obstacle that says why it cannot be verified.
-A watcher that saw those rows being written replaces it by the writes that it stands for.
-"""
+"""Finds the writes that made the Iceberg snapshots which a job publishes."""
 
 from __future__ import annotations
 
 from datetime import datetime
 
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
-from invaract_dagster.verify.stored import Value
+from invaract_dagster.guard.scratch.tracking import is_same_place
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.stored import Value
 
 
+# An engine submits one as it does a write, with an obstacle that says why it cannot be verified.
+# A watcher that saw those rows being written replaces it by the writes that it stands for.
 class Move(ObservedWrite):
     def as_write(self) -> ObservedWrite:
         """Return it as a plain write, which is refused for its obstacle."""
@@ -37,3 +36,46 @@ class Publication(Move):
     """These snapshots, oldest first, become part of the main branch of `target`."""
 
     snapshots: tuple[Snapshot, ...]
+
+
+class BranchWrites:
+    """Remembers the writes to Iceberg tables that were let through.
+
+    A write is seen before it commits, so its snapshot is known only by what follows: each write
+    makes at most one, later than the write was seen.
+    """
+
+    def __init__(self) -> None:
+        self._unpaired: list[ObservedWrite] = []
+        self._by_snapshot: dict[int, ObservedWrite] = {}
+
+    def record(self, write: ObservedWrite) -> None:
+        if write.target.format == "iceberg" and not write.unverifiable:
+            self._unpaired.append(write)
+
+    def forget(self, write: ObservedWrite) -> None:
+        """A write that failed must not vouch for a snapshot that another job made after it."""
+        self._unpaired = [each for each in self._unpaired if each is not write]
+
+    def published_by(self, publication: Publication) -> list[ObservedWrite] | None:
+        """Return its writes as writes to main, or None if any snapshot is not one of theirs."""
+        writes = []
+        for snapshot in publication.snapshots:
+            if (write := self._maker_of(snapshot, publication)) is None:
+                return None
+            on_main = write.target.model_copy(update={"branch": None})
+            update = {"target": on_main, "observed_at": publication.observed_at}
+            writes.append(write.model_copy(update=update))
+        return writes
+
+    def _maker_of(self, snapshot: Snapshot, publication: Publication) -> ObservedWrite | None:
+        if snapshot.id not in self._by_snapshot:
+            for index, write in reversed(list(enumerate(self._unpaired))):
+                if (
+                    write.observed_at <= snapshot.committed_at
+                    and (write.target.branch or snapshot.is_staged)
+                    and is_same_place(write.target, publication.target)
+                ):
+                    self._by_snapshot[snapshot.id] = self._unpaired.pop(index)
+                    break
+        return self._by_snapshot.get(snapshot.id)

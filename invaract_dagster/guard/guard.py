@@ -1,21 +1,23 @@
-"""The watcher that verifies writes against contracts and stops the bad ones."""
+"""Opening a guard from the arguments of an `enforce`."""
 
 from __future__ import annotations
 
 import logging
+import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from invaract_dagster.contract import Contract, load_contract
 from invaract_dagster.contract.locations import segments_below
-from invaract_dagster.contract.model import Contract
+from invaract_dagster.contract.references import with_locations
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
-from invaract_dagster.guard.overlap import FindTable, overlap
+from invaract_dagster.guard.scratch.overlap import FindTable, overlap
+from invaract_dagster.guard.scratch.swaps import without_backups_of
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.swaps import without_backups_of
 from invaract_dagster.guard.watcher import EngineHooks, Watcher, submitted_outcome
 from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.text import printable
@@ -25,11 +27,11 @@ from invaract_dagster.verify import (
     Report,
     Violation,
 )
-from invaract_dagster.verify.event import CONTRACT_VALIDATION, WRITE, write_event
-from invaract_dagster.verify.matching import matching_inputs, matching_output
-from invaract_dagster.verify.observed import Engine, ObservedDataset, Obstacle
-from invaract_dagster.verify.outcome import WriteOutcome
 from invaract_dagster.verify.refusal import explain
+from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, write_event
+from invaract_dagster.writes.matching import matching_inputs, matching_output
+from invaract_dagster.writes.model import Engine, ObservedDataset, Obstacle
+from invaract_dagster.writes.outcome import WriteOutcome
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -188,3 +190,23 @@ class Guard(Watcher):
             self._publisher.publish(report.to_event())
         if self._on_report:
             self._on_report(report)
+
+
+ContractSource = Contract | str | os.PathLike[str]
+
+
+def open_guard(
+    contract: ContractSource,
+    locations: Mapping[str, str],
+    settings: GuardSettings,
+    engines: Sequence[EngineHooks],
+) -> Guard:
+    """Raises, and leaves nothing open, if the contract breaks an enforced policy."""
+    loaded = contract if isinstance(contract, Contract) else load_contract(contract)
+    guard = Guard([with_locations(loaded, locations)], settings, engines=engines).open()
+    try:
+        guard.check_policy()
+    except BaseException:
+        guard.close()
+        raise
+    return guard

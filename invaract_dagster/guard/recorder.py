@@ -8,7 +8,7 @@ from dataclasses import replace
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.watcher import EngineHooks, Watcher, submitted_outcome
 from invaract_dagster.verify import ObservedWrite
-from invaract_dagster.verify.outcome import WriteOutcome
+from invaract_dagster.writes.outcome import WriteOutcome
 
 
 class Recorder(Watcher):

@@ -1,7 +1,8 @@
-"""How a guard is set up, and what that makes of a write."""
+"""How a job is to be guarded, as a command line or an engine's settings spell it."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
@@ -11,11 +12,11 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import Sink, SinkSources, as_sinks
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.root import RootSource, as_root, common_root
-from invaract_dagster.guard.scratch import ScratchSources, scratch_locations
+from invaract_dagster.guard.scratch.tracking import ScratchSources, scratch_locations
 from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
 from invaract_dagster.policy.enforcement import is_required_by, verify_under
 from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions, Violation
-from invaract_dagster.verify.redaction import redacted
+from invaract_dagster.writes.redaction import redacted
 
 Mode = Literal["enforce", "warn"]
 
@@ -91,3 +92,41 @@ class GuardSettings:
     def blocks(self, violation: Violation) -> bool:
         """Warn mode is the job's choice, so it does not soften what the organization requires."""
         return self.mode == "enforce" or is_required_by(self.policy, violation)
+
+
+_VARIABLE = "INVARACT_PINNED_CONF"
+
+
+def refuse_pinned_settings() -> None:
+    """Raise if the environment pins settings. Whoever did so relies on their being in force."""
+    if os.environ.get(_VARIABLE, "").strip():
+        raise ConfigurationError(
+            f"{_VARIABLE} is set, and invaract-dagster does not support pinned settings. "
+            "Put what every job must obey in an organizational policy, under `inject`, and give "
+            "that as `org_policy`, --org-policy or spark.invaract.orgPolicy. "
+            f"Then unset {_VARIABLE}."
+        )
+
+
+@dataclass(frozen=True)
+class JobConfig:
+    contract: str | None = None
+    location_map: str | None = None
+    policy_files: tuple[str, ...] = ()
+    """The base, then its overlays."""
+    options: VerificationOptions = field(default_factory=VerificationOptions)
+    mode: Mode = "enforce"
+    scratch: tuple[str, ...] = ()
+    sinks: tuple[str, ...] = ()
+    fail_on_missing_output: bool = False
+    dry_run: bool = False
+    drafts: str | None = None
+    evidence: str | None = None
+    root: str | None = None
+    sink_event_types: tuple[str, ...] = ()
+
+    def guard_settings(self) -> GuardSettings:
+        sinks = as_sinks(self.sinks, self.sink_event_types or None)
+        return GuardSettings.from_arguments(
+            self.options, self.mode, self.policy_files, sinks, self.scratch, self.root
+        )

@@ -14,28 +14,25 @@ from typing import Protocol, TypeVar
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import InvaractError
-from invaract_dagster.guard import swaps
-from invaract_dagster.guard.branches import BranchWrites
-from invaract_dagster.guard.changes import Move, Publication, Rename
-from invaract_dagster.guard.faults import faulty_write, unverified
-from invaract_dagster.guard.overlap import FindTable
-from invaract_dagster.guard.pinned import refuse_pinned_settings
-from invaract_dagster.guard.platforms import as_unsupported
-from invaract_dagster.guard.registrations import with_known_origin
+from invaract_dagster.guard.changes import BranchWrites, Move, Publication, Rename
+from invaract_dagster.guard.faults import as_unsupported, faulty_write, unverified
 from invaract_dagster.guard.running import refresh_outcomes
-from invaract_dagster.guard.scratch import (
+from invaract_dagster.guard.scratch import swaps
+from invaract_dagster.guard.scratch.overlap import FindTable
+from invaract_dagster.guard.scratch.splicing import Contents
+from invaract_dagster.guard.scratch.tracking import (
     ScratchPad,
     holds_same_rows,
     is_same_place,
     is_within,
     starts_within,
+    with_known_origin,
 )
-from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.splicing import Contents
+from invaract_dagster.guard.settings import GuardSettings, refuse_pinned_settings
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Violation
-from invaract_dagster.verify.observed import DriverRead, Engine, ObservedDataset, Obstacle
-from invaract_dagster.verify.outcome import State, WriteOutcome
+from invaract_dagster.writes.model import DriverRead, Engine, ObservedDataset, Obstacle
+from invaract_dagster.writes.outcome import State, WriteOutcome
 
 DeferredReads = Callable[[], Iterable[DriverRead]]
 EngineSettings = Callable[[], GuardSettings]

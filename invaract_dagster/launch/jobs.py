@@ -1,4 +1,4 @@
-"""What watches a script, and what is said when the script has ended."""
+"""A job that leaves its writes behind as evidence."""
 
 from __future__ import annotations
 
@@ -14,12 +14,11 @@ from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence.runs import EvidenceSaver
 from invaract_dagster.guard import Guard, GuardSettings, Recorder, Watcher
-from invaract_dagster.guard.config import JobConfig
 from invaract_dagster.guard.root import as_root
-from invaract_dagster.guard.scratch import scratch_locations
+from invaract_dagster.guard.scratch.tracking import scratch_locations
+from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.launch.messages import print_changes, print_refusals
 from invaract_dagster.launch.piped import piped_run
-from invaract_dagster.launch.recording import RecordingRun
 from invaract_dagster.terminal import FINDINGS, write
 from invaract_dagster.text import counted, printable, quoted_list
 from invaract_dagster.verify import ViolationType
@@ -160,4 +159,23 @@ class DryRun:
             write(printable(f"invaract-dagster: {saved} saved in {self._folder}"), sys.stderr)
         else:
             write(drafts_text(writes, root))
+        return status
+
+
+class RecordingRun:
+    """`guard` is the watcher of `job`."""
+
+    def __init__(self, job: Job, guard: Guard, saver: EvidenceSaver) -> None:
+        self.watcher = guard
+        self._job = job
+        self._saver = saver
+        guard.on_judged = guard.on_ended = saver.save
+
+    def start(self) -> None:
+        self._job.start()
+
+    def conclude(self, status: int) -> int:
+        status = self._job.conclude(status)
+        if status == 0:
+            self._saver.finish()
         return status

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from invaract_dagster.errors import ConfigurationError, InvaractError
-from invaract_dagster.guard.config import JobConfig
+from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.launch.messages import print_changes, print_refusals
 from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.pipes.channel import PIPES_LIBRARY
 from invaract_dagster.pipes.guard import PipesGuard
-from invaract_dagster.pipes.link import PIPES_LIBRARY
 from invaract_dagster.pipes.parameters import split_parameters
 from invaract_dagster.terminal import FINDINGS, report_error
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from invaract_dagster.errors import ConfigurationError, InvaractError
-from invaract_dagster.guard.config import JobConfig
+from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.launch.scripts import run_script
 from invaract_dagster.spark.settings import PREFIX, job_config, problems_in

@@ -3,42 +3,230 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
+from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import GuardSettings, Mode
 from invaract_dagster.guard.root import RootSource
-from invaract_dagster.guard.scratch import ScratchSources
+from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.memory import without_full_collections
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.dry_run import DryRun
-from invaract_dagster.orchestration.governance.definitions import with_governance
-from invaract_dagster.orchestration.governor import (
-    Governor,
-    UnboundOutputWarning,
-    missing_checks,
-    specs_of,
-    with_specs,
+from invaract_dagster.orchestration.asset_checks import build_contract_checks, check_specs
+from invaract_dagster.orchestration.binding.matching import (
+    UNBOUND_OUTPUT,
+    DeclaredOutput,
+    Pairing,
+    Producers,
+    key_for_location,
+    keys_ending,
+    pair,
 )
-from invaract_dagster.orchestration.project import (
+from invaract_dagster.orchestration.binding.metadata import contract_document, described, with_terms
+from invaract_dagster.orchestration.binding.model import (
+    ENFORCE_KEY,
+    OUTPUT_KEY,
+    Binding,
+    Terms,
+    binding_of,
+    plain_value,
+)
+from invaract_dagster.orchestration.binding.project import (
+    ContractSources,
     Project,
     pinned_policy,
-    read_policy,
-)
-from invaract_dagster.orchestration.sources import (
-    ContractSources,
     pinned_sources,
+    read_policy,
+    unique_contracts,
 )
-from invaract_dagster.orchestration.step import guard_bound_steps
+from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRun
+from invaract_dagster.orchestration.execution.step import guard_bound_steps
+from invaract_dagster.orchestration.governance.definitions import with_governance
 from invaract_dagster.orchestration.webserver import Webserver
 from invaract_dagster.policy import PolicySource
 from invaract_dagster.verify import VerificationOptions
+
+
+class UnboundOutputWarning(UserWarning):
+    """A contract declares an output that no asset is bound to, so it has no asset checks."""
+
+
+@dataclass
+class Governor:
+    """One call of `govern`, which meets cacheable assets only once Dagster has built them."""
+
+    project: Project
+    contracts: Sequence[Contract]
+    settings: GuardSettings
+    dry_run: DryRun | None
+    jobs: Sequence[object]
+    met: dict[dg.AssetKey, dg.AssetSpec] = field(default_factory=dict)
+
+    def changed_specs(
+        self, assets: Sequence[object], is_last: bool
+    ) -> dict[dg.AssetKey, dg.AssetSpec]:
+        specs = {spec.key: spec for asset in assets for spec in specs_of(asset)}
+        self.met |= specs
+        bound, unbound = _bound_specs(list(self.met.values()), self)
+        if is_last:
+            _warn_of(unbound)
+        _refuse_unguarded_jobs(self.jobs, bound)
+        changed = {**self._drafted(assets), **bound}
+        self.project.specs[:] = [changed.get(key, spec) for key, spec in self.met.items()]
+        return changed
+
+    def built_late(self, assets: Sequence[object], is_last: bool) -> list[object]:
+        changed = self.changed_specs(assets, is_last)
+        governed = [with_specs(each, changed) for each in assets]
+        return [*governed, *missing_checks(governed)]
+
+    def _drafted(self, assets: Sequence[object]) -> dict[dg.AssetKey, dg.AssetSpec]:
+        computed = (each for each in assets if isinstance(each, dg.AssetsDefinition))
+        return {
+            spec.key: spec.merge_attributes(metadata={DRY_RUN_KEY: self.dry_run})
+            for asset in computed
+            if self.dry_run and internals.is_materializable(asset)
+            for spec in asset.specs
+            if plain_value(spec.metadata.get(ENFORCE_KEY)) is not False
+        }
+
+
+def _refuse_unguarded_jobs(jobs: Iterable[Any], bound: Mapping[dg.AssetKey, dg.AssetSpec]) -> None:
+    for job in jobs:
+        for spec in internals.specs_in_resolved_job(job):
+            binding = binding_of(bound[spec.key]) if spec.key in bound else None
+            if binding and binding.enforced and not binding_of(spec):
+                raise ConfigurationError(
+                    f"Job '{job.name}' was resolved before govern, so it holds its own copy of "
+                    f"asset '{spec.key.to_user_string()}' and would write it unguarded. Pass the "
+                    "job as define_asset_job returns it, or resolve it from govern's result."
+                )
+
+
+def specs_of(asset: object) -> Iterable[dg.AssetSpec]:
+    if isinstance(asset, dg.AssetsDefinition):
+        return asset.specs
+    if isinstance(asset, dg.SourceAsset):
+        return [internals.source_asset_spec(asset)]
+    return [asset] if isinstance(asset, dg.AssetSpec) else []
+
+
+def with_specs(asset: Any, bound: Mapping[dg.AssetKey, dg.AssetSpec]) -> Any:
+    if not any(spec.key in bound for spec in specs_of(asset)):
+        return asset
+    if isinstance(asset, dg.AssetsDefinition):
+        changed = dg.map_asset_specs(lambda spec: bound.get(spec.key, spec), [asset])[0]
+        return _with_checks_in_mode(changed) if changed.check_keys else changed
+    if isinstance(asset, dg.SourceAsset):
+        return internals.source_asset_with(asset, bound[asset.key])
+    return bound[asset.key]
+
+
+def _with_checks_in_mode(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
+    """`contract_assets` makes its checks before `govern` chooses the mode."""
+    bindings = filter(None, map(binding_of, asset.specs))
+    specs = (spec for binding in bindings for spec in check_specs(binding))
+    return internals.with_blocking(asset, {spec.key: spec.blocking for spec in specs})
+
+
+def _bound_specs(
+    specs: Sequence[dg.AssetSpec], governor: Governor
+) -> tuple[dict[dg.AssetKey, dg.AssetSpec], Sequence[DeclaredOutput]]:
+    """The specs that have a contract, and the outputs that have no asset."""
+    project, given, settings = governor.project, governor.contracts, governor.settings
+    earlier = {spec.key: binding.terms for spec in specs if (binding := binding_of(spec))}
+    contracts = unique_contracts([*given, *(terms.contract for terms in earlier.values())])
+    documents = {contract.id: contract_document(contract) for contract in contracts}
+    pairing = pair(specs, contracts)
+    producers = _producers(pairing)
+
+    def bind(spec: dg.AssetSpec, output: DeclaredOutput) -> dg.AssetSpec:
+        if terms := earlier.get(spec.key):
+            terms = _tightened(terms, project, settings)
+        else:
+            inputs = output.contract.inputs
+            keys = {each.name: _input_key(each, spec, producers) for each in inputs}
+            terms = Terms(output.contract, output.dataset, settings, keys, (project,))
+            spec = described(spec, output.contract, output.dataset)
+        return with_terms(spec, terms, documents[output.contract.id])
+
+    outputs = pairing.outputs_by_key
+    bound = {spec.key: bind(spec, outputs[spec.key]) for spec in specs if spec.key in outputs}
+    return bound, pairing.unbound
+
+
+def _tightened(terms: Terms, project: Project, settings: GuardSettings) -> Terms:
+    """The terms of an asset that was bound before. Its own policy becomes an overlay."""
+    mode = settings.mode if terms.mode_is_open else terms.settings.mode
+    united = replace(settings.adding(terms.settings), mode=mode)
+    return replace(terms, settings=united, projects=(project, *terms.projects), mode_is_open=False)
+
+
+def _producers(pairing: Pairing) -> Producers:
+    bound = pairing.outputs_by_key.items()
+    return Producers((output.dataset.location, key) for key, output in bound)
+
+
+def _input_key(dataset: Dataset, reader: dg.AssetSpec, producers: Producers) -> dg.AssetKey:
+    """The asset that column lineage should name for a contract input."""
+    if producer := producers.get(dataset.location):
+        return producer
+    upstream = [dep.asset_key for dep in reader.deps]
+    endings = keys_ending(dataset.location)
+    candidates = [key for key in upstream if tuple(key.path) in endings]
+    candidates += [key for key in upstream if key.path[-1] == dataset.name]
+    return candidates[0] if candidates else key_for_location(dataset.location)
+
+
+def _warn_of(unbound: Sequence[DeclaredOutput]) -> None:
+    if unbound:
+        names = ", ".join(f"'{output.reference}'" for output in unbound)
+        message = (
+            f"No asset is bound to {names}. {UNBOUND_OUTPUT} Name an asset after "
+            f'the output, or give one metadata={{"{OUTPUT_KEY}": "{unbound[0].reference}"}}.'
+        )
+        warnings.warn(message, UnboundOutputWarning, stacklevel=5)
+
+
+def missing_checks(definitions: Sequence[object]) -> list[dg.AssetChecksDefinition]:
+    """Build the checks that bound assets still lack. The assets of one op share a step."""
+    computed = [each for each in definitions if isinstance(each, dg.AssetsDefinition)]
+    declared = {key for each in computed for key in each.check_keys}
+    writers = {key: it for it in computed if internals.is_materializable(it) for key in it.keys}
+    sharing = {id(it) for it in computed if len(it.keys) > 1 and _can_share_a_step(it)}
+    specs = {spec.key: spec for each in definitions for spec in specs_of(each)}
+    steps: dict[object, tuple[list[Binding], list[dg.AssetCheckSpec]]] = {}
+    for binding in filter(None, map(binding_of, specs.values())):
+        writer = id(writers.get(binding.key))
+        wanted = check_specs(
+            binding if binding.key in writers else replace(binding, enforced=False)
+        )
+        if missing := [spec for spec in wanted if spec.key not in declared]:
+            step = (writer, binding.partitions_def) if writer in sharing else binding.key
+            bindings, checks = steps.setdefault(step, ([], []))
+            bindings.append(binding)
+            checks += missing
+    return [build_contract_checks(*each) for each in steps.values()]
+
+
+def _can_share_a_step(asset: dg.AssetsDefinition) -> bool:
+    """A graph's assets land at different times, and a check's output is named after its asset."""
+    names = {key.to_python_identifier().replace(".", "_") for key in asset.keys}
+    return (
+        internals.is_one_op(asset)
+        and len(names) == len(asset.keys)
+        and (internals.RUNS_PAST_SKIPPED_CHECKS or not internals.may_leave_out_outputs(asset))
+    )
+
 
 __all__ = ["UnboundOutputWarning", "govern"]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import dagster as dg
 
 from invaract_dagster.contract.model import Contract, Dataset
-from invaract_dagster.orchestration.asset_metadata import described
-from invaract_dagster.orchestration.keys import key_for_location
+from invaract_dagster.orchestration.binding.matching import key_for_location
+from invaract_dagster.orchestration.binding.metadata import described
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard import Guard, GuardSettings
 from invaract_dagster.guard.watcher import EngineSettings, submitted_outcome
-from invaract_dagster.pipes.link import Link
+from invaract_dagster.pipes.channel import Link
 from invaract_dagster.pipes.parameters import open_pipes
 from invaract_dagster.pipes.protocol import Ending, JobTerms, Statement
 from invaract_dagster.policy import parse_policy

@@ -12,7 +12,7 @@ from collections import defaultdict
 from typing import Annotated, Any
 
 from invaract_dagster.pipes.protocol import News, packed, unpacked
-from invaract_dagster.verify.stored import AddedIn, Stored
+from invaract_dagster.writes.stored import AddedIn, Stored
 
 _MOST_CHARACTERS = 12_000
 

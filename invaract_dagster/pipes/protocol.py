@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import Mode
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, Violation
-from invaract_dagster.verify.outcome import WriteStatistics
-from invaract_dagster.verify.stored import AddedIn, Stored, Value
+from invaract_dagster.writes.outcome import WriteStatistics
+from invaract_dagster.writes.stored import AddedIn, Stored, Value
 
 KEY = "invaract"
 """Ours, among the extras and in a custom message."""

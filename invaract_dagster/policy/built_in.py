@@ -2,22 +2,153 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, NamedTuple, TypeVar
+from functools import lru_cache
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator
 
 from invaract_dagster.contract import Contract, Dataset, DatasetType
 from invaract_dagster.contract.location_index import LocationIndex
 from invaract_dagster.contract.locations import canonical_location, is_absolute, table_key
-from invaract_dagster.contract.types import parse_type
-from invaract_dagster.documents import DocumentModel, KeyPath
+from invaract_dagster.contract.types import TypeSyntaxError, parse_type
+from invaract_dagster.documents import Boolean, DocumentModel, KeyPath, Name, Text
+from invaract_dagster.documents.models import mistake
 from invaract_dagster.documents.scalars import as_text
-from invaract_dagster.policy import keys
-from invaract_dagster.policy.blocks import ControlTable
+from invaract_dagster.policy.blocks import ControlTable, OneOrMore
 from invaract_dagster.policy.fields import all_fields, all_names, has_type
-from invaract_dagster.policy.patterns import compile_pattern
 from invaract_dagster.text import quoted_list
+
+_POSIX_CLASSES = {
+    "Lower": "a-z",
+    "Upper": "A-Z",
+    "Alpha": "a-zA-Z",
+    "Digit": "0-9",
+    "Alnum": "a-zA-Z0-9",
+    "XDigit": "0-9a-fA-F",
+    "ASCII": r"\x00-\x7f",
+}
+_TOKEN = re.compile(r"\\p\{(\w+)\}|\\Q(.*?)(?:\\E|\Z)|\\.|\(\?<(?=[A-Za-z])|.", re.DOTALL)
+_RESPELLED = {r"\z": r"\Z", "(?<": "(?P<"}
+
+
+@lru_cache(maxsize=1024)
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    r"""Raises `re.error`, also for what the two engines read differently. `\w` is ASCII."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            return re.compile(_for_python(pattern), re.ASCII)
+    except (Warning, ValueError, OverflowError, RecursionError) as error:
+        raise re.error(str(error)) from error
+
+
+def _for_python(pattern: str) -> str:
+    parts = []
+    in_class = False
+    for token in _TOKEN.finditer(pattern):
+        text = token[0]
+        if members := _POSIX_CLASSES.get(token[1]):
+            parts.append(members if in_class else f"[{members}]")
+        elif token[2] is not None:
+            parts.append(re.escape(token[2]))
+        elif in_class and text == "[":
+            raise re.error(r"a class inside a class is not supported; write \[ for a bracket")
+        else:
+            parts.append(text if in_class else _RESPELLED.get(text, text))
+            in_class = text == "[" or (in_class and text != "]")
+    return "".join(parts)
+
+
+def _regex(pattern: str) -> str:
+    try:
+        compile_pattern(pattern)
+    except re.error as error:
+        raise mistake(
+            f"{pattern!r} is not a usable regular expression: {error.msg}",
+            "Write it in single quotes, in the syntax of Python's re, such as '[a-z][a-z0-9_]*'.",
+        ) from error
+    return pattern
+
+
+def _column_type(text: str) -> str:
+    try:
+        parse_type(text)
+    except TypeSyntaxError as error:
+        raise mistake(str(error), "Spell it as in a contract, such as decimal(18,2).") from error
+    return text
+
+
+_Role = Annotated[DatasetType, BeforeValidator(lambda role: str(role).strip().upper())]
+
+
+class NoKeys(DocumentModel):
+    pass
+
+
+class CatalogKeys(DocumentModel):
+    technology: Name | None = None
+    """The exact catalog technology, such as hive. Absent: any."""
+
+
+class FieldKeys(DocumentModel):
+    name: Name
+    """The exact name of a top-level field."""
+    field_type: Annotated[Name, AfterValidator(_column_type)] | None = None
+    """Its type, in any spelling. Absent: any."""
+
+
+class NamingKeys(DocumentModel):
+    pattern: Annotated[Name, AfterValidator(_regex)]
+    """A regular expression that every field name, nested too, must match in full."""
+
+
+class FormatKeys(DocumentModel):
+    formats: OneOrMore[Name]
+    """The formats allowed, in any case."""
+
+
+class DatasetTypeKeys(DocumentModel):
+    types: OneOrMore[_Role] | None = None
+    """Those allowed of DATA_ASSET, SOURCE and CONTROL. Absent: any."""
+
+
+class LocationKeys(DocumentModel):
+    catalogs: OneOrMore[Name] | None = None
+    """Catalogs whose name makes a table's location absolute."""
+
+
+class TagKeys(DocumentModel):
+    tags: OneOrMore[Name] | None = None
+    """The forbidden tags, in any case. Absent: pii and financial."""
+
+
+class RegistrationKeys(DocumentModel):
+    require_registration: Boolean = True
+    """If false, only the requiredFields of registered tables are checked."""
+
+
+class ExtensionKeys(DocumentModel):
+    key: Name
+    """A key of the contract's extensions."""
+    value: Text | None = None
+    """Its value, as text. Absent: any."""
+
+
+class ExtensionIfKeys(DocumentModel):
+    if_key: Name
+    """The extension that makes the requirement apply."""
+    if_value: Text | None = None
+    """The value at which it applies. Absent: any."""
+    then_key: Name
+    """The extension that is then required."""
+    then_value: Text | None = None
+    """Its value, as text. Absent: any."""
+
 
 _SENSITIVE_TAGS = ("pii", "financial")
 
@@ -62,8 +193,8 @@ def _policy_type(own: type[DocumentModel], *, per_contract: bool = False) -> Cal
     return register
 
 
-@_policy_type(keys.CatalogKeys)
-def require_catalog(dataset: Dataset, own: keys.CatalogKeys, _: Register) -> Fault | None:
+@_policy_type(CatalogKeys)
+def require_catalog(dataset: Dataset, own: CatalogKeys, _: Register) -> Fault | None:
     catalog = dataset.catalog
     technology = f", technology: {own.technology}" if own.technology else ""
     cure = f"Declare 'catalog: {{required: true{technology}}}'."
@@ -75,8 +206,8 @@ def require_catalog(dataset: Dataset, own: keys.CatalogKeys, _: Register) -> Fau
     return None
 
 
-@_policy_type(keys.FieldKeys)
-def require_field(dataset: Dataset, own: keys.FieldKeys, _: Register) -> Fault | None:
+@_policy_type(FieldKeys)
+def require_field(dataset: Dataset, own: FieldKeys, _: Register) -> Fault | None:
     for index, field in enumerate(dataset.fields):
         if field.name != own.name:
             continue
@@ -89,8 +220,8 @@ def require_field(dataset: Dataset, own: keys.FieldKeys, _: Register) -> Fault |
     return Fault(f"lacks the field '{own.name}'", cure, ("schema",), own.name)
 
 
-@_policy_type(keys.NamingKeys)
-def field_naming_convention(dataset: Dataset, own: keys.NamingKeys, _: Register) -> Fault | None:
+@_policy_type(NamingKeys)
+def field_naming_convention(dataset: Dataset, own: NamingKeys, _: Register) -> Fault | None:
     matches = compile_pattern(own.pattern).fullmatch
     if not (paths := [path for path, name in all_names(dataset.fields) if not matches(name)]):
         return None
@@ -98,8 +229,8 @@ def field_naming_convention(dataset: Dataset, own: keys.NamingKeys, _: Register)
     return Fault(message, "Rename them.", _key_path_of(dataset, paths[0]), paths[0])
 
 
-@_policy_type(keys.FormatKeys)
-def require_format(dataset: Dataset, own: keys.FormatKeys, _: Register) -> Fault | None:
+@_policy_type(FormatKeys)
+def require_format(dataset: Dataset, own: FormatKeys, _: Register) -> Fault | None:
     if _folded(dataset.format or "") in map(_folded, own.formats):
         return None
     allowed = " or ".join(own.formats)
@@ -107,15 +238,15 @@ def require_format(dataset: Dataset, own: keys.FormatKeys, _: Register) -> Fault
     return Fault(message, f"Store it as {allowed}, and say so in 'format'.", ("format",))
 
 
-@_policy_type(keys.NoKeys)
-def require_dataset_description(dataset: Dataset, own: keys.NoKeys, _: Register) -> Fault | None:
+@_policy_type(NoKeys)
+def require_dataset_description(dataset: Dataset, own: NoKeys, _: Register) -> Fault | None:
     if (dataset.description or "").strip():
         return None
     return Fault("has no description", "Say what it holds in 'description'.", ("description",))
 
 
-@_policy_type(keys.DatasetTypeKeys)
-def require_dataset_type(dataset: Dataset, own: keys.DatasetTypeKeys, _: Register) -> Fault | None:
+@_policy_type(DatasetTypeKeys)
+def require_dataset_type(dataset: Dataset, own: DatasetTypeKeys, _: Register) -> Fault | None:
     types = own.types or tuple(DatasetType)
     if dataset.type in types:
         return None
@@ -124,10 +255,8 @@ def require_dataset_type(dataset: Dataset, own: keys.DatasetTypeKeys, _: Registe
     return Fault(message, f"Set its 'type' to {allowed}.", ("type",))
 
 
-@_policy_type(keys.LocationKeys)
-def require_absolute_location(
-    dataset: Dataset, own: keys.LocationKeys, _: Register
-) -> Fault | None:
+@_policy_type(LocationKeys)
+def require_absolute_location(dataset: Dataset, own: LocationKeys, _: Register) -> Fault | None:
     location = canonical_location(dataset.location)
     catalogs = tuple(f"{table_key(name)}." for name in own.catalogs or ())
     if is_absolute(location) or (table_key(location) or "").startswith(catalogs):
@@ -137,10 +266,8 @@ def require_absolute_location(
     return Fault(message, f"Write a URL or a path from the root{table}.", ("location",))
 
 
-@_policy_type(keys.TagKeys)
-def forbid_control_sensitivity_tags(
-    dataset: Dataset, own: keys.TagKeys, _: Register
-) -> Fault | None:
+@_policy_type(TagKeys)
+def forbid_control_sensitivity_tags(dataset: Dataset, own: TagKeys, _: Register) -> Fault | None:
     if dataset.type is not DatasetType.CONTROL:
         return None
     forbidden = set(map(_folded, own.tags or _SENSITIVE_TAGS))
@@ -159,9 +286,9 @@ def forbid_control_sensitivity_tags(
     return Fault(message, cure, _key_path_of(dataset, column), column)
 
 
-@_policy_type(keys.RegistrationKeys)
+@_policy_type(RegistrationKeys)
 def require_control_registration(
-    dataset: Dataset, own: keys.RegistrationKeys, register: Register
+    dataset: Dataset, own: RegistrationKeys, register: Register
 ) -> Fault | None:
     if dataset.type is not DatasetType.CONTROL:
         return None
@@ -185,9 +312,9 @@ def require_control_registration(
     return None
 
 
-@_policy_type(keys.NoKeys)
+@_policy_type(NoKeys)
 def require_registered_control_type(
-    dataset: Dataset, own: keys.NoKeys, register: Register
+    dataset: Dataset, own: NoKeys, register: Register
 ) -> Fault | None:
     if dataset.type is DatasetType.CONTROL:
         return None
@@ -203,15 +330,13 @@ def require_registered_control_type(
     return None
 
 
-@_policy_type(keys.ExtensionKeys, per_contract=True)
-def require_extension(contract: Contract, own: keys.ExtensionKeys, _: Register) -> Fault | None:
+@_policy_type(ExtensionKeys, per_contract=True)
+def require_extension(contract: Contract, own: ExtensionKeys, _: Register) -> Fault | None:
     return _extension_fault(contract, own.key, own.value)
 
 
-@_policy_type(keys.ExtensionIfKeys, per_contract=True)
-def require_extension_if(
-    contract: Contract, own: keys.ExtensionIfKeys, _: Register
-) -> Fault | None:
+@_policy_type(ExtensionIfKeys, per_contract=True)
+def require_extension_if(contract: Contract, own: ExtensionIfKeys, _: Register) -> Fault | None:
     if _extension_fault(contract, own.if_key, own.if_value):
         return None
     fault = _extension_fault(contract, own.then_key, own.then_value)

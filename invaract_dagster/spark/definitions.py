@@ -12,7 +12,7 @@ from invaract_dagster.spark import places
 from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import removal, write_without_query
-from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, Obstacle
 
 NewColumn = tuple[Sequence[str], DataType]
 """The path to a new column or struct field, and its type."""

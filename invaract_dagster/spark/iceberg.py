@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 
 MAIN = "main"
 """The branch that readers see."""

@@ -17,7 +17,7 @@ from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.renaming import quoted
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import unverifiable
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Obstacle
 
 Argument = tuple[str | None, str | None]
 """The name of a procedure's argument, if it is given one, and its value, if that is a literal."""

@@ -21,7 +21,7 @@ from invaract_dagster.spark.running import RunningWrite
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import model_save
-from invaract_dagster.verify.outcome import WriteOutcome
+from invaract_dagster.writes.outcome import WriteOutcome
 
 
 def writer_patches(module: str, name: str) -> Patches:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 
 Extent = Mapping[str, Any]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
 from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 
 # `delta.`/lake/orders`` is a path in the place of a name.
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})

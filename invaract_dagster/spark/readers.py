@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 
 KEEPS_CORRUPT_RECORDS = frozenset({"csv", "json", "xml"})
 """The formats whose reader can put a record that it cannot parse into a column of its own."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.verify.observed import ObservedDataset, Obstacle
+from invaract_dagster.writes.model import ObservedDataset, Obstacle
 
 Name = tuple[str, ...]
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from invaract_dagster.verify.observed import ObservedWrite
-from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
+from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
 
 @dataclass(eq=False)

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from invaract_dagster.contract.types import DataType, Member, TypeSyntaxError, parse_type
-from invaract_dagster.verify.observed import Column
+from invaract_dagster.writes.model import Column
 
 
 def columns_of(schema: dict[str, Any]) -> tuple[Column, ...]:

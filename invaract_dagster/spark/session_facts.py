@@ -13,7 +13,7 @@ from typing import Literal, Protocol
 import pyspark
 
 from invaract_dagster.contract.model import CsvOptions
-from invaract_dagster.verify.observed import Engine, ObservedCatalog, ObservedDataset
+from invaract_dagster.writes.model import Engine, ObservedCatalog, ObservedDataset
 
 _TABLE_FORMATS = frozenset({"delta", "iceberg", "hudi", "jdbc"})
 # Delta's files are Parquet, and its classes say so; the table format comes first, and so counts.

@@ -8,7 +8,7 @@ from typing import cast
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import GuardSettings, Mode
-from invaract_dagster.guard.config import JobConfig
+from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.text import closest
 from invaract_dagster.verify import VerificationOptions
 

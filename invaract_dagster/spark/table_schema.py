@@ -13,7 +13,7 @@ from typing import Any
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.spark.lineage.flow import CONSTANT, NULL, Flow, computed_from
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.verify.observed import Column
+from invaract_dagster.writes.model import Column
 
 TABLE_FORMATS = ("delta", "iceberg")
 

@@ -7,15 +7,15 @@ from typing import Any
 from invaract_dagster.contract.locations import is_partition_folder
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.verify.observed import (
+from invaract_dagster.writes.model import (
     Column,
     ObservedDataset,
     ObservedWrite,
     Obstacle,
     Operation,
+    RowChange,
     SaveMode,
 )
-from invaract_dagster.verify.shape import RowChange
 
 SINKS_WITH_NO_LOCATION = frozenset({"console", "foreach", "memory", "noop"})
 _OVERWRITE_FACTS = ("partition_overwrite_mode", "is_selective_overwrite", "target_exists")

@@ -8,12 +8,12 @@ from invaract_dagster.verify.findings import (
     Violation,
     ViolationType,
 )
-from invaract_dagster.verify.observed import ObservedWrite
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.verify.refusal import ContractViolationError
 from invaract_dagster.verify.report import RecordedWrite, Report
-from invaract_dagster.verify.stored import UnreadableRecordError
 from invaract_dagster.verify.verifier import verify
+from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.stored import UnreadableRecordError
 
 __all__ = [
     "Aspect",

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from invaract_dagster.contract.model import Dataset, Field
 from invaract_dagster.text import first_few
-from invaract_dagster.verify.case import Case, Pairing
+from invaract_dagster.verify.context import Case, Pairing
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
 

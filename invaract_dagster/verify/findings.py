@@ -5,7 +5,7 @@ from enum import Enum
 import pydantic
 
 from invaract_dagster.contract.model import DatasetType, Rule
-from invaract_dagster.verify.stored import Value
+from invaract_dagster.writes.stored import Value
 
 
 class _Name(str, Enum):

@@ -10,10 +10,10 @@ from invaract_dagster.contract.locations import (
 )
 from invaract_dagster.contract.model import Dataset, DatasetType
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.case import Case
+from invaract_dagster.verify.context import Case
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
-from invaract_dagster.verify.matching import inputs_by_place, is_own_target
+from invaract_dagster.writes.matching import inputs_by_place, is_own_target
 
 
 def input_findings(case: Case) -> Iterator[Finding]:

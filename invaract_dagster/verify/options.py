@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from invaract_dagster.verify.stored import Value
+from invaract_dagster.writes.stored import Value
 
 
 class VerificationOptions(Value):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from invaract_dagster.contract.locations import partition_columns_in, segments_below
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.case import Case, Pairing
+from invaract_dagster.verify.context import Case, Pairing
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Finding, Violation
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.text import counted, printable, printable_lines
 from invaract_dagster.verify.findings import Violation
-from invaract_dagster.verify.observed import ObservedWrite
-from invaract_dagster.verify.outcome import State
 from invaract_dagster.verify.report import Report
+from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.outcome import State
 
 _EARLIER_WRITES_SHOWN = 20
 _HARMLESS = "The refused write itself changed nothing"

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from invaract_dagster.contract.model import Dataset, DatasetType
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.case import Case
+from invaract_dagster.verify.context import Case
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import RoleVerdict, Verdict, Violation, ViolationType
-from invaract_dagster.verify.observed import SourceColumn
+from invaract_dagster.writes.model import SourceColumn
 
 _Path = tuple[SourceColumn, str]
 """A read column, and the written column that it reaches."""

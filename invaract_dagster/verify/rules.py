@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from invaract_dagster.contract.model import Rule
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.case import Case
+from invaract_dagster.verify.context import Case
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
-from invaract_dagster.verify.shape import PlanShape, RowChange
+from invaract_dagster.writes.model import PlanShape, RowChange
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from invaract_dagster.contract.locations import partition_columns_in
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import DataType, Member, type_differences
 from invaract_dagster.text import closest, quoted_list
-from invaract_dagster.verify.case import Case, KeyPath, Pairing
+from invaract_dagster.verify.context import Case, KeyPath, Pairing
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
-from invaract_dagster.verify.observed import UNKNOWN_TYPE, Column, ColumnLineage
+from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ColumnLineage
 
 
 def schema_findings(case: Case, pairing: Pairing) -> Iterator[Finding]:

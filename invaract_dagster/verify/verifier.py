@@ -3,32 +3,32 @@
 from collections.abc import Iterator
 
 from invaract_dagster.contract.model import Contract, Dataset
-from invaract_dagster.verify.case import Case
-from invaract_dagster.verify.catalogs import catalog_findings
-from invaract_dagster.verify.csv_options import csv_findings
+from invaract_dagster.verify.context import Case
 from invaract_dagster.verify.features import (
     unchecked_constraints,
     unsupported,
     unsupported_features,
 )
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
-from invaract_dagster.verify.folders import folder_findings
 from invaract_dagster.verify.inputs import hidden_inputs, input_findings, undeclared_inputs
-from invaract_dagster.verify.matching import is_write_to, matching_output
-from invaract_dagster.verify.observed import ObservedWrite, Obstacle
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.verify.partitions import partition_findings
-from invaract_dagster.verify.redaction import redacted
 from invaract_dagster.verify.report import Report
 from invaract_dagster.verify.roles import role_verdicts, role_violations
 from invaract_dagster.verify.rules import rule_findings
 from invaract_dagster.verify.schemas import added_column_violations, schema_findings
 from invaract_dagster.verify.storage import (
+    catalog_findings,
+    csv_findings,
+    folder_findings,
     format_findings,
     output_location,
     removal_violations,
     save_mode_findings,
 )
+from invaract_dagster.writes.matching import is_write_to, matching_output
+from invaract_dagster.writes.model import ObservedWrite, Obstacle
+from invaract_dagster.writes.redaction import redacted
 
 
 def verify(

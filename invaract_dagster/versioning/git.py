@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from invaract_dagster.documents.discovery import YAML_SUFFIXES
+from invaract_dagster.documents.files import YAML_SUFFIXES
 from invaract_dagster.errors import ConfigurationError
 
 _LINK, _SUBMODULE = "120000", "160000"

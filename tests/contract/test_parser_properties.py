@@ -8,7 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from invaract_dagster.contract.locations import canonical_location, without_credentials
-from invaract_dagster.contract.properties import parse_properties
+from invaract_dagster.contract.references import parse_properties
 from invaract_dagster.contract.types import DataType, Member, TypeSyntaxError, parse_type
 from tests.fuzzing import made_of, seeded
 

@@ -3,7 +3,7 @@
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts import drafts_text, merge_drafts, parse_drafts
 from invaract_dagster.verify import VerificationOptions, verify
-from invaract_dagster.verify.observed import Column, Engine, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import Column, Engine, ObservedDataset, ObservedWrite
 
 STRICT = VerificationOptions(
     reject_undeclared_inputs=True, reject_undeclared_fields=True, strict_nullability=True

@@ -2,7 +2,7 @@ import pytest
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts import Draft, MergeError, merge_drafts
-from invaract_dagster.verify.observed import Obstacle
+from invaract_dagster.writes.model import Obstacle
 from tests.drafts.builders import dataset, merged, write
 
 

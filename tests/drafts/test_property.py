@@ -10,7 +10,7 @@ import pytest
 from invaract_dagster.contract import CsvOptions
 from invaract_dagster.drafts import MergeError, draft_of
 from invaract_dagster.verify import verify
-from invaract_dagster.verify.observed import Column, DriverRead
+from invaract_dagster.writes.model import Column, DriverRead
 from tests.drafts.builders import STRICT, dataset, merged, write
 
 NAMES = (

@@ -9,7 +9,7 @@ import pytest
 from invaract_dagster import ContractViolationError, InvaractError
 from invaract_dagster.events import FileSink, HttpSink, LogSink, as_sinks, delivery
 from invaract_dagster.guard import Guard, GuardSettings, submit
-from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
+from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from tests.writes import contract, observed
 
 
@@ -146,6 +146,6 @@ def test_an_unknown_event_type_is_an_error():
 @pytest.mark.parametrize(("header", "pause"), [("2", 2), ("3600", 5), ("soon", 0.2), ("nan", 0.2)])
 def test_the_http_sink_waits_as_long_as_it_is_asked_to(server, monkeypatch, header, pause):
     pauses, server.answers, server.retry_after = [], [429], header
-    monkeypatch.setattr("invaract_dagster.events.http.time.sleep", pauses.append)
+    monkeypatch.setattr("invaract_dagster.events.sinks.time.sleep", pauses.append)
     HttpSink(server.url)({"status": "PASSED"})
     assert (pauses, len(server.received)) == ([pause], 2)

@@ -9,11 +9,11 @@ import pytest
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import load_evidence, save_record
-from invaract_dagster.evidence.currency import upcoming
+from invaract_dagster.evidence.retention import upcoming
 from invaract_dagster.evidence.runs import EvidenceSaver
 from invaract_dagster.guard import Guard, GuardSettings, submit
 from invaract_dagster.verify import ContractViolationError, verify
-from invaract_dagster.verify.observed import Engine
+from invaract_dagster.writes.model import Engine
 from tests.writes import contract, observed
 
 A, B = ({"name": it, "location": it} for it in "ab")

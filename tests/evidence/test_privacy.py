@@ -6,15 +6,17 @@ import pytest
 
 from invaract_dagster.spark import enforce
 from invaract_dagster.verify import RecordedWrite, verify
-from invaract_dagster.verify.observed import (
+from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
     Engine,
+    Join,
     ObservedDataset,
     ObservedWrite,
+    PlanShape,
+    RowChange,
     SourceColumn,
 )
-from invaract_dagster.verify.shape import Join, PlanShape, RowChange
 from tests.writes import contract, observed, types_of
 
 

@@ -14,7 +14,7 @@ from invaract_dagster.guard import GuardSettings, submit
 from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.verify import VerificationOptions
-from invaract_dagster.verify.observed import Column, Engine, ObservedDataset, Obstacle
+from invaract_dagster.writes.model import Column, Engine, ObservedDataset, Obstacle
 from tests.writes import ORDERS, contract, observed
 
 OUT = {"name": "out", "location": "out"}

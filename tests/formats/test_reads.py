@@ -2,7 +2,7 @@
 
 import pytest
 
-from invaract_dagster.verify.matching import matching_inputs
+from invaract_dagster.writes.matching import matching_inputs
 from tests.formats.builds import LEFT_OUT, LIBRARIES, PACKAGES
 from tests.spark.support import observe
 from tests.writes import ORDERS, contract

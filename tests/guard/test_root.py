@@ -11,10 +11,10 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import GuardSettings, Recorder, submit
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.lint import Level
-from invaract_dagster.lint.replayed import replayed
+from invaract_dagster.lint.replay import replayed
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 from tests.writes import contract, observed, types_of
 
 

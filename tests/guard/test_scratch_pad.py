@@ -5,8 +5,7 @@ import pytest
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard, GuardSettings, Recorder
 from invaract_dagster.guard.watcher import note_absent_table_dropped
-from invaract_dagster.verify.observed import ObservedDataset
-from invaract_dagster.verify.shape import PlanShape
+from invaract_dagster.writes.model import ObservedDataset, PlanShape
 from tests.writes import contract, observed
 
 WORK = "/work/step"

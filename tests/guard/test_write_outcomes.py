@@ -5,7 +5,7 @@ import pytest
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard, submit
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.verify.outcome import WriteOutcome
+from invaract_dagster.writes.outcome import WriteOutcome
 from tests.drafts.builders import write
 from tests.writes import contract
 

@@ -5,7 +5,7 @@ import pytest
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 
 
 class Source:

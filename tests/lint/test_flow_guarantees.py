@@ -6,7 +6,7 @@ from invaract_dagster.contract import InvalidContractError
 from invaract_dagster.lint import lint_contracts, uses_evidence
 from invaract_dagster.spark import enforce
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.verify.observed import DriverRead
+from invaract_dagster.writes.model import DriverRead
 from tests.flows import contract, dataset, field, record, seen
 from tests.lint.builders import SCHEMAS, guarantees
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from invaract_dagster.cli.mermaid import flowchart
+from invaract_dagster.cli.graph import flowchart
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.evidence import Evidence
 from invaract_dagster.lint.flow import FlowGraph
 from invaract_dagster.lint.replay import replay
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 from tests.flows import contract, dataset, field, record, seen
 from tests.lint.test_flow_guarantees import (
     CONTROL,

@@ -8,7 +8,7 @@ from invaract_dagster import govern
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.guard import submit
 from invaract_dagster.orchestration.govern import UnboundOutputWarning
-from invaract_dagster.verify.observed import (
+from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
     Engine,

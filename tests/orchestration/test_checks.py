@@ -4,10 +4,10 @@ import dagster as dg
 import pytest
 
 from invaract_dagster.guard import submit
-from invaract_dagster.orchestration.binding import binding_of
-from invaract_dagster.orchestration.evaluation import evaluate
+from invaract_dagster.orchestration.binding.model import binding_of
+from invaract_dagster.orchestration.checks.evaluation import evaluate
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.verify.observed import Obstacle
+from invaract_dagster.writes.model import Obstacle
 from tests.orchestration.shop import (
     GREEN,
     bad_write,

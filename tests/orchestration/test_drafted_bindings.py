@@ -7,8 +7,8 @@ from invaract_dagster import govern
 from invaract_dagster.drafts import merge_drafts, read_drafts
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import submit
-from invaract_dagster.orchestration.binding import binding_of
-from invaract_dagster.verify.observed import DriverRead
+from invaract_dagster.orchestration.binding.model import binding_of
+from invaract_dagster.writes.model import DriverRead
 from tests.drafts.builders import dataset, write
 from tests.orchestration.shop import sales
 

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from invaract_dagster import govern
-from invaract_dagster.orchestration import dry_run
+from invaract_dagster.orchestration.execution import dry_run
 from tests.orchestration.shop import GREEN, bad_write, dashboard, orders_that, write
 from tests.orchestration.test_step import SHAPES, Storage
 

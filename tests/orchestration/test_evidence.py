@@ -9,8 +9,8 @@ import pytest
 from invaract_dagster.cli import main
 from invaract_dagster.evidence import load_evidence
 from invaract_dagster.evidence.age import evidence_age
-from invaract_dagster.lint import replayed
-from invaract_dagster.orchestration.attempts import NOTHING_TO_WRITE_KEY, WRITES_KEY
+from invaract_dagster.lint import replay as replayed
+from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, WRITES_KEY
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from tests.orchestration.lake import Sensor, contract, run_governance, save, statuses, writer
 from tests.orchestration.shop import Shop, bad_write, orders_that, rows, write

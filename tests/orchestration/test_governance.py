@@ -9,7 +9,8 @@ import dagster as dg
 import pytest
 
 from invaract_dagster import InvaractError, govern
-from invaract_dagster.orchestration.governance import review, survey
+from invaract_dagster.orchestration.governance import lint as review
+from invaract_dagster.orchestration.governance import snapshot as survey
 from tests.orchestration.lake import (
     TYPES_REQUIRED,
     Sensor,

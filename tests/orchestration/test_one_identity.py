@@ -5,9 +5,9 @@ import pytest
 
 from invaract_dagster import contract_assets
 from invaract_dagster.contract.compatibility import compare_contracts
-from invaract_dagster.guard.scratch import is_within
+from invaract_dagster.guard.scratch.tracking import is_within
 from invaract_dagster.lint import lint_contracts
-from invaract_dagster.orchestration.keys import Producers, key_for_location
+from invaract_dagster.orchestration.binding.matching import Producers, key_for_location
 from invaract_dagster.verify import verify
 from tests.drafts import builders as drafts
 from tests.lint.builders import contract, dataset

@@ -9,7 +9,7 @@ import pytest
 
 from invaract_dagster import ContractViolationError, govern
 from invaract_dagster.guard import submit
-from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
+from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from tests.orchestration.lake import contract, save
 from tests.orchestration.shop import GREEN, bad_write, describe, orders_that, rows, sales, write
 

@@ -6,7 +6,7 @@ import pytest
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.guard import submit
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.verify.outcome import WriteOutcome
+from invaract_dagster.writes.outcome import WriteOutcome
 from tests.orchestration.shop import (
     GREEN,
     bad_write,

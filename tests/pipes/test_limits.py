@@ -14,7 +14,7 @@ from moto.server import ThreadedMotoServer
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.pipes.parts import PartJoiner, in_parts
 from invaract_dagster.pipes.protocol import News, Statement
-from invaract_dagster.verify.observed import Column, ColumnLineage, SourceColumn
+from invaract_dagster.writes.model import Column, ColumnLineage, SourceColumn
 from tests.orchestration.shop import GREEN, ID, describe, sales
 from tests.pipes.test_pipes import Job, StutteringLogReader
 from tests.servers import free_port

@@ -407,7 +407,7 @@ def test_the_root_travels_without_its_credentials(shop, job):
 
 
 FOLLOWED = """
-from invaract_dagster.verify.outcome import WriteOutcome, WriteStatistics
+from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 outcome = WriteOutcome()
 submit([ObservedWrite.from_json(json.load(open("writes.json"))["good"])], outcome=outcome)
 """

@@ -7,7 +7,7 @@ from tests.pipes.test_pipes import Job
 
 SWAP = """
 from invaract_dagster.guard.changes import Rename
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 staged = ObservedWrite.from_json(json.load(open("writes.json"))[{write!r}])
 live = ObservedDataset(table=("main", "gold", "orders"))
 swap = staged.target.model_copy(update=dict(table=("main", "gold", "orders_swap"), paths=()))

@@ -17,7 +17,7 @@ import pydantic
 import invaract_dagster
 from invaract_dagster import cli
 from invaract_dagster.spark.settings import KEYS, PREFIX
-from invaract_dagster.verify.stored import Stored
+from invaract_dagster.writes.stored import Stored
 
 PACKAGE = Path(invaract_dagster.__file__).parent
 DEEP_IMPORTS = (

@@ -1,6 +1,6 @@
 """What a release offered is still offered, and stored models grow only by the rule."""
 
-from invaract_dagster.verify.stored import FORMAT_VERSION, AddedIn
+from invaract_dagster.writes.stored import FORMAT_VERSION, AddedIn
 from tests.released.surface import RETIRED_FIELDS, interface, stored_fields, stored_models
 
 # New fields, as "Model.storedName", that change no verdict. Release 0.1.0 skips no key, so list

@@ -83,7 +83,7 @@ def test_a_thousand_guards_leave_nothing_behind(lake, out):
     [
         "invaract_dagster.spark.places.files",
         "invaract_dagster.verify.verifier.input_findings",
-        "invaract_dagster.guard.scratch.ScratchPad.see_through",
+        "invaract_dagster.guard.scratch.tracking.ScratchPad.see_through",
     ],
 )
 def test_a_fault_of_ours_refuses_the_write_and_says_so(lake, out, monkeypatch, broken):

@@ -5,7 +5,7 @@ import pytest
 from invaract_dagster.spark.lineage.flow import CONSTANT
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.table_schema import TableSchema, fit_to_table
-from invaract_dagster.verify.observed import Column
+from invaract_dagster.writes.model import Column
 
 CASTS, WIDENS = {"casts": True}, {"casts": True, "widens": True}
 

@@ -3,8 +3,8 @@
 import pytest
 
 from invaract_dagster.verify import VerificationOptions, verify
-from invaract_dagster.verify.observed import ObservedWrite
-from invaract_dagster.verify.views import with_views_as_reads
+from invaract_dagster.verify.context import with_views_as_reads
+from invaract_dagster.writes.model import ObservedWrite
 from tests.spark.support import fields, observe, verdicts
 from tests.writes import contract
 

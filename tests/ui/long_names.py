@@ -7,7 +7,7 @@ import yaml
 
 from invaract_dagster import govern
 from invaract_dagster.guard import submit
-from invaract_dagster.verify.observed import (
+from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
     Engine,

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from invaract_dagster.verify import ObservedWrite, UnreadableRecordError, verify
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 from tests.writes import contract, observed
 
 

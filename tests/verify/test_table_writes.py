@@ -1,8 +1,13 @@
 """Verdicts on rules, stated schemas and overwrites, from writes as they are recorded."""
 
 from invaract_dagster.verify import verify
-from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite
-from invaract_dagster.verify.shape import MergeClause, RowChange
+from invaract_dagster.writes.model import (
+    Column,
+    MergeClause,
+    ObservedDataset,
+    ObservedWrite,
+    RowChange,
+)
 from tests.writes import ORDERS, contract, observed, types_of
 
 RULES = [

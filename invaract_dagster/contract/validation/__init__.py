@@ -1,5 +1,5 @@
 """What can be wrong with a contract beyond its shape."""
 
-from invaract_dagster.contract.validation.root import contract_problems
+from invaract_dagster.contract.validation.datasets import contract_problems
 
 __all__ = ["contract_problems"]

@@ -1,18 +1,166 @@
 """Checks of fields: their types, their members and partitioning."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from decimal import Decimal, InvalidOperation
 
-from invaract_dagster.contract.model import Field, folded_tag
+from invaract_dagster.contract.model import BOUNDS, Field, folded_tag
 from invaract_dagster.contract.types import (
     CONTAINERS,
+    NUMERIC,
     TYPE_KEYWORDS,
     DataType,
     TypeSyntaxError,
     parse_type,
 )
 from invaract_dagster.contract.validation.common import duplicate_names, key_problems, repeats
-from invaract_dagster.contract.validation.constraints import constraint_problems, kind_of
-from invaract_dagster.documents import Node, Problem, nearest
+from invaract_dagster.documents import Node, Problem, choose_from, nearest
+from invaract_dagster.documents.scalars import as_value
+
+CONSTRAINT_KEYS = {
+    "equals": ("value",),
+    "oneOf": ("values",),
+    "range": BOUNDS,
+    "length": ("exact", "min", "max"),
+    "fieldRange": BOUNDS,
+}
+
+
+def kind_of(field: Node) -> str | None:
+    """The canonical name of a field's type; None if that type is itself a problem."""
+    try:
+        return parse_type(field["type"].text or "").name
+    except TypeSyntaxError:
+        return None
+
+
+def constraint_problems(
+    constraint: Node, field: Node, siblings: Mapping[str, Node] | None
+) -> Iterator[Problem]:
+    """`siblings` are the dataset's fields by name, or None if this one is nested."""
+    name = constraint["type"].text or ""
+    if name not in CONSTRAINT_KEYS:
+        if name.strip():
+            yield constraint["type"].warning(
+                f"the constraint type {name!r} is unknown, so it is never evaluated",
+                choose_from(name, CONSTRAINT_KEYS),
+            )
+        return
+    for key in constraint.keys:
+        if key != "type" and key not in CONSTRAINT_KEYS[name]:
+            cure = choose_from(key, CONSTRAINT_KEYS[name])
+            yield constraint[key].error(f"is not a key of {name!r}", cure)
+    if name == "equals":
+        yield from _value_problems([constraint["value"]], field)
+    elif name == "oneOf":
+        yield from _one_of_problems(constraint["values"], field)
+    elif name == "length":
+        yield from _length_problems(constraint, field)
+    elif name == "range":
+        yield from _range_problems(constraint)
+    else:
+        yield from _field_range_problems(constraint, field, siblings)
+
+
+def _one_of_problems(values: Node, field: Node) -> Iterator[Problem]:
+    if not values.items:
+        yield values.error("must be a list of at least one value", "Write 'values: [a, b]'.")
+    yield from _value_problems(values.items, field)
+
+
+def _value_problems(values: list[Node], field: Node) -> Iterator[Problem]:
+    for value in values:
+        if not value.is_given:
+            yield value.error("needs a value", "Give one; quote it if you mean the text 'null'.")
+    if (kind := kind_of(field)) is None:
+        return
+    scalars = (value for value in values if value.text is not None)
+    if odd := next((value for value in scalars if _is_number(value) != (kind in NUMERIC)), None):
+        if kind in NUMERIC:
+            yield odd.warning(f"is not a number, but the field is {kind}", "Write a bare number.")
+        else:
+            yield odd.warning(f"is a number, but the field is {kind}", "Put it in quotes.")
+
+
+def _is_number(node: Node) -> bool:
+    value = as_value(node.value)
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _length_problems(constraint: Node, field: Node) -> Iterator[Problem]:
+    exact, low, high = (constraint[key] for key in CONSTRAINT_KEYS["length"])
+    given = [bound for bound in (exact, low, high) if bound.is_given]
+    if not given:
+        yield constraint.error("has no bound", "Give 'exact', or 'min', 'max' or both.")
+    for bound in given:
+        if bound.integer is None or bound.integer < 0:
+            yield bound.error("must be a whole number from 0", "Give a number of characters.")
+    if exact.is_given and len(given) > 1:
+        yield exact.error("cannot stand with 'min' or 'max'", "Keep 'exact' or the range.")
+    if low.integer is not None and high.integer is not None and low.integer > high.integer:
+        yield low.error("is above 'max'", "Swap or correct the bounds.")
+    if (kind := kind_of(field)) not in (None, "string"):
+        yield constraint.warning(
+            f"'length' applies to strings, but the field is {kind}", "Use 'range', or remove it."
+        )
+
+
+def _bound_problems(constraint: Node) -> Iterator[Problem]:
+    if not _bounds(constraint):
+        yield constraint.error("has no bound", "Give 'gte' or 'gt', 'lte' or 'lt', or one of each.")
+    for inclusive, exclusive in (("gte", "gt"), ("lte", "lt")):
+        if constraint[inclusive].is_given and constraint[exclusive].is_given:
+            yield constraint[exclusive].error(f"cannot stand with {inclusive!r}", "Keep one.")
+
+
+def _bounds(constraint: Node) -> list[Node]:
+    return [constraint[key] for key in BOUNDS if constraint[key].is_given]
+
+
+def _range_problems(constraint: Node) -> Iterator[Problem]:
+    yield from _bound_problems(constraint)
+    for bound in _bounds(constraint):
+        if not _is_numeric_text(bound.text or ""):
+            yield bound.error(
+                "must be a number", "Write a number, or use 'fieldRange' to compare with a field."
+            )
+
+
+def _is_numeric_text(text: str) -> bool:
+    try:
+        return Decimal(text).is_finite()
+    except InvalidOperation:
+        return False
+
+
+def _field_range_problems(
+    constraint: Node, field: Node, siblings: Mapping[str, Node] | None
+) -> Iterator[Problem]:
+    yield from _bound_problems(constraint)
+    if siblings is None:
+        yield constraint.warning(
+            "'fieldRange' is never evaluated on a nested field", "Use it on a top-level column."
+        )
+    if (kind := kind_of(field)) and kind not in NUMERIC:
+        yield constraint.warning(
+            f"'fieldRange' applies to numbers, but the field is {kind}", "Remove it."
+        )
+    for bound in _bounds(constraint):
+        if not (name := bound.text) or not name.strip():
+            yield bound.error("must be the name of a field", "Name another field of this dataset.")
+        elif siblings is not None:
+            yield from _sibling_problems(bound, name, field, siblings)
+
+
+def _sibling_problems(
+    bound: Node, name: str, field: Node, siblings: Mapping[str, Node]
+) -> Iterator[Problem]:
+    if name == field["name"].text:
+        yield bound.warning("compares the field with itself", "Name another field.")
+    elif name not in siblings:
+        yield bound.warning(f"{name!r} is not a field of this dataset", choose_from(name, siblings))
+    elif (kind := kind_of(siblings[name])) and kind not in NUMERIC:
+        yield bound.warning(f"{name!r} is {kind}, not a number", "Name a numeric field.")
+
 
 _NOT_IN_FIELD = {"fields": "to 'properties', which lists a struct's members"}
 _TYPE_EXAMPLES = "Write a type such as string, long, decimal(18,2) or array<struct<id:long>>."

@@ -9,7 +9,7 @@ from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.flow.jobs import Job
 from invaract_dagster.lint.flow.places import ColumnPath, Place, Sources, is_unnamed
-from invaract_dagster.verify.observed import Column, ColumnLineage, ObservedDataset, SourceColumn
+from invaract_dagster.writes.model import Column, ColumnLineage, ObservedDataset, SourceColumn
 
 ANYWHERE = Place("an unknown source")
 """Where data comes from when the evidence cannot say."""

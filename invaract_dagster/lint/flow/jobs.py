@@ -11,13 +11,12 @@ from invaract_dagster.contract import Contract
 from invaract_dagster.contract.compatibility import Version
 from invaract_dagster.contract.locations import is_pattern, partition_columns_in
 from invaract_dagster.evidence.age import evidence_age
-from invaract_dagster.evidence.currency import observed_at
+from invaract_dagster.evidence.retention import observed_at
 from invaract_dagster.lint.declarations import Declaration
-from invaract_dagster.lint.flow.places import Place, Places, Sources
-from invaract_dagster.lint.flow.sightings import Sighting
+from invaract_dagster.lint.flow.places import Place, Places, Sighting, Sources
 from invaract_dagster.verify import ObservedWrite, RecordedWrite
-from invaract_dagster.verify.matching import is_write_to, matching_inputs, matching_output
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.matching import is_write_to, matching_inputs, matching_output
+from invaract_dagster.writes.model import ObservedDataset
 
 
 @dataclass(eq=False, slots=True)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from invaract_dagster.documents import Problem
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.verify import Verdict
-from invaract_dagster.verify.stored import Value
+from invaract_dagster.writes.stored import Value
 
 LINT_CHECK = "contract_lint"
 RUNS_WILL_FAIL = "Until that is mended, every run of this code location will fail as it starts."

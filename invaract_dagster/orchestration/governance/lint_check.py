@@ -12,22 +12,21 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.binding import Binding
-from invaract_dagster.orchestration.check_tables import tables
+from invaract_dagster.orchestration.binding.model import Binding
+from invaract_dagster.orchestration.binding.project import Project
+from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.orchestration.governance.findings import (
     LINT_CHECK,
     Finding,
     Weight,
     heaviest_first,
 )
+from invaract_dagster.orchestration.governance.lint import Review
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
-from invaract_dagster.orchestration.governance.review import Review
-from invaract_dagster.orchestration.governance.shelf import RELOAD
-from invaract_dagster.orchestration.governance.survey import take_survey
+from invaract_dagster.orchestration.governance.snapshot import RELOAD, take_survey
 from invaract_dagster.orchestration.markdown import check_description
-from invaract_dagster.orchestration.project import Project
 from invaract_dagster.text import counted
-from invaract_dagster.verify.stored import Stored, UnreadableRecordError
+from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 _ACROSS_KEY = "invaract/across_code_locations"
 _FRESH_FOR_SECONDS = 30

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 import dagster as dg
 
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.binding import OUTPUT_KEY, plain_value
+from invaract_dagster.orchestration.binding.model import OUTPUT_KEY, plain_value
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK, Finding, Weight
-from invaract_dagster.orchestration.governance.survey import Survey
+from invaract_dagster.orchestration.governance.snapshot import Survey
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import first_few
 

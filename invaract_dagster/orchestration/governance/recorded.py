@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Iterator
 import dagster as dg
 
 from invaract_dagster.evidence import Evidence, Skipped
-from invaract_dagster.evidence.currency import current
+from invaract_dagster.evidence.retention import current
 from invaract_dagster.evidence.runs import RunRecords
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.attempts import Attempt, Outcome
-from invaract_dagster.orchestration.history import History
+from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome
+from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.verify import RecordedWrite
 
 _MOST_EVENTS_SEARCHED = 200

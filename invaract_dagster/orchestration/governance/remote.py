@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from invaract_dagster.contract import Contract, InvalidContractError, parse_contract
-from invaract_dagster.orchestration.binding import CONTRACT_KEY
+from invaract_dagster.orchestration.binding.model import CONTRACT_KEY
 from invaract_dagster.orchestration.governance.findings import Finding, Weight
 from invaract_dagster.orchestration.webserver import Webserver, WebserverError
-from invaract_dagster.verify.stored import Stored, UnreadableRecordError
+from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 # By repository, since the top-level `assetNodes` shows one definition of a key that several have.
 _QUERY = """

@@ -8,8 +8,8 @@ from invaract_dagster.orchestration.internals.support import (
 )
 
 try:
-    from invaract_dagster.orchestration.internals.components import definitions_below
     from invaract_dagster.orchestration.internals.definitions import (
+        definitions_below,
         is_cacheable,
         is_materializable,
         is_one_op,

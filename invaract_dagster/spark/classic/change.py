@@ -13,7 +13,7 @@ from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.overwrites import extent_by_options
 from invaract_dagster.spark.table_schema import TableSchema, fit_to_table, replaces_schema
 from invaract_dagster.spark.writes import placeless, traced_write
-from invaract_dagster.verify.observed import (
+from invaract_dagster.writes.model import (
     Column,
     ObservedDataset,
     ObservedWrite,

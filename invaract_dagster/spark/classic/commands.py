@@ -16,7 +16,7 @@ from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.classic.v1_commands import V1_COMMANDS
 from invaract_dagster.spark.classic.v2_commands import V2_COMMANDS
 from invaract_dagster.spark.writes import removal, unknown_command
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 _WRITES = {
     **V1_COMMANDS,

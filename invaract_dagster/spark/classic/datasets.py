@@ -21,7 +21,7 @@ from invaract_dagster.spark.classic.jvm import (
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.places import files, from_options, in_given_folder, jdbc_table, named
 from invaract_dagster.spark.session_facts import format_name
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 
 
 def catalog_table(session: Session, table: Jvm) -> ObservedDataset:

@@ -24,7 +24,7 @@ from invaract_dagster.spark.classic.v1_commands import Describe
 from invaract_dagster.spark.classic.v2_commands import table_to_create
 from invaract_dagster.spark.definitions import new_columns, outside, property_change, registration
 from invaract_dagster.spark.writes import removal, renamed, write_without_query
-from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite, SaveMode
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
 
 def _register(

@@ -24,7 +24,7 @@ from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.lineage.tree import Node
 from invaract_dagster.spark.overwrites import SELECTED_ROWS
 from invaract_dagster.spark.writes import removal
-from invaract_dagster.verify.observed import Column, ObservedWrite
+from invaract_dagster.writes.model import Column, ObservedWrite
 
 
 def _row_change(

@@ -12,7 +12,7 @@ from invaract_dagster.spark.classic.jvm import Jvm, has_method, items, simple_na
 from invaract_dagster.spark.classic.procedures import procedure_call
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.writes import unverifiable
-from invaract_dagster.verify.observed import ObservedWrite
+from invaract_dagster.writes.model import ObservedWrite
 
 _KEYWORDS = re.compile(r"\b(CALL|EVOLUTION)\b", re.IGNORECASE)
 _GAP = r"(?:\s|/\*.*?\*/|--[^\n]*\n)"

@@ -24,7 +24,7 @@ from invaract_dagster.spark.table_schema import (
     defaulted_columns,
     merges_schema,
 )
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 
 GENERATION_EXPRESSION = "delta.generationExpression"
 

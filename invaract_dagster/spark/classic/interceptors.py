@@ -38,7 +38,7 @@ from invaract_dagster.spark.classic.v2_row_changes import mark_merged_dataframe
 from invaract_dagster.spark.classic.writers import Writer, table_overwrite
 from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.verify.observed import DriverRead, ObservedWrite
+from invaract_dagster.writes.model import DriverRead, ObservedWrite
 
 _ERROR_HANDLER = re.compile(r"\b(CONTINUE|EXIT)\s+HANDLER\b", re.IGNORECASE)
 

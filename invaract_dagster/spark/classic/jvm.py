@@ -7,7 +7,7 @@ from py4j.java_gateway import JavaClass, JavaMember, JavaObject
 from py4j.protocol import STATIC_PREFIX, Py4JJavaError
 
 from invaract_dagster.spark.schema import columns_of
-from invaract_dagster.verify.observed import Column
+from invaract_dagster.writes.model import Column
 
 Jvm = Any
 """An object in the JVM."""

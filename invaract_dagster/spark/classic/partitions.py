@@ -7,7 +7,7 @@ from invaract_dagster.spark.classic.jvm import Jvm, java_class, optional, scala_
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.definitions import reaching
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
-from invaract_dagster.verify.observed import ObservedWrite
+from invaract_dagster.writes.model import ObservedWrite
 
 _LOCATION = re.compile(r"^\s*Location: (.*)$", re.MULTILINE)
 

@@ -19,7 +19,7 @@ from invaract_dagster.spark.classic.jvm import (
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.places import named
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 _COMPACTION_CATALOGS = ("SparkCachedTableCatalog", "SparkRewriteTableCatalog")
 

@@ -19,7 +19,7 @@ from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import Node, Walk, run
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import format_name
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 _NAMES_ANOTHER_PLAN = frozenset({"CTERelationRef", "UnionLoopRef"})

@@ -12,7 +12,7 @@ from invaract_dagster.spark.classic.jvm import Jvm
 from invaract_dagster.spark.classic.session import qualified_path
 from invaract_dagster.spark.classic.statements import follow
 from invaract_dagster.spark.session_facts import SessionFacts
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Obstacle
 
 RDD_SAVES = """saveAsHadoopDataset saveAsHadoopFile saveAsNewAPIHadoopDataset saveAsNewAPIHadoopFile
 saveAsObjectFile saveAsSequenceFile saveAsTextFile"""

@@ -7,7 +7,7 @@ from invaract_dagster.spark.classic.jvm import Jvm, has_method, optional, schema
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.definitions import view_rename
 from invaract_dagster.spark.renaming import Name, completed_name, table_rename
-from invaract_dagster.verify.observed import ObservedWrite
+from invaract_dagster.writes.model import ObservedWrite
 
 
 def _v1_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:

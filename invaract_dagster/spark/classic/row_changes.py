@@ -22,8 +22,13 @@ from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import Node
 from invaract_dagster.spark.writes import traced_write
-from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite
-from invaract_dagster.verify.shape import MergeClause, RowChange
+from invaract_dagster.writes.model import (
+    Column,
+    MergeClause,
+    ObservedDataset,
+    ObservedWrite,
+    RowChange,
+)
 
 _log = logging.getLogger("invaract_dagster")
 _KEEPS_ITS_VALUE = frozenset({"Alias", "AssertNotNull", "KnownNotNull"})

@@ -10,7 +10,7 @@ from pyspark import SparkContext
 from invaract_dagster.spark.classic.jvm import Jvm, java_class, optional, text_map, texts
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.session_facts import SessionFacts
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 
 SESSION_CLASS = "org.apache.spark.sql.SparkSession"
 _PATH_CLASS = "org.apache.hadoop.fs.Path"

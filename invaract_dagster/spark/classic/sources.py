@@ -17,7 +17,7 @@ from invaract_dagster.spark.classic.jvm import (
     simple_name,
 )
 from invaract_dagster.spark.classic.session import Session
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 
 _LISTED_FILES = ("InMemoryFileIndex", "MetadataLogFileIndex")
 

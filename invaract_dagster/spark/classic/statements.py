@@ -29,7 +29,7 @@ from invaract_dagster.spark.running import RunningWrite
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.verify import ObservedWrite
-from invaract_dagster.verify.outcome import WriteOutcome
+from invaract_dagster.writes.outcome import WriteOutcome
 
 _log = logging.getLogger("invaract_dagster")
 

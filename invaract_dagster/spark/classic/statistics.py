@@ -21,8 +21,8 @@ from invaract_dagster.spark.classic.jvm import Jvm, java_options, path_text, sim
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
-from invaract_dagster.verify.observed import ObservedWrite
-from invaract_dagster.verify.outcome import WriteStatistics
+from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.outcome import WriteStatistics
 
 _EXECUTION_END = "org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd"
 _MOST_EXECUTIONS = 32

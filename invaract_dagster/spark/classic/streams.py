@@ -19,7 +19,7 @@ from invaract_dagster.spark.classic.writers import Writer
 from invaract_dagster.spark.overwrites import WHOLE_TABLE
 from invaract_dagster.spark.table_schema import replaces_schema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, unverifiable
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, SaveMode
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
 
 
 def stream_start(writer: Writer, path: str | None) -> Iterator[ObservedWrite]:

@@ -38,7 +38,7 @@ from invaract_dagster.spark.overwrites import (
     extent_by_partitions,
 )
 from invaract_dagster.spark.writes import removal, renamed, traced_write
-from invaract_dagster.verify.observed import Column, ObservedWrite, Operation, SaveMode
+from invaract_dagster.writes.model import Column, ObservedWrite, Operation, SaveMode
 
 Describe = Callable[[Session, Jvm], Iterator[ObservedWrite]]
 

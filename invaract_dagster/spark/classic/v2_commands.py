@@ -29,7 +29,7 @@ from invaract_dagster.spark.overwrites import (
 )
 from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
 from invaract_dagster.spark.writes import removal
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, Operation, SaveMode
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Operation, SaveMode
 
 
 def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:

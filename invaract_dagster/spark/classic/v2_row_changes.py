@@ -20,7 +20,7 @@ from invaract_dagster.spark.classic.row_changes import (
 )
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 _ROW_OPERATION, _DELETE = "__row_operation", "1"
 _Read = Callable[[Jvm, Sequence[str]], Clauses]

@@ -18,7 +18,7 @@ from invaract_dagster.spark.classic.jvm import (
 from invaract_dagster.spark.classic.partitions import with_deleted_folders
 from invaract_dagster.spark.classic.session import Session
 from invaract_dagster.spark.session_facts import format_name
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 
 class Writer:

@@ -20,7 +20,7 @@ from invaract_dagster.spark.connect.sql_statement import (
 from invaract_dagster.spark.connect.tables import Table, existing_table, full_name, new_table
 from invaract_dagster.spark.renaming import completed_name
 from invaract_dagster.spark.writes import renamed, traced_write
-from invaract_dagster.verify.observed import ObservedWrite, SaveMode
+from invaract_dagster.writes.model import ObservedWrite, SaveMode
 
 QueryOf = Callable[[str], Proto]
 """Makes a relation of a query's text, with the statement's own parameters."""

@@ -17,7 +17,7 @@ from invaract_dagster.spark.connect.sql_statement import (
 from invaract_dagster.spark.connect.statements import removals
 from invaract_dagster.spark.connect.tables import note_if_absent
 from invaract_dagster.spark.iceberg_procedures import moves_files
-from invaract_dagster.verify.observed import ObservedWrite
+from invaract_dagster.writes.model import ObservedWrite
 
 _ONEOFS = {
     "delta.connect.DeltaRelation": "relation_type",

@@ -11,7 +11,7 @@ from invaract_dagster.guard import note_driver_reads
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.queries import trace_query
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.verify.observed import DriverRead, ObservedDataset
+from invaract_dagster.writes.model import DriverRead, ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 _ONLY_SHOWN = ("catalog", "html_string", "show_string", "local_relation")

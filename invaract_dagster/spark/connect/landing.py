@@ -30,7 +30,7 @@ from invaract_dagster.spark.table_schema import (
     replaces_schema,
 )
 from invaract_dagster.spark.writes import traced_write
-from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite, SaveMode
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
 
 def target_table(server: Server, name: Name) -> Table:

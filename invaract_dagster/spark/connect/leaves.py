@@ -21,7 +21,7 @@ from invaract_dagster.spark.connect.tables import existing_table
 from invaract_dagster.spark.connect.views import Views, outermost_view, readers_behind
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.verify.observed import UNKNOWN_TYPE, Column, ObservedDataset
+from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ObservedDataset
 
 _STATES_ITS_SCHEMA = ("parquet", "orc", "avro", "delta")
 _CHANGELOG = re.compile(r"_commit_snapshot_id#.*[.#]changes$")

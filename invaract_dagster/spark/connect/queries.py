@@ -20,7 +20,7 @@ from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.views import outermost_view
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
-from invaract_dagster.verify.observed import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 # Spark puts each argument of a SQL function in a column first.

@@ -27,8 +27,8 @@ from invaract_dagster.spark.connect.views import remember_readers
 from invaract_dagster.spark.running import RunningWrite
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import model_save, unknown_command
-from invaract_dagster.verify.observed import ObservedWrite, Obstacle, Operation
-from invaract_dagster.verify.outcome import WriteOutcome
+from invaract_dagster.writes.model import ObservedWrite, Obstacle, Operation
+from invaract_dagster.writes.outcome import WriteOutcome
 
 Describe = Callable[[Server, Proto], Iterator[ObservedWrite]]
 

@@ -26,7 +26,7 @@ from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.renaming import quoted
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import SessionFacts
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 _UNABRIDGED = {

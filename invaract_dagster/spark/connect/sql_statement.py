@@ -14,7 +14,7 @@ from invaract_dagster.spark.connect.sql_tokens import Token, tokens_of
 from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.iceberg_procedures import Argument
 from invaract_dagster.spark.renaming import Name as Name
-from invaract_dagster.verify.observed import Operation, SaveMode
+from invaract_dagster.writes.model import Operation, SaveMode
 
 _NAME = r"[^ ]+(?:\ \.\ [^ ]+)*"
 # These change no rows. connect/definitions.py looks again at those that define a table or a view.

@@ -46,7 +46,7 @@ from invaract_dagster.spark.overwrites import (
 )
 from invaract_dagster.spark.renaming import table_rename
 from invaract_dagster.spark.writes import removal, unknown_command
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 WithText = Callable[[str], Proto]
 """The statement's own relation, with its parameters and DataFrames, but with another text."""

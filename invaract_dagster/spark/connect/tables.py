@@ -19,7 +19,7 @@ from invaract_dagster.spark.definitions import reaching
 from invaract_dagster.spark.renaming import quoted as quoted
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
-from invaract_dagster.verify.observed import Column, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
 
 _DETAILS = "# Detailed Table Information"
 _MOST_PARTITIONS = 10

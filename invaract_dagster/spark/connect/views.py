@@ -18,7 +18,7 @@ from invaract_dagster.spark.connect.explain.outline import (
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql_statement import parse_name
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 
 # A DataFrame that is given to `spark.sql` is in the request, and a view only while it is analyzed.
 _SQL_ARGUMENT = "`_pyspark_connect_temp_view_"

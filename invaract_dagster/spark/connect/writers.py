@@ -28,7 +28,7 @@ from invaract_dagster.spark.overwrites import (
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, placeless, traced_write
-from invaract_dagster.verify.observed import ObservedDataset, ObservedWrite, SaveMode
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
 
 _MODES: dict[str, SaveMode] = {
     "SAVE_MODE_APPEND": "append",

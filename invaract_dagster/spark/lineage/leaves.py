@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, Read, scanned
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.verify.observed import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, ObservedDataset
 
 GENERATORS = frozenset({"EmptyRelation", "OneRowRelation", "Range"})
 GENERATING_STREAMS = frozenset({"rate", "rate-micro-batch"})

@@ -25,8 +25,7 @@ from invaract_dagster.spark.lineage.functions import generated_columns
 from invaract_dagster.spark.lineage.scope import Scope
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
-from invaract_dagster.verify.observed import ObservedDataset
-from invaract_dagster.verify.shape import Join, PlanShape
+from invaract_dagster.writes.model import Join, ObservedDataset, PlanShape
 
 SHAPES_ROWS_ONLY = frozenset(
     [

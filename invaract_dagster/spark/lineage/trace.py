@@ -9,15 +9,15 @@ from typing import Any
 
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.spark.lineage.flow import Flow, Origin, Read
-from invaract_dagster.verify.observed import (
+from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
     DriverRead,
     ObservedDataset,
+    PlanShape,
     SourceColumn,
     ViewColumn,
 )
-from invaract_dagster.verify.shape import PlanShape
 
 _NO_SHAPE = PlanShape()
 

@@ -1,0 +1,1 @@
+"""Scratch locations, where a job may write and drop freely, and the tables that it swaps in."""

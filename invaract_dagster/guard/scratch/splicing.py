@@ -1,0 +1,155 @@
+"""Replacing a read by the writes that made its data, as if their queries stood in its place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from invaract_dagster.writes.model import (
+    ColumnLineage,
+    ObservedDataset,
+    ObservedWrite,
+    PlanShape,
+    SourceColumn,
+)
+
+_T = TypeVar("_T")
+_OLDER_ROWS = "rows that a scratch location may have held before"
+_UNSEEN_COLUMN = "a scratch column that no observed write made"
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a location holds."""
+
+    writes: tuple[ObservedWrite, ...] = ()
+    may_hold_more: bool = False
+
+
+def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWrite:
+    """`behind` gives the contents of some of the write's reads, by their position."""
+    splice = _Splice(write, behind)
+    earlier = [each for contents in behind.values() for each in contents.writes]
+    everything = [write, *earlier]
+    untraced = next(filter(None, map(_why_untraced, everything)), None)
+    shapes = [each.shape for each in everything if each.shape is not None]
+    unseen = [each.unverifiable.reason for each in earlier if each.unverifiable]
+    return write.model_copy(
+        update={
+            "reads": tuple(splice.numbers),
+            "lineage": None if untraced else tuple(map(splice.column, write.lineage or ())),
+            "untraced": untraced,
+            "opaque_sources": _once([*unseen, *(s for w in everything for s in w.opaque_sources)]),
+            "may_hide_reads": bool(unseen) or any(each.may_hide_reads for each in everything),
+            "queried_databases": _once(it for w in everything for it in w.queried_databases),
+            "is_empty": write.is_empty or _copies_only_empty_scratch(write, behind),
+            "join_keys": _once(pair for each in everything for pair in splice.join_keys(each)),
+            "shape": None if untraced or write.shape is None else sum(shapes, PlanShape()),
+        }
+    )
+
+
+def _copies_only_empty_scratch(write: ObservedWrite, behind: Mapping[int, Contents]) -> bool:
+    """An aggregate makes a row of none, and so may any part of a plan that is not understood."""
+    if write.shape is None or () in write.shape.groupings or write.opaque_sources:
+        return False
+    return len(behind) == len(write.reads) and all(
+        it.writes and not it.may_hold_more and all(each.is_empty for each in it.writes)
+        for it in behind.values()
+    )
+
+
+def _why_untraced(write: ObservedWrite) -> str | None:
+    if write.lineage is not None or write.unverifiable or write.operation == "delete":
+        return None
+    return write.untraced or "the engine gives none"
+
+
+class _Splice:
+    def __init__(self, write: ObservedWrite, behind: Mapping[int, Contents]) -> None:
+        self._write, self._behind = write, behind
+        self.numbers: dict[ObservedDataset, int] = {}
+        for index, read in enumerate(write.reads):
+            earlier = behind[index].writes if index in behind else None
+            for dataset in [read] if earlier is None else [r for w in earlier for r in w.reads]:
+                self.numbers.setdefault(dataset, len(self.numbers))
+
+    def column(self, column: ColumnLineage) -> ColumnLineage:
+        certain = [part for source in column.sources for part in self._origins(source)]
+        doubtful = [part for source in column.possible_sources for part in self._origins(source)]
+        proven = _once(source for part in certain for source in part.sources)
+        possible = [source for part in doubtful for source in part.sources]
+        possible += [source for part in (*certain, *doubtful) for source in part.possible_sources]
+        opaque = [each for part in (column, *certain, *doubtful) for each in part.opaque_sources]
+        return column.model_copy(
+            update={
+                "sources": proven,
+                "possible_sources": _once(each for each in possible if each not in proven),
+                "opaque_sources": _once(opaque),
+                "members": tuple(map(self.column, column.members)),
+            }
+        )
+
+    def join_keys(self, write: ObservedWrite) -> Iterator[tuple[SourceColumn, ...]]:
+        for pair in write.join_keys:
+            if write is not self._write or not any(each.read in self._behind for each in pair):
+                yield self._renumbered(write, pair)
+
+    def _origins(self, source: SourceColumn) -> Iterator[ColumnLineage]:
+        """What reaches one column of one read, with the reads under their new numbers."""
+        if (contents := self._behind.get(source.read)) is None:
+            yield ColumnLineage(name="", sources=self._renumbered(self._write, [source]))
+            return
+        if contents.may_hold_more:
+            yield ColumnLineage(name="", opaque_sources=(_OLDER_ROWS,))
+        for earlier in contents.writes:
+            if earlier.operation != "delete":
+                yield self._written(earlier, source)
+
+    def _written(self, earlier: ObservedWrite, source: SourceColumn) -> ColumnLineage:
+        column = _find(earlier.lineage or (), source.path)
+        if column and _keeps_names(earlier, self._write.reads[source.read]):
+            return ColumnLineage(
+                name="",
+                sources=self._renumbered(earlier, column.sources),
+                possible_sources=self._renumbered(earlier, column.possible_sources),
+                opaque_sources=column.opaque_sources,
+            )
+        columns = earlier.lineage or ()
+        anything = [source for it in columns for source in (*it.sources, *it.possible_sources)]
+        return ColumnLineage(
+            name="",
+            possible_sources=self._renumbered(earlier, anything),
+            opaque_sources=(_UNSEEN_COLUMN,),
+        )
+
+    def _renumbered(
+        self, write: ObservedWrite, sources: Iterable[SourceColumn]
+    ) -> tuple[SourceColumn, ...]:
+        return tuple(
+            SourceColumn(read=self.numbers[write.reads[each.read]], path=each.path)
+            for each in sources
+        )
+
+
+def _keeps_names(write: ObservedWrite, read: ObservedDataset) -> bool:
+    """CSV is read by position, so a reader's own schema can give any column any name."""
+    if read.format != "csv":
+        return True
+    written, found = (
+        [it.name for it in each.columns or () if it.name not in (write.partition_keys or ())]
+        for each in (write.target, read)
+    )
+    return written == found
+
+
+def _find(columns: Sequence[ColumnLineage], path: tuple[str, ...]) -> ColumnLineage | None:
+    """The deepest traced column or struct field on the way to this path."""
+    named = [each for each in columns if each.name.lower() == path[0].lower()]
+    column = next((each for each in named if each.name == path[0]), named[0] if named else None)
+    return (column and path[1:] and _find(column.members, path[1:])) or column
+
+
+def _once(values: Iterable[_T]) -> tuple[_T, ...]:
+    return tuple(dict.fromkeys(values))

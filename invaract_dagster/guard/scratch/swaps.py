@@ -1,0 +1,159 @@
+"""A table that is built in scratch and renamed into place, as the overwrite that it stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from invaract_dagster.guard.changes import Rename
+from invaract_dagster.guard.scratch.splicing import Contents, spliced
+from invaract_dagster.guard.scratch.tracking import is_same_place
+from invaract_dagster.verify.findings import Violation, ViolationType
+from invaract_dagster.verify.report import Report
+from invaract_dagster.writes.model import (
+    Column,
+    ColumnLineage,
+    ObservedDataset,
+    ObservedWrite,
+    Obstacle,
+    PlanShape,
+    SourceColumn,
+)
+
+_WORKING_COPY_NAMES = [
+    form
+    for word in ("tmp", "temp", "new", "next", "staging", "stage", "stg")
+    for form in ("{}_" + word, word + "_{}")
+]
+_INHERITED_BY_ANY_READER = frozenset(
+    [
+        ViolationType.UNDECLARED_INPUT,
+        ViolationType.MISSING_INPUT_FIELD,
+        ViolationType.UNDECLARED_INPUT_COLUMN,
+        ViolationType.INPUT_FIELD_TYPE_MISMATCH,
+        ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH,
+        ViolationType.INPUT_FORMAT_MISMATCH,
+        ViolationType.MISSING_INPUT_CATALOG_REGISTRATION,
+        ViolationType.INPUT_CATALOG_MISMATCH,
+        ViolationType.INPUT_CSV_OPTIONS_MISMATCH,
+        ViolationType.RULE_CROSS_JOIN_VIOLATION,
+    ]
+)
+
+
+def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
+    """Return the overwrite of the rename's target with all that its source was filled with."""
+    made = [it for it in contents.writes if it.operation != "delete"] if contents else []
+    if contents is None or not made or contents.may_hold_more or _has_unseen_write(contents):
+        return _not_seen_filled(rename)
+    columns = _columns(rename.source, made)
+    whole = ObservedWrite(
+        engine=rename.engine,
+        target=made[-1].target.model_copy(
+            update={
+                "table": rename.target.table,
+                "paths": rename.target.paths,
+                "catalog": made[-1].target.catalog or rename.target.catalog,
+                "columns": columns,
+            }
+        ),
+        save_mode="overwrite",
+        partition_keys=made[-1].partition_keys
+        if rename.partition_keys is None
+        else rename.partition_keys,
+        partition_overwrite_mode="static",
+        case_sensitive=made[-1].case_sensitive,
+        reads=(ObservedDataset(),),
+        lineage=tuple(_copied((it.name,), [w.lineage or () for w in made]) for it in columns),
+        shape=PlanShape(),
+        misplaced_columns=tuple(pair for each in made for pair in each.misplaced_columns),
+        renamed_from=rename.source.location,
+    )
+    return spliced(whole, {0: contents})
+
+
+def drop_by(rename: Rename) -> ObservedWrite:
+    """Return what a rename into scratch does to its source, whose name is then free."""
+    return ObservedWrite(
+        engine=rename.engine,
+        operation="drop",
+        target=rename.source,
+        renamed_to=rename.target.location,
+    )
+
+
+def without_backups_of(table: ObservedDataset, changes: Iterable[Report]) -> list[Report]:
+    """Return the changes, less the renames of this table into scratch."""
+    return [
+        each
+        for each in changes
+        if not (each.write.renamed_to and is_same_place(each.write.target, table))
+    ]
+
+
+def by_name_only(write: ObservedWrite) -> ObservedWrite:
+    """Return one side of a rename without its folder."""
+    return write.model_copy(update={"target": write.target.model_copy(update={"paths": ()})})
+
+
+def is_swap_table(scratch: ObservedDataset, live: ObservedDataset) -> bool:
+    """Return whether the scratch table's name says that it will be renamed to the live one."""
+    return _is_named(scratch, live, "{}_swap")
+
+
+def is_working_copy(scratch: ObservedDataset, live: ObservedDataset) -> bool:
+    """Return whether its name says that the live table will be made from it, in some way."""
+    return any(_is_named(scratch, live, form) for form in _WORKING_COPY_NAMES)
+
+
+def survives_any_query(violation: Violation) -> bool:
+    """Return whether a write that reads the scratch table would have this violation too."""
+    return violation.type in _INHERITED_BY_ANY_READER
+
+
+def _is_named(scratch: ObservedDataset, live: ObservedDataset, form: str) -> bool:
+    *namespace, name = live.table or ("",)
+    return is_same_place(scratch, ObservedDataset(table=(*namespace, form.format(name))))
+
+
+def _has_unseen_write(contents: Contents) -> bool:
+    return any(write.unverifiable for write in contents.writes)
+
+
+def _not_seen_filled(rename: Rename) -> ObservedWrite:
+    obstacle = Obstacle(
+        reason=f"'{rename.source.location}' would become '{rename.target.location}', but this "
+        "guard did not see where all of its rows came from",
+        remediation="Create and fill the scratch table under the same guard as the rename. "
+        "If it is left from an earlier run, drop it first.",
+    )
+    update = {"unverifiable": obstacle, "renamed_from": rename.source.location}
+    return rename.as_write().model_copy(update=update)
+
+
+def _columns(table: ObservedDataset, writes: Sequence[ObservedWrite]) -> tuple[Column, ...]:
+    """Return the table's columns, each of which can be null if any write may leave it null.
+
+    A catalog calls most columns nullable, and only the writes show which are not.
+    """
+    written = [{it.name.lower(): it for it in each.target.columns or ()} for each in writes]
+    columns = []
+    for stored in table.columns or writes[-1].target.columns or ():
+        found = [each.get(stored.name.lower()) for each in written]
+        types = {each.type.text(nullability=True) if each else None for each in found}
+        column = found[0] if found[0] and len(types) == 1 else stored
+        nullable = any(each is None or each.nullable for each in found)
+        columns.append(column.model_copy(update={"name": stored.name, "nullable": nullable}))
+    return tuple(columns)
+
+
+def _copied(path: tuple[str, ...], written: Sequence[Sequence[ColumnLineage]]) -> ColumnLineage:
+    """Return the lineage of a column, or a struct's field, that is taken from scratch unchanged."""
+    found = [it for each in written for it in each if it.name.lower() == path[-1].lower()]
+    members = [each.members for each in found]
+    names = dict.fromkeys(it.name for each in members for it in each) if all(members) else ()
+    return ColumnLineage(
+        name=path[-1],
+        sources=(SourceColumn(read=0, path=path),),
+        always_null=bool(found) and all(each.always_null for each in found),
+        members=tuple(_copied((*path, name), members) for name in names),
+    )

@@ -1,0 +1,278 @@
+"""Files that a job puts under a table's name with LOCATION, once it has written them to scratch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from invaract_dagster.contract.locations import (
+    before_first_glob,
+    canonical_location,
+    is_partition_folder,
+    name_matches,
+    same_dataset,
+    segments_below,
+    table_key,
+    under_root,
+)
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.guard.scratch.splicing import Contents, spliced
+from invaract_dagster.writes.model import (
+    ColumnLineage,
+    DriverRead,
+    ObservedDataset,
+    ObservedWrite,
+    PlanShape,
+    SourceColumn,
+)
+
+ScratchSources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+
+
+def scratch_locations(sources: ScratchSources) -> tuple[str, ...]:
+    given = [sources] if isinstance(sources, str | os.PathLike) else list(sources or ())
+    for each in given:
+        is_text = isinstance(each, str | os.PathLike)
+        if not is_text or canonical_location(os.fspath(each)) in ("", "/"):
+            raise ConfigurationError(
+                f"scratch cannot be {each!r}. Name a folder, a table or a namespace."
+            )
+    return tuple(os.fspath(each) for each in given)
+
+
+def is_within(locations: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
+    """Return whether the target is one of these folders, tables or namespaces, or lies in one."""
+    table = target.table or ()
+    names = [table[:length] for length in range(len(table) + 1)]
+    return any(
+        any(name_matches(location, name, target.paths) for name in names)
+        or any(segments_below(under_root(location, root), at) is not None for at in target.paths)
+        for location in locations
+    )
+
+
+def starts_within(locations: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
+    """Return whether the target is within these locations, or leaves one of them by `..`."""
+    starts = tuple(path.partition("/../")[0].removesuffix("/..") for path in target.paths)
+    return is_within(locations, target.model_copy(update={"paths": starts}), root)
+
+
+def is_same_place(one: ObservedDataset, other: ObservedDataset) -> bool:
+    """Return whether two observed datasets share a table's name or a path, on whatever branch."""
+    if one.table and other.table and table_key(one.location) == table_key(other.location):
+        return True
+    return not are_told_apart_by_name(one, other) and any(
+        same_dataset(path, other_path) for path in one.paths for other_path in other.paths
+    )
+
+
+def holds_same_rows(one: ObservedDataset, other: ObservedDataset) -> bool:
+    return one.branch == other.branch and is_same_place(one, other)
+
+
+def are_told_apart_by_name(one: ObservedDataset, other: ObservedDataset) -> bool:
+    """A renamed Iceberg table keeps its folder, which the next table of its old name shares."""
+    return all(each.table and each.format == "iceberg" for each in (one, other))
+
+
+@dataclass(eq=False)
+class ScratchEntry:
+    dataset: ObservedDataset
+    contents: Contents
+    is_dropped: bool = False
+    was_read: bool = False
+    """Whether a write to another place has read it."""
+    backup_of: ObservedDataset | None = None
+    """The table that it was before a rename into scratch, if nothing has been written since."""
+
+
+class ScratchPad:
+    """Remembers each scratch write, so that a later read leads back to what that one read."""
+
+    def __init__(self) -> None:
+        self.entries: list[ScratchEntry] = []
+        self._new_tables: set[str | None] = set()
+
+    def note_new_table(self, table: ObservedDataset) -> None:
+        """Remember that the next write to this table finds it empty."""
+        self._new_tables.add(table_key(table.location))
+
+    def entry_of(self, dataset: ObservedDataset) -> ScratchEntry | None:
+        return next((it for it in self.entries if holds_same_rows(it.dataset, dataset)), None)
+
+    def record(self, write: ObservedWrite) -> None:
+        before, contents = self._take(write.target), Contents()
+        if write.operation == "truncate" and write.row_change:
+            contents = before
+        elif write.lands_rows and _keeps_old_rows(write):
+            is_skipped = write.save_mode == "ignore" and before.writes
+            contents = before if is_skipped else replace(before, writes=(*before.writes, write))
+        elif write.lands_rows:
+            contents = Contents((write,))
+        self.entries.append(ScratchEntry(write.target, contents, write.operation == "drop"))
+
+    def record_failure(self, write: ObservedWrite, before: Contents) -> None:
+        """The write may have removed old rows or left some of its own, so nothing is certain."""
+        entry = self.entry_of(write.target)
+        writes = entry.contents.writes if entry else ()
+        others = tuple(each for each in writes if each is not write)
+        if writes and not others:
+            others = before.writes
+        self._take(write.target)
+        self.entries.append(ScratchEntry(write.target, Contents(others, may_hold_more=True)))
+
+    def undoably(self, change: Callable[[], None]) -> Callable[[], None]:
+        """Make a change, and return a function that takes it back and leaves later ones alone."""
+        entries, new_tables = list(self.entries), set(self._new_tables)
+        change()
+        added, removed = _less(self.entries, entries), _less(entries, self.entries)
+        noted = self._new_tables - new_tables
+
+        def undo() -> None:
+            self._new_tables -= noted
+            if not _less(added, self.entries):
+                self.entries = [*_less(self.entries, added), *removed]
+
+        return undo
+
+    def rename(self, source: ObservedDataset, target: ObservedDataset | None) -> None:
+        """Move what is known of a scratch table to its new name, or out of scratch with None."""
+        entry = self.entry_of(source)
+        if target and table_key(source.location) in self._new_tables:
+            self.note_new_table(target)
+        self._take(source)
+        if target and entry:
+            self._take(target)
+            self.entries.append(replace(entry, dataset=target))
+
+    def keep_backup(self, backup: ObservedDataset, original: ObservedDataset) -> None:
+        self._take(backup)
+        self.entries.append(ScratchEntry(backup, Contents(may_hold_more=True), backup_of=original))
+
+    def see_through(self, write: ObservedWrite) -> ObservedWrite:
+        if not self.entries:
+            return write
+        behind = {index: self.behind(read, write.target) for index, read in enumerate(write.reads)}
+        known = {index: contents for index, contents in behind.items() if contents is not None}
+        return spliced(write, known) if known else write
+
+    def origins(self, read: DriverRead) -> Iterator[DriverRead]:
+        if (contents := self.behind(read.dataset)) is None:
+            yield read
+            return
+        for write in contents.writes:
+            yield from (read.model_copy(update={"dataset": each}) for each in write.reads)
+            for database in write.queried_databases:
+                update = {"dataset": ObservedDataset(), "queried_database": database}
+                yield read.model_copy(update=update)
+
+    def behind(
+        self, read: ObservedDataset, written_to: ObservedDataset | None = None
+    ) -> Contents | None:
+        """Return what the job put at this read's places, or None unless it wrote them all."""
+        places = [read.model_copy(update={"paths": (path,)}) for path in read.paths] or [read]
+        found = [[it for it in self.entries if _is_read_by(it.dataset, at)] for at in places]
+        entries = [entry for each in found for entry in each]
+        if not all(found) or any(entry.backup_of for entry in entries):
+            return None
+        if read.is_metadata_table:
+            return Contents()
+        for entry in entries:
+            entry.was_read |= not (written_to is None or is_same_place(entry.dataset, written_to))
+        writes = {id(write): write for entry in entries for write in entry.contents.writes}
+        return Contents(
+            tuple(_read_through(read.views, write) for write in writes.values()),
+            any(it.contents.may_hold_more or _may_read_others(it.dataset, read) for it in entries),
+        )
+
+    def _take(self, dataset: ObservedDataset) -> Contents:
+        """Forget the dataset, and return what it held."""
+        entry = self.entry_of(dataset)
+        self.entries = [each for each in self.entries if each is not entry]
+        if dataset.table and (name := table_key(dataset.location)) in self._new_tables:
+            self._new_tables.remove(name)
+            return Contents()
+        # A drop leaves the files of an external table, for the next table of that name to find.
+        return entry.contents if entry and not entry.is_dropped else Contents(may_hold_more=True)
+
+
+def _less(entries: list[ScratchEntry], others: list[ScratchEntry]) -> list[ScratchEntry]:
+    left_out = set(others)
+    return [entry for entry in entries if entry not in left_out]
+
+
+def _is_read_by(written: ObservedDataset, read: ObservedDataset) -> bool:
+    if written.branch != read.branch:
+        return False
+    if is_same_place(written, read):
+        return True
+    return not are_told_apart_by_name(written, read) and any(
+        _path_is_read_by(path, read_path, read.is_recursive)
+        for path in written.paths
+        for read_path in read.paths
+    )
+
+
+def _path_is_read_by(written: str, read: str, is_recursive: bool) -> bool:
+    """A read takes in its folder and the partitions below it, or with recursion all below it."""
+    if segments_below(written, read) is not None:
+        return True
+    below = (segments_below(folder, written) for folder in (read, before_first_glob(read)))
+    return any(
+        steps is not None and (is_recursive or all(map(is_partition_folder, steps)))
+        for steps in below
+    )
+
+
+def _may_read_others(written: ObservedDataset, read: ObservedDataset) -> bool:
+    """Return whether only a glob or recursion reaches it, which may reach older folders too."""
+    folders = tuple(map(before_first_glob, read.paths))
+    return not _is_read_by(
+        written, read.model_copy(update={"paths": folders, "is_recursive": False})
+    )
+
+
+def _read_through(views: tuple[ObservedDataset, ...], write: ObservedWrite) -> ObservedWrite:
+    """What a scratch write read is read through the views over that scratch table, too."""
+    if not views:
+        return write
+    reads = (each.model_copy(update={"views": (*views, *each.views)}) for each in write.reads)
+    return write.model_copy(update={"reads": tuple(reads)})
+
+
+def _keeps_old_rows(write: ObservedWrite) -> bool:
+    if write.save_mode != "overwrite":
+        return write.save_mode in ("append", "ignore") or write.changes_rows_in_place
+    spares_partitions = write.partition_keys and write.partition_overwrite_mode != "static"
+    may_be_dynamic = write.partition_keys is None and write.partition_overwrite_mode == "dynamic"
+    keeps_some = write.is_selective_overwrite or bool(spares_partitions) or may_be_dynamic
+    return keeps_some and write.target_exists is not False
+
+
+def with_known_origin(write: ObservedWrite, scratch: ScratchPad) -> ObservedWrite:
+    """Return a registration of scratch folders as a copy of them, and any other write as it is."""
+    if not (write.has_no_query and write.target.given_folders):
+        return write
+    folders = ObservedDataset(paths=write.target.given_folders)
+    contents = scratch.behind(folders)
+    if not (contents and contents.writes and (written := contents.writes[-1].target.columns)):
+        return write
+    names = {column.name.lower() for column in written}
+    keys = set(map(str.lower, write.partition_keys or ())) - names
+    fixed = tuple(it for it in write.target.columns or () if it.name.lower() in keys)
+    copied = (
+        ColumnLineage(name=it.name, sources=(SourceColumn(read=0, path=(it.name,)),))
+        for it in written
+    )
+    return write.model_copy(
+        update={
+            "has_no_query": False,
+            "target": write.target.model_copy(update={"columns": (*written, *fixed)}),
+            "reads": (folders.model_copy(update={"columns": written}),),
+            "lineage": (*copied, *(ColumnLineage(name=it.name) for it in fixed)),
+            "opaque_sources": (),
+            "untraced": None,
+            "shape": PlanShape(),
+        }
+    )

@@ -1,0 +1,80 @@
+"""The guarantee that data which any contract declares CONTROL reaches no DATA_ASSET column."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from invaract_dagster.contract import DatasetType
+from invaract_dagster.lint.declarations import Declaration, typed
+from invaract_dagster.lint.findings import LintFinding
+from invaract_dagster.lint.flow import FlowGraph, Place
+from invaract_dagster.lint.flow.edges import Edge
+from invaract_dagster.lint.flow.fields import DeclaredFields
+from invaract_dagster.lint.flow.spread import Step, spread
+from invaract_dagster.lint.guarantees.verdicts import (
+    Suspicion,
+    Verdicts,
+    by_place,
+    of_unknown_origin,
+)
+
+NAME = "control_data_containment"
+
+
+def control_containment(graph: FlowGraph) -> Iterator[LintFinding]:
+    declared = ((place, place.declared_as(DatasetType.CONTROL)) for place in graph.places)
+    controls = {place: declaration for place, declaration in declared if declaration}
+    if not controls:
+        return
+
+    def stays_put(edge: Edge) -> bool:
+        return edge.source is edge.target and edge.source in controls
+
+    origins = [Step(it, path) for it in controls for path in graph.columns_read(it) or [()]]
+    reached = spread(graph, origins, stays_put)
+    leaks, unknown = by_place(reached.values()), of_unknown_origin(graph, lambda _: False)
+    judge = _Judge(graph, controls)
+    for place in graph.places:
+        for asset in (each for each in _assets(place) if not graph.is_unused(each)):
+            yield from judge.findings(asset, place, leaks.get(place, ()), unknown.get(place, ()))
+
+
+def _assets(place: Place) -> Sequence[Declaration]:
+    """Who answers for a DATA_ASSET: its producers, or else the first reader that calls it one."""
+    assets = typed(place.declarations, DatasetType.DATA_ASSET) if place.is_produced else []
+    return [each for each in assets if each.is_output] or assets[:1]
+
+
+class _Judge:
+    def __init__(self, graph: FlowGraph, controls: dict[Place, Declaration]) -> None:
+        self._controls, self._verdicts = controls, Verdicts(NAME, graph)
+
+    def findings(
+        self, asset: Declaration, place: Place, leaks: Sequence[Step], unknown: Sequence[Step]
+    ) -> Iterator[LintFinding]:
+        proven = [step for step in leaks if not step.doubt]
+        fields = DeclaredFields(asset, place) if proven else None
+        for step in proven:
+            yield self._verdicts.contradicts(
+                asset,
+                f"{self._named(step)} reaches '{step.column}' of {asset}, a DATA_ASSET",
+                step,
+                f"Use '{step.origin.place.name}' only in filters and join conditions. If it "
+                "really is business data, declare it DATA_ASSET or SOURCE in every contract.",
+                fields.key_path(step.path) if fields else (),
+            )
+        settled = {step.node for step in leaks}
+        unsettled = [*leaks, *(step for step in unknown if step.node not in settled)]
+        suspicions = [Suspicion(self._named(it), it, it.doubt) for it in unsettled if it.doubt]
+        yield from self._verdicts.suspects(asset, suspicions)
+        if unsettled:
+            return
+        if control := self._controls.get(place):
+            message = f"{asset} is a DATA_ASSET, but is itself CONTROL as {control}"
+            yield self._verdicts.undecided(asset, message, "Agree on one type.")
+        else:
+            yield self._verdicts.clears(asset, f"no CONTROL data reaches {asset}")
+
+    def _named(self, step: Step) -> str:
+        control = self._controls.get(step.origin.place)
+        return f"CONTROL data ({control})" if control else "CONTROL data"

@@ -1,0 +1,137 @@
+"""The guarantee that what a DATA_ASSET's producer really wrote satisfies each consumer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from invaract_dagster.contract import Dataset, DatasetType
+from invaract_dagster.lint.declarations import Declaration, some_of
+from invaract_dagster.lint.findings import Level, LintFinding
+from invaract_dagster.lint.flow import FlowGraph, Job, Place
+from invaract_dagster.lint.flow.edges import RECORD_IT
+from invaract_dagster.lint.flow.jobs import oldest
+from invaract_dagster.lint.guarantees.verdicts import Verdicts
+from invaract_dagster.verify import Verdict, VerificationOptions, Violation, ViolationType
+from invaract_dagster.verify.context import Case, Pairing
+from invaract_dagster.verify.schemas import schema_findings
+
+NAME = "data_asset_observed_schema"
+
+_UNTYPED_FORMATS = frozenset({"csv", "json", "text"})
+_MISSING = ViolationType.MISSING_OUTPUT_FIELD
+
+
+def observed_schema(graph: FlowGraph) -> Iterator[LintFinding]:
+    judge = _Judge(graph)
+    for place in graph.places:
+        if consumers := [each for each in place.declarations if not each.is_output]:
+            holders = [each for each, doubt in graph.places.behind(place).items() if not doubt]
+            if any(each.declared_as(DatasetType.DATA_ASSET) for each in holders):
+                yield from judge.findings(consumers, holders)
+
+
+class _Judge:
+    def __init__(self, graph: FlowGraph) -> None:
+        self._graph, self._verdicts = graph, Verdicts(NAME, graph)
+        self._minds_case = {
+            job.record.contract_id for job in graph.jobs if job.write.case_sensitive
+        }
+
+    def findings(
+        self, consumers: Sequence[Declaration], holders: Sequence[Place]
+    ) -> Iterator[LintFinding]:
+        graph = self._graph
+        jobs = _of_distinct_shapes([job for each in holders for job in graph.writers_of(each)])
+        producers = (each for place in holders for each in place.declarations)
+        if jobs:
+            producers = (each for each in producers if not graph.is_unused(each))
+        gaps = [graph.unrecorded[each].reason for each in producers if each in graph.unrecorded]
+        gaps += (f"{job} stated no schema" for job in jobs if job.write.target.columns is None)
+        if not jobs and not gaps:
+            gaps.append("no contract here produces it, and no write of it is recorded")
+        for consumer in consumers:
+            found = [each for job in jobs for each in self._mismatches(consumer, job, jobs[-1])]
+            yield from found
+            if (gaps and not graph.is_unused(consumer)) or not (gaps or found):
+                yield self._summary(consumer, jobs, gaps)
+
+    def _summary(
+        self, consumer: Declaration, jobs: Sequence[Job], gaps: Sequence[str]
+    ) -> LintFinding:
+        age = self._graph.age(oldest(jobs))
+        unchecked = f"{consumer} cannot be compared with what is written to '{consumer.location}'"
+        if gaps:
+            message = f"{unchecked}: {some_of(gaps)} ({age})"
+            return self._verdicts.undecided(consumer, message, RECORD_IT)
+        if not consumer.dataset.fields:
+            message = f"{unchecked}: it declares no fields ({age})"
+            return self._verdicts.undecided(consumer, message, "Declare its fields under 'schema'.")
+        message = f"what {some_of(jobs)} wrote has the fields and types of {consumer} ({age})"
+        subjects = (consumer.subject("schema"),)
+        return LintFinding(
+            Level.OK, NAME, message, None, consumer.location, subjects, Verdict.CONFORMS
+        )
+
+    def _mismatches(self, consumer: Declaration, job: Job, newest: Job) -> Iterator[LintFinding]:
+        minds_case = consumer.contract.id in self._minds_case
+        for violation in _violations(consumer, consumer.dataset, job, minds_case):
+            excuse = _excuse(violation, job, newest)
+            message = (
+                f"{_difference(violation, consumer, job)}{f'; {excuse}' if excuse else ''}: "
+                f"{job.target.name}.{violation.column} -> {consumer.dataset.name}."
+                f"{violation.column} ({self._graph.age(job)})"
+            )
+            yield LintFinding(
+                Level.WARN if excuse else Level.FAIL,
+                NAME,
+                message,
+                f"Declare the field as it is written, or have {job.record.contract_id} write it "
+                "as it is declared.",
+                consumer.location,
+                (consumer.subject(*violation.declared_at or ()),),
+                Verdict.CANNOT_DETERMINE if excuse else Verdict.CONTRADICTS,
+            )
+
+
+def _of_distinct_shapes(jobs: Sequence[Job]) -> list[Job]:
+    """The newest write of each schema, oldest first."""
+    newest = {}
+    for job in sorted(jobs, key=lambda job: job.observed_at):
+        nulls = tuple(column.name for column in job.write.lineage or () if column.always_null)
+        newest[job.target, job.write.target.columns, nulls] = job
+    return sorted(newest.values(), key=lambda job: job.observed_at)
+
+
+def _violations(
+    owner: Declaration, declared: Dataset, job: Job, minds_case: bool
+) -> list[Violation]:
+    # A NULL that a MERGE or an UPDATE assigns says nothing of the other rows.
+    lineage = None if job.write.changes_rows_in_place else job.write.lineage
+    write = job.write.model_copy(update={"case_sensitive": minds_case, "lineage": lineage})
+    case = Case(owner.contract, write, VerificationOptions(), None)
+    found = schema_findings(case, Pairing("output", declared, write.target, ()))
+    return [each for each in found if isinstance(each, Violation)]
+
+
+def _difference(violation: Violation, consumer: Declaration, job: Job) -> str:
+    column = f"'{violation.column}'"
+    if violation.type is _MISSING:
+        return f"{consumer} requires {column}, which {job} did not write"
+    is_null = violation.type is ViolationType.OUTPUT_FIELD_NULLABILITY_MISMATCH
+    actual = "only NULL" if is_null else violation.actual
+    return f"{consumer} declares {column} {violation.expected}, but {job} wrote {actual}"
+
+
+def _excuse(violation: Violation, job: Job, newest: Job) -> str | None:
+    """Why a difference may not be what the consumer meets."""
+    format_name = (job.write.target.format or "").lower()
+    is_type = violation.type is ViolationType.OUTPUT_FIELD_TYPE_MISMATCH
+    if is_type and format_name in _UNTYPED_FORMATS:
+        return f"{format_name} keeps no types, so the reader chooses them"
+    if job.output and job.is_stale:
+        outdated = _violations(job.output, job.output.dataset, job, minds_case=False)
+        if (violation.column or "").lower() in {(each.column or "").lower() for each in outdated}:
+            return f"{job.output.contract.reference} has changed that field since"
+    if job is not newest and (violation.type is _MISSING or job.write.target.table):
+        return "a later write has another schema"
+    return None

@@ -1,0 +1,134 @@
+"""The guarantee that a column fed by a tagged column carries the tag, or waives it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from invaract_dagster.contract import Field
+from invaract_dagster.lint.declarations import Declaration
+from invaract_dagster.lint.findings import LintFinding
+from invaract_dagster.lint.flow import FlowGraph, Place
+from invaract_dagster.lint.flow.edges import RECORD_IT, Doubt, Edge
+from invaract_dagster.lint.flow.fields import DeclaredFields, fields_by_path
+from invaract_dagster.lint.flow.places import ColumnPath
+from invaract_dagster.lint.flow.spread import Step, spread
+from invaract_dagster.lint.guarantees.verdicts import Suspicion, Verdicts, of_unknown_origin
+
+NAME = "sensitivity_tag_propagation"
+
+_ON_A_MEMBER = Doubt(
+    "only some members of that struct have the tag, and which of them it reaches cannot be told",
+    "Tag the struct itself, or build it field by field.",
+)
+_SINCE_DROPPED = Doubt("the contract has changed version, and does not declare it now", RECORD_IT)
+
+
+def tag_propagation(graph: FlowGraph) -> Iterator[LintFinding]:
+    origins = _origins(graph)
+    if not origins:
+        return
+    outputs = {each: _Output(each, graph) for each in graph.declarations if each.is_output}
+
+    def is_waived(tags: Sequence[str], edge: Edge) -> bool:
+        output = outputs[edge.output] if edge.output else None
+        return bool(output and all(output.waives(tag, edge.target_path) for tag in tags))
+
+    arrivals: dict[Place, list[tuple[str, Step]]] = {}
+    for tag, tagged in origins.items():
+        for step in spread(graph, tagged, partial(is_waived, [tag])).values():
+            arrivals.setdefault(step.place, []).append((tag, step))
+    tags = list(origins)
+    unknown = of_unknown_origin(graph, partial(is_waived, tags))
+    verdicts = Verdicts(NAME, graph)
+    for output in (it for declaration, it in outputs.items() if not graph.is_unused(declaration)):
+        found = arrivals.get(output.place, []), unknown.get(output.place, [])
+        yield from output.findings(verdicts, tags, *found)
+
+
+def _origins(graph: FlowGraph) -> dict[str, list[Step]]:
+    """A column has every tag that any contract gives it, as an input or as an output."""
+    origins: dict[str, list[Step]] = {}
+    for declaration in graph.declarations:
+        for path, field, _ in fields_by_path(declaration.dataset.fields):
+            for tag in sorted(field.tags):
+                origins.setdefault(tag, []).append(Step(graph.place_of(declaration), path))
+    return origins
+
+
+class _Output:
+    def __init__(self, declaration: Declaration, graph: FlowGraph) -> None:
+        self._declaration = declaration
+        self.place = graph.place_of(declaration)
+        self._fields = DeclaredFields(declaration, self.place)
+        declared = fields_by_path(declaration.dataset.fields)
+        self._has_waivers = any(field.sensitivity_waivers for _, field, _ in declared)
+
+    def waives(self, tag: str, path: ColumnPath) -> bool:
+        return self._has_waivers and self._holds(path, lambda field: tag in field.waived_tags)
+
+    def findings(
+        self,
+        verdicts: Verdicts,
+        tags: Sequence[str],
+        arrivals: Sequence[tuple[str, Step]],
+        unknown: Sequence[Step],
+    ) -> Iterator[LintFinding]:
+        lost = [(tag, step) for tag, step in arrivals if not self._answers_for(tag, step.path)]
+        suspicions = []
+        for tag, step in lost:
+            if doubt := step.doubt or self._doubt(tag, step):
+                suspicions.append(Suspicion(f"tag '{tag}'", step, doubt))
+            else:
+                yield self._contradiction(verdicts, tag, step)
+        settled = {step.node for _, step in lost}
+        suspicions += (
+            Suspicion("tagged data", step, step.doubt)
+            for step in unknown
+            if step.doubt and step.node not in settled
+            if not all(self._answers_for(tag, step.path) for tag in tags)
+        )
+        yield from verdicts.suspects(self._declaration, suspicions)
+        if not lost and not suspicions:
+            claim = f"{self._declaration} carries or waives every tag that reaches it"
+            yield verdicts.clears(self._declaration, claim)
+
+    def _answers_for(self, tag: str, path: ColumnPath) -> bool:
+        return self._holds(path, partial(_mentions, tag))
+
+    def _holds(self, path: ColumnPath, test: Callable[[Field], bool]) -> bool:
+        """Whether it is true of the column, of a struct around it, or of all its members."""
+        around = self._fields.around(path)
+        if any(map(test, around)):
+            return True
+        return bool(path) and len(around) == len(path) and _throughout(around[-1], test)
+
+    def _doubt(self, tag: str, step: Step) -> Doubt | None:
+        around, job = self._fields.around(step.path), step.edge and step.edge.job
+        if not around and self._declaration.dataset.fields and job and job.is_stale:
+            return _SINCE_DROPPED
+        members = around[-1].properties if len(around) == len(step.path) else ()
+        on_a_member = any(_mentions(tag, field) for _, field, _ in fields_by_path(members))
+        return _ON_A_MEMBER if on_a_member else None
+
+    def _contradiction(self, verdicts: Verdicts, tag: str, step: Step) -> LintFinding:
+        is_declared = len(self._fields.around(step.path)) == len(step.path)
+        state = "lacks" if is_declared else "is written but not declared, so it lacks"
+        return verdicts.contradicts(
+            self._declaration,
+            f"'{step.column}' of {self._declaration} {state} the tag '{tag}'",
+            step,
+            f"{'Give the field' if is_declared else 'Declare it with'} `sensitivityTags: [{tag}]`."
+            " If it reveals nothing, as a count does, say why: "
+            f"`sensitivityWaivers: [{{tag: {tag}, reason: ...}}]`.",
+            self._fields.key_path(step.path),
+        )
+
+
+def _mentions(tag: str, field: Field) -> bool:
+    return tag in field.tags or tag in field.waived_tags
+
+
+def _throughout(field: Field, test: Callable[[Field], bool]) -> bool:
+    members = field.properties
+    return test(field) or (bool(members) and all(_throughout(each, test) for each in members))

@@ -1,0 +1,225 @@
+"""The guarantee that all who call a location a DATA_ASSET agree on its schema."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from invaract_dagster.contract import DatasetType, Field
+from invaract_dagster.contract.types import DataType
+from invaract_dagster.documents import KeyPath
+from invaract_dagster.lint.declarations import (
+    ByLocation,
+    Declaration,
+    Declared,
+    Witnesses,
+    contracts_of,
+    some_of,
+    typed,
+    with_counterpart,
+)
+from invaract_dagster.lint.findings import Level, LintFinding
+from invaract_dagster.verify import Verdict
+
+# Whole types cannot be grouped by equality: bare `decimal` agrees with two decimals that disagree
+# with each other. Single claims can, and that spares comparing every schema with every other.
+FieldPath = tuple[str, ...]
+Topic = tuple[FieldPath, str]
+
+
+class Spot(NamedTuple):
+    """A field as its author named it, and its key below the dataset."""
+
+    name: str
+    key_path: KeyPath
+
+
+class Claim(NamedTuple):
+    value: object
+    type: DataType
+    spot: Spot
+
+
+@dataclass(slots=True)
+class SchemaClaims:
+    types: dict[Topic, Claim] = field(default_factory=dict)
+    listed: dict[FieldPath, set[str]] = field(default_factory=dict)
+    """The names under each path whose members the schema spells out. The root's path is ()."""
+    required: dict[FieldPath, Spot] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, fields: Sequence[Field]) -> SchemaClaims:
+        claims = cls()
+        claims._add_fields(fields, (), "", ("schema", "fields"))
+        return claims
+
+    def _add_fields(
+        self, fields: Sequence[Field], parent: FieldPath, prefix: str, key_path: KeyPath
+    ) -> None:
+        names = _comparable([each.name for each in fields])
+        self.listed.setdefault(parent, set()).update(names)
+        for index, (name, each) in enumerate(zip(names, fields, strict=True)):
+            path, spot = (*parent, name), Spot(prefix + each.name, (*key_path, index))
+            self._add_type(each.data_type, path, spot)
+            if each.required:
+                self.required[path] = spot
+            if each.properties:
+                members = (*spot.key_path, "properties")
+                self._add_fields(each.properties, path, f"{spot.name}.", members)
+
+    def _add_type(self, data_type: DataType, path: FieldPath, spot: Spot) -> None:
+        self.types[path, "kind"] = Claim(data_type.name, data_type, spot)
+        if data_type.parameters:
+            self.types[path, "parameters"] = Claim(data_type.parameters, data_type, spot)
+        if data_type.members is None:
+            return
+        names = _comparable([member.name for member in data_type.members])
+        self.types[path, "members"] = Claim(tuple(names), data_type, spot)
+        self.listed.setdefault(path, set()).update(names)
+        for name, member in zip(names, data_type.members, strict=True):
+            inner = Spot(f"{spot.name}.{member.name}", spot.key_path)
+            self._add_type(member.type, (*path, name), inner)
+
+
+def _comparable(names: Sequence[str]) -> list[str]:
+    """Spark ignores the case of names by default, so it counts only where it tells two apart."""
+    lowered = [name.lower() for name in names]
+    if len(set(lowered)) == len(names):
+        return lowered
+    uses = Counter(lowered)
+    return [low if uses[low] == 1 else name for name, low in zip(names, lowered, strict=True)]
+
+
+NAME = "data_asset_schema_consistency"
+
+# If each of n contracts requires a field of its own, naming all that each lacks takes n squared.
+_MAX_ABSENT_FIELDS = 20
+
+Schemas = Mapping[Declaration, SchemaClaims]
+
+
+class _Side(NamedTuple):
+    declaration: Declaration
+    says: str
+    key_path: KeyPath
+
+
+class _Difference(NamedTuple):
+    path: FieldPath
+    name: str
+    sides: tuple[_Side, _Side]
+
+
+def schema_consistency(locations: ByLocation) -> Iterator[LintFinding]:
+    for declared in locations.values():
+        assets = typed(declared.everyone, DatasetType.DATA_ASSET)
+        if declared.by_pattern and any(each.is_output for each in declared.own):
+            # It has a producer of its own, so nothing shows that a pattern's producer writes it.
+            assets = [it for it in assets if not it.is_output or declared.concerns([it])]
+        if declared.concerns(assets := with_counterpart(assets, assets)):
+            yield from _compare(assets, declared)
+
+
+def _compare(assets: Sequence[Declaration], declared: Declared) -> Iterator[LintFinding]:
+    schemas = {each: SchemaClaims.of(each.dataset.fields) for each in assets if each.dataset.fields}
+    location = declared.own[0].location
+    if disagreements := _disagreements(schemas):
+        for alike in disagreements:
+            if pairs := [
+                it for it in alike if declared.concerns(s.declaration for s in it[0].sides)
+            ]:
+                yield _contradiction(pairs, location)
+    elif agreeing := with_counterpart(schemas, schemas):
+        message = f"the schemas of '{location}' agree in {contracts_of(agreeing)}"
+        subjects = tuple(each.subject("schema") for each in agreeing)
+        yield LintFinding(Level.OK, NAME, message, None, location, subjects, Verdict.CONFORMS)
+    if silent := [each for each in assets if each not in schemas]:
+        yield LintFinding(
+            Level.WARN,
+            NAME,
+            f"the schema of '{location}' cannot be compared: no fields in {some_of(silent)}",
+            "Declare its fields under 'schema'.",
+            location,
+            tuple(each.subject() for each in silent),
+            Verdict.CANNOT_DETERMINE,
+        )
+
+
+def _disagreements(schemas: Schemas) -> list[list[list[_Difference]]]:
+    """The differences of each pair, with pairs that differ alike from one declaration together."""
+    rank = {declaration: index for index, declaration in enumerate(schemas)}
+    by_pair: dict[tuple[Declaration, Declaration], dict[FieldPath, _Difference]] = {}
+    for path, name, sides in (*_type_differences(schemas), *_absent_fields(schemas)):
+        first, second = sorted(sides, key=lambda side: rank[side.declaration])
+        known = by_pair.setdefault((first.declaration, second.declaration), {})
+        if not any(path[:length] in known for length in range(1, len(path) + 1)):
+            known[path] = _Difference(path, name, (first, second))
+    alike: dict[object, list[list[_Difference]]] = {}
+    for (reference, _), known in by_pair.items():
+        wording = frozenset((path, a.says, b.says) for path, _, (a, b) in known.values())
+        alike.setdefault((reference, wording), []).append(list(known.values()))
+    return list(alike.values())
+
+
+def _type_differences(schemas: Schemas) -> Iterator[_Difference]:
+    """Each departure from the first declaration that speaks on a topic."""
+    camps: dict[Topic, dict[object, Witnesses]] = {}
+    for declaration, schema in schemas.items():
+        for topic, claim in schema.types.items():
+            camps.setdefault(topic, {}).setdefault(claim.value, Witnesses()).add(declaration)
+    for declaration, schema in schemas.items():
+        for topic, claim in schema.types.items():
+            if claim.value == next(iter(camps[topic])):
+                continue
+            opponents = (
+                camp.against(declaration)
+                for value, camp in camps[topic].items()
+                if value != claim.value
+            )
+            if other := next(filter(None, opponents), None):
+                theirs = schemas[other].types[topic]
+                sides = (
+                    _Side(other, str(theirs.type), theirs.spot.key_path),
+                    _Side(declaration, str(claim.type), claim.spot.key_path),
+                )
+                yield _Difference(topic[0], theirs.spot.name, sides)
+
+
+def _absent_fields(schemas: Schemas) -> Iterator[_Difference]:
+    required: dict[FieldPath, dict[str, Witnesses]] = {}
+    for declaration, schema in schemas.items():
+        for path in schema.required:
+            required.setdefault(path[:-1], {}).setdefault(path[-1], Witnesses()).add(declaration)
+    for declaration, schema in schemas.items():
+        absent = (
+            ((*parent, name), other)
+            for parent, names in schema.listed.items()
+            for name, requiring in required.get(parent, {}).items()
+            if name not in names and (other := requiring.against(declaration))
+        )
+        for path, other in islice(absent, _MAX_ABSENT_FIELDS):
+            spot = schemas[other].required[path]
+            sides = (
+                _Side(other, "required", spot.key_path),
+                _Side(declaration, "absent", ("schema",)),
+            )
+            yield _Difference(path, spot.name, sides)
+
+
+def _contradiction(pairs: Sequence[Sequence[_Difference]], location: str) -> LintFinding:
+    reference = pairs[0][0].sides[0]
+    dissenters = [differences[0].sides[1] for differences in pairs]
+    details = "; ".join(f"'{name}' is {a.says} against {b.says}" for _, name, (a, b) in pairs[0])
+    return LintFinding(
+        Level.FAIL,
+        NAME,
+        f"the schema of '{location}' differs between {reference.declaration} and "
+        f"{some_of(side.declaration for side in dissenters)}: {details}",
+        "Give each shared field one type, and list every required field in each contract.",
+        location,
+        tuple(side.declaration.subject(*side.key_path) for side in (*dissenters, reference)),
+        Verdict.CONTRADICTS,
+    )

@@ -1,0 +1,113 @@
+"""The asset checks of bound assets, and the step that runs them."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.binding.model import Binding, binding_of
+from invaract_dagster.orchestration.checks.evaluation import Evaluator
+from invaract_dagster.orchestration.checks.results import check_name
+from invaract_dagster.orchestration.event_log.history import History
+from invaract_dagster.orchestration.governance.findings import LINT_CHECK
+from invaract_dagster.orchestration.governance.lint_check import lint_in_run
+from invaract_dagster.orchestration.markdown import escaped_lines
+from invaract_dagster.text import first_few
+from invaract_dagster.verify import Aspect
+
+_PROMISES = {
+    Aspect.INPUTS: "Checks that the write reads the inputs that its contract derives it from.",
+    Aspect.ROLES: "Checks that the write uses each input as its role allows: CONTROL data may "
+    "choose rows, but must not end up in them.",
+    Aspect.OUTPUT: "Checks the write's location, format, save mode and schema.",
+}
+_LINT_PROMISE = "Checks the contract against the policy, the other contracts and the asset graph."
+_CONTRACTS_NAMED = 3
+
+
+def check_specs(binding: Binding) -> list[dg.AssetCheckSpec]:
+    """Return the specs of an asset's checks. One whose writes are not guarded has only the lint."""
+    lint = dg.AssetCheckSpec(LINT_CHECK, asset=binding.key, description=_LINT_PROMISE)
+    if not binding.enforced:
+        return [lint]
+    shared: dict[str, Any] = {"blocking": binding.has_blocking_checks}
+    if not (binding.partitions_def and internals.HAS_PARTITIONED_CHECKS):
+        return [*_write_check_specs(binding.key, shared), lint]
+    with warnings.catch_warnings():
+        # The user could do nothing about Dagster's warning.
+        warnings.simplefilter("ignore", dg.PreviewWarning)
+        shared["partitions_def"] = binding.partitions_def
+        return [*_write_check_specs(binding.key, shared), lint]
+
+
+def _write_check_specs(key: dg.AssetKey, shared: dict[str, Any]) -> list[dg.AssetCheckSpec]:
+    return [
+        dg.AssetCheckSpec(check_name(aspect), asset=key, description=promise, **shared)
+        for aspect, promise in _PROMISES.items()
+    ]
+
+
+def run_checks(
+    context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext, binding: Binding
+) -> Iterator[object]:
+    """Yield the results of those `check_specs` that the run selected."""
+    step, selected = internals.step_of(context), context.selected_asset_check_keys
+    history = History(step.instance)
+    partitions = [each for each in step.partitions_of(binding.partitions_def) if each]
+    results = []
+    # The lint comes first, since a blocking check that fails may end the step.
+    if dg.AssetCheckKey(binding.key, LINT_CHECK) in selected:
+        results.append(lint_in_run(step.instance, step.run_id, step.repository, binding))
+    if binding.enforced:
+        evaluator = Evaluator(history, binding, step.run_id)
+        results += [
+            each
+            for each in evaluator.results(partitions)
+            if dg.AssetCheckKey(binding.key, str(each.check_name)) in selected
+        ]
+        # Dagster files a result under the run's partition, and under none in a run over a range.
+        by_partition = evaluator.evaluations_by_partition(partitions) if step.covers_range else ()
+        yield from (each for each in by_partition if each.asset_check_key in selected)
+    if binding.partitions_def and not partitions and internals.HAS_PARTITIONED_CHECKS:
+        latest = history.latest_materializations(binding.key, ()).get(None)
+        for result in results:
+            yield from step.without_partition(result, latest)
+    else:
+        yield from results
+
+
+def build_contract_checks(
+    bindings: Sequence[Binding], specs: Sequence[dg.AssetCheckSpec]
+) -> dg.AssetChecksDefinition:
+    """Build one step that runs these checks of these assets."""
+    by_key = {binding.key: binding for binding in bindings}
+    references = list(dict.fromkeys(each.terms.contract.reference for each in bindings))
+    subject = "the asset" if len(by_key) == 1 else f"{len(by_key)} assets"
+    description = f"Checks {subject} against {first_few(references, _CONTRACTS_NAMED)}."
+
+    @dg.multi_asset_check(
+        name=checks_step_name(min(by_key)),
+        specs=specs,
+        description=escaped_lines(description),
+        can_subset=True,
+    )
+    def contract_checks(context):  # type: ignore[no-untyped-def]
+        for spec in internals.specs_in_job(context):
+            # A later `govern` may have added to the terms.
+            yield from run_checks(context, binding_of(spec) or by_key[spec.key])
+
+    return contract_checks
+
+
+def checks_step_name(key: dg.AssetKey) -> str:
+    name = re.sub(r"\W", "_", "__".join(key.path), flags=re.ASCII)
+    if name.split("__") != list(key.path):
+        # `a-b` and `a_b` would otherwise share a name.
+        name += "_" + hashlib.sha256(repr(key.path).encode()).hexdigest()[:8]
+    return f"{name}_contract_checks"

@@ -1,0 +1,1 @@
+"""Ties each asset to an output of a contract, as the definitions load."""

@@ -1,0 +1,131 @@
+"""A contract, as the description, owners and metadata that the Dagster UI shows."""
+
+from __future__ import annotations
+
+import json
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.contract.locations import without_credentials
+from invaract_dagster.contract.model import Contract, Dataset, Field
+from invaract_dagster.orchestration.binding.model import (
+    CONTRACT_KEY,
+    OUTPUT_KEY,
+    BoundDocument,
+    Terms,
+)
+from invaract_dagster.orchestration.markdown import escaped_lines
+
+_TABLE_NAME = re.compile(r"[\w`]+(\.[\w`]+){1,2}")
+_FILE_NAME = re.compile(r".*\.(parquet|orc|avro|csv|jsonl?|txt|gz)", re.IGNORECASE)
+_EMAIL = re.compile(r"\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
+
+
+def contract_document(contract: Contract) -> dict[str, Any]:
+    """The contract as JSON, less any credentials in its locations."""
+    document: dict[str, Any] = json.loads(json.dumps(contract.to_document(), default=str))
+    for dataset in (*document.get("inputs", ()), *document.get("outputs", ())):
+        for holder in (dataset, dataset.get("catalog") or {}):
+            if holder.get("location"):
+                holder["location"] = without_credentials(holder["location"])
+    return document
+
+
+def with_terms(spec: dg.AssetSpec, terms: Terms, document: Mapping[str, Any]) -> dg.AssetSpec:
+    """The spec, bound to its terms. `document` is the `contract_document` of their contract."""
+    bound = BoundDocument(formatVersion=1, output=terms.output.name, contract=document)
+    bound.terms = terms
+    metadata = {**spec.metadata, OUTPUT_KEY: terms.reference, CONTRACT_KEY: bound}
+    return spec.replace_attributes(metadata=metadata)
+
+
+def described(spec: dg.AssetSpec, contract: Contract, output: Dataset) -> dg.AssetSpec:
+    """The spec, with whatever it leaves unsaid taken from the contract."""
+    role = {"invaract/role": str(output.type)} if output.type else {}
+    return spec.replace_attributes(
+        tags={**role, **spec.tags},
+        description=spec.description or _shown(output.description or _purpose(contract)),
+        owners=spec.owners or [_dagster_owner(owner) for owner in _owners(contract)],
+        metadata={**_metadata(contract, output), **spec.metadata},
+    )
+
+
+def _metadata(contract: Contract, output: Dataset) -> dict[str, Any]:
+    location = without_credentials(output.location)
+    is_table = _TABLE_NAME.fullmatch(location) and not _FILE_NAME.fullmatch(location)
+    columns = list(_flattened(output.fields))
+    tags = sorted({tag for _, field in columns for tag in field.sensitivity_tags})
+    inputs = contract.inputs_of(output)
+    rules = [rule.summary for rule in contract.rules if rule.applies_to(output.name)]
+    entries = {
+        "invaract/contract_id": contract.id,
+        "invaract/contract_version": contract.version,
+        "invaract/role": output.type and str(output.type),
+        "invaract/location": location,
+        "invaract/derived_from": ", ".join(each.name for each in inputs),
+        "invaract/optional_inputs": ", ".join(each.name for each in inputs if each.optional),
+        "invaract/optional_output": output.optional,
+        "invaract/rules": "; ".join(rules),
+        "invaract/owner": ", ".join(_owners(contract)),
+        "invaract/sensitivity_tags": ", ".join(tags),
+        "dagster/table_name" if is_table else "dagster/uri": location,
+    }
+    metadata: dict[str, Any] = {key: value for key, value in entries.items() if value}
+    if columns:
+        metadata["dagster/column_schema"] = dg.TableSchema([_column(*each) for each in columns])
+    if contract.path:
+        file = str(contract.path.resolve())
+        metadata["invaract/contract_file"] = dg.MetadataValue.path(file)
+        metadata["dagster/code_references"] = _link_to(file)
+    return metadata
+
+
+def _link_to(file: str) -> dg.CodeReferencesMetadataValue:
+    with warnings.catch_warnings():
+        # The user could do nothing about Dagster's warning.
+        warnings.simplefilter("ignore", dg.BetaWarning)
+        link = dg.LocalFileCodeReference(file_path=file, line_number=1, label="contract")
+        return dg.CodeReferencesMetadataValue(code_references=[link])
+
+
+def _flattened(fields: Sequence[Field], prefix: str = "") -> Iterator[tuple[str, Field]]:
+    for field in fields:
+        yield prefix + field.name, field
+        yield from _flattened(field.properties, f"{prefix}{field.name}.")
+
+
+def _column(name: str, field: Field) -> dg.TableColumn:
+    return dg.TableColumn(
+        name,
+        field.type,
+        description=_shown(field.description),
+        constraints=dg.TableColumnConstraints(nullable=field.nullable),
+        tags=dict.fromkeys(field.sensitivity_tags, ""),
+    )
+
+
+def _shown(description: str | None) -> str | None:
+    return description and escaped_lines(description)
+
+
+def _purpose(contract: Contract) -> str | None:
+    description = contract.extensions.get("description")
+    text = description.get("purpose") if isinstance(description, Mapping) else description
+    return text.strip() if isinstance(text, str) else None
+
+
+def _owners(contract: Contract) -> list[str]:
+    owner = contract.extensions.get("owner")
+    owners = owner if isinstance(owner, list | tuple) else [owner]
+    return [each.strip() for each in owners if isinstance(each, str) and each.strip()]
+
+
+def _dagster_owner(owner: str) -> str:
+    """Dagster takes an email address or `team:name`, and a contract may say anything."""
+    if _EMAIL.fullmatch(owner):
+        return owner
+    return "team:" + (re.sub(r"[^\w-]+", "_", owner.removeprefix("team:"), flags=re.ASCII) or "_")

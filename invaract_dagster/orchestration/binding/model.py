@@ -1,0 +1,131 @@
+"""What ties an asset to one output of a contract, and how that tie travels with its spec."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.contract.model import Contract, Dataset
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.guard import GuardSettings
+from invaract_dagster.orchestration.binding.project import Project
+from invaract_dagster.verify import RecordedWrite, Report
+from invaract_dagster.writes.outcome import WriteOutcome
+
+CONTRACT_KEY = "invaract/contract"
+OUTPUT_KEY = "invaract/output"
+ENFORCE_KEY = "invaract/enforce"
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What an asset is held to. It has no asset key, so a key prefix added later is harmless."""
+
+    contract: Contract
+    output: Dataset
+    settings: GuardSettings
+    input_keys: Mapping[str, dg.AssetKey] = field(default_factory=dict)
+    projects: tuple[Project, ...] = ()
+    """The calls that bound it, latest first."""
+    mode_is_open: bool = False
+    """Whether a later `govern` may still choose the mode."""
+
+    @property
+    def reference(self) -> str:
+        return f"{self.contract.id}/{self.output.name}"
+
+
+@dataclass(frozen=True)
+class Binding:
+    key: dg.AssetKey
+    terms: Terms
+    enforced: bool = True
+    partitions_def: dg.PartitionsDefinition[str] | None = None
+
+    _verified: dict[int, tuple[RecordedWrite, Report]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+    """By `id`, each record that was verified again: the partitions of a range share theirs."""
+
+    @property
+    def has_blocking_checks(self) -> bool:
+        """In warn mode no check blocks, since automation conditions ignore a check's severity."""
+        return self.enforced and self.terms.settings.mode != "warn"
+
+    def owns(self, report: Report) -> bool:
+        """Whether the write was judged as this asset's output, rather than a sibling's."""
+        terms = self.terms
+        return (report.contract.id, report.output) == (terms.contract.id, terms.output.name)
+
+    def unconfirmed_writes(self, reports: Sequence[Report]) -> list[Report]:
+        """Return the asset's own writes that were let through and are not known to have landed.
+
+        A failed write is left out if a later one made up for it. So is a write in `ignore` mode
+        beside any that landed, which is how a job creates its table if it is absent.
+        """
+        own = [it for it in reports if self.owns(it) and it.write.lands_rows and not it.blocked]
+        has_landed = any(each.counts_as_landed for each in own)
+        unconfirmed: list[Report] = []
+        for report in own:
+            if report.counts_as_landed:
+                unconfirmed = [it for it in unconfirmed if not _makes_up_for(report, it)]
+            elif not (has_landed and report.may_have_been_skipped):
+                unconfirmed.append(report)
+        return unconfirmed
+
+    def verify_again(self, record: RecordedWrite) -> Report:
+        """Verify a recorded write against the contract of today, under the root it ran in."""
+        if id(record) not in self._verified:
+            self._verified[id(record)] = record, self._verify(record)
+        return self._verified[id(record)][1]
+
+    def _verify(self, record: RecordedWrite) -> Report:
+        contract = self.terms.contract
+        still_declared = record.contract_id == contract.id and any(
+            output.name == record.output for output in contract.outputs
+        )
+        output = record.output if still_declared else self.terms.output.name
+        settings = replace(self.terms.settings, root=record.root)
+        report = settings.verify(contract, record.write, record.options, output)
+        outcome = WriteOutcome(record.state, record.statistics) if record.state else None
+        return replace(report, blocked=record.blocked, outcome=outcome)
+
+
+def _makes_up_for(later: Report, earlier: Report) -> bool:
+    """A failed overwrite may have deleted the old rows, which only another overwrite puts right."""
+    return (
+        earlier.state == "failed"
+        and later.write.target.location == earlier.write.target.location
+        and (later.write.save_mode == "overwrite" or earlier.write.save_mode != "overwrite")
+    )
+
+
+class BoundDocument(dict[str, Any]):
+    """Plain JSON to Dagster and to other code locations; in this process it also has the terms."""
+
+    terms: Terms
+
+
+def binding_of(spec: dg.AssetSpec) -> Binding | None:
+    document = plain_value(spec.metadata.get(CONTRACT_KEY))
+    if not isinstance(document, BoundDocument):
+        return None
+    return Binding(spec.key, document.terms, _is_enforced(spec), spec.partitions_def)
+
+
+def plain_value(value: object) -> object:
+    """A metadata value as its author gave it, whether or not Dagster has wrapped it."""
+    return value.value if isinstance(value, dg.MetadataValue) else value
+
+
+def _is_enforced(spec: dg.AssetSpec) -> bool:
+    enforced = plain_value(spec.metadata.get(ENFORCE_KEY, True))
+    if not isinstance(enforced, bool):
+        raise ConfigurationError(
+            f"Asset '{spec.key.to_user_string()}' has metadata \"{ENFORCE_KEY}\": {enforced!r}. "
+            "Use False to keep its contract as metadata only, or remove the entry."
+        )
+    return enforced

@@ -1,0 +1,1 @@
+"""Computes the results of an asset's checks from the event log."""

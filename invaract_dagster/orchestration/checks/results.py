@@ -1,0 +1,173 @@
+"""Findings, as the description and tables of an asset check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.orchestration.binding.model import Binding
+from invaract_dagster.orchestration.checks.tables import tables
+from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome
+from invaract_dagster.orchestration.markdown import check_description
+from invaract_dagster.text import counted, first_few
+from invaract_dagster.verify import Aspect, Report, Verdict, Violation
+from invaract_dagster.verify.refusal import changes_made
+
+_MAX_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One reason for a check to fail."""
+
+    aspect: Aspect
+    severity: dg.AssetCheckSeverity
+    reason: str
+    violation: Violation | None = None
+    partitions: str = ""
+
+    def in_partitions(self, partitions: Sequence[str]) -> Problem:
+        return replace(self, partitions=first_few(partitions, _MAX_NAMED))
+
+
+@dataclass
+class Evidence:
+    problems: list[Problem] = field(default_factory=list)
+    reports: list[Report] = field(default_factory=list)
+    outcomes: set[Outcome | None] = field(default_factory=set)
+    unverified: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    """What a step that went wrong had changed, in any dataset."""
+    elsewhere: list[Attempt] = field(default_factory=list)
+    """Bad attempts that are not being judged, and that no good write has followed."""
+    has_own_write: bool = False
+    has_idle_run: bool = False
+    """Whether one of the judged attempts had nothing to write, and was allowed to."""
+
+
+def check_name(aspect: Aspect) -> str:
+    return f"contract_{aspect}"
+
+
+def check_result(
+    binding: Binding, aspect: Aspect, evidence: Evidence, has_tables: bool = True
+) -> dg.AssetCheckResult:
+    problems = [each for each in _worst_first(evidence.problems) if each.aspect is aspect]
+    summary = _reasons(problems) if problems else _all_is_well(binding, aspect, evidence)
+    fix = problems[0].violation.remediation if problems and problems[0].violation else ""
+    return dg.AssetCheckResult(
+        asset_key=binding.key,
+        check_name=check_name(aspect),
+        passed=not problems,
+        severity=problems[0].severity if problems else dg.AssetCheckSeverity.ERROR,
+        description=check_description(summary, fix, _still_bad(evidence.elsewhere)),
+        metadata={
+            "contract": binding.terms.contract.reference,
+            **(_tables(aspect, problems, evidence) if has_tables else {}),
+        },
+    )
+
+
+def _worst_first(problems: Iterable[Problem]) -> list[Problem]:
+    distinct = dict.fromkeys(problems)
+    return sorted(distinct, key=lambda each: each.severity is not dg.AssetCheckSeverity.ERROR)
+
+
+def _reasons(problems: Sequence[Problem]) -> str:
+    first = problems[0]
+    place = f"Partition {first.partitions}: " if first.partitions else ""
+    more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
+    return f"{place}{first.reason}{more}"
+
+
+def _all_is_well(binding: Binding, aspect: Aspect, evidence: Evidence) -> str:
+    unproven = len(_unproven(aspect, evidence))
+    caveat = f" Unproven: {counted(unproven, 'fact')}, listed below." if unproven else ""
+    if not evidence.reports:
+        return _nothing_to_write(binding, "The asset") + caveat
+    summary = f"No violation of {binding.terms.contract.reference}"
+    if Outcome.BLOCKED in evidence.outcomes:
+        # The Checks tab opens on the first check by name, whichever is red.
+        worst = _worst_first(evidence.problems)[0]
+        return f"{summary} here, but {check_name(worst.aspect)} failed. {_reasons([worst])}"
+    summary += f" in {counted(len(evidence.reports), 'write')}.{caveat}"
+    if evidence.has_idle_run and evidence.has_own_write:
+        summary += " " + _nothing_to_write(binding, "The latest run")
+    elif evidence.has_idle_run:
+        summary = f"{_nothing_to_write(binding, 'The asset')} Its step wrote elsewhere. {summary}"
+    if Outcome.NOT_MATERIALIZED in evidence.outcomes:
+        summary += " The write landed, but its step ended with no materialization."
+    return summary
+
+
+def _nothing_to_write(binding: Binding, subject: str) -> str:
+    output = binding.terms.output
+    why = f": no write to its optional output '{output.name}' was observed"
+    return f"{subject} had nothing to write{why if output.optional else ''}."
+
+
+def _still_bad(attempts: Sequence[Attempt]) -> str:
+    if not attempts:
+        return ""
+    partitions = sorted(each.partition for each in attempts if each.partition)
+    return (
+        f"Still without a good write: {first_few(partitions, _MAX_NAMED) or 'an earlier attempt'}."
+    )
+
+
+def _unproven(aspect: Aspect, evidence: Evidence) -> list[str]:
+    facts = (each for report in evidence.reports for each in report.unproven)
+    messages = [each.message for each in facts if each.aspect is aspect]
+    if aspect is Aspect.OUTPUT:
+        messages += [
+            f"The step's {write} was not verified: no contract declares that location, and the "
+            "step also materializes an asset with no enforced contract, whose write it may be."
+            for write in evidence.unverified
+        ]
+        failed = [each for each in evidence.reports if each.state == "failed"]
+        messages += [f"What is left by the step's {each}." for each in changes_made(failed)]
+    return list(dict.fromkeys(messages))
+
+
+def _tables(aspect: Aspect, problems: Sequence[Problem], evidence: Evidence) -> dict[str, Any]:
+    roles = [role for report in evidence.reports for role in report.roles]
+    roles.sort(key=lambda role: role.verdict is not Verdict.CONTRADICTS)
+    partitioned = any(each.partitions for each in problems)
+    rows_by_table = {
+        "violations": [
+            {
+                **({"partition": each.partitions} if partitioned else {}),
+                "type": str(each.violation.type),
+                "message": each.violation.message,
+                "remediation": each.violation.remediation,
+            }
+            for each in problems
+            if each.violation
+        ],
+        "verdicts": [
+            {
+                "input": role.dataset,
+                "role": str(role.dataset_type),
+                "verdict": str(role.verdict),
+                "detail": role.detail,
+            }
+            for role in dict.fromkeys(roles if aspect is Aspect.ROLES else ())
+        ],
+        "changes": [
+            {"change": each}
+            for each in dict.fromkeys(evidence.changes if aspect is Aspect.OUTPUT else ())
+        ],
+        "unproven": [{"fact": fact} for fact in _unproven(aspect, evidence)],
+        "without_a_good_write": [
+            {
+                "partition": each.partition or "",
+                "outcome": each.outcome.value if each.outcome else "",
+                "run": each.record.run_id,
+            }
+            for each in evidence.elsewhere
+        ],
+    }
+    return tables(rows_by_table)

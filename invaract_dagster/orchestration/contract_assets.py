@@ -1,0 +1,276 @@
+"""`@contract_assets`: one function that writes the outputs of a contract."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from graphlib import TopologicalSorter
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.contract.model import Contract, Dataset
+from invaract_dagster.contract.references import LocationSource, location_map
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.events import SinkSources
+from invaract_dagster.guard import GuardSettings, Mode
+from invaract_dagster.guard.root import RootSource
+from invaract_dagster.guard.scratch.tracking import ScratchSources
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
+from invaract_dagster.orchestration.binding.matching import Producers
+from invaract_dagster.orchestration.binding.metadata import contract_document, with_terms
+from invaract_dagster.orchestration.binding.model import Binding, Terms, binding_of
+from invaract_dagster.orchestration.binding.project import (
+    ContractSources,
+    Project,
+    pinned_policy,
+    pinned_sources,
+    read_policy,
+)
+from invaract_dagster.orchestration.execution.step import guard_bound_steps
+from invaract_dagster.orchestration.translator import (
+    ContractTranslatorData,
+    DagsterContractTranslator,
+)
+from invaract_dagster.policy import PolicySource
+from invaract_dagster.verify import VerificationOptions
+
+_Translated = tuple[Dataset, dg.AssetSpec]
+
+
+def build_contract_asset_specs(
+    contracts: ContractSources,
+    *,
+    translator: DagsterContractTranslator | None = None,
+    org_policy: PolicySource | None = None,
+    sinks: SinkSources = None,
+    scratch: ScratchSources = None,
+    locations: LocationSource = None,
+    root: RootSource = None,
+    reject_undeclared_inputs: bool = False,
+    reject_undeclared_fields: bool = False,
+    role_consistency: bool = False,
+    strict_nullability: bool = False,
+    mode: Mode | None = None,
+) -> list[dg.AssetSpec]:
+    """One spec for each output, depending on the inputs that it is derived from.
+
+    A step that materializes one of them is guarded; `govern` adds their checks. With no `mode`
+    they take that of `govern`, or else enforce.
+    """
+    options = VerificationOptions(
+        reject_undeclared_inputs=reject_undeclared_inputs,
+        reject_undeclared_fields=reject_undeclared_fields,
+        role_consistency=role_consistency,
+        strict_nullability=strict_nullability,
+    )
+    project = Project(
+        tuple(pinned_sources(contracts)), pinned_policy(org_policy), None, location_map(locations)
+    )
+    policy = read_policy(project.policy_layers)
+    settings = GuardSettings.from_arguments(
+        options, "enforce" if mode is None else mode, policy, sinks, scratch, root
+    )
+    translator = translator or DagsterContractTranslator()
+    translated = [(each, _outputs(each, translator)) for each in project.load_contracts()]
+    producers = _producers(translated)
+
+    specs = []
+    for contract, outputs in translated:
+        document = contract_document(contract)
+        keys = {
+            each.name: producers.get(each.location)
+            or translator.get_asset_spec(ContractTranslatorData(contract, each, False)).key
+            for each in contract.inputs
+        }
+        for output, spec in outputs:
+            terms = Terms(contract, output, settings, keys, (project,), mode_is_open=mode is None)
+            specs.append(with_terms(_with_dependencies(spec, terms, producers), terms, document))
+    project.specs.extend(specs)
+    guard_bound_steps()
+    return specs
+
+
+def _outputs(contract: Contract, translator: DagsterContractTranslator) -> list[_Translated]:
+    return [
+        (output, translator.get_asset_spec(ContractTranslatorData(contract, output, True)))
+        for output in contract.outputs
+    ]
+
+
+def _producers(
+    translated: Sequence[tuple[Contract, Sequence[_Translated]]],
+) -> Producers:
+    references: dict[dg.AssetKey, str] = {}
+    for contract, outputs in translated:
+        for output, spec in outputs:
+            reference = f"{contract.id}/{output.name}"
+            if (first := references.setdefault(spec.key, reference)) != reference:
+                raise ConfigurationError(
+                    f"Outputs '{first}' and '{reference}' both get the asset key "
+                    f"'{spec.key.to_user_string()}'. Give each its own location, or pass a "
+                    "translator whose get_asset_spec tells them apart."
+                )
+    return Producers(
+        (output.location, spec.key) for _, outputs in translated for output, spec in outputs
+    )
+
+
+def _with_dependencies(spec: dg.AssetSpec, terms: Terms, producers: Producers) -> dg.AssetSpec:
+    # An incremental job reads its own output, which is no dependency in Dagster's sense.
+    settled = {spec.key, *(dep.asset_key for dep in spec.deps)}
+    inputs = terms.contract.inputs_of(terms.output)
+    keys = dict.fromkeys(
+        key
+        for each in inputs
+        for key in producers.of(each.location) or [terms.input_keys[each.name]]
+    )
+    return spec.merge_attributes(deps=[key for key in keys if key not in settled])
+
+
+def contract_assets(
+    contract: ContractSources,
+    *,
+    translator: DagsterContractTranslator | None = None,
+    org_policy: PolicySource | None = None,
+    sinks: SinkSources = None,
+    scratch: ScratchSources = None,
+    locations: LocationSource = None,
+    root: RootSource = None,
+    reject_undeclared_inputs: bool = False,
+    reject_undeclared_fields: bool = False,
+    role_consistency: bool = False,
+    strict_nullability: bool = False,
+    mode: Mode | None = None,
+    can_subset: bool = False,
+    partitions_def: dg.PartitionsDefinition[str] | None = None,
+    **multi_asset_arguments: Any,
+) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    """Make a function the guarded and checked producer of every output of a contract.
+
+    It may return or yield `MaterializeResult`s, or nothing. With `can_subset` it must write only
+    `context.selected_asset_keys`. Other arguments, such as `name`, `group_name` or
+    `retry_policy`, go to `dagster.multi_asset`.
+    """
+    specs = build_contract_asset_specs(
+        contract,
+        translator=translator,
+        org_policy=org_policy,
+        sinks=sinks,
+        scratch=scratch,
+        locations=locations,
+        root=root,
+        reject_undeclared_inputs=reject_undeclared_inputs,
+        reject_undeclared_fields=reject_undeclared_fields,
+        role_consistency=role_consistency,
+        strict_nullability=strict_nullability,
+        mode=mode,
+    )
+    checks = _contract_checks(specs, partitions_def)
+    checks += multi_asset_arguments.pop("check_specs", None) or ()
+
+    def decorate(function: Callable[..., Any]) -> dg.AssetsDefinition:
+        return dg.multi_asset(
+            specs=specs,
+            check_specs=checks,
+            # Only the checks of a subsettable asset can be run alone, and one output has no subset.
+            can_subset=can_subset or len(specs) == 1,
+            partitions_def=partitions_def,
+            **multi_asset_arguments,
+        )(_with_checks(function, may_skip=can_subset))
+
+    return decorate
+
+
+def _bindings(specs: Iterable[dg.AssetSpec]) -> list[Binding]:
+    return [binding for spec in specs if (binding := binding_of(spec))]
+
+
+def _contract_checks(
+    specs: Iterable[dg.AssetSpec], partitions_def: dg.PartitionsDefinition[str] | None = None
+) -> list[dg.AssetCheckSpec]:
+    return [
+        check
+        for each in _bindings(specs)
+        for check in check_specs(
+            replace(each, partitions_def=each.partitions_def or partitions_def)
+        )
+    ]
+
+
+def _with_checks(function: Callable[..., Any], may_skip: bool) -> Callable[..., Any]:
+    yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+    def run(*args: Any, **kwargs: Any) -> Iterator[object]:
+        call = _Call(skips_what_it_omits=may_skip and yields)
+        if call.needs_the_function:
+            yield from map(call.noted, _as_results(function(*args, **kwargs)))
+        yield from call.finish()
+
+    async def run_async(*args: Any, **kwargs: Any) -> AsyncIterator[object]:
+        call = _Call(skips_what_it_omits=may_skip and yields)
+        if call.needs_the_function and yields:
+            async for result in function(*args, **kwargs):
+                yield call.noted(result)
+        elif call.needs_the_function:
+            for result in _as_results(await function(*args, **kwargs)):
+                yield call.noted(result)
+        for result in call.finish():
+            yield result
+
+    is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+    return functools.update_wrapper(run_async if is_async else run, function)
+
+
+def _as_results(returned: object) -> Iterable[object]:
+    if returned is None:
+        return ()
+    # Dagster's result types are named tuples, hence the exact test.
+    if isinstance(returned, Iterator) or type(returned) in (list, tuple):
+        return returned  # type: ignore[return-value]
+    return [returned]
+
+
+class _Call:
+    """One call of the function: which assets it has reported, and what must follow it."""
+
+    def __init__(self, skips_what_it_omits: bool) -> None:
+        self._context = internals.running_asset_context()
+        self._skips_what_it_omits = skips_what_it_omits
+        self._reported: set[dg.AssetKey] = set()
+        self._specs: Sequence[dg.AssetSpec] = ()
+        if self._context:
+            self._specs = internals.specs_in_job(self._context)
+
+    @property
+    def needs_the_function(self) -> bool:
+        """Not when the run only asks for the contract checks."""
+        if self._context is None or self._context.selected_asset_keys:
+            return True
+        ours = {check.key for check in _contract_checks(self._specs)}
+        return not ours.issuperset(self._context.selected_asset_check_keys)
+
+    def noted(self, result: object) -> object:
+        if self._context and isinstance(result, dg.MaterializeResult):
+            keys = [result.asset_key] if result.asset_key else self._context.selected_asset_keys
+            self._reported.update(keys)
+        elif self._context and isinstance(result, dg.Output):
+            self._reported.add(self._context.asset_key_for_output(result.output_name))
+        return result
+
+    def finish(self) -> Iterator[object]:
+        if not (context := self._context):
+            return
+        omitted = context.selected_asset_keys - self._reported
+        if not self._skips_what_it_omits:
+            upstream = {each.key: [dep.asset_key for dep in each.deps] for each in self._specs}
+            order = TopologicalSorter({key: set(deps) - {key} for key, deps in upstream.items()})
+            for key in order.static_order():
+                if key in omitted:
+                    yield dg.MaterializeResult(asset_key=key)
+        for binding in _bindings(self._specs):
+            if not (self._skips_what_it_omits and binding.key in omitted):
+                yield from run_checks(context, binding)

@@ -1,0 +1,1 @@
+"""Stores each asset's writes in Dagster's event log, and reads them back."""

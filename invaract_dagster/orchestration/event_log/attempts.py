@@ -1,0 +1,264 @@
+"""What one step did to one asset, and how the event log keeps it.
+
+A materialization carries its writes. An observation carries an attempt that went wrong, or that
+a materialization does not tell in full.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.contract.locations import is_pattern
+from invaract_dagster.orchestration.binding.matching import key_for_location
+from invaract_dagster.orchestration.binding.model import Binding, plain_value
+from invaract_dagster.orchestration.event_log.range_writes import RangeReader, referenced_note
+from invaract_dagster.orchestration.markdown import markdown_table
+from invaract_dagster.verify import RecordedWrite, Report, UnreadableRecordError, Violation
+from invaract_dagster.verify.refusal import changes_made
+from invaract_dagster.writes.stored import Stored
+
+
+def statistics_metadata(
+    binding: Binding, landed: Sequence[Report], is_one_of_many: bool
+) -> dict[str, int | str]:
+    """Return the totals of these writes, and the table's version after the last of them.
+
+    A total is left out unless every write reported its share, and where it is that of a whole
+    range of partitions.
+    """
+    if not landed:
+        return {}
+    counted = () if is_one_of_many else [each.statistics for each in landed]
+    rows, last = _total([each.row_count for each in counted]), landed[-1].statistics
+    found = {
+        "dagster/row_count": rows if _is_whole_asset(binding, landed) else None,
+        "invaract/rows_written": rows,
+        "invaract/bytes_written": _total([each.bytes_written for each in counted]),
+        "invaract/delta_version": last.delta_version,
+        # The UI would round a number of this size.
+        "invaract/iceberg_snapshot_id": last.iceberg_snapshot_id and str(last.iceberg_snapshot_id),
+    }
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _total(counts: Sequence[int | None]) -> int | None:
+    return sum(filter(None, counts)) if counts and None not in counts else None
+
+
+def _is_whole_asset(binding: Binding, landed: Sequence[Report]) -> bool:
+    """Return whether the rows written are all that the asset holds, as `row_count` means."""
+    write = landed[0].write
+    is_in_part = write.is_selective_overwrite or write.partition_overwrite_mode == "dynamic"
+    return (
+        len(landed) == 1
+        and write.save_mode == "overwrite"
+        and not (is_in_part or binding.partitions_def or is_pattern(binding.terms.output.location))
+    )
+
+
+WRITES_KEY = "invaract/writes"
+OUTCOME_KEY = "invaract/outcome"
+REASON_KEY = "invaract/reason"
+REFUSAL_KEY = "invaract/refusal"
+UNVERIFIED_KEY = "invaract/unverified_writes"
+INCOMPLETE_KEY = "invaract/left_incomplete"
+CHANGES_KEY = "invaract/changes"
+NOTHING_TO_WRITE_KEY = "invaract/nothing_to_write"
+_MOST_PHRASES = 20
+
+
+class Outcome(str, Enum):
+    BLOCKED = "blocked"
+    FAILED = "write failed"
+    UNFINISHED = "write not finished"
+    VIOLATED = "written with violations"
+    NO_WRITE = "no write observed"
+    NOT_MATERIALIZED = "written, but not materialized"
+    WRITTEN_LATE = "written after its materialization"
+    UNVERIFIED_LATE = "followed by a write that no contract declares"
+
+    @property
+    def is_bad(self) -> bool:
+        return self.is_bad_write or self is Outcome.NO_WRITE
+
+    @property
+    def is_bad_write(self) -> bool:
+        return self in (Outcome.BLOCKED, Outcome.FAILED, Outcome.UNFINISHED, Outcome.VIOLATED)
+
+
+class _Refusal(Stored):
+    """Kept as they were found, since a later contract does not undo a block."""
+
+    violations: tuple[Violation, ...] = ()
+
+
+@dataclass(frozen=True)
+class Attempt:
+    record: dg.EventLogRecord
+    writes: tuple[RecordedWrite, ...] | None = None
+    """None where no guard was watching."""
+    outcome: Outcome | None = None
+    """None for a materialization."""
+    refused_for: tuple[Violation, ...] = ()
+    nothing_to_write: bool = False
+    unreadable: str | None = None
+    unverified: tuple[str, ...] = ()
+    """A few words on each write of the step that no contract was held to."""
+    changes: tuple[str, ...] | None = None
+    """A few words on each change that the step made, to any dataset. Format 1 kept none."""
+    is_left_incomplete: bool = False
+    """Whether the step ended with the asset emptied, or with a write to it still running."""
+    note: str | None = None
+    """The note in the run's log that holds the writes, which a range of partitions shares."""
+
+    @property
+    def partition(self) -> str | None:
+        return self.record.partition_key
+
+    @property
+    def content(self) -> Hashable:
+        """It is equal for those partitions of a run's range that fared alike."""
+        return self.record.run_id, self.outcome, self.nothing_to_write, self.note or self.writes
+
+    @property
+    def is_bad(self) -> bool:
+        return self.outcome is not None and self.outcome.is_bad
+
+    def wrote(self, binding: Binding) -> bool:
+        """Whether a write landed in the asset's own output, and none there is left in doubt."""
+        reports = list(map(binding.verify_again, self.writes or ()))
+        has_landed = any(binding.owns(each) and each.counts_as_landed for each in reports)
+        return has_landed and not binding.unconfirmed_writes(reports)
+
+    def is_idle(self, binding: Binding) -> bool:
+        """Whether a guard saw the step leave the asset's output unwritten, as it was allowed to."""
+        if self.writes is None or self.unreadable:
+            return False
+        if self.outcome and self.outcome.is_bad_write:
+            return False
+        may_be_idle = self.nothing_to_write or binding.terms.output.optional
+        return may_be_idle and not any(map(binding.owns, map(binding.verify_again, self.writes)))
+
+
+def read_attempt(record: dg.EventLogRecord, ranges: RangeReader) -> Attempt | None:
+    """None for an observation that someone else made."""
+    event = record.asset_materialization or record.asset_observation
+    metadata = event.metadata if event else {}
+    attempt = Attempt(record, nothing_to_write=has_nothing_to_write(metadata))
+    if isinstance(unverified := plain_value(metadata.get(UNVERIFIED_KEY)), list):
+        attempt = replace(attempt, unverified=tuple(map(str, unverified)))
+    if isinstance(changes := plain_value(metadata.get(CHANGES_KEY)), list):
+        attempt = replace(attempt, changes=tuple(map(str, changes)))
+    attempt = replace(attempt, is_left_incomplete=plain_value(metadata.get(INCOMPLETE_KEY)) is True)
+    if not record.asset_materialization:
+        if OUTCOME_KEY not in metadata:
+            return None
+        # An outcome from a newer release is not known to be good.
+        known = {outcome.value: outcome for outcome in Outcome}
+        outcome = known.get(str(metadata[OUTCOME_KEY].value), Outcome.VIOLATED)
+        attempt = replace(attempt, outcome=outcome)
+    if WRITES_KEY not in metadata:
+        return attempt
+    try:
+        refusal = metadata.get(REFUSAL_KEY)
+        refused_for = _Refusal.from_json(refusal.value).violations if refusal else ()
+        stored = metadata[WRITES_KEY].value
+        note = referenced_note(stored)
+        writes = ranges.writes(record.run_id, note) if note else read_writes(stored)
+    except UnreadableRecordError as error:
+        return replace(attempt, writes=(), unreadable=str(error))
+    return replace(attempt, writes=writes, refused_for=refused_for, note=note)
+
+
+def read_writes(stored: object) -> tuple[RecordedWrite, ...]:
+    if not isinstance(stored, list):
+        raise UnreadableRecordError("the record is damaged: it is not a list of writes")
+    return tuple(map(RecordedWrite.from_json, stored))
+
+
+def stored_writes(reports: Sequence[Report]) -> list[dict[str, Any]]:
+    return [report.to_record().to_json() for report in reports]
+
+
+def has_nothing_to_write(metadata: Mapping[str, Any]) -> bool:
+    return plain_value(metadata.get(NOTHING_TO_WRITE_KEY)) is True
+
+
+def materialization_metadata(
+    binding: Binding, reports: Sequence[Report], given: Mapping[str, Any], is_one_of_many: bool
+) -> dict[str, Any]:
+    """Return the metadata that the asset gave, with the lineage and the size of its writes.
+
+    `is_one_of_many` says that the same writes stand behind other partitions' materializations.
+    """
+    landed = [each for each in reports if binding.owns(each) and each.counts_as_landed]
+    return {
+        **_lineage_metadata(binding, landed),
+        **statistics_metadata(binding, landed, is_one_of_many),
+        **given,
+    }
+
+
+def observation_metadata(
+    outcome: Outcome, reports: Sequence[Report], changes: Sequence[Report]
+) -> dict[str, Any]:
+    """`reports` are the asset's own writes, and `changes` all that its step was allowed to do."""
+    blocked_first = sorted(reports, key=lambda report: not report.blocked)
+    reasons = [
+        f"{it.type}: {it.message}" for report in blocked_first for it in report.main_violations
+    ]
+    metadata = {
+        OUTCOME_KEY: outcome.value,
+        CHANGES_KEY: dg.MetadataValue.json(_first_of(changes_made(changes))),
+        **({REASON_KEY: reasons[0]} if reasons else {}),
+    }
+    if outcome is not Outcome.BLOCKED:
+        return metadata
+    violations = tuple(
+        each for report in reports if report.blocked for each in report.main_violations
+    )
+    return {**metadata, REFUSAL_KEY: _Refusal(violations=violations).to_json()}
+
+
+def unverified_metadata(summaries: Sequence[str]) -> dict[str, Any]:
+    distinct = list(dict.fromkeys(summaries))
+    return {UNVERIFIED_KEY: dg.MetadataValue.json(_first_of(distinct))} if distinct else {}
+
+
+def _first_of(phrases: Sequence[str]) -> list[str]:
+    """Shorten a list that each partition of a range would repeat."""
+    more = len(phrases) - _MOST_PHRASES
+    return [*phrases[:_MOST_PHRASES], *([f"{more} more"] if more > 0 else [])]
+
+
+def _lineage_metadata(binding: Binding, reports: Sequence[Report]) -> dict[str, Any]:
+    """Open-source Dagster does not draw column lineage, so it is also given as a table."""
+    sources: dict[str, dict[str, None]] = {}
+    for report in reports:
+        for column, names in report.column_lineage.items():
+            sources.setdefault(column, {}).update(dict.fromkeys(names))
+    if not sources:
+        return {}
+    deps = {
+        column: list(dict.fromkeys(_column_dep(binding, name) for name in names))
+        for column, names in sources.items()
+    }
+    rows = [(column, ", ".join(names) or "none proven") for column, names in sources.items()]
+    return {
+        "dagster/column_lineage": dg.TableColumnLineage(deps),
+        "invaract/columns": dg.MetadataValue.md(markdown_table(("Column", "Comes from"), rows)),
+    }
+
+
+def _column_dep(binding: Binding, source: str) -> dg.TableColumnDep:
+    """`source` is `input name.column`, and either half may have dots of its own."""
+    keys = binding.terms.input_keys
+    if name := max((each for each in keys if source.startswith(f"{each}.")), key=len, default=""):
+        return dg.TableColumnDep(keys[name], source[len(name) + 1 :])
+    location, _, column = source.rpartition(".")
+    return dg.TableColumnDep(key_for_location(location), column)

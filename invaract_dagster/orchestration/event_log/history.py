@@ -1,0 +1,205 @@
+"""Finding an asset's attempts in the event log."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+import dagster as dg
+
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.binding.model import Binding
+from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome, read_attempt
+from invaract_dagster.orchestration.event_log.range_writes import RangeReader
+
+# Most look-ups stop at the first record, and each record holds whole writes.
+_FIRST_PAGE, _LARGEST_PAGE = 2, 500
+_MOST_BAD_ATTEMPTS = 20
+_FEWEST_OBSERVATIONS_SEARCHED = 200
+
+
+class History:
+    """Looks attempts up in an instance. Make a new one to see what has happened since `preload`."""
+
+    def __init__(self, instance: dg.DagsterInstance) -> None:
+        self.instance = instance
+        self._ranges = RangeReader(instance)
+        self._preloaded: set[dg.AssetKey] = set()
+        self._materializations: dict[dg.AssetKey, dg.EventLogRecord | None] = {}
+        self._observed: tuple[dict[dg.AssetKey | None, int], int] | None = None
+        self._newest: dict[dg.AssetKey, Attempt | None] = {}
+
+    def preload(self, keys: Iterable[dg.AssetKey]) -> None:
+        """Fetch the latest materialization of many assets at once.
+
+        For most assets that is all that is ever asked, which spares two queries for each.
+        """
+        if new := [key for key in keys if key not in self._preloaded]:
+            self._materializations |= internals.latest_materializations(self.instance, new)
+            self._preloaded.update(new)
+            self._observed = None
+
+    def preloaded_materialization(self, key: dg.AssetKey) -> dg.EventLogRecord | None:
+        return self._materializations.get(key)
+
+    def newest_first(self, key: dg.AssetKey) -> Iterator[Attempt]:
+        if not self._knows_newest(key):
+            yield from self._attempts(dg.AssetRecordsFilter(key))
+        elif newest := self._newest[key]:
+            yield newest
+            earlier = dg.AssetRecordsFilter(key, before_storage_id=newest.record.storage_id)
+            yield from self._attempts(earlier)
+
+    def in_run(self, key: dg.AssetKey, run_id: str) -> list[Attempt]:
+        """Return this run's last attempt on each partition."""
+        latest: dict[str | None, Attempt] = {}
+        for attempt in self._attempts(self._during(key, run_id), run_id):
+            latest.setdefault(attempt.partition, attempt)
+        return list(latest.values())
+
+    def is_materialized_in_run(self, key: dg.AssetKey, run_id: str) -> bool:
+        records = _newest_first(self.instance.fetch_materializations, self._during(key, run_id))
+        return any(record.run_id == run_id for record in records)
+
+    def latest_materializations(
+        self, key: dg.AssetKey, partitions: Sequence[str]
+    ) -> dict[str | None, dg.EventLogRecord]:
+        """Return the latest of each of these partitions and, under None, the latest of them all."""
+        found: dict[str | None, dg.EventLogRecord] = {}
+        wanted = dg.AssetRecordsFilter(key, asset_partitions=partitions or None)
+        for record in _newest_first(self.instance.fetch_materializations, wanted):
+            found.setdefault(None, record)
+            found.setdefault(record.partition_key, record)
+            if len(found) > len(partitions):
+                break
+        return found
+
+    def latest(self, binding: Binding, partition: str | None = None) -> list[Attempt]:
+        """Return the latest attempt and, if it had nothing to write, the one that left the data."""
+        attempts = (
+            self._attempts(dg.AssetRecordsFilter(binding.key, asset_partitions=[partition]))
+            if partition
+            else self.newest_first(binding.key)
+        )
+        latest = list(islice(attempts, 1))
+        if not latest or not latest[0].is_idle(binding):
+            return latest
+        with_data = (
+            it for it in attempts if it.writes is None or it.unreadable or it.wrote(binding)
+        )
+        return [*latest, *islice(with_data, 1)]
+
+    def unmended(self, binding: Binding) -> list[Attempt]:
+        """Return the last bad attempt of each partition, unless a good write has followed it."""
+        if self._is_known_to_be_sound(binding):
+            return []
+        bad: dict[str | None, Attempt] = {}
+        everything = dg.AssetRecordsFilter(binding.key)
+        for record in _newest_first(self.instance.fetch_observations, everything):
+            found = None if record.partition_key in bad else read_attempt(record, self._ranges)
+            # A missing write is no longer a fault once the contract makes the output optional.
+            if found and found.is_bad and not found.is_idle(binding):
+                bad[record.partition_key] = found
+        bad = {key: each for key, each in bad.items() if self._still_exists(binding, key)}
+        if not bad:
+            return []
+        since = dg.AssetRecordsFilter(
+            binding.key,
+            asset_partitions=[key for key in bad if key is not None] or None,
+            after_storage_id=min(each.record.storage_id for each in bad.values()),
+        )
+        for later in self._attempts(since):
+            if later.partition in bad and _mends(later, bad[later.partition], binding):
+                del bad[later.partition]
+            if not bad:
+                break
+        return list(bad.values())
+
+    def bad_before(self, binding: Binding, attempt: Attempt) -> list[Attempt]:
+        """Return the last few bad attempts on the same partition, back to a write that landed."""
+        wanted = dg.AssetRecordsFilter(
+            binding.key,
+            asset_partitions=[attempt.partition] if attempt.partition else None,
+            before_storage_id=attempt.record.storage_id,
+        )
+        found = []
+        for earlier in islice(self._attempts(wanted), _MOST_BAD_ATTEMPTS):
+            if earlier.is_bad and not earlier.is_idle(binding):
+                found.append(earlier)
+            if earlier.writes is None or earlier.wrote(binding):
+                break
+        return found
+
+    def _knows_newest(self, key: dg.AssetKey) -> bool:
+        """Return whether the asset was preloaded, and has had no observation since that record."""
+        if key in self._preloaded and key not in self._newest:
+            observed, searched_after = self._newest_observations()
+            record = self._materializations.get(key)
+            if record and record.storage_id > observed.get(key, searched_after):
+                self._newest[key] = read_attempt(record, self._ranges)
+            elif not (
+                record or key in observed or (searched_after and key in self._materializations)
+            ):
+                self._newest[key] = None
+        return key in self._newest
+
+    def _newest_observations(self) -> tuple[dict[dg.AssetKey | None, int], int]:
+        """Return the id of each asset's last observation after some id, and that id."""
+        if self._observed is None:
+            limit = max(len(self._preloaded), _FEWEST_OBSERVATIONS_SEARCHED)
+            kind = dg.DagsterEventType.ASSET_OBSERVATION
+            found = internals.newest_events(self.instance, kind, None, limit)
+            searched_after = found[-1].storage_id if len(found) == limit else 0
+            self._observed = {it.asset_key: it.storage_id for it in reversed(found)}, searched_after
+        return self._observed
+
+    def _is_known_to_be_sound(self, binding: Binding) -> bool:
+        """Return whether what was preloaded already rules out an unmended attempt."""
+        if not self._knows_newest(binding.key):
+            return False
+        observed, searched_after = self._newest_observations()
+        newest = self._newest[binding.key]
+        if newest is None or not (searched_after or binding.key in observed):
+            return True
+        return not (binding.partitions_def or newest.partition) and newest.wrote(binding)
+
+    def _still_exists(self, binding: Binding, partition: str | None) -> bool:
+        if binding.partitions_def is None or partition is None:
+            return binding.partitions_def is None and partition is None
+        return internals.has_partition(self.instance, binding.partitions_def, partition)
+
+    def _during(self, key: dg.AssetKey, run_id: str) -> dg.AssetRecordsFilter:
+        began = internals.run_began_at(self.instance, run_id)
+        # The margin allows for the clock of a worker that is behind the launcher's.
+        return dg.AssetRecordsFilter(key, after_timestamp=began and began - 600)
+
+    def _attempts(
+        self, wanted: dg.AssetRecordsFilter, run_id: str | None = None
+    ) -> Iterator[Attempt]:
+        streams = (
+            _newest_first(self.instance.fetch_materializations, wanted),
+            _newest_first(self.instance.fetch_observations, wanted),
+        )
+        for record in heapq.merge(*streams, key=lambda record: -record.storage_id):
+            if run_id in (None, record.run_id) and (attempt := read_attempt(record, self._ranges)):
+                yield attempt
+
+
+def _mends(later: Attempt, bad: Attempt, binding: Binding) -> bool:
+    """A run with nothing to write does not make up for a write that was refused or wrong."""
+    if later.record.storage_id <= bad.record.storage_id:
+        return False
+    return later.wrote(binding) or (bad.outcome is Outcome.NO_WRITE and later.is_idle(binding))
+
+
+def _newest_first(
+    fetch: Callable[..., dg.EventRecordsResult], wanted: dg.AssetRecordsFilter
+) -> Iterator[dg.EventLogRecord]:
+    cursor, size = None, _FIRST_PAGE
+    while True:
+        page = fetch(wanted, limit=size, cursor=cursor)
+        yield from page.records
+        if not page.has_more:
+            return
+        cursor, size = page.cursor, min(size * 10, _LARGEST_PAGE)

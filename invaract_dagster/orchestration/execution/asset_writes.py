@@ -1,0 +1,125 @@
+"""Which asset each write of a step belongs to, and what became of each asset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from invaract_dagster.orchestration.binding.model import Binding
+from invaract_dagster.orchestration.event_log.attempts import Outcome
+from invaract_dagster.verify import Report
+from invaract_dagster.writes.outcome import State
+
+
+@dataclass
+class Account:
+    """One asset's share of a step."""
+
+    binding: Binding
+    partitions: Sequence[str | None]
+    changes: list[Report] = field(default_factory=list)
+    """Every statement that was judged as this asset's, with the drops and truncates."""
+    inherited: int = 0
+    """How many of the changes came from earlier ops of the same graph."""
+    recorded: list[State | None] | None = None
+    """The state of each report as its materialization holds it; None until it has one."""
+    recorded_by_earlier_op: bool = False
+    idle_partitions: set[str | None] = field(default_factory=set)
+    """Those that said they had nothing to write."""
+    unverified: list[str] = field(default_factory=list)
+    """The writes that passed as those of a sibling with no contract, and may have been its own."""
+    unverified_recorded: int = 0
+
+    @property
+    def reports(self) -> list[Report]:
+        return [each for each in self.changes if each.counts_as_write]
+
+    @property
+    def failed_writes(self) -> list[Report]:
+        return [it for it in self.binding.unconfirmed_writes(self.changes) if it.state == "failed"]
+
+    def mark_as_recorded(self) -> None:
+        self.recorded = [each.state for each in self.reports]
+
+    @property
+    def is_materialized(self) -> bool:
+        return self.recorded is not None
+
+    @property
+    def has_unrecorded_writes(self) -> bool:
+        return [each.state for each in self.reports] != (self.recorded or [])
+
+    @property
+    def has_own_write(self) -> bool:
+        return any(self.binding.owns(each) or each.output is None for each in self.reports)
+
+    @property
+    def skipped_optional_output(self) -> bool:
+        return self.binding.terms.output.optional and not self.has_own_write
+
+    def is_idle(self, partition: str | None) -> bool:
+        """Whether the contract, or else the asset itself, allows for there being no write."""
+        return self.skipped_optional_output or partition in self.idle_partitions
+
+    def outcome(self, partition: str | None, step_failed: bool) -> Outcome | None:
+        """What is left to record once the step has ended, if anything."""
+        if any(report.blocked for report in self.reports):
+            return Outcome.BLOCKED
+        if self.failed_writes:
+            return Outcome.FAILED
+        if self.is_left_incomplete(step_failed):
+            return Outcome.UNFINISHED
+        if not all(report.passed for report in self.reports):
+            return Outcome.VIOLATED
+        if not self.is_materialized:
+            return Outcome.NOT_MATERIALIZED if self.has_own_write else None
+        if not self.has_own_write and not self.is_idle(partition):
+            return Outcome.NO_WRITE
+        if self.has_own_write and self.has_unrecorded_writes:
+            return Outcome.WRITTEN_LATE
+        return Outcome.UNVERIFIED_LATE if len(self.unverified) > self.unverified_recorded else None
+
+    def is_left_incomplete(self, step_failed: bool) -> bool:
+        """Whether the step ended with the asset emptied, or with a write to it still running."""
+        unconfirmed = self.binding.unconfirmed_writes(self.changes)
+        if all(each.may_have_been_skipped for each in unconfirmed):
+            return step_failed and self._is_left_emptied
+        return step_failed or not self.is_materialized
+
+    @property
+    def _is_left_emptied(self) -> bool:
+        """Whether rows were removed to make room for a write that never came.
+
+        Dropping some partitions after the write is upkeep, and leaves nothing missing.
+        """
+        is_emptied = has_landed = False
+        for change in filter(self.binding.owns, self.changes):
+            if change.write.lands_rows and change.counts_as_landed:
+                is_emptied, has_landed = False, True
+            elif change.write.removes_rows and change.landed is not False:
+                is_emptied = is_emptied or change.write.empties_table or not has_landed
+        return is_emptied
+
+
+def accounts_for(
+    report: Report, accounts: Sequence[Account], being_stored: Account | None
+) -> list[Account]:
+    """The asset whose output was written, or else those that may have meant to be.
+
+    `being_stored` is the asset whose value an IO manager is handling right now.
+    """
+    owners = [each for each in accounts if each.binding.owns(report)]
+    if being_stored and (being_stored in owners or not owners):
+        return [being_stored]
+    if owners:
+        return owners
+    same_contract = [
+        each for each in accounts if each.binding.terms.contract.id == report.contract.id
+    ]
+    return still_to_write(same_contract or accounts)
+
+
+def still_to_write(accounts: Sequence[Account]) -> list[Account]:
+    """The assets most likely to be behind a write that goes to none of their outputs."""
+    pending = [each for each in accounts if not each.is_materialized]
+    return [each for each in pending if not each.has_own_write] or pending or list(accounts)

@@ -1,0 +1,214 @@
+"""Drafting a contract from what an asset writes, and showing it on the materialization."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dagster as dg
+
+from invaract_dagster.drafts import drafts_text, save_drafts
+from invaract_dagster.drafts.claims import Writer
+from invaract_dagster.drafts.files import save_idle_asset
+from invaract_dagster.engines import available_engines
+from invaract_dagster.guard import GuardSettings, Recorder
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.binding.model import binding_of, plain_value
+from invaract_dagster.orchestration.execution.pipes import RemoteJob, remote_job
+from invaract_dagster.orchestration.execution.run_log import RunLog
+from invaract_dagster.orchestration.internals import Events, Step
+from invaract_dagster.tracebacks import error_summary
+from invaract_dagster.verify import ObservedWrite
+
+DRY_RUN_KEY = "invaract/dry_run"
+DRAFT_KEY = "invaract/draft"
+_HANDOVER_KEY = "invaract/writes_to_draft"
+
+
+class DryRun(dict[str, Any]):
+    """Marks a spec. Plain JSON to Dagster; in this process it also says how to draft."""
+
+    settings: GuardSettings
+    folder: Path | None
+
+    @classmethod
+    def of(cls, scratch: tuple[str, ...], folder: Path | None, root: str | None = None) -> DryRun:
+        mark = cls(formatVersion=1)
+        mark.settings, mark.folder = GuardSettings(scratch=scratch, root=root), folder
+        return mark
+
+
+def dry_run_of(spec: dg.AssetSpec) -> DryRun | None:
+    """None also for an asset that a later `govern` has given a contract."""
+    mark = plain_value(spec.metadata.get(DRY_RUN_KEY))
+    return mark if isinstance(mark, DryRun) and not binding_of(spec) else None
+
+
+class _Sighting(NamedTuple):
+    """A write, with the assets that may have made it."""
+
+    write: ObservedWrite
+    owners: Sequence[dg.AssetKey]
+    by_io_manager: bool = False
+
+
+class DraftingStep:
+    """The `Supervisor` of a step with assets in a dry run. Nothing in it may fail the step.
+
+    `writes` is the growing list of a guard that already watches the step, if there is one.
+    """
+
+    def __init__(
+        self, step: Step, marks: dict[dg.AssetKey, DryRun], writes: list[ObservedWrite] | None
+    ) -> None:
+        self._step = step
+        self._marks = marks
+        self._needs_recorder = writes is None
+        self._writes = [] if writes is None else writes
+        self._sorted = 0
+        self._being_stored: dg.AssetKey | None = None
+        self._unshown: list[_Sighting] = []
+        self._may_have_written: set[dg.AssetKey] = set()
+        self._shown: dict[dg.AssetKey, dict[str, Any]] = {}
+
+    def run(self, events: Events) -> Events:
+        with ExitStack() as stack:
+            with self._harmless():
+                if self._needs_recorder:
+                    stack.enter_context(RunLog(self._step).listening())
+                    self._writes = stack.enter_context(self._recorder()).writes
+            yield from events
+
+    def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
+        self._sort_new_writes()
+        self._being_stored = key
+        yield from events
+        self._sort_new_writes()
+        self._being_stored = None
+
+    def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
+        key = materialization.asset_key
+        if key not in self._marks:
+            return materialization
+        with self._harmless():
+            # A run over a range of partitions materializes the asset once for each.
+            if key not in self._shown:
+                self._shown[key] = {}
+                sightings = [*self._handed_over(key), *self._claim(key)]
+                self._may_have_written.update(*(each.owners for each in sightings))
+                self._shown[key] = self._draft(sightings, self._marks[key], key)
+            metadata = {**self._shown[key], **materialization.metadata}
+            return internals.with_metadata(materialization, metadata)
+        return materialization
+
+    def succeed(self) -> None:
+        with self._harmless():
+            self._sort_new_writes()
+            self._save_idle_assets()
+            if not self._unshown:
+                return
+            # A later op of the graph saves what is handed over to it.
+            is_last = not self._step.is_in_graph or self._step.produced_keys
+            note = self._draft(self._unshown, next(iter(self._marks.values())), save=bool(is_last))
+            if self._step.is_in_graph:
+                note[_HANDOVER_KEY] = self._handover()
+            self._step.log_note("Drafted the writes that no materialization has shown yet.", note)
+
+    def pipes_listener(self, extras: Mapping[str, Any]) -> RemoteJob | None:
+        return remote_job(extras, lambda it, _: self._writes.extend(it.writes), self._settings())
+
+    def _recorder(self) -> Recorder:
+        return Recorder(available_engines(), self._settings())
+
+    def _settings(self) -> GuardSettings:
+        return reduce(GuardSettings.adding, (each.settings for each in self._marks.values()))
+
+    def _sort_new_writes(self) -> None:
+        new = self._writes[self._sorted :]
+        self._sorted += len(new)
+        by_io_manager = self._being_stored in self._marks
+        self._unshown += [_Sighting(it, self._possible_owners(it), by_io_manager) for it in new]
+
+    def _save_idle_assets(self) -> None:
+        busy = self._may_have_written.union(*(each.owners for each in self._unshown))
+        for key in self._shown.keys() - busy:
+            if folder := self._marks[key].folder:
+                save_idle_asset(key.to_user_string(), folder)
+
+    def _possible_owners(self, write: ObservedWrite) -> list[dg.AssetKey]:
+        if self._being_stored in self._marks:
+            return [self._being_stored]
+        parts = re.split(r"[/.]", write.target.location)
+        for part in reversed(parts):
+            if named := [key for key in self._marks if key.path[-1] == part]:
+                return [key for key in named if set(key.path) <= set(parts)] or named
+        return list(self._marks)
+
+    def _claim(self, key: dg.AssetKey) -> list[_Sighting]:
+        """A write that could be any asset's goes to the next one that is materialized."""
+        self._sort_new_writes()
+        own = [each for each in self._unshown if key in each.owners]
+        self._unshown = [each for each in self._unshown if key not in each.owners]
+        return own
+
+    def _draft(
+        self,
+        sightings: Sequence[_Sighting],
+        mark: DryRun,
+        shown_on: dg.AssetKey | None = None,
+        save: bool = True,
+    ) -> dict[str, Any]:
+        if not sightings:
+            return {}
+        writes, root = [each.write for each in sightings], mark.settings.root
+        writers = [self._writer(each, at, shown_on) for at, each in enumerate(sightings)]
+        text = drafts_text(writes, root, writers)
+        metadata: dict[str, Any] = {DRAFT_KEY: dg.MetadataValue.md(_fenced(text))}
+        if save and mark.folder:
+            with self._harmless():
+                save_drafts(writes, mark.folder, root, writers)
+                metadata["invaract/drafts_folder"] = dg.MetadataValue.path(mark.folder)
+        return metadata
+
+    def _writer(self, sighting: _Sighting, position: int, shown_on: dg.AssetKey | None) -> Writer:
+        """The likeliest asset is the one that shows the draft, then those still to materialize."""
+        owners = sorted(sighting.owners, key=lambda key: (key != shown_on, key in self._shown))
+        return Writer(
+            assets=tuple(key.to_user_string() for key in owners),
+            run=self._step.run_id,
+            position=position,
+            is_certain=sighting.by_io_manager,
+        )
+
+    def _handover(self) -> dg.JsonMetadataValue:
+        """The ops of a graph may run in different processes, so writes travel by the run's log."""
+        writes = {
+            key.to_string(): [each.write.to_json() for each in self._unshown if key in each.owners]
+            for key in self._marks
+        }
+        return dg.MetadataValue.json(writes)
+
+    def _handed_over(self, key: dg.AssetKey) -> list[_Sighting]:
+        step = self._step
+        stored = step.handed_over(_HANDOVER_KEY)[key.to_string()] if step.is_in_graph else ()
+        return [_Sighting(ObservedWrite.from_json(each), [key]) for each in stored]
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            reason = error_summary(error)
+            self._step.log(logging.WARNING, f"The dry run lost a draft; the step goes on. {reason}")
+
+
+def _fenced(text: str) -> str:
+    """A code block that no backticks in a column's name can end."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * max(3, longest + 1)
+    return f"{fence}yaml\n{text.rstrip()}\n{fence}\n"

@@ -1,0 +1,224 @@
+"""Dagster's end of a Pipes session: the terms go out, and the job's writes come back."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+from dagster_pipes import encode_param
+
+from invaract_dagster.contract import Contract
+from invaract_dagster.contract.locations import without_credentials
+from invaract_dagster.errors import ConfigurationError, InvaractError
+from invaract_dagster.guard import GuardSettings
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.binding.metadata import contract_document
+from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.pipes.parts import PartJoiner
+from invaract_dagster.pipes.protocol import (
+    INTERVAL_KEY,
+    KEY,
+    STORE_KEY,
+    Ending,
+    JobTerms,
+    News,
+    Statement,
+    packed,
+)
+from invaract_dagster.policy import OrgPolicy
+from invaract_dagster.writes.model import Obstacle
+from invaract_dagster.writes.outcome import WriteOutcome
+
+# ECS has the lowest limit, and it covers the command and the other variables too.
+_ECS_LIMIT = 8_192
+_MOST_CHARACTERS = 7_000
+
+
+def _inject_context(
+    original: Function, injector: object, context: Mapping[str, Any], *more: Any, **kw: Any
+) -> Any:
+    terms = context["extras"].get(KEY)
+    if isinstance(terms, dict) and len(encode_param(context)) > _MOST_CHARACTERS:
+        contracts = [_without_field_descriptions(each) for each in terms.get("contracts", ())]
+        context = {
+            **context,
+            "extras": {**context["extras"], KEY: {**terms, "contracts": contracts}},
+        }
+        if (size := len(encode_param(context))) > _MOST_CHARACTERS:
+            dg.get_dagster_logger().warning(
+                f"With its contracts, the Pipes context of this job takes {size:,} characters of "
+                f"its launch parameters, and Amazon ECS allows {_ECS_LIMIT:,} for them all. If the "
+                "launch fails, give the Pipes client a context_injector that stores the context, "
+                "such as PipesS3ContextInjector."
+            )
+    return original(injector, context, *more, **kw)
+
+
+def _without_field_descriptions(contract: Mapping[str, Any]) -> dict[str, Any]:
+    """They decide no verdict, and are most of a well documented contract."""
+
+    def field(declared: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {key: value for key, value in declared.items() if key != "description"}
+        return kept | (
+            {"properties": list(map(field, it))} if (it := kept.get("properties")) else {}
+        )
+
+    def dataset(declared: Mapping[str, Any]) -> dict[str, Any]:
+        schema = declared.get("schema") or {}
+        fields = list(map(field, schema.get("fields", ())))
+        return {**declared, **({"schema": {**schema, "fields": fields}} if fields else {})}
+
+    sides = (side for side in ("inputs", "outputs") if side in contract)
+    return {**contract, **{side: list(map(dataset, contract[side])) for side in sides}}
+
+
+LAUNCH_LIMIT = Patches(
+    internals.DAGSTER,
+    [
+        Patch(
+            dg.PipesEnvContextInjector, "inject_context", ("self", "context_data"), _inject_context
+        )
+    ],
+    "steps",
+)
+
+
+OnStatement = Callable[[Statement, WriteOutcome | None], None]
+"""It hears of each statement, with the outcome that a later message will end."""
+
+_log = logging.getLogger("invaract_dagster")
+
+_STORE_BY_READER = {"PipesS3MessageReader": "s3", "PipesGCSMessageReader": "gcs"}
+_NO_GUARD = Obstacle(
+    reason="no guard reported from the job that was launched through Pipes",
+    remediation="Start the script through `invaract-dagster run` or the launcher, with no "
+    "contract of its own, or call enforce_pipes() in it. If the job writes nothing that a "
+    f'contract covers, launch it with extras={{"{KEY}": False}}.',
+)
+_CUT_SHORT = Obstacle(
+    reason="the Pipes job died, or some of its messages were lost",
+    remediation="Look at the job's own log, and run it again.",
+)
+_FAILED = Obstacle(
+    reason="the Pipes job failed, so a write that was let through may not be complete",
+    remediation="Look at the job's own log, and let its failure fail the asset.",
+)
+
+
+def remote_job(
+    extras: Mapping[str, Any],
+    on_statement: OnStatement,
+    settings: GuardSettings,
+    contracts: Sequence[Contract] = (),
+    has_free_assets: bool = False,
+) -> RemoteJob | None:
+    """None for a job that its asset exempts."""
+    if extras.get(KEY) is False:
+        return None
+    if KEY in extras and contracts:
+        raise ConfigurationError(
+            f'The Pipes extra "{KEY}" carries the contract. Rename yours, or set it to False '
+            "for a job that writes nothing that a contract covers."
+        )
+    terms = JobTerms(
+        contracts=tuple(map(contract_document, contracts)),
+        policy=_injections(settings.policy),
+        options=settings.options,
+        mode=settings.mode,
+        scratch=tuple(map(without_credentials, settings.scratch)),
+        has_free_assets=has_free_assets,
+        root=settings.root,
+    )
+    return RemoteJob(terms, on_statement)
+
+
+def _injections(policy: OrgPolicy | None) -> tuple[dict[str, Any], ...]:
+    """The rest of a policy judges the contract alone, and did so before the step began."""
+    layers = policy.to_documents(type_guarantees=False) if policy else ()
+    return tuple(
+        {key: value for key, value in layer.items() if key in ("version", "inject")}
+        for layer in layers
+        if "inject" in layer
+    )
+
+
+class RemoteJob:
+    """The `PipesListener` of one session, in which more than one process may report."""
+
+    def __init__(self, terms: JobTerms, on_statement: OnStatement) -> None:
+        self.is_closed = False
+        self.fault: Obstacle | None = None
+        """What no retry would mend."""
+        self._terms = terms
+        self._on_statement = on_statement
+        self._heard: dict[str, set[int]] = defaultdict(set)
+        self._parts = PartJoiner()
+        self._endings: dict[str, Ending] = {}
+        # By sender and number. An outcome may arrive before its statement does.
+        self._outcomes: dict[tuple[str, int], WriteOutcome] = defaultdict(WriteOutcome)
+
+    @property
+    def gap(self) -> Obstacle | None:
+        """Why the writes that arrived are not known to be the whole story."""
+        if self.fault or not self._heard:
+            return self.fault or _NO_GUARD
+        for sender, numbers in self._heard.items():
+            if sender not in self._endings or numbers != set(range(len(numbers))):
+                return _CUT_SHORT
+        return _FAILED if any(each.failed for each in self._endings.values()) else None
+
+    def extras(self) -> Mapping[str, Any]:
+        return {KEY: packed(self._terms)}
+
+    def message_params(self, reader: dg.PipesMessageReader) -> Mapping[str, Any]:
+        stores = (_STORE_BY_READER.get(each.__name__) for each in type(reader).__mro__)
+        store = next(filter(None, stores), None)
+        found = {STORE_KEY: store, INTERVAL_KEY: getattr(reader, "interval", None)}
+        return {key: value for key, value in found.items() if value is not None}
+
+    def takes(self, payload: object) -> bool:
+        if not (isinstance(payload, dict) and payload.keys() == {KEY}):
+            return False
+        try:
+            if news := self._parts.completed_by(payload[KEY]):
+                self._hear(news)
+        except Exception as error:  # raising would end the reader, and lose the script's messages
+            cause = str(error) if isinstance(error, InvaractError) else repr(error)
+            self._note_fault("a message of the Pipes job cannot be read", cause)
+        return True
+
+    def close(self) -> None:
+        self.is_closed = True
+        if (gap := self.gap) and gap is not _FAILED:
+            _log.warning("%s", as_sentences(gap))
+
+    def _hear(self, news: News) -> None:
+        # A reader of logs that reconnects may deliver a message again.
+        if news.number in self._heard[news.sender]:
+            return
+        self._heard[news.sender].add(news.number)
+        if statement := news.statement:
+            key = news.sender, news.number
+            self._on_statement(statement, self._outcomes[key] if statement.is_followed else None)
+        if told := news.outcome:
+            outcome = self._outcomes[news.sender, told.number]
+            if told.state == "landed":
+                outcome.land(told.statistics)
+            else:
+                outcome.fail()
+        if news.ending:
+            self._endings[news.sender] = news.ending
+            if news.ending.error:
+                self._note_fault("the Pipes job could not take up its contract", news.ending.error)
+
+    def _note_fault(self, reason: str, cause: str) -> None:
+        self.fault = self.fault or Obstacle(
+            reason=reason, remediation=cause[:1].upper() + cause[1:]
+        )
+
+
+def as_sentences(gap: Obstacle) -> str:
+    return f"Not verified: {gap.reason}. {gap.remediation}"

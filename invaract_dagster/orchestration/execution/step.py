@@ -1,0 +1,339 @@
+"""Running a step under its guard, and recording what became of each of its assets."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.guard.running import refresh_outcomes
+from invaract_dagster.interrupts import is_interrupt
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.asset_checks import checks_step_name
+from invaract_dagster.orchestration.binding.model import binding_of
+from invaract_dagster.orchestration.checks.evaluation import Evaluator
+from invaract_dagster.orchestration.checks.results import check_name
+from invaract_dagster.orchestration.event_log import attempts
+from invaract_dagster.orchestration.event_log.attempts import Outcome
+from invaract_dagster.orchestration.event_log.history import History
+from invaract_dagster.orchestration.event_log.range_writes import RangeWriter
+from invaract_dagster.orchestration.execution.asset_writes import Account
+from invaract_dagster.orchestration.execution.dry_run import DraftingStep, dry_run_of
+from invaract_dagster.orchestration.execution.pipes import (
+    LAUNCH_LIMIT,
+    RemoteJob,
+    as_sentences,
+    remote_job,
+)
+from invaract_dagster.orchestration.execution.run_log import RunLog
+from invaract_dagster.orchestration.execution.step_guard import StepGuard
+from invaract_dagster.orchestration.governance.findings import LINT_CHECK
+from invaract_dagster.orchestration.governance.lint_check import lint_in_run
+from invaract_dagster.orchestration.internals import Events, Step, Supervisor
+from invaract_dagster.orchestration.markdown import reason_in
+from invaract_dagster.text import first_few, printable, printable_lines
+from invaract_dagster.verify import Aspect, ContractViolationError, Report
+from invaract_dagster.verify.refusal import changes_made
+
+
+# Each step's process loads the definitions again, so a deployment under way can take a contract
+# away between two steps. What Dagster stored at the launch still shows the asset's contract checks.
+def fail_if_contract_is_lost(step: Step, specs: Sequence[dg.AssetSpec]) -> None:
+    for spec in specs:
+        binding = binding_of(spec)
+        check = dg.AssetCheckKey(spec.key, check_name(Aspect.OUTPUT))
+        # The assets of a multi-asset share one step, which is named after any of them.
+        op_names = map(checks_step_name, step.asset_keys | {spec.key})
+        if not (binding and binding.enforced) and step.had_at_launch(check, op_names):
+            raise dg.Failure(
+                f"Asset '{spec.key.to_user_string()}' had an enforced contract when this run was "
+                "launched, and has none now, so its step did not run. Restore the contract's file. "
+                "If it was removed on purpose, reload the code location and launch a new run.",
+                allow_retries=False,
+            )
+
+
+_HANDOVER_KEY = "invaract/writes_by_asset"
+_UNVERIFIED_HANDOVER_KEY = "invaract/unverified_by_asset"
+_MOST_WRITES_ON_EACH_PARTITION = 3
+_CHANGES_IN_LEAD = 2
+
+
+class ContractFailure(ContractViolationError, dg.Failure):
+    """A violation, in the form that fails a step whatever its retry policy."""
+
+    def __init__(self, reports: Sequence[Report], earlier: Sequence[Report] = ()) -> None:
+        super().__init__(reports, earlier)
+        self.allow_retries = False
+
+    def _lead(self) -> str:
+        """A run's page shows the start of an error, and the rest only on a click."""
+        changes = first_few(changes_made(self.earlier), _CHANGES_IN_LEAD, "; ")
+        return printable(f"The step's changes: {changes}. ") if changes else "Nothing was written. "
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ContractViolationError, (self.reports, self.earlier)
+
+
+# Dagster shows the name of an error's class, which should be the one that users import and catch.
+ContractFailure.__name__ = ContractFailure.__qualname__ = ContractViolationError.__name__
+ContractFailure.__module__ = "invaract_dagster"
+
+
+def guard_bound_steps() -> None:
+    """From now on, guard each step of this process that materializes a bound or drafted asset."""
+    internals.supervise_steps(_supervisors_for)
+    LAUNCH_LIMIT.install()
+
+
+def _supervisors_for(step: Step) -> list[Supervisor]:
+    specs = step.selected_specs
+    fail_if_contract_is_lost(step, specs)
+    accounts = [
+        Account(binding, step.partitions_of(spec.partitions_def))
+        for spec in specs
+        if (binding := binding_of(spec)) and binding.enforced
+    ]
+    guarded = GuardedStep(step, accounts, len(accounts) < len(specs)) if accounts else None
+    supervisors: list[Supervisor] = [guarded] if guarded else []
+    if marks := {spec.key: mark for spec in specs if (mark := dry_run_of(spec))}:
+        supervisors.append(DraftingStep(step, marks, guarded.free_writes if guarded else None))
+    return supervisors
+
+
+class GuardedStep:
+    """The `Supervisor` of a step that materializes at least one enforced asset."""
+
+    def __init__(self, step: Step, accounts: Sequence[Account], has_free_assets: bool) -> None:
+        self._step = step
+        self._accounts = {account.binding.key: account for account in accounts}
+        self._evaluated: set[dg.AssetCheckKey | None] = set()
+        self._unsent: list[dg.DagsterEvent] = []
+        self._is_settled = False
+        self._guard = StepGuard(accounts, has_free_assets, step.identity)
+        self.free_writes = self._guard.free_writes
+        self._run_log = RunLog(step)
+        self._remote_jobs: list[RemoteJob] = []
+        self._booked_jobs: set[RemoteJob] = set()
+        self._unseen: list[str] = []
+        self._range_writers = {key: RangeWriter(self._log_note) for key in self._accounts}
+
+    def run(self, events: Events) -> Events:
+        if self._step.is_in_graph:
+            self._take_over()
+        try:
+            with self._run_log.listening(), self._guard:
+                self._guard.check_policy()
+                for event in events:
+                    self._evaluated.add(internals.evaluated_check(event))
+                    yield from self._drain()
+                    yield event
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            if not self._is_settled:
+                self._settle(failed=True)
+            yield from self._drain()
+            if not is_interrupt(error):
+                self._fail_if_refused(error)
+                self._fail_if_misconfigured(error)
+            raise
+
+    def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
+        self._fail_unless_verified()
+        self._guard.key_being_stored = key
+        yield from events
+        self._guard.key_being_stored = None
+
+    def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
+        self._fail_unless_verified()
+        if not (account := self._accounts.get(materialization.asset_key)):
+            return materialization
+        refresh_outcomes()
+        self._fail_if_write_failed(account)
+        reports, given = account.reports, materialization.metadata
+        account.mark_as_recorded()
+        account.unverified_recorded = len(account.unverified)
+        if attempts.has_nothing_to_write(given):
+            account.idle_partitions.add(materialization.partition)
+        elif account.skipped_optional_output:
+            given = {**given, attempts.NOTHING_TO_WRITE_KEY: dg.MetadataValue.bool(True)}
+        is_range = len(account.partitions) > 1
+        metadata = attempts.materialization_metadata(account.binding, reports, given, is_range)
+        metadata |= self._writes_metadata(account)
+        return internals.with_metadata(materialization, metadata)
+
+    def succeed(self) -> None:
+        self._book_remote_gaps(is_last_chance=True)
+        self._guard.close()
+        self._run_log.pass_on()
+        self._fail_unless_verified()
+        if errors := self._settle(failed=False):
+            may_pass_later = any(each.failed_writes for each in self._accounts.values())
+            raise dg.Failure("\n".join(errors), allow_retries=may_pass_later)
+        if self._step.is_in_graph:
+            self._hand_over()
+
+    def pipes_listener(self, extras: Mapping[str, Any]) -> RemoteJob | None:
+        guard = self._guard
+        job = remote_job(
+            extras, guard.replay, guard.settings, guard.contracts, guard.lets_free_writes_through
+        )
+        self._remote_jobs += [job] if job else []
+        return job
+
+    def _writes_metadata(self, account: Account) -> dict[str, Any]:
+        reports = account.reports
+        if len(account.partitions) > 1 and len(reports) > _MOST_WRITES_ON_EACH_PARTITION:
+            stored = self._range_writers[account.binding.key].stored(reports)
+        else:
+            stored = attempts.stored_writes(reports)
+        unverified = attempts.unverified_metadata(account.unverified)
+        return {attempts.WRITES_KEY: dg.MetadataValue.json(stored), **unverified}
+
+    def _log_note(self, message: str, metadata: Mapping[str, Any]) -> None:
+        self._unsent.append(self._step.log_note(message, metadata))
+
+    def _fail_unless_verified(self) -> None:
+        self._fail_if_refused()
+        self._book_remote_gaps()
+        if self._unseen:
+            raise dg.Failure("\n".join(self._unseen))
+
+    def _fail_if_write_failed(self, account: Account) -> None:
+        """An asset that catches the engine's error must not be materialized all the same."""
+        if account.failed_writes and account.binding.terms.settings.mode != "warn":
+            changes = "".join(f"\n  - {each}" for each in changes_made(self._changes(account)))
+            raise dg.Failure(
+                printable_lines(
+                    f"The step made these changes:{changes}\n"
+                    f"Asset '{account.binding.key.to_user_string()}' is not materialized, because "
+                    "its write failed and the asset's code caught the error. Let the error fail "
+                    "the step, or write the output again."
+                )
+            )
+
+    def _changes(self, first: Account | None = None) -> list[Report]:
+        """Return all that this step and the earlier ops of its graph were allowed to do."""
+        inherited = (
+            it for each in self._accounts.values() for it in each.changes[: each.inherited]
+        )
+        changes = [*inherited, *self._guard.let_through]
+        return sorted(changes, key=lambda each: not (first and first.binding.owns(each)))
+
+    def _book_remote_gaps(self, is_last_chance: bool = False) -> None:
+        """Only once the step means to go on: a job's failure is otherwise a crash like any."""
+        for job in self._remote_jobs:
+            if job in self._booked_jobs or not (job.is_closed or is_last_chance):
+                continue
+            self._booked_jobs.add(job)
+            if (gap := job.gap) and not self._guard.refusals and self._guard.book_unseen(gap):
+                self._unseen.append(as_sentences(gap))
+
+    def _fail_if_misconfigured(self, raised: BaseException) -> None:
+        """A Pipes client tells only the exit status of a job that could not take up its terms."""
+        for job in self._remote_jobs:
+            if job.fault and not self._guard.refusals:
+                raise dg.Failure(as_sentences(job.fault), allow_retries=False) from raised
+
+    def _fail_if_refused(self, raised: BaseException | None = None) -> None:
+        """Whatever the asset's code did with the error, the step ends with it."""
+        if not self._guard.refusals or isinstance(raised, ContractFailure):
+            return
+        first = self._guard.refusals[0]
+        failure = ContractFailure(first.reports, self._changes())
+        raise failure.with_traceback(first.__traceback__) from None
+
+    def _settle(self, failed: bool) -> list[str]:
+        """Record what no materialization holds. Returns the errors that no check step will see."""
+        self._is_settled = True
+        if self._guard.refusals:
+            self._step.forbid_run_retry()
+        errors: list[str] = []
+        for key, account in self._accounts.items():
+            if not failed and key not in self._step.produced_keys and not account.is_materialized:
+                continue
+            if account.recorded_by_earlier_op and len(account.changes) == account.inherited:
+                continue
+            observed = self._observe(account, failed)
+            check = dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
+            if observed or (account.is_materialized and (failed or self._step.skips(check))):
+                errors += self._check(account, failed)
+        return errors
+
+    def _observe(self, account: Account, failed: bool) -> bool:
+        observed, crashed = False, failed and not self._guard.refusals
+        for partition in account.partitions:
+            outcome = account.outcome(partition, failed)
+            # The writes of a step that crashed may be only some of those that the asset needs.
+            if outcome is None or (crashed and not outcome.is_bad):
+                continue
+            metadata = attempts.observation_metadata(
+                outcome, account.reports, self._changes(account)
+            )
+            metadata |= self._writes_metadata(account)
+            if account.is_left_incomplete(failed):
+                metadata[attempts.INCOMPLETE_KEY] = True
+            if outcome is Outcome.UNVERIFIED_LATE and account.is_idle(partition):
+                metadata[attempts.NOTHING_TO_WRITE_KEY] = True
+            observation = dg.AssetObservation(
+                account.binding.key, partition=partition, metadata=metadata
+            )
+            self._unsent.append(self._step.log_observation(observation))
+            observed = True
+        return observed
+
+    def _check(self, account: Account, failed: bool) -> list[str]:
+        """Fill in the checks, unless their own step is still to come or has had the last word."""
+        step, key = self._step, account.binding.key
+        check = dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
+        if not failed and account.is_materialized and step.is_checked_elsewhere(check):
+            return []
+        if check in self._evaluated and not account.has_unrecorded_writes:
+            return []
+        history, partitions = History(step.instance), [each for each in account.partitions if each]
+        logged = list(Evaluator(history, account.binding, step.run_id).evaluations(partitions))
+        # Each check's last result is of the whole run.
+        results = {each.check_name: each for each in logged}.values()
+        if dg.AssetCheckKey(key, LINT_CHECK) not in self._evaluated:
+            # Left to its skipped step, the check would lose the sensor's last result.
+            lint = lint_in_run(step.instance, step.run_id, step.repository, account.binding)
+            target = history.latest_materializations(key, ()).get(None)
+            logged.append(internals.as_evaluation(lint, target))
+        self._unsent += map(step.log_check, logged)
+        red = (each for each in results if not each.passed)
+        errors = (each for each in red if each.severity is dg.AssetCheckSeverity.ERROR)
+        reasons = (reason_in(each.description) for each in errors)
+        return list(dict.fromkeys(f"{key.to_user_string()}: {reason}" for reason in reasons))
+
+    def _drain(self) -> Events:
+        self._run_log.pass_on()
+        while self._unsent:
+            yield self._unsent.pop(0)
+
+    def _hand_over(self) -> None:
+        """The ops of a graph may run in different processes, so writes travel by the run's log."""
+        writes = {
+            key.to_string(): attempts.stored_writes(account.changes[account.inherited :])
+            for key, account in self._accounts.items()
+        }
+        note = {_HANDOVER_KEY: dg.MetadataValue.json(writes)}
+        unverified = {key.to_string(): each.unverified for key, each in self._accounts.items()}
+        if any(unverified.values()):
+            note[_UNVERIFIED_HANDOVER_KEY] = dg.MetadataValue.json(unverified)
+        self._log_note("Recorded the writes of this op.", note)
+
+    def _take_over(self) -> None:
+        step = self._step
+        writes, unverified = map(step.handed_over, (_HANDOVER_KEY, _UNVERIFIED_HANDOVER_KEY))
+        for key, account in self._accounts.items():
+            stored = attempts.read_writes(writes[key.to_string()])
+            account.changes += map(account.binding.verify_again, stored)
+            account.unverified += dict.fromkeys(unverified[key.to_string()])
+            account.inherited = len(account.changes)
+            if key not in step.produced_keys and History(step.instance).is_materialized_in_run(
+                key, step.run_id
+            ):
+                account.mark_as_recorded()
+                account.recorded_by_earlier_op = True

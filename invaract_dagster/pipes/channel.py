@@ -1,0 +1,125 @@
+"""The job's end of one Pipes session."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import threading
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.pipes.parts import in_parts
+from invaract_dagster.pipes.protocol import (
+    KEY,
+    Ending,
+    JobTerms,
+    News,
+    Statement,
+    StatementOutcome,
+    unpacked,
+)
+from invaract_dagster.writes.outcome import WriteOutcome
+
+if TYPE_CHECKING:
+    from dagster_pipes import PipesContext, PipesException
+
+_CLEAN_EXITS = ("SystemExit", "SystemExit: 0", "SystemExit: None")
+PIPES_LIBRARY = "this version of dagster-pipes"
+
+_log = logging.getLogger("invaract_dagster")
+
+
+class Link:
+    """Takes over the closing of the context, so that the guard's last message comes before it."""
+
+    def __init__(self, context: PipesContext, on_close: Callable[[bool], None]) -> None:
+        """`on_close` hears when the script closes Pipes, and whether it did so with an error."""
+        self._context = context
+        self._on_close = on_close
+        self._sender = uuid.uuid4().hex
+        self._sent = 0
+        self._lock = threading.RLock()
+        self._exception: PipesException | None = None
+        self._patches = Patches(
+            PIPES_LIBRARY, [Patch(context, "close", ("exc",), self._closed_by_script)]
+        )
+        self._patches.install()
+        # Taken out, so that the script finds only the extras that its asset gave.
+        extras = context.extras
+        self._terms = extras.pop(KEY, None) if isinstance(extras, dict) else extras.get(KEY)
+
+    @property
+    def is_closed(self) -> bool:
+        return self._context.is_closed
+
+    def terms(self) -> JobTerms:
+        if not self._terms:
+            raise ConfigurationError(
+                "No contract came through Dagster Pipes. Pass the asset that launches this job "
+                "to govern, or name a contract with --contract or spark.invaract.contract."
+            )
+        return unpacked(JobTerms, self._terms)
+
+    def greet(self) -> None:
+        """Tell Dagster that this job is guarded."""
+        self._send()
+
+    def report(self, statement: Statement, outcome: WriteOutcome | None) -> None:
+        """Tell Dagster of a statement now, and of its outcome once it has one."""
+        number = self._send(statement=statement.model_copy(update={"is_followed": bool(outcome)}))
+        if outcome:
+            outcome.when_ended(partial(self._report_outcome, number, outcome))
+
+    def end(self, ending: Ending) -> None:
+        """It raises nothing. Dagster does not pass a job whose last message it did not get."""
+        with self._lock:
+            if self._context.is_closed:
+                return
+            try:
+                if self._terms:
+                    self._send(ending=ending)
+                self._patches.uninstall()
+                self._context.close(self._exception)
+            except Exception as error:
+                _log.error("could not tell Dagster that the job has ended: %r", error)
+
+    def _report_outcome(self, number: int, outcome: WriteOutcome) -> None:
+        with self._lock:
+            if self._context.is_closed:
+                _log.warning("a write ended after Pipes had closed, so Dagster does not know how")
+                return
+            told = StatementOutcome(
+                number=number,
+                state="landed" if outcome.state == "landed" else "failed",
+                statistics=outcome.statistics,
+            )
+            self._send(outcome=told)
+
+    def _send(self, **content: Any) -> int:
+        """Send one message, and return its number."""
+        with self._lock:
+            if self._context.is_closed:
+                raise ConfigurationError(
+                    "Dagster Pipes is closed, so this write could not be reported, and was "
+                    "stopped. Write before Pipes is closed."
+                )
+            news = News(sender=self._sender, number=self._sent, **content)
+            self._sent += 1
+            for part in in_parts(news):
+                self._context.report_custom_message({KEY: part})
+            # Messages may travel on these, and a job that is killed would not flush them.
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(AttributeError, OSError, ValueError):
+                    stream.flush()
+            return news.number
+
+    def _closed_by_script(
+        self, _close: Function, exc: PipesException | None = None, *_: Any, **__: Any
+    ) -> None:
+        self._exception = exc or self._exception
+        self._on_close(exc is not None and exc["message"].strip() not in _CLEAN_EXITS)

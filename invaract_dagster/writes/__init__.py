@@ -1,0 +1,1 @@
+"""A write as an engine observed it. Nothing here knows an engine or reaches a verdict."""

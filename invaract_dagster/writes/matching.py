@@ -1,0 +1,135 @@
+"""Decides which declared dataset an observed one is."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from invaract_dagster.contract.locations import (
+    canonical_location,
+    is_file_name,
+    is_partition_folder,
+    is_pattern,
+    may_be_in_database,
+    name_matches,
+    path_matches,
+    segments_below,
+    without_shards,
+)
+from invaract_dagster.contract.model import Contract, Dataset
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+
+_METADATA_PATH = re.compile(r"(^|/)_delta_log(/|$)|#\w+$")
+
+
+def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:
+    """Return whether the target is the declared dataset, or a partition folder of it."""
+    if _is_named(declared, target):
+        return True
+    locations, paths = [declared.path], target.paths
+    if target.is_sharded:
+        # Files named `gold/out/part…` are as much the dataset `gold/out` as `gold/out…` are.
+        locations.append(without_shards(declared.path))
+        paths += tuple(path.rpartition("/")[0] for path in paths)
+    below = (segments_below(location, path) for location in locations for path in paths)
+    return any(steps is not None and all(map(is_partition_folder, steps)) for steps in below)
+
+
+def is_own_target(write: ObservedWrite, place: str) -> bool:
+    """Return whether this is the table that a MERGE, UPDATE or DELETE reads in order to change."""
+    as_declared = Dataset(name="target", location=place)
+    return write.changes_rows_in_place and is_write_to(as_declared, write.target)
+
+
+def matching_output(contract: Contract, target: ObservedDataset) -> Dataset | None:
+    """Return the output declared at this target. Of several, the most specific one wins."""
+    outputs = (output for output in contract.outputs if is_write_to(output, target))
+    return min(outputs, key=_vagueness, default=None)
+
+
+def matching_inputs(contract: Contract, read: ObservedDataset) -> tuple[Dataset, ...]:
+    """Return the declared inputs that this read reads. Each of its paths and views counts."""
+    found = {it.name for each in (read, *read.views) for it in inputs_at(contract, each)}
+    return tuple(dataset for dataset in contract.inputs if dataset.name in found)
+
+
+def inputs_at(contract: Contract, read: ObservedDataset) -> list[Dataset]:
+    """Return the inputs that are declared at the read itself, and not at a view over it."""
+    return [dataset for _, inputs in inputs_by_place(contract, read) for dataset in inputs]
+
+
+def inputs_by_place(
+    contract: Contract, read: ObservedDataset
+) -> Iterator[tuple[str, tuple[Dataset, ...]]]:
+    """Yield each place that a read covers, with the inputs declared there."""
+    by_name = [each for each in contract.inputs if _is_named(each, read)]
+    if read.is_metadata_table:
+        # The table's own folder holds its metadata too, but does not declare it.
+        for_metadata = [each for each in contract.inputs if _METADATA_PATH.search(each.path)]
+        own_paths = () if read.table else read.paths
+        yield (
+            read.location,
+            (*by_name, *(it for path in own_paths for it in _nearest(for_metadata, path))),
+        )
+    elif read.table or by_name or not read.paths:
+        # A name is exact, so it outranks a folder that merely holds the table's files.
+        by_path = [
+            each
+            for path in read.paths
+            for each in _nearest(contract.inputs, path)
+            if each not in by_name and (not by_name or path_matches(each.path, path))
+        ]
+        yield read.location, (*by_name, *by_path)
+    else:
+        for path in read.paths:
+            yield canonical_location(path), _nearest(contract.inputs, path, read.is_sharded)
+
+
+def is_nested_in(declared: Dataset, read: ObservedDataset) -> bool:
+    """Return whether the declared dataset lies below a folder that is read, within its reach.
+
+    The read of a folder takes in its files and its partition folders. It takes in other folders
+    only if it is recursive.
+    """
+    if read.is_metadata_table:
+        return False
+    steps = canonical_location(declared.path).split("/")
+    while len(steps) > 1:
+        step = steps.pop()
+        if not (read.is_recursive or is_partition_folder(step) or is_file_name(step)):
+            return False
+        if any(path_matches("/".join(steps), path) for path in read.paths):
+            return True
+    return False
+
+
+def is_in_database(declared: Dataset, database: str) -> bool:
+    """Return whether a query that runs in the database at `jdbc:<url>` can read the dataset."""
+    may_be_jdbc = (declared.format or "jdbc").strip().lower() in ("jdbc", "table", "view")
+    return may_be_jdbc and may_be_in_database(declared.location, database)
+
+
+def _is_named(declared: Dataset, observed: ObservedDataset) -> bool:
+    return name_matches(declared.location, observed.table, observed.paths)
+
+
+def _vagueness(dataset: Dataset) -> tuple[bool, int]:
+    """Sort a literal location before a pattern, and a longer location before a shorter one."""
+    return is_pattern(dataset.location), -len(canonical_location(dataset.path))
+
+
+def _nearest(inputs: Iterable[Dataset], path: str, is_sharded: bool = False) -> tuple[Dataset, ...]:
+    """Return the inputs declared closest above a path: `bronze/orders` wins over `bronze`."""
+    distances = [
+        ((len(steps), *_vagueness(dataset)), dataset)
+        for dataset in inputs
+        if (steps := _steps_below(dataset.path, path, is_sharded)) is not None
+    ]
+    least = min((distance for distance, _ in distances), default=None)
+    return tuple(dataset for distance, dataset in distances if distance == least)
+
+
+def _steps_below(location: str, path: str, is_sharded: bool) -> tuple[str, ...] | None:
+    if is_sharded:
+        steps = segments_below(without_shards(location), without_shards(path))
+        if steps is not None:
+            return steps
+    return segments_below(location, path)

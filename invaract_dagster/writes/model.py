@@ -1,0 +1,305 @@
+"""One write as an engine saw it, before it happened. It knows no contract and no engine."""
+
+from __future__ import annotations
+
+from datetime import datetime, timezone
+from typing import Annotated, Literal
+
+import pydantic
+
+from invaract_dagster.contract.locations import canonical_location, without_credentials
+from invaract_dagster.contract.model import CsvOptions
+from invaract_dagster.contract.types import DataType, parse_type
+from invaract_dagster.writes.stored import AddedIn, Stored, Value
+
+
+class Join(Value):
+    equal_columns: tuple[str, ...] = ()
+    """Both sides of each equality that every joined row must meet."""
+    is_cross: bool = False
+
+
+class PlanShape(Value):
+    joins: tuple[Join, ...] = ()
+    groupings: tuple[tuple[str, ...], ...] = ()
+    filtered_columns: tuple[str, ...] = ()
+
+    def __add__(self, other: PlanShape) -> PlanShape:
+        return PlanShape(
+            **{name: tuple(dict.fromkeys((*own, *getattr(other, name)))) for name, own in self}
+        )
+
+
+class MergeClause(Value):
+    """One `WHEN ... THEN` clause of a MERGE."""
+
+    action: Literal["update", "insert", "delete"]
+    assigned_columns: tuple[str, ...] = ()
+    """The columns whose value an UPDATE clause can change."""
+    null_columns: tuple[tuple[str, ...], ...] = ()
+    """The path of each column or struct field that the clause sets to NULL, or inserts without."""
+    is_unconditional: bool = False
+    """Whether a DELETE clause has no condition, either of its own or in the match."""
+
+
+class RowChange(Value):
+    """What a MERGE, UPDATE or DELETE says about its rows. What is None could not be read."""
+
+    matched_on: tuple[str, ...] | None = None
+    assigned_columns: tuple[str, ...] | None = None
+    has_condition: bool | None = None
+    clauses: Annotated[tuple[MergeClause, ...], AddedIn(2)] = ()
+
+
+SaveMode = Literal["append", "overwrite", "ignore", "error"]
+Operation = Literal[
+    "write", "merge", "update", "delete", "drop", "truncate", "alter", "unknown", "start"
+]
+"""`start` stands for the job itself, which a policy can stop before it writes anything.
+`alter` changes a table's definition and none of its rows."""
+
+_Location = Annotated[str, pydantic.AfterValidator(without_credentials)]
+_TypeAsText = Annotated[
+    DataType,
+    pydantic.PlainValidator(lambda it: it if isinstance(it, DataType) else parse_type(str(it))),
+    pydantic.PlainSerializer(lambda it: it.text(nullability=True), return_type=str),
+]
+
+
+IN_PLACE = ("merge", "update", "delete")
+"""The operations that change the rows which their target already holds."""
+
+UNKNOWN_TYPE = DataType("unknown")
+"""Of a column, or a part of one, whose type the engine does not state."""
+
+
+class Column(Value):
+    name: str
+    type: _TypeAsText
+    nullable: bool = True
+
+
+class ObservedCatalog(Value):
+    technologies: tuple[str, ...]
+    """A Delta table in a Hive metastore answers to both."""
+    location: _Location | None = None
+
+
+class ObservedDataset(Value):
+    """A dataset that is read or written. What is None, the engine does not state."""
+
+    paths: tuple[_Location, ...] = ()
+    is_sharded: bool = False
+    """Whether a path is only how the files' names start, as `orders` is for `orders-00000-of-1`."""
+    table: tuple[str, ...] | None = None
+    """Catalog, namespace and name."""
+    format: str | None = None
+    other_formats: tuple[str, ...] = ()
+    """Further names that are as true of it: a Hive table stored as Parquet is both."""
+    columns: tuple[Column, ...] | None = None
+    catalog: ObservedCatalog | None = None
+    csv: CsvOptions | None = None
+    """The options in effect, the engine's defaults included."""
+    views: Annotated[tuple[ObservedDataset, ...], AddedIn(2)] = ()
+    """The permanent views that it is read through, outermost first, each with its own columns."""
+    is_metadata_table: Annotated[bool, AddedIn(2)] = False
+    """Whether it only describes a table, as `orders.snapshots` and `orders/_delta_log` do.
+
+    One that has a name has the described table's `paths`. Any other has its own.
+    """
+    is_recursive: Annotated[bool, AddedIn(2)] = False
+    """Whether the read takes in the files of every folder below its paths."""
+    schema_is_asserted: Annotated[bool, AddedIn(2)] = False
+    """Whether the job gave the reader `columns`, so that they say nothing of the data."""
+    branch: Annotated[str | None, AddedIn(2)] = None
+    """The Iceberg branch, where it is not the main one."""
+    given_folders: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
+    """Folders that the job chose for a table or its partitions, by LOCATION or a `path` option."""
+    omitted_paths: Annotated[int, AddedIn(2)] = 0
+    """How many more paths were read than the sample that a record keeps."""
+
+    def without_given_folders(self) -> ObservedDataset:
+        paths = tuple(path for path in self.paths if path not in self.given_folders)
+        return self.model_copy(update={"paths": paths, "given_folders": ()})
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.paths or self.table)
+
+    @property
+    def location(self) -> str:
+        """What to call it in a message."""
+        if self.table:
+            return ".".join(self.table)
+        return canonical_location(self.paths[0]) if self.paths else "an unknown location"
+
+
+class SourceColumn(Value):
+    """A column of `ObservedWrite.reads[read]`; `path` goes on into its struct fields."""
+
+    read: pydantic.NonNegativeInt
+    path: tuple[str, ...] = pydantic.Field(min_length=1)
+
+
+class ViewColumn(Value):
+    """A column of a permanent view; `path` goes on into its struct fields."""
+
+    view: tuple[str, ...]
+    path: tuple[str, ...] = pydantic.Field(min_length=1)
+
+
+class ColumnLineage(Value):
+    """Where the values of one written column come from."""
+
+    name: str
+    sources: tuple[SourceColumn, ...] = ()
+    """Proven to reach it."""
+    possible_sources: tuple[SourceColumn, ...] = ()
+    """Might reach it: window keys, and the inputs of code that cannot be seen into."""
+    view_sources: Annotated[tuple[ViewColumn, ...], AddedIn(2)] = ()
+    """The columns of permanent views that `sources` passed through, or that a view made."""
+    possible_view_sources: Annotated[tuple[ViewColumn, ...], AddedIn(2)] = ()
+    opaque_sources: tuple[str, ...] = ()
+    always_null: bool = False
+    members: tuple[ColumnLineage, ...] = ()
+    """The same for each field of a struct, where they can be told apart."""
+
+
+class DriverRead(Value):
+    """A dataset that the job consumed outside any write, earlier in the same guard."""
+
+    dataset: ObservedDataset
+    values_taken: bool
+    """False where it only decided which rows came back, or how many."""
+    as_rdd: bool = False
+    queried_database: Annotated[_Location | None, AddedIn(2)] = None
+    """Set, in the place of `dataset`, where the rows came from a database's own query."""
+
+
+class Engine(Value):
+    name: str
+    lineage: Literal["full", "partial", "none"] = "full"
+    """For which plans the engine can show column lineage: all, some or none."""
+    version: str | None = None
+    run_id: str | None = None
+    job_name: str | None = None
+    user: str | None = None
+    start_time_ms: int | None = None
+
+
+class Obstacle(Value):
+    """Why an engine could not describe a write, and what its author can do about it."""
+
+    reason: str
+    remediation: str
+    unsupported_feature: str | None = None
+    """Set where the write is understood but the engine lacks a capability."""
+
+
+class ObservedWrite(Stored):
+    engine: Engine
+    observed_at: datetime = pydantic.Field(default_factory=lambda: datetime.now(timezone.utc))
+    operation: Operation = "write"
+    target: ObservedDataset = ObservedDataset()
+    save_mode: SaveMode | None = None
+    partition_keys: tuple[str, ...] | None = None
+    partition_overwrite_mode: Literal["static", "dynamic"] | None = None
+    is_selective_overwrite: Annotated[bool, AddedIn(2)] = False
+    """Whether a condition or a key, such as `replaceWhere`, says which rows are replaced."""
+    target_exists: Annotated[bool | None, AddedIn(2)] = None
+    """Whether the target is there already: for mode `ignore`, and Delta or Iceberg overwrites."""
+    misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
+    """Query columns that an insert by position puts under another column's name, with that name."""
+    row_change: RowChange | None = None
+    renamed_from: Annotated[str | None, AddedIn(2)] = None
+    """The scratch table whose rename to the target this write stands for."""
+    renamed_to: Annotated[str | None, AddedIn(2)] = None
+    """Of a drop that is a rename into scratch: the name that the old table has now."""
+    added_column: Annotated[str | None, AddedIn(2)] = None
+    """The column that an `alter` adds, with dots if it is a field of a struct."""
+    has_no_query: Annotated[bool, AddedIn(2)] = False
+    """Whether no plan shows what the rows are made from, as when a model is saved."""
+    case_sensitive: bool = False
+    reads: tuple[ObservedDataset, ...] = ()
+    opaque_sources: tuple[str, ...] = ()
+    """Sources in the plan that cannot be seen into, such as an RDD or local rows."""
+    may_hide_reads: bool = False
+    """Whether one of them could be reading a dataset, as an RDD can and local rows cannot."""
+    queried_databases: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
+    """The address, as `jdbc:<url>`, of each database that is read through a query of its own."""
+    is_empty: Annotated[bool, AddedIn(2)] = False
+    """Whether the plan proves that the query has no rows."""
+    driver_reads: tuple[DriverRead, ...] = ()
+    lineage: tuple[ColumnLineage, ...] | None = None
+    """One entry for each written column, or None with the reason in `untraced`."""
+    untraced: str | None = None
+    join_keys: tuple[tuple[SourceColumn, SourceColumn], ...] = ()
+    """Pairs of read columns that a join holds equal."""
+    view_join_keys: Annotated[
+        tuple[tuple[SourceColumn | ViewColumn, SourceColumn | ViewColumn], ...], AddedIn(2)
+    ] = ()
+    """The join keys again, where one side or both is a column of a permanent view."""
+    shape: PlanShape | None = None
+    """None where the engine cannot show it."""
+    lacks: tuple[Literal["partitioning", "saveMode"], ...] = ()
+    """What this kind of write has no notion of, so that no contract may demand it."""
+    trusted_steps: tuple[str, ...] = ()
+    """Other steps of the same pipeline, which run unverified."""
+    unchecked: Annotated[tuple[str, ...], AddedIn(2)] = ()
+    """What the engine did not look at, as facts that are unproven."""
+    unverifiable: Obstacle | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _sources_are_reads(self) -> ObservedWrite:
+        columns = list(self.lineage or ())
+        for column in columns:
+            columns += column.members
+        sources = [it for each in columns for it in (*each.sources, *each.possible_sources)]
+        sources += [source for pair in self.join_keys for source in pair]
+        if any(source.read >= len(self.reads) for source in sources):
+            raise ValueError("its lineage refers to a read that it does not list")
+        return self
+
+    @property
+    def changes_rows_in_place(self) -> bool:
+        return self.operation in IN_PLACE
+
+    @property
+    def adds_no_rows(self) -> bool:
+        """Whether the query is provably empty, in a mode that then removes no rows either."""
+        keeps_rows = self.save_mode in ("append", "error", "ignore")
+        # With no partition keys, a dynamic overwrite replaces everything.
+        spares_partitions = self.partition_overwrite_mode == "dynamic" and bool(self.partition_keys)
+        return self.is_empty and (keeps_rows or spares_partitions)
+
+    @property
+    def empties_table(self) -> bool:
+        """Whether it drops or truncates the whole table, and not only some of its partitions."""
+        return self.removes_rows and not (self.row_change and self.row_change.has_condition)
+
+    @property
+    def removes_rows(self) -> bool:
+        """Whether it drops or truncates a table, or some of its partitions."""
+        return self.operation in ("drop", "truncate")
+
+    @property
+    def lands_rows(self) -> bool:
+        """False for dropping, emptying or altering a table, which does not count as writing it."""
+        return self.operation not in ("drop", "truncate", "alter", "start")
+
+    @property
+    def summary(self) -> str:
+        """A few words for a message, such as `overwrite of /lake/gold/orders`."""
+        if self.renamed_to:
+            return f"rename of {self.target.location} to {self.renamed_to}"
+        if self.operation == "start":
+            return "none yet; the job was stopped as it started"
+        if self.operation == "alter":
+            return f"change to the definition of {self.target.location}"
+        if self.operation == "unknown" and not self.target.is_known:
+            return "a command with no known target"
+        action: str = "write" if self.operation == "unknown" else self.operation
+        if action == "write" and self.save_mode in ("append", "overwrite"):
+            action = self.save_mode
+        preposition = {"write": "to", "append": "to", "merge": "into", "delete": "from"}
+        return f"{action} {preposition.get(action, 'of')} {self.target.location}"

@@ -1,0 +1,74 @@
+"""How a statement ended once the guard had let it through."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Literal
+
+from invaract_dagster.writes.stored import Value
+
+State = Literal["unknown", "landed", "failed"]
+"""`unknown` is the state of a write that is still running, or whose end nobody saw."""
+
+_log = logging.getLogger("invaract_dagster")
+
+
+class WriteStatistics(Value):
+    """What the engine reports of a write that landed. What it does not report is None."""
+
+    duration_ms: int | None = None
+    row_count: int | None = None
+    bytes_written: int | None = None
+    file_count: int | None = None
+    delta_version: int | None = None
+    iceberg_snapshot_id: int | None = None
+
+
+class WriteOutcome:
+    """The outcome of one statement, which its engine sets once, when the statement ends.
+
+    A report is made before its write runs, so it holds this object and not a value.
+    """
+
+    def __init__(self, state: State = "unknown", statistics: WriteStatistics | None = None) -> None:
+        self.state = state
+        self.statistics = statistics or WriteStatistics()
+        self._listeners: list[Callable[[], None]] = []
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.state, self.statistics)
+
+    def land(self, statistics: WriteStatistics | None = None) -> None:
+        self._end("landed", statistics or self.statistics)
+
+    def fail(self) -> None:
+        """Record that the engine failed. It may have changed the target before it did."""
+        self._end("failed", self.statistics)
+
+    def when_ended(self, listener: Callable[[], None]) -> None:
+        """Call `listener` when the statement lands or fails, or now if it already has."""
+        with self._lock:
+            if self.state == "unknown":
+                self._listeners.append(listener)
+                return
+        _notify(listener)
+
+    def _end(self, state: State, statistics: WriteStatistics) -> None:
+        with self._lock:
+            if self.state != "unknown":
+                return
+            self.statistics, self.state = statistics, state
+            listeners, self._listeners = self._listeners, []
+        for listener in listeners:
+            _notify(listener)
+
+
+def _notify(listener: Callable[[], None]) -> None:
+    """An error here must not reach the job, which would take its finished write for a failure."""
+    try:
+        listener()
+    except Exception:
+        _log.exception("could not record how a write ended")

@@ -1,0 +1,248 @@
+"""Removes the literals, partition values and credentials that an engine's description holds.
+
+A watcher redacts each write before it judges or keeps it, and `verify` does so for a write that
+comes from anywhere else. Nothing that is made from a write later needs to. Redacting twice changes
+nothing more. docs/redaction.md lists what is removed and what is kept.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+from invaract_dagster.contract.credentials import text_without_credentials
+from invaract_dagster.contract.locations import name_matches
+from invaract_dagster.contract.model import Contract, Field
+from invaract_dagster.contract.partition_values import PathRedactor
+from invaract_dagster.contract.types import DataType, TypeSyntaxError
+from invaract_dagster.writes.matching import is_own_target
+from invaract_dagster.writes.model import (
+    Column,
+    ColumnLineage,
+    Engine,
+    Join,
+    MergeClause,
+    ObservedDataset,
+    ObservedWrite,
+    Obstacle,
+    PlanShape,
+    RowChange,
+    SourceColumn,
+    ViewColumn,
+)
+from invaract_dagster.writes.stored import Value
+
+_V = TypeVar("_V", bound=Value)
+
+UNNAMED = "<unnamed "
+"""How the placeholder of a column's name starts."""
+
+# An engine names a column with no alias after its expression, and a pivot's after a value.
+_EXPRESSION_OR_VALUE = re.compile(
+    r"^[(\[{]|\w[(\[]|['\"@=]|^(CASE|INTERVAL) | LIKE |://|^[-+]?\d[\d\s.:,/+ETZ-]*($|_)"
+)
+_QUERY = re.compile(r"^\s*(\(|(select|with)\s)", re.IGNORECASE)
+_QUOTED = re.compile(r"(?<!\w)'.*'", re.DOTALL)
+_PATH_IN_TEXT = re.compile(r"(?<=')[^'\s]*/[^']*(?=')|[^'\s]*/[^'\s]*")
+_COLUMN_NAMES: dict[type[Value], tuple[str, ...]] = {
+    ObservedWrite: ("partition_keys", "misplaced_columns"),
+    Column: ("name",),
+    ColumnLineage: ("name",),
+    SourceColumn: ("path",),
+    ViewColumn: ("path",),
+    Join: ("equal_columns",),
+    PlanShape: ("groupings", "filtered_columns"),
+    MergeClause: ("assigned_columns", "null_columns"),
+    RowChange: ("matched_on", "assigned_columns"),
+}
+_TEXTS: dict[type[Value], tuple[str, ...]] = {
+    ObservedWrite: ("opaque_sources", "trusted_steps", "untraced", "renamed_from", "renamed_to"),
+    ColumnLineage: ("opaque_sources",),
+    Engine: ("job_name",),
+    Obstacle: ("reason", "remediation"),
+}
+
+
+def redacted(
+    write: ObservedWrite, contracts: Sequence[Contract], root: str | None = None
+) -> ObservedWrite:
+    """Return the write without its values.
+
+    Whatever the contracts or the root spell out stays, so each contract gives the same verdict.
+    """
+    return _Redactor(write, contracts, root).write()
+
+
+@lru_cache(maxsize=65536)
+def may_hold_a_value(column_name: str) -> bool:
+    return _EXPRESSION_OR_VALUE.search(column_name) is not None
+
+
+def has_unnamed_columns(write: ObservedWrite) -> bool:
+    return UNNAMED in write.model_dump_json()
+
+
+class _Placeholders:
+    """Numbers the names of one dataset that may hold a value, in the order of its schema.
+
+    A column so has the same placeholder in every write. A hash would too, but a short value is
+    easily found from its hash.
+    """
+
+    def __init__(self, dataset: ObservedDataset, case_sensitive: bool) -> None:
+        self._dataset = dataset
+        self._fold = str if case_sensitive else str.lower
+
+    def of(self, name: str) -> str:
+        return self._by_name.get(self._fold(name)) or _add(self._by_name, self._fold(name))
+
+    @cached_property
+    def _by_name(self) -> dict[str, str]:
+        columns = self._dataset.columns or ()
+        names = [name for it in columns for name in (it.name, *_member_names(it.type))]
+        by_name = {name: name for name in names if name.startswith(UNNAMED)}
+        for name in dict.fromkeys(map(self._fold, filter(may_hold_a_value, names))):
+            _add(by_name, name)
+        return by_name
+
+
+def _add(placeholders: dict[str, str], name: str) -> str:
+    number = len(placeholders) + 1
+    while (placeholder := f"{UNNAMED}{number}>") in placeholders.values():
+        number += 1
+    placeholders[name] = placeholder
+    return placeholder
+
+
+class _Redactor:
+    def __init__(
+        self, write: ObservedWrite, contracts: Sequence[Contract], root: str | None
+    ) -> None:
+        self._write, self._contracts = write, contracts
+        self._datasets = [it for each in contracts for it in (*each.inputs, *each.outputs)]
+        self._paths = PathRedactor([it.path for it in self._datasets], root)
+        self._placeholders: dict[int, _Placeholders] = {}
+        # After opaque code every column shares one long tuple of sources, which is walked once.
+        self._tuples: dict[int, tuple[Any, ...]] = {}
+
+    def write(self) -> ObservedWrite:
+        write = self._value(self._write, self._write.target)
+        if write.untraced:
+            write = write.model_copy(update={"untraced": _QUOTED.sub("'...'", write.untraced)})
+        if write.changes_rows_in_place:
+            pairs = zip(self._write.reads, write.reads, strict=True)
+            reads = tuple(self._apart_from(write, *pair) for pair in pairs)
+            write = write.model_copy(update={"reads": reads})
+        return write
+
+    def _apart_from(
+        self, write: ObservedWrite, original: ObservedDataset, read: ObservedDataset
+    ) -> ObservedDataset:
+        """Keep a MERGE's read of another partition from looking like the read of its target."""
+
+        def path_of(path: str) -> str:
+            plain = self._paths.redacted(path)
+            is_confused = is_own_target(write, plain) and not is_own_target(self._write, path)
+            return self._paths.redacted(path, "<other>") if is_confused else plain
+
+        return read.model_copy(update={"paths": tuple(dict.fromkeys(map(path_of, original.paths)))})
+
+    def _value(self, value: _V, owner: ObservedDataset) -> _V:
+        """Redact one part of the write. The column names in it are those of `owner`."""
+        update: dict[str, Any] = {}
+        if isinstance(value, SourceColumn):
+            owner = self._write.reads[value.read]
+        elif isinstance(value, ViewColumn):
+            views = (view for read in self._write.reads for view in (*read.views, read))
+            owner = next((it for it in views if it.table == value.view), owner)
+        elif isinstance(value, ObservedDataset):
+            owner = value
+            update["paths"] = tuple(dict.fromkeys(map(self._paths.redacted, value.paths)))
+            update["given_folders"] = tuple(map(self._paths.redacted, value.given_folders))
+            update["table"] = value.table and self._table(value.table)
+        names, texts = _COLUMN_NAMES.get(type(value), ()), _TEXTS.get(type(value), ())
+        for key, part in vars(value).items():
+            if not part or key in update:
+                continue
+            if key in names:
+                new = self._names(part, owner)
+            else:
+                new = self._texts(part) if key in texts else self._part(part, owner)
+            if new is not part:
+                update[key] = new
+        return value.model_copy(update=update) if update else value
+
+    def _part(self, part: Any, owner: ObservedDataset) -> Any:
+        if isinstance(part, tuple):
+            if id(part) not in self._tuples:
+                self._tuples[id(part)] = _same_or(part, [self._part(it, owner) for it in part])
+            return self._tuples[id(part)]
+        if isinstance(part, DataType):
+            return self._type(part, owner)
+        return self._value(part, owner) if Value in type(part).__mro__ else part
+
+    def _type(self, tree: DataType, owner: ObservedDataset) -> DataType:
+        if not tree.members or not any(map(may_hold_a_value, _member_names(tree))):
+            return tree
+        members = (
+            replace(each, name=self._names(each.name, owner), type=self._type(each.type, owner))
+            for each in tree.members
+        )
+        return replace(tree, members=tuple(members))
+
+    def _names(self, part: Any, owner: ObservedDataset) -> Any:
+        if not isinstance(part, str):
+            return _same_or(part, [self._names(each, owner) for each in part])
+        if not may_hold_a_value(part) or part.lower() in self._declared_names:
+            return part
+        if id(owner) not in self._placeholders:
+            self._placeholders[id(owner)] = _Placeholders(owner, self._write.case_sensitive)
+        return self._placeholders[id(owner)].of(part)
+
+    def _texts(self, part: Any) -> Any:
+        if not isinstance(part, str):
+            return _same_or(part, list(map(self._texts, part)))
+        text = text_without_credentials(part)
+        return _PATH_IN_TEXT.sub(lambda it: self._paths.redacted(it[0]), text)
+
+    def _table(self, table: tuple[str, ...]) -> tuple[str, ...]:
+        """A connector's `dbtable` option may hold a query, and a name in backticks a path."""
+        if not (_QUERY.match(table[0]) or "/" in table[-1]):
+            return table
+        if any(name_matches(it.location, table, ()) for it in self._datasets):
+            return table
+        if _QUERY.match(table[0]):
+            return ("<query>",)
+        return (*table[:-1], self._paths.redacted(table[-1]))
+
+    @cached_property
+    def _declared_names(self) -> set[str]:
+        names = [name for each in self._datasets for name in _field_names(each.fields)]
+        for rule in (rule for each in self._contracts for rule in each.rules):
+            for value in rule.properties.values():
+                names += map(str, value if isinstance(value, list | tuple) else [value])
+        return {name.lower() for name in names}
+
+
+def _same_or(parts: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:
+    """Return the old tuple if nothing in it changed, which saves copying all that holds it."""
+    return parts if all(map(operator.is_, parts, new)) else tuple(new)
+
+
+def _field_names(fields: Iterable[Field]) -> Iterator[str]:
+    for field in fields:
+        yield field.name
+        yield from _field_names(field.properties)
+        with suppress(TypeSyntaxError):
+            yield from _member_names(field.data_type)
+
+
+def _member_names(tree: DataType) -> Iterator[str]:
+    for member in tree.members or ():
+        yield member.name
+        yield from _member_names(member.type)
