@@ -12,7 +12,7 @@ from invaract_dagster.cli import main
 from invaract_dagster.contract import InvalidContractError, parse_contract
 from invaract_dagster.evidence import load_evidence
 from invaract_dagster.orchestration.governance.remote import Elsewhere, RemoteAsset
-from invaract_dagster.pipes.protocol import JobTerms, packed, unpacked
+from invaract_dagster.pipes.protocol import JobContracts, packed, unpacked
 from invaract_dagster.verify import RecordedWrite, verify
 from tests.orchestration.shop import Shop, describe, orders_that, sales, write
 from tests.writes import types_of
@@ -78,7 +78,7 @@ def test_a_governed_write_is_refused_instead():
 
 
 def test_a_contract_from_pipes_or_another_code_location():
-    terms = unpacked(JobTerms, packed(JobTerms(contracts=(CONTRACT,))))
+    terms = unpacked(JobContracts, packed(JobContracts(contracts=(CONTRACT,))))
     asset = RemoteAsset("other", dg.AssetKey("orders"), "sales", "orders", json.dumps(CONTRACT))
     remote, _ = Elsewhere([asset]).contracts(shared=())
     for contract in (parse_contract(terms.contracts[0]), *remote["other"]):

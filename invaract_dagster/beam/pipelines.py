@@ -13,7 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from invaract_dagster.beam.sinks import Sink, sink_of
 from invaract_dagster.beam.sources import Source, source_of
 from invaract_dagster.beam.steps import Step, is_a
-from invaract_dagster.writes.model import Engine, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import Engine, ObservedWrite, UnverifiableReason
 
 TRUSTED_STEPS_VARIABLE = "INVARACT_TRUSTED_STEPS"
 _ONLY_SHOW = (print, logging.debug, logging.info, logging.warning, logging.error)
@@ -129,8 +129,8 @@ class _Graph:
         return step or primitive
 
 
-def _obstacle(step: Step, doubt: str) -> Obstacle:
-    return Obstacle(
+def _obstacle(step: Step, doubt: str) -> UnverifiableReason:
+    return UnverifiableReason(
         reason=f"the step '{step.full_label}' {doubt}",
         remediation="Write with one of the known sinks, to a fixed location. If the step is safe, "
         f"name it in --invaract_trusted_steps, or in the variable {TRUSTED_STEPS_VARIABLE}.",

@@ -9,7 +9,7 @@ from invaract_dagster.contract.locations import without_credentials
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.documents import encoding_of, whole_bytes
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.text import closest, printable
+from invaract_dagster.text import nearest, printable
 
 _BLANK = " \t\f"
 _PROPERTY = re.compile(r"((?:\\.|[^\\=: \t\f])*)[ \t\f]*[=:]?[ \t\f]*(.*)")
@@ -142,6 +142,6 @@ def _remedy(name: str, locations: Mapping[str, str]) -> str:
         return f"The entry '{blank}' is empty. Write `{blank}=<location>` in {where}"
     ids = _ids(name)
     filled = {entry for entry, location in locations.items() if location.strip()}
-    near = next(filter(None, (closest(each, filled) for each in ids)), None)
+    near = next(filter(None, (nearest(each, filled) for each in ids)), None)
     lines = " or ".join(f"`{each}=<location>`" for each in dict.fromkeys((ids[-1], name)) if each)
     return (f"Did you mean '{near}'? " if near else "") + f"Add {lines} to {where}"

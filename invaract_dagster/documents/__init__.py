@@ -15,7 +15,7 @@ from invaract_dagster.documents.nodes import Node
 from invaract_dagster.documents.problems import InvalidDocumentError, Problem, Severity
 from invaract_dagster.documents.reader import Document, parse_document, read_document
 from invaract_dagster.documents.source_map import KeyPath, Position, SourceMap
-from invaract_dagster.documents.spelling import choose_from, nearest
+from invaract_dagster.text import choose_from, nearest
 
 __all__ = [
     "Boolean",

@@ -17,7 +17,7 @@ from invaract_dagster.documents.nodes import Node
 from invaract_dagster.documents.problems import Problem, up_to_the_limit
 from invaract_dagster.documents.scalars import as_boolean, as_integer, as_text, as_value
 from invaract_dagster.documents.source_map import KeyPath
-from invaract_dagster.documents.spelling import choose_from, nearest
+from invaract_dagster.text import choose_from, nearest
 
 FROM_DOCUMENT = object()
 
@@ -141,7 +141,7 @@ def _translate(details: ErrorDetails, model: type[pydantic.BaseModel], root: Nod
     if kind == "mistake":
         return node.error(context["message"], context["fix"])
     if kind == "missing":
-        return node.error("is missing", _missing_key_cure(root, key_path))
+        return node.error("is missing", _missing_key_remediation(root, key_path))
     if kind == "extra_forbidden":
         known = _keys_at(model, key_path[:-1])
         return node.error("is not a known key", choose_from(str(key_path[-1]), known))
@@ -150,12 +150,12 @@ def _translate(details: ErrorDetails, model: type[pydantic.BaseModel], root: Nod
         message = f"must be {context['expected']}, not {_describe(found)}"
         return node.error(message, choose_from(as_text(found) or "", choices))
     if kind in _EXPECTED:
-        expected, cure = _EXPECTED[kind]
-        return node.error(f"must be {expected}, not {_describe(found)}", cure)
+        expected, remediation = _EXPECTED[kind]
+        return node.error(f"must be {expected}, not {_describe(found)}", remediation)
     return node.error(details["msg"].removeprefix("Value error, "), "Correct the value.")
 
 
-def _missing_key_cure(root: Node, key_path: KeyPath) -> str:
+def _missing_key_remediation(root: Node, key_path: KeyPath) -> str:
     parent, key = root, str(key_path[-1])
     for step in key_path[:-1]:
         items = parent.value if isinstance(parent.value, list | tuple) else None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from invaract_dagster.documents.source_map import KeyPath, SourceMap, key_path_text
 from invaract_dagster.errors import InvaractError
+from invaract_dagster.text import printable
 
 MAX_ERRORS = 1000
 
@@ -52,12 +53,7 @@ class Problem:
         if self.line and not self.file:
             place = f"<text>:{place}"
         headline = ": ".join(filter(None, (place, self.severity.value, self.key, self.message)))
-        return f"{_printable(headline)}\n  fix: {_printable(self.remediation)}"
-
-
-def _printable(text: str) -> str:
-    """A key or a file name may hold line breaks and terminal escapes."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+        return f"{printable(headline)}\n  fix: {printable(self.remediation)}"
 
 
 def up_to_the_limit(problems: Iterable[Problem]) -> Iterator[Problem]:

@@ -22,7 +22,7 @@ from invaract_dagster.documents.problems import (
     up_to_the_limit,
 )
 from invaract_dagster.documents.source_map import SourceMap
-from invaract_dagster.documents.spelling import nearest
+from invaract_dagster.text import nearest
 
 _WRITE_A_MAPPING = "Write 'key: value' lines at the top level."
 
@@ -52,7 +52,7 @@ def read_document(path: str | os.PathLike[str]) -> Document:
             return _unreadable(file, "this is a folder", "Name one YAML file in it.")
         content = leading_bytes(file)
     except FileNotFoundError:
-        return _unreadable(file, "no such file", _missing_file_cure(file))
+        return _unreadable(file, "no such file", _missing_file_remediation(file))
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
         return _unreadable(file, f"cannot be read: {reason}", "Check the path and its permissions.")
@@ -114,11 +114,13 @@ def _syntax(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
-    cure = _syntax_cure(message, _decoded(content).splitlines()[:line] or [""], column)
-    return Problem(Severity.ERROR, message, cure, None, line, column)
+    remediation = _syntax_remediation(
+        message, _decoded(content).splitlines()[:line] or [""], column
+    )
+    return Problem(Severity.ERROR, message, remediation, None, line, column)
 
 
-def _syntax_cure(message: str, lines: list[str], column: int) -> str:
+def _syntax_remediation(message: str, lines: list[str], column: int) -> str:
     """`lines` end where the parser gave up, which can be a little after the slip."""
     if "\t" in lines[-1][:column]:
         return "Indent with spaces: YAML forbids tabs."
@@ -140,16 +142,16 @@ def _syntax_cure(message: str, lines: list[str], column: int) -> str:
 def _not_text(error: Exception, content: bytes) -> Problem:
     before = _decoded(content[: getattr(error, "position", 0)])
     message = f"not UTF-8 or UTF-16 text: {getattr(error, 'reason', error)}"
-    cure = "Save the file as UTF-8, with no control characters."
+    remediation = "Save the file as UTF-8, with no control characters."
     column = len(before) - before.rfind("\n")
-    return Problem(Severity.ERROR, message, cure, None, before.count("\n") + 1, column)
+    return Problem(Severity.ERROR, message, remediation, None, before.count("\n") + 1, column)
 
 
 def _decoded(content: bytes) -> str:
     return content.decode(encoding_of(content), errors="replace")
 
 
-def _missing_file_cure(file: Path) -> str:
+def _missing_file_remediation(file: Path) -> str:
     if guess := nearest(file.name, sorted(sibling.name for sibling in file.parent.glob("*.y*ml"))):
         return f"Did you mean {str(file.with_name(guess))!r}?"
     if file.is_absolute():

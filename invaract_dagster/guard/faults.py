@@ -4,7 +4,7 @@ import logging
 import re
 
 from invaract_dagster.patching import UnsupportedLibraryError
-from invaract_dagster.writes.model import Engine, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import Engine, ObservedWrite, UnverifiableReason
 
 # Only a name is taken from an error, since the rest of its text may quote the job's values.
 # py4j starts a line with the exception that the call itself raised, and its causes do not count.
@@ -55,16 +55,16 @@ def unverified(write: ObservedWrite, error: Exception) -> ObservedWrite:
     return write.model_copy(update={"unverifiable": _fault(error), "lineage": None})
 
 
-def _fault(error: Exception) -> Obstacle:
+def _fault(error: Exception) -> UnverifiableReason:
     if unsupported := as_unsupported(error):
         _log.debug("the platform is not one that the guard knows", exc_info=error)
-        return Obstacle(
+        return UnverifiableReason(
             reason=str(unsupported).removesuffix("."),
             remediation='Until then, mode="warn" lets the job run, with its writes unverified.',
         )
     # The error's own text may quote a plan, so neither the log nor the obstacle has it.
     _log.error("invaract-dagster failed while verifying a write", exc_info=error)
-    return Obstacle(
+    return UnverifiableReason(
         reason=f"invaract-dagster failed while verifying this write ({type(error).__name__}). "
         "The fault is ours, not your job's or your contract's",
         remediation="Please report it, with the traceback from the log. Until it is mended, "

@@ -30,7 +30,7 @@ from invaract_dagster.verify import (
 from invaract_dagster.verify.refusal import explain
 from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, write_event
 from invaract_dagster.writes.matching import matching_inputs, matching_output
-from invaract_dagster.writes.model import Engine, ObservedDataset, Obstacle
+from invaract_dagster.writes.model import Engine, ObservedDataset, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 
 _log = logging.getLogger("invaract_dagster")
@@ -79,7 +79,7 @@ class Guard(Watcher):
 
     def overlap(
         self, write: ObservedWrite, settings: GuardSettings, find_table: FindTable
-    ) -> Obstacle | None:
+    ) -> UnverifiableReason | None:
         contracts = [contract.with_root(settings.root) for contract in self.contracts]
         return overlap(write, contracts, settings.scratch, find_table)
 

@@ -31,7 +31,7 @@ from invaract_dagster.guard.scratch.tracking import (
 from invaract_dagster.guard.settings import GuardSettings, refuse_pinned_settings
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Violation
-from invaract_dagster.writes.model import DriverRead, Engine, ObservedDataset, Obstacle
+from invaract_dagster.writes.model import DriverRead, Engine, ObservedDataset, UnverifiableReason
 from invaract_dagster.writes.outcome import State, WriteOutcome
 
 DeferredReads = Callable[[], Iterable[DriverRead]]
@@ -99,7 +99,7 @@ class Watcher(ABC):
 
     def overlap(
         self, write: ObservedWrite, settings: GuardSettings, find_table: FindTable
-    ) -> Obstacle | None:
+    ) -> UnverifiableReason | None:
         """Return how a change to a scratch location would reach declared data, if it would."""
         return None
 
@@ -476,7 +476,7 @@ def _distribute(writes: Sequence[ObservedWrite], configured: EngineSettings) -> 
 
 
 def _ownerless(write: ObservedWrite) -> ObservedWrite:
-    obstacle = Obstacle(
+    obstacle = UnverifiableReason(
         reason="the write comes from a thread with no guard of its own, and none of the open "
         "guards declares its location",
         remediation="Open a guard on the thread that writes, or declare the location as an output.",

@@ -22,7 +22,7 @@ from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
 from invaract_dagster.orchestration.binding.matching import Producers
 from invaract_dagster.orchestration.binding.metadata import contract_document, with_terms
-from invaract_dagster.orchestration.binding.model import Binding, Terms, binding_of
+from invaract_dagster.orchestration.binding.model import AssetContract, Binding, binding_of
 from invaract_dagster.orchestration.binding.project import (
     ContractSources,
     Project,
@@ -87,7 +87,9 @@ def build_contract_asset_specs(
             for each in contract.inputs
         }
         for output, spec in outputs:
-            terms = Terms(contract, output, settings, keys, (project,), mode_is_open=mode is None)
+            terms = AssetContract(
+                contract, output, settings, keys, (project,), inherits_mode=mode is None
+            )
             specs.append(with_terms(_with_dependencies(spec, terms, producers), terms, document))
     project.specs.extend(specs)
     guard_bound_steps()
@@ -119,7 +121,9 @@ def _producers(
     )
 
 
-def _with_dependencies(spec: dg.AssetSpec, terms: Terms, producers: Producers) -> dg.AssetSpec:
+def _with_dependencies(
+    spec: dg.AssetSpec, terms: AssetContract, producers: Producers
+) -> dg.AssetSpec:
     # An incremental job reads its own output, which is no dependency in Dagster's sense.
     settled = {spec.key, *(dep.asset_key for dep in spec.deps)}
     inputs = terms.contract.inputs_of(terms.output)

@@ -35,8 +35,8 @@ from invaract_dagster.orchestration.binding.metadata import contract_document, d
 from invaract_dagster.orchestration.binding.model import (
     ENFORCE_KEY,
     OUTPUT_KEY,
+    AssetContract,
     Binding,
-    Terms,
     binding_of,
     plain_value,
 )
@@ -155,7 +155,7 @@ def _bound_specs(
         else:
             inputs = output.contract.inputs
             keys = {each.name: _input_key(each, spec, producers) for each in inputs}
-            terms = Terms(output.contract, output.dataset, settings, keys, (project,))
+            terms = AssetContract(output.contract, output.dataset, settings, keys, (project,))
             spec = described(spec, output.contract, output.dataset)
         return with_terms(spec, terms, documents[output.contract.id])
 
@@ -164,11 +164,11 @@ def _bound_specs(
     return bound, pairing.unbound
 
 
-def _tightened(terms: Terms, project: Project, settings: GuardSettings) -> Terms:
+def _tightened(terms: AssetContract, project: Project, settings: GuardSettings) -> AssetContract:
     """The terms of an asset that was bound before. Its own policy becomes an overlay."""
-    mode = settings.mode if terms.mode_is_open else terms.settings.mode
+    mode = settings.mode if terms.inherits_mode else terms.settings.mode
     united = replace(settings.adding(terms.settings), mode=mode)
-    return replace(terms, settings=united, projects=(project, *terms.projects), mode_is_open=False)
+    return replace(terms, settings=united, projects=(project, *terms.projects), inherits_mode=False)
 
 
 def _producers(pairing: Pairing) -> Producers:

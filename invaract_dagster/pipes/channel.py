@@ -16,9 +16,9 @@ from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.pipes.parts import in_parts
 from invaract_dagster.pipes.protocol import (
     KEY,
-    Ending,
-    JobTerms,
-    News,
+    JobContracts,
+    JobEnd,
+    JobMessage,
     Statement,
     StatementOutcome,
     unpacked,
@@ -34,7 +34,7 @@ PIPES_LIBRARY = "this version of dagster-pipes"
 _log = logging.getLogger("invaract_dagster")
 
 
-class Link:
+class PipesChannel:
     """Takes over the closing of the context, so that the guard's last message comes before it."""
 
     def __init__(self, context: PipesContext, on_close: Callable[[bool], None]) -> None:
@@ -57,13 +57,13 @@ class Link:
     def is_closed(self) -> bool:
         return self._context.is_closed
 
-    def terms(self) -> JobTerms:
+    def terms(self) -> JobContracts:
         if not self._terms:
             raise ConfigurationError(
                 "No contract came through Dagster Pipes. Pass the asset that launches this job "
                 "to govern, or name a contract with --contract or spark.invaract.contract."
             )
-        return unpacked(JobTerms, self._terms)
+        return unpacked(JobContracts, self._terms)
 
     def greet(self) -> None:
         """Tell Dagster that this job is guarded."""
@@ -75,7 +75,7 @@ class Link:
         if outcome:
             outcome.when_ended(partial(self._report_outcome, number, outcome))
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: JobEnd) -> None:
         """It raises nothing. Dagster does not pass a job whose last message it did not get."""
         with self._lock:
             if self._context.is_closed:
@@ -108,7 +108,7 @@ class Link:
                     "Dagster Pipes is closed, so this write could not be reported, and was "
                     "stopped. Write before Pipes is closed."
                 )
-            news = News(sender=self._sender, number=self._sent, **content)
+            news = JobMessage(sender=self._sender, number=self._sent, **content)
             self._sent += 1
             for part in in_parts(news):
                 self._context.report_custom_message({KEY: part})

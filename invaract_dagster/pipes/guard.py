@@ -10,9 +10,9 @@ from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard import Guard, GuardSettings
 from invaract_dagster.guard.watcher import EngineSettings, submitted_outcome
-from invaract_dagster.pipes.channel import Link
+from invaract_dagster.pipes.channel import PipesChannel
 from invaract_dagster.pipes.parameters import open_pipes
-from invaract_dagster.pipes.protocol import Ending, JobTerms, Statement
+from invaract_dagster.pipes.protocol import JobContracts, JobEnd, Statement
 from invaract_dagster.policy import parse_policy
 from invaract_dagster.verify import ObservedWrite, VerificationOptions
 
@@ -41,7 +41,7 @@ class PipesGuard(Guard):
         """Why there are no terms. Every write is then stopped."""
         self._parameters = parameters
         self._outlasts_script = outlasts_script
-        self._link: Link | None = None
+        self._link: PipesChannel | None = None
         self._has_tried = False
         self._has_free_assets = False
         PipesGuard.of_process = self
@@ -59,12 +59,12 @@ class PipesGuard(Guard):
         if not self._has_tried:
             self.connect(context)
 
-    def connect(self, context: PipesContext | None = None) -> Link:
+    def connect(self, context: PipesContext | None = None) -> PipesChannel:
         with self._state:
             if not self._has_tried:
                 self._has_tried = True
                 try:
-                    self._link = Link(context or self._context(), self._closed_by_script)
+                    self._link = PipesChannel(context or self._context(), self._closed_by_script)
                     self._take_up(self._link.terms())
                     self._link.greet()
                 except InvaractError as error:
@@ -78,7 +78,7 @@ class PipesGuard(Guard):
 
     def end(self, failed: bool) -> None:
         if self._link:
-            self._link.end(Ending(failed=failed, error=str(self.error) if self.error else None))
+            self._link.end(JobEnd(failed=failed, error=str(self.error) if self.error else None))
 
     def settings_with(self, configured: EngineSettings) -> GuardSettings:
         self.connect()
@@ -115,7 +115,7 @@ class PipesGuard(Guard):
         PipesContext.set(context)
         return context
 
-    def _take_up(self, terms: JobTerms) -> None:
+    def _take_up(self, terms: JobContracts) -> None:
         policy = parse_policy(terms.policy) if terms.policy else None
         given = GuardSettings(
             terms.options, terms.mode, policy, scratch=terms.scratch, root=terms.root

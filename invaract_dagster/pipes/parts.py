@@ -11,7 +11,7 @@ import zlib
 from collections import defaultdict
 from typing import Annotated, Any
 
-from invaract_dagster.pipes.protocol import News, packed, unpacked
+from invaract_dagster.pipes.protocol import JobMessage, packed, unpacked
 from invaract_dagster.writes.stored import AddedIn, Stored
 
 _MOST_CHARACTERS = 12_000
@@ -27,7 +27,7 @@ class _Part(Stored):
     data: str
 
 
-def in_parts(news: News) -> list[dict[str, Any]]:
+def in_parts(news: JobMessage) -> list[dict[str, Any]]:
     """Return the payloads that carry this message. A short one travels as it is."""
     whole = packed(news)
     if len(text := json.dumps(whole)) <= _MOST_CHARACTERS:
@@ -46,10 +46,10 @@ class PartJoiner:
     def __init__(self) -> None:
         self._pieces: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
 
-    def completed_by(self, payload: object) -> News | None:
+    def completed_by(self, payload: object) -> JobMessage | None:
         """Return the message of which this payload is the last part to arrive, if it is."""
         if not (isinstance(payload, dict) and "parts" in payload):
-            return unpacked(News, payload)
+            return unpacked(JobMessage, payload)
         part = unpacked(_Part, payload)
         pieces = self._pieces[part.sender, part.number]
         pieces[part.index] = part.data
@@ -57,4 +57,4 @@ class PartJoiner:
             return None
         del self._pieces[part.sender, part.number]
         data = "".join(pieces[index] for index in range(part.parts))
-        return unpacked(News, json.loads(zlib.decompress(base64.b64decode(data))))
+        return unpacked(JobMessage, json.loads(zlib.decompress(base64.b64decode(data))))

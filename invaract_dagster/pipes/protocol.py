@@ -26,7 +26,7 @@ class ReleaseMismatchError(ConfigurationError):
     """Two releases could judge one write differently."""
 
 
-class JobTerms(Stored):
+class JobContracts(Stored):
     """What a job is held to. A dry run has no contracts."""
 
     contracts: tuple[dict[str, Any], ...] = ()
@@ -59,20 +59,20 @@ class StatementOutcome(Value):
     statistics: WriteStatistics = WriteStatistics()
 
 
-class Ending(Value):
+class JobEnd(Value):
     failed: bool
     error: str | None = None
     """Why the guard could not take up its terms."""
 
 
-class News(Stored):
+class JobMessage(Stored):
     """One message. A guard numbers its own from 0, so that a lost or repeated one shows."""
 
     sender: str
     number: int
     statement: Statement | None = None
     outcome: Annotated[StatementOutcome | None, AddedIn(2)] = None
-    ending: Ending | None = None
+    ending: JobEnd | None = None
 
 
 def packed(value: Stored) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def unpacked(kind: type[_S], body: object) -> _S:
         body = dict(body)
         ours, theirs = release(), body.pop("release", None)
         if ours and theirs and ours != theirs:
-            dagster, job = (theirs, ours) if kind is JobTerms else (ours, theirs)
+            dagster, job = (theirs, ours) if kind is JobContracts else (ours, theirs)
             raise ReleaseMismatchError(
                 f"Dagster has invaract-dagster {dagster} and the job has {job}. "
                 "Install the same release on both sides."

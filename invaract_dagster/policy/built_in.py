@@ -197,12 +197,12 @@ def _policy_type(own: type[DocumentModel], *, per_contract: bool = False) -> Cal
 def require_catalog(dataset: Dataset, own: CatalogKeys, _: Register) -> Fault | None:
     catalog = dataset.catalog
     technology = f", technology: {own.technology}" if own.technology else ""
-    cure = f"Declare 'catalog: {{required: true{technology}}}'."
+    remediation = f"Declare 'catalog: {{required: true{technology}}}'."
     if catalog is None or not catalog.required:
-        return Fault("does not require a catalog", cure, ("catalog", "required"))
+        return Fault("does not require a catalog", remediation, ("catalog", "required"))
     if own.technology and catalog.technology != own.technology:
         message = f"must be in a '{own.technology}' catalog, but {_declares(catalog.technology)}"
-        return Fault(message, cure, ("catalog", "technology"))
+        return Fault(message, remediation, ("catalog", "technology"))
     return None
 
 
@@ -214,10 +214,12 @@ def require_field(dataset: Dataset, own: FieldKeys, _: Register) -> Fault | None
         if own.field_type is None or has_type(field, parse_type(own.field_type)):
             return None
         message = f"has the field '{own.name}' as {field.type}, not {own.field_type}"
-        cure = f"Make it {own.field_type}."
-        return Fault(message, cure, ("schema", "fields", index, "type"), own.name)
-    cure = f"Add '{own.name}' to its schema{f', as {own.field_type}' if own.field_type else ''}."
-    return Fault(f"lacks the field '{own.name}'", cure, ("schema",), own.name)
+        remediation = f"Make it {own.field_type}."
+        return Fault(message, remediation, ("schema", "fields", index, "type"), own.name)
+    remediation = (
+        f"Add '{own.name}' to its schema{f', as {own.field_type}' if own.field_type else ''}."
+    )
+    return Fault(f"lacks the field '{own.name}'", remediation, ("schema",), own.name)
 
 
 @_policy_type(NamingKeys)
@@ -280,10 +282,10 @@ def forbid_control_sensitivity_tags(dataset: Dataset, own: TagKeys, _: Register)
     if not tagged:
         return None
     fields = ", ".join(f"'{path}' ({tag})" for path, tag in tagged)
-    cure = "Move those fields out of it, or declare it a DATA_ASSET or a SOURCE."
+    remediation = "Move those fields out of it, or declare it a DATA_ASSET or a SOURCE."
     column = tagged[0][0]
     message = f"is CONTROL but holds sensitive fields: {fields}"
-    return Fault(message, cure, _key_path_of(dataset, column), column)
+    return Fault(message, remediation, _key_path_of(dataset, column), column)
 
 
 @_policy_type(RegistrationKeys)
@@ -296,11 +298,11 @@ def require_control_registration(
     if entry is None and (alike := register.tables.with_other_separator(dataset.location)):
         name = canonical_location(alike[0].location)
         message = f"is CONTROL, and is registered only if it is the same dataset as '{name}'"
-        cure = f"Spell its location '{name}', or register it as it is."
-        return Fault(message, cure, ("location",), is_proven=False)
+        remediation = f"Spell its location '{name}', or register it as it is."
+        return Fault(message, remediation, ("location",), is_proven=False)
     if entry is None:
-        cure = "Add its exact location, with an owner, to the policy's 'controlTables'."
-        unregistered = Fault("is CONTROL but is not registered", cure, ("location",))
+        remediation = "Add its exact location, with an owner, to the policy's 'controlTables'."
+        unregistered = Fault("is CONTROL but is not registered", remediation, ("location",))
         return unregistered if own.require_registration else None
     if own.require_registration and not entry.holds_on(register.today):
         message = f"is CONTROL but its registration expired after {entry.review_by}"
@@ -325,8 +327,10 @@ def require_registered_control_type(
     if alike := [*tables.with_other_separator(location), *tables.overlapping(location)]:
         name = canonical_location(alike[0].location)
         message = f"may be the registered control table '{name}', but {declares}"
-        cure = "If it is, set its 'type' to CONTROL. If not, give a location that tells them apart."
-        return Fault(message, cure, ("type",), is_proven=False)
+        remediation = (
+            "If it is, set its 'type' to CONTROL. If not, give a location that tells them apart."
+        )
+        return Fault(message, remediation, ("type",), is_proven=False)
     return None
 
 
@@ -345,14 +349,14 @@ def require_extension_if(contract: Contract, own: ExtensionIfKeys, _: Register) 
 
 
 def _extension_fault(contract: Contract, key: str, wanted: str | None) -> Fault | None:
-    cure = f"Write '{key}: {'...' if wanted is None else wanted}' under 'extensions'."
+    remediation = f"Write '{key}: {'...' if wanted is None else wanted}' under 'extensions'."
     if (value := contract.extensions.get(key)) is None:
-        return Fault(f"lacks the extension '{key}'", cure, ("extensions", key))
+        return Fault(f"lacks the extension '{key}'", remediation, ("extensions", key))
     found = as_text(value) or str(value)
     if wanted is None or found == (wanted.lower() if isinstance(value, bool) else wanted):
         return None
     message = f"has the extension '{key}' as '{found}', not '{wanted}'"
-    return Fault(message, cure, ("extensions", key))
+    return Fault(message, remediation, ("extensions", key))
 
 
 def _key_path_of(dataset: Dataset, column: str) -> KeyPath:

@@ -81,8 +81,10 @@ class CustomJudge:
             yield _finding(self.entry, contract, None, fault)
 
     def _placed(self, contract: Contract, breach: PolicyBreach) -> Iterator[PolicyFinding]:
-        cure = breach.remediation or self.entry.description or "Change the contract to comply."
-        fault = Fault(str(breach.message), str(cure), (), breach.column)
+        remediation = (
+            breach.remediation or self.entry.description or "Change the contract to comply."
+        )
+        fault = Fault(str(breach.message), str(remediation), (), breach.column)
         named = [place for place in _places(contract) if place.dataset.name == breach.dataset]
         if breach.dataset is None:
             yield _finding(self.entry, contract, None, fault)

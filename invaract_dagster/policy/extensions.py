@@ -51,7 +51,7 @@ def load_extension(reference: str, point: ExtensionPoint, folder: Path | None) -
             loaded = found() if isinstance(found, type) else found
     except (Exception, SystemExit) as error:
         message = f"{reference!r} does not load: {describe_error(error)}"
-        raise ExtensionError(message, _cure(reference, point, error)) from error
+        raise ExtensionError(message, _remediation(reference, point, error)) from error
     if callable(getattr(loaded, point.method, None)):
         return loaded
     if callable(loaded):
@@ -106,7 +106,7 @@ def _searching(folder: Path | None) -> Iterator[None]:
             sys.path[:] = [path for path in sys.path if path not in added]
 
 
-def _cure(reference: str, point: ExtensionPoint, error: BaseException) -> str:
+def _remediation(reference: str, point: ExtensionPoint, error: BaseException) -> str:
     if not isinstance(error, ModuleNotFoundError):
         return f"Mend the code or its name. {_shape(point)}"
     where = (

@@ -141,10 +141,10 @@ def _unknown_keys(node: Node, *models: type[DocumentModel]) -> Iterator[Problem]
     for key in node.keys:
         if key not in known and not key.startswith("x-"):
             nested = key == "properties" and PolicyEntry in models
-            cure = (
+            remediation = (
                 "Move its keys up, beside 'type'." if nested else choose_from(key, unused or known)
             )
-            yield node[key].warning(f"unknown key {key!r} has no effect", cure)
+            yield node[key].warning(f"unknown key {key!r} has no effect", remediation)
 
 
 _Path = str | os.PathLike[str]

@@ -12,7 +12,7 @@ from invaract_dagster.spark import places
 from invaract_dagster.spark.iceberg_procedures import moves_files
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import removal, write_without_query
-from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, UnverifiableReason
 
 NewColumn = tuple[Sequence[str], DataType]
 """The path to a new column or struct field, and its type."""
@@ -88,7 +88,7 @@ def reaching(write: ObservedWrite, partitions: Iterable[str]) -> ObservedWrite:
     if write.save_mode == "append":
         target = target.model_copy(update={"given_folders": folders})
         return write.model_copy(update={"target": target})
-    obstacle = Obstacle(
+    obstacle = UnverifiableReason(
         reason=f"a partition of '{target.location}' lies outside the table's folder, in "
         f"'{without_partition_folders(folders[0])}', and this statement may delete the files there",
         remediation="Name only other partitions, with a value for each key in a PARTITION clause. "

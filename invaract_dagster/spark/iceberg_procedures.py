@@ -17,7 +17,7 @@ from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.renaming import quoted
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import unverifiable
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
 
 Argument = tuple[str | None, str | None]
 """The name of a procedure's argument, if it is given one, and its value, if that is a literal."""
@@ -143,7 +143,7 @@ def _publication(
         engine=engine,
         operation="unknown",
         target=table.dataset,
-        unverifiable=Obstacle(
+        unverifiable=UnverifiableReason(
             reason=f"{what} would publish rows to '{table.dataset.location}' "
             "that this guard did not see written",
             remediation="Write the branch and publish it under one guard, starting with CREATE OR "

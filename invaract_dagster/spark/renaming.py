@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.writes.model import ObservedDataset, Obstacle
+from invaract_dagster.writes.model import ObservedDataset, UnverifiableReason
 
 Name = tuple[str, ...]
 
@@ -25,7 +25,7 @@ def table_rename(
     name = completed_name(new_name, source.table)
     paths = (default_path(name),) if default_path else source.paths
     target = source.model_copy(update={"table": name, "paths": paths})
-    obstacle = Obstacle(
+    obstacle = UnverifiableReason(
         reason=f"the job would rename '{source.location}' to '{target.location}', "
         "and neither is a scratch table",
         remediation="To swap a table in, name its working copy and any backup as scratch "

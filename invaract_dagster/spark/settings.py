@@ -9,7 +9,7 @@ from typing import cast
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import GuardSettings, Mode
 from invaract_dagster.guard.settings import JobConfig
-from invaract_dagster.text import closest
+from invaract_dagster.text import nearest
 from invaract_dagster.verify import VerificationOptions
 
 PREFIX = "spark.invaract."
@@ -85,7 +85,7 @@ def _unknown(key: str) -> str:
     for start, instead in _NOT_SUPPORTED.items():
         if key.startswith(start):
             return f"is not supported; remove it, and {instead}"
-    if near := closest(key.replace("_", ""), KEYS):
+    if near := nearest(key.replace("_", ""), KEYS):
         return f"is not a setting; did you mean {PREFIX}{near}?"
     return f"is not a setting; remove it, or use one of: {', '.join(sorted(KEYS))}"
 

@@ -11,10 +11,10 @@ from invaract_dagster.writes.model import (
     Column,
     ObservedDataset,
     ObservedWrite,
-    Obstacle,
     Operation,
     RowChange,
     SaveMode,
+    UnverifiableReason,
 )
 
 SINKS_WITH_NO_LOCATION = frozenset({"console", "foreach", "memory", "noop"})
@@ -92,7 +92,7 @@ def removal(
 
 
 def unverifiable(session: AnySession, reason: str, remediation: str) -> ObservedWrite:
-    obstacle = Obstacle(reason=reason, remediation=remediation)
+    obstacle = UnverifiableReason(reason=reason, remediation=remediation)
     return ObservedWrite(engine=session.facts.engine, operation="unknown", unverifiable=obstacle)
 
 

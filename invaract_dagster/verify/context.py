@@ -116,13 +116,13 @@ class Pairing:
         return "read" if self.side == "input" else "written"
 
     def violation(
-        self, kind: str, message: str, cure: str, *, at: KeyPath, **details: str | None
+        self, kind: str, message: str, remediation: str, *, at: KeyPath, **details: str | None
     ) -> Violation:
         """`{}` in `kind` stands for the side; `at` leads from the dataset to the broken key."""
         return Violation(
             type=ViolationType(kind.format(self.side.upper())),
             message=message,
-            remediation=cure,
+            remediation=remediation,
             location=self.declared.public_location,
             declared_at=(*self.key_path, *at),
         ).model_copy(update=details)
@@ -133,13 +133,13 @@ class Pairing:
 
 
 @dataclass(frozen=True)
-class Case:
+class CheckContext:
     contract: Contract
     write: ObservedWrite
     options: VerificationOptions
     output: Dataset | None
 
-    def with_declared_views(self) -> Case:
+    def with_declared_views(self) -> CheckContext:
         """Return the case in which each view that the contract declares is read as a table."""
         return replace(self, write=with_views_as_reads(self.write, self._standing))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from invaract_dagster.contract.model import Dataset, Field
 from invaract_dagster.text import first_few
-from invaract_dagster.verify.context import Case, Pairing
+from invaract_dagster.verify.context import CheckContext, Pairing
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
 
@@ -12,7 +12,7 @@ _CONSTRAINTS_SHOWN = 20
 _USE_A_DATA_TOOL = "Turn it off, and check values with a tool that reads data, such as pandera."
 
 
-def unsupported_features(case: Case) -> Iterator[Finding]:
+def unsupported_features(case: CheckContext) -> Iterator[Finding]:
     options, contract = case.options, case.contract
     yield from unsupported_options(options, case.output)
     output_name = case.output.name if case.output else None

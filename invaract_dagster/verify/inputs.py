@@ -10,13 +10,13 @@ from invaract_dagster.contract.locations import (
 )
 from invaract_dagster.contract.model import Dataset, DatasetType
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.context import Case
+from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.writes.matching import inputs_by_place, is_own_target
 
 
-def input_findings(case: Case) -> Iterator[Finding]:
+def input_findings(case: CheckContext) -> Iterator[Finding]:
     """Report each expected input that the plan does not read, as missing or as unproven."""
     # An UPDATE or a DELETE reworks rows that are already there, and builds nothing from the inputs.
     if case.write.operation in ("update", "delete") or case.write.adds_no_rows:
@@ -36,7 +36,7 @@ def input_findings(case: Case) -> Iterator[Finding]:
             yield _missing(case, dataset)
 
 
-def _is_read_under_other_root(case: Case, dataset: Dataset) -> bool:
+def _is_read_under_other_root(case: CheckContext, dataset: Dataset) -> bool:
     """Return whether the job reads the input's relative path, but in another environment."""
     if dataset.path == dataset.location:
         return False
@@ -51,7 +51,7 @@ def _is_read_under_other_root(case: Case, dataset: Dataset) -> bool:
     )
 
 
-def _unproven_read(case: Case, dataset: Dataset) -> Iterator[Unproven]:
+def _unproven_read(case: CheckContext, dataset: Dataset) -> Iterator[Unproven]:
     fetched = case.counted_driver_reads(dataset)
     if enclosing := case.enclosing_reads_of(dataset):
         how = f"it lies within '{case.write.reads[enclosing[0]].location}', which is read whole"
@@ -66,7 +66,7 @@ def _unproven_read(case: Case, dataset: Dataset) -> Iterator[Unproven]:
     yield Unproven(aspect=Aspect.INPUTS, message=message)
 
 
-def _missing(case: Case, dataset: Dataset) -> Violation:
+def _missing(case: CheckContext, dataset: Dataset) -> Violation:
     if case.has_unknown_driver_read and case.may_arrive_from_driver(dataset):
         return unsupported(
             f"input '{dataset.name}'",
@@ -78,13 +78,13 @@ def _missing(case: Case, dataset: Dataset) -> Violation:
         type=ViolationType.MISSING_INPUT,
         message=f"declared input '{dataset.name}' ({dataset.public_location}){source_of} "
         "is not read by this write",
-        remediation=" ".join(_cures_for_missing(case, dataset)),
+        remediation=" ".join(_remediations_for_missing(case, dataset)),
         location=dataset.public_location,
         declared_at=case.key_path(dataset),
     )
 
 
-def _cures_for_missing(case: Case, dataset: Dataset) -> Iterator[str]:
+def _remediations_for_missing(case: CheckContext, dataset: Dataset) -> Iterator[str]:
     read_it = f"Read '{dataset.public_location}' in the query that is written"
     if case.output and case.output.derived_from is not None:
         yield f"{read_it}, or remove '{dataset.name}' from the derivedFrom of '{case.output.name}'."
@@ -109,7 +109,7 @@ def _cures_for_missing(case: Case, dataset: Dataset) -> Iterator[str]:
         yield "arrives through it, read it under the guard, or in the same query or pipeline."
 
 
-def undeclared_inputs(case: Case) -> Iterator[Violation]:
+def undeclared_inputs(case: CheckContext) -> Iterator[Violation]:
     if not case.options.reject_undeclared_inputs:
         return
     for read in case.write.reads:
@@ -120,7 +120,7 @@ def undeclared_inputs(case: Case) -> Iterator[Violation]:
                 yield _undeclared(case, read.views[0].location if read.views else place, declared)
 
 
-def _undeclared(case: Case, place: str, declared: tuple[Dataset, ...]) -> Violation:
+def _undeclared(case: CheckContext, place: str, declared: tuple[Dataset, ...]) -> Violation:
     if declared and case.output:
         dataset, output = declared[0], case.output
         listed = quoted_list(output.derived_from or ()) or "no inputs"
@@ -146,7 +146,7 @@ def _undeclared(case: Case, place: str, declared: tuple[Dataset, ...]) -> Violat
     )
 
 
-def hidden_inputs(case: Case) -> Iterator[Violation]:
+def hidden_inputs(case: CheckContext) -> Iterator[Violation]:
     """An RDD can read anything, so with one in the plan no list of inputs is complete."""
     write = case.write
     if case.options.reject_undeclared_inputs and write.may_hide_reads and not write.adds_no_rows:
@@ -159,5 +159,5 @@ def hidden_inputs(case: Case) -> Iterator[Violation]:
         )
 
 
-def _opaque(case: Case) -> str:
+def _opaque(case: CheckContext) -> str:
     return "; ".join(case.write.opaque_sources)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from invaract_dagster.contract.locations import partition_columns_in, segments_below
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.context import Case, Pairing
+from invaract_dagster.verify.context import CheckContext, Pairing
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Finding, Violation
 
@@ -12,12 +12,12 @@ _MISMATCH = "{}_PARTITIONING_MISMATCH"
 _REPLACES = {"static": "every partition", "dynamic": "only the partitions that it writes"}
 
 
-def partition_findings(case: Case, output: Pairing) -> Iterator[Finding]:
+def partition_findings(case: CheckContext, output: Pairing) -> Iterator[Finding]:
     yield from _keys(case, output)
     yield from _overwrite_mode(case, output)
 
 
-def _keys(case: Case, output: Pairing) -> Iterator[Finding]:
+def _keys(case: CheckContext, output: Pairing) -> Iterator[Finding]:
     declared = output.declared.partition_keys
     if not declared:
         return
@@ -49,7 +49,7 @@ def _fixed_by_path(output: Pairing) -> tuple[str, ...]:
     return partition_columns_in("/".join(next(filter(None, below), ())))
 
 
-def _overwrite_mode(case: Case, output: Pairing) -> Iterator[Finding]:
+def _overwrite_mode(case: CheckContext, output: Pairing) -> Iterator[Finding]:
     dataset, write = output.declared, case.write
     declared, actual = dataset.partition_overwrite_mode or "static", write.partition_overwrite_mode
     # An overwrite that selects its rows by a condition or a key has no mode, and meets either.
@@ -62,7 +62,7 @@ def _overwrite_mode(case: Case, output: Pairing) -> Iterator[Finding]:
         yield _other_mode(output, declared, actual)
 
 
-def _whole_overwrite(case: Case, output: Pairing) -> Iterator[Finding]:
+def _whole_overwrite(case: CheckContext, output: Pairing) -> Iterator[Finding]:
     """Judge a write that replaces all that is at its path, where the output says `dynamic`."""
     write = case.write
     if _fixed_by_path(output):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from invaract_dagster.contract.model import Dataset, DatasetType
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.context import Case
+from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import RoleVerdict, Verdict, Violation, ViolationType
 from invaract_dagster.writes.model import SourceColumn
@@ -15,7 +15,7 @@ _Path = tuple[SourceColumn, str]
 _PATHS_SHOWN = 10
 
 
-def role_verdicts(case: Case) -> Iterator[RoleVerdict]:
+def role_verdicts(case: CheckContext) -> Iterator[RoleVerdict]:
     for dataset in case.contract.inputs:
         if dataset.type and case.is_read(dataset):
             verdict, detail = _judge(case, dataset)
@@ -24,7 +24,7 @@ def role_verdicts(case: Case) -> Iterator[RoleVerdict]:
             )
 
 
-def role_violations(case: Case) -> Iterator[Violation]:
+def role_violations(case: CheckContext) -> Iterator[Violation]:
     if not case.options.role_consistency:
         return
     if case.write.engine.lineage == "none":
@@ -38,18 +38,18 @@ def role_violations(case: Case) -> Iterator[Violation]:
         yield _no_lineage(case)
 
 
-def _no_lineage(case: Case) -> Violation:
-    cure = "Simplify the query, or turn roleConsistency off for this job."
+def _no_lineage(case: CheckContext) -> Violation:
+    remediation = "Simplify the query, or turn roleConsistency off for this job."
     if case.write.engine.lineage == "partial":
-        return unsupported("roleConsistency", _untraced(case), cure)
+        return unsupported("roleConsistency", _untraced(case), remediation)
     return Violation(
         type=ViolationType.UNVERIFIABLE_WRITE,
         message=f"roles cannot be checked: {_untraced(case)}",
-        remediation=cure,
+        remediation=remediation,
     )
 
 
-def _judge(case: Case, dataset: Dataset) -> tuple[Verdict, str]:
+def _judge(case: CheckContext, dataset: Dataset) -> tuple[Verdict, str]:
     is_control = dataset.type is DatasetType.CONTROL
     if paths := _paths(case, dataset):
         feeds = f"contributes to a produced output column ({_shown(dataset, paths)})"
@@ -67,7 +67,7 @@ def _judge(case: Case, dataset: Dataset) -> tuple[Verdict, str]:
     return Verdict.CANNOT_DETERMINE, f"{shapes}, which neither proves nor refutes its role"
 
 
-def _doubts(case: Case, dataset: Dataset) -> Iterator[str]:
+def _doubts(case: CheckContext, dataset: Dataset) -> Iterator[str]:
     """Ways in which an input with no proven path could still reach a written column."""
     if case.write.lineage is None:
         yield _untraced(case)
@@ -97,18 +97,18 @@ def _doubts(case: Case, dataset: Dataset) -> Iterator[str]:
             )
 
 
-def _reaches_a_column(case: Case, read: int) -> bool:
+def _reaches_a_column(case: CheckContext, read: int) -> bool:
     columns = case.write.lineage or ()
     return any(
         it.read == read for each in columns for it in (*each.sources, *each.possible_sources)
     )
 
 
-def _untraced(case: Case) -> str:
+def _untraced(case: CheckContext) -> str:
     return f"column lineage is unknown ({case.write.untraced or 'the engine gives none'})"
 
 
-def _paths(case: Case, dataset: Dataset, *, possible: bool = False) -> list[_Path]:
+def _paths(case: CheckContext, dataset: Dataset, *, possible: bool = False) -> list[_Path]:
     reads = set(case.reads_of(dataset))
     return [
         (source, column.name)
@@ -124,9 +124,9 @@ def _shown(dataset: Dataset, paths: list[_Path]) -> str:
     return ", ".join(arrows[:_PATHS_SHOWN]) + more
 
 
-def _contradiction(case: Case, dataset: Dataset, paths: list[_Path]) -> Violation:
+def _contradiction(case: CheckContext, dataset: Dataset, paths: list[_Path]) -> Violation:
     written = list(dict.fromkeys(column for _, column in paths))
-    cures = [
+    remediations = [
         *dict.fromkeys(_other_sides(case, dataset, paths)),
         f"Use '{dataset.name}' only in filters and join conditions, so that it does not reach "
         f"{quoted_list(written[:_PATHS_SHOWN])}.",
@@ -136,14 +136,14 @@ def _contradiction(case: Case, dataset: Dataset, paths: list[_Path]) -> Violatio
         type=ViolationType.ROLE_CONSISTENCY_VIOLATION,
         message=f"input '{dataset.name}' is declared CONTROL, but its data reaches the output: "
         f"{_shown(dataset, paths)}",
-        remediation=" ".join(cures),
+        remediation=" ".join(remediations),
         column=written[0],
         location=dataset.public_location,
         declared_at=(*case.key_path(dataset), "type"),
     )
 
 
-def _other_sides(case: Case, dataset: Dataset, paths: list[_Path]) -> Iterator[str]:
+def _other_sides(case: CheckContext, dataset: Dataset, paths: list[_Path]) -> Iterator[str]:
     """A written join key can usually be taken from the other side of its join instead."""
     leaked = {source for source, _ in paths}
     for left, right in case.write.join_keys:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from invaract_dagster.contract.model import Rule
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.context import Case
+from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.writes.model import PlanShape, RowChange
@@ -17,7 +17,7 @@ from invaract_dagster.writes.model import PlanShape, RowChange
 class _Trial:
     """One rule, applied to one write."""
 
-    case: Case
+    case: CheckContext
     rule: Rule
     position: int
 
@@ -38,12 +38,12 @@ class _Trial:
         lacking = (self.absent(self.columns, each) for each in candidates)
         return min(lacking, key=len, default=self.columns)
 
-    def broken(self, kind: ViolationType, message: str, cure: str) -> Violation:
+    def broken(self, kind: ViolationType, message: str, remediation: str) -> Violation:
         columns = self.rule.properties.get("columns")
         return Violation(
             type=kind,
             message=f"{message} (rule {self.rule.type})",
-            remediation=cure,
+            remediation=remediation,
             expected=", ".join(columns) if isinstance(columns, list) else None,
             rule=self.rule.type,
             declared_at=("rules", self.position),
@@ -58,7 +58,7 @@ class _Trial:
         )
 
 
-def rule_findings(case: Case) -> Iterator[Finding]:
+def rule_findings(case: CheckContext) -> Iterator[Finding]:
     for position, rule in enumerate(case.contract.rules):
         if not rule.applies_to(case.output.name if case.output else None):
             continue

@@ -7,13 +7,13 @@ from functools import cached_property
 from invaract_dagster.contract.locations import partition_columns_in
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import DataType, Member, type_differences
-from invaract_dagster.text import closest, quoted_list
-from invaract_dagster.verify.context import Case, KeyPath, Pairing
+from invaract_dagster.text import nearest, quoted_list
+from invaract_dagster.verify.context import CheckContext, KeyPath, Pairing
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ColumnLineage
 
 
-def schema_findings(case: Case, pairing: Pairing) -> Iterator[Finding]:
+def schema_findings(case: CheckContext, pairing: Pairing) -> Iterator[Finding]:
     declared, columns = pairing.declared.fields, pairing.observed.columns
     if pairing.side == "output":
         yield from _misplaced_columns(case, pairing)
@@ -37,7 +37,7 @@ def schema_findings(case: Case, pairing: Pairing) -> Iterator[Finding]:
         yield pairing.unproven(f"{message}: only the data could tell")
 
 
-def added_column_violations(case: Case) -> Iterator[Violation]:
+def added_column_violations(case: CheckContext) -> Iterator[Violation]:
     """Judge the one column that a statement adds. Its values are for later writes to give."""
     if not (case.write.added_column and case.output_pairing):
         return
@@ -52,7 +52,7 @@ def added_column_violations(case: Case) -> Iterator[Violation]:
             yield each
 
 
-def _misplaced_columns(case: Case, output: Pairing) -> Iterator[Finding]:
+def _misplaced_columns(case: CheckContext, output: Pairing) -> Iterator[Finding]:
     """A job may mean to move a column, so a likely mix-up is pointed out and not refused."""
     if moves := [f"'{own}' lands in '{other}'" for own, other in case.write.misplaced_columns]:
         yield output.unproven(
@@ -63,7 +63,7 @@ def _misplaced_columns(case: Case, output: Pairing) -> Iterator[Finding]:
 
 @dataclass
 class _Comparison:
-    case: Case
+    case: CheckContext
     pairing: Pairing
     maybe_null: list[str] = field(default_factory=list)
     untyped: list[str] = field(default_factory=list)
@@ -120,16 +120,18 @@ class _Comparison:
 
     def _missing(self, wanted: Field, extra: list[str], prefix: str, at: KeyPath) -> Violation:
         path = prefix + wanted.name
-        cure = f"Add '{path}' to the data, or make it `required: false`."
-        if near := closest(wanted.name, extra):
-            cure = f"Is '{prefix}{near}' meant to be '{path}'? {cure}"
+        remediation = f"Add '{path}' to the data, or make it `required: false`."
+        if near := nearest(wanted.name, extra):
+            remediation = f"Is '{prefix}{near}' meant to be '{path}'? {remediation}"
         message = f"required field '{path}' is missing from {self.pairing.subject}"
-        return self._violation("MISSING_{}_FIELD", message, cure, path, at, expected=wanted.type)
+        return self._violation(
+            "MISSING_{}_FIELD", message, remediation, path, at, expected=wanted.type
+        )
 
     def _undeclared(self, path: str) -> Violation:
         message = f"{self.pairing.subject} has column '{path}', which the contract does not declare"
-        cure = f"Declare '{path}' in its schema, or remove it from the data."
-        return self._violation("UNDECLARED_{}_COLUMN", message, cure, path, ("schema",))
+        remediation = f"Declare '{path}' in its schema, or remove it from the data."
+        return self._violation("UNDECLARED_{}_COLUMN", message, remediation, path, ("schema",))
 
     def _wrong_type(
         self, wanted: Field, found: Column | Member, differences: list[str], path: str, at: KeyPath
@@ -141,9 +143,9 @@ class _Comparison:
         if wanted.data_type.members is not None and found.type.members is not None:
             message += f" ({'; '.join(differences)})"
         fix = "Cast it to" if self.pairing.side == "output" else "Have the input supply"
-        cure = f"{fix} {wanted.type}, or declare it {found.type}."
+        remediation = f"{fix} {wanted.type}, or declare it {found.type}."
         return self._violation(
-            "{}_FIELD_TYPE_MISMATCH", message, cure, path, at, wanted.type, str(found.type)
+            "{}_FIELD_TYPE_MISMATCH", message, remediation, path, at, wanted.type, str(found.type)
         )
 
     def _nullability(
@@ -163,11 +165,13 @@ class _Comparison:
             self.maybe_null.append(path)
             return
         message = f"field '{path}' of {self.pairing.subject} is declared not nullable but {state}"
-        cure = "Declare it `nullable: true`."
+        remediation = "Declare it `nullable: true`."
         if self.pairing.side == "output":
-            cure = "Give it a value (coalesce with a literal will do), or declare `nullable: true`."
+            remediation = (
+                "Give it a value (coalesce with a literal will do), or declare `nullable: true`."
+            )
         yield self._violation(
-            "{}_FIELD_NULLABILITY_MISMATCH", message, cure, path, at, "not null", "nullable"
+            "{}_FIELD_NULLABILITY_MISMATCH", message, remediation, path, at, "not null", "nullable"
         )
 
     @cached_property
@@ -183,14 +187,14 @@ class _Comparison:
         self,
         kind: str,
         message: str,
-        cure: str,
+        remediation: str,
         column: str,
         at: KeyPath,
         expected: str | None = None,
         actual: str | None = None,
     ) -> Violation:
         return self.pairing.violation(
-            kind, message, cure, at=at, column=column, expected=expected, actual=actual
+            kind, message, remediation, at=at, column=column, expected=expected, actual=actual
         )
 
     def _fixed_by_path(self) -> set[str]:

@@ -16,7 +16,7 @@ from invaract_dagster.contract.locations import (
 from invaract_dagster.contract.model import Catalog, CsvOptions, Dataset
 from invaract_dagster.contract.options import canonical_csv_option, canonical_save_mode
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.context import Case, Pairing
+from invaract_dagster.verify.context import CheckContext, Pairing
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 from invaract_dagster.writes.matching import is_write_to
 from invaract_dagster.writes.model import ObservedDataset
@@ -48,7 +48,7 @@ def _shown(value: str | bool) -> str:
     return str(value).lower() if isinstance(value, bool) else repr(value)
 
 
-def catalog_findings(case: Case, pairing: Pairing) -> Iterator[Finding]:
+def catalog_findings(case: CheckContext, pairing: Pairing) -> Iterator[Finding]:
     declared, observed = pairing.declared.catalog, pairing.observed
     if declared is None or not declared.required:
         return
@@ -96,7 +96,7 @@ def _comparisons(
         yield "table", declared.table, table[-1:]
 
 
-def folder_findings(case: Case) -> Iterator[Finding]:
+def folder_findings(case: CheckContext) -> Iterator[Finding]:
     """A table's name says nothing of where its files go, and the job may point it anywhere."""
     target = case.write.target
     if not target.given_folders:
@@ -109,7 +109,7 @@ def folder_findings(case: Case) -> Iterator[Finding]:
             yield _other_folder(case, Pairing("output", own[0], target, key_path), folder)
 
 
-def _other_folder(case: Case, output: Pairing, folder: str) -> Finding:
+def _other_folder(case: CheckContext, output: Pairing, folder: str) -> Finding:
     shown, root = canonical_location(without_partition_folders(folder)), output.declared.root
     if other := next(_datasets_at(case, folder), None):
         fault = f"overlaps the declared dataset '{other.name}'"
@@ -130,7 +130,7 @@ def _other_folder(case: Case, output: Pairing, folder: str) -> Finding:
     )
 
 
-def _datasets_at(case: Case, folder: str) -> Iterator[Dataset]:
+def _datasets_at(case: CheckContext, folder: str) -> Iterator[Dataset]:
     """Yield the declared datasets, other than the table itself, that share files with a folder."""
     for dataset in (*case.contract.inputs, *case.contract.outputs):
         if name_matches(dataset.location, case.write.target.table, ()):
@@ -145,7 +145,7 @@ def _datasets_at(case: Case, folder: str) -> Iterator[Dataset]:
             yield dataset
 
 
-def output_location(case: Case) -> Iterator[Violation]:
+def output_location(case: CheckContext) -> Iterator[Violation]:
     target = case.write.target
     if case.output and is_write_to(case.output, target):
         return
@@ -193,7 +193,7 @@ def format_findings(pairing: Pairing) -> Iterator[Finding]:
     )
 
 
-def removal_violations(case: Case) -> Iterator[Violation]:
+def removal_violations(case: CheckContext) -> Iterator[Violation]:
     """Dropping or emptying a table is half an overwrite, so it takes an output that allows one."""
     write, output = case.write, case.output_pairing
     if output is None or not is_write_to(output.declared, write.target):
@@ -231,7 +231,7 @@ def declared_save_mode(pairing: Pairing) -> str | None:
     return canonical_save_mode(pairing.declared.save_mode or "") or None
 
 
-def save_mode_findings(case: Case, pairing: Pairing) -> Iterator[Finding]:
+def save_mode_findings(case: CheckContext, pairing: Pairing) -> Iterator[Finding]:
     declared, actual = declared_save_mode(pairing), case.write.save_mode
     if declared in (None, actual):
         return

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from invaract_dagster.contract.model import Contract, Dataset
-from invaract_dagster.verify.context import Case
+from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.features import (
     unchecked_constraints,
     unsupported,
@@ -27,7 +27,7 @@ from invaract_dagster.verify.storage import (
     save_mode_findings,
 )
 from invaract_dagster.writes.matching import is_write_to, matching_output
-from invaract_dagster.writes.model import ObservedWrite, Obstacle
+from invaract_dagster.writes.model import ObservedWrite, UnverifiableReason
 from invaract_dagster.writes.redaction import redacted
 
 
@@ -39,7 +39,9 @@ def verify(
 ) -> Report:
     """Judge a write as the output declared at its target, or else as the one named `output`."""
     write = redacted(write, [contract])
-    case = Case(contract, write, options or VerificationOptions(), _output(contract, write, output))
+    case = CheckContext(
+        contract, write, options or VerificationOptions(), _output(contract, write, output)
+    )
     case = case.with_declared_views()
     findings = dict.fromkeys(_findings(case))
     return Report(
@@ -64,7 +66,7 @@ def _output(contract: Contract, write: ObservedWrite, name: str | None) -> Datas
     return named or matching_output(contract, write.target) or only
 
 
-def _findings(case: Case) -> Iterator[Finding]:
+def _findings(case: CheckContext) -> Iterator[Finding]:
     if case.write.operation == "start":
         return
     if case.write.unverifiable:
@@ -82,7 +84,7 @@ def _findings(case: Case) -> Iterator[Finding]:
     yield from _write_findings(case)
 
 
-def _write_findings(case: Case) -> Iterator[Finding]:
+def _write_findings(case: CheckContext) -> Iterator[Finding]:
     yield from input_findings(case)
     yield from undeclared_inputs(case)
     for pairing in case.input_pairings:
@@ -111,7 +113,7 @@ def _write_findings(case: Case) -> Iterator[Finding]:
         yield Unproven(aspect=Aspect.ROLES, message=f"column lineage: {case.write.untraced}")
 
 
-def _refusal(case: Case, obstacle: Obstacle) -> Violation:
+def _refusal(case: CheckContext, obstacle: UnverifiableReason) -> Violation:
     if obstacle.unsupported_feature:
         return unsupported(obstacle.unsupported_feature, obstacle.reason, obstacle.remediation)
     target = case.write.target
@@ -123,7 +125,7 @@ def _refusal(case: Case, obstacle: Obstacle) -> Violation:
     )
 
 
-def _column_lineage(case: Case) -> dict[str, tuple[str, ...]]:
+def _column_lineage(case: CheckContext) -> dict[str, tuple[str, ...]]:
     found: dict[str, set[str]] = {column.name: set() for column in case.write.target.columns or ()}
     for column in case.write.lineage or ():
         names = (name for source in column.sources for name in case.column_names(source))

@@ -43,22 +43,26 @@ def _not_compared(error: Problem) -> LintFinding:
 
 
 def _about(
-    contract: Contract, level: Level, check: str, predicate: str, cure: str | None = None
+    contract: Contract, level: Level, check: str, predicate: str, remediation: str | None = None
 ) -> LintFinding:
     subjects = (subject_at(contract, ("id",)),)
-    return LintFinding(level, check, f"{contract.reference} {predicate}", cure, subjects=subjects)
+    return LintFinding(
+        level, check, f"{contract.reference} {predicate}", remediation, subjects=subjects
+    )
 
 
 def _retirement(contract: Contract) -> LintFinding:
     predicate = "was removed, and another file carries on its id"
-    cure = "Make sure that no job still names this file."
-    return _about(contract, Level.WARN, "version_retired", predicate, cure)
+    remediation = "Make sure that no job still names this file."
+    return _about(contract, Level.WARN, "version_retired", predicate, remediation)
 
 
 def _removal(contract: Contract) -> LintFinding:
-    cure = "Restore it, with `status: deprecated`. Once nothing uses it, override this check."
+    remediation = (
+        "Restore it, with `status: deprecated`. Once nothing uses it, override this check."
+    )
     predicate = "was removed, so nothing holds its outputs to their promises"
-    return _about(contract, Level.FAIL, "contract_removed", predicate, cure)
+    return _about(contract, Level.FAIL, "contract_removed", predicate, remediation)
 
 
 def _comparison_findings(comparison: Comparison) -> Iterator[LintFinding]:

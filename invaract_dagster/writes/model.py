@@ -187,7 +187,7 @@ class Engine(Value):
     start_time_ms: int | None = None
 
 
-class Obstacle(Value):
+class UnverifiableReason(Value):
     """Why an engine could not describe a write, and what its author can do about it."""
 
     reason: str
@@ -247,7 +247,7 @@ class ObservedWrite(Stored):
     """Other steps of the same pipeline, which run unverified."""
     unchecked: Annotated[tuple[str, ...], AddedIn(2)] = ()
     """What the engine did not look at, as facts that are unproven."""
-    unverifiable: Obstacle | None = None
+    unverifiable: UnverifiableReason | None = None
 
     @pydantic.model_validator(mode="after")
     def _sources_are_reads(self) -> ObservedWrite:

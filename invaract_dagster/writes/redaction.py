@@ -29,10 +29,10 @@ from invaract_dagster.writes.model import (
     MergeClause,
     ObservedDataset,
     ObservedWrite,
-    Obstacle,
     PlanShape,
     RowChange,
     SourceColumn,
+    UnverifiableReason,
     ViewColumn,
 )
 from invaract_dagster.writes.stored import Value
@@ -64,7 +64,7 @@ _TEXTS: dict[type[Value], tuple[str, ...]] = {
     ObservedWrite: ("opaque_sources", "trusted_steps", "untraced", "renamed_from", "renamed_to"),
     ColumnLineage: ("opaque_sources",),
     Engine: ("job_name",),
-    Obstacle: ("reason", "remediation"),
+    UnverifiableReason: ("reason", "remediation"),
 }
 
 

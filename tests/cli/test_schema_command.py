@@ -26,8 +26,8 @@ def errors(kind, text):
 @pytest.mark.parametrize("kind", ["contract", "policy"])
 def test_the_committed_schema_is_current(kind, capsys):
     assert main(["schema", kind]) == 0
-    cure = f"invaract-dagster schema {kind} > schemas/{kind}.schema.json"
-    assert json.loads(capsys.readouterr().out) == committed(kind), cure
+    remediation = f"invaract-dagster schema {kind} > schemas/{kind}.schema.json"
+    assert json.loads(capsys.readouterr().out) == committed(kind), remediation
     jsonschema.Draft202012Validator.check_schema(committed(kind))
 
 

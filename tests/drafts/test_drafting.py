@@ -5,7 +5,7 @@ import pytest
 from invaract_dagster.contract import CsvOptions, load_contract, parse_contract
 from invaract_dagster.drafts import contract_yaml, draft_of, parse_drafts, save_drafts
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.writes.model import ColumnLineage, Obstacle, SourceColumn
+from invaract_dagster.writes.model import ColumnLineage, SourceColumn, UnverifiableReason
 from tests.drafts.builders import dataset, merged, write
 
 CONTRACTS = Path(__file__).parents[2] / "contracts"
@@ -110,7 +110,9 @@ def test_what_the_draft_would_still_refuse_is_a_note():
 
 
 def test_a_write_that_cannot_be_verified_has_only_comments():
-    draft = draft_of(write(unverifiable=Obstacle(reason="odd\nid: x", remediation="Stop.")))
+    draft = draft_of(
+        write(unverifiable=UnverifiableReason(reason="odd\nid: x", remediation="Stop."))
+    )
     (read,) = parse_drafts(draft.text)
     assert (draft.contract, read.contract) == (None, None)
     assert read.notes == ("No draft of this write (write to /gold/out): odd\\nid: x. Stop.",)

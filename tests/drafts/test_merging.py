@@ -2,7 +2,7 @@ import pytest
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts import Draft, MergeError, merge_drafts
-from invaract_dagster.writes.model import Obstacle
+from invaract_dagster.writes.model import UnverifiableReason
 from tests.drafts.builders import dataset, merged, write
 
 
@@ -73,7 +73,9 @@ def test_all_conflicts_are_listed():
         write("/b", dataset("/in", columns="id string")),
         write("/c", operation="truncate"),
         write("/c", save_mode="append"),
-        write("/d", unverifiable=Obstacle(reason="it is an RDD save", remediation="Stop.")),
+        write(
+            "/d", unverifiable=UnverifiableReason(reason="it is an RDD save", remediation="Stop.")
+        ),
     )
     expected = [
         "it is an RDD save",

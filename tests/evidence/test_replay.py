@@ -14,7 +14,7 @@ from invaract_dagster.guard import GuardSettings, submit
 from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.verify import VerificationOptions
-from invaract_dagster.writes.model import Column, Engine, ObservedDataset, Obstacle
+from invaract_dagster.writes.model import Column, Engine, ObservedDataset, UnverifiableReason
 from tests.writes import ORDERS, contract, observed
 
 OUT = {"name": "out", "location": "out"}
@@ -110,7 +110,10 @@ def test_a_blocked_write_fails_until_the_contract_allows_it(lint):
 
 
 def test_a_write_that_could_not_be_verified_is_no_pass(lint):
-    record(observed(unverifiable=Obstacle(reason="an RDD", remediation="Don't.")), blocked=True)
+    record(
+        observed(unverifiable=UnverifiableReason(reason="an RDD", remediation="Don't.")),
+        blocked=True,
+    )
     assert lint()[1].startswith("FAIL UNVERIFIABLE_WRITE")
 
 

@@ -145,10 +145,10 @@ def test_a_dry_run_drafts_paths_relative_to_its_root(run, tmp_path, options):
         (("--contract", "absent.yaml"), 1, "absent.yaml"),
     ],
 )
-def test_bad_usage_never_starts_the_script(run, options, status, cure):
+def test_bad_usage_never_starts_the_script(run, options, status, remediation):
     done = run("print('started')", contract=options)
     assert (done.returncode, done.stdout) == (status, "")
-    assert cure in done.stderr
+    assert remediation in done.stderr
     assert "Traceback" not in done.stderr
 
 

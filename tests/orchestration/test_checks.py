@@ -7,7 +7,7 @@ from invaract_dagster.guard import submit
 from invaract_dagster.orchestration.binding.model import binding_of
 from invaract_dagster.orchestration.checks.evaluation import evaluate
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.writes.model import Obstacle
+from invaract_dagster.writes.model import UnverifiableReason
 from tests.orchestration.shop import (
     GREEN,
     bad_write,
@@ -67,7 +67,7 @@ def test_a_violation_turns_the_right_check_red_and_stops_the_run(shop, details, 
 
 @pytest.mark.parametrize("kind", ["unverifiable", "misplaced"])
 def test_checks_that_could_not_judge_a_blocked_write_do_not_pass(shop, kind):
-    obstacle = Obstacle(reason="an unknown command", remediation="Use another.")
+    obstacle = UnverifiableReason(reason="an unknown command", remediation="Use another.")
     observed = {
         "unverifiable": describe().model_copy(update={"unverifiable": obstacle}),
         "misplaced": describe("elsewhere"),

@@ -33,6 +33,14 @@ HANDED_OUT = {
 }
 MODULES_THAT_STORE = ("pipes.protocol", "orchestration.govern")
 
+# The name of a class is not stored, so it may change. These are the names that a release had.
+FORMER_NAMES = {
+    "JobContracts": "JobTerms",
+    "JobEnd": "Ending",
+    "JobMessage": "News",
+    "UnverifiableReason": "Obstacle",
+}
+
 # Fields that a release stored, and that are now skipped on reading. The sensor reads from the
 # instance what these remembered, which `test_stored_files` holds it to.
 RETIRED_FIELDS = {("_Cursor", "reported"), ("_Cursor", "gists"), ("_Cursor", "answered")}
@@ -136,7 +144,11 @@ def stored_models():
     """Return each `Stored` class by its name."""
     for module in MODULES_THAT_STORE:
         import_module(f"invaract_dagster.{module}")
-    return {each.__name__: each for each in Stored.__subclasses__()}
+    return {released_name(each): each for each in Stored.__subclasses__()}
+
+
+def released_name(kind):
+    return FORMER_NAMES.get(kind.__name__, kind.__name__)
 
 
 def stored_fields(models, is_followed=lambda field: True):
@@ -146,10 +158,10 @@ def stored_fields(models, is_followed=lambda field: True):
         kind = pending.pop()
         pending += typing.get_args(kind)
         is_class = inspect.isclass(kind) and not typing.get_origin(kind)
-        if is_class and issubclass(kind, pydantic.BaseModel) and kind.__name__ not in found:
+        if is_class and issubclass(kind, pydantic.BaseModel) and released_name(kind) not in found:
             fields = {
                 it.alias or name: it for name, it in kind.model_fields.items() if not it.exclude
             }
-            found[kind.__name__] = fields
+            found[released_name(kind)] = fields
             pending += [each.annotation for each in fields.values() if is_followed(each)]
     return found

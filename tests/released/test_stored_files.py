@@ -19,7 +19,7 @@ from invaract_dagster.verify import RecordedWrite, verify
 from tests.orchestration.lake import Sensor, contract, statuses, writer
 from tests.orchestration.shop import Shop
 from tests.released import outputs
-from tests.released.surface import RETIRED_FIELDS, stored_models
+from tests.released.surface import RETIRED_FIELDS, released_name, stored_models
 
 # Verdicts that a release got wrong, by the contract and the violations that it found.
 CORRECTED = {
@@ -72,7 +72,7 @@ def fields_set_in(value):
     if not isinstance(value, pydantic.BaseModel):
         return set()
     model, names = type(value), value.model_fields_set
-    own = {(model.__name__, model.model_fields[name].alias or name) for name in names}
+    own = {(released_name(model), model.model_fields[name].alias or name) for name in names}
     return own.union(*(fields_set_in(getattr(value, name)) for name in names))
 
 

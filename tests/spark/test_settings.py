@@ -31,8 +31,8 @@ def test_values_are_read_in_any_case_and_lists_by_commas():
         ({"zzz": "1", "dryRun": "1"}, "(?s)true or false.*use one of: computeFingerprint"),
     ],
 )
-def test_a_bad_setting_comes_with_its_cure(settings, cure):
-    with pytest.raises(ConfigurationError, match=cure):
+def test_a_bad_setting_comes_with_its_cure(settings, remediation):
+    with pytest.raises(ConfigurationError, match=remediation):
         config(**settings)
 
 

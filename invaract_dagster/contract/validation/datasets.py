@@ -127,8 +127,10 @@ def _derivation_problems(inputs: list[Node], outputs: list[Node]) -> Iterator[Pr
     for output in outputs:
         for source in output["derivedFrom"].items:
             if source.text is not None and source.text not in names:
-                cure = choose_from(source.text, names) if names else "Declare it under 'inputs'."
-                yield source.error(f"{source.text!r} is not a declared input", cure)
+                remediation = (
+                    choose_from(source.text, names) if names else "Declare it under 'inputs'."
+                )
+                yield source.error(f"{source.text!r} is not a declared input", remediation)
 
 
 def _catalog_problems(catalog: Node) -> Iterator[Problem]:

@@ -47,8 +47,8 @@ def constraint_problems(
         return
     for key in constraint.keys:
         if key != "type" and key not in CONSTRAINT_KEYS[name]:
-            cure = choose_from(key, CONSTRAINT_KEYS[name])
-            yield constraint[key].error(f"is not a key of {name!r}", cure)
+            remediation = choose_from(key, CONSTRAINT_KEYS[name])
+            yield constraint[key].error(f"is not a key of {name!r}", remediation)
     if name == "equals":
         yield from _value_problems([constraint["value"]], field)
     elif name == "oneOf":

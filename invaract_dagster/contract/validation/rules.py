@@ -64,8 +64,8 @@ def _built_in_problems(rule: Node, name: str) -> Iterator[Problem]:
     for key in rule.keys:
         if key not in ("type", "description", *known):
             guess = nearest(key, known)
-            cure = f"Did you mean {guess!r}?" if guess else "Remove it."
-            yield rule[key].warning(f"has no effect on {name!r}", cure)
+            remediation = f"Did you mean {guess!r}?" if guess else "Remove it."
+            yield rule[key].warning(f"has no effect on {name!r}", remediation)
     if "columns" not in RULE_KEYS[name]:
         return
     columns = rule["columns"]

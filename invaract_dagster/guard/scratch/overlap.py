@@ -25,7 +25,7 @@ from invaract_dagster.contract.locations import (
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.patterns import segments_match
 from invaract_dagster.guard.scratch.tracking import are_told_apart_by_name
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
 
 FindTable = Callable[[tuple[str, ...]], ObservedDataset | None]
 """Looks a table up in the engine's catalog, by a name that may be partial."""
@@ -36,7 +36,7 @@ def overlap(
     contracts: Sequence[Contract],
     scratch: Sequence[str],
     find_table: FindTable,
-) -> Obstacle | None:
+) -> UnverifiableReason | None:
     """Return why this scratch write or drop must not run, or None if it reaches nothing declared.
 
     The contracts must have their root already.
@@ -46,7 +46,7 @@ def overlap(
         for side, datasets in (("output", contract.outputs), ("input", contract.inputs)):
             for declared in datasets:
                 if relation := next(change.relations_to(declared), None):
-                    return Obstacle(
+                    return UnverifiableReason(
                         reason=f"'{write.target.location}' is in a scratch location, but "
                         f"{relation} {side} '{declared.name}' ({declared.public_location}), "
                         "and scratch must not reach declared data",

@@ -14,9 +14,9 @@ from invaract_dagster.writes.model import (
     ColumnLineage,
     ObservedDataset,
     ObservedWrite,
-    Obstacle,
     PlanShape,
     SourceColumn,
+    UnverifiableReason,
 )
 
 _WORKING_COPY_NAMES = [
@@ -120,7 +120,7 @@ def _has_unseen_write(contents: Contents) -> bool:
 
 
 def _not_seen_filled(rename: Rename) -> ObservedWrite:
-    obstacle = Obstacle(
+    obstacle = UnverifiableReason(
         reason=f"'{rename.source.location}' would become '{rename.target.location}', but this "
         "guard did not see where all of its rows came from",
         remediation="Create and fill the scratch table under the same guard as the rename. "

@@ -17,7 +17,7 @@ ANYWHERE = Place("an unknown source")
 
 class Doubt(NamedTuple):
     reason: str
-    cure: str
+    remediation: str
     is_gap: bool = False
     """Whether evidence is lacking, as opposed to showing something that may or may not happen."""
 
@@ -45,8 +45,8 @@ _UNNAMED_COLUMN = Doubt(
 )
 
 
-def gap(reason: str, cure: str = RECORD_IT) -> Doubt:
-    return Doubt(reason, cure, is_gap=True)
+def gap(reason: str, remediation: str = RECORD_IT) -> Doubt:
+    return Doubt(reason, remediation, is_gap=True)
 
 
 def blind_edges(

@@ -12,7 +12,7 @@ from invaract_dagster.lint.flow.edges import RECORD_IT
 from invaract_dagster.lint.flow.jobs import oldest
 from invaract_dagster.lint.guarantees.verdicts import Verdicts
 from invaract_dagster.verify import Verdict, VerificationOptions, Violation, ViolationType
-from invaract_dagster.verify.context import Case, Pairing
+from invaract_dagster.verify.context import CheckContext, Pairing
 from invaract_dagster.verify.schemas import schema_findings
 
 NAME = "data_asset_observed_schema"
@@ -108,7 +108,7 @@ def _violations(
     # A NULL that a MERGE or an UPDATE assigns says nothing of the other rows.
     lineage = None if job.write.changes_rows_in_place else job.write.lineage
     write = job.write.model_copy(update={"case_sensitive": minds_case, "lineage": lineage})
-    case = Case(owner.contract, write, VerificationOptions(), None)
+    case = CheckContext(owner.contract, write, VerificationOptions(), None)
     found = schema_findings(case, Pairing("output", declared, write.target, ()))
     return [each for each in found if isinstance(each, Violation)]
 

@@ -42,12 +42,18 @@ class Verdicts:
         self._paths = PathWriter()
 
     def contradicts(
-        self, about: Declaration, claim: str, step: Step, cure: str, at: KeyPath
+        self, about: Declaration, claim: str, step: Step, remediation: str, at: KeyPath
     ) -> LintFinding:
         message = f"{claim}: {self._paths.text(step)} ({self._graph.age(step.oldest)})"
         subjects = (about.subject(*at),)
         return LintFinding(
-            Level.FAIL, self._check, message, cure, about.location, subjects, Verdict.CONTRADICTS
+            Level.FAIL,
+            self._check,
+            message,
+            remediation,
+            about.location,
+            subjects,
+            Verdict.CONTRADICTS,
         )
 
     def suspects(
@@ -66,19 +72,19 @@ class Verdicts:
             )
             path = f"{self._paths.text(step)} ({self._graph.age(step.oldest)})"
             message = f"{what} may reach {columns} of {about}, since {doubt.reason}: {path}"
-            yield self.undecided(about, message, doubt.cure)
+            yield self.undecided(about, message, doubt.remediation)
 
-    def undecided(self, about: Declaration, message: str, cure: str) -> LintFinding:
+    def undecided(self, about: Declaration, message: str, remediation: str) -> LintFinding:
         verdict, subjects = Verdict.CANNOT_DETERMINE, (about.subject(),)
         return LintFinding(
-            Level.WARN, self._check, message, cure, about.location, subjects, verdict
+            Level.WARN, self._check, message, remediation, about.location, subjects, verdict
         )
 
     def clears(self, about: Declaration, claim: str) -> LintFinding:
         """Conforms, unless there is no recorded write to go by."""
         graph = self._graph
         if why := graph.unrecorded.get(about):
-            return self.undecided(about, f"{why.reason} (no evidence)", why.cure)
+            return self.undecided(about, f"{why.reason} (no evidence)", why.remediation)
         message = f"{claim} ({graph.age(oldest(graph.writers_of(graph.place_of(about))))})"
         subjects = (about.subject(),)
         return LintFinding(

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 import dagster as dg
 
@@ -22,6 +21,7 @@ from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.drafts.assets import listed_assets
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.orchestration.binding.model import OUTPUT_KEY, plain_value
+from invaract_dagster.text import choose_from
 
 _SCHEME = re.compile(r"^[a-z][a-z0-9+.-]*://")
 _FILE_EXTENSION = re.compile(r"\.(parquet|orc|avro|csv|jsonl?|txt|delta)(\.gz)?$", re.IGNORECASE)
@@ -150,12 +150,11 @@ def _by_metadata(
         if wanted is False:
             continue
         if not isinstance(wanted, str) or wanted not in outputs:
-            close = get_close_matches(str(wanted), outputs, n=1, cutoff=0.4)
             raise ConfigurationError(
                 f"Asset '{spec.key.to_user_string()}' has metadata \"{OUTPUT_KEY}\": {wanted!r}, "
                 'which is no output of the contracts given. Write it as "<contract id>/<output '
-                'name>", and pass that contract to govern.'
-                + (f" Did you mean '{close[0]}'?" if close else "")
+                'name>", and pass that contract to govern. '
+                + (choose_from(str(wanted), outputs) if outputs else "")
             )
         yield spec.key, outputs[wanted]
 

@@ -15,8 +15,8 @@ from invaract_dagster.contract.model import Contract, Dataset, Field
 from invaract_dagster.orchestration.binding.model import (
     CONTRACT_KEY,
     OUTPUT_KEY,
+    AssetContract,
     BoundDocument,
-    Terms,
 )
 from invaract_dagster.orchestration.markdown import escaped_lines
 
@@ -35,7 +35,9 @@ def contract_document(contract: Contract) -> dict[str, Any]:
     return document
 
 
-def with_terms(spec: dg.AssetSpec, terms: Terms, document: Mapping[str, Any]) -> dg.AssetSpec:
+def with_terms(
+    spec: dg.AssetSpec, terms: AssetContract, document: Mapping[str, Any]
+) -> dg.AssetSpec:
     """The spec, bound to its terms. `document` is the `contract_document` of their contract."""
     bound = BoundDocument(formatVersion=1, output=terms.output.name, contract=document)
     bound.terms = terms

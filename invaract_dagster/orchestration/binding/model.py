@@ -21,7 +21,7 @@ ENFORCE_KEY = "invaract/enforce"
 
 
 @dataclass(frozen=True)
-class Terms:
+class AssetContract:
     """What an asset is held to. It has no asset key, so a key prefix added later is harmless."""
 
     contract: Contract
@@ -30,7 +30,7 @@ class Terms:
     input_keys: Mapping[str, dg.AssetKey] = field(default_factory=dict)
     projects: tuple[Project, ...] = ()
     """The calls that bound it, latest first."""
-    mode_is_open: bool = False
+    inherits_mode: bool = False
     """Whether a later `govern` may still choose the mode."""
 
     @property
@@ -41,7 +41,7 @@ class Terms:
 @dataclass(frozen=True)
 class Binding:
     key: dg.AssetKey
-    terms: Terms
+    terms: AssetContract
     enforced: bool = True
     partitions_def: dg.PartitionsDefinition[str] | None = None
 
@@ -106,7 +106,7 @@ def _makes_up_for(later: Report, earlier: Report) -> bool:
 class BoundDocument(dict[str, Any]):
     """Plain JSON to Dagster and to other code locations; in this process it also has the terms."""
 
-    terms: Terms
+    terms: AssetContract
 
 
 def binding_of(spec: dg.AssetSpec) -> Binding | None:

@@ -12,7 +12,7 @@ from invaract_dagster.writes.outcome import State
 
 
 @dataclass
-class Account:
+class AssetWrites:
     """One asset's share of a step."""
 
     binding: Binding
@@ -102,8 +102,8 @@ class Account:
 
 
 def accounts_for(
-    report: Report, accounts: Sequence[Account], being_stored: Account | None
-) -> list[Account]:
+    report: Report, accounts: Sequence[AssetWrites], being_stored: AssetWrites | None
+) -> list[AssetWrites]:
     """The asset whose output was written, or else those that may have meant to be.
 
     `being_stored` is the asset whose value an IO manager is handling right now.
@@ -119,7 +119,7 @@ def accounts_for(
     return still_to_write(same_contract or accounts)
 
 
-def still_to_write(accounts: Sequence[Account]) -> list[Account]:
+def still_to_write(accounts: Sequence[AssetWrites]) -> list[AssetWrites]:
     """The assets most likely to be behind a write that goes to none of their outputs."""
     pending = [each for each in accounts if not each.is_materialized]
     return [each for each in pending if not each.has_own_write] or pending or list(accounts)

@@ -22,14 +22,14 @@ from invaract_dagster.pipes.protocol import (
     INTERVAL_KEY,
     KEY,
     STORE_KEY,
-    Ending,
-    JobTerms,
-    News,
+    JobContracts,
+    JobEnd,
+    JobMessage,
     Statement,
     packed,
 )
 from invaract_dagster.policy import OrgPolicy
-from invaract_dagster.writes.model import Obstacle
+from invaract_dagster.writes.model import UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 
 # ECS has the lowest limit, and it covers the command and the other variables too.
@@ -92,17 +92,17 @@ OnStatement = Callable[[Statement, WriteOutcome | None], None]
 _log = logging.getLogger("invaract_dagster")
 
 _STORE_BY_READER = {"PipesS3MessageReader": "s3", "PipesGCSMessageReader": "gcs"}
-_NO_GUARD = Obstacle(
+_NO_GUARD = UnverifiableReason(
     reason="no guard reported from the job that was launched through Pipes",
     remediation="Start the script through `invaract-dagster run` or the launcher, with no "
     "contract of its own, or call enforce_pipes() in it. If the job writes nothing that a "
     f'contract covers, launch it with extras={{"{KEY}": False}}.',
 )
-_CUT_SHORT = Obstacle(
+_CUT_SHORT = UnverifiableReason(
     reason="the Pipes job died, or some of its messages were lost",
     remediation="Look at the job's own log, and run it again.",
 )
-_FAILED = Obstacle(
+_FAILED = UnverifiableReason(
     reason="the Pipes job failed, so a write that was let through may not be complete",
     remediation="Look at the job's own log, and let its failure fail the asset.",
 )
@@ -123,7 +123,7 @@ def remote_job(
             f'The Pipes extra "{KEY}" carries the contract. Rename yours, or set it to False '
             "for a job that writes nothing that a contract covers."
         )
-    terms = JobTerms(
+    terms = JobContracts(
         contracts=tuple(map(contract_document, contracts)),
         policy=_injections(settings.policy),
         options=settings.options,
@@ -148,20 +148,20 @@ def _injections(policy: OrgPolicy | None) -> tuple[dict[str, Any], ...]:
 class RemoteJob:
     """The `PipesListener` of one session, in which more than one process may report."""
 
-    def __init__(self, terms: JobTerms, on_statement: OnStatement) -> None:
+    def __init__(self, terms: JobContracts, on_statement: OnStatement) -> None:
         self.is_closed = False
-        self.fault: Obstacle | None = None
+        self.fault: UnverifiableReason | None = None
         """What no retry would mend."""
         self._terms = terms
         self._on_statement = on_statement
         self._heard: dict[str, set[int]] = defaultdict(set)
         self._parts = PartJoiner()
-        self._endings: dict[str, Ending] = {}
+        self._endings: dict[str, JobEnd] = {}
         # By sender and number. An outcome may arrive before its statement does.
         self._outcomes: dict[tuple[str, int], WriteOutcome] = defaultdict(WriteOutcome)
 
     @property
-    def gap(self) -> Obstacle | None:
+    def gap(self) -> UnverifiableReason | None:
         """Why the writes that arrived are not known to be the whole story."""
         if self.fault or not self._heard:
             return self.fault or _NO_GUARD
@@ -195,7 +195,7 @@ class RemoteJob:
         if (gap := self.gap) and gap is not _FAILED:
             _log.warning("%s", as_sentences(gap))
 
-    def _hear(self, news: News) -> None:
+    def _hear(self, news: JobMessage) -> None:
         # A reader of logs that reconnects may deliver a message again.
         if news.number in self._heard[news.sender]:
             return
@@ -215,10 +215,10 @@ class RemoteJob:
                 self._note_fault("the Pipes job could not take up its contract", news.ending.error)
 
     def _note_fault(self, reason: str, cause: str) -> None:
-        self.fault = self.fault or Obstacle(
+        self.fault = self.fault or UnverifiableReason(
             reason=reason, remediation=cause[:1].upper() + cause[1:]
         )
 
 
-def as_sentences(gap: Obstacle) -> str:
+def as_sentences(gap: UnverifiableReason) -> str:
     return f"Not verified: {gap.reason}. {gap.remediation}"

@@ -18,7 +18,7 @@ from invaract_dagster.orchestration.event_log import attempts
 from invaract_dagster.orchestration.event_log.attempts import Outcome
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.event_log.range_writes import RangeWriter
-from invaract_dagster.orchestration.execution.asset_writes import Account
+from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.dry_run import DraftingStep, dry_run_of
 from invaract_dagster.orchestration.execution.pipes import (
     LAUNCH_LIMIT,
@@ -91,7 +91,7 @@ def _supervisors_for(step: Step) -> list[Supervisor]:
     specs = step.selected_specs
     fail_if_contract_is_lost(step, specs)
     accounts = [
-        Account(binding, step.partitions_of(spec.partitions_def))
+        AssetWrites(binding, step.partitions_of(spec.partitions_def))
         for spec in specs
         if (binding := binding_of(spec)) and binding.enforced
     ]
@@ -105,7 +105,7 @@ def _supervisors_for(step: Step) -> list[Supervisor]:
 class GuardedStep:
     """The `Supervisor` of a step that materializes at least one enforced asset."""
 
-    def __init__(self, step: Step, accounts: Sequence[Account], has_free_assets: bool) -> None:
+    def __init__(self, step: Step, accounts: Sequence[AssetWrites], has_free_assets: bool) -> None:
         self._step = step
         self._accounts = {account.binding.key: account for account in accounts}
         self._evaluated: set[dg.AssetCheckKey | None] = set()
@@ -183,7 +183,7 @@ class GuardedStep:
         self._remote_jobs += [job] if job else []
         return job
 
-    def _writes_metadata(self, account: Account) -> dict[str, Any]:
+    def _writes_metadata(self, account: AssetWrites) -> dict[str, Any]:
         reports = account.reports
         if len(account.partitions) > 1 and len(reports) > _MOST_WRITES_ON_EACH_PARTITION:
             stored = self._range_writers[account.binding.key].stored(reports)
@@ -201,7 +201,7 @@ class GuardedStep:
         if self._unseen:
             raise dg.Failure("\n".join(self._unseen))
 
-    def _fail_if_write_failed(self, account: Account) -> None:
+    def _fail_if_write_failed(self, account: AssetWrites) -> None:
         """An asset that catches the engine's error must not be materialized all the same."""
         if account.failed_writes and account.binding.terms.settings.mode != "warn":
             changes = "".join(f"\n  - {each}" for each in changes_made(self._changes(account)))
@@ -214,7 +214,7 @@ class GuardedStep:
                 )
             )
 
-    def _changes(self, first: Account | None = None) -> list[Report]:
+    def _changes(self, first: AssetWrites | None = None) -> list[Report]:
         """Return all that this step and the earlier ops of its graph were allowed to do."""
         inherited = (
             it for each in self._accounts.values() for it in each.changes[: each.inherited]
@@ -262,7 +262,7 @@ class GuardedStep:
                 errors += self._check(account, failed)
         return errors
 
-    def _observe(self, account: Account, failed: bool) -> bool:
+    def _observe(self, account: AssetWrites, failed: bool) -> bool:
         observed, crashed = False, failed and not self._guard.refusals
         for partition in account.partitions:
             outcome = account.outcome(partition, failed)
@@ -284,7 +284,7 @@ class GuardedStep:
             observed = True
         return observed
 
-    def _check(self, account: Account, failed: bool) -> list[str]:
+    def _check(self, account: AssetWrites, failed: bool) -> list[str]:
         """Fill in the checks, unless their own step is still to come or has had the last word."""
         step, key = self._step, account.binding.key
         check = dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))

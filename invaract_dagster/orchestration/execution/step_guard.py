@@ -13,15 +13,15 @@ from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Guard, GuardSettings
 from invaract_dagster.guard.scratch.swaps import without_backups_of
 from invaract_dagster.guard.watcher import submitted_outcome
-from invaract_dagster.orchestration.binding.model import Terms
+from invaract_dagster.orchestration.binding.model import AssetContract
 from invaract_dagster.orchestration.execution.asset_writes import (
-    Account,
+    AssetWrites,
     accounts_for,
     still_to_write,
 )
 from invaract_dagster.pipes.protocol import Statement
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report
-from invaract_dagster.writes.model import Engine, ObservedDataset, Obstacle
+from invaract_dagster.writes.model import Engine, ObservedDataset, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 
 
@@ -29,7 +29,7 @@ class StepGuard(Guard):
     """`has_free_assets`: the same step also materializes an asset that no contract holds."""
 
     def __init__(
-        self, accounts: Sequence[Account], has_free_assets: bool, identity: Mapping[str, str]
+        self, accounts: Sequence[AssetWrites], has_free_assets: bool, identity: Mapping[str, str]
     ) -> None:
         terms = [account.binding.terms for account in accounts]
         super().__init__(
@@ -46,7 +46,7 @@ class StepGuard(Guard):
         """Those let through unverified, as the writes of an asset that no contract holds."""
 
     @property
-    def being_stored(self) -> Account | None:
+    def being_stored(self) -> AssetWrites | None:
         stored = (each for each in self._accounts if each.binding.key == self.key_being_stored)
         return next(stored, None)
 
@@ -82,7 +82,7 @@ class StepGuard(Guard):
             self._record(reports, bool(statement.refused_for), outcome)
             self._let_be_free(free, outcome)
 
-    def book_unseen(self, obstacle: Obstacle) -> bool:
+    def book_unseen(self, obstacle: UnverifiableReason) -> bool:
         """Book to every asset that writes may have gone unseen. Returns whether that blocks."""
         write = ObservedWrite(
             engine=Engine(name="pipes"), operation="unknown", unverifiable=obstacle
@@ -135,6 +135,6 @@ class StepGuard(Guard):
             account.changes.append(report)
 
 
-def _strictest(terms: Sequence[Terms]) -> GuardSettings:
+def _strictest(terms: Sequence[AssetContract]) -> GuardSettings:
     settings = sorted((each.settings for each in terms), key=lambda each: each.mode == "warn")
     return reduce(GuardSettings.adding, settings)

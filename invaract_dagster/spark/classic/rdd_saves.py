@@ -12,16 +12,16 @@ from invaract_dagster.spark.classic.jvm import Jvm
 from invaract_dagster.spark.classic.session import qualified_path
 from invaract_dagster.spark.classic.statements import follow
 from invaract_dagster.spark.session_facts import SessionFacts
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Obstacle
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
 
 RDD_SAVES = """saveAsHadoopDataset saveAsHadoopFile saveAsNewAPIHadoopDataset saveAsNewAPIHadoopFile
 saveAsObjectFile saveAsSequenceFile saveAsTextFile"""
 
-_RDD = Obstacle(
+_RDD = UnverifiableReason(
     reason="the job saves an RDD, which has no plan to verify",
     remediation="Write it as a DataFrame, or to a scratch location, or outside the guard.",
 )
-_DYNAMIC_FRAME = Obstacle(
+_DYNAMIC_FRAME = UnverifiableReason(
     reason="the job saves a Glue DynamicFrame, which has no plan to verify",
     remediation="Write it with toDF().write, or outside the guard.",
 )
@@ -36,7 +36,7 @@ def judge_dynamic_frame_save() -> None:
     _judge([], _DYNAMIC_FRAME)
 
 
-def _judge(paths: Sequence[str], obstacle: Obstacle) -> None:
+def _judge(paths: Sequence[str], obstacle: UnverifiableReason) -> None:
     if (context := cast(Jvm, SparkContext._active_spark_context)) is not None:
         paths = [qualified_path(context._jsc, each) for each in paths]
     facts = SessionFacts(dict(context.getConf().getAll()) if context else {})

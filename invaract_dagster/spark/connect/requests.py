@@ -27,7 +27,7 @@ from invaract_dagster.spark.connect.views import remember_readers
 from invaract_dagster.spark.running import RunningWrite
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import model_save, unknown_command
-from invaract_dagster.writes.model import ObservedWrite, Obstacle, Operation
+from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 
 Describe = Callable[[Server, Proto], Iterator[ObservedWrite]]
@@ -92,7 +92,7 @@ def _judge(server: Server, describe: Callable[[], Iterable[ObservedWrite]]) -> R
 
 
 def _beyond_connect(server: Server, reason: str) -> ObservedWrite:
-    obstacle = Obstacle(
+    obstacle = UnverifiableReason(
         reason=reason,
         remediation="Write it another way, or run this job on classic Spark, in process or "
         "through Pipes.",
