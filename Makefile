@@ -35,14 +35,13 @@ test-faults: java .venv/.dev .venv-spark35/.ready ## Random jobs with a fault or
 	  $(BIN)/pytest tests/faults/test_fault_injection.py
 
 test-postgres: .venv/.dev ## The checks, the sensor and governance, with Dagster on PostgreSQL
-	$(BIN)/pytest --postgres -m "not slow and not spark" \
-	  $(addprefix tests/orchestration/test_,$(addsuffix .py,automation checks evidence governance lint_stays_true))
+	$(BIN)/pytest --postgres -m "not slow and not spark" tests/orchestration/checks tests/orchestration/governance
 
 test-connect: java .venv/.dev ## The Spark tests again, on a local Spark Connect server
 	$(BIN)/pytest tests/spark --connect -m "not slow"
 
 test-spark35: java .venv-spark35/.ready ## The Spark tests on the oldest line, with no Dagster
-	.venv-spark35/bin/pytest tests/spark
+	.venv-spark35/bin/pytest tests/spark --ignore tests/spark/connect/test_text.py
 
 # Iceberg has no build for a Spark newer than 4.1.
 test-formats: java .venv/.dev .venv-spark35/.ready .venv-spark41/.ready ## Delta Lake and Iceberg

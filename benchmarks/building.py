@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from benchmarks.support import local_spark
 from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
-from tests.writes import contract
+from tests.support.writes import contract
 
 STEPS = 200
 LIMIT = 1.25

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
-from tests.sessions import local_session
-from tests.writes import CAL, ORDERS, contract
+from tests.support.sessions import local_session
+from tests.support.writes import CAL, ORDERS, contract
 
 
 def write(spark, root: Path, through_views: bool) -> None:

@@ -16,8 +16,8 @@ from invaract_dagster.lint import lint_contracts
 from invaract_dagster.lint.flow import FlowGraph
 from invaract_dagster.policy.model import BUILT_IN_GUARANTEES
 from invaract_dagster.versioning import Diff, impact_findings, impacts_of
-from tests.flows import contract, dataset, field, record
-from tests.lint.builders import guarantees
+from tests.support.flows import contract, dataset, field, record
+from tests.support.lint import guarantees
 
 SIZES = (100, 1_000)
 TIME_LIMIT, OUTPUT_LIMIT = 15, 12

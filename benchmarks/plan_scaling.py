@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from benchmarks.support import GuardClock, local_spark, refuse
 from benchmarks.timing import interleaved
-from tests.writes import CAL, contract
+from tests.support.writes import CAL, contract
 
 
 def wide(spark, folder, columns):

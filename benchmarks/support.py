@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 from invaract_dagster import ContractViolationError
 from invaract_dagster.spark import enforce
 from invaract_dagster.spark.classic import hooks, interceptors
-from tests.writes import types_of
+from tests.support.writes import types_of
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from functools import partial
 
 from benchmarks.support import GuardClock, local_spark, refuse
 from benchmarks.timing import interleaved, seconds
-from tests import tpcds
-from tests.writes import CAL, contract
+from tests.support import tpcds
+from tests.support.writes import CAL, contract
 
 LIMIT = 0.5
 

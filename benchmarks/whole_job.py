@@ -17,7 +17,7 @@ from pyspark.sql.types import DoubleType, LongType, StringType
 from benchmarks.support import local_spark
 from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
-from tests.writes import contract
+from tests.support.writes import contract
 
 COLUMNS = {
     "customer": LongType(),

@@ -31,7 +31,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory, pytestconfig):
-    from tests.sessions import local_session
+    from tests.support.sessions import local_session
 
     session = local_session(tmp_path_factory.mktemp("spark"), remote=pytestconfig.option.connect)
     yield session
@@ -46,7 +46,7 @@ def new_instance(pytestconfig):
 
         yield dg.DagsterInstance.ephemeral
         return
-    from tests.postgres import postgres_instance, postgres_server
+    from tests.support.postgres import postgres_instance, postgres_server
 
     with postgres_server() as port:
         yield lambda: postgres_instance(port)

@@ -14,8 +14,8 @@ from invaract_dagster.evidence import load_evidence
 from invaract_dagster.orchestration.governance.remote import Elsewhere, RemoteAsset
 from invaract_dagster.pipes.protocol import JobContracts, packed, unpacked
 from invaract_dagster.verify import RecordedWrite, verify
-from tests.orchestration.shop import Shop, describe, orders_that, sales, write
-from tests.writes import types_of
+from tests.support.shop import Shop, describe, orders_that, sales, write
+from tests.support.writes import types_of
 
 CODE = "tripwire:check"
 POLICY = {

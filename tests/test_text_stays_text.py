@@ -17,9 +17,9 @@ from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.guard import submit
 from invaract_dagster.orchestration.governance.job import audit, summary
 from invaract_dagster.writes.model import Column
-from tests.drafts import builders as drafts
-from tests.lint.builders import contract_text, dataset, field
-from tests.orchestration.shop import Shop, describe, orders_that, sales
+from tests.support import drafts
+from tests.support.lint import contract_text, dataset, field
+from tests.support.shop import Shop, describe, orders_that, sales
 
 HOSTILE = (
     'é "]]> <img src=x> [a](b) ![c](d) *e* `f` | &amp; %0A %s {0} \\ \x1b[2J\x07\x9b\u202e\uffff'

@@ -4,8 +4,8 @@ import apache_beam as beam
 import pytest
 
 from invaract_dagster import ContractViolationError, spark
-from tests.beam.support import ID, parquet_folder, run
-from tests.writes import contract
+from tests.support.beam import ID, parquet_folder, run
+from tests.support.writes import contract
 
 INPUTS = [{"name": it, "location": f"bronze/{it}"} for it in ("orders", "customers", "events")]
 BOTH = ["orders", "customers"]

@@ -10,9 +10,9 @@ from apache_beam import io
 from apache_beam.dataframe.convert import to_dataframe
 from apache_beam.options.value_provider import RuntimeValueProvider
 
-from tests.beam.support import ID, parquet_folder, run, verified
-from tests.spark.support import fields
-from tests.writes import contract, types_of
+from tests.support.beam import ID, parquet_folder, run, verified
+from tests.support.spark import fields
+from tests.support.writes import contract, types_of
 
 AVRO = {"type": "record", "name": "r", "fields": [{"name": "id", "type": "long"}]}
 

@@ -17,8 +17,8 @@ from invaract_dagster.drafts import draft_of, merge_drafts
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Recorder
 from invaract_dagster.policy import parse_policy
-from tests.beam.support import ID, parquet_folder, pipeline, refusal, run, verified
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.beam import ID, parquet_folder, pipeline, refusal, run, verified
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 
 @pytest.fixture

@@ -2,8 +2,8 @@
 
 import apache_beam as beam
 
-from tests.beam.support import ID, parquet_folder, refusal, run
-from tests.writes import contract, types_of
+from tests.support.beam import ID, parquet_folder, refusal, run
+from tests.support.writes import contract, types_of
 
 
 def test_a_pipeline_stays_in_its_environment(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import yaml
 from invaract_dagster.cli import main
 from invaract_dagster.evidence import save_record
 from invaract_dagster.writes.model import PlanShape
-from tests.flows import dataset, document, field, record, source
+from tests.support.flows import dataset, document, field, record, source
 
 SILVER = dataset("silver", "email", "id")
 READERS = ("copies", "joins", "filters", "declares", "silent", "opaque")

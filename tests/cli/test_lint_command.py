@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from invaract_dagster.cli import main
-from tests.lint.builders import contract_text, dataset
+from tests.support.lint import contract_text, dataset
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "invaract_dagster", "lint"]

@@ -12,7 +12,7 @@ from invaract_dagster.contract import parse_contract
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.evidence import load_evidence
 from invaract_dagster.verify import RecordedWrite
-from tests.writes import observed
+from tests.support.writes import observed
 
 CONTRACT = """\
 id: ventes

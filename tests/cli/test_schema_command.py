@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from invaract_dagster.cli import main
-from tests.corpora import expected_outcomes
+from tests.support.corpora import expected_outcomes
 
 ROOT = Path(__file__).parents[2]
 CONTRACT = "{id: a, version: 1.10, outputs: [{name: 2024, location: x, %s}]}"

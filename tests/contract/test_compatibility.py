@@ -4,7 +4,7 @@ import pytest
 
 from invaract_dagster.contract import check_contract_file, parse_contract
 from invaract_dagster.contract.compatibility import Bump, compare_contracts
-from tests.corpora import corpus
+from tests.support.corpora import corpus
 
 
 def contract(output="", *, location="gold/o", inputs="ab", version="1.2.3", name="c", more=""):

@@ -17,7 +17,7 @@ from invaract_dagster.contract import (
     load_contract,
     parse_contract,
 )
-from tests.corpora import expected_outcomes
+from tests.support.corpora import expected_outcomes
 
 ORDERS = """\
 id: orders

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from invaract_dagster.contract.locations import canonical_location, without_credentials
 from invaract_dagster.contract.references import parse_properties
 from invaract_dagster.contract.types import DataType, Member, TypeSyntaxError, parse_type
-from tests.fuzzing import made_of, seeded
+from tests.support.fuzzing import made_of, seeded
 
 TYPES = st.recursive(
     st.sampled_from([DataType("long"), DataType("decimal", ("8", "2")), DataType("array")]),

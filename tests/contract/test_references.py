@@ -2,7 +2,7 @@ import pytest
 
 from invaract_dagster.contract.references import location_map, with_locations
 from invaract_dagster.errors import ConfigurationError
-from tests.writes import contract
+from tests.support.writes import contract
 
 
 def test_a_properties_file_is_read_as_java_reads_it(tmp_path):

@@ -6,7 +6,7 @@ from invaract_dagster.contract import CsvOptions, load_contract, parse_contract
 from invaract_dagster.drafts import contract_yaml, draft_of, parse_drafts, save_drafts
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.writes.model import ColumnLineage, SourceColumn, UnverifiableReason
-from tests.drafts.builders import dataset, merged, write
+from tests.support.drafts import dataset, merged, write
 
 CONTRACTS = Path(__file__).parents[2] / "contracts"
 

@@ -3,7 +3,7 @@ import pytest
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts import Draft, MergeError, merge_drafts
 from invaract_dagster.writes.model import UnverifiableReason
-from tests.drafts.builders import dataset, merged, write
+from tests.support.drafts import dataset, merged, write
 
 
 def conflicts(*writes):

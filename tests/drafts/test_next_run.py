@@ -5,7 +5,7 @@ import pytest
 from invaract_dagster.drafts import Draft, MergeError, draft_of, merge_drafts
 from invaract_dagster.verify import verify
 from invaract_dagster.writes.model import Column, DriverRead, RowChange
-from tests.drafts.builders import STRICT, dataset, merged, write
+from tests.support.drafts import STRICT, dataset, merged, write
 
 UUID, OTHER_UUID = "0b9f3c1e-7a52-4d08-9c6b-2f1e8d7a4b30", "e4d1a7f0-11aa-4bbb-8ccc-123456789012"
 

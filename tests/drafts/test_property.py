@@ -11,7 +11,7 @@ from invaract_dagster.contract import CsvOptions
 from invaract_dagster.drafts import MergeError, draft_of
 from invaract_dagster.verify import verify
 from invaract_dagster.writes.model import Column, DriverRead
-from tests.drafts.builders import STRICT, dataset, merged, write
+from tests.support.drafts import STRICT, dataset, merged, write
 
 NAMES = (
     *("id", "on", "no", "null", "1.10", "007", "1e3", "a b", " pad ", "a: b", "#x", "<<", "{x}"),

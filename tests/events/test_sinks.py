@@ -10,7 +10,7 @@ from invaract_dagster import ContractViolationError, InvaractError
 from invaract_dagster.events import FileSink, HttpSink, LogSink, as_sinks, delivery
 from invaract_dagster.guard import Guard, GuardSettings, submit
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
-from tests.writes import contract, observed
+from tests.support.writes import contract, observed
 
 
 def run_job(*sinks):

@@ -14,7 +14,7 @@ from invaract_dagster.evidence.runs import EvidenceSaver
 from invaract_dagster.guard import Guard, GuardSettings, submit
 from invaract_dagster.verify import ContractViolationError, verify
 from invaract_dagster.writes.model import Engine
-from tests.writes import contract, observed
+from tests.support.writes import contract, observed
 
 A, B = ({"name": it, "location": it} for it in "ab")
 BOTH = contract(outputs=[A, B])

@@ -17,7 +17,7 @@ from invaract_dagster.writes.model import (
     RowChange,
     SourceColumn,
 )
-from tests.writes import contract, observed, types_of
+from tests.support.writes import contract, observed, types_of
 
 
 def stored(report):

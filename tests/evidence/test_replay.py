@@ -15,7 +15,7 @@ from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.verify import VerificationOptions
 from invaract_dagster.writes.model import Column, Engine, ObservedDataset, UnverifiableReason
-from tests.writes import ORDERS, contract, observed
+from tests.support.writes import ORDERS, contract, observed
 
 OUT = {"name": "out", "location": "out"}
 JOB = {"id": "job", "version": "1.0", "inputs": [ORDERS], "outputs": [OUT]}

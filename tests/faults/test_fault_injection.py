@@ -7,7 +7,7 @@ import pytest
 
 from invaract_dagster import ContractViolationError, govern
 from invaract_dagster.spark import enforce
-from tests.faults.jobs import OUTPUTS, ROWS, Lake, Step, random_job
+from tests.support.fault_jobs import OUTPUTS, ROWS, Lake, Step, random_job
 
 pytestmark = pytest.mark.slow
 SEEDS = range(16)

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from invaract_dagster import govern
 from invaract_dagster.contract import parse_contract
-from tests.spark.support import fields
+from tests.support.spark import fields
 
 pytestmark = pytest.mark.slow
 MARKER = "zq7marker"

@@ -8,9 +8,9 @@ import pytest
 from pyspark import SparkContext
 from pyspark.errors import PySparkRuntimeError
 
-from tests.formats.builds import LEFT_OUT, PACKAGES, SPARK_LINE, settings
-from tests.formats.tables import Table
-from tests.sessions import local_session
+from tests.support.format_builds import LEFT_OUT, PACKAGES, SPARK_LINE, settings
+from tests.support.format_tables import Table
+from tests.support.sessions import local_session
 
 _numbers = itertools.count()
 

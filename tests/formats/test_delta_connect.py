@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from invaract_dagster.spark.session_facts import SessionFacts
-from tests.formats.tables import DELTA, on, spark_4
+from tests.support.format_tables import DELTA, on, spark_4
 
 pytestmark = [spark_4, on(DELTA)]
 SERVER = SimpleNamespace(facts=SessionFacts({}, is_remote=True))

@@ -1,6 +1,6 @@
 """The update and delete rules, and not-null fields, hold for each clause of a MERGE."""
 
-from tests.formats.tables import DELTA, ICEBERG, ICEBERG_DELTAS, on
+from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, on
 
 PLANS = (DELTA, ICEBERG, ICEBERG_DELTAS)
 MERGE = "MERGE INTO {t} t USING orders s ON t.id = s.id "

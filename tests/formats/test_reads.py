@@ -3,9 +3,9 @@
 import pytest
 
 from invaract_dagster.writes.matching import matching_inputs
-from tests.formats.builds import LEFT_OUT, LIBRARIES, PACKAGES
-from tests.spark.support import observe
-from tests.writes import ORDERS, contract
+from tests.support.format_builds import LEFT_OUT, LIBRARIES, PACKAGES
+from tests.support.spark import observe
+from tests.support.writes import ORDERS, contract
 
 CHANGE_FEED = {"readChangeFeed": "true", "startingVersion": "0"}
 

@@ -2,7 +2,7 @@
 
 from pyspark.sql.functions import expr
 
-from tests.formats.tables import (
+from tests.support.format_tables import (
     BOTH_INPUTS,
     DELTA,
     DELTA_PATH,
@@ -14,8 +14,8 @@ from tests.formats.tables import (
     on,
     spark_4,
 )
-from tests.spark.support import fields, verdicts
-from tests.writes import CAL
+from tests.support.spark import fields, verdicts
+from tests.support.writes import CAL
 
 PLANS = (DELTA, ICEBERG, ICEBERG_DELTAS)
 EVERY_KIND = (*PLANS, DELTA_VECTORS)

@@ -4,9 +4,9 @@ import pytest
 from pyspark.sql.functions import expr, lit
 
 from invaract_dagster.spark import enforce
-from tests.formats.builds import SPARK_LINE
-from tests.formats.tables import DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on, spark_4
-from tests.writes import contract
+from tests.support.format_builds import SPARK_LINE
+from tests.support.format_tables import DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on, spark_4
+from tests.support.writes import contract
 
 DYNAMIC = {"partitionOverwriteMode": "dynamic"}
 MISMATCH = ["OUTPUT_PARTITIONING_MISMATCH"]

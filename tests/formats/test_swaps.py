@@ -3,9 +3,9 @@
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.formats.tables import DELTA, ICEBERG, OLD_ROWS, on
-from tests.spark.support import refused, verdicts
-from tests.writes import contract, types_of
+from tests.support.format_tables import DELTA, ICEBERG, OLD_ROWS, on
+from tests.support.spark import refused, verdicts
+from tests.support.writes import contract, types_of
 
 NEW_ROWS = [(1, "ann"), (2, "bob")]
 FAST_FORWARD = "CALL ice.system.fast_forward('{short}', 'main', 'audit')"

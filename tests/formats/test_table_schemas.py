@@ -3,7 +3,7 @@
 import pytest
 
 from invaract_dagster.spark.schema import columns_of
-from tests.formats.tables import DELTA, DELTA_PATH, ICEBERG, cases, on
+from tests.support.format_tables import DELTA, DELTA_PATH, ICEBERG, cases, on
 
 ANY_SCHEMA = {"write.spark.accept-any-schema": "true"}
 BATCH = "id int, cust string, address struct<city: string, zip: int>, note string"

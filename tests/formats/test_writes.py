@@ -3,8 +3,8 @@
 from pyspark.sql.functions import col
 
 from invaract_dagster.spark import enforce
-from tests.formats.tables import BOTH_INPUTS, DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on
-from tests.writes import contract
+from tests.support.format_tables import BOTH_INPUTS, DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on
+from tests.support.writes import contract
 
 BOTH = (DELTA, ICEBERG)
 NEW_ROWS = [(1, "ann"), (2, "bob")]

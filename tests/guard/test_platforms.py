@@ -6,7 +6,7 @@ from invaract_dagster import InvaractError
 from invaract_dagster.guard import Guard, GuardSettings
 from invaract_dagster.lint import lint_contracts
 from invaract_dagster.policy import parse_policy
-from tests.writes import contract, types_of
+from tests.support.writes import contract, types_of
 
 FORBIDDEN = "py4j.security.Py4JSecurityException: Method public x org.Session.sessionState() is not"
 

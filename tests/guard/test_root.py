@@ -15,7 +15,7 @@ from invaract_dagster.lint.replay import replayed
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.model import ObservedDataset
-from tests.writes import contract, observed, types_of
+from tests.support.writes import contract, observed, types_of
 
 
 def report_of(write, root, against=None, **options):

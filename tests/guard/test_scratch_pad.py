@@ -6,7 +6,7 @@ from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard, GuardSettings, Recorder
 from invaract_dagster.guard.watcher import note_absent_table_dropped
 from invaract_dagster.writes.model import ObservedDataset, PlanShape
-from tests.writes import contract, observed
+from tests.support.writes import contract, observed
 
 WORK = "/work/step"
 

@@ -6,8 +6,8 @@ from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard, submit
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
-from tests.drafts.builders import write
-from tests.writes import contract
+from tests.support.drafts import write
+from tests.support.writes import contract
 
 CONTRACT = contract([], outputs=[{"name": "out", "location": "/gold/out"}])
 

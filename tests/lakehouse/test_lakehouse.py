@@ -11,7 +11,7 @@ import yaml
 from invaract_dagster import govern
 from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
-from tests.spark.support import files_under
+from tests.support.spark import files_under
 
 SOURCE = Path(__file__).with_name("assets.py").read_text()
 EVERY_OPTION = dict.fromkeys(

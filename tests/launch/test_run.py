@@ -23,7 +23,7 @@ outputs: [{name: out, location: out}, {name: other, location: other}]
 PRELUDE = """
 import sys
 from invaract_dagster.guard import submit
-from tests.writes import observed
+from tests.support.writes import observed
 def write(target="/data/out", reads=("/lake/orders",)):
     submit([observed(target, reads)])
     print("landed", target)
@@ -136,7 +136,7 @@ def test_a_dry_run_drafts_paths_relative_to_its_root(run, tmp_path, options):
 
 
 @pytest.mark.parametrize(
-    ("options", "status", "cure"),
+    ("options", "status", "remediation"),
     [
         ((), 2, "--dry-run"),
         (("--contract", "job.yaml", "--drafts", "d"), 2, "Add --dry-run"),

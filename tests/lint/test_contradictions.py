@@ -1,7 +1,7 @@
 import pytest
 
 from invaract_dagster.lint import lint_contracts
-from tests.lint.builders import contract, contract_text, dataset, outline
+from tests.support.lint import contract, contract_text, dataset, outline
 
 PRODUCER = contract("a", writes=dataset())
 

@@ -3,8 +3,8 @@ from datetime import date
 import pytest
 
 from invaract_dagster.lint import lint_paths
-from tests.corpora import expected_outcomes
-from tests.lint.builders import contract, contract_text, dataset, outline
+from tests.support.corpora import expected_outcomes
+from tests.support.lint import contract, contract_text, dataset, outline
 
 POLICY = """
 version: "1"

@@ -7,8 +7,8 @@ from invaract_dagster.lint import lint_contracts, uses_evidence
 from invaract_dagster.spark import enforce
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.model import DriverRead
-from tests.flows import contract, dataset, field, record, seen
-from tests.lint.builders import SCHEMAS, guarantees
+from tests.support.flows import contract, dataset, field, record, seen
+from tests.support.lint import SCHEMAS, guarantees
 
 TAGS = "sensitivity_tag_propagation"
 CONTROL = "control_data_containment"

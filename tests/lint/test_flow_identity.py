@@ -8,7 +8,6 @@ from invaract_dagster.evidence import Evidence
 from invaract_dagster.lint.flow import FlowGraph
 from invaract_dagster.lint.replay import replay
 from invaract_dagster.writes.model import ObservedDataset
-from tests.flows import contract, dataset, field, record, seen
 from tests.lint.test_flow_guarantees import (
     CONTROL,
     MAYBE,
@@ -21,6 +20,7 @@ from tests.lint.test_flow_guarantees import (
     reporting,
     verdicts,
 )
+from tests.support.flows import contract, dataset, field, record, seen
 
 EMAIL = field("email", "pii")
 GOLD = dataset("gold", "contact")

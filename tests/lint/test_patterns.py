@@ -4,7 +4,7 @@ import pytest
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.lint import lint_contracts
-from tests.lint.builders import CONSUMPTION, SCHEMAS, contract, dataset, field, guarantees, outline
+from tests.support.lint import CONSUMPTION, SCHEMAS, contract, dataset, field, guarantees, outline
 
 BOTH = ["reader", "writer"]
 CONNECTED = [

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.orchestration.shop import Shop
+from tests.support.shop import Shop
 
 
 @pytest.fixture

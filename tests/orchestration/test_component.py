@@ -12,8 +12,8 @@ from dagster.components.component_scaffolding import scaffold_object
 from dagster.components.core.package_entry import discover_package_objects
 
 from invaract_dagster import DataContractsComponent, govern
-from tests.orchestration.lake import TYPES_REQUIRED, contract
-from tests.orchestration.shop import GREEN
+from tests.support.lake import TYPES_REQUIRED, contract
+from tests.support.shop import GREEN
 
 # Dagster's own loader uses what it marks as beta, preview and deprecated.
 pytestmark = pytest.mark.filterwarnings("ignore:::dagster")
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:::dagster")
 TYPE = "invaract_dagster.DataContractsComponent"
 ASSET = """
 import dagster as dg
-from tests.orchestration.shop import write
+from tests.support.shop import write
 
 @dg.asset
 def {name}():

@@ -8,7 +8,7 @@ from invaract_dagster import (
     contract_assets,
 )
 from invaract_dagster.contract import parse_contract
-from tests.orchestration.shop import GREEN, bad_write, sales, write
+from tests.support.shop import GREEN, bad_write, sales, write
 
 ORDERS = dg.AssetKey(["gold", "orders"])
 REPORT = parse_contract(

@@ -12,9 +12,9 @@ import dagster as dg
 import pytest
 
 import invaract_dagster
-from tests.orchestration.lake import Sensor, contract, run_governance, save, writer
-from tests.orchestration.shop import bad_write, orders_that, span, write
-from tests.servers import free_port
+from tests.support.lake import Sensor, contract, run_governance, save, writer
+from tests.support.servers import free_port
+from tests.support.shop import bad_write, orders_that, span, write
 
 CLOUD = Path(importlib.util.find_spec("dagster_cloud").origin).parent
 OURS = str(Path(invaract_dagster.__file__).parent)

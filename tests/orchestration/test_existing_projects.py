@@ -12,7 +12,7 @@ from dagster._core.definitions.assets.definition.cacheable_assets_definition imp
 
 from invaract_dagster import InvaractError, govern
 from invaract_dagster.orchestration.govern import UnboundOutputWarning
-from tests.orchestration.shop import (
+from tests.support.shop import (
     GREEN,
     bad_write,
     govern_quietly,

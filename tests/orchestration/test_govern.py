@@ -9,7 +9,7 @@ import yaml
 from invaract_dagster import InvalidContractError, InvaractError, govern
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.orchestration.govern import UnboundOutputWarning
-from tests.orchestration.shop import (
+from tests.support.shop import (
     GREEN,
     bad_write,
     dashboard,

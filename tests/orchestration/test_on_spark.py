@@ -4,9 +4,9 @@ from dagster_pyspark import PySparkResource
 from pyspark.sql import SparkSession
 
 from invaract_dagster.drafts import merge_drafts, parse_drafts
-from tests.orchestration import spark_project
-from tests.orchestration.shop import GREEN, dashboard
-from tests.orchestration.spark_project import write_orders
+from tests.support import spark_project
+from tests.support.shop import GREEN, dashboard
+from tests.support.spark_project import write_orders
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import dagster as dg
 import pytest
 
 from invaract_dagster import ContractViolationError, InvaractError, contract_assets, govern
-from tests.orchestration.lake import TYPES_REQUIRED, contract, save, writer
-from tests.orchestration.shop import GREEN, bad_write, orders_that, sales, write
+from tests.support.lake import TYPES_REQUIRED, contract, save, writer
+from tests.support.shop import GREEN, bad_write, orders_that, sales, write
 
 
 @pytest.fixture

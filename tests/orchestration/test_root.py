@@ -7,9 +7,9 @@ from invaract_dagster import build_contract_asset_specs, contract_assets
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import submit
-from tests.orchestration.lake import contract
-from tests.orchestration.shop import GREEN, describe, govern_quietly, orders_that, sales, write
-from tests.writes import observed
+from tests.support.lake import contract
+from tests.support.shop import GREEN, describe, govern_quietly, orders_that, sales, write
+from tests.support.writes import observed
 
 
 def test_a_write_under_another_root_is_refused(shop):

@@ -11,8 +11,8 @@ import pytest
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.launch import LAUNCHER
-from tests.orchestration.shop import GREEN, ID
-from tests.servers import free_port, wait_for
+from tests.support.servers import free_port, wait_for
+from tests.support.shop import GREEN, ID
 
 pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 

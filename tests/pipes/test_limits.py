@@ -15,9 +15,9 @@ from invaract_dagster.contract import parse_contract
 from invaract_dagster.pipes.parts import PartJoiner, in_parts
 from invaract_dagster.pipes.protocol import JobMessage, Statement
 from invaract_dagster.writes.model import Column, ColumnLineage, SourceColumn
-from tests.orchestration.shop import GREEN, ID, describe, sales
 from tests.pipes.test_pipes import Job, StutteringLogReader
-from tests.servers import free_port
+from tests.support.servers import free_port
+from tests.support.shop import GREEN, ID, describe, sales
 
 DOCKER_LINE, ECS_PARAMETERS = 16_384, 8_192
 

@@ -11,7 +11,7 @@ import pytest
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.policy import parse_policy
-from tests.orchestration.shop import GREEN, dashboard, describe, orders_that, rows, sales, write
+from tests.support.shop import GREEN, dashboard, describe, orders_that, rows, sales, write
 
 RUN = ["-m", "invaract_dagster", "run"]
 WRITES = {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.orchestration.shop import GREEN, sales
 from tests.pipes.test_pipes import Job
+from tests.support.shop import GREEN, sales
 
 SWAP = """
 from invaract_dagster.guard.changes import Rename

@@ -2,7 +2,7 @@ import pytest
 
 from invaract_dagster.lint import lint_contracts
 from invaract_dagster.policy import parse_policy
-from tests.lint.builders import contract, dataset
+from tests.support.lint import contract, dataset
 
 
 def levels(policy_type, location, role, registered="ctl.marks", **keys):

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from invaract_dagster.policy import InvalidPolicyError, load_policy, parse_policy
-from tests.policy.support import contract, text
+from tests.support.policy import contract, text
 
 CODE = """
 import sys

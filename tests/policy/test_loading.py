@@ -16,8 +16,8 @@ from invaract_dagster.policy import (
     parse_policy,
 )
 from invaract_dagster.verify import VerificationOptions
-from tests.corpora import expected_outcomes
-from tests.policy.support import contract, policy, text
+from tests.support.corpora import expected_outcomes
+from tests.support.policy import contract, policy, text
 
 TYPED = "require_dataset_type, scope: outputs"
 EXEMPT = "exemptions: [{contractId: orders, policyIds: [p], reason: old, reviewBy: 2030-06-01}]"

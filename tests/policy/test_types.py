@@ -4,7 +4,7 @@ import pytest
 
 from invaract_dagster.policy import parse_policy
 from invaract_dagster.policy.built_in import POLICY_TYPES
-from tests.policy.support import contract, policy
+from tests.support.policy import contract, policy
 
 TODAY = date(2030, 6, 1)
 REGISTER = """controlTables:

@@ -16,10 +16,10 @@ from invaract_dagster.evidence import load_evidence, save_record
 from invaract_dagster.pipes.protocol import KEY
 from invaract_dagster.policy import parse_policy
 from invaract_dagster.verify import RecordedWrite, verify
-from tests.orchestration.lake import Sensor, contract, statuses, writer
-from tests.orchestration.shop import Shop
 from tests.released import outputs
 from tests.released.surface import RETIRED_FIELDS, released_name, stored_models
+from tests.support.lake import Sensor, contract, statuses, writer
+from tests.support.shop import Shop
 
 # Verdicts that a release got wrong, by the contract and the violations that it found.
 CORRECTED = {

@@ -5,8 +5,8 @@ import pytest
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.policy import parse_policy
 from invaract_dagster.spark import enforce
-from tests.spark.support import judged, refused
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.spark import judged, refused
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 
 def outcome(lake, against, write, **options):

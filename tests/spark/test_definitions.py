@@ -3,8 +3,8 @@
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import fields, files_under, refused
-from tests.writes import contract, types_of
+from tests.support.spark import fields, files_under, refused
+from tests.support.writes import contract, types_of
 
 TABLE = "defs.orders"
 

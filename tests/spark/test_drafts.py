@@ -3,7 +3,7 @@
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Recorder
 from invaract_dagster.spark import enforce
-from tests.drafts.builders import merged
+from tests.support.drafts import merged
 
 
 def adopted(spark, job):

@@ -9,8 +9,8 @@ import pytest
 from invaract_dagster import ContractViolationError, InvaractError
 from invaract_dagster.spark import enforce
 from invaract_dagster.verify import RecordedWrite, verify
-from tests.spark.support import refused
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.spark import refused
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 CONTRACT = """\
 id: orders

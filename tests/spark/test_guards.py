@@ -11,8 +11,8 @@ import pytest
 from py4j.java_gateway import JavaMember
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import refused, spark_is_before, verdicts
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.spark import refused, spark_is_before, verdicts
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 
 @contextmanager

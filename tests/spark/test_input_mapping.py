@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import fields, judged, refused
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.spark import fields, judged, refused
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 INPUTS = [{"name": it, "location": f"bronze/{it}"} for it in ("orders", "customers", "events")]
 MAPPED = {"orders_summary": ["orders", "customers"], "audit_log": ["events"]}

@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import refused
-from tests.writes import contract, types_of
+from tests.support.spark import refused
+from tests.support.writes import contract, types_of
 
 _numbers = itertools.count()
 

@@ -5,8 +5,8 @@ import gc
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import files_under, refused
-from tests.writes import contract, types_of
+from tests.support.spark import files_under, refused
+from tests.support.writes import contract, types_of
 
 ml = pytest.importorskip("pyspark.ml")
 

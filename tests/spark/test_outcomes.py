@@ -2,8 +2,8 @@ import pytest
 from pyspark.sql import functions as F
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import refused
-from tests.writes import contract
+from tests.support.spark import refused
+from tests.support.writes import contract
 
 
 def failing(frame):

@@ -10,9 +10,9 @@ import pytest
 SCRIPT = """
 import pathlib, sys
 from invaract_dagster.spark import enforce
-from tests.sessions import local_session
-from tests.spark.support import refused
-from tests.writes import contract, types_of
+from tests.support.sessions import local_session
+from tests.support.spark import refused
+from tests.support.writes import contract, types_of
 
 home = pathlib.Path(sys.argv[1])
 guard = enforce(None, contract([], saveMode="overwrite"))
@@ -28,9 +28,9 @@ print([report.passed for report in guard.reports])
 HIVE = """
 import pathlib, sys
 from invaract_dagster.spark import enforce
-from tests.sessions import local_session
-from tests.spark.support import refused
-from tests.writes import contract, types_of
+from tests.support.sessions import local_session
+from tests.support.spark import refused
+from tests.support.writes import contract, types_of
 
 home = pathlib.Path(sys.argv[1])
 spark = local_session(home, {

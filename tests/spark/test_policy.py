@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import refused
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.spark import refused
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 
 @pytest.fixture

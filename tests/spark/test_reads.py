@@ -6,8 +6,8 @@ from pyspark.sql import functions as F
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.spark import enforce
-from tests.spark.support import classic, observe, since
-from tests.writes import ORDERS, contract
+from tests.support.spark import classic, observe, since
+from tests.support.writes import ORDERS, contract
 
 
 def read_of(build):

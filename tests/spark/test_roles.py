@@ -5,8 +5,8 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import judged, refused, verdicts
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.spark import judged, refused, verdicts
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 
 def joined(lake):

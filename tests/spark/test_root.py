@@ -4,8 +4,8 @@ import pytest
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.spark import enforce
-from tests.spark.support import refused
-from tests.writes import contract, types_of
+from tests.support.spark import refused
+from tests.support.writes import contract, types_of
 
 COPY = contract([{"name": "orders", "location": "bronze/orders"}], location="gold/orders")
 

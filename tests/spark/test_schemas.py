@@ -3,8 +3,8 @@
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import fields, judged, refused
-from tests.writes import ORDERS, contract, types_of
+from tests.support.spark import fields, judged, refused
+from tests.support.writes import ORDERS, contract, types_of
 
 
 def writing(lake, select, schema, **options):

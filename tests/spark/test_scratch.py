@@ -6,8 +6,8 @@ import pytest
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.spark import enforce
-from tests.spark.support import refused, verdicts
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.spark import refused, verdicts
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.spark.support import files_under, refused
-from tests.writes import contract
+from tests.support.spark import files_under, refused
+from tests.support.writes import contract
 
 
 @pytest.mark.parametrize("declared", ["absolute", "relative", "under a root"])

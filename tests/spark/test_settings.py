@@ -5,7 +5,7 @@ import pytest
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.spark import enforce
 from invaract_dagster.spark.settings import KEYS, job_config
-from tests.writes import contract
+from tests.support.writes import contract
 
 
 def config(**settings):
@@ -19,7 +19,7 @@ def test_values_are_read_in_any_case_and_lists_by_commas():
 
 
 @pytest.mark.parametrize(
-    ("settings", "cure"),
+    ("settings", "remediation"),
     [
         ({"roleconsistancy": "true"}, "did you mean spark.invaract.roleConsistency"),
         ({"dry_run": "true"}, "did you mean spark.invaract.dryRun"),

@@ -9,8 +9,8 @@ from invaract_dagster import ContractViolationError
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import GuardSettings, Recorder
 from invaract_dagster.spark import enforce
-from tests.spark.support import fields, refused, verdicts
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.spark import fields, refused, verdicts
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 GOOD = "SELECT id, cust FROM orders"
 SWAP = ("DROP TABLE IF EXISTS {t}", "ALTER TABLE {t}_tmp RENAME TO {t}")

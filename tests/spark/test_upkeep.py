@@ -1,7 +1,7 @@
 """One list of statements that change no data, for classic Spark and for Spark Connect."""
 
 from invaract_dagster.spark import enforce
-from tests.writes import contract
+from tests.support.writes import contract
 
 STATEMENTS = """
     CREATE DATABASE upkeep

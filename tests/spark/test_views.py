@@ -5,8 +5,8 @@ import pytest
 from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.verify.context import with_views_as_reads
 from invaract_dagster.writes.model import ObservedWrite
-from tests.spark.support import fields, observe, verdicts
-from tests.writes import contract
+from tests.support.spark import fields, observe, verdicts
+from tests.support.writes import contract
 
 VIEWS = {
     "open": "SELECT id AS order_id, struct(cust, amt) AS detail, 1 AS one FROM vw.orders",

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.sessions import is_remote
-from tests.spark.support import classic, files_under, refused, since
-from tests.writes import CAL, ORDERS, contract, types_of
+from tests.support.sessions import is_remote
+from tests.support.spark import classic, files_under, refused, since
+from tests.support.writes import CAL, ORDERS, contract, types_of
 
 SELECT = "SELECT id, cust FROM orders"
 DERBY = "jdbc:derby:memory:shop;create=true;password=hunter2"

@@ -10,7 +10,7 @@ import dagster as dg
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests import servers
+from tests.support import servers
 
 ROOT = Path(__file__).parents[2]
 CHROMIUM_FLAGS = [

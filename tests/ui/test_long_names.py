@@ -8,8 +8,8 @@ import dagster as dg
 import pytest
 from playwright.sync_api import expect
 
-from tests import servers
-from tests.orchestration.lake import run_governance, save
+from tests.support import servers
+from tests.support.lake import run_governance, save
 from tests.ui import long_names
 from tests.ui.long_names import AMOUNT, ASSET, LEDGER
 from tests.ui.test_ui import expect_at_a_glance, open_check

@@ -4,7 +4,7 @@ import pytest
 
 from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.writes.model import Column, DriverRead, ObservedDataset, ViewColumn
-from tests.writes import CAL, ORDERS, contract, observed, types_of
+from tests.support.writes import CAL, ORDERS, contract, observed, types_of
 
 STRICT = VerificationOptions(reject_undeclared_inputs=True, role_consistency=True)
 SO_FAR = {"name": "so_far", "location": "out", "optional": True}

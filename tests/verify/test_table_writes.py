@@ -8,7 +8,7 @@ from invaract_dagster.writes.model import (
     ObservedWrite,
     RowChange,
 )
-from tests.writes import ORDERS, contract, observed, types_of
+from tests.support.writes import ORDERS, contract, observed, types_of
 
 RULES = [
     {"type": "allowed_update_columns", "columns": ["status"]},

@@ -1,0 +1,53 @@
+"""A plan arrives in Python whole, though it travels abridged and in pieces."""
+
+import pytest
+from pyspark.sql.functions import lit
+
+from invaract_dagster.spark.classic.plan_json import read_query, read_tree
+from invaract_dagster.spark.classic.transfer import json_of
+from tests.support.spark import observe
+
+pytestmark = pytest.mark.classic
+
+AWKWARD = 'a\\b "c" \x00\x01\n#1L é😀'
+
+
+def plan_of(frame):
+    return frame._jdf.queryExecution().analyzed()
+
+
+@pytest.fixture
+def scan(spark, tmp_path):
+    return spark.read.schema("id long, s struct<x: int>").parquet(str(tmp_path))
+
+
+@pytest.mark.parametrize("padding", ["", "x"])
+def test_pieces_join_up_to_the_json_wherever_they_are_cut(spark, padding):
+    plan = plan_of(spark.range(1).select(lit(padding + "😀" * 20_000 + AWKWARD * 999).alias("c")))
+    assert json_of(plan) == plan.toJSON()
+
+
+def test_an_abridged_scan_has_the_columns_of_the_whole_one(spark, tmp_path):
+    schema = spark.range(1).toDF(AWKWARD).schema.add("tags", "string", metadata={"k": AWKWARD})
+    plan = plan_of(spark.read.schema(schema).parquet(str(tmp_path)))
+    abridged, whole = (
+        [(it.id, it["name"], it["dataType"], it["nullable"]) for it in read(plan)["output"]]
+        for read in (read_query, read_tree)
+    )
+    assert abridged == whole
+    assert [name for _, name, *_ in abridged] == [AWKWARD, "tags"]
+
+
+def test_a_distinct_over_bare_scans_names_their_columns(spark, scan):
+    scan.createOrReplaceTempView("bare")
+    try:
+        write = observe(lambda: spark.sql("TABLE bare UNION TABLE bare"))
+    finally:
+        spark.catalog.dropTempView("bare")
+    assert write.shape.groupings == (("id", "s"),)
+
+
+def test_two_schemas_for_one_folder_stay_two_reads(spark, scan, tmp_path):
+    other = spark.read.schema("n string").parquet(str(tmp_path))
+    write = observe(lambda: scan.crossJoin(other))
+    assert [[it.name for it in read.columns] for read in write.reads] == [["id", "s"], ["n"]]

@@ -1,0 +1,55 @@
+import json
+
+import pytest
+
+from invaract_dagster.verify import ObservedWrite, UnreadableRecordError, verify
+from invaract_dagster.writes.model import Column, ObservedDataset
+from tests.support.writes import contract, observed
+
+
+def test_a_write_survives_json_with_odd_names_and_nested_nullability():
+    column = Column(name="a.b `c`", type="struct<`x y`:array<decimal(8,3)> not null>")
+    write = observed().model_copy(update={"target": ObservedDataset(columns=(column,))})
+    assert ObservedWrite.from_json(json.dumps(write.to_json())) == write
+
+
+@pytest.mark.parametrize(
+    ("stored", "named"),
+    [
+        ("{", "not JSON"),
+        ("[]", "not a JSON object"),
+        ({"engine": {"name": "x"}}, "no valid formatVersion"),
+        ({"formatVersion": 99}, "upgrade invaract-dagster"),
+        ({"formatVersion": 1}, "engine"),
+        ({**observed().to_json(), "reads": []}, "a read that it does not list"),
+    ],
+)
+def test_an_unreadable_record_says_why(stored, named):
+    with pytest.raises(UnreadableRecordError, match=named):
+        ObservedWrite.from_json(stored)
+
+
+def test_a_record_takes_a_newer_format_only_when_it_sets_a_newer_field():
+    write = observed()
+    recursive = write.reads[0].model_copy(update={"is_recursive": True})
+    newer = write.model_copy(update={"reads": (recursive,)})
+    assert [each.to_json()["formatVersion"] for each in (write, newer)] == [1, 2]
+    assert ObservedWrite.from_json(newer.to_json()) == newer
+
+
+def test_keys_from_a_later_release_are_skipped_at_any_depth():
+    write = observed()
+    stored = {**write.to_json(), "rowCount": 3}
+    stored["reads"][0]["columns"][0]["comment"] = "the key"
+    assert ObservedWrite.from_json(stored) == write
+    assert stored["rowCount"] == 3
+
+
+def test_credentials_reach_no_record_and_no_event():
+    declared = contract(
+        [{"name": "in", "location": "s3a://key:hunter2@lake/in"}],
+        location="s3a://key:hunter2@lake/out",
+    )
+    report = verify(declared, observed("s3a://key:hunter2@lake/other", reads=()))
+    assert len(report.violations) == 2
+    assert "hunter2" not in json.dumps([report.to_event(), report.to_record().to_json()])
