@@ -94,7 +94,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.openlineage_jar.is_file():
         parser.error(
-            f"{options.openlineage_jar} is not a file; docs/performance.md says how to get it"
+            f"{options.openlineage_jar} is not a file; docs/internals/performance.md says how to get it"
         )
     with local_spark(**{"spark.driver.extraClassPath": str(options.openlineage_jar)}) as (
         spark,
