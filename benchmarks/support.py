@@ -12,7 +12,8 @@ from pyspark.sql import SparkSession
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.spark import enforce
-from invaract_dagster.spark.classic import hooks, interceptors
+from invaract_dagster.spark.classic.hooks import interceptors
+from invaract_dagster.spark.classic.hooks import patches as hooks
 from tests.support.writes import types_of
 
 

@@ -10,9 +10,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from invaract_dagster.beam.sinks import Sink, sink_of
-from invaract_dagster.beam.sources import Source, source_of
-from invaract_dagster.beam.steps import Step, is_a
+from invaract_dagster.beam.transforms import Sink, Source, Step, is_a, sink_of, source_of
 from invaract_dagster.writes.model import Engine, ObservedWrite, UnverifiableReason
 
 TRUSTED_STEPS_VARIABLE = "INVARACT_TRUSTED_STEPS"

@@ -14,9 +14,9 @@ from typing import Any
 
 from invaract_dagster.guard.changes import Publication, Snapshot
 from invaract_dagster.spark.iceberg import MAIN
-from invaract_dagster.spark.renaming import quoted
+from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.spark.writes import unverifiable
+from invaract_dagster.spark.writes import moves_files, unverifiable
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
 
 Argument = tuple[str | None, str | None]
@@ -75,15 +75,6 @@ class Table:
     def _select(self, columns: str, metadata_table: str) -> Sequence[_Row]:
         name = quoted((*(self.dataset.table or ()), metadata_table))
         return self.rows(f"SELECT {columns} FROM {name}")
-
-
-def moves_files(session: AnySession, what: str) -> ObservedWrite:
-    return unverifiable(
-        session,
-        f"{what.removesuffix('Command')} may change which rows a table holds, "
-        "and has no query that could be verified",
-        "Run it outside the guard, or read the rows and write them with a DataFrame writer.",
-    )
 
 
 def procedure_writes(

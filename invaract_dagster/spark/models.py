@@ -52,7 +52,7 @@ def _save(original: Function, writer: Any, path: str, *others: Any, **keywords: 
 
 def _session_of(spark: Any) -> AnySession:
     if "_jsparkSession" in vars(spark):
-        from invaract_dagster.spark.classic.session import Session
+        from invaract_dagster.spark.classic.jvm.session import Session
 
         return Session(spark._jsparkSession)
     from invaract_dagster.spark.connect.server import Server

@@ -1,6 +1,6 @@
 """What a reader's or a writer's format, options and table name point at."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
 from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
@@ -9,6 +9,8 @@ from invaract_dagster.writes.model import Column, ObservedDataset
 # `delta.`/lake/orders`` is a path in the place of a name.
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})
 FORMATS_WITH_NO_FOLDER = ("jdbc", "kafka")
+
+Name = tuple[str, ...]
 
 
 def files(paths: tuple[str, ...], provider: str, options: Mapping[str, str]) -> ObservedDataset:
@@ -94,3 +96,7 @@ def view(
 ) -> ObservedDataset:
     """A permanent view."""
     return named(session, name, ObservedDataset(format="view", columns=columns))
+
+
+def quoted(name: Sequence[str]) -> str:
+    return ".".join("`" + part.replace("`", "``") + "`" for part in name)

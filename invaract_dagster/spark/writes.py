@@ -110,3 +110,12 @@ def placeless(session: AnySession) -> ObservedWrite:
         "the write goes to a sink that names no path or table",
         "Write to a location that the contract declares, or move this write out of the guard.",
     )
+
+
+def moves_files(session: AnySession, what: str) -> ObservedWrite:
+    return unverifiable(
+        session,
+        f"{what.removesuffix('Command')} may change which rows a table holds, "
+        "and has no query that could be verified",
+        "Run it outside the guard, or read the rows and write them with a DataFrame writer.",
+    )

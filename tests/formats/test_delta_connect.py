@@ -16,7 +16,7 @@ def delta(table):
     """Delta's Python modules come with its jar, so they can be imported once a session has it."""
     from delta.connect import plan, proto
 
-    from invaract_dagster.spark.connect import delta_calls
+    from invaract_dagster.spark.connect.commands import delta as delta_calls
 
     def writes(message):
         return list(delta_calls.extension_writes(SERVER, message.extension))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from invaract_dagster.spark.connect.sql_statement import Call, changes_in
+from invaract_dagster.spark.connect.sql.parser import Call, changes_in
 from invaract_dagster.spark.iceberg_procedures import procedure_writes
 from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, OLD_ROWS, cases, on, spark_4
 

@@ -1,1 +1,1 @@
-"""Spark with a JVM beside the driver. All use of Spark's and py4j's internals is in here."""
+"""Guards classic Spark, whose JVM runs beside the Python driver and is reached through py4j."""

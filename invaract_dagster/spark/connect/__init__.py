@@ -1,1 +1,1 @@
-"""Guarding a Spark Connect client, which has no JVM: only requests, and what the server tells."""
+"""Guards a Spark Connect client, which has no JVM and sees only requests and their answers."""

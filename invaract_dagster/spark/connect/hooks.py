@@ -13,13 +13,13 @@ from pyspark.sql.connect.client.core import SparkConnectClient
 
 from invaract_dagster.guard.running import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.spark.connect.commands.dispatch import judge_command, judge_query
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
 from invaract_dagster.spark.connect.outcomes import STREAMS, failing_on_error, finishing_when_read
+from invaract_dagster.spark.connect.plans.queries import CHECKPOINTS, trace_query
+from invaract_dagster.spark.connect.plans.views import VIEW_READERS
 from invaract_dagster.spark.connect.protos import Proto
-from invaract_dagster.spark.connect.queries import CHECKPOINTS, trace_query
-from invaract_dagster.spark.connect.requests import judge_command, judge_query
 from invaract_dagster.spark.connect.server import Server, is_own_request
-from invaract_dagster.spark.connect.views import VIEW_READERS
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.running import RunningWrite
 

@@ -22,8 +22,7 @@ from invaract_dagster.spark.connect.protos import (
     sql_relation,
     table_relation,
 )
-from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
-from invaract_dagster.spark.renaming import quoted
+from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER, quoted
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.writes.model import Column, ObservedDataset

@@ -14,9 +14,8 @@ from invaract_dagster.guard.watcher import note_new_table
 from invaract_dagster.spark import iceberg, places
 from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql_statement import Name
 from invaract_dagster.spark.definitions import reaching
-from invaract_dagster.spark.renaming import quoted as quoted
+from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, computed_from, map_of, one_of
+from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, Scope, computed_from, map_of, one_of
 from invaract_dagster.spark.lineage.functions import apply_function
-from invaract_dagster.spark.lineage.scope import Scope
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk
 
 _OUTER_REFERENCES = {

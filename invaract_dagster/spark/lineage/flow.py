@@ -1,4 +1,4 @@
-"""What is known of where one value comes from."""
+"""The columns that an operator hands to its parent."""
 
 from __future__ import annotations
 
@@ -118,3 +118,24 @@ def scanned(read: Read, path: tuple[str, ...], data_type: DataType) -> Flow:
 
 def _inside(path: tuple[str, ...], container: DataType, member: str) -> tuple[str, ...]:
     return (*path, member) if container.name == "struct" else path
+
+
+class Scope:
+    """Columns in order, found by identity and never by name."""
+
+    __slots__ = ("by_id", "columns")
+
+    def __init__(self, columns: Iterable[tuple[int, Flow]] = ()) -> None:
+        self.columns = list(columns)
+        self.by_id = dict(self.columns)
+
+    def __add__(self, other: Scope) -> Scope:
+        return Scope(self.columns + other.columns)
+
+    @property
+    def ids(self) -> list[int]:
+        return [column for column, _ in self.columns]
+
+    @property
+    def flows(self) -> list[Flow]:
+        return [flow for _, flow in self.columns]

@@ -15,6 +15,7 @@ from invaract_dagster.spark.lineage.flow import (
     CONSTANT,
     Flow,
     Origin,
+    Scope,
     also_from,
     computed_from,
     one_of,
@@ -22,7 +23,6 @@ from invaract_dagster.spark.lineage.flow import (
     struct_of,
 )
 from invaract_dagster.spark.lineage.functions import generated_columns
-from invaract_dagster.spark.lineage.scope import Scope
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
 from invaract_dagster.writes.model import Join, ObservedDataset, PlanShape

@@ -3,8 +3,7 @@
 import pytest
 from pyspark.sql.functions import lit
 
-from invaract_dagster.spark.classic.plan_json import read_query, read_tree
-from invaract_dagster.spark.classic.transfer import json_of
+from invaract_dagster.spark.classic.plans.plan_json import json_of, read_query, read_tree
 from tests.support.spark import observe
 
 pytestmark = pytest.mark.classic

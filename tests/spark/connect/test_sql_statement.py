@@ -2,7 +2,7 @@
 
 import pytest
 
-from invaract_dagster.spark.connect.sql_statement import (
+from invaract_dagster.spark.connect.sql.parser import (
     Call,
     ColumnRestated,
     Creation,
@@ -11,9 +11,9 @@ from invaract_dagster.spark.connect.sql_statement import (
     Removal,
     Renaming,
     Unknown,
-    UnsupportedStatementError,
     changes_in,
 )
+from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError
 
 
 @pytest.mark.parametrize(

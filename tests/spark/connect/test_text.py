@@ -9,12 +9,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from invaract_dagster.spark.connect.explain.expressions import is_balanced
+from invaract_dagster.spark.connect.explain.operators import trace_lines
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError, read_explain
-from invaract_dagster.spark.connect.explain.tracing import trace_lines
-from invaract_dagster.spark.connect.literals import defuse
+from invaract_dagster.spark.connect.plans.literals import defuse
 from invaract_dagster.spark.connect.protos import sql_relation
-from invaract_dagster.spark.connect.sql_statement import UnsupportedStatementError, changes_in
-from invaract_dagster.spark.connect.sql_tokens import tokens_of
+from invaract_dagster.spark.connect.sql.parser import changes_in
+from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, tokens_of
 from invaract_dagster.spark.lineage.flow import CONSTANT
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import UntraceablePlanError

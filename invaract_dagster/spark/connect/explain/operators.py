@@ -14,8 +14,18 @@ from invaract_dagster.spark.connect.explain.outline import (
     attributes_at,
     last_attributes,
 )
-from invaract_dagster.spark.lineage.operators import SHAPES_ROWS_ONLY
+from invaract_dagster.spark.lineage.operators import SHAPES_ROWS_ONLY, PlanSource, trace_plan
+from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
+
+
+def trace_lines(root: Line, source: PlanSource) -> Trace:
+    try:
+        return trace_plan(as_nodes(root), source)
+    except (RecursionError, LookupError, ValueError) as error:
+        # Lineage trusts a node to have its kind's arguments, which misread text need not give it.
+        raise UntraceablePlanError("the text of the plan cannot be read") from error
+
 
 Fields = dict[str, Any]
 

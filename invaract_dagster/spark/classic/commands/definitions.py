@@ -1,0 +1,226 @@
+"""The commands that create tables and views, or add partitions and columns to a table."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from invaract_dagster.guard.watcher import is_declared
+from invaract_dagster.spark import places
+from invaract_dagster.spark.classic.commands.query_writes import query_write
+from invaract_dagster.spark.classic.commands.v1 import Describe
+from invaract_dagster.spark.classic.commands.v2 import table_to_create
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    has_method,
+    items,
+    java_class,
+    optional,
+    options_of,
+    path_text,
+    schema_columns,
+    simple_name,
+    text_map,
+    texts,
+)
+from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.definitions import (
+    completed_name,
+    new_columns,
+    outside,
+    property_change,
+    registration,
+    table_rename,
+    view_rename,
+)
+from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.writes import removal, renamed, write_without_query
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
+
+
+def _v1_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    old, new = command.oldName(), command.newName()
+    table = None if session.catalog.isTempView(old) else session.existing_table(old)
+    if table is None:
+        return
+    new_name = tuple(filter(None, (optional(new.database()), new.table())))
+    if table.tableType().name() == "VIEW":
+        yield from view_rename(session, completed_name(new_name, session.table_name(old)))
+        return
+    columns = schema_columns(table.schema())
+    yield table_rename(
+        session,
+        datasets.catalog_table(session, table).model_copy(update={"columns": columns}),
+        new_name,
+        texts(table.partitionColumnNames()),
+        _default_path_if_managed(session, table),
+    )
+
+
+def _v2_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    resolved = command.child()
+    if not has_method(resolved, "table") or not (source := datasets.v2_existing(session, resolved)):
+        return
+    table, registered = resolved.table(), None
+    if source.table and source.table[0] == "spark_catalog" and source.format != "iceberg":
+        registered = session.existing_table(session.identifier(source.table))
+    yield table_rename(
+        session,
+        source.model_copy(update={"columns": schema_columns(table.schema())}),
+        texts(command.newName()),
+        datasets.v2_partition_keys(list(table.partitioning())),
+        _default_path_if_managed(session, registered),
+    )
+
+
+def _default_path_if_managed(session: Session, table: Jvm | None) -> Callable[[Name], str] | None:
+    if table is None or table.tableType().name() != "MANAGED":
+        return None
+    return lambda name: datasets.default_path(session, session.identifier(name))
+
+
+RENAME_COMMANDS = {"AlterTableRenameCommand": _v1_rename, "RenameTable": _v2_rename}
+
+
+def _register(
+    session: Session, table: ObservedDataset, schema: Jvm, keys: tuple[str, ...]
+) -> Iterator[ObservedWrite]:
+    """A statement that lists no columns leaves Spark to find them, and the keys, in the files."""
+    columns = schema_columns(schema) or None
+    table = table.model_copy(update={"columns": columns})
+    return registration(session, table, keys if columns else None)
+
+
+def _create_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    table = command.table()
+    if not session.catalog.tableExists(table.identifier()):
+        target = datasets.new_catalog_table(session, table)
+        yield from _register(session, target, table.schema(), texts(table.partitionColumnNames()))
+
+
+def _create_table_like(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    location, name = optional(command.fileFormat().locationUri()), command.targetTable()
+    if location is None or session.catalog.tableExists(name):
+        return
+    model = session.catalog.getTempViewOrPermanentTableMetadata(command.sourceTable())
+    storage = ObservedDataset(paths=(session.qualified_path(path_text(location)),))
+    target = places.in_given_folder(places.named(session, session.table_name(name), storage))
+    yield from _register(session, target, model.schema(), texts(model.partitionColumnNames()))
+
+
+def _create_v2_table_like(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    location, name, source = optional(command.location()), command.name(), command.source()
+    if location is None or datasets.v2_existing(session, name):
+        return
+    storage = ObservedDataset(paths=(session.qualified_path(location),))
+    table = datasets.v2_name(name.catalog(), name.identifier())
+    target = places.in_given_folder(places.named(session, table, storage))
+    is_table = simple_name(source) == "ResolvedTable"
+    transforms = list(source.table().partitioning()) if is_table else []
+    yield from _register(session, target, source.schema(), datasets.v2_partition_keys(transforms))
+
+
+def _create_v2_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    old = datasets.v2_existing(session, command.name())
+    if old and simple_name(command) == "CreateTable":
+        return
+    if old:
+        yield removal(session, "truncate", old)
+    spec = command.tableSpec()
+    options = options_of(spec.options())
+    if spec.location().isDefined() or "path" in options:
+        target = table_to_create(session, command, options)
+        keys = datasets.v2_partition_keys(items(command.partitioning()))
+        yield from _register(session, target, command.tableSchema(), keys)
+
+
+def _add_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    given = [(it._1(), optional(it._2())) for it in items(command.partitionSpecsAndLocs())]
+    given = [(spec, location) for spec, location in given if location]
+    if not given or (table := session.existing_table(command.tableName())) is None:
+        return
+    target = datasets.catalog_table(session, table)
+    # Spark takes a relative location to lie in the table's folder.
+    in_table = partial(java_class("org.apache.hadoop.fs.Path", session.jvm), target.paths[0])
+    folders = outside(target, (in_table(location).toString() for _, location in given))
+    target = target.model_copy(update={"given_folders": folders})
+    yield from _register(session, target, table.schema(), texts(table.partitionColumnNames()))
+
+
+def _add_columns(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if (table := session.existing_table(command.table())) is None:
+        return
+    if is_declared(target := datasets.catalog_table(session, table)):
+        added = (_column(it.name(), it.dataType()) for it in items(command.colsToAdd()))
+        yield from new_columns(session, target, [((it.name,), it.type) for it in added])
+
+
+def _add_v2_columns(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if (target := datasets.v2_existing(session, command.table())) and is_declared(target):
+        columns = items(command.columnsToAdd())
+        added = [(texts(it.name()), _column(it.colName(), it.dataType()).type) for it in columns]
+        yield from new_columns(session, target, added)
+
+
+def _column(name: str, data_type: Jvm) -> Column:
+    struct = java_class("org.apache.spark.sql.types.StructType", data_type)()
+    return schema_columns(struct.add(name, data_type))[0]
+
+
+def _create_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if command.isAnalyzed() and command.viewType().toString().startswith("PersistedView"):
+        names = [it._1() for it in items(command.userSpecifiedColumns())]
+        mode: SaveMode | None = "overwrite" if command.replace() else None
+        yield from _view_write(
+            session, session.table_name(command.name()), command.plan, mode, names
+        )
+
+
+def _alter_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if command.isAnalyzed() and not session.catalog.isTempView(command.name()):
+        yield from _view_write(
+            session, session.table_name(command.name()), command.query, "overwrite"
+        )
+
+
+def _view_write(
+    session: Session,
+    name: tuple[str, ...],
+    get_query: Callable[[], Jvm],
+    mode: SaveMode | None,
+    names: list[str] | None = None,
+) -> Iterator[ObservedWrite]:
+    """Describe a permanent view as a write of its query, if its name is a declared output's."""
+    if is_declared(view := places.view(session, name, None)):
+        query = get_query()
+        columns = renamed(schema_columns(query.schema()), names or ())
+        yield query_write(session, view, query, mode, columns=columns)
+
+
+def _create_v2_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    """Each catalog with views of its own plans them differently, so only the name is read."""
+    if simple_name(resolved := command.child()) == "ResolvedIdentifier":
+        name = datasets.v2_name(resolved.catalog(), resolved.identifier())
+        if is_declared(view := places.view(session, name, None)):
+            yield write_without_query(session, view, "the view's query")
+
+
+def _set_properties(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    return property_change(session, text_map(command.properties()))
+
+
+DEFINITION_COMMANDS: dict[str, Describe] = {
+    "AddColumns": _add_v2_columns,
+    "AlterTableAddColumnsCommand": _add_columns,
+    "AlterTableAddPartitionCommand": _add_partitions,
+    "AlterViewAsCommand": _alter_view,
+    "CreateDataSourceTableCommand": _create_table,
+    "CreateIcebergView": _create_v2_view,
+    "CreateTable": _create_v2_table,
+    "CreateTableCommand": _create_table,
+    "CreateTableLike": _create_v2_table_like,
+    "CreateTableLikeCommand": _create_table_like,
+    "CreateView": _create_v2_view,
+    "CreateViewCommand": _create_view,
+    "ReplaceTable": _create_v2_table,
+    "SetTableProperties": _set_properties,
+}

@@ -1,0 +1,157 @@
+"""The commands that Delta Lake puts in the place of Spark's, for SQL and `DeltaTable` alike."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from invaract_dagster.spark.classic.commands.query_writes import misplaced_by_insert, query_write
+from invaract_dagster.spark.classic.commands.row_changes import (
+    MATCHES,
+    Clause,
+    Clauses,
+    RowOperation,
+    row_change_write,
+)
+from invaract_dagster.spark.classic.commands.v1 import Describe
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    optional,
+    schema_columns,
+    simple_name,
+    texts,
+)
+from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
+from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.classic.tables.existing import GENERATION_EXPRESSION, v2_table
+from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.overwrites import SELECTED_ROWS
+from invaract_dagster.spark.writes import moves_files, removal
+from invaract_dagster.writes.model import Column, ObservedWrite
+
+
+def _row_change(
+    operation: RowOperation, read_clauses: Callable[[Jvm, Sequence[Column]], Clauses]
+) -> Describe:
+    def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+        scan, metadata = _scan(command), _metadata(command)
+        target = datasets.v1_relation(session, scan.relation(), optional(scan.catalogTable()))
+        assert target is not None, "a Delta table has a path"
+        schema, plans = metadata.schema(), [command.target()]
+        if operation == "merge":
+            schema = optional(command.migratedSchema()) or schema
+            plans.append(command.source())
+        columns = schema_columns(schema)
+        yield row_change_write(
+            session,
+            operation,
+            target,
+            columns,
+            partition_keys=texts(metadata.partitionColumns()),
+            read_clauses=partial(read_clauses, command, columns),
+            plans=plans,
+        )
+
+    return describe
+
+
+def _scan(command: Jvm) -> Jvm:
+    return command.target().collectLeaves().head()
+
+
+def _metadata(command: Jvm) -> Jvm:
+    return _scan(command).relation().location().deltaLog().unsafeVolatileSnapshot().metadata()
+
+
+def _merge(command: Jvm, columns: Sequence[Column]) -> Clauses:
+    target, actions = command.target(), []
+    for match in MATCHES:
+        for clause in read_expressions(getattr(command, f"{match}Clauses")()):
+            values = [it.children[0] for it in clause.children if it.kind == "DeltaMergeAction"]
+            condition = next((it for it in clause.children if it.kind != "DeltaMergeAction"), None)
+            row = _row([column.name for column in columns], values) if values else None
+            actions.append(Clause(row, match, condition))
+    return Clauses(
+        read_tree(target),
+        read_expressions(target.output()),
+        read_tree(command.condition()),
+        actions,
+        source=read_tree(command.source()),
+        generated_columns=_generated_columns(command),
+    )
+
+
+def _update(command: Jvm, _: Sequence[Column]) -> Clauses:
+    target = command.target()
+    output = read_expressions(target.output())
+    row = _row([it["name"] for it in output], read_expressions(command.updateExpressions()))
+    return Clauses(
+        read_tree(target),
+        output,
+        _where(command),
+        [Clause(row)],
+        generated_columns=_generated_columns(command),
+    )
+
+
+def _generated_columns(command: Jvm) -> frozenset[str]:
+    fields = json.loads(_metadata(command).schemaString())["fields"]
+    return frozenset(it["name"] for it in fields if GENERATION_EXPRESSION in it["metadata"])
+
+
+def _delete(command: Jvm, _: Sequence[Column]) -> Clauses:
+    return Clauses(read_tree(command.target()), (), _where(command))
+
+
+def _where(command: Jvm) -> Node | None:
+    condition = optional(command.condition())
+    return None if condition is None else read_tree(condition)
+
+
+def _row(names: list[str], values: list[Node]) -> dict[str, Node]:
+    return dict(zip(names, values, strict=True))
+
+
+def _replace_by_key(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    """Describe an `insertInto` with `replaceUsing` or `replaceOn`."""
+    table = command.deltaTable()
+    old = v2_table(session, table)
+    yield query_write(
+        session,
+        datasets.v2_storage(session, table, {}),
+        command.query(),
+        "overwrite",
+        into=replace(old.schema, casts=True) if old else None,
+        partition_keys=old.partition_keys if old else None,
+        target_exists=old is not None,
+        misplaced_columns=misplaced_by_insert(session, command),
+        **SELECTED_ROWS,
+    )
+
+
+def _create(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    """CLONE, or a CREATE TABLE LIKE, which has no query."""
+    if (query := optional(command.query())) is not None:
+        yield moves_files(session, simple_name(query))
+
+
+def _truncate(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if table := datasets.v2_existing(session, command.child()):
+        yield removal(session, "truncate", table)
+
+
+def _refused(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    yield moves_files(session, simple_name(command))
+
+
+DELTA_COMMANDS: dict[str, Describe] = {
+    "ConvertToDeltaCommand": _refused,
+    "CreateDeltaTableCommand": _create,
+    "DeleteCommand": _row_change("delete", _delete),
+    "DeltaInsertReplaceOnOrUsingCommand": _replace_by_key,
+    "MergeIntoCommand": _row_change("merge", _merge),
+    "RestoreTableCommand": _refused,
+    "TruncateDeltaTableCommand": _truncate,
+    "UpdateCommand": _row_change("update", _update),
+}

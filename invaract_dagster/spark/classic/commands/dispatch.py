@@ -1,0 +1,137 @@
+"""Tells the guard which tables start empty, so that it knows all that an append leaves in one."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from invaract_dagster.guard import note_driver_reads
+from invaract_dagster.guard.watcher import note_absent_table_dropped, note_new_table
+from invaract_dagster.spark.classic.commands.definitions import DEFINITION_COMMANDS, RENAME_COMMANDS
+from invaract_dagster.spark.classic.commands.delta import DELTA_COMMANDS
+from invaract_dagster.spark.classic.commands.procedures import BRANCH_COMMANDS
+from invaract_dagster.spark.classic.commands.v1 import V1_COMMANDS
+from invaract_dagster.spark.classic.commands.v2 import V2_COMMANDS
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import Jvm, has_method, items, simple_name, texts
+from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.tables.datasets import v2_name
+from invaract_dagster.spark.writes import removal, unknown_command
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+
+_WRITES = {
+    **V1_COMMANDS,
+    **DEFINITION_COMMANDS,
+    **V2_COMMANDS,
+    **DELTA_COMMANDS,
+    **RENAME_COMMANDS,
+    **BRANCH_COMMANDS,
+}
+
+_HARMLESS = re.compile(
+    r"""
+      (Show|Describe|List|Analyze|Refresh|Comment)[A-Z]\w*
+    | (Streaming)?Explain | (Cache|Uncache)Table | CacheTableAsSelect | ClearCache | Noop
+    | (Add)(Archives|Files|Jars) | Reset | Set | SetPath | SetCatalog(AndNamespace)? | SetNamespace
+    | (Create|Drop)Variable | (Declare|Open|Fetch|Close)Cursor
+    | (Create|Alter|Drop|Set|Unset)(Temp|Metric|Iceberg)?View\w*
+    | (Create|Drop)(SQL|UserDefined)?Function | (Create|Drop)Index
+    | Create(Database|Namespace) | AlterDatabaseProperties
+    | (Set|Unset)Namespace(Properties|Collation)
+    | (AlterTable(Set|Unset)|UnsetTable)Properties | AlterTableChangeColumn(Comments)?
+    | AddPartitions | AlterTableClusterBy
+    | AlterColumnSyncIdentity | RecoverPartitions | RepairTable
+    | (Optimize|Vacuum|DeltaReorg)Table | DeltaGenerate | AlterTableDropFeature
+    | (AlterTable)?(Add|Drop)(Check)?Constraint
+    | (Add|Drop|Replace)PartitionField | (Set|Drop)IdentifierFields
+    | SetWriteDistributionAndOrdering | (CreateOrReplace|Drop)Tag | DropBranch
+    """,
+    re.VERBOSE,
+)
+
+
+def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
+    """Every change to data that executing this plan would make."""
+    # Databricks has variants of Delta's commands, such as MergeIntoCommandEdge.
+    kind = simple_name(plan).removesuffix("Edge")
+    note_absent_table(session, kind, plan)
+    if kind in _WRITES:
+        yield from _WRITES[kind](session, plan)
+    elif kind == "Union":
+        for insert in items(plan.children()):
+            yield from changes_in(session, insert)
+    elif kind == "WithCTE":
+        # Spark inlines the CTEs that a command uses before it checks it; these are the unused.
+        yield from changes_in(session, plan.plan())
+    elif kind == "SetVariable":
+        # A later query has the variable's value as a literal, as if the driver had fetched it.
+        trace = trace_query(session, plan.sourceQuery())
+        note_driver_reads(partial(trace.as_driver_reads, returns_values=True, as_rdd=False))
+    elif kind == "DropNamespace" and plan.cascade():
+        resolved = plan.namespace()
+        name = (resolved.catalog().name(), *texts(resolved.namespace()))
+        yield removal(session, "drop", ObservedDataset(table=name))
+    elif kind == "DropDatabaseCommand" and plan.cascade():
+        name = ("spark_catalog", plan.databaseName())
+        yield removal(session, "drop", ObservedDataset(table=name))
+    elif not _is_harmless(kind, plan):
+        yield unknown_command(session, kind)
+
+
+def _is_harmless(kind: str, command: Jvm) -> bool:
+    if kind in ("DropNamespace", "DropDatabaseCommand"):
+        return not command.cascade()
+    if kind in ("AlterColumn", "AlterColumns"):
+        return not _changes_a_type(kind, command)
+    return _HARMLESS.fullmatch(kind.rstrip("$").removesuffix("Command")) is not None
+
+
+def _changes_a_type(kind: str, command: Jvm) -> bool:
+    if kind == "AlterColumn":
+        return bool(command.dataType().isDefined())
+    return any(spec.newDataType().isDefined() for spec in items(command.specs()))
+
+
+_Note = Callable[[tuple[str, ...]], None]
+
+_V1_TABLE_FIELDS = {
+    "CreateDataSourceTableAsSelectCommand": "table",
+    "CreateDataSourceTableCommand": "table",
+    "CreateDeltaTableCommand": "table",
+    "CreateHiveTableAsSelectCommand": "tableDesc",
+    "CreateTableCommand": "table",
+    "SaveAsV1TableCommand": "tableDesc",
+}
+_V2_KINDS = ("CreateTable", "CreateTableAsSelect", "ReplaceTable", "ReplaceTableAsSelect")
+
+
+def note_absent_table(session: Session, kind: str, command: Jvm) -> None:
+    """Tell the guard if the command creates or drops a table that is not there.
+
+    A new table with a location of its own does not count, since files may be there already.
+    """
+    if kind in _V1_TABLE_FIELDS:
+        table = getattr(command, _V1_TABLE_FIELDS[kind])()
+        if table.tableType().name() == "MANAGED":
+            _note_if_absent(session, table.identifier())
+    elif kind == "CreateTableLikeCommand" and not command.fileFormat().locationUri().isDefined():
+        _note_if_absent(session, command.targetTable())
+    elif (kind == "CreateTableLike" and not command.location().isDefined()) or (
+        kind in _V2_KINDS and not command.tableSpec().location().isDefined()
+    ):
+        _note_if_absent_in_v2(command.name(), note_new_table)
+    elif kind == "DropTable":
+        _note_if_absent_in_v2(command.child(), note_absent_table_dropped)
+    elif kind == "DropTableCommand" and not command.isView():
+        _note_if_absent(session, command.tableName(), note_absent_table_dropped)
+
+
+def _note_if_absent(session: Session, identifier: Jvm, note: _Note = note_new_table) -> None:
+    if not session.catalog.tableExists(identifier):
+        note(session.table_name(identifier))
+
+
+def _note_if_absent_in_v2(resolved: Jvm, note: _Note) -> None:
+    if simple_name(resolved) == "ResolvedIdentifier":
+        catalog, identifier = resolved.catalog(), resolved.identifier()
+        if has_method(catalog, "tableExists") and not catalog.tableExists(identifier):
+            note(v2_name(catalog, identifier))

@@ -1,0 +1,70 @@
+"""What Spark 4 carries out while it analyzes a statement, and so before any rule can check it."""
+
+import re
+from collections.abc import Iterator
+
+import pyspark
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+
+from invaract_dagster.spark.classic.commands.procedures import procedure_call
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import Jvm, has_method, items, simple_name, texts
+from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.writes import unverifiable
+from invaract_dagster.writes.model import ObservedWrite
+
+_KEYWORDS = re.compile(r"\b(CALL|EVOLUTION)\b", re.IGNORECASE)
+_GAP = r"(?:\s|/\*.*?\*/|--[^\n]*\n)"
+_CALL = re.compile(rf"\bCALL{_GAP}+((?:[\w.]|`[^`]*`)+){_GAP}*\(", re.IGNORECASE | re.DOTALL)
+_HOLDS_STATEMENTS = ("CompoundBody", "ExecuteImmediateQuery", "UnresolvedExecuteImmediate")
+
+
+def may_act_early(statement: str) -> bool:
+    """Spares nearly every statement a second parse."""
+    return not pyspark.__version__.startswith("3.") and _KEYWORDS.search(statement) is not None
+
+
+def early_effects(session: Session, statement: str) -> Iterator[ObservedWrite]:
+    plan = _parsed(session, statement)
+    if plan is None or simple_name(plan) in _HOLDS_STATEMENTS:
+        for name in _CALL.findall(statement):
+            yield from procedure_call(session, name.rpartition(".")[2].strip("`"), "", ())
+    elif simple_name(plan) == "Call":
+        procedure = plan.procedure()
+        is_named = simple_name(procedure) == "UnresolvedProcedure"
+        parts = texts(procedure.nameParts()) if is_named else ("IDENTIFIER(...)",)
+        catalog = session.complete_name(parts)[0]
+        yield from procedure_call(session, parts[-1], catalog, items(plan.args()))
+    else:
+        yield from schema_evolution(
+            session, plan.child() if simple_name(plan) == "UnresolvedWith" else plan
+        )
+
+
+def _parsed(session: Session, statement: str) -> Jvm | None:
+    """None for a syntax error, which may be no more than a parameter that is not bound yet."""
+    try:
+        return session.state.sqlParser().parsePlan(statement)
+    except (Py4JError, PySparkException):
+        return None
+
+
+def schema_evolution(session: Session, merge: Jvm) -> Iterator[ObservedWrite]:
+    """Spark alters the table first, so a refusal would come too late. Delta does both at once."""
+    if simple_name(merge) != "MergeIntoTable" or not merge.withSchemaEvolution():
+        return
+    leaf = merge.targetTable().collectLeaves().head()
+    if has_method(leaf, "multipartIdentifier"):
+        leaf = session.state.analyzer().execute(leaf).collectLeaves().head()
+    if simple_name(leaf) != "DataSourceV2Relation":
+        return
+    target = datasets.v2_relation(session, leaf, leaf.options())
+    evolves = "AUTOMATIC_SCHEMA_EVOLUTION" in leaf.table().capabilities().toString()
+    if evolves and target and target.format != "delta":
+        refusal = unverifiable(
+            session,
+            "a MERGE with schema evolution alters this table before it can be verified",
+            "Add the new columns with ALTER TABLE, then merge without schema evolution.",
+        )
+        yield refusal.model_copy(update={"target": target})

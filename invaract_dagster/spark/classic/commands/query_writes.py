@@ -1,0 +1,134 @@
+"""Which of a query's columns an insert by position puts into which of the table's."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    optional,
+    schema_columns,
+    simple_name,
+    texts,
+)
+from invaract_dagster.spark.classic.plans.plan_json import read_expressions
+from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.classic.tables.existing import delta_table_at
+from invaract_dagster.spark.overwrites import extent_by_options
+from invaract_dagster.spark.table_schema import (
+    TableSchema,
+    fit_to_table,
+    misplaced_columns,
+    replaces_schema,
+)
+from invaract_dagster.spark.writes import placeless, traced_write
+from invaract_dagster.writes.model import (
+    Column,
+    ObservedDataset,
+    ObservedWrite,
+    SaveMode,
+)
+
+_SAVE_MODES: Mapping[str, SaveMode] = {
+    "Append": "append",
+    "Overwrite": "overwrite",
+    "Ignore": "ignore",
+    "ErrorIfExists": "error",
+}
+
+
+def save_mode(mode: Jvm) -> SaveMode:
+    return _SAVE_MODES[mode.toString()]
+
+
+def query_write(
+    session: Session,
+    target: ObservedDataset | None,
+    query: Jvm,
+    mode: SaveMode | None,
+    *,
+    columns: Sequence[Column] | None = None,
+    into: TableSchema | None = None,
+    **facts: Any,
+) -> ObservedWrite:
+    """Describe the rows of a query going to a target.
+
+    They land under the query's own names, unless `columns` gives others. `into` is the schema of
+    a table that exists and will fit them to itself.
+    """
+    if target is None:
+        return placeless(session)
+    written = schema_columns(query.schema()) if columns is None else columns
+    trace = trace_query(session, query)
+    if into:
+        written = fit_to_table(into, written, trace, case_sensitive=session.facts.case_sensitive)
+    return traced_write(session, target, written, trace, mode, **facts)
+
+
+def delta_write(
+    session: Session,
+    target: ObservedDataset,
+    query: Jvm,
+    mode: SaveMode,
+    options: Mapping[str, str],
+    keys: tuple[str, ...],
+) -> ObservedWrite:
+    """Describe a `DataFrameWriter`'s write to Delta, which keeps a table's columns and keys."""
+    old = delta_table_at(session, target)
+    kept = old if mode in ("append", "overwrite") and not replaces_schema(mode, options) else None
+    return query_write(
+        session,
+        target,
+        query,
+        mode,
+        into=kept.schema if kept else None,
+        partition_keys=keys or (kept.partition_keys if kept else ()),
+        target_exists=old is not None,
+        **extent_by_options(session, target, options),
+    )
+
+
+def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrite:
+    """`saveAsTable` in append mode: rows land in the table's format and types, not the query's."""
+    stored = {column.name.lower(): column.type for column in schema_columns(table.schema())}
+    columns = [
+        column.model_copy(update={"type": stored.get(column.name.lower(), column.type)})
+        for column in schema_columns(query.schema())
+    ]
+    target, keys = datasets.catalog_table(session, table), texts(table.partitionColumnNames())
+    return query_write(session, target, query, "append", columns=columns, partition_keys=keys)
+
+
+def misplaced_by_insert(session: Session, command: Jvm) -> tuple[tuple[str, str], ...]:
+    """Find the columns that land under another column's name, each with that name.
+
+    Spark has renamed them by now, in projections that it put on top of the job's own query.
+    """
+    query, added = command.query(), []
+    while _is_added_by_spark(query, command):
+        added.append(read_expressions(query.projectList()))
+        query = query.child()
+    if not added:
+        return ()
+    own_names = {column.id: column["name"] for column in read_expressions(query.output())}
+    for projection in reversed(added):
+        for column in projection:
+            used = (it.id for it in column.descendants() if it.kind == "AttributeReference")
+            if name := own_names.get(next(used, -1)):
+                own_names[column.id] = name
+    landed = added[0]
+    return misplaced_columns(
+        ((own_names[it.id], it["name"]) for it in landed if it.id in own_names),
+        (it["name"] for it in landed),
+        case_sensitive=session.facts.case_sensitive,
+    )
+
+
+def _is_added_by_spark(plan: Jvm, command: Jvm) -> bool:
+    """A DataFrame's own plan was analyzed earlier, and a SELECT has its own place in the text."""
+    if simple_name(plan) != "Project" or plan.analyzed():
+        return False
+    return optional(plan.origin().startIndex()) in (None, optional(command.origin().startIndex()))

@@ -1,0 +1,218 @@
+"""MERGE, UPDATE and DELETE as their author wrote them, whichever table format plans them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import zip_longest
+from typing import Literal, get_args
+
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import Jvm
+from invaract_dagster.spark.classic.plans.queries import JvmPlanSource
+from invaract_dagster.spark.lineage.conditions import (
+    column_names,
+    is_always_true,
+    required_equalities,
+)
+from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, one_of
+from invaract_dagster.spark.lineage.operators import trace_plan
+from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.writes import traced_write
+from invaract_dagster.writes.model import (
+    Column,
+    MergeClause,
+    ObservedDataset,
+    ObservedWrite,
+    RowChange,
+)
+
+_log = logging.getLogger("invaract_dagster")
+_KEEPS_ITS_VALUE = frozenset({"Alias", "AssertNotNull", "KnownNotNull"})
+_TRUE = Node("Literal", {"value": "true", "dataType": "boolean"})
+
+RowOperation = Literal["merge", "update", "delete"]
+Match = Literal["matched", "notMatched", "notMatchedBySource"]
+MATCHES: tuple[Match, ...] = get_args(Match)
+
+
+@dataclass(frozen=True)
+class Clause:
+    """The SET of an UPDATE, or one `WHEN ... THEN` of a MERGE."""
+
+    row: Mapping[str, Node] | None
+    """The value of each column, or None if the clause deletes."""
+    match: Match = "matched"
+    condition: Node | None = None
+
+
+@dataclass(frozen=True)
+class Clauses:
+    """A statement without the joins and filters that Spark adds to carry it out."""
+
+    target: Node
+    target_columns: Sequence[Node]
+    condition: Node | None
+    """ON, or WHERE."""
+    actions: Sequence[Clause] = ()
+    source: Node | None = None
+    generated_columns: frozenset[str] = frozenset()
+    """The table computes these anew in every update, though nobody assigns them."""
+
+    @cached_property
+    def _own_ids(self) -> dict[str, int]:
+        return {column["name"]: column.id for column in self.target_columns}
+
+    def assignments(self, clause: Clause) -> Iterator[tuple[str, Node]]:
+        """Spark gives every column a value; those that the statement leaves alone get their own."""
+        for name, value in (clause.row or {}).items():
+            value = _unwrapped(value)
+            if name in self._own_ids:
+                is_left_alone = _column_id(value) == self._own_ids[name]
+            else:  # Schema evolution adds the column, and it is null in the rows that exist.
+                is_left_alone = clause.match != "notMatched" and _is_null(value)
+            if not is_left_alone:
+                yield name, value
+
+    def changed_columns(self, clause: Clause) -> tuple[str, ...]:
+        """List what an update can change. A key that is set to its equal in ON stays as it is."""
+        pairs = required_equalities(self.condition and _without_widening(self.condition))
+        equal = {frozenset((left.id, right.id)) for left, right in pairs}
+        return tuple(
+            name
+            for name, value in self.assignments(clause)
+            if name not in self.generated_columns
+            and not (self.source and {self._own_ids.get(name), _column_id(value)} in equal)
+        )
+
+
+def _unwrapped(value: Node) -> Node:
+    while value.kind in _KEEPS_ITS_VALUE:
+        value = value.children[0]
+    return value
+
+
+def _column_id(value: Node) -> int | None:
+    """Return the id of the column that a value copies, through the cast to the table's type."""
+    value = _unwrapped(value.children[0]) if value.kind == "Cast" else value
+    return value.id if value.kind == "AttributeReference" else None
+
+
+def _is_null(value: Node) -> bool:
+    return value.kind == "Literal" and value.fields.get("value") is None
+
+
+def _without_widening(condition: Node) -> Node:
+    """Drop the casts that Spark adds to compare whole numbers of two sizes."""
+    if condition.kind == "Cast" and condition["dataType"] in ("integer", "long"):
+        inner = condition.children[0]
+        return inner if inner.fields.get("dataType") in ("byte", "short", "integer") else condition
+    if condition.kind not in ("And", "EqualTo", "EqualNullSafe"):
+        return condition
+    return Node(condition.kind, children=list(map(_without_widening, condition.children)))
+
+
+def row_change_write(
+    session: Session,
+    operation: RowOperation,
+    target: ObservedDataset,
+    columns: Sequence[Column],
+    *,
+    partition_keys: tuple[str, ...],
+    read_clauses: Callable[[], Clauses],
+    plans: list[Jvm],
+) -> ObservedWrite:
+    """Where the clauses cannot be read, the write still lists what `plans` read, and says why."""
+    source, change = JvmPlanSource(session), RowChange()
+    try:
+        clauses = read_clauses()
+        change = _row_change(operation, clauses)
+        trace, flows = _trace(clauses, columns, source)
+        change = _row_change(operation, clauses, flows)
+    except Exception as error:
+        _log.debug("could not trace a %s", operation, exc_info=True)
+        trace = source.reads_only(plans, error)
+    return traced_write(
+        session,
+        target,
+        columns,
+        trace,
+        None,
+        operation=operation,
+        row_change=change,
+        partition_keys=partition_keys,
+    )
+
+
+def _row_change(
+    operation: RowOperation, clauses: Clauses, flows: Sequence[Mapping[str, Flow]] = ()
+) -> RowChange:
+    """`flows` has what each clause assigns, once that has been traced."""
+    if operation == "merge":
+        pairs = zip_longest(clauses.actions, flows)
+        described = (_merge_clause(clauses, clause, each or {}) for clause, each in pairs)
+        return RowChange(matched_on=_matched_on(clauses), clauses=tuple(described))
+    has_condition = not is_always_true(clauses.condition)
+    if operation == "delete":
+        return RowChange(has_condition=has_condition)
+    assigned = (name for clause in clauses.actions for name in clauses.changed_columns(clause))
+    return RowChange(assigned_columns=tuple(assigned), has_condition=has_condition)
+
+
+def _merge_clause(clauses: Clauses, clause: Clause, flows: Mapping[str, Flow]) -> MergeClause:
+    if clause.row is None:
+        is_any_row = clause.match == "notMatchedBySource" or is_always_true(clauses.condition)
+        is_unconditional = is_any_row and is_always_true(clause.condition)
+        return MergeClause(action="delete", is_unconditional=is_unconditional)
+    nulls = tuple(_null_paths(flows.items()))
+    if clause.match == "notMatched":
+        return MergeClause(action="insert", null_columns=nulls)
+    changed = clauses.changed_columns(clause)
+    return MergeClause(action="update", assigned_columns=changed, null_columns=nulls)
+
+
+def _null_paths(flows: Iterable[tuple[str, Flow]]) -> Iterator[tuple[str, ...]]:
+    for name, flow in flows:
+        if flow.always_null:
+            yield (name,)
+        else:
+            yield from ((name, *path) for path in _null_paths(flow.members or ()))
+
+
+def _matched_on(clauses: Clauses) -> tuple[str, ...]:
+    of_target = {column.id for column in clauses.target_columns}
+    pairs = required_equalities(clauses.condition)
+    across = (pair for pair in pairs if (pair[0].id in of_target) != (pair[1].id in of_target))
+    return column_names(column for pair in across for column in pair)
+
+
+def _trace(
+    clauses: Clauses, columns: Sequence[Column], source: JvmPlanSource
+) -> tuple[Trace, list[dict[str, Flow]]]:
+    """Trace the whole statement, and also give the flows that each clause assigns."""
+    rows = [dict(clauses.assignments(clause)) for clause in clauses.actions]
+    # A DELETE assigns nothing, and an operator needs a column.
+    values = [value for row in rows for value in row.values()] or [_TRUE]
+    trace = trace_plan(_as_one_operator(clauses, values), source)
+    flows = iter(trace.flows)
+    by_clause = [dict(zip(row, flows, strict=False)) for row in rows]
+    assigned = ([row[it.name] for row in by_clause if it.name in row] for it in columns)
+    trace.flows = [one_of(each) if each else CONSTANT for each in assigned]
+    return trace, by_clause
+
+
+def _as_one_operator(clauses: Clauses, values: list[Node]) -> Node:
+    """Spark's `MergeRows` evaluates conditions and values, yet is neither a join nor a filter."""
+    conditions = [clauses.condition or _TRUE, *(it.condition or _TRUE for it in clauses.actions)]
+    keep = Node("Keep", children=[Node("And", children=conditions), *values])
+    ids = range(-len(values), 0)
+    fields = {
+        "output": [Node("AttributeReference", {"exprId": {"id": each}}) for each in ids],
+        "matchedInstructions": [keep],
+        "notMatchedInstructions": [],
+        "notMatchedBySourceInstructions": [],
+    }
+    return Node("MergeRows", fields, [clauses.target, *filter(None, [clauses.source])])

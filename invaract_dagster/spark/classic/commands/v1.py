@@ -1,0 +1,189 @@
+"""Writes through Spark's first data source API: files, JDBC, and session-catalog tables."""
+
+import json
+from collections.abc import Callable, Iterator
+
+from invaract_dagster.spark import places
+from invaract_dagster.spark.classic.commands.query_writes import (
+    append_to_existing,
+    delta_write,
+    misplaced_by_insert,
+    query_write,
+    save_mode,
+)
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    class_name,
+    items,
+    optional,
+    options_of,
+    path_text,
+    schema_columns,
+    simple_name,
+    texts,
+)
+from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.classic.tables.partitions import (
+    no_values,
+    with_deleted_folders,
+    with_partition_folders,
+)
+from invaract_dagster.spark.definitions import view_drop
+from invaract_dagster.spark.lineage.flow import CONSTANT
+from invaract_dagster.spark.overwrites import (
+    WRITTEN_PARTITIONS,
+    extent_by_options,
+    extent_by_partitions,
+)
+from invaract_dagster.spark.writes import removal, renamed, traced_write
+from invaract_dagster.writes.model import Column, ObservedWrite, Operation, SaveMode
+
+Describe = Callable[[Session, Jvm], Iterator[ObservedWrite]]
+
+
+def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    options, query = options_of(command.options()), command.query()
+    if (table := optional(command.catalogTable())) is not None:
+        target = datasets.catalog_table(session, table)
+    else:
+        path = command.outputPath().toString()
+        target = places.files((path,), class_name(command.fileFormat()), options)
+    keys = tuple(key.name() for key in items(command.partitionColumns()))
+    extent = extent_by_options(session, target, options)
+    write = query_write(
+        session,
+        target,
+        query,
+        save_mode(command.mode()),
+        columns=_renamed(query, command.outputColumnNames()),
+        partition_keys=keys,
+        misplaced_columns=misplaced_by_insert(session, command),
+        **extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
+    )
+    if table is not None and keys:
+        write = with_partition_folders(session, write, table, [command.staticPartitions()])
+    yield write
+
+
+def _renamed(query: Jvm, names: Jvm) -> list[Column]:
+    return renamed(schema_columns(query.schema()), texts(names))
+
+
+def _save_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    options = options_of(command.options())
+    target = places.from_options(session, class_name(command.dataSource()), options)
+    query, mode = command.query(), save_mode(command.mode())
+    keys = tuple(json.loads(options.get("__partition_columns", "[]")))
+    if target and target.format == "delta":
+        yield delta_write(session, target, query, mode, options, keys)
+    else:
+        extent = extent_by_options(session, target, options)
+        yield query_write(session, target, query, mode, partition_keys=keys or None, **extent)
+
+
+def _insert_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    relation = command.logicalRelation()
+    target = datasets.v1_relation(session, relation.relation(), optional(relation.catalogTable()))
+    mode, misplaced = _insert_mode(command), misplaced_by_insert(session, command)
+    yield query_write(session, target, command.query(), mode, misplaced_columns=misplaced)
+
+
+def _insert_mode(command: Jvm) -> SaveMode:
+    return "overwrite" if command.overwrite() else "append"
+
+
+def _insert_into_directory(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    storage = command.storage()
+    options = {**options_of(storage.properties()), "path": path_text(storage.locationUri().get())}
+    is_hive = simple_name(command) == "InsertIntoHiveDirCommand"
+    provider = (optional(storage.outputFormat()) or "hive") if is_hive else command.provider()
+    target = places.from_options(session, provider, options)
+    yield query_write(session, target, command.query(), "overwrite", partition_keys=())
+
+
+def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    """The query of a Hive insert lacks the partition columns whose value the statement gives."""
+    table, query = command.table(), command.query()
+    keys = texts(table.partitionColumnNames())
+    fixed = {key for key in keys if command.partition().apply(key).isDefined()} if keys else set()
+    trace = trace_query(session, query)
+    columns = _renamed(query, command.outputColumnNames())
+    columns += [column for column in schema_columns(table.schema()) if column.name in fixed]
+    trace.flows += [CONSTANT] * len(fixed)
+    write = traced_write(
+        session,
+        datasets.catalog_table(session, table),
+        columns,
+        trace,
+        _insert_mode(command),
+        partition_keys=keys,
+        misplaced_columns=misplaced_by_insert(session, command),
+        **extent_by_partitions(WRITTEN_PARTITIONS if keys else {}, len(keys), len(fixed)),
+    )
+    spec = no_values(command)
+    for key in fixed:
+        spec = spec.updated(key, command.partition().apply(key).get())
+    yield with_partition_folders(session, write, table, [spec])
+
+
+def _create_as_select(table_field: str) -> Describe:
+    def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+        table, query = getattr(command, table_field)(), command.query()
+        mode = save_mode(command.mode())
+        if mode == "append" and (old := session.existing_table(table.identifier())) is not None:
+            yield append_to_existing(session, old, query)
+            return
+        write = query_write(
+            session,
+            datasets.new_catalog_table(session, table),
+            query,
+            mode,
+            partition_keys=texts(table.partitionColumnNames()),
+            partition_overwrite_mode="static",
+        )
+        yield with_deleted_folders(session, write) if mode == "overwrite" else write
+
+    return describe
+
+
+def _removal(operation: Operation) -> Describe:
+    def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+        identifier = command.tableName()
+        table = (
+            None if session.catalog.isTempView(identifier) else session.existing_table(identifier)
+        )
+        if table is None:
+            return
+        if table.tableType().name() == "VIEW":
+            yield from view_drop(session, session.table_name(identifier))
+            return
+        specs, target = _named_partitions(command), datasets.catalog_table(session, table)
+        change = removal(session, operation, target, in_part=bool(specs))
+        yield with_deleted_folders(session, change, specs)
+
+    return describe
+
+
+def _named_partitions(command: Jvm) -> list[Jvm]:
+    kind = simple_name(command)
+    if kind == "TruncateTableCommand":
+        return items(command.partitionSpec().toList())
+    return items(command.specs()) if kind == "AlterTableDropPartitionCommand" else []
+
+
+V1_COMMANDS: dict[str, Describe] = {
+    "AlterTableDropPartitionCommand": _removal("truncate"),
+    "CreateDataSourceTableAsSelectCommand": _create_as_select("table"),
+    "CreateHiveTableAsSelectCommand": _create_as_select("tableDesc"),
+    "DropTableCommand": _removal("drop"),
+    "InsertIntoDataSourceCommand": _insert_into_source,
+    "InsertIntoDataSourceDirCommand": _insert_into_directory,
+    "InsertIntoHadoopFsRelationCommand": _insert_into_files,
+    "InsertIntoHiveDirCommand": _insert_into_directory,
+    "InsertIntoHiveTable": _insert_into_hive,
+    "SaveAsV1TableCommand": _create_as_select("tableDesc"),
+    "SaveIntoDataSourceCommand": _save_into_source,
+    "TruncateTableCommand": _removal("truncate"),
+}

@@ -1,0 +1,140 @@
+"""Writes through Spark's second data source API: catalogs such as Delta's and Iceberg's."""
+
+from collections.abc import Iterator
+
+from invaract_dagster.spark import places
+from invaract_dagster.spark.classic.commands.procedures import call_command, is_compaction
+from invaract_dagster.spark.classic.commands.query_writes import misplaced_by_insert, query_write
+from invaract_dagster.spark.classic.commands.v1 import Describe
+from invaract_dagster.spark.classic.commands.v2_row_changes import (
+    delete_from,
+    insert_only_merge,
+    is_insert_only_merge,
+    rewritten,
+)
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import Jvm, items, optional, options_of, simple_name
+from invaract_dagster.spark.classic.plans.plan_json import read_tree
+from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.classic.tables.existing import delta_table_at, v2_table
+from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
+from invaract_dagster.spark.lineage.conditions import is_always_true
+from invaract_dagster.spark.overwrites import (
+    SELECTED_ROWS,
+    WHOLE_TABLE,
+    WRITTEN_PARTITIONS,
+    Extent,
+    extent_by_options,
+)
+from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
+from invaract_dagster.spark.writes import removal
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Operation, SaveMode
+
+
+def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if is_insert_only_merge(command):
+        return insert_only_merge(session, command)
+    return _write(session, command, "append", {})
+
+
+def _overwrite(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    extent = WHOLE_TABLE if is_always_true(read_tree(command.deleteExpr())) else SELECTED_ROWS
+    return _write(session, command, "overwrite", extent)
+
+
+def _overwrite_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    return _write(session, command, "overwrite", WRITTEN_PARTITIONS)
+
+
+def _write(
+    session: Session, command: Jvm, mode: SaveMode, extent: Extent
+) -> Iterator[ObservedWrite]:
+    relation = command.table()
+    if is_compaction(relation):
+        return
+    table, options = relation.table(), options_of(command.writeOptions())
+    target = datasets.v2_relation(session, relation, relation.options())
+    old = v2_table(session, table)
+    is_replaced = target and target.format == "delta" and replaces_schema(mode, options)
+    yield query_write(
+        session,
+        target,
+        command.query(),
+        mode,
+        into=old.schema if old and not is_replaced else None,
+        partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
+        target_exists=True if old else None,
+        misplaced_columns=misplaced_by_insert(session, command),
+        **extent_by_options(session, target, options, extent),
+    )
+
+
+def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if not command.isAnalyzed():
+        return  # Spark checks it once more, when it has marked it so.
+    mode: SaveMode = "overwrite"
+    if simple_name(command) == "CreateTableAsSelect":
+        mode = "ignore" if command.ignoreIfExists() else "error"
+    options = options_of(command.writeOptions())
+    target = table_to_create(session, command, options)
+    is_delta = target.format == "delta"
+    yield query_write(
+        session,
+        target,
+        command.query(),
+        mode,
+        partition_keys=datasets.v2_partition_keys(items(command.partitioning())),
+        target_exists=_exists(session, command.name(), target) if mode == "overwrite" else None,
+        **(extent_by_options(session, target, options) if is_delta else WHOLE_TABLE),
+    )
+
+
+def _exists(session: Session, resolved: Jvm, target: ObservedDataset) -> bool | None:
+    if target.format not in TABLE_FORMATS:
+        return None
+    is_listed = resolved.catalog().tableExists(resolved.identifier())
+    return bool(is_listed or delta_table_at(session, target))
+
+
+def table_to_create(session: Session, command: Jvm, options: dict[str, str]) -> ObservedDataset:
+    resolved, spec = command.name(), command.tableSpec()
+    name = datasets.v2_name(resolved.catalog(), resolved.identifier())
+    provider = optional(spec.provider()) or session.facts.catalog_format(name[0])
+    path = optional(spec.location()) or options.get("path")
+    existing = None if path else datasets.v2_existing(session, resolved)
+    paths = existing.paths if existing else ()
+    if path:
+        paths = (session.qualified_path(path),)
+    elif not paths and name[0] == "spark_catalog" and "/" not in name[-1]:
+        paths = (datasets.default_path(session, session.identifier(name)),)
+    storage = places.files(paths, provider, options) if provider else ObservedDataset(paths=paths)
+    table = places.named(session, name, storage)
+    return places.in_given_folder(table) if path else table
+
+
+def _removal(operation: Operation, field: str) -> Describe:
+    def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+        if table := datasets.v2_existing(session, getattr(command, field)()):
+            change = removal(session, operation, table, in_part="Partition" in simple_name(command))
+            yield with_deleted_folders(session, change) if operation == "drop" else change
+
+    return describe
+
+
+V2_COMMANDS: dict[str, Describe] = {
+    "AppendData": _append,
+    "Call": call_command,
+    "CreateTableAsSelect": _as_select,
+    "DeleteFromTable": delete_from,
+    "DeltaDynamicPartitionOverwriteCommand": _overwrite_partitions,
+    "DropPartitions": _removal("truncate", "table"),
+    "DropTable": _removal("drop", "child"),
+    "InsertOnlyMerge": insert_only_merge,
+    "OverwriteByExpression": _overwrite,
+    "OverwritePartitionsDynamic": _overwrite_partitions,
+    "ReplaceData": rewritten,
+    "ReplaceTableAsSelect": _as_select,
+    "TruncatePartition": _removal("truncate", "table"),
+    "TruncateTable": _removal("truncate", "table"),
+    "WriteDelta": rewritten,
+}

@@ -1,0 +1,177 @@
+"""MERGE, UPDATE and DELETE on a V2 table such as Iceberg's, read back out of Spark's rewrite.
+
+By the time that a plan is checked, Spark has turned the statement into a query that yields whole
+files (`ReplaceData`, copy-on-write) or changed rows (`WriteDelta`, merge-on-read).
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from invaract_dagster.spark.classic.commands.row_changes import (
+    MATCHES,
+    Clause,
+    Clauses,
+    RowOperation,
+    row_change_write,
+)
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import Jvm, java_class, schema_columns, simple_name
+from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
+from invaract_dagster.spark.classic.plans.queries import attributes
+from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+
+_ROW_OPERATION, _DELETE = "__row_operation", "1"
+_Read = Callable[[Jvm, Sequence[str]], Clauses]
+
+
+def rewritten(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    operation, read = _REWRITES[command.operation().command().toString()]
+    yield _describe(session, command, command.originalTable(), operation, read)
+
+
+def delete_from(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    """A DELETE that the table carries out by itself."""
+    yield _describe(session, command, command.table().collectLeaves().head(), "delete", _delete)
+
+
+def insert_only_merge(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    yield _describe(session, command, command.table(), "merge", _insert_only)
+
+
+def is_insert_only_merge(append: Jvm) -> bool:
+    """Only a rewritten MERGE joins with the very columns that it writes: a read gets new ones."""
+    below = append.query().children()
+    if below.size() != 1 or simple_name(join := below.head()) != "Join":
+        return False
+    return bool(
+        join.joinType().sql() == "LEFT ANTI"
+        and join.right().outputSet().subsetOf(append.table().outputSet())
+    )
+
+
+def _describe(
+    session: Session, command: Jvm, relation: Jvm, operation: RowOperation, read: _Read
+) -> ObservedWrite:
+    table = relation.table()
+    columns = schema_columns(table.schema())
+    return row_change_write(
+        session,
+        operation,
+        datasets.v2_relation(session, relation, relation.options()) or ObservedDataset(),
+        columns,
+        partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
+        read_clauses=partial(read, command, [column.name for column in columns]),
+        plans=[command.children().head()],
+    )
+
+
+def _delete(command: Jvm, _: Sequence[str]) -> Clauses:
+    scan = _spine(read_tree(command.children().head()))[-1]
+    return Clauses(scan, (), read_tree(command.condition()))
+
+
+def _update(command: Jvm, names: Sequence[str]) -> Clauses:
+    spine = _spine(read_tree(command.query()))
+    assigning = _first(spine[::-1], "Project", "Expand")
+    if assigning.kind == "Expand":
+        rows = _written_rows(assigning["output"], assigning["projections"], names)
+    else:
+        rows = _written_rows(assigning["projectList"], [assigning["projectList"]], names)
+    if simple_name(command) == "ReplaceData":
+        rows = [{name: _where_matched(value) for name, value in row.items()} for row in rows]
+    actions = [Clause(row) for row in rows]
+    return Clauses(spine[-1], attributes(spine[-1]), read_tree(command.condition()), actions)
+
+
+def _where_matched(column: Node) -> Node:
+    """Copy-on-write spells each column `IF(condition, new, old) AS name`."""
+    return _first(column.children, "If").children[1]
+
+
+def _merge(command: Jvm, names: Sequence[str]) -> Clauses:
+    spine = _spine(read_tree(command.query()))
+    actions = _instructions(_first(spine, "MergeRows"), names)
+    join, scan = _first(spine, "Join"), spine[-1]
+    on = join.fields.get("condition")
+    return Clauses(scan, attributes(scan), on, actions, join.children[1])
+
+
+def _insert_only(command: Jvm, names: Sequence[str]) -> Clauses:
+    query = command.query()
+    top = read_tree(query)
+    join = _first(top.children, "Join")
+    source, target = join.children
+    if top.kind == "MergeRows":
+        actions = _instructions(top, names)
+    else:
+        (row,), condition = _written_rows(top["projectList"], [top["projectList"]], names), None
+        if source.kind == "Filter" and _is_clause_condition(query.child()):
+            source, condition = source.children[0], source["condition"]
+        actions = [Clause(row, "notMatched", condition)]
+    target_columns = read_expressions(query.child().right().output())
+    return Clauses(target, target_columns, join.fields.get("condition"), actions, source)
+
+
+def mark_merged_dataframe(plan: Jvm) -> None:
+    """Spark turns a lone clause's condition into a filter, just like one of the DataFrame's own.
+    A tag tells them apart, since it stays on a node through analysis."""
+    if simple_name(plan) == "Filter":
+        plan.setTagValue(_own_filter_tag(plan), True)
+
+
+def _is_clause_condition(join: Jvm) -> bool:
+    return bool(join.left().getTagValue(_own_filter_tag(join)).isEmpty())
+
+
+def _own_filter_tag(beside: Jvm) -> Jvm:
+    return java_class("org.apache.spark.sql.catalyst.trees.TreeNodeTag", beside)(
+        "invaract_own_filter"
+    )
+
+
+def _instructions(merge: Node, names: Sequence[str]) -> list[Clause]:
+    """Read the clauses of a `MergeRows`. An update may be spelled as a deletion and a new row."""
+    output, clauses = merge["output"], []
+    for match in MATCHES:
+        for instruction in merge[f"{match}Instructions"]:
+            condition, *values = instruction.children
+            rows = [values[at : at + len(output)] for at in range(0, len(values), len(output))]
+            written = next(iter(_written_rows(output, rows, names)), None)
+            clauses.append(Clause(written, match, condition))
+    return clauses
+
+
+def _written_rows(
+    output: list[Node], rows: list[list[Node]], names: Sequence[str]
+) -> list[dict[str, Node]]:
+    """The table's own columns of each row, but for the rows that only mark a deletion."""
+    named = (dict(zip((column["name"] for column in output), row, strict=True)) for row in rows)
+    return [{name: row[name] for name in names} for row in named if not _is_deletion(row)]
+
+
+def _is_deletion(row: dict[str, Node]) -> bool:
+    return _ROW_OPERATION in row and row[_ROW_OPERATION].fields.get("value") == _DELETE
+
+
+def _spine(plan: Node) -> list[Node]:
+    """The operators from the top down to the scan of the target, which is always leftmost."""
+    spine = [plan]
+    while spine[-1].children:
+        spine.append(spine[-1].children[0])
+    return spine
+
+
+def _first(nodes: Sequence[Node], *kinds: str) -> Node:
+    for node in nodes:
+        if node.kind in kinds:
+            return node
+    raise UntraceablePlanError(f"Spark planned this statement without the usual {kinds[0]}")
+
+
+_REWRITES: dict[str, tuple[RowOperation, _Read]] = {
+    "DELETE": ("delete", _delete),
+    "MERGE": ("merge", _merge),
+    "UPDATE": ("update", _update),
+}

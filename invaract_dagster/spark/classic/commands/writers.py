@@ -1,0 +1,197 @@
+"""Streaming writes. Starting one makes folders and tables, so it is judged at the writer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextvars import copy_context
+from typing import Any
+
+from invaract_dagster.spark import places
+from invaract_dagster.spark.classic.commands.query_writes import delta_write, query_write, save_mode
+from invaract_dagster.spark.classic.jvm.calls import own_calls
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    optional,
+    options_of,
+    private_value,
+    scala_object,
+    schema_columns,
+    simple_name,
+    texts,
+)
+from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
+from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.classic.tables.existing import ExistingTable, delta_table_at, v2_table
+from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
+from invaract_dagster.spark.overwrites import WHOLE_TABLE
+from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.spark.table_schema import replaces_schema
+from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, unverifiable
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
+
+
+class Writer:
+    """A `DataFrameWriter` or a `DataStreamWriter`. They keep their settings private."""
+
+    def __init__(self, writer: Jvm) -> None:
+        self.jvm = writer
+        self.dataset = private_value(writer, "ds" if "Stream" in simple_name(writer) else "df")
+        self.session = Session(self.dataset.sparkSession())
+
+    @property
+    def query(self) -> Jvm:
+        return self.dataset.queryExecution().analyzed()
+
+    @property
+    def provider(self) -> str:
+        return private_value(self.jvm, "source") or self.session.facts.default_format
+
+    @property
+    def options(self) -> dict[str, str]:
+        return options_of(private_value(self.jvm, "extraOptions"))
+
+    @property
+    def partition_keys(self) -> tuple[str, ...]:
+        keys = optional(private_value(self.jvm, "partitioningColumns"))
+        return texts(keys) if keys is not None else ()
+
+    def existing_table(self, name: tuple[str, ...]) -> tuple[ObservedDataset, Jvm] | None:
+        """Return the table of this name, as a dataset and as its catalog has it."""
+        catalog, identifier = self.session.v2_identifier(name)
+        if not catalog.tableExists(identifier):
+            return None
+        table = catalog.loadTable(identifier)
+        storage = datasets.v2_storage(self.session, table, {}) or ObservedDataset()
+        return places.named(self.session, name, storage), table
+
+    def new_table(self, name: tuple[str, ...]) -> ObservedDataset:
+        session, options = self.session, self.options
+        is_external = "path" in options
+        if "path" not in options and name[0] == "spark_catalog" and "/" not in name[-1]:
+            options["path"] = datasets.default_path(session, session.identifier(name))
+        storage = places.from_options(session, self.provider, options)
+        table = places.named(session, name, storage or ObservedDataset(format=self.provider))
+        return places.in_given_folder(table) if is_external else table
+
+
+def table_overwrite(writer: Writer, table: str) -> Iterator[ObservedWrite]:
+    """Describe an overwriting `saveAsTable` where its plan would come too late or say too little.
+
+    Older Sparks drop the table before they plan the write. Delta keeps the table's columns and
+    keys, although the plan is the same as that of `writeTo(...).replace()`, which does not.
+    """
+    session = writer.session
+    if save_mode(private_value(writer.jvm, "mode", "curmode")) != "overwrite":
+        return
+    if format_name(writer.provider) == "delta":
+        yield from _delta_overwrite(writer, session.resolve_name(table))
+        return
+    if _plans_before_dropping(writer.jvm):
+        return
+    name = session.resolve_name(table)
+    if name[0] == "spark_catalog" and not _is_v2_source(session, writer.provider):
+        write = query_write(
+            session,
+            writer.new_table(name),
+            writer.query,
+            "overwrite",
+            partition_keys=writer.partition_keys,
+            partition_overwrite_mode="static",
+        )
+        yield with_deleted_folders(session, write)
+
+
+def _delta_overwrite(writer: Writer, name: tuple[str, ...]) -> Iterator[ObservedWrite]:
+    session, options = writer.session, writer.options
+    listed = None if "path" in options else writer.existing_table(name)
+    target = listed[0] if listed else writer.new_table(name)
+    if delta_table_at(session, target):
+        yield delta_write(
+            session, target, writer.query, "overwrite", options, writer.partition_keys
+        )
+
+
+def _plans_before_dropping(writer: Jvm) -> bool:
+    name = "org/apache/spark/sql/execution/command/SaveAsV1TableCommand.class"
+    return writer.getClass().getClassLoader().getResource(name) is not None
+
+
+def _is_v2_source(session: Session, provider: str) -> bool:
+    sources = scala_object("org.apache.spark.sql.execution.datasources.DataSource", session.jvm)
+    if provider.lower() == "hive":
+        return False
+    source = optional(sources.lookupDataSourceV2(provider, session.state.conf()))
+    return source is not None and "fallbackFileFormat" not in dir(source)
+
+
+def stream_start(writer: Writer, path: str | None) -> Iterator[ObservedWrite]:
+    provider, session = writer.provider, writer.session
+    # Its batches are written by ordinary writers, which are judged one by one.
+    if provider == "foreachBatch":
+        return
+    if provider.lower() in SINKS_WITH_NO_LOCATION:
+        yield unverifiable(
+            session,
+            f"the stream goes to a {provider} sink, which names no path or table",
+            "Write it to a declared output, directly or in foreachBatch; or outside the guard.",
+        )
+        return
+    options = {**writer.options, **({"path": path} if path else {})}
+    target = places.from_options(session, provider, options)
+    old = delta_table_at(session, target)
+    keys = writer.partition_keys or (old.partition_keys if old else ())
+    yield _stream(writer, target, keys, old)
+
+
+def stream_to_table(writer: Writer, table: str) -> Iterator[ObservedWrite]:
+    name = writer.session.resolve_name(table)
+    if listed := writer.existing_table(name):
+        target, existing = listed
+        keys = datasets.v2_partition_keys(list(existing.partitioning()))
+        yield _stream(writer, target, keys, v2_table(writer.session, existing))
+    else:
+        target = writer.new_table(name)
+        yield _stream(writer, target, writer.partition_keys, delta_table_at(writer.session, target))
+
+
+def _stream(
+    writer: Writer,
+    target: ObservedDataset | None,
+    keys: tuple[str, ...],
+    old: ExistingTable | None,
+) -> ObservedWrite:
+    is_complete = private_value(writer.jvm, "outputMode").toString() == "Complete"
+    mode: SaveMode = "overwrite" if is_complete else "append"
+    schema = old.schema if old else None
+    if old and target and target.format == "delta":
+        is_replaced = replaces_schema(mode, writer.options)
+        schema = None if is_replaced else old.schema_for_stream(writer.session, writer.options)
+    return query_write(
+        writer.session,
+        target,
+        writer.query,
+        mode,
+        columns=schema_columns(writer.dataset.schema()),
+        into=schema,
+        partition_keys=keys,
+        **({**WHOLE_TABLE, "target_exists": True} if old else {}),
+    )
+
+
+class TracedBatches:
+    """Wraps a `foreachBatch` function. Spark hands it bare RDDs, on a thread of Spark's own."""
+
+    def __init__(self, function: Any, stream: Jvm) -> None:
+        self.Java = function.Java
+        self._function = function
+        self._trace = trace_query(
+            Session(stream.sparkSession()), stream.queryExecution().analyzed()
+        )
+        self._context = copy_context()
+
+    def call(self, batch: Jvm, batch_id: int) -> None:
+        with own_calls():
+            CHECKPOINTS.remember(batch, self._trace)
+        self._context.copy().run(self._function.call, batch, batch_id)

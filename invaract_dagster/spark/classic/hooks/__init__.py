@@ -1,0 +1,1 @@
+"""Intercepts each statement before it runs, submits it to the guard, and records its outcome."""

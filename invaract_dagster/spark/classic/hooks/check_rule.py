@@ -1,0 +1,91 @@
+"""A check rule in Spark's analyzer that asks Python about each command before it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import cast
+
+from pyspark import SparkContext
+from pyspark.java_gateway import ensure_callback_server_started
+
+from invaract_dagster.spark.classic.jvm.handles import Handles
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    private_field,
+    private_value,
+    scala_object,
+)
+
+_CATALYST = "org.apache.spark.sql.catalyst"
+_REFUSED = "invaract-dagster refused this write; the Python driver has the reason"
+
+
+class _Predicate:
+    def __init__(self, test: Callable[[Jvm], bool]) -> None:
+        self.test = test
+
+    class Java:
+        implements = ("java.util.function.Predicate",)
+
+
+class CheckRule:
+    """Spark calls a check rule for every DataFrame step, and a call into Python costs more than
+    most steps. So the rule is put together from the JDK's method handles, which need no jar, and
+    picks out the commands inside the JVM."""
+
+    def __init__(self, refuses: Callable[[Jvm], bool]) -> None:
+        self.gateway = cast(Jvm, SparkContext._gateway)
+        ensure_callback_server_started(self.gateway)
+        handles = Handles(self.gateway)
+        self._enabled = self.gateway.jvm.java.util.concurrent.atomic.AtomicBoolean(False)
+        must_stop = handles.both(
+            handles.both(handles.flag(self._enabled), _may_write(handles, self._enabled)),
+            handles.method("java.util.function.Predicate", "test", "java.lang.Object").bindTo(
+                _Predicate(refuses)
+            ),
+        )
+        self._rule = handles.function(handles.throwing_if(must_stop, _REFUSED))
+        self._builder = handles.function(handles.constant(self._rule))
+        self._analyzers: list[Jvm] = []
+        self._builder_lists: list[Jvm] = []
+
+    def attach(self, session: Jvm) -> None:
+        """Reach this session, which may be in use, and all that are derived from it later."""
+        self._enabled.set(True)
+        analyzer = session.sessionState().analyzer()
+        rules = analyzer.extendedCheckRules()
+        if rules.contains(self._rule):
+            return
+        _set_rules(analyzer, getattr(rules.toList(), "$colon$colon")(self._rule))
+        self._analyzers.append(analyzer)
+        builders = private_value(session.extensions(), "checkRuleBuilders")
+        if not builders.contains(self._builder):
+            session.extensions().injectCheckRule(self._builder)
+            self._builder_lists.append(builders)
+
+    def detach_all(self) -> None:
+        """Sessions that were born with the rule keep it, switched off."""
+        self._enabled.set(False)
+        while self._builder_lists:
+            builders = self._builder_lists.pop()
+            builders.remove(builders.indexOf(self._builder))
+        while self._analyzers:
+            analyzer = self._analyzers.pop()
+            rules = analyzer.extendedCheckRules().toBuffer()
+            rules.remove(rules.indexOf(self._rule))
+            _set_rules(analyzer, rules.toList())
+
+
+def _set_rules(analyzer: Jvm, rules: Jvm) -> None:
+    private_field(analyzer, "extendedCheckRules").set(analyzer, rules)
+
+
+def _may_write(handles: Handles, beside: Jvm) -> Jvm:
+    pattern = scala_object(f"{_CATALYST}.trees.TreePattern", beside).COMMAND()
+    contains = handles.method(
+        f"{_CATALYST}.trees.TreePatternBits", "containsPattern", "scala.Enumeration$Value"
+    )
+    test = handles.with_arguments(contains, pattern)
+    for name in ("plans.logical.Command", "streaming.WriteToStream"):
+        test = handles.either(handles.is_instance(f"{_CATALYST}.{name}"), test)
+    return test

@@ -1,0 +1,198 @@
+"""The JVM methods that a job calls and the guard must know of, and what it does about each."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from invaract_dagster.guard import note_driver_reads
+from invaract_dagster.spark.classic.commands.early_effects import (
+    early_effects,
+    may_act_early,
+    schema_evolution,
+)
+from invaract_dagster.spark.classic.commands.v2_row_changes import mark_merged_dataframe
+from invaract_dagster.spark.classic.commands.writers import (
+    TracedBatches,
+    Writer,
+    stream_start,
+    stream_to_table,
+    table_overwrite,
+)
+from invaract_dagster.spark.classic.hooks.saves import (
+    RDD_SAVES,
+    judge_dynamic_frame_save,
+    judge_model_deletion,
+    judge_model_save,
+    judge_rdd_save,
+)
+from invaract_dagster.spark.classic.hooks.statements import judge
+from invaract_dagster.spark.classic.jvm.calls import Call, own_calls
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    has_method,
+    is_jvm_object,
+    private_value,
+    simple_name,
+)
+from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
+from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.writes import moves_files
+from invaract_dagster.writes.model import DriverRead, ObservedWrite
+
+_ERROR_HANDLER = re.compile(r"\b(CONTINUE|EXIT)\s+HANDLER\b", re.IGNORECASE)
+
+_log = logging.getLogger("invaract_dagster")
+
+
+@dataclass
+class Invocation:
+    """A call that is about to be made. An interceptor may raise, or change these fields."""
+
+    receiver: Jvm
+    arguments: tuple[Any, ...]
+    call: Call
+    attach: Callable[[Jvm], None]
+    afterwards: Callable[[Any], None] | None = None
+
+    def is_on(self, *classes: str) -> bool:
+        return is_jvm_object(self.receiver) and simple_name(self.receiver) in classes
+
+
+Interceptor = Callable[[Invocation], None]
+
+
+def _session_activated(invocation: Invocation) -> None:
+    """PySpark activates each session that it makes, so this finds those made under a guard."""
+    if invocation.arguments and is_jvm_object(invocation.arguments[0]):
+        invocation.attach(invocation.arguments[0])
+
+
+def _sql(invocation: Invocation) -> None:
+    if invocation.arguments and invocation.is_on("SparkSession"):
+        invocation.attach(invocation.receiver)
+        if not isinstance(statement := invocation.arguments[0], str):
+            return
+        invocation.call.may_hide_errors = _ERROR_HANDLER.search(statement) is not None
+        if may_act_early(statement):
+            session = Session(invocation.receiver)
+            judge(session, partial(early_effects, session, statement))
+
+
+def _merge(invocation: Invocation) -> None:
+    if not invocation.is_on("MergeIntoWriter"):
+        return
+    mark_merged_dataframe(private_value(invocation.receiver, "logicalPlan"))
+    # Before Spark 4.1 the writer shows no plan, and Spark itself evolves no schema.
+    if has_method(invocation.receiver, "mergeCommand"):
+        session = Session(private_value(invocation.receiver, "sparkSession"))
+        judge(session, lambda: schema_evolution(session, invocation.receiver.mergeCommand()))
+
+
+def _convert_to_delta(invocation: Invocation) -> None:
+    """Of all that `DeltaTable` does to a table's rows, this alone goes past the analyzer."""
+    if invocation.arguments and is_jvm_object(invocation.arguments[0]):
+        session = Session(invocation.arguments[0])
+        judge(session, lambda: [moves_files(session, "ConvertToDelta")])
+
+
+def _writer_made(invocation: Invocation) -> None:
+    if invocation.is_on("Dataset"):
+        invocation.attach(invocation.receiver.sparkSession())
+
+
+def _save_as_table(invocation: Invocation) -> None:
+    if invocation.is_on("DataFrameWriter"):
+        writer = Writer(invocation.receiver)
+        describe = partial(table_overwrite, writer, invocation.arguments[0])
+        invocation.call.verified_whole = judge(writer.session, describe)
+
+
+def _stream_started(describe: Callable[[Writer, Any], Iterator[ObservedWrite]]) -> Interceptor:
+    def intercept(invocation: Invocation) -> None:
+        if invocation.is_on("DataStreamWriter"):
+            writer, place = Writer(invocation.receiver), next(iter(invocation.arguments), None)
+            judge(writer.session, partial(describe, writer, place))
+            invocation.call.verified_whole = True
+
+    return intercept
+
+
+def _foreach_batch(invocation: Invocation) -> None:
+    writer, function = invocation.arguments
+    invocation.arguments = (writer, TracedBatches(function, Writer(writer).dataset))
+
+
+def _rdd_saved(invocation: Invocation) -> None:
+    judge_rdd_save(invocation.arguments)
+
+
+def _saved(invocation: Invocation) -> None:
+    invocation.call.verified_whole = judge_model_save(invocation.receiver, invocation.arguments)
+
+
+def _checkpoint(invocation: Invocation) -> None:
+    if invocation.is_on("Dataset"):
+        invocation.afterwards = partial(_remember_as, invocation.receiver)
+
+
+def _remember_as(original: Jvm, checkpoint: Jvm) -> None:
+    try:
+        CHECKPOINTS.remember(checkpoint, _trace(original))
+    except Exception:
+        # It then stays an RDD that cannot be seen into, which is the safe side.
+        _log.warning("could not look into a checkpoint", exc_info=True)
+
+
+def _taken(*, returns_values: bool, as_rdd: bool = False) -> Interceptor:
+    def reads(dataset: Jvm) -> Iterator[DriverRead]:
+        with own_calls():
+            trace = _trace(dataset)
+        return trace.as_driver_reads(returns_values=returns_values, as_rdd=as_rdd)
+
+    def intercept(invocation: Invocation) -> None:
+        if invocation.is_on("Dataset"):
+            note_driver_reads(partial(reads, invocation.receiver))
+        elif invocation.is_on("DataFrameStatFunctions"):
+            note_driver_reads(partial(reads, private_value(invocation.receiver, "df")))
+
+    return intercept
+
+
+def _trace(dataset: Jvm) -> Trace:
+    return trace_query(Session(dataset.sparkSession()), dataset.queryExecution().analyzed())
+
+
+def _each(interceptor: Interceptor, methods: str) -> dict[str, Interceptor]:
+    return dict.fromkeys(methods.split(), interceptor)
+
+
+INTERCEPTORS: dict[str, Interceptor] = {
+    **_each(_writer_made, "mergeInto write writeStream writeTo"),
+    **_each(_checkpoint, "checkpoint localCheckpoint"),
+    **_each(_taken(returns_values=False), "count isEmpty"),
+    **_each(
+        _taken(returns_values=True),
+        """approxQuantile collectAsArrowToPython collectAsList collectToPython corr cov
+        tailToPython takeAsList toJSON toPythonIterator""",
+    ),
+    **_each(_rdd_saved, RDD_SAVES),
+    "callForeachBatch": _foreach_batch,
+    "convertToDelta": _convert_to_delta,
+    "handleOverwrite": lambda it: judge_model_deletion(it.receiver, it.arguments),
+    "javaToPython": _taken(returns_values=True, as_rdd=True),
+    "merge": _merge,
+    "pyWriteDynamicFrame": lambda _: judge_dynamic_frame_save(),
+    "save": _saved,
+    "saveAsTable": _save_as_table,
+    "setActiveSession": _session_activated,
+    "sql": _sql,
+    "start": _stream_started(stream_start),
+    "toTable": _stream_started(stream_to_table),
+}

@@ -1,0 +1,144 @@
+"""Putting the guard between PySpark and its JVM, and taking it out again.
+
+Every call to the JVM goes through py4j's `JavaMember`, whether PySpark, Delta's API or the job
+itself makes it. That one seam serves all of them, on every Spark version.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+from typing import Any
+
+import py4j
+from py4j.java_gateway import GatewayClient, JavaMember
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from invaract_dagster.errors import InvaractError
+from invaract_dagster.guard.running import OUTCOME_CHECKS
+from invaract_dagster.guard.watcher import reporting_unsupported_platform
+from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.spark.classic.hooks.check_rule import CheckRule
+from invaract_dagster.spark.classic.hooks.interceptors import INTERCEPTORS, Invocation
+from invaract_dagster.spark.classic.hooks.outcomes import OUTCOMES
+from invaract_dagster.spark.classic.hooks.statements import refuses
+from invaract_dagster.spark.classic.jvm.calls import (
+    Call,
+    begin_call,
+    close_thread_connection,
+    end_call,
+    intercepting,
+    is_own_call,
+    own_calls,
+)
+from invaract_dagster.spark.classic.jvm.values import Jvm
+from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
+
+_log = logging.getLogger("invaract_dagster")
+
+
+class ClassicHooks:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._rule: CheckRule | None = None
+        self._patches = Patches(
+            f"py4j {py4j.__version__}",
+            [
+                Patch(JavaMember, "__call__", ("self", "*args"), self._call),
+                Patch(GatewayClient, "send_command", ("self", "command"), _send_command),
+            ],
+        )
+
+    def install(self) -> None:
+        with self._lock:
+            self._patches.install()
+            for session in (SparkSession._instantiatedSession, SparkSession._activeSession):
+                self.watch(session)
+
+    def uninstall(self) -> None:
+        with self._lock, own_calls():
+            CHECKPOINTS.clear()
+            try:
+                if self._rule:
+                    self._rule.detach_all()
+                OUTCOMES.clear()
+            except Exception:
+                _log.debug("the JVM is gone, and the check rule with it", exc_info=True)
+                self._rule = None
+            finally:
+                self._patches.uninstall()
+
+    def watch(self, session: object) -> None:
+        if (jvm_session := getattr(session, "__dict__", {}).get("_jsparkSession")) is not None:
+            self._attach(jvm_session)
+
+    def _attach(self, session: Jvm) -> None:
+        with self._lock, own_calls():
+            if not self._patches.are_installed or session.sparkContext().isStopped():
+                return
+            if self._rule is None or self._rule.gateway is not SparkContext._gateway:
+                self._rule = CheckRule(refuses)
+            self._rule.attach(session)
+
+    def _call(self, send: Function, member: JavaMember, *arguments: Any, **keywords: Any) -> Any:
+        if keywords or is_own_call() or not _is_sparks(member.gateway_client):
+            return send(member, *arguments, **keywords)
+        call = begin_call(member.name, member.gateway_client)
+        try:
+            result = self._intercepted(send, member, arguments, call)
+        except Exception as error:
+            # After any other error, such as a lost connection, the JVM may still be writing.
+            if isinstance(error, Py4JJavaError | PySparkException | InvaractError):
+                OUTCOMES.call_failed(call)
+            if call.refusal is None:
+                raise
+        else:
+            OUTCOMES.call_returned(call, result)
+        finally:
+            end_call(call)
+            OUTCOMES.call_ended(call)
+        # Raised out here, so that it does not trail the JVM's stack trace as its context.
+        if call.refusal is not None:
+            raise call.refusal
+        return result
+
+    def _intercepted(
+        self, send: Function, member: JavaMember, arguments: tuple[Any, ...], call: Call
+    ) -> Any:
+        interceptor = INTERCEPTORS.get(member.name)
+        if interceptor is None:
+            return send(member, *arguments)
+        invocation = Invocation(member.container, arguments, call, self._attach)
+        with intercepting(call), reporting_unsupported_platform():
+            interceptor(invocation)
+        result = send(member, *invocation.arguments)
+        if invocation.afterwards:
+            with own_calls():
+                invocation.afterwards(result)
+        return result
+
+
+def _is_sparks(client: GatewayClient) -> bool:
+    """Other libraries use py4j too, each with a gateway of its own."""
+    return client is getattr(SparkContext._gateway, "_gateway_client", None)
+
+
+def _send_command(send: Function, client: Jvm, *arguments: Any, **keywords: Any) -> Any:
+    """Close this thread's connection if an interrupt leaves an answer unread on it.
+
+    py4j does so for Ctrl-C only. After SIGTERM, our next question to the JVM would wait for the
+    interrupted write to commit, and would then be given that write's answer.
+    """
+    try:
+        return send(client, *arguments, **keywords)
+    except BaseException as error:
+        if not isinstance(error, Exception) and _is_sparks(client):
+            close_thread_connection(client)
+        raise
+
+
+CLASSIC = ClassicHooks()
+OUTCOME_CHECKS.append(OUTCOMES.refresh)

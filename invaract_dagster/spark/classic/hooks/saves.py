@@ -1,0 +1,82 @@
+"""Saves that have no plan to verify: those of an RDD, and of AWS Glue's DynamicFrame.
+
+They are refused, unless they go to a scratch location.
+"""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from pyspark import SparkContext
+
+from invaract_dagster.spark.classic.hooks.statements import follow, judge
+from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session, qualified_path
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    is_jvm_object,
+    java_class,
+    optional,
+    private_value,
+    simple_name,
+)
+from invaract_dagster.spark.session_facts import SessionFacts
+from invaract_dagster.spark.writes import model_deletion, model_save
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
+
+
+def judge_model_save(receiver: Jvm, arguments: Sequence[Any]) -> bool:
+    """Judge a call of a method named `save`, and return whether it saves a model."""
+    if not (is_jvm_object(receiver) and arguments and isinstance(path := arguments[-1], str)):
+        return False
+    if simple_name(receiver) == "DataFrameWriter":
+        return False
+    methods = set(dir(receiver))
+    is_writer = "saveImpl" in methods
+    # The models of `pyspark.mllib` take the SparkContext first.
+    is_rdd_model = is_jvm_object(arguments[0]) and simple_name(arguments[0]) == "SparkContext"
+    if not (is_writer or is_rdd_model or {"uid", "write"} <= methods):
+        return False
+    session = _session(receiver)
+    overwrites = is_writer and private_value(receiver, "shouldOverwrite")
+    return judge(session, lambda: [model_save(session, path, overwrites=overwrites)])
+
+
+def judge_model_deletion(receiver: Jvm, arguments: Sequence[Any]) -> None:
+    if is_jvm_object(receiver) and simple_name(receiver) == "FileSystemOverwrite" and arguments[1]:
+        session = _session(receiver)
+        judge(session, lambda: [model_deletion(session, arguments[0])])
+
+
+def _session(beside: Jvm) -> Session:
+    """A job of RDDs may have no session yet, and MLlib would make one in the same way."""
+    sessions = java_class(SESSION_CLASS, beside)
+    return Session(optional(sessions.getActiveSession()) or sessions.builder().getOrCreate())
+
+
+RDD_SAVES = """saveAsHadoopDataset saveAsHadoopFile saveAsNewAPIHadoopDataset saveAsNewAPIHadoopFile
+saveAsObjectFile saveAsSequenceFile saveAsTextFile"""
+
+_RDD = UnverifiableReason(
+    reason="the job saves an RDD, which has no plan to verify",
+    remediation="Write it as a DataFrame, or to a scratch location, or outside the guard.",
+)
+_DYNAMIC_FRAME = UnverifiableReason(
+    reason="the job saves a Glue DynamicFrame, which has no plan to verify",
+    remediation="Write it with toDF().write, or outside the guard.",
+)
+
+
+def judge_rdd_save(arguments: Sequence[object]) -> None:
+    # Whichever method it is, the path is its first text.
+    _judge([each for each in arguments if isinstance(each, str)][:1], _RDD)
+
+
+def judge_dynamic_frame_save() -> None:
+    _judge([], _DYNAMIC_FRAME)
+
+
+def _judge(paths: Sequence[str], obstacle: UnverifiableReason) -> None:
+    if (context := cast(Jvm, SparkContext._active_spark_context)) is not None:
+        paths = [qualified_path(context._jsc, each) for each in paths]
+    facts = SessionFacts(dict(context.getConf().getAll()) if context else {})
+    target = ObservedDataset(paths=tuple(paths))
+    follow([ObservedWrite(engine=facts.engine, target=target, unverifiable=obstacle)], facts)

@@ -1,0 +1,113 @@
+"""The calls from Python into the JVM that are under way, and whose each callback is."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
+
+from py4j.java_gateway import JavaClass
+
+from invaract_dagster.spark.classic.jvm.values import Jvm
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    method: str = ""
+    """The name of the JVM method; empty where a thread of the JVM's own is at work."""
+    jvm_thread: int | None = None
+    """The JVM thread that serves it; unknown where PySpark's thread pinning is turned off."""
+    context: Context = field(default_factory=copy_context)
+    """The caller's, which knows the caller's guard: py4j may call back on another thread."""
+    refusal: BaseException | None = None
+    approved_in: tuple[str | None] | None = None
+    """The execution, if any, in which the last approved statement was analyzed."""
+    verified_whole: bool = False
+    may_hide_errors: bool = False
+    """Whether it can return although a statement failed, as a SQL script with a handler can."""
+
+
+class _ThreadState(threading.local):
+    is_ours = False
+    connection: object = None
+    jvm_thread: int | None = None
+    intercepted: Call | None = None
+
+
+_thread = _ThreadState()
+_under_way: list[Call] = []
+
+
+@contextmanager
+def own_calls() -> Iterator[None]:
+    """What we ask of the JVM is not the job's doing, and must not be intercepted in turn."""
+    before, _thread.is_ours = _thread.is_ours, True
+    try:
+        yield
+    finally:
+        _thread.is_ours = before
+
+
+def is_own_call() -> bool:
+    return _thread.is_ours
+
+
+@contextmanager
+def intercepting(call: Call) -> Iterator[None]:
+    """Count what is judged in this block as part of a call that is about to be made."""
+    before, _thread.intercepted = _thread.intercepted, call
+    try:
+        with own_calls():
+            yield
+    finally:
+        _thread.intercepted = before
+
+
+def intercepted_call() -> Call | None:
+    return _thread.intercepted
+
+
+def begin_call(method: str, client: Jvm) -> Call:
+    _under_way.append(call := Call(method, _pinned_thread(client)))
+    return call
+
+
+def end_call(call: Call) -> None:
+    _under_way.remove(call)
+
+
+def calling(client: Jvm) -> Call | None:
+    """The call that led the JVM to call back; None if a thread of its own did."""
+    calls = list(_under_way)
+    if not _pins_threads(client):
+        return calls[0] if len(calls) == 1 else None
+    jvm_thread = _current_jvm_thread(client)
+    return next((call for call in reversed(calls) if call.jvm_thread == jvm_thread), None)
+
+
+def close_thread_connection(client: Jvm) -> None:
+    """py4j opens a new connection, served by a new JVM thread, for this thread's next call."""
+    if _pins_threads(client) and (connection := client.get_thread_connection()):
+        connection.close()
+
+
+def _pinned_thread(client: Jvm) -> int | None:
+    if not _pins_threads(client):
+        return None
+    # A Python thread keeps its JVM thread for as long as it keeps its connection.
+    connection = client.get_thread_connection()
+    if connection is None or connection.socket is None or connection is not _thread.connection:
+        _thread.jvm_thread = _current_jvm_thread(client)
+        _thread.connection = client.get_thread_connection()
+    return _thread.jvm_thread
+
+
+def _pins_threads(client: Jvm) -> bool:
+    return hasattr(client, "get_thread_connection")
+
+
+def _current_jvm_thread(client: Jvm) -> int:
+    with own_calls():
+        return int(JavaClass("java.lang.Thread", client).currentThread().getId())

@@ -1,0 +1,99 @@
+"""The JVM session that a statement runs in."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import cast
+
+from pyspark import SparkContext
+
+from invaract_dagster.spark.classic.jvm.values import Jvm, java_class, optional, text_map, texts
+from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
+from invaract_dagster.spark.session_facts import SessionFacts
+from invaract_dagster.writes.model import ObservedDataset
+
+SESSION_CLASS = "org.apache.spark.sql.SparkSession"
+_PATH_CLASS = "org.apache.hadoop.fs.Path"
+
+
+def qualified_path(context: Jvm, path: str) -> str:
+    """Return the path with the scheme and the working folder that this SparkContext gives it."""
+    hadoop_path = java_class(_PATH_CLASS, context)(path)
+    if hadoop_path.toUri().getScheme() is None:
+        files = hadoop_path.getFileSystem(context.hadoopConfiguration())
+        hadoop_path = files.makeQualified(hadoop_path)
+    return str(hadoop_path.toString())
+
+
+class Session:
+    """Made anew for each statement, so that what it caches cannot go stale."""
+
+    def __init__(self, jvm: Jvm) -> None:
+        self.jvm = jvm
+
+    @cached_property
+    def state(self) -> Jvm:
+        return self.jvm.sessionState()
+
+    @cached_property
+    def catalog(self) -> Jvm:
+        return self.state.catalog()
+
+    @cached_property
+    def facts(self) -> SessionFacts:
+        return SessionFacts(text_map(self.state.conf().getAllConfs()))
+
+    def execution_id(self) -> str | None:
+        """Set while Spark executes a statement on this thread."""
+        value: str | None = self.jvm.sparkContext().getLocalProperty("spark.sql.execution.id")
+        return value
+
+    def qualified_path(self, path: str) -> str:
+        return qualified_path(self.jvm.sparkContext(), path)
+
+    def exists(self, dataset: ObservedDataset) -> bool | None:
+        if dataset.table and dataset.catalog:
+            catalog, identifier = self.v2_identifier(dataset.table)
+            return bool(catalog.tableExists(identifier))
+        if not dataset.paths or dataset.format in FORMATS_WITH_NO_FOLDER:
+            return None
+        path = java_class(_PATH_CLASS, self.jvm)(dataset.paths[0])
+        return bool(path.getFileSystem(self.state.newHadoopConf()).exists(path))
+
+    def table_name(self, identifier: Jvm) -> tuple[str, ...]:
+        """The full name of a table of the session catalog."""
+        database = optional(identifier.database()) or self.catalog.getCurrentDatabase()
+        return (optional(identifier.catalog()) or "spark_catalog", database, identifier.table())
+
+    def resolve_name(self, name: str, catalog: str | None = None) -> tuple[str, ...]:
+        """A table's name as typed, completed with this catalog or else the current one."""
+        parts = texts(self.state.sqlParser().parseMultipartIdentifier(name))
+        return self.complete_name(parts, catalog)
+
+    def complete_name(self, parts: tuple[str, ...], catalog: str | None = None) -> tuple[str, ...]:
+        catalogs = self.state.catalogManager()
+        if len(parts) > 1 and catalogs.isCatalogRegistered(parts[0]):
+            return parts
+        current = catalogs.currentCatalog().name()
+        if catalog and catalog != current:
+            return (catalog, *parts)
+        namespace = tuple(catalogs.currentNamespace()) if len(parts) == 1 else ()
+        return (current, *namespace, *parts)
+
+    def identifier(self, name: tuple[str, ...]) -> Jvm:
+        """The `TableIdentifier` for a full name in the session catalog."""
+        quoted = ".".join("`" + part.replace("`", "``") + "`" for part in name[1:])
+        return self.state.sqlParser().parseTableIdentifier(quoted)
+
+    def v2_identifier(self, name: tuple[str, ...]) -> tuple[Jvm, Jvm]:
+        """The catalog that a full name starts with, and the `Identifier` for the rest."""
+        gateway = cast(Jvm, SparkContext._gateway)
+        namespace = gateway.new_array(gateway.jvm.java.lang.String, len(name) - 2)
+        for index, part in enumerate(name[1:-1]):
+            namespace[index] = part
+        identifiers = java_class("org.apache.spark.sql.connector.catalog.Identifier", self.jvm)
+        return self.state.catalogManager().catalog(name[0]), identifiers.of(namespace, name[-1])
+
+    def existing_table(self, identifier: Jvm) -> Jvm | None:
+        exists = self.catalog.tableExists(identifier)
+        return self.catalog.getTableMetadata(identifier) if exists else None

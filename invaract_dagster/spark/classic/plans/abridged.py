@@ -1,0 +1,150 @@
+"""A copy of a plan that is quick to turn into JSON.
+
+Half of a plan's JSON is the columns of the tables and views that it scans. In the copy a temporary
+view has lost its description, and a scan is one short text that also says what would take calls.
+Nodes are swapped one for one, so a position in the copy is the same position in the plan.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
+from pyspark.errors import PySparkException
+
+from invaract_dagster.spark.classic.jvm.handles import Handles
+from invaract_dagster.spark.classic.jvm.values import Jvm
+from invaract_dagster.spark.lineage.tree import Node
+
+_log = logging.getLogger("invaract_dagster")
+_EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions"
+_LOGICAL = "org.apache.spark.sql.catalyst.plans.logical"
+_SOURCES = "org.apache.spark.sql.execution.datasources"
+_RELATION, _FILES = f"{_SOURCES}.LogicalRelation", f"{_SOURCES}.HadoopFsRelation"
+_LISTED_FILES = f"{_SOURCES}.PartitioningAwareFileIndex"
+_VIEW = f"{_LOGICAL}.View"
+# Any leaf that holds one string would serve, and any operator that holds only its child.
+_SCAN_STAND_IN, _VIEW_STAND_IN = f"{_SOURCES}.RefreshResource", f"{_LOGICAL}.ReturnAnswer"
+_SEPARATOR = "\x00"
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What the copy says of a `LogicalRelation`. It serves as that node's `output`."""
+
+    column_ids: list[int]
+    schema_json: str
+    file_format: str
+    """Its class; empty for a table of a catalog, and for a source that is not files."""
+    paths: tuple[str, ...]
+    is_recursive: bool
+    has_own_schema: bool
+
+    def __iter__(self) -> Iterator[Node]:
+        fields = json.loads(self.schema_json)["fields"]
+        for field, column in zip(fields, self.column_ids, strict=True):
+            field.update(dataType=field["type"], exprId={"id": column})
+            yield Node("AttributeReference", field)
+
+
+def abridged(plan: Jvm) -> Jvm:
+    try:
+        return plan.transformDownWithSubqueries(_abridger(SparkContext._gateway))
+    except (Py4JJavaError, PySparkException):
+        # An operator may check its child's columns as it is copied, and a stand-in has none.
+        _log.debug("could not abridge a plan", exc_info=True)
+        return plan
+
+
+def scan_in(fields: dict[str, Any]) -> Scan | None:
+    """The scan that a node of the JSON stands in for, if it does."""
+    if fields["class"] != _SCAN_STAND_IN:
+        return None
+    ids, schema_json, file_format, flags, *paths = fields["path"].split(_SEPARATOR)
+    return Scan(
+        list(map(int, ids.split())),
+        schema_json,
+        file_format,
+        tuple(filter(None, paths)),
+        is_recursive="R" in flags,
+        has_own_schema="S" in flags,
+    )
+
+
+@lru_cache(maxsize=1)
+def _abridger(gateway: Jvm) -> Jvm:
+    """A partial function from an operator to its stand-in. It keeps nothing of any plan."""
+    handles = Handles(gateway)
+    chain, method = handles.chain, handles.method
+    scan = chain(_scan_as_text(handles), handles.constructor(_SCAN_STAND_IN, "java.lang.String"))
+    bare = chain(
+        method(_VIEW, "child"), handles.constructor(_VIEW_STAND_IN, f"{_LOGICAL}.LogicalPlan")
+    )
+    view = handles.choice(chain(method(_VIEW, "isTempView")), bare, handles.identity())
+    return handles.partial_function({_RELATION: scan, _VIEW: view})
+
+
+def _scan_as_text(handles: Handles) -> Jvm:
+    chain, method = handles.chain, handles.method
+    column_id = chain(
+        method(f"{_EXPRESSIONS}.NamedExpression", "exprId"), method(f"{_EXPRESSIONS}.ExprId", "id")
+    )
+    each = method("scala.collection.Iterator", "map", "scala.Function1")
+    column_ids = chain(
+        method(_RELATION, "output"),
+        method("scala.collection.Iterable", "iterator"),
+        handles.with_arguments(each, handles.function(column_id)),
+        _as_text(handles, "scala.collection.Iterator", " "),
+    )
+    schema = chain(
+        method(_RELATION, "schema"), method("org.apache.spark.sql.types.DataType", "json")
+    )
+    return handles.joined(_SEPARATOR, column_ids, schema, _files_as_text(handles))
+
+
+def _files_as_text(handles: Handles) -> Jvm:
+    chain, method = handles.chain, handles.method
+    relation = method(_RELATION, "relation")
+    are_bare_files = handles.both(
+        chain(method(_RELATION, "catalogTable"), method("scala.Option", "isEmpty")),
+        chain(relation, handles.is_instance(_FILES)),
+    )
+    file_format = chain(
+        method(_FILES, "fileFormat"),
+        method("java.lang.Object", "getClass"),
+        method("java.lang.Class", "getName"),
+    )
+    paths = chain(
+        method(_FILES, "location"),
+        method(f"{_SOURCES}.FileIndex", "rootPaths"),
+        _as_text(handles, "scala.collection.Iterable", _SEPARATOR),
+    )
+    flags = chain(method(_FILES, "location"), _flags_as_text(handles))
+    described = chain(relation, handles.joined(_SEPARATOR, file_format, flags, paths))
+    return handles.choice(are_bare_files, described, handles.constant(_SEPARATOR))
+
+
+def _flags_as_text(handles: Handles) -> Jvm:
+    """Of a file index: `R` if it is recursive, and `S` if the job gave it a schema."""
+    chain, method, nothing = handles.chain, handles.method, handles.constant("")
+    is_recursive = chain(method(_LISTED_FILES, "recursiveFileLookup"))
+    has_schema = chain(
+        handles.field(_LISTED_FILES, "userSpecifiedSchema"), method("scala.Option", "isDefined")
+    )
+    flags = handles.joined(
+        "",
+        handles.choice(is_recursive, handles.constant("R"), nothing),
+        handles.choice(has_schema, handles.constant("S"), nothing),
+    )
+    return handles.choice(handles.is_instance(_LISTED_FILES), flags, nothing)
+
+
+def _as_text(handles: Handles, collection: str, separator: str) -> Jvm:
+    join = handles.method(collection, "mkString", "java.lang.String")
+    return handles.with_arguments(join, separator)

@@ -1,0 +1,203 @@
+"""Fetching a tree's JSON from the JVM in pieces, which is several times faster than all at once.
+
+py4j sends a reply in writes of 8 kB, on a socket that holds back each small write until the one
+before it is acknowledged, and the receiver delays that. On Linux a longer reply so waits for 40 ms.
+"""
+
+from __future__ import annotations
+
+import json
+from functools import lru_cache, partial
+from typing import Any
+
+from pyspark import SparkContext
+
+from invaract_dagster.spark.classic.jvm.handles import Handles
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    class_name,
+    items,
+    java_class,
+    schema_columns,
+    simple_name,
+)
+from invaract_dagster.spark.classic.plans.abridged import abridged, scan_in
+from invaract_dagster.spark.lineage.tree import Node
+
+_Step = int | tuple[str | int, ...]
+"""From a node to the next: a child's position, or a field and positions within it."""
+
+_HOLDS_NO_TREE = frozenset({"AttributeReference", "Alias", "Literal", "Cast"})
+
+
+class JvmNode(Node):
+    """`toJSON` writes null for all that it cannot serialize, so the JVM must stay in reach."""
+
+    __slots__ = ("_jvm", "_leaves", "parent", "step")
+
+    def __init__(self, fields: dict[str, Any], parent: JvmNode | None, step: _Step) -> None:
+        self.kind = fields["class"].rpartition(".")[2]
+        self.fields = fields
+        self.children = []
+        self.parent = parent
+        self.step = step
+        self._jvm: Jvm = None
+        self._leaves: tuple[JvmNode, int] | Jvm = None
+
+    @property
+    def jvm(self) -> Jvm:
+        if self._jvm is None and isinstance(self._leaves, tuple):
+            root, position = self._leaves
+            self._jvm = root._all_leaves().apply(position)
+        descent, node = [], self
+        while node._jvm is None and node.parent is not None:
+            descent.append(node)
+            node = node.parent
+        for below in reversed(descent):
+            below._jvm = _follow(node._jvm, below.step)
+            node = below
+        return self._jvm
+
+    def _all_leaves(self) -> Jvm:
+        """One call for every leaf of a tree, in place of a descent to each."""
+        if self._leaves is None:
+            self._leaves = self.jvm.collectLeaves()
+        return self._leaves
+
+
+def read_query(plan: Jvm) -> JvmNode:
+    """As `read_tree`, and faster where tables are scanned."""
+    return _read(plan, json_of(abridged(plan)))
+
+
+def read_tree(tree: Jvm) -> JvmNode:
+    return _read(tree, json_of(tree))
+
+
+def _read(tree: Jvm, text: str) -> JvmNode:
+    pending: list[JvmNode] = []
+    root = _build(json.loads(text), None, 0, pending)
+    root._jvm = tree
+    while pending:
+        node = pending.pop()
+        for name, value in node.fields.items():
+            if type(value) is list and value:
+                node.fields[name] = _trees_in(value, node, (name,), pending)
+        _fill_gaps(node)
+    return root
+
+
+def _build(
+    preorder: list[dict[str, Any]], owner: JvmNode | None, step: _Step, pending: list[JvmNode]
+) -> JvmNode:
+    root = JvmNode(preorder[0], owner, step)
+    unfinished, nodes, leaves = [root], [root], 0
+    for fields in preorder[1:]:
+        while len(unfinished[-1].children) == unfinished[-1].fields["num-children"]:
+            unfinished.pop()
+        parent = unfinished[-1]
+        node = JvmNode(fields, parent, len(parent.children))
+        parent.children.append(node)
+        nodes.append(node)
+        if fields["num-children"]:
+            unfinished.append(node)
+        else:
+            node._leaves, leaves = (root, leaves), leaves + 1
+    for node in nodes:
+        if node.kind not in _HOLDS_NO_TREE:
+            pending.append(node)
+    return root
+
+
+def _trees_in(
+    value: list[Any], owner: JvmNode, path: tuple[str | int, ...], pending: list[JvmNode]
+) -> Any:
+    first = value[0]
+    if type(first) is dict and "num-children" in first:
+        return _build(value, owner, path, pending)
+    if type(first) is not list:
+        return value
+    return [
+        _trees_in(item, owner, (*path, index), pending) if item else item
+        for index, item in enumerate(value)
+    ]
+
+
+def _follow(parent: Jvm, step: _Step) -> Jvm:
+    if isinstance(step, int):
+        return parent.children().apply(step)
+    value = getattr(parent, str(step[0]))()
+    if class_name(value) == "scala.Some":
+        value = value.get()
+    for position in step[1:]:
+        value = value.apply(position)
+    return value
+
+
+def _fill_gaps(node: JvmNode) -> None:
+    fields = node.fields
+    if scan := scan_in(fields):
+        node.kind, fields["output"] = "LogicalRelation", scan
+    if "joinType" in fields:
+        name = (fields["joinType"] or {}).get("object") or class_name(node.jvm.joinType())
+        fields["joinType"] = name.rpartition(".")[2].rstrip("$")
+    if node.kind == "UpdateFields":
+        steps = items(node.jvm.fieldOps())
+        fields["steps"] = [(step.name(), simple_name(step) == "WithField") for step in steps]
+        fields["names"] = [column.name for column in schema_columns(node.jvm.dataType())]
+    elif node.kind == "Expand" and not _is_complete(fields["projections"]):
+        rows = items(node.jvm.projections())
+        fields["projections"] = [read_expressions(row) for row in rows]
+    for name in _EXPRESSION_LISTS.get(node.kind, ()):
+        if fields[name] is None:
+            fields[name] = read_expressions(getattr(node.jvm, name)())
+
+
+_EXPRESSION_LISTS = {
+    "Aggregate": ("groupingExpressions", "aggregateExpressions"),
+    "Expand": ("output",),
+    "Generate": ("generatorOutput",),
+    "Project": ("projectList",),
+    "Window": ("windowExpressions",),
+}
+
+
+def _is_complete(rows: list[Any] | None) -> bool:
+    return rows is not None and None not in rows
+
+
+def read_expressions(sequence: Jvm) -> list[Node]:
+    """Many expressions in one call, by lending them a parent."""
+    holder = java_class("org.apache.spark.sql.catalyst.expressions.Coalesce", sequence)
+    return read_tree(holder(sequence)).children if sequence.nonEmpty() else []
+
+
+# A pattern never splits a surrogate pair, as an index can.
+_PIECE = "(?s).{1,7500}"
+# py4j is slow to unescape backslashes, so they travel as a character that JSON never holds.
+_BACKSLASH = "\x01"
+
+
+def json_of(tree: Jvm) -> str:
+    pieces_of, next_piece = _functions(SparkContext._gateway)
+    pieces = iter(partial(next_piece.apply, pieces_of.apply(tree)), None)
+    return "".join(pieces).replace(_BACKSLASH, "\\")
+
+
+@lru_cache(maxsize=1)
+def _functions(gateway: Jvm) -> tuple[Jvm, Jvm]:
+    handles = Handles(gateway)
+    text = "java.lang.CharSequence"
+    replace = handles.method("java.lang.String", "replace", text, text)
+    matcher = handles.method("java.util.regex.Pattern", "matcher", text)
+    pieces_of = handles.chain(
+        handles.method("org.apache.spark.sql.catalyst.trees.TreeNode", "toJSON"),
+        handles.with_arguments(replace, "\\", _BACKSLASH),
+        matcher.bindTo(gateway.jvm.java.util.regex.Pattern.compile(_PIECE)),
+    )
+    next_piece = handles.choice(
+        handles.chain(handles.method("java.util.regex.Matcher", "find")),
+        handles.method("java.util.regex.Matcher", "group"),
+        handles.constant(None),
+    )
+    return handles.function(pieces_of), handles.function(next_piece)

@@ -1,0 +1,76 @@
+"""Remembering which plan an RDD was computed from."""
+
+import threading
+from collections import OrderedDict
+
+from invaract_dagster.spark.classic.jvm.values import Jvm, private_value, scala_object, simple_name
+from invaract_dagster.spark.lineage import leaves
+from invaract_dagster.spark.lineage.trace import Trace
+
+
+def trace_rdd(rdd: Jvm, width: int) -> Trace:
+    if checkpointed := CHECKPOINTS.recall(rdd):
+        return leaves.recalled(checkpointed, width)
+    steps = [rdd]
+    while (parents := steps[-1].dependencies()).size() == 1:
+        steps.append(parents.head().rdd())
+    origin = simple_name(steps[-1])
+    if origin == "EmptyRDD":
+        return leaves.local_rows(width, is_empty=rdd.getNumPartitions() == 0)
+    if origin != "ParallelCollectionRDD":
+        return leaves.opaque(leaves.RDD, width)
+    # `createDataFrame(rows)` makes an RDD too, but one that starts from the driver's own list.
+    starts_empty = private_value(steps[-1], "data").isEmpty()
+    return leaves.local_rows(width, is_empty=starts_empty and _only_converts_rows(steps))
+
+
+def _only_converts_rows(steps: list[Jvm]) -> bool:
+    """Whether the job put no code of its own, which could make rows, between a list and the plan.
+
+    PySpark runs one Python function to convert the rows. It fuses any further one with that,
+    into a function named `pipeline_func`.
+    """
+    python = [step for step in steps if simple_name(step) == "PythonRDD"]
+    if len(python) != 1:
+        return not python
+    as_bytes = scala_object("scala.reflect.ClassTag", python[0]).Byte()
+    return b"pipeline_func" not in private_value(python[0], "func").command().toArray(as_bytes)
+
+
+MAX_REMEMBERED = 4096
+
+
+class Checkpoints:
+    """Keyed by RDD, since a self-join gives one side of a checkpoint new column ids."""
+
+    def __init__(self) -> None:
+        self._traces: OrderedDict[tuple[str, int], Trace] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def remember(self, dataset: Jvm, trace: Trace) -> None:
+        leaf = dataset.queryExecution().analyzed().collectLeaves().head()
+        if leaf.nodeName() != "LogicalRDD":
+            return
+        key = _key(leaf.rdd())
+        with self._lock:
+            self._traces[key] = trace
+            if len(self._traces) > MAX_REMEMBERED:
+                self._traces.popitem(last=False)
+
+    def recall(self, rdd: Jvm) -> Trace | None:
+        key = _key(rdd)
+        with self._lock:
+            if key in self._traces:
+                self._traces.move_to_end(key)
+            return self._traces.get(key)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._traces.clear()
+
+
+def _key(rdd: Jvm) -> tuple[str, int]:
+    return rdd.sparkContext().applicationId(), rdd.id()
+
+
+CHECKPOINTS = Checkpoints()

@@ -1,0 +1,1 @@
+"""Looks up where a table is stored and what it holds, in the session's catalogs."""

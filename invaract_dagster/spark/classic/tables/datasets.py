@@ -1,0 +1,206 @@
+"""Spark's many descriptions of a table or a folder, as one `ObservedDataset`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from invaract_dagster.spark import iceberg
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    class_name,
+    has_method,
+    is_jvm_object,
+    java_options,
+    optional,
+    options_of,
+    path_text,
+    private_value,
+    simple_name,
+    texts,
+)
+from invaract_dagster.spark.places import files, from_options, in_given_folder, jdbc_table, named
+from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.writes.model import ObservedDataset
+
+
+def catalog_table(session: Session, table: Jvm) -> ObservedDataset:
+    """A table of the session catalog, whether it exists or is about to be created."""
+    identifier, storage = table.identifier(), table.storage()
+    provider = optional(table.provider()) or "hive"
+    options = options_of(storage.properties())
+    if (location := optional(storage.locationUri())) is not None:
+        options["path"] = path_text(location)
+    elif "path" not in options:
+        options["path"] = default_path(session, identifier)
+    if format_name(provider) == "hive":
+        options["outputformat"] = optional(storage.outputFormat()) or ""
+        options["serde"] = optional(storage.serde()) or ""
+    dataset = from_options(session, provider, options)
+    dataset = dataset or ObservedDataset(format=format_name(provider))
+    return named(session, session.table_name(identifier), dataset)
+
+
+def new_catalog_table(session: Session, table: Jvm) -> ObservedDataset:
+    """A table that the statement creates, in a folder of the job's choosing if it is external."""
+    dataset = catalog_table(session, table)
+    return in_given_folder(dataset) if table.storage().locationUri().isDefined() else dataset
+
+
+def default_path(session: Session, identifier: Jvm) -> str:
+    return path_text(session.catalog.defaultTablePath(identifier))
+
+
+def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedDataset | None:
+    """What a `LogicalRelation` scans; None if the source does not say."""
+    if table is not None:
+        return catalog_table(session, table)
+    kind = simple_name(relation)
+    # Delta's is a subclass with no name.
+    if kind == "HadoopFsRelation" or has_method(relation, "fileFormat"):
+        paths, options = texts(relation.location().rootPaths()), options_of(relation.options())
+        return files(paths, _provider(relation.fileFormat()), options)
+    if kind.endswith("DeltaCDFRelation"):
+        folder = relation.snapshotWithSchemaMode().snapshot().deltaLog().dataPath()
+        return files((folder.toString(),), "delta", {})
+    if kind == "JDBCRelation":
+        return jdbc_table(jdbc_options(relation))
+    return _library_files(session, relation)
+
+
+def _provider(file_format: Jvm) -> str:
+    name = format_name(class_name(file_format))
+    is_unknown = "." in name and has_method(file_format, "shortName")
+    return file_format.shortName() if is_unknown else name
+
+
+def jdbc_options(source: Jvm) -> dict[str, str]:
+    """The options of a `JDBCRelation` or a `JDBCTable`."""
+    return options_of(source.jdbcOptions().parameters())
+
+
+def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
+    """The files behind a library's own relation, which keeps their path under a usual name."""
+    options = library_options(relation)
+    path = options.get("path") or _kept(relation, "path", "location", "filePath")
+    if not isinstance(path, str):
+        return None
+    dataset = files((session.qualified_path(path),), class_name(relation), options)
+    # The class of a relation is not a format that a contract could name.
+    is_short = "." not in (dataset.format or "")
+    return dataset if is_short else dataset.model_copy(update={"format": None})
+
+
+def library_options(relation: Jvm) -> dict[str, str]:
+    options = _kept(relation, "parameters", "options")
+    is_map = is_jvm_object(options) and has_method(options, "mkString")
+    return options_of(options) if is_map else {}
+
+
+def library_has_own_schema(relation: Jvm) -> bool:
+    return _kept(relation, "userSchema", "userSpecifiedSchema") is not None
+
+
+def _kept(relation: Jvm, *names: str) -> Jvm | None:
+    """The value of the first of these fields that a relation has, taken out of any `Option`."""
+    try:
+        value = private_value(relation, *names)
+    except LookupError:
+        return None
+    is_option = is_jvm_object(value) and class_name(value) in ("scala.Some", "scala.None$")
+    return optional(value) if is_option else value
+
+
+def v2_relation(session: Session, relation: Jvm, options: Jvm) -> ObservedDataset | None:
+    """A `DataSourceV2Relation`, or its streaming twin."""
+    table = relation.table()
+    if simple_name(table) == "RowLevelOperationTable":
+        table = table.table()
+    catalog, identifier = optional(relation.catalog()), optional(relation.identifier())
+    storage = v2_storage(session, table, java_options(options))
+    if catalog is None or identifier is None or simple_name(identifier) == "PathIdentifier":
+        return storage
+    return _v2_named(session, table, v2_name(catalog, identifier), storage)
+
+
+def _v2_named(
+    session: Session, table: Jvm, name: tuple[str, ...], storage: ObservedDataset | None
+) -> ObservedDataset:
+    if storage and storage.format == "iceberg" and iceberg.ROW_SELECTOR.fullmatch(name[-1]):
+        is_own_name = _iceberg_table(table).name().endswith(".".join(name[1:]))
+        name = name if is_own_name else name[:-1]
+    return named(session, name, storage or ObservedDataset())
+
+
+def _iceberg_table(table: Jvm) -> Jvm:
+    return private_value(table, "icebergTable", "table")
+
+
+def _iceberg_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> ObservedDataset:
+    is_changelog = simple_name(table) == "SparkChangelogTable"
+    stored = _iceberg_table(table) if is_changelog else table.table()
+    dataset = files((session.qualified_path(stored.location()),), "iceberg", {})
+    if is_changelog:
+        return dataset
+    # Only a metadata table has another table behind it.
+    if has_method(stored, "table"):
+        if suffix := stored.name().partition("#")[2]:
+            return iceberg.metadata_table_at(dataset, suffix)
+        return dataset.model_copy(update={"is_metadata_table": True})
+    branch = table.branch() or options.get("branch")
+    # Iceberg ignores the session's branch for a table that has not opted in.
+    if not branch and str(stored.properties().get("write.wap.enabled")).lower() == "true":
+        branch = session.facts.settings.get("spark.wap.branch")
+    return iceberg.on_branch(dataset, branch)
+
+
+def v2_name(catalog: Jvm, identifier: Jvm) -> tuple[str, ...]:
+    return (catalog.name(), *identifier.namespace(), identifier.name())
+
+
+def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> ObservedDataset | None:
+    provider = class_name(table)
+    if provider.endswith(".V1Table"):
+        return catalog_table(session, table.v1Table())
+    if provider.endswith(".DeltaTableV2"):
+        registered = optional(table.catalogTable())
+        if registered is not None:
+            return catalog_table(session, registered)
+        return files((table.path().toString(),), provider, options)
+    if provider.endswith((".source.SparkTable", ".SparkChangelogTable")):
+        return _iceberg_storage(session, table, options)
+    if provider.endswith(".JDBCTable"):
+        return jdbc_table(jdbc_options(table))
+    if has_method(table, "fileIndex"):
+        return files(texts(table.fileIndex().rootPaths()), table.formatName(), options)
+    properties = java_options(table.properties())
+    if "location" in properties:
+        options = {**options, "path": properties["location"]}
+    return from_options(session, properties.get("provider", provider), options)
+
+
+def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
+    """The columns that a table is partitioned by. Bucketing and clustering make no keys."""
+    partitioning = (
+        it for it in transforms if "bucket" not in it.name() and it.name() != "cluster_by"
+    )
+    return tuple(".".join(column.fieldNames()) for it in partitioning for column in it.references())
+
+
+def v2_existing(session: Session, resolved: Jvm) -> ObservedDataset | None:
+    """The table behind a `ResolvedIdentifier` or a `ResolvedTable`; None if there is none."""
+    catalog, identifier = resolved.catalog(), resolved.identifier()
+    if not has_method(catalog, "tableExists") or not catalog.tableExists(identifier):
+        return None
+    table = catalog.loadTable(identifier)
+    return _v2_named(session, table, v2_name(catalog, identifier), v2_storage(session, table, {}))
+
+
+def find_table(session: Session, name: tuple[str, ...]) -> ObservedDataset | None:
+    """Return the table that a name means in this session, or None if there is none."""
+    full = session.complete_name(name)
+    catalog, identifier = session.v2_identifier(full)
+    if not catalog.tableExists(identifier):
+        return None
+    table = catalog.loadTable(identifier)
+    return _v2_named(session, table, full, v2_storage(session, table, {}))

@@ -1,0 +1,43 @@
+"""Where the session catalog keeps a table's partitions, which need not be in its folder."""
+
+import re
+from collections.abc import Sequence
+
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.jvm.values import Jvm, java_class, optional, scala_object, texts
+from invaract_dagster.spark.definitions import reaching
+from invaract_dagster.spark.table_schema import TABLE_FORMATS
+from invaract_dagster.writes.model import ObservedWrite
+
+_LOCATION = re.compile(r"^\s*Location: (.*)$", re.MULTILINE)
+
+
+def with_partition_folders(
+    session: Session, write: ObservedWrite, table: Jvm, specs: Sequence[Jvm] = ()
+) -> ObservedWrite:
+    """Return the write, given the folders of the partitions that have these values, or of all."""
+    is_listed = table.tracksPartitionsInCatalog() or optional(table.provider()) == "hive"
+    if not (is_listed and texts(table.partitionColumnNames())):
+        return write
+    some, name = java_class("scala.Some", table), table.identifier()
+    found = (session.catalog.listPartitions(name, some(it)) for it in specs or [no_values(table)])
+    # As one text, since a call for each of thousands of partitions would take seconds.
+    return reaching(write, [it for each in found for it in _LOCATION.findall(each.mkString("\n"))])
+
+
+def with_deleted_folders(
+    session: Session, write: ObservedWrite, specs: Sequence[Jvm] = ()
+) -> ObservedWrite:
+    """The same for dropping or emptying a table, which deletes files only if it is managed."""
+    name = write.target.table
+    if not name or name[0] != "spark_catalog" or write.target.format in TABLE_FORMATS:
+        return write
+    table = session.existing_table(session.identifier(name))
+    if table is None or table.tableType().name() != "MANAGED":
+        return write
+    return with_partition_folders(session, write, table, specs)
+
+
+def no_values(beside: Jvm) -> Jvm:
+    """Return the partition spec that every partition matches."""
+    return scala_object("scala.collection.immutable.Map", beside).empty()

@@ -1,0 +1,81 @@
+"""The calls of `DeltaTable`, which Delta Connect sends as extensions of Spark's messages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from google.protobuf import descriptor_pool, message_factory
+
+from invaract_dagster.spark.connect.commands.definitions import table_in_folder
+from invaract_dagster.spark.connect.commands.statements import removals
+from invaract_dagster.spark.connect.protos import Proto, relations_in
+from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.spark.connect.sql.parser import Removal
+from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
+from invaract_dagster.spark.connect.tables import note_if_absent
+from invaract_dagster.spark.writes import moves_files
+from invaract_dagster.writes.model import ObservedWrite
+
+_ONEOFS = {
+    "delta.connect.DeltaRelation": "relation_type",
+    "delta.connect.DeltaCommand": "command_type",
+}
+_RETURNS_NO_DATA = ("describe_detail", "describe_history", "is_delta_table", "optimize_table")
+_HARMLESS = (
+    *_RETURNS_NO_DATA,
+    "add_feature_support",
+    "drop_feature_support",
+    "generate",
+    "scan",
+    "upgrade_table_protocol",
+    "vacuum_table",
+)
+_MOVES_FILES = {"clone_table": "CLONE", "convert_to_delta": "CONVERT", "restore_table": "RESTORE"}
+_ROW_CHANGES = {
+    "delete_from_table": "DELETE",
+    "merge_into_table": "MERGE",
+    "update_table": "UPDATE",
+}
+
+
+def extension_writes(server: Server, extension: Proto) -> Iterator[ObservedWrite]:
+    kind, call = _delta_call(extension)
+    if kind == "create_delta_table":
+        yield from _creation(server, call)
+    elif kind in _MOVES_FILES:
+        yield moves_files(server, _MOVES_FILES[kind])
+    elif kind not in _HARMLESS:
+        what = _ROW_CHANGES.get(kind, "a call of an extension")
+        raise UnsupportedStatementError(f"{what} is not verified")
+
+
+def returns_no_data(query: Proto) -> bool:
+    """Return whether a query only looks at what a call such as `history()` says of a table."""
+    relations = relations_in(query)
+    kinds = [_delta_call(it.extension)[0] for it in relations if it.HasField("extension")]
+    reads = any(it.WhichOneof("rel_type") in ("read", "sql") for it in relations)
+    return bool(kinds) and not reads and all(kind in _RETURNS_NO_DATA for kind in kinds)
+
+
+def _delta_call(extension: Proto) -> tuple[str, Proto]:
+    """Return the kind of call and its message; the kind is empty if the extension is not Delta's.
+
+    The job made the message, so its type is registered, and Delta need not be imported here.
+    """
+    if (name := extension.TypeName()) not in _ONEOFS:
+        return "", None
+    descriptor = descriptor_pool.Default().FindMessageTypeByName(name)
+    message = message_factory.GetMessageClass(descriptor).FromString(extension.value)
+    kind = message.WhichOneof(_ONEOFS[name])
+    return (kind, getattr(message, kind)) if kind else ("", None)
+
+
+def _creation(server: Server, call: Proto) -> Iterator[ObservedWrite]:
+    """A table builder makes an empty table, in the place of the old one if it may replace it."""
+    name = parse_name(call.table_name) if call.table_name else ("delta", call.location)
+    if not call.location:
+        note_if_absent(server, name)
+    if call.mode in (call.MODE_REPLACE, call.MODE_CREATE_OR_REPLACE):
+        yield from removals(server, Removal(name, "truncate"))
+    if call.location and call.table_name:
+        yield from table_in_folder(server, name, "delta", call.location)

@@ -1,0 +1,181 @@
+"""Sorting a client's requests into writes, harmless ones, and all the rest, which are refused."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from pyspark.errors import PySparkException
+
+from invaract_dagster.guard import submit
+from invaract_dagster.guard.faults import faulty_write
+from invaract_dagster.spark.connect import protos
+from invaract_dagster.spark.connect.commands import writers
+from invaract_dagster.spark.connect.commands.definitions import table_in_folder
+from invaract_dagster.spark.connect.commands.delta import extension_writes, returns_no_data
+from invaract_dagster.spark.connect.commands.statements import removals, sql_writes
+from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
+from invaract_dagster.spark.connect.plans import driver_reads
+from invaract_dagster.spark.connect.plans.views import remember_readers
+from invaract_dagster.spark.connect.protos import Proto
+from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.spark.connect.sql.parser import Removal
+from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
+from invaract_dagster.spark.connect.tables import find_table, note_if_absent
+from invaract_dagster.spark.running import RunningWrite
+from invaract_dagster.spark.settings import session_settings
+from invaract_dagster.spark.writes import model_save, unknown_command
+from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
+from invaract_dagster.writes.outcome import WriteOutcome
+
+Describe = Callable[[Server, Proto], Iterator[ObservedWrite]]
+
+_HARMLESS_COMMAND = re.compile(
+    r"register_\w+|streaming_query_\w*command|create_dataframe_view|checkpoint_command"
+    r"|get_resources_command|create_resource_profile_command|remove_cached_remote_relation_command"
+)
+_HARMLESS_CATALOG_CALL = re.compile(
+    r"(current|set_current|list|get|create|refresh|is)_\w+|\w+_exists|drop_\w*view"
+    r"|(un)?cache_table|clear_cache|recover_partitions|analyze_table"
+)
+_RENAMES_NOTHING = re.compile(r"\s*(SELECT|WITH|SHOW|DESC)", re.IGNORECASE)
+
+
+def judge_command(server: Server, command: Proto) -> RunningWrite | None:
+    """Raise if the command must not be sent. Otherwise return its write, if it has one."""
+    kind = command.WhichOneof("command_type")
+    if kind == "create_dataframe_view":
+        driver_reads.settle()
+        remember_readers(command.create_dataframe_view)
+    if _HARMLESS_COMMAND.fullmatch(kind):
+        return None
+    describe = _COMMANDS.get(kind, lambda *_: iter([unknown_command(server, kind)]))
+    return _judge(server, partial(describe, server, getattr(command, kind)))
+
+
+def judge_query(server: Server, relation: Proto) -> RunningWrite | None:
+    """A query can change data too: the catalog's methods, and Delta's, are sent as queries."""
+    kind, write = relation.WhichOneof("rel_type"), None
+    if kind == "catalog":
+        write = _judge(server, partial(_catalog_call, server, relation.catalog))
+    elif kind == "extension":
+        write = _judge(server, partial(extension_writes, server, relation.extension))
+    elif kind == "sql":
+        write = _judge(server, partial(_statement, server, relation))
+    if not returns_no_data(relation):
+        driver_reads.note_taken(server.client, relation)
+    return write
+
+
+def _judge(server: Server, describe: Callable[[], Iterable[ObservedWrite]]) -> RunningWrite | None:
+    try:
+        writes = list(describe())
+    except (UnreadablePlanError, UnsupportedStatementError) as error:
+        writes = [_beyond_connect(server, str(error))]
+    except PySparkException:
+        # The job's own mistake, such as a column that does not exist. Nothing has been sent.
+        raise
+    except Exception as error:
+        writes = [faulty_write(server.facts.engine, error)]
+    if not writes:
+        return None
+    outcome = WriteOutcome()
+    submit(
+        writes,
+        partial(session_settings, server.facts.settings),
+        outcome,
+        partial(find_table, server),
+    )
+    return RunningWrite(writes, outcome)
+
+
+def _beyond_connect(server: Server, reason: str) -> ObservedWrite:
+    obstacle = UnverifiableReason(
+        reason=reason,
+        remediation="Write it another way, or run this job on classic Spark, in process or "
+        "through Pipes.",
+        unsupported_feature="a write over Spark Connect",
+    )
+    return ObservedWrite(engine=server.facts.engine, operation="unknown", unverifiable=obstacle)
+
+
+def _unsupported(reason: str, *_: object) -> Iterator[ObservedWrite]:
+    raise UnsupportedStatementError(reason)
+
+
+def _sql_command(server: Server, command: Proto) -> Iterator[ObservedWrite]:
+    if "input" in command.DESCRIPTOR.fields_by_name and command.HasField("input"):
+        return _statement(server, command.input)
+    # Spark 3.5 sends the text and its arguments in the command itself.
+    relation = protos.sql_relation(command.sql)
+    relation.sql.pos_args.extend(command.pos_args)
+    for name, value in command.args.items():
+        relation.sql.args[name].CopyFrom(value)
+    return _statement(server, relation)
+
+
+def _statement(server: Server, relation: Proto) -> Iterator[ObservedWrite]:
+    def with_text(text: str) -> Proto:
+        copy = protos.copy_of(relation)
+        _sql_of(copy).query = text
+        return copy
+
+    text = _sql_of(relation).query
+    if not _RENAMES_NOTHING.match(text):
+        driver_reads.settle()
+    return sql_writes(server, text, with_text)
+
+
+def _sql_of(relation: Proto) -> Proto:
+    """With DataFrames among its arguments, the statement is wrapped in a list of them."""
+    is_wrapped = relation.WhichOneof("rel_type") == "with_relations"
+    return relation.with_relations.root.sql if is_wrapped else relation.sql
+
+
+def _catalog_call(server: Server, catalog: Proto) -> Iterator[ObservedWrite]:
+    kind = catalog.WhichOneof("cat_type")
+    call = getattr(catalog, kind)
+    if kind.startswith(("drop_", "set_")):
+        driver_reads.settle()
+    if kind in ("drop_table", "truncate_table"):
+        operation: Operation = "drop" if kind == "drop_table" else "truncate"
+        yield from removals(server, Removal(parse_name(call.table_name), operation))
+    elif kind == "drop_database":
+        if call.cascade:
+            yield from removals(server, Removal(parse_name(call.db_name), "drop", False, True))
+    elif kind in ("create_table", "create_external_table"):
+        yield from _table_creation(server, call)
+    elif not _HARMLESS_CATALOG_CALL.fullmatch(kind):
+        yield unknown_command(server, kind)
+
+
+def _table_creation(server: Server, call: Proto) -> Iterator[ObservedWrite]:
+    name, options = parse_name(call.table_name), protos.lowered(call.options)
+    if folder := call.path or options.get("path"):
+        yield from table_in_folder(server, name, call.source or None, folder)
+    else:
+        note_if_absent(server, name)
+
+
+def _ml_command(server: Server, command: Proto) -> Iterator[ObservedWrite]:
+    if command.HasField("write"):
+        yield model_save(server, command.write.path, overwrites=command.write.should_overwrite)
+
+
+def _write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
+    yield from writers.write_operation(server, write)
+    has_path = write.path or "path" in protos.lowered(write.options)
+    if write.HasField("table") and not has_path and write.mode != write.SAVE_MODE_ERROR_IF_EXISTS:
+        note_if_absent(server, parse_name(write.table.table_name))
+
+
+_COMMANDS: dict[str, Describe] = {
+    "extension": extension_writes,
+    "merge_into_table_command": partial(_unsupported, "MERGE is not verified"),
+    "ml_command": _ml_command,
+    "sql_command": _sql_command,
+    "write_operation": _write_operation,
+    "write_operation_v2": writers.write_operation_v2,
+    "write_stream_operation_start": writers.stream_start,
+}

@@ -1,0 +1,164 @@
+"""SQL statements, as the writes that they would make."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from invaract_dagster.guard.watcher import note_absent_table_dropped
+from invaract_dagster.spark import iceberg_procedures, places
+from invaract_dagster.spark.connect.commands.definitions import definition_writes
+from invaract_dagster.spark.connect.commands.inserts import insertion, target_table
+from invaract_dagster.spark.connect.commands.writers import creation, query_write
+from invaract_dagster.spark.connect.plans.driver_reads import note_taken
+from invaract_dagster.spark.connect.protos import Proto
+from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.spark.connect.sql.parser import (
+    Assignment,
+    Call,
+    Change,
+    ColumnRestated,
+    Creation,
+    Insert,
+    MainReplaced,
+    Removal,
+    Renaming,
+    Unknown,
+    changes_in,
+    table_created_by,
+)
+from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
+from invaract_dagster.spark.connect.tables import (
+    Table,
+    default_path,
+    existing_table,
+    full_name,
+    note_if_absent,
+    with_partition_folders,
+)
+from invaract_dagster.spark.definitions import table_rename
+from invaract_dagster.spark.overwrites import (
+    extent_by_condition,
+    extent_by_options,
+    extent_by_partitions,
+)
+from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.writes import removal, unknown_command
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+
+WithText = Callable[[str], Proto]
+"""The statement's own relation, with its parameters and DataFrames, but with another text."""
+
+
+def sql_writes(server: Server, sql: str, with_text: WithText) -> Iterator[ObservedWrite]:
+    def query_of(text: str) -> Proto:
+        # Analyzing a command can execute it.
+        if changes_in(text):
+            raise UnsupportedStatementError("the statement has another one inside it")
+        return with_text(text)
+
+    for change in changes_in(sql):
+        yield from _writes(server, change, query_of)
+    yield from definition_writes(server, sql, query_of)
+    if created := table_created_by(sql):
+        note_if_absent(server, created)
+
+
+def _writes(server: Server, change: Change, query_of: WithText) -> Iterator[ObservedWrite]:
+    if isinstance(change, Insert):
+        yield _insert(server, change, query_of(change.query))
+    elif isinstance(change, Creation):
+        yield _creation(server, change, query_of(change.query))
+    elif isinstance(change, Removal):
+        yield from removals(server, change)
+    elif isinstance(change, Assignment):
+        note_taken(server.client, query_of(change.query))
+    elif isinstance(change, Unknown):
+        yield unknown_command(server, change.kind)
+    elif isinstance(change, Call):
+        catalog = full_name(server, change.procedure)[0]
+        yield from iceberg_procedures.procedure_writes(
+            server,
+            change.procedure[-1],
+            change.arguments,
+            lambda name: _history(server, full_name(server, parse_name(name), catalog)),
+        )
+    else:
+        yield from _alteration(server, change)
+
+
+def _alteration(
+    server: Server, change: Renaming | ColumnRestated | MainReplaced
+) -> Iterator[ObservedWrite]:
+    if isinstance(change, MainReplaced):
+        yield from iceberg_procedures.main_replaced(
+            server, _history(server, change.table), change.snapshot
+        )
+    elif (table := existing_table(server, change.table)) is None or table.is_view:
+        return
+    elif isinstance(change, Renaming):
+        source = table.dataset.model_copy(update={"columns": table.columns})
+        moves = table.is_managed and _is_in_session_catalog(table)
+        new_path = partial(default_path, server) if moves else None
+        yield table_rename(server, source, change.new_name, table.partition_keys, new_path)
+    # Spark itself refuses to change a column's type in its own and Hive's tables.
+    elif not _is_in_session_catalog(table) or table.dataset.format in ("delta", "hudi", "iceberg"):
+        yield unknown_command(server, "ALTER COLUMN")
+
+
+def _is_in_session_catalog(table: Table) -> bool:
+    return (table.dataset.table or ())[:1] == ("spark_catalog",)
+
+
+def _history(server: Server, name: Name) -> iceberg_procedures.Table | None:
+    def rows(query: str) -> list[dict[str, object]]:
+        return [
+            json.loads(it) for (it,) in server.rows(f"SELECT to_json(struct(*)) FROM ({query})")
+        ]
+
+    table = existing_table(server, name)
+    return iceberg_procedures.Table(table.dataset, rows) if table else None
+
+
+def _insert(server: Server, insert: Insert, query: Proto) -> ObservedWrite:
+    table = target_table(server, insert.table)
+    fixed = {name.lower() for name, has_value in insert.partition.items() if has_value}
+    open_columns = [column.name for column in table.columns if column.name.lower() not in fixed]
+    if insert.replaces:
+        extent = extent_by_condition(insert.replaces)
+    else:
+        extent = extent_by_options(server, table.dataset, {})
+    return insertion(
+        server,
+        table,
+        query,
+        insert.mode,
+        None if insert.by_name else insert.columns or open_columns,
+        constants=fixed,
+        partition_values=insert.partition_values,
+        **extent_by_partitions(extent, len(table.partition_keys), len(fixed)),
+    )
+
+
+def _creation(server: Server, it: Creation, query: Proto) -> ObservedWrite:
+    if it.table:
+        return creation(
+            server, it.table, query, it.mode, it.provider, it.options, it.partition_keys
+        )
+    target = places.from_options(server, it.provider or "text", it.options)
+    return query_write(server, target, query, it.mode, partition_keys=())
+
+
+def removals(server: Server, change: Removal) -> Iterator[ObservedWrite]:
+    if change.is_namespace:
+        namespace = full_name(server, (*change.name, "_"))[:-1]
+        yield removal(server, change.operation, ObservedDataset(table=namespace))
+    elif (table := existing_table(server, change.name)) and not table.is_view:
+        write = removal(server, change.operation, table.dataset, in_part=change.in_part)
+        # Spark deletes the files of a managed table's partitions, wherever they lie.
+        if table.is_managed:
+            write = with_partition_folders(server, write, table, change.partition_values)
+        yield write
+    elif table is None and change.operation == "drop":
+        note_absent_table_dropped(full_name(server, change.name))

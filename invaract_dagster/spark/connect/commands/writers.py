@@ -1,0 +1,216 @@
+"""The commands that the DataFrame and stream writers send."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from invaract_dagster.spark import places
+from invaract_dagster.spark.connect.commands.inserts import delta_table_at, insertion, target_table
+from invaract_dagster.spark.connect.plans.queries import trace_query
+from invaract_dagster.spark.connect.protos import Proto, lowered
+from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
+from invaract_dagster.spark.connect.tables import (
+    Table,
+    existing_table,
+    new_table,
+    with_partition_folders,
+)
+from invaract_dagster.spark.overwrites import (
+    SELECTED_ROWS,
+    WHOLE_TABLE,
+    WRITTEN_PARTITIONS,
+    Extent,
+    extent_by_condition,
+    extent_by_options,
+)
+from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
+from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, placeless, traced_write
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
+
+_MODES: dict[str, SaveMode] = {
+    "SAVE_MODE_APPEND": "append",
+    "SAVE_MODE_OVERWRITE": "overwrite",
+    "SAVE_MODE_IGNORE": "ignore",
+    "MODE_REPLACE": "overwrite",
+    "MODE_CREATE_OR_REPLACE": "overwrite",
+}
+_V2_INSERTS = ("MODE_APPEND", "MODE_OVERWRITE", "MODE_OVERWRITE_PARTITIONS")
+
+
+def query_write(
+    server: Server, target: ObservedDataset | None, query: Proto, mode: SaveMode, **facts: Any
+) -> ObservedWrite:
+    if target is None:
+        return placeless(server)
+    columns = server.columns(query)
+    return traced_write(server, target, columns, trace_query(server, query), mode, **facts)
+
+
+def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
+    mode = _MODES.get(write.SaveMode.Name(write.mode), "error")
+    options, keys = lowered(write.options), tuple(write.partitioning_columns)
+    if write.path:
+        options["path"] = write.path
+    if write.HasField("table"):
+        yield _to_table(server, write, mode, options)
+        return
+    target = places.from_options(server, write.source or server.facts.default_format, options)
+    if mode in ("append", "overwrite") and (old := delta_table_at(server, target)):
+        yield _to_delta(server, old, write, mode, options)
+        return
+    is_delta = target and target.format == "delta"
+    yield query_write(
+        server,
+        target,
+        write.input,
+        mode,
+        partition_keys=keys,
+        target_exists=False if is_delta else None,
+        **extent_by_options(server, target, options),
+    )
+
+
+def _to_delta(
+    server: Server, old: Table, write: Proto, mode: SaveMode, options: dict[str, str]
+) -> ObservedWrite:
+    """`save` and `saveAsTable` keep a Delta table's columns and keys, and cast nothing."""
+    kept_keys = () if replaces_schema(mode, options) else old.partition_keys
+    return insertion(
+        server,
+        old,
+        write.input,
+        mode,
+        None,
+        options=options,
+        casts=False,
+        partition_keys=tuple(write.partitioning_columns) or kept_keys,
+        **extent_by_options(server, old.dataset, options),
+    )
+
+
+def _to_table(
+    server: Server, write: Proto, mode: SaveMode, options: dict[str, str]
+) -> ObservedWrite:
+    name = parse_name(write.table.table_name)
+    provider = write.source or server.facts.default_format
+    if write.table.save_method == write.table.TABLE_SAVE_METHOD_INSERT_INTO:
+        table = target_table(server, name)
+        # In its own catalog, Spark drops the options unless the writer names a table format.
+        is_own_catalog = (table.dataset.table or ("spark_catalog",))[0] == "spark_catalog"
+        if is_own_catalog and format_name(provider) not in TABLE_FORMATS:
+            options = {}
+        names = [column.name for column in table.columns]
+        if table.dataset.format == "delta":  # It fills in the last columns, or adds new ones.
+            own = [column.name for column in server.columns(write.input)]
+            names = names[: len(own)] + own[len(names) :]
+        return insertion(
+            server,
+            table,
+            write.input,
+            "overwrite" if mode == "overwrite" else "append",
+            names,
+            options=options,
+            **extent_by_options(server, table.dataset, options),
+        )
+    may_keep_table = mode == "append" or (mode == "overwrite" and provider.lower() == "delta")
+    if may_keep_table and (old := existing_table(server, name)) and not old.is_view:
+        if old.dataset.format == "delta":
+            return _to_delta(server, old, write, mode, options)
+        if mode == "append":
+            return insertion(server, old, write.input, mode, None)
+    return creation(server, name, write.input, mode, provider, options, write.partitioning_columns)
+
+
+def creation(
+    server: Server,
+    name: Name,
+    query: Proto,
+    mode: SaveMode,
+    provider: str | None,
+    options: dict[str, str],
+    keys: Sequence[str],
+) -> ObservedWrite:
+    target = new_table(server, name, provider, options)
+    is_delta = target.format == "delta"
+    facts = dict(extent_by_options(server, target, options) if is_delta else WHOLE_TABLE)
+    if target.format in TABLE_FORMATS:
+        old = existing_table(server, name)
+        facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
+        if old and "path" not in options:  # These formats replace a table where it is.
+            target = target.model_copy(update={"paths": old.dataset.paths})
+    write = query_write(server, target, query, mode, partition_keys=tuple(keys), **facts)
+    may_delete = mode == "overwrite" and target.format not in TABLE_FORMATS
+    if may_delete and (old := existing_table(server, name)) and old.is_managed:
+        return with_partition_folders(server, write, old)
+    return write
+
+
+def write_operation_v2(server: Server, write: Proto) -> Iterator[ObservedWrite]:
+    name, mode = parse_name(write.table_name), write.Mode.Name(write.mode)
+    options = lowered(write.options)
+    if mode in _V2_INSERTS:
+        table = target_table(server, name)
+        yield insertion(
+            server,
+            table,
+            write.input,
+            "append" if mode == "MODE_APPEND" else "overwrite",
+            None,
+            options=options,
+            casts=table.dataset.format != "delta",
+            **extent_by_options(server, table.dataset, options, _v2_extent(write, mode)),
+        )
+        return
+    if location := lowered(write.table_properties).get("location"):
+        options["path"] = location
+    keys = list(filter(None, map(_partition_key, write.partitioning_columns)))
+    provider = write.provider or None
+    yield creation(server, name, write.input, _MODES.get(mode, "error"), provider, options, keys)
+
+
+def _v2_extent(write: Proto, mode: str) -> Extent:
+    if mode == "MODE_OVERWRITE_PARTITIONS":
+        return WRITTEN_PARTITIONS
+    condition = write.overwrite_condition
+    if condition.HasField("expression_string"):
+        return extent_by_condition(condition.expression_string.expression)
+    return WHOLE_TABLE if condition.literal.boolean else SELECTED_ROWS
+
+
+def _partition_key(column: Proto) -> str | None:
+    transform = column.unresolved_function
+    if transform.function_name == "bucket":
+        return None
+    attribute = transform.arguments[-1] if transform.arguments else column
+    return ".".join(parse_name(attribute.unresolved_attribute.unparsed_identifier))
+
+
+def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
+    if write.HasField("foreach_batch"):
+        raise UnsupportedStatementError("foreachBatch runs on the server, out of the guard's sight")
+    mode: SaveMode = "overwrite" if write.output_mode.lower() == "complete" else "append"
+    provider, options = write.format or server.facts.default_format, lowered(write.options)
+    keys = tuple(write.partitioning_column_names)
+    if write.path:
+        options["path"] = write.path
+    if write.HasField("foreach_writer") or provider.lower() in SINKS_WITH_NO_LOCATION:
+        yield placeless(server)
+        return
+    if write.table_name:
+        name = parse_name(write.table_name)
+        if (old := existing_table(server, name)) is None:
+            yield creation(server, name, write.input, mode, provider, options, keys)
+            return
+    else:
+        target = places.from_options(server, provider, options)
+        if (old := delta_table_at(server, target)) is None:
+            yield query_write(server, target, write.input, mode, partition_keys=keys)
+            return
+    if old.dataset.format in TABLE_FORMATS:
+        yield insertion(server, old, write.input, mode, None, options=options, **WHOLE_TABLE)
+    else:
+        yield query_write(server, old.dataset, write.input, mode, partition_keys=old.partition_keys)

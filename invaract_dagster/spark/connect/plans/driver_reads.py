@@ -1,0 +1,52 @@
+"""Data that the job fetches to the client, outside any write."""
+
+from __future__ import annotations
+
+import logging
+import weakref
+from functools import cached_property
+from typing import Any
+
+from invaract_dagster.guard import note_driver_reads
+from invaract_dagster.spark.connect.plans.queries import trace_query
+from invaract_dagster.spark.connect.protos import Proto
+from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.writes.model import DriverRead, ObservedDataset
+
+_log = logging.getLogger("invaract_dagster")
+_ONLY_SHOWN = ("catalog", "html_string", "show_string", "local_relation")
+# The server computes these while it analyzes them, and only their result is in its plan.
+_STATISTICS = ("approx_quantile", "corr", "cov", "crosstab")
+
+
+class _Fetch:
+    def __init__(self, client: Any, relation: Proto) -> None:
+        self._client, self._relation = client, relation
+
+    @cached_property
+    def reads(self) -> tuple[DriverRead, ...]:
+        try:
+            trace = trace_query(Server(self._client), self._relation)
+        except Exception:
+            _log.debug("could not tell what the job fetched", exc_info=True)
+            return (DriverRead(dataset=ObservedDataset(), values_taken=True),)
+        return tuple(trace.as_driver_reads(returns_values=True, as_rdd=False))
+
+
+_waiting: weakref.WeakSet[_Fetch] = weakref.WeakSet()
+
+
+def note_taken(client: Any, relation: Proto) -> None:
+    kind = relation.WhichOneof("rel_type")
+    if kind in _ONLY_SHOWN:
+        return
+    fetch = _Fetch(client, getattr(relation, kind).input if kind in _STATISTICS else relation)
+    _waiting.add(fetch)
+    note_driver_reads(lambda: fetch.reads)
+
+
+def settle() -> None:
+    """Describe what was fetched now, before a command gives one of its names another meaning."""
+    for fetch in list(_waiting):
+        _waiting.discard(fetch)
+        _ = fetch.reads

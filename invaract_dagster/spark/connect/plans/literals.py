@@ -1,0 +1,67 @@
+"""Keeping a job's own strings from looking like part of the plan that the server prints.
+
+Lineage does not depend on a literal's value, so the copy that is explained gets harmless ones.
+A name cannot be changed like that; one that could mislead is reported instead.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from invaract_dagster.spark.connect.explain.expressions import is_balanced
+from invaract_dagster.spark.connect.protos import Proto, messages_in, text_fields
+from invaract_dagster.spark.connect.sql.tokens import tokens_of
+
+_FILLER = "¿"
+_MISLEADING_NAME = re.compile(r"#\d+L?[,\]]|\n[: ]*[:+]- |\n== ")
+_ESCAPE_OF_ANYTHING = re.compile(r"\\(?:[nuU0-3]|(.))", re.DOTALL)
+_SQL_FIELDS = ("SQL.query", "ExpressionString.expression")
+
+
+@dataclass
+class Defusing:
+    changed_literals: bool = False
+    has_misleading_name: bool = False
+
+
+def defuse(relation: Proto) -> Defusing:
+    """Changes the relation in place."""
+    outcome = Defusing()
+    for message in messages_in(relation, skipping=("common", "read")):
+        for field, text in text_fields(message):
+            place, harmless = f"{message.DESCRIPTOR.name}.{field}", text
+            if place == "Literal.string":
+                harmless = _harmless(text)
+            elif place in _SQL_FIELDS:
+                harmless = _harmless_sql(text, outcome)
+            else:
+                outcome.has_misleading_name |= bool(_MISLEADING_NAME.search(text))
+            if harmless != text:
+                setattr(message, field, harmless)
+                outcome.changed_literals = True
+    return outcome
+
+
+def _harmless(text: str) -> str:
+    if text == "null":
+        return _FILLER
+    text = re.sub(r"#(?=\d|$)|[\n\0]|(?<=\.\.)\.(?= \d)|(?<= A)S(?= )", _FILLER, text)
+    return text if is_balanced(text) else re.sub(r"[][()]", _FILLER, text)
+
+
+def _harmless_sql(sql: str, outcome: Defusing) -> str:
+    pieces, position = [], 0
+    for token in tokens_of(sql):
+        if token.kind == "name":
+            outcome.has_misleading_name |= bool(_MISLEADING_NAME.search(token.text))
+        elif token.kind == "string":
+            start = token.start + token.text.index(token.text[-1]) + 1
+            plain = _ESCAPE_OF_ANYTHING.sub(_kept_if_plain, sql[start : token.end - 1])
+            pieces += [sql[position:start], _harmless(plain)]
+            position = token.end - 1
+    return "".join([*pieces, sql[position:]])
+
+
+def _kept_if_plain(escape: re.Match[str]) -> str:
+    return escape[0] if escape[1] else _FILLER

@@ -1,0 +1,144 @@
+"""Tracing a query that is a Spark Connect relation."""
+
+from __future__ import annotations
+
+import logging
+import re
+import uuid
+from contextlib import suppress
+
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import functions
+
+from invaract_dagster.spark.connect import protos
+from invaract_dagster.spark.connect.explain.operators import trace_lines
+from invaract_dagster.spark.connect.explain.outline import Explained, Line, UnreadablePlanError
+from invaract_dagster.spark.connect.plans.leaves import Leaves
+from invaract_dagster.spark.connect.plans.literals import defuse
+from invaract_dagster.spark.connect.plans.views import outermost_view
+from invaract_dagster.spark.connect.protos import Proto
+from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
+from invaract_dagster.writes.model import ObservedDataset
+
+_log = logging.getLogger("invaract_dagster")
+# Spark puts each argument of a SQL function in a column first.
+_CALL_ON_COLUMNS = re.compile(r"(?<![\w.])([A-Za-z_][\w.]*)\((?:\w+#\d+L?(?:, )?)+\)(?!#)")
+_BUILT_IN = frozenset({*dir(functions), "knownnotnull", "knownnullable", "outer"})
+
+CHECKPOINTS: dict[str, Trace | UnreadablePlanError] = {}
+"""By the id under which the server holds each."""
+
+
+def trace_query(server: Server, relation: Proto) -> Trace:
+    """Where lineage cannot be drawn, the trace still lists what is read, and says why."""
+    width = len(server.columns(relation))
+    try:
+        return _trace(server, relation, width)
+    except PySparkException as error:
+        # Its text may quote the plan, and so the job's literals.
+        _log.debug("the server could not explain a plan", exc_info=True)
+        raise UnreadablePlanError(
+            f"the server cannot explain the plan or one of its views ({type(error).__name__})"
+        ) from None
+
+
+def _trace(server: Server, relation: Proto, width: int) -> Trace:
+    explained, tagged = _explain(server, relation)
+    leaves = Leaves(server, explained.scans, tagged, CHECKPOINTS)
+    try:
+        _check_views(explained.root, leaves)
+        _check_functions(server, explained.root)
+        trace = trace_lines(explained.root, _Source(leaves))
+        if len(trace.flows) != width:
+            raise UntraceablePlanError("a name makes the columns of the plan ambiguous")
+        return trace
+    except UntraceablePlanError as error:
+        _log.debug("could not trace a plan", exc_info=True)
+        trace = Trace(untraced=str(error))
+    lines = explained.root.descendants()
+    definitions = {_cte(it): it for it in lines if it.operator == "CTERelationDef"}
+    run(_list_reads(explained.root, leaves, definitions, trace))
+    return trace
+
+
+def _explain(server: Server, relation: Proto) -> tuple[Explained, dict[str, Proto]]:
+    copy = protos.copy_of(relation)
+    defusing = defuse(copy)
+    if defusing.has_misleading_name:
+        raise UnreadablePlanError("a column's name looks like a part of the plan's text")
+    tagged = _tag_sources(copy)
+    try:
+        return server.explain(copy, like=relation), tagged
+    except PySparkException:
+        if not defusing.changed_literals:
+            raise
+    raise UnreadablePlanError("the plan depends on a literal that looks like a part of its text")
+
+
+def _tag_sources(relation: Proto) -> dict[str, Proto]:
+    """An alias is printed just above what it names, which ties a leaf to the request."""
+    tagged: dict[str, Proto] = {}
+    prefix = f"source_{uuid.uuid4().hex}"
+    for each in protos.relations_in(relation):
+        if each.read.HasField("data_source") or each.HasField("cached_remote_relation"):
+            alias = f"{prefix}_{len(tagged)}"
+            tagged[alias] = protos.copy_of(each)
+            protos.wrap_in_alias(each, alias)
+    return tagged
+
+
+def _check_views(root: Line, leaves: Leaves) -> None:
+    doubt = None
+    for line in root.descendants():
+        if line.operator == "View" and outermost_view(line) is line:
+            try:
+                leaves.views.check_literals(line)
+            except UntraceablePlanError as error:
+                doubt = error
+    if doubt:
+        raise doubt
+
+
+def _check_functions(server: Server, root: Line) -> None:
+    """The text of these leaves out what lineage needs."""
+    text = "\n".join(line.arguments for line in root.descendants() if line.children)
+    if server.facts.case_sensitive and "update_fields(" in text:
+        raise UntraceablePlanError("withField is not followed while Spark is case-sensitive")
+    for name in set(_CALL_ON_COLUMNS.findall(text)) - _BUILT_IN:
+        with suppress(AnalysisException):
+            if any(row.startswith("Returns:") for (row,) in server.rows(f"DESC FUNCTION {name}")):
+                raise UntraceablePlanError(f"the body of the SQL function {name} is not printed")
+
+
+def _list_reads(line: Line, leaves: Leaves, unused: dict[str, Line], trace: Trace) -> Walk[None]:
+    """`unused` holds the CTEs that nothing has selected from yet, and so read nothing."""
+    below, earlier_reads = [*line.subqueries, *line.children], len(trace.reads)
+    if line.operator == "CTERelationRef":
+        below += unused.pop(_cte(line)).children if _cte(line) in unused else ()
+    elif not line.children and line.operator != "UnionLoopRef":
+        trace.include(leaves.trace(line))
+    for each in below:
+        if each.operator != "CTERelationDef":
+            yield _list_reads(each, leaves, unused, trace)
+    if line.operator == "View" and (view := leaves.views.permanent(line)):
+        trace.put_behind(view, earlier_reads)
+
+
+def _cte(line: Line) -> str:
+    return line.arguments.partition(",")[0]
+
+
+class _Source:
+    def __init__(self, leaves: Leaves) -> None:
+        self._leaves = leaves
+
+    def leaf(self, node: Node) -> Trace:
+        return self._leaves.trace(node["line"])
+
+    def view(self, node: Node) -> ObservedDataset | None:
+        return self._leaves.views.permanent(node["line"])
+
+    def output_ids(self, node: Node) -> list[int]:
+        return [column.id for column in node["output"]]

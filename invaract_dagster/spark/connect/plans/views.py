@@ -1,0 +1,123 @@
+"""Looking into a view, whose definition is not in the request."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from invaract_dagster.spark import places
+from invaract_dagster.spark.connect import protos
+from invaract_dagster.spark.connect.explain.operators import as_nodes, leaf_columns
+from invaract_dagster.spark.connect.explain.outline import (
+    Attribute,
+    Explained,
+    Line,
+    Scan,
+    UnreadablePlanError,
+    attributes_at,
+)
+from invaract_dagster.spark.connect.protos import Proto
+from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.spark.connect.sql.tokens import parse_name
+from invaract_dagster.writes.model import Column, ObservedDataset
+
+# A DataFrame that is given to `spark.sql` is in the request, and a view only while it is analyzed.
+_SQL_ARGUMENT = "`_pyspark_connect_temp_view_"
+_HOLDS_NO_LITERAL = frozenset({"Relation", "RelationV2", "SubqueryAlias", "View"})
+
+VIEW_READERS: dict[str, list[Proto]] = {}
+"""The readers behind each temporary view that the job made of a DataFrame under the guard."""
+
+
+def remember_readers(creation: Proto) -> None:
+    """Keep the readers of a new view, since no plan shows their options or their schemas."""
+    reads = (each.read for each in protos.relations_in(creation.input))
+    sources = [protos.copy_of(it.data_source) for it in reads if it.HasField("data_source")]
+    VIEW_READERS[creation.name.lower()] = sources
+
+
+def readers_behind(leaf: Line) -> list[Proto]:
+    """Return the known readers of the views that a leaf lies in."""
+    names = (parse_name(_name(it))[-1] for it in leaf.ancestors() if it.operator == "View")
+    return [source for name in names for source in VIEW_READERS.get(name.lower(), ())]
+
+
+def outermost_view(line: Line) -> Line | None:
+    """The view that the query itself names. One inside it may have been redefined since."""
+    views = (it for it in reversed([line, *line.ancestors()]) if it.operator == "View")
+    return next((it for it in views if not _name(it).startswith(_SQL_ARGUMENT)), None)
+
+
+class Views:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._twice = cache(self._explained_twice)
+
+    def permanent(self, view: Line) -> ObservedDataset | None:
+        """The view with its columns; None for a temporary one, whose name has no catalog."""
+        name = parse_name(_name(view))
+        if len(name) < 3 or name[0] == "system":
+            return None
+        return places.view(self._server, name, tuple(self._columns(view).values()))
+
+    def columns_by_id(self, view: Line) -> dict[int, Column]:
+        return {attribute.id: column for attribute, column in self._columns(view).items()}
+
+    def _columns(self, view: Line) -> dict[Attribute, Column]:
+        rest = view.arguments.partition(", [")[2]
+        columns = self._server.columns(protos.table_relation(_name(view)))
+        printed = attributes_at(f"[{rest}", 0)
+        if [it.name.lower() for it in printed] != [it.name.lower() for it in columns]:
+            raise _changed(view)
+        return dict(zip(printed, columns, strict=True))
+
+    def scan_of(self, view: Line, leaf: Line) -> Scan | None:
+        """For a scan that the optimizer dropped from the query, or that needs no column."""
+        position, scans = _leaves(view).index(leaf), self._twice(_name(view)).scans
+        twins = (_leaves(copy)[position] for copy in self._copies(view))
+        ids = (column.id for twin in twins for column in leaf_columns(twin))
+        return next((scans[column] for column in ids if column in scans), None)
+
+    def check_literals(self, view: Line) -> None:
+        """A literal in a view cannot be made harmless, but it can be found out.
+
+        Spark renumbers the second of two copies of a plan, and only its literals stay the same.
+        So one that looks like a column is none in that copy, and one that looks like a leaf is
+        there twice.
+        """
+        if all(line.operator in _HOLDS_NO_LITERAL for line in view.descendants()):
+            return
+        copies = self._copies(view)
+        first, second = (_scanned_ids(copy) for copy in copies)
+        if first & second:
+            raise UnreadablePlanError(f"the text of the view {_name(view)} is ambiguous")
+        for copy in copies:
+            as_nodes(copy)
+
+    def _copies(self, view: Line) -> list[Line]:
+        root = self._twice(_name(view)).root
+        copies = [it for it in root.descendants() if outermost_view(it) is it]
+        shape = [line.operator for line in _leaves(view)]
+        if [[line.operator for line in _leaves(copy)] for copy in copies] != [shape, shape]:
+            raise _changed(view)
+        return copies
+
+    def _explained_twice(self, name: str) -> Explained:
+        relation = protos.table_relation(name)
+        return self._server.explain(protos.twice(relation), like=relation)
+
+
+def _name(view: Line) -> str:
+    return view.arguments.partition(", [")[0][1:]
+
+
+def _leaves(root: Line) -> list[Line]:
+    return [line for line in root.descendants() if not line.children]
+
+
+def _scanned_ids(root: Line) -> set[int]:
+    scans = (line for line in _leaves(root) if "Relation" in line.operator)
+    return {it.id for line in scans if "CTE" not in line.operator for it in leaf_columns(line)}
+
+
+def _changed(view: Line) -> UnreadablePlanError:
+    return UnreadablePlanError(f"the view {_name(view)} is not the one that the query was made on")

@@ -1,0 +1,171 @@
+"""Spark SQL cut into words, quoted texts and signs.
+
+Comments and quotes must start and end where Spark's lexer has them, or a statement could hide in
+one. So the `*/` that ends a hint is one sign, whose slash opens no comment, and a URL is one word.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from invaract_dagster.spark.places import Name
+
+_TOKEN = re.compile(
+    r"""(?P<space>\s+|--(?:\\\n|[^\r\n])*)
+      | (?P<string>[rR]'[^']*'|[rR]"[^"]*"|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")
+      | (?P<name>`(?:[^`]|``)*`)
+      | (?P<code>(?P<tag>\$[A-Za-z]*\$).*?(?:(?P=tag)|\Z))
+      | (?P<unclosed>['"`].*)
+      | (?P<word>[^\W\d_]+://[\w/.?=&\#%-]+|\w+)
+      | (?P<sign>\*/|/\*\+|.)""",
+    re.VERBOSE | re.DOTALL,
+)
+_COMMENT_MARK = re.compile(r"/\*(?!\+)|\*/")
+
+QUERY_STARTS = ("SELECT", "VALUES", "TABLE", "FROM", "WITH", "(", "MAP", "REDUCE")
+_ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "0": "\0"}
+
+
+class UnsupportedStatementError(Exception):
+    """A known kind of change, in a form that cannot be verified over Spark Connect."""
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+    depth: int
+    """How many parentheses enclose it."""
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def keyword(self) -> str:
+        """A word in capitals, or a sign. Quoted text is never a keyword."""
+        return self.text.upper() if self.kind in ("word", "sign") else "?"
+
+
+def tokens_of(sql: str) -> Iterator[Token]:
+    position = depth = 0
+    while position < len(sql):
+        if sql.startswith("/*", position) and not sql.startswith("/*+", position):
+            position = _end_of_comment(sql, position)
+            continue
+        match = _TOKEN.match(sql, position)
+        assert match
+        depth -= match[0] == ")"
+        if match.lastgroup != "space":
+            yield Token(str(match.lastgroup), match[0], position, depth)
+        depth += match[0] == "("
+        position = match.end()
+
+
+def _end_of_comment(sql: str, start: int) -> int:
+    nesting = 0
+    for mark in _COMMENT_MARK.finditer(sql, start):
+        nesting += 1 if mark[0] == "/*" else -1
+        if nesting == 0:
+            return mark.end()
+    return len(sql)
+
+
+class Reader:
+    def __init__(self, sql: str, tokens: Sequence[Token] | None = None) -> None:
+        self.sql, self.position = sql, 0
+        self.tokens = list(tokens_of(sql) if tokens is None else tokens)
+        while self.tokens and self.tokens[-1].keyword == ";":
+            self.tokens.pop()
+
+    def peek(self) -> str:
+        return self.tokens[self.position].keyword if self.position < len(self.tokens) else ""
+
+    def take(self, keywords: str) -> bool:
+        wanted = keywords.split()
+        found = self.tokens[self.position : self.position + len(wanted)]
+        if taken := [token.keyword for token in found] == wanted:
+            self.position += len(wanted)
+        return taken
+
+    def expect(self, keywords: str) -> None:
+        if not self.take(keywords):
+            raise self._unexpected()
+
+    def expect_end(self) -> None:
+        if self.peek():
+            raise self._unexpected()
+
+    def identifier(self) -> str:
+        token = self._next("word", "name")
+        return token.text[1:-1].replace("``", "`") if token.kind == "name" else token.text
+
+    def name(self) -> Name:
+        parts = [self.identifier()]
+        while self.take("."):
+            parts.append(self.identifier())
+        if parts[0].upper() == "IDENTIFIER" and self.peek() == "(":
+            raise UnsupportedStatementError("IDENTIFIER() hides which table is meant")
+        # Such as the hyphen of `my-table`, after which the name would go on.
+        if self.peek() in ("-", "$", "@"):
+            raise self._unexpected()
+        return tuple(parts)
+
+    def is_string(self) -> bool:
+        return bool(self.peek()) and self.tokens[self.position].kind == "string"
+
+    def string(self) -> str:
+        text = self._next("string").text
+        if text[0] in "rR":
+            return text[2:-1]
+        if re.search(r"\\[uU1-3]", text):
+            raise self._unexpected()
+        return re.sub(r"\\(.)", lambda match: _ESCAPED.get(match[1], match[1]), text[1:-1])
+
+    def items(self) -> list[Reader]:
+        """What commas separate, in the parentheses that open here."""
+        self.expect("(")
+        depth = self.tokens[self.position - 1].depth
+        groups: list[list[Token]] = [[]]
+        while (token := self._next("word", "name", "string", "sign")).depth > depth:
+            if token.keyword == "," and token.depth == depth + 1:
+                groups.append([])
+            else:
+                groups[-1].append(token)
+        return [Reader(self.sql, group) for group in groups]
+
+    def opens_query(self) -> bool:
+        """Whether a query starts here. A column may be called `values`, or the like."""
+        rest = [it.keyword for it in self.tokens[self.position :] if it.keyword != "("][:2]
+        return len(rest) == 2 and rest[0] in QUERY_STARTS and rest[1] not in (",", ")")
+
+    def query(self) -> str:
+        if not self.opens_query():
+            raise self._unexpected()
+        return self.text_of(self.position, len(self.tokens))
+
+    def text_of(self, start: int, end: int) -> str:
+        return self.sql[self.tokens[start].start : self.tokens[end - 1].end]
+
+    def _next(self, *kinds: str) -> Token:
+        if not self.peek() or (token := self.tokens[self.position]).kind not in kinds:
+            raise self._unexpected()
+        if "${" in token.text:
+            raise UnsupportedStatementError("a ${variable} may change what the statement does")
+        self.position += 1
+        return token
+
+    def _unexpected(self) -> UnsupportedStatementError:
+        word = self.peek() if self.peek().isalpha() else ""
+        return UnsupportedStatementError(
+            f"the statement's {word or 'head'} {'clause ' if word else ''}is not understood"
+        )
+
+
+def parse_name(text: str) -> Name:
+    reader = Reader(text)
+    name = reader.name()
+    reader.expect_end()
+    return name
