@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -174,6 +174,17 @@ class Field(Model):
         if "nullable" not in data:
             data["nullable"] = not as_boolean(data.get("required"))
         return data
+
+
+def walk_fields(
+    fields: Iterable[Field], path: tuple[str, ...] = (), keys: KeyPath = ("schema", "fields")
+) -> Iterator[tuple[tuple[str, ...], Field, KeyPath]]:
+    """Yield each field at any depth, between its path of names and its keys in the dataset."""
+    for index, field in enumerate(fields):
+        own_path = (*path, field.name)
+        yield own_path, field, (*keys, index)
+        if field.properties:
+            yield from walk_fields(field.properties, own_path, (*keys, index, "properties"))
 
 
 class Schema(Model):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -204,6 +205,19 @@ class _Parser:
         return TypeSyntaxError(f"{self._text!r} is not a type: expected {what}, found {found}")
 
 
+def name_fold(case_sensitive: bool) -> Callable[[str], str]:
+    """Return the function that gives equal text for two names of the same column."""
+    return str if case_sensitive else str.lower
+
+
+def clashing_names(names: Iterable[str]) -> set[str]:
+    """Return, in lower case, each name that several of these columns share if case is ignored.
+
+    Spark ignores case by default. So where no job says otherwise, case counts only if there is one.
+    """
+    return {name for name, uses in Counter(map(str.lower, names)).items() if uses > 1}
+
+
 def type_differences(
     declared: DataType, actual: DataType, *, case_sensitive: bool = False, path: str = ""
 ) -> Iterator[str]:
@@ -220,7 +234,7 @@ def type_differences(
         return
     if declared.members is None or actual.members is None:
         return
-    fold = str if case_sensitive else str.lower
+    fold = name_fold(case_sensitive)
     if [fold(m.name) for m in declared.members] != [fold(m.name) for m in actual.members]:
         found, wanted = (", ".join(m.name for m in t.members or ()) for t in (actual, declared))
         yield f"{subject}a struct of ({found}), not of ({wanted})"

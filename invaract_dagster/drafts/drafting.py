@@ -18,7 +18,7 @@ from invaract_dagster.contract.locations import (
     partition_columns_in,
     without_partition_folders,
 )
-from invaract_dagster.contract.types import CONTAINERS
+from invaract_dagster.contract.types import CONTAINERS, name_fold
 from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.documents import Node
 from invaract_dagster.drafts.claims import (
@@ -126,7 +126,7 @@ def _fields(
     if not seen.columns:
         notes.append(f"{location} has no schema, as the job states none.")
         return ()
-    names = {it.name if write.case_sensitive else it.name.lower() for it in seen.columns}
+    names = {name_fold(write.case_sensitive)(it.name) for it in seen.columns}
     if len(names) < len(seen.columns) or not all(map(str.strip, names)):
         notes.append(f"{location} has no schema, as a column's name is blank or repeated.")
         return ()
@@ -158,7 +158,7 @@ def _with_keys(
     fields: Sequence[Field], keys: Sequence[str], case_sensitive: bool
 ) -> tuple[Field, ...] | None:
     """The fields with the partition keys marked; None if there are none, or they cannot be."""
-    fold = str if case_sensitive else str.lower
+    fold = name_fold(case_sensitive)
     simple = {fold(it.name) for it in fields if it.data_type.name not in CONTAINERS}
     positions = {fold(key): at for at, key in enumerate(keys, 1) if fold(key) in simple}
     if not 0 < len(positions) == len(keys) < len(fields):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from invaract_dagster.contract import CsvOptions, Dataset, Field, Schema
-from invaract_dagster.contract.types import type_differences
+from invaract_dagster.contract.types import clashing_names, name_fold, type_differences
 from invaract_dagster.drafts.claims import REMOVALS, Claim, Facts
 from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.model import IN_PLACE
@@ -113,14 +113,13 @@ class Union:
         return value_of(stating[0].dataset) if stating else None
 
     def _fold(self, name: str) -> str:
-        return name if self._case_sensitive else name.lower()
+        return name_fold(self._case_sensitive)(name)
 
     def _fields(self) -> tuple[Field, ...]:
         claims = [claim for claim in self._claims if claim.dataset.fields]
         # A file may tell `ID` from `id` without saying so.
         self._case_sensitive |= any(
-            len({it.name.lower() for it in claim.dataset.fields}) < len(claim.dataset.fields)
-            for claim in claims
+            clashing_names(it.name for it in claim.dataset.fields) for claim in claims
         )
         by_name: dict[str, dict[Claim, Field]] = {}
         for claim in claims:

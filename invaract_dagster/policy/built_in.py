@@ -15,12 +15,13 @@ from pydantic import AfterValidator, BeforeValidator
 from invaract_dagster.contract import Contract, Dataset, DatasetType
 from invaract_dagster.contract.location_index import LocationIndex
 from invaract_dagster.contract.locations import canonical_location, is_absolute, table_key
+from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.types import TypeSyntaxError, parse_type
 from invaract_dagster.documents import Boolean, DocumentModel, KeyPath, Name, Text
 from invaract_dagster.documents.models import mistake
 from invaract_dagster.documents.scalars import as_text
 from invaract_dagster.policy.blocks import ControlTable, OneOrMore
-from invaract_dagster.policy.fields import all_fields, all_names, has_type
+from invaract_dagster.policy.fields import all_names, has_type
 from invaract_dagster.text import quoted_list
 
 _POSIX_CLASSES = {
@@ -274,8 +275,8 @@ def forbid_control_sensitivity_tags(dataset: Dataset, own: TagKeys, _: Register)
         return None
     forbidden = set(map(_folded, own.tags or _SENSITIVE_TAGS))
     tagged = [
-        (path, tag)
-        for path, field in all_fields(dataset.fields)
+        (".".join(path), tag)
+        for path, field, _ in walk_fields(dataset.fields)
         for tag in field.sensitivity_tags
         if _folded(tag) in forbidden
     ]

@@ -3,23 +3,16 @@
 from collections.abc import Iterable, Iterator
 
 from invaract_dagster.contract import Field
+from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.types import DataType, Member, TypeSyntaxError, type_differences
-
-
-def all_fields(fields: Iterable[Field], prefix: str = "") -> Iterator[tuple[str, Field]]:
-    """Each field with its dotted path."""
-    for field in fields:
-        yield prefix + field.name, field
-        if field.properties:
-            yield from all_fields(field.properties, f"{prefix}{field.name}.")
 
 
 def all_names(fields: Iterable[Field]) -> Iterator[tuple[str, str]]:
     """Each dotted path and its last name, also of members that only a type's text spells out."""
-    for path, field in all_fields(fields):
-        yield path, field.name
+    for path, field, _ in walk_fields(fields):
+        yield ".".join(path), field.name
         if "<" in field.type:
-            yield from _member_names(_tree(field), path)
+            yield from _member_names(_tree(field), ".".join(path))
 
 
 def _member_names(tree: DataType, path: str) -> Iterator[tuple[str, str]]:

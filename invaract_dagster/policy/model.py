@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.documents import DocumentModel, Name, Text
 from invaract_dagster.documents.models import document_keys
 from invaract_dagster.documents.scalars import as_text, as_value
@@ -20,7 +21,6 @@ from invaract_dagster.policy.blocks import (
     TypeGuarantees,
 )
 from invaract_dagster.policy.built_in import POLICY_TYPES
-from invaract_dagster.policy.fields import all_fields
 
 BUILT_IN_GUARANTEES: tuple[str, ...] = (
     "data_asset_schema_consistency",
@@ -78,7 +78,7 @@ class PolicyEntry(DocumentModel):
             return False
         return self.when is None or any(
             self.when.sensitivity_tag in field.sensitivity_tags
-            for _, field in all_fields(dataset.fields)
+            for _, field, _ in walk_fields(dataset.fields)
         )
 
     def datasets(self, contract: Contract) -> Iterator[Dataset]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
+from invaract_dagster.contract.types import name_fold
 from invaract_dagster.verify.findings import Aspect, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.writes.matching import (
@@ -156,9 +157,10 @@ class CheckContext:
     def inputs_by_read(self) -> tuple[tuple[Dataset, ...], ...]:
         return tuple(matching_inputs(self.contract, read) for read in self.write.reads)
 
-    def fold(self, name: str) -> str:
-        """A column's or a table's name, as the engine compares it."""
-        return name if self.write.case_sensitive else name.lower()
+    @cached_property
+    def fold(self) -> Callable[[str], str]:
+        """The function that spells a column's or a table's name as the engine compares it."""
+        return name_fold(self.write.case_sensitive)
 
     def reads_of(self, dataset: Dataset) -> list[int]:
         return self._reads_by_input.get(dataset.name, [])

@@ -1,8 +1,8 @@
 """What a contract or a setting asks for and this package cannot check. It is never ignored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from invaract_dagster.contract.model import Dataset, Field
+from invaract_dagster.contract.model import Dataset, walk_fields
 from invaract_dagster.text import first_few
 from invaract_dagster.verify.context import CheckContext, Pairing
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
@@ -34,7 +34,7 @@ def unsupported_options(
     """Yield a violation for each option that no write to this output can meet."""
     if options.static_data_quality:
         yield unsupported("staticDataQuality", "constraints are not proved here", _USE_A_DATA_TOOL)
-    if options.runtime_data_quality and output and any(_constraints(output.fields)):
+    if options.runtime_data_quality and output and any(_constraints(output)):
         yield unsupported("runtimeDataQuality", "no data is read here", _USE_A_DATA_TOOL)
 
 
@@ -49,12 +49,11 @@ def unsupported(feature: str, reason: str, remediation: str) -> Violation:
 
 def unchecked_constraints(pairing: Pairing) -> Iterator[Unproven]:
     """List the dataset's constraints as unproven, since no value is looked at."""
-    if constraints := list(_constraints(pairing.declared.fields)):
+    if constraints := list(_constraints(pairing.declared)):
         listed = first_few(constraints, _CONSTRAINTS_SHOWN)
         yield pairing.unproven(f"the constraints of {pairing.subject} are not checked: {listed}")
 
 
-def _constraints(fields: Iterable[Field], prefix: str = "") -> Iterator[str]:
-    for field in fields:
-        yield from (f"{each.type} on '{prefix}{field.name}'" for each in field.constraints)
-        yield from _constraints(field.properties, f"{prefix}{field.name}.")
+def _constraints(dataset: Dataset) -> Iterator[str]:
+    for path, field, _ in walk_fields(dataset.fields):
+        yield from (f"{each.type} on '{'.'.join(path)}'" for each in field.constraints)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.model import Contract, Dataset
+from invaract_dagster.contract.model import Contract
 from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.features import (
     unchecked_constraints,
@@ -26,7 +26,7 @@ from invaract_dagster.verify.storage import (
     removal_violations,
     save_mode_findings,
 )
-from invaract_dagster.writes.matching import is_write_to, matching_output
+from invaract_dagster.writes.matching import output_of
 from invaract_dagster.writes.model import ObservedWrite, UnverifiableReason
 from invaract_dagster.writes.redaction import redacted
 
@@ -40,7 +40,7 @@ def verify(
     """Judge a write as the output declared at its target, or else as the one named `output`."""
     write = redacted(write, [contract])
     case = CheckContext(
-        contract, write, options or VerificationOptions(), _output(contract, write, output)
+        contract, write, options or VerificationOptions(), output_of(contract, write, output)
     )
     case = case.with_declared_views()
     findings = dict.fromkeys(_findings(case))
@@ -54,16 +54,6 @@ def verify(
         unproven=tuple(each for each in findings if isinstance(each, Unproven)),
         column_lineage=_column_lineage(case),
     )
-
-
-def _output(contract: Contract, write: ObservedWrite, name: str | None) -> Dataset | None:
-    if write.operation == "start":
-        return None
-    named = next((each for each in contract.outputs if each.name == name), None)
-    if named and is_write_to(named, write.target):
-        return named
-    only = contract.outputs[0] if len(contract.outputs) == 1 else None
-    return named or matching_output(contract, write.target) or only
 
 
 def _findings(case: CheckContext) -> Iterator[Finding]:

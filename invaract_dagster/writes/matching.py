@@ -20,6 +20,19 @@ from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 _METADATA_PATH = re.compile(r"(^|/)_delta_log(/|$)|#\w+$")
 
 
+def output_of(contract: Contract, write: ObservedWrite, name: str | None = None) -> Dataset | None:
+    """Return the output that a write is verified as.
+
+    That is the one called `name`, or else the one declared at the write's target. Failing both it
+    is the contract's only output, so that a write to the wrong place is reported as that.
+    """
+    if write.operation == "start":
+        return None
+    named = next((each for each in contract.outputs if each.name == name), None)
+    only = contract.outputs[0] if len(contract.outputs) == 1 else None
+    return named or matching_output(contract, write.target) or only
+
+
 def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:
     """Return whether the target is the declared dataset, or a partition folder of it."""
     if _is_named(declared, target):

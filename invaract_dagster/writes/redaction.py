@@ -17,9 +17,9 @@ from typing import Any, TypeVar
 
 from invaract_dagster.contract.credentials import text_without_credentials
 from invaract_dagster.contract.locations import name_matches
-from invaract_dagster.contract.model import Contract, Field
+from invaract_dagster.contract.model import Contract, Field, walk_fields
 from invaract_dagster.contract.partition_values import PathRedactor
-from invaract_dagster.contract.types import DataType, TypeSyntaxError
+from invaract_dagster.contract.types import DataType, TypeSyntaxError, name_fold
 from invaract_dagster.writes.matching import is_own_target
 from invaract_dagster.writes.model import (
     Column,
@@ -96,7 +96,7 @@ class _Placeholders:
 
     def __init__(self, dataset: ObservedDataset, case_sensitive: bool) -> None:
         self._dataset = dataset
-        self._fold = str if case_sensitive else str.lower
+        self._fold = name_fold(case_sensitive)
 
     def of(self, name: str) -> str:
         return self._by_name.get(self._fold(name)) or _add(self._by_name, self._fold(name))
@@ -235,9 +235,8 @@ def _same_or(parts: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:
 
 
 def _field_names(fields: Iterable[Field]) -> Iterator[str]:
-    for field in fields:
+    for _, field, _ in walk_fields(fields):
         yield field.name
-        yield from _field_names(field.properties)
         with suppress(TypeSyntaxError):
             yield from _member_names(field.data_type)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, Place
 from invaract_dagster.contract.compatibility.safeguards import field_safeguard_changes
 from invaract_dagster.contract.model import Field
-from invaract_dagster.contract.types import DataType, Member
+from invaract_dagster.contract.types import DataType, Member, clashing_names, name_fold
 from invaract_dagster.documents import KeyPath
 
 
@@ -140,8 +140,7 @@ def _paired(
     old: Sequence[_Column], new: Sequence[_Column]
 ) -> Iterator[tuple[_Column | None, _Column | None]]:
     """By name. Spark ignores case by default, so it counts only where it tells two apart."""
-    distinct = all(len({each.name.lower() for each in side}) == len(side) for side in (old, new))
-    fold = str.lower if distinct else str
+    fold = name_fold(any(clashing_names(each.name for each in side) for side in (old, new)))
     unpaired = {fold(column.name): column for column in old}
     for name, column in {fold(column.name): column for column in new}.items():
         yield unpaired.pop(name, None), column
