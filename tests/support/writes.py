@@ -1,6 +1,9 @@
 """Contracts and observed writes in one call, for tests that need no engine."""
 
+import pytest
+
 from invaract_dagster.contract import parse_contract
+from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
@@ -37,3 +40,31 @@ def observed(target="/data/out", reads=("/lake/orders",), **facts):
 
 def types_of(report):
     return [violation.type.value for violation in report.violations]
+
+
+def with_target(write, **facts):
+    return write.model_copy(update={"target": write.target.model_copy(update=facts)})
+
+
+def with_read(write, **facts):
+    """The write, with these facts about the first dataset that it reads."""
+    first, *rest = write.reads
+    return write.model_copy(update={"reads": (first.model_copy(update=facts), *rest)})
+
+
+def verify_side(side, declared, actual, write=None, **options):
+    """Verify a write whose "INPUT" or "OUTPUT" has the `declared` keys and the `actual` facts."""
+    write, options = write or observed(), VerificationOptions(**options)
+    if side == "INPUT":
+        return verify(contract([{**ORDERS, **declared}]), with_read(write, **actual), options)
+    return verify(contract(**declared), with_target(write, **actual), options)
+
+
+def result_of(report):
+    """The types of the violations, or else "unproven" if anything is, or else "passes"."""
+    return " ".join(types_of(report)) or ("unproven" if report.unproven else "passes")
+
+
+def cases(names, rows):
+    """Parametrize a test by a mapping from each case's name to its values."""
+    return pytest.mark.parametrize(names, rows.values(), ids=list(rows))
