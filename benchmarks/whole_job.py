@@ -93,9 +93,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7, help="after two to warm up")
     options = parser.parse_args()
     if not options.openlineage_jar.is_file():
-        parser.error(
-            f"{options.openlineage_jar} is not a file; docs/internals/performance.md says how to get it"
-        )
+        parser.error(f"{options.openlineage_jar} is not a file; see docs/internals/performance.md")
     with local_spark(**{"spark.driver.extraClassPath": str(options.openlineage_jar)}) as (
         spark,
         root,

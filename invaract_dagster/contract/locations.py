@@ -2,7 +2,7 @@
 
 The guard, the lint, the policy, `diff`, drafts, scratch and the asset graph all ask here.
 A location is a path, a table's name or a JDBC table, and `*` in it stands for any text within
-one segment. docs/locations.md has the rules.
+one segment. docs/reference/locations.md has the rules.
 """
 
 import posixpath

@@ -2,7 +2,7 @@
 
 A watcher redacts each write before it judges or keeps it, and `verify` does so for a write that
 comes from anywhere else. Nothing that is made from a write later needs to. Redacting twice changes
-nothing more. docs/redaction.md lists what is removed and what is kept.
+nothing more. docs/reference/records.md lists what is removed and what is kept.
 """
 
 from __future__ import annotations

@@ -74,7 +74,7 @@ def checks(diff):
 
 
 def test_the_example_in_the_docs(diff):
-    page = (ROOT / "docs/versioning.md").read_text()
+    page = (ROOT / "docs/guides/versioning.md").read_text()
     old = contract("1.2.0")
     save("contracts/sales.yaml", old)
     git("init", "--initial-branch=main")

@@ -83,6 +83,6 @@ def test_errors_are_listed_up_to_a_limit():
 
 
 def test_the_docs_state_the_limits():
-    page = (ROOT / "docs/contracts.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/contract-keys.md").read_text(encoding="utf-8")
     limits = (f"{MAX_FILE_BYTES >> 20} MiB", f"{MAX_DEPTH} levels", f"{MAX_EXPANDED_VALUES:,}")
     assert all(f"| {limit} |" in page for limit in (*limits, f"{MAX_ERRORS:,}"))

@@ -1,4 +1,4 @@
-"""The ten-minute walk, run from its own code blocks."""
+"""The tutorial, run from its own code blocks."""
 
 import os
 import re
@@ -6,11 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 
 from invaract_dagster.contract import load_contract, parse_contract
 
-PAGE = Path(__file__).parents[2] / "docs" / "adopting.md"
+PAGE = Path(__file__).parents[2] / "docs/tutorial/first-contract.md"
 SMALL_SPARK = (
     "--conf spark.ui.enabled=false --driver-java-options -XX:TieredStopAtLevel=1 pyspark-shell"
 )
@@ -19,6 +20,7 @@ SMALL_SPARK = (
 def run(command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "PYSPARK_SUBMIT_ARGS": SMALL_SPARK}
+    environment["DAGSTER_DISABLE_TELEMETRY"] = "1"
     done = subprocess.run(
         command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
     )
@@ -43,7 +45,7 @@ def assert_is_a_review_of(reviewed, drafted, folder):
 
 
 @pytest.mark.slow
-def test_the_walk(tmp_path):
+def test_the_tutorial(tmp_path):
     printed = ""
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text(), re.M | re.S):
         lines = block.splitlines()
@@ -56,4 +58,4 @@ def test_the_walk(tmp_path):
             if language == "yaml":
                 assert_is_a_review_of(parse_contract(block), load_contract(file), tmp_path)
             file.write_text(block)
-    assert (tmp_path / "gold" / "daily_orders" / "_SUCCESS").exists()
+    assert pyarrow.parquet.read_table(tmp_path / "gold/daily_orders").column_names == ["id", "day"]

@@ -37,7 +37,7 @@ def test_a_bad_setting_comes_with_its_cure(settings, remediation):
 
 
 def test_the_docs_list_every_key():
-    page = (Path(__file__).parents[2] / "docs" / "scripts.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/options.md").read_text()
     assert [key for key in KEYS if f"`{key}`" not in page] == []
 
 
