@@ -12,16 +12,9 @@ from invaract_dagster.cli.arguments import (
     policy_files,
 )
 from invaract_dagster.guard.settings import JobConfig
-from invaract_dagster.verify import VerificationOptions
+from invaract_dagster.verify.options import SUPPORTED_OPTIONS, VerificationOptions
 
 SUMMARY = "Run an unchanged script, and refuse each write that breaks the contract."
-
-_OPTIONS = {
-    "reject_undeclared_inputs": "refuse a read that is not among the output's inputs",
-    "reject_undeclared_fields": "refuse a column that the contract does not declare",
-    "role_consistency": "refuse CONTROL data that reaches a written column",
-    "strict_nullability": "refuse a not-null field that the engine calls nullable",
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--contract", type=path, metavar="FILE", help="the contract; Dagster Pipes brings its own")
     add_policy_options(parser)
-    for name, meaning in _OPTIONS.items():
-        add(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
+    for name, meaning in SUPPORTED_OPTIONS.items():
+        add(
+            f"--{name.replace('_', '-')}",
+            action="store_true",
+            help=meaning[0].lower() + meaning[1:-1],
+        )
     add("--mode", choices=("enforce", "warn"), default="enforce", help="warn blocks nothing")
     add_location_map_option(parser)
     add("--root", type=path, metavar="LOCATION", help="the folder that relative paths lie under")
@@ -98,7 +95,9 @@ def run(arguments: argparse.Namespace) -> int:
         contract=arguments.contract,
         location_map=arguments.location_map,
         policy_files=policy_files(arguments),
-        options=VerificationOptions(**{name: getattr(arguments, name) for name in _OPTIONS}),
+        options=VerificationOptions(
+            **{name: getattr(arguments, name) for name in SUPPORTED_OPTIONS}
+        ),
         mode=arguments.mode,
         scratch=tuple(arguments.scratch),
         sinks=tuple(arguments.sink),

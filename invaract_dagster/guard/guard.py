@@ -15,10 +15,11 @@ from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.references import with_locations
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
+from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.scratch.overlap import FindTable, overlap
 from invaract_dagster.guard.scratch.swaps import without_backups_of
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import EngineHooks, Watcher, submitted_outcome
+from invaract_dagster.guard.watcher import EngineHooks, EngineSettings, Watcher, submitted_outcome
 from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.text import printable
 from invaract_dagster.verify import (
@@ -36,8 +37,14 @@ from invaract_dagster.writes.outcome import WriteOutcome
 _log = logging.getLogger("invaract_dagster")
 
 
+ContractSource = Contract | str | os.PathLike[str]
+
+
 class Guard(Watcher):
-    """Holds a job to its contracts. `reports` gains one report for each write, passed or not."""
+    """Verifies each write of a job against its contracts, and refuses the bad ones.
+
+    `reports` gains one report for each write, passed or not.
+    """
 
     def __init__(
         self,
@@ -46,32 +53,115 @@ class Guard(Watcher):
         *,
         engines: Sequence[EngineHooks] = (),
         on_report: Callable[[Report], None] | None = None,
+        orchestrator: Orchestrator | None = None,
     ) -> None:
         super().__init__(engines, settings)
         self.contracts = tuple(contracts)
         self.reports: list[Report] = []
         self.refusals: list[ContractViolationError] = []
-        self.on_judged: Callable[[Report], None] | None = None
-        """Unlike `on_report`, it also hears of an allowed drop or truncate."""
+        self.let_through: list[Report] = []
+        """Every change that was allowed, with drops and truncates, however it then ended."""
+        self.on_verified: Callable[[Report], None] | None = None
+        """It is called with each report. Unlike `on_report`, it gets drops and truncates too."""
         self.on_ended: Callable[[Report], None] | None = None
-        """It hears of each report of `on_judged` again, once that write has landed or failed."""
+        """It is called with each of those reports again, once the write has landed or failed."""
         self.was_interrupted = False
         """Whether the job is being stopped. Closing then does not wait for a slow sink."""
         self._on_report = on_report
+        self._orchestrator = orchestrator or Orchestrator()
         self._publisher = Publisher(self.settings.sinks)
-        self.let_through: list[Report] = []
-        """Every change that was allowed, with drops and truncates, however it then ended."""
         self._writes_by_location: Counter[str] = Counter()
 
+    def check_policy(self) -> None:
+        """Stop the job now, before it does any work, if a contract breaks an enforced policy."""
+        if self.settings.policy is None:
+            return
+        start = ObservedWrite(engine=Engine(name="python"), operation="start")
+        reports = [self.settings.verify(contract, start) for contract in self.contracts]
+        for warning in (each for report in reports for each in report.warnings):
+            _log.warning("%s", printable(f"warning[{warning.type}]: {warning.message}"))
+        failed = [report for report in reports if not report.passed]
+        self.record(failed, bool(self.settings.blocking(failed)), submitted_outcome())
+
+    def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
+        if self.is_dry_run:
+            self._orchestrator.before_statement(writes, (), settings)
+            return
+        uncontracted = list(filter(self.is_uncontracted, writes))
+        reports = [self.verify(each, settings) for each in writes if each not in uncontracted]
+        self._orchestrator.before_statement(writes, reports, settings)
+        self.record(reports, bool(settings.blocking(reports)), submitted_outcome(), uncontracted)
+
+    def verify(self, write: ObservedWrite, settings: GuardSettings) -> Report:
+        """Verify a write against the contract that declares its target, and record nothing."""
+        contract = self._declaring_contract(write, settings.root) or self._expected_first()[0]
+        try:
+            return settings.verify(contract, write)
+        except Exception as error:
+            return settings.verify(contract, unverified(write, error))
+
+    def record(
+        self,
+        reports: Sequence[Report],
+        blocked: bool,
+        outcome: WriteOutcome | None,
+        uncontracted: Sequence[ObservedWrite] = (),
+    ) -> None:
+        """Keep and publish the reports of one statement. If it is blocked, raise its refusal."""
+        outcome = None if blocked else outcome
+        with self._state:
+            verified = [
+                self._numbered(replace(each, blocked=blocked, outcome=outcome)) for each in reports
+            ]
+            if blocked:
+                self.refusals.append(refusal := ContractViolationError(verified, self.let_through))
+            else:
+                self.let_through += [*verified, *(self._as_is(it, outcome) for it in uncontracted)]
+            of_writes = [each for each in verified if each.counts_as_write]
+            self.reports += of_writes
+        if self.on_verified:
+            for report in verified:
+                self.on_verified(report)
+        for report in of_writes:
+            self._announce(report)
+        if blocked:
+            raise refusal
+        self._orchestrator.on_uncontracted(uncontracted)
+        if outcome:
+            for report in verified:
+                outcome.when_ended(partial(self._ended, report))
+
+    def publish(self, report: Report) -> None:
+        """Send the report's event to the sinks that ask for it."""
+        if self._publisher.is_asked_for(CONTRACT_VALIDATION):
+            self._publisher.publish(report.to_event())
+
+    def is_uncontracted(self, write: ObservedWrite) -> bool:
+        """Return whether the write may be that of an asset with no contract, and goes unverified.
+
+        Nothing says where such an asset writes, so any place but the declared outputs may be its.
+        """
+        return self._orchestrator.allows_uncontracted_writes() and not (
+            write.unverifiable or self.declares(write) or self._is_under_other_root(write)
+        )
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self._orchestrator.is_dry_run()
+
+    def settings_with(self, configured: EngineSettings) -> GuardSettings:
+        self._orchestrator.prepare()
+        return super().settings_with(configured)
+
     def declares(self, write: ObservedWrite) -> bool:
+        self._orchestrator.prepare()
         return self._declaring_contract(write, self.settings.root) is not None
 
-    def goes_elsewhere(self, write: ObservedWrite) -> bool:
-        """Whether the write is understood, and is to none of the contracts' outputs."""
-        return not (write.unverifiable or self.declares(write) or self._is_under_other_root(write))
+    def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
+        return settings.blocking([self.verify(write, settings)])
 
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
-        """Nothing that a contract declares is scratch, whatever folder it lies in."""
+        """Return whether the write goes to scratch. A declared input is never scratch."""
         return super().is_scratch(write, settings) and not any(
             matching_inputs(contract.with_root(settings.root), write.target)
             for contract in self.contracts
@@ -85,30 +175,11 @@ class Guard(Watcher):
 
     def note_restored(self, table: ObservedDataset) -> None:
         self.let_through[:] = without_backups_of(table, self.let_through)
+        self._orchestrator.on_restored(table)
 
     def continue_in_child(self) -> None:
         super().continue_in_child()
         self._publisher = Publisher(self.settings.sinks)
-
-    def check_policy(self) -> None:
-        """Stop the job now, before it does any work, if a contract breaks an enforced policy."""
-        if self.settings.policy is None:
-            return
-        start = ObservedWrite(engine=Engine(name="python"), operation="start")
-        reports = [self.settings.verify(contract, start) for contract in self.contracts]
-        for warning in (each for report in reports for each in report.warnings):
-            _log.warning("%s", printable(f"warning[{warning.type}]: {warning.message}"))
-        self._conclude([report for report in reports if not report.passed], self.settings)
-
-    def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
-        self._conclude([self._verify(write, settings) for write in writes], settings)
-
-    def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
-        return list(filter(settings.blocks, self._verify(write, settings).violations))
-
-    def attributes_of(self, report: Report) -> dict[str, str]:
-        """What the report's event should say of the run, beyond what the engine knows."""
-        return {}
 
     def close(self) -> None:
         super().close()
@@ -117,32 +188,12 @@ class Guard(Watcher):
     def _flush(self) -> None:
         self._publisher.flush(self.was_interrupted or is_interrupt(sys.exc_info()[1]))
 
-    def _conclude(self, reports: list[Report], settings: GuardSettings) -> None:
-        violations = (violation for report in reports for violation in report.violations)
-        self._record(reports, any(map(settings.blocks, violations)), submitted_outcome())
-
-    def _record(
-        self, reports: list[Report], blocked: bool, outcome: WriteOutcome | None = None
-    ) -> None:
-        outcome = None if blocked else outcome
-        with self._state:
-            judged = [
-                self._numbered(replace(each, blocked=blocked, outcome=outcome)) for each in reports
-            ]
-            refusal = self._refusal(judged) if blocked else None
-            self.let_through += [] if blocked else judged
-            reports = [each for each in judged if each.counts_as_write]
-            self.reports += reports
-        if self.on_judged:
-            for report in judged:
-                self.on_judged(report)
-        for report in reports:
-            self._announce(report)
-        if refusal:
-            raise refusal
-        if outcome:
-            for report in judged:
-                outcome.when_ended(partial(self._ended, report))
+    def _announce(self, report: Report) -> None:
+        if not report.passed and not report.blocked:
+            _log.warning("%s", explain(report))
+        self.publish(report)
+        if self._on_report:
+            self._on_report(report)
 
     def _ended(self, report: Report) -> None:
         if report.landed and report.write.lands_rows and self._publisher.is_asked_for(WRITE):
@@ -153,21 +204,17 @@ class Guard(Watcher):
         if self.on_ended:
             self.on_ended(report)
 
-    def _verify(self, write: ObservedWrite, settings: GuardSettings) -> Report:
-        contract = self._declaring_contract(write, settings.root) or self.contracts[0]
-        try:
-            return settings.verify(contract, write)
-        except Exception as error:
-            return settings.verify(contract, unverified(write, error))
+    def _expected_first(self) -> list[Contract]:
+        expected = len(self.contracts) > 1 and self._orchestrator.expected_contract_id()
+        return sorted(self.contracts, key=lambda each: each.id != expected)
 
     def _declaring_contract(self, write: ObservedWrite, root: str | None) -> Contract | None:
-        declaring = (
-            each for each in self.contracts if matching_output(each.with_root(root), write.target)
-        )
+        contracts = self._expected_first()
+        declaring = (it for it in contracts if matching_output(it.with_root(root), write.target))
         return next(declaring, None)
 
     def _is_under_other_root(self, write: ObservedWrite) -> bool:
-        """Whether the write goes to an output's relative path, but outside this job's root."""
+        """Return whether the write goes to an output's relative path, outside this job's root."""
         root = self.settings.root
         if root is None or any(segments_below(root, it) is not None for it in write.target.paths):
             return False
@@ -176,23 +223,13 @@ class Guard(Watcher):
     def _numbered(self, report: Report) -> Report:
         location = report.write.target.location
         self._writes_by_location[location] += 1
-        sequence = self._writes_by_location[location]
-        return replace(report, sequence=sequence, attributes=self.attributes_of(report))
+        attributes = self._orchestrator.attributes_of(report)
+        return replace(report, sequence=self._writes_by_location[location], attributes=attributes)
 
-    def _refusal(self, reports: Sequence[Report]) -> ContractViolationError:
-        self.refusals.append(refusal := ContractViolationError(reports, self.let_through))
-        return refusal
-
-    def _announce(self, report: Report) -> None:
-        if not report.passed and not report.blocked:
-            _log.warning("%s", explain(report))
-        if self._publisher.is_asked_for(CONTRACT_VALIDATION):
-            self._publisher.publish(report.to_event())
-        if self._on_report:
-            self._on_report(report)
-
-
-ContractSource = Contract | str | os.PathLike[str]
+    def _as_is(self, write: ObservedWrite, outcome: WriteOutcome | None) -> Report:
+        """Return a report with no findings, so that an unverified write counts as a change."""
+        contract, options = self.contracts[0], self.settings.options
+        return Report(contract, write, options, None, (), (), (), {}, outcome=outcome)
 
 
 def open_guard(

@@ -16,6 +16,7 @@ from invaract_dagster.guard.scratch.tracking import ScratchSources, scratch_loca
 from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
 from invaract_dagster.policy.enforcement import is_required_by, verify_under
 from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions, Violation
+from invaract_dagster.verify.options import OptionKeywords
 from invaract_dagster.writes.redaction import redacted
 
 Mode = Literal["enforce", "warn"]
@@ -40,7 +41,7 @@ class GuardSettings:
     @classmethod
     def from_arguments(
         cls,
-        options: VerificationOptions,
+        options: VerificationOptions | OptionKeywords,
         mode: Mode,
         policy: PolicySource | None,
         sinks: SinkSources,
@@ -48,6 +49,8 @@ class GuardSettings:
         root: RootSource = None,
     ) -> GuardSettings:
         """From each in any of the forms that a user may give."""
+        if not isinstance(options, VerificationOptions):
+            options = VerificationOptions.from_keywords(options)
         return cls(
             options,
             mode,
@@ -88,6 +91,10 @@ class GuardSettings:
         in_force = self.options | options if options else self.options
         report = verify_under(self.policy, contract.with_root(self.root), write, in_force, output)
         return replace(report, mode=self.mode)
+
+    def blocking(self, reports: Sequence[Report]) -> list[Violation]:
+        """Return the violations of these reports that stop a write."""
+        return [it for report in reports for it in report.violations if self.blocks(it)]
 
     def blocks(self, violation: Violation) -> bool:
         """Warn mode is the job's choice, so it does not soften what the organization requires."""

@@ -24,7 +24,7 @@ from invaract_dagster.text import counted, printable, quoted_list
 from invaract_dagster.verify import ViolationType
 
 
-class Job(Protocol):
+class ScriptRun(Protocol):
     @property
     def watcher(self) -> Watcher: ...
 
@@ -35,7 +35,7 @@ class Job(Protocol):
         """Given the script's exit status, report and return the job's."""
 
 
-def job_for(config: JobConfig, script: str, arguments: Sequence[str]) -> Job:
+def job_for(config: JobConfig, script: str, arguments: Sequence[str]) -> ScriptRun:
     job = _unrecorded_job(config, script, arguments)
     if not config.evidence:
         return job
@@ -48,7 +48,7 @@ def job_for(config: JobConfig, script: str, arguments: Sequence[str]) -> Job:
     return RecordingRun(job, job.watcher, EvidenceSaver(config.evidence, Path(script).name))
 
 
-def _unrecorded_job(config: JobConfig, script: str, arguments: Sequence[str]) -> Job:
+def _unrecorded_job(config: JobConfig, script: str, arguments: Sequence[str]) -> ScriptRun:
     if config.dry_run:
         return DryRun(config)
     if config.drafts:
@@ -165,11 +165,11 @@ class DryRun:
 class RecordingRun:
     """`guard` is the watcher of `job`."""
 
-    def __init__(self, job: Job, guard: Guard, saver: EvidenceSaver) -> None:
+    def __init__(self, job: ScriptRun, guard: Guard, saver: EvidenceSaver) -> None:
         self.watcher = guard
         self._job = job
         self._saver = saver
-        guard.on_judged = guard.on_ended = saver.save
+        guard.on_verified = guard.on_ended = saver.save
 
     def start(self) -> None:
         self._job.start()

@@ -15,7 +15,7 @@ from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.launch.messages import print_changes, print_refusals
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.pipes.channel import PIPES_LIBRARY
-from invaract_dagster.pipes.guard import PipesGuard
+from invaract_dagster.pipes.job import PipesJob
 from invaract_dagster.pipes.parameters import split_parameters
 from invaract_dagster.terminal import FINDINGS, report_error
 
@@ -32,16 +32,17 @@ def piped_run(config: JobConfig, script: str, arguments: Sequence[str]) -> Piped
         raise ConfigurationError(
             "The contract is to come through Dagster Pipes. Install dagster-pipes on the driver."
         )
-    guard = PipesGuard(parameters, config.guard_settings(), outlasts_script=True)
+    job = PipesJob(parameters, config.guard_settings(), outlasts_script=True)
     is_unexpected = not knows_pipes and len(own_arguments) < len(arguments)
-    return PipedRun(guard, own_arguments if is_unexpected else None)
+    return PipedRun(job, own_arguments if is_unexpected else None)
 
 
 class PipedRun:
     """`arguments` replace the script's, if Pipes has added some that it would not understand."""
 
-    def __init__(self, guard: PipesGuard, arguments: Sequence[str] | None) -> None:
-        self.watcher = guard
+    def __init__(self, job: PipesJob, arguments: Sequence[str] | None) -> None:
+        self.watcher = job.guard
+        self._job = job
         self._arguments = arguments
 
     def start(self) -> None:
@@ -49,24 +50,20 @@ class PipedRun:
         if self._arguments is not None:
             sys.argv[1:] = self._arguments
             # Opened now, since a module of the script's could no longer find the parameters.
-            try:
-                self.watcher.connect()
-            except InvaractError:
-                self.watcher.end(failed=True)
-                raise
+            self._job.connect_or_end()
 
     def conclude(self, status: int) -> int:
-        guard = self.watcher
+        job, guard = self._job, self.watcher
         with suppress(InvaractError):
-            guard.connect()
-        if guard.error:
-            status = report_error("invaract-dagster", guard.error)
+            job.connect()
+        if job.error:
+            status = report_error("invaract-dagster", job.error)
         elif guard.refusals:
             print_refusals(guard)
             status = FINDINGS
         elif status:
             print_changes(guard.let_through)
-        guard.end(failed=status != 0)
+        job.end(failed=status != 0)
         return status
 
     def _adopt_what_the_script_opens(self) -> None:
@@ -75,7 +72,7 @@ class PipedRun:
         def adopting(original: Function, context: Any, *arguments: Any, **keywords: Any) -> None:
             original(context, *arguments, **keywords)
             if isinstance(context, PipesContext):
-                self.watcher.adopt(context)
+                self._job.adopt(context)
 
         Patches(PIPES_LIBRARY, [Patch(PipesContext, "set", ("context",), adopting)]).install()
 

@@ -14,12 +14,12 @@ from types import TracebackType
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import Guard
 from invaract_dagster.interrupts import is_interrupt
-from invaract_dagster.launch.jobs import Job
+from invaract_dagster.launch.jobs import ScriptRun
 from invaract_dagster.terminal import FINDINGS, INTERRUPTED, write
 from invaract_dagster.verify import ContractViolationError
 
 
-def run_script(job: Job, script: str, arguments: Sequence[str]) -> int:
+def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:
     if not Path(script).exists():
         raise ConfigurationError(f"There is no script at {script}. Give a Python file's path.")
     earlier_threads = set(threading.enumerate())
@@ -45,7 +45,7 @@ def run_script(job: Job, script: str, arguments: Sequence[str]) -> int:
 class _Ending:
     """A script's threads and exit handlers can still write after its last line."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ScriptRun) -> None:
         self.status = 0
         self._job = job
 
@@ -62,7 +62,7 @@ class _Ending:
             os._exit(status)
 
 
-def _execute(job: Job, script: str) -> int:
+def _execute(job: ScriptRun, script: str) -> int:
     sys.path.insert(0, str(Path(script).resolve().parent))
     try:
         _run_as_main(job, script)
@@ -79,7 +79,7 @@ def _execute(job: Job, script: str) -> int:
     return 0
 
 
-def _run_as_main(job: Job, script: str) -> None:
+def _run_as_main(job: ScriptRun, script: str) -> None:
     try:
         runpy.run_path(script, run_name="__main__")
     except BaseException as error:

@@ -1,15 +1,23 @@
 """`govern` for a `dg` project, from YAML."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import dagster as dg
-from pydantic import Field
+from pydantic import Field, create_model
 
 from invaract_dagster.events import as_sinks
+from invaract_dagster.guard import Mode
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.govern import govern
+from invaract_dagster.verify.options import SUPPORTED_OPTIONS
+
+_OPTION_FIELDS: dict[str, Any] = {
+    name: (bool, Field(default=False, description=description))
+    for name, description in SUPPORTED_OPTIONS.items()
+}
+_OptionAttributes = create_model("_OptionAttributes", __base__=dg.Model, **_OPTION_FIELDS)
 
 
 class ContractsScaffolder(dg.Scaffolder[Any]):
@@ -19,7 +27,7 @@ class ContractsScaffolder(dg.Scaffolder[Any]):
 
 
 @dg.scaffold_with(ContractsScaffolder)
-class DataContractsComponent(dg.Component, dg.Model, dg.Resolvable):
+class DataContractsComponent(dg.Component, _OptionAttributes, dg.Resolvable):
     """Holds the assets in its folder, and in every folder below, to their data contracts.
 
     A Spark write that breaks its contract is refused before it lands. Relative paths start at the
@@ -58,19 +66,7 @@ class DataContractsComponent(dg.Component, dg.Model, dg.Resolvable):
     webserver_headers: dict[str, str] | None = Field(
         default=None, repr=False, description="Headers for the webserver, such as a token."
     )
-    reject_undeclared_inputs: bool = Field(
-        default=False, description="Refuse a read that the contract does not declare."
-    )
-    reject_undeclared_fields: bool = Field(
-        default=False, description="Refuse a column that the contract does not declare."
-    )
-    role_consistency: bool = Field(
-        default=False, description="Refuse a write that uses an input against its role."
-    )
-    strict_nullability: bool = Field(
-        default=False, description="Refuse a nullable column where the contract has none."
-    )
-    mode: Literal["enforce", "warn"] = Field(
+    mode: Mode = Field(
         default="enforce", description="`warn` reports a violation without blocking the write."
     )
     dry_run: bool = Field(
@@ -99,13 +95,10 @@ class DataContractsComponent(dg.Component, dg.Model, dg.Resolvable):
             root=self._root(here),
             webserver_url=self.webserver_url,
             webserver_headers=self.webserver_headers,
-            reject_undeclared_inputs=self.reject_undeclared_inputs,
-            reject_undeclared_fields=self.reject_undeclared_fields,
-            role_consistency=self.role_consistency,
-            strict_nullability=self.strict_nullability,
             mode=self.mode,
             dry_run=self.dry_run,
             drafts=here / self.drafts if self.drafts else None,
+            **{name: getattr(self, name) for name in SUPPORTED_OPTIONS},
         )
 
     def _root(self, here: Path) -> str | None:

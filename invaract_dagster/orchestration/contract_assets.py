@@ -10,6 +10,7 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 import dagster as dg
+from typing_extensions import Unpack
 
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.references import LocationSource, location_map
@@ -36,11 +37,12 @@ from invaract_dagster.orchestration.translator import (
     DagsterContractTranslator,
 )
 from invaract_dagster.policy import PolicySource
-from invaract_dagster.verify import VerificationOptions
+from invaract_dagster.verify.options import SUPPORTED_OPTIONS, OptionKeywords, takes_options
 
 _Translated = tuple[Dataset, dg.AssetSpec]
 
 
+@takes_options
 def build_contract_asset_specs(
     contracts: ContractSources,
     *,
@@ -50,23 +52,14 @@ def build_contract_asset_specs(
     scratch: ScratchSources = None,
     locations: LocationSource = None,
     root: RootSource = None,
-    reject_undeclared_inputs: bool = False,
-    reject_undeclared_fields: bool = False,
-    role_consistency: bool = False,
-    strict_nullability: bool = False,
     mode: Mode | None = None,
+    **options: Unpack[OptionKeywords],
 ) -> list[dg.AssetSpec]:
     """One spec for each output, depending on the inputs that it is derived from.
 
     A step that materializes one of them is guarded; `govern` adds their checks. With no `mode`
     they take that of `govern`, or else enforce.
     """
-    options = VerificationOptions(
-        reject_undeclared_inputs=reject_undeclared_inputs,
-        reject_undeclared_fields=reject_undeclared_fields,
-        role_consistency=role_consistency,
-        strict_nullability=strict_nullability,
-    )
     project = Project(
         tuple(pinned_sources(contracts)), pinned_policy(org_policy), None, location_map(locations)
     )
@@ -135,6 +128,7 @@ def _with_dependencies(
     return spec.merge_attributes(deps=[key for key in keys if key not in settled])
 
 
+@takes_options
 def contract_assets(
     contract: ContractSources,
     *,
@@ -144,10 +138,6 @@ def contract_assets(
     scratch: ScratchSources = None,
     locations: LocationSource = None,
     root: RootSource = None,
-    reject_undeclared_inputs: bool = False,
-    reject_undeclared_fields: bool = False,
-    role_consistency: bool = False,
-    strict_nullability: bool = False,
     mode: Mode | None = None,
     can_subset: bool = False,
     partitions_def: dg.PartitionsDefinition[str] | None = None,
@@ -159,6 +149,7 @@ def contract_assets(
     `context.selected_asset_keys`. Other arguments, such as `name`, `group_name` or
     `retry_policy`, go to `dagster.multi_asset`.
     """
+    options = {name: multi_asset_arguments.pop(name, False) for name in SUPPORTED_OPTIONS}
     specs = build_contract_asset_specs(
         contract,
         translator=translator,
@@ -167,11 +158,8 @@ def contract_assets(
         scratch=scratch,
         locations=locations,
         root=root,
-        reject_undeclared_inputs=reject_undeclared_inputs,
-        reject_undeclared_fields=reject_undeclared_fields,
-        role_consistency=role_consistency,
-        strict_nullability=strict_nullability,
         mode=mode,
+        **options,
     )
     checks = _contract_checks(specs, partitions_def)
     checks += multi_asset_arguments.pop("check_specs", None) or ()
@@ -209,13 +197,13 @@ def _with_checks(function: Callable[..., Any], may_skip: bool) -> Callable[..., 
     yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
     def run(*args: Any, **kwargs: Any) -> Iterator[object]:
-        call = _Call(skips_what_it_omits=may_skip and yields)
+        call = _FunctionCall(skips_what_it_omits=may_skip and yields)
         if call.needs_the_function:
             yield from map(call.noted, _as_results(function(*args, **kwargs)))
         yield from call.finish()
 
     async def run_async(*args: Any, **kwargs: Any) -> AsyncIterator[object]:
-        call = _Call(skips_what_it_omits=may_skip and yields)
+        call = _FunctionCall(skips_what_it_omits=may_skip and yields)
         if call.needs_the_function and yields:
             async for result in function(*args, **kwargs):
                 yield call.noted(result)
@@ -238,7 +226,7 @@ def _as_results(returned: object) -> Iterable[object]:
     return [returned]
 
 
-class _Call:
+class _FunctionCall:
     """One call of the function: which assets it has reported, and what must follow it."""
 
     def __init__(self, skips_what_it_omits: bool) -> None:

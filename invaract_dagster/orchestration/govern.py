@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
+from typing_extensions import Unpack
 
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.references import LocationSource, location_map
@@ -48,12 +49,12 @@ from invaract_dagster.orchestration.binding.project import (
     read_policy,
     unique_contracts,
 )
-from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRun
+from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRunMark
 from invaract_dagster.orchestration.execution.step import guard_bound_steps
 from invaract_dagster.orchestration.governance.definitions import with_governance
 from invaract_dagster.orchestration.webserver import Webserver
 from invaract_dagster.policy import PolicySource
-from invaract_dagster.verify import VerificationOptions
+from invaract_dagster.verify.options import OptionKeywords, takes_options
 
 
 class UnboundOutputWarning(UserWarning):
@@ -67,7 +68,7 @@ class Governor:
     project: Project
     contracts: Sequence[Contract]
     settings: GuardSettings
-    dry_run: DryRun | None
+    dry_run: DryRunMark | None
     jobs: Sequence[object]
     met: dict[dg.AssetKey, dg.AssetSpec] = field(default_factory=dict)
 
@@ -232,6 +233,7 @@ __all__ = ["UnboundOutputWarning", "govern"]
 
 
 @without_full_collections()
+@takes_options
 def govern(
     defs: dg.Definitions,
     contracts: ContractSources = (),
@@ -243,13 +245,10 @@ def govern(
     root: RootSource = None,
     webserver_url: str | None = None,
     webserver_headers: Mapping[str, str] | None = None,
-    reject_undeclared_inputs: bool = False,
-    reject_undeclared_fields: bool = False,
-    role_consistency: bool = False,
-    strict_nullability: bool = False,
     mode: Mode = "enforce",
     dry_run: bool = False,
     drafts: str | os.PathLike[str] | None = None,
+    **options: Unpack[OptionKeywords],
 ) -> dg.Definitions:
     """New definitions, in which each asset that writes a contract's output is held to it.
 
@@ -272,12 +271,6 @@ def govern(
             f"govern takes a dagster.Definitions, not {type(defs).__name__}. Pass "
             "Definitions(assets=[...]), or call govern inside your @definitions function."
         )
-    options = VerificationOptions(
-        reject_undeclared_inputs=reject_undeclared_inputs,
-        reject_undeclared_fields=reject_undeclared_fields,
-        role_consistency=role_consistency,
-        strict_nullability=strict_nullability,
-    )
     server = Webserver(webserver_url, webserver_headers or {}) if webserver_url else None
     project = Project(
         tuple(pinned_sources(contracts)), pinned_policy(org_policy), server, location_map(locations)
@@ -285,7 +278,7 @@ def govern(
     policy = read_policy(project.policy_layers)
     settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch, root)
     folder = Path(drafts).absolute() if drafts else None
-    mark = DryRun.of(settings.scratch, folder, settings.root) if dry_run else None
+    mark = DryRunMark.of(settings.scratch, folder, settings.root) if dry_run else None
     jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]
     governor = Governor(project, project.load_contracts(), settings, mark, jobs)
 

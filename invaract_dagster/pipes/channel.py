@@ -51,19 +51,21 @@ class PipesChannel:
         self._patches.install()
         # Taken out, so that the script finds only the extras that its asset gave.
         extras = context.extras
-        self._terms = extras.pop(KEY, None) if isinstance(extras, dict) else extras.get(KEY)
+        self._sent_contracts = (
+            extras.pop(KEY, None) if isinstance(extras, dict) else extras.get(KEY)
+        )
 
     @property
     def is_closed(self) -> bool:
         return self._context.is_closed
 
-    def terms(self) -> JobContracts:
-        if not self._terms:
+    def contracts(self) -> JobContracts:
+        if not self._sent_contracts:
             raise ConfigurationError(
                 "No contract came through Dagster Pipes. Pass the asset that launches this job "
                 "to govern, or name a contract with --contract or spark.invaract.contract."
             )
-        return unpacked(JobContracts, self._terms)
+        return unpacked(JobContracts, self._sent_contracts)
 
     def greet(self) -> None:
         """Tell Dagster that this job is guarded."""
@@ -81,7 +83,7 @@ class PipesChannel:
             if self._context.is_closed:
                 return
             try:
-                if self._terms:
+                if self._sent_contracts:
                     self._send(ending=ending)
                 self._patches.uninstall()
                 self._context.close(self._exception)
@@ -108,15 +110,15 @@ class PipesChannel:
                     "Dagster Pipes is closed, so this write could not be reported, and was "
                     "stopped. Write before Pipes is closed."
                 )
-            news = JobMessage(sender=self._sender, number=self._sent, **content)
+            message = JobMessage(sender=self._sender, number=self._sent, **content)
             self._sent += 1
-            for part in in_parts(news):
+            for part in in_parts(message):
                 self._context.report_custom_message({KEY: part})
             # Messages may travel on these, and a job that is killed would not flush them.
             for stream in (sys.stdout, sys.stderr):
                 with suppress(AttributeError, OSError, ValueError):
                     stream.flush()
-            return news.number
+            return message.number
 
     def _closed_by_script(
         self, _close: Function, exc: PipesException | None = None, *_: Any, **__: Any

@@ -27,15 +27,17 @@ class _Part(Stored):
     data: str
 
 
-def in_parts(news: JobMessage) -> list[dict[str, Any]]:
+def in_parts(message: JobMessage) -> list[dict[str, Any]]:
     """Return the payloads that carry this message. A short one travels as it is."""
-    whole = packed(news)
+    whole = packed(message)
     if len(text := json.dumps(whole)) <= _MOST_CHARACTERS:
         return [whole]
     data = base64.b64encode(zlib.compress(text.encode())).decode()
     pieces = [data[at : at + _MOST_CHARACTERS] for at in range(0, len(data), _MOST_CHARACTERS)]
     return [
-        packed(_Part(sender=news.sender, number=news.number, index=i, parts=len(pieces), data=it))
+        packed(
+            _Part(sender=message.sender, number=message.number, index=i, parts=len(pieces), data=it)
+        )
         for i, it in enumerate(pieces)
     ]
 

@@ -6,6 +6,8 @@ from functools import cache
 from importlib import metadata
 from typing import Annotated, Any, Literal, TypeVar
 
+from pydantic import Field
+
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import Mode
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, Violation
@@ -34,7 +36,7 @@ class JobContracts(Stored):
     options: VerificationOptions = VerificationOptions()
     mode: Mode = "enforce"
     scratch: tuple[str, ...] = ()
-    has_free_assets: bool = False
+    has_uncontracted_assets: bool = Field(default=False, alias="hasFreeAssets")
     root: Annotated[str | None, AddedIn(2)] = None
 
 

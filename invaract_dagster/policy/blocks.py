@@ -12,9 +12,10 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator
 
 from invaract_dagster.contract import Rule
-from invaract_dagster.documents import Boolean, DocumentModel, Name, Text
+from invaract_dagster.documents import DocumentModel, Name, Text
 from invaract_dagster.documents.models import mistake
-from invaract_dagster.documents.scalars import as_text
+from invaract_dagster.documents.scalars import as_boolean, as_text
+from invaract_dagster.verify import VerificationOptions
 
 T = TypeVar("T")
 
@@ -86,25 +87,12 @@ class ControlTable(Reviewed):
     """Top-level fields that every contract must declare for it."""
 
 
-class MinOptions(DocumentModel):
+class MinOptions(DocumentModel, VerificationOptions):
     """Options that are on in every job. False switches nothing off."""
 
     model_config = pydantic.ConfigDict(extra="forbid")
 
-    reject_undeclared_inputs: Boolean = False
-    """Refuse a write that reads a dataset which the contract does not declare."""
-    reject_undeclared_fields: Boolean = False
-    """Refuse columns that the contract does not declare."""
-    role_consistency: Boolean = False
-    """Refuse a write in which a CONTROL input reaches a written column."""
-    strict_nullability: Boolean = False
-    """Refuse a column that the engine calls nullable where the contract does not."""
-    static_data_quality: Boolean = False
-    """Not supported: every write is refused while it is on."""
-    runtime_data_quality: Boolean = False
-    """Not supported: a write with constraints is refused while it is on."""
-    compute_fingerprint: Boolean = False
-    """Not supported: it only warns."""
+    _read_as_boolean = pydantic.field_validator("*", mode="before")(as_boolean)
 
 
 class Inject(DocumentModel):

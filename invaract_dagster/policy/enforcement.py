@@ -14,15 +14,8 @@ from invaract_dagster.verify import (
     ViolationType,
     verify,
 )
+from invaract_dagster.verify.options import OPTION_BY_VIOLATION
 
-_OPTION_BEHIND = {
-    ViolationType.UNDECLARED_INPUT: "reject_undeclared_inputs",
-    ViolationType.UNDECLARED_INPUT_COLUMN: "reject_undeclared_fields",
-    ViolationType.UNDECLARED_OUTPUT_COLUMN: "reject_undeclared_fields",
-    ViolationType.ROLE_CONSISTENCY_VIOLATION: "role_consistency",
-    ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH: "strict_nullability",
-    ViolationType.OUTPUT_FIELD_NULLABILITY_MISMATCH: "strict_nullability",
-}
 _NO_VERDICT = (ViolationType.UNVERIFIABLE_WRITE, ViolationType.UNSUPPORTED_CONTRACT_FEATURE)
 
 
@@ -50,7 +43,7 @@ def is_required_by(policy: OrgPolicy | None, violation: Violation) -> bool:
         # What cannot be verified cannot be shown to meet an injected check either.
         checks = policy.min_options.model_copy(update={"compute_fingerprint": False})
         return bool(policy.injected_rules) or checks != VerificationOptions()
-    if option := _OPTION_BEHIND.get(violation.type):
+    if option := OPTION_BY_VIOLATION.get(violation.type):
         return bool(getattr(policy.min_options, option))
     is_finding = violation.type is ViolationType.ORG_POLICY_VIOLATION
     return is_finding or violation.broken_rule in policy.injected_rules

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from typing_extensions import Unpack
+
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import SinkSources
@@ -14,26 +16,24 @@ from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.policy import PolicySource
 from invaract_dagster.spark.engines import SPARK_ENGINES, SessionHooks
 from invaract_dagster.spark.settings import PREFIX
-from invaract_dagster.verify import VerificationOptions
+from invaract_dagster.verify.options import OptionKeywords, takes_options
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
+@takes_options
 def enforce(
     spark: SparkSession | None,
     contract: ContractSource,
     *,
     org_policy: PolicySource | None = None,
-    reject_undeclared_inputs: bool = False,
-    reject_undeclared_fields: bool = False,
-    role_consistency: bool = False,
-    strict_nullability: bool = False,
     mode: Mode = "enforce",
     sinks: SinkSources = None,
     scratch: ScratchSources = None,
     locations: LocationSource = None,
     root: RootSource = None,
+    **options: Unpack[OptionKeywords],
 ) -> Guard:
     """Verify every write against the contract, from now until the returned guard is closed.
 
@@ -61,12 +61,6 @@ def enforce(
             f"the first argument of enforce() is a {type(spark).__name__}; "
             "pass the SparkSession, or None if it is made later"
         )
-    options = VerificationOptions(
-        reject_undeclared_inputs=reject_undeclared_inputs,
-        reject_undeclared_fields=reject_undeclared_fields,
-        role_consistency=role_consistency,
-        strict_nullability=strict_nullability,
-    )
     given = GuardSettings.from_arguments(options, mode, org_policy, sinks, scratch, root)
     settings = given.adding(GuardSettings(root=as_root(_setting(spark, "root"))))
     known = location_map(_setting(spark, "locationMap")) | location_map(locations)

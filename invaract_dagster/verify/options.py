@@ -1,19 +1,99 @@
-"""The switches that make verification stricter."""
+"""The options that make verification stricter. This is the one place that describes them.
+
+The keyword arguments, the flags of `run`, the Spark settings, the component's attributes and the
+policy's `minVerificationOptions` all come from here.
+"""
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypedDict, TypeVar
+
+from pydantic import Field
+
+from invaract_dagster.text import choose_from
+from invaract_dagster.verify.findings import ViolationType
 from invaract_dagster.writes.stored import Value
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class VerificationOptions(Value):
-    reject_undeclared_inputs: bool = False
-    reject_undeclared_fields: bool = False
-    role_consistency: bool = False
-    strict_nullability: bool = False
-    static_data_quality: bool = False
-    runtime_data_quality: bool = False
-    compute_fingerprint: bool = False
+    """The checks that are off unless a job, a session or a policy turns them on."""
+
+    reject_undeclared_inputs: bool = Field(
+        default=False, description="Refuse a read that is not among the output's inputs."
+    )
+    reject_undeclared_fields: bool = Field(
+        default=False, description="Refuse a column that the contract does not declare."
+    )
+    role_consistency: bool = Field(
+        default=False, description="Refuse a write in which CONTROL data reaches a column."
+    )
+    strict_nullability: bool = Field(
+        default=False, description="Refuse a nullable column that the contract calls not null."
+    )
+    static_data_quality: bool = Field(
+        default=False, description="Not supported: every write is refused while it is on."
+    )
+    runtime_data_quality: bool = Field(
+        default=False,
+        description="Not supported: a write with constraints is refused while it is on.",
+    )
+    compute_fingerprint: bool = Field(default=False, description="Not supported: it only warns.")
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, object]) -> VerificationOptions:
+        """Read the `**options` of a public function, and raise `TypeError` for an unknown one."""
+        for name in keywords.keys() - SUPPORTED_OPTIONS.keys():
+            raise TypeError(
+                f"Unexpected keyword argument {name!r}. {choose_from(name, SUPPORTED_OPTIONS)}"
+            )
+        return cls.model_validate(keywords)
 
     def __or__(self, other: VerificationOptions) -> VerificationOptions:
-        """An option is on if anyone turns it on; nobody can turn it off."""
+        """Return the options that either side turns on. Nobody can turn an option off."""
         return VerificationOptions(**{name: on or getattr(other, name) for name, on in self})
+
+
+class OptionKeywords(TypedDict, total=False):
+    """The options that are implemented, and so are offered as keywords, flags and attributes."""
+
+    reject_undeclared_inputs: bool
+    reject_undeclared_fields: bool
+    role_consistency: bool
+    strict_nullability: bool
+
+
+SUPPORTED_OPTIONS = {
+    name: str(VerificationOptions.model_fields[name].description)
+    for name in OptionKeywords.__annotations__
+}
+"""The description of each of those options, by its name."""
+
+OPTION_BY_VIOLATION = {
+    ViolationType.UNDECLARED_INPUT: "reject_undeclared_inputs",
+    ViolationType.UNDECLARED_INPUT_COLUMN: "reject_undeclared_fields",
+    ViolationType.UNDECLARED_OUTPUT_COLUMN: "reject_undeclared_fields",
+    ViolationType.ROLE_CONSISTENCY_VIOLATION: "role_consistency",
+    ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH: "strict_nullability",
+    ViolationType.OUTPUT_FIELD_NULLABILITY_MISMATCH: "strict_nullability",
+}
+"""The violations that are reported only while an option is on."""
+
+
+def takes_options(function: _Function) -> _Function:
+    """List each option in the signature of a function that takes them as `**options`.
+
+    `help` and `inspect.signature` then show them as ordinary keyword arguments.
+    """
+    signature = inspect.signature(function)
+    *named, rest = signature.parameters.values()
+    options = [
+        inspect.Parameter(name, rest.KEYWORD_ONLY, default=False, annotation=bool)
+        for name in SUPPORTED_OPTIONS
+    ]
+    others = [] if rest.name == "options" else [rest]
+    vars(function)["__signature__"] = signature.replace(parameters=[*named, *options, *others])
+    return function

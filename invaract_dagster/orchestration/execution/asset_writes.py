@@ -101,25 +101,25 @@ class AssetWrites:
         return is_emptied
 
 
-def accounts_for(
-    report: Report, accounts: Sequence[AssetWrites], being_stored: AssetWrites | None
+def assets_behind(
+    report: Report, assets: Sequence[AssetWrites], being_stored: AssetWrites | None
 ) -> list[AssetWrites]:
     """The asset whose output was written, or else those that may have meant to be.
 
     `being_stored` is the asset whose value an IO manager is handling right now.
     """
-    owners = [each for each in accounts if each.binding.owns(report)]
+    owners = [each for each in assets if each.binding.owns(report)]
     if being_stored and (being_stored in owners or not owners):
         return [being_stored]
     if owners:
         return owners
     same_contract = [
-        each for each in accounts if each.binding.terms.contract.id == report.contract.id
+        each for each in assets if each.binding.terms.contract.id == report.contract.id
     ]
-    return still_to_write(same_contract or accounts)
+    return still_to_write(same_contract or assets)
 
 
-def still_to_write(accounts: Sequence[AssetWrites]) -> list[AssetWrites]:
+def still_to_write(assets: Sequence[AssetWrites]) -> list[AssetWrites]:
     """The assets most likely to be behind a write that goes to none of their outputs."""
-    pending = [each for each in accounts if not each.is_materialized]
-    return [each for each in pending if not each.has_own_write] or pending or list(accounts)
+    pending = [each for each in assets if not each.is_materialized]
+    return [each for each in pending if not each.has_own_write] or pending or list(assets)

@@ -30,26 +30,28 @@ DRAFT_KEY = "invaract/draft"
 _HANDOVER_KEY = "invaract/writes_to_draft"
 
 
-class DryRun(dict[str, Any]):
+class DryRunMark(dict[str, Any]):
     """Marks a spec. Plain JSON to Dagster; in this process it also says how to draft."""
 
     settings: GuardSettings
     folder: Path | None
 
     @classmethod
-    def of(cls, scratch: tuple[str, ...], folder: Path | None, root: str | None = None) -> DryRun:
+    def of(
+        cls, scratch: tuple[str, ...], folder: Path | None, root: str | None = None
+    ) -> DryRunMark:
         mark = cls(formatVersion=1)
         mark.settings, mark.folder = GuardSettings(scratch=scratch, root=root), folder
         return mark
 
 
-def dry_run_of(spec: dg.AssetSpec) -> DryRun | None:
+def dry_run_of(spec: dg.AssetSpec) -> DryRunMark | None:
     """None also for an asset that a later `govern` has given a contract."""
     mark = plain_value(spec.metadata.get(DRY_RUN_KEY))
-    return mark if isinstance(mark, DryRun) and not binding_of(spec) else None
+    return mark if isinstance(mark, DryRunMark) and not binding_of(spec) else None
 
 
-class _Sighting(NamedTuple):
+class _UnshownWrite(NamedTuple):
     """A write, with the assets that may have made it."""
 
     write: ObservedWrite
@@ -64,7 +66,7 @@ class DraftingStep:
     """
 
     def __init__(
-        self, step: Step, marks: dict[dg.AssetKey, DryRun], writes: list[ObservedWrite] | None
+        self, step: Step, marks: dict[dg.AssetKey, DryRunMark], writes: list[ObservedWrite] | None
     ) -> None:
         self._step = step
         self._marks = marks
@@ -72,13 +74,13 @@ class DraftingStep:
         self._writes = [] if writes is None else writes
         self._sorted = 0
         self._being_stored: dg.AssetKey | None = None
-        self._unshown: list[_Sighting] = []
+        self._unshown: list[_UnshownWrite] = []
         self._may_have_written: set[dg.AssetKey] = set()
         self._shown: dict[dg.AssetKey, dict[str, Any]] = {}
 
     def run(self, events: Events) -> Events:
         with ExitStack() as stack:
-            with self._harmless():
+            with self._logging_errors():
                 if self._needs_recorder:
                     stack.enter_context(RunLog(self._step).listening())
                     self._writes = stack.enter_context(self._recorder()).writes
@@ -95,19 +97,19 @@ class DraftingStep:
         key = materialization.asset_key
         if key not in self._marks:
             return materialization
-        with self._harmless():
+        with self._logging_errors():
             # A run over a range of partitions materializes the asset once for each.
             if key not in self._shown:
                 self._shown[key] = {}
-                sightings = [*self._handed_over(key), *self._claim(key)]
-                self._may_have_written.update(*(each.owners for each in sightings))
-                self._shown[key] = self._draft(sightings, self._marks[key], key)
+                unshown_writes = [*self._handed_over(key), *self._claim(key)]
+                self._may_have_written.update(*(each.owners for each in unshown_writes))
+                self._shown[key] = self._draft(unshown_writes, self._marks[key], key)
             metadata = {**self._shown[key], **materialization.metadata}
             return internals.with_metadata(materialization, metadata)
         return materialization
 
     def succeed(self) -> None:
-        with self._harmless():
+        with self._logging_errors():
             self._sort_new_writes()
             self._save_idle_assets()
             if not self._unshown:
@@ -132,7 +134,7 @@ class DraftingStep:
         new = self._writes[self._sorted :]
         self._sorted += len(new)
         by_io_manager = self._being_stored in self._marks
-        self._unshown += [_Sighting(it, self._possible_owners(it), by_io_manager) for it in new]
+        self._unshown += [_UnshownWrite(it, self._possible_owners(it), by_io_manager) for it in new]
 
     def _save_idle_assets(self) -> None:
         busy = self._may_have_written.union(*(each.owners for each in self._unshown))
@@ -149,7 +151,7 @@ class DraftingStep:
                 return [key for key in named if set(key.path) <= set(parts)] or named
         return list(self._marks)
 
-    def _claim(self, key: dg.AssetKey) -> list[_Sighting]:
+    def _claim(self, key: dg.AssetKey) -> list[_UnshownWrite]:
         """A write that could be any asset's goes to the next one that is materialized."""
         self._sort_new_writes()
         own = [each for each in self._unshown if key in each.owners]
@@ -158,31 +160,33 @@ class DraftingStep:
 
     def _draft(
         self,
-        sightings: Sequence[_Sighting],
-        mark: DryRun,
+        unshown_writes: Sequence[_UnshownWrite],
+        mark: DryRunMark,
         shown_on: dg.AssetKey | None = None,
         save: bool = True,
     ) -> dict[str, Any]:
-        if not sightings:
+        if not unshown_writes:
             return {}
-        writes, root = [each.write for each in sightings], mark.settings.root
-        writers = [self._writer(each, at, shown_on) for at, each in enumerate(sightings)]
+        writes, root = [each.write for each in unshown_writes], mark.settings.root
+        writers = [self._writer(each, at, shown_on) for at, each in enumerate(unshown_writes)]
         text = drafts_text(writes, root, writers)
         metadata: dict[str, Any] = {DRAFT_KEY: dg.MetadataValue.md(_fenced(text))}
         if save and mark.folder:
-            with self._harmless():
+            with self._logging_errors():
                 save_drafts(writes, mark.folder, root, writers)
                 metadata["invaract/drafts_folder"] = dg.MetadataValue.path(mark.folder)
         return metadata
 
-    def _writer(self, sighting: _Sighting, position: int, shown_on: dg.AssetKey | None) -> Writer:
+    def _writer(
+        self, unshown: _UnshownWrite, position: int, shown_on: dg.AssetKey | None
+    ) -> Writer:
         """The likeliest asset is the one that shows the draft, then those still to materialize."""
-        owners = sorted(sighting.owners, key=lambda key: (key != shown_on, key in self._shown))
+        owners = sorted(unshown.owners, key=lambda key: (key != shown_on, key in self._shown))
         return Writer(
             assets=tuple(key.to_user_string() for key in owners),
             run=self._step.run_id,
             position=position,
-            is_certain=sighting.by_io_manager,
+            is_certain=unshown.by_io_manager,
         )
 
     def _handover(self) -> dg.JsonMetadataValue:
@@ -193,13 +197,13 @@ class DraftingStep:
         }
         return dg.MetadataValue.json(writes)
 
-    def _handed_over(self, key: dg.AssetKey) -> list[_Sighting]:
+    def _handed_over(self, key: dg.AssetKey) -> list[_UnshownWrite]:
         step = self._step
         stored = step.handed_over(_HANDOVER_KEY)[key.to_string()] if step.is_in_graph else ()
-        return [_Sighting(ObservedWrite.from_json(each), [key]) for each in stored]
+        return [_UnshownWrite(ObservedWrite.from_json(each), [key]) for each in stored]
 
     @contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _logging_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

@@ -113,7 +113,7 @@ def remote_job(
     on_statement: OnStatement,
     settings: GuardSettings,
     contracts: Sequence[Contract] = (),
-    has_free_assets: bool = False,
+    has_uncontracted_assets: bool = False,
 ) -> RemoteJob | None:
     """None for a job that its asset exempts."""
     if extras.get(KEY) is False:
@@ -129,7 +129,7 @@ def remote_job(
         options=settings.options,
         mode=settings.mode,
         scratch=tuple(map(without_credentials, settings.scratch)),
-        has_free_assets=has_free_assets,
+        has_uncontracted_assets=has_uncontracted_assets,
         root=settings.root,
     )
     return RemoteJob(terms, on_statement)
@@ -154,18 +154,18 @@ class RemoteJob:
         """What no retry would mend."""
         self._terms = terms
         self._on_statement = on_statement
-        self._heard: dict[str, set[int]] = defaultdict(set)
+        self._received: dict[str, set[int]] = defaultdict(set)
         self._parts = PartJoiner()
         self._endings: dict[str, JobEnd] = {}
         # By sender and number. An outcome may arrive before its statement does.
         self._outcomes: dict[tuple[str, int], WriteOutcome] = defaultdict(WriteOutcome)
 
     @property
-    def gap(self) -> UnverifiableReason | None:
+    def incompleteness(self) -> UnverifiableReason | None:
         """Why the writes that arrived are not known to be the whole story."""
-        if self.fault or not self._heard:
+        if self.fault or not self._received:
             return self.fault or _NO_GUARD
-        for sender, numbers in self._heard.items():
+        for sender, numbers in self._received.items():
             if sender not in self._endings or numbers != set(range(len(numbers))):
                 return _CUT_SHORT
         return _FAILED if any(each.failed for each in self._endings.values()) else None
@@ -183,8 +183,8 @@ class RemoteJob:
         if not (isinstance(payload, dict) and payload.keys() == {KEY}):
             return False
         try:
-            if news := self._parts.completed_by(payload[KEY]):
-                self._hear(news)
+            if message := self._parts.completed_by(payload[KEY]):
+                self._receive(message)
         except Exception as error:  # raising would end the reader, and lose the script's messages
             cause = str(error) if isinstance(error, InvaractError) else repr(error)
             self._note_fault("a message of the Pipes job cannot be read", cause)
@@ -192,27 +192,29 @@ class RemoteJob:
 
     def close(self) -> None:
         self.is_closed = True
-        if (gap := self.gap) and gap is not _FAILED:
-            _log.warning("%s", as_sentences(gap))
+        if (incompleteness := self.incompleteness) and incompleteness is not _FAILED:
+            _log.warning("%s", as_sentences(incompleteness))
 
-    def _hear(self, news: JobMessage) -> None:
+    def _receive(self, message: JobMessage) -> None:
         # A reader of logs that reconnects may deliver a message again.
-        if news.number in self._heard[news.sender]:
+        if message.number in self._received[message.sender]:
             return
-        self._heard[news.sender].add(news.number)
-        if statement := news.statement:
-            key = news.sender, news.number
+        self._received[message.sender].add(message.number)
+        if statement := message.statement:
+            key = message.sender, message.number
             self._on_statement(statement, self._outcomes[key] if statement.is_followed else None)
-        if told := news.outcome:
-            outcome = self._outcomes[news.sender, told.number]
+        if told := message.outcome:
+            outcome = self._outcomes[message.sender, told.number]
             if told.state == "landed":
                 outcome.land(told.statistics)
             else:
                 outcome.fail()
-        if news.ending:
-            self._endings[news.sender] = news.ending
-            if news.ending.error:
-                self._note_fault("the Pipes job could not take up its contract", news.ending.error)
+        if message.ending:
+            self._endings[message.sender] = message.ending
+            if message.ending.error:
+                self._note_fault(
+                    "the Pipes job could not take up its contract", message.ending.error
+                )
 
     def _note_fault(self, reason: str, cause: str) -> None:
         self.fault = self.fault or UnverifiableReason(
@@ -220,5 +222,5 @@ class RemoteJob:
         )
 
 
-def as_sentences(gap: UnverifiableReason) -> str:
-    return f"Not verified: {gap.reason}. {gap.remediation}"
+def as_sentences(incompleteness: UnverifiableReason) -> str:
+    return f"Not verified: {incompleteness.reason}. {incompleteness.remediation}"

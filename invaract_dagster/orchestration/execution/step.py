@@ -27,7 +27,7 @@ from invaract_dagster.orchestration.execution.pipes import (
     remote_job,
 )
 from invaract_dagster.orchestration.execution.run_log import RunLog
-from invaract_dagster.orchestration.execution.step_guard import StepGuard
+from invaract_dagster.orchestration.execution.step_guard import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor
@@ -90,38 +90,41 @@ def guard_bound_steps() -> None:
 def _supervisors_for(step: Step) -> list[Supervisor]:
     specs = step.selected_specs
     fail_if_contract_is_lost(step, specs)
-    accounts = [
+    assets = [
         AssetWrites(binding, step.partitions_of(spec.partitions_def))
         for spec in specs
         if (binding := binding_of(spec)) and binding.enforced
     ]
-    guarded = GuardedStep(step, accounts, len(accounts) < len(specs)) if accounts else None
+    guarded = GuardedStep(step, assets, len(assets) < len(specs)) if assets else None
     supervisors: list[Supervisor] = [guarded] if guarded else []
     if marks := {spec.key: mark for spec in specs if (mark := dry_run_of(spec))}:
-        supervisors.append(DraftingStep(step, marks, guarded.free_writes if guarded else None))
+        seen = guarded.writes.uncontracted_writes if guarded else None
+        supervisors.append(DraftingStep(step, marks, seen))
     return supervisors
 
 
 class GuardedStep:
     """The `Supervisor` of a step that materializes at least one enforced asset."""
 
-    def __init__(self, step: Step, accounts: Sequence[AssetWrites], has_free_assets: bool) -> None:
+    def __init__(
+        self, step: Step, assets: Sequence[AssetWrites], has_uncontracted_assets: bool
+    ) -> None:
         self._step = step
-        self._accounts = {account.binding.key: account for account in accounts}
+        self._assets = {asset.binding.key: asset for asset in assets}
         self._evaluated: set[dg.AssetCheckKey | None] = set()
         self._unsent: list[dg.DagsterEvent] = []
-        self._is_settled = False
-        self._guard = StepGuard(accounts, has_free_assets, step.identity)
-        self.free_writes = self._guard.free_writes
+        self._has_recorded_outcomes = False
+        self.writes = StepWrites(assets, has_uncontracted_assets, step.identity)
+        self._guard = self.writes.guard
         self._run_log = RunLog(step)
         self._remote_jobs: list[RemoteJob] = []
-        self._booked_jobs: set[RemoteJob] = set()
+        self._recorded_jobs: set[RemoteJob] = set()
         self._unseen: list[str] = []
-        self._range_writers = {key: RangeWriter(self._log_note) for key in self._accounts}
+        self._range_writers = {key: RangeWriter(self._log_note) for key in self._assets}
 
     def run(self, events: Events) -> Events:
         if self._step.is_in_graph:
-            self._take_over()
+            self._read_earlier_ops()
         try:
             with self._run_log.listening(), self._guard:
                 self._guard.check_policy()
@@ -132,8 +135,8 @@ class GuardedStep:
         except GeneratorExit:
             raise
         except BaseException as error:
-            if not self._is_settled:
-                self._settle(failed=True)
+            if not self._has_recorded_outcomes:
+                self._record_outcomes(failed=True)
             yield from self._drain()
             if not is_interrupt(error):
                 self._fail_if_refused(error)
@@ -142,54 +145,53 @@ class GuardedStep:
 
     def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
         self._fail_unless_verified()
-        self._guard.key_being_stored = key
+        self.writes.key_being_stored = key
         yield from events
-        self._guard.key_being_stored = None
+        self.writes.key_being_stored = None
 
     def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
         self._fail_unless_verified()
-        if not (account := self._accounts.get(materialization.asset_key)):
+        if not (asset := self._assets.get(materialization.asset_key)):
             return materialization
         refresh_outcomes()
-        self._fail_if_write_failed(account)
-        reports, given = account.reports, materialization.metadata
-        account.mark_as_recorded()
-        account.unverified_recorded = len(account.unverified)
+        self._fail_if_write_failed(asset)
+        reports, given = asset.reports, materialization.metadata
+        asset.mark_as_recorded()
+        asset.unverified_recorded = len(asset.unverified)
         if attempts.has_nothing_to_write(given):
-            account.idle_partitions.add(materialization.partition)
-        elif account.skipped_optional_output:
+            asset.idle_partitions.add(materialization.partition)
+        elif asset.skipped_optional_output:
             given = {**given, attempts.NOTHING_TO_WRITE_KEY: dg.MetadataValue.bool(True)}
-        is_range = len(account.partitions) > 1
-        metadata = attempts.materialization_metadata(account.binding, reports, given, is_range)
-        metadata |= self._writes_metadata(account)
+        is_range = len(asset.partitions) > 1
+        metadata = attempts.materialization_metadata(asset.binding, reports, given, is_range)
+        metadata |= self._writes_metadata(asset)
         return internals.with_metadata(materialization, metadata)
 
     def succeed(self) -> None:
-        self._book_remote_gaps(is_last_chance=True)
+        self._record_incomplete_jobs(is_last_chance=True)
         self._guard.close()
         self._run_log.pass_on()
         self._fail_unless_verified()
-        if errors := self._settle(failed=False):
-            may_pass_later = any(each.failed_writes for each in self._accounts.values())
+        if errors := self._record_outcomes(failed=False):
+            may_pass_later = any(each.failed_writes for each in self._assets.values())
             raise dg.Failure("\n".join(errors), allow_retries=may_pass_later)
         if self._step.is_in_graph:
-            self._hand_over()
+            self._log_for_later_ops()
 
     def pipes_listener(self, extras: Mapping[str, Any]) -> RemoteJob | None:
-        guard = self._guard
-        job = remote_job(
-            extras, guard.replay, guard.settings, guard.contracts, guard.lets_free_writes_through
-        )
+        guard, uncontracted = self._guard, self.writes.allows_uncontracted_writes()
+        on_statement = self.writes.record_remote
+        job = remote_job(extras, on_statement, guard.settings, guard.contracts, uncontracted)
         self._remote_jobs += [job] if job else []
         return job
 
-    def _writes_metadata(self, account: AssetWrites) -> dict[str, Any]:
-        reports = account.reports
-        if len(account.partitions) > 1 and len(reports) > _MOST_WRITES_ON_EACH_PARTITION:
-            stored = self._range_writers[account.binding.key].stored(reports)
+    def _writes_metadata(self, asset: AssetWrites) -> dict[str, Any]:
+        reports = asset.reports
+        if len(asset.partitions) > 1 and len(reports) > _MOST_WRITES_ON_EACH_PARTITION:
+            stored = self._range_writers[asset.binding.key].stored(reports)
         else:
             stored = attempts.stored_writes(reports)
-        unverified = attempts.unverified_metadata(account.unverified)
+        unverified = attempts.unverified_metadata(asset.unverified)
         return {attempts.WRITES_KEY: dg.MetadataValue.json(stored), **unverified}
 
     def _log_note(self, message: str, metadata: Mapping[str, Any]) -> None:
@@ -197,18 +199,18 @@ class GuardedStep:
 
     def _fail_unless_verified(self) -> None:
         self._fail_if_refused()
-        self._book_remote_gaps()
+        self._record_incomplete_jobs()
         if self._unseen:
             raise dg.Failure("\n".join(self._unseen))
 
-    def _fail_if_write_failed(self, account: AssetWrites) -> None:
+    def _fail_if_write_failed(self, asset: AssetWrites) -> None:
         """An asset that catches the engine's error must not be materialized all the same."""
-        if account.failed_writes and account.binding.terms.settings.mode != "warn":
-            changes = "".join(f"\n  - {each}" for each in changes_made(self._changes(account)))
+        if asset.failed_writes and asset.binding.terms.settings.mode != "warn":
+            changes = "".join(f"\n  - {each}" for each in changes_made(self._changes(asset)))
             raise dg.Failure(
                 printable_lines(
                     f"The step made these changes:{changes}\n"
-                    f"Asset '{account.binding.key.to_user_string()}' is not materialized, because "
+                    f"Asset '{asset.binding.key.to_user_string()}' is not materialized, because "
                     "its write failed and the asset's code caught the error. Let the error fail "
                     "the step, or write the output again."
                 )
@@ -216,20 +218,22 @@ class GuardedStep:
 
     def _changes(self, first: AssetWrites | None = None) -> list[Report]:
         """Return all that this step and the earlier ops of its graph were allowed to do."""
-        inherited = (
-            it for each in self._accounts.values() for it in each.changes[: each.inherited]
-        )
+        inherited = (it for each in self._assets.values() for it in each.changes[: each.inherited])
         changes = [*inherited, *self._guard.let_through]
         return sorted(changes, key=lambda each: not (first and first.binding.owns(each)))
 
-    def _book_remote_gaps(self, is_last_chance: bool = False) -> None:
+    def _record_incomplete_jobs(self, is_last_chance: bool = False) -> None:
         """Only once the step means to go on: a job's failure is otherwise a crash like any."""
         for job in self._remote_jobs:
-            if job in self._booked_jobs or not (job.is_closed or is_last_chance):
+            if job in self._recorded_jobs or not (job.is_closed or is_last_chance):
                 continue
-            self._booked_jobs.add(job)
-            if (gap := job.gap) and not self._guard.refusals and self._guard.book_unseen(gap):
-                self._unseen.append(as_sentences(gap))
+            self._recorded_jobs.add(job)
+            if (
+                (incompleteness := job.incompleteness)
+                and not self._guard.refusals
+                and self.writes.record_unseen(incompleteness)
+            ):
+                self._unseen.append(as_sentences(incompleteness))
 
     def _fail_if_misconfigured(self, raised: BaseException) -> None:
         """A Pipes client tells only the exit status of a job that could not take up its terms."""
@@ -245,60 +249,58 @@ class GuardedStep:
         failure = ContractFailure(first.reports, self._changes())
         raise failure.with_traceback(first.__traceback__) from None
 
-    def _settle(self, failed: bool) -> list[str]:
+    def _record_outcomes(self, failed: bool) -> list[str]:
         """Record what no materialization holds. Returns the errors that no check step will see."""
-        self._is_settled = True
+        self._has_recorded_outcomes = True
         if self._guard.refusals:
             self._step.forbid_run_retry()
         errors: list[str] = []
-        for key, account in self._accounts.items():
-            if not failed and key not in self._step.produced_keys and not account.is_materialized:
+        for key, asset in self._assets.items():
+            if not failed and key not in self._step.produced_keys and not asset.is_materialized:
                 continue
-            if account.recorded_by_earlier_op and len(account.changes) == account.inherited:
+            if asset.recorded_by_earlier_op and len(asset.changes) == asset.inherited:
                 continue
-            observed = self._observe(account, failed)
+            observed = self._observe(asset, failed)
             check = dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
-            if observed or (account.is_materialized and (failed or self._step.skips(check))):
-                errors += self._check(account, failed)
+            if observed or (asset.is_materialized and (failed or self._step.skips(check))):
+                errors += self._check(asset, failed)
         return errors
 
-    def _observe(self, account: AssetWrites, failed: bool) -> bool:
+    def _observe(self, asset: AssetWrites, failed: bool) -> bool:
         observed, crashed = False, failed and not self._guard.refusals
-        for partition in account.partitions:
-            outcome = account.outcome(partition, failed)
+        for partition in asset.partitions:
+            outcome = asset.outcome(partition, failed)
             # The writes of a step that crashed may be only some of those that the asset needs.
             if outcome is None or (crashed and not outcome.is_bad):
                 continue
-            metadata = attempts.observation_metadata(
-                outcome, account.reports, self._changes(account)
-            )
-            metadata |= self._writes_metadata(account)
-            if account.is_left_incomplete(failed):
+            metadata = attempts.observation_metadata(outcome, asset.reports, self._changes(asset))
+            metadata |= self._writes_metadata(asset)
+            if asset.is_left_incomplete(failed):
                 metadata[attempts.INCOMPLETE_KEY] = True
-            if outcome is Outcome.UNVERIFIED_LATE and account.is_idle(partition):
+            if outcome is Outcome.UNVERIFIED_LATE and asset.is_idle(partition):
                 metadata[attempts.NOTHING_TO_WRITE_KEY] = True
             observation = dg.AssetObservation(
-                account.binding.key, partition=partition, metadata=metadata
+                asset.binding.key, partition=partition, metadata=metadata
             )
             self._unsent.append(self._step.log_observation(observation))
             observed = True
         return observed
 
-    def _check(self, account: AssetWrites, failed: bool) -> list[str]:
+    def _check(self, asset: AssetWrites, failed: bool) -> list[str]:
         """Fill in the checks, unless their own step is still to come or has had the last word."""
-        step, key = self._step, account.binding.key
+        step, key = self._step, asset.binding.key
         check = dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
-        if not failed and account.is_materialized and step.is_checked_elsewhere(check):
+        if not failed and asset.is_materialized and step.is_checked_elsewhere(check):
             return []
-        if check in self._evaluated and not account.has_unrecorded_writes:
+        if check in self._evaluated and not asset.has_unrecorded_writes:
             return []
-        history, partitions = History(step.instance), [each for each in account.partitions if each]
-        logged = list(Evaluator(history, account.binding, step.run_id).evaluations(partitions))
+        history, partitions = History(step.instance), [each for each in asset.partitions if each]
+        logged = list(Evaluator(history, asset.binding, step.run_id).evaluations(partitions))
         # Each check's last result is of the whole run.
         results = {each.check_name: each for each in logged}.values()
         if dg.AssetCheckKey(key, LINT_CHECK) not in self._evaluated:
             # Left to its skipped step, the check would lose the sensor's last result.
-            lint = lint_in_run(step.instance, step.run_id, step.repository, account.binding)
+            lint = lint_in_run(step.instance, step.run_id, step.repository, asset.binding)
             target = history.latest_materializations(key, ()).get(None)
             logged.append(internals.as_evaluation(lint, target))
         self._unsent += map(step.log_check, logged)
@@ -312,28 +314,28 @@ class GuardedStep:
         while self._unsent:
             yield self._unsent.pop(0)
 
-    def _hand_over(self) -> None:
+    def _log_for_later_ops(self) -> None:
         """The ops of a graph may run in different processes, so writes travel by the run's log."""
         writes = {
-            key.to_string(): attempts.stored_writes(account.changes[account.inherited :])
-            for key, account in self._accounts.items()
+            key.to_string(): attempts.stored_writes(asset.changes[asset.inherited :])
+            for key, asset in self._assets.items()
         }
         note = {_HANDOVER_KEY: dg.MetadataValue.json(writes)}
-        unverified = {key.to_string(): each.unverified for key, each in self._accounts.items()}
+        unverified = {key.to_string(): each.unverified for key, each in self._assets.items()}
         if any(unverified.values()):
             note[_UNVERIFIED_HANDOVER_KEY] = dg.MetadataValue.json(unverified)
         self._log_note("Recorded the writes of this op.", note)
 
-    def _take_over(self) -> None:
+    def _read_earlier_ops(self) -> None:
         step = self._step
         writes, unverified = map(step.handed_over, (_HANDOVER_KEY, _UNVERIFIED_HANDOVER_KEY))
-        for key, account in self._accounts.items():
+        for key, asset in self._assets.items():
             stored = attempts.read_writes(writes[key.to_string()])
-            account.changes += map(account.binding.verify_again, stored)
-            account.unverified += dict.fromkeys(unverified[key.to_string()])
-            account.inherited = len(account.changes)
+            asset.changes += map(asset.binding.verify_again, stored)
+            asset.unverified += dict.fromkeys(unverified[key.to_string()])
+            asset.inherited = len(asset.changes)
             if key not in step.produced_keys and History(step.instance).is_materialized_in_run(
                 key, step.run_id
             ):
-                account.mark_as_recorded()
-                account.recorded_by_earlier_op = True
+                asset.mark_as_recorded()
+                asset.recorded_by_earlier_op = True

@@ -1,4 +1,4 @@
-"""The guard of one step, which books each write to the asset behind it."""
+"""Sets up the guard of one step, and assigns each write to the asset that made it."""
 
 from __future__ import annotations
 
@@ -11,12 +11,11 @@ import dagster as dg
 
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.scratch.swaps import without_backups_of
-from invaract_dagster.guard.watcher import submitted_outcome
-from invaract_dagster.orchestration.binding.model import AssetContract
 from invaract_dagster.orchestration.execution.asset_writes import (
     AssetWrites,
-    accounts_for,
+    assets_behind,
     still_to_write,
 )
 from invaract_dagster.pipes.protocol import Statement
@@ -25,83 +24,69 @@ from invaract_dagster.writes.model import Engine, ObservedDataset, UnverifiableR
 from invaract_dagster.writes.outcome import WriteOutcome
 
 
-class StepGuard(Guard):
-    """`has_free_assets`: the same step also materializes an asset that no contract holds."""
+class StepWrites(Orchestrator):
+    """The writes of one step, by asset, and the `guard` that reports them.
+
+    `has_uncontracted_assets` says that the step also materializes an asset with no contract.
+    """
 
     def __init__(
-        self, accounts: Sequence[AssetWrites], has_free_assets: bool, identity: Mapping[str, str]
+        self,
+        assets: Sequence[AssetWrites],
+        has_uncontracted_assets: bool,
+        identity: Mapping[str, str],
     ) -> None:
-        terms = [account.binding.terms for account in accounts]
-        super().__init__(
-            list({each.contract.id: each.contract for each in terms}.values()),
-            _strictest(terms),
-            engines=available_engines(),
-        )
-        self.on_judged = self._book
-        self._accounts = accounts
-        self._has_free_assets = has_free_assets
-        self._identity = identity
+        bound = [asset.binding.terms for asset in assets]
+        contracts = list({each.contract.id: each.contract for each in bound}.values())
+        # The first settings give the mode, so the step enforces if any of its assets does.
+        settings = sorted((each.settings for each in bound), key=lambda each: each.mode == "warn")
+        strictest = reduce(GuardSettings.adding, settings)
+        self.guard = Guard(contracts, strictest, engines=available_engines(), orchestrator=self)
+        self.guard.on_verified = self._assign_to_assets
         self.key_being_stored: dg.AssetKey | None = None
-        self.free_writes: list[ObservedWrite] = []
-        """Those let through unverified, as the writes of an asset that no contract holds."""
+        """The asset whose value an IO manager is handling right now."""
+        self.uncontracted_writes: list[ObservedWrite] = []
+        self._assets = assets
+        self._has_uncontracted_assets = has_uncontracted_assets
+        self._identity = identity
 
-    @property
-    def being_stored(self) -> AssetWrites | None:
-        stored = (each for each in self._accounts if each.binding.key == self.key_being_stored)
-        return next(stored, None)
-
-    @property
-    def lets_free_writes_through(self) -> bool:
-        return self._has_free_assets and not self.being_stored
-
-    def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
-        free = [each for each in writes if self._may_be_free(each)]
-        self._put_suspect_first()
-        super().judge([each for each in writes if each not in free], settings)
-        self._let_be_free(free, submitted_outcome())
-
-    def note_restored(self, table: ObservedDataset) -> None:
-        super().note_restored(table)
-        for account in self._accounts:
-            own = without_backups_of(table, account.changes[account.inherited :])
-            account.changes[account.inherited :] = own
-
-    def replay(self, statement: Statement, outcome: WriteOutcome | None = None) -> None:
-        """Book a statement that a remote job's guard has already stopped or let through."""
-        free = [each for each in statement.writes if self._may_be_free(each)]
-        settings = self.settings.adding(GuardSettings(statement.options, root=statement.root))
-        self._put_suspect_first()
-        reports = [self._verify(each, settings) for each in statement.writes if each not in free]
+    def record_remote(self, statement: Statement, outcome: WriteOutcome | None = None) -> None:
+        """Record a statement that the guard of a Pipes job has already stopped or let through."""
+        guard, writes = self.guard, statement.writes
+        uncontracted = list(filter(guard.is_uncontracted, writes))
+        settings = guard.settings.adding(GuardSettings(statement.options, root=statement.root))
+        reports = [guard.verify(each, settings) for each in writes if each not in uncontracted]
         if statement.refused_for:
-            reports = reports or [self._verify(each, settings) for each in statement.writes]
-            if not any(settings.blocks(it) for each in reports for it in each.violations):
+            reports = reports or [guard.verify(each, settings) for each in writes]
+            if not settings.blocking(reports):
                 # The job's own Spark settings can name a policy that Dagster does not have.
                 found = (*statement.refused_for, *reports[0].violations)
                 reports[0] = replace(reports[0], violations=found)
         with suppress(ContractViolationError):
-            self._record(reports, bool(statement.refused_for), outcome)
-            self._let_be_free(free, outcome)
+            guard.record(reports, bool(statement.refused_for), outcome, uncontracted)
 
-    def book_unseen(self, obstacle: UnverifiableReason) -> bool:
-        """Book to every asset that writes may have gone unseen. Returns whether that blocks."""
-        write = ObservedWrite(
-            engine=Engine(name="pipes"), operation="unknown", unverifiable=obstacle
-        )
-        reports = [
-            self.settings.verify(each.binding.terms.contract, write) for each in self._accounts
-        ]
-        for account, report in zip(self._accounts, reports, strict=True):
-            account.changes.append(report)
-        if self.settings.sinks:
-            self._publisher.publish(replace(reports[0], attributes=self._identity).to_event())
-        return any(map(self.settings.blocks, reports[0].violations))
+    def record_unseen(self, reason: UnverifiableReason) -> bool:
+        """Record on every asset that writes may have gone unseen. Return whether that blocks."""
+        write = ObservedWrite(engine=Engine(name="pipes"), operation="unknown", unverifiable=reason)
+        settings = self.guard.settings
+        reports = [settings.verify(each.binding.terms.contract, write) for each in self._assets]
+        for asset, report in zip(self._assets, reports, strict=True):
+            asset.changes.append(report)
+        self.guard.publish(replace(reports[0], attributes=self._identity))
+        return bool(settings.blocking(reports[:1]))
+
+    def allows_uncontracted_writes(self) -> bool:
+        return self._has_uncontracted_assets and not self._being_stored
+
+    def expected_contract_id(self) -> str:
+        return (self._being_stored or still_to_write(self._assets)[0]).binding.terms.contract.id
 
     def attributes_of(self, report: Report) -> dict[str, str]:
-        accounts = accounts_for(report, self._accounts, self.being_stored)
+        assets = assets_behind(report, self._assets, self._being_stored)
         attributes = dict(self._identity)
-        if len(accounts) == 1:
-            attributes["dagster.assetKey"] = accounts[0].binding.key.to_user_string()
-        partitions = [each for account in accounts for each in account.partitions if each]
+        if len(assets) == 1:
+            attributes["dagster.assetKey"] = assets[0].binding.key.to_user_string()
+        partitions = [each for asset in assets for each in asset.partitions if each]
         if len(set(partitions)) == 1:
             attributes["dagster.partition"] = partitions[0]
         elif partitions:
@@ -109,32 +94,21 @@ class StepGuard(Guard):
             attributes["dagster.lastPartition"] = partitions[-1]
         return attributes
 
-    def _may_be_free(self, write: ObservedWrite) -> bool:
-        """Nothing says where an asset with no contract writes, so any other place may be its."""
-        return self.lets_free_writes_through and self.goes_elsewhere(write)
-
-    def _put_suspect_first(self) -> None:
-        """A write that no contract declares is judged by the first of them."""
-        suspect = (self.being_stored or still_to_write(self._accounts)[0]).binding.terms.contract
-        self.contracts = tuple(sorted(self.contracts, key=lambda each: each.id != suspect.id))
-
-    def _let_be_free(self, writes: Sequence[ObservedWrite], outcome: WriteOutcome | None) -> None:
-        self.free_writes += writes
-        self.let_through += [
-            Report(
-                self.contracts[0], it, self.settings.options, None, (), (), (), {}, outcome=outcome
-            )
-            for it in writes
-        ]
+    def on_uncontracted(self, writes: Sequence[ObservedWrite]) -> None:
+        self.uncontracted_writes += writes
         if not self.key_being_stored:
-            for account in self._accounts:
-                account.unverified += [each.summary for each in writes]
+            for asset in self._assets:
+                asset.unverified += [each.summary for each in writes]
 
-    def _book(self, report: Report) -> None:
-        for account in accounts_for(report, self._accounts, self.being_stored):
-            account.changes.append(report)
+    def on_restored(self, table: ObservedDataset) -> None:
+        for asset in self._assets:
+            own = without_backups_of(table, asset.changes[asset.inherited :])
+            asset.changes[asset.inherited :] = own
 
+    @property
+    def _being_stored(self) -> AssetWrites | None:
+        return next((it for it in self._assets if it.binding.key == self.key_being_stored), None)
 
-def _strictest(terms: Sequence[AssetContract]) -> GuardSettings:
-    settings = sorted((each.settings for each in terms), key=lambda each: each.mode == "warn")
-    return reduce(GuardSettings.adding, settings)
+    def _assign_to_assets(self, report: Report) -> None:
+        for asset in assets_behind(report, self._assets, self._being_stored):
+            asset.changes.append(report)

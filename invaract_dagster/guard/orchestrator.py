@@ -1,0 +1,46 @@
+"""What a guard asks of, and tells to, the system that launched its job."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.verify import ObservedWrite, Report
+from invaract_dagster.writes.model import ObservedDataset
+
+
+class Orchestrator:
+    """The system that launched a guarded job. This base class stands for none.
+
+    A Dagster step and the job's side of Pipes each override a few of these methods.
+    """
+
+    def prepare(self) -> None:
+        """Give the guard its contracts, if they arrive late. It is called before each use."""
+
+    def is_dry_run(self) -> bool:
+        """Return whether writes are only passed to `before_statement`, and not verified."""
+        return False
+
+    def allows_uncontracted_writes(self) -> bool:
+        """Return whether a write to no declared output may be by an asset with no contract."""
+        return False
+
+    def expected_contract_id(self) -> str | None:
+        """Return the id of the contract that a write to none of the outputs is verified against."""
+        return None
+
+    def attributes_of(self, report: Report) -> dict[str, str]:
+        """Return what the report's event says of the run, beyond what the engine knows."""
+        return {}
+
+    def before_statement(
+        self, writes: Sequence[ObservedWrite], reports: Sequence[Report], settings: GuardSettings
+    ) -> None:
+        """Hear of a verified statement before the guard acts on it. Raising stops the statement."""
+
+    def on_uncontracted(self, writes: Sequence[ObservedWrite]) -> None:
+        """Hear of writes that were let through without being verified."""
+
+    def on_restored(self, table: ObservedDataset) -> None:
+        """Hear that a table which was renamed into scratch has its old name again."""
