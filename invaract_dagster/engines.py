@@ -1,4 +1,4 @@
-"""The engines that a guard can watch in this process. None is imported until the job does so."""
+"""Lists the engines that a guard can watch. None is imported until the job imports it."""
 
 from invaract_dagster.beam.enforcement import BEAM_ENGINE
 from invaract_dagster.guard import EngineHooks

@@ -2,7 +2,7 @@
 
 
 class InvaractError(Exception):
-    """Something a user can mend. The message names the cause and the cure."""
+    """An error that a user can fix. Its message names the cause and the fix."""
 
 
 class ConfigurationError(InvaractError):

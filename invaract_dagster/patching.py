@@ -1,4 +1,4 @@
-"""Replaces a function of another library, once it is seen to be the one that we expect."""
+"""Replaces functions of other libraries, after checking that each has the expected signature."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class Patches:
     """The patches of one library, which are installed all together or not at all."""
 
     def __init__(self, library: str, patches: Sequence[Patch], guarded: str = "writes") -> None:
-        """`library` is its name and version. The error says that `guarded` cannot be guarded."""
+        """Take the `library` as its name and version, and what is `guarded`, for the error."""
         self._library, self._guarded = library, guarded
         self._patches = patches
         self._lock = threading.RLock()
@@ -73,8 +73,11 @@ class Patches:
             self.are_installed = True
 
     def uninstall(self) -> None:
-        """Put each original back. A wrapper that another library has since wrapped stays, and
-        passes every call through, since removing it would remove that library's wrapper too."""
+        """Put each original back.
+
+        A wrapper that another library has since wrapped stays, and passes every call through, since
+        removing it would remove that library's wrapper too.
+        """
         with self._lock:
             self.are_installed = False
             for index, (before, ours) in list(self._replaced.items()):

@@ -20,7 +20,7 @@ def wants_colour() -> bool:
 
 
 def report_error(program: str, error: InvaractError) -> int:
-    """Print an error that a user can mend, and return the exit status for it."""
+    """Print an error that a user can fix, and return the exit status for it."""
     write(printable_lines(f"{program}: error: {error}"), sys.stderr)
     return BAD_USAGE if isinstance(error, ConfigurationError) else FINDINGS
 

@@ -38,8 +38,22 @@ def enforce(
 ) -> Guard:
     """Verify each pipeline before it runs, from now until the returned guard is closed.
 
-    One violation raises `ContractViolationError`, and nothing runs. The arguments are those of
-    `invaract_dagster.spark.enforce`; Beam shows no lineage, so `role_consistency` refuses it all.
+    One violation raises `ContractViolationError`, and nothing runs.
+
+    Args:
+        contract: A contract, or the path of its file.
+        org_policy, mode, sinks, scratch, locations, root, **options: As for `spark.enforce`.
+            Beam shows no lineage, so `role_consistency` refuses every write.
+
+    Example:
+        >>> import apache_beam as beam
+        >>> from invaract_dagster.contract import parse_contract
+        >>> orders = {"name": "orders", "location": "gold/orders"}
+        >>> contract = parse_contract({"id": "sales", "version": "1.0", "outputs": [orders]})
+        >>> with enforce(contract), beam.Pipeline() as pipeline:
+        ...     _ = pipeline | beam.Create(["a"]) | beam.io.WriteToText("gold/customers")
+        Traceback (most recent call last):
+        invaract_dagster.verify.refusal.ContractViolationError: Contract sales@1.0.0 refused ...
     """
     settings = GuardSettings.from_arguments(options, mode, org_policy, sinks, scratch, root)
     return open_guard(contract, location_map(locations), settings, [BEAM_ENGINE])

@@ -1,4 +1,4 @@
-"""Sending each write's `CONTRACT_VALIDATION` and `WRITE` events to other systems."""
+"""Sends each write's `CONTRACT_VALIDATION` and `WRITE` events to other systems."""
 
 from invaract_dagster.events.sinks import FileSink, HttpSink, LogSink, Sink, SinkSources, as_sinks
 

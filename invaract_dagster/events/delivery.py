@@ -1,4 +1,4 @@
-"""Handing events to sinks off the job's thread, so that no sink can fail or delay a write."""
+"""Hands events to sinks off the job's thread, so that no sink can fail or delay a write."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ _log = logging.getLogger("invaract_dagster")
 
 
 class Publisher:
-    """Each sink has a thread of its own: one that hangs does not starve the others."""
+    """Sends events to sinks. Each sink has its own thread, so one that hangs delays no other."""
 
     def __init__(self, sinks: Sequence[Sink]) -> None:
         self._sinks = [(sink, event_types_of(sink)) for sink in sinks]
-        self._couriers: list[_Courier] = []
+        self._workers: list[_SinkWorker] = []
         self._lock = threading.Lock()
 
     def is_asked_for(self, event_type: str) -> bool:
@@ -35,30 +35,30 @@ class Publisher:
 
     def publish(self, event: dict[str, Any]) -> None:
         with self._lock:
-            if not self._couriers:
-                self._couriers = [_Courier(sink) for sink, _ in self._sinks]
+            if not self._workers:
+                self._workers = [_SinkWorker(sink) for sink, _ in self._sinks]
                 atexit.register(self._flush_at_exit)
-            for courier, (_, event_types) in zip(self._couriers, self._sinks, strict=True):
+            for worker, (_, event_types) in zip(self._workers, self._sinks, strict=True):
                 if event["eventType"] in event_types:
-                    courier.take(copy.deepcopy(event))
+                    worker.take(copy.deepcopy(event))
 
     def flush(self, is_interrupted: bool = False) -> None:
         """Wait a bounded time for what is still on its way, and end the threads."""
         with self._lock:
-            couriers, self._couriers = self._couriers, []
+            workers, self._workers = self._workers, []
             atexit.unregister(self._flush_at_exit)
         deadline = time.monotonic() + (
             FLUSH_SECONDS_ON_INTERRUPT if is_interrupted else FLUSH_SECONDS
         )
-        for courier in couriers:
-            courier.finish(deadline)
+        for worker in workers:
+            worker.finish(deadline)
 
     def _flush_at_exit(self) -> None:
         # Python sets `last_value` when an exception ends the script.
         self.flush(is_interrupt(getattr(sys, "last_value", None)))
 
 
-class _Courier:
+class _SinkWorker:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._name = getattr(sink, "__qualname__", None) or repr(sink)

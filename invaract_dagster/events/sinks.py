@@ -1,4 +1,4 @@
-"""Places that events go. A sink is any callable that takes an event.
+"""The built-in sinks. A sink is any callable that takes an event.
 
 It gets the types of event that its `event_types` attribute names, or else `CONTRACT_VALIDATION`.
 """
@@ -28,6 +28,14 @@ EVENT_TYPES = (CONTRACT_VALIDATION, WRITE)
 DEFAULT_EVENT_TYPES = (CONTRACT_VALIDATION,)
 
 
+_LONGEST_BACKOFF_SECONDS = 5.0
+_WORTH_RETRYING = frozenset({408, 429, *range(500, 600)})
+
+
+Sink = Callable[[dict[str, Any]], object]
+SinkSources = Sink | str | os.PathLike[str] | Iterable[Sink | str | os.PathLike[str]] | None
+
+
 def event_types_of(sink: object) -> tuple[str, ...]:
     """Return the event types that the sink names in `event_types`, or the default ones."""
     # Some callables, such as mocks, make up any attribute that they are asked for.
@@ -48,12 +56,8 @@ def as_event_types(given: object) -> tuple[str, ...]:
     return tuple(each for each in EVENT_TYPES if each in names)
 
 
-_LONGEST_BACKOFF_SECONDS = 5.0
-_WORTH_RETRYING = frozenset({408, 429, *range(500, 600)})
-
-
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would repeat the POST as a GET with no event, and hand the token to the new host."""
+    """Refuses redirects, since urllib would drop the event and give the new host the token."""
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None
@@ -123,10 +127,6 @@ def _retry_after(error: Exception) -> float:
         return 0.0
 
 
-Sink = Callable[[dict[str, Any]], object]
-SinkSources = Sink | str | os.PathLike[str] | Iterable[Sink | str | os.PathLike[str]] | None
-
-
 @dataclass(frozen=True)
 class LogSink:
     """Logs each event as one line of JSON: a failure as a warning, any other as information."""
@@ -168,9 +168,15 @@ class FileSink:
 
 
 def as_sinks(sources: SinkSources, event_types: Sequence[str] | None = None) -> tuple[Sink, ...]:
-    """Sinks from callables, `"log"`, URLs and file paths, given alone or as a list.
+    """Return the sinks that a `sinks` argument stands for.
 
-    `event_types` is for those that are not callables. A callable names its own.
+    Args:
+        sources: A callable, `"log"`, a URL or a file path, or a list of them.
+        event_types: What those that are not callables get. A callable names its own.
+
+    Example:
+        >>> [type(sink).__name__ for sink in as_sinks(["log", "events.jsonl"])]
+        ['LogSink', 'FileSink']
     """
     wanted = as_event_types(event_types)
     if sources is None:

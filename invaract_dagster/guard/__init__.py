@@ -1,4 +1,4 @@
-"""Standing between a job and its writes, whatever the engine."""
+"""Stands between a job and its writes, whatever the engine."""
 
 from invaract_dagster.guard.guard import Guard
 from invaract_dagster.guard.recorder import Recorder

@@ -1,4 +1,4 @@
-"""Finds the writes that made the Iceberg snapshots which a job publishes."""
+"""Statements that move rows which were written earlier: renames, and Iceberg publications."""
 
 from __future__ import annotations
 
@@ -9,16 +9,20 @@ from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.stored import Value
 
 
-# An engine submits one as it does a write, with an obstacle that says why it cannot be verified.
-# A watcher that saw those rows being written replaces it by the writes that it stands for.
 class Move(ObservedWrite):
+    """A statement that moves rows, and so has no query to verify.
+
+    An engine submits one as it does a write, marked as unverifiable. A watcher that saw those rows
+    being written replaces it by the writes that it stands for.
+    """
+
     def as_write(self) -> ObservedWrite:
-        """Return it as a plain write, which is refused for its obstacle."""
+        """Return it as a plain write, which is refused as unverifiable."""
         return ObservedWrite(**{name: getattr(self, name) for name in ObservedWrite.model_fields})
 
 
 class Rename(Move):
-    """The table `source` becomes `target`."""
+    """A statement that renames the table `source` to `target`."""
 
     source: ObservedDataset
 
@@ -33,7 +37,7 @@ class Snapshot(Value):
 
 
 class Publication(Move):
-    """These snapshots, oldest first, become part of the main branch of `target`."""
+    """A statement that adds these snapshots, oldest first, to the main branch of `target`."""
 
     snapshots: tuple[Snapshot, ...]
 
@@ -54,7 +58,7 @@ class BranchWrites:
             self._unpaired.append(write)
 
     def forget(self, write: ObservedWrite) -> None:
-        """A write that failed must not vouch for a snapshot that another job made after it."""
+        """Forget a failed write, so that another job's later snapshot is not taken for its own."""
         self._unpaired = [each for each in self._unpaired if each is not write]
 
     def published_by(self, publication: Publication) -> list[ObservedWrite] | None:

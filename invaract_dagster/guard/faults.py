@@ -1,4 +1,4 @@
-"""What becomes of a write when the guard itself fails: it is refused, with the true cause."""
+"""Turns a failure of the guard itself into an unverifiable write that names the cause."""
 
 import logging
 import re
@@ -25,6 +25,9 @@ _CAUSES = {
 }
 
 
+_log = logging.getLogger("invaract_dagster")
+
+
 def _unfamiliar_spark(cause: str) -> UnsupportedLibraryError:
     return UnsupportedLibraryError(
         f"Cannot guard writes on this platform's Spark, which differs from Apache Spark as "
@@ -44,14 +47,13 @@ def as_unsupported(error: Exception) -> UnsupportedLibraryError | None:
     return None
 
 
-_log = logging.getLogger("invaract_dagster")
-
-
 def faulty_write(engine: Engine, error: Exception) -> ObservedWrite:
+    """Return the write that stands for a statement which the guard failed to describe."""
     return ObservedWrite(engine=engine, operation="unknown", unverifiable=_fault(error))
 
 
 def unverified(write: ObservedWrite, error: Exception) -> ObservedWrite:
+    """Return the write, marked as unverifiable because of this error."""
     return write.model_copy(update={"unverifiable": _fault(error), "lineage": None})
 
 
@@ -62,11 +64,11 @@ def _fault(error: Exception) -> UnverifiableReason:
             reason=str(unsupported).removesuffix("."),
             remediation='Until then, mode="warn" lets the job run, with its writes unverified.',
         )
-    # The error's own text may quote a plan, so neither the log nor the obstacle has it.
+    # The error's own text may quote a plan, so neither the log nor the message has it.
     _log.error("invaract-dagster failed while verifying a write", exc_info=error)
     return UnverifiableReason(
         reason=f"invaract-dagster failed while verifying this write ({type(error).__name__}). "
         "The fault is ours, not your job's or your contract's",
-        remediation="Please report it, with the traceback from the log. Until it is mended, "
+        remediation="Please report it, with the traceback from the log. Until it is fixed, "
         'mode="warn" lets the write through.',
     )

@@ -1,4 +1,4 @@
-"""Opening a guard from the arguments of an `enforce`."""
+"""The guard, which verifies a job's writes against contracts and refuses the bad ones."""
 
 from __future__ import annotations
 
@@ -238,7 +238,7 @@ def open_guard(
     settings: GuardSettings,
     engines: Sequence[EngineHooks],
 ) -> Guard:
-    """Raises, and leaves nothing open, if the contract breaks an enforced policy."""
+    """Open a guard for one contract. Raise, and leave nothing open, if it breaks a policy."""
     loaded = contract if isinstance(contract, Contract) else load_contract(contract)
     guard = Guard([with_locations(loaded, locations)], settings, engines=engines).open()
     try:

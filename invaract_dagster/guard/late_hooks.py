@@ -1,4 +1,4 @@
-"""Hooks for an engine that the job may import later, or never."""
+"""Installs an engine's hooks when the job imports that engine, if it ever does."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class LateHooks(MetaPathFinder):
         finally:
             self._searching.is_on = False
         if spec and spec.loader:
-            spec.loader = _Announcing(spec.loader, self._imported)
+            spec.loader = _NotifyingLoader(spec.loader, self._imported)
         return spec
 
     def _imported(self) -> None:
@@ -59,7 +59,9 @@ class LateHooks(MetaPathFinder):
                 self.install()
 
 
-class _Announcing(Loader):
+class _NotifyingLoader(Loader):
+    """A module loader that calls back once the module has been executed."""
+
     def __init__(self, loader: Loader, announce: Callable[[], None]) -> None:
         self._loader, self._announce = loader, announce
 

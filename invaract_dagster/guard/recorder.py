@@ -1,4 +1,4 @@
-"""The watcher of a dry run."""
+"""The watcher of a dry run, which keeps writes so that a contract can be drafted from them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Writes that outlive the call that started them, such as streams."""
+"""Follows writes that outlive the call that started them, such as streams."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How a job is to be guarded, as a command line or an engine's settings spell it."""
+"""The settings of a guard, and the ways in which a job can give them."""
 
 from __future__ import annotations
 
@@ -22,8 +22,13 @@ from invaract_dagster.writes.redaction import redacted
 Mode = Literal["enforce", "warn"]
 
 
+_VARIABLE = "INVARACT_PINNED_CONF"
+
+
 @dataclass(frozen=True)
 class GuardSettings:
+    """How a guard verifies writes: its options, mode, policy, sinks, scratch and root."""
+
     options: VerificationOptions = field(default_factory=VerificationOptions)
     mode: Mode = "enforce"
     policy: OrgPolicy | None = None
@@ -48,7 +53,7 @@ class GuardSettings:
         scratch: ScratchSources,
         root: RootSource = None,
     ) -> GuardSettings:
-        """From each in any of the forms that a user may give."""
+        """Build the settings from the arguments of a public function, in any accepted form."""
         if not isinstance(options, VerificationOptions):
             options = VerificationOptions.from_keywords(options)
         return cls(
@@ -61,7 +66,7 @@ class GuardSettings:
         )
 
     def adding(self, other: GuardSettings) -> GuardSettings:
-        """These settings, in this mode, with all that the other asks for besides."""
+        """Return these settings with all that the other asks for added. The mode stays as it is."""
         both = self.policy | other.policy if self.policy and other.policy else None
         return replace(
             self,
@@ -87,7 +92,7 @@ class GuardSettings:
         options: VerificationOptions | None = None,
         output: str | None = None,
     ) -> Report:
-        """Verify under the root, with these options, those given, and all that the policy adds."""
+        """Verify a write under the root, with these options, those given and the policy's."""
         in_force = self.options | options if options else self.options
         report = verify_under(self.policy, contract.with_root(self.root), write, in_force, output)
         return replace(report, mode=self.mode)
@@ -97,11 +102,11 @@ class GuardSettings:
         return [it for report in reports for it in report.violations if self.blocks(it)]
 
     def blocks(self, violation: Violation) -> bool:
-        """Warn mode is the job's choice, so it does not soften what the organization requires."""
+        """Return whether the violation stops a write.
+
+        Warn mode is the job's own choice, so it does not soften what the policy requires.
+        """
         return self.mode == "enforce" or is_required_by(self.policy, violation)
-
-
-_VARIABLE = "INVARACT_PINNED_CONF"
 
 
 def refuse_pinned_settings() -> None:
@@ -117,10 +122,12 @@ def refuse_pinned_settings() -> None:
 
 @dataclass(frozen=True)
 class JobConfig:
+    """How a script is to be guarded, as its command line or its Spark settings say."""
+
     contract: str | None = None
     location_map: str | None = None
     policy_files: tuple[str, ...] = ()
-    """The base, then its overlays."""
+    """The base policy, then its overlays."""
     options: VerificationOptions = field(default_factory=VerificationOptions)
     mode: Mode = "enforce"
     scratch: tuple[str, ...] = ()

@@ -1,4 +1,8 @@
-"""What is open while a job runs, and how an engine finds the one that a write belongs to."""
+"""Watchers, which are open while a job runs, and `submit`, which hands each write to one.
+
+A watcher keeps what the job did earlier, such as its scratch writes, and completes each new write
+with that. `Guard` and `Recorder` are the two kinds.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ from invaract_dagster.guard.scratch import swaps
 from invaract_dagster.guard.scratch.overlap import FindTable
 from invaract_dagster.guard.scratch.splicing import Contents
 from invaract_dagster.guard.scratch.tracking import (
-    ScratchPad,
+    ScratchTracker,
     holds_same_rows,
     is_same_place,
     is_within,
@@ -36,7 +40,7 @@ from invaract_dagster.writes.outcome import State, WriteOutcome
 
 DeferredReads = Callable[[], Iterable[DriverRead]]
 EngineSettings = Callable[[], GuardSettings]
-"""What an engine's own configuration asks for. It raises if that cannot be used."""
+"""Returns what an engine's own configuration asks for, and raises if that cannot be used."""
 _W = TypeVar("_W", bound="Watcher")
 
 # Describing a plan costs time and most jobs write far less often than they collect, so it waits
@@ -53,13 +57,13 @@ _judged_folder: ContextVar[str | None] = ContextVar("invaract_judged_folder", de
 
 
 class EngineHooks(Protocol):
-    """What makes one engine call `submit` before it writes."""
+    """The hooks that make one engine call `submit` before it writes."""
 
     def install(self) -> None:
-        """Called whenever a watcher opens, so it must be safe to repeat."""
+        """Install the hooks. Every watcher that opens calls it, so it must be safe to repeat."""
 
     def uninstall(self) -> None:
-        """Called when the last watcher that uses this engine closes."""
+        """Remove the hooks, once the last watcher that uses this engine has closed."""
 
 
 class Watcher(ABC):
@@ -74,7 +78,7 @@ class Watcher(ABC):
         self._state = threading.RLock()
         self._deferred_reads: list[DeferredReads] = []
         self._driver_reads: dict[DriverRead, None] = {}
-        self._scratch = ScratchPad()
+        self._scratch = ScratchTracker()
         self._branches = BranchWrites()
         # Each table that rows were removed from, and whether that was all of them.
         self._emptied: list[tuple[ObservedDataset, bool]] = []
@@ -84,11 +88,11 @@ class Watcher(ABC):
 
     @abstractmethod
     def declares(self, write: ObservedWrite) -> bool:
-        """Whether the write's target is one that this watcher knows."""
+        """Return whether the write's target is an output of this watcher's contracts."""
 
     @abstractmethod
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
-        """Take the writes of one statement, and raise to stop them all."""
+        """Decide on the writes of one statement, and raise to stop them all."""
 
     def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
         """Return what a write would be refused for, and report nothing."""
@@ -104,7 +108,7 @@ class Watcher(ABC):
         return None
 
     def note_restored(self, table: ObservedDataset) -> None:
-        """Hear that a table which was renamed into scratch has its old name again."""
+        """Note that a table which was renamed into scratch has its old name again."""
         return
 
     @property
@@ -140,7 +144,7 @@ class Watcher(ABC):
                 self._decide([write.as_write()] if published is None else published, settings)
 
     def _decide(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
-        """Judge the writes that are not scratch, and if none is refused remember them all."""
+        """Pass on the writes that are not scratch and, if none is refused, remember them all."""
         scratch, judged = [], []
         for write in writes:
             if overlapping := self._overlapping(write, settings):
@@ -150,8 +154,8 @@ class Watcher(ABC):
             else:
                 judged.append(self._as_refill(write))
         if judged:
-            doomed = [swap for each in judged for swap in self._doomed_swaps(each, settings)]
-            self._judge_redacted(doomed or judged, settings)
+            refused = [swap for each in judged for swap in self._refused_swaps(each, settings)]
+            self._judge_redacted(refused or judged, settings)
         with self._state:
             for write in scratch:
                 self._record_scratch(write)
@@ -161,14 +165,14 @@ class Watcher(ABC):
                     self._if_it_fails(partial(self._forget_emptied, emptied))
 
     def _overlapping(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite | None:
-        """Return the write with its obstacle, if it goes by way of scratch to declared data."""
+        """Return the write as unverifiable if it goes by way of scratch to declared data."""
         if not starts_within(settings.scratch, write.target, settings.root) or self.declares(write):
             return None
         try:
-            obstacle = self.overlap(write, settings, _find_table)
+            reason = self.overlap(write, settings, _find_table)
         except Exception as error:
             return unverified(write, error)
-        return write.model_copy(update={"unverifiable": obstacle}) if obstacle else None
+        return write.model_copy(update={"unverifiable": reason}) if reason else None
 
     def _record_scratch(self, write: ObservedWrite) -> None:
         if write.operation == "drop":
@@ -203,7 +207,7 @@ class Watcher(ABC):
         outcome.when_ended(ended)
 
     def _judge_redacted(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
-        """Only scratch tracking sees a write's values. All that is reported or kept starts here."""
+        """Remove the writes' values and pass them on. Only scratch tracking sees those values."""
         self.judge([settings.redacted(each, self.contracts) for each in writes], settings)
 
     def _rename(self, rename: Rename, settings: GuardSettings) -> None:
@@ -246,7 +250,7 @@ class Watcher(ABC):
         except Exception as error:
             return unverified(rename.as_write(), error)
 
-    def _doomed_swaps(self, drop: ObservedWrite, settings: GuardSettings) -> list[ObservedWrite]:
+    def _refused_swaps(self, drop: ObservedWrite, settings: GuardSettings) -> list[ObservedWrite]:
         """Return the swaps that this drop prepares and that are certain to be refused.
 
         Refusing one now keeps the live table. But a job may also drop a table and rebuild it with
@@ -256,7 +260,7 @@ class Watcher(ABC):
             return []
         with self._state:
             waiting = [it for it in self._scratch.entries if it.contents.writes]
-        doomed = []
+        refused = []
         for entry in waiting:
             is_named = swaps.is_swap_table(entry.dataset, drop.target)
             if is_named or (
@@ -266,8 +270,8 @@ class Watcher(ABC):
                 write = self._overwrite_by(rename)
                 found = self.blocking_violations(write, settings)
                 if any(is_named or swaps.survives_any_query(each) for each in found):
-                    doomed.append(write)
-        return doomed
+                    refused.append(write)
+        return refused
 
     @property
     def is_open(self) -> bool:
@@ -307,7 +311,7 @@ class Watcher(ABC):
                     engine.uninstall()
 
     def continue_in_child(self) -> None:
-        """Go on in a forked child, where a lock that another thread held is never released."""
+        """Replace the lock in a forked child, where another thread's hold on it never ends."""
         self._state = threading.RLock()
         self._is_inherited = True
 
@@ -356,7 +360,7 @@ class Watcher(ABC):
             del self._deferred_reads[0]
 
     def _in_context(self, write: ObservedWrite) -> ObservedWrite:
-        """The write, with what the job did before it."""
+        """Return the write, completed with the job's earlier scratch writes and driver reads."""
         try:
             with self._state:
                 write = with_known_origin(write, self._scratch)
@@ -365,7 +369,7 @@ class Watcher(ABC):
             return unverified(write, error)
 
     def _as_refill(self, write: ObservedWrite) -> ObservedWrite:
-        """Emptying a table and filling it again is an overwrite, whatever the second half is."""
+        """Return the write as an overwrite if the job has emptied its table before it."""
         wholly = [is_all for table, is_all in self._emptied if holds_same_rows(table, write.target)]
         if not (write.save_mode and wholly):
             return write
@@ -385,10 +389,21 @@ def submit(
     outcome: WriteOutcome | None = None,
     find_table: FindTable | None = None,
 ) -> None:
-    """Hand one statement's writes to their watchers, who raise if it must not run.
+    """Hand one statement's writes to their watchers, which raise if it must not run.
 
-    An engine that follows the statement to its end passes an `outcome`, and ends it then. One
-    that has a catalog passes `find_table`, which shows where the declared tables keep their files.
+    Args:
+        writes: What the statement would write, drop or rename.
+        configured: Returns what the engine's own configuration adds to a watcher's settings.
+        outcome: The outcome that the engine will end, if it follows the statement that far.
+        find_table: Looks up where a declared table keeps its files, if the engine has a catalog.
+
+    Example:
+        >>> from invaract_dagster.guard import Recorder
+        >>> target = ObservedDataset(paths=("/lake/orders",))
+        >>> with Recorder(engines=()) as recorder:
+        ...     submit([ObservedWrite(engine=Engine(name="mine"), target=target)])
+        >>> recorder.writes[0].summary
+        'write to /lake/orders'
     """
     if folder := _judged_folder.get():
         writes = [each for each in writes if not is_within([folder], each.target, None)]
@@ -425,7 +440,7 @@ def is_declared(dataset: ObservedDataset) -> bool:
 
 
 def _find_table(name: tuple[str, ...]) -> ObservedDataset | None:
-    """A declared location may be no table's name at all, which a catalog can answer by raising."""
+    """Look a table up in the engine's catalog, which may raise for what is no table's name."""
     try:
         return find(name) if (find := _catalog.get()) else None
     except Exception:
@@ -458,6 +473,7 @@ def submitted_outcome() -> WriteOutcome | None:
 
 
 def _distribute(writes: Sequence[ObservedWrite], configured: EngineSettings) -> None:
+    """Give each write to the watchers that declare it, or else to all that may own it."""
     own = _own_watchers()
     candidates = own or list(_open)
     settings = {each: each.settings_with(configured) for each in candidates}
@@ -476,17 +492,30 @@ def _distribute(writes: Sequence[ObservedWrite], configured: EngineSettings) -> 
 
 
 def _ownerless(write: ObservedWrite) -> ObservedWrite:
-    obstacle = UnverifiableReason(
+    reason = UnverifiableReason(
         reason="the write comes from a thread with no guard of its own, and none of the open "
         "guards declares its location",
         remediation="Open a guard on the thread that writes, or declare the location as an output.",
     )
     plain = write.as_write() if isinstance(write, Move) else write
-    return plain.model_copy(update={"unverifiable": obstacle})
+    return plain.model_copy(update={"unverifiable": reason})
 
 
 def note_driver_reads(reads: DeferredReads) -> None:
-    """Tell the watchers of this thread that the job consumed data outside any write."""
+    """Tell the watchers of this thread that the job consumed data outside any write.
+
+    Args:
+        reads: Returns what was read. It is not called until a write needs it.
+
+    Example:
+        >>> from invaract_dagster.guard import Recorder
+        >>> read = DriverRead(dataset=ObservedDataset(paths=("/lake/days",)), values_taken=True)
+        >>> with Recorder(engines=()) as recorder:
+        ...     note_driver_reads(lambda: [read])
+        ...     submit([ObservedWrite(engine=Engine(name="mine"))])
+        >>> recorder.writes[0].driver_reads[0].dataset.location
+        '/lake/days'
+    """
     for watcher in _own_watchers() or list(_open):
         watcher.note_driver_reads(reads)
 

@@ -1,4 +1,4 @@
-"""Running an unchanged script under a guard, from the command line or from `spark-submit`."""
+"""Runs an unchanged script under a guard, from the command line or from `spark-submit`."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A job that leaves its writes behind as evidence."""
+"""Chooses what watches a script, and reports on its writes once it has ended."""
 
 from __future__ import annotations
 
@@ -25,17 +25,20 @@ from invaract_dagster.verify import ViolationType
 
 
 class ScriptRun(Protocol):
+    """One run of a script: its watcher, and what happens before and after the script."""
+
     @property
     def watcher(self) -> Watcher: ...
 
     def start(self) -> None:
-        """Called before the script, with the watcher open and `sys.argv` set. It may raise."""
+        """Prepare for the script, with the watcher open and `sys.argv` set. It may raise."""
 
     def conclude(self, status: int) -> int:
-        """Given the script's exit status, report and return the job's."""
+        """Print the result and return the job's exit status, given the script's own."""
 
 
 def job_for(config: JobConfig, script: str, arguments: Sequence[str]) -> ScriptRun:
+    """Return the kind of run that the configuration asks for."""
     job = _unrecorded_job(config, script, arguments)
     if not config.evidence:
         return job
@@ -76,6 +79,8 @@ def _contract(config: JobConfig) -> Contract:
 
 
 class GuardedRun:
+    """A script that is held to a contract file."""
+
     def __init__(self, guard: Guard, fail_on_missing_output: bool = False) -> None:
         self.watcher = guard
         self._fail_on_missing_output = fail_on_missing_output
@@ -84,7 +89,7 @@ class GuardedRun:
         self.watcher.check_policy()
 
     def conclude(self, status: int) -> int:
-        """A refusal fails the job, whatever the script did with the error."""
+        """Print the refusals, or else a summary. A refusal fails the job even if it was caught."""
         guard = self.watcher
         if guard.refusals:
             print_refusals(guard)
@@ -130,6 +135,8 @@ class GuardedRun:
 
 
 class DryRun:
+    """A script whose writes are drafted as contracts, and not verified."""
+
     def __init__(self, config: JobConfig) -> None:
         settings = GuardSettings(
             scratch=scratch_locations(config.scratch), root=as_root(config.root)
@@ -138,7 +145,7 @@ class DryRun:
         self._folder = Path(config.drafts).absolute() if config.drafts else None
 
     def start(self) -> None:
-        """Finding out only at the end that the drafts cannot be saved would waste the run."""
+        """Make the folder for drafts now, so that a bad one does not waste a whole run."""
         try:
             if self._folder:
                 self._folder.mkdir(parents=True, exist_ok=True)
@@ -163,7 +170,7 @@ class DryRun:
 
 
 class RecordingRun:
-    """`guard` is the watcher of `job`."""
+    """Wraps another run, and saves each write of its `guard` as evidence."""
 
     def __init__(self, job: ScriptRun, guard: Guard, saver: EvidenceSaver) -> None:
         self.watcher = guard

@@ -1,4 +1,4 @@
-"""What is printed, at a script's end, of its refusals and of what it changed."""
+"""Prints a script's refusals, and what it changed, once it has ended."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _CHANGES_SHOWN = 20
 
 
 def print_refusals(guard: Guard) -> None:
-    """A refusal's own message knows only what came before it, and the script may have gone on."""
+    """Print each refusal. If the script went on after one, list all its changes first."""
     refusals = guard.refusals
     messages = list(map(str, refusals))
     if len(guard.let_through) > len(refusals[0].earlier):

@@ -1,4 +1,4 @@
-"""A script whose contract comes from Dagster, through Pipes."""
+"""Runs a script whose contracts come from Dagster, through Pipes."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ _MENTION = re.compile(rb"dagster.pipes", re.IGNORECASE)
 
 
 def piped_run(config: JobConfig, script: str, arguments: Sequence[str]) -> PipedRun | None:
-    """None if nothing suggests Pipes. A script may have a way of its own to find the parameters."""
+    """Return a Pipes run, or None if neither the parameters nor the script suggest Pipes.
+
+    A script that mentions Pipes may have a way of its own to find the parameters.
+    """
     parameters, own_arguments = split_parameters(arguments)
     knows_pipes = _mentions_pipes(Path(script))
     if not (parameters or knows_pipes):
@@ -38,7 +41,10 @@ def piped_run(config: JobConfig, script: str, arguments: Sequence[str]) -> Piped
 
 
 class PipedRun:
-    """`arguments` replace the script's, if Pipes has added some that it would not understand."""
+    """A script that reports to Dagster.
+
+    `arguments` replace the script's, if Pipes has added some that it would not understand.
+    """
 
     def __init__(self, job: PipesJob, arguments: Sequence[str] | None) -> None:
         self.watcher = job.guard

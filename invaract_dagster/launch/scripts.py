@@ -1,4 +1,4 @@
-"""Running a script in this process, as `python script.py` would."""
+"""Runs a script in this process, as `python script.py` would."""
 
 from __future__ import annotations
 
@@ -20,10 +20,11 @@ from invaract_dagster.verify import ContractViolationError
 
 
 def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:
+    """Run the script with the job's watcher open, and return the exit status."""
     if not Path(script).exists():
         raise ConfigurationError(f"There is no script at {script}. Give a Python file's path.")
     earlier_threads = set(threading.enumerate())
-    ending = _Ending(job)
+    ending = _ScriptEnd(job)
     # Registered first, so that it comes after all that the script itself leaves for the exit.
     atexit.register(ending.at_exit)
     sys.argv = [script, *arguments]
@@ -42,8 +43,8 @@ def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:
     return ending.now()
 
 
-class _Ending:
-    """A script's threads and exit handlers can still write after its last line."""
+class _ScriptEnd:
+    """Concludes a run. If the script left threads, that waits for the exit, as they may write."""
 
     def __init__(self, job: ScriptRun) -> None:
         self.status = 0

@@ -1,4 +1,4 @@
-"""A script that `spark-submit` runs through our launcher."""
+"""The entry point of the launcher, which `spark-submit` runs before a script."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from invaract_dagster.text import printable
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Run the script that the first argument names, as the Spark settings ask."""
     try:
         if not arguments:
             raise ConfigurationError("No script is given. Put its path after the launcher's.")

@@ -1,4 +1,4 @@
-"""The asset checks of bound assets, and the step that runs them."""
+"""Defines the asset checks of bound assets, and the step that runs them."""
 
 from __future__ import annotations
 

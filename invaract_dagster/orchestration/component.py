@@ -1,4 +1,4 @@
-"""`govern` for a `dg` project, from YAML."""
+"""The component that calls `govern` for a `dg` project, from YAML."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""`@contract_assets`: one function that writes the outputs of a contract."""
+"""Builds assets and asset specs from contracts, for those who start from the contract."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
 from invaract_dagster.orchestration.binding.matching import Producers
-from invaract_dagster.orchestration.binding.metadata import contract_document, with_terms
+from invaract_dagster.orchestration.binding.metadata import contract_document, with_contract
 from invaract_dagster.orchestration.binding.model import AssetContract, Binding, binding_of
 from invaract_dagster.orchestration.binding.project import (
     ContractSources,
@@ -55,10 +55,22 @@ def build_contract_asset_specs(
     mode: Mode | None = None,
     **options: Unpack[OptionKeywords],
 ) -> list[dg.AssetSpec]:
-    """One spec for each output, depending on the inputs that it is derived from.
+    """Return one spec for each output, which depends on the inputs that it is derived from.
 
-    A step that materializes one of them is guarded; `govern` adds their checks. With no `mode`
-    they take that of `govern`, or else enforce.
+    A step that materializes one of them is guarded, and `govern` adds their checks.
+
+    Args:
+        contracts: A file, a folder, a `Contract`, or a list of them.
+        translator: Chooses each spec's key, group and other attributes.
+        org_policy, sinks, scratch, locations, root, **options: As for `govern`.
+        mode: "enforce" or "warn". Without it they take the mode of `govern`, or else enforce.
+
+    Example:
+        >>> from invaract_dagster.contract import parse_contract
+        >>> orders = {"name": "orders", "location": "gold/orders"}
+        >>> contract = parse_contract({"id": "sales", "version": "1.0", "outputs": [orders]})
+        >>> [spec.key.to_user_string() for spec in build_contract_asset_specs(contract)]
+        ['gold/orders']
     """
     project = Project(
         tuple(pinned_sources(contracts)), pinned_policy(org_policy), None, location_map(locations)
@@ -83,7 +95,7 @@ def build_contract_asset_specs(
             terms = AssetContract(
                 contract, output, settings, keys, (project,), inherits_mode=mode is None
             )
-            specs.append(with_terms(_with_dependencies(spec, terms, producers), terms, document))
+            specs.append(with_contract(_with_dependencies(spec, terms, producers), terms, document))
     project.specs.extend(specs)
     guard_bound_steps()
     return specs
@@ -145,9 +157,24 @@ def contract_assets(
 ) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
     """Make a function the guarded and checked producer of every output of a contract.
 
-    It may return or yield `MaterializeResult`s, or nothing. With `can_subset` it must write only
-    `context.selected_asset_keys`. Other arguments, such as `name`, `group_name` or
-    `retry_policy`, go to `dagster.multi_asset`.
+    The function may return or yield `MaterializeResult`s, or nothing.
+
+    Args:
+        contract: A file, a folder, a `Contract`, or a list of them.
+        translator, org_policy, sinks, scratch, locations, root, mode: As for
+            `build_contract_asset_specs`, whose options it takes too.
+        can_subset: Whether the function writes only `context.selected_asset_keys`.
+        partitions_def: The partitions of every output.
+        **multi_asset_arguments: Passed to `dagster.multi_asset`, such as `group_name`.
+
+    Example:
+        >>> from invaract_dagster.contract import parse_contract
+        >>> orders = {"name": "orders", "location": "gold/orders"}
+        >>> contract = parse_contract({"id": "sales", "version": "1.0", "outputs": [orders]})
+        >>> @contract_assets(contract, role_consistency=True)
+        ... def sales(): ...
+        >>> sales.key.to_user_string()
+        'gold/orders'
     """
     options = {name: multi_asset_arguments.pop(name, False) for name in SUPPORTED_OPTIONS}
     specs = build_contract_asset_specs(
@@ -239,7 +266,7 @@ class _FunctionCall:
 
     @property
     def needs_the_function(self) -> bool:
-        """Not when the run only asks for the contract checks."""
+        """Whether the run selects more than the contract checks, which need no function."""
         if self._context is None or self._context.selected_asset_keys:
             return True
         ours = {check.key for check in _contract_checks(self._specs)}

@@ -1,4 +1,4 @@
-"""Holding a project's ordinary assets to their contracts."""
+"""`govern`, which holds a project's ordinary assets to their contracts."""
 
 from __future__ import annotations
 
@@ -25,14 +25,18 @@ from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import build_contract_checks, check_specs
 from invaract_dagster.orchestration.binding.matching import (
     UNBOUND_OUTPUT,
+    AssetMatches,
     DeclaredOutput,
-    Pairing,
     Producers,
     key_for_location,
     keys_ending,
     pair,
 )
-from invaract_dagster.orchestration.binding.metadata import contract_document, described, with_terms
+from invaract_dagster.orchestration.binding.metadata import (
+    contract_document,
+    described,
+    with_contract,
+)
 from invaract_dagster.orchestration.binding.model import (
     ENFORCE_KEY,
     OUTPUT_KEY,
@@ -61,9 +65,88 @@ class UnboundOutputWarning(UserWarning):
     """A contract declares an output that no asset is bound to, so it has no asset checks."""
 
 
+@without_full_collections()
+@takes_options
+def govern(
+    defs: dg.Definitions,
+    contracts: ContractSources = (),
+    *,
+    org_policy: PolicySource | None = None,
+    sinks: SinkSources = None,
+    scratch: ScratchSources = None,
+    locations: LocationSource = None,
+    root: RootSource = None,
+    webserver_url: str | None = None,
+    webserver_headers: Mapping[str, str] | None = None,
+    mode: Mode = "enforce",
+    dry_run: bool = False,
+    drafts: str | os.PathLike[str] | None = None,
+    **options: Unpack[OptionKeywords],
+) -> dg.Definitions:
+    """Return new definitions, in which each asset that writes a contract's output is held to it.
+
+    An asset is bound to the output named like the last part of its key, or to the one in its
+    `"invaract/output"` metadata. It gains the contract as metadata, a guard around its step and
+    the contract checks. The definitions gain the lint's sensor, and a daily governance job.
+
+    Args:
+        defs: The project's definitions, which are left as they are.
+        contracts: A file, a folder, a `Contract`, or a list of them.
+        org_policy: A policy or its file, or a list of them: the base, then overlays.
+        sinks: Where each write's event goes: callables, "log", URLs or file paths.
+        scratch: Folders, tables or namespaces where a job may write and drop freely.
+        locations: What each `ref://<id>` stands for: a mapping, or a properties file.
+        root: The folder that relative paths lie under. A `dagster.EnvVar` is read at load.
+        webserver_url: The webserver from which the lint reads other code locations' contracts.
+        webserver_headers: Headers for that webserver. A value may be a `dagster.EnvVar`.
+        mode: "warn" reports violations and lets the write through.
+        dry_run: Run each asset that has no contract as usual, and show a draft of one.
+        drafts: A folder in which a dry run also saves its drafts.
+        **options: The `VerificationOptions` to turn on, such as `role_consistency=True`.
+
+    Example:
+        >>> from invaract_dagster.contract import parse_contract
+        >>> orders = {"name": "orders", "location": "gold/orders"}
+        >>> contract = parse_contract({"id": "sales", "version": "1.0", "outputs": [orders]})
+        >>> defs = govern(dg.Definitions([dg.asset(name="orders")(lambda: None)]), contract)
+        >>> sorted(key.name for key in defs.asset_checks[0].check_keys)
+        ['contract_inputs', 'contract_lint', 'contract_output', 'contract_roles']
+    """
+    if not isinstance(defs, dg.Definitions):
+        raise ConfigurationError(
+            f"govern takes a dagster.Definitions, not {type(defs).__name__}. Pass "
+            "Definitions(assets=[...]), or call govern inside your @definitions function."
+        )
+    server = Webserver(webserver_url, webserver_headers or {}) if webserver_url else None
+    project = Project(
+        tuple(pinned_sources(contracts)), pinned_policy(org_policy), server, location_map(locations)
+    )
+    policy = read_policy(project.policy_layers)
+    settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch, root)
+    folder = Path(drafts).absolute() if drafts else None
+    mark = DryRunMark.of(settings.scratch, folder, settings.root) if dry_run else None
+    jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]
+    binder = _AssetBinder(project, project.load_contracts(), settings, mark, jobs)
+
+    assets, checks = list(defs.assets or ()), list(defs.asset_checks or ())
+    assets += _only_targeted(defs, [*assets, *checks])
+    last_cacheable = next(filter(internals.is_cacheable, reversed(assets)), None)
+    changed = binder.changed_specs([*assets, *checks], is_last=last_cacheable is None)
+    assets = [
+        internals.when_built(each, partial(binder.built_late, is_last=each is last_cacheable))
+        if internals.is_cacheable(each)
+        else with_specs(each, changed)
+        for each in assets
+    ]
+    checks = [with_specs(each, changed) for each in checks]
+    guard_bound_steps()
+    checks += missing_checks([*assets, *checks])
+    return with_governance(internals.with_fields(defs, assets=assets, asset_checks=checks))
+
+
 @dataclass
-class Governor:
-    """One call of `govern`, which meets cacheable assets only once Dagster has built them."""
+class _AssetBinder:
+    """Binds assets for one call of `govern`: most at once, cacheable ones when they are built."""
 
     project: Project
     contracts: Sequence[Contract]
@@ -75,6 +158,7 @@ class Governor:
     def changed_specs(
         self, assets: Sequence[object], is_last: bool
     ) -> dict[dg.AssetKey, dg.AssetSpec]:
+        """Return the spec of each asset met so far that gains a contract or a dry run's mark."""
         specs = {spec.key: spec for asset in assets for spec in specs_of(asset)}
         self.met |= specs
         bound, unbound = _bound_specs(list(self.met.values()), self)
@@ -133,22 +217,25 @@ def with_specs(asset: Any, bound: Mapping[dg.AssetKey, dg.AssetSpec]) -> Any:
 
 
 def _with_checks_in_mode(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
-    """`contract_assets` makes its checks before `govern` chooses the mode."""
+    """Make the asset's own contract checks blocking or not, as the mode asks.
+
+    `contract_assets` makes its checks before `govern` chooses the mode.
+    """
     bindings = filter(None, map(binding_of, asset.specs))
     specs = (spec for binding in bindings for spec in check_specs(binding))
     return internals.with_blocking(asset, {spec.key: spec.blocking for spec in specs})
 
 
 def _bound_specs(
-    specs: Sequence[dg.AssetSpec], governor: Governor
+    specs: Sequence[dg.AssetSpec], binder: _AssetBinder
 ) -> tuple[dict[dg.AssetKey, dg.AssetSpec], Sequence[DeclaredOutput]]:
-    """The specs that have a contract, and the outputs that have no asset."""
-    project, given, settings = governor.project, governor.contracts, governor.settings
+    """Return the specs that have a contract, and the outputs that have no asset."""
+    project, given, settings = binder.project, binder.contracts, binder.settings
     earlier = {spec.key: binding.terms for spec in specs if (binding := binding_of(spec))}
     contracts = unique_contracts([*given, *(terms.contract for terms in earlier.values())])
     documents = {contract.id: contract_document(contract) for contract in contracts}
-    pairing = pair(specs, contracts)
-    producers = _producers(pairing)
+    matches = pair(specs, contracts)
+    producers = _producers(matches)
 
     def bind(spec: dg.AssetSpec, output: DeclaredOutput) -> dg.AssetSpec:
         if terms := earlier.get(spec.key):
@@ -158,27 +245,27 @@ def _bound_specs(
             keys = {each.name: _input_key(each, spec, producers) for each in inputs}
             terms = AssetContract(output.contract, output.dataset, settings, keys, (project,))
             spec = described(spec, output.contract, output.dataset)
-        return with_terms(spec, terms, documents[output.contract.id])
+        return with_contract(spec, terms, documents[output.contract.id])
 
-    outputs = pairing.outputs_by_key
+    outputs = matches.outputs_by_key
     bound = {spec.key: bind(spec, outputs[spec.key]) for spec in specs if spec.key in outputs}
-    return bound, pairing.unbound
+    return bound, matches.unbound
 
 
 def _tightened(terms: AssetContract, project: Project, settings: GuardSettings) -> AssetContract:
-    """The terms of an asset that was bound before. Its own policy becomes an overlay."""
+    """Add this call's settings to an asset that was bound before. Its policy becomes an overlay."""
     mode = settings.mode if terms.inherits_mode else terms.settings.mode
     united = replace(settings.adding(terms.settings), mode=mode)
     return replace(terms, settings=united, projects=(project, *terms.projects), inherits_mode=False)
 
 
-def _producers(pairing: Pairing) -> Producers:
-    bound = pairing.outputs_by_key.items()
+def _producers(matches: AssetMatches) -> Producers:
+    bound = matches.outputs_by_key.items()
     return Producers((output.dataset.location, key) for key, output in bound)
 
 
 def _input_key(dataset: Dataset, reader: dg.AssetSpec, producers: Producers) -> dg.AssetKey:
-    """The asset that column lineage should name for a contract input."""
+    """Return the asset that column lineage should name for a contract input."""
     if producer := producers.get(dataset.location):
         return producer
     upstream = [dep.asset_key for dep in reader.deps]
@@ -220,7 +307,10 @@ def missing_checks(definitions: Sequence[object]) -> list[dg.AssetChecksDefiniti
 
 
 def _can_share_a_step(asset: dg.AssetsDefinition) -> bool:
-    """A graph's assets land at different times, and a check's output is named after its asset."""
+    """Return whether one step can run the checks of all the assets of this definition.
+
+    A graph's assets land at different times, and a check's output is named after its asset.
+    """
     names = {key.to_python_identifier().replace(".", "_") for key in asset.keys}
     return (
         internals.is_one_op(asset)
@@ -232,74 +322,8 @@ def _can_share_a_step(asset: dg.AssetsDefinition) -> bool:
 __all__ = ["UnboundOutputWarning", "govern"]
 
 
-@without_full_collections()
-@takes_options
-def govern(
-    defs: dg.Definitions,
-    contracts: ContractSources = (),
-    *,
-    org_policy: PolicySource | None = None,
-    sinks: SinkSources = None,
-    scratch: ScratchSources = None,
-    locations: LocationSource = None,
-    root: RootSource = None,
-    webserver_url: str | None = None,
-    webserver_headers: Mapping[str, str] | None = None,
-    mode: Mode = "enforce",
-    dry_run: bool = False,
-    drafts: str | os.PathLike[str] | None = None,
-    **options: Unpack[OptionKeywords],
-) -> dg.Definitions:
-    """New definitions, in which each asset that writes a contract's output is held to it.
-
-    An asset is bound to the output named like the last part of its key, or to the one in its
-    `"invaract/output"` metadata. It gains the contract as metadata, a guard around its step and
-    the contract checks. `contracts` is a file, a folder, a `Contract` or a list of them.
-
-    With `root`, a relative path in a contract or in `scratch` means that path under the root and
-    no other. It may be a `dagster.EnvVar`, which is read as the definitions load.
-
-    With `dry_run`, each asset that has no contract runs as usual, with nothing blocked, and its
-    materialization shows a draft of one. `drafts` names a folder in which to save those too.
-
-    The definitions gain `contract_lint_sensor`, and `contract_governance` with its schedule. Given
-    `webserver_url`, the lint takes in the contracts of the other code locations; a value in
-    `webserver_headers` may be a `dagster.EnvVar`.
-    """
-    if not isinstance(defs, dg.Definitions):
-        raise ConfigurationError(
-            f"govern takes a dagster.Definitions, not {type(defs).__name__}. Pass "
-            "Definitions(assets=[...]), or call govern inside your @definitions function."
-        )
-    server = Webserver(webserver_url, webserver_headers or {}) if webserver_url else None
-    project = Project(
-        tuple(pinned_sources(contracts)), pinned_policy(org_policy), server, location_map(locations)
-    )
-    policy = read_policy(project.policy_layers)
-    settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch, root)
-    folder = Path(drafts).absolute() if drafts else None
-    mark = DryRunMark.of(settings.scratch, folder, settings.root) if dry_run else None
-    jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]
-    governor = Governor(project, project.load_contracts(), settings, mark, jobs)
-
-    assets, checks = list(defs.assets or ()), list(defs.asset_checks or ())
-    assets += _only_targeted(defs, [*assets, *checks])
-    last_cacheable = next(filter(internals.is_cacheable, reversed(assets)), None)
-    changed = governor.changed_specs([*assets, *checks], is_last=last_cacheable is None)
-    assets = [
-        internals.when_built(each, partial(governor.built_late, is_last=each is last_cacheable))
-        if internals.is_cacheable(each)
-        else with_specs(each, changed)
-        for each in assets
-    ]
-    checks = [with_specs(each, changed) for each in checks]
-    guard_bound_steps()
-    checks += missing_checks([*assets, *checks])
-    return with_governance(internals.with_fields(defs, assets=assets, asset_checks=checks))
-
-
 def _only_targeted(defs: dg.Definitions, listed: Sequence[object]) -> list[dg.AssetsDefinition]:
-    """Dagster also loads an asset that only a schedule's or a sensor's `target` names."""
+    """Return the assets that only a schedule's or a sensor's `target` names. Dagster loads them."""
     known = {spec.key for asset in listed for spec in specs_of(asset)}
     targeted = dict.fromkeys(internals.targeted_assets(defs))
     return [asset for asset in targeted if asset.keys and known.isdisjoint(asset.keys)]

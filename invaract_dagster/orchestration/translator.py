@@ -11,23 +11,23 @@ from invaract_dagster.orchestration.binding.metadata import described
 
 @dataclass(frozen=True)
 class ContractTranslatorData:
-    """One dataset of a contract."""
+    """The dataset of a contract that a translator is asked about."""
 
     contract: Contract
     dataset: Dataset
     is_output: bool
-    """False for an input that none of the contracts at hand produces."""
+    """False for an input that none of the given contracts produces."""
 
 
 class DagsterContractTranslator:
-    """Subclass it to choose keys, groups, partitions or anything else on a spec."""
+    """Turns datasets into asset specs. Subclass it to choose keys, groups or partitions."""
 
     def get_asset_spec(self, data: ContractTranslatorData) -> dg.AssetSpec:
-        """The spec of an output, or of an input, of which only the key is used.
+        """Return the spec of an output or an input. Of an input's, only the key is used.
 
-        The default key comes from the location, so that a dataset has the same key in the
-        contract that writes it and in those that read it. Dependencies on the inputs in
-        `derivedFrom` are added afterwards, each under the key that this method gives it.
+        The default key comes from the location, so that a dataset has the same key in the contract
+        that writes it and in those that read it. Dependencies on the inputs in `derivedFrom` are
+        added afterwards, each under the key that this method gives it.
         """
         spec = dg.AssetSpec(key_for_location(data.dataset.location))
         return described(spec, data.contract, data.dataset) if data.is_output else spec

@@ -1,4 +1,4 @@
-"""Asking a Dagster webserver a GraphQL question."""
+"""Sends a GraphQL query to a Dagster webserver."""
 
 from __future__ import annotations
 

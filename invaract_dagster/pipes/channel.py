@@ -1,4 +1,4 @@
-"""The job's end of one Pipes session."""
+"""Sends and receives the guard's messages, in the job's process."""
 
 from __future__ import annotations
 
@@ -35,10 +35,13 @@ _log = logging.getLogger("invaract_dagster")
 
 
 class PipesChannel:
-    """Takes over the closing of the context, so that the guard's last message comes before it."""
+    """The guard's use of one `PipesContext`.
+
+    It takes over the closing of the context, so that the guard's last message comes before that.
+    """
 
     def __init__(self, context: PipesContext, on_close: Callable[[bool], None]) -> None:
-        """`on_close` hears when the script closes Pipes, and whether it did so with an error."""
+        """Call `on_close` when the script closes Pipes, with whether it did so with an error."""
         self._context = context
         self._on_close = on_close
         self._sender = uuid.uuid4().hex
@@ -78,7 +81,10 @@ class PipesChannel:
             outcome.when_ended(partial(self._report_outcome, number, outcome))
 
     def end(self, ending: JobEnd) -> None:
-        """It raises nothing. Dagster does not pass a job whose last message it did not get."""
+        """Send the last message and close Pipes, raising nothing.
+
+        Dagster does not pass a job whose last message it did not get.
+        """
         with self._lock:
             if self._context.is_closed:
                 return

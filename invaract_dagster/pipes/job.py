@@ -33,9 +33,11 @@ def enforce_pipes() -> Guard:
     Example:
         A script that no asset has launched is stopped, since it has no contract.
 
-        >>> enforce_pipes()
-        Traceback (most recent call last):
-        invaract_dagster.errors.ConfigurationError: ...
+        >>> import subprocess
+        >>> script = "from invaract_dagster.pipes import enforce_pipes; enforce_pipes()"
+        >>> job = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+        >>> job.returncode, "Launch it with a Pipes client" in job.stderr
+        (1, True)
     """
     job = PipesJob.of_process
     if job is None or job.has_ended:

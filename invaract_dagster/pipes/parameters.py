@@ -1,4 +1,4 @@
-"""Finding the Pipes parameters of this process, and opening Pipes by what they tell."""
+"""Finds the Pipes parameters of this process, and opens Pipes with the loaders they need."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ OPEN_IT_YOURSELF = (
 
 
 def split_parameters(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
-    """The Pipes parameters, from the arguments or the environment, and the other arguments."""
+    """Return the Pipes parameters, from the arguments or environment, and the other arguments."""
     found = {name: os.environ[name] for name in _FLAGS.values() if name in os.environ}
     others = []
     remaining = iter(arguments)

@@ -1,4 +1,4 @@
-"""What travels: the terms in the Pipes extras, and the job's news as custom messages."""
+"""What travels through Pipes: the contracts in the extras, and the job's custom messages."""
 
 from __future__ import annotations
 
@@ -15,21 +15,21 @@ from invaract_dagster.writes.outcome import WriteStatistics
 from invaract_dagster.writes.stored import AddedIn, Stored, Value
 
 KEY = "invaract"
-"""Ours, among the extras and in a custom message."""
+"""The key of our entry among the extras, and in a custom message."""
 STORE_KEY = "invaract_store"
-"""Among the message parameters, which name a bucket but not whose it is."""
+"""The message parameter that says which store, S3 or GCS, the named bucket is in."""
 INTERVAL_KEY = "invaract_interval"
-"""Among the message parameters: the seconds that the reader waits between two chunks."""
+"""The message parameter that gives the seconds which the reader waits between two chunks."""
 
 _S = TypeVar("_S", bound=Stored)
 
 
 class ReleaseMismatchError(ConfigurationError):
-    """Two releases could judge one write differently."""
+    """Dagster and the job have different releases, which could give different verdicts."""
 
 
 class JobContracts(Stored):
-    """What a job is held to. A dry run has no contracts."""
+    """The contracts and settings that a job is held to. A dry run has no contracts."""
 
     contracts: tuple[dict[str, Any], ...] = ()
     policy: tuple[dict[str, Any], ...] = ()
@@ -47,7 +47,7 @@ class Statement(Value):
     options: VerificationOptions = VerificationOptions()
     refused_for: tuple[Violation, ...] = ()
     root: Annotated[str | None, AddedIn(2)] = None
-    """The job's own settings may name a root where Dagster has none."""
+    """The job's root, which its own settings may name where Dagster has none."""
     is_followed: Annotated[bool, AddedIn(2)] = False
     """Whether the job will tell how it ends. If not, it counts as landed, as in format 1."""
 
@@ -62,13 +62,15 @@ class StatementOutcome(Value):
 
 
 class JobEnd(Value):
+    """How the job ended."""
+
     failed: bool
     error: str | None = None
-    """Why the guard could not take up its terms."""
+    """Why the guard could not load its contracts."""
 
 
 class JobMessage(Stored):
-    """One message. A guard numbers its own from 0, so that a lost or repeated one shows."""
+    """One message of a job. Each guard numbers its own from 0, so a lost or repeated one shows."""
 
     sender: str
     number: int
@@ -78,11 +80,12 @@ class JobMessage(Stored):
 
 
 def packed(value: Stored) -> dict[str, Any]:
+    """Return the value as JSON, with the release that sends it."""
     return {"release": release(), **value.to_json()}
 
 
 def unpacked(kind: type[_S], body: object) -> _S:
-    """Raises an `InvaractError` for what is damaged, or comes from another release."""
+    """Read what `packed` gave. Raise if it is damaged, or comes from another release."""
     if isinstance(body, dict):
         body = dict(body)
         ours, theirs = release(), body.pop("release", None)
@@ -97,7 +100,7 @@ def unpacked(kind: type[_S], body: object) -> _S:
 
 @cache
 def release() -> str | None:
-    """None for a copy that was not installed; then only the format is compared."""
+    """Return the installed version, or None for a copy that was not installed."""
     try:
         return metadata.version("invaract-dagster")
     except metadata.PackageNotFoundError:

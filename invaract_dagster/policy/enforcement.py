@@ -1,4 +1,4 @@
-"""What a policy adds to the verification of a write."""
+"""Applies a policy to the verification of a write."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ def verify_under(
     options: VerificationOptions,
     output: str | None = None,
 ) -> Report:
+    """Verify a write with the policy's injected rules and options, and add its findings."""
     if policy is None:
         return verify(contract, write, options, output)
     report = verify(policy.inject_into(contract), write, options | policy.min_options, output)
@@ -36,7 +37,7 @@ def verify_under(
 
 
 def is_required_by(policy: OrgPolicy | None, violation: Violation) -> bool:
-    """Whether the violation comes of something that the policy enforces or injects."""
+    """Return whether the violation comes of something that the policy enforces or injects."""
     if policy is None:
         return False
     if violation.type in _NO_VERDICT:

@@ -46,15 +46,23 @@ def enforce(
         contract: A contract, or the path of its file.
         org_policy: A policy or its file, or a list of files: the base, then overlays.
             An enforced finding raises here, before the job has done anything.
-        reject_undeclared_inputs: Refuse a read that is not among the output's inputs.
-        reject_undeclared_fields: Refuse a column that the contract does not declare.
-        role_consistency: Refuse CONTROL data that reaches a written column.
-        strict_nullability: Refuse a not-null field that Spark cannot prove to be so.
         mode: "warn" reports violations and lets the write through.
         sinks: Where each write's event goes: callables, "log", URLs or file paths.
         scratch: Folders, tables or namespaces where the job may write and drop freely.
         locations: What each `ref://<id>` stands for: a mapping, or a properties file.
         root: The folder that relative paths, in the contract and in `scratch`, lie under.
+        **options: The `VerificationOptions` to turn on, such as `role_consistency=True`.
+
+    Example:
+        >>> from pyspark.sql import SparkSession
+        >>> from invaract_dagster.contract import parse_contract
+        >>> orders = {"name": "orders", "location": "gold/orders"}
+        >>> contract = parse_contract({"id": "sales", "version": "1.0", "outputs": [orders]})
+        >>> spark = SparkSession.builder.getOrCreate()
+        >>> with enforce(spark, contract):
+        ...     spark.range(3).write.parquet("gold/customers")
+        Traceback (most recent call last):
+        invaract_dagster.verify.refusal.ContractViolationError: Contract sales@1.0.0 refused ...
     """
     if spark is not None and not hasattr(spark, "sql"):
         raise ConfigurationError(

@@ -33,12 +33,15 @@ _NOT_SUPPORTED = {
 
 
 def session_settings(settings: Mapping[str, str]) -> GuardSettings:
-    """What a session adds to any guard that sees its writes. It can only make that stricter."""
+    """Return what a session adds to any guard that sees its writes.
+
+    It can add checks, policies, a root and scratch locations. It cannot change the mode.
+    """
     return replace(job_config(settings), sinks=()).guard_settings()
 
 
 def job_config(settings: Mapping[str, str]) -> JobConfig:
-    """Raises, with all the problems at once, for a key or a value that cannot be used."""
+    """Read the settings, and raise with all the problems at once if any cannot be used."""
     if problems := problems_in(settings):
         raise ConfigurationError("\n".join(problems.values()))
     values = _ours(settings)
@@ -62,7 +65,7 @@ def job_config(settings: Mapping[str, str]) -> JobConfig:
 
 
 def problems_in(settings: Mapping[str, str]) -> dict[str, str]:
-    """Each setting that cannot be used, with what to do about it."""
+    """Return each setting that cannot be used, with what to do about it."""
     found = _problems(_ours(settings))
     return {f"{PREFIX}{key}": f"{PREFIX}{key} {problem}" for key, problem in found}
 

@@ -1,6 +1,7 @@
 """The component, loaded from a real defs folder."""
 
 import importlib
+import inspect
 import json
 import sys
 import uuid
@@ -117,7 +118,7 @@ def test_dg_finds_it_and_what_it_scaffolds_loads(project):
 def test_it_has_every_option_of_govern():
     # In Python, each sink names its own event types.
     options = set(DataContractsComponent.model_fields) - {"sink_event_types"}
-    assert options == set(govern.__annotations__) - {"defs", "return"}
+    assert options == set(inspect.signature(govern).parameters) - {"defs"}
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def overlap(
 
     The contracts must have their root already.
     """
-    change = _Change(write, scratch, find_table)
+    change = _ScratchChange(write, scratch, find_table)
     for contract in contracts:
         for side, datasets in (("output", contract.outputs), ("input", contract.inputs)):
             for declared in datasets:
@@ -51,13 +51,16 @@ def overlap(
                         f"{relation} {side} '{declared.name}' ({declared.public_location}), "
                         "and scratch must not reach declared data",
                         remediation="Use a scratch folder or table beside the declared data: "
-                        "not above it, not inside it, and not linked to it.",
+                        "not above it, not inside it, and not linked to it. A relative location "
+                        "matches every path that ends with it, unless you set `root`.",
                     )
     return None
 
 
 @dataclass
-class _Change:
+class _ScratchChange:
+    """A write or a drop in a scratch location, which is compared with each declared dataset."""
+
     write: ObservedWrite
     scratch: Sequence[str]
     find_table: FindTable

@@ -1,4 +1,4 @@
-"""Replacing a read by the writes that made its data, as if their queries stood in its place."""
+"""Replaces a read by the writes that made its data, as if their queries stood in its place."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ _UNSEEN_COLUMN = "a scratch column that no observed write made"
 
 @dataclass(frozen=True)
 class Contents:
-    """What a location holds."""
+    """The writes whose rows a location holds, and whether it may hold other rows too."""
 
     writes: tuple[ObservedWrite, ...] = ()
     may_hold_more: bool = False
 
 
 def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWrite:
-    """`behind` gives the contents of some of the write's reads, by their position."""
+    """Return the write with some reads replaced. `behind` has their contents, by position."""
     splice = _Splice(write, behind)
     earlier = [each for contents in behind.values() for each in contents.writes]
     everything = [write, *earlier]
@@ -51,7 +51,10 @@ def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWri
 
 
 def _copies_only_empty_scratch(write: ObservedWrite, behind: Mapping[int, Contents]) -> bool:
-    """An aggregate makes a row of none, and so may any part of a plan that is not understood."""
+    """Return whether the write is empty because all that it reads is.
+
+    An aggregate makes a row out of none, and so may any part of a plan that is not understood.
+    """
     if write.shape is None or () in write.shape.groupings or write.opaque_sources:
         return False
     return len(behind) == len(write.reads) and all(
@@ -97,7 +100,7 @@ class _Splice:
                 yield self._renumbered(write, pair)
 
     def _origins(self, source: SourceColumn) -> Iterator[ColumnLineage]:
-        """What reaches one column of one read, with the reads under their new numbers."""
+        """Yield what reaches one column of one read, with the reads under their new numbers."""
         if (contents := self._behind.get(source.read)) is None:
             yield ColumnLineage(name="", sources=self._renumbered(self._write, [source]))
             return
@@ -134,7 +137,10 @@ class _Splice:
 
 
 def _keeps_names(write: ObservedWrite, read: ObservedDataset) -> bool:
-    """CSV is read by position, so a reader's own schema can give any column any name."""
+    """Return whether the read finds each column under the name that it was written with.
+
+    CSV is read by position, so a reader's own schema can give any column any name.
+    """
     if read.format != "csv":
         return True
     written, found = (
@@ -145,7 +151,7 @@ def _keeps_names(write: ObservedWrite, read: ObservedDataset) -> bool:
 
 
 def _find(columns: Sequence[ColumnLineage], path: tuple[str, ...]) -> ColumnLineage | None:
-    """The deepest traced column or struct field on the way to this path."""
+    """Return the deepest traced column or struct field on the way to this path."""
     named = [each for each in columns if each.name.lower() == path[0].lower()]
     column = next((each for each in named if each.name == path[0]), named[0] if named else None)
     return (column and path[1:] and _find(column.members, path[1:])) or column

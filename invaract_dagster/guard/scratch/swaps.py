@@ -1,4 +1,4 @@
-"""A table that is built in scratch and renamed into place, as the overwrite that it stands for."""
+"""Describes a table that is built in scratch and renamed into place as one overwrite."""
 
 from __future__ import annotations
 
@@ -120,13 +120,13 @@ def _has_unseen_write(contents: Contents) -> bool:
 
 
 def _not_seen_filled(rename: Rename) -> ObservedWrite:
-    obstacle = UnverifiableReason(
+    reason = UnverifiableReason(
         reason=f"'{rename.source.location}' would become '{rename.target.location}', but this "
         "guard did not see where all of its rows came from",
         remediation="Create and fill the scratch table under the same guard as the rename. "
         "If it is left from an earlier run, drop it first.",
     )
-    update = {"unverifiable": obstacle, "renamed_from": rename.source.location}
+    update = {"unverifiable": reason, "renamed_from": rename.source.location}
     return rename.as_write().model_copy(update=update)
 
 

@@ -1,4 +1,4 @@
-"""Files that a job puts under a table's name with LOCATION, once it has written them to scratch."""
+"""Tells which writes go to scratch, and remembers them so that later reads can be traced."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ ScratchSources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Non
 
 
 def scratch_locations(sources: ScratchSources) -> tuple[str, ...]:
+    """Return the `scratch` argument as a tuple of locations, and raise for a bad one."""
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources or ())
     for each in given:
         is_text = isinstance(each, str | os.PathLike)
@@ -72,12 +73,17 @@ def holds_same_rows(one: ObservedDataset, other: ObservedDataset) -> bool:
 
 
 def are_told_apart_by_name(one: ObservedDataset, other: ObservedDataset) -> bool:
-    """A renamed Iceberg table keeps its folder, which the next table of its old name shares."""
+    """Return whether both are Iceberg tables, whose folder does not identify them.
+
+    A renamed Iceberg table keeps its folder, which the next table of its old name shares.
+    """
     return all(each.table and each.format == "iceberg" for each in (one, other))
 
 
 @dataclass(eq=False)
 class ScratchEntry:
+    """One scratch table or folder, and the writes that filled it."""
+
     dataset: ObservedDataset
     contents: Contents
     is_dropped: bool = False
@@ -87,7 +93,7 @@ class ScratchEntry:
     """The table that it was before a rename into scratch, if nothing has been written since."""
 
 
-class ScratchPad:
+class ScratchTracker:
     """Remembers each scratch write, so that a later read leads back to what that one read."""
 
     def __init__(self) -> None:
@@ -113,7 +119,7 @@ class ScratchPad:
         self.entries.append(ScratchEntry(write.target, contents, write.operation == "drop"))
 
     def record_failure(self, write: ObservedWrite, before: Contents) -> None:
-        """The write may have removed old rows or left some of its own, so nothing is certain."""
+        """Mark the target's contents as uncertain: a failed write may have changed some rows."""
         entry = self.entry_of(write.target)
         writes = entry.contents.writes if entry else ()
         others = tuple(each for each in writes if each is not write)
@@ -151,6 +157,7 @@ class ScratchPad:
         self.entries.append(ScratchEntry(backup, Contents(may_hold_more=True), backup_of=original))
 
     def see_through(self, write: ObservedWrite) -> ObservedWrite:
+        """Return the write, with each read of scratch replaced by what that was made from."""
         if not self.entries:
             return write
         behind = {index: self.behind(read, write.target) for index, read in enumerate(write.reads)}
@@ -158,6 +165,7 @@ class ScratchPad:
         return spliced(write, known) if known else write
 
     def origins(self, read: DriverRead) -> Iterator[DriverRead]:
+        """Yield the reads behind a driver's read of scratch, or else that read itself."""
         if (contents := self.behind(read.dataset)) is None:
             yield read
             return
@@ -215,7 +223,10 @@ def _is_read_by(written: ObservedDataset, read: ObservedDataset) -> bool:
 
 
 def _path_is_read_by(written: str, read: str, is_recursive: bool) -> bool:
-    """A read takes in its folder and the partitions below it, or with recursion all below it."""
+    """Return whether a read of one path takes in the other.
+
+    A read takes in its folder and the partitions below it, or with recursion all below it.
+    """
     if segments_below(written, read) is not None:
         return True
     below = (segments_below(folder, written) for folder in (read, before_first_glob(read)))
@@ -234,7 +245,7 @@ def _may_read_others(written: ObservedDataset, read: ObservedDataset) -> bool:
 
 
 def _read_through(views: tuple[ObservedDataset, ...], write: ObservedWrite) -> ObservedWrite:
-    """What a scratch write read is read through the views over that scratch table, too."""
+    """Return a scratch write, with the views over its table added to each of its reads."""
     if not views:
         return write
     reads = (each.model_copy(update={"views": (*views, *each.views)}) for each in write.reads)
@@ -250,7 +261,7 @@ def _keeps_old_rows(write: ObservedWrite) -> bool:
     return keeps_some and write.target_exists is not False
 
 
-def with_known_origin(write: ObservedWrite, scratch: ScratchPad) -> ObservedWrite:
+def with_known_origin(write: ObservedWrite, scratch: ScratchTracker) -> ObservedWrite:
     """Return a registration of scratch folders as a copy of them, and any other write as it is."""
     if not (write.has_no_query and write.target.given_folders):
         return write

@@ -1,4 +1,4 @@
-"""Which asset is which contract output."""
+"""Matches assets to the outputs of contracts, and locations to asset keys."""
 
 from __future__ import annotations
 
@@ -25,6 +25,12 @@ from invaract_dagster.text import choose_from
 
 _SCHEME = re.compile(r"^[a-z][a-z0-9+.-]*://")
 _FILE_EXTENSION = re.compile(r"\.(parquet|orc|avro|csv|jsonl?|txt|delta)(\.gz)?$", re.IGNORECASE)
+
+
+UNBOUND_OUTPUT = (
+    "Such an output has no asset checks, and is verified only when it is written by the step of "
+    "an asset that has the same contract."
+)
 
 
 def key_for_location(location: str) -> dg.AssetKey:
@@ -80,12 +86,6 @@ def _without_stars(part: str) -> str:
     return "_".join(filter(None, (piece.strip("_-. ") for piece in pieces)))
 
 
-UNBOUND_OUTPUT = (
-    "Such an output has no asset checks, and is verified only when it is written by the step of "
-    "an asset that has the same contract."
-)
-
-
 @dataclass(frozen=True, eq=False)
 class DeclaredOutput:
     contract: Contract
@@ -97,13 +97,15 @@ class DeclaredOutput:
 
 
 @dataclass(frozen=True)
-class Pairing:
+class AssetMatches:
+    """The output that each asset is bound to, and the outputs that have no asset."""
+
     outputs_by_key: Mapping[dg.AssetKey, DeclaredOutput]
     unbound: Sequence[DeclaredOutput]
 
 
-def pair(specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]) -> Pairing:
-    """Bind by metadata, then by `dagsterAssets`, then by name, and among namesakes by location."""
+def pair(specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]) -> AssetMatches:
+    """Match assets to outputs: by metadata, by `dagsterAssets`, by name, and last by location."""
     declared = (DeclaredOutput(each, output) for each in contracts for output in each.outputs)
     outputs = {output.reference: output for output in declared}
     paired = dict(_by_metadata(specs, outputs))
@@ -130,7 +132,7 @@ def pair(specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]) -> Pairin
         paired |= _among_namesakes(keys_by_name[name], namesakes)
 
     bound = {*paired.values(), *side_outputs}
-    return Pairing(paired, [output for output in outputs.values() if output not in bound])
+    return AssetMatches(paired, [output for output in outputs.values() if output not in bound])
 
 
 def _listed_outputs(
@@ -162,6 +164,7 @@ def _by_metadata(
 def _among_namesakes(
     keys: Sequence[dg.AssetKey], outputs: Sequence[DeclaredOutput]
 ) -> dict[dg.AssetKey, DeclaredOutput]:
+    """Match assets and outputs that share one name, by the key that ends each location."""
     if len(keys) == len(outputs) == 1:
         return {keys[0]: outputs[0]}
     keys_by_path = {tuple(key.path): key for key in keys}

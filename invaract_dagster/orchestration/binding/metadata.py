@@ -1,4 +1,4 @@
-"""A contract, as the description, owners and metadata that the Dagster UI shows."""
+"""Turns a contract into the description, owners and metadata that the Dagster UI shows."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _EMAIL = re.compile(r"\w[\w.%+-]*@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", re.ASCII)
 
 
 def contract_document(contract: Contract) -> dict[str, Any]:
-    """The contract as JSON, less any credentials in its locations."""
+    """Return the contract as JSON, less any credentials in its locations."""
     document: dict[str, Any] = json.loads(json.dumps(contract.to_document(), default=str))
     for dataset in (*document.get("inputs", ()), *document.get("outputs", ())):
         for holder in (dataset, dataset.get("catalog") or {}):
@@ -35,10 +35,10 @@ def contract_document(contract: Contract) -> dict[str, Any]:
     return document
 
 
-def with_terms(
+def with_contract(
     spec: dg.AssetSpec, terms: AssetContract, document: Mapping[str, Any]
 ) -> dg.AssetSpec:
-    """The spec, bound to its terms. `document` is the `contract_document` of their contract."""
+    """Return the spec, bound to a contract's output. `document` is its `contract_document`."""
     bound = BoundDocument(formatVersion=1, output=terms.output.name, contract=document)
     bound.terms = terms
     metadata = {**spec.metadata, OUTPUT_KEY: terms.reference, CONTRACT_KEY: bound}
@@ -46,7 +46,7 @@ def with_terms(
 
 
 def described(spec: dg.AssetSpec, contract: Contract, output: Dataset) -> dg.AssetSpec:
-    """The spec, with whatever it leaves unsaid taken from the contract."""
+    """Return the spec, with whatever it leaves unsaid taken from the contract."""
     role = {"invaract/role": str(output.type)} if output.type else {}
     return spec.replace_attributes(
         tags={**role, **spec.tags},
@@ -127,7 +127,7 @@ def _owners(contract: Contract) -> list[str]:
 
 
 def _dagster_owner(owner: str) -> str:
-    """Dagster takes an email address or `team:name`, and a contract may say anything."""
+    """Return a contract's owner as Dagster takes it: an email address, or `team:name`."""
     if _EMAIL.fullmatch(owner):
         return owner
     return "team:" + (re.sub(r"[^\w-]+", "_", owner.removeprefix("team:"), flags=re.ASCII) or "_")

@@ -1,4 +1,4 @@
-"""An asset's recorded writes, judged by today's contract. It needs no engine and no step."""
+"""Verifies an asset's recorded writes against today's contract, with no engine and no step."""
 
 from __future__ import annotations
 
@@ -10,14 +10,18 @@ import dagster as dg
 
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import ENFORCE_KEY, Binding
-from invaract_dagster.orchestration.checks.results import Evidence, Problem, check_result
+from invaract_dagster.orchestration.checks.results import (
+    CheckFailure,
+    CheckFindings,
+    changes_lead,
+    check_result,
+    error_reasons,
+)
 from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.event_log.history import History
-from invaract_dagster.text import first_few
 from invaract_dagster.verify import Aspect, Report, Verdict, Violation, ViolationType
 from invaract_dagster.verify.refusal import changes_made
 
-_CHANGES_NAMED = 3
 _GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 
@@ -33,7 +37,7 @@ def evaluate(
     return Evaluator(History(instance), binding, run_id).results([partition] if partition else ())
 
 
-class _Judged(NamedTuple):
+class _Attempts(NamedTuple):
     """The attempts that one set of results rests on."""
 
     attempts: Sequence[Attempt]
@@ -41,10 +45,11 @@ class _Judged(NamedTuple):
     """Bad attempts that only a run with nothing to write has followed."""
     before_blocked: Sequence[Attempt]
     """Bad attempts that only blocked ones have followed."""
+    is_of_partitions: bool
 
 
 class Evaluator:
-    """Judges one asset, as a whole or by partition, and reads its history once for all of that.
+    """Evaluates one asset's checks, whole or by partition, and reads its history only once.
 
     What the run `run_id` attempted comes before anything else that the history holds. A run that
     was blocked or had nothing to write repeats, as a warning, what was wrong before it.
@@ -64,13 +69,18 @@ class Evaluator:
         Other blocked partitions are listed, and fail nothing. With neither, it judges the whole
         asset: its latest write, and every partition that is still blocked.
         """
-        judged = self._judged(list(self._in_run.values()), partitions)
-        evidence = _evidence(self._binding, judged, names_partitions=True)
-        ids = {each.record.storage_id for each in (*judged.attempts, *judged.before_idle)}
-        evidence.elsewhere = [
+        chosen = self._attempts_for(list(self._in_run.values()), partitions)
+        findings = _findings(self._binding, chosen, names_partitions=True)
+        ids = {each.record.storage_id for each in (*chosen.attempts, *chosen.before_idle)}
+        findings.elsewhere = [
             each for each in self._unmended.values() if each.record.storage_id not in ids
         ]
-        return [check_result(self._binding, aspect, evidence) for aspect in Aspect]
+        return [check_result(self._binding, aspect, findings) for aspect in Aspect]
+
+    def errors(self, partitions: Sequence[str]) -> list[str]:
+        """Return the reasons of those `results` that fail with severity ERROR."""
+        chosen = self._attempts_for(list(self._in_run.values()), partitions)
+        return error_reasons(_findings(self._binding, chosen, names_partitions=True))
 
     def evaluations(self, partitions: Sequence[str]) -> Iterator[dg.AssetCheckEvaluation]:
         """Yield all that the checks' own step would have logged for these partitions of the run."""
@@ -94,17 +104,18 @@ class Evaluator:
         known: dict[Hashable, list[dg.AssetCheckResult]] = {}
         for partition in partitions:
             own = [self._in_run[partition]] if partition in self._in_run else []
-            judged = self._judged(own, [partition])
-            content = tuple(tuple(each.content for each in attempts) for attempts in judged)
+            chosen = self._attempts_for(own, [partition])
+            groups = (chosen.attempts, chosen.before_idle, chosen.before_blocked)
+            content = tuple(tuple(each.content for each in group) for group in groups)
             if content not in known:
-                evidence = _evidence(binding, judged, names_partitions=False)
+                findings = _findings(binding, chosen, names_partitions=False)
                 known[content] = [
-                    check_result(binding, aspect, evidence, has_tables=False) for aspect in Aspect
+                    check_result(binding, aspect, findings, has_tables=False) for aspect in Aspect
                 ]
             for result in known[content]:
                 yield internals.as_evaluation(result, targets.get(partition), partition)
 
-    def _judged(self, in_run: Sequence[Attempt], partitions: Sequence[str]) -> _Judged:
+    def _attempts_for(self, in_run: Sequence[Attempt], partitions: Sequence[str]) -> _Attempts:
         binding, unmended, attempts = self._binding, self._unmended, in_run
         before_idle = [
             unmended[it.partition]
@@ -119,36 +130,39 @@ class Evaluator:
             attempts = list({each.record.storage_id: each for each in found}.values())
         is_blocked = attempts and all(each.outcome is Outcome.BLOCKED for each in attempts)
         before_blocked = self._history.bad_before(binding, attempts[0]) if is_blocked else []
-        return _Judged(attempts, before_idle, before_blocked)
+        return _Attempts(attempts, before_idle, before_blocked, bool(partitions))
 
 
-def _evidence(binding: Binding, judged: _Judged, names_partitions: bool) -> Evidence:
-    evidence = Evidence()
-    if not judged.attempts:
-        evidence.problems += _unverified("the asset has never been materialized")
-    for attempt, partitions in _distinct(judged.attempts):
-        _weigh(binding, attempt, partitions, evidence)
+def _findings(binding: Binding, chosen: _Attempts, names_partitions: bool) -> CheckFindings:
+    findings = CheckFindings()
+    if not chosen.attempts:
+        subject = "the partition" if chosen.is_of_partitions else "the asset"
+        findings.problems += _not_verified_yet(f"{subject} has never been materialized")
+    for attempt, partitions in _distinct(chosen.attempts):
+        _add_attempt(binding, attempt, partitions, findings)
     lead = "This run had nothing to write, and no good write has followed an earlier failure. "
-    evidence.problems += _standing_problems(binding, judged.before_idle, lead)
+    findings.problems += _standing_problems(binding, chosen.before_idle, lead)
     lead = "No good write has followed an earlier failure of this check. "
-    failed = {each.aspect for each in evidence.problems}
-    kept = _standing_problems(binding, judged.before_blocked, lead)
-    evidence.problems += [each for each in kept if each.aspect not in failed]
+    failed = {each.aspect for each in findings.problems}
+    kept = _standing_problems(binding, chosen.before_blocked, lead)
+    findings.problems += [each for each in kept if each.aspect not in failed]
     if not names_partitions:
-        evidence.problems = [each.in_partitions(()) for each in evidence.problems]
-    return evidence
+        findings.problems = [each.in_partitions(()) for each in findings.problems]
+    return findings
 
 
-def _standing_problems(binding: Binding, earlier: Sequence[Attempt], lead: str) -> list[Problem]:
+def _standing_problems(
+    binding: Binding, earlier: Sequence[Attempt], lead: str
+) -> list[CheckFailure]:
     """Repeat earlier failures as warnings, since only a write that lands may clear a check."""
-    evidence = Evidence()
+    findings = CheckFindings()
     for attempt, partitions in _distinct(earlier):
-        _weigh(binding, attempt, partitions, evidence)
-    return [replace(it, severity=_WARN, reason=lead + it.reason) for it in evidence.problems]
+        _add_attempt(binding, attempt, partitions, findings)
+    return [replace(it, severity=_WARN, reason=lead + it.reason) for it in findings.problems]
 
 
 def _distinct(attempts: Sequence[Attempt]) -> list[tuple[Attempt, tuple[str, ...]]]:
-    """A run over a range of partitions stores the same writes with each of them."""
+    """Group the attempts that fared alike, as a range's do, each group with its partitions."""
     groups: dict[object, list[Attempt]] = {}
     for each in attempts:
         groups.setdefault(each.content, []).append(each)
@@ -158,9 +172,10 @@ def _distinct(attempts: Sequence[Attempt]) -> list[tuple[Attempt, tuple[str, ...
     ]
 
 
-def _weigh(
-    binding: Binding, attempt: Attempt, partitions: tuple[str, ...], evidence: Evidence
+def _add_attempt(
+    binding: Binding, attempt: Attempt, partitions: tuple[str, ...], findings: CheckFindings
 ) -> None:
+    """Add what is wrong with one attempt, and its reports, to the findings."""
     settings = binding.terms.settings
     severity = _WARN if settings.mode == "warn" else _ERROR
     writes = attempt.writes or ()
@@ -171,7 +186,7 @@ def _weigh(
     if not_landed := _not_landed(binding, attempt, let_through, severity):
         problems.append(not_landed)
         problems += (
-            [] if is_blocked else _not_judged("the asset's write is not known to have landed")
+            [] if is_blocked else _not_verified("the asset's write is not known to have landed")
         )
     problems += [
         _violation(each, _ERROR if settings.blocks(each) else _WARN)
@@ -180,57 +195,68 @@ def _weigh(
     ]
     if is_blocked:
         if any(each.write.operation == "start" for each in writes):
-            problems += _not_judged("the policy kept the asset from running")
+            problems += _not_verified("the policy kept the asset from running")
         elif any(each.output is None and not each.write.unverifiable for each in writes):
-            problems += _not_judged(_GOES_ELSEWHERE)
+            problems += _not_verified(_GOES_ELSEWHERE)
     elif attempt.writes is None:
-        problems += _unverified("it was materialized before, or outside, governance")
+        problems += _not_verified_yet("it was materialized before, or outside, governance")
     elif any(map(binding.owns, let_through)) or attempt.outcome is Outcome.UNFINISHED:
-        evidence.has_own_write = True
+        findings.has_own_write = True
     elif not attempt.unreadable:
         if attempt.nothing_to_write or binding.terms.output.optional:
-            evidence.has_idle_run = True
+            findings.has_idle_run = True
         else:
             problems += _no_write(binding, let_through, severity)
     if attempt.unreadable:
-        problems += _unverified(attempt.unreadable)
-    problems += [problem for report in reports for problem in _lesser_problems(report)]
+        problems += _not_verified_yet(attempt.unreadable)
+    problems += [problem for report in reports for problem in _warnings(report)]
 
-    evidence.problems += [problem.in_partitions(partitions) for problem in problems]
-    evidence.reports += reports
-    evidence.unverified += attempt.unverified
-    evidence.changes += attempt.changes or ()
-    evidence.outcomes.add(attempt.outcome)
+    findings.problems += [problem.in_partitions(partitions) for problem in problems]
+    findings.reports += reports
+    findings.unverified += attempt.unverified
+    findings.changes += attempt.changes or ()
+    findings.outcomes.add(attempt.outcome)
 
 
-def _violation(violation: Violation, severity: dg.AssetCheckSeverity, lead: str = "") -> Problem:
+def _violation(
+    violation: Violation, severity: dg.AssetCheckSeverity, lead: str = ""
+) -> CheckFailure:
     reason = f"{lead}{violation.type}: {violation.message}"
-    return Problem(violation.aspect, severity, reason, violation)
+    return CheckFailure(violation.aspect, severity, reason, violation)
 
 
 def _not_landed(
     binding: Binding, attempt: Attempt, reports: Sequence[Report], severity: dg.AssetCheckSeverity
-) -> Problem | None:
-    """A write that kept its contract is still no pass until it has landed."""
+) -> CheckFailure | None:
+    """Return the failure of a write that kept its contract but is not known to have landed."""
     unconfirmed = binding.unconfirmed_writes(reports)
     if any(each.state == "failed" for each in unconfirmed):
         reason = "The asset's write failed, so its data may be missing or incomplete."
     elif attempt.is_left_incomplete:
-        reason = "The step ended before it had finished writing the asset."
+        reason = "The step ended before it had finished writing the asset, or left it emptied."
     elif unconfirmed:
         reason, severity = "The asset's write is not known to have landed.", _WARN
+    elif attempt.outcome is Outcome.UNFINISHED:
+        reason, severity = "The step then failed, so the asset may be incomplete.", _WARN
+    elif any(map(_is_failed_partial_overwrite, filter(binding.owns, reports))):
+        reason = "An overwrite of some rows failed, and the later write may be of other rows."
+        severity = _WARN
     else:
         return None
-    return Problem(Aspect.OUTPUT, severity, _changes_lead(attempt, reports) + reason)
+    return CheckFailure(Aspect.OUTPUT, severity, _changes_lead(attempt, reports) + reason)
+
+
+def _is_failed_partial_overwrite(report: Report) -> bool:
+    write = report.write
+    is_partial = write.is_selective_overwrite or write.partition_overwrite_mode == "dynamic"
+    return report.state == "failed" and write.save_mode == "overwrite" and is_partial
 
 
 def _changes_lead(attempt: Attempt, reports: Sequence[Report]) -> str:
-    """Return a sentence on what the step changed, or nothing if it changed nothing."""
-    changes = changes_made(reports) if attempt.changes is None else attempt.changes
-    return f"The step's changes: {first_few(changes, _CHANGES_NAMED, '; ')}. " if changes else ""
+    return changes_lead(changes_made(reports) if attempt.changes is None else attempt.changes)
 
 
-def _blocked(attempt: Attempt, let_through: Sequence[Report]) -> list[Problem]:
+def _blocked(attempt: Attempt, let_through: Sequence[Report]) -> list[CheckFailure]:
     if changes := _changes_lead(attempt, let_through):
         lead = f"{changes}Another write was blocked. "
     elif attempt.changes is None:
@@ -242,12 +268,12 @@ def _blocked(attempt: Attempt, let_through: Sequence[Report]) -> list[Problem]:
     if attempt.unreadable:
         reason = "The last attempt was blocked."
     problems = [_violation(violation, _ERROR, lead) for violation in attempt.refused_for]
-    return problems or [Problem(Aspect.OUTPUT, _ERROR, reason)]
+    return problems or [CheckFailure(Aspect.OUTPUT, _ERROR, reason)]
 
 
 def _no_write(
     binding: Binding, others: Sequence[Report], severity: dg.AssetCheckSeverity
-) -> list[Problem]:
+) -> list[CheckFailure]:
     output = binding.terms.output
     message = f"The asset was materialized, but no write to its output '{output.name}' was observed"
     if others:
@@ -261,27 +287,28 @@ def _no_write(
         f'True}}). If the asset does not use Spark, give it metadata={{"{ENFORCE_KEY}": False}}.',
     )
     reason = f"{violation.type}: {violation.message}"
-    return [Problem(aspect, severity, reason, violation) for aspect in Aspect]
+    return [CheckFailure(aspect, severity, reason, violation) for aspect in Aspect]
 
 
-def _unverified(reason: str) -> list[Problem]:
-    return [Problem(aspect, _WARN, f"Not verified yet: {reason}.") for aspect in Aspect]
+def _not_verified_yet(reason: str) -> list[CheckFailure]:
+    return [CheckFailure(aspect, _WARN, f"Not verified yet: {reason}.") for aspect in Aspect]
 
 
-def _not_judged(reason: str) -> list[Problem]:
+def _not_verified(reason: str) -> list[CheckFailure]:
     return [
-        Problem(each, _WARN, f"Not verified: {reason}.") for each in (Aspect.INPUTS, Aspect.ROLES)
+        CheckFailure(each, _WARN, f"Not verified: {reason}.")
+        for each in (Aspect.INPUTS, Aspect.ROLES)
     ]
 
 
-def _lesser_problems(report: Report) -> Iterator[Problem]:
-    """What is no violation, and yet no pass."""
-    if obstacle := report.write.unverifiable:
-        yield from _not_judged(obstacle.reason)
+def _warnings(report: Report) -> Iterator[CheckFailure]:
+    """Yield warnings: an unverifiable write, or a contradicted role while that option is off."""
+    if unverifiable := report.write.unverifiable:
+        yield from _not_verified(unverifiable.reason)
     if report.misses_its_output:
-        yield from _not_judged(_GOES_ELSEWHERE)
+        yield from _not_verified(_GOES_ELSEWHERE)
     elif not report.options.role_consistency:
         for role in report.roles:
             if role.verdict is Verdict.CONTRADICTS:
                 lead = f"Input '{role.dataset}' contradicts its role, but role consistency is off"
-                yield Problem(Aspect.ROLES, _WARN, f"{lead}: {role.detail}")
+                yield CheckFailure(Aspect.ROLES, _WARN, f"{lead}: {role.detail}")

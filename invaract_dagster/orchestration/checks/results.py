@@ -1,4 +1,4 @@
-"""Findings, as the description and tables of an asset check."""
+"""Words what was found as the description and tables of an asset check."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _MAX_NAMED = 3
 
 
 @dataclass(frozen=True)
-class Problem:
+class CheckFailure:
     """One reason for a check to fail."""
 
     aspect: Aspect
@@ -29,23 +29,25 @@ class Problem:
     violation: Violation | None = None
     partitions: str = ""
 
-    def in_partitions(self, partitions: Sequence[str]) -> Problem:
+    def in_partitions(self, partitions: Sequence[str]) -> CheckFailure:
         return replace(self, partitions=first_few(partitions, _MAX_NAMED))
 
 
 @dataclass
-class Evidence:
-    problems: list[Problem] = field(default_factory=list)
+class CheckFindings:
+    """All that was found in the attempts that one set of check results rests on."""
+
+    problems: list[CheckFailure] = field(default_factory=list)
     reports: list[Report] = field(default_factory=list)
     outcomes: set[Outcome | None] = field(default_factory=set)
     unverified: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
     """What a step that went wrong had changed, in any dataset."""
     elsewhere: list[Attempt] = field(default_factory=list)
-    """Bad attempts that are not being judged, and that no good write has followed."""
+    """Bad attempts on other partitions, which no good write has followed."""
     has_own_write: bool = False
     has_idle_run: bool = False
-    """Whether one of the judged attempts had nothing to write, and was allowed to."""
+    """Whether one of the attempts had nothing to write, and was allowed to."""
 
 
 def check_name(aspect: Aspect) -> str:
@@ -53,52 +55,64 @@ def check_name(aspect: Aspect) -> str:
 
 
 def check_result(
-    binding: Binding, aspect: Aspect, evidence: Evidence, has_tables: bool = True
+    binding: Binding, aspect: Aspect, findings: CheckFindings, has_tables: bool = True
 ) -> dg.AssetCheckResult:
-    problems = [each for each in _worst_first(evidence.problems) if each.aspect is aspect]
-    summary = _reasons(problems) if problems else _all_is_well(binding, aspect, evidence)
+    problems = [each for each in _worst_first(findings.problems) if each.aspect is aspect]
+    summary = _reasons(problems) if problems else _passing_summary(binding, aspect, findings)
     fix = problems[0].violation.remediation if problems and problems[0].violation else ""
     return dg.AssetCheckResult(
         asset_key=binding.key,
         check_name=check_name(aspect),
         passed=not problems,
         severity=problems[0].severity if problems else dg.AssetCheckSeverity.ERROR,
-        description=check_description(summary, fix, _still_bad(evidence.elsewhere)),
+        description=check_description(summary, fix, _still_bad(findings.elsewhere)),
         metadata={
             "contract": binding.terms.contract.reference,
-            **(_tables(aspect, problems, evidence) if has_tables else {}),
+            **(_tables(aspect, problems, findings) if has_tables else {}),
         },
     )
 
 
-def _worst_first(problems: Iterable[Problem]) -> list[Problem]:
+def changes_lead(changes: Sequence[str]) -> str:
+    """Return a sentence on what the step changed, or nothing if it changed nothing."""
+    return f"The step's changes: {first_few(changes, _MAX_NAMED, '; ')}. " if changes else ""
+
+
+def error_reasons(findings: CheckFindings) -> list[str]:
+    """Return the reason of each check that fails with severity ERROR, as plain text."""
+    problems = _worst_first(findings.problems)
+    by_check = ([each for each in problems if each.aspect is aspect] for aspect in Aspect)
+    return [_reasons(it) for it in by_check if it and it[0].severity is dg.AssetCheckSeverity.ERROR]
+
+
+def _worst_first(problems: Iterable[CheckFailure]) -> list[CheckFailure]:
     distinct = dict.fromkeys(problems)
     return sorted(distinct, key=lambda each: each.severity is not dg.AssetCheckSeverity.ERROR)
 
 
-def _reasons(problems: Sequence[Problem]) -> str:
+def _reasons(problems: Sequence[CheckFailure]) -> str:
     first = problems[0]
     place = f"Partition {first.partitions}: " if first.partitions else ""
     more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
     return f"{place}{first.reason}{more}"
 
 
-def _all_is_well(binding: Binding, aspect: Aspect, evidence: Evidence) -> str:
-    unproven = len(_unproven(aspect, evidence))
+def _passing_summary(binding: Binding, aspect: Aspect, findings: CheckFindings) -> str:
+    unproven = len(_unproven(aspect, findings))
     caveat = f" Unproven: {counted(unproven, 'fact')}, listed below." if unproven else ""
-    if not evidence.reports:
-        return _nothing_to_write(binding, "The asset") + caveat
+    if not findings.reports:
+        return changes_lead(findings.changes) + _nothing_to_write(binding, "The asset") + caveat
     summary = f"No violation of {binding.terms.contract.reference}"
-    if Outcome.BLOCKED in evidence.outcomes:
+    if Outcome.BLOCKED in findings.outcomes:
         # The Checks tab opens on the first check by name, whichever is red.
-        worst = _worst_first(evidence.problems)[0]
+        worst = _worst_first(findings.problems)[0]
         return f"{summary} here, but {check_name(worst.aspect)} failed. {_reasons([worst])}"
-    summary += f" in {counted(len(evidence.reports), 'write')}.{caveat}"
-    if evidence.has_idle_run and evidence.has_own_write:
+    summary += f" in {counted(len(findings.reports), 'write')}.{caveat}"
+    if findings.has_idle_run and findings.has_own_write:
         summary += " " + _nothing_to_write(binding, "The latest run")
-    elif evidence.has_idle_run:
+    elif findings.has_idle_run:
         summary = f"{_nothing_to_write(binding, 'The asset')} Its step wrote elsewhere. {summary}"
-    if Outcome.NOT_MATERIALIZED in evidence.outcomes:
+    if Outcome.NOT_MATERIALIZED in findings.outcomes:
         summary += " The write landed, but its step ended with no materialization."
     return summary
 
@@ -118,22 +132,24 @@ def _still_bad(attempts: Sequence[Attempt]) -> str:
     )
 
 
-def _unproven(aspect: Aspect, evidence: Evidence) -> list[str]:
-    facts = (each for report in evidence.reports for each in report.unproven)
+def _unproven(aspect: Aspect, findings: CheckFindings) -> list[str]:
+    facts = (each for report in findings.reports for each in report.unproven)
     messages = [each.message for each in facts if each.aspect is aspect]
     if aspect is Aspect.OUTPUT:
         messages += [
             f"The step's {write} was not verified: no contract declares that location, and the "
             "step also materializes an asset with no enforced contract, whose write it may be."
-            for write in evidence.unverified
+            for write in findings.unverified
         ]
-        failed = [each for each in evidence.reports if each.state == "failed"]
+        failed = [each for each in findings.reports if each.state == "failed"]
         messages += [f"What is left by the step's {each}." for each in changes_made(failed)]
     return list(dict.fromkeys(messages))
 
 
-def _tables(aspect: Aspect, problems: Sequence[Problem], evidence: Evidence) -> dict[str, Any]:
-    roles = [role for report in evidence.reports for role in report.roles]
+def _tables(
+    aspect: Aspect, problems: Sequence[CheckFailure], findings: CheckFindings
+) -> dict[str, Any]:
+    roles = [role for report in findings.reports for role in report.roles]
     roles.sort(key=lambda role: role.verdict is not Verdict.CONTRADICTS)
     partitioned = any(each.partitions for each in problems)
     rows_by_table = {
@@ -158,16 +174,16 @@ def _tables(aspect: Aspect, problems: Sequence[Problem], evidence: Evidence) -> 
         ],
         "changes": [
             {"change": each}
-            for each in dict.fromkeys(evidence.changes if aspect is Aspect.OUTPUT else ())
+            for each in dict.fromkeys(findings.changes if aspect is Aspect.OUTPUT else ())
         ],
-        "unproven": [{"fact": fact} for fact in _unproven(aspect, evidence)],
+        "unproven": [{"fact": fact} for fact in _unproven(aspect, findings)],
         "without_a_good_write": [
             {
                 "partition": each.partition or "",
                 "outcome": each.outcome.value if each.outcome else "",
                 "run": each.record.run_id,
             }
-            for each in evidence.elsewhere
+            for each in findings.elsewhere
         ],
     }
     return tables(rows_by_table)

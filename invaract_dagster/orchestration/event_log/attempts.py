@@ -1,7 +1,7 @@
-"""What one step did to one asset, and how the event log keeps it.
+"""Stores an attempt, which is what one step did to one asset, in the event log and reads it.
 
-A materialization carries its writes. An observation carries an attempt that went wrong, or that
-a materialization does not tell in full.
+A materialization carries its writes. An observation carries an attempt that went wrong, or that a
+materialization does not tell in full.
 """
 
 from __future__ import annotations
@@ -22,45 +22,6 @@ from invaract_dagster.verify import RecordedWrite, Report, UnreadableRecordError
 from invaract_dagster.verify.refusal import changes_made
 from invaract_dagster.writes.stored import Stored
 
-
-def statistics_metadata(
-    binding: Binding, landed: Sequence[Report], is_one_of_many: bool
-) -> dict[str, int | str]:
-    """Return the totals of these writes, and the table's version after the last of them.
-
-    A total is left out unless every write reported its share, and where it is that of a whole
-    range of partitions.
-    """
-    if not landed:
-        return {}
-    counted = () if is_one_of_many else [each.statistics for each in landed]
-    rows, last = _total([each.row_count for each in counted]), landed[-1].statistics
-    found = {
-        "dagster/row_count": rows if _is_whole_asset(binding, landed) else None,
-        "invaract/rows_written": rows,
-        "invaract/bytes_written": _total([each.bytes_written for each in counted]),
-        "invaract/delta_version": last.delta_version,
-        # The UI would round a number of this size.
-        "invaract/iceberg_snapshot_id": last.iceberg_snapshot_id and str(last.iceberg_snapshot_id),
-    }
-    return {key: value for key, value in found.items() if value is not None}
-
-
-def _total(counts: Sequence[int | None]) -> int | None:
-    return sum(filter(None, counts)) if counts and None not in counts else None
-
-
-def _is_whole_asset(binding: Binding, landed: Sequence[Report]) -> bool:
-    """Return whether the rows written are all that the asset holds, as `row_count` means."""
-    write = landed[0].write
-    is_in_part = write.is_selective_overwrite or write.partition_overwrite_mode == "dynamic"
-    return (
-        len(landed) == 1
-        and write.save_mode == "overwrite"
-        and not (is_in_part or binding.partitions_def or is_pattern(binding.terms.output.location))
-    )
-
-
 WRITES_KEY = "invaract/writes"
 OUTCOME_KEY = "invaract/outcome"
 REASON_KEY = "invaract/reason"
@@ -73,6 +34,8 @@ _MOST_PHRASES = 20
 
 
 class Outcome(str, Enum):
+    """How an attempt ended, if it was not simply materialized. The values are stored."""
+
     BLOCKED = "blocked"
     FAILED = "write failed"
     UNFINISHED = "write not finished"
@@ -92,18 +55,20 @@ class Outcome(str, Enum):
 
 
 class _Refusal(Stored):
-    """Kept as they were found, since a later contract does not undo a block."""
+    """The violations that blocked a write, kept since a later contract does not undo a block."""
 
     violations: tuple[Violation, ...] = ()
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """What one step did to one asset or partition, as read from one event."""
+
     record: dg.EventLogRecord
     writes: tuple[RecordedWrite, ...] | None = None
-    """None where no guard was watching."""
+    """The recorded writes, or None where no guard was watching."""
     outcome: Outcome | None = None
-    """None for a materialization."""
+    """How it ended, or None for a materialization."""
     refused_for: tuple[Violation, ...] = ()
     nothing_to_write: bool = False
     unreadable: str | None = None
@@ -122,7 +87,7 @@ class Attempt:
 
     @property
     def content(self) -> Hashable:
-        """It is equal for those partitions of a run's range that fared alike."""
+        """A key that is equal for those partitions of a run's range that fared alike."""
         return self.record.run_id, self.outcome, self.nothing_to_write, self.note or self.writes
 
     @property
@@ -130,13 +95,13 @@ class Attempt:
         return self.outcome is not None and self.outcome.is_bad
 
     def wrote(self, binding: Binding) -> bool:
-        """Whether a write landed in the asset's own output, and none there is left in doubt."""
+        """Return whether a write landed in the asset's own output, and none is left in doubt."""
         reports = list(map(binding.verify_again, self.writes or ()))
         has_landed = any(binding.owns(each) and each.counts_as_landed for each in reports)
         return has_landed and not binding.unconfirmed_writes(reports)
 
     def is_idle(self, binding: Binding) -> bool:
-        """Whether a guard saw the step leave the asset's output unwritten, as it was allowed to."""
+        """Return whether a guard saw the step leave the output unwritten, as it was allowed to."""
         if self.writes is None or self.unreadable:
             return False
         if self.outcome and self.outcome.is_bad_write:
@@ -146,7 +111,7 @@ class Attempt:
 
 
 def read_attempt(record: dg.EventLogRecord, ranges: RangeReader) -> Attempt | None:
-    """None for an observation that someone else made."""
+    """Return the attempt in an event, or None for an observation that someone else made."""
     event = record.asset_materialization or record.asset_observation
     metadata = event.metadata if event else {}
     attempt = Attempt(record, nothing_to_write=has_nothing_to_write(metadata))
@@ -207,14 +172,14 @@ def materialization_metadata(
 def observation_metadata(
     outcome: Outcome, reports: Sequence[Report], changes: Sequence[Report]
 ) -> dict[str, Any]:
-    """`reports` are the asset's own writes, and `changes` all that its step was allowed to do."""
+    """Return an observation's metadata, from the asset's writes and all the step's changes."""
     blocked_first = sorted(reports, key=lambda report: not report.blocked)
     reasons = [
         f"{it.type}: {it.message}" for report in blocked_first for it in report.main_violations
     ]
     metadata = {
         OUTCOME_KEY: outcome.value,
-        CHANGES_KEY: dg.MetadataValue.json(_first_of(changes_made(changes))),
+        **changes_metadata(changes),
         **({REASON_KEY: reasons[0]} if reasons else {}),
     }
     if outcome is not Outcome.BLOCKED:
@@ -225,9 +190,51 @@ def observation_metadata(
     return {**metadata, REFUSAL_KEY: _Refusal(violations=violations).to_json()}
 
 
+def changes_metadata(changes: Sequence[Report]) -> dict[str, Any]:
+    return {CHANGES_KEY: dg.MetadataValue.json(_first_of(changes_made(changes)))}
+
+
 def unverified_metadata(summaries: Sequence[str]) -> dict[str, Any]:
     distinct = list(dict.fromkeys(summaries))
     return {UNVERIFIED_KEY: dg.MetadataValue.json(_first_of(distinct))} if distinct else {}
+
+
+def statistics_metadata(
+    binding: Binding, landed: Sequence[Report], is_one_of_many: bool
+) -> dict[str, int | str]:
+    """Return the totals of these writes, and the table's version after the last of them.
+
+    A total is left out unless every write reported its share, and where it is that of a whole
+    range of partitions.
+    """
+    if not landed:
+        return {}
+    counted = () if is_one_of_many else [each.statistics for each in landed]
+    rows, last = _total([each.row_count for each in counted]), landed[-1].statistics
+    found = {
+        "dagster/row_count": rows if _is_whole_asset(binding, landed) else None,
+        "invaract/rows_written": rows,
+        "invaract/bytes_written": _total([each.bytes_written for each in counted]),
+        "invaract/delta_version": last.delta_version,
+        # The UI would round a number of this size.
+        "invaract/iceberg_snapshot_id": last.iceberg_snapshot_id and str(last.iceberg_snapshot_id),
+    }
+    return {key: value for key, value in found.items() if value is not None}
+
+
+def _total(counts: Sequence[int | None]) -> int | None:
+    return sum(filter(None, counts)) if counts and None not in counts else None
+
+
+def _is_whole_asset(binding: Binding, landed: Sequence[Report]) -> bool:
+    """Return whether the rows written are all that the asset holds, as `row_count` means."""
+    write = landed[0].write
+    is_in_part = write.is_selective_overwrite or write.partition_overwrite_mode == "dynamic"
+    return (
+        len(landed) == 1
+        and write.save_mode == "overwrite"
+        and not (is_in_part or binding.partitions_def or is_pattern(binding.terms.output.location))
+    )
 
 
 def _first_of(phrases: Sequence[str]) -> list[str]:
@@ -237,7 +244,7 @@ def _first_of(phrases: Sequence[str]) -> list[str]:
 
 
 def _lineage_metadata(binding: Binding, reports: Sequence[Report]) -> dict[str, Any]:
-    """Open-source Dagster does not draw column lineage, so it is also given as a table."""
+    """Return column lineage, and the same as a table, since open-source Dagster draws none."""
     sources: dict[str, dict[str, None]] = {}
     for report in reports:
         for column, names in report.column_lineage.items():
@@ -256,7 +263,7 @@ def _lineage_metadata(binding: Binding, reports: Sequence[Report]) -> dict[str, 
 
 
 def _column_dep(binding: Binding, source: str) -> dg.TableColumnDep:
-    """`source` is `input name.column`, and either half may have dots of its own."""
+    """Split `input name.column` into an asset and a column. Either half may have dots."""
     keys = binding.terms.input_keys
     if name := max((each for each in keys if source.startswith(f"{each}.")), key=len, default=""):
         return dg.TableColumnDep(keys[name], source[len(name) + 1 :])

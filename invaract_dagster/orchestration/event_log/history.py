@@ -1,4 +1,4 @@
-"""Finding an asset's attempts in the event log."""
+"""Finds an asset's attempts in the event log."""
 
 from __future__ import annotations
 
@@ -110,7 +110,7 @@ class History:
             after_storage_id=min(each.record.storage_id for each in bad.values()),
         )
         for later in self._attempts(since):
-            if later.partition in bad and _mends(later, bad[later.partition], binding):
+            if later.partition in bad and _clears(later, bad[later.partition], binding):
                 del bad[later.partition]
             if not bad:
                 break
@@ -186,8 +186,11 @@ class History:
                 yield attempt
 
 
-def _mends(later: Attempt, bad: Attempt, binding: Binding) -> bool:
-    """A run with nothing to write does not make up for a write that was refused or wrong."""
+def _clears(later: Attempt, bad: Attempt, binding: Binding) -> bool:
+    """Return whether a later attempt clears a bad one.
+
+    A run with nothing to write does not make up for a write that was refused or wrong.
+    """
     if later.record.storage_id <= bad.record.storage_id:
         return False
     return later.wrote(binding) or (bad.outcome is Outcome.NO_WRITE and later.is_idle(binding))

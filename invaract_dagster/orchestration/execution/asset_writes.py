@@ -1,4 +1,4 @@
-"""Which asset each write of a step belongs to, and what became of each asset."""
+"""Keeps the writes of a step by asset, and tells how each asset's attempt ended."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ from invaract_dagster.writes.outcome import State
 
 @dataclass
 class AssetWrites:
-    """One asset's share of a step."""
+    """The writes that one step made to one asset."""
 
     binding: Binding
     partitions: Sequence[str | None]
     changes: list[Report] = field(default_factory=list)
-    """Every statement that was judged as this asset's, with the drops and truncates."""
+    """Every statement that was assigned to this asset, with the drops and truncates."""
     inherited: int = 0
     """How many of the changes came from earlier ops of the same graph."""
     recorded: list[State | None] | None = None
     """The state of each report as its materialization holds it; None until it has one."""
     recorded_by_earlier_op: bool = False
     idle_partitions: set[str | None] = field(default_factory=set)
-    """Those that said they had nothing to write."""
+    """The partitions whose materialization said that they had nothing to write."""
     unverified: list[str] = field(default_factory=list)
     """The writes that passed as those of a sibling with no contract, and may have been its own."""
     unverified_recorded: int = 0
@@ -54,15 +54,19 @@ class AssetWrites:
         return any(self.binding.owns(each) or each.output is None for each in self.reports)
 
     @property
+    def has_landed_write(self) -> bool:
+        return any(self.binding.owns(each) and each.counts_as_landed for each in self.reports)
+
+    @property
     def skipped_optional_output(self) -> bool:
         return self.binding.terms.output.optional and not self.has_own_write
 
     def is_idle(self, partition: str | None) -> bool:
-        """Whether the contract, or else the asset itself, allows for there being no write."""
+        """Return whether the contract or the asset itself allows for there being no write."""
         return self.skipped_optional_output or partition in self.idle_partitions
 
     def outcome(self, partition: str | None, step_failed: bool) -> Outcome | None:
-        """What is left to record once the step has ended, if anything."""
+        """Return what is left to record in an observation once the step has ended, if anything."""
         if any(report.blocked for report in self.reports):
             return Outcome.BLOCKED
         if self.failed_writes:
@@ -80,15 +84,15 @@ class AssetWrites:
         return Outcome.UNVERIFIED_LATE if len(self.unverified) > self.unverified_recorded else None
 
     def is_left_incomplete(self, step_failed: bool) -> bool:
-        """Whether the step ended with the asset emptied, or with a write to it still running."""
+        """Return whether the step ended with the asset emptied, or with a write still running."""
         unconfirmed = self.binding.unconfirmed_writes(self.changes)
         if all(each.may_have_been_skipped for each in unconfirmed):
-            return step_failed and self._is_left_emptied
+            return self._is_left_emptied and (step_failed or self.has_landed_write)
         return step_failed or not self.is_materialized
 
     @property
     def _is_left_emptied(self) -> bool:
-        """Whether rows were removed to make room for a write that never came.
+        """Whether the table was emptied, or rows were removed for a write that never came.
 
         Dropping some partitions after the write is upkeep, and leaves nothing missing.
         """
@@ -104,7 +108,7 @@ class AssetWrites:
 def assets_behind(
     report: Report, assets: Sequence[AssetWrites], being_stored: AssetWrites | None
 ) -> list[AssetWrites]:
-    """The asset whose output was written, or else those that may have meant to be.
+    """Return the asset whose output was written, or else those that may have meant to be.
 
     `being_stored` is the asset whose value an IO manager is handling right now.
     """
@@ -120,6 +124,6 @@ def assets_behind(
 
 
 def still_to_write(assets: Sequence[AssetWrites]) -> list[AssetWrites]:
-    """The assets most likely to be behind a write that goes to none of their outputs."""
+    """Return the assets most likely to be behind a write that goes to none of their outputs."""
     pending = [each for each in assets if not each.is_materialized]
     return [each for each in pending if not each.has_own_write] or pending or list(assets)

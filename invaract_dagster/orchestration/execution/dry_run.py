@@ -1,4 +1,4 @@
-"""Drafting a contract from what an asset writes, and showing it on the materialization."""
+"""Drafts a contract from what an asset writes, and shows it on the materialization."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _HANDOVER_KEY = "invaract/writes_to_draft"
 
 
 class DryRunMark(dict[str, Any]):
-    """Marks a spec. Plain JSON to Dagster; in this process it also says how to draft."""
+    """Marks a spec for a dry run. Dagster sees plain JSON; this process also has the settings."""
 
     settings: GuardSettings
     folder: Path | None
@@ -46,7 +46,7 @@ class DryRunMark(dict[str, Any]):
 
 
 def dry_run_of(spec: dg.AssetSpec) -> DryRunMark | None:
-    """None also for an asset that a later `govern` has given a contract."""
+    """Return the spec's mark, unless it has none or a later `govern` gave it a contract."""
     mark = plain_value(spec.metadata.get(DRY_RUN_KEY))
     return mark if isinstance(mark, DryRunMark) and not binding_of(spec) else None
 
@@ -152,7 +152,7 @@ class DraftingStep:
         return list(self._marks)
 
     def _claim(self, key: dg.AssetKey) -> list[_UnshownWrite]:
-        """A write that could be any asset's goes to the next one that is materialized."""
+        """Take the unshown writes that may be this asset's, including those of no clear owner."""
         self._sort_new_writes()
         own = [each for each in self._unshown if key in each.owners]
         self._unshown = [each for each in self._unshown if key not in each.owners]
@@ -180,7 +180,7 @@ class DraftingStep:
     def _writer(
         self, unshown: _UnshownWrite, position: int, shown_on: dg.AssetKey | None
     ) -> Writer:
-        """The likeliest asset is the one that shows the draft, then those still to materialize."""
+        """Return who made a write, likeliest first: the asset that shows it, then those to come."""
         owners = sorted(unshown.owners, key=lambda key: (key != shown_on, key in self._shown))
         return Writer(
             assets=tuple(key.to_user_string() for key in owners),
@@ -190,7 +190,7 @@ class DraftingStep:
         )
 
     def _handover(self) -> dg.JsonMetadataValue:
-        """The ops of a graph may run in different processes, so writes travel by the run's log."""
+        """Return the unshown writes for the run's log, from which a graph's later ops read them."""
         writes = {
             key.to_string(): [each.write.to_json() for each in self._unshown if key in each.owners]
             for key in self._marks
@@ -212,7 +212,7 @@ class DraftingStep:
 
 
 def _fenced(text: str) -> str:
-    """A code block that no backticks in a column's name can end."""
+    """Return a code block that no backticks in a column's name can end."""
     longest = max(map(len, re.findall("`+", text)), default=0)
     fence = "`" * max(3, longest + 1)
     return f"{fence}yaml\n{text.rstrip()}\n{fence}\n"

@@ -1,4 +1,4 @@
-"""Dagster's end of a Pipes session: the terms go out, and the job's writes come back."""
+"""Dagster's side of a Pipes session: it sends the contracts, and receives the job's writes."""
 
 from __future__ import annotations
 
@@ -37,15 +37,38 @@ _ECS_LIMIT = 8_192
 _MOST_CHARACTERS = 7_000
 
 
+OnStatement = Callable[[Statement, WriteOutcome | None], None]
+"""It is called with each statement, and the outcome that a later message will end."""
+
+_log = logging.getLogger("invaract_dagster")
+
+_STORE_BY_READER = {"PipesS3MessageReader": "s3", "PipesGCSMessageReader": "gcs"}
+_NO_GUARD = UnverifiableReason(
+    reason="no guard reported from the job that was launched through Pipes",
+    remediation="Start the script through `invaract-dagster run` or the launcher, with no "
+    "contract of its own, or call enforce_pipes() in it. If the job writes nothing that a "
+    f'contract covers, launch it with extras={{"{KEY}": False}}.',
+)
+_CUT_SHORT = UnverifiableReason(
+    reason="the Pipes job died, or some of its messages were lost",
+    remediation="Look at the job's own log, and run it again.",
+)
+_FAILED = UnverifiableReason(
+    reason="the Pipes job failed, so a write that was let through may not be complete",
+    remediation="Look at the job's own log, and let its failure fail the asset.",
+)
+
+
 def _inject_context(
     original: Function, injector: object, context: Mapping[str, Any], *more: Any, **kw: Any
 ) -> Any:
-    terms = context["extras"].get(KEY)
-    if isinstance(terms, dict) and len(encode_param(context)) > _MOST_CHARACTERS:
-        contracts = [_without_field_descriptions(each) for each in terms.get("contracts", ())]
+    """Shorten the contracts in a context that is too long for launch parameters, or warn."""
+    sent = context["extras"].get(KEY)
+    if isinstance(sent, dict) and len(encode_param(context)) > _MOST_CHARACTERS:
+        contracts = [_without_field_descriptions(each) for each in sent.get("contracts", ())]
         context = {
             **context,
-            "extras": {**context["extras"], KEY: {**terms, "contracts": contracts}},
+            "extras": {**context["extras"], KEY: {**sent, "contracts": contracts}},
         }
         if (size := len(encode_param(context))) > _MOST_CHARACTERS:
             dg.get_dagster_logger().warning(
@@ -58,7 +81,7 @@ def _inject_context(
 
 
 def _without_field_descriptions(contract: Mapping[str, Any]) -> dict[str, Any]:
-    """They decide no verdict, and are most of a well documented contract."""
+    """Remove the fields' descriptions, which decide no verdict and are often most of the text."""
 
     def field(declared: Mapping[str, Any]) -> dict[str, Any]:
         kept = {key: value for key, value in declared.items() if key != "description"}
@@ -86,28 +109,6 @@ LAUNCH_LIMIT = Patches(
 )
 
 
-OnStatement = Callable[[Statement, WriteOutcome | None], None]
-"""It hears of each statement, with the outcome that a later message will end."""
-
-_log = logging.getLogger("invaract_dagster")
-
-_STORE_BY_READER = {"PipesS3MessageReader": "s3", "PipesGCSMessageReader": "gcs"}
-_NO_GUARD = UnverifiableReason(
-    reason="no guard reported from the job that was launched through Pipes",
-    remediation="Start the script through `invaract-dagster run` or the launcher, with no "
-    "contract of its own, or call enforce_pipes() in it. If the job writes nothing that a "
-    f'contract covers, launch it with extras={{"{KEY}": False}}.',
-)
-_CUT_SHORT = UnverifiableReason(
-    reason="the Pipes job died, or some of its messages were lost",
-    remediation="Look at the job's own log, and run it again.",
-)
-_FAILED = UnverifiableReason(
-    reason="the Pipes job failed, so a write that was let through may not be complete",
-    remediation="Look at the job's own log, and let its failure fail the asset.",
-)
-
-
 def remote_job(
     extras: Mapping[str, Any],
     on_statement: OnStatement,
@@ -115,7 +116,7 @@ def remote_job(
     contracts: Sequence[Contract] = (),
     has_uncontracted_assets: bool = False,
 ) -> RemoteJob | None:
-    """None for a job that its asset exempts."""
+    """Return the listener for a job that is being launched, or None if its asset exempts it."""
     if extras.get(KEY) is False:
         return None
     if KEY in extras and contracts:
@@ -123,7 +124,7 @@ def remote_job(
             f'The Pipes extra "{KEY}" carries the contract. Rename yours, or set it to False '
             "for a job that writes nothing that a contract covers."
         )
-    terms = JobContracts(
+    sent = JobContracts(
         contracts=tuple(map(contract_document, contracts)),
         policy=_injections(settings.policy),
         options=settings.options,
@@ -132,11 +133,11 @@ def remote_job(
         has_uncontracted_assets=has_uncontracted_assets,
         root=settings.root,
     )
-    return RemoteJob(terms, on_statement)
+    return RemoteJob(sent, on_statement)
 
 
 def _injections(policy: OrgPolicy | None) -> tuple[dict[str, Any], ...]:
-    """The rest of a policy judges the contract alone, and did so before the step began."""
+    """Return the policy's `inject` blocks. The rest was checked before the step began."""
     layers = policy.to_documents(type_guarantees=False) if policy else ()
     return tuple(
         {key: value for key, value in layer.items() if key in ("version", "inject")}
@@ -148,11 +149,11 @@ def _injections(policy: OrgPolicy | None) -> tuple[dict[str, Any], ...]:
 class RemoteJob:
     """The `PipesListener` of one session, in which more than one process may report."""
 
-    def __init__(self, terms: JobContracts, on_statement: OnStatement) -> None:
+    def __init__(self, sent: JobContracts, on_statement: OnStatement) -> None:
         self.is_closed = False
         self.fault: UnverifiableReason | None = None
-        """What no retry would mend."""
-        self._terms = terms
+        """A configuration or protocol error. The step is then not retried."""
+        self._contracts = sent
         self._on_statement = on_statement
         self._received: dict[str, set[int]] = defaultdict(set)
         self._parts = PartJoiner()
@@ -162,7 +163,7 @@ class RemoteJob:
 
     @property
     def incompleteness(self) -> UnverifiableReason | None:
-        """Why the writes that arrived are not known to be the whole story."""
+        """Why the writes that arrived may not be all of the job's, or None if they are."""
         if self.fault or not self._received:
             return self.fault or _NO_GUARD
         for sender, numbers in self._received.items():
@@ -171,7 +172,7 @@ class RemoteJob:
         return _FAILED if any(each.failed for each in self._endings.values()) else None
 
     def extras(self) -> Mapping[str, Any]:
-        return {KEY: packed(self._terms)}
+        return {KEY: packed(self._contracts)}
 
     def message_params(self, reader: dg.PipesMessageReader) -> Mapping[str, Any]:
         stores = (_STORE_BY_READER.get(each.__name__) for each in type(reader).__mro__)

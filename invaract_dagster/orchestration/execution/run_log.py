@@ -1,4 +1,4 @@
-"""Bringing what the guard and its sinks log into the run's log, where Dagster's users look."""
+"""Copies what the guard and its sinks log into the run's log, where Dagster's users look."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _LOGGER = "invaract_dagster"
 
 
 class RunLog(logging.Handler):
-    """Sinks log from their own threads, so records wait until the step's thread passes them on."""
+    """Holds log records until the step's thread passes them on, as sinks log on other threads."""
 
     def __init__(self, step: Step) -> None:
         super().__init__(logging.INFO)

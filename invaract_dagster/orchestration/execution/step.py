@@ -1,4 +1,4 @@
-"""Running a step under its guard, and recording what became of each of its assets."""
+"""Runs a step under its guard, and records what became of each of its assets."""
 
 from __future__ import annotations
 
@@ -31,15 +31,23 @@ from invaract_dagster.orchestration.execution.step_guard import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor
-from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.text import first_few, printable, printable_lines
 from invaract_dagster.verify import Aspect, ContractViolationError, Report
 from invaract_dagster.verify.refusal import changes_made
 
+_HANDOVER_KEY = "invaract/writes_by_asset"
+_UNVERIFIED_HANDOVER_KEY = "invaract/unverified_by_asset"
+_MOST_WRITES_ON_EACH_PARTITION = 3
+_CHANGES_IN_LEAD = 2
 
-# Each step's process loads the definitions again, so a deployment under way can take a contract
-# away between two steps. What Dagster stored at the launch still shows the asset's contract checks.
+
 def fail_if_contract_is_lost(step: Step, specs: Sequence[dg.AssetSpec]) -> None:
+    """Fail a step whose asset had an enforced contract at the run's launch, and has none now.
+
+    Each step's process loads the definitions again, so a deployment can take a contract away
+    between two steps. The job that Dagster stored at the launch still shows the asset's contract
+    checks.
+    """
     for spec in specs:
         binding = binding_of(spec)
         check = dg.AssetCheckKey(spec.key, check_name(Aspect.OUTPUT))
@@ -54,12 +62,6 @@ def fail_if_contract_is_lost(step: Step, specs: Sequence[dg.AssetSpec]) -> None:
             )
 
 
-_HANDOVER_KEY = "invaract/writes_by_asset"
-_UNVERIFIED_HANDOVER_KEY = "invaract/unverified_by_asset"
-_MOST_WRITES_ON_EACH_PARTITION = 3
-_CHANGES_IN_LEAD = 2
-
-
 class ContractFailure(ContractViolationError, dg.Failure):
     """A violation, in the form that fails a step whatever its retry policy."""
 
@@ -68,7 +70,7 @@ class ContractFailure(ContractViolationError, dg.Failure):
         self.allow_retries = False
 
     def _lead(self) -> str:
-        """A run's page shows the start of an error, and the rest only on a click."""
+        """Return what the step changed, since a run's page shows only the start of an error."""
         changes = first_few(changes_made(self.earlier), _CHANGES_IN_LEAD, "; ")
         return printable(f"The step's changes: {changes}. ") if changes else "Nothing was written. "
 
@@ -165,6 +167,8 @@ class GuardedStep:
         is_range = len(asset.partitions) > 1
         metadata = attempts.materialization_metadata(asset.binding, reports, given, is_range)
         metadata |= self._writes_metadata(asset)
+        if asset.changes and not reports:
+            metadata |= attempts.changes_metadata(asset.changes)
         return internals.with_metadata(materialization, metadata)
 
     def succeed(self) -> None:
@@ -204,7 +208,7 @@ class GuardedStep:
             raise dg.Failure("\n".join(self._unseen))
 
     def _fail_if_write_failed(self, asset: AssetWrites) -> None:
-        """An asset that catches the engine's error must not be materialized all the same."""
+        """Keep an asset that caught the engine's error from being materialized."""
         if asset.failed_writes and asset.binding.terms.settings.mode != "warn":
             changes = "".join(f"\n  - {each}" for each in changes_made(self._changes(asset)))
             raise dg.Failure(
@@ -223,7 +227,10 @@ class GuardedStep:
         return sorted(changes, key=lambda each: not (first and first.binding.owns(each)))
 
     def _record_incomplete_jobs(self, is_last_chance: bool = False) -> None:
-        """Only once the step means to go on: a job's failure is otherwise a crash like any."""
+        """Mark the assets unverified if a Pipes job's messages are incomplete.
+
+        It is not called for a step that is already failing, so that Dagster can retry that step.
+        """
         for job in self._remote_jobs:
             if job in self._recorded_jobs or not (job.is_closed or is_last_chance):
                 continue
@@ -236,13 +243,13 @@ class GuardedStep:
                 self._unseen.append(as_sentences(incompleteness))
 
     def _fail_if_misconfigured(self, raised: BaseException) -> None:
-        """A Pipes client tells only the exit status of a job that could not take up its terms."""
+        """Fail with a Pipes job's own reason, where its client would tell only the exit status."""
         for job in self._remote_jobs:
             if job.fault and not self._guard.refusals:
                 raise dg.Failure(as_sentences(job.fault), allow_retries=False) from raised
 
     def _fail_if_refused(self, raised: BaseException | None = None) -> None:
-        """Whatever the asset's code did with the error, the step ends with it."""
+        """Fail the step with the first refusal, whatever the asset's code did with the error."""
         if not self._guard.refusals or isinstance(raised, ContractFailure):
             return
         first = self._guard.refusals[0]
@@ -250,7 +257,7 @@ class GuardedStep:
         raise failure.with_traceback(first.__traceback__) from None
 
     def _record_outcomes(self, failed: bool) -> list[str]:
-        """Record what no materialization holds. Returns the errors that no check step will see."""
+        """Record what no materialization holds. Return the errors that no checks step will see."""
         self._has_recorded_outcomes = True
         if self._guard.refusals:
             self._step.forbid_run_retry()
@@ -267,10 +274,13 @@ class GuardedStep:
         return errors
 
     def _observe(self, asset: AssetWrites, failed: bool) -> bool:
+        """Log an observation for each partition that needs one, and return whether any did."""
         observed, crashed = False, failed and not self._guard.refusals
         for partition in asset.partitions:
             outcome = asset.outcome(partition, failed)
             # The writes of a step that crashed may be only some of those that the asset needs.
+            if crashed and outcome is Outcome.NOT_MATERIALIZED and asset.has_landed_write:
+                outcome = Outcome.UNFINISHED
             if outcome is None or (crashed and not outcome.is_bad):
                 continue
             metadata = attempts.observation_metadata(outcome, asset.reports, self._changes(asset))
@@ -287,7 +297,7 @@ class GuardedStep:
         return observed
 
     def _check(self, asset: AssetWrites, failed: bool) -> list[str]:
-        """Fill in the checks, unless their own step is still to come or has had the last word."""
+        """Log the asset's check results, unless their own step will, and return their errors."""
         step, key = self._step, asset.binding.key
         check = dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
         if not failed and asset.is_materialized and step.is_checked_elsewhere(check):
@@ -295,18 +305,15 @@ class GuardedStep:
         if check in self._evaluated and not asset.has_unrecorded_writes:
             return []
         history, partitions = History(step.instance), [each for each in asset.partitions if each]
-        logged = list(Evaluator(history, asset.binding, step.run_id).evaluations(partitions))
-        # Each check's last result is of the whole run.
-        results = {each.check_name: each for each in logged}.values()
+        evaluator = Evaluator(history, asset.binding, step.run_id)
+        logged = list(evaluator.evaluations(partitions))
         if dg.AssetCheckKey(key, LINT_CHECK) not in self._evaluated:
             # Left to its skipped step, the check would lose the sensor's last result.
             lint = lint_in_run(step.instance, step.run_id, step.repository, asset.binding)
             target = history.latest_materializations(key, ()).get(None)
             logged.append(internals.as_evaluation(lint, target))
         self._unsent += map(step.log_check, logged)
-        red = (each for each in results if not each.passed)
-        errors = (each for each in red if each.severity is dg.AssetCheckSeverity.ERROR)
-        reasons = (reason_in(each.description) for each in errors)
+        reasons = map(printable, evaluator.errors(partitions))
         return list(dict.fromkeys(f"{key.to_user_string()}: {reason}" for reason in reasons))
 
     def _drain(self) -> Events:
@@ -315,7 +322,7 @@ class GuardedStep:
             yield self._unsent.pop(0)
 
     def _log_for_later_ops(self) -> None:
-        """The ops of a graph may run in different processes, so writes travel by the run's log."""
+        """Put this op's writes in the run's log, since a graph's ops may run in other processes."""
         writes = {
             key.to_string(): attempts.stored_writes(asset.changes[asset.inherited :])
             for key, asset in self._assets.items()

@@ -1,4 +1,4 @@
-"""Every use of a Dagster API that is not public."""
+"""Wraps the parts of Dagster that are private, so that an upgrade breaks only this package."""
 
 from invaract_dagster.orchestration.internals.support import (
     DAGSTER,
@@ -26,6 +26,12 @@ try:
         with_blocking,
         with_fields,
     )
+    from invaract_dagster.orchestration.internals.patches import (
+        Events,
+        PipesListener,
+        Supervisor,
+        supervise_steps,
+    )
     from invaract_dagster.orchestration.internals.records import (
         CheckExecution,
         as_evaluation,
@@ -39,12 +45,6 @@ try:
         run_began_at,
         with_metadata,
     )
-    from invaract_dagster.orchestration.internals.seams import (
-        Events,
-        PipesListener,
-        Supervisor,
-        supervise_steps,
-    )
     from invaract_dagster.orchestration.internals.step import (
         RETRY_TAG,
         Step,
@@ -54,45 +54,3 @@ try:
     )
 except ImportError as error:
     raise unsupported(str(error)) from error
-
-__all__ = [
-    "DAGSTER",
-    "HAS_PARTITIONED_CHECKS",
-    "RETRY_TAG",
-    "RUNS_PAST_SKIPPED_CHECKS",
-    "CheckExecution",
-    "Events",
-    "PipesListener",
-    "Step",
-    "Supervisor",
-    "as_evaluation",
-    "definitions_below",
-    "evaluated_check",
-    "has_partition",
-    "is_cacheable",
-    "is_materializable",
-    "is_one_op",
-    "job_over_asset_graph",
-    "last_evaluation",
-    "latest_executions",
-    "latest_materializations",
-    "may_leave_out_outputs",
-    "never_copied",
-    "newest_events",
-    "notes_of_run",
-    "run_began_at",
-    "running_asset_context",
-    "source_asset_spec",
-    "source_asset_with",
-    "specs_in_graph",
-    "specs_in_job",
-    "specs_in_resolved_job",
-    "step_of",
-    "supervise_steps",
-    "targeted_assets",
-    "targeted_jobs",
-    "when_built",
-    "with_blocking",
-    "with_fields",
-    "with_metadata",
-]

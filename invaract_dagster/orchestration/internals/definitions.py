@@ -1,4 +1,4 @@
-"""Reading and copying assets, jobs, sensors and schedules."""
+"""Reads and copies assets, jobs, sensors, schedules and components."""
 
 from __future__ import annotations
 
@@ -17,9 +17,11 @@ from dagster._record import replace
 
 from invaract_dagster.errors import ConfigurationError
 
+_Instigator = TypeVar("_Instigator", dg.SensorDefinition, dg.ScheduleDefinition)
+
 
 def definitions_below(context: dg.ComponentLoadContext) -> dg.Definitions:
-    """What Dagster would load from a component's folder if the component were not there."""
+    """Return what Dagster would load from a component's folder without that component."""
     from dagster.components.core.decl import build_component_decls_from_directory_items
 
     if not context.path.is_dir():
@@ -33,22 +35,19 @@ def definitions_below(context: dg.ComponentLoadContext) -> dg.Definitions:
 
 
 def _built_by_place(context: Any, children: Sequence[Any]) -> list[dg.Definitions]:
-    """The tree looks no further down than a defs.yaml, so it is told of what lies below."""
+    """Build the children, after telling the tree of them: it looks no lower than a defs.yaml."""
     for each in (below for child in children for below in child.iterate_all_component_decls()):
         context.component_tree.state_tracker.set_cache_data(each.loc, component_decl=each)
     return [context.build_defs(child.loc) for child in children]
 
 
 def _built_by_path(context: Any, children: Sequence[Any]) -> list[dg.Definitions]:
-    """The same on Dagster 1.12, whose tree takes only loaded components, a folder's parts first."""
+    """Build the children on Dagster 1.12, whose tree takes only components that are loaded."""
     below = [each for child in children for each in child.iterate_all_component_decls()]
     for each in reversed(below):
         loaded = {"component": each._load_component(), "component_decl": each}
         context.component_tree.state_tracker.set_cache_data(each.path, **loaded)
     return [context.build_defs_at_path(child.path) for child in children]
-
-
-_Instigator = TypeVar("_Instigator", dg.SensorDefinition, dg.ScheduleDefinition)
 
 
 def is_materializable(asset: dg.AssetsDefinition) -> bool:
@@ -96,7 +95,7 @@ def targeted_assets(defs: dg.Definitions) -> Iterator[dg.AssetsDefinition]:
 
 
 def specs_in_resolved_job(job: object) -> list[dg.AssetSpec]:
-    """What a job materializes from its own copies of assets; none for `define_asset_job`."""
+    """Return what a job materializes from its own copies of assets. An unresolved one has none."""
     layer = job.asset_layer if isinstance(job, dg.JobDefinition) else None
     assets = (each.assets_def for each in layer.data) if layer else ()
     materializable = (each for each in assets if each.is_materializable)
@@ -110,7 +109,7 @@ def is_cacheable(asset: object) -> TypeGuard[CacheableAssetsDefinition]:
 def when_built(
     cacheable: CacheableAssetsDefinition, change: Callable[[Sequence[Any]], Sequence[Any]]
 ) -> CacheableAssetsDefinition:
-    """Cacheable assets, which have no keys until Dagster builds them, with `change` applied."""
+    """Return cacheable assets that get `change` once Dagster builds them, and they have keys."""
 
     class Changed(CacheableAssetsDefinition):
         def compute_cacheable_data(self) -> Sequence[Any]:
@@ -123,7 +122,7 @@ def when_built(
 
 
 def never_copied(definition: _Instigator) -> _Instigator:
-    """Each component copies its definitions to add metadata, and two copies would collide."""
+    """Keep components from copying the definition to add metadata, as two copies would collide."""
     copy_with: Any = definition.with_attributes
 
     def with_attributes(**changes: Any) -> Any:
@@ -145,7 +144,7 @@ def job_over_asset_graph(
     name: str,
     build: Callable[[Sequence[dg.AssetSpec], Collection[dg.AssetKey]], dg.JobDefinition],
 ) -> UnresolvedAssetJobDefinition:
-    """A job that is built late, from a code location's specs and its materializable keys."""
+    """Return a job that is built late, from a code location's specs and materializable keys."""
 
     class LateJob(UnresolvedAssetJobDefinition):
         def resolve(self, asset_graph: dg.AssetGraph, *_: Any, **__: Any) -> dg.JobDefinition:
@@ -164,7 +163,7 @@ def source_asset_spec(asset: dg.SourceAsset) -> dg.AssetSpec:
 
 
 def source_asset_with(asset: dg.SourceAsset, spec: dg.AssetSpec) -> dg.SourceAsset:
-    """`map_asset_specs` refuses a `SourceAsset`, which has no way to copy itself either."""
+    """Return a copy of a `SourceAsset` with this spec's text. `map_asset_specs` refuses one."""
     described = dg.SourceAsset(
         spec.key, description=spec.description, metadata=spec.metadata, tags=spec.tags
     )

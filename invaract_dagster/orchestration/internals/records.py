@@ -1,4 +1,4 @@
-"""Events, as they are logged and as an instance has stored them."""
+"""Builds events, and reads them from an instance's storage."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def as_evaluation(
     materialization: dg.EventLogRecord | None,
     partition: str | None = None,
 ) -> dg.AssetCheckEvaluation:
-    """A check result in the form that any step or sensor can log."""
+    """Return a check result in the form that any step or sensor can log."""
     assert result.asset_key is not None
     assert result.check_name is not None
     where: dict[str, Any] = {"partition": partition} if partition else {}
@@ -86,7 +86,7 @@ class CheckExecution(NamedTuple):
 
     run_id: str
     evaluation: dg.AssetCheckEvaluation | None
-    """None if its run has not evaluated it, and may never."""
+    """The result, or None if its run has not evaluated the check, and may never."""
 
 
 def latest_executions(
@@ -114,13 +114,13 @@ def latest_materializations(
 
 
 def _pages(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
-    """No page is empty, since some storages take an empty list of keys for all keys."""
+    """Split the items into pages. None is empty, as some storages take no keys for all keys."""
     return (items[start : start + _PAGE_SIZE] for start in range(0, len(items), _PAGE_SIZE))
 
 
 def newest_events(
     instance: dg.DagsterInstance, kind: dg.DagsterEventType, after: int | None, limit: int
 ) -> Sequence[dg.EventLogRecord]:
-    """Of all assets at once, which the public `fetch_materializations` cannot ask for."""
+    """Return the newest events of all assets at once, which `fetch_materializations` cannot."""
     wanted = dg.EventRecordsFilter(kind, after_cursor=after)
     return instance.event_log_storage.get_event_records(wanted, limit=limit, ascending=False)

@@ -1,4 +1,4 @@
-"""A running step and its run."""
+"""Reads a running step and its run, and logs to them."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Step:
 
     @property
     def repository(self) -> dg.RepositoryDefinition | None:
-        """None in a run that no code location launched, as under `execute_in_process`."""
+        """The code location's definitions, or None if none launched the run, as in process."""
         return self._context._execution_data.repository_def
 
     @property
@@ -49,7 +49,7 @@ class Step:
 
     @property
     def selected_specs(self) -> list[dg.AssetSpec]:
-        """What the step's asset definition, op or graph, is to materialize in this run."""
+        """The specs that the step's asset definition is to materialize in this run."""
         asset = self._context.assets_def
         if asset is None or not asset.is_materializable:
             return []
@@ -81,17 +81,14 @@ class Step:
             return partitions.get_partition_keys_in_range(context.partition_key_range)
 
     def is_checked_elsewhere(self, check: dg.AssetCheckKey) -> bool:
-        """Whether another step of this run is to evaluate the check."""
+        """Return whether another step of this run is to evaluate the check."""
         layer = self._context.job_def.asset_layer
         own = layer.get_selected_entity_keys_for_node(self._context.node_handle)
         is_planned = check in layer.asset_graph.asset_check_keys and check not in own
         return is_planned and not self.skips(check)
 
     def skips(self, check: dg.AssetCheckKey) -> bool:
-        """Whether the check's step also checks an output that this step has left out.
-
-        Dagster skips the whole of such a step.
-        """
+        """Return whether Dagster will skip the check's step because an output was left out."""
         context, graph = self._context, self._context.job_def.asset_layer.asset_graph
         if self.is_in_graph or not context.assets_def or check not in graph.asset_check_keys:
             return False
@@ -143,14 +140,14 @@ class Step:
         self._context.log.log(level, message)
 
     def captures_logger(self, name: str) -> bool:
-        """Whether `python_logs` in dagster.yaml already brings this logger into the run's log."""
+        """Return whether `python_logs` in dagster.yaml brings this logger into the run's log."""
         return not {name, "root"}.isdisjoint(self.instance.managed_python_loggers)
 
     def log_note(self, message: str, metadata: Mapping[str, Any]) -> dg.DagsterEvent:
         return dg.DagsterEvent.engine_event(self._context, message, EngineEventData(metadata))
 
     def handed_over(self, label: str) -> Mapping[str, list[Any]]:
-        """The notes with this label, each a list for every asset, joined. Any asset is a key."""
+        """Return what earlier steps logged under this label, as one list for each asset."""
         joined: dict[str, list[Any]] = defaultdict(list)
         for note in self._notes(label).values():
             for asset, items in note.items() if isinstance(note, dict) else ():
@@ -158,7 +155,7 @@ class Step:
         return joined
 
     def _notes(self, label: str) -> dict[str, object]:
-        """Each step's last note with this label, also of steps that a re-execution reuses."""
+        """Return each step's last note with this label, also from a re-execution's parent runs."""
         notes: dict[str, object] = {}
         run: dg.DagsterRun | None = self._context.dagster_run
         run_again: set[str] = set()
@@ -173,7 +170,7 @@ class Step:
         return dict(reversed(notes.items()))
 
     def forbid_run_retry(self) -> None:
-        """Run retries ignore `Failure.allow_retries`; only this tag stops them."""
+        """Tag the run so that it is not retried. Run retries ignore `Failure.allow_retries`."""
         self.instance.add_run_tags(self.run_id, {RETRY_TAG: "false"})
 
 
@@ -195,7 +192,7 @@ def _launched_outputs(
 
 
 def running_asset_context() -> dg.AssetExecutionContext | None:
-    """None where an asset is called as a plain function."""
+    """Return the running asset's context, or None where it is called as a plain function."""
     try:
         return dg.AssetExecutionContext.get()
     except dg.DagsterInvariantViolationError:
@@ -209,7 +206,7 @@ def step_of(context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -
 def specs_in_job(
     context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext,
 ) -> list[dg.AssetSpec]:
-    """The specs of the assets that this step materializes or checks, as `govern` left them."""
+    """Return the specs that this step materializes or checks, as `govern` left them."""
     checked = {check.asset_key for check in context.selected_asset_check_keys}
     keys = sorted({*context.op_execution_context.selected_asset_keys, *checked})
     return [context.job_def.asset_layer.get(key).to_asset_spec() for key in keys]

@@ -1,4 +1,4 @@
-"""What the installed Dagster can do, and the error for one whose private API has moved."""
+"""Tells what the installed Dagster can do, and words the error for one that is too new."""
 
 from __future__ import annotations
 

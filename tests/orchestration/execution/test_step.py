@@ -12,7 +12,7 @@ import pytest
 
 from invaract_dagster import ContractViolationError, InvaractError
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.internals import seams
+from invaract_dagster.orchestration.internals import patches
 from tests.support.shop import GREEN, bad_write, dashboard, orders_that, sales, write
 
 RED = {**GREEN, "output": "ERROR"}
@@ -180,7 +180,7 @@ def test_the_guard_closes_however_the_step_ends(shop, error, where):
     with contextlib.suppress(KeyboardInterrupt):
         shop.load(orders, resources=resources).run()
     bad_write()  # would raise under an open guard
-    assert seams._supervisors == {}
+    assert patches._supervisors == {}
 
 
 def test_assets_with_no_contract_or_that_opt_out_are_not_guarded(shop):
@@ -308,8 +308,8 @@ def test_a_dagster_that_keeps_a_seam_but_never_calls_it_is_refused(shop, monkeyp
     spec = importlib.util.spec_from_file_location("execute_plan", later)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    monkeypatch.setattr(seams, "_supervisor_for", None)
-    monkeypatch.setattr(seams, "execute_plan", module)
+    monkeypatch.setattr(patches, "_supervisor_for", None)
+    monkeypatch.setattr(patches, "execute_plan", module)
     with pytest.raises(InvaractError, match="does not call core_dagster_event_sequence_for_step"):
         shop.load(orders_that(write))
 
@@ -322,7 +322,7 @@ def test_a_dagster_that_moved_a_private_name_is_refused_with_the_cure(monkeypatc
 
 
 def test_a_dagster_without_the_seams_is_refused_at_load(shop, monkeypatch):
-    monkeypatch.setattr(seams, "_supervisor_for", None)
-    monkeypatch.delattr(seams.execute_step, "_type_check_and_store_output")
+    monkeypatch.setattr(patches, "_supervisor_for", None)
+    monkeypatch.delattr(patches.execute_step, "_type_check_and_store_output")
     with pytest.raises(InvaractError, match="Cannot guard steps"):
         shop.load(orders_that(write))

@@ -1,9 +1,8 @@
-"""The wrappers through which a supervisor follows a step.
+"""Patches Dagster so that a supervisor can follow each step.
 
-Wrapping an op's function would miss IO managers, and would change the identity of the user's
-asset. Dagster has no hook around a whole step, so four of its functions are wrapped instead,
-and what `open_pipes_session` calls. A step that the supervisor has no interest in runs through
-them unchanged.
+Wrapping an op's function would miss IO managers, and would change the identity of the user's asset.
+Dagster has no hook around a whole step, so four of its functions are wrapped instead, and what
+`open_pipes_session` calls. A step with no supervisor runs through them unchanged.
 """
 
 from __future__ import annotations
@@ -35,10 +34,13 @@ class PipesListener(Protocol):
     def message_params(self, reader: dg.PipesMessageReader) -> Mapping[str, Any]: ...
 
     def takes(self, payload: object) -> bool:
-        """Offered each custom message, on the reader's thread. The asset gets those not taken."""
+        """Return whether a custom message is ours, and handle it if so. The asset gets the rest.
+
+        It is called on the reader's thread.
+        """
 
     def close(self) -> None:
-        """Called once every message has been read."""
+        """Note that every message has been read."""
 
 
 class Supervisor(Protocol):
@@ -51,7 +53,7 @@ class Supervisor(Protocol):
     def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization: ...
 
     def succeed(self) -> None:
-        """The last moment at which the step can still fail."""
+        """Finish the step. This is the last moment at which it can still fail."""
 
     def pipes_listener(self, extras: Mapping[str, Any]) -> PipesListener | None: ...
 
@@ -67,11 +69,11 @@ def supervise_steps(supervisor_for: Callable[[Step], Sequence[Supervisor]]) -> N
     """Offer every step that this process runs from now on to `supervisor_for`."""
     global _supervisor_for
     if _supervisor_for is None:
-        _wrap_seams()
+        _patch_dagster()
     _supervisor_for = supervisor_for
 
 
-def _wrap_seams() -> None:
+def _patch_dagster() -> None:
     event, handler, step = dg.DagsterEvent, dg.PipesMessageHandler, "step_context"
     patches_by_caller = {
         execute_plan: [
@@ -104,7 +106,7 @@ def _wrap_seams() -> None:
 
 
 def _names_used_in(module: ModuleType) -> set[str]:
-    """By its functions as Dagster shipped them, whatever else has wrapped them since."""
+    """Return the names that the module's functions use as shipped, whatever has wrapped them."""
     loader: Any = module.__spec__ and module.__spec__.loader
     names: set[str] = set()
     pending = list(loader.get_code(module.__name__).co_consts)
