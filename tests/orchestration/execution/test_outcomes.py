@@ -216,3 +216,31 @@ def test_a_step_whose_contract_vanished_after_the_launch_does_not_run(tmp_path, 
     assert failure.step_key == "orders"
     assert "had an enforced contract" in failure.step_failure_data.error.message
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_step_that_crashes_after_its_write_warns_until_a_good_run(shop):
+    assert shop.load(script(landed())).run().success
+    assert not shop.load(script(landed(save_mode="overwrite"), crash)).run().success
+    shop.check_again()
+    assert shop.statuses() == UNKNOWN
+    assert "overwrite of /lake/gold/orders" in shop.evaluations()["output"].description
+    assert shop.load(script(landed())).run().success
+    assert shop.statuses() == GREEN
+
+
+def test_a_table_that_is_dropped_after_its_write_is_red(shop):
+    assert not shop.load(script(landed(), drop), contracts=sales(saveMode=None)).run().success
+    assert shop.statuses() == FAILED
+    assert "left it emptied" in shop.evaluations()["output"].description
+
+
+def test_an_optional_output_that_is_only_emptied_says_so_first(shop):
+    assert shop.load(script(drop), contracts=sales(optional=True)).run().success
+    assert shop.statuses() == GREEN
+    assert shop.evaluations()["output"].description.startswith("The step's changes: drop of")
+
+
+def test_a_later_overwrite_of_some_rows_may_not_be_the_retry_of_a_failed_one(shop):
+    partial = {"save_mode": "overwrite", "is_selective_overwrite": True}
+    assert shop.load(script(failed(**partial), landed(**partial))).run().success
+    assert shop.statuses() == UNKNOWN
