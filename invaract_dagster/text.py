@@ -1,6 +1,7 @@
 """Small helpers for the wording of messages."""
 
 import re
+import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
@@ -11,13 +12,35 @@ _MAX_CHOICES_COMPARED = 200
 
 
 def printable(line: str) -> str:
-    """One line of text that cannot steer a terminal, whatever a contract or a plan holds."""
+    """Escape control characters, so that text from a contract or a plan cannot steer a terminal."""
     return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], line)
 
 
 def printable_lines(text: str) -> str:
-    """Lines that cannot steer a terminal, nor pass for a command to a GitHub Actions runner."""
+    """Make each line `printable`, and escape what GitHub Actions would take for a command."""
     return "\n".join(_RUNNER_COMMAND.sub(r"\1\\::", printable(line)) for line in text.split("\n"))
+
+
+def place_text(file: object, line: int | None = None, column: int | None = None) -> str:
+    """Return `file:line:column`, without the parts that are not known."""
+    return ":".join(str(part) for part in (file, line, column) if part)
+
+
+def finding_lines(
+    headline: str,
+    places: Iterable[str],
+    remediation: str | None,
+    indent: str = "  ",
+    width: int | None = None,
+) -> list[str]:
+    """Lay out a finding: its headline, a line for each place, and its fix, wrapped to `width`."""
+    fix = [f"{indent}fix: {remediation}"] if remediation else []
+    if fix and width:
+        hanging = indent + " " * len("fix: ")
+        fix = textwrap.wrap(
+            fix[0], width, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+        )
+    return list(map(printable, (headline, *(indent + place for place in places), *fix)))
 
 
 def quoted_list(names: Iterable[str]) -> str:
@@ -34,9 +57,9 @@ def counted(number: int, noun: str) -> str:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
-    """The known word 1 edit away (2 for a word of over 4 characters), if there is one.
+    """Return the known word that is 1 edit away (2 for a word of over 4 characters), if any.
 
-    Case, `_` and `-` are free, so `DERIVED_FROM` finds `derivedFrom`.
+    Case, `_` and `-` are ignored, so `DERIVED_FROM` finds `derivedFrom`.
     """
     allowed = 2 if len(word) > 4 else 1
     folded = _fold(word)
@@ -49,7 +72,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def choose_from(word: str, known: Collection[str]) -> str:
-    """The cure for a word that is none of the known ones."""
+    """Return the fix for an unknown word: a likely spelling, or else the list of choices."""
     if guess := nearest(word, islice(known, _MAX_CHOICES_COMPARED)):
         return f"Did you mean {guess!r}?"
     more = ", ..." if len(known) > _MAX_CHOICES_LISTED else "."
@@ -61,7 +84,7 @@ def _fold(word: str) -> str:
 
 
 def _within(left: str, right: str, edits: int) -> bool:
-    """An edit adds, drops or changes a character, or swaps two neighbours."""
+    """Return whether so many insertions, deletions, changes or swaps make the words equal."""
     if left == right:
         return True
     if edits == 0 or abs(len(left) - len(right)) > edits:

@@ -11,7 +11,7 @@ import yaml
 from invaract_dagster.cli import main
 from invaract_dagster.contract import InvalidContractError, parse_contract
 from invaract_dagster.evidence import load_evidence
-from invaract_dagster.orchestration.governance.remote import Elsewhere, RemoteAsset
+from invaract_dagster.orchestration.governance.remote import OtherLocations, RemoteAsset
 from invaract_dagster.pipes.protocol import JobContracts, packed, unpacked
 from invaract_dagster.verify import RecordedWrite, verify
 from tests.support.shop import Shop, describe, orders_that, sales, write
@@ -80,7 +80,7 @@ def test_a_governed_write_is_refused_instead():
 def test_a_contract_from_pipes_or_another_code_location():
     terms = unpacked(JobContracts, packed(JobContracts(contracts=(CONTRACT,))))
     asset = RemoteAsset("other", dg.AssetKey("orders"), "sales", "orders", json.dumps(CONTRACT))
-    remote, _ = Elsewhere([asset]).contracts(shared=())
+    remote, _ = OtherLocations([asset]).contracts(shared=())
     for contract in (parse_contract(terms.contracts[0]), *remote["other"]):
         assert "UNSUPPORTED_CONTRACT_FEATURE" in types_of(verify(contract, describe()))
     assert not tripped()

@@ -15,7 +15,7 @@ from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts import drafts_text, parse_drafts
 from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.guard import submit
-from invaract_dagster.orchestration.governance.job import audit, summary
+from invaract_dagster.orchestration.governance.job import run_governance, summary
 from invaract_dagster.writes.model import Column
 from tests.support import drafts
 from tests.support.lint import contract_text, dataset, field
@@ -131,7 +131,7 @@ def test_dagster():
         shop = Shop(instance).load(orders_that(job), contracts=contract)
         assert not shop.run().success
         specs = shop.defs.resolve_all_asset_specs()
-        page = summary(audit(instance, specs, [dg.AssetKey("orders")]))
+        page = summary(run_governance(instance, specs, [dg.AssetKey("orders")]))
     spec = next(each for each in specs if each.key == dg.AssetKey("orders"))
     for description in (
         spec.description,

@@ -68,7 +68,7 @@ def add_evidence_option(parser: argparse.ArgumentParser, meaning: str) -> None:
 
 
 def policy_files(arguments: argparse.Namespace) -> tuple[str, ...]:
-    """The base, then its overlays."""
+    """Return the base policy's file, and then its overlays."""
     if arguments.overlays and not arguments.org_policy:
         raise ConfigurationError("--overlays needs a base policy. Add --org-policy FILE.")
     return (arguments.org_policy, *arguments.overlays) if arguments.org_policy else ()

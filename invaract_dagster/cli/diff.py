@@ -4,8 +4,7 @@ import argparse
 from typing import Any
 
 from invaract_dagster.cli.arguments import add_evidence_option, path
-from invaract_dagster.cli.formats import Listing, add_format_option, report
-from invaract_dagster.contract import Contract
+from invaract_dagster.cli.formats import Listing, add_format_option, contract_json, report
 from invaract_dagster.contract.compatibility import Comparison
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import load_evidence
@@ -44,8 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     scope = f"{counted(len(diff.comparisons), 'contract')} compared, {counted(changes, 'change')}"
     details = {
         "comparisons": [_comparison_json(comparison) for comparison in diff.comparisons],
-        "added": [_contract_json(contract) for contract in diff.added],
-        "removed": [_contract_json(contract) for contract in (*diff.removed, *diff.retired)],
+        "added": [contract_json(contract) for contract in diff.added],
+        "removed": [contract_json(contract) for contract in (*diff.removed, *diff.retired)],
     }
     findings = diff_findings(diff)
     if arguments.evidence:
@@ -67,15 +66,11 @@ def _diff(ref: str | None, paths: list[str]) -> Diff:
 
 def _comparison_json(comparison: Comparison) -> dict[str, Any]:
     return {
-        "old": _contract_json(comparison.old),
-        "new": _contract_json(comparison.new),
+        "old": contract_json(comparison.old),
+        "new": contract_json(comparison.new),
         "bumpNeeded": comparison.needed.word,
         "bumpMade": comparison.made.word,
         "lowestVersion": str(comparison.lowest_version),
         "passed": comparison.passed,
         "changes": [change.to_json() for change in comparison.changes],
     }
-
-
-def _contract_json(contract: Contract) -> dict[str, Any]:
-    return {"id": contract.id, "version": contract.version, "file": str(contract.path)}

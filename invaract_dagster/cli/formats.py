@@ -1,4 +1,4 @@
-"""Findings as text, JSON, GitHub annotations or JUnit XML, for any command that has findings."""
+"""Prints findings as text, JSON, GitHub annotations or JUnit XML."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from invaract_dagster.contract import Contract
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.terminal import CLEAN, FINDINGS, wants_colour, write
-from invaract_dagster.text import counted, printable
+from invaract_dagster.text import counted, finding_lines, place_text, printable
 
 JSON_FORMAT_VERSION = 1
 
@@ -53,6 +54,10 @@ def add_format_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def contract_json(contract: Contract) -> dict[str, Any]:
+    return {"id": contract.id, "version": contract.version, "file": str(contract.path)}
+
+
 def report(listing: Listing, format_name: str) -> int:
     """Print the findings and return the exit code, so that the two always agree."""
     write(_FORMATS[format_name](listing))
@@ -67,9 +72,10 @@ def as_text(listing: Listing) -> str:
         shown = f"\x1b[{_COLOURS[level]}m{tag}\x1b[0m" if colour else tag
         for finding in listing.findings:
             if finding.level is level:
-                lines.append(f"{shown} {_headline(finding)}")
+                headline, *details = _lines(finding, indent=" " * len(f"{tag} "))
+                lines.append(f"{shown} {headline}")
                 if level is not Level.OK or listing.places_all:
-                    lines.extend(f"       {line}" for line in _details(finding))
+                    lines += details
     return "\n".join([*lines, listing.summary])
 
 
@@ -80,18 +86,16 @@ def _headline(finding: LintFinding) -> str:
     return printable(f"{finding.check}{verdict}: {finding.message}{location}")
 
 
-def _details(finding: LintFinding) -> Iterator[str]:
-    for place in filter(None, map(_place, finding.subjects)):
-        yield printable(f"at {place}")
-    if finding.remediation:
-        yield printable(f"fix: {finding.remediation}")
+def _lines(finding: LintFinding, indent: str = "") -> list[str]:
+    places = (f"at {place}" for place in map(_place, finding.subjects) if place)
+    return finding_lines(_headline(finding), places, finding.remediation, indent)
 
 
 def _place(subject: Subject) -> str:
     owner = "/".join(filter(None, (subject.contract_id, subject.dataset)))
     if subject.file is None:
         return owner
-    position = ":".join(str(part) for part in (subject.file, subject.line, subject.column) if part)
+    position = place_text(subject.file, subject.line, subject.column)
     return f"{position} ({owner})" if owner else position
 
 
@@ -140,7 +144,7 @@ def _percent_encoded(text: str, special: str) -> str:
 
 
 def _within_workspace(file: Path) -> str:
-    """GitHub places an annotation only by a path from the repository's root."""
+    """Return the path from the repository's root, which GitHub needs to place an annotation."""
     root = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()).resolve()
     full = Path(os.path.realpath(file))
     return (full.relative_to(root) if full.is_relative_to(root) else file).as_posix()
@@ -163,7 +167,7 @@ def _junit(listing: Listing) -> str:
 
 
 def _test_case(finding: LintFinding) -> ElementTree.Element:
-    """A warning is a skipped test: it does not block, and it is not a pass."""
+    """Convert a finding. A warning is a skipped test, since it neither blocks nor passes."""
     first = finding.subjects[0] if finding.subjects else Subject()
     owner = first.contract_id or first.file
     attributes = {
@@ -178,7 +182,7 @@ def _test_case(finding: LintFinding) -> ElementTree.Element:
     if finding.level is not Level.OK:
         tag = "failure" if finding.level is Level.FAIL else "skipped"
         outcome = ElementTree.SubElement(case, tag, message=_xml_text(finding.message))
-        outcome.text = "\n".join(map(_xml_text, (_headline(finding), *_details(finding))))
+        outcome.text = "\n".join(map(_xml_text, _lines(finding)))
     return case
 
 

@@ -18,6 +18,8 @@ from invaract_dagster.lint.flow import FlowGraph, Job, Place
 from invaract_dagster.terminal import CLEAN, FINDINGS, write
 from invaract_dagster.text import counted, printable
 
+SUMMARY = "Print contracts, roles and observed flow as a Mermaid flowchart, with findings marked."
+
 _STYLES = {
     "contract": "fill:#f4f4f5,stroke:#71717a,color:#18181b",
     "DATA_ASSET": "fill:#dbeafe,stroke:#2563eb,color:#18181b",
@@ -35,6 +37,27 @@ _NOT_PLAIN = re.compile(
 
 _Owner = str | Place
 """A contract's id, or a dataset."""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_lint_arguments(parser, "draw the writes recorded here")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Print the chart. Fail only if it is incomplete, since failing on findings is for the lint."""
+    result, evidence = lint_by(arguments)
+    graph = FlowGraph(result.contracts, evidence.records if evidence else ())
+    write(flowchart(graph, result.findings))
+    drawn = {contract.id for contract in result.contracts}
+    undrawn = [
+        finding
+        for finding in result.findings
+        if finding.level is not Level.OK
+        and not any(subject.contract_id in drawn for subject in finding.subjects)
+    ]
+    if undrawn:
+        write(as_text(Listing("graph", "Not in the graph", undrawn)), sys.stderr)
+    return FINDINGS if any(finding.level is Level.FAIL for finding in undrawn) else CLEAN
 
 
 def flowchart(graph: FlowGraph, findings: Iterable[LintFinding]) -> str:
@@ -93,14 +116,14 @@ class _Chart:
                 yield f"class {','.join(nodes)} {style}"
 
     def _links(self, declaration: Declaration) -> list[tuple[_Owner, _Owner]]:
-        """An input is also drawn from each produced dataset that holds or matches it."""
+        """Return a declaration's links. An input also has one from each output that holds it."""
         name, place = declaration.contract.id, self._graph.place_of(declaration)
         if declaration.is_output:
             return [(name, place)]
         return [(each, name) for each in (place, *self._graph.places.producers_of(place))]
 
     def _marked(self, findings: Iterable[LintFinding]) -> dict[_Owner, Counter[tuple[str, str]]]:
-        """A finding marks the contracts that it concerns, and the dataset if it names one."""
+        """Count the findings on each contract that they concern, and on the dataset they name."""
         graph = self._graph
         places = {dataset_key(each.location): graph.place_of(each) for each in graph.declarations}
         marks: dict[_Owner, Counter[tuple[str, str]]] = {}
@@ -123,7 +146,7 @@ def _roles(place: Place) -> list[str]:
 
 
 def _observed_links(jobs: Sequence[Job]) -> dict[tuple[_Owner, _Owner], list[str]]:
-    """Each read and write that is on record, with what is seen to pass along it."""
+    """Return each recorded read and write, with a label for what passes along it."""
     columns: dict[tuple[_Owner, _Owner], dict[str, None]] = {}
     notes: dict[tuple[_Owner, _Owner], dict[str, None]] = {}
     for job in jobs:
@@ -152,27 +175,3 @@ def _reads(job: Job) -> Iterator[tuple[Place, str | None, str | None]]:
         for mark, read_columns in (("", column.sources), ("?", column.possible_sources)):
             for source in read_columns:
                 yield from ((it, source.path[0] + mark, None) for it in job.reads[source.read])
-
-
-SUMMARY = "Print contracts, roles and observed flow as a Mermaid flowchart, with findings marked."
-
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    add_lint_arguments(parser, "draw the writes recorded here")
-
-
-def run(arguments: argparse.Namespace) -> int:
-    """Fails only if the picture is incomplete. Failing on what it shows is the lint's job."""
-    result, evidence = lint_by(arguments)
-    graph = FlowGraph(result.contracts, evidence.records if evidence else ())
-    write(flowchart(graph, result.findings))
-    drawn = {contract.id for contract in result.contracts}
-    undrawn = [
-        finding
-        for finding in result.findings
-        if finding.level is not Level.OK
-        and not any(subject.contract_id in drawn for subject in finding.subjects)
-    ]
-    if undrawn:
-        write(as_text(Listing("graph", "Not in the graph", undrawn)), sys.stderr)
-    return FINDINGS if any(finding.level is Level.FAIL for finding in undrawn) else CLEAN

@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _create_all_or_none(files: dict[Path, bytes]) -> None:
-    """Half a project would be in the way of the next attempt."""
+    """Create the files, or none: half a project would be in the way of the next attempt."""
     with ExitStack() as undo:
         for file, content in files.items():
             try:

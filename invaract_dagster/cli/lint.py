@@ -3,7 +3,7 @@
 import argparse
 
 from invaract_dagster.cli.arguments import add_lint_arguments, lint_by
-from invaract_dagster.cli.formats import Listing, add_format_option, report
+from invaract_dagster.cli.formats import Listing, add_format_option, contract_json, report
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
 from invaract_dagster.memory import without_full_collections
 from invaract_dagster.text import counted
@@ -28,10 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with without_full_collections():
         result, _ = lint_by(arguments, arguments.warn_expiring_within_days)
-    contracts = [
-        {"id": contract.id, "version": contract.version, "file": str(contract.path)}
-        for contract in result.contracts
-    ]
+    contracts = list(map(contract_json, result.contracts))
     scope = f"{counted(len(contracts), 'contract')} checked"
     return report(
         Listing("lint", scope, result.findings, {"contracts": contracts}), arguments.format

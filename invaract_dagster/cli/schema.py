@@ -91,7 +91,7 @@ def _key_descriptions(model: type[DocumentModel]) -> dict[str, str]:
 
 
 def _with_null(schema: JsonSchemaValue, *, allowed: bool) -> JsonSchemaValue:
-    """A key left empty counts as absent."""
+    """Add or remove `null` as a choice, since a key that is left empty counts as absent."""
     notes = {key: schema[key] for key in ("description", "default") if schema.get(key) is not None}
     shape = {key: value for key, value in schema.items() if key not in ("description", "default")}
     options = [each for each in shape.get("anyOf", [shape]) if each != {"type": "null"}]
@@ -101,7 +101,7 @@ def _with_null(schema: JsonSchemaValue, *, allowed: bool) -> JsonSchemaValue:
 
 
 def _choice(words: list[str]) -> JsonSchemaValue:
-    """The `enum` is what an editor offers, and the pattern what else it lets stand."""
+    """Allow these words in any case. The `enum` is what an editor offers."""
     return {"anyOf": [{"enum": words}, _in_any_case(words)]}
 
 

@@ -1,4 +1,4 @@
-"""What is wrong with a document, where, and how to mend it."""
+"""An error or a warning about a YAML document, with its position and its fix."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from invaract_dagster.documents.source_map import KeyPath, SourceMap, key_path_text
 from invaract_dagster.errors import InvaractError
-from invaract_dagster.text import printable
+from invaract_dagster.text import counted, finding_lines, place_text
 
 MAX_ERRORS = 1000
 
@@ -31,6 +31,8 @@ class Problem:
     line: int | None = None
     column: int | None = None
     key_path: KeyPath = ()
+    is_unevaluated: bool = False
+    """Whether it warns of a rule, a constraint or a policy that is declared but never evaluated."""
 
     @property
     def is_error(self) -> bool:
@@ -41,29 +43,31 @@ class Problem:
         """The key path as people write it: `outputs[0].type`."""
         return key_path_text(self.key_path)
 
+    @property
+    def keyed_message(self) -> str:
+        return ": ".join(filter(None, (self.key, self.message)))
+
     def placed(self, source_map: SourceMap) -> Problem:
-        """The same problem, with the file and the position of its key."""
+        """Return the problem with the file and the position of its key."""
         line, column = self.line, self.column
         if line is None:
             line, column = source_map.position(self.key_path) or (None, None)
         return replace(self, file=source_map.file, line=line, column=column)
 
     def __str__(self) -> str:
-        place = ":".join(str(part) for part in (self.file, self.line, self.column) if part)
-        if self.line and not self.file:
-            place = f"<text>:{place}"
-        headline = ": ".join(filter(None, (place, self.severity.value, self.key, self.message)))
-        return f"{printable(headline)}\n  fix: {printable(self.remediation)}"
+        place = place_text(self.file or (self.line and "<text>"), self.line, self.column)
+        headline = ": ".join(filter(None, (place, self.severity.value, self.keyed_message)))
+        return "\n".join(finding_lines(headline, (), self.remediation))
 
 
 def up_to_the_limit(problems: Iterable[Problem]) -> Iterator[Problem]:
-    """Stops looking once there are more errors than anyone would read."""
+    """Yield problems until there are more errors than anyone would read."""
     errors = 0
     for problem in problems:
         errors += problem.is_error
         if errors > MAX_ERRORS:
             message = f"only the first {MAX_ERRORS:,} errors are listed"
-            yield Problem(Severity.ERROR, message, "Mend these to see the rest.")
+            yield Problem(Severity.ERROR, message, "Fix these to see the rest.")
             return
         yield problem
 
@@ -86,6 +90,5 @@ class InvalidDocumentError(InvaractError):
         return tuple(problem for problem in self.problems if problem.is_error)
 
     def __str__(self) -> str:
-        count = len(self.errors)
-        headline = f"The {self.noun} has {count} error{'' if count == 1 else 's'}."
+        headline = f"The {self.noun} has {counted(len(self.errors), 'error')}."
         return "\n".join([headline, *map(str, self.problems)])

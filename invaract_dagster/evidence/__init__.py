@@ -1,4 +1,4 @@
-"""Recorded writes as files, and which of them still speak for their jobs."""
+"""Saves and loads recorded writes, decides which still count, and verifies them again."""
 
 from invaract_dagster.evidence.files import Evidence, Skipped, load_evidence, save_record
 

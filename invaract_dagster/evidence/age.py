@@ -1,21 +1,17 @@
-"""How a finding says how old its evidence is."""
+"""Words the age of a finding's evidence."""
 
-import re
 from datetime import datetime, timezone
 
 from invaract_dagster.text import counted
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
-_AGE = re.compile(r"(?<=evidence )(\d+|under a) \w+ old, (?=from )")
 
 
-def evidence_age(recorded: datetime, now: datetime) -> str:
+def evidence_age(recorded: datetime, now: datetime | None) -> str:
+    """Say when the evidence was recorded and, if `now` is given, how long ago that is."""
+    when = f"from {recorded.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"
+    if now is None:
+        return f"evidence {when}"
     seconds = (now - recorded).total_seconds()
     ages = (counted(int(seconds // size), unit) for unit, size in _UNITS if seconds >= size)
-    when = f"{recorded.astimezone(timezone.utc):%Y-%m-%d %H:%M} UTC"
-    return f"evidence {next(ages, 'under a minute')} old, from {when}"
-
-
-def without_ages(text: str) -> str:
-    """The same text at any time, for telling whether a finding has changed."""
-    return _AGE.sub("", text)
+    return f"evidence {next(ages, 'under a minute')} old, {when}"

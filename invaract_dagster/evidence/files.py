@@ -25,7 +25,7 @@ class Skipped:
     """A record that is damaged, or newer than this release."""
 
     source: str
-    """Its file, or the asset that holds it."""
+    """The record's file, or the asset that holds it."""
     reason: str
 
     @property
@@ -38,13 +38,23 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Evidence:
+    """The recorded writes that still count, and the records that could not be read."""
+
     records: tuple[RecordedWrite, ...] = ()
-    """Those that no later run has replaced, oldest first. Not all of them landed."""
+    """The records that no later run has replaced, oldest first. Not all of them landed."""
     skipped: tuple[Skipped, ...] = ()
 
 
 def load_evidence(folder: str | os.PathLike[str]) -> Evidence:
-    """The records that count, of all the `*.json` files under the folder."""
+    """Read the `*.json` files under a folder, and keep the records that no later run replaced.
+
+    Args:
+        folder: A folder that `save_record`, `run --evidence` or `export-evidence` has filled.
+
+    Example:
+        >>> load_evidence(".")
+        Evidence(records=(), skipped=())
+    """
     found = [_read(path) for path in _files_under(folder)]
     return Evidence(
         current(each for each in found if isinstance(each, RecordedWrite)),
@@ -77,7 +87,18 @@ def _refuse(error: OSError) -> None:
 
 
 def save_record(record: RecordedWrite, folder: str | os.PathLike[str]) -> Path:
-    """Readers see the whole file or none, and the records of other runs are left alone."""
+    """Save a record atomically, in a file of its own, and return the file's path.
+
+    Args:
+        record: The record, as from `Report.to_record`.
+        folder: The folder, which is created if need be.
+
+    Example:
+        >>> write = {"engine": {"name": "spark"}}
+        >>> record = RecordedWrite(contract_id="sales", contract_version="1.0", write=write)
+        >>> save_record(record, "evidence").name
+        'sales....json'
+    """
     path = Path(folder, _file_name(record))
     partial = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
@@ -95,15 +116,15 @@ def save_record(record: RecordedWrite, folder: str | os.PathLike[str]) -> Path:
 
 
 def discard_unconfirmed(landed: RecordedWrite, folder: str | os.PathLike[str]) -> None:
-    """Remove the file that was saved for this write before it landed. Left, it claims nothing."""
+    """Remove the file that was saved before this write landed. If that fails, no harm is done."""
     with suppress(OSError):
         Path(folder, _file_name(landed.model_copy(update={"state": "unknown"}))).unlink()
 
 
 def _file_name(record: RecordedWrite) -> str:
-    """A run's record keeps its name when it is saved again, as finished.
+    """Return a record's file name, which stays the same when its run is saved as finished.
 
-    One that has not landed has a name of its own, so that it never overwrites one that has.
+    A write that has not landed has a name of its own, so that it never overwrites one that has.
     """
     run = record.run
     identity = [run.id, run.job, run.position] if run else record.to_json()

@@ -1,4 +1,4 @@
-"""Which records still count, when a contract's job has run many times."""
+"""Decides which records still count, when a contract's job has run many times."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _RETIRED_AFTER = timedelta(days=35)
 
 
 def current(records: Iterable[RecordedWrite]) -> tuple[RecordedWrite, ...]:
-    """What each job would write next, and what it last landed if its later writes have not."""
+    """Return what each job would write next, and what it last landed if later writes have not."""
     ordered = sorted(records, key=observed_at)
     landed = upcoming(each for each in ordered if each.counts_as_landed)
     kept = {id(each) for each in (*upcoming(ordered), *landed)}
@@ -22,7 +22,7 @@ def current(records: Iterable[RecordedWrite]) -> tuple[RecordedWrite, ...]:
 
 
 def upcoming(records: Iterable[RecordedWrite]) -> list[RecordedWrite]:
-    """The writes that the jobs can be expected to attempt again, oldest first."""
+    """Return the writes that the jobs can be expected to attempt again, oldest first."""
     by_contract: dict[str, list[RecordedWrite]] = defaultdict(list)
     for record in sorted(records, key=observed_at, reverse=True):
         by_contract[record.contract_id].append(record)
@@ -45,6 +45,7 @@ def _unreplaced(newest_first: Sequence[RecordedWrite]) -> Iterator[RecordedWrite
 
 
 def _replaces(later: RecordedWrite, earlier: RecordedWrite) -> bool:
+    """Return whether a record of a later run makes an earlier one of the same contract obsolete."""
     run, earlier_run = _run_of(later), _run_of(earlier)
     if run.id == earlier_run.id:
         return False
@@ -65,7 +66,10 @@ def _replaces(later: RecordedWrite, earlier: RecordedWrite) -> bool:
 
 
 def _kind(record: RecordedWrite) -> tuple[str | None, ...]:
-    """Several jobs can add to one dataset, but an overwrite leaves nothing of the one before."""
+    """Return what two writes must share for one to replace the other.
+
+    That includes the job, since several can add to one dataset, unless the write is an overwrite.
+    """
     write = record.write
     job = None if write.save_mode == "overwrite" else _run_of(record).job
     return write.operation, write.save_mode, job

@@ -1,4 +1,4 @@
-"""The records of one run of a job."""
+"""Collects and saves the records of one run of a job."""
 
 from __future__ import annotations
 
@@ -58,9 +58,10 @@ class RunRecords:
         return (record.output, record.run) in self._unconfirmed
 
     def records(self, *, finished: bool) -> list[RecordedWrite]:
-        """Where a write to an output did not land, those that did are not all that it holds.
+        """Return the run's records, marked as finished or not.
 
-        They are then left as of an unfinished run, and so replace no more than their likes.
+        If a write to an output did not land, the others to it stay unfinished, since they are not
+        all that it holds. They then replace only earlier writes of the same kind.
         """
         incomplete = {output for output, _ in self._unconfirmed}
         records = self._landed_or_refused.values()
@@ -76,7 +77,7 @@ def _marked(record: RecordedWrite, finished: bool) -> RecordedWrite:
 
 
 class EvidenceSaver:
-    """Saves each write as it is judged, and again as it ends.
+    """Saves each write when it is verified, and again when it ends.
 
     So a job that is killed still leaves its records, and the last one does not count as landed.
     """
@@ -92,13 +93,13 @@ class EvidenceSaver:
                 self._save(self._run.add(report.to_record()))
 
     def finish(self) -> None:
-        """Say that the run made all its writes, and so replaces the runs before it."""
+        """Mark the run as having made all its writes, so that it replaces the runs before it."""
         with self._lock:
             for record in self._run.records(finished=True):
                 self._save(record)
 
     def _save(self, record: RecordedWrite) -> None:
-        """A full disk is no reason to stop a job halfway."""
+        """Save a record. A failure, such as a full disk, is logged and does not stop the job."""
         try:
             save_record(record, self._folder)
             if record.landed and not self._run.has_unconfirmed_repeat(record):
@@ -108,7 +109,9 @@ class EvidenceSaver:
 
 
 def _writable(folder: str) -> Path:
-    """Tried before the job has done any work. Absolute, since a script may change directory."""
+    """Check the folder before the job starts. Return it absolute, in case the job changes
+    directory.
+    """
     if "://" in (local := folder.removeprefix("file://")):
         raise ConfigurationError(
             "Evidence is saved in a folder on the driver, not at an address. "

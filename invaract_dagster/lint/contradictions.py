@@ -1,4 +1,4 @@
-"""What contracts say against each other about one location. These checks always run."""
+"""Finds contracts that contradict each other about one location. These checks always run."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from invaract_dagster.lint.declarations import (
     typed,
     with_counterpart,
 )
-from invaract_dagster.lint.findings import Level, LintFinding
+from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.verify import Verdict
 
 _BY_SUFFIX = "by suffix only"
@@ -52,14 +52,13 @@ def _produced_yet_source(declared: Declared) -> Iterator[LintFinding]:
     )
     for asset, source in pairs:
         location = (asset if declared.concerns([asset]) else source).location
-        yield LintFinding(
-            Level.FAIL,
+        yield verdict_finding(
+            Verdict.CONTRADICTS,
             "role_contradiction",
             f"'{location}' is a DATA_ASSET as {asset}, but a SOURCE as {source}",
             f"Declare {source} a DATA_ASSET: a SOURCE is data that no contract here produces.",
             location,
             (source.subject("type"), asset.subject("type")),
-            Verdict.CONTRADICTS,
         )
 
 
@@ -67,14 +66,13 @@ def _several_producers(declared: Declared) -> Iterator[LintFinding]:
     outputs = [each for each in declared.everyone if each.is_output]
     if declared.concerns(producers := with_counterpart(outputs, outputs)):
         location = producers[0].location
-        yield LintFinding(
-            Level.WARN,
+        yield verdict_finding(
+            Verdict.CANNOT_DETERMINE,
             "several_producers",
             f"'{location}' is written by more than one contract: {contracts_of(producers)}",
             "Give the location one producer, unless they are meant to share it.",
             location,
             tuple(each.subject("location") for each in producers),
-            Verdict.CANNOT_DETERMINE,
         )
 
 
@@ -84,15 +82,14 @@ def _control_yet_data_asset(declared: Declared) -> Iterator[LintFinding]:
     assets = with_counterpart(assets, controls)
     if declared.concerns((*controls, *assets)):
         location = declared.own[0].location
-        yield LintFinding(
-            Level.WARN,
+        yield verdict_finding(
+            Verdict.CANNOT_DETERMINE,
             "control_or_data_asset",
             f"'{location}' is CONTROL in {contracts_of(controls)}, "
             f"but a DATA_ASSET in {contracts_of(assets)}",
             "Agree on one type, unless a data product really does only steer that job.",
             location,
             tuple(each.subject("type") for each in (*controls, *assets)),
-            Verdict.CANNOT_DETERMINE,
         )
 
 
@@ -131,14 +128,13 @@ def _overlapping_patterns(locations: ByLocation) -> Iterator[LintFinding]:
                 f"'{asset.location}' is a DATA_ASSET as {asset}, and '{source.location}' a SOURCE "
                 f"as {source}: a contradiction if any dataset matches both patterns"
             )
-            yield LintFinding(
-                Level.WARN,
+            yield verdict_finding(
+                Verdict.CANNOT_DETERMINE,
                 "pattern_overlap",
                 message,
                 "Narrow one pattern so that no name fits both, or declare the input a DATA_ASSET.",
                 source.location,
                 (source.subject("location"), asset.subject("location")),
-                Verdict.CANNOT_DETERMINE,
             )
 
 
@@ -165,12 +161,6 @@ def _lookalike(
 
 def _unproven_match(message: str, location: str, about: Sequence[Declaration]) -> LintFinding:
     subjects = tuple(each.subject("location") for each in about)
-    return LintFinding(
-        Level.WARN,
-        "suffix_match",
-        message,
-        _SPELL_ALIKE,
-        location,
-        subjects,
-        Verdict.CANNOT_DETERMINE,
+    return verdict_finding(
+        Verdict.CANNOT_DETERMINE, "suffix_match", message, _SPELL_ALIKE, location, subjects
     )

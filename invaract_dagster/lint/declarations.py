@@ -1,4 +1,4 @@
-"""Every input and output by location, and ways to relate them without trying every pair."""
+"""Groups every input and output by location, and relates them without trying every pair."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MAX_FROM_A_PATTERN = 10
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Declaration:
-    """What one contract says of one location."""
+    """One input or output of one contract."""
 
     contract: Contract
     side: Literal["inputs", "outputs"]
@@ -45,7 +45,7 @@ class Declaration:
 
 @dataclass(frozen=True, slots=True)
 class Declared:
-    """What the contracts say of one dataset."""
+    """All the declarations that apply to one dataset."""
 
     own: Sequence[Declaration]
     """The declarations of this very location, in any spelling."""
@@ -56,10 +56,11 @@ class Declared:
 
     @property
     def everyone(self) -> Sequence[Declaration]:
+        """Its own declarations and those by a pattern, outputs first."""
         return _producers_first((*self.own, *self.by_pattern)) if self.by_pattern else self.own
 
     def concerns(self, declarations: Iterable[Declaration]) -> bool:
-        """Return whether any is its own. What patterns say to each other is reported at them."""
+        """Return whether any is its own. Conflicts between patterns are reported at those."""
         return any(each not in self.by_pattern for each in declarations)
 
 
@@ -121,7 +122,7 @@ def _first_of_each_kind(declarations: Iterable[Declaration]) -> list[Declaration
 def _unshadowed(
     own: Sequence[Declaration], patterns: Sequence[Sequence[Declaration]]
 ) -> list[Declaration]:
-    """Leave out a pattern whose contract says something narrower, as the guard does."""
+    """Leave out a pattern whose contract also declares something narrower, as the guard does."""
     spoken = {(id(each.contract), each.side) for each in own} if patterns else set()
     kept = []
     for declarations in patterns:
@@ -134,8 +135,11 @@ def typed(declarations: Iterable[Declaration], dataset_type: DatasetType) -> lis
     return [each for each in declarations if each.dataset.type is dataset_type]
 
 
-class Witnesses:
-    """Stands for a group of any size. Of two with different ids, one is always someone else's."""
+class Counterparts:
+    """Finds, in constant time, a member of a group that belongs to another contract.
+
+    It keeps two members with different contract ids, since one of them always qualifies.
+    """
 
     __slots__ = ("_kept",)
 
@@ -145,11 +149,10 @@ class Witnesses:
             self.add(declaration)
 
     def add(self, declaration: Declaration) -> None:
-        if not self._kept or (len(self._kept) == 1 and self.against(declaration)):
+        if not self._kept or (len(self._kept) == 1 and self.counterpart_of(declaration)):
             self._kept.append(declaration)
 
-    def against(self, declaration: Declaration) -> Declaration | None:
-        """A member that may be compared with this declaration: one of another contract id."""
+    def counterpart_of(self, declaration: Declaration) -> Declaration | None:
         for kept in self._kept:
             if kept.contract.id != declaration.contract.id:
                 return kept
@@ -159,30 +162,30 @@ class Witnesses:
 def covering_pairs(
     left: Sequence[Declaration], right: Sequence[Declaration]
 ) -> Iterator[tuple[Declaration, Declaration]]:
-    """Enough pairs across contracts to name everyone who has a counterpart, and no more."""
+    """Yield just enough pairs across contracts to name each declaration that has a counterpart."""
     if not left or not right:
         return
-    on_the_left, on_the_right = Witnesses(left), Witnesses(right)
+    on_the_left, on_the_right = Counterparts(left), Counterparts(right)
     named: set[Declaration] = set()
     for declaration in right:
-        if other := on_the_left.against(declaration):
+        if other := on_the_left.counterpart_of(declaration):
             named.add(other)
             yield other, declaration
     for declaration in left:
-        if declaration not in named and (other := on_the_right.against(declaration)):
+        if declaration not in named and (other := on_the_right.counterpart_of(declaration)):
             yield declaration, other
 
 
 def with_counterpart(
     declarations: Iterable[Declaration], others: Iterable[Declaration]
 ) -> list[Declaration]:
-    """The declarations for which `others` holds one of another contract id."""
-    witnesses = Witnesses(others)
-    return [each for each in declarations if witnesses.against(each)]
+    """Return the declarations for which `others` holds one of another contract id."""
+    counterparts = Counterparts(others)
+    return [each for each in declarations if counterparts.counterpart_of(each)]
 
 
 def some_of(names: Iterable[object]) -> str:
-    """The first few, so that a message stays one line. A finding's subjects hold them all."""
+    """Join the first few names, to keep a message short. A finding's subjects hold them all."""
     return first_few(list(dict.fromkeys(map(str, names))), _MAX_NAMED)
 
 

@@ -1,8 +1,8 @@
-"""What the lint finds, and whom it concerns."""
+"""The finding that the lint, `diff` and the governance checks all report."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from invaract_dagster.verify import Verdict
 
 
 class Level(str, Enum):
-    """Only FAIL blocks."""
+    """The severity of a finding. Only FAIL blocks."""
 
     FAIL = "FAIL"
     WARN = "WARN"
@@ -21,6 +21,13 @@ class Level(str, Enum):
 
     def __str__(self) -> str:
         return self.value
+
+
+_LEVELS = {
+    Verdict.CONFORMS: Level.OK,
+    Verdict.CANNOT_DETERMINE: Level.WARN,
+    Verdict.CONTRADICTS: Level.FAIL,
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +52,8 @@ class Subject:
 
 @dataclass(frozen=True, slots=True)
 class LintFinding:
+    """One result of the check named `check`, with its fix and the declarations that it is about."""
+
     level: Level
     check: str
     message: str
@@ -52,6 +61,10 @@ class LintFinding:
     location: str | None = None
     subjects: tuple[Subject, ...] = ()
     verdict: Verdict | None = None
+    is_unevaluated: bool = field(default=False, repr=False)
+    """Whether it reports a rule, a constraint or a policy that is declared but never evaluated."""
+    ageless_message: str | None = field(default=None, repr=False)
+    """If `message` gives the age of its evidence, the same text with only the date."""
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -67,7 +80,7 @@ class LintFinding:
 
 @dataclass(frozen=True, slots=True)
 class LintResult:
-    """`contracts` are those that loaded, and so were compared."""
+    """The findings, and the contracts that loaded and so were compared."""
 
     findings: tuple[LintFinding, ...]
     contracts: tuple[Contract, ...]
@@ -94,7 +107,7 @@ def _dataset_at(contract: Contract, key_path: KeyPath) -> str | None:
 
 
 def problem_finding(check: str, problem: Problem, contract: Contract | None = None) -> LintFinding:
-    """A document's error or warning as a finding."""
+    """Convert a document's error to a FAIL, or its warning to a WARN."""
     subject = Subject(
         contract.id if contract else None,
         _dataset_at(contract, problem.key_path) if contract else None,
@@ -102,6 +115,31 @@ def problem_finding(check: str, problem: Problem, contract: Contract | None = No
         problem.line,
         problem.column,
     )
-    message = ": ".join(filter(None, (problem.key, problem.message)))
     level = Level.FAIL if problem.is_error else Level.WARN
-    return LintFinding(level, check, message, problem.remediation, subjects=(subject,))
+    finding = LintFinding(
+        level, check, problem.keyed_message, problem.remediation, None, (subject,)
+    )
+    return replace(finding, is_unevaluated=True) if problem.is_unevaluated else finding
+
+
+def verdict_finding(
+    verdict: Verdict,
+    check: str,
+    message: str,
+    remediation: str | None,
+    location: str | None,
+    subjects: tuple[Subject, ...],
+) -> LintFinding:
+    """Build a finding whose level follows from its verdict."""
+    return LintFinding(_LEVELS[verdict], check, message, remediation, location, subjects, verdict)
+
+
+def no_contracts_finding(message: str) -> LintFinding:
+    remediation = "Name a contract, or a folder that holds contracts as *.yaml or *.yml files."
+    return LintFinding(Level.FAIL, "no_contracts", message, remediation)
+
+
+def with_age(finding: LintFinding, age: str, date: str) -> LintFinding:
+    """Append the age of the evidence to the message, and keep a copy that has only its date."""
+    message = finding.message
+    return replace(finding, message=f"{message} ({age})", ageless_message=f"{message} ({date})")

@@ -1,4 +1,4 @@
-"""Running every check over a set of loaded contracts."""
+"""Runs every check over a set of loaded contracts."""
 
 from __future__ import annotations
 
@@ -20,8 +20,70 @@ from invaract_dagster.lint.guarantees.registry import guarantee_findings
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.verify.features import unsupported_options
 
+EXPIRING_WITHIN_DAYS = 30
 
-def policy_findings(
+
+def lint_contracts(
+    contracts: Iterable[Contract],
+    policy: OrgPolicy | None = None,
+    *,
+    today: datetime.date | None = None,
+    evidence: Iterable[object] = (),
+    expiring_within_days: int = EXPIRING_WITHIN_DAYS,
+) -> LintResult:
+    """Check each contract, and all of them against each other.
+
+    Args:
+        contracts: The loaded contracts.
+        policy: The policy to apply.
+        today: The day on which exemptions are evaluated.
+        evidence: Recorded writes, for the type guarantees that use them.
+        expiring_within_days: Warn of the exemptions that end this soon.
+
+    Example:
+        >>> from invaract_dagster.contract import parse_contract
+        >>> text = "{id: %s, version: 1.0, outputs: [{name: orders, location: gold/orders}]}"
+        >>> lint_contracts(parse_contract(text % name) for name in "ab").findings[-1].check
+        'several_producers'
+    """
+    distinct = _distinct(contracts)
+    locations = by_location(distinct)
+    findings = [
+        problem_finding("contract", warning, contract)
+        for contract in distinct
+        for warning in contract.warnings
+    ]
+    findings += _repeated_versions(distinct)
+    findings += contradictions(locations)
+    if policy is not None:
+        today = today or datetime.date.today()
+        findings += _policy_findings(policy, distinct, today, expiring_within_days)
+        findings += guarantee_findings(policy, distinct, locations, tuple(evidence))
+    return LintResult(tuple(findings), distinct)
+
+
+def _distinct(contracts: Iterable[Contract]) -> tuple[Contract, ...]:
+    """Drop the repeats of a contract that was passed twice, as by two assets that share it."""
+    return tuple(contract for contract, _ in dict.fromkeys((each, each.path) for each in contracts))
+
+
+def _repeated_versions(contracts: Sequence[Contract]) -> Iterator[LintFinding]:
+    by_reference: dict[str, list[Contract]] = {}
+    for contract in contracts:
+        by_reference.setdefault(contract.reference, []).append(contract)
+    for reference, copies in by_reference.items():
+        if len(copies) > 1:
+            yield LintFinding(
+                Level.WARN,
+                "duplicate_contract",
+                f"{reference} is declared {len(copies)} times, and contracts with one id are "
+                "never compared with each other",
+                "Remove the copy, or give it an id or a version of its own.",
+                subjects=tuple(subject_at(copy, ("id",)) for copy in copies),
+            )
+
+
+def _policy_findings(
     policy: OrgPolicy, contracts: Sequence[Contract], today: datetime.date, within_days: int
 ) -> Iterator[LintFinding]:
     for warning in policy.warnings(today):
@@ -57,56 +119,4 @@ def _unmeetable_options(policy: OrgPolicy, contract: Contract) -> Iterator[LintF
                 f"option that no write can meet ({violation.message})",
                 f"Remove {violation.expected} from the policy's inject.minVerificationOptions.",
                 subjects=(subject_at(contract, ("outputs", index), output.name),),
-            )
-
-
-EXPIRING_WITHIN_DAYS = 30
-
-
-def lint_contracts(
-    contracts: Iterable[Contract],
-    policy: OrgPolicy | None = None,
-    *,
-    today: datetime.date | None = None,
-    evidence: Iterable[object] = (),
-    expiring_within_days: int = EXPIRING_WITHIN_DAYS,
-) -> LintResult:
-    """Judge each contract, and all of them against each other.
-
-    `evidence` holds the recorded writes, for the type guarantees that ask for them.
-    """
-    distinct = _distinct(contracts)
-    locations = by_location(distinct)
-    findings = [
-        problem_finding("contract", warning, contract)
-        for contract in distinct
-        for warning in contract.warnings
-    ]
-    findings += _repeated_versions(distinct)
-    findings += contradictions(locations)
-    if policy is not None:
-        today = today or datetime.date.today()
-        findings += policy_findings(policy, distinct, today, expiring_within_days)
-        findings += guarantee_findings(policy, distinct, locations, tuple(evidence))
-    return LintResult(tuple(findings), distinct)
-
-
-def _distinct(contracts: Iterable[Contract]) -> tuple[Contract, ...]:
-    """A contract handed in twice, as by two assets that share it, counts once."""
-    return tuple(contract for contract, _ in dict.fromkeys((each, each.path) for each in contracts))
-
-
-def _repeated_versions(contracts: Sequence[Contract]) -> Iterator[LintFinding]:
-    by_reference: dict[str, list[Contract]] = {}
-    for contract in contracts:
-        by_reference.setdefault(contract.reference, []).append(contract)
-    for reference, copies in by_reference.items():
-        if len(copies) > 1:
-            yield LintFinding(
-                Level.WARN,
-                "duplicate_contract",
-                f"{reference} is declared {len(copies)} times, and contracts with one id are "
-                "never compared with each other",
-                "Remove the copy, or give it an id or a version of its own.",
-                subjects=tuple(subject_at(copy, ("id",)) for copy in copies),
             )

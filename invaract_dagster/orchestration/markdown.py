@@ -1,4 +1,4 @@
-"""Text for where Dagster renders Markdown, which would show `array<string>` as `array`.
+"""Escapes text that Dagster renders as Markdown, where `array<string>` would show as `array`.
 
 Descriptions are also read unrendered, in logs and alerts, so no more is escaped than must be.
 """
@@ -11,12 +11,16 @@ from invaract_dagster.text import counted, printable
 MOST_ROWS = 50
 _MARKUP = re.compile(r"[\\`*\[<|~&$]|(?<![^\W_])_|_(?![^\W_])|^[#>=+-]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
-_ESCAPE = re.compile(r"\\(.)")
-_PARAGRAPH_BREAK = "\n\n"
+
+
+class _Description(str):
+    """A check's description in Markdown, which keeps its reason as plain text too."""
+
+    reason: str
 
 
 def escaped_line(text: str) -> str:
-    line = _MARKUP.sub(r"\\\g<0>", printable(" ".join(text.split())))
+    line = _MARKUP.sub(r"\\\g<0>", _one_line(text))
     return _LIST_NUMBER.sub(r"\1\\\2", line)
 
 
@@ -25,9 +29,11 @@ def escaped_lines(text: str) -> str:
 
 
 def check_description(reason: str, fix: str = "", note: str = "") -> str:
-    """The fix belongs here because a check's tables start below the fold."""
-    reason, fix, note = map(escaped_line, (reason, fix, note))
-    return _PARAGRAPH_BREAK.join(filter(None, [reason, fix and f"**Fix:** {fix}", note]))
+    """Return a check's description. It has the fix, since a check's tables start below the fold."""
+    paragraphs = [escaped_line(reason), fix and f"**Fix:** {escaped_line(fix)}", escaped_line(note)]
+    description = _Description("\n\n".join(filter(None, paragraphs)))
+    description.reason = _one_line(reason)
+    return description
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -39,5 +45,9 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> s
 
 
 def reason_in(description: str | None) -> str:
-    """The plain `reason` of a `check_description`."""
-    return _ESCAPE.sub(r"\1", (description or "").partition(_PARAGRAPH_BREAK)[0])
+    """Return the `reason` that `check_description` was given in this process."""
+    return description.reason if isinstance(description, _Description) else description or ""
+
+
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))

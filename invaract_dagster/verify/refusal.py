@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator, Sequence
 
 from invaract_dagster.errors import InvaractError
-from invaract_dagster.text import counted, printable, printable_lines
+from invaract_dagster.text import counted, finding_lines, place_text, printable, printable_lines
 from invaract_dagster.verify.findings import Violation
 from invaract_dagster.verify.report import Report
 from invaract_dagster.writes.model import ObservedWrite
@@ -35,7 +34,7 @@ class ContractViolationError(InvaractError):
         super().__init__(self._lead() + "\n\n".join([*failures, outcome]))
 
     def _lead(self) -> str:
-        """Return what the first line starts with. A terminal shows the last line, so nothing."""
+        """Return a prefix for the message. There is none here, since a terminal shows the end."""
         return ""
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -43,7 +42,7 @@ class ContractViolationError(InvaractError):
 
 
 def explain(report: Report) -> str:
-    """Which contract, which write, every violation and how to mend it."""
+    """Describe a failed report: the contract, the write, and each violation with its fix."""
     action = "refused" if report.blocked else "would refuse"
     subject = "a job" if report.write.operation == "start" else "a write"
     output = f" (output '{report.output}')" if report.output else ""
@@ -59,26 +58,12 @@ def explain(report: Report) -> str:
     return printable_lines("\n".join(map(printable, lines)))
 
 
-def _violation_lines(report: Report, violation: Violation) -> Iterator[str]:
-    yield f"{'error' if report.blocked else 'warning'}[{violation.type}]: {violation.message}"
-    if place := _place(report, violation):
-        yield f"  --> {place}"
-    yield from textwrap.wrap(
-        violation.remediation,
-        width=100,
-        initial_indent="  help: ",
-        subsequent_indent="        ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
-def _place(report: Report, violation: Violation) -> str | None:
+def _violation_lines(report: Report, violation: Violation) -> list[str]:
+    headline = f"{'error' if report.blocked else 'warning'}[{violation.type}]: {violation.message}"
     contract, key_path = report.contract, violation.declared_at
-    if contract.path is None:
-        return None
     position = contract.position(key_path) if key_path else None
-    return f"{contract.path}:{position.line}:{position.column}" if position else str(contract.path)
+    places = [f"--> {place_text(contract.path, *position or ())}"] if contract.path else []
+    return finding_lines(headline, places, violation.remediation, width=100)
 
 
 def changes_made(reports: Sequence[Report]) -> list[str]:
@@ -128,7 +113,7 @@ def _state_of_target(write: ObservedWrite, earlier: Sequence[Report]) -> Iterato
         yield f"To put the old table back, run: {_rename(last.renamed_to, name)}"
     else:
         yield f"{_HARMLESS}, but the job had already dropped {name}."
-        yield "To get the table back, mend the job and run it again."
+        yield "To get the table back, fix the job and run it again."
         if write.renamed_from:
             yield (
                 "To accept the refused rows instead, run outside the guard: "
@@ -137,5 +122,5 @@ def _state_of_target(write: ObservedWrite, earlier: Sequence[Report]) -> Iterato
 
 
 def _rename(table: str, new_name: str) -> str:
-    """A new name is given without its catalog, which some catalogs would take for a namespace."""
+    """Return the SQL of a rename. The new name has no catalog: some take it for a namespace."""
     return f"ALTER TABLE {table} RENAME TO {new_name.partition('.')[2]}"

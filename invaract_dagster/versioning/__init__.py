@@ -1,4 +1,4 @@
-"""Comparing the contracts in two files or folders, or in one with its past in git."""
+"""Compares the contracts in two files or folders, or in one with its past in git."""
 
 from invaract_dagster.versioning.diff import Diff, diff_against, diff_paths
 from invaract_dagster.versioning.findings import diff_findings

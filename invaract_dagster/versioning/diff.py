@@ -1,4 +1,4 @@
-"""What became of each contract between two snapshots."""
+"""Loads the two sides of a diff, and pairs each new contract with its old version."""
 
 from __future__ import annotations
 
@@ -10,58 +10,25 @@ from pathlib import Path
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.compatibility import Comparison, Version, compare_contracts
-from invaract_dagster.documents import Problem
+from invaract_dagster.contract_files import ContractFile, LoadedFiles, load_files, read_files
+from invaract_dagster.documents import Problem, Severity
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.versioning.git import Commit
-from invaract_dagster.versioning.snapshots import Snapshot, at_commit, on_disk
 
-# A folder may keep several versions of one id, so the closest likeness is tried first.
-_LIKENESSES: tuple[Callable[[Path, Contract], Hashable], ...] = (
+# A folder may keep several versions of one id, so the most exact key is tried first.
+_PAIRING_KEYS: tuple[Callable[[Path, Contract], Hashable], ...] = (
     lambda file, contract: (contract.reference, file),
     lambda _, contract: contract.reference,
     lambda file, contract: (contract.id, file),
 )
 
 
-def predecessors(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[Path, Path]:
-    """The old file of each new one that has one: by id, or else, if the id changed, by path."""
-    found = _alike(old, new)
-    files_by_id = defaultdict(list)
-    for file, contract in old.items():
-        files_by_id[contract.id].append(file)
-    new_ids = {contract.id for contract in new.values()}
-    for file, contract in new.items():
-        if file in found:
-            continue
-        if contract.id in files_by_id:
-            found[file] = _nearest(Version.of(contract), files_by_id[contract.id], old)
-        elif file in old and old[file].id not in new_ids:
-            found[file] = file
-    return found
-
-
-def _alike(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[Path, Path]:
-    found: dict[Path, Path] = {}
-    for likeness in _LIKENESSES:
-        taken = set(found.values())
-        free = {likeness(file, each): file for file, each in old.items() if file not in taken}
-        for file, contract in new.items():
-            if file not in found and (key := likeness(file, contract)) in free:
-                found[file] = free.pop(key)
-    return found
-
-
-def _nearest(version: Version, files: Sequence[Path], old: Mapping[Path, Contract]) -> Path:
-    """The highest version that is not above this one, or else the lowest."""
-    ordered = sorted(files, key=lambda file: Version.of(old[file]))
-    return next((f for f in reversed(ordered) if Version.of(old[f]) <= version), ordered[0])
-
-
 @dataclass(frozen=True, slots=True)
 class Diff:
-    """`retired` are old versions that are gone while a later one of their id remains.
+    """What became of each contract between an old and a new set of files.
 
-    `errors` are those of the new files; `old_errors` has the first of each old file.
+    `retired` are old versions that are gone while a later one of their id remains. `errors` are
+    those of the new files, and `old_errors` has the first of each old file.
     """
 
     comparisons: tuple[Comparison, ...]
@@ -73,7 +40,18 @@ class Diff:
 
 
 def diff_paths(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff:
-    """Compare two files, or two folders."""
+    """Compare two contract files, or two folders of them.
+
+    Args:
+        old: The earlier file or folder.
+        new: The later one.
+
+    Example:
+        >>> text = "{id: sales, version: 1.0, outputs: [{name: orders, location: %s}]}"
+        >>> _ = Path("a.yaml").write_text(text % "gold"), Path("b.yaml").write_text(text % "lake")
+        >>> diff_paths("a.yaml", "b.yaml").comparisons[0].needed.word
+        'major'
+    """
     for path in (old, new):
         if not os.path.lexists(path):
             raise ConfigurationError(f"'{path}' does not exist. Name a contract or a folder.")
@@ -81,36 +59,77 @@ def diff_paths(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff
         raise ConfigurationError(
             f"Only one of '{old}' and '{new}' is a folder. Name two files or two folders."
         )
-    return _diff(on_disk(Path(old)), on_disk(Path(new)))
+    return _diff(_on_disk(Path(old)), _on_disk(Path(new)))
 
 
 def diff_against(ref: str, path: str | os.PathLike[str]) -> Diff:
-    """Compare a file or a folder, as it is on disk, with what it was at a git ref."""
+    """Compare a file or a folder, as it is on disk, with what it was at a git ref.
+
+    Args:
+        ref: A branch, a tag or a commit.
+        path: The file or folder, inside the repository.
+
+    Example:
+        >>> git = "git init -q && git -c user.name=a -c user.email=a@b commit -qm a --allow-empty"
+        >>> os.system(git)
+        0
+        >>> diff_against("HEAD", ".").removed
+        ()
+    """
     commit = Commit.find(ref, Path(path))
     top = commit.path_of(Path(path))
     stored, exists = commit.documents(top), os.path.lexists(path)
     if stored is None and not exists:
         raise ConfigurationError(f"'{path}' exists neither now nor at {ref}. Check the path.")
-    old = at_commit(commit, stored or [], top)
-    new = on_disk(Path(path)) if exists else Snapshot()
+    old = _at_commit(commit, stored or [], top)
+    new = _on_disk(Path(path)) if exists else LoadedFiles()
     old.contracts.update(_moved_in(commit, _ids(new) - _ids(old)))
     return _diff(old, new)
 
 
-def _ids(snapshot: Snapshot) -> set[str]:
-    return {contract.id for contract in snapshot.contracts.values()}
+def _on_disk(top: Path) -> LoadedFiles:
+    files = read_files([top])
+    return _load(files, {file.path: file.path.relative_to(top) for file in files})
+
+
+def _at_commit(commit: Commit, stored: Sequence[ContractFile], top: Path) -> LoadedFiles:
+    """Load a commit's files. Their problems and positions cite them as `ref:path`."""
+    cited = {path: Path(f"{commit.ref}:{path.as_posix()}") for path, _ in stored}
+    names = {cited[path]: path.relative_to(top) for path in cited}
+    side = _load([ContractFile(cited[path], it) for path, it in stored if it is not None], names)
+    message = "it is a submodule, or a link to something that the commit does not hold"
+    remediation = "Compare it in the repository that holds it."
+    for file in (cited[path] for path, content in stored if content is None):
+        side.broken[names[file]] = (Problem(Severity.ERROR, message, remediation, file),)
+    return side
+
+
+def _load(files: Sequence[ContractFile], names: Mapping[Path, Path]) -> LoadedFiles:
+    """Load one side, keyed by the names that both sides share, and keep only the errors."""
+    loaded = load_files(files)
+    return LoadedFiles(
+        {names[path]: contract for path, contract in loaded.contracts.items()},
+        {
+            names[path]: tuple(each for each in problems if each.is_error)
+            for path, problems in loaded.broken.items()
+        },
+    )
+
+
+def _ids(side: LoadedFiles) -> set[str]:
+    return {contract.id for contract in side.contracts.values()}
 
 
 def _moved_in(commit: Commit, ids: set[str]) -> Iterator[tuple[Path, Contract]]:
-    """A contract that came from elsewhere in the repository is not a new one."""
+    """Yield the contracts with these ids that the commit has in files that were since deleted."""
     if ids:
-        for file, each in at_commit(commit, commit.deleted_documents(), Path()).contracts.items():
+        for file, each in _at_commit(commit, commit.deleted_documents(), Path()).contracts.items():
             if each.id in ids:
                 yield commit.root / file, each
 
 
-def _diff(old: Snapshot, new: Snapshot) -> Diff:
-    earlier = predecessors(old.contracts, new.contracts)
+def _diff(old: LoadedFiles, new: LoadedFiles) -> Diff:
+    earlier = _predecessors(old.contracts, new.contracts)
     # What stands in a file that does not load is neither added nor removed, only unknown.
     old_known, new_known = {*earlier.values(), *new.broken}, {*earlier, *old.broken}
     gone = [each for file, each in old.contracts.items() if file not in old_known]
@@ -131,3 +150,37 @@ def _diff(old: Snapshot, new: Snapshot) -> Diff:
         errors=tuple(error for errors in new.broken.values() for error in errors),
         old_errors=tuple(each[0] for file, each in old.broken.items() if file not in new.broken),
     )
+
+
+def _predecessors(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[Path, Path]:
+    """Map each new file to its old one: by contract id or, if the id changed, by path."""
+    found = _alike(old, new)
+    files_by_id = defaultdict(list)
+    for file, contract in old.items():
+        files_by_id[contract.id].append(file)
+    new_ids = {contract.id for contract in new.values()}
+    for file, contract in new.items():
+        if file in found:
+            continue
+        if contract.id in files_by_id:
+            found[file] = _nearest(Version.of(contract), files_by_id[contract.id], old)
+        elif file in old and old[file].id not in new_ids:
+            found[file] = file
+    return found
+
+
+def _alike(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[Path, Path]:
+    found: dict[Path, Path] = {}
+    for key_of in _PAIRING_KEYS:
+        taken = set(found.values())
+        unpaired = {key_of(file, each): file for file, each in old.items() if file not in taken}
+        for file, contract in new.items():
+            if file not in found and (key := key_of(file, contract)) in unpaired:
+                found[file] = unpaired.pop(key)
+    return found
+
+
+def _nearest(version: Version, files: Sequence[Path], old: Mapping[Path, Contract]) -> Path:
+    """Return the file of the highest version that is not above this one, or else of the lowest."""
+    ordered = sorted(files, key=lambda file: Version.of(old[file]))
+    return next((f for f in reversed(ordered) if Version.of(old[f]) <= version), ordered[0])

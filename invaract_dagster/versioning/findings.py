@@ -1,4 +1,4 @@
-"""A diff as findings, of the kind that the lint prints."""
+"""Words a diff as findings, of the kind that the lint prints."""
 
 from __future__ import annotations
 
@@ -8,18 +8,27 @@ from dataclasses import replace
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.compatibility import Bump, Change, Comparison, Version
 from invaract_dagster.documents import Problem
-from invaract_dagster.lint.findings import Level, LintFinding, problem_finding, subject_at
-from invaract_dagster.versioning.diff import Diff
-
-_NO_CONTRACTS = LintFinding(
-    Level.FAIL,
-    "no_contracts",
-    "neither side holds a contract file",
-    "Name a contract, or a folder that holds contracts as *.yaml or *.yml files.",
+from invaract_dagster.lint.findings import (
+    Level,
+    LintFinding,
+    no_contracts_finding,
+    problem_finding,
+    subject_at,
 )
+from invaract_dagster.versioning.diff import Diff
 
 
 def diff_findings(diff: Diff) -> list[LintFinding]:
+    """Return a finding for each change in a diff, and for each contract's version.
+
+    Args:
+        diff: The result of `diff_paths` or `diff_against`.
+
+    Example:
+        >>> from invaract_dagster.versioning import diff_paths
+        >>> diff_findings(diff_paths(".", "."))[0].message
+        'neither side holds a contract file'
+    """
     findings = [
         *(problem_finding("contract", error) for error in diff.errors),
         *map(_not_compared, diff.old_errors),
@@ -28,11 +37,13 @@ def diff_findings(diff: Diff) -> list[LintFinding]:
         *map(_removal, diff.removed),
         *(finding for each in diff.comparisons for finding in _comparison_findings(each)),
     ]
-    return findings if findings or diff.comparisons else [_NO_CONTRACTS]
+    if findings or diff.comparisons:
+        return findings
+    return [no_contracts_finding("neither side holds a contract file")]
 
 
 def _not_compared(error: Problem) -> LintFinding:
-    """Only a warning, or the change that mends a contract could never be merged."""
+    """Warn of an old file that does not load. A failure would block the change that fixes it."""
     finding = problem_finding("not_compared", error)
     return replace(
         finding,
@@ -76,7 +87,7 @@ def _comparison_findings(comparison: Comparison) -> Iterator[LintFinding]:
 
 
 def _level(change: Change, made: Bump) -> Level:
-    """A breaking change or a weaker safeguard deserves a reviewer's eye whatever the version."""
+    """Return FAIL if the bump is too small. A breaking or weakening change is at least a WARN."""
     if change.bump > made:
         return Level.FAIL
     return Level.WARN if change.level in ("breaking", "review") else Level.OK

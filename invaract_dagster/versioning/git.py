@@ -1,4 +1,4 @@
-"""Reading YAML files as they were at a commit. Nothing in the repository is changed."""
+"""Reads YAML files as they were at a commit. Nothing in the repository is changed."""
 
 from __future__ import annotations
 
@@ -10,19 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from invaract_dagster.contract_files import ContractFile
 from invaract_dagster.documents.files import YAML_SUFFIXES
 from invaract_dagster.errors import ConfigurationError
 
 _LINK, _SUBMODULE = "120000", "160000"
 # Git sets these for its hooks. They hold for the hook's folder, which need not be the path's.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-
-
-class StoredFile(NamedTuple):
-    """`path` is from the repository's root. No `content` means that it lies outside the commit."""
-
-    path: Path
-    content: bytes | None
 
 
 class _Object(NamedTuple):
@@ -33,13 +27,15 @@ class _Object(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Commit:
+    """A commit. Its files' paths start at `root`, and have no content if it does not hold them."""
+
     root: Path
     ref: str
     id: str
 
     @classmethod
     def find(cls, ref: str, path: Path) -> Commit:
-        """The commit that `ref` names in the repository around `path`, which need not exist."""
+        """Return the commit that `ref` names in the repository around `path`, existing or not."""
         if not ref.strip() or ref.startswith("-"):
             raise ConfigurationError(f"{ref!r} is not a git ref. Name a branch, tag or commit.")
         root = _root_around(path)
@@ -53,23 +49,23 @@ class Commit:
         return cls(root, ref, commit_id)
 
     def path_of(self, path: Path) -> Path:
-        """From the root. A link stays a link, since it may have led elsewhere at the commit."""
+        """Return a path from the root. A link is not followed, since it may have led elsewhere."""
         unfollowed = Path(os.path.normpath(Path(os.path.realpath(path.parent), path.name)))
         inside = path.name != ".." and unfollowed.is_relative_to(self.root)
         return (unfollowed if inside else Path(os.path.realpath(path))).relative_to(self.root)
 
-    def documents(self, path: Path) -> list[StoredFile] | None:
-        """What `find_documents` would have found there, or None if the path did not exist."""
+    def documents(self, path: Path) -> list[ContractFile] | None:
+        """Return what `find_documents` would have found, or None if the path did not exist."""
         match self._follow(path):
             case None:
                 return None
             case _Object(tree, "tree", _):
                 return list(self._walk(tree, path, {tree}))
             case _Object(_, kind, content):
-                return [StoredFile(path, content if kind == "blob" else None)]
+                return [ContractFile(path, content if kind == "blob" else None)]
 
-    def deleted_documents(self) -> list[StoredFile]:
-        """The YAML files of the whole commit that the working tree no longer has."""
+    def deleted_documents(self) -> list[ContractFile]:
+        """Return the YAML files of the whole commit that the working tree does not have."""
         listing = _git(self.root, "diff-index", "-z", "--diff-filter=D", self.id, "--")
         parts = os.fsdecode(listing).split("\0")
         files = {
@@ -79,20 +75,20 @@ class Commit:
         }
         return list(self._contents(files))
 
-    def _walk(self, tree: str, top: Path, seen: set[str]) -> Iterator[StoredFile]:
-        """`seen` holds object ids, so that what several links lead to comes once."""
+    def _walk(self, tree: str, top: Path, seen: set[str]) -> Iterator[ContractFile]:
+        """Yield the YAML files under a tree. `seen` holds object ids, so links repeat none."""
         entries = [entry for entry in self._entries(tree, top) if entry[1] not in seen]
         files = {p: id_ for mode, id_, p in entries if mode.startswith("100") and _is_yaml(p)}
         seen.update(files.values(), (id_ for mode, id_, _ in entries if mode == "040000"))
         yield from self._contents(files)
         for mode, _, path in entries:
             if mode == _SUBMODULE:
-                yield StoredFile(path, None)
+                yield ContractFile(path, None)
             elif mode == _LINK:
                 yield from self._linked(path, seen)
 
     def _entries(self, tree: str, top: Path) -> Iterator[tuple[str, str, Path]]:
-        """The mode, id and path of all that is below a tree and not hidden."""
+        """Yield the mode, id and path of all that is below a tree and not hidden."""
         listing = os.fsdecode(_git(self.root, "ls-tree", "-r", "-t", "-z", tree))
         for entry in filter(None, listing.split("\0")):
             details, _, name = entry.partition("\t")
@@ -100,17 +96,17 @@ class Commit:
             if not any(part.startswith(".") for part in name.split("/")):
                 yield mode, object_id, top / name
 
-    def _linked(self, link: Path, seen: set[str]) -> Iterator[StoredFile]:
+    def _linked(self, link: Path, seen: set[str]) -> Iterator[ContractFile]:
         target = self._follow(link)
         if target is None or target.type not in ("blob", "tree"):
             if _is_yaml(link) or (self.root / link).is_dir():
-                yield StoredFile(link, None)
+                yield ContractFile(link, None)
         elif target.id not in seen and (target.type == "tree" or _is_yaml(link)):
             seen.add(target.id)
             if target.type == "tree":
                 yield from self._walk(target.id, link, seen)
             else:
-                yield StoredFile(link, target.content)
+                yield ContractFile(link, target.content)
 
     def _follow(self, path: Path) -> _Object | None:
         name = f"{self.id}:{'/'.join(path.parts)}"
@@ -123,9 +119,9 @@ class Commit:
                 return self._objects([name], "--follow-symlinks")[0] or found
         return found
 
-    def _contents(self, files: dict[Path, str]) -> Iterator[StoredFile]:
+    def _contents(self, files: dict[Path, str]) -> Iterator[ContractFile]:
         for path, blob in zip(files, self._objects(list(files.values())), strict=True):
-            yield StoredFile(path, blob.content if blob else None)
+            yield ContractFile(path, blob.content if blob else None)
 
     def _objects(self, names: Sequence[str], *options: str) -> list[_Object | None]:
         request = os.fsencode("".join(f"{name}\n" for name in names))
@@ -135,7 +131,7 @@ class Commit:
 
 
 def _next_object(stream: io.BytesIO) -> _Object | None:
-    """A link that cannot be followed comes with no type, and the reason in place of an id."""
+    """Parse one reply of `cat-file`. A dangling link has no type, and the reason as its id."""
     *words, size = os.fsdecode(stream.readline()).split()
     if not size.isdecimal():
         return None

@@ -1,4 +1,4 @@
-"""Impact as findings. They inform a review; whether a diff passes is up to its versions."""
+"""Reports who uses each column that a diff removes or weakens. These findings never fail a diff."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from invaract_dagster.contract.compatibility import ChangeKind
 from invaract_dagster.evidence import Skipped
 from invaract_dagster.lint.findings import Level, LintFinding, Subject, subject_at
 from invaract_dagster.lint.flow import FlowGraph
-from invaract_dagster.lint.flow.spread import Step
+from invaract_dagster.lint.flow.spread import PathStep
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.versioning.diff import Diff
 from invaract_dagster.versioning.users import Use, User, UserFinder
@@ -26,10 +26,18 @@ _VERBS = {
     ChangeKind.CONSTRAINT_REMOVED: "less constrained",
     ChangeKind.CONSTRAINT_CHANGED: "differently constrained",
 }
+_NO_TRACE = "a sort key, an inequality join or a filter under another name would leave no trace"
+_REMEDIATIONS = {
+    Use.FEEDS: "Change that job first, or keep the column as it is.",
+    Use.JOINS: "Change that job first, or keep the column as it is.",
+    Use.POSSIBLE: "Look at that job's code, or ask its owner.",
+    Use.UNKNOWN: "Record a run of that job, or ask its owner.",
+    Use.DECLARED_ONLY: "Change the declaration: a required or retyped field is still verified.",
+}
 
 
-class Loss(NamedTuple):
-    """A column that is no longer what it was. With an empty `column`, all of an output's."""
+class ChangedColumn(NamedTuple):
+    """An output's column that was removed or weakened. An empty `column` is the whole output."""
 
     contract: Contract
     output: Dataset
@@ -45,82 +53,97 @@ class Loss(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Impact:
-    loss: Loss
+    changed: ChangedColumn
     users: tuple[User, ...]
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "contractId": self.loss.contract.id,
-            "dataset": self.loss.output.name,
-            "column": list(self.loss.column),
-            "change": self.loss.verb,
+            "contractId": self.changed.contract.id,
+            "dataset": self.changed.output.name,
+            "column": list(self.changed.column),
+            "change": self.changed.verb,
             "users": [user.to_json() for user in self.users],
         }
 
 
 def impacts_of(diff: Diff, records: Iterable[RecordedWrite]) -> list[Impact]:
-    if not (losses := list(_losses(diff))):
+    """Return each output column that a diff removes or weakens, with its downstream users.
+
+    Args:
+        diff: The result of `diff_paths` or `diff_against`.
+        records: The writes that were recorded under the old contracts.
+
+    Example:
+        >>> from invaract_dagster.contract import parse_contract
+        >>> gone = parse_contract("{id: a, version: 1.0, outputs: [{name: b, location: gold}]}")
+        >>> [impact] = impacts_of(Diff((), (), (gone,), (), (), ()), records=[])
+        >>> impact.to_json()
+        {'contractId': 'a', 'dataset': 'b', 'column': [], 'change': 'removed', 'users': []}
+    """
+    if not (changes := list(_changed_columns(diff))):
         return []
     # The jobs ran under the old contracts, so those say what their reads and writes were.
     old = {id(each.old): each.old for each in diff.comparisons}.values()
     graph = FlowGraph((*old, *diff.removed, *diff.retired, *diff.added), records)
     current = {each.id: each for each in (*diff.added, *(it.new for it in diff.comparisons))}
     finder = UserFinder(graph, current)
-    places = (graph.places.at(loss.output.location) for loss in losses)
+    places = (graph.places.at(changed.output.location) for changed in changes)
     return [
-        Impact(loss, tuple(finder.users(Step(place, loss.column))))
-        for loss, place in zip(losses, places, strict=True)
+        Impact(changed, tuple(finder.users(PathStep(place, changed.column))))
+        for changed, place in zip(changes, places, strict=True)
     ]
 
 
-def _losses(diff: Diff) -> Iterator[Loss]:
+def _changed_columns(diff: Diff) -> Iterator[ChangedColumn]:
     for comparison in diff.comparisons:
         outputs = {output.name: output for output in comparison.old.outputs}
         # A column that changed in several ways has the same users, so it is followed once.
-        losses: dict[object, Loss] = {}
+        changes: dict[object, ChangedColumn] = {}
         for change in comparison.changes:
             if change.side == "output" and change.dataset and change.kind in _VERBS:
                 subject = subject_at(comparison.new, change.key_path, change.dataset)
                 output, verb = outputs[change.dataset], _VERBS[change.kind]
-                loss = Loss(comparison.old, output, change.column, verb, subject)
-                losses.setdefault((change.dataset, change.column), loss)
-        yield from losses.values()
+                changed = ChangedColumn(comparison.old, output, change.column, verb, subject)
+                changes.setdefault((change.dataset, change.column), changed)
+        yield from changes.values()
     for contract in diff.removed:
         for index, output in enumerate(contract.outputs):
-            yield Loss(contract, output, (), "removed", subject_at(contract, ("outputs", index)))
-
-
-_NO_TRACE = "a sort key, an inequality join or a filter under another name would leave no trace"
-_CURES = {
-    Use.FEEDS: "Change that job first, or keep the column as it is.",
-    Use.JOINS: "Change that job first, or keep the column as it is.",
-    Use.POSSIBLE: "Look at that job's code, or ask its owner.",
-    Use.UNKNOWN: "Record a run of that job, or ask its owner.",
-    Use.DECLARED_ONLY: "Change the declaration: a required or retyped field is still verified.",
-}
+            yield ChangedColumn(
+                contract, output, (), "removed", subject_at(contract, ("outputs", index))
+            )
 
 
 def impact_findings(impacts: Iterable[Impact], skipped: Sequence[Skipped]) -> Iterator[LintFinding]:
+    """Yield a finding for each user of each changed column, and for each skipped record.
+
+    Args:
+        impacts: The result of `impacts_of`.
+        skipped: The records that could not be read, whose jobs may be users too.
+
+    Example:
+        >>> next(impact_findings([], [Skipped("a.json", "it is damaged")])).message
+        'a.json was skipped, so users may be missing here: it is damaged'
+    """
     for each in skipped:
         message = f"{each.source} was skipped, so users may be missing here: {each.reason}"
         yield LintFinding(Level.WARN, "evidence", message, "Record that job again.")
     for impact in impacts:
-        loss = impact.loss
+        changed = impact.changed
         for use in Use:
-            yield from (_finding(loss, user) for user in impact.users if user.use is use)
+            yield from (_finding(changed, user) for user in impact.users if user.use is use)
         if not impact.users:
-            message = f"{loss}: no contract here declares it, and no recorded write reads it"
+            message = f"{changed}: no contract here declares it, and no recorded write reads it"
             level = Level.WARN if skipped else Level.OK
-            yield LintFinding(level, "impact/no_reader", message, subjects=(loss.subject,))
+            yield LintFinding(level, "impact/no_reader", message, subjects=(changed.subject,))
 
 
-def _finding(loss: Loss, user: User) -> LintFinding:
+def _finding(changed: ChangedColumn, user: User) -> LintFinding:
     return LintFinding(
         Level.OK if user.use is Use.NOT_SEEN else Level.WARN,
         f"impact/{user.use.value}",
-        f"{loss} {_predicate(user)} ({user.age})",
-        _CURES.get(user.use),
-        subjects=(loss.subject,),
+        f"{changed} {_predicate(user)} ({user.age})",
+        _REMEDIATIONS.get(user.use),
+        subjects=(changed.subject,),
     )
 
 

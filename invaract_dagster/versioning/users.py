@@ -1,4 +1,4 @@
-"""Who uses a column downstream, as far as recorded writes can show."""
+"""Finds the downstream users of a column, as far as recorded writes can show."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from enum import Enum
 from typing import Any
 
 from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.flow import FlowGraph, Job, Place
-from invaract_dagster.lint.flow.fields import fields_by_path
 from invaract_dagster.lint.flow.jobs import oldest
 from invaract_dagster.lint.flow.places import ColumnPath
-from invaract_dagster.lint.flow.spread import PathWriter, Step, spread
+from invaract_dagster.lint.flow.spread import PathStep, PathWriter, spread
 
 
 class Use(str, Enum):
-    """From the most certain to the least."""
+    """How a job uses a column, from the most certain to the least."""
 
     FEEDS = "feeds"
     JOINS = "joins"
@@ -30,7 +30,9 @@ class Use(str, Enum):
 
 @dataclass(frozen=True, slots=True)
 class User:
-    """`column` is the written column that is reached. It is None where only rows depend on it."""
+    """A job that uses a column. `column` is the one that it feeds, or None if only rows depend on
+    it.
+    """
 
     use: Use
     contract_id: str
@@ -53,7 +55,7 @@ class User:
 
 
 class UserFinder:
-    """`current` holds each contract as it will stand, which decides what it still declares."""
+    """Finds a column's users. `current` has the new contracts, which say what is still declared."""
 
     def __init__(self, graph: FlowGraph, current: Mapping[str, Contract]) -> None:
         self._graph, self._current = graph, current
@@ -66,21 +68,21 @@ class UserFinder:
         for consumer in (each for each in graph.declarations if not each.is_output):
             for place in graph.places.behind(graph.place_of(consumer)):
                 self._consumers.setdefault(place, []).append(consumer)
-        self._hiding: dict[str, list[Job]] = {}
-        for job in filter(_blind_spot, graph.jobs):
-            self._hiding.setdefault(job.record.contract_id, []).append(job)
+        self._with_opaque_source: dict[str, list[Job]] = {}
+        for job in filter(_opaque_source, graph.jobs):
+            self._with_opaque_source.setdefault(job.record.contract_id, []).append(job)
 
-    def users(self, origin: Step) -> list[User]:
+    def users(self, origin: PathStep) -> list[User]:
         paths = PathWriter()
         reached = [it for node, it in spread(self._graph, [origin]).items() if node != origin.node]
         users = [self._fed(step, paths) for step in reached]
         for step in (origin, *reached):
-            users += self._steered(step, paths)
+            users += self._row_users(step, paths)
             users += self._unseen(step, paths)
         users += self._idle(origin, {user.contract_id for user in users})
         return list(dict.fromkeys(users))
 
-    def _fed(self, step: Step, paths: PathWriter) -> User:
+    def _fed(self, step: PathStep, paths: PathWriter) -> User:
         edge, doubt = step.edge, step.doubt
         assert edge
         use = Use.FEEDS if not doubt else Use.UNKNOWN if doubt.is_gap else Use.POSSIBLE
@@ -88,12 +90,12 @@ class UserFinder:
         owner = _owner(edge.job, edge.output)
         return User(use, *owner, step.column, paths.text(step), doubt and doubt.reason, age)
 
-    def _by_job(self, use: Use, job: Job, step: Step, path: str, reason: str) -> User:
+    def _by_job(self, use: Use, job: Job, step: PathStep, path: str, reason: str) -> User:
         age = self._graph.age(oldest((step.oldest, job)))
         return User(use, *_owner(job, job.output), None, path, reason, age)
 
-    def _steered(self, step: Step, paths: PathWriter) -> Iterator[User]:
-        """Join keys are recorded by identity, but filters and groupings only by name."""
+    def _row_users(self, step: PathStep, paths: PathWriter) -> Iterator[User]:
+        """Yield the jobs that join, filter or group on a column. Only join keys are exact."""
         if step.doubt and not step.path:
             return
         for job, reads in self._readers.get(step.place, {}).items():
@@ -106,17 +108,17 @@ class UserFinder:
                 reason = f"it {how} a column named '{step.path[0]}'"
                 yield self._by_job(Use.POSSIBLE, job, step, paths.text(step), reason)
 
-    def _unseen(self, step: Step, paths: PathWriter) -> Iterator[User]:
-        """The readers whose evidence has a blind spot that this column could lie in."""
+    def _unseen(self, step: PathStep, paths: PathWriter) -> Iterator[User]:
+        """Yield the readers that have an opaque source, through which they may use the column."""
         jobs = list(self._readers.get(step.place, ()))
         for consumer in self._consumers.get(step.place, ()):
-            jobs += self._hiding.get(consumer.contract.id, ())
+            jobs += self._with_opaque_source.get(consumer.contract.id, ())
         for job in dict.fromkeys(jobs):
-            if reason := _blind_spot(job):
+            if reason := _opaque_source(job):
                 yield self._by_job(Use.UNKNOWN, job, step, paths.text(step), reason)
 
-    def _idle(self, origin: Step, named: set[str]) -> Iterator[User]:
-        """The direct consumers and readers that show no sign of using it."""
+    def _idle(self, origin: PathStep, named: set[str]) -> Iterator[User]:
+        """Yield the direct consumers and readers that show no sign of using the column."""
         readers: dict[str, list[Job]] = {}
         for job in self._readers.get(origin.place, ()):
             readers.setdefault(job.record.contract_id, []).append(job)
@@ -133,7 +135,7 @@ class UserFinder:
                 owner, age = _owner(jobs[0], jobs[0].output), self._graph.age(oldest(jobs))
                 yield User(Use.NOT_SEEN, *owner, None, str(origin), None, age)
 
-    def _still_declares(self, consumer: Declaration, origin: Step) -> bool:
+    def _still_declares(self, consumer: Declaration, origin: PathStep) -> bool:
         contract = self._current.get(consumer.contract.id)
         inputs = contract.inputs if contract else ()
         return any(it.name == consumer.dataset.name and _declares(it, origin) for it in inputs)
@@ -147,16 +149,16 @@ def _owner(job: Job | None, output: Declaration | None) -> tuple[str, str]:
     return job.record.contract_id, (not job.contract and job.record.output) or job.target.name
 
 
-def _overlap(step: Step, path: Sequence[str]) -> bool:
+def _overlap(step: PathStep, path: Sequence[str]) -> bool:
     ours, theirs = step.place.key(step.path), step.place.key(path)
     return ours[: len(theirs)] == theirs[: len(ours)]
 
 
-def _declares(dataset: Dataset, origin: Step) -> bool:
+def _declares(dataset: Dataset, origin: PathStep) -> bool:
     wanted = origin.place.key(origin.path)
     return not wanted or any(
         wanted == origin.place.key(path + inner)
-        for path, field, _ in fields_by_path(dataset.fields)
+        for path, field, _ in walk_fields(dataset.fields)
         for inner in _spelled_paths(field.data_type)
     )
 
@@ -179,8 +181,8 @@ def _named_in_plan(job: Job, column: str) -> str | None:
     return next(found, None)
 
 
-def _blind_spot(job: Job) -> str | None:
-    """Unknown lineage needs no mention here: the graph has edges that stand in for it."""
+def _opaque_source(job: Job) -> str | None:
+    """Say that the job has an opaque source, if so. The graph's edges cover unknown lineage."""
     write = job.write
     if write.lineage is None:
         return None

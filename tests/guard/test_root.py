@@ -11,7 +11,7 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import GuardSettings, Recorder, submit
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.lint import Level
-from invaract_dagster.lint.replay import replayed
+from invaract_dagster.lint.replay import Replayed
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.model import ObservedDataset
@@ -119,7 +119,7 @@ def test_a_record_is_replayed_under_its_own_root(root, level):
     stored = report_of(write, root).to_record().to_json()
     assert (stored["formatVersion"], stored["root"]) == (2, root)
     record = RecordedWrite.from_json(json.dumps({**stored, "mode": "enforce"}))
-    assert {each.level for each in replayed(contract(), None, record).findings()} == {level}
+    assert {each.level for each in Replayed(contract(), None, record).findings()} == {level}
 
 
 def test_a_record_with_no_root_stays_in_the_first_format():

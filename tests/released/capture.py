@@ -22,7 +22,7 @@ from pyspark.sql import SparkSession
 
 from invaract_dagster import govern, load_contract
 from invaract_dagster.evidence import save_record
-from invaract_dagster.orchestration.governance.findings import Finding
+from invaract_dagster.orchestration.governance.findings import StoredFinding
 from invaract_dagster.orchestration.governance.recorded import instance_evidence
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, verify
 from invaract_dagster.verify.report import JobRun
@@ -202,7 +202,7 @@ def rare_values(folder):
         job_run = JobRun(id="run-1", job="customers.py", position=position)
         save_record(report.to_record().model_copy(update={"mode": "warn", "run": job_run}), folder)
     texts = dict.fromkeys(("column", "location", "expected", "actual", "rule"), "text")
-    finding = Finding(
+    finding = StoredFinding(
         weight="FAIL",
         check="data_asset_schema_consistency",
         message="The types differ.",

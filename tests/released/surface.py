@@ -38,6 +38,7 @@ FORMER_NAMES = {
     "JobContracts": "JobTerms",
     "JobEnd": "Ending",
     "JobMessage": "News",
+    "StoredFinding": "Finding",
     "UnverifiableReason": "Obstacle",
 }
 

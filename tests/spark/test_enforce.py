@@ -38,9 +38,9 @@ def test_a_refusal_says_what_where_and_how_to_mend(lake, tmp_path, out):
         "",
         "error[MISSING_OUTPUT_FIELD]: required field 'customer' is missing from output 'out'",
         f"  --> {path}:10:11",
-        "  help: Is 'custmer' meant to be 'customer'? Add 'customer' to the data, or make it "
+        "  fix: Is 'custmer' meant to be 'customer'? Add 'customer' to the data, or make it "
         "`required:",
-        "        false`.",
+        "       false`.",
         "",
         "Before this, the job had already made these changes:",
         f"  - write to {out}",

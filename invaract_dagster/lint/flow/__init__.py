@@ -1,4 +1,4 @@
-"""What recorded writes show of how columns flow from dataset to dataset, across contracts."""
+"""Builds, from recorded writes, a graph of how columns flow between the contracts' datasets."""
 
 from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.jobs import Job

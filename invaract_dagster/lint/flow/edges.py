@@ -11,11 +11,18 @@ from invaract_dagster.lint.flow.jobs import Job
 from invaract_dagster.lint.flow.places import ColumnPath, Place, Sources, is_unnamed
 from invaract_dagster.writes.model import Column, ColumnLineage, ObservedDataset, SourceColumn
 
+RECORD_IT = "Run the job under the guard, and give the lint its evidence."
+_KEEP_IN_PLAN = "Keep the data in the plan, in plain column expressions, or review this by hand."
+_SPELL_ALIKE = "Declare the dataset where it is read, spelled as its producer spells it."
+_TAG_THE_TABLE = "Declare the column on the table beneath the view, or review this by hand."
+
 ANYWHERE = Place("an unknown source")
-"""Where data comes from when the evidence cannot say."""
+"""The source of data whose origin the evidence does not show."""
 
 
 class Doubt(NamedTuple):
+    """The reason why an edge is only possible, and how to settle it."""
+
     reason: str
     remediation: str
     is_gap: bool = False
@@ -23,7 +30,7 @@ class Doubt(NamedTuple):
 
 
 class Edge(NamedTuple):
-    """Values go from one column to another. With a doubt, they only might."""
+    """A flow of values from one column to another. With a `doubt`, it is only possible."""
 
     source: Place
     source_path: ColumnPath
@@ -36,10 +43,6 @@ class Edge(NamedTuple):
     """Whether the target is a struct whose members' sources cannot be told apart."""
 
 
-RECORD_IT = "Run the job under the guard, and give the lint its evidence."
-_KEEP_IN_PLAN = "Keep the data in the plan, in plain column expressions, or review this by hand."
-_SPELL_ALIKE = "Declare the dataset where it is read, spelled as its producer spells it."
-_TAG_THE_TABLE = "Declare the column on the table beneath the view, or review this by hand."
 _UNNAMED_COLUMN = Doubt(
     "a column on this path has no name to follow it by", "Give the column an alias."
 )
@@ -56,7 +59,7 @@ def blind_edges(
     output: Declaration | None,
     why: Doubt,
 ) -> Iterator[Edge]:
-    """Any column of these sources might reach any column of the target."""
+    """Yield edges that let any column of these sources reach any column of the target."""
     for source in dict.fromkeys(place for each in sources for place in each):
         yield Edge(source, (), target, (), job, output, why)
 
@@ -71,7 +74,7 @@ def edges_of(job: Job, declared_inputs: Sequence[Sources]) -> Iterator[Edge]:
         return
     yield from _driver_edges(job)
     yield from _view_edges(job, write.lineage)
-    yield from _Tracer(job).edges(write.lineage, write.target.columns or (), ())
+    yield from _LineageEdges(job).edges(write.lineage, write.target.columns or (), ())
 
 
 def _driver_edges(job: Job) -> Iterator[Edge]:
@@ -83,7 +86,7 @@ def _driver_edges(job: Job) -> Iterator[Edge]:
 
 
 def _view_edges(job: Job, lineage: Sequence[ColumnLineage]) -> Iterator[Edge]:
-    """Lineage names the tables' columns, so a column that a view renames cannot be followed."""
+    """Yield possible edges from the columns that a view renames, which lineage does not name."""
     reads: dict[tuple[Place, ObservedDataset], set[int]] = {}
     for index, views in enumerate(job.views):
         for each in views.items():
@@ -98,7 +101,9 @@ def _view_edges(job: Job, lineage: Sequence[ColumnLineage]) -> Iterator[Edge]:
                     yield Edge(place, (name,), job.target, (column.name,), job, job.output, why)
 
 
-class _Tracer:
+class _LineageEdges:
+    """Turns a write's column lineage into edges, down to the members of structs."""
+
     def __init__(self, job: Job) -> None:
         self._job = job
         self._read_types = [_types(read.columns or ()) for read in job.write.reads]
@@ -168,7 +173,7 @@ class _Tracer:
 
 
 def _beyond_members(column: ColumnLineage) -> ColumnLineage:
-    """What reaches a struct but none of its members, such as the condition that chose it."""
+    """Keep the sources of a struct that reach none of its members, such as a condition."""
     rest = {}
     for kind in ("sources", "possible_sources", "opaque_sources"):
         inner = {each for member in column.members for each in getattr(member, kind)}
@@ -191,7 +196,7 @@ def _types(columns: Sequence[Column | Member]) -> dict[str, DataType]:
 
 
 def _members(data_type: DataType | None) -> Sequence[Member]:
-    """Those of a struct, or of the struct in an array."""
+    """Return the members of a struct, or of the struct in an array."""
     while data_type and data_type.name == "array" and data_type.members:
         data_type = data_type.members[0].type
     return (data_type.members or ()) if data_type and data_type.name == "struct" else ()

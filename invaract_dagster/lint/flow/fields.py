@@ -1,23 +1,12 @@
-"""Finding the fields that a contract declares for a column of the flow graph."""
+"""Finds the fields that a contract declares for a column of the flow graph."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-
 from invaract_dagster.contract import Field
+from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.documents import KeyPath
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.flow.places import ColumnPath, Place
-
-
-def fields_by_path(
-    fields: Sequence[Field], path: ColumnPath = (), keys: KeyPath = ("schema", "fields")
-) -> Iterator[tuple[ColumnPath, Field, KeyPath]]:
-    for index, field in enumerate(fields):
-        yield (*path, field.name), field, (*keys, index)
-        if field.properties:
-            inner = (*keys, index, "properties")
-            yield from fields_by_path(field.properties, (*path, field.name), inner)
 
 
 class DeclaredFields:
@@ -25,11 +14,11 @@ class DeclaredFields:
         self._place = place
         self._found = {
             place.key(path): (field, keys)
-            for path, field, keys in fields_by_path(declaration.dataset.fields)
+            for path, field, keys in walk_fields(declaration.dataset.fields)
         }
 
     def around(self, path: ColumnPath) -> list[Field]:
-        """The declared fields from the column down to this member of it, as far as they go."""
+        """Return the declared fields from the column down to this member, as far as they go."""
         return [field for field, _ in self._along(path)]
 
     def key_path(self, path: ColumnPath) -> KeyPath:

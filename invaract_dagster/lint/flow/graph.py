@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.lint.declarations import Declaration, declarations_of
+from invaract_dagster.lint.findings import LintFinding, with_age
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt, Edge, blind_edges, edges_of, gap
 from invaract_dagster.lint.flow.jobs import Job, age_of, placed_jobs
 from invaract_dagster.lint.flow.places import ColumnPath, Place, Sources
@@ -14,10 +15,12 @@ from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.verify.refusal import UNCONFIRMED
 
 Node = tuple[Place, ColumnPath]
-"""A column, under its place's key for it."""
+"""A column: its dataset, and its path as `Place.key` folds it."""
 
 
 class FlowGraph:
+    """The datasets of all contracts, joined column to column by the recorded writes."""
+
     def __init__(self, contracts: Iterable[Contract], evidence: Iterable[object]) -> None:
         records = [each for each in evidence if isinstance(each, RecordedWrite)]
         self.declarations = [each for contract in contracts for each in declarations_of(contract)]
@@ -48,7 +51,7 @@ class FlowGraph:
         return self.places.at(declaration.location)
 
     def writers_of(self, place: Place) -> Sequence[Job]:
-        """Oldest first."""
+        """Return the writes to a dataset whose rows still stand, oldest first."""
         return self._writers.get(place, ())
 
     def is_unused(self, declaration: Declaration) -> bool:
@@ -59,12 +62,16 @@ class FlowGraph:
     def age(self, oldest: Job | None) -> str:
         return age_of(oldest, self._now)
 
+    def with_age(self, finding: LintFinding, oldest: Job | None) -> LintFinding:
+        """Append the age of the oldest write that the finding rests on."""
+        return with_age(finding, self.age(oldest), age_of(oldest, None))
+
     def columns_read(self, place: Place) -> list[ColumnPath]:
         edges = self._from_inside.get((place, ()), ())
         return list(dict.fromkeys(edge.source_path for edge in edges))
 
     def edges_from(self, node: Node) -> Iterator[Edge]:
-        """The edges that read this column, a struct that holds it, or a member of it."""
+        """Yield the edges that read this column, a struct that holds it, or a member of it."""
         place, path = node
         for length in range(len(path), -1, -1):
             yield from self._from.get((place, path[:length]), ())
@@ -84,6 +91,7 @@ class FlowGraph:
     def _gaps(
         self, output: Declaration, jobs: Sequence[Job], attempt: RecordedWrite | None
     ) -> Iterator[Edge]:
+        """Yield the possible edges that stand in for an output's missing or outdated evidence."""
         if any(job.write.operation not in ("update", "delete") for job in jobs):
             if jobs[-1].is_stale:
                 yield from self._declared_since(output, jobs)
@@ -100,7 +108,7 @@ class FlowGraph:
         yield from blind_edges(sources, self.place_of(output), None, output, why)
 
     def _declared_since(self, output: Declaration, jobs: Sequence[Job]) -> Iterator[Edge]:
-        """Of an input or a column that a later version added, older evidence says nothing."""
+        """Yield possible edges for the inputs and columns that were declared after these writes."""
         job, target = jobs[-1], self.place_of(output)
         why = gap(f"the evidence is of {job}, and {output} declares more than that write had")
         read = {place for each in jobs for it in (*each.reads, *each.driver_reads) for place in it}

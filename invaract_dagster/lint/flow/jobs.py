@@ -1,4 +1,4 @@
-"""The recorded writes whose rows still stand, set beside the contracts as they are now."""
+"""Matches the recorded writes whose rows still stand to today's contracts."""
 
 from __future__ import annotations
 
@@ -11,11 +11,12 @@ from invaract_dagster.contract import Contract
 from invaract_dagster.contract.compatibility import Version
 from invaract_dagster.contract.locations import is_pattern, partition_columns_in
 from invaract_dagster.evidence.age import evidence_age
+from invaract_dagster.evidence.replay import output_at_target
 from invaract_dagster.evidence.retention import observed_at
 from invaract_dagster.lint.declarations import Declaration
-from invaract_dagster.lint.flow.places import Place, Places, Sighting, Sources
+from invaract_dagster.lint.flow.places import DatasetUse, Place, Places, Sources
 from invaract_dagster.verify import ObservedWrite, RecordedWrite
-from invaract_dagster.writes.matching import is_write_to, matching_inputs, matching_output
+from invaract_dagster.writes.matching import matching_inputs
 from invaract_dagster.writes.model import ObservedDataset
 
 
@@ -66,8 +67,8 @@ def oldest(jobs: Iterable[Job | None]) -> Job | None:
     return min(filter(None, jobs), key=lambda job: job.observed_at, default=None)
 
 
-def age_of(job: Job | None, now: datetime) -> str:
-    """How old the evidence is, given the oldest write in it."""
+def age_of(job: Job | None, now: datetime | None) -> str:
+    """Describe the age of some evidence, given the oldest write in it. See `evidence_age`."""
     if job is None:
         return "no evidence"
     since = f", of {job}, now {job.contract.version}" if job.contract and job.is_stale else ""
@@ -77,9 +78,9 @@ def age_of(job: Job | None, now: datetime) -> str:
 def placed_jobs(
     declarations: Sequence[Declaration], records: Iterable[RecordedWrite]
 ) -> tuple[Places, list[Job]]:
-    shelf = _Shelf(declarations)
+    index = _ContractIndex(declarations)
     landed = (each for each in records if each.write.lands_rows and each.counts_as_landed)
-    seen = [each for each in map(shelf.sight, landed) if each.is_placeable]
+    seen = [each for each in map(index.match, landed) if each.is_placeable]
     places = Places(
         declarations, [it for each in seen for it in (each.target, *each.reads, *each.driver_reads)]
     )
@@ -90,13 +91,13 @@ def placed_jobs(
 
 
 @dataclass(frozen=True, slots=True)
-class _Seen:
+class _MatchedRecord:
     record: RecordedWrite
     contract: Contract | None
     output: Declaration | None
-    target: Sighting
-    reads: list[Sighting]
-    driver_reads: list[Sighting]
+    target: DatasetUse
+    reads: list[DatasetUse]
+    driver_reads: list[DatasetUse]
 
     @property
     def is_placeable(self) -> bool:
@@ -114,8 +115,8 @@ class _Seen:
         )
 
 
-class _Shelf:
-    """Finds a record's contract: the version that it names, or else the highest."""
+class _ContractIndex:
+    """Finds a record's output and contract: the version that it names, or else the highest."""
 
     def __init__(self, declarations: Sequence[Declaration]) -> None:
         outputs = [each for each in declarations if each.is_output]
@@ -124,39 +125,35 @@ class _Shelf:
         self._exact = {(each.id, each.version): each for each in rising}
         self._latest = {each.id: each for each in rising}
 
-    def sight(self, record: RecordedWrite) -> _Seen:
+    def match(self, record: RecordedWrite) -> _MatchedRecord:
         name, write = record.contract_id, record.write
         contract = self._exact.get((name, record.contract_version)) or self._latest.get(name)
         output = self._output(contract, record) if contract else None
         rooted = contract and contract.with_root(record.root)
-        return _Seen(
+        return _MatchedRecord(
             record,
             contract,
             output,
-            Sighting(write.target, [output.location] if output else [], is_written=True),
+            DatasetUse(write.target, [output.location] if output else [], is_written=True),
             [_read(rooted, each) for each in write.reads],
             [_read(rooted, each.dataset) for each in write.driver_reads],
         )
 
     def _output(self, contract: Contract, record: RecordedWrite) -> Declaration | None:
-        target = record.write.target
         named = self._outputs.get((id(contract), record.output or ""))
-        # Where there is nothing to compare, the guard that made the record knew best.
-        if named and (named.location.startswith("ref://") or not target.is_known):
+        # With no locations to compare, trust the guard that made the record.
+        if named and (named.location.startswith("ref://") or not record.write.target.is_known):
             return named
-        rooted = contract.with_root(record.root)
-        if named and is_write_to(rooted.outputs[named.index], target):
-            return named
-        found = matching_output(rooted, target)
-        return self._outputs[id(contract), found.name] if found else None
+        return self._outputs.get((id(contract), output_at_target(record, contract) or ""))
 
 
-def _read(contract: Contract | None, dataset: ObservedDataset) -> Sighting:
+def _read(contract: Contract | None, dataset: ObservedDataset) -> DatasetUse:
     inputs = matching_inputs(contract, dataset) if contract else ()
-    return Sighting.of_read(dataset, [each.location for each in inputs])
+    return DatasetUse.of_read(dataset, [each.location for each in inputs])
 
 
 def _note_twins(job: Job) -> None:
+    """Note the column names that differ only in case, in each dataset of a case-sensitive job."""
     if not job.write.case_sensitive:
         return
     touched: list[tuple[Sources, ObservedDataset]] = [({job.target: None}, job.write.target)]
@@ -168,7 +165,7 @@ def _note_twins(job: Job) -> None:
 
 
 def _still_standing(jobs: Iterable[Job]) -> list[Job]:
-    """Oldest first. Appends and merges add up, until their contract overwrites it all."""
+    """Drop the writes that a later full overwrite by their contract replaced. Sort oldest first."""
     standing: dict[tuple[str, Place], list[Job]] = {}
     for job in sorted(jobs, key=lambda job: job.observed_at):
         earlier = standing.setdefault((job.record.contract_id, job.target), [])

@@ -1,4 +1,4 @@
-"""One identity for each dataset, by whichever names contracts and jobs know it."""
+"""Gives each dataset one identity, by whichever names contracts and jobs know it."""
 
 from __future__ import annotations
 
@@ -25,18 +25,21 @@ from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.writes.model import ObservedDataset
 from invaract_dagster.writes.redaction import UNNAMED
 
+ColumnPath = tuple[str, ...]
+"""The names from a column down through struct members. The empty path is the whole dataset."""
+
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
-    """A dataset that a job touched, and where the job's own contract declares it."""
+class DatasetUse:
+    """A dataset that a job read or wrote, and where the job's own contract declares it."""
 
     dataset: ObservedDataset
     declared: Sequence[str]
     is_written: bool = False
-    views: Sequence[Sighting] = ()
+    views: Sequence[DatasetUse] = ()
 
     @classmethod
-    def of_read(cls, dataset: ObservedDataset, declared: Sequence[str]) -> Sighting:
+    def of_read(cls, dataset: ObservedDataset, declared: Sequence[str]) -> DatasetUse:
         """Give each view that the read went through the declared locations that name it."""
         views = [
             cls(view, [each for each in declared if table_matches(each, view.table or ())])
@@ -60,7 +63,9 @@ class Sighting:
 
     @property
     def written_names(self) -> list[str]:
-        """A write into a partition folder is one to the dataset, unless the folder is declared."""
+        """The keys of the dataset written. A partition folder counts as its dataset, unless
+        declared.
+        """
         own = [name for location in self.declared for name in self.names_of(location)]
         if self.dataset.table or not own:
             own += map(without_partition_folders, self.names)
@@ -77,17 +82,15 @@ class Sighting:
         yield from filter(None, (as_matched(location, path) for path in self.dataset.paths))
 
 
-ColumnPath = tuple[str, ...]
-"""From a column down through struct members. The empty path is the whole dataset."""
-
-
 def is_unnamed(column: str) -> bool:
-    """A record numbers the columns whose names could hold a value, each record in its own way."""
+    """Return whether the record replaced this name, which could hold a value, by its own number."""
     return column.startswith(UNNAMED)
 
 
 @dataclass(eq=False, slots=True)
 class Place:
+    """One dataset, with all its names and all its declarations."""
+
     name: str
     names: list[str] = field(default_factory=list)
     declarations: list[Declaration] = field(default_factory=list)
@@ -96,7 +99,7 @@ class Place:
     """Names, in lower case, that two of its columns share in all but case."""
 
     def key(self, path: Sequence[str]) -> ColumnPath:
-        """Case counts only where it tells two columns apart."""
+        """Fold a column path for comparison. Case counts only where it tells two columns apart."""
         folded = tuple(UNNAMED if is_unnamed(name) else name.lower() for name in path)
         return (path[0], *folded[1:]) if path and folded[0] in self.twins else folded
 
@@ -109,20 +112,20 @@ Sources = dict[Place, str | None]
 
 
 class Places:
-    """Every dataset. A name in here is a `dataset_key`; a location is spelled in any way."""
+    """All the datasets. A name in here is a `dataset_key`, while a location has any spelling."""
 
-    def __init__(self, declarations: Sequence[Declaration], sightings: Sequence[Sighting]) -> None:
-        sightings = [each for sighting in sightings for each in (sighting, *sighting.views)]
+    def __init__(self, declarations: Sequence[Declaration], uses: Sequence[DatasetUse]) -> None:
+        uses = [each for use in uses for each in (use, *use.views)]
         self._leaders = {key: key for key in (dataset_key(it.location) for it in declarations)}
         self._anchored: set[str] = set()
         self._lookalikes: dict[str, list[str]] = {}
-        for sighting in sightings:
-            self._learn(sighting)
-        self._match_endings(declarations, sightings)
+        for use in uses:
+            self._learn(use)
+        self._match_endings(declarations, uses)
         self._places: dict[str, Place] = {}
-        self._strangers: dict[str, Place] = {}
+        self._undeclared: dict[str, Place] = {}
         self._behind: dict[Place, Sources] = {}
-        self._populate(declarations, sightings)
+        self._populate(declarations, uses)
         self._patterns = LocationIndex((it, it) for it in self._leaders if _is_pattern(it))
         produced = [
             (name, place)
@@ -142,31 +145,31 @@ class Places:
                     self._below.setdefault(above, []).append((place, only_partitions))
 
     def __iter__(self) -> Iterator[Place]:
-        return iter((*self._places.values(), *self._strangers.values()))
+        return iter((*self._places.values(), *self._undeclared.values()))
 
     def at(self, location: str) -> Place:
         """Return the place of a declared location."""
         return self._named(dataset_key(location))
 
-    def written(self, sighting: Sighting) -> Place:
-        return self._named(sighting.written_names[0])
+    def written(self, use: DatasetUse) -> Place:
+        return self._named(use.written_names[0])
 
-    def read(self, sighting: Sighting) -> Sources:
-        names = sighting.names
+    def read(self, use: DatasetUse) -> Sources:
+        names = use.names
         found = self._covered(names)
-        for location in sighting.declared:
+        for location in use.declared:
             found.update(self._over(dataset_key(location)))
             found[self.at(location)] = None
         if names and None not in found.values():
             name = without_partition_folders(names[0])
-            found[self._strangers.setdefault(name, Place(name, [name]))] = None
-        return found | dict.fromkeys(self.views(sighting))
+            found[self._undeclared.setdefault(name, Place(name, [name]))] = None
+        return found | dict.fromkeys(self.views(use))
 
-    def views(self, sighting: Sighting) -> dict[Place, ObservedDataset]:
+    def views(self, use: DatasetUse) -> dict[Place, ObservedDataset]:
         """Return the views that a read went through, of those that some contract declares."""
         return {
             place: view.dataset
-            for view in sighting.views
+            for view in use.views
             for place, doubt in self._covered(view.names).items()
             if place.declarations and not doubt
         }
@@ -183,7 +186,7 @@ class Places:
         return [it for it in found if it.is_produced and it is not place]
 
     def behind(self, place: Place) -> Sources:
-        """What a job would read if it read this place."""
+        """Return the datasets that a job would read if it read this one."""
         if place not in self._behind:
             self._behind[place] = {**self._covered(place.names), place: None}
         return self._behind[place]
@@ -197,7 +200,7 @@ class Places:
         return found
 
     def _at_or_above(self, name: str) -> Iterator[tuple[Place, str | None]]:
-        """A partition belongs to all that hold it; any other file, to the nearest that does."""
+        """Yield the datasets that hold a name: all for a partition, or else the nearest."""
         is_found = is_produced = False
         for folder, only_partitions in ((name, True), *_folders_above(name)):
             if is_produced and not only_partitions:
@@ -223,6 +226,7 @@ class Places:
                 yield place, None
 
     def _near(self, name: str) -> Iterator[tuple[Place, str | None]]:
+        """Yield the datasets below a name, those that overlap it, and its lookalikes."""
         is_declared_pattern = _is_pattern(name) and name in self._leaders
         folder = name if is_declared_pattern else before_first_glob(name)
         picks_partitions = folder != name and (
@@ -240,29 +244,30 @@ class Places:
         for location in self._lookalikes.get(without_partition_folders(name), ()):
             yield self._named(location), f"'{location}' matches '{name}' by suffix only"
 
-    def _learn(self, sighting: Sighting) -> None:
-        dataset = sighting.dataset
-        if sighting.is_written:
-            self._join(sighting.written_names)
+    def _learn(self, use: DatasetUse) -> None:
+        """Join the names that one read or write shows to be the same dataset."""
+        dataset = use.dataset
+        if use.is_written:
+            self._join(use.written_names)
         elif dataset.table and len(dataset.paths) <= 1:
-            self._join([without_partition_folders(name) for name in sighting.names])
-        for location in sighting.declared:
-            if names := list(sighting.names_of(location)):
+            self._join([without_partition_folders(name) for name in use.names])
+        for location in use.declared:
+            if names := list(use.names_of(location)):
                 self._join([dataset_key(location), *names])
                 self._anchored.add(dataset_key(location))
 
     def _match_endings(
-        self, declarations: Sequence[Declaration], sightings: Sequence[Sighting]
+        self, declarations: Sequence[Declaration], uses: Sequence[DatasetUse]
     ) -> None:
-        """Place the relative locations and short table names that no record of their own does.
+        """Identify the relative locations and short table names that no record of their own does.
 
-        One is the dataset whose name it ends, unless there are several, it is a pattern, or that
-        one is declared under another spelling. Then it is only a lookalike.
+        Each is joined to the dataset whose name it ends. It stays a mere lookalike if there are
+        several, if it is a pattern, or if that dataset is declared under another spelling.
         """
         keys = {dataset_key(each.location) for each in declarations}
         declared = set(map(self._leader, keys))
         loose = LocationIndex((key, key) for key in sorted(keys - self._anchored))
-        seen = (name for each in sightings for name in each.names) if keys - self._anchored else ()
+        seen = (name for each in uses for name in each.names) if keys - self._anchored else ()
         matches: dict[str, dict[str, None]] = {}
         for name in dict.fromkeys(map(without_partition_folders, seen)):
             is_table = is_table_name(name)
@@ -279,7 +284,7 @@ class Places:
                 for name in (each for each in names if not covers(location, each)):
                     self._lookalikes.setdefault(name, []).append(location)
 
-    def _populate(self, declarations: Sequence[Declaration], sightings: Sequence[Sighting]) -> None:
+    def _populate(self, declarations: Sequence[Declaration], uses: Sequence[DatasetUse]) -> None:
         for name in self._leaders:
             self._places.setdefault(self._leader(name), Place(name)).names.append(name)
         for declaration in sorted(declarations, key=lambda each: not each.is_output):
@@ -287,9 +292,9 @@ class Places:
             if not place.declarations:
                 place.name, place.is_produced = declaration.location, declaration.is_output
             place.declarations.append(declaration)
-        for sighting in sightings:
-            if sighting.is_written:
-                self.written(sighting).is_produced = True
+        for use in uses:
+            if use.is_written:
+                self.written(use).is_produced = True
 
     def _named(self, name: str) -> Place:
         return self._places[self._leader(name)]
@@ -300,6 +305,7 @@ class Places:
             self._leaders[self._leader(name)] = self._leader(names[0])
 
     def _leader(self, name: str) -> str:
+        """Return the name that represents all the names joined to this one, as in union-find."""
         while (above := self._leaders.get(name, name)) != name:
             self._leaders[name] = self._leaders[above]
             name = self._leaders[name]
@@ -307,12 +313,12 @@ class Places:
 
 
 def _is_pattern(name: str) -> bool:
-    """A record has `day=*` for one partition whose value it withholds, which is no pattern."""
+    """Return whether a name is a pattern. In a record, `day=*` is one redacted partition."""
     return "*" in name.replace("=*", "")
 
 
 def _folders_above(name: str) -> Iterator[tuple[str, bool]]:
-    """Nearest first, each with whether only partition folders lie between."""
+    """Yield the folders above, nearest first, each with whether only partitions lie between."""
     only_partitions = True
     while "/" in name:
         name, _, segment = name.rpartition("/")

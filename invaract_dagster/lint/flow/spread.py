@@ -1,4 +1,4 @@
-"""How far something spreads from some columns, and by which path it reaches each."""
+"""Searches the flow graph for the columns that some columns reach, and prints the paths."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ _BLURRED = Doubt(
 
 
 @dataclass(eq=False, slots=True)
-class Step:
-    """The end of a path. It holds what is true of the whole, so that nobody need walk back."""
+class PathStep:
+    """The last step of a path. It holds the whole path's origin, first doubt and oldest write."""
 
     place: Place
     path: ColumnPath
     edge: Edge | None = None
-    previous: Step | None = None
-    first: Step | None = None
+    previous: PathStep | None = None
+    first: PathStep | None = None
     hops: int = 0
     doubt: Doubt | None = None
     oldest: Job | None = None
@@ -38,14 +38,14 @@ class Step:
         return self.place, self.place.key(self.path)
 
     @property
-    def origin(self) -> Step:
+    def origin(self) -> PathStep:
         return self.first or self
 
     @property
     def column(self) -> str:
         return ".".join(self.path) or "*"
 
-    def along(self, edge: Edge) -> Step:
+    def along(self, edge: Edge) -> PathStep:
         doubt = self.doubt or edge.doubt
         if not doubt and self.edge and self.edge.blurs and len(edge.source_path) > len(self.path):
             doubt = _BLURRED
@@ -53,7 +53,7 @@ class Step:
         if job and (oldest is None or job.observed_at < oldest.observed_at):
             oldest = job
         hops = self.hops + 1
-        return Step(edge.target, edge.target_path, edge, self, self.origin, hops, doubt, oldest)
+        return PathStep(edge.target, edge.target_path, edge, self, self.origin, hops, doubt, oldest)
 
     def __str__(self) -> str:
         return ".".join((self.place.name, *self.path))
@@ -63,30 +63,32 @@ Stops = Callable[[Edge], bool]
 
 
 def spread(
-    graph: FlowGraph, origins: Sequence[Step], stops: Stops = lambda _: False
-) -> dict[Node, Step]:
-    """Each column that an edge brings it to, by a proven path where there is one.
+    graph: FlowGraph, origins: Sequence[PathStep], stops: Stops = lambda _: False
+) -> dict[Node, PathStep]:
+    """Return each column that the origins reach, by a proven path where there is one.
 
-    Every column is left at most three times, whatever the cycles and diamonds.
+    A column's edges are followed at most three times, whatever the cycles and diamonds.
     """
-    # An origin that is fed by another is not the first. No origin that opens a flood is reached
-    # from an earlier one, so taken backwards they start every path as far upstream as can be.
-    firsts = _Flood(graph, stops).from_each(origins) if len(origins) > 1 else origins
-    flood = _Flood(graph, stops)
-    flood.from_each(reversed(firsts))
-    flood.follow_doubts()
-    return flood.reached
+    # Search twice. The first search drops each origin that an earlier one reaches. The second
+    # takes the rest backwards, so that every path starts as far upstream as it can.
+    firsts = _Search(graph, stops).from_each(origins) if len(origins) > 1 else origins
+    search = _Search(graph, stops)
+    search.from_each(reversed(firsts))
+    search.follow_doubts()
+    return search.reached
 
 
-class _Flood:
+class _Search:
+    """A breadth-first search that follows all the proven edges before any possible one."""
+
     def __init__(self, graph: FlowGraph, stops: Stops) -> None:
         self._graph, self._stops = graph, stops
         self._left: set[Node] = set()
-        self._doubtful: deque[Step] = deque()
-        self.reached: dict[Node, Step] = {}
+        self._doubtful: deque[PathStep] = deque()
+        self.reached: dict[Node, PathStep] = {}
 
-    def from_each(self, origins: Iterable[Step]) -> list[Step]:
-        """Follow proven edges. Gives the origins that no earlier one had reached."""
+    def from_each(self, origins: Iterable[PathStep]) -> list[PathStep]:
+        """Follow the proven edges, and return the origins that no earlier origin had reached."""
         openers = []
         for origin in origins:
             if origin.node not in self._left:
@@ -97,7 +99,7 @@ class _Flood:
     def follow_doubts(self) -> None:
         self._drain(self._doubtful)
 
-    def _drain(self, pending: deque[Step]) -> None:
+    def _drain(self, pending: deque[PathStep]) -> None:
         while pending:
             step = pending.popleft()
             node = step.node
@@ -113,12 +115,12 @@ class _Flood:
 
 
 class PathWriter:
-    """Spells out paths. A very long one points to where its beginning was spelled out before."""
+    """Prints paths. A very long one refers to an earlier path for its beginning."""
 
     def __init__(self) -> None:
-        self._shown_for: dict[Step, Step] = {}
+        self._shown_for: dict[PathStep, PathStep] = {}
 
-    def text(self, end: Step) -> str:
+    def text(self, end: PathStep) -> str:
         steps = list(self._unshown(end))[::-1]
         first = steps[0]
         opening = str(first)
@@ -129,8 +131,8 @@ class PathWriter:
             self._shown_for.setdefault(step, end)
         return opening + "".join(map(_hop, steps[1:]))
 
-    def _unshown(self, end: Step) -> Iterator[Step]:
-        step: Step | None = end
+    def _unshown(self, end: PathStep) -> Iterator[PathStep]:
+        step: PathStep | None = end
         while step:
             yield step
             if step is not end and step.hops > _ALWAYS_WHOLE and step in self._shown_for:
@@ -138,7 +140,7 @@ class PathWriter:
             step = step.previous
 
 
-def _hop(step: Step) -> str:
+def _hop(step: PathStep) -> str:
     edge, previous = step.edge, step.previous
     assert edge
     assert previous

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from invaract_dagster.contract import DatasetType
-from invaract_dagster.lint.declarations import ByLocation, Declaration, Witnesses, typed
-from invaract_dagster.lint.findings import Level, LintFinding
+from invaract_dagster.lint.declarations import ByLocation, Counterparts, Declaration, typed
+from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.verify import Verdict
 
 NAME = "data_asset_downstream_consumption"
@@ -17,33 +17,30 @@ def downstream_consumption(locations: ByLocation) -> Iterator[LintFinding]:
         for asset in typed((it for it in declared.own if it.is_output), DatasetType.DATA_ASSET):
             location = asset.location
             subjects = (asset.subject(),)
-            if reader := readers[asset].against(asset):
+            if reader := readers[asset].counterpart_of(asset):
                 message = f"'{location}', {asset}, is read by {reader.contract.reference}"
-                yield LintFinding(
-                    Level.OK, NAME, message, None, location, subjects, Verdict.CONFORMS
-                )
+                yield verdict_finding(Verdict.CONFORMS, NAME, message, None, location, subjects)
             else:
-                yield LintFinding(
-                    Level.WARN,
+                yield verdict_finding(
+                    Verdict.CANNOT_DETERMINE,
                     NAME,
                     f"'{location}', {asset}, is read by no other contract in this run",
                     "Lint it together with its readers' contracts, if it has any.",
                     location,
                     subjects,
-                    Verdict.CANNOT_DETERMINE,
                 )
 
 
-def _readers(locations: ByLocation) -> dict[Declaration, Witnesses]:
+def _readers(locations: ByLocation) -> dict[Declaration, Counterparts]:
     """Return the readers of each output, of a pattern over it, or of a part of it."""
-    found: dict[Declaration, Witnesses] = defaultdict(Witnesses)
+    found: dict[Declaration, Counterparts] = defaultdict(Counterparts)
     for declared in locations.values():
-        own = Witnesses(each for each in declared.own if not each.is_output)
-        by_pattern = Witnesses(each for each in declared.by_pattern if not each.is_output)
+        own = Counterparts(each for each in declared.own if not each.is_output)
+        by_pattern = Counterparts(each for each in declared.by_pattern if not each.is_output)
         for output in (each for each in declared.everyone if each.is_output):
-            if reader := own.against(output) or by_pattern.against(output):
+            if reader := own.counterpart_of(output) or by_pattern.counterpart_of(output):
                 found[output].add(reader)
         for output in declared.of_the_whole:
-            if reader := own.against(output):
+            if reader := own.counterpart_of(output):
                 found[output].add(reader)
     return found

@@ -10,10 +10,10 @@ from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow import FlowGraph, Place
 from invaract_dagster.lint.flow.edges import Edge
 from invaract_dagster.lint.flow.fields import DeclaredFields
-from invaract_dagster.lint.flow.spread import Step, spread
+from invaract_dagster.lint.flow.spread import PathStep, spread
 from invaract_dagster.lint.guarantees.verdicts import (
-    Suspicion,
-    Verdicts,
+    FlowFindings,
+    PossibleFlow,
     by_place,
     of_unknown_origin,
 )
@@ -30,27 +30,31 @@ def control_containment(graph: FlowGraph) -> Iterator[LintFinding]:
     def stays_put(edge: Edge) -> bool:
         return edge.source is edge.target and edge.source in controls
 
-    origins = [Step(it, path) for it in controls for path in graph.columns_read(it) or [()]]
+    origins = [PathStep(it, path) for it in controls for path in graph.columns_read(it) or [()]]
     reached = spread(graph, origins, stays_put)
     leaks, unknown = by_place(reached.values()), of_unknown_origin(graph, lambda _: False)
-    judge = _Judge(graph, controls)
+    check = _ContainmentCheck(graph, controls)
     for place in graph.places:
         for asset in (each for each in _assets(place) if not graph.is_unused(each)):
-            yield from judge.findings(asset, place, leaks.get(place, ()), unknown.get(place, ()))
+            yield from check.findings(asset, place, leaks.get(place, ()), unknown.get(place, ()))
 
 
 def _assets(place: Place) -> Sequence[Declaration]:
-    """Who answers for a DATA_ASSET: its producers, or else the first reader that calls it one."""
+    """Return a DATA_ASSET's producers, or else the first reader that declares it one."""
     assets = typed(place.declarations, DatasetType.DATA_ASSET) if place.is_produced else []
     return [each for each in assets if each.is_output] or assets[:1]
 
 
-class _Judge:
+class _ContainmentCheck:
     def __init__(self, graph: FlowGraph, controls: dict[Place, Declaration]) -> None:
-        self._controls, self._verdicts = controls, Verdicts(NAME, graph)
+        self._controls, self._verdicts = controls, FlowFindings(NAME, graph)
 
     def findings(
-        self, asset: Declaration, place: Place, leaks: Sequence[Step], unknown: Sequence[Step]
+        self,
+        asset: Declaration,
+        place: Place,
+        leaks: Sequence[PathStep],
+        unknown: Sequence[PathStep],
     ) -> Iterator[LintFinding]:
         proven = [step for step in leaks if not step.doubt]
         fields = DeclaredFields(asset, place) if proven else None
@@ -65,8 +69,10 @@ class _Judge:
             )
         settled = {step.node for step in leaks}
         unsettled = [*leaks, *(step for step in unknown if step.node not in settled)]
-        suspicions = [Suspicion(self._named(it), it, it.doubt) for it in unsettled if it.doubt]
-        yield from self._verdicts.suspects(asset, suspicions)
+        possible_flows = [
+            PossibleFlow(self._named(it), it, it.doubt) for it in unsettled if it.doubt
+        ]
+        yield from self._verdicts.possible(asset, possible_flows)
         if unsettled:
             return
         if control := self._controls.get(place):
@@ -75,6 +81,6 @@ class _Judge:
         else:
             yield self._verdicts.clears(asset, f"no CONTROL data reaches {asset}")
 
-    def _named(self, step: Step) -> str:
+    def _named(self, step: PathStep) -> str:
         control = self._controls.get(step.origin.place)
         return f"CONTROL data ({control})" if control else "CONTROL data"

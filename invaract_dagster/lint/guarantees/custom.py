@@ -1,4 +1,4 @@
-"""Type guarantees that users write: their interface, and running one without trusting it."""
+"""The interface of the type guarantees that users write, and the code that runs one safely."""
 
 from __future__ import annotations
 
@@ -12,14 +12,8 @@ from typing import Any, Protocol, runtime_checkable
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import same_dataset, without_credentials
 from invaract_dagster.lint.declarations import declarations_of
-from invaract_dagster.lint.findings import Level, LintFinding, Subject, subject_at
+from invaract_dagster.lint.findings import Level, LintFinding, Subject, subject_at, verdict_finding
 from invaract_dagster.verify import Verdict
-
-_LEVELS = {
-    Verdict.CONFORMS: Level.OK,
-    Verdict.CANNOT_DETERMINE: Level.WARN,
-    Verdict.CONTRADICTS: Level.FAIL,
-}
 
 
 @dataclass(frozen=True, init=False)
@@ -66,7 +60,7 @@ class TypeGuaranteeResult:
 
 @runtime_checkable
 class TypeGuaranteeCheck(Protocol):
-    """A `check` that also declares an `evidence` parameter is given the recorded writes."""
+    """A user's type guarantee. If `check` takes `evidence`, it is given the recorded writes."""
 
     def check(self, contracts: Sequence[Contract]) -> Iterable[TypeGuaranteeResult]: ...
 
@@ -90,7 +84,7 @@ def run_custom(
     contracts: Sequence[Contract],
     evidence: Sequence[object],
 ) -> list[LintFinding]:
-    """The guarantee's results. If it breaks, those it gave before, and a failure."""
+    """Return a guarantee's results as findings. If it breaks, add a failure to them."""
     by_name: dict[str, list[Contract]] = {}
     for contract in contracts:
         for key in (contract.id, contract.reference):
@@ -136,23 +130,22 @@ def _broken(name: str, what: str, declared_at: Subject) -> LintFinding:
         Level.FAIL,
         name,
         f"the type guarantee did not reach its verdicts: it {what}",
-        "Mend its check method, which must return a list of TypeGuaranteeResult.",
+        "Fix its check method, which must return a list of TypeGuaranteeResult.",
         subjects=(declared_at,),
     )
 
 
 def _finding(name: str, result: TypeGuaranteeResult, subjects: tuple[Subject, ...]) -> LintFinding:
     location = result.location and without_credentials(result.location)
-    level = _LEVELS[result.verdict]
-    return LintFinding(
-        level, name, result.message, result.remediation, location, subjects, result.verdict
+    return verdict_finding(
+        result.verdict, name, result.message, result.remediation, location, subjects
     )
 
 
 def _subjects(
     result: TypeGuaranteeResult, by_name: Mapping[str, Sequence[Contract]]
 ) -> tuple[Subject, ...]:
-    """Each involved contract: its datasets at the result's location, or else the whole of it."""
+    """Return each involved contract's datasets at the result's location, or else the contract."""
     location = result.location or ""
     subjects: list[Subject] = []
     for name in result.involved_contracts:

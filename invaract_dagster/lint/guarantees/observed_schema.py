@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from invaract_dagster.contract import Dataset, DatasetType
 from invaract_dagster.lint.declarations import Declaration, some_of
-from invaract_dagster.lint.findings import Level, LintFinding
+from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow import FlowGraph, Job, Place
 from invaract_dagster.lint.flow.edges import RECORD_IT
 from invaract_dagster.lint.flow.jobs import oldest
-from invaract_dagster.lint.guarantees.verdicts import Verdicts
+from invaract_dagster.lint.guarantees.verdicts import FlowFindings
 from invaract_dagster.verify import Verdict, VerificationOptions, Violation, ViolationType
 from invaract_dagster.verify.context import CheckContext, Pairing
 from invaract_dagster.verify.schemas import schema_findings
@@ -22,17 +22,17 @@ _MISSING = ViolationType.MISSING_OUTPUT_FIELD
 
 
 def observed_schema(graph: FlowGraph) -> Iterator[LintFinding]:
-    judge = _Judge(graph)
+    check = _ObservedSchemaCheck(graph)
     for place in graph.places:
         if consumers := [each for each in place.declarations if not each.is_output]:
             holders = [each for each, doubt in graph.places.behind(place).items() if not doubt]
             if any(each.declared_as(DatasetType.DATA_ASSET) for each in holders):
-                yield from judge.findings(consumers, holders)
+                yield from check.findings(consumers, holders)
 
 
-class _Judge:
+class _ObservedSchemaCheck:
     def __init__(self, graph: FlowGraph) -> None:
-        self._graph, self._verdicts = graph, Verdicts(NAME, graph)
+        self._graph, self._verdicts = graph, FlowFindings(NAME, graph)
         self._minds_case = {
             job.record.contract_id for job in graph.jobs if job.write.case_sensitive
         }
@@ -53,48 +53,41 @@ class _Judge:
             found = [each for job in jobs for each in self._mismatches(consumer, job, jobs[-1])]
             yield from found
             if (gaps and not graph.is_unused(consumer)) or not (gaps or found):
-                yield self._summary(consumer, jobs, gaps)
+                yield graph.with_age(self._summary(consumer, jobs, gaps), oldest(jobs))
 
     def _summary(
         self, consumer: Declaration, jobs: Sequence[Job], gaps: Sequence[str]
     ) -> LintFinding:
-        age = self._graph.age(oldest(jobs))
         unchecked = f"{consumer} cannot be compared with what is written to '{consumer.location}'"
         if gaps:
-            message = f"{unchecked}: {some_of(gaps)} ({age})"
-            return self._verdicts.undecided(consumer, message, RECORD_IT)
+            return self._verdicts.undecided(consumer, f"{unchecked}: {some_of(gaps)}", RECORD_IT)
         if not consumer.dataset.fields:
-            message = f"{unchecked}: it declares no fields ({age})"
+            message = f"{unchecked}: it declares no fields"
             return self._verdicts.undecided(consumer, message, "Declare its fields under 'schema'.")
-        message = f"what {some_of(jobs)} wrote has the fields and types of {consumer} ({age})"
-        subjects = (consumer.subject("schema"),)
-        return LintFinding(
-            Level.OK, NAME, message, None, consumer.location, subjects, Verdict.CONFORMS
-        )
+        message = f"what {some_of(jobs)} wrote has the fields and types of {consumer}"
+        return self._verdicts.about(consumer, Verdict.CONFORMS, message, None, ("schema",))
 
     def _mismatches(self, consumer: Declaration, job: Job, newest: Job) -> Iterator[LintFinding]:
         minds_case = consumer.contract.id in self._minds_case
         for violation in _violations(consumer, consumer.dataset, job, minds_case):
-            excuse = _excuse(violation, job, newest)
+            caveat = _caveat(violation, job, newest)
+            difference = "; ".join(filter(None, (_difference(violation, consumer, job), caveat)))
+            column = violation.column
             message = (
-                f"{_difference(violation, consumer, job)}{f'; {excuse}' if excuse else ''}: "
-                f"{job.target.name}.{violation.column} -> {consumer.dataset.name}."
-                f"{violation.column} ({self._graph.age(job)})"
+                f"{difference}: {job.target.name}.{column} -> {consumer.dataset.name}.{column}"
             )
-            yield LintFinding(
-                Level.WARN if excuse else Level.FAIL,
-                NAME,
-                message,
+            remediation = (
                 f"Declare the field as it is written, or have {job.record.contract_id} write it "
-                "as it is declared.",
-                consumer.location,
-                (consumer.subject(*violation.declared_at or ()),),
-                Verdict.CANNOT_DETERMINE if excuse else Verdict.CONTRADICTS,
+                "as it is declared."
             )
+            verdict = Verdict.CANNOT_DETERMINE if caveat else Verdict.CONTRADICTS
+            at = violation.declared_at or ()
+            finding = self._verdicts.about(consumer, verdict, message, remediation, at)
+            yield self._graph.with_age(finding, job)
 
 
 def _of_distinct_shapes(jobs: Sequence[Job]) -> list[Job]:
-    """The newest write of each schema, oldest first."""
+    """Return the newest write of each schema, oldest first."""
     newest = {}
     for job in sorted(jobs, key=lambda job: job.observed_at):
         nulls = tuple(column.name for column in job.write.lineage or () if column.always_null)
@@ -122,8 +115,8 @@ def _difference(violation: Violation, consumer: Declaration, job: Job) -> str:
     return f"{consumer} declares {column} {violation.expected}, but {job} wrote {actual}"
 
 
-def _excuse(violation: Violation, job: Job, newest: Job) -> str | None:
-    """Why a difference may not be what the consumer meets."""
+def _caveat(violation: Violation, job: Job, newest: Job) -> str | None:
+    """Return the reason why the consumer may not meet this difference, if there is one."""
     format_name = (job.write.target.format or "").lower()
     is_type = violation.type is ViolationType.OUTPUT_FIELD_TYPE_MISMATCH
     if is_type and format_name in _UNTYPED_FORMATS:

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from invaract_dagster.contract import Field
+from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow import FlowGraph, Place
 from invaract_dagster.lint.flow.edges import RECORD_IT, Doubt, Edge
-from invaract_dagster.lint.flow.fields import DeclaredFields, fields_by_path
+from invaract_dagster.lint.flow.fields import DeclaredFields
 from invaract_dagster.lint.flow.places import ColumnPath
-from invaract_dagster.lint.flow.spread import Step, spread
-from invaract_dagster.lint.guarantees.verdicts import Suspicion, Verdicts, of_unknown_origin
+from invaract_dagster.lint.flow.spread import PathStep, spread
+from invaract_dagster.lint.guarantees.verdicts import FlowFindings, PossibleFlow, of_unknown_origin
 
 NAME = "sensitivity_tag_propagation"
 
@@ -28,40 +29,42 @@ def tag_propagation(graph: FlowGraph) -> Iterator[LintFinding]:
     origins = _origins(graph)
     if not origins:
         return
-    outputs = {each: _Output(each, graph) for each in graph.declarations if each.is_output}
+    outputs = {each: _OutputTags(each, graph) for each in graph.declarations if each.is_output}
 
     def is_waived(tags: Sequence[str], edge: Edge) -> bool:
         output = outputs[edge.output] if edge.output else None
         return bool(output and all(output.waives(tag, edge.target_path) for tag in tags))
 
-    arrivals: dict[Place, list[tuple[str, Step]]] = {}
+    arrivals: dict[Place, list[tuple[str, PathStep]]] = {}
     for tag, tagged in origins.items():
         for step in spread(graph, tagged, partial(is_waived, [tag])).values():
             arrivals.setdefault(step.place, []).append((tag, step))
     tags = list(origins)
     unknown = of_unknown_origin(graph, partial(is_waived, tags))
-    verdicts = Verdicts(NAME, graph)
+    verdicts = FlowFindings(NAME, graph)
     for output in (it for declaration, it in outputs.items() if not graph.is_unused(declaration)):
         found = arrivals.get(output.place, []), unknown.get(output.place, [])
         yield from output.findings(verdicts, tags, *found)
 
 
-def _origins(graph: FlowGraph) -> dict[str, list[Step]]:
-    """A column has every tag that any contract gives it, as an input or as an output."""
-    origins: dict[str, list[Step]] = {}
+def _origins(graph: FlowGraph) -> dict[str, list[PathStep]]:
+    """Return the columns that have each tag, in any contract's inputs or outputs."""
+    origins: dict[str, list[PathStep]] = {}
     for declaration in graph.declarations:
-        for path, field, _ in fields_by_path(declaration.dataset.fields):
+        for path, field, _ in walk_fields(declaration.dataset.fields):
             for tag in sorted(field.tags):
-                origins.setdefault(tag, []).append(Step(graph.place_of(declaration), path))
+                origins.setdefault(tag, []).append(PathStep(graph.place_of(declaration), path))
     return origins
 
 
-class _Output:
+class _OutputTags:
+    """Checks the tags that reach one output against those that it declares or waives."""
+
     def __init__(self, declaration: Declaration, graph: FlowGraph) -> None:
         self._declaration = declaration
         self.place = graph.place_of(declaration)
         self._fields = DeclaredFields(declaration, self.place)
-        declared = fields_by_path(declaration.dataset.fields)
+        declared = walk_fields(declaration.dataset.fields)
         self._has_waivers = any(field.sensitivity_waivers for _, field, _ in declared)
 
     def waives(self, tag: str, path: ColumnPath) -> bool:
@@ -69,27 +72,27 @@ class _Output:
 
     def findings(
         self,
-        verdicts: Verdicts,
+        verdicts: FlowFindings,
         tags: Sequence[str],
-        arrivals: Sequence[tuple[str, Step]],
-        unknown: Sequence[Step],
+        arrivals: Sequence[tuple[str, PathStep]],
+        unknown: Sequence[PathStep],
     ) -> Iterator[LintFinding]:
         lost = [(tag, step) for tag, step in arrivals if not self._answers_for(tag, step.path)]
-        suspicions = []
+        possible_flows = []
         for tag, step in lost:
             if doubt := step.doubt or self._doubt(tag, step):
-                suspicions.append(Suspicion(f"tag '{tag}'", step, doubt))
+                possible_flows.append(PossibleFlow(f"tag '{tag}'", step, doubt))
             else:
                 yield self._contradiction(verdicts, tag, step)
         settled = {step.node for _, step in lost}
-        suspicions += (
-            Suspicion("tagged data", step, step.doubt)
+        possible_flows += (
+            PossibleFlow("tagged data", step, step.doubt)
             for step in unknown
             if step.doubt and step.node not in settled
             if not all(self._answers_for(tag, step.path) for tag in tags)
         )
-        yield from verdicts.suspects(self._declaration, suspicions)
-        if not lost and not suspicions:
+        yield from verdicts.possible(self._declaration, possible_flows)
+        if not lost and not possible_flows:
             claim = f"{self._declaration} carries or waives every tag that reaches it"
             yield verdicts.clears(self._declaration, claim)
 
@@ -97,21 +100,21 @@ class _Output:
         return self._holds(path, partial(_mentions, tag))
 
     def _holds(self, path: ColumnPath, test: Callable[[Field], bool]) -> bool:
-        """Whether it is true of the column, of a struct around it, or of all its members."""
+        """Return whether the test holds for the column, a struct around it, or all its members."""
         around = self._fields.around(path)
         if any(map(test, around)):
             return True
         return bool(path) and len(around) == len(path) and _throughout(around[-1], test)
 
-    def _doubt(self, tag: str, step: Step) -> Doubt | None:
+    def _doubt(self, tag: str, step: PathStep) -> Doubt | None:
         around, job = self._fields.around(step.path), step.edge and step.edge.job
         if not around and self._declaration.dataset.fields and job and job.is_stale:
             return _SINCE_DROPPED
         members = around[-1].properties if len(around) == len(step.path) else ()
-        on_a_member = any(_mentions(tag, field) for _, field, _ in fields_by_path(members))
+        on_a_member = any(_mentions(tag, field) for _, field, _ in walk_fields(members))
         return _ON_A_MEMBER if on_a_member else None
 
-    def _contradiction(self, verdicts: Verdicts, tag: str, step: Step) -> LintFinding:
+    def _contradiction(self, verdicts: FlowFindings, tag: str, step: PathStep) -> LintFinding:
         is_declared = len(self._fields.around(step.path)) == len(step.path)
         state = "lacks" if is_declared else "is written but not declared, so it lacks"
         return verdicts.contradicts(

@@ -1,4 +1,4 @@
-"""Running the type guarantees that a policy enables."""
+"""Runs the type guarantees that a policy enables."""
 
 from __future__ import annotations
 
@@ -32,7 +32,15 @@ _ON_EVIDENCE: dict[str, Callable[[FlowGraph], Iterable[LintFinding]]] = {
 
 
 def uses_evidence(policy: OrgPolicy | None) -> bool:
-    """Whether any guarantee that the policy enables looks at recorded writes."""
+    """Return whether any guarantee that the policy enables reads recorded writes.
+
+    Args:
+        policy: The policy, if there is one.
+
+    Example:
+        >>> uses_evidence(None)
+        False
+    """
     return any(
         each.name in _ON_EVIDENCE if each.custom is None else wants_evidence(each.custom)
         for each in (policy.type_guarantees if policy else ())

@@ -13,48 +13,55 @@ from invaract_dagster.contract.types import DataType
 from invaract_dagster.documents import KeyPath
 from invaract_dagster.lint.declarations import (
     ByLocation,
+    Counterparts,
     Declaration,
     Declared,
-    Witnesses,
     contracts_of,
     some_of,
     typed,
     with_counterpart,
 )
-from invaract_dagster.lint.findings import Level, LintFinding
+from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.verify import Verdict
 
+NAME = "data_asset_schema_consistency"
+
+# If each of n contracts requires a field of its own, naming all that each lacks takes n squared.
+_MAX_ABSENT_FIELDS = 20
+
 # Whole types cannot be grouped by equality: bare `decimal` agrees with two decimals that disagree
-# with each other. Single claims can, and that spares comparing every schema with every other.
+# with each other. Single facts can, and that spares comparing every schema with every other.
 FieldPath = tuple[str, ...]
 Topic = tuple[FieldPath, str]
 
 
-class Spot(NamedTuple):
-    """A field as its author named it, and its key below the dataset."""
+class FieldSite(NamedTuple):
+    """A field's name as its author spelled it, and its keys below the dataset."""
 
     name: str
     key_path: KeyPath
 
 
-class Claim(NamedTuple):
+class TypeFact(NamedTuple):
+    """One thing that a schema says of a field's type: its kind, its parameters or its members."""
+
     value: object
     type: DataType
-    spot: Spot
+    site: FieldSite
 
 
 @dataclass(slots=True)
-class SchemaClaims:
-    types: dict[Topic, Claim] = field(default_factory=dict)
+class SchemaFacts:
+    types: dict[Topic, TypeFact] = field(default_factory=dict)
     listed: dict[FieldPath, set[str]] = field(default_factory=dict)
     """The names under each path whose members the schema spells out. The root's path is ()."""
-    required: dict[FieldPath, Spot] = field(default_factory=dict)
+    required: dict[FieldPath, FieldSite] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, fields: Sequence[Field]) -> SchemaClaims:
-        claims = cls()
-        claims._add_fields(fields, (), "", ("schema", "fields"))
-        return claims
+    def of(cls, fields: Sequence[Field]) -> SchemaFacts:
+        facts = cls()
+        facts._add_fields(fields, (), "", ("schema", "fields"))
+        return facts
 
     def _add_fields(
         self, fields: Sequence[Field], parent: FieldPath, prefix: str, key_path: KeyPath
@@ -62,25 +69,25 @@ class SchemaClaims:
         names = _comparable([each.name for each in fields])
         self.listed.setdefault(parent, set()).update(names)
         for index, (name, each) in enumerate(zip(names, fields, strict=True)):
-            path, spot = (*parent, name), Spot(prefix + each.name, (*key_path, index))
-            self._add_type(each.data_type, path, spot)
+            path, site = (*parent, name), FieldSite(prefix + each.name, (*key_path, index))
+            self._add_type(each.data_type, path, site)
             if each.required:
-                self.required[path] = spot
+                self.required[path] = site
             if each.properties:
-                members = (*spot.key_path, "properties")
-                self._add_fields(each.properties, path, f"{spot.name}.", members)
+                members = (*site.key_path, "properties")
+                self._add_fields(each.properties, path, f"{site.name}.", members)
 
-    def _add_type(self, data_type: DataType, path: FieldPath, spot: Spot) -> None:
-        self.types[path, "kind"] = Claim(data_type.name, data_type, spot)
+    def _add_type(self, data_type: DataType, path: FieldPath, site: FieldSite) -> None:
+        self.types[path, "kind"] = TypeFact(data_type.name, data_type, site)
         if data_type.parameters:
-            self.types[path, "parameters"] = Claim(data_type.parameters, data_type, spot)
+            self.types[path, "parameters"] = TypeFact(data_type.parameters, data_type, site)
         if data_type.members is None:
             return
         names = _comparable([member.name for member in data_type.members])
-        self.types[path, "members"] = Claim(tuple(names), data_type, spot)
+        self.types[path, "members"] = TypeFact(tuple(names), data_type, site)
         self.listed.setdefault(path, set()).update(names)
         for name, member in zip(names, data_type.members, strict=True):
-            inner = Spot(f"{spot.name}.{member.name}", spot.key_path)
+            inner = FieldSite(f"{site.name}.{member.name}", site.key_path)
             self._add_type(member.type, (*path, name), inner)
 
 
@@ -93,15 +100,10 @@ def _comparable(names: Sequence[str]) -> list[str]:
     return [low if uses[low] == 1 else name for name, low in zip(names, lowered, strict=True)]
 
 
-NAME = "data_asset_schema_consistency"
-
-# If each of n contracts requires a field of its own, naming all that each lacks takes n squared.
-_MAX_ABSENT_FIELDS = 20
-
-Schemas = Mapping[Declaration, SchemaClaims]
+Schemas = Mapping[Declaration, SchemaFacts]
 
 
-class _Side(NamedTuple):
+class _DifferenceSide(NamedTuple):
     declaration: Declaration
     says: str
     key_path: KeyPath
@@ -110,7 +112,7 @@ class _Side(NamedTuple):
 class _Difference(NamedTuple):
     path: FieldPath
     name: str
-    sides: tuple[_Side, _Side]
+    sides: tuple[_DifferenceSide, _DifferenceSide]
 
 
 def schema_consistency(locations: ByLocation) -> Iterator[LintFinding]:
@@ -124,7 +126,7 @@ def schema_consistency(locations: ByLocation) -> Iterator[LintFinding]:
 
 
 def _compare(assets: Sequence[Declaration], declared: Declared) -> Iterator[LintFinding]:
-    schemas = {each: SchemaClaims.of(each.dataset.fields) for each in assets if each.dataset.fields}
+    schemas = {each: SchemaFacts.of(each.dataset.fields) for each in assets if each.dataset.fields}
     location = declared.own[0].location
     if disagreements := _disagreements(schemas):
         for alike in disagreements:
@@ -135,21 +137,20 @@ def _compare(assets: Sequence[Declaration], declared: Declared) -> Iterator[Lint
     elif agreeing := with_counterpart(schemas, schemas):
         message = f"the schemas of '{location}' agree in {contracts_of(agreeing)}"
         subjects = tuple(each.subject("schema") for each in agreeing)
-        yield LintFinding(Level.OK, NAME, message, None, location, subjects, Verdict.CONFORMS)
+        yield verdict_finding(Verdict.CONFORMS, NAME, message, None, location, subjects)
     if silent := [each for each in assets if each not in schemas]:
-        yield LintFinding(
-            Level.WARN,
+        yield verdict_finding(
+            Verdict.CANNOT_DETERMINE,
             NAME,
             f"the schema of '{location}' cannot be compared: no fields in {some_of(silent)}",
             "Declare its fields under 'schema'.",
             location,
             tuple(each.subject() for each in silent),
-            Verdict.CANNOT_DETERMINE,
         )
 
 
 def _disagreements(schemas: Schemas) -> list[list[list[_Difference]]]:
-    """The differences of each pair, with pairs that differ alike from one declaration together."""
+    """Return each pair's differences, grouping the pairs that differ alike from one declaration."""
     rank = {declaration: index for index, declaration in enumerate(schemas)}
     by_pair: dict[tuple[Declaration, Declaration], dict[FieldPath, _Difference]] = {}
     for path, name, sides in (*_type_differences(schemas), *_absent_fields(schemas)):
@@ -165,61 +166,60 @@ def _disagreements(schemas: Schemas) -> list[list[list[_Difference]]]:
 
 
 def _type_differences(schemas: Schemas) -> Iterator[_Difference]:
-    """Each departure from the first declaration that speaks on a topic."""
-    camps: dict[Topic, dict[object, Witnesses]] = {}
+    """Yield each type fact that differs from the first declaration that states it."""
+    by_value: dict[Topic, dict[object, Counterparts]] = {}
     for declaration, schema in schemas.items():
-        for topic, claim in schema.types.items():
-            camps.setdefault(topic, {}).setdefault(claim.value, Witnesses()).add(declaration)
+        for topic, fact in schema.types.items():
+            by_value.setdefault(topic, {}).setdefault(fact.value, Counterparts()).add(declaration)
     for declaration, schema in schemas.items():
-        for topic, claim in schema.types.items():
-            if claim.value == next(iter(camps[topic])):
+        for topic, fact in schema.types.items():
+            if fact.value == next(iter(by_value[topic])):
                 continue
             opponents = (
-                camp.against(declaration)
-                for value, camp in camps[topic].items()
-                if value != claim.value
+                group.counterpart_of(declaration)
+                for value, group in by_value[topic].items()
+                if value != fact.value
             )
             if other := next(filter(None, opponents), None):
                 theirs = schemas[other].types[topic]
                 sides = (
-                    _Side(other, str(theirs.type), theirs.spot.key_path),
-                    _Side(declaration, str(claim.type), claim.spot.key_path),
+                    _DifferenceSide(other, str(theirs.type), theirs.site.key_path),
+                    _DifferenceSide(declaration, str(fact.type), fact.site.key_path),
                 )
-                yield _Difference(topic[0], theirs.spot.name, sides)
+                yield _Difference(topic[0], theirs.site.name, sides)
 
 
 def _absent_fields(schemas: Schemas) -> Iterator[_Difference]:
-    required: dict[FieldPath, dict[str, Witnesses]] = {}
+    required: dict[FieldPath, dict[str, Counterparts]] = {}
     for declaration, schema in schemas.items():
         for path in schema.required:
-            required.setdefault(path[:-1], {}).setdefault(path[-1], Witnesses()).add(declaration)
+            required.setdefault(path[:-1], {}).setdefault(path[-1], Counterparts()).add(declaration)
     for declaration, schema in schemas.items():
         absent = (
             ((*parent, name), other)
             for parent, names in schema.listed.items()
             for name, requiring in required.get(parent, {}).items()
-            if name not in names and (other := requiring.against(declaration))
+            if name not in names and (other := requiring.counterpart_of(declaration))
         )
         for path, other in islice(absent, _MAX_ABSENT_FIELDS):
-            spot = schemas[other].required[path]
+            site = schemas[other].required[path]
             sides = (
-                _Side(other, "required", spot.key_path),
-                _Side(declaration, "absent", ("schema",)),
+                _DifferenceSide(other, "required", site.key_path),
+                _DifferenceSide(declaration, "absent", ("schema",)),
             )
-            yield _Difference(path, spot.name, sides)
+            yield _Difference(path, site.name, sides)
 
 
 def _contradiction(pairs: Sequence[Sequence[_Difference]], location: str) -> LintFinding:
     reference = pairs[0][0].sides[0]
-    dissenters = [differences[0].sides[1] for differences in pairs]
+    differing = [differences[0].sides[1] for differences in pairs]
     details = "; ".join(f"'{name}' is {a.says} against {b.says}" for _, name, (a, b) in pairs[0])
-    return LintFinding(
-        Level.FAIL,
+    return verdict_finding(
+        Verdict.CONTRADICTS,
         NAME,
         f"the schema of '{location}' differs between {reference.declaration} and "
-        f"{some_of(side.declaration for side in dissenters)}: {details}",
+        f"{some_of(side.declaration for side in differing)}: {details}",
         "Give each shared field one type, and list every required field in each contract.",
         location,
-        tuple(side.declaration.subject(*side.key_path) for side in (*dissenters, reference)),
-        Verdict.CONTRADICTS,
+        tuple(side.declaration.subject(*side.key_path) for side in (*differing, reference)),
     )

@@ -1,4 +1,4 @@
-"""Wording the verdicts of the guarantees that follow columns."""
+"""Words the findings of the guarantees that use the flow graph."""
 
 from __future__ import annotations
 
@@ -7,61 +7,53 @@ from typing import NamedTuple
 
 from invaract_dagster.documents import KeyPath
 from invaract_dagster.lint.declarations import Declaration, some_of
-from invaract_dagster.lint.findings import Level, LintFinding
+from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt
 from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.jobs import oldest
 from invaract_dagster.lint.flow.places import Place
-from invaract_dagster.lint.flow.spread import PathWriter, Step, Stops, spread
+from invaract_dagster.lint.flow.spread import PathStep, PathWriter, Stops, spread
 from invaract_dagster.verify import Verdict
 
 
-class Suspicion(NamedTuple):
-    """`what` might reach the column at the end of a path."""
+class PossibleFlow(NamedTuple):
+    """A path by which `what` may reach a column, and the reason why that is not proven."""
 
     what: str
-    step: Step
+    step: PathStep
     doubt: Doubt
 
 
-def by_place(steps: Iterable[Step]) -> dict[Place, list[Step]]:
-    found: dict[Place, list[Step]] = {}
+def by_place(steps: Iterable[PathStep]) -> dict[Place, list[PathStep]]:
+    found: dict[Place, list[PathStep]] = {}
     for step in steps:
         found.setdefault(step.place, []).append(step)
     return found
 
 
-def of_unknown_origin(graph: FlowGraph, stops: Stops) -> dict[Place, list[Step]]:
-    """The columns that hold data of which the evidence cannot say where it is from."""
-    return by_place(spread(graph, [Step(ANYWHERE, ())], stops).values())
+def of_unknown_origin(graph: FlowGraph, stops: Stops) -> dict[Place, list[PathStep]]:
+    """Return, by dataset, the columns that hold data whose source the evidence does not show."""
+    return by_place(spread(graph, [PathStep(ANYWHERE, ())], stops).values())
 
 
-class Verdicts:
+class FlowFindings:
     def __init__(self, check: str, graph: FlowGraph) -> None:
         self._check, self._graph = check, graph
         self._paths = PathWriter()
 
     def contradicts(
-        self, about: Declaration, claim: str, step: Step, remediation: str, at: KeyPath
+        self, about: Declaration, claim: str, step: PathStep, remediation: str, at: KeyPath
     ) -> LintFinding:
-        message = f"{claim}: {self._paths.text(step)} ({self._graph.age(step.oldest)})"
-        subjects = (about.subject(*at),)
-        return LintFinding(
-            Level.FAIL,
-            self._check,
-            message,
-            remediation,
-            about.location,
-            subjects,
-            Verdict.CONTRADICTS,
-        )
+        message = f"{claim}: {self._paths.text(step)}"
+        finding = self.about(about, Verdict.CONTRADICTS, message, remediation, at)
+        return self._graph.with_age(finding, step.oldest)
 
-    def suspects(
-        self, about: Declaration, suspicions: Sequence[Suspicion]
+    def possible(
+        self, about: Declaration, possible_flows: Sequence[PossibleFlow]
     ) -> Iterator[LintFinding]:
-        """One finding for each reason, with the path of the first column that it concerns."""
-        by_reason: dict[Doubt, list[Suspicion]] = {}
-        for each in suspicions:
+        """Yield one finding for each reason, with the path to the first column that it concerns."""
+        by_reason: dict[Doubt, list[PossibleFlow]] = {}
+        for each in possible_flows:
             by_reason.setdefault(each.doubt, []).append(each)
         for doubt, alike in by_reason.items():
             step = alike[0].step
@@ -70,23 +62,29 @@ class Verdicts:
             columns = some_of(
                 f"'{each.step.column}'" if each.step.path else "any column" for each in alike
             )
-            path = f"{self._paths.text(step)} ({self._graph.age(step.oldest)})"
+            path = self._paths.text(step)
             message = f"{what} may reach {columns} of {about}, since {doubt.reason}: {path}"
-            yield self.undecided(about, message, doubt.remediation)
+            finding = self.undecided(about, message, doubt.remediation)
+            yield self._graph.with_age(finding, step.oldest)
 
     def undecided(self, about: Declaration, message: str, remediation: str) -> LintFinding:
-        verdict, subjects = Verdict.CANNOT_DETERMINE, (about.subject(),)
-        return LintFinding(
-            Level.WARN, self._check, message, remediation, about.location, subjects, verdict
-        )
+        return self.about(about, Verdict.CANNOT_DETERMINE, message, remediation)
 
     def clears(self, about: Declaration, claim: str) -> LintFinding:
-        """Conforms, unless there is no recorded write to go by."""
+        """Return a Conforms finding, unless there is no recorded write to support it."""
         graph = self._graph
         if why := graph.unrecorded.get(about):
             return self.undecided(about, f"{why.reason} (no evidence)", why.remediation)
-        message = f"{claim} ({graph.age(oldest(graph.writers_of(graph.place_of(about))))})"
-        subjects = (about.subject(),)
-        return LintFinding(
-            Level.OK, self._check, message, None, about.location, subjects, Verdict.CONFORMS
-        )
+        finding = self.about(about, Verdict.CONFORMS, claim, None)
+        return graph.with_age(finding, oldest(graph.writers_of(graph.place_of(about))))
+
+    def about(
+        self,
+        it: Declaration,
+        verdict: Verdict,
+        message: str,
+        remediation: str | None,
+        at: KeyPath = (),
+    ) -> LintFinding:
+        subjects = (it.subject(*at),)
+        return verdict_finding(verdict, self._check, message, remediation, it.location, subjects)

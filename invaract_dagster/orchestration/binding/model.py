@@ -1,4 +1,4 @@
-"""What ties an asset to one output of a contract, and how that tie travels with its spec."""
+"""The binding of an asset to one output of a contract, and how the asset's spec carries it."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ import dagster as dg
 
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.evidence.replay import verify_record
 from invaract_dagster.guard import GuardSettings
 from invaract_dagster.orchestration.binding.project import Project
 from invaract_dagster.verify import RecordedWrite, Report
-from invaract_dagster.writes.outcome import WriteOutcome
 
 CONTRACT_KEY = "invaract/contract"
 OUTPUT_KEY = "invaract/output"
@@ -22,7 +22,7 @@ ENFORCE_KEY = "invaract/enforce"
 
 @dataclass(frozen=True)
 class AssetContract:
-    """What an asset is held to. It has no asset key, so a key prefix added later is harmless."""
+    """An asset's contract, output and settings. It has no key, so a later prefix is harmless."""
 
     contract: Contract
     output: Dataset
@@ -40,6 +40,8 @@ class AssetContract:
 
 @dataclass(frozen=True)
 class Binding:
+    """An asset's key and partitions, together with the contract that it is bound to."""
+
     key: dg.AssetKey
     terms: AssetContract
     enforced: bool = True
@@ -48,15 +50,15 @@ class Binding:
     _verified: dict[int, tuple[RecordedWrite, Report]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
-    """By `id`, each record that was verified again: the partitions of a range share theirs."""
+    """The cache of `verify_again`, by `id`, since the partitions of a range share their records."""
 
     @property
     def has_blocking_checks(self) -> bool:
-        """In warn mode no check blocks, since automation conditions ignore a check's severity."""
+        """Whether its checks block. In warn mode none does, since automation ignores severity."""
         return self.enforced and self.terms.settings.mode != "warn"
 
     def owns(self, report: Report) -> bool:
-        """Whether the write was judged as this asset's output, rather than a sibling's."""
+        """Return whether the write was verified as this asset's output, and not a sibling's."""
         terms = self.terms
         return (report.contract.id, report.output) == (terms.contract.id, terms.output.name)
 
@@ -77,25 +79,20 @@ class Binding:
         return unconfirmed
 
     def verify_again(self, record: RecordedWrite) -> Report:
-        """Verify a recorded write against the contract of today, under the root it ran in."""
+        """Verify a recorded write against today's contract, policy and settings."""
         if id(record) not in self._verified:
-            self._verified[id(record)] = record, self._verify(record)
+            contract, settings = self.terms.contract, self.terms.settings
+            own = self.terms.output.name
+            report = verify_record(record, contract, settings.policy, settings.options, own)
+            self._verified[id(record)] = record, replace(report, mode=settings.mode)
         return self._verified[id(record)][1]
-
-    def _verify(self, record: RecordedWrite) -> Report:
-        contract = self.terms.contract
-        still_declared = record.contract_id == contract.id and any(
-            output.name == record.output for output in contract.outputs
-        )
-        output = record.output if still_declared else self.terms.output.name
-        settings = replace(self.terms.settings, root=record.root)
-        report = settings.verify(contract, record.write, record.options, output)
-        outcome = WriteOutcome(record.state, record.statistics) if record.state else None
-        return replace(report, blocked=record.blocked, outcome=outcome)
 
 
 def _makes_up_for(later: Report, earlier: Report) -> bool:
-    """A failed overwrite may have deleted the old rows, which only another overwrite puts right."""
+    """Return whether a later write repairs a failed one.
+
+    A failed overwrite may have deleted the old rows, so only another overwrite repairs it.
+    """
     return (
         earlier.state == "failed"
         and later.write.target.location == earlier.write.target.location
@@ -104,7 +101,7 @@ def _makes_up_for(later: Report, earlier: Report) -> bool:
 
 
 class BoundDocument(dict[str, Any]):
-    """Plain JSON to Dagster and to other code locations; in this process it also has the terms."""
+    """A contract as JSON metadata, which in this process also carries the `AssetContract`."""
 
     terms: AssetContract
 
@@ -117,7 +114,7 @@ def binding_of(spec: dg.AssetSpec) -> Binding | None:
 
 
 def plain_value(value: object) -> object:
-    """A metadata value as its author gave it, whether or not Dagster has wrapped it."""
+    """Return a metadata value as its author gave it, whether or not Dagster has wrapped it."""
     return value.value if isinstance(value, dg.MetadataValue) else value
 
 

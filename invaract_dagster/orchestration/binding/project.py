@@ -1,72 +1,59 @@
-"""Where a set of contracts and its policy came from, so that the lint can read them again."""
+"""Remembers where the contracts and the policy came from, so that the lint can read them again."""
 
 from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, reduce
+from functools import reduce
 from pathlib import Path
-from typing import NamedTuple
 
 import dagster as dg
 
 from invaract_dagster.contract import (
     Contract,
-    ContractCheck,
     InvalidContractError,
-    check_contract_file,
-    parse_contract,
 )
 from invaract_dagster.contract.references import with_locations
-from invaract_dagster.documents import find_documents, leading_bytes, parse_document
+from invaract_dagster.contract_files import load_files, read_files
+from invaract_dagster.documents import Problem
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.orchestration.webserver import Webserver
-from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy, looks_like_policy
+from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
 
 ContractSource = str | os.PathLike[str] | Contract
 ContractSources = ContractSource | Iterable[ContractSource]
+PolicyLayer = Path | OrgPolicy
 
 
-class ContractFile(NamedTuple):
-    path: Path
-    content: bytes | None
-    """None if it cannot be read."""
+@dataclass(frozen=True, eq=False)
+class Project:
+    """What one call of `govern` or `build_contract_asset_specs` was given."""
 
-    def check(self) -> ContractCheck | None:
-        """None for a policy, which may well lie among the contracts."""
-        if self.content is None:
-            return check_contract_file(self.path)
-        return _check(self.path, self.content)
+    sources: tuple[Path | Contract, ...]
+    policy_layers: tuple[PolicyLayer, ...] = ()
+    webserver: Webserver | None = None
+    locations: Mapping[str, str] = field(default_factory=dict, repr=False)
+    specs: list[dg.AssetSpec] = field(default_factory=list, repr=False)
+    """The assets that the call returned, for a run that has no code location to ask."""
 
-
-@lru_cache(maxsize=20_000)
-def _check(path: Path, content: bytes) -> ContractCheck | None:
-    try:
-        contract = parse_contract(content, path=path)
-    except InvalidContractError as error:
-        document = parse_document(content, file=path)
-        is_policy = document.data is not None and looks_like_policy(document.data)
-        return None if is_policy else ContractCheck(None, error.problems)
-    return ContractCheck(contract, contract.warnings)
-
-
-def files_at(source: Path, policy_files: Collection[Path] = ()) -> list[ContractFile]:
-    """The files there as they are now. Only those that have changed are parsed again."""
-    paths = (path for path in find_documents([source]) if path not in policy_files)
-    return [ContractFile(path, _content(path)) for path in paths]
-
-
-def _content(path: Path) -> bytes | None:
-    try:
-        return leading_bytes(path) if path.is_file() else None
-    except OSError:
-        return None
+    def load_contracts(self) -> list[Contract]:
+        """Return each contract once. A single error lists all the files that do not load."""
+        loaded = list(map(_load, self.sources))
+        errors = [InvalidContractError(it) for _, broken in loaded for it in broken]
+        if len(errors) > 1:
+            raise ConfigurationError(
+                "\n\n".join([f"{len(errors)} contracts do not load.", *map(str, errors)])
+            )
+        if errors:
+            raise errors[0]
+        contracts = unique_contracts(it for contracts, _ in loaded for it in contracts)
+        return [with_locations(each, self.locations) for each in contracts]
 
 
 def pinned_sources(sources: ContractSources) -> Iterator[Path | Contract]:
-    """Each source, in a form that a later change of working directory leaves valid."""
+    """Yield each source with an absolute path, which survives a change of working directory."""
     if isinstance(sources, Contract):
         yield sources
     elif isinstance(sources, str | os.PathLike):
@@ -81,25 +68,14 @@ def pinned_sources(sources: ContractSources) -> Iterator[Path | Contract]:
         )
 
 
-def load_contracts(sources: ContractSources) -> list[Contract]:
-    """Every contract named, once. One error tells of all the files that do not load."""
-    checks = [check for source in pinned_sources(sources) for check in _checks_at(source)]
-    errors = [InvalidContractError(check.problems) for check in checks if not check.contract]
-    if len(errors) > 1:
-        raise ConfigurationError(
-            "\n\n".join([f"{len(errors)} contracts do not load.", *map(str, errors)])
-        )
-    if errors:
-        raise errors[0]
-    return unique_contracts(check.contract for check in checks if check.contract)
-
-
-def _checks_at(source: Path | Contract) -> list[ContractCheck]:
+def _load(source: Path | Contract) -> tuple[Iterable[Contract], Iterable[Sequence[Problem]]]:
+    """Return a source's contracts and its broken files' problems. Raise if it has neither."""
     if isinstance(source, Contract):
-        return [ContractCheck(source, ())]
-    files = files_at(source) if source.exists() else []
-    if checks := [check for file in files if (check := file.check())]:
-        return checks
+        return [source], []
+    files = read_files([source]) if source.exists() else []
+    loaded = load_files(files)
+    if loaded.contracts or loaded.broken:
+        return loaded.contracts.values(), loaded.broken.values()
     if files:
         raise ConfigurationError(
             f"There is a policy at {source}, but no contract. Pass a policy as org_policy."
@@ -134,24 +110,6 @@ def _origin(contract: Contract) -> str:
     return str(contract.path or f"{contract.reference} (built in code)")
 
 
-PolicyLayer = Path | OrgPolicy
-
-
-@dataclass(frozen=True, eq=False)
-class Project:
-    """What one call of `govern` or `build_contract_asset_specs` was given."""
-
-    sources: tuple[Path | Contract, ...]
-    policy_layers: tuple[PolicyLayer, ...] = ()
-    webserver: Webserver | None = None
-    locations: Mapping[str, str] = field(default_factory=dict, repr=False)
-    specs: list[dg.AssetSpec] = field(default_factory=list, repr=False)
-    """The assets that the call returned, for a run that has no code location to ask."""
-
-    def load_contracts(self) -> list[Contract]:
-        return [with_locations(each, self.locations) for each in load_contracts(self.sources)]
-
-
 def pinned_policy(source: PolicySource | None) -> tuple[PolicyLayer, ...]:
     if source is None:
         return ()
@@ -168,7 +126,7 @@ def pinned_policy(source: PolicySource | None) -> tuple[PolicyLayer, ...]:
 
 
 def policy_layers(projects: Iterable[Project]) -> tuple[PolicyLayer, ...]:
-    """The layers of them all, each once. The first is the base."""
+    """Return the policy layers of these projects, each once. The first is the base."""
     layers = (layer for project in projects for layer in project.policy_layers)
     return tuple({layer_identity(layer): layer for layer in layers}.values())
 

@@ -1,4 +1,4 @@
-"""Adding the sensor, the job and the schedule to a project's definitions.
+"""Adds the lint sensor, the governance job and its schedule to a project's definitions.
 
 There is one of each in a process, and they learn what to lint from the asset graph. Dagster loads
 an object once however often it is listed, so governed definitions can be merged.
@@ -21,7 +21,7 @@ _SCHEDULE = internals.never_copied(contract_governance_schedule)
 
 
 def with_governance(defs: dg.Definitions) -> dg.Definitions:
-    """A definition of the user's own with one of these names takes its place."""
+    """Add the sensor, the job and the schedule, unless the user has defined one of that name."""
     instigators = [*(defs.sensors or ()), *(defs.schedules or ())]
     jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]
     return internals.with_fields(
@@ -32,7 +32,7 @@ def with_governance(defs: dg.Definitions) -> dg.Definitions:
     )
 
 
-def _with(ours: Any, listed: Iterable[Any] | None, rivals: Iterable[Any]) -> list[Any]:
+def _with(ours: Any, listed: Iterable[Any] | None, defined: Iterable[Any]) -> list[Any]:
     theirs = [each for each in listed or () if each is not ours]
-    is_taken = any(each is not ours and each.name == ours.name for each in rivals)
+    is_taken = any(each is not ours and each.name == ours.name for each in defined)
     return theirs if is_taken else [*theirs, ours]

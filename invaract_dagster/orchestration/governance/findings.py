@@ -1,81 +1,99 @@
-"""A finding of the lint, as an asset's check shows and keeps it."""
+"""Converts a finding of the lint to the form that an asset's check shows and stores."""
 
 from __future__ import annotations
 
+import hashlib
 import re
-from collections.abc import Iterable
-from enum import Enum
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePath
+from typing import Annotated
+
+import pydantic
 
 from invaract_dagster.documents import Problem
-from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.lint.findings import Level, LintFinding, problem_finding
+from invaract_dagster.text import place_text
 from invaract_dagster.verify import Verdict
-from invaract_dagster.writes.stored import Value
+from invaract_dagster.writes.stored import AddedIn, Value
 
 LINT_CHECK = "contract_lint"
-RUNS_WILL_FAIL = "Until that is mended, every run of this code location will fail as it starts."
+RUNS_WILL_FAIL = "Until that is fixed, every run of this code location will fail as it starts."
 
-# Unproven, but two contracts are at odds and their authors can settle it.
+# These are unproven, but two contracts disagree and their authors can settle it.
 _DISAGREEMENTS = {"several_producers", "control_or_data_asset", "suffix_match"}
-# Remarks on a document that is valid and in force.
+# These only remark on a document that is valid and in force.
 _ADVICE = {"contract", "policy", "expiring_exemption", "expiring_registration"}
 _NEVER_EVALUATED = re.compile("never (be )?evaluated")
 
 
-class Weight(str, Enum):
-    FAIL = "FAIL"
-    """Turns the check red, and fails the governance run."""
-    WARN = "WARN"
-    """Turns the check yellow."""
-    NOTE = "NOTE"
-    """Is listed on a check that passes."""
+def level_label(level: Level) -> str:
+    """Return a level as Dagster shows and stores it. What is listed but passes is a `NOTE`."""
+    return "NOTE" if level is Level.OK else level.value
 
 
-class Finding(Value):
-    weight: Weight
+class StoredFinding(Value):
+    """A `LintFinding` on an asset's check. FAIL turns the check red, and WARN yellow."""
+
+    level: Annotated[
+        Level,
+        pydantic.Field(alias="weight"),
+        pydantic.BeforeValidator(lambda label: Level.OK if label == "NOTE" else label),
+        pydantic.PlainSerializer(level_label),
+    ]
     check: str
     message: str
     remediation: str = ""
     places: tuple[str, ...] = ()
     code_locations: tuple[str, ...] = ()
     """The other code locations whose contracts it rests on."""
+    ageless_message: Annotated[str | None, AddedIn(2)] = None
+
+    @classmethod
+    def of(cls, found: LintFinding, code_locations: Mapping[Path | None, str]) -> StoredFinding:
+        """Convert a finding. `code_locations` names the owner of each remote contract's path."""
+        placed = [each for each in found.subjects if each.file]
+        others = {code_locations[it.file] for it in placed if it.file in code_locations}
+        return cls(
+            level=Level.OK if _is_only_a_note(found) else found.level,
+            check=found.check,
+            message=found.message,
+            remediation=found.remediation or "",
+            places=tuple(dict.fromkeys(place_text(each.file, each.line) for each in placed)),
+            code_locations=tuple(sorted(others)),
+            ageless_message=found.ageless_message,
+        )
 
     @property
     def where(self) -> str:
-        """Its places, each with only the file's own folder: a whole path would not fit."""
+        """Its places, each with only the file's own folder, since a whole path would not fit."""
         return "; ".join("/".join(PurePath(each).parts[-2:]) for each in self.places)
 
 
-def weight_of(found: LintFinding) -> Weight:
-    """Were every warning yellow, nobody would look at a yellow check."""
-    if found.level is Level.FAIL:
-        return Weight.FAIL
+def _is_only_a_note(found: LintFinding) -> bool:
+    """Return whether a warning leaves the check green. If all were yellow, nobody would look."""
+    if found.level is not Level.WARN:
+        return False
     if found.check in _ADVICE:
-        return Weight.WARN if _NEVER_EVALUATED.search(found.message) else Weight.NOTE
-    is_open = found.verdict is Verdict.CANNOT_DETERMINE and found.check not in _DISAGREEMENTS
-    return Weight.NOTE if is_open else Weight.WARN
+        return not _NEVER_EVALUATED.search(found.message)
+    return found.verdict is Verdict.CANNOT_DETERMINE and found.check not in _DISAGREEMENTS
 
 
-def heaviest_first(findings: Iterable[Finding]) -> list[Finding]:
-    order = list(Weight)
-    return sorted(dict.fromkeys(findings), key=lambda finding: order.index(finding.weight))
-
-
-def place(file: Path | str, line: int | None = None) -> str:
-    return f"{file}:{line}" if line else str(file)
-
-
-def load_failures(noun: str, problems: Iterable[Problem]) -> list[Finding]:
+def load_failures(noun: str, problems: Iterable[Problem]) -> list[LintFinding]:
+    """Return a finding for each error of a contract or a policy that does not load."""
     return [
-        Finding(
-            weight=Weight.FAIL,
-            check=noun,
+        replace(
+            problem_finding(noun, each),
             message=f"The {noun} {each.file.name + ' ' if each.file else ''}does not load: "
-            + ": ".join(filter(None, (each.key, each.message))).removesuffix(".")
-            + f". {RUNS_WILL_FAIL}",
-            remediation=each.remediation,
-            places=(place(each.file, each.line),) if each.file else (),
+            f"{each.keyed_message.removesuffix('.')}. {RUNS_WILL_FAIL}",
         )
         for each in problems
         if each.is_error
     ]
+
+
+def digest(parts: Iterable[object]) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(ascii(part).encode())
+    return hashed.hexdigest()[:16]

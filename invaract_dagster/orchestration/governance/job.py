@@ -1,20 +1,22 @@
-"""The governance job and its schedule."""
-
-from __future__ import annotations
+"""The governance job, which runs every check in one step and writes a summary, and its schedule."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import dagster as dg
 
+from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
-from invaract_dagster.orchestration.governance.findings import Finding, Weight
-from invaract_dagster.orchestration.governance.lint import Review
+from invaract_dagster.orchestration.governance.findings import (
+    StoredFinding,
+)
+from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
 from invaract_dagster.orchestration.governance.lost import lost_contracts
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
-from invaract_dagster.orchestration.governance.snapshot import take_survey
+from invaract_dagster.orchestration.governance.snapshot import read_lint_inputs
 from invaract_dagster.orchestration.markdown import (
     MOST_ROWS,
     check_description,
@@ -24,22 +26,30 @@ from invaract_dagster.orchestration.markdown import (
 )
 from invaract_dagster.text import counted, first_few
 
+_NAME = "contract_governance"
+_MAX_NAMED = 5
+
 
 @dataclass(frozen=True)
-class Audit:
-    review: Review
-    lint: Sequence[dg.AssetCheckResult]
+class GovernanceResult:
+    """What one governance run found: the lint's findings and each asset's check results."""
+
+    lint: LocationLint
+    lint_results: Sequence[dg.AssetCheckResult]
     writes: dict[dg.AssetKey, list[dg.AssetCheckResult]]
-    """Of the assets that are enforced."""
+    """The results of the inputs, roles and output checks of each enforced asset."""
     ungoverned: Sequence[dg.AssetKey]
 
     def evaluations(self) -> Iterator[dg.AssetCheckEvaluation]:
-        """Yield each result, tied to the materialization that it was judged with.
+        """Yield each result, tied to the materialization that it is about.
 
         None is filed under a partition, so one bad partition holds no other back.
         """
-        history = self.review.evidence.history
-        for result in (*(it for results in self.writes.values() for it in results), *self.lint):
+        history = self.lint.evidence.history
+        for result in (
+            *(it for results in self.writes.values() for it in results),
+            *self.lint_results,
+        ):
             assert result.asset_key is not None
             target = history.preloaded_materialization(result.asset_key)
             yield internals.as_evaluation(result, target)
@@ -56,8 +66,8 @@ class Audit:
 
     @property
     def headline(self) -> str:
-        """The counts of what is red, as a sentence."""
-        if not (self.review.bindings or self._blocking):
+        """A sentence that counts the blocking findings and the red assets."""
+        if not (self.lint.bindings or self._blocking):
             return "No asset is bound to a contract, so nothing was checked."
         red = self.assets_with(dg.AssetCheckSeverity.ERROR)
         findings = counted(len(self._blocking), "blocking finding")
@@ -65,7 +75,7 @@ class Audit:
 
     @property
     def failure(self) -> str | None:
-        """Why governance fails, if it does."""
+        """The reason why the run fails, or None if it passes."""
         red = self.assets_with(dg.AssetCheckSeverity.ERROR).items()
         reasons = [
             *self._blocking,
@@ -73,35 +83,41 @@ class Audit:
         ]
         if reasons:
             return f"{self.headline} The first: {reasons[0]}"
-        return None if self.review.bindings else self.headline
+        return None if self.lint.bindings else self.headline
 
     @property
     def _blocking(self) -> list[str]:
-        return [each.message for each in self.review.findings if each.weight is Weight.FAIL]
+        return [each.message for each in self.lint.findings if each.level is Level.FAIL]
 
 
-def audit(
+def run_governance(
     instance: dg.DagsterInstance,
     specs: Iterable[dg.AssetSpec],
     materializable: Collection[dg.AssetKey],
-) -> Audit:
-    survey, evidence = take_survey(specs), InstanceEvidence(instance)
-    evidence.history.preload(each.key for each in survey.bindings)
-    review = Review(survey, evidence)
-    review.add_lost(lost_contracts(instance, survey, materializable))
-    lint, writes = [], {}
-    for key, binding in review.bindings.items():
-        findings = findings_on(instance, review, key)
-        review.add(findings, [key])
-        lint.append(lint_result(binding, findings))
+) -> GovernanceResult:
+    inputs, evidence = read_lint_inputs(specs), InstanceEvidence(instance)
+    evidence.history.preload(each.key for each in inputs.bindings)
+    lint = LocationLint(inputs, evidence)
+    lint.add_lost(lost_contracts(instance, inputs, materializable))
+    lint_results, writes = [], {}
+    for key, binding in lint.bindings.items():
+        findings = findings_on(instance, lint, key)
+        lint.add_stored(findings, [key])
+        lint_results.append(lint_result(binding, findings))
         if binding.enforced and key in materializable:
             results = Evaluator(evidence.history, binding).results()
-            writes[key] = [_doubted(each, review.adrift.get(key)) for each in results]
-    return Audit(review, lint, writes, sorted(set(materializable) - set(review.bindings)))
+            writes[key] = [
+                _unverified_if_stale(each, lint.stale_bindings.get(key)) for each in results
+            ]
+    return GovernanceResult(
+        lint, lint_results, writes, sorted(set(materializable) - set(lint.bindings))
+    )
 
 
-def _doubted(result: dg.AssetCheckResult, causes: Sequence[Finding] | None) -> dg.AssetCheckResult:
-    """A pass under the terms that were loaded says nothing of today's."""
+def _unverified_if_stale(
+    result: dg.AssetCheckResult, causes: Sequence[LintFinding] | None
+) -> dg.AssetCheckResult:
+    """Turn a pass into a warning if the asset's current contract or policy does not load."""
     if not causes or not result.passed:
         return result
     return result._replace(
@@ -111,55 +127,51 @@ def _doubted(result: dg.AssetCheckResult, causes: Sequence[Finding] | None) -> d
     )
 
 
-# Reasons are paragraphs, since a table of them would be wider than the screen.
-_MAX_NAMED = 5
-_EXPIRY_NOTICE_DAYS = 30
-
-
-def summary(audit: Audit) -> str:
-    red = audit.assets_with(dg.AssetCheckSeverity.ERROR)
-    yellow = audit.assets_with(dg.AssetCheckSeverity.WARN)
-    verified = len(audit.writes) - len(red) - len(yellow)
-    outcome = "failed" if audit.failure else "passed" if verified else "verified nothing"
-    counts = f"Verified: {verified} of {counted(len(audit.writes), 'enforced asset')}."
+def summary(result: GovernanceResult) -> str:
+    """Return the run's report in Markdown. It uses lists, since tables would be too wide."""
+    red = result.assets_with(dg.AssetCheckSeverity.ERROR)
+    yellow = result.assets_with(dg.AssetCheckSeverity.WARN)
+    verified = len(result.writes) - len(red) - len(yellow)
+    outcome = "failed" if result.failure else "passed" if verified else "verified nothing"
+    counts = f"Verified: {verified} of {counted(len(result.writes), 'enforced asset')}."
     sections = [
         f"# Contract governance {outcome}",
-        f"{escaped_line(audit.headline)} {counts}",
-        *_section("Blocking findings", _findings(audit, Weight.FAIL)),
+        f"{escaped_line(result.headline)} {counts}",
+        *_section("Blocking findings", _findings(result, Level.FAIL)),
         *_section("Red assets", _assets(red)),
-        *_section("Warnings", _findings(audit, Weight.WARN)),
+        *_section("Warnings", _findings(result, Level.WARN)),
         *_section("Assets that are unverified or have warnings", _assets(yellow)),
-        *_section(f"Exemptions that expire within {_EXPIRY_NOTICE_DAYS} days", _expiring(audit)),
-        *_section("Notes", _findings(audit, Weight.NOTE)),
+        *_section(f"Exemptions that expire within {EXPIRING_WITHIN_DAYS} days", _expiring(result)),
+        *_section("Notes", _findings(result, Level.OK)),
         "## Coverage",
-        markdown_table(["What", "Count"], _coverage(audit, len(red), len(yellow))),
+        markdown_table(["What", "Count"], _coverage(result, len(red), len(yellow))),
         "## Assets with no contract",
-        escaped_line(_some_of(audit.ungoverned, MOST_ROWS) or "None."),
+        escaped_line(_some_of(result.ungoverned, MOST_ROWS) or "None."),
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def _coverage(audit: Audit, red: int, yellow: int) -> list[Sequence[object]]:
-    review = audit.review
+def _coverage(result: GovernanceResult, red: int, yellow: int) -> list[Sequence[object]]:
+    lint = result.lint
     return [
-        ("Contracts", len(review.shelf.contracts)),
-        ("Contracts of other code locations", sum(map(len, review.remote.values()))),
-        ("Assets bound to a contract", len(review.bindings)),
-        ("Of those, verified", len(audit.writes) - red - yellow),
+        ("Contracts", len(lint.current.contracts)),
+        ("Contracts of other code locations", sum(map(len, lint.remote.values()))),
+        ("Assets bound to a contract", len(lint.bindings)),
+        ("Of those, verified", len(result.writes) - red - yellow),
         ("Of those, red", red),
         ("Of those, unverified or with warnings", yellow),
-        ("Of those, external or not enforced", len(review.bindings) - len(audit.writes)),
-        ("Assets with no contract", len(audit.ungoverned)),
-        ("Outputs with no asset", len(review.unbound)),
+        ("Of those, external or not enforced", len(lint.bindings) - len(result.writes)),
+        ("Assets with no contract", len(result.ungoverned)),
+        ("Outputs with no asset", len(lint.unbound)),
     ]
 
 
-def _findings(audit: Audit, weight: Weight) -> list[list[str]]:
-    assets = audit.review.findings
-    return [_finding(each, assets[each]) for each in assets if each.weight is weight]
+def _findings(result: GovernanceResult, level: Level) -> list[list[str]]:
+    assets = result.lint.findings
+    return [_finding(each, assets[each]) for each in assets if each.level is level]
 
 
-def _finding(finding: Finding, assets: Iterable[dg.AssetKey]) -> list[str]:
+def _finding(finding: StoredFinding, assets: Iterable[dg.AssetKey]) -> list[str]:
     labelled = {"Fix": finding.remediation, "Assets": _some_of(assets), "Where": finding.where}
     return [
         f"**{escaped_line(finding.check)}:** {escaped_line(finding.message)}",
@@ -168,18 +180,18 @@ def _finding(finding: Finding, assets: Iterable[dg.AssetKey]) -> list[str]:
 
 
 def _assets(descriptions: dict[dg.AssetKey, str]) -> list[list[str]]:
-    """A check's description is Markdown already, with the reason and the fix."""
+    """Return a list item for each check description, which is Markdown already."""
     return [
         f"**{escaped_line(key.to_user_string())}:** {description}".split("\n\n")
         for key, description in descriptions.items()
     ]
 
 
-def _expiring(audit: Audit) -> list[list[str]]:
+def _expiring(result: GovernanceResult) -> list[list[str]]:
     rows = {
         f"**Last day {each.review_by}:** {escaped_line(each.description)}"
-        for policy in audit.review.policies
-        for each in policy.expiring(audit.review.survey.today, _EXPIRY_NOTICE_DAYS)
+        for policy in result.lint.policies
+        for each in policy.expiring(result.lint.inputs.today, EXPIRING_WITHIN_DAYS)
     }
     return [[row] for row in sorted(rows)]
 
@@ -195,18 +207,15 @@ def _section(title: str, items: Sequence[Sequence[str]]) -> list[str]:
     return [f"## {title}", *listed, *more] if items else []
 
 
-_NAME = "contract_governance"
-
-
 def _build_job(
     specs: Sequence[dg.AssetSpec], materializable: Collection[dg.AssetKey]
 ) -> dg.JobDefinition:
     @dg.op(out=dg.Out(dg.Nothing))
     def audit_contracts(context: dg.OpExecutionContext) -> Iterator[object]:
-        audited = audit(context.instance, specs, materializable)
-        yield from audited.evaluations()
-        metadata = {"summary": dg.MetadataValue.md(summary(audited))}
-        if failure := audited.failure:
+        result = run_governance(context.instance, specs, materializable)
+        yield from result.evaluations()
+        metadata = {"summary": dg.MetadataValue.md(summary(result))}
+        if failure := result.failure:
             raise dg.Failure(failure, metadata=metadata, allow_retries=False)
         yield dg.Output(None, metadata=metadata)
 

@@ -1,4 +1,4 @@
-"""The `contract_lint` check, whoever reports it: a step, the sensor or the governance run."""
+"""Builds the result of the `contract_lint` check, for a step, the sensor or the governance run."""
 
 from __future__ import annotations
 
@@ -11,30 +11,32 @@ from typing import Any
 
 import dagster as dg
 
+from invaract_dagster.lint import Level
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.binding.model import Binding
+from invaract_dagster.orchestration.binding.model import Binding, plain_value
 from invaract_dagster.orchestration.binding.project import Project
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.orchestration.governance.findings import (
     LINT_CHECK,
-    Finding,
-    Weight,
-    heaviest_first,
+    StoredFinding,
+    digest,
+    level_label,
 )
-from invaract_dagster.orchestration.governance.lint import Review
+from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
-from invaract_dagster.orchestration.governance.snapshot import RELOAD, take_survey
+from invaract_dagster.orchestration.governance.snapshot import RELOAD, read_lint_inputs
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import counted
 from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 _ACROSS_KEY = "invaract/across_code_locations"
+_DIGEST_KEY = "invaract/digest"
 _FRESH_FOR_SECONDS = 30
 _log = logging.getLogger("invaract_dagster")
 
 
 class _AcrossCodeLocations(Stored):
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[StoredFinding, ...] = ()
 
 
 def lint_in_run(
@@ -43,65 +45,73 @@ def lint_in_run(
     repository: dg.RepositoryDefinition | None,
     binding: Binding,
 ) -> dg.AssetCheckResult:
-    """The steps of a run that share a process share a review, while it is fresh."""
+    """Return an asset's lint result. A run's steps in one process share a lint for a while."""
     period = int(time.monotonic() // _FRESH_FOR_SECONDS)
     # The repository that Dagster makes up around a lone job has none of its assets.
     if repository and not repository.asset_graph.has(binding.key):
         repository = None
     try:
         owner = repository or binding.terms.projects[0]
-        review = _shared_review(owner, instance, run_id, period).up_to_date()
-        key = _known_as(review, binding)
-        findings = findings_on(instance, review, key)
+        lint = _shared_lint(owner, instance, run_id, period).up_to_date()
+        key = _known_as(lint, binding)
+        findings = findings_on(instance, lint, key)
     except Exception as error:
         # The check does not block, so neither may its failure to run.
         _log.exception("The lint could not run")
         message = f"The lint could not run: {type(error).__name__}: {error}"
-        return lint_result(binding, [Finding(weight=Weight.FAIL, check="lint", message=message)])
-    return lint_result(replace(review.bindings[key], key=binding.key), findings)
+        return lint_result(
+            binding, [StoredFinding(level=Level.FAIL, check="lint", message=message)]
+        )
+    return lint_result(replace(lint.bindings[key], key=binding.key), findings)
 
 
-class _SharedReview:
-    """The steps before this one have left evidence since the review was made."""
+class _SharedLint:
+    """A lint that is run again if it uses evidence, and earlier steps have recorded some."""
 
     def __init__(self, specs: Iterable[dg.AssetSpec], instance: dg.DagsterInstance) -> None:
-        self._review = Review(take_survey(specs), InstanceEvidence(instance))
+        self._lint_so_far = LocationLint(read_lint_inputs(specs), InstanceEvidence(instance))
 
-    def up_to_date(self) -> Review:
-        review = self._review
-        if review.evidence.refresh() and review.uses_evidence:
-            self._review = Review(review.survey, review.evidence)
-        return self._review
+    def up_to_date(self) -> LocationLint:
+        lint = self._lint_so_far
+        if lint.evidence.refresh() and lint.uses_evidence:
+            self._lint_so_far = LocationLint(lint.inputs, lint.evidence)
+        return self._lint_so_far
 
 
 @lru_cache(maxsize=4)
-def _shared_review(
+def _shared_lint(
     owner: dg.RepositoryDefinition | Project, instance: dg.DagsterInstance, run_id: str, period: int
-) -> _SharedReview:
+) -> _SharedLint:
     if isinstance(owner, Project):
-        return _SharedReview(owner.specs, instance)
-    return _SharedReview(internals.specs_in_graph(owner.asset_graph), instance)
+        return _SharedLint(owner.specs, instance)
+    return _SharedLint(internals.specs_in_graph(owner.asset_graph), instance)
 
 
-def _known_as(review: Review, binding: Binding) -> dg.AssetKey:
-    """A project does not know of a key that was changed after it was made."""
-    if binding.key in review.bindings:
+def _known_as(lint: LocationLint, binding: Binding) -> dg.AssetKey:
+    """Return the asset's key in the lint, which differs if it was changed after `govern`."""
+    if binding.key in lint.bindings:
         return binding.key
     reference = binding.terms.reference
-    return next(key for key, each in review.bindings.items() if each.terms.reference == reference)
+    return next(key for key, each in lint.bindings.items() if each.terms.reference == reference)
 
 
-def findings_on(instance: dg.DagsterInstance, review: Review, key: dg.AssetKey) -> list[Finding]:
-    """A finding that rests on a code location stands for as long as that cannot be seen."""
-    unseen = {gap.code_location for gap in review.gaps}
+def findings_on(
+    instance: dg.DagsterInstance, lint: LocationLint, key: dg.AssetKey
+) -> list[StoredFinding]:
+    """Return the asset's findings, worst first.
+
+    An earlier finding that rests on another code location is kept while that one cannot be read.
+    """
+    unseen = {gap.code_location for gap in lint.gaps}
     earlier = _last_across_code_locations(instance, key) if unseen else ()
     kept = [each for each in earlier if None in unseen or unseen.intersection(each.code_locations)]
-    return heaviest_first([*kept, *review.by_asset[key], *review.replay(key)])
+    findings = dict.fromkeys([*kept, *lint.by_asset[key], *lint.replay(key)])
+    return sorted(findings, key=lambda finding: list(Level).index(finding.level))
 
 
 def _last_across_code_locations(
     instance: dg.DagsterInstance, key: dg.AssetKey
-) -> Iterable[Finding]:
+) -> Iterable[StoredFinding]:
     last = internals.last_evaluation(instance, dg.AssetCheckKey(key, LINT_CHECK))
     if not last or _ACROSS_KEY not in last.metadata:
         return ()
@@ -111,12 +121,17 @@ def _last_across_code_locations(
         return ()  # The gap's own finding still keeps the check from passing.
 
 
-def lint_result(binding: Binding, findings: Sequence[Finding]) -> dg.AssetCheckResult:
-    """`findings` come heaviest first."""
-    problems = [each for each in findings if each.weight is not Weight.NOTE]
-    is_yellow = bool(problems) and problems[0].weight is Weight.WARN
+def lint_result(binding: Binding, findings: Sequence[StoredFinding]) -> dg.AssetCheckResult:
+    """Return the check result that shows these findings, which come worst first."""
+    problems = [each for each in findings if each.level is not Level.OK]
+    is_yellow = bool(problems) and problems[0].level is Level.WARN
     reference = binding.terms.contract.reference
     metadata: dict[str, Any] = {"contract": reference}
+    if findings:
+        metadata[_DIGEST_KEY] = digest(
+            (it.level.value, it.check, it.ageless_message or it.message, it.remediation, it.where)
+            for it in findings
+        )
     if across := tuple(each for each in problems if each.code_locations):
         metadata[_ACROSS_KEY] = _AcrossCodeLocations(findings=across).to_json()
     metadata |= tables({"findings": list(map(_row, findings))}, beside=list(metadata))
@@ -125,7 +140,9 @@ def lint_result(binding: Binding, findings: Sequence[Finding]) -> dg.AssetCheckR
         more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
         description = check_description(problems[0].message + more, problems[0].remediation, reload)
     else:
-        description = clean_description(reference, len(findings), reload)
+        see_notes = f" See {counted(len(findings), 'note')}." if findings else ""
+        reason = f"The lint finds nothing against {reference}.{see_notes}"
+        description = check_description(reason, note=reload)
     return dg.AssetCheckResult(
         asset_key=binding.key,
         check_name=LINT_CHECK,
@@ -136,15 +153,23 @@ def lint_result(binding: Binding, findings: Sequence[Finding]) -> dg.AssetCheckR
     )
 
 
-def clean_description(reference: str, notes: int = 0, remark: str = "") -> str:
-    see_notes = f" See {counted(notes, 'note')}." if notes else ""
-    return check_description(f"The lint finds nothing against {reference}.{see_notes}", note=remark)
+def result_checksum(
+    result: dg.AssetCheckResult | dg.AssetCheckEvaluation, reference: str | None
+) -> int:
+    """Return a number that changes with a result's findings, but not with their evidence's age.
+
+    It is 0 for a pass with no findings, of the contract version that `reference` names.
+    """
+    contract, findings = (plain_value(result.metadata.get(it)) for it in ("contract", _DIGEST_KEY))
+    if result.passed and contract == reference and "findings" not in result.metadata:
+        return 0
+    return int(digest([result.asset_key, result.passed, contract, findings]), 16)
 
 
-def _row(finding: Finding) -> dict[str, str]:
+def _row(finding: StoredFinding) -> dict[str, str]:
     places = finding.where
     return {
-        "level": finding.weight.value,
+        "level": level_label(finding.level),
         "check": f"{finding.check}, at {places}" if places else finding.check,
         "message": finding.message,
         "remediation": finding.remediation,

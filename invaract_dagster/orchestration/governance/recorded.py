@@ -1,4 +1,4 @@
-"""The evidence in a Dagster instance: each asset's latest writes. It needs no code location."""
+"""Reads each asset's latest recorded writes from a Dagster instance, with no code location."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _CUT_SHORT = (Outcome.BLOCKED, Outcome.FAILED, Outcome.UNFINISHED)
 
 
 class InstanceEvidence:
-    """Looks each asset up once. `position` is how far the event log had got before that."""
+    """Each asset's evidence, read once. `position` is where the event log ended beforehand."""
 
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
@@ -42,7 +42,7 @@ class InstanceEvidence:
         )
 
     def refresh(self) -> bool:
-        """Forget what has been outdated since, and say whether anything was."""
+        """Drop the cached evidence of assets with new events, and return whether there were any."""
         changed, self.position = changes_since(self._instance, self.position, self._known)
         self.history = History(self._instance)
         for key in changed:
@@ -57,7 +57,7 @@ def instance_evidence(instance: dg.DagsterInstance) -> Evidence:
 def changes_since(
     instance: dg.DagsterInstance, position: int, keys: Collection[dg.AssetKey]
 ) -> tuple[set[dg.AssetKey], int]:
-    """Which of these assets may have new evidence, and the new position. It takes two queries."""
+    """Return the assets that may have new evidence, and the new position, in two queries."""
     events = _events_after(instance, position, _MOST_EVENTS_SEARCHED)
     latest = max((each.storage_id for each in events), default=position)
     if len(events) >= _MOST_EVENTS_SEARCHED:
@@ -87,7 +87,7 @@ def _evidence_of(history: History, key: dg.AssetKey) -> Evidence:
 
 
 def _latest_runs(history: History, key: dg.AssetKey) -> Iterator[tuple[Attempt, bool]]:
-    """The last materialization that landed a write, the last attempt since, and if each ended."""
+    """Yield the last attempt that landed a write and the latest since, and if each ended."""
     since: Attempt | None = None
     for searched, attempt in enumerate(history.newest_first(key)):
         if attempt.writes is not None and not (_writes_of(attempt) or attempt.unreadable):

@@ -1,4 +1,4 @@
-"""The contracts of other code locations, read from their assets' metadata."""
+"""Reads other code locations' contracts from their assets' metadata, through the webserver."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from invaract_dagster.contract import Contract, InvalidContractError, parse_contract
+from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.orchestration.binding.model import CONTRACT_KEY
-from invaract_dagster.orchestration.governance.findings import Finding, Weight
 from invaract_dagster.orchestration.webserver import Webserver, WebserverError
 from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
@@ -41,19 +41,21 @@ class RemoteAsset(NamedTuple):
 
 
 class Gap(NamedTuple):
-    """What could not be seen: one code location, or with None all of them."""
+    """A code location that could not be read in full. None stands for all of them."""
 
     code_location: str | None
-    finding: Finding
+    finding: LintFinding
 
 
 @dataclass
-class Elsewhere:
+class OtherLocations:
+    """The bound assets of the other code locations, and what could not be read of them."""
+
     assets: list[RemoteAsset] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
 
     def contracts(self, shared: Collection[str]) -> tuple[dict[str, list[Contract]], list[Gap]]:
-        """By code location, and every gap. `shared` holds the documents that are ours as well."""
+        """Return their contracts by code location, except the `shared` documents, and each gap."""
         found: dict[str, list[Contract]] = {}
         gaps = list(self.gaps)
         documents = {each.document: each.code_location for each in self.assets}
@@ -72,15 +74,15 @@ def document_text(document: Mapping[str, Any]) -> str:
     return json.dumps(document, sort_keys=True)
 
 
-def look_elsewhere(
+def read_other_locations(
     servers: Iterable[Webserver], own: Collection[tuple[dg.AssetKey, str]]
-) -> Elsewhere:
-    """`own`: each asset of this code location with its contract's id. The server has them too."""
-    seen = Elsewhere()
+) -> OtherLocations:
+    """Ask each webserver for its bound assets, and leave out the `own` keys and contract ids."""
+    seen = OtherLocations()
     for server in servers:
         try:
             for entry in server.query(_QUERY)["workspaceOrError"]["locationEntries"]:
-                _take_in(entry, seen)
+                _add_location(entry, seen)
         except WebserverError as error:
             seen.gaps.append(_unreachable(server, str(error)))
         except (KeyError, TypeError, AttributeError):
@@ -89,7 +91,7 @@ def look_elsewhere(
     return seen
 
 
-def _take_in(entry: Mapping[str, Any], seen: Elsewhere) -> None:
+def _add_location(entry: Mapping[str, Any], seen: OtherLocations) -> None:
     name, loaded = entry["name"], entry["locationOrLoadError"]
     if not loaded:
         seen.gaps.append(_unseen(name, "it is not loaded"))
@@ -114,15 +116,13 @@ def _published(loaded: Mapping[str, Any]) -> Iterator[tuple[dg.AssetKey, object]
 
 def _unreachable(server: Webserver, reason: str) -> Gap:
     message = f"The webserver at {server} is unreachable, so no other code location was linted"
-    return Gap(None, _warning(f"{message}: {reason}.", "Check webserver_url and its headers."))
+    return _gap(None, f"{message}: {reason}.", "Check webserver_url and its headers.")
 
 
 def _unseen(name: str, reason: str) -> Gap:
     message = f"Code location '{name}' could not be linted in full: {reason}."
-    return Gap(name, _warning(message, "Mend that code location, and reload it."))
+    return _gap(name, message, "Fix that code location, and reload it.")
 
 
-def _warning(message: str, remediation: str) -> Finding:
-    return Finding(
-        weight=Weight.WARN, check="code_locations", message=message, remediation=remediation
-    )
+def _gap(name: str | None, message: str, remediation: str) -> Gap:
+    return Gap(name, LintFinding(Level.WARN, "code_locations", message, remediation))

@@ -10,88 +10,26 @@ from typing import Annotated
 import dagster as dg
 
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.evidence.age import without_ages
+from invaract_dagster.lint import Level
 from invaract_dagster.memory import without_full_collections
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.event_log.history import History
-from invaract_dagster.orchestration.governance.findings import LINT_CHECK, Weight
-from invaract_dagster.orchestration.governance.lint import Review
+from invaract_dagster.orchestration.governance.findings import (
+    LINT_CHECK,
+    digest,
+    level_label,
+)
+from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import (
-    clean_description,
     findings_on,
     lint_result,
+    result_checksum,
 )
 from invaract_dagster.orchestration.governance.lost import lost_contracts, lost_result
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence, changes_since
-from invaract_dagster.orchestration.governance.snapshot import Survey, digest, take_survey
+from invaract_dagster.orchestration.governance.snapshot import LintInputs, read_lint_inputs
 from invaract_dagster.text import counted, printable
 from invaract_dagster.writes.stored import AddedIn, Stored, UnreadableRecordError
-
-_Result = dg.AssetCheckResult | dg.AssetCheckEvaluation
-
-
-class ShownResults:
-    """The latest execution of each check, as Dagster's UI reads it.
-
-    The UI shows no result where the latest run that planned the check never evaluated it, nor
-    where the asset has been materialized since.
-    """
-
-    def __init__(self, history: History, survey: Survey, lost: Collection[dg.AssetKey]) -> None:
-        self._references = {it.key: it.terms.contract.reference for it in survey.shelf.bindings}
-        keys = [*self._references, *lost]
-        history.preload(keys)
-        checks = [dg.AssetCheckKey(key, LINT_CHECK) for key in keys]
-        executions = internals.latest_executions(history.instance, checks)
-        self._results = {
-            key: each.evaluation
-            for key, each in executions.items()
-            if each.evaluation and _is_of(history.preloaded_materialization(key), each)
-        }
-        planned = {key: each.run_id for key, each in executions.items() if not each.evaluation}
-        running = _unfinished(history.instance, set(planned.values()))
-        self._in_progress = {key for key, run_id in planned.items() if run_id in running}
-        self.has_gaps = len(self._results) + len(self._in_progress) < len(keys)
-
-    @property
-    def checksum(self) -> int:
-        """It changes with any result that has a finding, or is of another contract version."""
-        return sum(map(self.weight_in_checksum, self._results.values()))
-
-    def weight_in_checksum(self, result: _Result) -> int:
-        reference = self._references.get(result.asset_key) if result.asset_key else None
-        if reference and result.description == clean_description(reference):
-            return 0
-        table = result.metadata.get("findings")
-        rows = table.records if isinstance(table, dg.TableMetadataValue) else ()
-        texts = [
-            result.description,
-            *(cell for row in rows for _, cell in sorted(row.data.items())),
-        ]
-        ageless = [without_ages(str(each)) for each in texts]
-        return int(digest([result.asset_key, result.passed, result.severity.value, ageless]), 16)
-
-    def shows(self, result: dg.AssetCheckResult) -> bool:
-        """Return whether the check shows this result. A run in progress may hide no finding."""
-        if result.asset_key in self._in_progress:
-            return self.weight_in_checksum(result) == 0
-        shown = self._results.get(result.asset_key) if result.asset_key else None
-        return shown is not None and self.weight_in_checksum(shown) == self.weight_in_checksum(
-            result
-        )
-
-
-def _is_of(latest: dg.EventLogRecord | None, execution: internals.CheckExecution) -> bool:
-    if latest is None or (execution.run_id and execution.run_id == latest.run_id):
-        return True
-    target = execution.evaluation.target_materialization_data if execution.evaluation else None
-    return target is not None and target.storage_id == latest.storage_id
-
-
-def _unfinished(instance: dg.DagsterInstance, run_ids: Collection[str]) -> set[str]:
-    runs = instance.get_runs(dg.RunsFilter(run_ids=list(run_ids))) if run_ids else ()
-    return {run.run_id for run in runs if not run.is_finished}
-
 
 # Dagster ends a tick after 60 seconds, and its daemon stores the results one by one.
 _MOST_SECONDS = 35
@@ -99,7 +37,7 @@ _MOST_RESULTS = 2_500
 
 
 class _Cursor(Stored):
-    """It only spares a lint that would find the same again, and is of one size for any project."""
+    """What lets a tick skip a lint that would find the same. Its size is fixed for any project."""
 
     fingerprint: str = ""
     checksum: Annotated[int, AddedIn(2)] = 0
@@ -126,61 +64,63 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
     deadline = time.monotonic() + _MOST_SECONDS
     instance = context.instance
     cursor = _read(context.cursor)
-    survey = take_survey(internals.specs_in_graph(graph))
-    lost = lost_contracts(instance, survey, graph.materializable_asset_keys)
+    inputs = read_lint_inputs(internals.specs_in_graph(graph))
+    lost = lost_contracts(instance, inputs, graph.materializable_asset_keys)
     evidence = InstanceEvidence(instance)
-    shown = ShownResults(evidence.history, survey, lost)
-    fingerprint = digest([survey.fingerprint, lost])
+    shown = ShownResults(evidence.history, inputs, lost)
+    fingerprint = digest([inputs.fingerprint, lost])
     is_settled = not (cursor.resume_at or shown.has_gaps) and shown.checksum == cursor.checksum
     is_unchanged = is_settled and fingerprint == cursor.fingerprint
-    if is_unchanged and (quiet := _past_unrelated_events(instance, survey, cursor)):
+    if is_unchanged and (quiet := _past_unrelated_events(instance, inputs, cursor)):
         return dg.SensorResult(skip_reason="Nothing has changed.", cursor=_text(quiet))
 
-    review = Review(survey, evidence)
-    review.add_lost(lost)
-    for finding, keys in review.findings.items():
-        if keys.isdisjoint(review.bindings) and finding.weight is not Weight.NOTE:
-            context.log.warning(printable(f"[{finding.weight.value}] {finding.message}"))
+    lint = LocationLint(inputs, evidence)
+    lint.add_lost(lost)
+    for finding, keys in lint.findings.items():
+        if keys.isdisjoint(lint.bindings) and finding.level is not Level.OK:
+            context.log.warning(printable(f"[{level_label(finding.level)}] {finding.message}"))
     reports_all = not cursor.fingerprint
     if not (cursor.resume_at and fingerprint == cursor.fingerprint):
-        position = evidence.position if review.uses_evidence else None
+        position = evidence.position if lint.uses_evidence else None
         cursor = _Cursor(fingerprint=fingerprint, evidence_position=position)
 
-    remaining = [*lost, *sorted(review.bindings, key=review.has_no_problem)][cursor.resume_at :]
-    news, checksum, done = [], cursor.checksum, 0
+    remaining = [*lost, *sorted(lint.bindings, key=lint.has_no_problem)][cursor.resume_at :]
+    to_report, checksum, done = [], cursor.checksum, 0
     for key in remaining:
-        result = _result(instance, review, key)
-        checksum += shown.weight_in_checksum(result)
-        if reports_all or not shown.shows(result):
+        result = _result(instance, lint, key)
+        checksum += (own := shown.checksum_of(result))
+        if reports_all or not shown.shows(key, own):
             target = evidence.history.preloaded_materialization(key)
-            news.append(internals.as_evaluation(result, target))
+            to_report.append(internals.as_evaluation(result, target))
         done += 1
-        if len(news) >= _MOST_RESULTS or time.monotonic() > deadline:
+        if len(to_report) >= _MOST_RESULTS or time.monotonic() > deadline:
             break
     left = len(remaining) - done
     progress = {"checksum": checksum, "resume_at": cursor.resume_at + done if left else 0}
     rest = f" The next tick goes on with {counted(left, 'asset')}." if left else ""
     return dg.SensorResult(
-        asset_events=[*news],
+        asset_events=[*to_report],
         # Dagster calls any tick without a run skipped, and would say that this one was empty.
-        skip_reason=f"Linted, with a new result for {counted(len(news), 'asset')}.{rest}",
+        skip_reason=f"Linted, with a new result for {counted(len(to_report), 'asset')}.{rest}",
         cursor=_text(cursor.model_copy(update=progress)),
     )
 
 
-def _result(instance: dg.DagsterInstance, review: Review, key: dg.AssetKey) -> dg.AssetCheckResult:
-    if key not in review.bindings:
+def _result(
+    instance: dg.DagsterInstance, lint: LocationLint, key: dg.AssetKey
+) -> dg.AssetCheckResult:
+    if key not in lint.bindings:
         return lost_result(key)
-    return lint_result(review.bindings[key], findings_on(instance, review, key))
+    return lint_result(lint.bindings[key], findings_on(instance, lint, key))
 
 
 def _past_unrelated_events(
-    instance: dg.DagsterInstance, survey: Survey, cursor: _Cursor
+    instance: dg.DagsterInstance, inputs: LintInputs, cursor: _Cursor
 ) -> _Cursor | None:
-    """The cursor, moved on; or None if there is new evidence that a guarantee would use."""
+    """Advance the cursor, or return None if there is new evidence that a guarantee would use."""
     if cursor.evidence_position is None:
         return cursor
-    changed, position = changes_since(instance, cursor.evidence_position, set(survey.asset_keys))
+    changed, position = changes_since(instance, cursor.evidence_position, set(inputs.asset_keys))
     return None if changed else cursor.model_copy(update={"evidence_position": position})
 
 
@@ -193,3 +133,57 @@ def _read(cursor: str | None) -> _Cursor:
         return _Cursor.from_json(cursor)
     except UnreadableRecordError:
         return _Cursor()
+
+
+class ShownResults:
+    """The latest execution of each check, as Dagster's UI reads it.
+
+    The UI shows no result where the latest run that planned the check never evaluated it, nor
+    where the asset has been materialized since.
+    """
+
+    def __init__(self, history: History, inputs: LintInputs, lost: Collection[dg.AssetKey]) -> None:
+        self._references = {it.key: it.terms.contract.reference for it in inputs.current.bindings}
+        keys = [*self._references, *lost]
+        history.preload(keys)
+        checks = [dg.AssetCheckKey(key, LINT_CHECK) for key in keys]
+        executions = internals.latest_executions(history.instance, checks)
+        self._results = {
+            key: each.evaluation
+            for key, each in executions.items()
+            if each.evaluation and _is_of(history.preloaded_materialization(key), each)
+        }
+        planned = {key: each.run_id for key, each in executions.items() if not each.evaluation}
+        running = _unfinished(history.instance, set(planned.values()))
+        self._in_progress = {key for key, run_id in planned.items() if run_id in running}
+        self.has_gaps = len(self._results) + len(self._in_progress) < len(keys)
+
+    @property
+    def checksum(self) -> int:
+        """A sum that changes with any result that has a finding or another contract version."""
+        return sum(map(self.checksum_of, self._results.values()))
+
+    def checksum_of(self, result: dg.AssetCheckResult | dg.AssetCheckEvaluation) -> int:
+        assert result.asset_key is not None
+        return result_checksum(result, self._references.get(result.asset_key))
+
+    def shows(self, key: dg.AssetKey, checksum: int) -> bool:
+        """Return whether the asset's check shows the result that has this checksum.
+
+        A run in progress shows no result, which is acceptable only while there is no finding.
+        """
+        if key in self._in_progress:
+            return checksum == 0
+        return key in self._results and self.checksum_of(self._results[key]) == checksum
+
+
+def _is_of(latest: dg.EventLogRecord | None, execution: internals.CheckExecution) -> bool:
+    if latest is None or (execution.run_id and execution.run_id == latest.run_id):
+        return True
+    target = execution.evaluation.target_materialization_data if execution.evaluation else None
+    return target is not None and target.storage_id == latest.storage_id
+
+
+def _unfinished(instance: dg.DagsterInstance, run_ids: Collection[str]) -> set[str]:
+    runs = instance.get_runs(dg.RunsFilter(run_ids=list(run_ids))) if run_ids else ()
+    return {run.run_id for run in runs if not run.is_finished}

@@ -3,9 +3,13 @@
 import dagster as dg
 import pytest
 
+from invaract_dagster.contract import parse_contract
 from invaract_dagster.guard import submit
+from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.lint.replay import Replayed
 from invaract_dagster.orchestration.binding.model import binding_of
 from invaract_dagster.orchestration.checks.evaluation import evaluate
+from invaract_dagster.orchestration.governance.recorded import instance_evidence
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.model import UnverifiableReason
 from tests.support.shop import (
@@ -160,6 +164,26 @@ def test_the_last_real_write_is_judged_by_todays_contract_outside_any_run(shop):
     red = [each for each in evaluate(shop.instance, binding_of(spec)) if not each.passed]
     assert [each.check_name for each in red] == ["contract_output"]
     assert "OUTPUT_FORMAT_MISMATCH" in red[0].description
+
+
+def test_a_check_replays_a_write_as_the_output_that_a_run_would_choose(shop):
+    shop.load(orders_that(write)).run()
+    (record,) = instance_evidence(shop.instance).records
+    document = sales(location="gold/moved").to_document()
+    document["outputs"].append({"name": "legacy", "location": "gold/orders"})
+    moved = parse_contract(document)
+    shop.load(orders_that(write), contracts=moved)
+    (spec,) = shop.defs.get_assets_def("orders").specs
+    assert binding_of(spec).verify_again(record).output == "legacy"
+    assert Replayed(moved, None, record).report.output == "legacy"
+    assert [job.output.dataset.name for job in FlowGraph([moved], [record]).jobs] == ["legacy"]
+
+    shop.check_again()
+    replayed = shop.evaluations()["output"]
+    assert not replayed.passed
+    assert "no write to its output 'orders' was observed; it wrote 'legacy'" in replayed.description
+    assert not shop.run().success
+    assert shop.evaluations()["output"].description == replayed.description
 
 
 def test_one_check_can_be_run_alone(shop):

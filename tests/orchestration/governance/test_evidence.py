@@ -82,7 +82,9 @@ def test_a_finding_that_has_only_grown_older_is_no_news(shop, tmp_path, monkeypa
     save(tmp_path / "report.yaml", contract("report", {"orders": "DATA_ASSET"}, format="csv"))
     assert "under a minute old" in sensor.tick()["report"].description
     later = timedelta(hours=2)
-    monkeypatch.setattr(replayed, "evidence_age", lambda then, now: evidence_age(then, now + later))
+    monkeypatch.setattr(
+        replayed, "evidence_age", lambda then, now: evidence_age(then, now and now + later)
+    )
     save(tmp_path / "stock.yaml", contract("stock"))
     assert sensor.tick() == {}
     assert sensor.last.skip_message != QUIET

@@ -9,8 +9,8 @@ import dagster as dg
 import pytest
 
 from invaract_dagster import InvaractError, govern
-from invaract_dagster.orchestration.governance import lint as review
-from invaract_dagster.orchestration.governance import snapshot as survey
+from invaract_dagster.orchestration.governance import lint as lint_module
+from invaract_dagster.orchestration.governance import snapshot as snapshot
 from tests.support.lake import (
     TYPES_REQUIRED,
     Sensor,
@@ -134,7 +134,7 @@ def test_an_exemption_is_announced_and_wakes_the_sensor_when_it_expires(shop, fo
     class Tomorrow(datetime.date):
         today = staticmethod(lambda: today + datetime.timedelta(days=1))
 
-    monkeypatch.setattr(survey, "date", Tomorrow)
+    monkeypatch.setattr(snapshot, "date", Tomorrow)
     assert status(sensor.tick()["stock"]) == "ERROR"
     assert (
         "## Blocking findings\n\n- **policy/typed:** "
@@ -196,15 +196,17 @@ def test_a_custom_guarantee_is_given_the_recorded_writes(shop, folder):
 
 
 def test_the_steps_of_a_run_share_one_lint(shop, folder, monkeypatch):
-    calls, lint = [], review.lint_contracts
-    monkeypatch.setattr(review, "lint_contracts", lambda *a, **k: calls.append(1) or lint(*a, **k))
+    calls, lint = [], lint_module.lint_contracts
+    monkeypatch.setattr(
+        lint_module, "lint_contracts", lambda *a, **k: calls.append(1) or lint(*a, **k)
+    )
     load(shop, folder)
     assert shop.run().success
     assert len(calls) < len(CLEAN)
 
 
 def test_a_lint_that_crashes_is_red_and_blocks_nothing(shop, folder, monkeypatch):
-    monkeypatch.setattr(review, "lint_contracts", None)
+    monkeypatch.setattr(lint_module, "lint_contracts", None)
     load(shop, folder)
     assert shop.run().success
     assert shop.statuses("report") == {**GREEN, "lint": "ERROR"}
