@@ -53,4 +53,6 @@ def postgres_instance(port):
     with closing(psycopg2.connect(f"{server}/postgres")) as connection:
         connection.autocommit = True
         connection.cursor().execute(f"CREATE DATABASE {name}")
-    return dg.instance_for_test({"storage": {"postgres": {"postgres_url": f"{server}/{name}"}}})
+    # dagster-postgres brings psycopg2, and SQLAlchemy 2.1 would choose psycopg 3.
+    url = f"{server}/{name}".replace("postgresql:", "postgresql+psycopg2:")
+    return dg.instance_for_test({"storage": {"postgres": {"postgres_url": url}}})

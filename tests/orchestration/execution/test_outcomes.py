@@ -229,13 +229,16 @@ def test_a_step_that_crashes_after_its_write_warns_until_a_good_run(shop):
 
 
 def test_a_table_that_is_dropped_after_its_write_is_red(shop):
-    assert not shop.load(script(landed(), drop), contracts=sales(saveMode=None)).run().success
+    asset = script(landed(save_mode="overwrite"), drop)
+    assert not shop.load(asset, contracts=sales(saveMode="overwrite")).run().success
     assert shop.statuses() == FAILED
     assert "left it emptied" in shop.evaluations()["output"].description
 
 
 def test_an_optional_output_that_is_only_emptied_says_so_first(shop):
-    assert shop.load(script(drop), contracts=sales(optional=True)).run().success
+    assert (
+        shop.load(script(drop), contracts=sales(optional=True, saveMode="overwrite")).run().success
+    )
     assert shop.statuses() == GREEN
     assert shop.evaluations()["output"].description.startswith("The step's changes: drop of")
 

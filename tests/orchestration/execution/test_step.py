@@ -164,6 +164,7 @@ def test_other_failures_are_still_retried(shop):
             raise error
 
     assert shop.load(orders_that(flaky, retry_policy=dg.RetryPolicy())).run().success
+    shop.check_again()
     assert shop.statuses() == GREEN
     assert len(shop.metadata()["invaract/writes"]) == 1
 
