@@ -20,11 +20,12 @@ from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
 # For some runners `run` rebuilds the pipeline from its portable form, and runs that in turn.
 _is_running: ContextVar[bool] = ContextVar("invaract_beam_running", default=False)
+_BEAM = f"Apache Beam {__version__}"
 
 
 class BeamHooks:
     def __init__(self) -> None:
-        self._patches = Patches(BEAM, [Patch(Pipeline, "run", ("self",), self._run)])
+        self._patches = Patches(_BEAM, [Patch(Pipeline, "run", ("self",), self._run)])
         self._running: list[RunningPipeline] = []
 
     def install(self) -> None:
@@ -42,7 +43,7 @@ class BeamHooks:
         if _is_running.get():
             return original(pipeline, *arguments, **keywords)
         outcome = WriteOutcome()
-        _judge(pipeline, outcome)
+        _submit(pipeline, outcome)
         started, token = time.monotonic(), _is_running.set(True)
         try:
             result = original(pipeline, *arguments, **keywords)
@@ -59,16 +60,13 @@ class BeamHooks:
         return result
 
 
-def _judge(pipeline: Any, outcome: WriteOutcome) -> None:
+def _submit(pipeline: Any, outcome: WriteOutcome) -> None:
     try:
         writes = writes_of(pipeline)
     except Exception as error:
         writes = [faulty_write(engine_of(pipeline), error)]
     if writes:
         submit(writes, outcome=outcome)
-
-
-BEAM = f"Apache Beam {__version__}"
 
 
 class RunningPipeline:
@@ -92,7 +90,7 @@ class RunningPipeline:
         ]
         # The pipeline is verified and running. A result that cannot be followed stays unknown.
         with suppress(UnsupportedLibraryError, TypeError):
-            Patches(BEAM, patches).install()
+            Patches(_BEAM, patches).install()
 
     def read_state(self) -> None:
         # Dataflow calls a pipeline DONE when it only saved a template, and ran nothing.

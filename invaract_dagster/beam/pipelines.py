@@ -10,14 +10,14 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from invaract_dagster.beam.transforms import Sink, Source, Step, is_a, sink_of, source_of
+from invaract_dagster.beam.transforms import Step, StepSink, StepSource, kind_of, sink_of, source_of
 from invaract_dagster.writes.model import Engine, ObservedWrite, UnverifiableReason
 
 TRUSTED_STEPS_VARIABLE = "INVARACT_TRUSTED_STEPS"
-_ONLY_SHOW = (print, logging.debug, logging.info, logging.warning, logging.error)
+_PRINTING_FUNCTIONS = (print, logging.debug, logging.info, logging.warning, logging.error)
 
 
-class _Options(PipelineOptions):  # type: ignore[misc]
+class _TrustOptions(PipelineOptions):  # type: ignore[misc]
     @classmethod
     def _add_argparse_args(cls, parser: Any) -> None:
         parser.add_argument(
@@ -32,41 +32,44 @@ def engine_of(pipeline: Any) -> Engine:
 
 
 def writes_of(pipeline: Any) -> list[ObservedWrite]:
-    return list(_Graph(pipeline).writes())
+    return list(_PipelineGraph(pipeline).writes())
 
 
-class _Graph:
+class _PipelineGraph:
     """Composites are opened until a known read or write, or a primitive, is reached."""
 
     def __init__(self, pipeline: Any) -> None:
         self._engine = engine_of(pipeline)
         self._trusted_labels = _trusted_labels(pipeline)
-        self._sources: dict[Step, Source] = {}
-        self._sinks: dict[Step, Sink] = {}
+        self._sources: dict[Step, StepSource] = {}
+        self._sinks: dict[Step, StepSink] = {}
         self._primitives: list[Step] = []
-        pending = list(reversed(pipeline.transforms_stack[0].parts))
+        root = pipeline.transforms_stack[0]
+        pending = list(reversed(root.parts))
         while pending:
-            pending += reversed(self._sort(pending.pop()))
+            pending += reversed(self._classify(pending.pop()))
         self._consumed = {
-            id(value) for step in _all_steps(pipeline) for value in _inputs(step) if not step.parts
+            id(value) for step in _with_parts(root) for value in _inputs(step) if not step.parts
         }
 
-    def _sort(self, step: Step) -> list[Step]:
+    def _classify(self, step: Step) -> list[Step]:
         """Returns the parts that are still to be sorted."""
         if source := source_of(step):
             self._sources[step] = source
         elif sink := sink_of(step):
             self._sinks[step] = sink
-        elif step.parts and not _only_shows(step):
+        elif step.parts and not _only_prints(step):
             return list(step.parts)
-        elif not _only_shows(step):
+        elif not _only_prints(step):
             self._primitives.append(step)
         return []
 
     def writes(self) -> Iterator[ObservedWrite]:
         final = [step for step in self._primitives if self._is_final(step)]
-        sinks = {**self._sinks, **dict.fromkeys(final, Sink(doubt="is no known write"))}
-        trusted = {step for step, sink in sinks.items() if sink.doubt and self._is_trusted(step)}
+        sinks = {**self._sinks, **dict.fromkeys(final, StepSink(unverifiable="is no known write"))}
+        trusted = {
+            step for step, sink in sinks.items() if sink.unverifiable and self._is_trusted(step)
+        }
         unverified = tuple(sorted(step.full_label for step in trusted))
         for step, sink in sinks.items():
             if step not in trusted:
@@ -78,13 +81,13 @@ class _Graph:
     def _is_trusted(self, step: Step) -> bool:
         return any(f"/{label}/" in f"/{step.full_label}/" for label in self._trusted_labels)
 
-    def _write(self, step: Step, sink: Sink, trusted: tuple[str, ...]) -> ObservedWrite:
-        if sink.doubt:
+    def _write(self, step: Step, sink: StepSink, trusted: tuple[str, ...]) -> ObservedWrite:
+        if sink.unverifiable:
             return ObservedWrite(
                 engine=self._engine,
                 operation="unknown",
                 target=sink.target,
-                unverifiable=_obstacle(step, sink.doubt),
+                unverifiable=_unverifiable_reason(step, sink.unverifiable),
             )
         sources = list(self._upstream(step))
         return ObservedWrite(
@@ -100,7 +103,7 @@ class _Graph:
             trusted_steps=trusted,
         )
 
-    def _upstream(self, write: Step) -> Iterator[Source]:
+    def _upstream(self, write: Step) -> Iterator[StepSource]:
         seen: set[Step] = set()
         inside = dict.fromkeys(_with_parts(write))
         pending = [value for step in inside for value in _inputs(step)]
@@ -116,7 +119,8 @@ class _Graph:
             if step in self._sources:
                 yield self._sources[step]
             elif not inputs:
-                yield Source(opaque=f"the step '{_outermost(step)}'", may_hide_reads=True)
+                outermost = step.full_label.partition("/")[0]
+                yield StepSource(opaque=f"the step '{outermost}'", may_hide_reads=True)
             # The files that a read is told to open may be named by another dataset.
             pending += inputs
 
@@ -127,27 +131,29 @@ class _Graph:
         return step or primitive
 
 
-def _obstacle(step: Step, doubt: str) -> UnverifiableReason:
+def _unverifiable_reason(step: Step, unverifiable: str) -> UnverifiableReason:
     return UnverifiableReason(
-        reason=f"the step '{step.full_label}' {doubt}",
+        reason=f"the step '{step.full_label}' {unverifiable}",
         remediation="Write with one of the known sinks, to a fixed location. If the step is safe, "
         f"name it in --invaract_trusted_steps, or in the variable {TRUSTED_STEPS_VARIABLE}.",
     )
 
 
 def _trusted_labels(pipeline: Any) -> list[str]:
-    given = pipeline.options.view_as(_Options).invaract_trusted_steps or ""
+    given = pipeline.options.view_as(_TrustOptions).invaract_trusted_steps or ""
     listed = [given] if isinstance(given, str) else list(given)
     labels = ",".join([*listed, os.environ.get(TRUSTED_STEPS_VARIABLE, "")]).split(",")
     return [label.strip() for label in labels if label.strip()]
 
 
-def _only_shows(step: Step) -> bool:
+def _only_prints(step: Step) -> bool:
     """Printing, logging, a test's assertion, or the result of a transform applied to a list."""
-    if is_a(step, "AssertThat", "LogElements"):
+    if kind_of(step) in ("AssertThat", "LogElements"):
         return True
     function = getattr(step.transform, "dofn", None)
-    return hasattr(function, "is_materialize_values_do_fn") or _mapped(function) in _ONLY_SHOW
+    return (
+        hasattr(function, "is_materialize_values_do_fn") or _mapped(function) in _PRINTING_FUNCTIONS
+    )
 
 
 def _mapped(function: Any) -> object:
@@ -167,11 +173,3 @@ def _with_parts(step: Step) -> Iterator[Step]:
     while pending:
         yield (step := pending.pop())
         pending += step.parts
-
-
-def _all_steps(pipeline: Any) -> Iterator[Step]:
-    return _with_parts(pipeline.transforms_stack[0])
-
-
-def _outermost(step: Step) -> str:
-    return str(step.full_label.partition("/")[0])

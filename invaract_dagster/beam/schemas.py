@@ -12,7 +12,7 @@ from apache_beam.typehints.schemas import schema_from_element_type
 from invaract_dagster.contract.types import DataType, Member, parse_type
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Column
 
-_Columns = tuple[Column, ...] | None
+Columns = tuple[Column, ...] | None
 
 
 def _table(names_by_type: Mapping[str, str]) -> dict[str, DataType]:
@@ -89,7 +89,7 @@ def _decimal(precision: object, scale: object) -> DataType:
     )
 
 
-def arrow_columns(schema: Any) -> _Columns:
+def arrow_columns(schema: Any) -> Columns:
     return None if schema is None else _columns(map(_arrow_field, schema))
 
 
@@ -114,7 +114,7 @@ def _arrow_type(it: Any) -> DataType:
     return _ARROW.get(str(it).partition("[")[0], UNKNOWN_TYPE)
 
 
-def avro_columns(schema: Any) -> _Columns:
+def avro_columns(schema: Any) -> Columns:
     is_record = isinstance(schema, Mapping) and "fields" in schema
     return _columns(map(_avro_field, schema["fields"])) if is_record else None
 
@@ -159,7 +159,7 @@ def _bigquery_field(field: Mapping[str, Any]) -> Member:
     )
 
 
-def row_columns(element_type: Any) -> _Columns:
+def row_columns(element_type: Any) -> Columns:
     """Of a collection of `beam.Row`s or named tuples; None for any other."""
     try:
         schema = schema_from_element_type(element_type)

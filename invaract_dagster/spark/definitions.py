@@ -12,52 +12,12 @@ from invaract_dagster.guard.watcher import is_declared
 from invaract_dagster.spark import places
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.spark.writes import moves_files, removal, write_without_query
+from invaract_dagster.spark.writes import removal, unverifiable_change, write_without_query
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, UnverifiableReason
-
-
-def table_rename(
-    session: AnySession,
-    source: ObservedDataset,
-    new_name: Name,
-    partition_keys: tuple[str, ...],
-    default_path: Callable[[Name], str] | None,
-) -> Rename:
-    """Describe a rename. Only a managed table moves, to the `default_path` of its new name."""
-    assert source.table, "only a table can be renamed"
-    name = completed_name(new_name, source.table)
-    paths = (default_path(name),) if default_path else source.paths
-    target = source.model_copy(update={"table": name, "paths": paths})
-    obstacle = UnverifiableReason(
-        reason=f"the job would rename '{source.location}' to '{target.location}', "
-        "and neither is a scratch table",
-        remediation="To swap a table in, name its working copy and any backup as scratch "
-        "locations. Otherwise rename it outside the guard.",
-    )
-    return Rename(
-        engine=session.facts.engine,
-        operation="unknown",
-        source=source,
-        target=target,
-        partition_keys=partition_keys,
-        unverifiable=obstacle,
-    )
-
-
-def completed_name(new_name: Name, old_name: Name) -> Name:
-    """A table stays in its catalog, and in its namespace unless the new name gives another."""
-    catalog = old_name[0]
-    if catalog == "spark_catalog":
-        new_name = tuple(part.lower() for part in new_name)
-    if len(new_name) == 1:
-        return (*old_name[:-1], *new_name)
-    return new_name if len(new_name) > 2 and new_name[0] == catalog else (catalog, *new_name)
-
 
 NewColumn = tuple[Sequence[str], DataType]
 """The path to a new column or struct field, and its type."""
-
-_ICEBERG_ORDERS = frozenset({"cherry-pick-snapshot-id", "current-snapshot-id"})
+_ICEBERG_ROW_PROPERTIES = frozenset({"cherry-pick-snapshot-id", "current-snapshot-id"})
 
 
 def registration(
@@ -95,6 +55,44 @@ def new_columns(
         )
 
 
+def table_rename(
+    session: AnySession,
+    source: ObservedDataset,
+    new_name: Name,
+    partition_keys: tuple[str, ...],
+    default_path: Callable[[Name], str] | None,
+) -> Rename:
+    """Describe a rename. Only a managed table moves, to the `default_path` of its new name."""
+    assert source.table, "only a table can be renamed"
+    name = completed_name(new_name, source.table)
+    paths = (default_path(name),) if default_path else source.paths
+    target = source.model_copy(update={"table": name, "paths": paths})
+    why = UnverifiableReason(
+        reason=f"the job would rename '{source.location}' to '{target.location}', "
+        "and neither is a scratch table",
+        remediation="To swap a table in, name its working copy and any backup as scratch "
+        "locations. Otherwise rename it outside the guard.",
+    )
+    return Rename(
+        engine=session.facts.engine,
+        operation="unknown",
+        source=source,
+        target=target,
+        partition_keys=partition_keys,
+        unverifiable=why,
+    )
+
+
+def completed_name(new_name: Name, old_name: Name) -> Name:
+    """A table stays in its catalog, and in its namespace unless the new name gives another."""
+    catalog = old_name[0]
+    if catalog == "spark_catalog":
+        new_name = tuple(part.lower() for part in new_name)
+    if len(new_name) == 1:
+        return (*old_name[:-1], *new_name)
+    return new_name if len(new_name) > 2 and new_name[0] == catalog else (catalog, *new_name)
+
+
 def view_rename(session: AnySession, new_name: tuple[str, ...]) -> Iterator[ObservedWrite]:
     if is_declared(view := places.view(session, new_name, None)):
         yield write_without_query(session, view, "the renamed view")
@@ -107,32 +105,32 @@ def view_drop(session: AnySession, name: tuple[str, ...]) -> Iterator[ObservedWr
 
 def property_change(session: AnySession, keys: Iterable[str]) -> Iterator[ObservedWrite]:
     """Describe SET TBLPROPERTIES. Iceberg takes a few keys as orders to change a table's rows."""
-    for key in _ICEBERG_ORDERS.intersection(map(str.lower, keys)):
-        yield moves_files(session, f"the table property {key}")
+    for key in _ICEBERG_ROW_PROPERTIES.intersection(map(str.lower, keys)):
+        yield unverifiable_change(session, f"the table property {key}")
 
 
-def outside(table: ObservedDataset, folders: Iterable[str]) -> tuple[str, ...]:
+def folders_outside(table: ObservedDataset, folders: Iterable[str]) -> tuple[str, ...]:
     """Return those of a table's partition folders that do not lie in the table's own."""
-    strays = (it for it in folders if all(segments_below(at, it) is None for at in table.paths))
-    return tuple(dict.fromkeys(strays))
+    outside = (it for it in folders if all(segments_below(at, it) is None for at in table.paths))
+    return tuple(dict.fromkeys(outside))
 
 
-def reaching(write: ObservedWrite, partitions: Iterable[str]) -> ObservedWrite:
+def with_outside_folders(write: ObservedWrite, partitions: Iterable[str]) -> ObservedWrite:
     """Return the write, given the folders of the partitions that it may change.
 
     Spark replaces a partition wherever it lies, so that would delete another dataset's files.
     """
     target = write.target
-    if not (folders := outside(target, partitions)):
+    if not (folders := folders_outside(target, partitions)):
         return write
     if write.save_mode == "append":
         target = target.model_copy(update={"given_folders": folders})
         return write.model_copy(update={"target": target})
-    obstacle = UnverifiableReason(
+    why = UnverifiableReason(
         reason=f"a partition of '{target.location}' lies outside the table's folder, in "
         f"'{without_partition_folders(folders[0])}', and this statement may delete the files there",
         remediation="Name only other partitions, with a value for each key in a PARTITION clause. "
         "Or move that partition into the table's folder, outside the guard.",
     )
     target = target.model_copy(update={"paths": (*target.paths, *folders)})
-    return write.model_copy(update={"target": target, "unverifiable": obstacle})
+    return write.model_copy(update={"target": target, "unverifiable": why})

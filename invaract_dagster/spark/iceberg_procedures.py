@@ -16,14 +16,14 @@ from invaract_dagster.guard.changes import Publication, Snapshot
 from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.spark.writes import moves_files, unverifiable
+from invaract_dagster.spark.writes import unverifiable, unverifiable_change
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
 
 Argument = tuple[str | None, str | None]
 """The name of a procedure's argument, if it is given one, and its value, if that is a literal."""
 _Row = Mapping[str, Any]
 
-_UPKEEP = frozenset(
+_MAINTENANCE_PROCEDURES = frozenset(
     [
         "ancestors_of",
         "compute_partition_stats",
@@ -47,7 +47,7 @@ _SNAPSHOT_COLUMNS = """snapshot_id, parent_id, operation, unix_millis(committed_
 
 
 @dataclass
-class Table:
+class IcebergHistory:
     """An Iceberg table's history, read from its metadata tables. No data file is opened."""
 
     dataset: ObservedDataset
@@ -81,12 +81,12 @@ def procedure_writes(
     session: AnySession,
     name: str,
     arguments: Iterable[Argument],
-    find_table: Callable[[str], Table | None],
+    find_table: Callable[[str], IcebergHistory | None],
 ) -> Iterator[ObservedWrite]:
-    if (name := name.lower()) in _UPKEEP:
+    if (name := name.lower()) in _MAINTENANCE_PROCEDURES:
         return
     if name not in _PUBLISHING_PARAMETERS:
-        yield moves_files(session, f"procedure {name}")
+        yield unverifiable_change(session, f"procedure {name}")
         return
     pairs = zip(_PUBLISHING_PARAMETERS[name], arguments, strict=False)
     given = {(key or parameter).lower(): value for parameter, (key, value) in pairs}
@@ -102,11 +102,15 @@ def procedure_writes(
         yield _publication(session, f"procedure {name}", table, lambda it: _chosen(it, name, given))
 
 
-def main_replaced(session: AnySession, table: Table | None, head: int) -> Iterator[ObservedWrite]:
+def main_replaced(
+    session: AnySession, table: IcebergHistory | None, head: int
+) -> Iterator[ObservedWrite]:
     yield _publication(session, "REPLACE BRANCH main", table, lambda it: it.ahead_of_main(head))
 
 
-def _chosen(table: Table, procedure: str, given: Mapping[str, str | None]) -> list[_Row] | None:
+def _chosen(
+    table: IcebergHistory, procedure: str, given: Mapping[str, str | None]
+) -> list[_Row] | None:
     """Return the snapshots that a procedure would publish, or None if they cannot be found."""
     everything = table.snapshots.values()
     if procedure == "publish_changes":
@@ -122,11 +126,11 @@ def _chosen(table: Table, procedure: str, given: Mapping[str, str | None]) -> li
 def _publication(
     session: AnySession,
     what: str,
-    table: Table | None,
-    choose: Callable[[Table], list[_Row] | None],
+    table: IcebergHistory | None,
+    choose: Callable[[IcebergHistory], list[_Row] | None],
 ) -> ObservedWrite:
     if table is None or table.dataset.format != "iceberg" or (rows := choose(table)) is None:
-        return moves_files(session, what)
+        return unverifiable_change(session, what)
     engine = session.facts.engine
     # A compaction's snapshot, whose operation is `replace`, changes no rows.
     rows = [row for row in rows if row["operation"] != "replace"]

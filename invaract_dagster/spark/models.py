@@ -8,20 +8,16 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import partial
 from typing import Any
 
 import pyspark
 
-from invaract_dagster.guard import submit
 from invaract_dagster.guard.watcher import judged_as_whole
 from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.patching import Function, Patch, Patches
-from invaract_dagster.spark.running import RunningWrite
+from invaract_dagster.spark.running import submit_writes
 from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import model_save
-from invaract_dagster.writes.outcome import WriteOutcome
 
 
 def writer_patches(module: str, name: str) -> Patches:
@@ -36,15 +32,14 @@ def _save(original: Function, writer: Any, path: str, *others: Any, **keywords: 
     # The models of `pyspark.ml.connect` save themselves, with no writer.
     session = _session_of(getattr(writer, "sparkSession", None) or SparkSession.active())
     overwrites = keywords.get("overwrite", getattr(writer, "shouldOverwrite", False))
-    write, outcome = model_save(session, os.fspath(path), overwrites=overwrites), WriteOutcome()
-    submit([write], partial(session_settings, session.facts.settings), outcome)
-    running = RunningWrite([write], outcome)
+    write = model_save(session, os.fspath(path), overwrites=overwrites)
+    running = submit_writes(session.facts, [write])
     try:
         with judged_as_whole(write.target.paths[0]):
             result = original(writer, path, *others, **keywords)
     except Exception as error:
         if not is_interrupt(error):
-            outcome.fail()
+            running.outcome.fail()
         raise
     running.finish()
     return result

@@ -1,6 +1,6 @@
 """What a reader's or a writer's format, options and table name point at."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
 from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
@@ -83,6 +83,23 @@ def named(session: AnySession, name: tuple[str, ...], storage: ObservedDataset) 
         return storage.model_copy(update={"paths": (session.qualified_path(path),)})
     catalog = session.facts.catalog(name[0], storage.format)
     return storage.model_copy(update={"table": name, "catalog": catalog})
+
+
+def new_table(
+    session: AnySession,
+    name: Name,
+    provider: str | None,
+    options: Mapping[str, str],
+    default_path: Callable[[Name], str],
+) -> ObservedDataset:
+    """Describe a table that is about to be created or replaced, given its full name."""
+    is_external = "path" in options
+    is_managed = not is_external and name[0] == "spark_catalog" and "/" not in name[-1]
+    if is_managed and (path := default_path(name)):
+        options = {**options, "path": path}
+    storage = from_options(session, provider, options) if provider else None
+    table = named(session, name, storage or ObservedDataset(format=provider))
+    return in_given_folder(table) if is_external else table
 
 
 def in_given_folder(table: ObservedDataset) -> ObservedDataset:

@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
+from invaract_dagster.guard import submit
+from invaract_dagster.guard.faults import faulty_write
+from invaract_dagster.guard.scratch.overlap import FindTable
+from invaract_dagster.spark.session_facts import AnySession, SessionFacts
+from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.writes.model import ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
@@ -31,6 +37,34 @@ class RunningWrite:
             elapsed = round((time.monotonic() - self.started) * 1000)
             statistics = statistics.model_copy(update={"duration_ms": elapsed})
         self.outcome.land(statistics)
+
+
+def submit_statement(
+    session: AnySession,
+    describe: Callable[[], Iterable[ObservedWrite]],
+    find_table: FindTable,
+    job_errors: tuple[type[Exception], ...] = (),
+) -> RunningWrite | None:
+    """Describe a statement and submit its writes, if it has any. Raise if it must not run.
+
+    An error in `describe` makes the statement unverifiable, unless it is one of `job_errors`.
+    """
+    try:
+        writes = list(describe())
+    except job_errors:
+        raise
+    except Exception as error:
+        writes = [faulty_write(session.facts.engine, error)]
+    return submit_writes(session.facts, writes, find_table) if writes else None
+
+
+def submit_writes(
+    facts: SessionFacts, writes: Sequence[ObservedWrite], find_table: FindTable | None = None
+) -> RunningWrite:
+    """Submit one statement's writes under the session's settings. Raise if they must not run."""
+    outcome = WriteOutcome()
+    submit(writes, partial(session_settings, facts.settings), outcome, find_table)
+    return RunningWrite(writes, outcome)
 
 
 def _may_be_skipped(write: ObservedWrite) -> bool:

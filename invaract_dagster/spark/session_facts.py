@@ -15,10 +15,10 @@ import pyspark
 from invaract_dagster.contract.model import CsvOptions
 from invaract_dagster.writes.model import Engine, ObservedCatalog, ObservedDataset
 
-_TABLE_FORMATS = frozenset({"delta", "iceberg", "hudi", "jdbc"})
+_CATALOG_FORMATS = frozenset({"delta", "iceberg", "hudi", "jdbc"})
 # Delta's files are Parquet, and its classes say so; the table format comes first, and so counts.
 _FORMATS = (
-    *sorted(_TABLE_FORMATS),
+    *sorted(_CATALOG_FORMATS),
     *("kafka", "bigquery", "parquet", "orc", "avro", "csv", "json", "xml", "text"),
     *("binaryfile", "image", "libsvm", "sequencefile", "rcfile", "hive"),
 )
@@ -68,7 +68,7 @@ class SessionFacts:
         return "dynamic" if is_dynamic else "static"
 
     def catalog(self, name: str, table_format: str | None) -> ObservedCatalog:
-        technologies = [table_format] if table_format in _TABLE_FORMATS else []
+        technologies = [table_format] if table_format in _CATALOG_FORMATS else []
         prefix = f"spark.sql.catalog.{name}"
         location = self.settings.get(f"{prefix}.uri") or self.settings.get(f"{prefix}.url")
         if name == "spark_catalog":

@@ -92,8 +92,8 @@ def removal(
 
 
 def unverifiable(session: AnySession, reason: str, remediation: str) -> ObservedWrite:
-    obstacle = UnverifiableReason(reason=reason, remediation=remediation)
-    return ObservedWrite(engine=session.facts.engine, operation="unknown", unverifiable=obstacle)
+    why = UnverifiableReason(reason=reason, remediation=remediation)
+    return ObservedWrite(engine=session.facts.engine, operation="unknown", unverifiable=why)
 
 
 def unknown_command(session: AnySession, kind: str) -> ObservedWrite:
@@ -104,7 +104,7 @@ def unknown_command(session: AnySession, kind: str) -> ObservedWrite:
     )
 
 
-def placeless(session: AnySession) -> ObservedWrite:
+def unnamed_sink(session: AnySession) -> ObservedWrite:
     return unverifiable(
         session,
         "the write goes to a sink that names no path or table",
@@ -112,7 +112,7 @@ def placeless(session: AnySession) -> ObservedWrite:
     )
 
 
-def moves_files(session: AnySession, what: str) -> ObservedWrite:
+def unverifiable_change(session: AnySession, what: str) -> ObservedWrite:
     return unverifiable(
         session,
         f"{what.removesuffix('Command')} may change which rows a table holds, "

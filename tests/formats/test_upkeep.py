@@ -2,7 +2,7 @@
 
 import pytest
 
-from invaract_dagster.spark.connect.sql.parser import Call, changes_in
+from invaract_dagster.spark.connect.sql.parser import ProcedureCall, changes_in
 from invaract_dagster.spark.iceberg_procedures import procedure_writes
 from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, OLD_ROWS, cases, on, spark_4
 
@@ -90,7 +90,7 @@ def test_upkeep_is_never_disturbed(table, steps):
 def test_spark_connect_leaves_the_same_statements_alone(steps):
     for step in filter(lambda it: isinstance(it, str), steps):
         changes = changes_in(step.format(t="a.b.c", short="b.c", using="delta"))
-        if changes and isinstance(call := changes[0], Call):
+        if changes and isinstance(call := changes[0], ProcedureCall):
             changes = list(procedure_writes(None, call.procedure[-1], call.arguments, None))
         assert changes == [], step
 

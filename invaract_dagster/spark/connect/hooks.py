@@ -13,7 +13,7 @@ from pyspark.sql.connect.client.core import SparkConnectClient
 
 from invaract_dagster.guard.running import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
-from invaract_dagster.spark.connect.commands.dispatch import judge_command, judge_query
+from invaract_dagster.spark.connect.commands.dispatch import verify_request
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
 from invaract_dagster.spark.connect.outcomes import STREAMS, failing_on_error, finishing_when_read
 from invaract_dagster.spark.connect.plans.queries import CHECKPOINTS, trace_query
@@ -21,7 +21,6 @@ from invaract_dagster.spark.connect.plans.views import VIEW_READERS
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server, is_own_request
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.running import RunningWrite
 
 _log = logging.getLogger("invaract_dagster")
 _STREAM_COMMANDS = ("streaming_query_command", "streaming_query_manager_command")
@@ -57,7 +56,7 @@ def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywor
         return send(client, message, *arguments, **keywords)
     request, server = _unpacked(message), Server(client)
     kind = request.WhichOneof("command_type") if isinstance(request, proto.Command) else None
-    write = _judge(server, request)
+    write = verify_request(server, request)
     try:
         with failing_on_error(write):
             result = send(client, message, *arguments, **keywords)
@@ -78,14 +77,9 @@ def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywor
 def _send_lazily(
     send: Function, client: Any, message: Proto, *arguments: Any, **keywords: Any
 ) -> Any:
-    write = _judge(Server(client), _unpacked(message))
+    write = verify_request(Server(client), _unpacked(message))
     responses = send(client, message, *arguments, **keywords)
     return finishing_when_read(write, responses) if write else responses
-
-
-def _judge(server: Server, request: Proto) -> RunningWrite | None:
-    judge = judge_command if isinstance(request, proto.Command) else judge_query
-    return judge(server, request)
 
 
 def _unpacked(message: Proto) -> Proto:

@@ -15,7 +15,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
 from invaract_dagster.spark.connect.protos import Proto
-from invaract_dagster.spark.connect.server import is_own_request
+from invaract_dagster.spark.connect.server import own_requests
 from invaract_dagster.spark.running import RunningWrite
 
 # The client retries a server that is gone for ten minutes, and a guard must close sooner.
@@ -44,7 +44,7 @@ def finishing_when_read(write: RunningWrite, responses: Iterator[Any]) -> Iterat
 
 def _is_servers_answer(error: PySparkException) -> bool:
     cause = error.__context__
-    is_answer = isinstance(cause, grpc.Call) and cause.code() == grpc.StatusCode.INTERNAL
+    is_answer = isinstance(cause, grpc.ProcedureCall) and cause.code() == grpc.StatusCode.INTERNAL
     # With this one, the server says that it has lost track of the session or the request.
     return is_answer and "INVALID_HANDLE" not in str(error)
 
@@ -56,11 +56,8 @@ class _Query:
 
     def ask(self, **question: bool) -> Proto:
         command = proto.StreamingQueryCommand(query_id=self.id, **question)  # type: ignore[arg-type]
-        token = is_own_request.set(True)
-        try:
+        with own_requests():
             answer = self.client.execute_command(proto.Command(streaming_query_command=command))
-        finally:
-            is_own_request.reset(token)
         return answer[1]["streaming_query_command_result"]
 
 

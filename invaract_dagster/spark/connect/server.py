@@ -36,6 +36,16 @@ _settings_lock = threading.Lock()
 is_own_request: ContextVar[bool] = ContextVar("invaract_own_request", default=False)
 
 
+@contextmanager
+def own_requests() -> Iterator[None]:
+    """Mark this block's requests as the guard's own, which the hooks do not verify."""
+    token = is_own_request.set(True)
+    try:
+        yield
+    finally:
+        is_own_request.reset(token)
+
+
 class Server:
     """Made anew for each request, so that what it caches cannot go stale."""
 
@@ -87,19 +97,12 @@ class Server:
 
     def rows(self, statement: str) -> list[tuple[Any, ...]]:
         """The answer to a SHOW or a DESCRIBE, which takes no Spark job."""
-        token = is_own_request.set(True)
-        try:
-            table = self.client.to_table(
-                proto.Plan(root=sql_relation(statement)), *self._no_metrics
-            )[0]
-        finally:
-            is_own_request.reset(token)
-        return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
-
-    @property
-    def _no_metrics(self) -> tuple[dict[str, object], ...]:
-        """Spark 4's `to_table` also takes the observations to fill in."""
-        return ({},) if hasattr(self.client, "execute_command_as_iterator") else ()
+        plan = proto.Plan(root=sql_relation(statement))
+        # Spark 4's `to_table` also takes the observations to fill in.
+        is_spark_4 = hasattr(self.client, "execute_command_as_iterator")
+        with own_requests():
+            answer = self.client.to_table(plan, {}) if is_spark_4 else self.client.to_table(plan)
+        return list(zip(*(column.to_pylist() for column in answer[0].columns), strict=True))
 
     def _schema(self, relation: Proto) -> Any:
         key = relation.SerializeToString(deterministic=True)

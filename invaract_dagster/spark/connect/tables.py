@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 from urllib.parse import unquote
 
@@ -14,7 +15,7 @@ from invaract_dagster.guard.watcher import note_new_table
 from invaract_dagster.spark import iceberg, places
 from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.definitions import reaching
+from invaract_dagster.spark.definitions import with_outside_folders
 from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
@@ -25,7 +26,7 @@ _MOST_PARTITIONS = 10
 
 
 @dataclass(frozen=True)
-class Table:
+class DescribedTable:
     dataset: ObservedDataset
     columns: tuple[Column, ...]
     partition_keys: tuple[str, ...]
@@ -34,7 +35,7 @@ class Table:
     """Whether its folder is the session catalog's to move or delete."""
 
 
-def existing_table(server: Server, name: Name) -> Table | None:
+def existing_table(server: Server, name: Name) -> DescribedTable | None:
     try:
         rows = server.rows(f"DESCRIBE TABLE EXTENDED {quoted(name)}")
     except AnalysisException as error:
@@ -47,7 +48,7 @@ def existing_table(server: Server, name: Name) -> Table | None:
     dataset = _on_branch(
         places.named(server, full_name(server, name), _storage(server, details)), server, details
     )
-    return Table(
+    return DescribedTable(
         dataset=dataset,
         columns=server.columns(table_relation(quoted(name))),
         partition_keys=tuple(_partition_keys(sections)),
@@ -76,7 +77,7 @@ def _on_branch(
 
 
 def with_partition_folders(
-    server: Server, write: ObservedWrite, table: Table, values: Sequence[str] = ()
+    server: Server, write: ObservedWrite, table: DescribedTable, values: Sequence[str] = ()
 ) -> ObservedWrite:
     """Return the write, given the folders of those partitions that have these `key = value`s.
 
@@ -95,7 +96,7 @@ def with_partition_folders(
     if len(listed) > _MOST_PARTITIONS:
         fact = f"that every partition of '{write.target.location}' lies in the table's folder"
         write = write.model_copy(update={"unchecked": (fact,)})
-    return reaching(write, filter(None, folders))
+    return with_outside_folders(write, filter(None, folders))
 
 
 def _partition_folder(server: Server, table: str, partition: str) -> str | None:
@@ -121,15 +122,9 @@ def default_path(server: Server, full: Name) -> str:
 def new_table(
     server: Server, name: Name, provider: str | None, options: Mapping[str, str]
 ) -> ObservedDataset:
-    """A table that is about to be created, or replaced."""
-    full, is_external = full_name(server, name), "path" in options
+    full = full_name(server, name)
     provider = provider or server.facts.catalog_format(full[0])
-    if "path" not in options and full[0] == "spark_catalog" and "/" not in full[-1]:
-        path = default_path(server, full)
-        options = {**options, "path": path} if path else options
-    storage = places.from_options(server, provider, options) if provider else None
-    table = places.named(server, full, storage or ObservedDataset(format=provider))
-    return places.in_given_folder(table) if is_external else table
+    return places.new_table(server, full, provider, options, partial(default_path, server))
 
 
 def full_name(server: Server, name: Name, catalog: str | None = None) -> Name:

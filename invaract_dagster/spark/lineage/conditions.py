@@ -3,25 +3,25 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.lineage.tree import PlanNode
 
 # Spark Connect's text of a comparison of two literals is read as one literal.
 _PRINTED_EQUALITY = re.compile(r"\(?(\d+) = (\d+)\)?")
 
 
-def is_always_true(condition: Node | None) -> bool:
+def is_always_true(condition: PlanNode | None) -> bool:
     """Say whether a condition is absent, `true`, or spelled like `1 = 1`."""
     if condition is not None and condition.kind in ("And", "Or"):
         return (all if condition.kind == "And" else any)(map(is_always_true, condition.children))
     return condition is None or _is_always(True, condition)
 
 
-def is_always_false(condition: Node) -> bool:
+def is_always_false(condition: PlanNode) -> bool:
     """Say whether a condition is `false`, or spelled like `1 = 0`."""
     return _is_always(False, condition)
 
 
-def _is_always(outcome: bool, condition: Node) -> bool:
+def _is_always(outcome: bool, condition: PlanNode) -> bool:
     text = str(condition.fields.get("value")) if condition.kind == "Literal" else ""
     if printed := _PRINTED_EQUALITY.fullmatch(text):
         return (printed[1] == printed[2]) == outcome
@@ -33,7 +33,7 @@ def _is_always(outcome: bool, condition: Node) -> bool:
     return text == str(outcome).lower()
 
 
-def required_equalities(condition: Node | None) -> Iterator[tuple[Node, Node]]:
+def required_equalities(condition: PlanNode | None) -> Iterator[tuple[PlanNode, PlanNode]]:
     """The pairs of bare columns that the condition cannot hold without being equal."""
     pending = [(condition, True)] if condition else []
     while pending:
@@ -48,12 +48,12 @@ def required_equalities(condition: Node | None) -> Iterator[tuple[Node, Node]]:
                 yield left, right
 
 
-def _bare(expression: Node) -> Node | None:
+def _bare(expression: PlanNode) -> PlanNode | None:
     if expression.kind == "OuterReference":
         expression = expression["e"]
     return expression if expression.kind == "AttributeReference" else None
 
 
-def column_names(expressions: Iterable[Node]) -> tuple[str, ...]:
+def column_names(expressions: Iterable[PlanNode]) -> tuple[str, ...]:
     nodes = (node for expression in expressions for node in expression.descendants())
     return tuple(dict.fromkeys(node["name"] for node in nodes if node.kind == "AttributeReference"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from invaract_dagster.spark.lineage.conditions import is_always_false
-from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.lineage.tree import PlanNode
 
 _Rule = Callable[[Sequence[bool]], bool]
 
@@ -29,7 +29,7 @@ _OPERATORS: dict[str, _Rule] = {
 }
 
 
-def yields_no_rows(node: Node, empty_inputs: Sequence[bool], *, only_shapes_rows: bool) -> bool:
+def yields_no_rows(node: PlanNode, empty_inputs: Sequence[bool], *, only_shapes_rows: bool) -> bool:
     """Whether an operator's result is empty, given which of its children are.
 
     An operator that is not listed, such as `mapInPandas`, may make rows out of none.
@@ -47,5 +47,5 @@ def yields_no_rows(node: Node, empty_inputs: Sequence[bool], *, only_shapes_rows
     return rule(empty_inputs) if rule else only_shapes_rows
 
 
-def _is_zero(limit: Node | None) -> bool:
+def _is_zero(limit: PlanNode | None) -> bool:
     return limit is not None and limit.kind == "Literal" and limit.fields.get("value") == "0"

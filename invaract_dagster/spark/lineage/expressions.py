@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, Scope, computed_from, map_of, one_of
 from invaract_dagster.spark.lineage.functions import apply_function
-from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk
+from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk
 
 _OUTER_REFERENCES = {
     "OuterReference": "e",
@@ -19,15 +19,15 @@ _OVER_MAP_ENTRIES = frozenset({"MapFilter", "TransformKeys", "TransformValues"})
 
 
 @dataclass(frozen=True)
-class Evaluator:
+class Resolver:
     """Evaluates expressions to flows, given the columns that they may refer to."""
 
     scope: Scope
-    outer: Evaluator | None
-    subquery: Callable[[Node, Evaluator], Walk[Flow]]
+    outer: Resolver | None
+    subquery: Callable[[PlanNode, Resolver], Walk[Flow]]
     variables: Mapping[int, Flow] = field(default_factory=dict)
 
-    def flows(self, expressions: Sequence[Node]) -> Walk[list[Flow]]:
+    def flows(self, expressions: Sequence[PlanNode]) -> Walk[list[Flow]]:
         flows = []
         for expression in expressions:
             if expression.kind == "AttributeReference":  # most are, and need no walk
@@ -36,7 +36,7 @@ class Evaluator:
                 flows.append((yield self.flow(expression)))
         return flows
 
-    def flow(self, expression: Node) -> Walk[Flow]:
+    def flow(self, expression: PlanNode) -> Walk[Flow]:
         kind = expression.kind
         if kind == "AttributeReference":
             return self._column(expression)
@@ -52,7 +52,7 @@ class Evaluator:
             return (yield from self._higher_order(expression))
         return apply_function(expression, (yield from self.flows(expression.children)))
 
-    def _column(self, attribute: Node) -> Flow:
+    def _column(self, attribute: PlanNode) -> Flow:
         column, evaluator = attribute.id, self
         while column not in evaluator.scope.by_id:
             if evaluator.outer is None and "may_be_stale" in attribute.fields:
@@ -63,7 +63,7 @@ class Evaluator:
             evaluator = evaluator.outer
         return evaluator.scope.by_id[column]
 
-    def _higher_order(self, call: Node) -> Walk[Flow]:
+    def _higher_order(self, call: PlanNode) -> Walk[Flow]:
         functions = [child for child in call.children if child.kind == "LambdaFunction"]
         inputs = yield from self.flows([it for it in call.children if it not in functions])
         results = []
@@ -91,7 +91,7 @@ def _lambda_arguments(kind: str, inputs: list[Flow], count: int) -> list[Flow]:
 
 def _higher_order_result(kind: str, inputs: list[Flow], results: list[Flow]) -> Flow:
     if kind in _KEEPS_ITS_COLLECTION:
-        return inputs[0].steered_by(results)
+        return inputs[0].depending_on(results)
     if kind == "TransformKeys":
         return map_of(results[0], inputs[0].member(1))
     if kind == "TransformValues":
@@ -101,5 +101,5 @@ def _higher_order_result(kind: str, inputs: list[Flow], results: list[Flow]) -> 
     plain = [flow for flow in inputs if flow.members is None]
     if kind in ("ArrayTransform", "ZipWith"):
         elements = one_of([results[0], CONSTANT])
-        return elements if elements.members and elements.proven else elements.steered_by(plain)
+        return elements if elements.members and elements.proven else elements.depending_on(plain)
     return computed_from([*results, *plain])

@@ -19,15 +19,15 @@ class Read:
     """Whether it is a permanent view with other reads under it, and so not a read of its own."""
 
 
-class Origin(NamedTuple):
+class ColumnOrigin(NamedTuple):
     read: Read
     path: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Flow:
-    proven: frozenset[Origin] = frozenset()
-    possible: frozenset[Origin] = frozenset()
+    proven: frozenset[ColumnOrigin] = frozenset()
+    possible: frozenset[ColumnOrigin] = frozenset()
     opaque: frozenset[str] = frozenset()
     always_null: bool = False
     members: tuple[tuple[str, Flow], ...] | None = None
@@ -39,15 +39,15 @@ class Flow:
     def unproven(self) -> Flow:
         return Flow(possible=self.proven | self.possible, opaque=self.opaque)
 
-    def steered_by(self, others: Iterable[Flow]) -> Flow:
+    def depending_on(self, others: Iterable[Flow]) -> Flow:
         """The same shape, with every part also depending on `others`."""
-        steering = computed_from(others)
-        if steering == CONSTANT:
+        other_sources = computed_from(others)
+        if other_sources == CONSTANT:
             return self
         members = self.members and tuple(
-            (name, flow.steered_by([steering])) for name, flow in self.members
+            (name, flow.depending_on([other_sources])) for name, flow in self.members
         )
-        whole = computed_from([self, steering])
+        whole = computed_from([self, other_sources])
         return replace(whole, members=members, always_null=self.always_null)
 
 
@@ -106,14 +106,14 @@ def map_of(keys: Flow, values: Flow) -> Flow:
 def scanned(read: Read, path: tuple[str, ...], data_type: DataType) -> Flow:
     """A column as it leaves its dataset."""
     if not data_type.members:
-        return Flow(frozenset([Origin(read, path)]))
+        return Flow(frozenset([ColumnOrigin(read, path)]))
     if data_type.name == "array":
         return scanned(read, path, data_type.members[0].type)
     members = tuple(
         (member.name, scanned(read, _inside(path, data_type, member.name), member.type))
         for member in data_type.members
     )
-    return Flow(frozenset([Origin(read, path)]), members=members)
+    return Flow(frozenset([ColumnOrigin(read, path)]), members=members)
 
 
 def _inside(path: tuple[str, ...], container: DataType, member: str) -> tuple[str, ...]:

@@ -18,27 +18,27 @@ from invaract_dagster.spark.lineage.flow import (
     one_of,
     struct_of,
 )
-from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError
+from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
 
-Function = Callable[[Node, Sequence[Flow]], Flow]
+Function = Callable[[PlanNode, Sequence[Flow]], Flow]
 
 _FIELD_ACCESS = ("GetStructField", "GetArrayStructFields")
 
 
-def apply_function(call: Node, arguments: Sequence[Flow]) -> Flow:
+def apply_function(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
     function = _FUNCTIONS.get(call.kind)
     return function(call, arguments) if function else computed_from(arguments)
 
 
-def _first_argument(_: Node, arguments: Sequence[Flow]) -> Flow:
-    return arguments[0].steered_by(arguments[1:])
+def _first_argument(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
+    return arguments[0].depending_on(arguments[1:])
 
 
-def _any_argument(_: Node, arguments: Sequence[Flow]) -> Flow:
+def _any_argument(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
     return one_of(arguments)
 
 
-def _collection(_: Node, arguments: Sequence[Flow]) -> Flow:
+def _collection(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
     return _array_of(one_of(arguments))
 
 
@@ -47,21 +47,21 @@ def _array_of(elements: Flow) -> Flow:
     return replace(elements, always_null=False) if elements.always_null else elements
 
 
-def _inserted(_: Node, arguments: Sequence[Flow]) -> Flow:
+def _inserted(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
     array, position, element = arguments
-    return one_of([array, element]).steered_by([position])
+    return one_of([array, element]).depending_on([position])
 
 
-def _zipped(call: Node, arguments: Sequence[Flow]) -> Flow:
+def _zipped(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
     given = [str(name.fields.get("value")) for name in call.fields.get("names") or ()]
     return struct_of(zip(given or map(str, range(len(arguments))), arguments, strict=True))
 
 
-def _literal(call: Node, _: Sequence[Flow]) -> Flow:
+def _literal(call: PlanNode, _: Sequence[Flow]) -> Flow:
     return NULL if call.fields.get("value") is None else CONSTANT
 
 
-def _cast(call: Node, arguments: Sequence[Flow]) -> Flow:
+def _cast(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
     return _as_type(arguments[0], call.fields.get("dataType"))
 
 
@@ -84,7 +84,7 @@ def _as_type(value: Flow, target: Any) -> Flow:
     return replace(value, members=tuple(members))
 
 
-def _conditional(call: Node, arguments: Sequence[Flow]) -> Flow:
+def _conditional(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
     """IF and CASE: (condition, value) pairs, then perhaps a last value."""
     paired = len(arguments) // 2 * 2
     conditions, values = arguments[0:paired:2], [*arguments[1:paired:2], *arguments[paired:]]
@@ -92,10 +92,10 @@ def _conditional(call: Node, arguments: Sequence[Flow]) -> Flow:
         raise UntraceablePlanError("the text of the plan does not show whose field follows an IF")
     if len(arguments) == 3 and values[0].always_null and _rebuilds_a_struct(call):
         return values[1]
-    return one_of(values).steered_by(conditions)
+    return one_of(values).depending_on(conditions)
 
 
-def _rebuilds_a_struct(call: Node) -> bool:
+def _rebuilds_a_struct(call: PlanNode) -> bool:
     """Spark does so as `if(isnull(s), null, struct(s.a, ...))`, which tests no field's value."""
     condition, _, rebuilt = call.children
     if condition.kind != "IsNull" or rebuilt.kind != "CreateNamedStruct":
@@ -105,22 +105,22 @@ def _rebuilds_a_struct(call: Node) -> bool:
     return any(_outline(field.children[0]) == tested for field in fields)
 
 
-def _outline(expression: Node) -> list[tuple[str, Any, Any]]:
+def _outline(expression: PlanNode) -> list[tuple[str, Any, Any]]:
     nodes = (node for node in expression.descendants() if node.kind != "KnownNotNull")
     return [(it.kind, it.fields.get("exprId"), _field_of(it)) for it in nodes]
 
 
-def _field_of(node: Node) -> Any:
+def _field_of(node: PlanNode) -> Any:
     is_access = node.kind in _FIELD_ACCESS
     return node.fields.get("ordinal", node.fields.get("name")) if is_access else None
 
 
-def _struct(call: Node, arguments: Sequence[Flow]) -> Flow:
+def _struct(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
     names = (str(name.fields.get("value")) for name in call.children[0::2])
     return struct_of(zip(names, arguments[1::2], strict=True))
 
 
-def _field(call: Node, arguments: Sequence[Flow]) -> Flow:
+def _field(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
     if "ordinal" in call.fields:
         return arguments[0].member(call.fields["ordinal"])
     if arguments[0].members is None:
@@ -133,7 +133,7 @@ def _field(call: Node, arguments: Sequence[Flow]) -> Flow:
     return arguments[0].member(alike[0])
 
 
-def _update_fields(call: Node, arguments: Sequence[Flow]) -> Flow:
+def _update_fields(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
     """`withField` and `dropFields`; each step is (field name, whether it assigns).
 
     Whether case matters is the session's secret, which the resulting `names` give away.
@@ -159,26 +159,26 @@ def _updated(
     return members
 
 
-def _map(_: Node, arguments: Sequence[Flow]) -> Flow:
+def _map(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
     return map_of(one_of(arguments[0::2]), one_of(arguments[1::2]))
 
 
-def _map_lookup(_: Node, arguments: Sequence[Flow]) -> Flow:
-    return arguments[0].member(1).steered_by([arguments[0].member(0), *arguments[1:]])
+def _map_lookup(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
+    return arguments[0].member(1).depending_on([arguments[0].member(0), *arguments[1:]])
 
 
-def _element_at(call: Node, arguments: Sequence[Flow]) -> Flow:
+def _element_at(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
     """It takes a map or an array, and an array of (key, value) structs looks like a map here."""
     looks_like_map = [name for name, _ in arguments[0].members or ()] == ["key", "value"]
     return computed_from(arguments) if looks_like_map else _first_argument(call, arguments)
 
 
-def _offset(_: Node, arguments: Sequence[Flow]) -> Flow:
+def _offset(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
     """`lag` and `lead`: (value, offset, default)."""
-    return one_of([arguments[0], *arguments[2:]]).steered_by(arguments[1:2])
+    return one_of([arguments[0], *arguments[2:]]).depending_on(arguments[1:2])
 
 
-def _keys_only(_: Node, arguments: Sequence[Flow]) -> Flow:
+def _keys_only(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
     return computed_from(arguments).unproven()
 
 
@@ -222,7 +222,7 @@ _FUNCTIONS: dict[str, Function] = {
 }
 
 
-def generated_columns(generator: Node, arguments: Sequence[Flow], width: int) -> list[Flow]:
+def generated_columns(generator: PlanNode, arguments: Sequence[Flow], width: int) -> list[Flow]:
     """The flow of each column that `explode` and its kind produce."""
     if generator.kind == "Stack":
         return [one_of(arguments[1 + column :: width]) for column in range(width)]

@@ -1,16 +1,16 @@
 """The traces that a plan starts from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, Read, scanned
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.writes.model import Column, ObservedDataset
 
-GENERATORS = frozenset({"EmptyRelation", "OneRowRelation", "Range"})
+_GENERATORS = frozenset({"EmptyRelation", "OneRowRelation", "Range"})
 GENERATING_STREAMS = frozenset({"rate", "rate-micro-batch"})
 LOCAL_ROWS = "local rows"
 DATABASE_QUERY = "a query that a database runs"
-TRANSPOSED = "a transposed table, which Spark computes on the driver"
+_TRANSPOSED = "a transposed table, which Spark computes on the driver"
 RDD = "an RDD, or a checkpoint made before the guard was opened"
 
 
@@ -19,11 +19,20 @@ def scan(dataset: ObservedDataset, columns: Sequence[Column]) -> Trace:
     return Trace([scanned(read, (column.name,), column.type) for column in columns], {read: None})
 
 
+def built_in(kind: str, width: int, has_no_rows: Callable[[], bool]) -> Trace | None:
+    """Trace a leaf whose rows Spark generates or holds itself; return None for any other."""
+    if kind in _GENERATORS:
+        return generated(width)
+    if kind in ("LocalRelation", "CommandResult"):
+        return local_rows(width, is_empty=kind == "LocalRelation" and has_no_rows())
+    return opaque(_TRANSPOSED, width) if kind == "Transpose" else None
+
+
 def generated(width: int) -> Trace:
     return Trace([CONSTANT] * width)
 
 
-def recalled(earlier: Trace, width: int) -> Trace:
+def checkpoint(earlier: Trace, width: int) -> Trace:
     """A checkpoint, given the trace of the plan that it was made from."""
     if not earlier.untraced and len(earlier.flows) != width:
         return opaque(RDD, width)
@@ -40,7 +49,7 @@ def local_rows(width: int, *, is_empty: bool) -> Trace:
     return trace
 
 
-def nameless(kind: str, width: int) -> Trace:
+def unnamed_source(kind: str, width: int) -> Trace:
     return opaque(f"a query or a source that names no location ({kind})", width)
 
 

@@ -10,11 +10,11 @@ from typing import Protocol
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.conditions import column_names, required_equalities
 from invaract_dagster.spark.lineage.emptiness import yields_no_rows
-from invaract_dagster.spark.lineage.expressions import Evaluator
+from invaract_dagster.spark.lineage.expressions import Resolver
 from invaract_dagster.spark.lineage.flow import (
     CONSTANT,
+    ColumnOrigin,
     Flow,
-    Origin,
     Scope,
     also_from,
     computed_from,
@@ -24,7 +24,7 @@ from invaract_dagster.spark.lineage.flow import (
 )
 from invaract_dagster.spark.lineage.functions import generated_columns
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
+from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk, run
 from invaract_dagster.writes.model import Join, ObservedDataset, PlanShape
 
 SHAPES_ROWS_ONLY = frozenset(
@@ -60,29 +60,29 @@ _TABLE_ARGUMENT = "__auto_generated_subquery_name_"
 class PlanSource(Protocol):
     """What a plan's tree does not say by itself."""
 
-    def leaf(self, node: Node) -> Trace:
+    def leaf(self, node: PlanNode) -> Trace:
         """What a leaf reads, with one flow for each of its columns."""
 
-    def output_ids(self, node: Node) -> list[int]:
+    def output_ids(self, node: PlanNode) -> list[int]:
         """The columns that a leaf, or an operator with no rule here, produces."""
 
-    def view(self, node: Node) -> ObservedDataset | None:
+    def view(self, node: PlanNode) -> ObservedDataset | None:
         """The permanent view that a `View` is, with its columns; None for a temporary one."""
 
 
-def trace_plan(plan: Node, source: PlanSource) -> Trace:
-    tracer = _Tracer(source)
+def trace_plan(plan: PlanNode, source: PlanSource) -> Trace:
+    tracer = _PlanTracer(source)
     return tracer.finish(plan, run(tracer.visit(plan, None)))
 
 
-class _Tracer:
+class _PlanTracer:
     def __init__(self, source: PlanSource) -> None:
         self._source = source
         self._trace = Trace()
-        self._leaves: dict[Node, Scope] = {}
-        self._empty: set[Node] = set()
+        self._leaves: dict[PlanNode, Scope] = {}
+        self._empty: set[PlanNode] = set()
         self._open_views = 0
-        self._cte_plans: dict[int, Node] = {}
+        self._cte_plans: dict[int, PlanNode] = {}
         self._cte_scopes: dict[int, Scope] = {}
         self._cte_conditions: dict[int, Flow] = {}
         self._loops: dict[int, list[Flow]] = {}
@@ -91,7 +91,7 @@ class _Tracer:
         self._groupings: list[tuple[str, ...]] = []
         self._filtered: list[str] = []
 
-    def finish(self, plan: Node, output: Scope) -> Trace:
+    def finish(self, plan: PlanNode, output: Scope) -> Trace:
         self._trace.is_empty = plan in self._empty
         self._trace.flows = output.flows
         self._trace.shape += PlanShape(
@@ -101,7 +101,7 @@ class _Tracer:
         )
         return self._trace
 
-    def visit(self, node: Node, outer: Evaluator | None) -> Walk[Scope]:
+    def visit(self, node: PlanNode, outer: Resolver | None) -> Walk[Scope]:
         if control := _CONTROLS_ITS_CHILDREN.get(node.kind):
             return (yield from control(self, node, outer))
         if not node.children:
@@ -112,11 +112,11 @@ class _Tracer:
         empty_inputs = [child in self._empty for child in node.children]
         if yields_no_rows(node, empty_inputs, only_shapes_rows=node.kind in SHAPES_ROWS_ONLY):
             self._empty.add(node)
-        rule = _OPERATORS.get(node.kind, _Tracer._unknown)
+        rule = _OPERATORS.get(node.kind, _PlanTracer._unknown)
         visible = inputs[0] if len(inputs) == 1 else Scope(c for it in inputs for c in it.columns)
-        return (yield from rule(self, node, inputs, Evaluator(visible, outer, self._subquery)))
+        return (yield from rule(self, node, inputs, Resolver(visible, outer, self._subquery)))
 
-    def _leaf(self, node: Node) -> Scope:
+    def _leaf(self, node: PlanNode) -> Scope:
         if node not in self._leaves:
             leaf = self._source.leaf(node)
             if leaf.is_empty:
@@ -128,7 +128,7 @@ class _Tracer:
             self._leaves[node] = _by_position(self._source.output_ids(node), leaf.flows)
         return self._leaves[node]
 
-    def _view(self, node: Node, outer: Evaluator | None) -> Walk[Scope]:
+    def _view(self, node: PlanNode, outer: Resolver | None) -> Walk[Scope]:
         """A permanent view's columns are sources too, since a contract may name the view."""
         # A recursive CTE comes here once in each round.
         if node in self._leaves:
@@ -140,16 +140,16 @@ class _Tracer:
         self._inherit_emptiness(node, node.children[0])
         if view is None:
             return scope
-        read = self._trace.put_behind(view, earlier_reads)
+        read = self._trace.mark_through_view(view, earlier_reads)
         own = (scanned(read, (column.name,), column.type) for column in view.columns or ())
         self._leaves[node] = _by_position(scope.ids, list(map(also_from, scope.flows, own)))
         return self._leaves[node]
 
-    def _inherit_emptiness(self, node: Node, same_rows: Node) -> None:
+    def _inherit_emptiness(self, node: PlanNode, same_rows: PlanNode) -> None:
         if same_rows in self._empty:
             self._empty.add(node)
 
-    def _subquery(self, expression: Node, outer: Evaluator) -> Walk[Flow]:
+    def _subquery(self, expression: PlanNode, outer: Resolver) -> Walk[Flow]:
         first_condition = len(self._conditions)
         scope: Scope = yield self.visit(expression["plan"], outer)
         if expression.kind == "Exists":
@@ -159,69 +159,69 @@ class _Tracer:
             return scope.flows[0]
         return struct_of((str(position), flow) for position, flow in enumerate(scope.flows))
 
-    def _steer(self, expressions: Iterable[Node], values: Evaluator) -> Walk[None]:
+    def _visit_conditions(self, expressions: Iterable[PlanNode], values: Resolver) -> Walk[None]:
         """Walk expressions that only shape rows, since their subqueries are still reads."""
         self._conditions += yield from values.flows(list(expressions))
 
-    def _same_columns(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
-        yield from self._steer(filter(_has_subquery, node.expressions()), values)
+    def _same_columns(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
+        yield from self._visit_conditions(filter(_has_subquery, node.expressions()), values)
         return inputs[0]
 
-    def _alias(self, node: Node, inputs: list[Scope], _: Evaluator) -> Walk[Scope]:
+    def _alias(self, node: PlanNode, inputs: list[Scope], _: Resolver) -> Walk[Scope]:
         yield from ()
         if (node.fields.get("identifier") or {}).get("name", "").startswith(_TABLE_ARGUMENT):
             return Scope((column, flow.unproven()) for column, flow in inputs[0].columns)
         return inputs[0]
 
-    def _numbered(self, node: Node, inputs: list[Scope], _: Evaluator) -> Walk[Scope]:
+    def _numbered(self, node: PlanNode, inputs: list[Scope], _: Resolver) -> Walk[Scope]:
         yield from ()
         return Scope([(node["sequenceAttr"].id, CONSTANT)]) + inputs[0]
 
-    def _filter(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _filter(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         self._filtered += column_names([node["condition"]])
-        yield from self._steer([node["condition"]], values)
+        yield from self._visit_conditions([node["condition"]], values)
         return inputs[0]
 
-    def _distinct(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _distinct(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         keys = column_names(node["keys"]) if "keys" in node.fields else _output_names(node)
         self._groupings.append(keys)
         return (yield from self._same_columns(node, inputs, values))
 
-    def _project(self, node: Node, _: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _project(self, node: PlanNode, _: list[Scope], values: Resolver) -> Walk[Scope]:
         return (yield from _named(node["projectList"], values))
 
-    def _aggregate(self, node: Node, _: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _aggregate(self, node: PlanNode, _: list[Scope], values: Resolver) -> Walk[Scope]:
         self._groupings.append(column_names(node["groupingExpressions"]))
-        yield from self._steer(node["groupingExpressions"], values)
+        yield from self._visit_conditions(node["groupingExpressions"], values)
         return (yield from _named(node["aggregateExpressions"], values))
 
-    def _window(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _window(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         return inputs[0] + (yield from _named(node["windowExpressions"], values))
 
-    def _expand(self, node: Node, _: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _expand(self, node: PlanNode, _: list[Scope], values: Resolver) -> Walk[Scope]:
         rows = []
         for projection in node["projections"]:
             rows.append((yield from values.flows(projection)))
         return _by_position(_ids(node["output"]), _stacked(rows))
 
-    def _merge_rows(self, node: Node, _: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _merge_rows(self, node: PlanNode, _: list[Scope], values: Resolver) -> Walk[Scope]:
         """MERGE on a V2 table: each instruction is a condition, then whole rows to write."""
         produced, rows = _ids(node["output"]), []
         for clause in ("matched", "notMatched", "notMatchedBySource"):
             for instruction in node[f"{clause}Instructions"]:
-                yield from self._steer(instruction.children[:1], values)
+                yield from self._visit_conditions(instruction.children[:1], values)
                 flows = yield from values.flows(instruction.children[1:])
                 width = len(produced)
                 rows += [flows[start : start + width] for start in range(0, len(flows), width)]
         return _by_position(produced, _stacked(rows or [[CONSTANT] * len(produced)]))
 
-    def _generate(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _generate(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         generator, produced = node["generator"], _ids(node["generatorOutput"])
         arguments = yield from values.flows(generator.children)
         flows = generated_columns(generator, arguments, len(produced))
         return inputs[0] + _by_position(produced, flows)
 
-    def _bin_by(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _bin_by(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         """Each row is split over the bins that its range covers, and its amounts with it."""
         span = computed_from((yield from values.flows([node["rangeStart"], node["rangeEnd"]])))
         amounts = yield from values.flows(node["distributeColumns"])
@@ -229,13 +229,13 @@ class _Tracer:
         known = (inputs[0] + _by_position(_ids(node["scaledDistributeColumns"]), shares)).by_id
         return Scope((it, known.get(it, span)) for it in self._source.output_ids(node))
 
-    def _union(self, node: Node, inputs: list[Scope], _: Evaluator) -> Walk[Scope]:
+    def _union(self, node: PlanNode, inputs: list[Scope], _: Resolver) -> Walk[Scope]:
         yield from ()
         return _by_position(inputs[0].ids, _stacked([scope.flows for scope in inputs]))
 
-    def _join(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _join(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         condition, join_type = node.fields.get("condition"), node["joinType"]
-        yield from self._steer([condition] if condition else [], values)
+        yield from self._visit_conditions([condition] if condition else [], values)
         names: list[str] = []
         for pair in required_equalities(condition):
             sides = [inputs[0].by_id.get(column.id) for column in pair]
@@ -247,22 +247,24 @@ class _Tracer:
             self._joins.append(Join(equal_columns=tuple(dict.fromkeys(names)), is_cross=is_cross))
         return inputs[0] if join_type in ("LeftSemi", "LeftAnti") else values.scope
 
-    def _ranked_join(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _ranked_join(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         """As-of and nearest-by joins, which choose rows by more than their condition."""
         condition = node.fields.get("condition")
-        yield from self._steer((it for it in node.expressions() if it is not condition), values)
+        yield from self._visit_conditions(
+            (it for it in node.expressions() if it is not condition), values
+        )
         return (yield from self._join(node, inputs, values))
 
     def _note_join_key(self, sides: list[Flow]) -> None:
         for pair in product(*map(_sole_origins, sides)):
             self._trace.join_keys[pair[0], pair[1]] = None
 
-    def _lateral_join(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _lateral_join(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         right: Scope = yield self.visit(node["right"]["plan"], values)
         both = replace(values, scope=inputs[0] + right)
         return (yield from self._join(node, [inputs[0], right], both))
 
-    def _unknown(self, node: Node, inputs: list[Scope], values: Evaluator) -> Walk[Scope]:
+    def _unknown(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
         """Python code, or an operator that is new to us: any input may reach any output."""
         subqueries = yield from values.flows(list(filter(_has_subquery, node.expressions())))
         anything = computed_from([*values.scope.flows, *subqueries]).unproven()
@@ -272,7 +274,7 @@ class _Tracer:
             for column in self._source.output_ids(node)
         )
 
-    def _with_ctes(self, node: Node, outer: Evaluator | None) -> Walk[Scope]:
+    def _with_ctes(self, node: PlanNode, outer: Resolver | None) -> Walk[Scope]:
         *definitions, query = node.children
         for definition in definitions:
             self._cte_plans[definition.fields["id"]] = definition
@@ -281,7 +283,7 @@ class _Tracer:
         self._inherit_emptiness(node, query)
         return scope
 
-    def _cte_reference(self, node: Node, outer: Evaluator | None) -> Walk[Scope]:
+    def _cte_reference(self, node: PlanNode, outer: Resolver | None) -> Walk[Scope]:
         # Visited on first use, so that a CTE which nothing selects from reads nothing.
         cte = node.fields["cteId"]
         if cte not in self._cte_plans:
@@ -295,7 +297,7 @@ class _Tracer:
         self._inherit_emptiness(node, self._cte_plans[cte])
         return _by_position(_ids(node["output"]), self._cte_scopes[cte].flows)
 
-    def _loop(self, node: Node, outer: Evaluator | None) -> Walk[Scope]:
+    def _loop(self, node: PlanNode, outer: Resolver | None) -> Walk[Scope]:
         """A recursive CTE: go round until a further round brings no new source."""
         anchor: Scope = yield self.visit(node.children[0], outer)
         loop, flows = node.fields["id"], anchor.flows
@@ -307,54 +309,58 @@ class _Tracer:
         ids = [column["id"] for column in node.fields.get("outputAttrIds") or ()]
         return _by_position(ids or self._source.output_ids(node), flows)
 
-    def _loop_reference(self, node: Node, _: Evaluator | None) -> Walk[Scope]:
+    def _loop_reference(self, node: PlanNode, _: Resolver | None) -> Walk[Scope]:
         yield from ()
         return _by_position(_ids(node["output"]), self._loops[node.fields["loopId"]])
 
 
-_OPERATORS: dict[str, Callable[[_Tracer, Node, list[Scope], Evaluator], Walk[Scope]]] = {
-    **dict.fromkeys([*SHAPES_ROWS_ONLY, "Except", "Intersect"], _Tracer._same_columns),
-    **dict.fromkeys(["Deduplicate", "DeduplicateWithinWatermark", "Distinct"], _Tracer._distinct),
-    "Aggregate": _Tracer._aggregate,
-    "AsOfJoin": _Tracer._ranked_join,
-    "AttachDistributedSequence": _Tracer._numbered,
-    "BinBy": _Tracer._bin_by,
-    "Expand": _Tracer._expand,
-    "Filter": _Tracer._filter,
-    "Generate": _Tracer._generate,
-    "Join": _Tracer._join,
-    "LateralJoin": _Tracer._lateral_join,
-    "MergeRows": _Tracer._merge_rows,
-    "NearestByJoin": _Tracer._ranked_join,
-    "Project": _Tracer._project,
-    "SequentialStreamingUnion": _Tracer._union,
-    "SubqueryAlias": _Tracer._alias,
-    "Union": _Tracer._union,
-    "Window": _Tracer._window,
+_OPERATORS: dict[str, Callable[[_PlanTracer, PlanNode, list[Scope], Resolver], Walk[Scope]]] = {
+    **dict.fromkeys([*SHAPES_ROWS_ONLY, "Except", "Intersect"], _PlanTracer._same_columns),
+    **dict.fromkeys(
+        ["Deduplicate", "DeduplicateWithinWatermark", "Distinct"], _PlanTracer._distinct
+    ),
+    "Aggregate": _PlanTracer._aggregate,
+    "AsOfJoin": _PlanTracer._ranked_join,
+    "AttachDistributedSequence": _PlanTracer._numbered,
+    "BinBy": _PlanTracer._bin_by,
+    "Expand": _PlanTracer._expand,
+    "Filter": _PlanTracer._filter,
+    "Generate": _PlanTracer._generate,
+    "Join": _PlanTracer._join,
+    "LateralJoin": _PlanTracer._lateral_join,
+    "MergeRows": _PlanTracer._merge_rows,
+    "NearestByJoin": _PlanTracer._ranked_join,
+    "Project": _PlanTracer._project,
+    "SequentialStreamingUnion": _PlanTracer._union,
+    "SubqueryAlias": _PlanTracer._alias,
+    "Union": _PlanTracer._union,
+    "Window": _PlanTracer._window,
 }
-_CONTROLS_ITS_CHILDREN: dict[str, Callable[[_Tracer, Node, Evaluator | None], Walk[Scope]]] = {
-    "CTERelationRef": _Tracer._cte_reference,
-    "UnionLoop": _Tracer._loop,
-    "UnionLoopRef": _Tracer._loop_reference,
-    "View": _Tracer._view,
-    "WithCTE": _Tracer._with_ctes,
+_CONTROLS_ITS_CHILDREN: dict[
+    str, Callable[[_PlanTracer, PlanNode, Resolver | None], Walk[Scope]]
+] = {
+    "CTERelationRef": _PlanTracer._cte_reference,
+    "UnionLoop": _PlanTracer._loop,
+    "UnionLoopRef": _PlanTracer._loop_reference,
+    "View": _PlanTracer._view,
+    "WithCTE": _PlanTracer._with_ctes,
 }
 
 
-def _sole_origins(key: Flow) -> list[Origin]:
+def _sole_origins(key: Flow) -> list[ColumnOrigin]:
     """The one stored column that a join key comes from, and the one column of each view."""
-    groups: dict[tuple[str, ...] | None, list[Origin]] = {}
+    groups: dict[tuple[str, ...] | None, list[ColumnOrigin]] = {}
     for origin in key.proven:
         view = origin.read.dataset.table if origin.read.is_passed_through else None
         groups.setdefault(view, []).append(origin)
     return [groups[view][0] for view in sorted(groups, key=str) if len(groups[view]) == 1]
 
 
-def _named(expressions: list[Node], values: Evaluator) -> Walk[Scope]:
+def _named(expressions: list[PlanNode], values: Resolver) -> Walk[Scope]:
     return _by_position(_ids(expressions), (yield from values.flows(expressions)))
 
 
-def _ids(expressions: list[Node]) -> list[int]:
+def _ids(expressions: list[PlanNode]) -> list[int]:
     return [(it["e"] if it.kind == "OuterReference" else it).id for it in expressions]
 
 
@@ -368,11 +374,11 @@ def _stacked(rows: Sequence[Sequence[Flow]]) -> list[Flow]:
     return [one_of(column) for column in zip(*rows, strict=True)]
 
 
-def _has_subquery(expression: Node) -> bool:
+def _has_subquery(expression: PlanNode) -> bool:
     return any("plan" in node.fields for node in expression.descendants())
 
 
-def _output_names(node: Node) -> tuple[str, ...]:
+def _output_names(node: PlanNode) -> tuple[str, ...]:
     """The names that a `SELECT DISTINCT` selects."""
     for below in node.descendants():
         for field in ("projectList", "aggregateExpressions", "output"):

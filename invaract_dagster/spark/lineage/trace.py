@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from invaract_dagster.contract.types import DataType
-from invaract_dagster.spark.lineage.flow import Flow, Origin, Read
+from invaract_dagster.spark.lineage.flow import ColumnOrigin, Flow, Read
 from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
@@ -32,7 +32,7 @@ class Trace:
     queried_databases: dict[str, None] = field(default_factory=dict)
     is_empty: bool = False
     """Whether the plan provably has no rows."""
-    join_keys: dict[tuple[Origin, Origin], None] = field(default_factory=dict)
+    join_keys: dict[tuple[ColumnOrigin, ColumnOrigin], None] = field(default_factory=dict)
     shape: PlanShape = _NO_SHAPE
     untraced: str | None = None
     """Why `flows` and `shape` are unknown, if they are."""
@@ -48,7 +48,7 @@ class Trace:
             self.shape += earlier.shape
         self.untraced = self.untraced or earlier.untraced
 
-    def put_behind(self, view: ObservedDataset, earlier_reads: int) -> Read:
+    def mark_through_view(self, view: ObservedDataset, earlier_reads: int) -> Read:
         """Mark all reads after the first `earlier_reads` as made through a permanent view.
 
         Returns the read of the view itself, which is listed only if there is no other under it.
@@ -76,7 +76,7 @@ class Trace:
 
     def as_write_fields(self, columns: Sequence[Column]) -> dict[str, Any]:
         """The fields of an `ObservedWrite` that describe its query, given the written columns."""
-        numbering = _Numbering(self.reads)
+        numbering = _ReadNumbering(self.reads)
         untraced = self.untraced
         if not untraced and len(columns) != len(self.flows):
             untraced = f"{len(self.flows)} columns were traced, but {len(columns)} are written"
@@ -100,7 +100,7 @@ class Trace:
         }
 
 
-class _Numbering:
+class _ReadNumbering:
     """Gives each dataset one number, however often it is scanned."""
 
     def __init__(self, reads: Iterable[Read]) -> None:
@@ -112,7 +112,7 @@ class _Numbering:
         self._sources = cache(self._sorted_sources)
         self._view_sources = cache(_sorted_view_columns)
 
-    def source(self, origin: Origin) -> SourceColumn | ViewColumn:
+    def source(self, origin: ColumnOrigin) -> SourceColumn | ViewColumn:
         if origin.read.is_passed_through:
             return ViewColumn(view=origin.read.dataset.table or (), path=origin.path)
         return SourceColumn(read=self._numbers[origin.read], path=origin.path)
@@ -138,18 +138,18 @@ class _Numbering:
                 yield self.lineage(member.name, member.type, inner)
 
     def _sorted_sources(
-        self, origins: frozenset[Origin], without: frozenset[Origin]
+        self, origins: frozenset[ColumnOrigin], without: frozenset[ColumnOrigin]
     ) -> tuple[SourceColumn, ...]:
         places = sorted(self._places(origins) - self._places(without))
         return tuple(SourceColumn(read=read, path=path) for read, path in places)
 
-    def _places(self, origins: Iterable[Origin]) -> set[tuple[int, tuple[str, ...]]]:
+    def _places(self, origins: Iterable[ColumnOrigin]) -> set[tuple[int, tuple[str, ...]]]:
         stored = (origin for origin in origins if not origin.read.is_passed_through)
         return {(self._numbers[origin.read], origin.path) for origin in stored}
 
 
 def _sorted_view_columns(
-    origins: frozenset[Origin], without: frozenset[Origin]
+    origins: frozenset[ColumnOrigin], without: frozenset[ColumnOrigin]
 ) -> tuple[ViewColumn, ...]:
     wanted, unwanted = (
         {(it.read.dataset.table or (), it.path) for it in group if it.read.is_passed_through}

@@ -15,13 +15,16 @@ class UntraceablePlanError(Exception):
     """The plan holds something that lineage cannot be drawn through."""
 
 
-class Node:
+class PlanNode:
     """An operator or an expression, under Catalyst's own class and field names."""
 
     __slots__ = ("children", "fields", "kind")
 
     def __init__(
-        self, kind: str, fields: dict[str, Any] | None = None, children: list[Node] | None = None
+        self,
+        kind: str,
+        fields: dict[str, Any] | None = None,
+        children: list[PlanNode] | None = None,
     ) -> None:
         self.kind = kind
         self.fields = fields or {}
@@ -38,17 +41,17 @@ class Node:
         """The identity of a column, which no renaming changes and no two columns share."""
         return int(self["exprId"]["id"])
 
-    def expressions(self) -> Iterator[Node]:
+    def expressions(self) -> Iterator[PlanNode]:
         """The trees held in fields, as opposed to the children."""
         pending = list(self.fields.values())
         while pending:
             value = pending.pop()
-            if isinstance(value, Node):
+            if isinstance(value, PlanNode):
                 yield value
             elif isinstance(value, list):
                 pending += value
 
-    def descendants(self) -> Iterator[Node]:
+    def descendants(self) -> Iterator[PlanNode]:
         """This node and all below it, parents first."""
         pending = [self]
         while pending:

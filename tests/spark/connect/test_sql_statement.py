@@ -3,11 +3,11 @@
 import pytest
 
 from invaract_dagster.spark.connect.sql.parser import (
-    Call,
     ColumnRestated,
     Creation,
     Insert,
     MainReplaced,
+    ProcedureCall,
     Removal,
     Renaming,
     Unknown,
@@ -65,7 +65,7 @@ def test_harmless(sql):
         ("ALTER TABLE t REPLACE BRANCH main AS OF VERSION 7", MainReplaced(("t",), 7)),
         (
             "CALL system.p('t', 7L, to => 'b', c => lower('B'))",
-            Call(("system", "p"), ((None, "t"), (None, "7"), ("to", "b"), ("c", None))),
+            ProcedureCall(("system", "p"), ((None, "t"), (None, "7"), ("to", "b"), ("c", None))),
         ),
         ("${statement}", Unknown("This statement")),
     ],

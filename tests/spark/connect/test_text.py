@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from invaract_dagster.spark.connect.explain.expressions import is_balanced
 from invaract_dagster.spark.connect.explain.operators import trace_lines
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError, read_explain
-from invaract_dagster.spark.connect.plans.literals import defuse
+from invaract_dagster.spark.connect.plans.literals import sanitize
 from invaract_dagster.spark.connect.protos import sql_relation
 from invaract_dagster.spark.connect.sql.parser import changes_in
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, tokens_of
@@ -156,7 +156,7 @@ def test_any_statement_is_classed_or_refused(sql):
 def test_a_defused_literal_is_still_one_literal_and_misleads_nobody(content, quoted):
     pytest.importorskip("grpc")
     relation = sql_relation(f"SELECT {quoted.format(content + ' ')} x")
-    defuse(relation)
+    sanitize(relation)
     _, literal, _ = tokens_of(relation.sql.query)
     assert literal.kind == "string"
     assert is_balanced(literal.text)

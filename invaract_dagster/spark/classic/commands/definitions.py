@@ -5,11 +5,11 @@ from functools import partial
 
 from invaract_dagster.guard.watcher import is_declared
 from invaract_dagster.spark import places
-from invaract_dagster.spark.classic.commands.query_writes import query_write
-from invaract_dagster.spark.classic.commands.v1 import Describe
+from invaract_dagster.spark.classic.commands.query_writes import Describe, query_write
 from invaract_dagster.spark.classic.commands.v2 import table_to_create
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.jvm.values import (
+    PATH_CLASS,
     Jvm,
     has_method,
     items,
@@ -25,8 +25,8 @@ from invaract_dagster.spark.classic.jvm.values import (
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.definitions import (
     completed_name,
+    folders_outside,
     new_columns,
-    outside,
     property_change,
     registration,
     table_rename,
@@ -35,50 +35,6 @@ from invaract_dagster.spark.definitions import (
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.writes import removal, renamed, write_without_query
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
-
-
-def _v1_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    old, new = command.oldName(), command.newName()
-    table = None if session.catalog.isTempView(old) else session.existing_table(old)
-    if table is None:
-        return
-    new_name = tuple(filter(None, (optional(new.database()), new.table())))
-    if table.tableType().name() == "VIEW":
-        yield from view_rename(session, completed_name(new_name, session.table_name(old)))
-        return
-    columns = schema_columns(table.schema())
-    yield table_rename(
-        session,
-        datasets.catalog_table(session, table).model_copy(update={"columns": columns}),
-        new_name,
-        texts(table.partitionColumnNames()),
-        _default_path_if_managed(session, table),
-    )
-
-
-def _v2_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    resolved = command.child()
-    if not has_method(resolved, "table") or not (source := datasets.v2_existing(session, resolved)):
-        return
-    table, registered = resolved.table(), None
-    if source.table and source.table[0] == "spark_catalog" and source.format != "iceberg":
-        registered = session.existing_table(session.identifier(source.table))
-    yield table_rename(
-        session,
-        source.model_copy(update={"columns": schema_columns(table.schema())}),
-        texts(command.newName()),
-        datasets.v2_partition_keys(list(table.partitioning())),
-        _default_path_if_managed(session, registered),
-    )
-
-
-def _default_path_if_managed(session: Session, table: Jvm | None) -> Callable[[Name], str] | None:
-    if table is None or table.tableType().name() != "MANAGED":
-        return None
-    return lambda name: datasets.default_path(session, session.identifier(name))
-
-
-RENAME_COMMANDS = {"AlterTableRenameCommand": _v1_rename, "RenameTable": _v2_rename}
 
 
 def _register(
@@ -140,8 +96,8 @@ def _add_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         return
     target = datasets.catalog_table(session, table)
     # Spark takes a relative location to lie in the table's folder.
-    in_table = partial(java_class("org.apache.hadoop.fs.Path", session.jvm), target.paths[0])
-    folders = outside(target, (in_table(location).toString() for _, location in given))
+    in_table = partial(java_class(PATH_CLASS, session.jvm), target.paths[0])
+    folders = folders_outside(target, (in_table(location).toString() for _, location in given))
     target = target.model_copy(update={"given_folders": folders})
     yield from _register(session, target, table.schema(), texts(table.partitionColumnNames()))
 
@@ -208,10 +164,52 @@ def _set_properties(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     return property_change(session, text_map(command.properties()))
 
 
+def _v1_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    old, new = command.oldName(), command.newName()
+    table = None if session.catalog.isTempView(old) else session.existing_table(old)
+    if table is None:
+        return
+    new_name = tuple(filter(None, (optional(new.database()), new.table())))
+    if table.tableType().name() == "VIEW":
+        yield from view_rename(session, completed_name(new_name, session.table_name(old)))
+        return
+    columns = schema_columns(table.schema())
+    yield table_rename(
+        session,
+        datasets.catalog_table(session, table).model_copy(update={"columns": columns}),
+        new_name,
+        texts(table.partitionColumnNames()),
+        _default_path_if_managed(session, table),
+    )
+
+
+def _v2_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    resolved = command.child()
+    if not has_method(resolved, "table") or not (source := datasets.v2_existing(session, resolved)):
+        return
+    table, registered = resolved.table(), None
+    if source.table and source.table[0] == "spark_catalog" and source.format != "iceberg":
+        registered = session.existing_table(session.identifier(source.table))
+    yield table_rename(
+        session,
+        source.model_copy(update={"columns": schema_columns(table.schema())}),
+        texts(command.newName()),
+        datasets.v2_partition_keys(list(table.partitioning())),
+        _default_path_if_managed(session, registered),
+    )
+
+
+def _default_path_if_managed(session: Session, table: Jvm | None) -> Callable[[Name], str] | None:
+    if table is None or table.tableType().name() != "MANAGED":
+        return None
+    return partial(datasets.default_path, session)
+
+
 DEFINITION_COMMANDS: dict[str, Describe] = {
     "AddColumns": _add_v2_columns,
     "AlterTableAddColumnsCommand": _add_columns,
     "AlterTableAddPartitionCommand": _add_partitions,
+    "AlterTableRenameCommand": _v1_rename,
     "AlterViewAsCommand": _alter_view,
     "CreateDataSourceTableCommand": _create_table,
     "CreateIcebergView": _create_v2_view,
@@ -221,6 +219,7 @@ DEFINITION_COMMANDS: dict[str, Describe] = {
     "CreateTableLikeCommand": _create_table_like,
     "CreateView": _create_v2_view,
     "CreateViewCommand": _create_view,
+    "RenameTable": _v2_rename,
     "ReplaceTable": _create_v2_table,
     "SetTableProperties": _set_properties,
 }

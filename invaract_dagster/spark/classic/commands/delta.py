@@ -5,7 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from invaract_dagster.spark.classic.commands.query_writes import misplaced_by_insert, query_write
+from invaract_dagster.spark.classic.commands.query_writes import (
+    Describe,
+    misplaced_by_insert,
+    query_write,
+)
 from invaract_dagster.spark.classic.commands.row_changes import (
     MATCHES,
     Clause,
@@ -13,7 +17,6 @@ from invaract_dagster.spark.classic.commands.row_changes import (
     RowOperation,
     row_change_write,
 )
-from invaract_dagster.spark.classic.commands.v1 import Describe
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.jvm.values import (
     Jvm,
@@ -25,9 +28,9 @@ from invaract_dagster.spark.classic.jvm.values import (
 from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import GENERATION_EXPRESSION, v2_table
-from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.overwrites import SELECTED_ROWS
-from invaract_dagster.spark.writes import moves_files, removal
+from invaract_dagster.spark.writes import removal, unverifiable_change
 from invaract_dagster.writes.model import Column, ObservedWrite
 
 
@@ -104,12 +107,12 @@ def _delete(command: Jvm, _: Sequence[Column]) -> Clauses:
     return Clauses(read_tree(command.target()), (), _where(command))
 
 
-def _where(command: Jvm) -> Node | None:
+def _where(command: Jvm) -> PlanNode | None:
     condition = optional(command.condition())
     return None if condition is None else read_tree(condition)
 
 
-def _row(names: list[str], values: list[Node]) -> dict[str, Node]:
+def _row(names: list[str], values: list[PlanNode]) -> dict[str, PlanNode]:
     return dict(zip(names, values, strict=True))
 
 
@@ -133,7 +136,7 @@ def _replace_by_key(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 def _create(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     """CLONE, or a CREATE TABLE LIKE, which has no query."""
     if (query := optional(command.query())) is not None:
-        yield moves_files(session, simple_name(query))
+        yield unverifiable_change(session, simple_name(query))
 
 
 def _truncate(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -142,7 +145,7 @@ def _truncate(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 def _refused(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    yield moves_files(session, simple_name(command))
+    yield unverifiable_change(session, simple_name(command))
 
 
 DELTA_COMMANDS: dict[str, Describe] = {

@@ -6,26 +6,19 @@ from functools import partial
 
 from invaract_dagster.guard import note_driver_reads
 from invaract_dagster.guard.watcher import note_absent_table_dropped, note_new_table
-from invaract_dagster.spark.classic.commands.definitions import DEFINITION_COMMANDS, RENAME_COMMANDS
+from invaract_dagster.spark.classic.commands.definitions import DEFINITION_COMMANDS
 from invaract_dagster.spark.classic.commands.delta import DELTA_COMMANDS
-from invaract_dagster.spark.classic.commands.procedures import BRANCH_COMMANDS
+from invaract_dagster.spark.classic.commands.procedures import PROCEDURE_COMMANDS
 from invaract_dagster.spark.classic.commands.v1 import V1_COMMANDS
 from invaract_dagster.spark.classic.commands.v2 import V2_COMMANDS
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import Jvm, has_method, items, simple_name, texts
+from invaract_dagster.spark.classic.jvm.values import Jvm, has_method, items, simple_name
 from invaract_dagster.spark.classic.plans.queries import trace_query
 from invaract_dagster.spark.classic.tables.datasets import v2_name
-from invaract_dagster.spark.writes import removal, unknown_command
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.spark.writes import unknown_command
+from invaract_dagster.writes.model import ObservedWrite
 
-_WRITES = {
-    **V1_COMMANDS,
-    **DEFINITION_COMMANDS,
-    **V2_COMMANDS,
-    **DELTA_COMMANDS,
-    **RENAME_COMMANDS,
-    **BRANCH_COMMANDS,
-}
+_COMMANDS = V1_COMMANDS | V2_COMMANDS | DELTA_COMMANDS | DEFINITION_COMMANDS | PROCEDURE_COMMANDS
 
 _HARMLESS = re.compile(
     r"""
@@ -47,52 +40,7 @@ _HARMLESS = re.compile(
     """,
     re.VERBOSE,
 )
-
-
-def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
-    """Every change to data that executing this plan would make."""
-    # Databricks has variants of Delta's commands, such as MergeIntoCommandEdge.
-    kind = simple_name(plan).removesuffix("Edge")
-    note_absent_table(session, kind, plan)
-    if kind in _WRITES:
-        yield from _WRITES[kind](session, plan)
-    elif kind == "Union":
-        for insert in items(plan.children()):
-            yield from changes_in(session, insert)
-    elif kind == "WithCTE":
-        # Spark inlines the CTEs that a command uses before it checks it; these are the unused.
-        yield from changes_in(session, plan.plan())
-    elif kind == "SetVariable":
-        # A later query has the variable's value as a literal, as if the driver had fetched it.
-        trace = trace_query(session, plan.sourceQuery())
-        note_driver_reads(partial(trace.as_driver_reads, returns_values=True, as_rdd=False))
-    elif kind == "DropNamespace" and plan.cascade():
-        resolved = plan.namespace()
-        name = (resolved.catalog().name(), *texts(resolved.namespace()))
-        yield removal(session, "drop", ObservedDataset(table=name))
-    elif kind == "DropDatabaseCommand" and plan.cascade():
-        name = ("spark_catalog", plan.databaseName())
-        yield removal(session, "drop", ObservedDataset(table=name))
-    elif not _is_harmless(kind, plan):
-        yield unknown_command(session, kind)
-
-
-def _is_harmless(kind: str, command: Jvm) -> bool:
-    if kind in ("DropNamespace", "DropDatabaseCommand"):
-        return not command.cascade()
-    if kind in ("AlterColumn", "AlterColumns"):
-        return not _changes_a_type(kind, command)
-    return _HARMLESS.fullmatch(kind.rstrip("$").removesuffix("Command")) is not None
-
-
-def _changes_a_type(kind: str, command: Jvm) -> bool:
-    if kind == "AlterColumn":
-        return bool(command.dataType().isDefined())
-    return any(spec.newDataType().isDefined() for spec in items(command.specs()))
-
-
 _Note = Callable[[tuple[str, ...]], None]
-
 _V1_TABLE_FIELDS = {
     "CreateDataSourceTableAsSelectCommand": "table",
     "CreateDataSourceTableCommand": "table",
@@ -104,7 +52,37 @@ _V1_TABLE_FIELDS = {
 _V2_KINDS = ("CreateTable", "CreateTableAsSelect", "ReplaceTable", "ReplaceTableAsSelect")
 
 
-def note_absent_table(session: Session, kind: str, command: Jvm) -> None:
+def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
+    """Every change to data that executing this plan would make."""
+    # Databricks has variants of Delta's commands, such as MergeIntoCommandEdge.
+    kind = simple_name(plan).removesuffix("Edge")
+    _note_absent_table(session, kind, plan)
+    if kind in _COMMANDS:
+        yield from _COMMANDS[kind](session, plan)
+    elif kind == "Union":
+        for insert in items(plan.children()):
+            yield from changes_in(session, insert)
+    elif kind == "WithCTE":
+        # Spark inlines the CTEs that a command uses before it checks it; these are the unused.
+        yield from changes_in(session, plan.plan())
+    elif kind == "SetVariable":
+        # A later query has the variable's value as a literal, as if the driver had fetched it.
+        trace = trace_query(session, plan.sourceQuery())
+        note_driver_reads(partial(trace.as_driver_reads, returns_values=True, as_rdd=False))
+    elif not _is_harmless(kind, plan):
+        yield unknown_command(session, kind)
+
+
+def _is_harmless(kind: str, command: Jvm) -> bool:
+    # A column may be altered in any way but its type.
+    if kind == "AlterColumn":
+        return not command.dataType().isDefined()
+    if kind == "AlterColumns":
+        return not any(spec.newDataType().isDefined() for spec in items(command.specs()))
+    return _HARMLESS.fullmatch(kind.rstrip("$").removesuffix("Command")) is not None
+
+
+def _note_absent_table(session: Session, kind: str, command: Jvm) -> None:
     """Tell the guard if the command creates or drops a table that is not there.
 
     A new table with a location of its own does not count, since files may be there already.

@@ -17,9 +17,9 @@ from invaract_dagster.spark.classic.jvm.values import (
     texts,
 )
 from invaract_dagster.spark.classic.tables import datasets
-from invaract_dagster.spark.places import named
-from invaract_dagster.spark.writes import moves_files
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.spark.iceberg_procedures import IcebergHistory
+from invaract_dagster.spark.writes import unverifiable_change
+from invaract_dagster.writes.model import ObservedWrite
 
 _COMPACTION_CATALOGS = ("SparkCachedTableCatalog", "SparkRewriteTableCatalog")
 
@@ -27,8 +27,8 @@ _COMPACTION_CATALOGS = ("SparkCachedTableCatalog", "SparkRewriteTableCatalog")
 def procedure_call(
     session: Session, name: str, catalog: str, arguments: Sequence[Jvm]
 ) -> Iterator[ObservedWrite]:
-    def find_table(table: str) -> iceberg_procedures.Table | None:
-        return _table(session, session.resolve_name(table, catalog))
+    def find_table(table: str) -> IcebergHistory | None:
+        return _history(session, session.resolve_name(table, catalog))
 
     return iceberg_procedures.procedure_writes(session, name, map(_argument, arguments), find_table)
 
@@ -42,32 +42,27 @@ def _argument(expression: Jvm) -> iceberg_procedures.Argument:
     return name, expression.toString() if simple_name(expression) == "Literal" else None
 
 
-def call_command(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    """Iceberg's own `Call`, on Spark 3.5. Spark 4 has run a procedure before it checks a plan."""
+def _call(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    """Iceberg's own `JvmCall`, on Spark 3.5. Spark 4 has run a procedure before it checks a plan."""
     if ".iceberg." in (procedure := class_name(command.procedure())):
         short_name = re.sub("(Branch)?Procedure$", "", procedure.rpartition(".")[2])
         name = "_".join(re.findall("[A-Z][a-z]*", short_name))
         catalog = private_value(command.procedure(), "tableCatalog").name()
         yield from procedure_call(session, name.lower(), catalog, items(command.args()))
     else:
-        yield moves_files(session, f"procedure {procedure}")
+        yield unverifiable_change(session, f"procedure {procedure}")
 
 
 def _branch_command(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     snapshot = optional(command.branchOptions().snapshotId())
     if command.branch() == iceberg.MAIN and snapshot is not None:
-        table = _table(session, session.complete_name(texts(command.table())))
+        table = _history(session, session.complete_name(texts(command.table())))
         yield from iceberg_procedures.main_replaced(session, table, snapshot)
 
 
-def _table(session: Session, name: tuple[str, ...]) -> iceberg_procedures.Table | None:
-    catalog, identifier = session.v2_identifier(name)
-    if not catalog.tableExists(identifier):
-        return None
-    storage = datasets.v2_storage(session, catalog.loadTable(identifier), {})
-    return iceberg_procedures.Table(
-        named(session, name, storage or ObservedDataset()), partial(_rows, session)
-    )
+def _history(session: Session, name: tuple[str, ...]) -> IcebergHistory | None:
+    found = datasets.load_table(session, name)
+    return IcebergHistory(found[0], partial(_rows, session)) if found else None
 
 
 def _rows(session: Session, query: str) -> list[dict[str, object]]:
@@ -80,4 +75,4 @@ def is_compaction(relation: Jvm) -> bool:
     return bool(catalog.isDefined()) and simple_name(catalog.get()) in _COMPACTION_CATALOGS
 
 
-BRANCH_COMMANDS = {"CreateOrReplaceBranch": _branch_command}
+PROCEDURE_COMMANDS = {"Call": _call, "CreateOrReplaceBranch": _branch_command}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from invaract_dagster.spark.classic.jvm.session import Session
@@ -24,13 +24,8 @@ from invaract_dagster.spark.table_schema import (
     misplaced_columns,
     replaces_schema,
 )
-from invaract_dagster.spark.writes import placeless, traced_write
-from invaract_dagster.writes.model import (
-    Column,
-    ObservedDataset,
-    ObservedWrite,
-    SaveMode,
-)
+from invaract_dagster.spark.writes import traced_write, unnamed_sink
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
 _SAVE_MODES: Mapping[str, SaveMode] = {
     "Append": "append",
@@ -38,6 +33,9 @@ _SAVE_MODES: Mapping[str, SaveMode] = {
     "Ignore": "ignore",
     "ErrorIfExists": "error",
 }
+
+Describe = Callable[[Session, Jvm], Iterator[ObservedWrite]]
+"""Yields the writes that a command would make. Each table of commands maps names to these."""
 
 
 def save_mode(mode: Jvm) -> SaveMode:
@@ -60,7 +58,7 @@ def query_write(
     a table that exists and will fit them to itself.
     """
     if target is None:
-        return placeless(session)
+        return unnamed_sink(session)
     written = schema_columns(query.schema()) if columns is None else columns
     trace = trace_query(session, query)
     if into:

@@ -20,7 +20,7 @@ from invaract_dagster.spark.lineage.conditions import (
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, one_of
 from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.writes import traced_write
 from invaract_dagster.writes.model import (
     Column,
@@ -32,7 +32,7 @@ from invaract_dagster.writes.model import (
 
 _log = logging.getLogger("invaract_dagster")
 _KEEPS_ITS_VALUE = frozenset({"Alias", "AssertNotNull", "KnownNotNull"})
-_TRUE = Node("Literal", {"value": "true", "dataType": "boolean"})
+_TRUE = PlanNode("Literal", {"value": "true", "dataType": "boolean"})
 
 RowOperation = Literal["merge", "update", "delete"]
 Match = Literal["matched", "notMatched", "notMatchedBySource"]
@@ -43,22 +43,22 @@ MATCHES: tuple[Match, ...] = get_args(Match)
 class Clause:
     """The SET of an UPDATE, or one `WHEN ... THEN` of a MERGE."""
 
-    row: Mapping[str, Node] | None
+    row: Mapping[str, PlanNode] | None
     """The value of each column, or None if the clause deletes."""
     match: Match = "matched"
-    condition: Node | None = None
+    condition: PlanNode | None = None
 
 
 @dataclass(frozen=True)
 class Clauses:
     """A statement without the joins and filters that Spark adds to carry it out."""
 
-    target: Node
-    target_columns: Sequence[Node]
-    condition: Node | None
+    target: PlanNode
+    target_columns: Sequence[PlanNode]
+    condition: PlanNode | None
     """ON, or WHERE."""
     actions: Sequence[Clause] = ()
-    source: Node | None = None
+    source: PlanNode | None = None
     generated_columns: frozenset[str] = frozenset()
     """The table computes these anew in every update, though nobody assigns them."""
 
@@ -66,7 +66,7 @@ class Clauses:
     def _own_ids(self) -> dict[str, int]:
         return {column["name"]: column.id for column in self.target_columns}
 
-    def assignments(self, clause: Clause) -> Iterator[tuple[str, Node]]:
+    def assignments(self, clause: Clause) -> Iterator[tuple[str, PlanNode]]:
         """Spark gives every column a value; those that the statement leaves alone get their own."""
         for name, value in (clause.row or {}).items():
             value = _unwrapped(value)
@@ -89,30 +89,30 @@ class Clauses:
         )
 
 
-def _unwrapped(value: Node) -> Node:
+def _unwrapped(value: PlanNode) -> PlanNode:
     while value.kind in _KEEPS_ITS_VALUE:
         value = value.children[0]
     return value
 
 
-def _column_id(value: Node) -> int | None:
+def _column_id(value: PlanNode) -> int | None:
     """Return the id of the column that a value copies, through the cast to the table's type."""
     value = _unwrapped(value.children[0]) if value.kind == "Cast" else value
     return value.id if value.kind == "AttributeReference" else None
 
 
-def _is_null(value: Node) -> bool:
+def _is_null(value: PlanNode) -> bool:
     return value.kind == "Literal" and value.fields.get("value") is None
 
 
-def _without_widening(condition: Node) -> Node:
+def _without_widening(condition: PlanNode) -> PlanNode:
     """Drop the casts that Spark adds to compare whole numbers of two sizes."""
     if condition.kind == "Cast" and condition["dataType"] in ("integer", "long"):
         inner = condition.children[0]
         return inner if inner.fields.get("dataType") in ("byte", "short", "integer") else condition
     if condition.kind not in ("And", "EqualTo", "EqualNullSafe"):
         return condition
-    return Node(condition.kind, children=list(map(_without_widening, condition.children)))
+    return PlanNode(condition.kind, children=list(map(_without_widening, condition.children)))
 
 
 def row_change_write(
@@ -204,15 +204,15 @@ def _trace(
     return trace, by_clause
 
 
-def _as_one_operator(clauses: Clauses, values: list[Node]) -> Node:
+def _as_one_operator(clauses: Clauses, values: list[PlanNode]) -> PlanNode:
     """Spark's `MergeRows` evaluates conditions and values, yet is neither a join nor a filter."""
     conditions = [clauses.condition or _TRUE, *(it.condition or _TRUE for it in clauses.actions)]
-    keep = Node("Keep", children=[Node("And", children=conditions), *values])
+    keep = PlanNode("Keep", children=[PlanNode("And", children=conditions), *values])
     ids = range(-len(values), 0)
     fields = {
-        "output": [Node("AttributeReference", {"exprId": {"id": each}}) for each in ids],
+        "output": [PlanNode("AttributeReference", {"exprId": {"id": each}}) for each in ids],
         "matchedInstructions": [keep],
         "notMatchedInstructions": [],
         "notMatchedBySourceInstructions": [],
     }
-    return Node("MergeRows", fields, [clauses.target, *filter(None, [clauses.source])])
+    return PlanNode("MergeRows", fields, [clauses.target, *filter(None, [clauses.source])])

@@ -1,10 +1,11 @@
 """Writes through Spark's first data source API: files, JDBC, and session-catalog tables."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic.commands.query_writes import (
+    Describe,
     append_to_existing,
     delta_write,
     misplaced_by_insert,
@@ -38,9 +39,13 @@ from invaract_dagster.spark.overwrites import (
     extent_by_partitions,
 )
 from invaract_dagster.spark.writes import removal, renamed, traced_write
-from invaract_dagster.writes.model import Column, ObservedWrite, Operation, SaveMode
-
-Describe = Callable[[Session, Jvm], Iterator[ObservedWrite]]
+from invaract_dagster.writes.model import (
+    Column,
+    ObservedDataset,
+    ObservedWrite,
+    Operation,
+    SaveMode,
+)
 
 
 def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -173,10 +178,17 @@ def _named_partitions(command: Jvm) -> list[Jvm]:
     return items(command.specs()) if kind == "AlterTableDropPartitionCommand" else []
 
 
+def _drop_database(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if command.cascade():
+        name = ("spark_catalog", command.databaseName())
+        yield removal(session, "drop", ObservedDataset(table=name))
+
+
 V1_COMMANDS: dict[str, Describe] = {
     "AlterTableDropPartitionCommand": _removal("truncate"),
     "CreateDataSourceTableAsSelectCommand": _create_as_select("table"),
     "CreateHiveTableAsSelectCommand": _create_as_select("tableDesc"),
+    "DropDatabaseCommand": _drop_database,
     "DropTableCommand": _removal("drop"),
     "InsertIntoDataSourceCommand": _insert_into_source,
     "InsertIntoDataSourceDirCommand": _insert_into_directory,

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 
 from invaract_dagster.spark import places
-from invaract_dagster.spark.classic.commands.procedures import call_command, is_compaction
-from invaract_dagster.spark.classic.commands.query_writes import misplaced_by_insert, query_write
-from invaract_dagster.spark.classic.commands.v1 import Describe
+from invaract_dagster.spark.classic.commands.procedures import is_compaction
+from invaract_dagster.spark.classic.commands.query_writes import (
+    Describe,
+    misplaced_by_insert,
+    query_write,
+)
 from invaract_dagster.spark.classic.commands.v2_row_changes import (
     delete_from,
     insert_only_merge,
@@ -13,7 +16,14 @@ from invaract_dagster.spark.classic.commands.v2_row_changes import (
     rewritten,
 )
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import Jvm, items, optional, options_of, simple_name
+from invaract_dagster.spark.classic.jvm.values import (
+    Jvm,
+    items,
+    optional,
+    options_of,
+    simple_name,
+    texts,
+)
 from invaract_dagster.spark.classic.plans.plan_json import read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at, v2_table
@@ -106,7 +116,7 @@ def table_to_create(session: Session, command: Jvm, options: dict[str, str]) -> 
     if path:
         paths = (session.qualified_path(path),)
     elif not paths and name[0] == "spark_catalog" and "/" not in name[-1]:
-        paths = (datasets.default_path(session, session.identifier(name)),)
+        paths = (datasets.default_path(session, name),)
     storage = places.files(paths, provider, options) if provider else ObservedDataset(paths=paths)
     table = places.named(session, name, storage)
     return places.in_given_folder(table) if path else table
@@ -121,12 +131,19 @@ def _removal(operation: Operation, field: str) -> Describe:
     return describe
 
 
+def _drop_namespace(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if command.cascade():
+        resolved = command.namespace()
+        name = (resolved.catalog().name(), *texts(resolved.namespace()))
+        yield removal(session, "drop", ObservedDataset(table=name))
+
+
 V2_COMMANDS: dict[str, Describe] = {
     "AppendData": _append,
-    "Call": call_command,
     "CreateTableAsSelect": _as_select,
     "DeleteFromTable": delete_from,
     "DeltaDynamicPartitionOverwriteCommand": _overwrite_partitions,
+    "DropNamespace": _drop_namespace,
     "DropPartitions": _removal("truncate", "table"),
     "DropTable": _removal("drop", "child"),
     "InsertOnlyMerge": insert_only_merge,

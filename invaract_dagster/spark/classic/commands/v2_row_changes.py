@@ -19,7 +19,7 @@ from invaract_dagster.spark.classic.jvm.values import Jvm, java_class, schema_co
 from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
 from invaract_dagster.spark.classic.plans.queries import attributes
 from invaract_dagster.spark.classic.tables import datasets
-from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError
+from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 _ROW_OPERATION, _DELETE = "__row_operation", "1"
@@ -68,13 +68,13 @@ def _describe(
 
 
 def _delete(command: Jvm, _: Sequence[str]) -> Clauses:
-    scan = _spine(read_tree(command.children().head()))[-1]
+    scan = _leftmost_path(read_tree(command.children().head()))[-1]
     return Clauses(scan, (), read_tree(command.condition()))
 
 
 def _update(command: Jvm, names: Sequence[str]) -> Clauses:
-    spine = _spine(read_tree(command.query()))
-    assigning = _first(spine[::-1], "Project", "Expand")
+    path = _leftmost_path(read_tree(command.query()))
+    assigning = _first(path[::-1], "Project", "Expand")
     if assigning.kind == "Expand":
         rows = _written_rows(assigning["output"], assigning["projections"], names)
     else:
@@ -82,18 +82,18 @@ def _update(command: Jvm, names: Sequence[str]) -> Clauses:
     if simple_name(command) == "ReplaceData":
         rows = [{name: _where_matched(value) for name, value in row.items()} for row in rows]
     actions = [Clause(row) for row in rows]
-    return Clauses(spine[-1], attributes(spine[-1]), read_tree(command.condition()), actions)
+    return Clauses(path[-1], attributes(path[-1]), read_tree(command.condition()), actions)
 
 
-def _where_matched(column: Node) -> Node:
+def _where_matched(column: PlanNode) -> PlanNode:
     """Copy-on-write spells each column `IF(condition, new, old) AS name`."""
     return _first(column.children, "If").children[1]
 
 
 def _merge(command: Jvm, names: Sequence[str]) -> Clauses:
-    spine = _spine(read_tree(command.query()))
-    actions = _instructions(_first(spine, "MergeRows"), names)
-    join, scan = _first(spine, "Join"), spine[-1]
+    path = _leftmost_path(read_tree(command.query()))
+    actions = _instructions(_first(path, "MergeRows"), names)
+    join, scan = _first(path, "Join"), path[-1]
     on = join.fields.get("condition")
     return Clauses(scan, attributes(scan), on, actions, join.children[1])
 
@@ -131,7 +131,7 @@ def _own_filter_tag(beside: Jvm) -> Jvm:
     )
 
 
-def _instructions(merge: Node, names: Sequence[str]) -> list[Clause]:
+def _instructions(merge: PlanNode, names: Sequence[str]) -> list[Clause]:
     """Read the clauses of a `MergeRows`. An update may be spelled as a deletion and a new row."""
     output, clauses = merge["output"], []
     for match in MATCHES:
@@ -144,26 +144,26 @@ def _instructions(merge: Node, names: Sequence[str]) -> list[Clause]:
 
 
 def _written_rows(
-    output: list[Node], rows: list[list[Node]], names: Sequence[str]
-) -> list[dict[str, Node]]:
+    output: list[PlanNode], rows: list[list[PlanNode]], names: Sequence[str]
+) -> list[dict[str, PlanNode]]:
     """The table's own columns of each row, but for the rows that only mark a deletion."""
     named = (dict(zip((column["name"] for column in output), row, strict=True)) for row in rows)
     return [{name: row[name] for name in names} for row in named if not _is_deletion(row)]
 
 
-def _is_deletion(row: dict[str, Node]) -> bool:
+def _is_deletion(row: dict[str, PlanNode]) -> bool:
     return _ROW_OPERATION in row and row[_ROW_OPERATION].fields.get("value") == _DELETE
 
 
-def _spine(plan: Node) -> list[Node]:
+def _leftmost_path(plan: PlanNode) -> list[PlanNode]:
     """The operators from the top down to the scan of the target, which is always leftmost."""
-    spine = [plan]
-    while spine[-1].children:
-        spine.append(spine[-1].children[0])
-    return spine
+    path = [plan]
+    while path[-1].children:
+        path.append(path[-1].children[0])
+    return path
 
 
-def _first(nodes: Sequence[Node], *kinds: str) -> Node:
+def _first(nodes: Sequence[PlanNode], *kinds: str) -> PlanNode:
     for node in nodes:
         if node.kind in kinds:
             return node

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from invaract_dagster.spark import places
@@ -20,19 +21,20 @@ from invaract_dagster.spark.classic.jvm.values import (
     simple_name,
     texts,
 )
-from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import ExistingTable, delta_table_at, v2_table
 from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
 from invaract_dagster.spark.overwrites import WHOLE_TABLE
+from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import replaces_schema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, unverifiable
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
 
 
-class Writer:
+class JvmWriter:
     """A `DataFrameWriter` or a `DataStreamWriter`. They keep their settings private."""
 
     def __init__(self, writer: Jvm) -> None:
@@ -57,26 +59,12 @@ class Writer:
         keys = optional(private_value(self.jvm, "partitioningColumns"))
         return texts(keys) if keys is not None else ()
 
-    def existing_table(self, name: tuple[str, ...]) -> tuple[ObservedDataset, Jvm] | None:
-        """Return the table of this name, as a dataset and as its catalog has it."""
-        catalog, identifier = self.session.v2_identifier(name)
-        if not catalog.tableExists(identifier):
-            return None
-        table = catalog.loadTable(identifier)
-        storage = datasets.v2_storage(self.session, table, {}) or ObservedDataset()
-        return places.named(self.session, name, storage), table
-
-    def new_table(self, name: tuple[str, ...]) -> ObservedDataset:
-        session, options = self.session, self.options
-        is_external = "path" in options
-        if "path" not in options and name[0] == "spark_catalog" and "/" not in name[-1]:
-            options["path"] = datasets.default_path(session, session.identifier(name))
-        storage = places.from_options(session, self.provider, options)
-        table = places.named(session, name, storage or ObservedDataset(format=self.provider))
-        return places.in_given_folder(table) if is_external else table
+    def new_table(self, name: Name) -> ObservedDataset:
+        default_path = partial(datasets.default_path, self.session)
+        return places.new_table(self.session, name, self.provider, self.options, default_path)
 
 
-def table_overwrite(writer: Writer, table: str) -> Iterator[ObservedWrite]:
+def table_overwrite(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
     """Describe an overwriting `saveAsTable` where its plan would come too late or say too little.
 
     Older Sparks drop the table before they plan the write. Delta keeps the table's columns and
@@ -103,9 +91,9 @@ def table_overwrite(writer: Writer, table: str) -> Iterator[ObservedWrite]:
         yield with_deleted_folders(session, write)
 
 
-def _delta_overwrite(writer: Writer, name: tuple[str, ...]) -> Iterator[ObservedWrite]:
+def _delta_overwrite(writer: JvmWriter, name: tuple[str, ...]) -> Iterator[ObservedWrite]:
     session, options = writer.session, writer.options
-    listed = None if "path" in options else writer.existing_table(name)
+    listed = None if "path" in options else datasets.load_table(session, name)
     target = listed[0] if listed else writer.new_table(name)
     if delta_table_at(session, target):
         yield delta_write(
@@ -126,7 +114,7 @@ def _is_v2_source(session: Session, provider: str) -> bool:
     return source is not None and "fallbackFileFormat" not in dir(source)
 
 
-def stream_start(writer: Writer, path: str | None) -> Iterator[ObservedWrite]:
+def stream_start(writer: JvmWriter, path: str | None) -> Iterator[ObservedWrite]:
     provider, session = writer.provider, writer.session
     # Its batches are written by ordinary writers, which are judged one by one.
     if provider == "foreachBatch":
@@ -145,9 +133,9 @@ def stream_start(writer: Writer, path: str | None) -> Iterator[ObservedWrite]:
     yield _stream(writer, target, keys, old)
 
 
-def stream_to_table(writer: Writer, table: str) -> Iterator[ObservedWrite]:
+def stream_to_table(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
     name = writer.session.resolve_name(table)
-    if listed := writer.existing_table(name):
+    if listed := datasets.load_table(writer.session, name):
         target, existing = listed
         keys = datasets.v2_partition_keys(list(existing.partitioning()))
         yield _stream(writer, target, keys, v2_table(writer.session, existing))
@@ -157,7 +145,7 @@ def stream_to_table(writer: Writer, table: str) -> Iterator[ObservedWrite]:
 
 
 def _stream(
-    writer: Writer,
+    writer: JvmWriter,
     target: ObservedDataset | None,
     keys: tuple[str, ...],
     old: ExistingTable | None,
@@ -186,9 +174,7 @@ class TracedBatches:
     def __init__(self, function: Any, stream: Jvm) -> None:
         self.Java = function.Java
         self._function = function
-        self._trace = trace_query(
-            Session(stream.sparkSession()), stream.queryExecution().analyzed()
-        )
+        self._trace = trace_dataset(stream)
         self._context = copy_context()
 
     def call(self, batch: Jvm, batch_id: int) -> None:

@@ -17,21 +17,21 @@ from invaract_dagster.spark.classic.commands.early_effects import (
 )
 from invaract_dagster.spark.classic.commands.v2_row_changes import mark_merged_dataframe
 from invaract_dagster.spark.classic.commands.writers import (
+    JvmWriter,
     TracedBatches,
-    Writer,
     stream_start,
     stream_to_table,
     table_overwrite,
 )
 from invaract_dagster.spark.classic.hooks.saves import (
     RDD_SAVES,
-    judge_dynamic_frame_save,
-    judge_model_deletion,
-    judge_model_save,
-    judge_rdd_save,
+    verify_dynamic_frame_save,
+    verify_model_deletion,
+    verify_model_save,
+    verify_rdd_save,
 )
-from invaract_dagster.spark.classic.hooks.statements import judge
-from invaract_dagster.spark.classic.jvm.calls import Call, own_calls
+from invaract_dagster.spark.classic.hooks.statements import verify_statement
+from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.jvm.values import (
     Jvm,
@@ -40,10 +40,9 @@ from invaract_dagster.spark.classic.jvm.values import (
     private_value,
     simple_name,
 )
-from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.writes import moves_files
+from invaract_dagster.spark.writes import unverifiable_change
 from invaract_dagster.writes.model import DriverRead, ObservedWrite
 
 _ERROR_HANDLER = re.compile(r"\b(CONTINUE|EXIT)\s+HANDLER\b", re.IGNORECASE)
@@ -57,7 +56,7 @@ class Invocation:
 
     receiver: Jvm
     arguments: tuple[Any, ...]
-    call: Call
+    call: JvmCall
     attach: Callable[[Jvm], None]
     afterwards: Callable[[Any], None] | None = None
 
@@ -82,7 +81,7 @@ def _sql(invocation: Invocation) -> None:
         invocation.call.may_hide_errors = _ERROR_HANDLER.search(statement) is not None
         if may_act_early(statement):
             session = Session(invocation.receiver)
-            judge(session, partial(early_effects, session, statement))
+            verify_statement(session, partial(early_effects, session, statement))
 
 
 def _merge(invocation: Invocation) -> None:
@@ -92,14 +91,16 @@ def _merge(invocation: Invocation) -> None:
     # Before Spark 4.1 the writer shows no plan, and Spark itself evolves no schema.
     if has_method(invocation.receiver, "mergeCommand"):
         session = Session(private_value(invocation.receiver, "sparkSession"))
-        judge(session, lambda: schema_evolution(session, invocation.receiver.mergeCommand()))
+        verify_statement(
+            session, lambda: schema_evolution(session, invocation.receiver.mergeCommand())
+        )
 
 
 def _convert_to_delta(invocation: Invocation) -> None:
     """Of all that `DeltaTable` does to a table's rows, this alone goes past the analyzer."""
     if invocation.arguments and is_jvm_object(invocation.arguments[0]):
         session = Session(invocation.arguments[0])
-        judge(session, lambda: [moves_files(session, "ConvertToDelta")])
+        verify_statement(session, lambda: [unverifiable_change(session, "ConvertToDelta")])
 
 
 def _writer_made(invocation: Invocation) -> None:
@@ -109,16 +110,16 @@ def _writer_made(invocation: Invocation) -> None:
 
 def _save_as_table(invocation: Invocation) -> None:
     if invocation.is_on("DataFrameWriter"):
-        writer = Writer(invocation.receiver)
+        writer = JvmWriter(invocation.receiver)
         describe = partial(table_overwrite, writer, invocation.arguments[0])
-        invocation.call.verified_whole = judge(writer.session, describe)
+        invocation.call.verified_whole = verify_statement(writer.session, describe)
 
 
-def _stream_started(describe: Callable[[Writer, Any], Iterator[ObservedWrite]]) -> Interceptor:
+def _stream_started(describe: Callable[[JvmWriter, Any], Iterator[ObservedWrite]]) -> Interceptor:
     def intercept(invocation: Invocation) -> None:
         if invocation.is_on("DataStreamWriter"):
-            writer, place = Writer(invocation.receiver), next(iter(invocation.arguments), None)
-            judge(writer.session, partial(describe, writer, place))
+            writer, place = JvmWriter(invocation.receiver), next(iter(invocation.arguments), None)
+            verify_statement(writer.session, partial(describe, writer, place))
             invocation.call.verified_whole = True
 
     return intercept
@@ -126,15 +127,11 @@ def _stream_started(describe: Callable[[Writer, Any], Iterator[ObservedWrite]]) 
 
 def _foreach_batch(invocation: Invocation) -> None:
     writer, function = invocation.arguments
-    invocation.arguments = (writer, TracedBatches(function, Writer(writer).dataset))
-
-
-def _rdd_saved(invocation: Invocation) -> None:
-    judge_rdd_save(invocation.arguments)
+    invocation.arguments = (writer, TracedBatches(function, JvmWriter(writer).dataset))
 
 
 def _saved(invocation: Invocation) -> None:
-    invocation.call.verified_whole = judge_model_save(invocation.receiver, invocation.arguments)
+    invocation.call.verified_whole = verify_model_save(invocation.receiver, invocation.arguments)
 
 
 def _checkpoint(invocation: Invocation) -> None:
@@ -144,16 +141,16 @@ def _checkpoint(invocation: Invocation) -> None:
 
 def _remember_as(original: Jvm, checkpoint: Jvm) -> None:
     try:
-        CHECKPOINTS.remember(checkpoint, _trace(original))
+        CHECKPOINTS.remember(checkpoint, trace_dataset(original))
     except Exception:
         # It then stays an RDD that cannot be seen into, which is the safe side.
         _log.warning("could not look into a checkpoint", exc_info=True)
 
 
-def _taken(*, returns_values: bool, as_rdd: bool = False) -> Interceptor:
+def _fetch(*, returns_values: bool, as_rdd: bool = False) -> Interceptor:
     def reads(dataset: Jvm) -> Iterator[DriverRead]:
         with own_calls():
-            trace = _trace(dataset)
+            trace = trace_dataset(dataset)
         return trace.as_driver_reads(returns_values=returns_values, as_rdd=as_rdd)
 
     def intercept(invocation: Invocation) -> None:
@@ -165,10 +162,6 @@ def _taken(*, returns_values: bool, as_rdd: bool = False) -> Interceptor:
     return intercept
 
 
-def _trace(dataset: Jvm) -> Trace:
-    return trace_query(Session(dataset.sparkSession()), dataset.queryExecution().analyzed())
-
-
 def _each(interceptor: Interceptor, methods: str) -> dict[str, Interceptor]:
     return dict.fromkeys(methods.split(), interceptor)
 
@@ -176,19 +169,19 @@ def _each(interceptor: Interceptor, methods: str) -> dict[str, Interceptor]:
 INTERCEPTORS: dict[str, Interceptor] = {
     **_each(_writer_made, "mergeInto write writeStream writeTo"),
     **_each(_checkpoint, "checkpoint localCheckpoint"),
-    **_each(_taken(returns_values=False), "count isEmpty"),
+    **_each(_fetch(returns_values=False), "count isEmpty"),
     **_each(
-        _taken(returns_values=True),
+        _fetch(returns_values=True),
         """approxQuantile collectAsArrowToPython collectAsList collectToPython corr cov
         tailToPython takeAsList toJSON toPythonIterator""",
     ),
-    **_each(_rdd_saved, RDD_SAVES),
+    **_each(lambda it: verify_rdd_save(it.arguments), RDD_SAVES),
     "callForeachBatch": _foreach_batch,
     "convertToDelta": _convert_to_delta,
-    "handleOverwrite": lambda it: judge_model_deletion(it.receiver, it.arguments),
-    "javaToPython": _taken(returns_values=True, as_rdd=True),
+    "handleOverwrite": lambda it: verify_model_deletion(it.receiver, it.arguments),
+    "javaToPython": _fetch(returns_values=True, as_rdd=True),
     "merge": _merge,
-    "pyWriteDynamicFrame": lambda _: judge_dynamic_frame_save(),
+    "pyWriteDynamicFrame": lambda _: verify_dynamic_frame_save(),
     "save": _saved,
     "saveAsTable": _save_as_table,
     "setActiveSession": _session_activated,

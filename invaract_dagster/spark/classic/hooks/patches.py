@@ -26,7 +26,7 @@ from invaract_dagster.spark.classic.hooks.interceptors import INTERCEPTORS, Invo
 from invaract_dagster.spark.classic.hooks.outcomes import OUTCOMES
 from invaract_dagster.spark.classic.hooks.statements import refuses
 from invaract_dagster.spark.classic.jvm.calls import (
-    Call,
+    JvmCall,
     begin_call,
     close_thread_connection,
     end_call,
@@ -106,7 +106,7 @@ class ClassicHooks:
         return result
 
     def _intercepted(
-        self, send: Function, member: JavaMember, arguments: tuple[Any, ...], call: Call
+        self, send: Function, member: JavaMember, arguments: tuple[Any, ...], call: JvmCall
     ) -> Any:
         interceptor = INTERCEPTORS.get(member.name)
         if interceptor is None:

@@ -8,7 +8,8 @@ from typing import Any, cast
 
 from pyspark import SparkContext
 
-from invaract_dagster.spark.classic.hooks.statements import follow, judge
+from invaract_dagster.spark.classic.hooks.outcomes import OUTCOMES
+from invaract_dagster.spark.classic.hooks.statements import verify_statement
 from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session, qualified_path
 from invaract_dagster.spark.classic.jvm.values import (
     Jvm,
@@ -18,12 +19,24 @@ from invaract_dagster.spark.classic.jvm.values import (
     private_value,
     simple_name,
 )
+from invaract_dagster.spark.running import submit_writes
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.spark.writes import model_deletion, model_save
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
 
+RDD_SAVES = """saveAsHadoopDataset saveAsHadoopFile saveAsNewAPIHadoopDataset saveAsNewAPIHadoopFile
+saveAsObjectFile saveAsSequenceFile saveAsTextFile"""
+_RDD = UnverifiableReason(
+    reason="the job saves an RDD, which has no plan to verify",
+    remediation="Write it as a DataFrame, or to a scratch location, or outside the guard.",
+)
+_DYNAMIC_FRAME = UnverifiableReason(
+    reason="the job saves a Glue DynamicFrame, which has no plan to verify",
+    remediation="Write it with toDF().write, or outside the guard.",
+)
 
-def judge_model_save(receiver: Jvm, arguments: Sequence[Any]) -> bool:
+
+def verify_model_save(receiver: Jvm, arguments: Sequence[Any]) -> bool:
     """Judge a call of a method named `save`, and return whether it saves a model."""
     if not (is_jvm_object(receiver) and arguments and isinstance(path := arguments[-1], str)):
         return False
@@ -37,13 +50,13 @@ def judge_model_save(receiver: Jvm, arguments: Sequence[Any]) -> bool:
         return False
     session = _session(receiver)
     overwrites = is_writer and private_value(receiver, "shouldOverwrite")
-    return judge(session, lambda: [model_save(session, path, overwrites=overwrites)])
+    return verify_statement(session, lambda: [model_save(session, path, overwrites=overwrites)])
 
 
-def judge_model_deletion(receiver: Jvm, arguments: Sequence[Any]) -> None:
+def verify_model_deletion(receiver: Jvm, arguments: Sequence[Any]) -> None:
     if is_jvm_object(receiver) and simple_name(receiver) == "FileSystemOverwrite" and arguments[1]:
         session = _session(receiver)
-        judge(session, lambda: [model_deletion(session, arguments[0])])
+        verify_statement(session, lambda: [model_deletion(session, arguments[0])])
 
 
 def _session(beside: Jvm) -> Session:
@@ -52,31 +65,19 @@ def _session(beside: Jvm) -> Session:
     return Session(optional(sessions.getActiveSession()) or sessions.builder().getOrCreate())
 
 
-RDD_SAVES = """saveAsHadoopDataset saveAsHadoopFile saveAsNewAPIHadoopDataset saveAsNewAPIHadoopFile
-saveAsObjectFile saveAsSequenceFile saveAsTextFile"""
-
-_RDD = UnverifiableReason(
-    reason="the job saves an RDD, which has no plan to verify",
-    remediation="Write it as a DataFrame, or to a scratch location, or outside the guard.",
-)
-_DYNAMIC_FRAME = UnverifiableReason(
-    reason="the job saves a Glue DynamicFrame, which has no plan to verify",
-    remediation="Write it with toDF().write, or outside the guard.",
-)
-
-
-def judge_rdd_save(arguments: Sequence[object]) -> None:
+def verify_rdd_save(arguments: Sequence[object]) -> None:
     # Whichever method it is, the path is its first text.
-    _judge([each for each in arguments if isinstance(each, str)][:1], _RDD)
+    _submit_unverifiable([each for each in arguments if isinstance(each, str)][:1], _RDD)
 
 
-def judge_dynamic_frame_save() -> None:
-    _judge([], _DYNAMIC_FRAME)
+def verify_dynamic_frame_save() -> None:
+    _submit_unverifiable([], _DYNAMIC_FRAME)
 
 
-def _judge(paths: Sequence[str], obstacle: UnverifiableReason) -> None:
+def _submit_unverifiable(paths: Sequence[str], why: UnverifiableReason) -> None:
     if (context := cast(Jvm, SparkContext._active_spark_context)) is not None:
         paths = [qualified_path(context._jsc, each) for each in paths]
     facts = SessionFacts(dict(context.getConf().getAll()) if context else {})
     target = ObservedDataset(paths=tuple(paths))
-    follow([ObservedWrite(engine=facts.engine, target=target, unverifiable=obstacle)], facts)
+    write = ObservedWrite(engine=facts.engine, target=target, unverifiable=why)
+    OUTCOMES.statement_began(submit_writes(facts, [write]), None)

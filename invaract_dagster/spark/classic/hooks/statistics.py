@@ -19,6 +19,7 @@ from invaract_dagster.spark.classic.jvm.handles import Handles
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.jvm.values import Jvm, java_options, path_text, simple_name
 from invaract_dagster.spark.classic.tables.existing import delta_logs
+from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import ObservedWrite
@@ -51,7 +52,7 @@ class StatisticsReader:
         write, has_no_metrics = self._write, (*TABLE_FORMATS, *FORMATS_WITH_NO_FOLDER)
         is_of_files = write.target.format not in has_no_metrics and not write.has_no_query
         if self._session and self._is_measured and is_of_files:
-            with _harmless():
+            with _ignoring_errors():
                 self._listener = _idle_listener()
                 self._listener.start(self._session)
 
@@ -59,7 +60,7 @@ class StatisticsReader:
         """Return the events of the SQL executions that have ended since `start`."""
         listener, self._listener = self._listener, None
         if listener:
-            with _harmless():
+            with _ignoring_errors():
                 events = listener.stop()
                 _idle_listeners.append(listener)
                 return events
@@ -68,7 +69,7 @@ class StatisticsReader:
     def read(self) -> WriteStatistics | None:
         events, session, write = self.stop(), self._session, self._write
         if session and self._is_measured:
-            with _harmless():
+            with _ignoring_errors():
                 if write.target.format == "delta":
                     log = delta_logs(session).forTable(session.jvm, write.target.paths[0])
                     return WriteStatistics(delta_version=log.unsafeVolatileSnapshot().version())
@@ -155,7 +156,7 @@ def _iceberg_statistics(session: Session, write: ObservedWrite) -> WriteStatisti
     if not target.table:
         return None
     catalog, identifier = session.v2_identifier(target.table)
-    snapshot = catalog.loadTable(identifier).table().snapshot(target.branch or "main")
+    snapshot = catalog.loadTable(identifier).table().snapshot(target.branch or MAIN)
     summary = java_options(snapshot.summary()) if snapshot is not None else {}
     # The newest snapshot may be another job's, or an older one if this write committed nothing.
     if not summary or summary.get("spark.app.id") != write.engine.run_id:
@@ -169,7 +170,7 @@ def _iceberg_statistics(session: Session, write: ObservedWrite) -> WriteStatisti
 
 
 @contextmanager
-def _harmless() -> Iterator[None]:
+def _ignoring_errors() -> Iterator[None]:
     try:
         with own_calls():
             yield

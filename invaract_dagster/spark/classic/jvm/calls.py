@@ -14,7 +14,7 @@ from invaract_dagster.spark.classic.jvm.values import Jvm
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class JvmCall:
     method: str = ""
     """The name of the JVM method; empty where a thread of the JVM's own is at work."""
     jvm_thread: int | None = None
@@ -33,11 +33,11 @@ class _ThreadState(threading.local):
     is_ours = False
     connection: object = None
     jvm_thread: int | None = None
-    intercepted: Call | None = None
+    intercepted: JvmCall | None = None
 
 
 _thread = _ThreadState()
-_under_way: list[Call] = []
+_in_progress: list[JvmCall] = []
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def is_own_call() -> bool:
 
 
 @contextmanager
-def intercepting(call: Call) -> Iterator[None]:
+def intercepting(call: JvmCall) -> Iterator[None]:
     """Count what is judged in this block as part of a call that is about to be made."""
     before, _thread.intercepted = _thread.intercepted, call
     try:
@@ -65,22 +65,22 @@ def intercepting(call: Call) -> Iterator[None]:
         _thread.intercepted = before
 
 
-def intercepted_call() -> Call | None:
+def intercepted_call() -> JvmCall | None:
     return _thread.intercepted
 
 
-def begin_call(method: str, client: Jvm) -> Call:
-    _under_way.append(call := Call(method, _pinned_thread(client)))
+def begin_call(method: str, client: Jvm) -> JvmCall:
+    _in_progress.append(call := JvmCall(method, _pinned_thread(client)))
     return call
 
 
-def end_call(call: Call) -> None:
-    _under_way.remove(call)
+def end_call(call: JvmCall) -> None:
+    _in_progress.remove(call)
 
 
-def calling(client: Jvm) -> Call | None:
+def originating_call(client: Jvm) -> JvmCall | None:
     """The call that led the JVM to call back; None if a thread of its own did."""
-    calls = list(_under_way)
+    calls = list(_in_progress)
     if not _pins_threads(client):
         return calls[0] if len(calls) == 1 else None
     jvm_thread = _current_jvm_thread(client)

@@ -7,18 +7,24 @@ from typing import cast
 
 from pyspark import SparkContext
 
-from invaract_dagster.spark.classic.jvm.values import Jvm, java_class, optional, text_map, texts
-from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
+from invaract_dagster.spark.classic.jvm.values import (
+    PATH_CLASS,
+    Jvm,
+    java_class,
+    optional,
+    text_map,
+    texts,
+)
+from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER, Name, quoted
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.writes.model import ObservedDataset
 
 SESSION_CLASS = "org.apache.spark.sql.SparkSession"
-_PATH_CLASS = "org.apache.hadoop.fs.Path"
 
 
 def qualified_path(context: Jvm, path: str) -> str:
     """Return the path with the scheme and the working folder that this SparkContext gives it."""
-    hadoop_path = java_class(_PATH_CLASS, context)(path)
+    hadoop_path = java_class(PATH_CLASS, context)(path)
     if hadoop_path.toUri().getScheme() is None:
         files = hadoop_path.getFileSystem(context.hadoopConfiguration())
         hadoop_path = files.makeQualified(hadoop_path)
@@ -57,20 +63,20 @@ class Session:
             return bool(catalog.tableExists(identifier))
         if not dataset.paths or dataset.format in FORMATS_WITH_NO_FOLDER:
             return None
-        path = java_class(_PATH_CLASS, self.jvm)(dataset.paths[0])
+        path = java_class(PATH_CLASS, self.jvm)(dataset.paths[0])
         return bool(path.getFileSystem(self.state.newHadoopConf()).exists(path))
 
-    def table_name(self, identifier: Jvm) -> tuple[str, ...]:
+    def table_name(self, identifier: Jvm) -> Name:
         """The full name of a table of the session catalog."""
         database = optional(identifier.database()) or self.catalog.getCurrentDatabase()
         return (optional(identifier.catalog()) or "spark_catalog", database, identifier.table())
 
-    def resolve_name(self, name: str, catalog: str | None = None) -> tuple[str, ...]:
+    def resolve_name(self, name: str, catalog: str | None = None) -> Name:
         """A table's name as typed, completed with this catalog or else the current one."""
         parts = texts(self.state.sqlParser().parseMultipartIdentifier(name))
         return self.complete_name(parts, catalog)
 
-    def complete_name(self, parts: tuple[str, ...], catalog: str | None = None) -> tuple[str, ...]:
+    def complete_name(self, parts: Name, catalog: str | None = None) -> Name:
         catalogs = self.state.catalogManager()
         if len(parts) > 1 and catalogs.isCatalogRegistered(parts[0]):
             return parts
@@ -80,12 +86,11 @@ class Session:
         namespace = tuple(catalogs.currentNamespace()) if len(parts) == 1 else ()
         return (current, *namespace, *parts)
 
-    def identifier(self, name: tuple[str, ...]) -> Jvm:
+    def identifier(self, name: Name) -> Jvm:
         """The `TableIdentifier` for a full name in the session catalog."""
-        quoted = ".".join("`" + part.replace("`", "``") + "`" for part in name[1:])
-        return self.state.sqlParser().parseTableIdentifier(quoted)
+        return self.state.sqlParser().parseTableIdentifier(quoted(name[1:]))
 
-    def v2_identifier(self, name: tuple[str, ...]) -> tuple[Jvm, Jvm]:
+    def v2_identifier(self, name: Name) -> tuple[Jvm, Jvm]:
         """The catalog that a full name starts with, and the `Identifier` for the rest."""
         gateway = cast(Jvm, SparkContext._gateway)
         namespace = gateway.new_array(gateway.jvm.java.lang.String, len(name) - 2)
@@ -93,6 +98,10 @@ class Session:
             namespace[index] = part
         identifiers = java_class("org.apache.spark.sql.connector.catalog.Identifier", self.jvm)
         return self.state.catalogManager().catalog(name[0]), identifiers.of(namespace, name[-1])
+
+    def v2_table(self, name: Name) -> Jvm | None:
+        catalog, identifier = self.v2_identifier(name)
+        return catalog.loadTable(identifier) if catalog.tableExists(identifier) else None
 
     def existing_table(self, identifier: Jvm) -> Jvm | None:
         exists = self.catalog.tableExists(identifier)

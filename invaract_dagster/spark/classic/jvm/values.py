@@ -12,6 +12,7 @@ from invaract_dagster.writes.model import Column
 Jvm = Any
 """An object in the JVM."""
 
+PATH_CLASS = "org.apache.hadoop.fs.Path"
 _SEPARATOR = "\x00"
 _OBJECT_UTILS = f"{STATIC_PREFIX}org.apache.commons.lang3.ObjectUtils"
 
@@ -73,7 +74,7 @@ def schema_columns(struct_type: Jvm) -> tuple[Column, ...]:
 
 def path_text(uri: Jvm) -> str:
     """A URI as Hadoop spells it, with no percent-escapes."""
-    return str(java_class("org.apache.hadoop.fs.Path", uri)(uri).toString())
+    return str(java_class(PATH_CLASS, uri)(uri).toString())
 
 
 def private_field(owner: Jvm, *names: str) -> Jvm:

@@ -20,7 +20,7 @@ from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.jvm.handles import Handles
 from invaract_dagster.spark.classic.jvm.values import Jvm
-from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.lineage.tree import PlanNode
 
 _log = logging.getLogger("invaract_dagster")
 _EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions"
@@ -35,7 +35,7 @@ _SEPARATOR = "\x00"
 
 
 @dataclass(frozen=True)
-class Scan:
+class ScanSummary:
     """What the copy says of a `LogicalRelation`. It serves as that node's `output`."""
 
     column_ids: list[int]
@@ -46,11 +46,11 @@ class Scan:
     is_recursive: bool
     has_own_schema: bool
 
-    def __iter__(self) -> Iterator[Node]:
+    def __iter__(self) -> Iterator[PlanNode]:
         fields = json.loads(self.schema_json)["fields"]
         for field, column in zip(fields, self.column_ids, strict=True):
             field.update(dataType=field["type"], exprId={"id": column})
-            yield Node("AttributeReference", field)
+            yield PlanNode("AttributeReference", field)
 
 
 def abridged(plan: Jvm) -> Jvm:
@@ -62,12 +62,12 @@ def abridged(plan: Jvm) -> Jvm:
         return plan
 
 
-def scan_in(fields: dict[str, Any]) -> Scan | None:
+def scan_in(fields: dict[str, Any]) -> ScanSummary | None:
     """The scan that a node of the JSON stands in for, if it does."""
     if fields["class"] != _SCAN_STAND_IN:
         return None
     ids, schema_json, file_format, flags, *paths = fields["path"].split(_SEPARATOR)
-    return Scan(
+    return ScanSummary(
         list(map(int, ids.split())),
         schema_json,
         file_format,

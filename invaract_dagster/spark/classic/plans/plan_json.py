@@ -22,15 +22,26 @@ from invaract_dagster.spark.classic.jvm.values import (
     simple_name,
 )
 from invaract_dagster.spark.classic.plans.abridged import abridged, scan_in
-from invaract_dagster.spark.lineage.tree import Node
+from invaract_dagster.spark.lineage.tree import PlanNode
 
 _Step = int | tuple[str | int, ...]
 """From a node to the next: a child's position, or a field and positions within it."""
 
 _HOLDS_NO_TREE = frozenset({"AttributeReference", "Alias", "Literal", "Cast"})
+_EXPRESSION_LISTS = {
+    "Aggregate": ("groupingExpressions", "aggregateExpressions"),
+    "Expand": ("output",),
+    "Generate": ("generatorOutput",),
+    "Project": ("projectList",),
+    "Window": ("windowExpressions",),
+}
+# A pattern never splits a surrogate pair, as an index can.
+_PIECE = "(?s).{1,7500}"
+# py4j is slow to unescape backslashes, so they travel as a character that JSON never holds.
+_BACKSLASH = "\x01"
 
 
-class JvmNode(Node):
+class JvmNode(PlanNode):
     """`toJSON` writes null for all that it cannot serialize, so the JVM must stay in reach."""
 
     __slots__ = ("_jvm", "_leaves", "parent", "step")
@@ -153,29 +164,14 @@ def _fill_gaps(node: JvmNode) -> None:
             fields[name] = read_expressions(getattr(node.jvm, name)())
 
 
-_EXPRESSION_LISTS = {
-    "Aggregate": ("groupingExpressions", "aggregateExpressions"),
-    "Expand": ("output",),
-    "Generate": ("generatorOutput",),
-    "Project": ("projectList",),
-    "Window": ("windowExpressions",),
-}
-
-
 def _is_complete(rows: list[Any] | None) -> bool:
     return rows is not None and None not in rows
 
 
-def read_expressions(sequence: Jvm) -> list[Node]:
+def read_expressions(sequence: Jvm) -> list[PlanNode]:
     """Many expressions in one call, by lending them a parent."""
     holder = java_class("org.apache.spark.sql.catalyst.expressions.Coalesce", sequence)
     return read_tree(holder(sequence)).children if sequence.nonEmpty() else []
-
-
-# A pattern never splits a surrogate pair, as an index can.
-_PIECE = "(?s).{1,7500}"
-# py4j is slow to unescape backslashes, so they travel as a character that JSON never holds.
-_BACKSLASH = "\x01"
 
 
 def json_of(tree: Jvm) -> str:

@@ -21,20 +21,21 @@ from invaract_dagster.spark.classic.jvm.values import (
     schema_columns,
     simple_name,
 )
-from invaract_dagster.spark.classic.plans.abridged import Scan
+from invaract_dagster.spark.classic.plans.abridged import ScanSummary
 from invaract_dagster.spark.classic.plans.plan_json import JvmNode, read_expressions, read_query
 from invaract_dagster.spark.classic.plans.rdds import trace_rdd
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import Node, Walk, run
+from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk, run
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.writes.model import Column, ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 _NAMES_ANOTHER_PLAN = frozenset({"CTERelationRef", "UnionLoopRef"})
+_LISTED_FILES = ("InMemoryFileIndex", "MetadataLogFileIndex")
 
 
 def trace_query(session: Session, plan: Jvm) -> Trace:
@@ -47,19 +48,33 @@ def trace_query(session: Session, plan: Jvm) -> Trace:
         return source.reads_only([plan], error)
 
 
+def trace_dataset(dataset: Jvm) -> Trace:
+    return trace_query(Session(dataset.sparkSession()), dataset.queryExecution().analyzed())
+
+
+@dataclass(frozen=True)
+class _LeafSource:
+    dataset: ObservedDataset | None
+    """None if the source names no location."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    provider: str = ""
+    has_own_schema: bool = False
+    is_change_feed: bool = False
+
+
 class JvmPlanSource:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._files: dict[tuple[object, ...], tuple[ObservedDataset, tuple[Column, ...]]] = {}
 
-    def output_ids(self, node: Node) -> list[int]:
-        if isinstance(scan := node.fields.get("output"), Scan):
+    def output_ids(self, node: PlanNode) -> list[int]:
+        if isinstance(scan := node.fields.get("output"), ScanSummary):
             return scan.column_ids
         return [attribute.id for attribute in attributes(node)]
 
-    def leaf(self, node: Node) -> Trace:
+    def leaf(self, node: PlanNode) -> Trace:
         scan = node.fields.get("output")
-        if not isinstance(scan, Scan) or not _says_enough(scan):
+        if not isinstance(scan, ScanSummary) or not _is_fully_described(scan):
             return self._leaf(node.kind, cast(JvmNode, node).jvm, len(self.output_ids(node)))
         options = {"recursivefilelookup": str(scan.is_recursive)}
         key = (
@@ -71,11 +86,11 @@ class JvmPlanSource:
         )
         if key not in self._files:
             files = places.files(scan.paths, scan.file_format, options)
-            source = Source(files, has_own_schema=scan.has_own_schema)
+            source = _LeafSource(files, has_own_schema=scan.has_own_schema)
             self._files[key] = self._with_columns(files, source, scan.schema_json)
         return leaves.scan(*self._files[key])
 
-    def view(self, node: Node) -> ObservedDataset | None:
+    def view(self, node: PlanNode) -> ObservedDataset | None:
         return self._view(cast(JvmNode, node).jvm)
 
     def _view(self, view: Jvm) -> ObservedDataset | None:
@@ -86,7 +101,7 @@ class JvmPlanSource:
 
     def reads_only(self, plans: list[Jvm], cause: Exception) -> Trace:
         # A JVM error's text may quote the plan, and so its literals; its class is enough.
-        is_ours = type(cause).__name__ == "UntraceablePlanError"
+        is_ours = isinstance(cause, UntraceablePlanError)
         trace = Trace(untraced=str(cause) if is_ours else f"{type(cause).__name__} on this plan")
         for plan in plans:
             run(self._list_reads(plan, trace))
@@ -99,25 +114,22 @@ class JvmPlanSource:
         for below in (*children, *items(plan.subqueries())):
             yield self._list_reads(below, trace)
         if kind == "View" and (view := self._view(plan)):
-            trace.put_behind(view, earlier_reads)
+            trace.mark_through_view(view, earlier_reads)
 
     def _leaf(self, kind: str, leaf: Jvm, width: int) -> Trace:
-        if kind in leaves.GENERATORS:
-            return leaves.generated(width)
-        if kind in ("LocalRelation", "CommandResult"):
-            is_empty = kind == "LocalRelation" and leaf.data().isEmpty()
-            return leaves.local_rows(width, is_empty=is_empty)
-        if kind == "Transpose":
-            return leaves.opaque(leaves.TRANSPOSED, width)
+        if built_in := leaves.built_in(kind, width, lambda: leaf.data().isEmpty()):
+            return built_in
         if kind in ("LogicalRDD", "ExternalRDD"):
             return trace_rdd(leaf.rdd(), width)
         if kind == "StreamingRelationV2" and leaf.sourceName() in leaves.GENERATING_STREAMS:
             return leaves.generated(width)
-        source = source_of(self._session, kind, leaf)
+        source = _source_of(self._session, kind, leaf)
         address = places.queried_database(source.provider, source.options)
         if source.dataset is None:
             return (
-                leaves.database_query(address, width) if address else leaves.nameless(kind, width)
+                leaves.database_query(address, width)
+                if address
+                else leaves.unnamed_source(kind, width)
             )
         trace = leaves.scan(*self._with_columns(source.dataset, source, leaf.schema().json()))
         if address:
@@ -125,7 +137,7 @@ class JvmPlanSource:
         return trace
 
     def _with_columns(
-        self, dataset: ObservedDataset, source: Source, schema_json: str
+        self, dataset: ObservedDataset, source: _LeafSource, schema_json: str
     ) -> tuple[ObservedDataset, tuple[Column, ...]]:
         """The dataset with the columns that it stores, and all the columns that its scan yields."""
         # A plan's JSON drops the metadata of its columns, which a schema's JSON keeps.
@@ -143,67 +155,54 @@ class JvmPlanSource:
         return read, columns
 
 
-def _says_enough(scan: Scan) -> bool:
+def _is_fully_described(scan: ScanSummary) -> bool:
     """Whether a scan's summary describes it. For the others, the JVM must be asked."""
     name = format_name(scan.file_format)
     return name.isalpha() and name not in readers.KEEPS_CORRUPT_RECORDS
 
 
-def attributes(node: Node) -> list[Node]:
+def attributes(node: PlanNode) -> list[PlanNode]:
     if node.fields.get("output") is None:
         node.fields["output"] = read_expressions(cast(JvmNode, node).jvm.output())
     return list(node.fields["output"])
 
 
-_LISTED_FILES = ("InMemoryFileIndex", "MetadataLogFileIndex")
-
-
-@dataclass(frozen=True)
-class Source:
-    dataset: ObservedDataset | None
-    """None if the source names no location."""
-    options: Mapping[str, str] = field(default_factory=dict)
-    provider: str = ""
-    has_own_schema: bool = False
-    is_change_feed: bool = False
-
-
-def source_of(session: Session, kind: str, leaf: Jvm) -> Source:
+def _source_of(session: Session, kind: str, leaf: Jvm) -> _LeafSource:
     if kind == "LogicalRelation":
         return _v1_source(session, leaf.relation(), optional(leaf.catalogTable()))
     if kind == "HiveTableRelation":
-        return Source(datasets.catalog_table(session, leaf.tableMeta()))
+        return _LeafSource(datasets.catalog_table(session, leaf.tableMeta()))
     if kind == "DataSourceV2Relation":
         return _v2_source(session, leaf, leaf.options())
     if kind == "StreamingRelationV2":
         return _v2_source(session, leaf, leaf.extraOptions())
     if kind == "StreamingRelation":
         return _v1_stream(session, leaf.dataSource())
-    return Source(None)
+    return _LeafSource(None)
 
 
-def _v1_source(session: Session, relation: Jvm, table: Jvm | None) -> Source:
+def _v1_source(session: Session, relation: Jvm, table: Jvm | None) -> _LeafSource:
     dataset, kind = datasets.v1_relation(session, relation, table), simple_name(relation)
     if kind == "JDBCRelation":
-        return Source(dataset, datasets.jdbc_options(relation), "jdbc")
+        return _LeafSource(dataset, datasets.jdbc_options(relation), "jdbc")
     if kind.endswith("DeltaCDFRelation"):
-        return Source(dataset, is_change_feed=True)
+        return _LeafSource(dataset, is_change_feed=True)
     if kind == "HadoopFsRelation":
         has_own_schema = table is None and _has_own_schema(relation.location())
-        return Source(dataset, options_of(relation.options()), has_own_schema=has_own_schema)
+        return _LeafSource(dataset, options_of(relation.options()), has_own_schema=has_own_schema)
     if table is not None or dataset is None or dataset.format == "delta":
-        return Source(dataset)
+        return _LeafSource(dataset)
     has_own_schema = datasets.library_has_own_schema(relation)
-    return Source(dataset, datasets.library_options(relation), has_own_schema=has_own_schema)
+    return _LeafSource(dataset, datasets.library_options(relation), has_own_schema=has_own_schema)
 
 
-def _v2_source(session: Session, leaf: Jvm, options: Jvm) -> Source:
+def _v2_source(session: Session, leaf: Jvm, options: Jvm) -> _LeafSource:
     dataset, table = datasets.v2_relation(session, leaf, options), leaf.table()
     kind = simple_name(table)
     if kind == "JDBCTable":
-        return Source(dataset, datasets.jdbc_options(table), "jdbc")
+        return _LeafSource(dataset, datasets.jdbc_options(table), "jdbc")
     is_bare_files = dataset is not None and not dataset.table and has_method(table, "fileIndex")
-    return Source(
+    return _LeafSource(
         dataset,
         java_options(options),
         has_own_schema=is_bare_files and _has_own_schema(table.fileIndex()),
@@ -211,12 +210,12 @@ def _v2_source(session: Session, leaf: Jvm, options: Jvm) -> Source:
     )
 
 
-def _v1_stream(session: Session, source: Jvm) -> Source:
+def _v1_stream(session: Session, source: Jvm) -> _LeafSource:
     options = options_of(source.options())
     if (table := optional(source.catalogTable())) is not None:
-        return Source(datasets.catalog_table(session, table), options)
+        return _LeafSource(datasets.catalog_table(session, table), options)
     dataset = places.from_options(session, source.className(), options)
-    return Source(dataset, options, has_own_schema=source.userSpecifiedSchema().isDefined())
+    return _LeafSource(dataset, options, has_own_schema=source.userSpecifiedSchema().isDefined())
 
 
 def _has_own_schema(file_index: Jvm) -> bool:

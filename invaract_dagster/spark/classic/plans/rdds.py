@@ -7,10 +7,12 @@ from invaract_dagster.spark.classic.jvm.values import Jvm, private_value, scala_
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
 
+_MAX_CHECKPOINTS = 4096
+
 
 def trace_rdd(rdd: Jvm, width: int) -> Trace:
     if checkpointed := CHECKPOINTS.recall(rdd):
-        return leaves.recalled(checkpointed, width)
+        return leaves.checkpoint(checkpointed, width)
     steps = [rdd]
     while (parents := steps[-1].dependencies()).size() == 1:
         steps.append(parents.head().rdd())
@@ -37,9 +39,6 @@ def _only_converts_rows(steps: list[Jvm]) -> bool:
     return b"pipeline_func" not in private_value(python[0], "func").command().toArray(as_bytes)
 
 
-MAX_REMEMBERED = 4096
-
-
 class Checkpoints:
     """Keyed by RDD, since a self-join gives one side of a checkpoint new column ids."""
 
@@ -54,7 +53,7 @@ class Checkpoints:
         key = _key(leaf.rdd())
         with self._lock:
             self._traces[key] = trace
-            if len(self._traces) > MAX_REMEMBERED:
+            if len(self._traces) > _MAX_CHECKPOINTS:
                 self._traces.popitem(last=False)
 
     def recall(self, rdd: Jvm) -> Trace | None:

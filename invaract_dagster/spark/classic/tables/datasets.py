@@ -19,7 +19,14 @@ from invaract_dagster.spark.classic.jvm.values import (
     simple_name,
     texts,
 )
-from invaract_dagster.spark.places import files, from_options, in_given_folder, jdbc_table, named
+from invaract_dagster.spark.places import (
+    Name,
+    files,
+    from_options,
+    in_given_folder,
+    jdbc_table,
+    named,
+)
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.writes.model import ObservedDataset
 
@@ -32,7 +39,7 @@ def catalog_table(session: Session, table: Jvm) -> ObservedDataset:
     if (location := optional(storage.locationUri())) is not None:
         options["path"] = path_text(location)
     elif "path" not in options:
-        options["path"] = default_path(session, identifier)
+        options["path"] = path_text(session.catalog.defaultTablePath(identifier))
     if format_name(provider) == "hive":
         options["outputformat"] = optional(storage.outputFormat()) or ""
         options["serde"] = optional(storage.serde()) or ""
@@ -47,8 +54,9 @@ def new_catalog_table(session: Session, table: Jvm) -> ObservedDataset:
     return in_given_folder(dataset) if table.storage().locationUri().isDefined() else dataset
 
 
-def default_path(session: Session, identifier: Jvm) -> str:
-    return path_text(session.catalog.defaultTablePath(identifier))
+def default_path(session: Session, name: Name) -> str:
+    """Return where the session catalog keeps a managed table of this full name."""
+    return path_text(session.catalog.defaultTablePath(session.identifier(name)))
 
 
 def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedDataset | None:
@@ -82,7 +90,7 @@ def jdbc_options(source: Jvm) -> dict[str, str]:
 def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
     """The files behind a library's own relation, which keeps their path under a usual name."""
     options = library_options(relation)
-    path = options.get("path") or _kept(relation, "path", "location", "filePath")
+    path = options.get("path") or _field_value(relation, "path", "location", "filePath")
     if not isinstance(path, str):
         return None
     dataset = files((session.qualified_path(path),), class_name(relation), options)
@@ -92,16 +100,16 @@ def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
 
 
 def library_options(relation: Jvm) -> dict[str, str]:
-    options = _kept(relation, "parameters", "options")
+    options = _field_value(relation, "parameters", "options")
     is_map = is_jvm_object(options) and has_method(options, "mkString")
     return options_of(options) if is_map else {}
 
 
 def library_has_own_schema(relation: Jvm) -> bool:
-    return _kept(relation, "userSchema", "userSpecifiedSchema") is not None
+    return _field_value(relation, "userSchema", "userSpecifiedSchema") is not None
 
 
-def _kept(relation: Jvm, *names: str) -> Jvm | None:
+def _field_value(relation: Jvm, *names: str) -> Jvm | None:
     """The value of the first of these fields that a relation has, taken out of any `Option`."""
     try:
         value = private_value(relation, *names)
@@ -196,11 +204,16 @@ def v2_existing(session: Session, resolved: Jvm) -> ObservedDataset | None:
     return _v2_named(session, table, v2_name(catalog, identifier), v2_storage(session, table, {}))
 
 
-def find_table(session: Session, name: tuple[str, ...]) -> ObservedDataset | None:
+def find_table(session: Session, name: Name) -> ObservedDataset | None:
     """Return the table that a name means in this session, or None if there is none."""
     full = session.complete_name(name)
-    catalog, identifier = session.v2_identifier(full)
-    if not catalog.tableExists(identifier):
+    if (table := session.v2_table(full)) is None:
         return None
-    table = catalog.loadTable(identifier)
     return _v2_named(session, table, full, v2_storage(session, table, {}))
+
+
+def load_table(session: Session, name: Name) -> tuple[ObservedDataset, Jvm] | None:
+    """Return the table of this full name, as a dataset and as its catalog's object, or None."""
+    if (table := session.v2_table(name)) is None:
+        return None
+    return named(session, name, v2_storage(session, table, {}) or ObservedDataset()), table

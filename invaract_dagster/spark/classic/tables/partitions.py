@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.jvm.values import Jvm, java_class, optional, scala_object, texts
-from invaract_dagster.spark.definitions import reaching
+from invaract_dagster.spark.definitions import with_outside_folders
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import ObservedWrite
 
@@ -22,7 +22,9 @@ def with_partition_folders(
     some, name = java_class("scala.Some", table), table.identifier()
     found = (session.catalog.listPartitions(name, some(it)) for it in specs or [no_values(table)])
     # As one text, since a call for each of thousands of partitions would take seconds.
-    return reaching(write, [it for each in found for it in _LOCATION.findall(each.mkString("\n"))])
+    return with_outside_folders(
+        write, [it for each in found for it in _LOCATION.findall(each.mkString("\n"))]
+    )
 
 
 def with_deleted_folders(

@@ -12,7 +12,12 @@ from invaract_dagster.spark.connect.protos import Proto, sql_relation
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.parser import has_query, table_option
 from invaract_dagster.spark.connect.sql.tokens import Reader, UnsupportedStatementError
-from invaract_dagster.spark.connect.tables import Table, existing_table, full_name, new_table
+from invaract_dagster.spark.connect.tables import (
+    DescribedTable,
+    existing_table,
+    full_name,
+    new_table,
+)
 from invaract_dagster.spark.definitions import completed_name
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.writes import renamed, traced_write
@@ -104,11 +109,13 @@ def _alteration(server: Server, name: Name, reader: Reader) -> Iterator[Observed
         yield from _new_partitions(server, table, reader)
 
 
-def _new_partitions(server: Server, table: Table, reader: Reader) -> Iterator[ObservedWrite]:
+def _new_partitions(
+    server: Server, table: DescribedTable, reader: Reader
+) -> Iterator[ObservedWrite]:
     given = (each.string() for each in _clauses(reader, "LOCATION"))
     # Spark takes a relative location to lie in the table's folder.
     placed = (it for it in given if it.startswith("/") or ":" in it or ".." in it.split("/"))
-    folders = definitions.outside(table.dataset, map(server.qualified_path, placed))
+    folders = definitions.folders_outside(table.dataset, map(server.qualified_path, placed))
     target = table.dataset.model_copy(update={"given_folders": folders, "columns": table.columns})
     return definitions.registration(server, target, table.partition_keys)
 

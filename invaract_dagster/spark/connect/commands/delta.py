@@ -13,7 +13,7 @@ from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.parser import Removal
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import note_if_absent
-from invaract_dagster.spark.writes import moves_files
+from invaract_dagster.spark.writes import unverifiable_change
 from invaract_dagster.writes.model import ObservedWrite
 
 _ONEOFS = {
@@ -43,7 +43,7 @@ def extension_writes(server: Server, extension: Proto) -> Iterator[ObservedWrite
     if kind == "create_delta_table":
         yield from _creation(server, call)
     elif kind in _MOVES_FILES:
-        yield moves_files(server, _MOVES_FILES[kind])
+        yield unverifiable_change(server, _MOVES_FILES[kind])
     elif kind not in _HARMLESS:
         what = _ROW_CHANGES.get(kind, "a call of an extension")
         raise UnsupportedStatementError(f"{what} is not verified")

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from pyspark.errors import PySparkException
+from pyspark.sql.connect import proto
 
-from invaract_dagster.guard import submit
-from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.commands import writers
 from invaract_dagster.spark.connect.commands.definitions import table_in_folder
@@ -23,11 +22,9 @@ from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.parser import Removal
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import find_table, note_if_absent
-from invaract_dagster.spark.running import RunningWrite
-from invaract_dagster.spark.settings import session_settings
+from invaract_dagster.spark.running import RunningWrite, submit_statement
 from invaract_dagster.spark.writes import model_save, unknown_command
 from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
-from invaract_dagster.writes.outcome import WriteOutcome
 
 Describe = Callable[[Server, Proto], Iterator[ObservedWrite]]
 
@@ -42,62 +39,56 @@ _HARMLESS_CATALOG_CALL = re.compile(
 _RENAMES_NOTHING = re.compile(r"\s*(SELECT|WITH|SHOW|DESC)", re.IGNORECASE)
 
 
-def judge_command(server: Server, command: Proto) -> RunningWrite | None:
-    """Raise if the command must not be sent. Otherwise return its write, if it has one."""
+def verify_request(server: Server, request: Proto) -> RunningWrite | None:
+    """Raise if a command or a query must not be sent. Otherwise return its write, if it has one."""
+    verify = _verify_command if isinstance(request, proto.Command) else _verify_query
+    return verify(server, request)
+
+
+def _verify_command(server: Server, command: Proto) -> RunningWrite | None:
     kind = command.WhichOneof("command_type")
     if kind == "create_dataframe_view":
-        driver_reads.settle()
+        driver_reads.describe_pending()
         remember_readers(command.create_dataframe_view)
     if _HARMLESS_COMMAND.fullmatch(kind):
         return None
     describe = _COMMANDS.get(kind, lambda *_: iter([unknown_command(server, kind)]))
-    return _judge(server, partial(describe, server, getattr(command, kind)))
+    return _submit(server, describe, getattr(command, kind))
 
 
-def judge_query(server: Server, relation: Proto) -> RunningWrite | None:
+def _verify_query(server: Server, relation: Proto) -> RunningWrite | None:
     """A query can change data too: the catalog's methods, and Delta's, are sent as queries."""
     kind, write = relation.WhichOneof("rel_type"), None
     if kind == "catalog":
-        write = _judge(server, partial(_catalog_call, server, relation.catalog))
+        write = _submit(server, _catalog_call, relation.catalog)
     elif kind == "extension":
-        write = _judge(server, partial(extension_writes, server, relation.extension))
+        write = _submit(server, extension_writes, relation.extension)
     elif kind == "sql":
-        write = _judge(server, partial(_statement, server, relation))
+        write = _submit(server, _statement, relation)
     if not returns_no_data(relation):
-        driver_reads.note_taken(server.client, relation)
+        driver_reads.note_fetch(server.client, relation)
     return write
 
 
-def _judge(server: Server, describe: Callable[[], Iterable[ObservedWrite]]) -> RunningWrite | None:
-    try:
-        writes = list(describe())
-    except (UnreadablePlanError, UnsupportedStatementError) as error:
-        writes = [_beyond_connect(server, str(error))]
-    except PySparkException:
-        # The job's own mistake, such as a column that does not exist. Nothing has been sent.
-        raise
-    except Exception as error:
-        writes = [faulty_write(server.facts.engine, error)]
-    if not writes:
-        return None
-    outcome = WriteOutcome()
-    submit(
-        writes,
-        partial(session_settings, server.facts.settings),
-        outcome,
-        partial(find_table, server),
-    )
-    return RunningWrite(writes, outcome)
+def _submit(server: Server, describe: Describe, message: Proto) -> RunningWrite | None:
+    def writes() -> list[ObservedWrite]:
+        try:
+            return list(describe(server, message))
+        except (UnreadablePlanError, UnsupportedStatementError) as error:
+            return [_unsupported_write(server, str(error))]
+
+    # The server's error is the job's own mistake, such as a column that does not exist.
+    return submit_statement(server, writes, partial(find_table, server), (PySparkException,))
 
 
-def _beyond_connect(server: Server, reason: str) -> ObservedWrite:
-    obstacle = UnverifiableReason(
+def _unsupported_write(server: Server, reason: str) -> ObservedWrite:
+    why = UnverifiableReason(
         reason=reason,
         remediation="Write it another way, or run this job on classic Spark, in process or "
         "through Pipes.",
         unsupported_feature="a write over Spark Connect",
     )
-    return ObservedWrite(engine=server.facts.engine, operation="unknown", unverifiable=obstacle)
+    return ObservedWrite(engine=server.facts.engine, operation="unknown", unverifiable=why)
 
 
 def _unsupported(reason: str, *_: object) -> Iterator[ObservedWrite]:
@@ -123,7 +114,7 @@ def _statement(server: Server, relation: Proto) -> Iterator[ObservedWrite]:
 
     text = _sql_of(relation).query
     if not _RENAMES_NOTHING.match(text):
-        driver_reads.settle()
+        driver_reads.describe_pending()
     return sql_writes(server, text, with_text)
 
 
@@ -137,7 +128,7 @@ def _catalog_call(server: Server, catalog: Proto) -> Iterator[ObservedWrite]:
     kind = catalog.WhichOneof("cat_type")
     call = getattr(catalog, kind)
     if kind.startswith(("drop_", "set_")):
-        driver_reads.settle()
+        driver_reads.describe_pending()
     if kind in ("drop_table", "truncate_table"):
         operation: Operation = "drop" if kind == "drop_table" else "truncate"
         yield from removals(server, Removal(parse_name(call.table_name), operation))

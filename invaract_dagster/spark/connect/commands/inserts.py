@@ -12,7 +12,11 @@ from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto, table_relation
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError
-from invaract_dagster.spark.connect.tables import Table, existing_table, with_partition_folders
+from invaract_dagster.spark.connect.tables import (
+    DescribedTable,
+    existing_table,
+    with_partition_folders,
+)
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.table_schema import (
@@ -29,7 +33,7 @@ from invaract_dagster.spark.writes import traced_write
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
 
-def target_table(server: Server, name: Name) -> Table:
+def target_table(server: Server, name: Name) -> DescribedTable:
     table = existing_table(server, name)
     if table is None:
         server.columns(table_relation(quoted(name)))  # raises Spark's own error
@@ -38,7 +42,7 @@ def target_table(server: Server, name: Name) -> Table:
     return table
 
 
-def delta_table_at(server: Server, target: ObservedDataset | None) -> Table | None:
+def delta_table_at(server: Server, target: ObservedDataset | None) -> DescribedTable | None:
     """Return the Delta table in the target's folder, or None if there is none yet."""
     if target is None or target.format != "delta" or not target.paths:
         return None
@@ -48,7 +52,7 @@ def delta_table_at(server: Server, target: ObservedDataset | None) -> Table | No
 
 def insertion(
     server: Server,
-    table: Table,
+    table: DescribedTable,
     query: Proto,
     mode: SaveMode,
     names: Sequence[str] | None,
@@ -87,7 +91,7 @@ def insertion(
 
 
 def _by_position(
-    table: Table, names: Sequence[str], given: Sequence[Column], trace: Trace
+    table: DescribedTable, names: Sequence[str], given: Sequence[Column], trace: Trace
 ) -> list[Column]:
     """Rename the query's columns. A struct's fields go by position too, whatever their names."""
     nested = {it.name.lower(): it.type for it in table.columns if it.type.members}
@@ -102,7 +106,7 @@ def _by_position(
 
 def _schema(
     server: Server,
-    table: Table,
+    table: DescribedTable,
     given: Sequence[Column],
     options: Mapping[str, str],
     constants: Collection[str],

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from invaract_dagster.guard.watcher import note_absent_table_dropped
 from invaract_dagster.spark import iceberg_procedures, places
-from invaract_dagster.spark.connect.commands.definitions import definition_writes
+from invaract_dagster.spark.connect.commands.definitions import QueryOf, definition_writes
 from invaract_dagster.spark.connect.commands.inserts import insertion, target_table
 from invaract_dagster.spark.connect.commands.writers import creation, query_write
-from invaract_dagster.spark.connect.plans.driver_reads import note_taken
+from invaract_dagster.spark.connect.plans.driver_reads import note_fetch
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.parser import (
     Assignment,
-    Call,
     Change,
     ColumnRestated,
     Creation,
     Insert,
     MainReplaced,
+    ProcedureCall,
     Removal,
     Renaming,
     Unknown,
@@ -30,7 +30,7 @@ from invaract_dagster.spark.connect.sql.parser import (
 )
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import (
-    Table,
+    DescribedTable,
     default_path,
     existing_table,
     full_name,
@@ -47,11 +47,8 @@ from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
-WithText = Callable[[str], Proto]
-"""The statement's own relation, with its parameters and DataFrames, but with another text."""
 
-
-def sql_writes(server: Server, sql: str, with_text: WithText) -> Iterator[ObservedWrite]:
+def sql_writes(server: Server, sql: str, with_text: QueryOf) -> Iterator[ObservedWrite]:
     def query_of(text: str) -> Proto:
         # Analyzing a command can execute it.
         if changes_in(text):
@@ -65,7 +62,7 @@ def sql_writes(server: Server, sql: str, with_text: WithText) -> Iterator[Observ
         note_if_absent(server, created)
 
 
-def _writes(server: Server, change: Change, query_of: WithText) -> Iterator[ObservedWrite]:
+def _writes(server: Server, change: Change, query_of: QueryOf) -> Iterator[ObservedWrite]:
     if isinstance(change, Insert):
         yield _insert(server, change, query_of(change.query))
     elif isinstance(change, Creation):
@@ -73,10 +70,10 @@ def _writes(server: Server, change: Change, query_of: WithText) -> Iterator[Obse
     elif isinstance(change, Removal):
         yield from removals(server, change)
     elif isinstance(change, Assignment):
-        note_taken(server.client, query_of(change.query))
+        note_fetch(server.client, query_of(change.query))
     elif isinstance(change, Unknown):
         yield unknown_command(server, change.kind)
-    elif isinstance(change, Call):
+    elif isinstance(change, ProcedureCall):
         catalog = full_name(server, change.procedure)[0]
         yield from iceberg_procedures.procedure_writes(
             server,
@@ -107,18 +104,18 @@ def _alteration(
         yield unknown_command(server, "ALTER COLUMN")
 
 
-def _is_in_session_catalog(table: Table) -> bool:
+def _is_in_session_catalog(table: DescribedTable) -> bool:
     return (table.dataset.table or ())[:1] == ("spark_catalog",)
 
 
-def _history(server: Server, name: Name) -> iceberg_procedures.Table | None:
+def _history(server: Server, name: Name) -> iceberg_procedures.IcebergHistory | None:
     def rows(query: str) -> list[dict[str, object]]:
         return [
             json.loads(it) for (it,) in server.rows(f"SELECT to_json(struct(*)) FROM ({query})")
         ]
 
     table = existing_table(server, name)
-    return iceberg_procedures.Table(table.dataset, rows) if table else None
+    return iceberg_procedures.IcebergHistory(table.dataset, rows) if table else None
 
 
 def _insert(server: Server, insert: Insert, query: Proto) -> ObservedWrite:

@@ -12,7 +12,7 @@ from invaract_dagster.spark.connect.protos import Proto, lowered
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import (
-    Table,
+    DescribedTable,
     existing_table,
     new_table,
     with_partition_folders,
@@ -28,7 +28,7 @@ from invaract_dagster.spark.overwrites import (
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
-from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, placeless, traced_write
+from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, traced_write, unnamed_sink
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
 
 _MODES: dict[str, SaveMode] = {
@@ -45,7 +45,7 @@ def query_write(
     server: Server, target: ObservedDataset | None, query: Proto, mode: SaveMode, **facts: Any
 ) -> ObservedWrite:
     if target is None:
-        return placeless(server)
+        return unnamed_sink(server)
     columns = server.columns(query)
     return traced_write(server, target, columns, trace_query(server, query), mode, **facts)
 
@@ -75,7 +75,7 @@ def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
 
 
 def _to_delta(
-    server: Server, old: Table, write: Proto, mode: SaveMode, options: dict[str, str]
+    server: Server, old: DescribedTable, write: Proto, mode: SaveMode, options: dict[str, str]
 ) -> ObservedWrite:
     """`save` and `saveAsTable` keep a Delta table's columns and keys, and cast nothing."""
     kept_keys = () if replaces_schema(mode, options) else old.partition_keys
@@ -198,7 +198,7 @@ def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     if write.path:
         options["path"] = write.path
     if write.HasField("foreach_writer") or provider.lower() in SINKS_WITH_NO_LOCATION:
-        yield placeless(server)
+        yield unnamed_sink(server)
         return
     if write.table_name:
         name = parse_name(write.table_name)

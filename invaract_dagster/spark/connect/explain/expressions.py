@@ -15,7 +15,7 @@ from invaract_dagster.spark.connect.explain.calls import (
     member,
     named,
 )
-from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError
+from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
 
 _ID = re.compile(r"#(\d+)L?")
 _PLAIN_COLUMN = re.compile(r"(?:\b(\w+))?#(\d+)")
@@ -42,7 +42,7 @@ class ExpressionText:
         self,
         text: str,
         columns: Columns,
-        next_subquery: Callable[[], Node],
+        next_subquery: Callable[[], PlanNode],
         is_condition: bool = False,
     ) -> None:
         self.text = text
@@ -51,9 +51,9 @@ class ExpressionText:
         self._references = dict(_references(text, columns))
         self._closings: dict[int, int] = {}
 
-    def named_list(self, opening: int) -> tuple[list[Node], int]:
+    def named_list(self, opening: int) -> tuple[list[PlanNode], int]:
         """The columns and aliases in the brackets that open here, and where they end."""
-        items: list[Node] = []
+        items: list[PlanNode] = []
         position = opening + 1
         while True:
             item, position = self._named_item(position)
@@ -62,7 +62,7 @@ class ExpressionText:
                 return items, position + 1
             position += len(", ")
 
-    def _named_item(self, start: int) -> tuple[Node, int]:
+    def _named_item(self, start: int) -> tuple[PlanNode, int]:
         if start in self._references:
             reference, end = self._references[start]
             if self.text.startswith((", ", "]"), end):
@@ -92,7 +92,7 @@ class ExpressionText:
                 raise _unreadable()
         return ending
 
-    def expressions(self, span: Span) -> list[Node]:
+    def expressions(self, span: Span) -> list[PlanNode]:
         return [self.expression(each) for each in self.split(span)]
 
     def split(self, span: Span) -> list[Span]:
@@ -102,7 +102,7 @@ class ExpressionText:
         starts = [span[0], *(comma + len(", ") for comma in commas)]
         return list(zip(starts, [*commas, span[1]], strict=True))
 
-    def expression(self, span: Span) -> Node:
+    def expression(self, span: Span) -> PlanNode:
         position, end = span
         skeleton, parts = [], []
         while position < end and not _INNER_ALIAS.fullmatch(self.text, position, end):
@@ -117,7 +117,7 @@ class ExpressionText:
                 position += 1
         return combined("".join(skeleton), parts)
 
-    def _primary(self, start: int) -> tuple[Node, int] | None:
+    def _primary(self, start: int) -> tuple[PlanNode, int] | None:
         text = self.text
         if start in self._references:
             return self._references[start]
@@ -130,12 +130,12 @@ class ExpressionText:
             return named("NamedLambdaVariable", "", int(variable[1])), variable.end()
         if subquery := _SUBQUERY.match(text, start):
             kind = "Exists" if subquery[1] == "exists" else "Subquery"
-            return Node(kind, {"plan": self._next_subquery()}), self.closing(subquery.end()) + 1
+            return PlanNode(kind, {"plan": self._next_subquery()}), self.closing(subquery.end()) + 1
         if opening := _CALL.match(text, start):
             return self._call(opening[1], (opening.end(), self.closing(opening.end() - 1)))
         return None
 
-    def _call(self, name: str, inside: Span) -> tuple[Node, int]:
+    def _call(self, name: str, inside: Span) -> tuple[PlanNode, int]:
         end = inside[1] + 1
         if result_id := _ID.match(self.text, end):  # only a Python function has one
             return generic(self.expressions(inside)), result_id.end()
@@ -148,7 +148,7 @@ class ExpressionText:
             return self.expression(inside), end
         return call(name, self.expressions(inside)), end
 
-    def _between(self, inside: Span) -> Node:
+    def _between(self, inside: Span) -> PlanNode:
         """When Spark renumbers a copy of a plan, it goes on printing BETWEEN with the old ids."""
         columns = _PLAIN_COLUMN.finditer(self.text, *inside)
         nodes = [named("AttributeReference", each[1] or "", int(each[2])) for each in columns]
@@ -156,7 +156,7 @@ class ExpressionText:
             node.fields["may_be_stale"] = True
         return generic(nodes)
 
-    def _with_suffixes(self, node: Node, position: int) -> tuple[Node, int]:
+    def _with_suffixes(self, node: PlanNode, position: int) -> tuple[PlanNode, int]:
         while True:
             if field := _FIELD.match(self.text, position):
                 node, position = member(node, field[1]), field.end()
@@ -192,7 +192,7 @@ class ExpressionText:
         return self._closings[opening]
 
 
-def _references(text: str, columns: Columns) -> Iterator[tuple[int, tuple[Node, int]]]:
+def _references(text: str, columns: Columns) -> Iterator[tuple[int, tuple[PlanNode, int]]]:
     """From the right, since one name can contain what looks like another reference."""
     taken_from = len(text)
     for token in reversed(list(_ID.finditer(text))):

@@ -16,7 +16,13 @@ from invaract_dagster.spark.connect.explain.outline import (
 )
 from invaract_dagster.spark.lineage.operators import SHAPES_ROWS_ONLY, PlanSource, trace_plan
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
+from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk, run
+
+Fields = dict[str, Any]
+_JOIN_TYPE = re.compile(r"(Inner|Cross|(?:Left|Right|Full)Outer|LeftSemi|LeftAnti)(?:, |$)")
+_RUNS_PYTHON = re.compile(r"(FlatMap(Co)?Groups|Map)In(Pandas|Arrow)\w*|ScriptTransformation")
+_HAS_NO_FIELDS = frozenset({"Distinct", "Except", "Intersect", "Union", "WithCTE"})
+_RANGE_COLUMN = re.compile(r"\bid#(\d+)L", re.IGNORECASE)
 
 
 def trace_lines(root: Line, source: PlanSource) -> Trace:
@@ -25,14 +31,6 @@ def trace_lines(root: Line, source: PlanSource) -> Trace:
     except (RecursionError, LookupError, ValueError) as error:
         # Lineage trusts a node to have its kind's arguments, which misread text need not give it.
         raise UntraceablePlanError("the text of the plan cannot be read") from error
-
-
-Fields = dict[str, Any]
-
-_JOIN_TYPE = re.compile(r"(Inner|Cross|(?:Left|Right|Full)Outer|LeftSemi|LeftAnti)(?:, |$)")
-_RUNS_PYTHON = re.compile(r"(FlatMap(Co)?Groups|Map)In(Pandas|Arrow)\w*|ScriptTransformation")
-_HAS_NO_FIELDS = frozenset({"Distinct", "Except", "Intersect", "Union", "WithCTE"})
-_RANGE_COLUMN = re.compile(r"\bid#(\d+)L", re.IGNORECASE)
 
 
 def leaf_columns(line: Line) -> list[Attribute]:
@@ -45,7 +43,7 @@ def leaf_columns(line: Line) -> list[Attribute]:
     return last_attributes(text)
 
 
-def as_nodes(root: Line) -> Node:
+def as_nodes(root: Line) -> PlanNode:
     """Each node keeps its `line`. A leaf, and an operator that runs Python, has its `output`."""
     return run(_Builder().build(root))
 
@@ -53,13 +51,13 @@ def as_nodes(root: Line) -> Node:
 class _Builder:
     def __init__(self) -> None:
         self._names: dict[int, list[str]] = {}
-        self._nodes: dict[Line, Node] = {}
+        self._nodes: dict[Line, PlanNode] = {}
         self._unnumbered_ranges: list[Line] = []
 
     def names_of(self, column: int) -> list[str]:
         return self._names.get(column, [])
 
-    def build(self, line: Line) -> Walk[Node]:
+    def build(self, line: Line) -> Walk[PlanNode]:
         children, subqueries = [], []
         for child in line.children:
             children.append((yield self.build(child)))
@@ -72,7 +70,7 @@ class _Builder:
         fields = _fields(line, text) if children else self._leaf(line)
         if next(unused, None):
             raise UntraceablePlanError("a subquery is hidden in a function of the plan")
-        node = self._nodes[line] = Node(line.operator, {**fields, "line": line}, children)
+        node = self._nodes[line] = PlanNode(line.operator, {**fields, "line": line}, children)
         for expression in node.expressions():
             if expression.kind == "Alias" or "is_new" in expression.fields:
                 self._define(expression["name"], expression.id)
@@ -143,13 +141,13 @@ def _shown_inputs(line: Line) -> list[Line]:
     return line.children[:1] if is_filtering or is_set_operation else line.children
 
 
-def _next(subqueries: Iterator[Node]) -> Node:
+def _next(subqueries: Iterator[PlanNode]) -> PlanNode:
     if (subquery := next(subqueries, None)) is None:
         raise UntraceablePlanError("a subquery of the plan is not printed")
     return subquery
 
 
-def _new(attributes: list[Attribute]) -> list[Node]:
+def _new(attributes: list[Attribute]) -> list[PlanNode]:
     nodes = [named("AttributeReference", *attribute) for attribute in attributes]
     for node in nodes:
         node.fields["is_new"] = True
@@ -172,7 +170,7 @@ def _fields(line: Line, text: ExpressionText) -> Fields:
     raise UntraceablePlanError(f"the text of the operator {line.operator} cannot be read")
 
 
-def _rest(text: ExpressionText, start: int) -> Node:
+def _rest(text: ExpressionText, start: int) -> PlanNode:
     return text.expression((start, len(text.text)))
 
 
@@ -223,7 +221,7 @@ def _lateral_join(line: Line, text: ExpressionText) -> Fields:
 def _limit(line: Line, text: ExpressionText) -> Fields:
     is_number = line.arguments.isdigit()
     return {
-        "limitExpr": Node("Literal", {"value": line.arguments}) if is_number else _rest(text, 0)
+        "limitExpr": PlanNode("Literal", {"value": line.arguments}) if is_number else _rest(text, 0)
     }
 
 

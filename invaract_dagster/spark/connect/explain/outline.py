@@ -50,14 +50,14 @@ class Line:
             line = line.parent
 
 
-class Scan(NamedTuple):
+class FileScan(NamedTuple):
     format: str
     paths: tuple[str, ...]
 
 
 class Explained(NamedTuple):
     root: Line
-    scans: dict[int, Scan]
+    scans: dict[int, FileScan]
     """By the id of each column that the scan yields."""
 
 
@@ -144,8 +144,8 @@ def last_attributes(text: str) -> list[Attribute]:
     return attributes_at(text, opening + 2 if opening >= 0 else text.find("[", earlier))
 
 
-def _scans(physical: str) -> dict[int, Scan]:
-    scans: dict[int, Scan] = {}
+def _scans(physical: str) -> dict[int, FileScan]:
+    scans: dict[int, FileScan] = {}
     for row in physical.split("\n"):
         scan, locations = _SCAN.search(row), list(_LOCATION.finditer(row))
         if not scan or len(locations) != 1:
@@ -155,7 +155,7 @@ def _scans(physical: str) -> dict[int, Scan]:
         (index, count), listed = locations[0].groups(), row[locations[0].end() : end.start()]
         paths = tuple(listed.split(", ")) if count != "1" else (listed,)
         if len(paths) == int(count) and not listed.endswith("..."):
-            found = Scan("delta" if re.search("Delta|Tahoe", index) else scan[1], paths)
+            found = FileScan("delta" if re.search("Delta|Tahoe", index) else scan[1], paths)
             columns = attributes_at(row, row.find("[", scan.end()))
             scans.update((column.id, found) for column in columns)
     return scans

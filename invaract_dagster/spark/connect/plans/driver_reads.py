@@ -33,20 +33,20 @@ class _Fetch:
         return tuple(trace.as_driver_reads(returns_values=True, as_rdd=False))
 
 
-_waiting: weakref.WeakSet[_Fetch] = weakref.WeakSet()
+_pending: weakref.WeakSet[_Fetch] = weakref.WeakSet()
 
 
-def note_taken(client: Any, relation: Proto) -> None:
+def note_fetch(client: Any, relation: Proto) -> None:
     kind = relation.WhichOneof("rel_type")
     if kind in _ONLY_SHOWN:
         return
     fetch = _Fetch(client, getattr(relation, kind).input if kind in _STATISTICS else relation)
-    _waiting.add(fetch)
+    _pending.add(fetch)
     note_driver_reads(lambda: fetch.reads)
 
 
-def settle() -> None:
+def describe_pending() -> None:
     """Describe what was fetched now, before a command gives one of its names another meaning."""
-    for fetch in list(_waiting):
-        _waiting.discard(fetch)
+    for fetch in list(_pending):
+        _pending.discard(fetch)
         _ = fetch.reads

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from pyspark.errors import PySparkException
 
@@ -13,7 +13,7 @@ from invaract_dagster.contract.locations import before_first_glob, has_glob, seg
 from invaract_dagster.spark import iceberg, places, readers
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import leaf_columns
-from invaract_dagster.spark.connect.explain.outline import Line, Scan, UnreadablePlanError
+from invaract_dagster.spark.connect.explain.outline import FileScan, Line, UnreadablePlanError
 from invaract_dagster.spark.connect.plans.views import Views, outermost_view, readers_behind
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
@@ -21,6 +21,7 @@ from invaract_dagster.spark.connect.sql.tokens import parse_name
 from invaract_dagster.spark.connect.tables import existing_table
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.places import Name
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ObservedDataset
 
@@ -39,7 +40,7 @@ class Leaves:
     def __init__(
         self,
         server: Server,
-        scans: Mapping[int, Scan],
+        scans: Mapping[int, FileScan],
         tagged: Mapping[str, Proto],
         checkpoints: Mapping[str, Trace | UnreadablePlanError],
     ) -> None:
@@ -48,15 +49,20 @@ class Leaves:
         self._tagged, self._checkpoints = tagged, checkpoints
         self._table = cache(self._described_table)
 
+    def leaf(self, node: PlanNode) -> Trace:
+        return self.trace(node["line"])
+
+    def view(self, node: PlanNode) -> ObservedDataset | None:
+        return self.views.permanent(node["line"])
+
+    def output_ids(self, node: PlanNode) -> list[int]:
+        return [column.id for column in node["output"]]
+
     def trace(self, line: Line) -> Trace:
         width = 1 if line.operator == "Range" else len(leaf_columns(line))
-        if line.operator in leaves.GENERATORS:
-            return leaves.generated(width)
-        if line.operator in ("LocalRelation", "CommandResult"):
-            is_empty = line.operator == "LocalRelation" and line.arguments.startswith("<empty>")
-            return leaves.local_rows(width, is_empty=is_empty)
-        if line.operator == "Transpose":
-            return leaves.opaque(leaves.TRANSPOSED, width)
+        has_no_rows = partial(line.arguments.startswith, "<empty>")
+        if built_in := leaves.built_in(line.operator, width, has_no_rows):
+            return built_in
         relation = self._relation_behind(line)
         if line.operator == "LogicalRDD":
             return self._checkpoint(relation, width)
@@ -70,7 +76,7 @@ class Leaves:
         if address := places.queried_database(source.format, options):
             return leaves.database_query(address, width)
         if (found := self._read(source)) is None:
-            return leaves.nameless(line.operator, width)
+            return leaves.unnamed_source(line.operator, width)
         if any(map(has_glob, found.paths)):
             found = self._with_globs_expanded(found, relation)
         columns = self._server.columns(relation)
@@ -116,7 +122,7 @@ class Leaves:
         known = relation and self._checkpoints.get(relation.cached_remote_relation.relation_id)
         if isinstance(known, UnreadablePlanError):
             raise UnreadablePlanError(*known.args)
-        return leaves.recalled(known, width) if known else leaves.opaque(leaves.RDD, width)
+        return leaves.checkpoint(known, width) if known else leaves.opaque(leaves.RDD, width)
 
     def _read(self, source: Proto) -> ObservedDataset | None:
         provider = source.format or self._server.facts.default_format
@@ -148,7 +154,7 @@ class Leaves:
             whole = existing_table(self._server, name[:-1])
             if whole and whole.dataset.format == "iceberg":
                 dataset = iceberg.part_of(whole.dataset, name[-1], {})
-        return _with_columns(dataset, table.columns)
+        return dataset.model_copy(update={"columns": table.columns})
 
     def _hidden_files(self, line: Line) -> ObservedDataset:
         """Files behind a view, or named in SQL. Only a physical plan says where they are."""
@@ -179,7 +185,7 @@ class Leaves:
             update={"columns": stored, "csv": None, "schema_is_asserted": is_asserted}
         )
 
-    def _reader_of(self, line: Line, scan: Scan) -> Proto | None:
+    def _reader_of(self, line: Line, scan: FileScan) -> Proto | None:
         """Return the reader of a scan behind a view, if the guard saw the view being made."""
         for source in readers_behind(line):
             folders = map(before_first_glob, (self._read(source) or ObservedDataset()).paths)
@@ -187,13 +193,9 @@ class Leaves:
                 return source
         return None
 
-    def _columns_in_files(self, scan: Scan) -> dict[str, Column] | None:
+    def _columns_in_files(self, scan: FileScan) -> dict[str, Column] | None:
         with suppress(PySparkException):
             if scan.format in _STATES_ITS_SCHEMA:
                 stored = self._server.columns(protos.files_relation(scan.format, scan.paths))
                 return {column.name: column for column in stored}
         return None
-
-
-def _with_columns(dataset: ObservedDataset, columns: tuple[Column, ...]) -> ObservedDataset:
-    return dataset.model_copy(update={"columns": columns})

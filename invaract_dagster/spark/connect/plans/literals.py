@@ -20,14 +20,14 @@ _SQL_FIELDS = ("SQL.query", "ExpressionString.expression")
 
 
 @dataclass
-class Defusing:
+class Sanitized:
     changed_literals: bool = False
     has_misleading_name: bool = False
 
 
-def defuse(relation: Proto) -> Defusing:
+def sanitize(relation: Proto) -> Sanitized:
     """Changes the relation in place."""
-    outcome = Defusing()
+    outcome = Sanitized()
     for message in messages_in(relation, skipping=("common", "read")):
         for field, text in text_fields(message):
             place, harmless = f"{message.DESCRIPTOR.name}.{field}", text
@@ -50,7 +50,7 @@ def _harmless(text: str) -> str:
     return text if is_balanced(text) else re.sub(r"[][()]", _FILLER, text)
 
 
-def _harmless_sql(sql: str, outcome: Defusing) -> str:
+def _harmless_sql(sql: str, outcome: Sanitized) -> str:
     pieces, position = [], 0
     for token in tokens_of(sql):
         if token.kind == "name":

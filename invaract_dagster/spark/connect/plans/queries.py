@@ -14,13 +14,12 @@ from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import trace_lines
 from invaract_dagster.spark.connect.explain.outline import Explained, Line, UnreadablePlanError
 from invaract_dagster.spark.connect.plans.leaves import Leaves
-from invaract_dagster.spark.connect.plans.literals import defuse
+from invaract_dagster.spark.connect.plans.literals import sanitize
 from invaract_dagster.spark.connect.plans.views import outermost_view
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import Node, UntraceablePlanError, Walk, run
-from invaract_dagster.writes.model import ObservedDataset
+from invaract_dagster.spark.lineage.tree import UntraceablePlanError, Walk, run
 
 _log = logging.getLogger("invaract_dagster")
 # Spark puts each argument of a SQL function in a column first.
@@ -50,7 +49,7 @@ def _trace(server: Server, relation: Proto, width: int) -> Trace:
     try:
         _check_views(explained.root, leaves)
         _check_functions(server, explained.root)
-        trace = trace_lines(explained.root, _Source(leaves))
+        trace = trace_lines(explained.root, leaves)
         if len(trace.flows) != width:
             raise UntraceablePlanError("a name makes the columns of the plan ambiguous")
         return trace
@@ -65,14 +64,14 @@ def _trace(server: Server, relation: Proto, width: int) -> Trace:
 
 def _explain(server: Server, relation: Proto) -> tuple[Explained, dict[str, Proto]]:
     copy = protos.copy_of(relation)
-    defusing = defuse(copy)
-    if defusing.has_misleading_name:
+    sanitized = sanitize(copy)
+    if sanitized.has_misleading_name:
         raise UnreadablePlanError("a column's name looks like a part of the plan's text")
     tagged = _tag_sources(copy)
     try:
         return server.explain(copy, like=relation), tagged
     except PySparkException:
-        if not defusing.changed_literals:
+        if not sanitized.changed_literals:
             raise
     raise UnreadablePlanError("the plan depends on a literal that looks like a part of its text")
 
@@ -90,15 +89,15 @@ def _tag_sources(relation: Proto) -> dict[str, Proto]:
 
 
 def _check_views(root: Line, leaves: Leaves) -> None:
-    doubt = None
+    failure = None
     for line in root.descendants():
         if line.operator == "View" and outermost_view(line) is line:
             try:
                 leaves.views.check_literals(line)
             except UntraceablePlanError as error:
-                doubt = error
-    if doubt:
-        raise doubt
+                failure = error
+    if failure:
+        raise failure
 
 
 def _check_functions(server: Server, root: Line) -> None:
@@ -123,22 +122,8 @@ def _list_reads(line: Line, leaves: Leaves, unused: dict[str, Line], trace: Trac
         if each.operator != "CTERelationDef":
             yield _list_reads(each, leaves, unused, trace)
     if line.operator == "View" and (view := leaves.views.permanent(line)):
-        trace.put_behind(view, earlier_reads)
+        trace.mark_through_view(view, earlier_reads)
 
 
 def _cte(line: Line) -> str:
     return line.arguments.partition(",")[0]
-
-
-class _Source:
-    def __init__(self, leaves: Leaves) -> None:
-        self._leaves = leaves
-
-    def leaf(self, node: Node) -> Trace:
-        return self._leaves.trace(node["line"])
-
-    def view(self, node: Node) -> ObservedDataset | None:
-        return self._leaves.views.permanent(node["line"])
-
-    def output_ids(self, node: Node) -> list[int]:
-        return [column.id for column in node["output"]]

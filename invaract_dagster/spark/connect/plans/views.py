@@ -10,8 +10,8 @@ from invaract_dagster.spark.connect.explain.operators import as_nodes, leaf_colu
 from invaract_dagster.spark.connect.explain.outline import (
     Attribute,
     Explained,
+    FileScan,
     Line,
-    Scan,
     UnreadablePlanError,
     attributes_at,
 )
@@ -70,7 +70,7 @@ class Views:
             raise _changed(view)
         return dict(zip(printed, columns, strict=True))
 
-    def scan_of(self, view: Line, leaf: Line) -> Scan | None:
+    def scan_of(self, view: Line, leaf: Line) -> FileScan | None:
         """For a scan that the optimizer dropped from the query, or that needs no column."""
         position, scans = _leaves(view).index(leaf), self._twice(_name(view)).scans
         twins = (_leaves(copy)[position] for copy in self._copies(view))

@@ -113,7 +113,7 @@ class MainReplaced:
 
 
 @dataclass(frozen=True)
-class Call:
+class ProcedureCall:
     procedure: Name
     arguments: tuple[Argument, ...]
 
@@ -131,7 +131,7 @@ Change = (
     | Renaming
     | ColumnRestated
     | MainReplaced
-    | Call
+    | ProcedureCall
     | Unknown
 )
 
@@ -154,7 +154,7 @@ def changes_in(sql: str) -> list[Change]:
     if reader.take("ALTER TABLE"):
         return _alteration(reader, reader.name())
     if reader.take("CALL"):
-        return [Call(reader.name(), tuple(map(_argument, reader.items())))]
+        return [ProcedureCall(reader.name(), tuple(map(_argument, reader.items())))]
     return _removal(reader)
 
 
