@@ -3,7 +3,7 @@
 import pytest
 
 from invaract_dagster.spark.connect.sql.parser import ProcedureCall, changes_in
-from invaract_dagster.spark.iceberg_procedures import procedure_writes
+from invaract_dagster.spark.iceberg import procedure_writes
 from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, OLD_ROWS, cases, on, spark_4
 
 ROLLBACK = "CALL ice.system.rollback_to_timestamp('{short}', TIMESTAMP '2999-01-01')"

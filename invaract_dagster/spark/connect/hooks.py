@@ -1,13 +1,19 @@
-"""Putting the guard into the Spark Connect client, ahead of each request, and taking it out."""
+"""Following each request that the guard let through to its end, on Spark Connect."""
 
 from __future__ import annotations
 
 import logging
+import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import copy_context
+from dataclasses import dataclass
 from typing import Any
 
+import grpc
 import pyspark
-from pyspark.errors import StreamingQueryException
+from pyspark.errors import PySparkException, StreamingQueryException
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import SparkConnectClient
 
@@ -15,15 +21,17 @@ from invaract_dagster.guard.running import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.connect.commands.dispatch import verify_request
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
-from invaract_dagster.spark.connect.outcomes import STREAMS, failing_on_error, finishing_when_read
 from invaract_dagster.spark.connect.plans.queries import CHECKPOINTS, trace_query
 from invaract_dagster.spark.connect.plans.views import VIEW_READERS
 from invaract_dagster.spark.connect.protos import Proto
-from invaract_dagster.spark.connect.server import Server, is_own_request
+from invaract_dagster.spark.connect.server import Server, is_own_request, own_requests
 from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.running import RunningWrite
 
 _log = logging.getLogger("invaract_dagster")
 _STREAM_COMMANDS = ("streaming_query_command", "streaming_query_manager_command")
+# The client retries a server that is gone for ten minutes, and a guard must close sooner.
+_REFRESH_SECONDS = 2.0
 
 
 class ConnectHooks:
@@ -48,7 +56,7 @@ class ConnectHooks:
         self._patches.uninstall()
         CHECKPOINTS.clear()
         VIEW_READERS.clear()
-        STREAMS.clear()
+        _STREAMS.clear()
 
 
 def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywords: Any) -> Any:
@@ -58,17 +66,17 @@ def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywor
     kind = request.WhichOneof("command_type") if isinstance(request, proto.Command) else None
     write = verify_request(server, request)
     try:
-        with failing_on_error(write):
+        with _failing_on_error(write):
             result = send(client, message, *arguments, **keywords)
     except StreamingQueryException:
-        STREAMS.refresh()
+        _STREAMS.refresh()
         raise
     if write and kind == "write_stream_operation_start":
-        STREAMS.add(write, client, result)
+        _STREAMS.add(write, client, result)
     elif write:
         write.finish()
     elif kind in _STREAM_COMMANDS:
-        STREAMS.refresh(after_stop=request.streaming_query_command.stop)
+        _STREAMS.refresh(after_stop=request.streaming_query_command.stop)
     elif kind == "checkpoint_command":
         _remember_checkpoint(server, request.checkpoint_command.relation, result)
     return result
@@ -79,7 +87,7 @@ def _send_lazily(
 ) -> Any:
     write = verify_request(Server(client), _unpacked(message))
     responses = send(client, message, *arguments, **keywords)
-    return finishing_when_read(write, responses) if write else responses
+    return _finishing_when_read(write, responses) if write else responses
 
 
 def _unpacked(message: Proto) -> Proto:
@@ -111,5 +119,83 @@ def _trace_or_why_not(server: Server, relation: Proto) -> Trace | UnreadablePlan
         return UnreadablePlanError("the plan behind a checkpoint cannot be read")
 
 
+@contextmanager
+def _failing_on_error(write: RunningWrite | None) -> Iterator[None]:
+    """Fail the write if the server says that it failed. After a lost connection it is unknown."""
+    try:
+        yield
+    except PySparkException as error:
+        if write and _is_servers_answer(error):
+            write.outcome.fail()
+        raise
+
+
+def _finishing_when_read(write: RunningWrite, responses: Iterator[Any]) -> Iterator[Any]:
+    """A request that answers with an iterator is sent only when the job reads from it."""
+    with _failing_on_error(write):
+        yield from responses
+    write.finish()
+
+
+def _is_servers_answer(error: PySparkException) -> bool:
+    cause = error.__context__
+    is_answer = isinstance(cause, grpc.ProcedureCall) and cause.code() == grpc.StatusCode.INTERNAL
+    # With this one, the server says that it has lost track of the session or the request.
+    return is_answer and "INVALID_HANDLE" not in str(error)
+
+
+@dataclass(frozen=True)
+class _Query:
+    client: Any
+    id: Proto
+
+    def ask(self, **question: bool) -> Proto:
+        command = proto.StreamingQueryCommand(query_id=self.id, **question)  # type: ignore[arg-type]
+        with own_requests():
+            answer = self.client.execute_command(proto.Command(streaming_query_command=command))
+        return answer[1]["streaming_query_command_result"]
+
+
+class _RunningStreams:
+    """The streams that were let through, and that have not been seen to end."""
+
+    def __init__(self) -> None:
+        self._queries: dict[RunningWrite, _Query] = {}
+
+    def add(self, stream: RunningWrite, client: Any, answer: Any) -> None:
+        started = answer[1]["write_stream_operation_start_result"]
+        self._queries[stream] = _Query(client, started.query_id)
+
+    def refresh(self, *, after_stop: bool = False) -> None:
+        if self._queries:
+            asking = threading.Thread(
+                target=copy_context().run, args=(self._end_finished, after_stop), daemon=True
+            )
+            asking.start()
+            asking.join(_REFRESH_SECONDS)
+
+    def clear(self) -> None:
+        self._queries.clear()
+
+    def _end_finished(self, after_stop: bool) -> None:
+        for stream, query in list(self._queries.items()):
+            try:
+                if query.ask(status=True).status.is_active:
+                    continue
+                if query.ask(exception=True).exception.HasField("exception_message"):
+                    stream.outcome.fail()
+                elif not after_stop or _has_progress(query):
+                    stream.finish()
+                self._queries.pop(stream, None)
+            except Exception:
+                _log.debug("could not ask the server how a stream ended", exc_info=True)
+
+
+def _has_progress(query: _Query) -> bool:
+    """A stream that is stopped during its first batch has written nothing that we know of."""
+    return bool(query.ask(last_progress=True).recent_progress.recent_progress_json)
+
+
+_STREAMS = _RunningStreams()
 CONNECT = ConnectHooks()
-OUTCOME_CHECKS.append(STREAMS.refresh)
+OUTCOME_CHECKS.append(_STREAMS.refresh)

@@ -15,13 +15,9 @@ from typing import Any
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
+from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.outline import Explained, read_explain
-from invaract_dagster.spark.connect.protos import (
-    Proto,
-    files_relation,
-    sql_relation,
-    table_relation,
-)
+from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER, quoted
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import SessionFacts
@@ -66,7 +62,7 @@ class Server:
         """Only the server knows where a relative path starts, and tells it only in an error."""
         absent = uuid.uuid4().hex
         try:
-            self._schema(files_relation("parquet", [absent]))
+            self._schema(protos.files_relation("parquet", [absent]))
         except PySparkException as error:
             if found := re.search(rf"exist: (.*)/{absent}", str(error)):
                 return found[1]
@@ -74,9 +70,9 @@ class Server:
 
     def exists(self, dataset: ObservedDataset) -> bool | None:
         if dataset.table and dataset.catalog:
-            relation = table_relation(quoted(dataset.table))
+            relation = protos.table_relation(quoted(dataset.table))
         elif dataset.paths and dataset.format not in FORMATS_WITH_NO_FOLDER:
-            relation = files_relation("binaryFile", dataset.paths[:1])
+            relation = protos.files_relation("binaryFile", dataset.paths[:1])
         else:
             return None
         try:
@@ -97,7 +93,7 @@ class Server:
 
     def rows(self, statement: str) -> list[tuple[Any, ...]]:
         """The answer to a SHOW or a DESCRIBE, which takes no Spark job."""
-        plan = proto.Plan(root=sql_relation(statement))
+        plan = proto.Plan(root=protos.sql_relation(statement))
         # Spark 4's `to_table` also takes the observations to fill in.
         is_spark_4 = hasattr(self.client, "execute_command_as_iterator")
         with own_requests():

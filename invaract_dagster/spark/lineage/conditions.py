@@ -1,12 +1,17 @@
-"""Reading the conditions of joins and filters."""
+"""Which operators provably yield no rows."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from invaract_dagster.spark.lineage.tree import PlanNode
 
 # Spark Connect's text of a comparison of two literals is read as one literal.
 _PRINTED_EQUALITY = re.compile(r"\(?(\d+) = (\d+)\)?")
+_Rule = Callable[[Sequence[bool]], bool]
+_ROW_BY_ROW = (
+    *("Deduplicate", "Distinct", "Except", "Expand", "Filter", "Generate", "LateralJoin"),
+    *("Project", "SubqueryAlias", "Window"),
+)
 
 
 def is_always_true(condition: PlanNode | None) -> bool:
@@ -57,3 +62,42 @@ def _bare(expression: PlanNode) -> PlanNode | None:
 def column_names(expressions: Iterable[PlanNode]) -> tuple[str, ...]:
     nodes = (node for expression in expressions for node in expression.descendants())
     return tuple(dict.fromkeys(node["name"] for node in nodes if node.kind == "AttributeReference"))
+
+
+def _first(inputs: Sequence[bool]) -> bool:
+    return inputs[0]
+
+
+_JOINS: dict[str, _Rule] = {
+    **dict.fromkeys(["Inner", "Cross", "LeftSemi"], any),
+    **dict.fromkeys(["LeftOuter", "LeftAnti"], _first),
+    "RightOuter": lambda inputs: inputs[1],
+    "FullOuter": all,
+}
+_OPERATORS: dict[str, _Rule] = {
+    **dict.fromkeys(_ROW_BY_ROW, _first),
+    "Intersect": any,
+    "Union": all,
+}
+
+
+def yields_no_rows(node: PlanNode, empty_inputs: Sequence[bool], *, only_shapes_rows: bool) -> bool:
+    """Whether an operator's result is empty, given which of its children are.
+
+    An operator that is not listed, such as `mapInPandas`, may make rows out of none.
+    """
+    if node.kind in ("GlobalLimit", "LocalLimit") and _is_zero(node.fields.get("limitExpr")):
+        return True
+    if node.kind == "Filter" and is_always_false(node["condition"]):
+        return True
+    if not any(empty_inputs):
+        return False
+    if node.kind == "Aggregate":
+        # With no keys, it has one row even where its input has none.
+        return bool(node["groupingExpressions"])
+    rule = _JOINS.get(node["joinType"]) if node.kind == "Join" else _OPERATORS.get(node.kind)
+    return rule(empty_inputs) if rule else only_shapes_rows
+
+
+def _is_zero(limit: PlanNode | None) -> bool:
+    return limit is not None and limit.kind == "Literal" and limit.fields.get("value") == "0"

@@ -8,8 +8,11 @@ from itertools import product
 from typing import Protocol
 
 from invaract_dagster.spark.lineage import leaves
-from invaract_dagster.spark.lineage.conditions import column_names, required_equalities
-from invaract_dagster.spark.lineage.emptiness import yields_no_rows
+from invaract_dagster.spark.lineage.conditions import (
+    column_names,
+    required_equalities,
+    yields_no_rows,
+)
 from invaract_dagster.spark.lineage.expressions import Resolver
 from invaract_dagster.spark.lineage.flow import (
     CONSTANT,

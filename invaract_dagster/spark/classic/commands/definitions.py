@@ -4,34 +4,19 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from invaract_dagster.guard.watcher import is_declared
-from invaract_dagster.spark import places
+from invaract_dagster.spark import definitions, places
 from invaract_dagster.spark.classic.commands.query_writes import Describe, query_write
 from invaract_dagster.spark.classic.commands.v2 import table_to_create
-from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import (
     PATH_CLASS,
     Jvm,
     has_method,
-    items,
     java_class,
-    optional,
-    options_of,
-    path_text,
-    schema_columns,
     simple_name,
-    text_map,
-    texts,
 )
+from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.tables import datasets
-from invaract_dagster.spark.definitions import (
-    completed_name,
-    folders_outside,
-    new_columns,
-    property_change,
-    registration,
-    table_rename,
-    view_rename,
-)
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.writes import removal, renamed, write_without_query
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
@@ -41,30 +26,32 @@ def _register(
     session: Session, table: ObservedDataset, schema: Jvm, keys: tuple[str, ...]
 ) -> Iterator[ObservedWrite]:
     """A statement that lists no columns leaves Spark to find them, and the keys, in the files."""
-    columns = schema_columns(schema) or None
+    columns = scala.schema_columns(schema) or None
     table = table.model_copy(update={"columns": columns})
-    return registration(session, table, keys if columns else None)
+    return definitions.registration(session, table, keys if columns else None)
 
 
 def _create_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     table = command.table()
     if not session.catalog.tableExists(table.identifier()):
         target = datasets.new_catalog_table(session, table)
-        yield from _register(session, target, table.schema(), texts(table.partitionColumnNames()))
+        yield from _register(
+            session, target, table.schema(), scala.texts(table.partitionColumnNames())
+        )
 
 
 def _create_table_like(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    location, name = optional(command.fileFormat().locationUri()), command.targetTable()
+    location, name = scala.optional(command.fileFormat().locationUri()), command.targetTable()
     if location is None or session.catalog.tableExists(name):
         return
     model = session.catalog.getTempViewOrPermanentTableMetadata(command.sourceTable())
-    storage = ObservedDataset(paths=(session.qualified_path(path_text(location)),))
+    storage = ObservedDataset(paths=(session.qualified_path(scala.path_text(location)),))
     target = places.in_given_folder(places.named(session, session.table_name(name), storage))
-    yield from _register(session, target, model.schema(), texts(model.partitionColumnNames()))
+    yield from _register(session, target, model.schema(), scala.texts(model.partitionColumnNames()))
 
 
 def _create_v2_table_like(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    location, name, source = optional(command.location()), command.name(), command.source()
+    location, name, source = scala.optional(command.location()), command.name(), command.source()
     if location is None or datasets.v2_existing(session, name):
         return
     storage = ObservedDataset(paths=(session.qualified_path(location),))
@@ -82,49 +69,55 @@ def _create_v2_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if old:
         yield removal(session, "truncate", old)
     spec = command.tableSpec()
-    options = options_of(spec.options())
+    options = scala.options_of(spec.options())
     if spec.location().isDefined() or "path" in options:
         target = table_to_create(session, command, options)
-        keys = datasets.v2_partition_keys(items(command.partitioning()))
+        keys = datasets.v2_partition_keys(scala.items(command.partitioning()))
         yield from _register(session, target, command.tableSchema(), keys)
 
 
 def _add_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    given = [(it._1(), optional(it._2())) for it in items(command.partitionSpecsAndLocs())]
+    given = [
+        (it._1(), scala.optional(it._2())) for it in scala.items(command.partitionSpecsAndLocs())
+    ]
     given = [(spec, location) for spec, location in given if location]
     if not given or (table := session.existing_table(command.tableName())) is None:
         return
     target = datasets.catalog_table(session, table)
     # Spark takes a relative location to lie in the table's folder.
     in_table = partial(java_class(PATH_CLASS, session.jvm), target.paths[0])
-    folders = folders_outside(target, (in_table(location).toString() for _, location in given))
+    folders = definitions.folders_outside(
+        target, (in_table(location).toString() for _, location in given)
+    )
     target = target.model_copy(update={"given_folders": folders})
-    yield from _register(session, target, table.schema(), texts(table.partitionColumnNames()))
+    yield from _register(session, target, table.schema(), scala.texts(table.partitionColumnNames()))
 
 
 def _add_columns(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if (table := session.existing_table(command.table())) is None:
         return
     if is_declared(target := datasets.catalog_table(session, table)):
-        added = (_column(it.name(), it.dataType()) for it in items(command.colsToAdd()))
-        yield from new_columns(session, target, [((it.name,), it.type) for it in added])
+        added = (_column(it.name(), it.dataType()) for it in scala.items(command.colsToAdd()))
+        yield from definitions.new_columns(session, target, [((it.name,), it.type) for it in added])
 
 
 def _add_v2_columns(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if (target := datasets.v2_existing(session, command.table())) and is_declared(target):
-        columns = items(command.columnsToAdd())
-        added = [(texts(it.name()), _column(it.colName(), it.dataType()).type) for it in columns]
-        yield from new_columns(session, target, added)
+        columns = scala.items(command.columnsToAdd())
+        added = [
+            (scala.texts(it.name()), _column(it.colName(), it.dataType()).type) for it in columns
+        ]
+        yield from definitions.new_columns(session, target, added)
 
 
 def _column(name: str, data_type: Jvm) -> Column:
     struct = java_class("org.apache.spark.sql.types.StructType", data_type)()
-    return schema_columns(struct.add(name, data_type))[0]
+    return scala.schema_columns(struct.add(name, data_type))[0]
 
 
 def _create_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if command.isAnalyzed() and command.viewType().toString().startswith("PersistedView"):
-        names = [it._1() for it in items(command.userSpecifiedColumns())]
+        names = [it._1() for it in scala.items(command.userSpecifiedColumns())]
         mode: SaveMode | None = "overwrite" if command.replace() else None
         yield from _view_write(
             session, session.table_name(command.name()), command.plan, mode, names
@@ -148,7 +141,7 @@ def _view_write(
     """Describe a permanent view as a write of its query, if its name is a declared output's."""
     if is_declared(view := places.view(session, name, None)):
         query = get_query()
-        columns = renamed(schema_columns(query.schema()), names or ())
+        columns = renamed(scala.schema_columns(query.schema()), names or ())
         yield query_write(session, view, query, mode, columns=columns)
 
 
@@ -161,7 +154,7 @@ def _create_v2_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 def _set_properties(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    return property_change(session, text_map(command.properties()))
+    return definitions.property_change(session, scala.text_map(command.properties()))
 
 
 def _v1_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -169,16 +162,18 @@ def _v1_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     table = None if session.catalog.isTempView(old) else session.existing_table(old)
     if table is None:
         return
-    new_name = tuple(filter(None, (optional(new.database()), new.table())))
+    new_name = tuple(filter(None, (scala.optional(new.database()), new.table())))
     if table.tableType().name() == "VIEW":
-        yield from view_rename(session, completed_name(new_name, session.table_name(old)))
+        yield from definitions.view_rename(
+            session, definitions.completed_name(new_name, session.table_name(old))
+        )
         return
-    columns = schema_columns(table.schema())
-    yield table_rename(
+    columns = scala.schema_columns(table.schema())
+    yield definitions.table_rename(
         session,
         datasets.catalog_table(session, table).model_copy(update={"columns": columns}),
         new_name,
-        texts(table.partitionColumnNames()),
+        scala.texts(table.partitionColumnNames()),
         _default_path_if_managed(session, table),
     )
 
@@ -190,10 +185,10 @@ def _v2_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     table, registered = resolved.table(), None
     if source.table and source.table[0] == "spark_catalog" and source.format != "iceberg":
         registered = session.existing_table(session.identifier(source.table))
-    yield table_rename(
+    yield definitions.table_rename(
         session,
-        source.model_copy(update={"columns": schema_columns(table.schema())}),
-        texts(command.newName()),
+        source.model_copy(update={"columns": scala.schema_columns(table.schema())}),
+        scala.texts(command.newName()),
         datasets.v2_partition_keys(list(table.partitioning())),
         _default_path_if_managed(session, registered),
     )

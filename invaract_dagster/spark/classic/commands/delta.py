@@ -17,14 +17,9 @@ from invaract_dagster.spark.classic.commands.row_changes import (
     RowOperation,
     row_change_write,
 )
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    optional,
-    schema_columns,
-    simple_name,
-    texts,
-)
 from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import GENERATION_EXPRESSION, v2_table
@@ -39,19 +34,19 @@ def _row_change(
 ) -> Describe:
     def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         scan, metadata = _scan(command), _metadata(command)
-        target = datasets.v1_relation(session, scan.relation(), optional(scan.catalogTable()))
+        target = datasets.v1_relation(session, scan.relation(), scala.optional(scan.catalogTable()))
         assert target is not None, "a Delta table has a path"
         schema, plans = metadata.schema(), [command.target()]
         if operation == "merge":
-            schema = optional(command.migratedSchema()) or schema
+            schema = scala.optional(command.migratedSchema()) or schema
             plans.append(command.source())
-        columns = schema_columns(schema)
+        columns = scala.schema_columns(schema)
         yield row_change_write(
             session,
             operation,
             target,
             columns,
-            partition_keys=texts(metadata.partitionColumns()),
+            partition_keys=scala.texts(metadata.partitionColumns()),
             read_clauses=partial(read_clauses, command, columns),
             plans=plans,
         )
@@ -108,7 +103,7 @@ def _delete(command: Jvm, _: Sequence[Column]) -> Clauses:
 
 
 def _where(command: Jvm) -> PlanNode | None:
-    condition = optional(command.condition())
+    condition = scala.optional(command.condition())
     return None if condition is None else read_tree(condition)
 
 
@@ -135,7 +130,7 @@ def _replace_by_key(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 def _create(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     """CLONE, or a CREATE TABLE LIKE, which has no query."""
-    if (query := optional(command.query())) is not None:
+    if (query := scala.optional(command.query())) is not None:
         yield unverifiable_change(session, simple_name(query))
 
 

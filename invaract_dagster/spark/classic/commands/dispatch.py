@@ -11,8 +11,9 @@ from invaract_dagster.spark.classic.commands.delta import DELTA_COMMANDS
 from invaract_dagster.spark.classic.commands.procedures import PROCEDURE_COMMANDS
 from invaract_dagster.spark.classic.commands.v1 import V1_COMMANDS
 from invaract_dagster.spark.classic.commands.v2 import V2_COMMANDS
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, has_method, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import Jvm, has_method, items, simple_name
 from invaract_dagster.spark.classic.plans.queries import trace_query
 from invaract_dagster.spark.classic.tables.datasets import v2_name
 from invaract_dagster.spark.writes import unknown_command
@@ -60,7 +61,7 @@ def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
     if kind in _COMMANDS:
         yield from _COMMANDS[kind](session, plan)
     elif kind == "Union":
-        for insert in items(plan.children()):
+        for insert in scala.items(plan.children()):
             yield from changes_in(session, insert)
     elif kind == "WithCTE":
         # Spark inlines the CTEs that a command uses before it checks it; these are the unused.
@@ -78,7 +79,7 @@ def _is_harmless(kind: str, command: Jvm) -> bool:
     if kind == "AlterColumn":
         return not command.dataType().isDefined()
     if kind == "AlterColumns":
-        return not any(spec.newDataType().isDefined() for spec in items(command.specs()))
+        return not any(spec.newDataType().isDefined() for spec in scala.items(command.specs()))
     return _HARMLESS.fullmatch(kind.rstrip("$").removesuffix("Command")) is not None
 
 

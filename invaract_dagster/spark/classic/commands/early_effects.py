@@ -8,8 +8,9 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.commands.procedures import procedure_call
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, has_method, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import Jvm, has_method, items, simple_name, texts
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.writes import unverifiable
 from invaract_dagster.writes.model import ObservedWrite
@@ -33,9 +34,9 @@ def early_effects(session: Session, statement: str) -> Iterator[ObservedWrite]:
     elif simple_name(plan) == "Call":
         procedure = plan.procedure()
         is_named = simple_name(procedure) == "UnresolvedProcedure"
-        parts = texts(procedure.nameParts()) if is_named else ("IDENTIFIER(...)",)
+        parts = scala.texts(procedure.nameParts()) if is_named else ("IDENTIFIER(...)",)
         catalog = session.complete_name(parts)[0]
-        yield from procedure_call(session, parts[-1], catalog, items(plan.args()))
+        yield from procedure_call(session, parts[-1], catalog, scala.items(plan.args()))
     else:
         yield from schema_evolution(
             session, plan.child() if simple_name(plan) == "UnresolvedWith" else plan

@@ -5,19 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from invaract_dagster.spark import iceberg, iceberg_procedures
+from invaract_dagster.spark import iceberg
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, private_value, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    class_name,
-    items,
-    optional,
-    private_value,
-    simple_name,
-    texts,
-)
 from invaract_dagster.spark.classic.tables import datasets
-from invaract_dagster.spark.iceberg_procedures import IcebergHistory
+from invaract_dagster.spark.iceberg import IcebergHistory
 from invaract_dagster.spark.writes import unverifiable_change
 from invaract_dagster.writes.model import ObservedWrite
 
@@ -30,10 +23,10 @@ def procedure_call(
     def find_table(table: str) -> IcebergHistory | None:
         return _history(session, session.resolve_name(table, catalog))
 
-    return iceberg_procedures.procedure_writes(session, name, map(_argument, arguments), find_table)
+    return iceberg.procedure_writes(session, name, map(_argument, arguments), find_table)
 
 
-def _argument(expression: Jvm) -> iceberg_procedures.Argument:
+def _argument(expression: Jvm) -> iceberg.Argument:
     name = None
     if simple_name(expression) == "NamedArgumentExpression":
         name, expression = expression.key(), expression.value()
@@ -48,16 +41,16 @@ def _call(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         short_name = re.sub("(Branch)?Procedure$", "", procedure.rpartition(".")[2])
         name = "_".join(re.findall("[A-Z][a-z]*", short_name))
         catalog = private_value(command.procedure(), "tableCatalog").name()
-        yield from procedure_call(session, name.lower(), catalog, items(command.args()))
+        yield from procedure_call(session, name.lower(), catalog, scala.items(command.args()))
     else:
         yield unverifiable_change(session, f"procedure {procedure}")
 
 
 def _branch_command(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    snapshot = optional(command.branchOptions().snapshotId())
+    snapshot = scala.optional(command.branchOptions().snapshotId())
     if command.branch() == iceberg.MAIN and snapshot is not None:
-        table = _history(session, session.complete_name(texts(command.table())))
-        yield from iceberg_procedures.main_replaced(session, table, snapshot)
+        table = _history(session, session.complete_name(scala.texts(command.table())))
+        yield from iceberg.main_replaced(session, table, snapshot)
 
 
 def _history(session: Session, name: tuple[str, ...]) -> IcebergHistory | None:

@@ -5,14 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    optional,
-    schema_columns,
-    simple_name,
-    texts,
-)
 from invaract_dagster.spark.classic.plans.plan_json import read_expressions
 from invaract_dagster.spark.classic.plans.queries import trace_query
 from invaract_dagster.spark.classic.tables import datasets
@@ -59,7 +54,7 @@ def query_write(
     """
     if target is None:
         return unnamed_sink(session)
-    written = schema_columns(query.schema()) if columns is None else columns
+    written = scala.schema_columns(query.schema()) if columns is None else columns
     trace = trace_query(session, query)
     if into:
         written = fit_to_table(into, written, trace, case_sensitive=session.facts.case_sensitive)
@@ -91,12 +86,12 @@ def delta_write(
 
 def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrite:
     """`saveAsTable` in append mode: rows land in the table's format and types, not the query's."""
-    stored = {column.name.lower(): column.type for column in schema_columns(table.schema())}
+    stored = {column.name.lower(): column.type for column in scala.schema_columns(table.schema())}
     columns = [
         column.model_copy(update={"type": stored.get(column.name.lower(), column.type)})
-        for column in schema_columns(query.schema())
+        for column in scala.schema_columns(query.schema())
     ]
-    target, keys = datasets.catalog_table(session, table), texts(table.partitionColumnNames())
+    target, keys = datasets.catalog_table(session, table), scala.texts(table.partitionColumnNames())
     return query_write(session, target, query, "append", columns=columns, partition_keys=keys)
 
 
@@ -129,4 +124,7 @@ def _is_added_by_spark(plan: Jvm, command: Jvm) -> bool:
     """A DataFrame's own plan was analyzed earlier, and a SELECT has its own place in the text."""
     if simple_name(plan) != "Project" or plan.analyzed():
         return False
-    return optional(plan.origin().startIndex()) in (None, optional(command.origin().startIndex()))
+    return scala.optional(plan.origin().startIndex()) in (
+        None,
+        scala.optional(command.origin().startIndex()),
+    )

@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Literal, get_args
 
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import Jvm
 from invaract_dagster.spark.classic.plans.queries import JvmPlanSource
 from invaract_dagster.spark.lineage.conditions import (
     column_names,

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from invaract_dagster.spark import places
+from invaract_dagster.spark import overwrites, places
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
     append_to_existing,
@@ -12,32 +12,13 @@ from invaract_dagster.spark.classic.commands.query_writes import (
     query_write,
     save_mode,
 )
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    class_name,
-    items,
-    optional,
-    options_of,
-    path_text,
-    schema_columns,
-    simple_name,
-    texts,
-)
 from invaract_dagster.spark.classic.plans.queries import trace_query
-from invaract_dagster.spark.classic.tables import datasets
-from invaract_dagster.spark.classic.tables.partitions import (
-    no_values,
-    with_deleted_folders,
-    with_partition_folders,
-)
+from invaract_dagster.spark.classic.tables import datasets, partitions
 from invaract_dagster.spark.definitions import view_drop
 from invaract_dagster.spark.lineage.flow import CONSTANT
-from invaract_dagster.spark.overwrites import (
-    WRITTEN_PARTITIONS,
-    extent_by_options,
-    extent_by_partitions,
-)
 from invaract_dagster.spark.writes import removal, renamed, traced_write
 from invaract_dagster.writes.model import (
     Column,
@@ -49,14 +30,14 @@ from invaract_dagster.writes.model import (
 
 
 def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    options, query = options_of(command.options()), command.query()
-    if (table := optional(command.catalogTable())) is not None:
+    options, query = scala.options_of(command.options()), command.query()
+    if (table := scala.optional(command.catalogTable())) is not None:
         target = datasets.catalog_table(session, table)
     else:
         path = command.outputPath().toString()
         target = places.files((path,), class_name(command.fileFormat()), options)
-    keys = tuple(key.name() for key in items(command.partitionColumns()))
-    extent = extent_by_options(session, target, options)
+    keys = tuple(key.name() for key in scala.items(command.partitionColumns()))
+    extent = overwrites.extent_by_options(session, target, options)
     write = query_write(
         session,
         target,
@@ -65,32 +46,36 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         columns=_renamed(query, command.outputColumnNames()),
         partition_keys=keys,
         misplaced_columns=misplaced_by_insert(session, command),
-        **extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
+        **overwrites.extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
     )
     if table is not None and keys:
-        write = with_partition_folders(session, write, table, [command.staticPartitions()])
+        write = partitions.with_partition_folders(
+            session, write, table, [command.staticPartitions()]
+        )
     yield write
 
 
 def _renamed(query: Jvm, names: Jvm) -> list[Column]:
-    return renamed(schema_columns(query.schema()), texts(names))
+    return renamed(scala.schema_columns(query.schema()), scala.texts(names))
 
 
 def _save_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    options = options_of(command.options())
+    options = scala.options_of(command.options())
     target = places.from_options(session, class_name(command.dataSource()), options)
     query, mode = command.query(), save_mode(command.mode())
     keys = tuple(json.loads(options.get("__partition_columns", "[]")))
     if target and target.format == "delta":
         yield delta_write(session, target, query, mode, options, keys)
     else:
-        extent = extent_by_options(session, target, options)
+        extent = overwrites.extent_by_options(session, target, options)
         yield query_write(session, target, query, mode, partition_keys=keys or None, **extent)
 
 
 def _insert_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     relation = command.logicalRelation()
-    target = datasets.v1_relation(session, relation.relation(), optional(relation.catalogTable()))
+    target = datasets.v1_relation(
+        session, relation.relation(), scala.optional(relation.catalogTable())
+    )
     mode, misplaced = _insert_mode(command), misplaced_by_insert(session, command)
     yield query_write(session, target, command.query(), mode, misplaced_columns=misplaced)
 
@@ -101,9 +86,12 @@ def _insert_mode(command: Jvm) -> SaveMode:
 
 def _insert_into_directory(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     storage = command.storage()
-    options = {**options_of(storage.properties()), "path": path_text(storage.locationUri().get())}
+    options = {
+        **scala.options_of(storage.properties()),
+        "path": scala.path_text(storage.locationUri().get()),
+    }
     is_hive = simple_name(command) == "InsertIntoHiveDirCommand"
-    provider = (optional(storage.outputFormat()) or "hive") if is_hive else command.provider()
+    provider = (scala.optional(storage.outputFormat()) or "hive") if is_hive else command.provider()
     target = places.from_options(session, provider, options)
     yield query_write(session, target, command.query(), "overwrite", partition_keys=())
 
@@ -111,11 +99,11 @@ def _insert_into_directory(session: Session, command: Jvm) -> Iterator[ObservedW
 def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     """The query of a Hive insert lacks the partition columns whose value the statement gives."""
     table, query = command.table(), command.query()
-    keys = texts(table.partitionColumnNames())
+    keys = scala.texts(table.partitionColumnNames())
     fixed = {key for key in keys if command.partition().apply(key).isDefined()} if keys else set()
     trace = trace_query(session, query)
     columns = _renamed(query, command.outputColumnNames())
-    columns += [column for column in schema_columns(table.schema()) if column.name in fixed]
+    columns += [column for column in scala.schema_columns(table.schema()) if column.name in fixed]
     trace.flows += [CONSTANT] * len(fixed)
     write = traced_write(
         session,
@@ -125,12 +113,14 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         _insert_mode(command),
         partition_keys=keys,
         misplaced_columns=misplaced_by_insert(session, command),
-        **extent_by_partitions(WRITTEN_PARTITIONS if keys else {}, len(keys), len(fixed)),
+        **overwrites.extent_by_partitions(
+            overwrites.WRITTEN_PARTITIONS if keys else {}, len(keys), len(fixed)
+        ),
     )
-    spec = no_values(command)
+    spec = partitions.no_values(command)
     for key in fixed:
         spec = spec.updated(key, command.partition().apply(key).get())
-    yield with_partition_folders(session, write, table, [spec])
+    yield partitions.with_partition_folders(session, write, table, [spec])
 
 
 def _create_as_select(table_field: str) -> Describe:
@@ -145,10 +135,10 @@ def _create_as_select(table_field: str) -> Describe:
             datasets.new_catalog_table(session, table),
             query,
             mode,
-            partition_keys=texts(table.partitionColumnNames()),
+            partition_keys=scala.texts(table.partitionColumnNames()),
             partition_overwrite_mode="static",
         )
-        yield with_deleted_folders(session, write) if mode == "overwrite" else write
+        yield partitions.with_deleted_folders(session, write) if mode == "overwrite" else write
 
     return describe
 
@@ -166,7 +156,7 @@ def _removal(operation: Operation) -> Describe:
             return
         specs, target = _named_partitions(command), datasets.catalog_table(session, table)
         change = removal(session, operation, target, in_part=bool(specs))
-        yield with_deleted_folders(session, change, specs)
+        yield partitions.with_deleted_folders(session, change, specs)
 
     return describe
 
@@ -174,8 +164,8 @@ def _removal(operation: Operation) -> Describe:
 def _named_partitions(command: Jvm) -> list[Jvm]:
     kind = simple_name(command)
     if kind == "TruncateTableCommand":
-        return items(command.partitionSpec().toList())
-    return items(command.specs()) if kind == "AlterTableDropPartitionCommand" else []
+        return scala.items(command.partitionSpec().toList())
+    return scala.items(command.specs()) if kind == "AlterTableDropPartitionCommand" else []
 
 
 def _drop_database(session: Session, command: Jvm) -> Iterator[ObservedWrite]:

@@ -3,27 +3,16 @@
 from collections.abc import Iterator
 
 from invaract_dagster.spark import places
+from invaract_dagster.spark.classic.commands import v2_row_changes
 from invaract_dagster.spark.classic.commands.procedures import is_compaction
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
     misplaced_by_insert,
     query_write,
 )
-from invaract_dagster.spark.classic.commands.v2_row_changes import (
-    delete_from,
-    insert_only_merge,
-    is_insert_only_merge,
-    rewritten,
-)
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    items,
-    optional,
-    options_of,
-    simple_name,
-    texts,
-)
 from invaract_dagster.spark.classic.plans.plan_json import read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at, v2_table
@@ -42,8 +31,8 @@ from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Operat
 
 
 def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    if is_insert_only_merge(command):
-        return insert_only_merge(session, command)
+    if v2_row_changes.is_insert_only_merge(command):
+        return v2_row_changes.insert_only_merge(session, command)
     return _write(session, command, "append", {})
 
 
@@ -62,7 +51,7 @@ def _write(
     relation = command.table()
     if is_compaction(relation):
         return
-    table, options = relation.table(), options_of(command.writeOptions())
+    table, options = relation.table(), scala.options_of(command.writeOptions())
     target = datasets.v2_relation(session, relation, relation.options())
     old = v2_table(session, table)
     is_replaced = target and target.format == "delta" and replaces_schema(mode, options)
@@ -85,7 +74,7 @@ def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     mode: SaveMode = "overwrite"
     if simple_name(command) == "CreateTableAsSelect":
         mode = "ignore" if command.ignoreIfExists() else "error"
-    options = options_of(command.writeOptions())
+    options = scala.options_of(command.writeOptions())
     target = table_to_create(session, command, options)
     is_delta = target.format == "delta"
     yield query_write(
@@ -93,7 +82,7 @@ def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         target,
         command.query(),
         mode,
-        partition_keys=datasets.v2_partition_keys(items(command.partitioning())),
+        partition_keys=datasets.v2_partition_keys(scala.items(command.partitioning())),
         target_exists=_exists(session, command.name(), target) if mode == "overwrite" else None,
         **(extent_by_options(session, target, options) if is_delta else WHOLE_TABLE),
     )
@@ -109,8 +98,8 @@ def _exists(session: Session, resolved: Jvm, target: ObservedDataset) -> bool | 
 def table_to_create(session: Session, command: Jvm, options: dict[str, str]) -> ObservedDataset:
     resolved, spec = command.name(), command.tableSpec()
     name = datasets.v2_name(resolved.catalog(), resolved.identifier())
-    provider = optional(spec.provider()) or session.facts.catalog_format(name[0])
-    path = optional(spec.location()) or options.get("path")
+    provider = scala.optional(spec.provider()) or session.facts.catalog_format(name[0])
+    path = scala.optional(spec.location()) or options.get("path")
     existing = None if path else datasets.v2_existing(session, resolved)
     paths = existing.paths if existing else ()
     if path:
@@ -134,24 +123,24 @@ def _removal(operation: Operation, field: str) -> Describe:
 def _drop_namespace(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if command.cascade():
         resolved = command.namespace()
-        name = (resolved.catalog().name(), *texts(resolved.namespace()))
+        name = (resolved.catalog().name(), *scala.texts(resolved.namespace()))
         yield removal(session, "drop", ObservedDataset(table=name))
 
 
 V2_COMMANDS: dict[str, Describe] = {
     "AppendData": _append,
     "CreateTableAsSelect": _as_select,
-    "DeleteFromTable": delete_from,
+    "DeleteFromTable": v2_row_changes.delete_from,
     "DeltaDynamicPartitionOverwriteCommand": _overwrite_partitions,
     "DropNamespace": _drop_namespace,
     "DropPartitions": _removal("truncate", "table"),
     "DropTable": _removal("drop", "child"),
-    "InsertOnlyMerge": insert_only_merge,
+    "InsertOnlyMerge": v2_row_changes.insert_only_merge,
     "OverwriteByExpression": _overwrite,
     "OverwritePartitionsDynamic": _overwrite_partitions,
-    "ReplaceData": rewritten,
+    "ReplaceData": v2_row_changes.rewritten,
     "ReplaceTableAsSelect": _as_select,
     "TruncatePartition": _removal("truncate", "table"),
     "TruncateTable": _removal("truncate", "table"),
-    "WriteDelta": rewritten,
+    "WriteDelta": v2_row_changes.rewritten,
 }

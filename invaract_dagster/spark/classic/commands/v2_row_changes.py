@@ -14,8 +14,9 @@ from invaract_dagster.spark.classic.commands.row_changes import (
     RowOperation,
     row_change_write,
 )
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import Jvm, java_class, schema_columns, simple_name
 from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
 from invaract_dagster.spark.classic.plans.queries import attributes
 from invaract_dagster.spark.classic.tables import datasets
@@ -55,7 +56,7 @@ def _describe(
     session: Session, command: Jvm, relation: Jvm, operation: RowOperation, read: _Read
 ) -> ObservedWrite:
     table = relation.table()
-    columns = schema_columns(table.schema())
+    columns = scala.schema_columns(table.schema())
     return row_change_write(
         session,
         operation,

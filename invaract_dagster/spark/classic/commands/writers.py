@@ -9,18 +9,10 @@ from typing import Any
 
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic.commands.query_writes import delta_write, query_write, save_mode
+from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.calls import own_calls
+from invaract_dagster.spark.classic.jvm.objects import Jvm, private_value, scala_object, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    optional,
-    options_of,
-    private_value,
-    scala_object,
-    schema_columns,
-    simple_name,
-    texts,
-)
 from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
 from invaract_dagster.spark.classic.tables import datasets
@@ -52,12 +44,12 @@ class JvmWriter:
 
     @property
     def options(self) -> dict[str, str]:
-        return options_of(private_value(self.jvm, "extraOptions"))
+        return scala.options_of(private_value(self.jvm, "extraOptions"))
 
     @property
     def partition_keys(self) -> tuple[str, ...]:
-        keys = optional(private_value(self.jvm, "partitioningColumns"))
-        return texts(keys) if keys is not None else ()
+        keys = scala.optional(private_value(self.jvm, "partitioningColumns"))
+        return scala.texts(keys) if keys is not None else ()
 
     def new_table(self, name: Name) -> ObservedDataset:
         default_path = partial(datasets.default_path, self.session)
@@ -110,7 +102,7 @@ def _is_v2_source(session: Session, provider: str) -> bool:
     sources = scala_object("org.apache.spark.sql.execution.datasources.DataSource", session.jvm)
     if provider.lower() == "hive":
         return False
-    source = optional(sources.lookupDataSourceV2(provider, session.state.conf()))
+    source = scala.optional(sources.lookupDataSourceV2(provider, session.state.conf()))
     return source is not None and "fallbackFileFormat" not in dir(source)
 
 
@@ -161,7 +153,7 @@ def _stream(
         target,
         writer.query,
         mode,
-        columns=schema_columns(writer.dataset.schema()),
+        columns=scala.schema_columns(writer.dataset.schema()),
         into=schema,
         partition_keys=keys,
         **({**WHOLE_TABLE, "target_exists": True} if old else {}),

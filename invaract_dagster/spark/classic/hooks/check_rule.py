@@ -9,7 +9,7 @@ from pyspark import SparkContext
 from pyspark.java_gateway import ensure_callback_server_started
 
 from invaract_dagster.spark.classic.jvm.handles import Handles
-from invaract_dagster.spark.classic.jvm.values import (
+from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
     private_field,
     private_value,

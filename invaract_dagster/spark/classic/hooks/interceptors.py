@@ -10,36 +10,25 @@ from functools import partial
 from typing import Any
 
 from invaract_dagster.guard import note_driver_reads
+from invaract_dagster.spark.classic.commands import writers
 from invaract_dagster.spark.classic.commands.early_effects import (
     early_effects,
     may_act_early,
     schema_evolution,
 )
 from invaract_dagster.spark.classic.commands.v2_row_changes import mark_merged_dataframe
-from invaract_dagster.spark.classic.commands.writers import (
-    JvmWriter,
-    TracedBatches,
-    stream_start,
-    stream_to_table,
-    table_overwrite,
-)
-from invaract_dagster.spark.classic.hooks.saves import (
-    RDD_SAVES,
-    verify_dynamic_frame_save,
-    verify_model_deletion,
-    verify_model_save,
-    verify_rdd_save,
-)
+from invaract_dagster.spark.classic.commands.writers import JvmWriter, TracedBatches
+from invaract_dagster.spark.classic.hooks import saves
 from invaract_dagster.spark.classic.hooks.statements import verify_statement
 from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls
-from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
+from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
     has_method,
     is_jvm_object,
     private_value,
     simple_name,
 )
+from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
 from invaract_dagster.spark.writes import unverifiable_change
@@ -111,7 +100,7 @@ def _writer_made(invocation: Invocation) -> None:
 def _save_as_table(invocation: Invocation) -> None:
     if invocation.is_on("DataFrameWriter"):
         writer = JvmWriter(invocation.receiver)
-        describe = partial(table_overwrite, writer, invocation.arguments[0])
+        describe = partial(writers.table_overwrite, writer, invocation.arguments[0])
         invocation.call.verified_whole = verify_statement(writer.session, describe)
 
 
@@ -131,7 +120,9 @@ def _foreach_batch(invocation: Invocation) -> None:
 
 
 def _saved(invocation: Invocation) -> None:
-    invocation.call.verified_whole = verify_model_save(invocation.receiver, invocation.arguments)
+    invocation.call.verified_whole = saves.verify_model_save(
+        invocation.receiver, invocation.arguments
+    )
 
 
 def _checkpoint(invocation: Invocation) -> None:
@@ -175,17 +166,17 @@ INTERCEPTORS: dict[str, Interceptor] = {
         """approxQuantile collectAsArrowToPython collectAsList collectToPython corr cov
         tailToPython takeAsList toJSON toPythonIterator""",
     ),
-    **_each(lambda it: verify_rdd_save(it.arguments), RDD_SAVES),
+    **_each(lambda it: saves.verify_rdd_save(it.arguments), saves.RDD_SAVES),
     "callForeachBatch": _foreach_batch,
     "convertToDelta": _convert_to_delta,
-    "handleOverwrite": lambda it: verify_model_deletion(it.receiver, it.arguments),
+    "handleOverwrite": lambda it: saves.verify_model_deletion(it.receiver, it.arguments),
     "javaToPython": _fetch(returns_values=True, as_rdd=True),
     "merge": _merge,
-    "pyWriteDynamicFrame": lambda _: verify_dynamic_frame_save(),
+    "pyWriteDynamicFrame": lambda _: saves.verify_dynamic_frame_save(),
     "save": _saved,
     "saveAsTable": _save_as_table,
     "setActiveSession": _session_activated,
     "sql": _sql,
-    "start": _stream_started(stream_start),
-    "toTable": _stream_started(stream_to_table),
+    "start": _stream_started(writers.stream_start),
+    "toTable": _stream_started(writers.stream_to_table),
 }

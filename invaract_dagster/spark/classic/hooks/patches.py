@@ -23,18 +23,10 @@ from invaract_dagster.guard.watcher import reporting_unsupported_platform
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.classic.hooks.check_rule import CheckRule
 from invaract_dagster.spark.classic.hooks.interceptors import INTERCEPTORS, Invocation
-from invaract_dagster.spark.classic.hooks.outcomes import OUTCOMES
-from invaract_dagster.spark.classic.hooks.statements import refuses
-from invaract_dagster.spark.classic.jvm.calls import (
-    JvmCall,
-    begin_call,
-    close_thread_connection,
-    end_call,
-    intercepting,
-    is_own_call,
-    own_calls,
-)
-from invaract_dagster.spark.classic.jvm.values import Jvm
+from invaract_dagster.spark.classic.hooks.statements import OUTCOMES, refuses
+from invaract_dagster.spark.classic.jvm import calls
+from invaract_dagster.spark.classic.jvm.calls import JvmCall
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
 
 _log = logging.getLogger("invaract_dagster")
@@ -59,7 +51,7 @@ class ClassicHooks:
                 self.watch(session)
 
     def uninstall(self) -> None:
-        with self._lock, own_calls():
+        with self._lock, calls.own_calls():
             CHECKPOINTS.clear()
             try:
                 if self._rule:
@@ -76,7 +68,7 @@ class ClassicHooks:
             self._attach(jvm_session)
 
     def _attach(self, session: Jvm) -> None:
-        with self._lock, own_calls():
+        with self._lock, calls.own_calls():
             if not self._patches.are_installed or session.sparkContext().isStopped():
                 return
             if self._rule is None or self._rule.gateway is not SparkContext._gateway:
@@ -84,9 +76,9 @@ class ClassicHooks:
             self._rule.attach(session)
 
     def _call(self, send: Function, member: JavaMember, *arguments: Any, **keywords: Any) -> Any:
-        if keywords or is_own_call() or not _is_sparks(member.gateway_client):
+        if keywords or calls.is_own_call() or not _is_sparks(member.gateway_client):
             return send(member, *arguments, **keywords)
-        call = begin_call(member.name, member.gateway_client)
+        call = calls.begin_call(member.name, member.gateway_client)
         try:
             result = self._intercepted(send, member, arguments, call)
         except Exception as error:
@@ -98,7 +90,7 @@ class ClassicHooks:
         else:
             OUTCOMES.call_returned(call, result)
         finally:
-            end_call(call)
+            calls.end_call(call)
             OUTCOMES.call_ended(call)
         # Raised out here, so that it does not trail the JVM's stack trace as its context.
         if call.refusal is not None:
@@ -112,11 +104,11 @@ class ClassicHooks:
         if interceptor is None:
             return send(member, *arguments)
         invocation = Invocation(member.container, arguments, call, self._attach)
-        with intercepting(call), reporting_unsupported_platform():
+        with calls.intercepting(call), reporting_unsupported_platform():
             interceptor(invocation)
         result = send(member, *invocation.arguments)
         if invocation.afterwards:
-            with own_calls():
+            with calls.own_calls():
                 invocation.afterwards(result)
         return result
 
@@ -136,7 +128,7 @@ def _send_command(send: Function, client: Jvm, *arguments: Any, **keywords: Any)
         return send(client, *arguments, **keywords)
     except BaseException as error:
         if not isinstance(error, Exception) and _is_sparks(client):
-            close_thread_connection(client)
+            calls.close_thread_connection(client)
         raise
 
 

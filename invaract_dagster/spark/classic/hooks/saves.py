@@ -8,17 +8,16 @@ from typing import Any, cast
 
 from pyspark import SparkContext
 
-from invaract_dagster.spark.classic.hooks.outcomes import OUTCOMES
-from invaract_dagster.spark.classic.hooks.statements import verify_statement
-from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session, qualified_path
-from invaract_dagster.spark.classic.jvm.values import (
+from invaract_dagster.spark.classic.hooks.statements import OUTCOMES, verify_statement
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
     is_jvm_object,
     java_class,
-    optional,
     private_value,
     simple_name,
 )
+from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session, qualified_path
 from invaract_dagster.spark.running import submit_writes
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.spark.writes import model_deletion, model_save
@@ -62,7 +61,7 @@ def verify_model_deletion(receiver: Jvm, arguments: Sequence[Any]) -> None:
 def _session(beside: Jvm) -> Session:
     """A job of RDDs may have no session yet, and MLlib would make one in the same way."""
     sessions = java_class(SESSION_CLASS, beside)
-    return Session(optional(sessions.getActiveSession()) or sessions.builder().getOrCreate())
+    return Session(scala.optional(sessions.getActiveSession()) or sessions.builder().getOrCreate())
 
 
 def verify_rdd_save(arguments: Sequence[object]) -> None:

@@ -1,8 +1,4 @@
-"""Taking each statement to the guard once, and its refusal back to the caller.
-
-Spark analyzes one write several times: CREATE TABLE AS SELECT runs an INSERT of its own, and so
-on. What is analyzed while an approved statement executes is part of that statement.
-"""
+"""Following each statement that the guard let through to its end, on classic Spark."""
 
 from __future__ import annotations
 
@@ -11,26 +7,29 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from invaract_dagster.spark.classic.commands.dispatch import changes_in
-from invaract_dagster.spark.classic.hooks.outcomes import OUTCOMES
-from invaract_dagster.spark.classic.jvm.calls import (
-    JvmCall,
-    intercepting,
-    is_own_call,
-    originating_call,
-    own_calls,
-)
+from invaract_dagster.spark.classic.hooks.statistics import StatisticsReader
+from invaract_dagster.spark.classic.jvm import calls
+from invaract_dagster.spark.classic.jvm.calls import JvmCall
+from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
 from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session
-from invaract_dagster.spark.classic.jvm.values import Jvm, java_class
 from invaract_dagster.spark.classic.tables.datasets import find_table
-from invaract_dagster.spark.running import submit_statement
+from invaract_dagster.spark.running import RunningWrite, submit_statement
 from invaract_dagster.verify import ObservedWrite
 
+# Spark analyzes one write several times: CREATE TABLE AS SELECT runs an INSERT of its own, and so
+# on. What is analyzed while an approved statement executes is part of that statement.
 _log = logging.getLogger("invaract_dagster")
+_STARTS_STREAM = frozenset({"start", "toTable"})
+_SHOWS_END_OF_STREAM = frozenset(
+    {"active", "awaitAnyTermination", "awaitTermination", "exception", "isActive"}
+    | {"processAllAvailable", "status", "stop"}
+)
+_ONLY_PLANS = frozenset({"analyzed", "assertAnalyzed", "executePlan", "explainString"})
 
 
 def verify_statement(session: Session, describe: Callable[[], Iterable[ObservedWrite]]) -> bool:
     """Raise if the described writes must not run. Otherwise return whether there are any."""
-    with own_calls():
+    with calls.own_calls():
         if statement := submit_statement(session, describe, partial(find_table, session)):
             OUTCOMES.statement_began(statement, session)
     return statement is not None
@@ -38,9 +37,9 @@ def verify_statement(session: Session, describe: Callable[[], Iterable[ObservedW
 
 def refuses(plan: Jvm) -> bool:
     """The analyzer's question. Raising here would reach the caller only as a JVM stack trace."""
-    if is_own_call():
+    if calls.is_own_call():
         return False
-    caller = originating_call(plan._gateway_client)
+    caller = calls.originating_call(plan._gateway_client)
     if caller is None and _serves_spark_connect(plan):
         return False
     call = caller or JvmCall()
@@ -55,7 +54,7 @@ def refuses(plan: Jvm) -> bool:
 
 def _serves_spark_connect(plan: Jvm) -> bool:
     """A local Connect server lives in this JVM, and its requests were judged at the client."""
-    with own_calls():
+    with calls.own_calls():
         thread = java_class("java.lang.Thread", plan).currentThread().getName()
     return bool(thread.startswith(("SparkConnectExecuteThread", "grpc-default-executor")))
 
@@ -63,10 +62,70 @@ def _serves_spark_connect(plan: Jvm) -> bool:
 def _verify_plan(plan: Jvm, call: JvmCall) -> None:
     if call.verified_whole or call.refusal:
         return
-    with own_calls():
+    with calls.own_calls():
         session = Session(java_class(SESSION_CLASS, plan).active())
         execution = (session.execution_id(),)
     if call.approved_in in (None, execution):
-        with intercepting(call):
+        with calls.intercepting(call):
             verify_statement(session, lambda: changes_in(session, plan))
         call.approved_in = execution
+
+
+class Outcomes:
+    """Spark runs a statement within the call that submits it. A stream outlives its call."""
+
+    def __init__(self) -> None:
+        self._statements: dict[JvmCall, list[tuple[RunningWrite, StatisticsReader]]] = {}
+        self._streams: dict[RunningWrite, tuple[Jvm, StatisticsReader]] = {}
+
+    def statement_began(self, statement: RunningWrite, session: Session | None) -> None:
+        call = calls.intercepted_call()
+        if not (call and call.method) or call.method in _ONLY_PLANS or call.may_hide_errors:
+            return
+        reader = StatisticsReader(session, statement.writes)
+        self._statements.setdefault(call, []).append((statement, reader))
+        if call.method not in _STARTS_STREAM:
+            reader.start()
+
+    def call_returned(self, call: JvmCall, result: Jvm) -> None:
+        for statement, reader in self._statements.get(call, ()):
+            if call.method in _STARTS_STREAM:
+                self._streams[statement] = result, reader
+            else:
+                statement.finish(reader.read())
+        self._refresh_after(call)
+
+    def call_failed(self, call: JvmCall) -> None:
+        """Only the last statement can have failed. Those before it are left unknown."""
+        if call in self._statements and call.refusal is None:
+            self._statements[call][-1][0].outcome.fail()
+        self._refresh_after(call)
+
+    def call_ended(self, call: JvmCall) -> None:
+        for _, reader in self._statements.pop(call, ()):
+            reader.stop()
+
+    def refresh(self, *, after_stop: bool = False) -> None:
+        with calls.own_calls():
+            for stream, (query, reader) in list(self._streams.items()):
+                if query.isActive():
+                    continue
+                if query.exception().isDefined():
+                    stream.outcome.fail()
+                # A stream that is stopped during its first batch has written nothing.
+                elif not after_stop or query.lastProgress() is not None:
+                    stream.finish(reader.read())
+                self._streams.pop(stream, None)
+
+    def clear(self) -> None:
+        self._streams.clear()
+
+    def _refresh_after(self, call: JvmCall) -> None:
+        if self._streams and call.method in _SHOWS_END_OF_STREAM:
+            try:
+                self.refresh(after_stop=call.method == "stop")
+            except Exception:
+                _log.debug("could not ask Spark how a stream ended", exc_info=True)
+
+
+OUTCOMES = Outcomes()

@@ -14,10 +14,11 @@ from typing import cast
 from pyspark import SparkContext
 
 from invaract_dagster.contract.locations import same_dataset
+from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.classic.jvm.handles import Handles
+from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import Jvm, java_options, path_text, simple_name
 from invaract_dagster.spark.classic.tables.existing import delta_logs
 from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
@@ -147,7 +148,7 @@ def _file_writes(events: Sequence[Jvm]) -> Iterator[Jvm]:
 def _folder_of(command: Jvm) -> str:
     kind = simple_name(command)
     if kind == "InsertIntoHiveTable":
-        return path_text(command.table().location())
+        return scala.path_text(command.table().location())
     return str(command.outputPath().toString()) if kind.endswith("FsRelationCommand") else ""
 
 
@@ -157,7 +158,7 @@ def _iceberg_statistics(session: Session, write: ObservedWrite) -> WriteStatisti
         return None
     catalog, identifier = session.v2_identifier(target.table)
     snapshot = catalog.loadTable(identifier).table().snapshot(target.branch or MAIN)
-    summary = java_options(snapshot.summary()) if snapshot is not None else {}
+    summary = scala.java_options(snapshot.summary()) if snapshot is not None else {}
     # The newest snapshot may be another job's, or an older one if this write committed nothing.
     if not summary or summary.get("spark.app.id") != write.engine.run_id:
         return None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from py4j.java_gateway import JavaClass
 
-from invaract_dagster.spark.classic.jvm.values import Jvm
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 
 
 @dataclass(slots=True, eq=False)

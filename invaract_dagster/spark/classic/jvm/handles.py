@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from invaract_dagster.spark.classic.jvm.values import Jvm, scala_object
+from invaract_dagster.spark.classic.jvm.objects import Jvm, scala_object
 
 
 class Handles:

@@ -7,14 +7,8 @@ from typing import cast
 
 from pyspark import SparkContext
 
-from invaract_dagster.spark.classic.jvm.values import (
-    PATH_CLASS,
-    Jvm,
-    java_class,
-    optional,
-    text_map,
-    texts,
-)
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, java_class
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER, Name, quoted
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.writes.model import ObservedDataset
@@ -47,7 +41,7 @@ class Session:
 
     @cached_property
     def facts(self) -> SessionFacts:
-        return SessionFacts(text_map(self.state.conf().getAllConfs()))
+        return SessionFacts(scala.text_map(self.state.conf().getAllConfs()))
 
     def execution_id(self) -> str | None:
         """Set while Spark executes a statement on this thread."""
@@ -68,12 +62,16 @@ class Session:
 
     def table_name(self, identifier: Jvm) -> Name:
         """The full name of a table of the session catalog."""
-        database = optional(identifier.database()) or self.catalog.getCurrentDatabase()
-        return (optional(identifier.catalog()) or "spark_catalog", database, identifier.table())
+        database = scala.optional(identifier.database()) or self.catalog.getCurrentDatabase()
+        return (
+            scala.optional(identifier.catalog()) or "spark_catalog",
+            database,
+            identifier.table(),
+        )
 
     def resolve_name(self, name: str, catalog: str | None = None) -> Name:
         """A table's name as typed, completed with this catalog or else the current one."""
-        parts = texts(self.state.sqlParser().parseMultipartIdentifier(name))
+        parts = scala.texts(self.state.sqlParser().parseMultipartIdentifier(name))
         return self.complete_name(parts, catalog)
 
     def complete_name(self, parts: Name, catalog: str | None = None) -> Name:

@@ -19,7 +19,7 @@ from pyspark import SparkContext
 from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.jvm.handles import Handles
-from invaract_dagster.spark.classic.jvm.values import Jvm
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.lineage.tree import PlanNode
 
 _log = logging.getLogger("invaract_dagster")

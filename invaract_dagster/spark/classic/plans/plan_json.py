@@ -12,15 +12,9 @@ from typing import Any
 
 from pyspark import SparkContext
 
+from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.handles import Handles
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    class_name,
-    items,
-    java_class,
-    schema_columns,
-    simple_name,
-)
+from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, java_class, simple_name
 from invaract_dagster.spark.classic.plans.abridged import abridged, scan_in
 from invaract_dagster.spark.lineage.tree import PlanNode
 
@@ -153,11 +147,11 @@ def _fill_gaps(node: JvmNode) -> None:
         name = (fields["joinType"] or {}).get("object") or class_name(node.jvm.joinType())
         fields["joinType"] = name.rpartition(".")[2].rstrip("$")
     if node.kind == "UpdateFields":
-        steps = items(node.jvm.fieldOps())
+        steps = scala.items(node.jvm.fieldOps())
         fields["steps"] = [(step.name(), simple_name(step) == "WithField") for step in steps]
-        fields["names"] = [column.name for column in schema_columns(node.jvm.dataType())]
+        fields["names"] = [column.name for column in scala.schema_columns(node.jvm.dataType())]
     elif node.kind == "Expand" and not _is_complete(fields["projections"]):
-        rows = items(node.jvm.projections())
+        rows = scala.items(node.jvm.projections())
         fields["projections"] = [read_expressions(row) for row in rows]
     for name in _EXPRESSION_LISTS.get(node.kind, ()):
         if fields[name] is None:

@@ -8,19 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import cast
 
-from invaract_dagster.spark import places, readers
+from invaract_dagster.spark import places
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, has_method, private_value, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    has_method,
-    items,
-    java_options,
-    optional,
-    options_of,
-    private_value,
-    schema_columns,
-    simple_name,
-)
 from invaract_dagster.spark.classic.plans.abridged import ScanSummary
 from invaract_dagster.spark.classic.plans.plan_json import JvmNode, read_expressions, read_query
 from invaract_dagster.spark.classic.plans.rdds import trace_rdd
@@ -97,7 +88,7 @@ class JvmPlanSource:
         if view.isTempView():
             return None
         name = self._session.table_name(view.desc().identifier())
-        return places.view(self._session, name, schema_columns(view.schema()))
+        return places.view(self._session, name, scala.schema_columns(view.schema()))
 
     def reads_only(self, plans: list[Jvm], cause: Exception) -> Trace:
         # A JVM error's text may quote the plan, and so its literals; its class is enough.
@@ -108,10 +99,14 @@ class JvmPlanSource:
         return trace
 
     def _list_reads(self, plan: Jvm, trace: Trace) -> Walk[None]:
-        kind, children, earlier_reads = simple_name(plan), items(plan.children()), len(trace.reads)
+        kind, children, earlier_reads = (
+            simple_name(plan),
+            scala.items(plan.children()),
+            len(trace.reads),
+        )
         if not children and kind not in _NAMES_ANOTHER_PLAN:
             trace.include(self._leaf(kind, plan, plan.output().size()))
-        for below in (*children, *items(plan.subqueries())):
+        for below in (*children, *scala.items(plan.subqueries())):
             yield self._list_reads(below, trace)
         if kind == "View" and (view := self._view(plan)):
             trace.mark_through_view(view, earlier_reads)
@@ -144,7 +139,7 @@ class JvmPlanSource:
         schema = json.loads(schema_json)
         columns = columns_of(schema)
         metadata = {it["name"] for it in schema["fields"] if "__metadata_col" in it["metadata"]}
-        read = readers.as_read(
+        read = places.as_read(
             self._session,
             dataset,
             (column for column in columns if column.name not in metadata),
@@ -158,7 +153,7 @@ class JvmPlanSource:
 def _is_fully_described(scan: ScanSummary) -> bool:
     """Whether a scan's summary describes it. For the others, the JVM must be asked."""
     name = format_name(scan.file_format)
-    return name.isalpha() and name not in readers.KEEPS_CORRUPT_RECORDS
+    return name.isalpha() and name not in places.KEEPS_CORRUPT_RECORDS
 
 
 def attributes(node: PlanNode) -> list[PlanNode]:
@@ -169,7 +164,7 @@ def attributes(node: PlanNode) -> list[PlanNode]:
 
 def _source_of(session: Session, kind: str, leaf: Jvm) -> _LeafSource:
     if kind == "LogicalRelation":
-        return _v1_source(session, leaf.relation(), optional(leaf.catalogTable()))
+        return _v1_source(session, leaf.relation(), scala.optional(leaf.catalogTable()))
     if kind == "HiveTableRelation":
         return _LeafSource(datasets.catalog_table(session, leaf.tableMeta()))
     if kind == "DataSourceV2Relation":
@@ -189,7 +184,9 @@ def _v1_source(session: Session, relation: Jvm, table: Jvm | None) -> _LeafSourc
         return _LeafSource(dataset, is_change_feed=True)
     if kind == "HadoopFsRelation":
         has_own_schema = table is None and _has_own_schema(relation.location())
-        return _LeafSource(dataset, options_of(relation.options()), has_own_schema=has_own_schema)
+        return _LeafSource(
+            dataset, scala.options_of(relation.options()), has_own_schema=has_own_schema
+        )
     if table is not None or dataset is None or dataset.format == "delta":
         return _LeafSource(dataset)
     has_own_schema = datasets.library_has_own_schema(relation)
@@ -204,15 +201,15 @@ def _v2_source(session: Session, leaf: Jvm, options: Jvm) -> _LeafSource:
     is_bare_files = dataset is not None and not dataset.table and has_method(table, "fileIndex")
     return _LeafSource(
         dataset,
-        java_options(options),
+        scala.java_options(options),
         has_own_schema=is_bare_files and _has_own_schema(table.fileIndex()),
         is_change_feed=kind.endswith("ChangelogTable"),
     )
 
 
 def _v1_stream(session: Session, source: Jvm) -> _LeafSource:
-    options = options_of(source.options())
-    if (table := optional(source.catalogTable())) is not None:
+    options = scala.options_of(source.options())
+    if (table := scala.optional(source.catalogTable())) is not None:
         return _LeafSource(datasets.catalog_table(session, table), options)
     dataset = places.from_options(session, source.className(), options)
     return _LeafSource(dataset, options, has_own_schema=source.userSpecifiedSchema().isDefined())

@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 
-from invaract_dagster.spark.classic.jvm.values import Jvm, private_value, scala_object, simple_name
+from invaract_dagster.spark.classic.jvm.objects import Jvm, private_value, scala_object, simple_name
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
 

@@ -4,29 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from invaract_dagster.spark import iceberg
-from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
+from invaract_dagster.spark import iceberg, places
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
     class_name,
     has_method,
     is_jvm_object,
-    java_options,
-    optional,
-    options_of,
-    path_text,
     private_value,
     simple_name,
-    texts,
 )
-from invaract_dagster.spark.places import (
-    Name,
-    files,
-    from_options,
-    in_given_folder,
-    jdbc_table,
-    named,
-)
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.writes.model import ObservedDataset
 
@@ -34,29 +23,29 @@ from invaract_dagster.writes.model import ObservedDataset
 def catalog_table(session: Session, table: Jvm) -> ObservedDataset:
     """A table of the session catalog, whether it exists or is about to be created."""
     identifier, storage = table.identifier(), table.storage()
-    provider = optional(table.provider()) or "hive"
-    options = options_of(storage.properties())
-    if (location := optional(storage.locationUri())) is not None:
-        options["path"] = path_text(location)
+    provider = scala.optional(table.provider()) or "hive"
+    options = scala.options_of(storage.properties())
+    if (location := scala.optional(storage.locationUri())) is not None:
+        options["path"] = scala.path_text(location)
     elif "path" not in options:
-        options["path"] = path_text(session.catalog.defaultTablePath(identifier))
+        options["path"] = scala.path_text(session.catalog.defaultTablePath(identifier))
     if format_name(provider) == "hive":
-        options["outputformat"] = optional(storage.outputFormat()) or ""
-        options["serde"] = optional(storage.serde()) or ""
-    dataset = from_options(session, provider, options)
+        options["outputformat"] = scala.optional(storage.outputFormat()) or ""
+        options["serde"] = scala.optional(storage.serde()) or ""
+    dataset = places.from_options(session, provider, options)
     dataset = dataset or ObservedDataset(format=format_name(provider))
-    return named(session, session.table_name(identifier), dataset)
+    return places.named(session, session.table_name(identifier), dataset)
 
 
 def new_catalog_table(session: Session, table: Jvm) -> ObservedDataset:
     """A table that the statement creates, in a folder of the job's choosing if it is external."""
     dataset = catalog_table(session, table)
-    return in_given_folder(dataset) if table.storage().locationUri().isDefined() else dataset
+    return places.in_given_folder(dataset) if table.storage().locationUri().isDefined() else dataset
 
 
 def default_path(session: Session, name: Name) -> str:
     """Return where the session catalog keeps a managed table of this full name."""
-    return path_text(session.catalog.defaultTablePath(session.identifier(name)))
+    return scala.path_text(session.catalog.defaultTablePath(session.identifier(name)))
 
 
 def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedDataset | None:
@@ -66,13 +55,16 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
     kind = simple_name(relation)
     # Delta's is a subclass with no name.
     if kind == "HadoopFsRelation" or has_method(relation, "fileFormat"):
-        paths, options = texts(relation.location().rootPaths()), options_of(relation.options())
-        return files(paths, _provider(relation.fileFormat()), options)
+        paths, options = (
+            scala.texts(relation.location().rootPaths()),
+            scala.options_of(relation.options()),
+        )
+        return places.files(paths, _provider(relation.fileFormat()), options)
     if kind.endswith("DeltaCDFRelation"):
         folder = relation.snapshotWithSchemaMode().snapshot().deltaLog().dataPath()
-        return files((folder.toString(),), "delta", {})
+        return places.files((folder.toString(),), "delta", {})
     if kind == "JDBCRelation":
-        return jdbc_table(jdbc_options(relation))
+        return places.jdbc_table(jdbc_options(relation))
     return _library_files(session, relation)
 
 
@@ -84,7 +76,7 @@ def _provider(file_format: Jvm) -> str:
 
 def jdbc_options(source: Jvm) -> dict[str, str]:
     """The options of a `JDBCRelation` or a `JDBCTable`."""
-    return options_of(source.jdbcOptions().parameters())
+    return scala.options_of(source.jdbcOptions().parameters())
 
 
 def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
@@ -93,7 +85,7 @@ def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
     path = options.get("path") or _field_value(relation, "path", "location", "filePath")
     if not isinstance(path, str):
         return None
-    dataset = files((session.qualified_path(path),), class_name(relation), options)
+    dataset = places.files((session.qualified_path(path),), class_name(relation), options)
     # The class of a relation is not a format that a contract could name.
     is_short = "." not in (dataset.format or "")
     return dataset if is_short else dataset.model_copy(update={"format": None})
@@ -102,7 +94,7 @@ def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
 def library_options(relation: Jvm) -> dict[str, str]:
     options = _field_value(relation, "parameters", "options")
     is_map = is_jvm_object(options) and has_method(options, "mkString")
-    return options_of(options) if is_map else {}
+    return scala.options_of(options) if is_map else {}
 
 
 def library_has_own_schema(relation: Jvm) -> bool:
@@ -116,7 +108,7 @@ def _field_value(relation: Jvm, *names: str) -> Jvm | None:
     except LookupError:
         return None
     is_option = is_jvm_object(value) and class_name(value) in ("scala.Some", "scala.None$")
-    return optional(value) if is_option else value
+    return scala.optional(value) if is_option else value
 
 
 def v2_relation(session: Session, relation: Jvm, options: Jvm) -> ObservedDataset | None:
@@ -124,8 +116,8 @@ def v2_relation(session: Session, relation: Jvm, options: Jvm) -> ObservedDatase
     table = relation.table()
     if simple_name(table) == "RowLevelOperationTable":
         table = table.table()
-    catalog, identifier = optional(relation.catalog()), optional(relation.identifier())
-    storage = v2_storage(session, table, java_options(options))
+    catalog, identifier = scala.optional(relation.catalog()), scala.optional(relation.identifier())
+    storage = v2_storage(session, table, scala.java_options(options))
     if catalog is None or identifier is None or simple_name(identifier) == "PathIdentifier":
         return storage
     return _v2_named(session, table, v2_name(catalog, identifier), storage)
@@ -137,7 +129,7 @@ def _v2_named(
     if storage and storage.format == "iceberg" and iceberg.ROW_SELECTOR.fullmatch(name[-1]):
         is_own_name = _iceberg_table(table).name().endswith(".".join(name[1:]))
         name = name if is_own_name else name[:-1]
-    return named(session, name, storage or ObservedDataset())
+    return places.named(session, name, storage or ObservedDataset())
 
 
 def _iceberg_table(table: Jvm) -> Jvm:
@@ -147,7 +139,7 @@ def _iceberg_table(table: Jvm) -> Jvm:
 def _iceberg_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> ObservedDataset:
     is_changelog = simple_name(table) == "SparkChangelogTable"
     stored = _iceberg_table(table) if is_changelog else table.table()
-    dataset = files((session.qualified_path(stored.location()),), "iceberg", {})
+    dataset = places.files((session.qualified_path(stored.location()),), "iceberg", {})
     if is_changelog:
         return dataset
     # Only a metadata table has another table behind it.
@@ -171,20 +163,20 @@ def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> Obse
     if provider.endswith(".V1Table"):
         return catalog_table(session, table.v1Table())
     if provider.endswith(".DeltaTableV2"):
-        registered = optional(table.catalogTable())
+        registered = scala.optional(table.catalogTable())
         if registered is not None:
             return catalog_table(session, registered)
-        return files((table.path().toString(),), provider, options)
+        return places.files((table.path().toString(),), provider, options)
     if provider.endswith((".source.SparkTable", ".SparkChangelogTable")):
         return _iceberg_storage(session, table, options)
     if provider.endswith(".JDBCTable"):
-        return jdbc_table(jdbc_options(table))
+        return places.jdbc_table(jdbc_options(table))
     if has_method(table, "fileIndex"):
-        return files(texts(table.fileIndex().rootPaths()), table.formatName(), options)
-    properties = java_options(table.properties())
+        return places.files(scala.texts(table.fileIndex().rootPaths()), table.formatName(), options)
+    properties = scala.java_options(table.properties())
     if "location" in properties:
         options = {**options, "path": properties["location"]}
-    return from_options(session, properties.get("provider", provider), options)
+    return places.from_options(session, properties.get("provider", provider), options)
 
 
 def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
@@ -216,4 +208,4 @@ def load_table(session: Session, name: Name) -> tuple[ObservedDataset, Jvm] | No
     """Return the table of this full name, as a dataset and as its catalog's object, or None."""
     if (table := session.v2_table(name)) is None:
         return None
-    return named(session, name, v2_storage(session, table, {}) or ObservedDataset()), table
+    return places.named(session, name, v2_storage(session, table, {}) or ObservedDataset()), table

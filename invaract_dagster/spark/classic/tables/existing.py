@@ -7,15 +7,9 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, scala_object, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import (
-    Jvm,
-    items,
-    scala_object,
-    simple_name,
-    text_map,
-    texts,
-)
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.table_schema import (
@@ -85,11 +79,11 @@ def _delta_table(session: Session, snapshot: Jvm) -> ExistingTable | None:
             filled[column["name"]], column["nullable"] = (), False
     return ExistingTable(
         TableSchema(columns_of(schema), filled),
-        texts(metadata.partitionColumns()),
-        allows_type_widening=allows_type_widening(text_map(metadata.configuration())),
+        scala.texts(metadata.partitionColumns()),
+        allows_type_widening=allows_type_widening(scala.text_map(metadata.configuration())),
     )
 
 
 def _columns_in(session: Session, expression: str) -> Sequence[str]:
-    leaves = items(session.state.sqlParser().parseExpression(expression).collectLeaves())
+    leaves = scala.items(session.state.sqlParser().parseExpression(expression).collectLeaves())
     return [it.nameParts().head() for it in leaves if simple_name(it) == "UnresolvedAttribute"]

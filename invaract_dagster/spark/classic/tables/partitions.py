@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, scala_object
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.jvm.values import Jvm, java_class, optional, scala_object, texts
 from invaract_dagster.spark.definitions import with_outside_folders
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import ObservedWrite
@@ -16,8 +17,8 @@ def with_partition_folders(
     session: Session, write: ObservedWrite, table: Jvm, specs: Sequence[Jvm] = ()
 ) -> ObservedWrite:
     """Return the write, given the folders of the partitions that have these values, or of all."""
-    is_listed = table.tracksPartitionsInCatalog() or optional(table.provider()) == "hive"
-    if not (is_listed and texts(table.partitionColumnNames())):
+    is_listed = table.tracksPartitionsInCatalog() or scala.optional(table.provider()) == "hive"
+    if not (is_listed and scala.texts(table.partitionColumnNames())):
         return write
     some, name = java_class("scala.Some", table), table.identifier()
     found = (session.catalog.listPartitions(name, some(it)) for it in specs or [no_values(table)])

@@ -7,42 +7,17 @@ from collections.abc import Iterator
 from functools import partial
 
 from invaract_dagster.guard.watcher import note_absent_table_dropped
-from invaract_dagster.spark import iceberg_procedures, places
+from invaract_dagster.spark import iceberg, overwrites, places
+from invaract_dagster.spark.connect import tables
+from invaract_dagster.spark.connect.commands import writers
 from invaract_dagster.spark.connect.commands.definitions import QueryOf, definition_writes
-from invaract_dagster.spark.connect.commands.inserts import insertion, target_table
-from invaract_dagster.spark.connect.commands.writers import creation, query_write
 from invaract_dagster.spark.connect.plans.driver_reads import note_fetch
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql.parser import (
-    Assignment,
-    Change,
-    ColumnRestated,
-    Creation,
-    Insert,
-    MainReplaced,
-    ProcedureCall,
-    Removal,
-    Renaming,
-    Unknown,
-    changes_in,
-    table_created_by,
-)
+from invaract_dagster.spark.connect.sql import parser
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
-from invaract_dagster.spark.connect.tables import (
-    DescribedTable,
-    default_path,
-    existing_table,
-    full_name,
-    note_if_absent,
-    with_partition_folders,
-)
+from invaract_dagster.spark.connect.tables import DescribedTable
 from invaract_dagster.spark.definitions import table_rename
-from invaract_dagster.spark.overwrites import (
-    extent_by_condition,
-    extent_by_options,
-    extent_by_partitions,
-)
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
@@ -51,53 +26,51 @@ from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 def sql_writes(server: Server, sql: str, with_text: QueryOf) -> Iterator[ObservedWrite]:
     def query_of(text: str) -> Proto:
         # Analyzing a command can execute it.
-        if changes_in(text):
+        if parser.changes_in(text):
             raise UnsupportedStatementError("the statement has another one inside it")
         return with_text(text)
 
-    for change in changes_in(sql):
+    for change in parser.changes_in(sql):
         yield from _writes(server, change, query_of)
     yield from definition_writes(server, sql, query_of)
-    if created := table_created_by(sql):
-        note_if_absent(server, created)
+    if created := parser.table_created_by(sql):
+        tables.note_if_absent(server, created)
 
 
-def _writes(server: Server, change: Change, query_of: QueryOf) -> Iterator[ObservedWrite]:
-    if isinstance(change, Insert):
+def _writes(server: Server, change: parser.Change, query_of: QueryOf) -> Iterator[ObservedWrite]:
+    if isinstance(change, parser.Insert):
         yield _insert(server, change, query_of(change.query))
-    elif isinstance(change, Creation):
+    elif isinstance(change, parser.Creation):
         yield _creation(server, change, query_of(change.query))
-    elif isinstance(change, Removal):
+    elif isinstance(change, parser.Removal):
         yield from removals(server, change)
-    elif isinstance(change, Assignment):
+    elif isinstance(change, parser.Assignment):
         note_fetch(server.client, query_of(change.query))
-    elif isinstance(change, Unknown):
+    elif isinstance(change, parser.Unknown):
         yield unknown_command(server, change.kind)
-    elif isinstance(change, ProcedureCall):
-        catalog = full_name(server, change.procedure)[0]
-        yield from iceberg_procedures.procedure_writes(
+    elif isinstance(change, parser.ProcedureCall):
+        catalog = tables.full_name(server, change.procedure)[0]
+        yield from iceberg.procedure_writes(
             server,
             change.procedure[-1],
             change.arguments,
-            lambda name: _history(server, full_name(server, parse_name(name), catalog)),
+            lambda name: _history(server, tables.full_name(server, parse_name(name), catalog)),
         )
     else:
         yield from _alteration(server, change)
 
 
 def _alteration(
-    server: Server, change: Renaming | ColumnRestated | MainReplaced
+    server: Server, change: parser.Renaming | parser.ColumnRestated | parser.MainReplaced
 ) -> Iterator[ObservedWrite]:
-    if isinstance(change, MainReplaced):
-        yield from iceberg_procedures.main_replaced(
-            server, _history(server, change.table), change.snapshot
-        )
-    elif (table := existing_table(server, change.table)) is None or table.is_view:
+    if isinstance(change, parser.MainReplaced):
+        yield from iceberg.main_replaced(server, _history(server, change.table), change.snapshot)
+    elif (table := tables.existing_table(server, change.table)) is None or table.is_view:
         return
-    elif isinstance(change, Renaming):
+    elif isinstance(change, parser.Renaming):
         source = table.dataset.model_copy(update={"columns": table.columns})
         moves = table.is_managed and _is_in_session_catalog(table)
-        new_path = partial(default_path, server) if moves else None
+        new_path = partial(tables.default_path, server) if moves else None
         yield table_rename(server, source, change.new_name, table.partition_keys, new_path)
     # Spark itself refuses to change a column's type in its own and Hive's tables.
     elif not _is_in_session_catalog(table) or table.dataset.format in ("delta", "hudi", "iceberg"):
@@ -108,25 +81,25 @@ def _is_in_session_catalog(table: DescribedTable) -> bool:
     return (table.dataset.table or ())[:1] == ("spark_catalog",)
 
 
-def _history(server: Server, name: Name) -> iceberg_procedures.IcebergHistory | None:
+def _history(server: Server, name: Name) -> iceberg.IcebergHistory | None:
     def rows(query: str) -> list[dict[str, object]]:
         return [
             json.loads(it) for (it,) in server.rows(f"SELECT to_json(struct(*)) FROM ({query})")
         ]
 
-    table = existing_table(server, name)
-    return iceberg_procedures.IcebergHistory(table.dataset, rows) if table else None
+    table = tables.existing_table(server, name)
+    return iceberg.IcebergHistory(table.dataset, rows) if table else None
 
 
-def _insert(server: Server, insert: Insert, query: Proto) -> ObservedWrite:
-    table = target_table(server, insert.table)
+def _insert(server: Server, insert: parser.Insert, query: Proto) -> ObservedWrite:
+    table = writers.target_table(server, insert.table)
     fixed = {name.lower() for name, has_value in insert.partition.items() if has_value}
     open_columns = [column.name for column in table.columns if column.name.lower() not in fixed]
     if insert.replaces:
-        extent = extent_by_condition(insert.replaces)
+        extent = overwrites.extent_by_condition(insert.replaces)
     else:
-        extent = extent_by_options(server, table.dataset, {})
-    return insertion(
+        extent = overwrites.extent_by_options(server, table.dataset, {})
+    return writers.insertion(
         server,
         table,
         query,
@@ -134,28 +107,28 @@ def _insert(server: Server, insert: Insert, query: Proto) -> ObservedWrite:
         None if insert.by_name else insert.columns or open_columns,
         constants=fixed,
         partition_values=insert.partition_values,
-        **extent_by_partitions(extent, len(table.partition_keys), len(fixed)),
+        **overwrites.extent_by_partitions(extent, len(table.partition_keys), len(fixed)),
     )
 
 
-def _creation(server: Server, it: Creation, query: Proto) -> ObservedWrite:
+def _creation(server: Server, it: parser.Creation, query: Proto) -> ObservedWrite:
     if it.table:
-        return creation(
+        return writers.creation(
             server, it.table, query, it.mode, it.provider, it.options, it.partition_keys
         )
     target = places.from_options(server, it.provider or "text", it.options)
-    return query_write(server, target, query, it.mode, partition_keys=())
+    return writers.query_write(server, target, query, it.mode, partition_keys=())
 
 
-def removals(server: Server, change: Removal) -> Iterator[ObservedWrite]:
+def removals(server: Server, change: parser.Removal) -> Iterator[ObservedWrite]:
     if change.is_namespace:
-        namespace = full_name(server, (*change.name, "_"))[:-1]
+        namespace = tables.full_name(server, (*change.name, "_"))[:-1]
         yield removal(server, change.operation, ObservedDataset(table=namespace))
-    elif (table := existing_table(server, change.name)) and not table.is_view:
+    elif (table := tables.existing_table(server, change.name)) and not table.is_view:
         write = removal(server, change.operation, table.dataset, in_part=change.in_part)
         # Spark deletes the files of a managed table's partitions, wherever they lie.
         if table.is_managed:
-            write = with_partition_folders(server, write, table, change.partition_values)
+            write = tables.with_partition_folders(server, write, table, change.partition_values)
         yield write
     elif table is None and change.operation == "drop":
-        note_absent_table_dropped(full_name(server, change.name))
+        note_absent_table_dropped(tables.full_name(server, change.name))

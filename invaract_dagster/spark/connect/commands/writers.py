@@ -1,22 +1,21 @@
-"""The commands that the DataFrame and stream writers send."""
+"""Rows on their way into a table that exists: they land under its names and in its types."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from invaract_dagster.spark import places
-from invaract_dagster.spark.connect.commands.inserts import delta_table_at, insertion, target_table
+from pyspark.sql.connect import proto
+
+from invaract_dagster.spark import places, table_schema
+from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.plans.queries import trace_query
-from invaract_dagster.spark.connect.protos import Proto, lowered
+from invaract_dagster.spark.connect.protos import Proto, lowered, table_relation
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
-from invaract_dagster.spark.connect.tables import (
-    DescribedTable,
-    existing_table,
-    new_table,
-    with_partition_folders,
-)
+from invaract_dagster.spark.connect.tables import DescribedTable
+from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.overwrites import (
     SELECTED_ROWS,
     WHOLE_TABLE,
@@ -25,11 +24,11 @@ from invaract_dagster.spark.overwrites import (
     extent_by_condition,
     extent_by_options,
 )
-from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.session_facts import format_name
-from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
+from invaract_dagster.spark.table_schema import TableSchema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, traced_write, unnamed_sink
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
 _MODES: dict[str, SaveMode] = {
     "SAVE_MODE_APPEND": "append",
@@ -78,7 +77,7 @@ def _to_delta(
     server: Server, old: DescribedTable, write: Proto, mode: SaveMode, options: dict[str, str]
 ) -> ObservedWrite:
     """`save` and `saveAsTable` keep a Delta table's columns and keys, and cast nothing."""
-    kept_keys = () if replaces_schema(mode, options) else old.partition_keys
+    kept_keys = () if table_schema.replaces_schema(mode, options) else old.partition_keys
     return insertion(
         server,
         old,
@@ -101,7 +100,7 @@ def _to_table(
         table = target_table(server, name)
         # In its own catalog, Spark drops the options unless the writer names a table format.
         is_own_catalog = (table.dataset.table or ("spark_catalog",))[0] == "spark_catalog"
-        if is_own_catalog and format_name(provider) not in TABLE_FORMATS:
+        if is_own_catalog and format_name(provider) not in table_schema.TABLE_FORMATS:
             options = {}
         names = [column.name for column in table.columns]
         if table.dataset.format == "delta":  # It fills in the last columns, or adds new ones.
@@ -117,7 +116,7 @@ def _to_table(
             **extent_by_options(server, table.dataset, options),
         )
     may_keep_table = mode == "append" or (mode == "overwrite" and provider.lower() == "delta")
-    if may_keep_table and (old := existing_table(server, name)) and not old.is_view:
+    if may_keep_table and (old := tables.existing_table(server, name)) and not old.is_view:
         if old.dataset.format == "delta":
             return _to_delta(server, old, write, mode, options)
         if mode == "append":
@@ -134,18 +133,18 @@ def creation(
     options: dict[str, str],
     keys: Sequence[str],
 ) -> ObservedWrite:
-    target = new_table(server, name, provider, options)
+    target = tables.new_table(server, name, provider, options)
     is_delta = target.format == "delta"
     facts = dict(extent_by_options(server, target, options) if is_delta else WHOLE_TABLE)
-    if target.format in TABLE_FORMATS:
-        old = existing_table(server, name)
+    if target.format in table_schema.TABLE_FORMATS:
+        old = tables.existing_table(server, name)
         facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
         if old and "path" not in options:  # These formats replace a table where it is.
             target = target.model_copy(update={"paths": old.dataset.paths})
     write = query_write(server, target, query, mode, partition_keys=tuple(keys), **facts)
-    may_delete = mode == "overwrite" and target.format not in TABLE_FORMATS
-    if may_delete and (old := existing_table(server, name)) and old.is_managed:
-        return with_partition_folders(server, write, old)
+    may_delete = mode == "overwrite" and target.format not in table_schema.TABLE_FORMATS
+    if may_delete and (old := tables.existing_table(server, name)) and old.is_managed:
+        return tables.with_partition_folders(server, write, old)
     return write
 
 
@@ -202,7 +201,7 @@ def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
         return
     if write.table_name:
         name = parse_name(write.table_name)
-        if (old := existing_table(server, name)) is None:
+        if (old := tables.existing_table(server, name)) is None:
             yield creation(server, name, write.input, mode, provider, options, keys)
             return
     else:
@@ -210,7 +209,116 @@ def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
         if (old := delta_table_at(server, target)) is None:
             yield query_write(server, target, write.input, mode, partition_keys=keys)
             return
-    if old.dataset.format in TABLE_FORMATS:
+    if old.dataset.format in table_schema.TABLE_FORMATS:
         yield insertion(server, old, write.input, mode, None, options=options, **WHOLE_TABLE)
     else:
         yield query_write(server, old.dataset, write.input, mode, partition_keys=old.partition_keys)
+
+
+def target_table(server: Server, name: Name) -> DescribedTable:
+    table = tables.existing_table(server, name)
+    if table is None:
+        server.columns(table_relation(quoted(name)))  # raises Spark's own error
+    if table is None or table.is_view:
+        raise UnsupportedStatementError("a write through a view is not verified")
+    return table
+
+
+def delta_table_at(server: Server, target: ObservedDataset | None) -> DescribedTable | None:
+    """Return the Delta table in the target's folder, or None if there is none yet."""
+    if target is None or target.format != "delta" or not target.paths:
+        return None
+    table = tables.existing_table(server, ("delta", target.paths[0]))
+    return table if table and table.columns else None
+
+
+def insertion(
+    server: Server,
+    table: DescribedTable,
+    query: Proto,
+    mode: SaveMode,
+    names: Sequence[str] | None,
+    *,
+    options: Mapping[str, str] | None = None,
+    constants: Collection[str] = (),
+    partition_values: Sequence[str] = (),
+    casts: bool = True,
+    **facts: Any,
+) -> ObservedWrite:
+    """Describe a query's rows going into a table that exists.
+
+    `names` says which column of the table each of the query's goes to; None for its own name.
+    `constants` are the columns that a PARTITION clause gives a value, and `partition_values` the
+    text of those of its items whose value is a literal.
+    """
+    given: Sequence[Column] = server.columns(query)
+    trace, is_exact = trace_query(server, query), server.facts.case_sensitive
+    if names is not None:
+        if len(names) != len(given):
+            raise UnsupportedStatementError(
+                f"the query has {len(given)} columns, and the insert takes {len(names)}"
+            )
+        moves = zip((it.name for it in given), names, strict=True)
+        stored = (it.name for it in table.columns)
+        facts["misplaced_columns"] = table_schema.misplaced_columns(
+            moves, stored, case_sensitive=is_exact
+        )
+        given = _by_position(table, names, given, trace)
+    if not (table.dataset.format == "delta" and table_schema.replaces_schema(mode, options or {})):
+        schema = _schema(server, table, given, options or {}, constants)
+        given = table_schema.fit_to_table(
+            replace(schema, casts=casts), given, trace, case_sensitive=is_exact
+        )
+    facts.setdefault("partition_keys", table.partition_keys)
+    if table.dataset.format in table_schema.TABLE_FORMATS:
+        facts["target_exists"] = True
+    write = traced_write(server, table.dataset, given, trace, mode, **facts)
+    return tables.with_partition_folders(server, write, table, partition_values)
+
+
+def _by_position(
+    table: DescribedTable, names: Sequence[str], given: Sequence[Column], trace: Trace
+) -> list[Column]:
+    """Rename the query's columns. A struct's fields go by position too, whatever their names."""
+    nested = {it.name.lower(): it.type for it in table.columns if it.type.members}
+    columns = []
+    for position, (name, column) in enumerate(zip(names, given, strict=True)):
+        data_type = nested.get(name.lower(), column.type)
+        if trace.flows and data_type != column.type:
+            trace.flows[position] = replace(trace.flows[position], members=None)
+        columns.append(Column(name=name, type=data_type, nullable=column.nullable))
+    return columns
+
+
+def _schema(
+    server: Server,
+    table: DescribedTable,
+    given: Sequence[Column],
+    options: Mapping[str, str],
+    constants: Collection[str],
+) -> TableSchema:
+    """Ask the server about defaults and table features, where the query makes them matter."""
+    types = {it.name.lower(): it.type for it in given}
+    fixed = set(map(str.lower, constants))
+    filled = {it.name: () for it in table.columns if it.name.lower() in fixed}
+    others = (it for it in table.columns if it.name not in filled)
+    if all(types.get(it.name.lower()) == it.type for it in others):
+        return TableSchema(table.columns, filled)
+    is_delta = table.dataset.format == "delta"
+    name = quoted(table.dataset.table or ("delta", table.dataset.paths[0]))
+    schema = server.client.schema(proto.Plan(root=table_relation(name))).jsonValue()
+    properties = dict(server.rows(f"SHOW TBLPROPERTIES {name}")) if is_delta else {}
+    return TableSchema(
+        table.columns,
+        {**table_schema.defaulted_columns(schema), **filled},
+        may_generate=_may_generate(properties),
+        widens=table_schema.allows_type_widening(properties)
+        and table_schema.merges_schema(server.facts.settings, options),
+    )
+
+
+def _may_generate(properties: Mapping[str, str]) -> bool:
+    """Delta shows a client only whether the table's protocol allows generated columns."""
+    features = {"delta.feature.generatedColumns", "delta.feature.identityColumns"}
+    version = properties.get("delta.minWriterVersion")
+    return version in ("4", "5", "6") or not features.isdisjoint(properties)

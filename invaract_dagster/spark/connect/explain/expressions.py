@@ -6,15 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from invaract_dagster.spark.connect.explain.calls import (
-    call,
-    cast,
-    combined,
-    generic,
-    indexed,
-    member,
-    named,
-)
+from invaract_dagster.spark.connect.explain import calls
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
 
 _ID = re.compile(r"#(\d+)L?")
@@ -72,7 +64,7 @@ class ExpressionText:
             raise _unreadable()
         name_start = separator + len(" AS ")
         ending = self._end_of_name(name_start)
-        alias = named("Alias", self.text[name_start : ending.start()], int(ending[1]))
+        alias = calls.named("Alias", self.text[name_start : ending.start()], int(ending[1]))
         alias.children = [self.expression((start, separator))]
         return alias, ending.end()
 
@@ -115,7 +107,7 @@ class ExpressionText:
             else:
                 skeleton.append(self.text[position])
                 position += 1
-        return combined("".join(skeleton), parts)
+        return calls.combined("".join(skeleton), parts)
 
     def _primary(self, start: int) -> tuple[PlanNode, int] | None:
         text = self.text
@@ -123,11 +115,11 @@ class ExpressionText:
             return self._references[start]
         if text[start] == "[":
             end = self.closing(start)
-            return generic(self.expressions((start + 1, end))), end + 1
+            return calls.generic(self.expressions((start + 1, end))), end + 1
         if start and text[start - 1].isalnum() and text[start] != "(":
             return None
         if variable := _VARIABLE.match(text, start):
-            return named("NamedLambdaVariable", "", int(variable[1])), variable.end()
+            return calls.named("NamedLambdaVariable", "", int(variable[1])), variable.end()
         if subquery := _SUBQUERY.match(text, start):
             kind = "Exists" if subquery[1] == "exists" else "Subquery"
             return PlanNode(kind, {"plan": self._next_subquery()}), self.closing(subquery.end()) + 1
@@ -138,31 +130,31 @@ class ExpressionText:
     def _call(self, name: str, inside: Span) -> tuple[PlanNode, int]:
         end = inside[1] + 1
         if result_id := _ID.match(self.text, end):  # only a Python function has one
-            return generic(self.expressions(inside)), result_id.end()
+            return calls.generic(self.expressions(inside)), result_id.end()
         if name in ("cast", "try_cast") and (found := list(self._outside_brackets(" as ", inside))):
             target = self.text[found[-1] + len(" as ") : inside[1]]
-            return cast(self.expression((inside[0], found[-1])), target), end
+            return calls.cast(self.expression((inside[0], found[-1])), target), end
         if name == "between" and self._is_condition and not _SUBQUERY.search(self.text, *inside):
             return self._between(inside), end
         if not name:
             return self.expression(inside), end
-        return call(name, self.expressions(inside)), end
+        return calls.call(name, self.expressions(inside)), end
 
     def _between(self, inside: Span) -> PlanNode:
         """When Spark renumbers a copy of a plan, it goes on printing BETWEEN with the old ids."""
         columns = _PLAIN_COLUMN.finditer(self.text, *inside)
-        nodes = [named("AttributeReference", each[1] or "", int(each[2])) for each in columns]
+        nodes = [calls.named("AttributeReference", each[1] or "", int(each[2])) for each in columns]
         for node in nodes:
             node.fields["may_be_stale"] = True
-        return generic(nodes)
+        return calls.generic(nodes)
 
     def _with_suffixes(self, node: PlanNode, position: int) -> tuple[PlanNode, int]:
         while True:
             if field := _FIELD.match(self.text, position):
-                node, position = member(node, field[1]), field.end()
+                node, position = calls.member(node, field[1]), field.end()
             elif self.text.startswith("[", position):
                 end = self.closing(position)
-                node, position = indexed(node, self.expression((position + 1, end))), end + 1
+                node, position = calls.indexed(node, self.expression((position + 1, end))), end + 1
             else:
                 return node, position
 
@@ -199,7 +191,7 @@ def _references(text: str, columns: Columns) -> Iterator[tuple[int, tuple[PlanNo
         for name in columns.names_of(int(token[1])) if token.end() <= taken_from else ():
             start = token.start() - len(name)
             if start >= 0 and (spelt := text[start : token.start()]).lower() == name.lower():
-                yield start, (named("AttributeReference", spelt, int(token[1])), token.end())
+                yield start, (calls.named("AttributeReference", spelt, int(token[1])), token.end())
                 taken_from = start
                 break
 

@@ -10,7 +10,7 @@ from functools import cache, partial
 from pyspark.errors import PySparkException
 
 from invaract_dagster.contract.locations import before_first_glob, has_glob, segments_below
-from invaract_dagster.spark import iceberg, places, readers
+from invaract_dagster.spark import iceberg, places
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import leaf_columns
 from invaract_dagster.spark.connect.explain.outline import FileScan, Line, UnreadablePlanError
@@ -96,7 +96,7 @@ class Leaves:
         # Beside its stored columns, a scan yields those of its metadata, such as `_metadata`.
         if columns and any(name not in stored and name[:1] != "_" for name in names):
             raise UnreadablePlanError(f"the columns printed for {dataset.location} are not its own")
-        read = readers.as_read(
+        read = places.as_read(
             self._server,
             dataset,
             columns,

@@ -15,8 +15,7 @@ from invaract_dagster.spark.connect.sql.tokens import (
     Reader,
     UnsupportedStatementError,
 )
-from invaract_dagster.spark.iceberg import MAIN
-from invaract_dagster.spark.iceberg_procedures import Argument
+from invaract_dagster.spark.iceberg import MAIN, Argument
 from invaract_dagster.spark.places import Name
 from invaract_dagster.writes.model import Operation, SaveMode
 

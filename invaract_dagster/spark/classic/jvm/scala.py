@@ -1,0 +1,46 @@
+"""x"""
+
+import json
+
+from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, java_class
+from invaract_dagster.spark.schema import columns_of
+from invaract_dagster.writes.model import Column
+
+_SEPARATOR = "\x00"
+
+
+def items(sequence: Jvm) -> list[Jvm]:
+    return [sequence.apply(index) for index in range(sequence.size())]
+
+
+def texts(sequence: Jvm) -> tuple[str, ...]:
+    joined = sequence.mkString(_SEPARATOR)
+    return tuple(joined.split(_SEPARATOR)) if joined else ()
+
+
+def optional(option: Jvm) -> Jvm | None:
+    return option.get() if option.isDefined() else None
+
+
+def text_map(scala_map: Jvm) -> dict[str, str]:
+    entries = (entry.partition(" -> ") for entry in texts(scala_map))
+    return {key: value for key, _, value in entries}
+
+
+def options_of(scala_map: Jvm) -> dict[str, str]:
+    """A reader's or writer's options, whose keys Spark takes in any case."""
+    return {key.lower(): value for key, value in text_map(scala_map).items()}
+
+
+def java_options(java_map: Jvm) -> dict[str, str]:
+    converters = java_class("scala.collection.JavaConverters", java_map)
+    return options_of(converters.mapAsScalaMap(java_map))
+
+
+def schema_columns(struct_type: Jvm) -> tuple[Column, ...]:
+    return columns_of(json.loads(struct_type.json()))
+
+
+def path_text(uri: Jvm) -> str:
+    """A URI as Hadoop spells it, with no percent-escapes."""
+    return str(java_class(PATH_CLASS, uri)(uri).toString())
