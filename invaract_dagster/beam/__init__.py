@@ -1,4 +1,4 @@
-"""Guarding Apache Beam's pipelines. Beam is imported only once the job imports it."""
+"""Guards Apache Beam's pipelines. Beam is imported only once the job imports it."""
 
 from invaract_dagster.beam.enforcement import enforce
 

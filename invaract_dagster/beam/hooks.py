@@ -1,4 +1,4 @@
-"""Following a pipeline that has started to its end."""
+"""Patches `Pipeline.run` to verify each pipeline, whatever the runner, and records how it ended."""
 
 from __future__ import annotations
 
@@ -26,13 +26,13 @@ _BEAM = f"Apache Beam {__version__}"
 class BeamHooks:
     def __init__(self) -> None:
         self._patches = Patches(_BEAM, [Patch(Pipeline, "run", ("self",), self._run)])
-        self._running: list[RunningPipeline] = []
+        self._running: list[_RunningPipeline] = []
 
     def install(self) -> None:
         self._patches.install()
 
     def uninstall(self) -> None:
-        """Also read the state of each pipeline that the job did not wait for."""
+        """Remove the patch, and read the state of each pipeline that the job did not wait for."""
         self._patches.uninstall()
         running, self._running = self._running, []
         if not is_interrupt(sys.exc_info()[1]):
@@ -54,7 +54,7 @@ class BeamHooks:
             raise
         finally:
             _is_running.reset(token)
-        running = RunningPipeline(result, outcome, started)
+        running = _RunningPipeline(result, outcome, started)
         running.follow()
         self._running = [each for each in (*self._running, running) if not each.has_ended]
         return result
@@ -69,7 +69,7 @@ def _submit(pipeline: Any, outcome: WriteOutcome) -> None:
         submit(writes, outcome=outcome)
 
 
-class RunningPipeline:
+class _RunningPipeline:
     """Ends an outcome once the result of `Pipeline.run` shows that the pipeline has ended."""
 
     def __init__(self, result: Any, outcome: WriteOutcome, started: float) -> None:

@@ -1,4 +1,4 @@
-"""A pipeline's graph as its writes, each with the reads that are upstream of it."""
+"""Describes a pipeline's graph as its writes, each with the reads that are upstream of it."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def writes_of(pipeline: Any) -> list[ObservedWrite]:
 
 
 class _PipelineGraph:
-    """Composites are opened until a known read or write, or a primitive, is reached."""
+    """A pipeline's steps, with each composite opened down to known reads, writes and primitives."""
 
     def __init__(self, pipeline: Any) -> None:
         self._engine = engine_of(pipeline)
@@ -53,7 +53,7 @@ class _PipelineGraph:
         }
 
     def _classify(self, step: Step) -> list[Step]:
-        """Returns the parts that are still to be sorted."""
+        """Record a step as a source, a sink or a primitive, or return its parts to classify."""
         if source := source_of(step):
             self._sources[step] = source
         elif sink := sink_of(step):
@@ -147,7 +147,7 @@ def _trusted_labels(pipeline: Any) -> list[str]:
 
 
 def _only_prints(step: Step) -> bool:
-    """Printing, logging, a test's assertion, or the result of a transform applied to a list."""
+    """Return whether a step only prints, logs, asserts, or collects a transformed list's result."""
     if kind_of(step) in ("AssertThat", "LogElements"):
         return True
     function = getattr(step.transform, "dofn", None)
@@ -157,7 +157,7 @@ def _only_prints(step: Step) -> bool:
 
 
 def _mapped(function: Any) -> object:
-    """`Map(f)` wraps `f` in a lambda, which holds it in its closure."""
+    """Return the `f` of `Map(f)`, which Beam keeps in the closure of a lambda."""
     wrapper: Any = getattr(function, "_fn", None)
     cells: Any = getattr(wrapper, "__closure__", None) or ()
     is_beams = len(cells) == 1 and "apache_beam" in wrapper.__code__.co_filename

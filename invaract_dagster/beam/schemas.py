@@ -1,4 +1,4 @@
-"""The schemas that a pipeline can state (Arrow's, Avro's, BigQuery's and Beam's own), as ours."""
+"""Converts the schemas that a pipeline can state (Arrow, Avro, BigQuery, Beam) to columns."""
 
 from __future__ import annotations
 
@@ -160,7 +160,7 @@ def _bigquery_field(field: Mapping[str, Any]) -> Member:
 
 
 def row_columns(element_type: Any) -> Columns:
-    """Of a collection of `beam.Row`s or named tuples; None for any other."""
+    """Return the columns of a collection of `beam.Row`s or named tuples, or None for any other."""
     try:
         schema = schema_from_element_type(element_type)
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""What reads and writes have in common: telling a step's kind, and where it points."""
+"""Describes the dataset of each known transform. Add a new one to `source_of` or `sink_of`."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def sink_of(step: Step) -> StepSink | None:
 
 
 def _patterns(step: Step, own: object) -> list[str | None]:
-    """A `ReadAll` gets its patterns as data, which is known if it comes straight from a Create."""
+    """Return a read's file patterns. Those of a `ReadAll` are known only if a Create feeds it."""
     if own is not None:
         return [_fixed_text(own)]
     producer = step.inputs[0].producer
@@ -165,7 +165,7 @@ def _bigquery_sink(step: Step) -> StepSink:
 
 
 def kind_of(step: Step) -> str:
-    """The name of the transform's class, if that class is Beam's own and not a user's."""
+    """Return the name of the transform's class, if that class is Beam's own and not a user's."""
     transform_class = type(step.transform)
     for each in transform_class.__mro__:
         if each.__module__.startswith("apache_beam."):
@@ -175,7 +175,7 @@ def kind_of(step: Step) -> str:
 
 
 def _fixed_text(value: object) -> str | None:
-    """None for what is only known once the pipeline runs."""
+    """Return a value as text, or None if it is only known once the pipeline runs."""
     if isinstance(value, StaticValueProvider):
         value = value.get()
     return os.fspath(value) if isinstance(value, str | os.PathLike) else None
@@ -221,7 +221,7 @@ def _bigquery_table(step: Step, reference: Any, columns: Columns) -> ObservedDat
 
 
 def _table_reference(table: object, dataset: str | None = None, project: str | None = None) -> Any:
-    """None for a table that a function or a runtime parameter names."""
+    """Parse a BigQuery table's name, or return None if it is only known once the pipeline runs."""
     from apache_beam.io.gcp.bigquery_tools import parse_table_reference
 
     if hasattr(table, "tableId"):

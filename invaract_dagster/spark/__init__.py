@@ -1,4 +1,4 @@
-"""Guarding PySpark's writes. Nothing here needs Dagster."""
+"""Guards PySpark's writes, on classic Spark and over Spark Connect. Nothing here needs Dagster."""
 
 from invaract_dagster.spark.enforcement import enforce
 

@@ -1,6 +1,6 @@
-"""Statements that change what a table's name stands for, on classic Spark and over Spark Connect.
+"""Describes statements that define or rename tables and views, for classic Spark and Connect.
 
-They concern the guard only where the name is a declared output's. See `is_declared`.
+Most concern the guard only where the name is a declared output's. See `is_declared`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -84,7 +84,7 @@ def table_rename(
 
 
 def completed_name(new_name: Name, old_name: Name) -> Name:
-    """A table stays in its catalog, and in its namespace unless the new name gives another."""
+    """Complete a new name. A table keeps its catalog, and its namespace unless another is given."""
     catalog = old_name[0]
     if catalog == "spark_catalog":
         new_name = tuple(part.lower() for part in new_name)
@@ -104,7 +104,7 @@ def view_drop(session: AnySession, name: tuple[str, ...]) -> Iterator[ObservedWr
 
 
 def property_change(session: AnySession, keys: Iterable[str]) -> Iterator[ObservedWrite]:
-    """Describe SET TBLPROPERTIES. Iceberg takes a few keys as orders to change a table's rows."""
+    """Describe SET TBLPROPERTIES. Setting a few of Iceberg's keys changes a table's rows."""
     for key in _ICEBERG_ROW_PROPERTIES.intersection(map(str.lower, keys)):
         yield unverifiable_change(session, f"the table property {key}")
 
@@ -116,9 +116,10 @@ def folders_outside(table: ObservedDataset, folders: Iterable[str]) -> tuple[str
 
 
 def with_outside_folders(write: ObservedWrite, partitions: Iterable[str]) -> ObservedWrite:
-    """Return the write, given the folders of the partitions that it may change.
+    """Add to a write those of its partitions' folders that lie outside the table's own.
 
-    Spark replaces a partition wherever it lies, so that would delete another dataset's files.
+    Spark replaces a partition wherever it lies, which could delete another dataset's files. So any
+    such write but an append is unverifiable.
     """
     target = write.target
     if not (folders := folders_outside(target, partitions)):

@@ -1,4 +1,4 @@
-"""The two ways in which PySpark reaches Spark."""
+"""Lists the hooks for classic Spark, Spark Connect and MLlib, installed once each is imported."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -42,7 +42,7 @@ SPARK_ENGINES = (
 
 
 class SessionHooks:
-    """Reaches a classic session that is neither the active one nor the default."""
+    """Guards a classic session that is neither the active one nor the default."""
 
     def __init__(self, session: object) -> None:
         self._session = session
@@ -54,4 +54,4 @@ class SessionHooks:
             CLASSIC.watch(self._session)
 
     def uninstall(self) -> None:
-        """The classic hooks let go of every session themselves."""
+        """Do nothing, since the classic hooks detach from every session themselves."""

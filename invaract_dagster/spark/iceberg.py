@@ -1,7 +1,7 @@
-"""Iceberg's procedures, on classic Spark and over Spark Connect alike.
+"""Describes Iceberg's branches, metadata tables and procedures, for classic Spark and Connect.
 
-Upkeep passes. What publishes snapshots is described by those snapshots, for the guard to find the
-writes that made them. Anything else may change a table's rows with no query, and is refused.
+Maintenance procedures pass. One that publishes snapshots is described by them, for the guard to
+find the writes that made them. Any other may change rows with no query, and is refused.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _METADATA_TABLE = re.compile(
     r"|history|metadata_log_entries|partitions|position_deletes|refs|snapshots",
     re.IGNORECASE,
 )
-"""A suffix that names a table about the table."""
+"""A suffix that names one of the table's metadata tables."""
 Argument = tuple[str | None, str | None]
 """The name of a procedure's argument, if it is given one, and its value, if that is a literal."""
 _Row = Mapping[str, Any]
@@ -60,7 +60,7 @@ def is_suffix(name: str) -> bool:
 
 
 def part_of(table: ObservedDataset, suffix: str, options: Mapping[str, str]) -> ObservedDataset:
-    """What a suffix selects of a table, where only its name tells, as over Spark Connect."""
+    """Describe what a suffix such as `snapshots` or `branch_audit` selects, from its name alone."""
     if _METADATA_TABLE.fullmatch(suffix):
         if table.table is None:
             return metadata_table_at(table, suffix)
@@ -70,7 +70,7 @@ def part_of(table: ObservedDataset, suffix: str, options: Mapping[str, str]) -> 
 
 
 def metadata_table_at(table: ObservedDataset, suffix: str) -> ObservedDataset:
-    """The metadata table of a table that is read by its path, as `/lake/orders#snapshots`."""
+    """Describe a metadata table that is read by its path, as in `/lake/orders#snapshots`."""
     paths = (f"{table.paths[0]}#{suffix}",)
     return table.model_copy(update={"paths": paths, "is_metadata_table": True})
 

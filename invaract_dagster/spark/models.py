@@ -1,7 +1,7 @@
-"""Judges the save of an MLlib model as one write, before MLlib deletes the old model.
+"""Verifies the save of an MLlib model as one write, before MLlib deletes the old model.
 
-A save is a delete and then many small writes, of metadata, data and each stage of a pipeline.
-These patches cover the writers that do this from Python. `classic/models.py` covers the JVM's.
+A save is a delete and then many small writes, of metadata, data and each stage of a pipeline. These
+patches cover the writers that do this from Python; `classic/hooks/saves.py`, the JVM's.
 """
 
 from __future__ import annotations

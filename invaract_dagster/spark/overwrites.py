@@ -1,4 +1,4 @@
-"""How much of its target an overwrite replaces, as fields of an `ObservedWrite`."""
+"""Works out how much of its target an overwrite replaces, as fields of an `ObservedWrite`."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _ALWAYS_TRUE = re.compile(r"[\s(]*(true|(\d+)\s*==?\s*\2)[\s)]*", re.IGNORECASE)
 
 
 def extent_by_condition(condition: str) -> Extent:
-    """Give the extent of an overwrite of the rows that meet a condition in SQL."""
+    """Return the extent of an overwrite of the rows that meet a condition in SQL."""
     return WHOLE_TABLE if _ALWAYS_TRUE.fullmatch(condition) else SELECTED_ROWS
 
 
@@ -27,7 +27,7 @@ def extent_by_options(
     options: Mapping[str, str],
     otherwise: Extent | None = None,
 ) -> Extent:
-    """Give the extent that a writer's options ask for, or else `otherwise` or the session's.
+    """Return the extent that a writer's options ask for, or else `otherwise` or the session's.
 
     Only Delta knows the `replace` options, and it ignores two of them on Spark 3. Iceberg has
     `overwrite-mode`, and ignores the option `partitionOverwriteMode`.

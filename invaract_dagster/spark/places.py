@@ -1,4 +1,4 @@
-"""What a reader's options and schema say about a read, on classic Spark and Spark Connect alike."""
+"""Builds the dataset that a reader's or a writer's format, options and table name point at."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -30,15 +30,15 @@ def files(paths: tuple[str, ...], provider: str, options: Mapping[str, str]) -> 
     return ObservedDataset(
         paths=paths,
         format=name,
-        other_formats=hive_formats(options) if name == "hive" else (),
+        other_formats=_hive_formats(options) if name == "hive" else (),
         csv=csv_options(name, options),
         is_metadata_table=bool(paths) and all("_delta_log" in it.split("/") for it in paths),
         is_recursive=options.get("recursivefilelookup", "").lower() == "true",
     )
 
 
-def hive_formats(options: Mapping[str, str]) -> tuple[str, ...]:
-    """The short names for what a Hive table is stored as."""
+def _hive_formats(options: Mapping[str, str]) -> tuple[str, ...]:
+    """Return the short names of the formats that a Hive table is stored as."""
     stated = (options.get(key, "") for key in ("fileformat", "outputformat", "serde"))
     names = [name for name in map(format_name, stated) if name.isalpha() and name != "hive"]
     if {"text", "textfile"}.intersection(names):
@@ -49,7 +49,7 @@ def hive_formats(options: Mapping[str, str]) -> tuple[str, ...]:
 def from_options(
     session: AnySession, provider: str, options: Mapping[str, str]
 ) -> ObservedDataset | None:
-    """What a reader's or a writer's options point at; None if they name no place."""
+    """Describe what a reader's or a writer's options point at, or return None if they name none."""
     name = format_name(provider)
     if name == "jdbc":
         return jdbc_table(options)
@@ -66,7 +66,7 @@ def from_options(
 
 
 def jdbc_table(options: Mapping[str, str]) -> ObservedDataset | None:
-    """None for a query, which may read anything and may hold values."""
+    """Describe a JDBC table. Return None for a query, which may read anything and hold literals."""
     table = jdbc_table_name(options.get("dbtable", ""))
     if not table or options.get("preparequery"):
         return None
@@ -74,7 +74,7 @@ def jdbc_table(options: Mapping[str, str]) -> ObservedDataset | None:
 
 
 def queried_database(provider: str, options: Mapping[str, str]) -> str | None:
-    """The address of the database, where a reader sends it a query in place of a table's name."""
+    """Return the database's address if a reader sends it a query in place of a table's name."""
     is_query = format_name(provider) == "jdbc" and "url" in options and not jdbc_table(options)
     return _database(options) if is_query else None
 
@@ -84,6 +84,7 @@ def _database(options: Mapping[str, str]) -> str:
 
 
 def named(session: AnySession, name: tuple[str, ...], storage: ObservedDataset) -> ObservedDataset:
+    """Give a dataset its table name and catalog, or a path if that is what the name spells."""
     if (
         len(name) > 1
         and (name[-2] in _PATH_NAMESPACES or name[0] in _PATH_NAMESPACES)
@@ -123,7 +124,7 @@ def in_given_folder(table: ObservedDataset) -> ObservedDataset:
 def view(
     session: AnySession, name: tuple[str, ...], columns: tuple[Column, ...] | None
 ) -> ObservedDataset:
-    """A permanent view."""
+    """Describe a permanent view."""
     return named(session, name, ObservedDataset(format="view", columns=columns))
 
 
@@ -140,7 +141,7 @@ def as_read(
     has_own_schema: bool = False,
     is_change_feed: bool = False,
 ) -> ObservedDataset:
-    """The dataset with those of a scan's columns that are its own, and not added by the reader.
+    """Return the dataset with a scan's columns, less those that the reader adds.
 
     `has_own_schema` says that the job gave the reader a schema. A table's schema is its catalog's.
     """

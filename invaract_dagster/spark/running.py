@@ -1,4 +1,4 @@
-"""A write that the guard has let through, on either kind of Spark, until it ends."""
+"""Submits a statement's writes to the guard, for classic Spark and Spark Connect alike."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
 @dataclass(eq=False)
 class RunningWrite:
-    """One statement, which may write to several targets."""
+    """An approved statement, which may write to several targets, until it ends."""
 
     writes: Sequence[ObservedWrite]
     outcome: WriteOutcome

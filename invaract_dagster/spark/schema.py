@@ -1,4 +1,4 @@
-"""Spark's JSON for schemas and types, as ours."""
+"""Converts Spark's JSON for schemas and types to columns and `DataType`s."""
 
 from functools import lru_cache
 from typing import Any

@@ -1,4 +1,4 @@
-"""What a session's configuration says about the writes that it makes."""
+"""Reads what a session's configuration says about the writes that it makes."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class SessionFacts:
         return self.settings.get("spark.sql.columnNameOfCorruptRecord", "_corrupt_record")
 
     def catalog_format(self, catalog: str) -> str | None:
-        """The format of a table that is created with no USING."""
+        """Return the format of a table that is created with no USING."""
         if catalog == "spark_catalog":
             return self.default_format
         name = format_name(self.settings.get(f"spark.sql.catalog.{catalog}", ""))
@@ -92,7 +92,7 @@ class AnySession(Protocol):
 
 @lru_cache(maxsize=256)
 def format_name(provider: str) -> str:
-    """A format's short name, given that or the name of a class that implements it."""
+    """Return a format's short name, given that or the name of a class that implements it."""
     if "." not in provider:
         return provider.lower()
     # Whole words only, since there is an `orc` in `salesforce`.

@@ -1,4 +1,4 @@
-"""What `spark-submit` was told, before the script has made a session."""
+"""Reads the settings that `spark-submit` was given, before the script has made a session."""
 
 import os
 

@@ -1,7 +1,7 @@
-"""The columns that a table will hold once a query's rows have been written to it.
+"""Works out the columns that a table will hold once a query's rows have been written to it.
 
-Delta and Iceberg fit a query to the table only as they write it, so Spark's plan does not show
-the columns that the query leaves out, nor the types that its values are stored in.
+Delta and Iceberg fit a query to the table only as they write it, so Spark's plan does not show the
+columns that the query leaves out, nor the types that its values are stored in.
 """
 
 from __future__ import annotations
@@ -49,18 +49,18 @@ def defaulted_columns(schema: Mapping[str, Any]) -> dict[str, Sequence[str]]:
 
 
 def merges_schema(settings: Mapping[str, str], options: Mapping[str, str]) -> bool:
-    """Say whether Delta may change a table's schema to fit this write."""
+    """Return whether Delta may change a table's schema to fit this write."""
     default = settings.get("spark.databricks.delta.schema.autoMerge.enabled", "false")
     return options.get("mergeschema", default).lower() == "true"
 
 
 def allows_type_widening(properties: Mapping[str, str]) -> bool:
-    """Say whether a Delta table's properties let schema evolution widen its columns."""
+    """Return whether a Delta table's properties let schema evolution widen its columns."""
     return properties.get("delta.enableTypeWidening", "").lower() == "true"
 
 
 def replaces_schema(mode: str | None, options: Mapping[str, str]) -> bool:
-    """Say whether a write to a Delta table drops the table's columns for the query's."""
+    """Return whether a write to a Delta table replaces the table's columns with the query's."""
     return mode == "overwrite" and options.get("overwriteschema", "").lower() == "true"
 
 
@@ -155,7 +155,7 @@ class _Fitter:
 
 
 def _is_narrower(one: DataType, other: DataType) -> bool:
-    """Say whether every value of the first type can be stored as the second."""
+    """Return whether every value of the first type can be stored as the second."""
     if one.name == "void":
         return True
     if other.name == "decimal" and (one.name == "decimal" or one.name in _AS_DECIMAL):

@@ -1,4 +1,4 @@
-"""Making an `ObservedWrite`, on classic Spark and over Spark Connect alike."""
+"""Builds each kind of `ObservedWrite`, for classic Spark and Spark Connect alike."""
 
 from collections.abc import Sequence
 from posixpath import basename
@@ -82,7 +82,7 @@ def _folder(session: AnySession, path: str) -> ObservedDataset:
 def removal(
     session: AnySession, operation: Operation, target: ObservedDataset, *, in_part: bool = False
 ) -> ObservedWrite:
-    """`in_part`: only some partitions go."""
+    """Describe a drop or a truncation. `in_part` says that only some partitions are removed."""
     return ObservedWrite(
         engine=session.facts.engine,
         operation=operation,

@@ -1,4 +1,4 @@
-"""Following each request that the guard let through to its end, on Spark Connect."""
+"""Patches the Spark Connect client to verify each request, and to record how its write ended."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def _send_lazily(
 
 
 def _unpacked(message: Proto) -> Proto:
-    """The command or the relation that a message holds."""
+    """Return the command or the relation that a message holds."""
     if isinstance(message, proto.Command):
         return message
     if (kind := message.WhichOneof("op_type")) != "compressed_operation":
@@ -131,7 +131,7 @@ def _failing_on_error(write: RunningWrite | None) -> Iterator[None]:
 
 
 def _finishing_when_read(write: RunningWrite, responses: Iterator[Any]) -> Iterator[Any]:
-    """A request that answers with an iterator is sent only when the job reads from it."""
+    """Yield a lazy request's responses and then finish its write. Reading them sends it."""
     with _failing_on_error(write):
         yield from responses
     write.finish()
@@ -139,7 +139,7 @@ def _finishing_when_read(write: RunningWrite, responses: Iterator[Any]) -> Itera
 
 def _is_servers_answer(error: PySparkException) -> bool:
     cause = error.__context__
-    is_answer = isinstance(cause, grpc.ProcedureCall) and cause.code() == grpc.StatusCode.INTERNAL
+    is_answer = isinstance(cause, grpc.Call) and cause.code() == grpc.StatusCode.INTERNAL
     # With this one, the server says that it has lost track of the session or the request.
     return is_answer and "INVALID_HANDLE" not in str(error)
 
@@ -157,7 +157,7 @@ class _Query:
 
 
 class _RunningStreams:
-    """The streams that were let through, and that have not been seen to end."""
+    """Holds the approved streams that have not been seen to end."""
 
     def __init__(self) -> None:
         self._queries: dict[RunningWrite, _Query] = {}
@@ -192,7 +192,7 @@ class _RunningStreams:
 
 
 def _has_progress(query: _Query) -> bool:
-    """A stream that is stopped during its first batch has written nothing that we know of."""
+    """Return whether a stream finished a batch. Before that, nothing is known to be written."""
     return bool(query.ask(last_progress=True).recent_progress.recent_progress_json)
 
 

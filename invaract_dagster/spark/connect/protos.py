@@ -1,4 +1,4 @@
-"""Spark Connect's messages, read by reflection so that every version's fields are covered."""
+"""Builds Spark Connect's messages, and reads them by reflection, which suits every version."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Proto = Any
 
 
 def messages_in(root: Proto, skipping: Collection[str] = ()) -> Iterator[Proto]:
-    """The message and all within it, apart from those in fields of these names."""
+    """Yield the message and all within it, apart from those in the fields named in `skipping`."""
     pending = [root]
     while pending:
         message = pending.pop()
@@ -73,6 +73,6 @@ def twice(relation: Proto) -> Proto:
 
 
 def wrap_in_alias(relation: Proto, alias: str) -> None:
-    """In place. It keeps its plan id, by which columns and subqueries refer to it."""
+    """Wrap a relation in place. It keeps its plan id, by which columns and subqueries find it."""
     inner = copy_of(relation)
     relation.subquery_alias.CopyFrom(proto.SubqueryAlias(input=inner, alias=alias))

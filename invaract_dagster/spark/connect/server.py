@@ -1,4 +1,4 @@
-"""Asking a Spark Connect server about plans, tables and settings."""
+"""Asks a Spark Connect server about plans, tables and settings."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def own_requests() -> Iterator[None]:
 
 
 class Server:
-    """Made anew for each request, so that what it caches cannot go stale."""
+    """A Connect session. Each request gets a new one, so its cache is never stale."""
 
     def __init__(self, client: Any) -> None:
         self.client = client
@@ -59,7 +59,7 @@ class Server:
 
     @cached_property
     def _working_directory(self) -> str:
-        """Only the server knows where a relative path starts, and tells it only in an error."""
+        """Return where relative paths start, which the server reveals only in an error."""
         absent = uuid.uuid4().hex
         try:
             self._schema(protos.files_relation("parquet", [absent]))
@@ -85,14 +85,14 @@ class Server:
         return columns_of(self._schema(relation).jsonValue())
 
     def explain(self, relation: Proto, like: Proto | None = None) -> Explained:
-        """`like` is a relation with the same columns, whose schema may be known already."""
+        """Explain a relation. `like` has the same columns, and its schema may be cached already."""
         header = self._schema(like or relation).simpleString()
         with self._unabridged():
             text = self.client.explain_string(proto.Plan(root=relation), "extended")
         return read_explain(text, 1 + header.count("\n"))
 
     def rows(self, statement: str) -> list[tuple[Any, ...]]:
-        """The answer to a SHOW or a DESCRIBE, which takes no Spark job."""
+        """Run a statement of the guard's own, such as SHOW or DESCRIBE, and return its rows."""
         plan = proto.Plan(root=protos.sql_relation(statement))
         # Spark 4's `to_table` also takes the observations to fill in.
         is_spark_4 = hasattr(self.client, "execute_command_as_iterator")
@@ -108,7 +108,7 @@ class Server:
 
     @contextmanager
     def _unabridged(self) -> Iterator[None]:
-        """Spark shortens long lists by default. Where it insists, the text shows it."""
+        """Lift Spark's limits on a plan's text. If it refuses, the text shows where it was cut."""
         with _settings_lock:
             before = self._settings()
             try:

@@ -1,4 +1,4 @@
-"""Tables, as DESCRIBE shows them."""
+"""Looks up tables on a Spark Connect server, by parsing the output of DESCRIBE."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def find_table(server: Server, name: Name) -> ObservedDataset | None:
 def _on_branch(
     dataset: ObservedDataset, server: Server, details: Mapping[str, str]
 ) -> ObservedDataset:
-    """Iceberg is told of a branch by a name such as `orders.branch_audit`, or by the session."""
+    """Set the Iceberg branch, from a name such as `orders.branch_audit` or from the session."""
     if dataset.format != "iceberg" or not (name := dataset.table):
         return dataset
     branch = None
@@ -79,7 +79,7 @@ def _on_branch(
 def with_partition_folders(
     server: Server, write: ObservedWrite, table: DescribedTable, values: Sequence[str] = ()
 ) -> ObservedWrite:
-    """Return the write, given the folders of those partitions that have these `key = value`s.
+    """Add to a write the folders of the partitions that match these `key = value` texts.
 
     Each folder takes a request of its own, so only those of the last few partitions are read.
     """
@@ -128,7 +128,7 @@ def new_table(
 
 
 def full_name(server: Server, name: Name, catalog: str | None = None) -> Name:
-    """A table's name as typed, completed with this catalog or else the current one."""
+    """Complete a table's name with this catalog, or else the current one."""
     is_catalog = (
         name[0] == "spark_catalog" or f"spark.sql.catalog.{name[0]}" in server.facts.settings
     )

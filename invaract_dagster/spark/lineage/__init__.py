@@ -1,1 +1,1 @@
-"""Column lineage over Spark's analyzed plan, however that plan was obtained."""
+"""Traces column lineage over Spark's analyzed plan, however that plan was obtained."""

@@ -1,4 +1,4 @@
-"""Which operators provably yield no rows."""
+"""Proves simple facts about joins and filters: constant conditions, equal keys, empty results."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,18 +15,14 @@ _ROW_BY_ROW = (
 
 
 def is_always_true(condition: PlanNode | None) -> bool:
-    """Say whether a condition is absent, `true`, or spelled like `1 = 1`."""
+    """Return whether a condition is absent, `true`, or spelled like `1 = 1`."""
     if condition is not None and condition.kind in ("And", "Or"):
         return (all if condition.kind == "And" else any)(map(is_always_true, condition.children))
     return condition is None or _is_always(True, condition)
 
 
-def is_always_false(condition: PlanNode) -> bool:
-    """Say whether a condition is `false`, or spelled like `1 = 0`."""
-    return _is_always(False, condition)
-
-
 def _is_always(outcome: bool, condition: PlanNode) -> bool:
+    """Return whether a condition is `outcome` itself, or literals compared to that effect."""
     text = str(condition.fields.get("value")) if condition.kind == "Literal" else ""
     if printed := _PRINTED_EQUALITY.fullmatch(text):
         return (printed[1] == printed[2]) == outcome
@@ -39,7 +35,7 @@ def _is_always(outcome: bool, condition: PlanNode) -> bool:
 
 
 def required_equalities(condition: PlanNode | None) -> Iterator[tuple[PlanNode, PlanNode]]:
-    """The pairs of bare columns that the condition cannot hold without being equal."""
+    """Yield the pairs of bare columns that must be equal for the condition to hold."""
     pending = [(condition, True)] if condition else []
     while pending:
         node, holds = pending.pop()
@@ -82,13 +78,13 @@ _OPERATORS: dict[str, _Rule] = {
 
 
 def yields_no_rows(node: PlanNode, empty_inputs: Sequence[bool], *, only_shapes_rows: bool) -> bool:
-    """Whether an operator's result is empty, given which of its children are.
+    """Return whether an operator's result is empty, given which of its children are.
 
     An operator that is not listed, such as `mapInPandas`, may make rows out of none.
     """
     if node.kind in ("GlobalLimit", "LocalLimit") and _is_zero(node.fields.get("limitExpr")):
         return True
-    if node.kind == "Filter" and is_always_false(node["condition"]):
+    if node.kind == "Filter" and _is_always(False, node["condition"]):
         return True
     if not any(empty_inputs):
         return False

@@ -1,4 +1,4 @@
-"""Following an expression back to the columns that it is made from."""
+"""Traces an expression back to the columns that it is made from."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _OVER_MAP_ENTRIES = frozenset({"MapFilter", "TransformKeys", "TransformValues"})
 
 @dataclass(frozen=True)
 class Resolver:
-    """Evaluates expressions to flows, given the columns that they may refer to."""
+    """Resolves expressions to their flows, given the columns that they may refer to."""
 
     scope: Scope
     outer: Resolver | None

@@ -1,4 +1,4 @@
-"""The columns that an operator hands to its parent."""
+"""Defines `Flow`, which says where one value comes from, and the ways to combine flows."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from invaract_dagster.writes.model import ObservedDataset
 
 @dataclass(eq=False)
 class Read:
-    """One scan. It compares by identity, since a wide schema is slow to hash."""
+    """One scan of a dataset. It compares by identity, since a wide schema is slow to hash."""
 
     dataset: ObservedDataset
     is_passed_through: bool = False
@@ -26,6 +26,8 @@ class ColumnOrigin(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Flow:
+    """The source columns of one value, proven or possible, and any sources that are opaque."""
+
     proven: frozenset[ColumnOrigin] = frozenset()
     possible: frozenset[ColumnOrigin] = frozenset()
     opaque: frozenset[str] = frozenset()
@@ -40,7 +42,7 @@ class Flow:
         return Flow(possible=self.proven | self.possible, opaque=self.opaque)
 
     def depending_on(self, others: Iterable[Flow]) -> Flow:
-        """The same shape, with every part also depending on `others`."""
+        """Return the same shape, with every part also depending on `others`."""
         other_sources = computed_from(others)
         if other_sources == CONSTANT:
             return self
@@ -56,7 +58,7 @@ NULL = Flow(always_null=True)
 
 
 def computed_from(flows: Iterable[Flow]) -> Flow:
-    """A new value that depends on all of these."""
+    """Return the flow of a new value that depends on all of these."""
     parts = [flow for flow in flows if flow is not CONSTANT]
     if len(parts) == 1 and parts[0].members is None and not parts[0].always_null:
         return parts[0]
@@ -68,7 +70,7 @@ def computed_from(flows: Iterable[Flow]) -> Flow:
 
 
 def one_of(flows: Sequence[Flow]) -> Flow:
-    """A value that is any one of these, as in a union or a CASE."""
+    """Return the flow of a value that is any one of these, as in a union or a CASE."""
     values = [flow for flow in flows if not flow.always_null]
     if not values:
         return replace(computed_from(flows), always_null=bool(flows))
@@ -83,7 +85,7 @@ def one_of(flows: Sequence[Flow]) -> Flow:
 
 
 def also_from(flow: Flow, column: Flow) -> Flow:
-    """The same value, which is known to be this scanned column as well."""
+    """Return the flow with a scanned column, such as a view's, as a further proven source."""
     members = flow.members
     if members:
         is_alike = len(members) == len(column.members or ())
@@ -104,7 +106,7 @@ def map_of(keys: Flow, values: Flow) -> Flow:
 
 
 def scanned(read: Read, path: tuple[str, ...], data_type: DataType) -> Flow:
-    """A column as it leaves its dataset."""
+    """Return the flow of a column as it is read from its dataset."""
     if not data_type.members:
         return Flow(frozenset([ColumnOrigin(read, path)]))
     if data_type.name == "array":
@@ -121,7 +123,7 @@ def _inside(path: tuple[str, ...], container: DataType, member: str) -> tuple[st
 
 
 class Scope:
-    """Columns in order, found by identity and never by name."""
+    """The columns that an operator passes to its parent, in order and by id, never by name."""
 
     __slots__ = ("by_id", "columns")
 

@@ -1,4 +1,4 @@
-"""How each Catalyst function passes on its arguments.
+"""Gives the flow of each Catalyst function's result, from the flows of its arguments.
 
 A function that is not listed depends on all of them. Those listed keep the fields of a struct
 apart, or treat some argument as less than a source.
@@ -66,7 +66,7 @@ def _cast(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
 
 
 def _as_type(value: Flow, target: Any) -> Flow:
-    """Struct fields are cast by position and take new names; a cast to text flattens them."""
+    """Cast a flow. Struct fields are renamed by position, and a cast to text flattens them."""
     if value.members is None or target is None:
         return value
     match target:
@@ -85,7 +85,7 @@ def _as_type(value: Flow, target: Any) -> Flow:
 
 
 def _conditional(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
-    """IF and CASE: (condition, value) pairs, then perhaps a last value."""
+    """Trace IF and CASE, which take (condition, value) pairs and then perhaps a last value."""
     paired = len(arguments) // 2 * 2
     conditions, values = arguments[0:paired:2], [*arguments[1:paired:2], *arguments[paired:]]
     if call.fields.get("may_own_last_field") and (values[0].members or values[0].always_null):
@@ -96,7 +96,7 @@ def _conditional(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
 
 
 def _rebuilds_a_struct(call: PlanNode) -> bool:
-    """Spark does so as `if(isnull(s), null, struct(s.a, ...))`, which tests no field's value."""
+    """Recognize Spark's own `if(isnull(s), null, struct(s.a, ...))`, which tests no field."""
     condition, _, rebuilt = call.children
     if condition.kind != "IsNull" or rebuilt.kind != "CreateNamedStruct":
         return False
@@ -134,9 +134,9 @@ def _field(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
 
 
 def _update_fields(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
-    """`withField` and `dropFields`; each step is (field name, whether it assigns).
+    """Trace `withField` and `dropFields`; each step is (field name, whether it assigns).
 
-    Whether case matters is the session's secret, which the resulting `names` give away.
+    The plan does not say whether case matters, so both ways are tried against the result's `names`.
     """
     if arguments[0].members is not None:
         for spelling in (str.lower, str):
@@ -168,13 +168,13 @@ def _map_lookup(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
 
 
 def _element_at(call: PlanNode, arguments: Sequence[Flow]) -> Flow:
-    """It takes a map or an array, and an array of (key, value) structs looks like a map here."""
+    """Trace `element_at` coarsely where a map cannot be told from an array of (key, value)."""
     looks_like_map = [name for name, _ in arguments[0].members or ()] == ["key", "value"]
     return computed_from(arguments) if looks_like_map else _first_argument(call, arguments)
 
 
 def _offset(_: PlanNode, arguments: Sequence[Flow]) -> Flow:
-    """`lag` and `lead`: (value, offset, default)."""
+    """Trace `lag` and `lead`, which take (value, offset, default)."""
     return one_of([arguments[0], *arguments[2:]]).depending_on(arguments[1:2])
 
 
@@ -223,7 +223,7 @@ _FUNCTIONS: dict[str, Function] = {
 
 
 def generated_columns(generator: PlanNode, arguments: Sequence[Flow], width: int) -> list[Flow]:
-    """The flow of each column that `explode` and its kind produce."""
+    """Return the flow of each column that a generator such as `explode` produces."""
     if generator.kind == "Stack":
         return [one_of(arguments[1 + column :: width]) for column in range(width)]
     if generator.kind == "Inline":

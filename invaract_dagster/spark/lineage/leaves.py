@@ -1,4 +1,4 @@
-"""The traces that a plan starts from."""
+"""Builds the trace of each kind of leaf in a plan."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +9,7 @@ from invaract_dagster.writes.model import Column, ObservedDataset
 _GENERATORS = frozenset({"EmptyRelation", "OneRowRelation", "Range"})
 GENERATING_STREAMS = frozenset({"rate", "rate-micro-batch"})
 LOCAL_ROWS = "local rows"
-DATABASE_QUERY = "a query that a database runs"
+_DATABASE_QUERY = "a query that a database runs"
 _TRANSPOSED = "a transposed table, which Spark computes on the driver"
 RDD = "an RDD, or a checkpoint made before the guard was opened"
 
@@ -33,7 +33,7 @@ def generated(width: int) -> Trace:
 
 
 def checkpoint(earlier: Trace, width: int) -> Trace:
-    """A checkpoint, given the trace of the plan that it was made from."""
+    """Trace a checkpoint, given the trace of the plan that it was made from."""
     if not earlier.untraced and len(earlier.flows) != width:
         return opaque(RDD, width)
     trace = generated(width) if earlier.untraced else Trace(earlier.flows)
@@ -43,7 +43,7 @@ def checkpoint(earlier: Trace, width: int) -> Trace:
 
 
 def local_rows(width: int, *, is_empty: bool) -> Trace:
-    """Rows from the driver. Even where there are none, they may be what it took from a dataset."""
+    """Trace rows from the driver. Even an empty list may be the result of reading a dataset."""
     trace = opaque(LOCAL_ROWS, width)
     trace.is_empty = is_empty
     return trace
@@ -54,7 +54,7 @@ def unnamed_source(kind: str, width: int) -> Trace:
 
 
 def database_query(address: str, width: int) -> Trace:
-    trace = opaque(DATABASE_QUERY, width)
+    trace = opaque(_DATABASE_QUERY, width)
     trace.queried_databases[address] = None
     return trace
 

@@ -1,4 +1,4 @@
-"""Following columns through each operator of an analyzed plan."""
+"""Traces columns through each operator of a plan. A new operator's rule goes in `_OPERATORS`."""
 
 from __future__ import annotations
 
@@ -61,16 +61,16 @@ _TABLE_ARGUMENT = "__auto_generated_subquery_name_"
 
 
 class PlanSource(Protocol):
-    """What a plan's tree does not say by itself."""
+    """Supplies what a plan's tree does not say. Classic Spark and Spark Connect each have one."""
 
     def leaf(self, node: PlanNode) -> Trace:
-        """What a leaf reads, with one flow for each of its columns."""
+        """Return what a leaf reads, with one flow for each of its columns."""
 
     def output_ids(self, node: PlanNode) -> list[int]:
-        """The columns that a leaf, or an operator with no rule here, produces."""
+        """Return the ids of the columns that a leaf, or an operator with no rule, produces."""
 
     def view(self, node: PlanNode) -> ObservedDataset | None:
-        """The permanent view that a `View` is, with its columns; None for a temporary one."""
+        """Describe the permanent view that a `View` is, or return None for a temporary one."""
 
 
 def trace_plan(plan: PlanNode, source: PlanSource) -> Trace:
@@ -132,7 +132,7 @@ class _PlanTracer:
         return self._leaves[node]
 
     def _view(self, node: PlanNode, outer: Resolver | None) -> Walk[Scope]:
-        """A permanent view's columns are sources too, since a contract may name the view."""
+        """Trace a view. A permanent one's columns are sources too, since a contract may name it."""
         # A recursive CTE comes here once in each round.
         if node in self._leaves:
             return self._leaves[node]
@@ -208,7 +208,7 @@ class _PlanTracer:
         return _by_position(_ids(node["output"]), _stacked(rows))
 
     def _merge_rows(self, node: PlanNode, _: list[Scope], values: Resolver) -> Walk[Scope]:
-        """MERGE on a V2 table: each instruction is a condition, then whole rows to write."""
+        """Trace a MERGE, each of whose instructions is a condition and then whole rows to write."""
         produced, rows = _ids(node["output"]), []
         for clause in ("matched", "notMatched", "notMatchedBySource"):
             for instruction in node[f"{clause}Instructions"]:
@@ -225,7 +225,7 @@ class _PlanTracer:
         return inputs[0] + _by_position(produced, flows)
 
     def _bin_by(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
-        """Each row is split over the bins that its range covers, and its amounts with it."""
+        """Trace BIN BY, which splits each row and its amounts over the bins in its range."""
         span = computed_from((yield from values.flows([node["rangeStart"], node["rangeEnd"]])))
         amounts = yield from values.flows(node["distributeColumns"])
         shares = [computed_from([amount, span]) for amount in amounts]
@@ -251,7 +251,7 @@ class _PlanTracer:
         return inputs[0] if join_type in ("LeftSemi", "LeftAnti") else values.scope
 
     def _ranked_join(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
-        """As-of and nearest-by joins, which choose rows by more than their condition."""
+        """Trace as-of and nearest-by joins, which choose rows by more than their condition."""
         condition = node.fields.get("condition")
         yield from self._visit_conditions(
             (it for it in node.expressions() if it is not condition), values
@@ -268,7 +268,7 @@ class _PlanTracer:
         return (yield from self._join(node, [inputs[0], right], both))
 
     def _unknown(self, node: PlanNode, inputs: list[Scope], values: Resolver) -> Walk[Scope]:
-        """Python code, or an operator that is new to us: any input may reach any output."""
+        """Trace Python code, or an operator with no rule: any input may reach any output."""
         subqueries = yield from values.flows(list(filter(_has_subquery, node.expressions())))
         anything = computed_from([*values.scope.flows, *subqueries]).unproven()
         kept = values.scope.by_id
@@ -301,7 +301,7 @@ class _PlanTracer:
         return _by_position(_ids(node["output"]), self._cte_scopes[cte].flows)
 
     def _loop(self, node: PlanNode, outer: Resolver | None) -> Walk[Scope]:
-        """A recursive CTE: go round until a further round brings no new source."""
+        """Trace a recursive CTE, repeating until a further round brings no new source."""
         anchor: Scope = yield self.visit(node.children[0], outer)
         loop, flows = node.fields["id"], anchor.flows
         while self._loops.get(loop) != flows:
@@ -351,7 +351,7 @@ _CONTROLS_ITS_CHILDREN: dict[
 
 
 def _sole_origins(key: Flow) -> list[ColumnOrigin]:
-    """The one stored column that a join key comes from, and the one column of each view."""
+    """Return the stored column behind a join key, and each view's, where there is only one."""
     groups: dict[tuple[str, ...] | None, list[ColumnOrigin]] = {}
     for origin in key.proven:
         view = origin.read.dataset.table if origin.read.is_passed_through else None
@@ -382,7 +382,7 @@ def _has_subquery(expression: PlanNode) -> bool:
 
 
 def _output_names(node: PlanNode) -> tuple[str, ...]:
-    """The names that a `SELECT DISTINCT` selects."""
+    """Return the names that a `SELECT DISTINCT` selects."""
     for below in node.descendants():
         for field in ("projectList", "aggregateExpressions", "output"):
             if field in below.fields:

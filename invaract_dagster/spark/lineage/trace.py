@@ -1,4 +1,4 @@
-"""What a walk over one plan found, and its place in an `ObservedWrite`."""
+"""Defines `Trace`, the result of tracing one plan, and its part in an `ObservedWrite`."""
 
 from __future__ import annotations
 
@@ -24,8 +24,9 @@ _NO_SHAPE = PlanShape()
 
 @dataclass
 class Trace:
+    """The datasets that a plan reads, and the flow of each column that it produces."""
+
     flows: list[Flow] = field(default_factory=list)
-    """One for each column that the plan produces."""
     reads: dict[Read, None] = field(default_factory=dict)
     opaque_sources: dict[str, None] = field(default_factory=dict)
     may_hide_reads: bool = False
@@ -38,7 +39,7 @@ class Trace:
     """Why `flows` and `shape` are unknown, if they are."""
 
     def include(self, earlier: Trace) -> None:
-        """Take on all that an earlier plan, such as a checkpointed one, read and did."""
+        """Add all that an earlier plan, such as a checkpointed one, read and did."""
         self.reads |= earlier.reads
         self.opaque_sources |= earlier.opaque_sources
         self.may_hide_reads |= earlier.may_hide_reads
@@ -75,7 +76,7 @@ class Trace:
             )
 
     def as_write_fields(self, columns: Sequence[Column]) -> dict[str, Any]:
-        """The fields of an `ObservedWrite` that describe its query, given the written columns."""
+        """Return the fields of an `ObservedWrite` that describe its query, given its columns."""
         numbering = _ReadNumbering(self.reads)
         untraced = self.untraced
         if not untraced and len(columns) != len(self.flows):

@@ -1,4 +1,4 @@
-"""An analyzed plan as plain Python, and a way to walk it at any depth."""
+"""Represents an analyzed plan in plain Python, and walks it at any depth."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ Walk = Generator[Any, Any, _T]
 
 
 class UntraceablePlanError(Exception):
-    """The plan holds something that lineage cannot be drawn through."""
+    """The plan holds something that lineage cannot be traced through."""
 
 
 class PlanNode:
@@ -38,11 +38,11 @@ class PlanNode:
 
     @property
     def id(self) -> int:
-        """The identity of a column, which no renaming changes and no two columns share."""
+        """Return the column's id, which no renaming changes and no two columns share."""
         return int(self["exprId"]["id"])
 
     def expressions(self) -> Iterator[PlanNode]:
-        """The trees held in fields, as opposed to the children."""
+        """Yield the trees held in fields, as opposed to the children."""
         pending = list(self.fields.values())
         while pending:
             value = pending.pop()
@@ -52,7 +52,7 @@ class PlanNode:
                 pending += value
 
     def descendants(self) -> Iterator[PlanNode]:
-        """This node and all below it, parents first."""
+        """Yield this node and all below it, parents first."""
         pending = [self]
         while pending:
             node = pending.pop()
@@ -61,7 +61,7 @@ class PlanNode:
 
 
 def run(walk: Walk[_T]) -> _T:
-    """Drive a walk on a stack of our own: plans can be far deeper than Python's."""
+    """Run a walk on an explicit stack, since plans can be far deeper than Python's allows."""
     stack, result = [walk], None
     while stack:
         try:

@@ -1,4 +1,4 @@
-"""The commands that create tables and views, or add partitions and columns to a table."""
+"""Describes the commands that create or rename tables and views, or add partitions and columns."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -25,7 +25,7 @@ from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
 def _register(
     session: Session, table: ObservedDataset, schema: Jvm, keys: tuple[str, ...]
 ) -> Iterator[ObservedWrite]:
-    """A statement that lists no columns leaves Spark to find them, and the keys, in the files."""
+    """Describe a table defined over existing files. With no columns, its keys are unknown too."""
     columns = scala.schema_columns(schema) or None
     table = table.model_copy(update={"columns": columns})
     return definitions.registration(session, table, keys if columns else None)
@@ -146,7 +146,7 @@ def _view_write(
 
 
 def _create_v2_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    """Each catalog with views of its own plans them differently, so only the name is read."""
+    """Describe a view by its name alone, since each V2 catalog plans its query differently."""
     if simple_name(resolved := command.child()) == "ResolvedIdentifier":
         name = datasets.v2_name(resolved.catalog(), resolved.identifier())
         if is_declared(view := places.view(session, name, None)):

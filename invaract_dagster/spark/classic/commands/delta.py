@@ -1,4 +1,4 @@
-"""The commands that Delta Lake puts in the place of Spark's, for SQL and `DeltaTable` alike."""
+"""Describes the commands that Delta Lake substitutes for Spark's, from SQL and `DeltaTable`."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -129,7 +129,7 @@ def _replace_by_key(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 def _create(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    """CLONE, or a CREATE TABLE LIKE, which has no query."""
+    """Refuse CLONE. CREATE TABLE LIKE, which has no query, passes."""
     if (query := scala.optional(command.query())) is not None:
         yield unverifiable_change(session, simple_name(query))
 

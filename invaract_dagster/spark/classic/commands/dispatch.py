@@ -1,4 +1,10 @@
-"""Tells the guard which tables start empty, so that it knows all that an append leaves in one."""
+"""Routes each command of classic Spark to the function that describes its writes.
+
+To support a new command, write a `Describe` function and list it under the command's class name in
+the table at the end of `v1.py`, `v2.py`, `delta.py`, `definitions.py` or `procedures.py`. If it
+changes no data, add it to `_HARMLESS` instead. Any other command is refused. Spark Connect needs
+its own entry: see `connect/commands/dispatch.py`.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -54,7 +60,7 @@ _V2_KINDS = ("CreateTable", "CreateTableAsSelect", "ReplaceTable", "ReplaceTable
 
 
 def changes_in(session: Session, plan: Jvm) -> Iterator[ObservedWrite]:
-    """Every change to data that executing this plan would make."""
+    """Yield every change to data that executing this plan would make."""
     # Databricks has variants of Delta's commands, such as MergeIntoCommandEdge.
     kind = simple_name(plan).removesuffix("Edge")
     _note_absent_table(session, kind, plan)
@@ -84,9 +90,10 @@ def _is_harmless(kind: str, command: Jvm) -> bool:
 
 
 def _note_absent_table(session: Session, kind: str, command: Jvm) -> None:
-    """Tell the guard if the command creates or drops a table that is not there.
+    """Tell the guard if the command creates or drops a table that does not exist.
 
-    A new table with a location of its own does not count, since files may be there already.
+    The guard then knows that the table holds only what is later appended. A new table with a
+    location of its own does not count, since files may be there already.
     """
     if kind in _V1_TABLE_FIELDS:
         table = getattr(command, _V1_TABLE_FIELDS[kind])()

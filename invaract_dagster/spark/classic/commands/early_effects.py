@@ -1,4 +1,4 @@
-"""What Spark 4 carries out while it analyzes a statement, and so before any rule can check it."""
+"""Describes the changes that Spark 4 makes during analysis, before any check rule can run."""
 
 import re
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _HOLDS_STATEMENTS = ("CompoundBody", "ExecuteImmediateQuery", "UnresolvedExecute
 
 
 def may_act_early(statement: str) -> bool:
-    """Spares nearly every statement a second parse."""
+    """Return whether the statement could have such an effect, so that few are parsed twice."""
     return not pyspark.__version__.startswith("3.") and _KEYWORDS.search(statement) is not None
 
 
@@ -44,7 +44,7 @@ def early_effects(session: Session, statement: str) -> Iterator[ObservedWrite]:
 
 
 def _parsed(session: Session, statement: str) -> Jvm | None:
-    """None for a syntax error, which may be no more than a parameter that is not bound yet."""
+    """Parse a statement. Return None for a syntax error, which may be only an unbound parameter."""
     try:
         return session.state.sqlParser().parsePlan(statement)
     except (Py4JError, PySparkException):
@@ -52,7 +52,10 @@ def _parsed(session: Session, statement: str) -> Jvm | None:
 
 
 def schema_evolution(session: Session, merge: Jvm) -> Iterator[ObservedWrite]:
-    """Spark alters the table first, so a refusal would come too late. Delta does both at once."""
+    """Refuse a MERGE with schema evolution, since Spark alters the table before any check.
+
+    Delta is exempt, since it alters the table and merges in one commit.
+    """
     if simple_name(merge) != "MergeIntoTable" or not merge.withSchemaEvolution():
         return
     leaf = merge.targetTable().collectLeaves().head()

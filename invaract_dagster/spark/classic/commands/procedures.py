@@ -1,4 +1,4 @@
-"""Iceberg's procedures and branch commands, as classic Spark plans them."""
+"""Describes Iceberg's procedures and branch commands, as classic Spark plans them."""
 
 import json
 import re
@@ -36,7 +36,7 @@ def _argument(expression: Jvm) -> iceberg.Argument:
 
 
 def _call(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    """Iceberg's own `JvmCall`, on Spark 3.5. Spark 4 has run a procedure before it checks a plan."""
+    """Describe Iceberg's `Call`, on Spark 3.5. For Spark 4, see `early_effects.py`."""
     if ".iceberg." in (procedure := class_name(command.procedure())):
         short_name = re.sub("(Branch)?Procedure$", "", procedure.rpartition(".")[2])
         name = "_".join(re.findall("[A-Z][a-z]*", short_name))
@@ -63,7 +63,7 @@ def _rows(session: Session, query: str) -> list[dict[str, object]]:
 
 
 def is_compaction(relation: Jvm) -> bool:
-    """Iceberg rewrites files by a plain write, on a thread of its own, into a private catalog."""
+    """Return whether this is Iceberg's private catalog, to which a compaction writes files."""
     catalog = relation.catalog()
     return bool(catalog.isDefined()) and simple_name(catalog.get()) in _COMPACTION_CATALOGS
 

@@ -1,4 +1,4 @@
-"""Which of a query's columns an insert by position puts into which of the table's."""
+"""Builds the `ObservedWrite` for a query's rows going to a target. Most commands end up here."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def delta_write(
 
 
 def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrite:
-    """`saveAsTable` in append mode: rows land in the table's format and types, not the query's."""
+    """Describe an appending `saveAsTable`, whose rows take the table's format and types."""
     stored = {column.name.lower(): column.type for column in scala.schema_columns(table.schema())}
     columns = [
         column.model_copy(update={"type": stored.get(column.name.lower(), column.type)})
@@ -121,7 +121,10 @@ def misplaced_by_insert(session: Session, command: Jvm) -> tuple[tuple[str, str]
 
 
 def _is_added_by_spark(plan: Jvm, command: Jvm) -> bool:
-    """A DataFrame's own plan was analyzed earlier, and a SELECT has its own place in the text."""
+    """Return whether Spark put this projection on top of the job's query.
+
+    A DataFrame's own plan was analyzed earlier, and a SELECT has its own position in the text.
+    """
     if simple_name(plan) != "Project" or plan.analyzed():
         return False
     return scala.optional(plan.origin().startIndex()) in (

@@ -1,4 +1,4 @@
-"""MERGE, UPDATE and DELETE as their author wrote them, whichever table format plans them."""
+"""Describes MERGE, UPDATE and DELETE from their clauses, whichever table format planned them."""
 
 from __future__ import annotations
 
@@ -51,23 +51,23 @@ class Clause:
 
 @dataclass(frozen=True)
 class Clauses:
-    """A statement without the joins and filters that Spark adds to carry it out."""
+    """A statement as it was written, without the joins and filters that Spark adds to run it."""
 
     target: PlanNode
     target_columns: Sequence[PlanNode]
     condition: PlanNode | None
-    """ON, or WHERE."""
+    """The ON or WHERE condition."""
     actions: Sequence[Clause] = ()
     source: PlanNode | None = None
     generated_columns: frozenset[str] = frozenset()
-    """The table computes these anew in every update, though nobody assigns them."""
+    """The columns that the table recomputes in every update, though no clause assigns them."""
 
     @cached_property
     def _own_ids(self) -> dict[str, int]:
         return {column["name"]: column.id for column in self.target_columns}
 
     def assignments(self, clause: Clause) -> Iterator[tuple[str, PlanNode]]:
-        """Spark gives every column a value; those that the statement leaves alone get their own."""
+        """Yield what a clause assigns, without the columns that Spark sets to their own value."""
         for name, value in (clause.row or {}).items():
             value = _unwrapped(value)
             if name in self._own_ids:
@@ -125,7 +125,7 @@ def row_change_write(
     read_clauses: Callable[[], Clauses],
     plans: list[Jvm],
 ) -> ObservedWrite:
-    """Where the clauses cannot be read, the write still lists what `plans` read, and says why."""
+    """Describe the statement. If its clauses cannot be read, list what `plans` read, and why."""
     source, change = JvmPlanSource(session), RowChange()
     try:
         clauses = read_clauses()
@@ -150,7 +150,7 @@ def row_change_write(
 def _row_change(
     operation: RowOperation, clauses: Clauses, flows: Sequence[Mapping[str, Flow]] = ()
 ) -> RowChange:
-    """`flows` has what each clause assigns, once that has been traced."""
+    """Summarize the clauses. `flows` has what each one assigns, once that has been traced."""
     if operation == "merge":
         pairs = zip_longest(clauses.actions, flows)
         described = (_merge_clause(clauses, clause, each or {}) for clause, each in pairs)
@@ -205,7 +205,7 @@ def _trace(
 
 
 def _as_one_operator(clauses: Clauses, values: list[PlanNode]) -> PlanNode:
-    """Spark's `MergeRows` evaluates conditions and values, yet is neither a join nor a filter."""
+    """Express the statement as a `MergeRows`, which lineage counts as neither join nor filter."""
     conditions = [clauses.condition or _TRUE, *(it.condition or _TRUE for it in clauses.actions)]
     keep = PlanNode("Keep", children=[PlanNode("And", children=conditions), *values])
     ids = range(-len(values), 0)

@@ -1,4 +1,4 @@
-"""Writes through Spark's first data source API: files, JDBC, and session-catalog tables."""
+"""Describes the commands of the V1 data source API: files, JDBC, and session-catalog tables."""
 
 import json
 from collections.abc import Iterator
@@ -97,7 +97,7 @@ def _insert_into_directory(session: Session, command: Jvm) -> Iterator[ObservedW
 
 
 def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    """The query of a Hive insert lacks the partition columns whose value the statement gives."""
+    """Describe a Hive insert, whose query lacks the partition columns that are given a value."""
     table, query = command.table(), command.query()
     keys = scala.texts(table.partitionColumnNames())
     fixed = {key for key in keys if command.partition().apply(key).isDefined()} if keys else set()

@@ -1,4 +1,4 @@
-"""Writes through Spark's second data source API: catalogs such as Delta's and Iceberg's."""
+"""Describes the commands of the V2 data source API: catalogs such as Delta's and Iceberg's."""
 
 from collections.abc import Iterator
 

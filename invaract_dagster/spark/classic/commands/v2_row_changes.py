@@ -1,4 +1,4 @@
-"""MERGE, UPDATE and DELETE on a V2 table such as Iceberg's, read back out of Spark's rewrite.
+"""Recovers the clauses of MERGE, UPDATE and DELETE on a V2 table, such as Iceberg's.
 
 By the time that a plan is checked, Spark has turned the statement into a query that yields whole
 files (`ReplaceData`, copy-on-write) or changed rows (`WriteDelta`, merge-on-read).
@@ -33,7 +33,7 @@ def rewritten(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 def delete_from(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    """A DELETE that the table carries out by itself."""
+    """Describe a DELETE that the table carries out by itself."""
     yield _describe(session, command, command.table().collectLeaves().head(), "delete", _delete)
 
 
@@ -42,7 +42,10 @@ def insert_only_merge(session: Session, command: Jvm) -> Iterator[ObservedWrite]
 
 
 def is_insert_only_merge(append: Jvm) -> bool:
-    """Only a rewritten MERGE joins with the very columns that it writes: a read gets new ones."""
+    """Return whether an append is a rewritten MERGE that only inserts.
+
+    Only such a MERGE joins with the very columns that it writes: a read gets new column ids.
+    """
     below = append.query().children()
     if below.size() != 1 or simple_name(join := below.head()) != "Join":
         return False
@@ -87,7 +90,7 @@ def _update(command: Jvm, names: Sequence[str]) -> Clauses:
 
 
 def _where_matched(column: PlanNode) -> PlanNode:
-    """Copy-on-write spells each column `IF(condition, new, old) AS name`."""
+    """Return `new` from `IF(condition, new, old) AS name`, as copy-on-write spells each column."""
     return _first(column.children, "If").children[1]
 
 
@@ -116,8 +119,10 @@ def _insert_only(command: Jvm, names: Sequence[str]) -> Clauses:
 
 
 def mark_merged_dataframe(plan: Jvm) -> None:
-    """Spark turns a lone clause's condition into a filter, just like one of the DataFrame's own.
-    A tag tells them apart, since it stays on a node through analysis."""
+    """Tag a source DataFrame's own filter, with a tag that survives analysis.
+
+    Spark turns a lone clause's condition into a filter too, and the two must be told apart.
+    """
     if simple_name(plan) == "Filter":
         plan.setTagValue(_own_filter_tag(plan), True)
 
@@ -147,7 +152,7 @@ def _instructions(merge: PlanNode, names: Sequence[str]) -> list[Clause]:
 def _written_rows(
     output: list[PlanNode], rows: list[list[PlanNode]], names: Sequence[str]
 ) -> list[dict[str, PlanNode]]:
-    """The table's own columns of each row, but for the rows that only mark a deletion."""
+    """Return the table's own columns of each row, skipping rows that only mark a deletion."""
     named = (dict(zip((column["name"] for column in output), row, strict=True)) for row in rows)
     return [{name: row[name] for name in names} for row in named if not _is_deletion(row)]
 
@@ -157,7 +162,7 @@ def _is_deletion(row: dict[str, PlanNode]) -> bool:
 
 
 def _leftmost_path(plan: PlanNode) -> list[PlanNode]:
-    """The operators from the top down to the scan of the target, which is always leftmost."""
+    """Return the operators from the top down to the target's scan, which is always leftmost."""
     path = [plan]
     while path[-1].children:
         path.append(path[-1].children[0])

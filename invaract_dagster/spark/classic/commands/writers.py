@@ -1,4 +1,7 @@
-"""Streaming writes. Starting one makes folders and tables, so it is judged at the writer."""
+"""Describes writes from the writer's settings, where Spark changes data before it has a plan.
+
+An overwriting `saveAsTable` may drop the table first. A stream first makes folders and tables.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,7 @@ from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMo
 
 
 class JvmWriter:
-    """A `DataFrameWriter` or a `DataStreamWriter`. They keep their settings private."""
+    """Reads the private settings of a `DataFrameWriter` or a `DataStreamWriter`."""
 
     def __init__(self, writer: Jvm) -> None:
         self.jvm = writer
@@ -108,7 +111,7 @@ def _is_v2_source(session: Session, provider: str) -> bool:
 
 def stream_start(writer: JvmWriter, path: str | None) -> Iterator[ObservedWrite]:
     provider, session = writer.provider, writer.session
-    # Its batches are written by ordinary writers, which are judged one by one.
+    # Its batches are written by ordinary writers, which are verified one by one.
     if provider == "foreachBatch":
         return
     if provider.lower() in SINKS_WITH_NO_LOCATION:
@@ -161,7 +164,10 @@ def _stream(
 
 
 class TracedBatches:
-    """Wraps a `foreachBatch` function. Spark hands it bare RDDs, on a thread of Spark's own."""
+    """Wraps a `foreachBatch` function, so that each batch keeps the stream's lineage and guard.
+
+    Spark passes the batches as bare RDDs, on a thread of its own.
+    """
 
     def __init__(self, function: Any, stream: Jvm) -> None:
         self.Java = function.Java

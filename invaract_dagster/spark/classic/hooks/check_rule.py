@@ -1,4 +1,4 @@
-"""A check rule in Spark's analyzer that asks Python about each command before it runs."""
+"""Adds a check rule to Spark's analyzer that asks Python about each command before it runs."""
 
 from __future__ import annotations
 
@@ -29,9 +29,11 @@ class _Predicate:
 
 
 class CheckRule:
-    """Spark calls a check rule for every DataFrame step, and a call into Python costs more than
-    most steps. So the rule is put together from the JDK's method handles, which need no jar, and
-    picks out the commands inside the JVM."""
+    """An analyzer rule that stops each command for which `refuses` returns True.
+
+    Spark runs it for every DataFrame step, and a call into Python costs more than most steps. So it
+    picks out the commands inside the JVM, with method handles, which need no jar.
+    """
 
     def __init__(self, refuses: Callable[[Jvm], bool]) -> None:
         self.gateway = cast(Jvm, SparkContext._gateway)
@@ -50,7 +52,7 @@ class CheckRule:
         self._builder_lists: list[Jvm] = []
 
     def attach(self, session: Jvm) -> None:
-        """Reach this session, which may be in use, and all that are derived from it later."""
+        """Add the rule to a session, which may be in use, and to all later derived from it."""
         self._enabled.set(True)
         analyzer = session.sessionState().analyzer()
         rules = analyzer.extendedCheckRules()
@@ -64,7 +66,7 @@ class CheckRule:
             self._builder_lists.append(builders)
 
     def detach_all(self) -> None:
-        """Sessions that were born with the rule keep it, switched off."""
+        """Remove the rule. Sessions that were created with it keep it, switched off."""
         self._enabled.set(False)
         while self._builder_lists:
             builders = self._builder_lists.pop()

@@ -1,4 +1,7 @@
-"""The JVM methods that a job calls and the guard must know of, and what it does about each."""
+"""Lists, in `INTERCEPTORS`, the JVM methods that the guard acts on before they are called.
+
+The check rule sees most writes. These are the calls that it would miss or see too late.
+"""
 
 from __future__ import annotations
 
@@ -57,7 +60,7 @@ Interceptor = Callable[[Invocation], None]
 
 
 def _session_activated(invocation: Invocation) -> None:
-    """PySpark activates each session that it makes, so this finds those made under a guard."""
+    """Attach the check rule to a new session. PySpark activates each one that it makes."""
     if invocation.arguments and is_jvm_object(invocation.arguments[0]):
         invocation.attach(invocation.arguments[0])
 
@@ -86,7 +89,7 @@ def _merge(invocation: Invocation) -> None:
 
 
 def _convert_to_delta(invocation: Invocation) -> None:
-    """Of all that `DeltaTable` does to a table's rows, this alone goes past the analyzer."""
+    """Refuse CONVERT, the only change by `DeltaTable` to a table's rows that skips the analyzer."""
     if invocation.arguments and is_jvm_object(invocation.arguments[0]):
         session = Session(invocation.arguments[0])
         verify_statement(session, lambda: [unverifiable_change(session, "ConvertToDelta")])
@@ -139,6 +142,8 @@ def _remember_as(original: Jvm, checkpoint: Jvm) -> None:
 
 
 def _fetch(*, returns_values: bool, as_rdd: bool = False) -> Interceptor:
+    """Return an interceptor that records the reads behind data that is fetched to the driver."""
+
     def reads(dataset: Jvm) -> Iterator[DriverRead]:
         with own_calls():
             trace = trace_dataset(dataset)

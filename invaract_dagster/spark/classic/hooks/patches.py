@@ -1,7 +1,7 @@
-"""Putting the guard between PySpark and its JVM, and taking it out again.
+"""Installs the guard between PySpark and its JVM, and removes it.
 
 Every call to the JVM goes through py4j's `JavaMember`, whether PySpark, Delta's API or the job
-itself makes it. That one seam serves all of them, on every Spark version.
+itself makes it. So that one patch covers them all, on every Spark version.
 """
 
 from __future__ import annotations
@@ -114,7 +114,7 @@ class ClassicHooks:
 
 
 def _is_sparks(client: GatewayClient) -> bool:
-    """Other libraries use py4j too, each with a gateway of its own."""
+    """Return whether this is Spark's gateway. Other libraries use py4j too, with their own."""
     return client is getattr(SparkContext._gateway, "_gateway_client", None)
 
 

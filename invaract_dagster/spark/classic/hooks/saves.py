@@ -1,6 +1,6 @@
-"""Saves that have no plan to verify: those of an RDD, and of AWS Glue's DynamicFrame.
+"""Verifies the saves that have no plan: an MLlib model's, an RDD's, and a Glue DynamicFrame's.
 
-They are refused, unless they go to a scratch location.
+The last two are refused, unless they go to a scratch location.
 """
 
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ _DYNAMIC_FRAME = UnverifiableReason(
 
 
 def verify_model_save(receiver: Jvm, arguments: Sequence[Any]) -> bool:
-    """Judge a call of a method named `save`, and return whether it saves a model."""
+    """Verify a call of a method named `save`, and return whether it saves a model."""
     if not (is_jvm_object(receiver) and arguments and isinstance(path := arguments[-1], str)):
         return False
     if simple_name(receiver) == "DataFrameWriter":
@@ -59,7 +59,7 @@ def verify_model_deletion(receiver: Jvm, arguments: Sequence[Any]) -> None:
 
 
 def _session(beside: Jvm) -> Session:
-    """A job of RDDs may have no session yet, and MLlib would make one in the same way."""
+    """Return the active session, or create one as MLlib would: a job of RDDs may have none yet."""
     sessions = java_class(SESSION_CLASS, beside)
     return Session(scala.optional(sessions.getActiveSession()) or sessions.builder().getOrCreate())
 

@@ -1,4 +1,8 @@
-"""Following each statement that the guard let through to its end, on classic Spark."""
+"""Submits each statement to the guard once, and records how it ended.
+
+Spark analyzes one write several times: CREATE TABLE AS SELECT runs an INSERT of its own, and so on.
+What is analyzed while an approved statement executes is part of that statement.
+"""
 
 from __future__ import annotations
 
@@ -14,10 +18,8 @@ from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
 from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session
 from invaract_dagster.spark.classic.tables.datasets import find_table
 from invaract_dagster.spark.running import RunningWrite, submit_statement
-from invaract_dagster.verify import ObservedWrite
+from invaract_dagster.writes.model import ObservedWrite
 
-# Spark analyzes one write several times: CREATE TABLE AS SELECT runs an INSERT of its own, and so
-# on. What is analyzed while an approved statement executes is part of that statement.
 _log = logging.getLogger("invaract_dagster")
 _STARTS_STREAM = frozenset({"start", "toTable"})
 _SHOWS_END_OF_STREAM = frozenset(
@@ -36,7 +38,10 @@ def verify_statement(session: Session, describe: Callable[[], Iterable[ObservedW
 
 
 def refuses(plan: Jvm) -> bool:
-    """The analyzer's question. Raising here would reach the caller only as a JVM stack trace."""
+    """Verify a plan for the check rule, and return whether Spark must stop it.
+
+    The refusal is kept on the call: raised here, it would reach the job as a JVM stack trace.
+    """
     if calls.is_own_call():
         return False
     caller = calls.originating_call(plan._gateway_client)
@@ -53,7 +58,7 @@ def refuses(plan: Jvm) -> bool:
 
 
 def _serves_spark_connect(plan: Jvm) -> bool:
-    """A local Connect server lives in this JVM, and its requests were judged at the client."""
+    """Return whether this thread serves a local Connect client, which verifies its own requests."""
     with calls.own_calls():
         thread = java_class("java.lang.Thread", plan).currentThread().getName()
     return bool(thread.startswith(("SparkConnectExecuteThread", "grpc-default-executor")))
@@ -71,8 +76,8 @@ def _verify_plan(plan: Jvm, call: JvmCall) -> None:
         call.approved_in = execution
 
 
-class Outcomes:
-    """Spark runs a statement within the call that submits it. A stream outlives its call."""
+class _StatementOutcomes:
+    """Records how statements end: with the call that submits them, or later for a stream."""
 
     def __init__(self) -> None:
         self._statements: dict[JvmCall, list[tuple[RunningWrite, StatisticsReader]]] = {}
@@ -96,7 +101,7 @@ class Outcomes:
         self._refresh_after(call)
 
     def call_failed(self, call: JvmCall) -> None:
-        """Only the last statement can have failed. Those before it are left unknown."""
+        """Fail the call's last statement. The outcome of any before it stays unknown."""
         if call in self._statements and call.refusal is None:
             self._statements[call][-1][0].outcome.fail()
         self._refresh_after(call)
@@ -128,4 +133,4 @@ class Outcomes:
                 _log.debug("could not ask Spark how a stream ended", exc_info=True)
 
 
-OUTCOMES = Outcomes()
+OUTCOMES = _StatementOutcomes()

@@ -1,4 +1,4 @@
-"""The rows, bytes and table version of a write that has landed, from what Spark already has.
+"""Measures the rows, bytes and table version of a finished write, from what Spark already has.
 
 Nothing here reads data, and nothing here can fail a job: what cannot be had is left out.
 """
@@ -81,7 +81,7 @@ class StatisticsReader:
 
 
 class _Listener:
-    """Keeps the event that ends each SQL execution, which is all that holds a write's metrics.
+    """Collects the event that ends each SQL execution, which alone holds a write's metrics.
 
     It lives wholly in the JVM, on a queue of its own in Spark's listener bus. Stopping that queue
     delivers what it holds, so the events are complete whatever other listeners are doing.
@@ -114,7 +114,7 @@ class _Listener:
 
 
 def _idle_listener() -> _Listener:
-    """Making a listener takes dozens of calls to the JVM, so each is used again."""
+    """Return a listener, reusing one if possible, since making one takes dozens of JVM calls."""
     while _idle_listeners:
         if (listener := _idle_listeners.pop()).gateway is SparkContext._gateway:
             return listener
@@ -122,7 +122,7 @@ def _idle_listener() -> _Listener:
 
 
 def _file_statistics(events: Sequence[Jvm], folder: str) -> WriteStatistics | None:
-    """If another thread wrote to the same folder meanwhile, neither write is measured."""
+    """Return the metrics of the write to a folder, or None if another thread wrote there too."""
     own = [it for it in _file_writes(events) if same_dataset(_folder_of(it), folder)]
     if len(own) != 1 or len(events) == _MOST_EXECUTIONS:
         return None

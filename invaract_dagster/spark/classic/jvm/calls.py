@@ -1,4 +1,4 @@
-"""The calls from Python into the JVM that are under way, and whose each callback is."""
+"""Tracks the calls from Python into the JVM, so that each callback can be tied to its caller."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from invaract_dagster.spark.classic.jvm.objects import Jvm
 
 @dataclass(slots=True, eq=False)
 class JvmCall:
+    """One call from the job into the JVM, with what the guard has decided during it."""
+
     method: str = ""
-    """The name of the JVM method; empty where a thread of the JVM's own is at work."""
+    """The name of the JVM method; empty if the work began on one of the JVM's own threads."""
     jvm_thread: int | None = None
     """The JVM thread that serves it; unknown where PySpark's thread pinning is turned off."""
     context: Context = field(default_factory=copy_context)
-    """The caller's, which knows the caller's guard: py4j may call back on another thread."""
+    """The caller's context, which holds its guard: py4j may call back on another thread."""
     refusal: BaseException | None = None
     approved_in: tuple[str | None] | None = None
     """The execution, if any, in which the last approved statement was analyzed."""
@@ -42,7 +44,7 @@ _in_progress: list[JvmCall] = []
 
 @contextmanager
 def own_calls() -> Iterator[None]:
-    """What we ask of the JVM is not the job's doing, and must not be intercepted in turn."""
+    """Mark this block's calls to the JVM as the guard's own, which the hooks do not intercept."""
     before, _thread.is_ours = _thread.is_ours, True
     try:
         yield
@@ -56,7 +58,7 @@ def is_own_call() -> bool:
 
 @contextmanager
 def intercepting(call: JvmCall) -> Iterator[None]:
-    """Count what is judged in this block as part of a call that is about to be made."""
+    """Attribute the statements verified in this block to a call that is about to be made."""
     before, _thread.intercepted = _thread.intercepted, call
     try:
         with own_calls():
@@ -79,7 +81,7 @@ def end_call(call: JvmCall) -> None:
 
 
 def originating_call(client: Jvm) -> JvmCall | None:
-    """The call that led the JVM to call back; None if a thread of its own did."""
+    """Return the call that led the JVM to call back, or None if one of its own threads did."""
     calls = list(_in_progress)
     if not _pins_threads(client):
         return calls[0] if len(calls) == 1 else None
@@ -88,7 +90,7 @@ def originating_call(client: Jvm) -> JvmCall | None:
 
 
 def close_thread_connection(client: Jvm) -> None:
-    """py4j opens a new connection, served by a new JVM thread, for this thread's next call."""
+    """Close this thread's py4j connection. Its next call gets a new one, and a new JVM thread."""
     if _pins_threads(client) and (connection := client.get_thread_connection()):
         connection.close()
 

@@ -1,4 +1,4 @@
-"""Functions that run inside the JVM and need no jar, put together from its method handles."""
+"""Builds functions that run inside the JVM from its method handles, so that no jar is needed."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from invaract_dagster.spark.classic.jvm.objects import Jvm, scala_object
 
 
 class Handles:
-    """Method handles that each take one value."""
+    """Builds and combines method handles that each take one value."""
 
     def __init__(self, gateway: Jvm) -> None:
         self._gateway = gateway
@@ -23,7 +23,7 @@ class Handles:
         )
 
     def field(self, owner: str, name: str) -> Jvm:
-        """Reads a field, which may be private."""
+        """Return a handle that reads a field, which may be private."""
         found = self.class_named(owner).getDeclaredField(name)
         found.setAccessible(True)
         return self._lookup.unreflectGetter(found)
@@ -56,7 +56,7 @@ class Handles:
         return self._handles.guardWithTest(test, self._untyped(then), self._untyped(otherwise))
 
     def chain(self, *steps: Jvm) -> Jvm:
-        """Each step takes what the one before it returned."""
+        """Compose handles, so that each takes what the one before it returned."""
         *earlier, last = steps
         handle = last.asType(last.type().changeParameterType(0, self._object))
         for step in reversed(earlier):
@@ -64,7 +64,7 @@ class Handles:
         return handle
 
     def joined(self, separator: str, *parts: Jvm) -> Jvm:
-        """The texts that `parts` make of one value, as one text."""
+        """Return a handle that applies each of `parts` to its value, and joins the texts."""
         texts = self._gateway.new_array(self._lang.CharSequence, 0).getClass()
         signature = self._array(self._lang.Class, self.class_named("java.lang.CharSequence"), texts)
         join = self._lookup.unreflect(
@@ -96,7 +96,7 @@ class Handles:
         return proxies.asInterfaceInstance(self.class_named("scala.Function1"), handle)
 
     def partial_function(self, cases: Mapping[str, Jvm]) -> Jvm:
-        """Defined for instances of the classes that are named."""
+        """Return a Scala partial function that is defined for instances of the named classes."""
         some = self.constructor("scala.Some", "java.lang.Object")
         handle = self.constant(scala_object("scala.None", some))
         for name, case in cases.items():

@@ -1,4 +1,4 @@
-"""Scala values through py4j, in as few round trips as each allows."""
+"""Looks up JVM classes, and inspects JVM objects, in as few py4j round trips as possible."""
 
 from typing import Any
 
@@ -13,7 +13,10 @@ _OBJECT_UTILS = f"{STATIC_PREFIX}org.apache.commons.lang3.ObjectUtils"
 
 
 def java_class(name: str, beside: Jvm) -> Jvm:
-    """A class's static side. Spelling it out from `gateway.jvm` would cost a call for each dot."""
+    """Return a class from the JVM of `beside`, which is any object in it.
+
+    Spelling the name out from `gateway.jvm` would cost a call for each dot.
+    """
     return JavaClass(name, beside._gateway_client)
 
 
@@ -22,7 +25,7 @@ def scala_object(name: str, beside: Jvm) -> Jvm:
 
 
 def class_name(value: Jvm) -> str:
-    """In one call, where `getClass().getName()` takes two and a third to release the class."""
+    """Return an object's class name in one call, where `getClass().getName()` takes three."""
     describe = JavaMember("identityToString", None, _OBJECT_UTILS, value._gateway_client)
     return str(describe(value)).rpartition("@")[0]
 
@@ -36,7 +39,7 @@ def has_method(value: Jvm, name: str) -> bool:
 
 
 def private_field(owner: Jvm, *names: str) -> Jvm:
-    """The first of these fields that the object's class or its parents declare."""
+    """Return the first of these fields that the object's class or its parents declare."""
     declaring = owner.getClass()
     while declaring is not None:
         for name in names:

@@ -1,4 +1,4 @@
-"""x"""
+"""Converts Scala and Java values to Python's, in as few py4j round trips as possible."""
 
 import json
 
@@ -28,7 +28,7 @@ def text_map(scala_map: Jvm) -> dict[str, str]:
 
 
 def options_of(scala_map: Jvm) -> dict[str, str]:
-    """A reader's or writer's options, whose keys Spark takes in any case."""
+    """Return a reader's or writer's options with lower-case keys, as Spark ignores their case."""
     return {key.lower(): value for key, value in text_map(scala_map).items()}
 
 
@@ -42,5 +42,5 @@ def schema_columns(struct_type: Jvm) -> tuple[Column, ...]:
 
 
 def path_text(uri: Jvm) -> str:
-    """A URI as Hadoop spells it, with no percent-escapes."""
+    """Return a URI as Hadoop spells it, with no percent-escapes."""
     return str(java_class(PATH_CLASS, uri)(uri).toString())

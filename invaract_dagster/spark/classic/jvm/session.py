@@ -1,4 +1,4 @@
-"""The JVM session that a statement runs in."""
+"""Wraps the JVM session that a statement runs in."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def qualified_path(context: Jvm, path: str) -> str:
 
 
 class Session:
-    """Made anew for each statement, so that what it caches cannot go stale."""
+    """A JVM session and its catalogs. Each statement gets a new one, so no cache goes stale."""
 
     def __init__(self, jvm: Jvm) -> None:
         self.jvm = jvm
@@ -44,7 +44,7 @@ class Session:
         return SessionFacts(scala.text_map(self.state.conf().getAllConfs()))
 
     def execution_id(self) -> str | None:
-        """Set while Spark executes a statement on this thread."""
+        """Return the id of the statement that Spark is executing on this thread, if any."""
         value: str | None = self.jvm.sparkContext().getLocalProperty("spark.sql.execution.id")
         return value
 
@@ -61,7 +61,7 @@ class Session:
         return bool(path.getFileSystem(self.state.newHadoopConf()).exists(path))
 
     def table_name(self, identifier: Jvm) -> Name:
-        """The full name of a table of the session catalog."""
+        """Return the full name of a table of the session catalog."""
         database = scala.optional(identifier.database()) or self.catalog.getCurrentDatabase()
         return (
             scala.optional(identifier.catalog()) or "spark_catalog",
@@ -70,7 +70,7 @@ class Session:
         )
 
     def resolve_name(self, name: str, catalog: str | None = None) -> Name:
-        """A table's name as typed, completed with this catalog or else the current one."""
+        """Parse a table's name, and complete it with this catalog or else the current one."""
         parts = scala.texts(self.state.sqlParser().parseMultipartIdentifier(name))
         return self.complete_name(parts, catalog)
 
@@ -85,11 +85,11 @@ class Session:
         return (current, *namespace, *parts)
 
     def identifier(self, name: Name) -> Jvm:
-        """The `TableIdentifier` for a full name in the session catalog."""
+        """Return the `TableIdentifier` for a full name in the session catalog."""
         return self.state.sqlParser().parseTableIdentifier(quoted(name[1:]))
 
     def v2_identifier(self, name: Name) -> tuple[Jvm, Jvm]:
-        """The catalog that a full name starts with, and the `Identifier` for the rest."""
+        """Return the catalog that a full name starts with, and the `Identifier` for the rest."""
         gateway = cast(Jvm, SparkContext._gateway)
         namespace = gateway.new_array(gateway.jvm.java.lang.String, len(name) - 2)
         for index, part in enumerate(name[1:-1]):

@@ -1,8 +1,8 @@
-"""A copy of a plan that is quick to turn into JSON.
+"""Makes a copy of a plan that is quick to turn into JSON.
 
-Half of a plan's JSON is the columns of the tables and views that it scans. In the copy a temporary
-view has lost its description, and a scan is one short text that also says what would take calls.
-Nodes are swapped one for one, so a position in the copy is the same position in the plan.
+Half of a plan's JSON is the columns of the tables and views that it scans. The copy drops each
+temporary view's description, and replaces each scan with one short text that also saves later calls
+to the JVM. Nodes are swapped one for one, so positions in the copy and the plan agree.
 """
 
 from __future__ import annotations
@@ -36,12 +36,12 @@ _SEPARATOR = "\x00"
 
 @dataclass(frozen=True)
 class ScanSummary:
-    """What the copy says of a `LogicalRelation`. It serves as that node's `output`."""
+    """The facts that the copy keeps of a `LogicalRelation`. It serves as that node's `output`."""
 
     column_ids: list[int]
     schema_json: str
     file_format: str
-    """Its class; empty for a table of a catalog, and for a source that is not files."""
+    """The format's class; empty for a catalog's table, and for a source that is not files."""
     paths: tuple[str, ...]
     is_recursive: bool
     has_own_schema: bool
@@ -63,7 +63,7 @@ def abridged(plan: Jvm) -> Jvm:
 
 
 def scan_in(fields: dict[str, Any]) -> ScanSummary | None:
-    """The scan that a node of the JSON stands in for, if it does."""
+    """Return the scan that a node of the JSON stands in for, or None for any other node."""
     if fields["class"] != _SCAN_STAND_IN:
         return None
     ids, schema_json, file_format, flags, *paths = fields["path"].split(_SEPARATOR)
@@ -79,7 +79,7 @@ def scan_in(fields: dict[str, Any]) -> ScanSummary | None:
 
 @lru_cache(maxsize=1)
 def _abridger(gateway: Jvm) -> Jvm:
-    """A partial function from an operator to its stand-in. It keeps nothing of any plan."""
+    """Build the partial function from an operator to its stand-in. It retains no plan."""
     handles = Handles(gateway)
     chain, method = handles.chain, handles.method
     scan = chain(_scan_as_text(handles), handles.constructor(_SCAN_STAND_IN, "java.lang.String"))
@@ -131,7 +131,7 @@ def _files_as_text(handles: Handles) -> Jvm:
 
 
 def _flags_as_text(handles: Handles) -> Jvm:
-    """Of a file index: `R` if it is recursive, and `S` if the job gave it a schema."""
+    """Build the function that gives `R` for a recursive file index, and `S` for a given schema."""
     chain, method, nothing = handles.chain, handles.method, handles.constant("")
     is_recursive = chain(method(_LISTED_FILES, "recursiveFileLookup"))
     has_schema = chain(

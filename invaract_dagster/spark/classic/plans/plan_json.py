@@ -1,8 +1,4 @@
-"""Fetching a tree's JSON from the JVM in pieces, which is several times faster than all at once.
-
-py4j sends a reply in writes of 8 kB, on a socket that holds back each small write until the one
-before it is acknowledged, and the receiver delays that. On Linux a longer reply so waits for 40 ms.
-"""
+"""Reads a Catalyst tree through `toJSON`, as nodes that can each reach their JVM object."""
 
 from __future__ import annotations
 
@@ -19,7 +15,7 @@ from invaract_dagster.spark.classic.plans.abridged import abridged, scan_in
 from invaract_dagster.spark.lineage.tree import PlanNode
 
 _Step = int | tuple[str | int, ...]
-"""From a node to the next: a child's position, or a field and positions within it."""
+"""The way from a node to the next: a child's position, or a field and positions within it."""
 
 _HOLDS_NO_TREE = frozenset({"AttributeReference", "Alias", "Literal", "Cast"})
 _EXPRESSION_LISTS = {
@@ -36,7 +32,7 @@ _BACKSLASH = "\x01"
 
 
 class JvmNode(PlanNode):
-    """`toJSON` writes null for all that it cannot serialize, so the JVM must stay in reach."""
+    """A node that finds its JVM object on demand, since `toJSON` writes null for many fields."""
 
     __slots__ = ("_jvm", "_leaves", "parent", "step")
 
@@ -64,14 +60,14 @@ class JvmNode(PlanNode):
         return self._jvm
 
     def _all_leaves(self) -> Jvm:
-        """One call for every leaf of a tree, in place of a descent to each."""
+        """Return every leaf of the tree in one call, in place of a descent to each."""
         if self._leaves is None:
             self._leaves = self.jvm.collectLeaves()
         return self._leaves
 
 
 def read_query(plan: Jvm) -> JvmNode:
-    """As `read_tree`, and faster where tables are scanned."""
+    """Read a plan as `read_tree` does, but faster, with a summary in place of each scan."""
     return _read(plan, json_of(abridged(plan)))
 
 
@@ -163,12 +159,17 @@ def _is_complete(rows: list[Any] | None) -> bool:
 
 
 def read_expressions(sequence: Jvm) -> list[PlanNode]:
-    """Many expressions in one call, by lending them a parent."""
+    """Read many expressions in one call, by giving them a temporary parent."""
     holder = java_class("org.apache.spark.sql.catalyst.expressions.Coalesce", sequence)
     return read_tree(holder(sequence)).children if sequence.nonEmpty() else []
 
 
 def json_of(tree: Jvm) -> str:
+    """Fetch a tree's JSON in pieces, which is several times faster than all at once.
+
+    py4j sends a reply in writes of 8 kB, on a socket that holds back each small write until the one
+    before is acknowledged, and the receiver delays that. On Linux a longer reply waits 40 ms.
+    """
     pieces_of, next_piece = _functions(SparkContext._gateway)
     pieces = iter(partial(next_piece.apply, pieces_of.apply(tree)), None)
     return "".join(pieces).replace(_BACKSLASH, "\\")

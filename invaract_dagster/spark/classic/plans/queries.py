@@ -1,4 +1,4 @@
-"""What a leaf of a plan in the JVM reads, and how the job set up its reader."""
+"""Traces a query whose plan is in the JVM, and identifies the dataset that each leaf reads."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _LISTED_FILES = ("InMemoryFileIndex", "MetadataLogFileIndex")
 
 
 def trace_query(session: Session, plan: Jvm) -> Trace:
-    """Where lineage cannot be drawn, the trace still lists what is read, and says why."""
+    """Trace a query. If its lineage cannot be traced, the result still lists its reads, and why."""
     source = JvmPlanSource(session)
     try:
         return trace_plan(read_query(plan), source)
@@ -45,6 +45,8 @@ def trace_dataset(dataset: Jvm) -> Trace:
 
 @dataclass(frozen=True)
 class _LeafSource:
+    """The dataset that a leaf reads, and how the job configured its reader."""
+
     dataset: ObservedDataset | None
     """None if the source names no location."""
     options: Mapping[str, str] = field(default_factory=dict)
@@ -54,6 +56,8 @@ class _LeafSource:
 
 
 class JvmPlanSource:
+    """The `PlanSource` that asks the JVM about leaves and views."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._files: dict[tuple[object, ...], tuple[ObservedDataset, tuple[Column, ...]]] = {}
@@ -134,7 +138,7 @@ class JvmPlanSource:
     def _with_columns(
         self, dataset: ObservedDataset, source: _LeafSource, schema_json: str
     ) -> tuple[ObservedDataset, tuple[Column, ...]]:
-        """The dataset with the columns that it stores, and all the columns that its scan yields."""
+        """Return the dataset with its stored columns, and all the columns that its scan yields."""
         # A plan's JSON drops the metadata of its columns, which a schema's JSON keeps.
         schema = json.loads(schema_json)
         columns = columns_of(schema)
@@ -151,7 +155,7 @@ class JvmPlanSource:
 
 
 def _is_fully_described(scan: ScanSummary) -> bool:
-    """Whether a scan's summary describes it. For the others, the JVM must be asked."""
+    """Return whether a scan's summary is enough, so that the JVM need not be asked."""
     name = format_name(scan.file_format)
     return name.isalpha() and name not in places.KEEPS_CORRUPT_RECORDS
 

@@ -1,4 +1,4 @@
-"""Remembering which plan an RDD was computed from."""
+"""Traces an RDD that a plan scans: a checkpoint, rows from the driver, or an opaque source."""
 
 import threading
 from collections import OrderedDict
@@ -27,10 +27,10 @@ def trace_rdd(rdd: Jvm, width: int) -> Trace:
 
 
 def _only_converts_rows(steps: list[Jvm]) -> bool:
-    """Whether the job put no code of its own, which could make rows, between a list and the plan.
+    """Return whether no code of the job's, which could add rows, runs between list and plan.
 
-    PySpark runs one Python function to convert the rows. It fuses any further one with that,
-    into a function named `pipeline_func`.
+    PySpark runs one Python function to convert the rows. It fuses any further one with that, into a
+    function named `pipeline_func`.
     """
     python = [step for step in steps if simple_name(step) == "PythonRDD"]
     if len(python) != 1:
@@ -39,8 +39,8 @@ def _only_converts_rows(steps: list[Jvm]) -> bool:
     return b"pipeline_func" not in private_value(python[0], "func").command().toArray(as_bytes)
 
 
-class Checkpoints:
-    """Keyed by RDD, since a self-join gives one side of a checkpoint new column ids."""
+class _Checkpoints:
+    """Holds the trace behind each checkpoint, by RDD, since a self-join changes column ids."""
 
     def __init__(self) -> None:
         self._traces: OrderedDict[tuple[str, int], Trace] = OrderedDict()
@@ -72,4 +72,4 @@ def _key(rdd: Jvm) -> tuple[str, int]:
     return rdd.sparkContext().applicationId(), rdd.id()
 
 
-CHECKPOINTS = Checkpoints()
+CHECKPOINTS = _Checkpoints()

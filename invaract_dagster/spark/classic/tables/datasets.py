@@ -1,4 +1,4 @@
-"""Spark's many descriptions of a table or a folder, as one `ObservedDataset`."""
+"""Converts each of Spark's descriptions of a table or a folder to an `ObservedDataset`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from invaract_dagster.writes.model import ObservedDataset
 
 
 def catalog_table(session: Session, table: Jvm) -> ObservedDataset:
-    """A table of the session catalog, whether it exists or is about to be created."""
+    """Describe a table of the session catalog, whether it exists or is about to be created."""
     identifier, storage = table.identifier(), table.storage()
     provider = scala.optional(table.provider()) or "hive"
     options = scala.options_of(storage.properties())
@@ -38,7 +38,7 @@ def catalog_table(session: Session, table: Jvm) -> ObservedDataset:
 
 
 def new_catalog_table(session: Session, table: Jvm) -> ObservedDataset:
-    """A table that the statement creates, in a folder of the job's choosing if it is external."""
+    """Describe a table that the statement creates, noting any folder that the job chose for it."""
     dataset = catalog_table(session, table)
     return places.in_given_folder(dataset) if table.storage().locationUri().isDefined() else dataset
 
@@ -49,7 +49,7 @@ def default_path(session: Session, name: Name) -> str:
 
 
 def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedDataset | None:
-    """What a `LogicalRelation` scans; None if the source does not say."""
+    """Describe what a `LogicalRelation` scans, or return None if the source does not say."""
     if table is not None:
         return catalog_table(session, table)
     kind = simple_name(relation)
@@ -75,12 +75,12 @@ def _provider(file_format: Jvm) -> str:
 
 
 def jdbc_options(source: Jvm) -> dict[str, str]:
-    """The options of a `JDBCRelation` or a `JDBCTable`."""
+    """Return the options of a `JDBCRelation` or a `JDBCTable`."""
     return scala.options_of(source.jdbcOptions().parameters())
 
 
 def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
-    """The files behind a library's own relation, which keeps their path under a usual name."""
+    """Describe the files of a third-party relation, by looking for its path in the usual fields."""
     options = library_options(relation)
     path = options.get("path") or _field_value(relation, "path", "location", "filePath")
     if not isinstance(path, str):
@@ -102,7 +102,7 @@ def library_has_own_schema(relation: Jvm) -> bool:
 
 
 def _field_value(relation: Jvm, *names: str) -> Jvm | None:
-    """The value of the first of these fields that a relation has, taken out of any `Option`."""
+    """Return the first of these fields that a relation has, unwrapped from any `Option`."""
     try:
         value = private_value(relation, *names)
     except LookupError:
@@ -112,7 +112,7 @@ def _field_value(relation: Jvm, *names: str) -> Jvm | None:
 
 
 def v2_relation(session: Session, relation: Jvm, options: Jvm) -> ObservedDataset | None:
-    """A `DataSourceV2Relation`, or its streaming twin."""
+    """Describe a `DataSourceV2Relation`, or a `StreamingRelationV2`."""
     table = relation.table()
     if simple_name(table) == "RowLevelOperationTable":
         table = table.table()
@@ -180,7 +180,7 @@ def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> Obse
 
 
 def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
-    """The columns that a table is partitioned by. Bucketing and clustering make no keys."""
+    """Return the columns that a table is partitioned by. Bucketing and clustering make no keys."""
     partitioning = (
         it for it in transforms if "bucket" not in it.name() and it.name() != "cluster_by"
     )
@@ -188,7 +188,7 @@ def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
 
 
 def v2_existing(session: Session, resolved: Jvm) -> ObservedDataset | None:
-    """The table behind a `ResolvedIdentifier` or a `ResolvedTable`; None if there is none."""
+    """Describe the table that a `ResolvedIdentifier` or a `ResolvedTable` names, if it exists."""
     catalog, identifier = resolved.catalog(), resolved.identifier()
     if not has_method(catalog, "tableExists") or not catalog.tableExists(identifier):
         return None

@@ -1,4 +1,4 @@
-"""What a Delta or Iceberg table already holds, read from its metadata."""
+"""Reads the schema and the partition keys of an existing Delta or Iceberg table."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class ExistingTable:
     allows_type_widening: bool = False
 
     def schema_for_stream(self, session: Session, options: Mapping[str, str]) -> TableSchema:
-        """Delta's stream sink casts values to the table's types, unlike its batch writer."""
+        """Return the schema for Delta's stream sink, which casts, unlike its batch writer."""
         widens = self.allows_type_widening and merges_schema(session.facts.settings, options)
         return replace(self.schema, casts=True, widens=widens)
 

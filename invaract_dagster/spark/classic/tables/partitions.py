@@ -1,4 +1,4 @@
-"""Where the session catalog keeps a table's partitions, which need not be in its folder."""
+"""Finds the folders of a session-catalog table's partitions, which may lie outside its own."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _LOCATION = re.compile(r"^\s*Location: (.*)$", re.MULTILINE)
 def with_partition_folders(
     session: Session, write: ObservedWrite, table: Jvm, specs: Sequence[Jvm] = ()
 ) -> ObservedWrite:
-    """Return the write, given the folders of the partitions that have these values, or of all."""
+    """Add to a write the folders of the partitions that match `specs`, or of all partitions."""
     is_listed = table.tracksPartitionsInCatalog() or scala.optional(table.provider()) == "hive"
     if not (is_listed and scala.texts(table.partitionColumnNames())):
         return write
@@ -31,7 +31,7 @@ def with_partition_folders(
 def with_deleted_folders(
     session: Session, write: ObservedWrite, specs: Sequence[Jvm] = ()
 ) -> ObservedWrite:
-    """The same for dropping or emptying a table, which deletes files only if it is managed."""
+    """Add the partition folders that a drop or a truncation deletes, if the table is managed."""
     name = write.target.table
     if not name or name[0] != "spark_catalog" or write.target.format in TABLE_FORMATS:
         return write

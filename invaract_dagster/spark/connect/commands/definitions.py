@@ -1,4 +1,4 @@
-"""The SQL statements that create tables and views, or add partitions and columns to a table."""
+"""Describes the SQL statements that create tables and views, or add partitions and columns."""
 
 from __future__ import annotations
 

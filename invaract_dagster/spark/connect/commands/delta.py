@@ -1,4 +1,4 @@
-"""The calls of `DeltaTable`, which Delta Connect sends as extensions of Spark's messages."""
+"""Describes the calls of `DeltaTable`, which Delta Connect sends as extension messages."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _delta_call(extension: Proto) -> tuple[str, Proto]:
 
 
 def _creation(server: Server, call: Proto) -> Iterator[ObservedWrite]:
-    """A table builder makes an empty table, in the place of the old one if it may replace it."""
+    """Describe a table builder, which makes an empty table and may replace an old one."""
     name = parse_name(call.table_name) if call.table_name else ("delta", call.location)
     if not call.location:
         note_if_absent(server, name)

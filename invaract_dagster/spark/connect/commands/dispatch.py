@@ -1,4 +1,9 @@
-"""Sorting a client's requests into writes, harmless ones, and all the rest, which are refused."""
+"""Routes each request of a Spark Connect client to the function that describes its writes.
+
+To support a new kind of request, list a `Describe` function in `_COMMANDS` below, or add it to
+`_HARMLESS_COMMAND` if it changes no data. For a new SQL statement, add a `Change` or a `_HARMLESS`
+entry to `sql/parser.py`, and describe that change in `statements.py`. Anything else is refused.
+"""
 
 from __future__ import annotations
 
@@ -57,7 +62,7 @@ def _verify_command(server: Server, command: Proto) -> RunningWrite | None:
 
 
 def _verify_query(server: Server, relation: Proto) -> RunningWrite | None:
-    """A query can change data too: the catalog's methods, and Delta's, are sent as queries."""
+    """Verify a query too, since the catalog's methods and Delta's are sent as queries."""
     kind, write = relation.WhichOneof("rel_type"), None
     if kind == "catalog":
         write = _submit(server, _catalog_call, relation.catalog)
@@ -119,7 +124,7 @@ def _statement(server: Server, relation: Proto) -> Iterator[ObservedWrite]:
 
 
 def _sql_of(relation: Proto) -> Proto:
-    """With DataFrames among its arguments, the statement is wrapped in a list of them."""
+    """Return the SQL message, which is wrapped if DataFrames are among its arguments."""
     is_wrapped = relation.WhichOneof("rel_type") == "with_relations"
     return relation.with_relations.root.sql if is_wrapped else relation.sql
 

@@ -1,4 +1,4 @@
-"""SQL statements, as the writes that they would make."""
+"""Describes each change that the SQL parser finds as the writes that it would make."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Rows on their way into a table that exists: they land under its names and in its types."""
+"""Describes the commands of the DataFrame and stream writers, and inserts into existing tables."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
 def _to_delta(
     server: Server, old: DescribedTable, write: Proto, mode: SaveMode, options: dict[str, str]
 ) -> ObservedWrite:
-    """`save` and `saveAsTable` keep a Delta table's columns and keys, and cast nothing."""
+    """Describe a `save` or `saveAsTable` that keeps a Delta table's columns and keys, uncast."""
     kept_keys = () if table_schema.replaces_schema(mode, options) else old.partition_keys
     return insertion(
         server,
@@ -297,7 +297,7 @@ def _schema(
     options: Mapping[str, str],
     constants: Collection[str],
 ) -> TableSchema:
-    """Ask the server about defaults and table features, where the query makes them matter."""
+    """Return the table's schema, asking for defaults and features only if the query needs them."""
     types = {it.name.lower(): it.type for it in given}
     fixed = set(map(str.lower, constants))
     filled = {it.name: () for it in table.columns if it.name.lower() in fixed}
@@ -318,7 +318,7 @@ def _schema(
 
 
 def _may_generate(properties: Mapping[str, str]) -> bool:
-    """Delta shows a client only whether the table's protocol allows generated columns."""
+    """Return whether a Delta table's protocol allows generated columns; a client sees no more."""
     features = {"delta.feature.generatedColumns", "delta.feature.identityColumns"}
     version = properties.get("delta.minWriterVersion")
     return version in ("4", "5", "6") or not features.isdisjoint(properties)

@@ -1,5 +1,5 @@
-"""Reading the text of an extended explain, as the same tree that classic Spark gives as JSON.
+"""Parses the text of an extended explain into the same tree that classic Spark gives as JSON.
 
 Spark prints names and literals unquoted, so every step here either recognizes all of its text or
-raises. `connect.literals` keeps the job's own strings from looking like part of a plan.
+raises. `plans/literals.py` keeps the job's own strings from looking like part of a plan.
 """

@@ -1,4 +1,4 @@
-"""Functions and operators as Spark prints them, as the Catalyst nodes that lineage knows."""
+"""Builds the Catalyst node for each function and operator that Spark prints in an expression."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def indexed(collection: PlanNode, index: PlanNode) -> PlanNode:
 
 
 def member(value: PlanNode, name: str) -> PlanNode:
-    """Unless it is built right here, it may be an array of structs, whose field is never null."""
+    """Build a field access. Unless built right here, the value may be an array of structs."""
     is_struct = value.kind == "CreateNamedStruct"
     return PlanNode(
         "GetStructField" if is_struct else "GetArrayStructFields", {"name": name}, [value]
@@ -78,7 +78,7 @@ def _as_json(data_type: DataType) -> Any:
 
 
 def combined(skeleton: str, parts: list[PlanNode]) -> PlanNode:
-    """The expression that these nodes make with the text between them."""
+    """Build the expression from its parts and `skeleton`: its text, with NUL for each part."""
     if not parts:
         return PlanNode("Literal", {"value": None if skeleton == "null" else skeleton})
     if skeleton in ("\0", "distinct \0"):
@@ -126,7 +126,7 @@ def call(name: str, arguments: list[PlanNode]) -> PlanNode:
 
 
 def _struct(arguments: list[PlanNode]) -> PlanNode:
-    """A literal with ", " in it counts as two arguments, which shows in the names."""
+    """Build a struct. A literal with ", " in it splits in two, which the check of names catches."""
     if len(arguments) % 2 or any(name.kind != "Literal" for name in arguments[0::2]):
         raise _ambiguous("the fields of a struct")
     return PlanNode("CreateNamedStruct", children=arguments)

@@ -1,4 +1,4 @@
-"""The expressions on one line of a plan."""
+"""Parses the expressions on one line of a printed plan."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ Span = tuple[int, int]
 
 class Columns(Protocol):
     def names_of(self, column: int) -> list[str]:
-        """How a column may be spelt before its `#id`, longest first; nothing if it is unknown."""
+        """Return how a column may be spelt before its `#id`, longest first; nothing if unknown."""
 
 
 class ExpressionText:
-    """A column's name can hold anything, so the references are found first, from their ids."""
+    """Parses one line. Since a name can hold any text, columns are found first, by their ids."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class ExpressionText:
         self._closings: dict[int, int] = {}
 
     def named_list(self, opening: int) -> tuple[list[PlanNode], int]:
-        """The columns and aliases in the brackets that open here, and where they end."""
+        """Parse the columns and aliases in the brackets that open here. Also return their end."""
         items: list[PlanNode] = []
         position = opening + 1
         while True:
@@ -69,7 +69,7 @@ class ExpressionText:
         return alias, ending.end()
 
     def _end_of_name(self, start: int) -> re.Match[str]:
-        """A name that Spark made up repeats its expression, and may have ids inside brackets."""
+        """Find the id that ends an alias. A generated name may hold other ids, inside brackets."""
         endings = _END_OF_ITEM.finditer(self.text, start)
         first = ending = next(endings, None)
         while ending and not is_balanced(self.text[start : ending.start()]):
@@ -141,7 +141,7 @@ class ExpressionText:
         return calls.call(name, self.expressions(inside)), end
 
     def _between(self, inside: Span) -> PlanNode:
-        """When Spark renumbers a copy of a plan, it goes on printing BETWEEN with the old ids."""
+        """Parse a BETWEEN, whose ids Spark leaves stale when it renumbers a copy of a plan."""
         columns = _PLAIN_COLUMN.finditer(self.text, *inside)
         nodes = [calls.named("AttributeReference", each[1] or "", int(each[2])) for each in columns]
         for node in nodes:
@@ -166,7 +166,7 @@ class ExpressionText:
             position = self._after(position)
 
     def _after(self, position: int) -> int:
-        """The next position that is not inside the reference or the brackets that start here."""
+        """Return the first position after the reference, brackets or character that starts here."""
         if position in self._references:
             return self._references[position][1]
         return self.closing(position) + 1 if self.text[position] in _CLOSING else position + 1
@@ -185,7 +185,7 @@ class ExpressionText:
 
 
 def _references(text: str, columns: Columns) -> Iterator[tuple[int, tuple[PlanNode, int]]]:
-    """From the right, since one name can contain what looks like another reference."""
+    """Find the column references, from the right, since a name can contain a lookalike of one."""
     taken_from = len(text)
     for token in reversed(list(_ID.finditer(text))):
         for name in columns.names_of(int(token[1])) if token.end() <= taken_from else ():

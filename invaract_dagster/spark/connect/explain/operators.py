@@ -1,4 +1,4 @@
-"""The lines of a plan, as the operators that lineage walks."""
+"""Converts the lines of a printed plan to operator nodes, and traces their lineage."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def leaf_columns(line: Line) -> list[Attribute]:
 
 
 def as_nodes(root: Line) -> PlanNode:
-    """Each node keeps its `line`. A leaf, and an operator that runs Python, has its `output`."""
+    """Build the tree. Each node keeps its `line`; a leaf or a Python operator has an `output`."""
     return run(_Builder().build(root))
 
 
@@ -92,7 +92,7 @@ class _Builder:
         return fields
 
     def _number_ranges(self, line: Line) -> None:
-        """Spark prints no id for a range's column, so that is the first unknown `id` above it."""
+        """Give each range's column the first unknown `id` above it, since Spark prints it none."""
         if not self._unnumbered_ranges or not line.children:
             return
         for match in _RANGE_COLUMN.finditer(line.arguments):
@@ -108,7 +108,7 @@ class _Builder:
                 self._define("id", column)
 
     def _visible_ranges(self, line: Line) -> Iterator[Line]:
-        """Those whose column reaches this operator, or the one whose subquery it is in."""
+        """Yield the ranges whose column reaches this operator, or an operator that encloses it."""
         owners = (it.parent for it in (line, *line.ancestors()) if _is_subquery(it))
         for viewer in (line, *filter(None, owners)):
             pending = list(reversed(viewer.children))
@@ -131,7 +131,7 @@ def _is_in_a_union(line: Line, below: Line) -> bool:
 
 
 def _shown_inputs(line: Line) -> list[Line]:
-    """The children whose columns are among this operator's."""
+    """Return the children whose columns are among this operator's."""
     if line.operator in ("Aggregate", "Expand", "Project") or _RUNS_PYTHON.fullmatch(line.operator):
         return []
     if line.operator == "WithCTE":

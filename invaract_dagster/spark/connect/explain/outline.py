@@ -1,4 +1,4 @@
-"""An explain as a tree of lines, and the scans of its physical plan."""
+"""Splits an explain into the analyzed plan's tree of lines, and the physical plan's file scans."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _END_OF_PATHS = re.compile(r"\], (?:Partition|Pushed)")
 
 
 class UnreadablePlanError(Exception):
-    """Not even what the plan reads can be told for certain."""
+    """The plan's text is too ambiguous to tell even which datasets it reads."""
 
 
 class Attribute(NamedTuple):
@@ -36,7 +36,7 @@ class Line:
     is_last: bool = True
 
     def descendants(self) -> Iterator[Line]:
-        """This line and all below it, in the order of the text."""
+        """Yield this line and all below it, in the order of the text."""
         pending = [self]
         while pending:
             line = pending.pop()
@@ -58,11 +58,11 @@ class FileScan(NamedTuple):
 class Explained(NamedTuple):
     root: Line
     scans: dict[int, FileScan]
-    """By the id of each column that the scan yields."""
+    """The file scans, by the id of each column that they yield."""
 
 
 def read_explain(text: str, header_lines: int = 1) -> Explained:
-    """`header_lines`: how many lines the schema takes, above the analyzed plan."""
+    """Parse an explain. `header_lines` is how many lines the schema takes, above the plan."""
     analyzed, _, physical = _sections(text)
     if _SHORTENED.search(analyzed):
         raise UnreadablePlanError("the server shortened the text of the plan")
@@ -121,7 +121,7 @@ def _misdrawn() -> UnreadablePlanError:
 
 
 def attributes_at(text: str, opening: int) -> list[Attribute]:
-    """The list of columns whose `[` is at this position."""
+    """Parse the list of columns whose `[` is at this position."""
     found: list[Attribute] = []
     position = opening + 1
     if text.startswith("]", position):
@@ -135,7 +135,7 @@ def attributes_at(text: str, opening: int) -> list[Attribute]:
 
 
 def last_attributes(text: str) -> list[Attribute]:
-    """The last list of columns in a line, whatever other arguments stand around it."""
+    """Parse the last list of columns in a line, whatever other arguments stand around it."""
     ends = [match.start() for match in re.finditer(r"#\d+L?\]", text)]
     if not ends:
         return []

@@ -1,4 +1,4 @@
-"""Data that the job fetches to the client, outside any write."""
+"""Records the reads behind data that the job fetches to the client, outside any write."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def note_fetch(client: Any, relation: Proto) -> None:
 
 
 def describe_pending() -> None:
-    """Describe what was fetched now, before a command gives one of its names another meaning."""
+    """Trace the earlier fetches, before a command changes what one of their names refers to."""
     for fetch in list(_pending):
         _pending.discard(fetch)
         _ = fetch.reads

@@ -1,4 +1,4 @@
-"""Which dataset each leaf of a printed plan is. The text names tables, but no paths."""
+"""Identifies the dataset that each leaf of a printed plan reads. The text itself has no paths."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _TABLE_NAME = {
 
 
 class Leaves:
-    """`tagged` holds the request's own reads and checkpoints, by the alias put around each."""
+    """The `PlanSource` of a printed plan. `tagged` has the request's sources, by their aliases."""
 
     def __init__(
         self,
@@ -157,7 +157,7 @@ class Leaves:
         return dataset.model_copy(update={"columns": table.columns})
 
     def _hidden_files(self, line: Line) -> ObservedDataset:
-        """Files behind a view, or named in SQL. Only a physical plan says where they are."""
+        """Describe files behind a view or named in SQL, which only the physical plan locates."""
         columns, view = leaf_columns(line), outermost_view(line)
         scan = next((self._scans[it.id] for it in columns if it.id in self._scans), None)
         scan = scan or (self.views.scan_of(view, line) if view else None)

@@ -1,7 +1,7 @@
-"""Keeping a job's own strings from looking like part of the plan that the server prints.
+"""Keeps a job's own strings from looking like part of the plan that the server prints.
 
-Lineage does not depend on a literal's value, so the copy that is explained gets harmless ones.
-A name cannot be changed like that; one that could mislead is reported instead.
+Lineage does not depend on a literal's value, so the copy that is explained gets harmless ones. A
+name cannot be changed like that; one that could mislead is reported instead.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class Sanitized:
 
 
 def sanitize(relation: Proto) -> Sanitized:
-    """Changes the relation in place."""
+    """Replace misleading literals in place, and report whether a name is misleading too."""
     outcome = Sanitized()
     for message in messages_in(relation, skipping=("common", "read")):
         for field, text in text_fields(message):

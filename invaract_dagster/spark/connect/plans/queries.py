@@ -1,4 +1,4 @@
-"""Tracing a query that is a Spark Connect relation."""
+"""Traces a query that is a Spark Connect relation."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ _CALL_ON_COLUMNS = re.compile(r"(?<![\w.])([A-Za-z_][\w.]*)\((?:\w+#\d+L?(?:, )?
 _BUILT_IN = frozenset({*dir(functions), "knownnotnull", "knownnullable", "outer"})
 
 CHECKPOINTS: dict[str, Trace | UnreadablePlanError] = {}
-"""By the id under which the server holds each."""
+"""The trace behind each checkpoint, by the id under which the server holds it."""
 
 
 def trace_query(server: Server, relation: Proto) -> Trace:
-    """Where lineage cannot be drawn, the trace still lists what is read, and says why."""
+    """Trace a query. If its lineage cannot be traced, the result still lists its reads, and why."""
     width = len(server.columns(relation))
     try:
         return _trace(server, relation, width)
@@ -77,7 +77,7 @@ def _explain(server: Server, relation: Proto) -> tuple[Explained, dict[str, Prot
 
 
 def _tag_sources(relation: Proto) -> dict[str, Proto]:
-    """An alias is printed just above what it names, which ties a leaf to the request."""
+    """Wrap each source in a unique alias, which the plan prints just above that source's leaf."""
     tagged: dict[str, Proto] = {}
     prefix = f"source_{uuid.uuid4().hex}"
     for each in protos.relations_in(relation):
@@ -101,7 +101,7 @@ def _check_views(root: Line, leaves: Leaves) -> None:
 
 
 def _check_functions(server: Server, root: Line) -> None:
-    """The text of these leaves out what lineage needs."""
+    """Raise if the plan calls a function whose printed text omits what lineage needs."""
     text = "\n".join(line.arguments for line in root.descendants() if line.children)
     if server.facts.case_sensitive and "update_fields(" in text:
         raise UntraceablePlanError("withField is not followed while Spark is case-sensitive")
@@ -112,7 +112,7 @@ def _check_functions(server: Server, root: Line) -> None:
 
 
 def _list_reads(line: Line, leaves: Leaves, unused: dict[str, Line], trace: Trace) -> Walk[None]:
-    """`unused` holds the CTEs that nothing has selected from yet, and so read nothing."""
+    """Add the plan's reads to a trace. `unused` holds the CTEs that nothing has selected yet."""
     below, earlier_reads = [*line.subqueries, *line.children], len(trace.reads)
     if line.operator == "CTERelationRef":
         below += unused.pop(_cte(line)).children if _cte(line) in unused else ()

@@ -1,4 +1,4 @@
-"""Looking into a view, whose definition is not in the request."""
+"""Finds the columns and the sources of a view, whose definition is not in the request."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def readers_behind(leaf: Line) -> list[Proto]:
 
 
 def outermost_view(line: Line) -> Line | None:
-    """The view that the query itself names. One inside it may have been redefined since."""
+    """Return the view that the query itself names. One inside it may have been redefined since."""
     views = (it for it in reversed([line, *line.ancestors()]) if it.operator == "View")
     return next((it for it in views if not _name(it).startswith(_SQL_ARGUMENT)), None)
 
@@ -53,7 +53,7 @@ class Views:
         self._twice = cache(self._explained_twice)
 
     def permanent(self, view: Line) -> ObservedDataset | None:
-        """The view with its columns; None for a temporary one, whose name has no catalog."""
+        """Describe a view with its columns. Return None for a temporary one, with no catalog."""
         name = parse_name(_name(view))
         if len(name) < 3 or name[0] == "system":
             return None
@@ -71,18 +71,18 @@ class Views:
         return dict(zip(printed, columns, strict=True))
 
     def scan_of(self, view: Line, leaf: Line) -> FileScan | None:
-        """For a scan that the optimizer dropped from the query, or that needs no column."""
+        """Find a leaf's scan in the view's own plan, where the query's physical plan omits it."""
         position, scans = _leaves(view).index(leaf), self._twice(_name(view)).scans
         twins = (_leaves(copy)[position] for copy in self._copies(view))
         ids = (column.id for twin in twins for column in leaf_columns(twin))
         return next((scans[column] for column in ids if column in scans), None)
 
     def check_literals(self, view: Line) -> None:
-        """A literal in a view cannot be made harmless, but it can be found out.
+        """Raise if a literal in a view, which cannot be replaced, looks like part of the plan.
 
-        Spark renumbers the second of two copies of a plan, and only its literals stay the same.
-        So one that looks like a column is none in that copy, and one that looks like a leaf is
-        there twice.
+        Spark renumbers the second of two copies of a plan, and only its literals stay the same. So
+        one that looks like a column is none in that copy, and one that looks like a leaf is there
+        twice.
         """
         if all(line.operator in _HOLDS_NO_LITERAL for line in view.descendants()):
             return

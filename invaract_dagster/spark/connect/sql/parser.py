@@ -1,4 +1,4 @@
-"""What a SQL statement would change. Its query is left as text, for the server to analyze.
+"""Parses a SQL statement into the changes that it would make, leaving its query as text.
 
 Only the head of a statement is parsed, and strictly: what is not recognized is not allowed.
 """
@@ -20,7 +20,7 @@ from invaract_dagster.spark.places import Name
 from invaract_dagster.writes.model import Operation, SaveMode
 
 _NAME = r"[^ ]+(?:\ \.\ [^ ]+)*"
-# These change no rows. connect/definitions.py looks again at those that define a table or a view.
+# These change no rows. commands/definitions.py also checks those that define a table or a view.
 _HARMLESS = re.compile(
     rf"""( SHOW | DESC | DESCRIBE | SET | RESET | USE | CACHE | UNCACHE | CLEAR | ANALYZE
         | COMMENT | MSCK | REPAIR | LIST | ADD | DECLARE | OPEN | FETCH | CLOSE
@@ -64,7 +64,7 @@ class Insert:
 
 @dataclass(frozen=True)
 class Creation:
-    """CREATE TABLE AS SELECT, or with no table INSERT OVERWRITE DIRECTORY."""
+    """A CREATE TABLE AS SELECT, or an INSERT OVERWRITE DIRECTORY if `table` is None."""
 
     table: Name | None
     query: str
@@ -85,7 +85,7 @@ class Removal:
 
 @dataclass(frozen=True)
 class Assignment:
-    """SET VARIABLE, whose value leaves the plan."""
+    """A SET VARIABLE, whose query's result counts as fetched to the driver."""
 
     query: str
 
@@ -98,14 +98,14 @@ class Renaming:
 
 @dataclass(frozen=True)
 class ColumnRestated:
-    """A column that is given a type, as in Hive's `CHANGE COLUMN id id long COMMENT ...`."""
+    """An ALTER that states a column's type, as Hive's `CHANGE COLUMN id id long` does."""
 
     table: Name
 
 
 @dataclass(frozen=True)
 class MainReplaced:
-    """The main branch of an Iceberg table, set to a snapshot."""
+    """An ALTER that sets the main branch of an Iceberg table to a snapshot."""
 
     table: Name
     snapshot: int
@@ -228,7 +228,7 @@ def _removal(reader: Reader) -> list[Change]:
 
 
 def _inserts(reader: Reader) -> Iterator[Insert | Creation]:
-    """Before its first INSERT a statement may have CTEs, or the FROM that all its inserts share."""
+    """Parse each INSERT, giving it any CTEs or shared FROM that stand before the first one."""
     outer = [(at, token) for at, token in enumerate(reader.tokens) if not token.depth]
     for (_, before), (_, token) in pairwise([(0, outer[0][1]._replace(text=")")), *outer]):
         follows_ctes = before.text == ")" and reader.peek() in ("WITH", *_ROW_CHANGES)
@@ -282,7 +282,7 @@ def _literal_values(specs: Sequence[Reader]) -> tuple[str, ...]:
 
 
 def _partition_removal(reader: Reader, table: Name) -> Removal:
-    """With several PARTITION clauses, any partition may be meant."""
+    """Parse a removal of partitions. With several PARTITION clauses, any may be meant."""
     values = _literal_values(reader.items()) if reader.peek() == "(" else ()
     return Removal(table, "truncate", True, partition_values=() if reader.take(",") else values)
 
@@ -320,7 +320,7 @@ def _create(reader: Reader, mode: SaveMode) -> list[Change]:
 
 
 def has_query(reader: Reader) -> bool:
-    """Outside a query, these words stand only in the list of columns, as in a generated one."""
+    """Return whether a query follows. The column list is skipped: it may hold the same keywords."""
     rest = Reader(reader.sql, reader.tokens[reader.position :])
     if rest.peek() == "(" and not rest.opens_query():
         rest.items()

@@ -1,4 +1,4 @@
-"""Spark SQL cut into words, quoted texts and signs.
+"""Splits Spark SQL into tokens, and reads names, strings and lists from them.
 
 Comments and quotes must start and end where Spark's lexer has them, or a statement could hide in
 one. So the `*/` that ends a hint is one sign, whose slash opens no comment, and a URL is one word.
@@ -29,7 +29,7 @@ _ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "0": "\0"}
 
 
 class UnsupportedStatementError(Exception):
-    """A known kind of change, in a form that cannot be verified over Spark Connect."""
+    """The statement changes data in a way that cannot be verified over Spark Connect."""
 
 
 class Token(NamedTuple):
@@ -45,7 +45,7 @@ class Token(NamedTuple):
 
     @property
     def keyword(self) -> str:
-        """A word in capitals, or a sign. Quoted text is never a keyword."""
+        """Return a word in capitals, or a sign, or `?` for quoted text."""
         return self.text.upper() if self.kind in ("word", "sign") else "?"
 
 
@@ -74,6 +74,8 @@ def _end_of_comment(sql: str, start: int) -> int:
 
 
 class Reader:
+    """A cursor over the tokens of a statement."""
+
     def __init__(self, sql: str, tokens: Sequence[Token] | None = None) -> None:
         self.sql, self.position = sql, 0
         self.tokens = list(tokens_of(sql) if tokens is None else tokens)
@@ -125,7 +127,7 @@ class Reader:
         return re.sub(r"\\(.)", lambda match: _ESCAPED.get(match[1], match[1]), text[1:-1])
 
     def items(self) -> list[Reader]:
-        """What commas separate, in the parentheses that open here."""
+        """Read the parenthesized list that opens here, and return a reader for each item."""
         self.expect("(")
         depth = self.tokens[self.position - 1].depth
         groups: list[list[Token]] = [[]]
@@ -137,7 +139,7 @@ class Reader:
         return [Reader(self.sql, group) for group in groups]
 
     def opens_query(self) -> bool:
-        """Whether a query starts here. A column may be called `values`, or the like."""
+        """Return whether a query starts here. A column may be called `values`, or the like."""
         rest = [it.keyword for it in self.tokens[self.position :] if it.keyword != "("][:2]
         return len(rest) == 2 and rest[0] in QUERY_STARTS and rest[1] not in (",", ")")
 
