@@ -31,10 +31,11 @@ QUERIES = [as_query(name, **facts) for name, facts in RETAIL["queries"].items()]
 
 @pytest.fixture(scope="module")
 def tables(spark, tmp_path_factory):
+    """The tables are JSON, since over Spark Connect each Parquet scan costs one more request."""
     lake = tmp_path_factory.mktemp("retail")
     for name, schema in RETAIL["tables"].items():
         (lake / name).mkdir()
-        spark.read.schema(schema).parquet(str(lake / name)).createOrReplaceTempView(name)
+        spark.read.schema(schema).json(str(lake / name)).createOrReplaceTempView(name)
     yield lake
     for name in RETAIL["tables"]:
         spark.catalog.dropTempView(name)
