@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from invaract_dagster.contract import DatasetType
+from invaract_dagster.contract import DatasetType, Field
 from invaract_dagster.contract.location_index import LocationIndex
 from invaract_dagster.contract.locations import (
     as_matched,
@@ -21,6 +21,8 @@ from invaract_dagster.contract.locations import (
     table_matches,
     without_partition_folders,
 )
+from invaract_dagster.contract.model import walk_fields
+from invaract_dagster.documents import KeyPath
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.writes.model import ObservedDataset
 from invaract_dagster.writes.redaction import UNNAMED
@@ -310,6 +312,29 @@ class Places:
             self._leaders[name] = self._leaders[above]
             name = self._leaders[name]
         return name
+
+
+class DeclaredFields:
+    """Finds the fields that one declaration has for a column of its dataset."""
+
+    def __init__(self, declaration: Declaration, place: Place) -> None:
+        self._place = place
+        self._found = {
+            place.key(path): (field, keys)
+            for path, field, keys in walk_fields(declaration.dataset.fields)
+        }
+
+    def around(self, path: ColumnPath) -> list[Field]:
+        """Return the declared fields from the column down to this member, as far as they go."""
+        return [field for field, _ in self._along(path)]
+
+    def key_path(self, path: ColumnPath) -> KeyPath:
+        return next((keys for _, keys in reversed(self._along(path))), ("schema",))
+
+    def _along(self, path: ColumnPath) -> list[tuple[Field, KeyPath]]:
+        key = self._place.key(path)
+        prefixes = (key[:length] for length in range(1, len(key) + 1))
+        return [self._found[prefix] for prefix in prefixes if prefix in self._found]
 
 
 def _is_pattern(name: str) -> bool:

@@ -9,7 +9,7 @@ from invaract_dagster.lint.declarations import Declaration, typed
 from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow import FlowGraph, Place
 from invaract_dagster.lint.flow.edges import Edge
-from invaract_dagster.lint.flow.fields import DeclaredFields
+from invaract_dagster.lint.flow.places import DeclaredFields
 from invaract_dagster.lint.flow.spread import PathStep, spread
 from invaract_dagster.lint.guarantees.verdicts import (
     FlowFindings,

@@ -11,8 +11,7 @@ from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow import FlowGraph, Place
 from invaract_dagster.lint.flow.edges import RECORD_IT, Doubt, Edge
-from invaract_dagster.lint.flow.fields import DeclaredFields
-from invaract_dagster.lint.flow.places import ColumnPath
+from invaract_dagster.lint.flow.places import ColumnPath, DeclaredFields
 from invaract_dagster.lint.flow.spread import PathStep, spread
 from invaract_dagster.lint.guarantees.verdicts import FlowFindings, PossibleFlow, of_unknown_origin
 
