@@ -1,7 +1,5 @@
 """Loads the contracts in files and folders, for `govern`, the lint, the sensor and `diff`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

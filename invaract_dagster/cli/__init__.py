@@ -1,7 +1,5 @@
 """The `invaract-dagster` command. It exits 0 when clean, 1 on findings and 2 on bad usage."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 from importlib import metadata

@@ -1,7 +1,5 @@
 """Prints findings as text, JSON, GitHub annotations or JUnit XML."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

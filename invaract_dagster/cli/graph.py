@@ -1,7 +1,5 @@
 """`invaract-dagster graph`."""
 
-from __future__ import annotations
-
 import argparse
 import re
 import sys

@@ -1,7 +1,5 @@
 """A folder of evidence: one JSON file for each recorded write."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

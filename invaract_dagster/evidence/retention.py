@@ -1,7 +1,5 @@
 """Decides which records still count, when a contract's job has run many times."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta, timezone

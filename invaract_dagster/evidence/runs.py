@@ -1,7 +1,5 @@
 """Collects and saves the records of one run of a job."""
 
-from __future__ import annotations
-
 import logging
 import tempfile
 import threading

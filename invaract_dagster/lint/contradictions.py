@@ -1,7 +1,5 @@
 """Finds contracts that contradict each other about one location. These checks always run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from invaract_dagster.contract import DatasetType
@@ -22,6 +20,7 @@ from invaract_dagster.verify import Verdict
 
 _BY_SUFFIX = "by suffix only"
 _AS_A_TABLE = "only if the slashes stand for the dots of a table's name"
+_NARROW = "Narrow one pattern so that no name fits both, or declare the input a DATA_ASSET."
 _SPELL_ALIKE = "If they are one dataset, spell its location the same way in each contract."
 
 
@@ -66,14 +65,9 @@ def _several_producers(declared: Declared) -> Iterator[LintFinding]:
     outputs = [each for each in declared.everyone if each.is_output]
     if declared.concerns(producers := with_counterpart(outputs, outputs)):
         location = producers[0].location
-        yield verdict_finding(
-            Verdict.CANNOT_DETERMINE,
-            "several_producers",
-            f"'{location}' is written by more than one contract: {contracts_of(producers)}",
-            "Give the location one producer, unless they are meant to share it.",
-            location,
-            tuple(each.subject("location") for each in producers),
-        )
+        message = f"'{location}' is written by more than one contract: {contracts_of(producers)}"
+        remediation = "Give the location one producer, unless they are meant to share it."
+        yield _warning("several_producers", message, remediation, location, producers)
 
 
 def _control_yet_data_asset(declared: Declared) -> Iterator[LintFinding]:
@@ -82,15 +76,13 @@ def _control_yet_data_asset(declared: Declared) -> Iterator[LintFinding]:
     assets = with_counterpart(assets, controls)
     if declared.concerns((*controls, *assets)):
         location = declared.own[0].location
-        yield verdict_finding(
-            Verdict.CANNOT_DETERMINE,
-            "control_or_data_asset",
+        message = (
             f"'{location}' is CONTROL in {contracts_of(controls)}, "
-            f"but a DATA_ASSET in {contracts_of(assets)}",
-            "Agree on one type, unless a data product really does only steer that job.",
-            location,
-            tuple(each.subject("type") for each in (*controls, *assets)),
+            f"but a DATA_ASSET in {contracts_of(assets)}"
         )
+        remediation = "Agree on one type, unless a data product really does only steer that job."
+        about = (*controls, *assets)
+        yield _warning("control_or_data_asset", message, remediation, location, about, "type")
 
 
 def _lookalikes(locations: ByLocation) -> dict[tuple[str, str], list[Declaration]]:
@@ -128,14 +120,7 @@ def _overlapping_patterns(locations: ByLocation) -> Iterator[LintFinding]:
                 f"'{asset.location}' is a DATA_ASSET as {asset}, and '{source.location}' a SOURCE "
                 f"as {source}: a contradiction if any dataset matches both patterns"
             )
-            yield verdict_finding(
-                Verdict.CANNOT_DETERMINE,
-                "pattern_overlap",
-                message,
-                "Narrow one pattern so that no name fits both, or declare the input a DATA_ASSET.",
-                source.location,
-                (source.subject("location"), asset.subject("location")),
-            )
+            yield _warning("pattern_overlap", message, _NARROW, source.location, (source, asset))
 
 
 def _lookalike(
@@ -147,7 +132,7 @@ def _lookalike(
             f"'{asset.location}' is a DATA_ASSET as {asset}, and '{source.location}' a SOURCE as "
             f"{source}: a contradiction if they are one dataset, but they match {how}"
         )
-        yield _unproven_match(message, short[0].location, (source, asset))
+        yield _warning("suffix_match", message, _SPELL_ALIKE, short[0].location, (source, asset))
     named = {each for pair in at_odds for each in pair}
     short, long = with_counterpart(short, long), with_counterpart(long, short)
     if not named.issuperset((*short, *long)):
@@ -156,11 +141,18 @@ def _lookalike(
             f"'{short[0].location}' in {contracts_of(short)} matches {endings} in "
             f"{contracts_of(long)} {how}, so they were not compared"
         )
-        yield _unproven_match(message, short[0].location, (*short, *long))
+        yield _warning("suffix_match", message, _SPELL_ALIKE, short[0].location, (*short, *long))
 
 
-def _unproven_match(message: str, location: str, about: Sequence[Declaration]) -> LintFinding:
-    subjects = tuple(each.subject("location") for each in about)
+def _warning(
+    check: str,
+    message: str,
+    remediation: str,
+    location: str,
+    about: Sequence[Declaration],
+    key: str = "location",
+) -> LintFinding:
+    subjects = tuple(each.subject(key) for each in about)
     return verdict_finding(
-        Verdict.CANNOT_DETERMINE, "suffix_match", message, _SPELL_ALIKE, location, subjects
+        Verdict.CANNOT_DETERMINE, check, message, remediation, location, subjects
     )

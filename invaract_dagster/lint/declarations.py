@@ -1,7 +1,5 @@
 """Groups every input and output by location, and relates them without trying every pair."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

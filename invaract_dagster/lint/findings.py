@@ -1,7 +1,5 @@
 """The finding that the lint, `diff` and the governance checks all report."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Runs every check over contracts. A file that does not load is a finding, and stops no other."""
 
-from __future__ import annotations
-
 import datetime
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -65,12 +63,9 @@ def lint_paths(
         'no such file'
     """
     paths, overlays, extra = _listed(paths), _listed(overlays), tuple(extra_contracts)
-    policy, findings = _load_policy(org_policy, overlays)
-    policy_files = (
-        org_policy.paths if isinstance(org_policy, OrgPolicy) else [org_policy, *overlays]
-    )
+    policy, policy_files, findings = _load_policy(org_policy, overlays)
     try:
-        loaded = load_files(read_files(paths), filter(None, policy_files))
+        loaded = load_files(read_files(paths), policy_files)
     except ConfigurationError as error:
         loaded = LoadedFiles()
         findings.append(LintFinding(Level.FAIL, "contract", str(error)))
@@ -102,20 +97,22 @@ def lint_paths(
     return LintResult(tuple(findings), result.contracts)
 
 
-def _listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
-
-
 def _load_policy(
     base: PathLike | OrgPolicy | None, overlays: Sequence[PathLike]
-) -> tuple[OrgPolicy | None, list[LintFinding]]:
+) -> tuple[OrgPolicy | None, Sequence[PathLike], list[LintFinding]]:
+    """Return the policy, its files, and its problems if it does not load."""
     if base is None or isinstance(base, OrgPolicy):
         if overlays:
             raise ConfigurationError("Overlays need a base policy: give the path of its file too.")
-        return base, []
+        return base, base.paths if base else (), []
     policy, problems = check_policy_files(base, overlays)
     # A policy that loads reports its own warnings.
-    return policy, [] if policy else [problem_finding("policy", each) for each in problems]
+    findings = [] if policy else [problem_finding("policy", each) for each in problems]
+    return policy, [base, *overlays], findings
+
+
+def _listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def lint_contracts(

@@ -1,15 +1,13 @@
 """Reports what each job's next run would be told, by verifying its recorded writes again."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.references import references_in
+from invaract_dagster.documents import KeyPath
 from invaract_dagster.evidence import Evidence, Skipped
 from invaract_dagster.evidence.age import evidence_age
 from invaract_dagster.evidence.replay import output_at_target, verify_record
@@ -29,8 +27,6 @@ from invaract_dagster.verify import RecordedWrite, Verdict, Violation
 from invaract_dagster.verify.refusal import UNCONFIRMED
 from invaract_dagster.writes.redaction import has_unnamed_columns, may_hold_a_value
 
-REPLAY = "replay"
-
 
 def replay(
     contracts: Sequence[Contract], policy: OrgPolicy | None, evidence: Evidence
@@ -40,7 +36,12 @@ def replay(
     assigned, orphans = _assigned(contracts, upcoming(evidence.records))
     for contract, records in zip(contracts, assigned, strict=True):
         if references := references_in(contract):
-            yield _unlocated(contract, references)
+            yield _undetermined(
+                f"the writes of {contract.reference} cannot be replayed, since it has no location "
+                f"for {', '.join(f'ref://{name}' for name in references)}",
+                "Give --location-map the file that the job runs with.",
+                subject_at(contract, ("id",)),
+            )
             continue
         writes = [Replayed(contract, policy, record) for record in records]
         findings = dict.fromkeys(finding for each in writes for finding in each.findings())
@@ -49,7 +50,11 @@ def replay(
         yield from (each for each in findings if not (is_doubtful and each.level is Level.OK))
         yield from _unwritten(contract, writes)
     if orphans:
-        yield _orphaned(orphans)
+        yield _undetermined(
+            f"the writes recorded under {quoted_list(sorted(orphans))} were not replayed, since "
+            "no contract with such an id was linted",
+            "A job that still runs needs its contract. If the job is gone, delete its records.",
+        )
 
 
 class Replayed:
@@ -76,10 +81,8 @@ class Replayed:
             level, outcome = Level.WARN, "would be let through only by warn mode"
         else:
             level, outcome = Level.FAIL, f"would {'still ' if record.blocked else ''}be blocked"
-        lead = f"{violation.type}: {violation.message.removesuffix('.')}. "
-        subjects = (self._subject(violation),)
-        finding = LintFinding(level, REPLAY, lead, violation.remediation, None, subjects, verdict)
-        return self._with_outcome(finding, outcome)
+        message = f"{violation.type}: {violation.message.removesuffix('.')}. {self._says(outcome)}"
+        return self._finding(level, message, violation.remediation, verdict, violation.declared_at)
 
     def _may_concern_an_unnamed_column(self, violation: Violation) -> bool:
         is_missing = violation.type.value in ("MISSING_INPUT_FIELD", "MISSING_OUTPUT_FIELD")
@@ -92,45 +95,46 @@ class Replayed:
         names = [each.name for each in self.contract.inputs]
         for role in self.report.roles:
             if role.verdict is Verdict.CONTRADICTS:
-                finding = LintFinding(
+                yield self._finding(
                     Level.WARN,
-                    REPLAY,
-                    f"input '{role.dataset}' contradicts its role: "
-                    f"{role.detail.removesuffix('.')}. ",
+                    f"input '{role.dataset}' contradicts its role: {role.detail.removesuffix('.')}"
+                    f". {self._says('would pass only because role consistency is off')}",
                     "Fix the job or the input's type, then turn role consistency on.",
-                    None,
-                    (subject_at(self.contract, ("inputs", names.index(role.dataset), "type")),),
                     Verdict.CONTRADICTS,
+                    ("inputs", names.index(role.dataset), "type"),
                 )
-                yield self._with_outcome(finding, "would pass only because role consistency is off")
 
     def _unconfirmed(self) -> LintFinding:
+        message = self._says(f"would be let through, but it {UNCONFIRMED[self.record.state]}")
         remediation = "Look at the job's log, and record a run in which the write lands."
-        subjects = (self._subject(),)
-        finding = verdict_finding(Verdict.CANNOT_DETERMINE, REPLAY, "", remediation, None, subjects)
-        outcome = f"would be let through, but it {UNCONFIRMED[self.record.state]}"
-        return self._with_outcome(finding, outcome)
+        return self._finding(Level.WARN, message, remediation, Verdict.CANNOT_DETERMINE)
 
     def _passed(self) -> LintFinding:
         outcome = "was blocked, and would now pass" if self.record.blocked else "would pass"
         if unproven := len(self.report.unproven):
             outcome += f", with {counted(unproven, 'fact')} unproven"
-        finding = LintFinding(Level.OK, REPLAY, "", subjects=(self._subject(),))
-        return self._with_outcome(finding, outcome)
+        return self._finding(Level.OK, self._says(outcome), None, None)
 
-    def _with_outcome(self, finding: LintFinding, outcome: str) -> LintFinding:
-        """End the message with a sentence on what would happen to the write, and with its age."""
-        write, run, at = self.record.write, self.record.run, observed_at(self.record)
+    def _says(self, outcome: str) -> str:
+        write, run = self.record.write, self.record.run
         job = (run and run.job) or write.engine.job_name or f"the job of {self.record.contract_id}"
-        message = f"{finding.message}The {write.summary.removeprefix('a ')} by {job} {outcome}"
-        age = evidence_age(at, datetime.now(timezone.utc))
-        return with_age(replace(finding, message=message), age, evidence_age(at, None))
+        return f"The {write.summary.removeprefix('a ')} by {job} {outcome}"
 
-    def _subject(self, violation: Violation | None = None) -> Subject:
-        names = [each.name for each in self.contract.outputs]
-        output = self.report.output
-        at_output = ("outputs", names.index(output)) if output else ("id",)
-        return subject_at(self.contract, (violation and violation.declared_at) or at_output)
+    def _finding(
+        self,
+        level: Level,
+        message: str,
+        remediation: str | None,
+        verdict: Verdict | None,
+        at: KeyPath | None = None,
+    ) -> LintFinding:
+        """Build a finding at the key `at`, or else at the output, with the record's age."""
+        names, output = [each.name for each in self.contract.outputs], self.report.output
+        at = at or (("outputs", names.index(output)) if output else ("id",))
+        subjects, recorded = (subject_at(self.contract, at),), observed_at(self.record)
+        finding = LintFinding(level, "replay", message, remediation, None, subjects, verdict)
+        age = evidence_age(recorded, datetime.now(timezone.utc))
+        return with_age(finding, age, evidence_age(recorded, None))
 
 
 def skipped_findings(skipped: Iterable[Skipped]) -> list[LintFinding]:
@@ -180,23 +184,6 @@ def _unwritten(contract: Contract, writes: Sequence[Replayed]) -> Iterator[LintF
                 "Run its job with --evidence, or materialize its asset and export the evidence.",
                 subject_at(contract, ("outputs", index)),
             )
-
-
-def _unlocated(contract: Contract, references: Sequence[str]) -> LintFinding:
-    return _undetermined(
-        f"the writes of {contract.reference} cannot be replayed, since it has no location for "
-        + ", ".join(f"ref://{name}" for name in references),
-        "Give --location-map the file that the job runs with.",
-        subject_at(contract, ("id",)),
-    )
-
-
-def _orphaned(contract_ids: set[str]) -> LintFinding:
-    return _undetermined(
-        f"the writes recorded under {quoted_list(sorted(contract_ids))} were not replayed, since "
-        "no contract with such an id was linted",
-        "A job that still runs needs its contract. If the job is gone, delete its records.",
-    )
 
 
 def _undetermined(message: str, remediation: str, *subjects: Subject) -> LintFinding:

@@ -1,7 +1,5 @@
 """The error that stops a write, worded like a compiler's."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from invaract_dagster.errors import InvaractError

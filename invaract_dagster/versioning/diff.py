@@ -1,7 +1,5 @@
 """Loads the two sides of a diff, and pairs each new contract with its old version."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Words a diff as findings, of the kind that the lint prints."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,6 +14,15 @@ from invaract_dagster.lint.findings import (
     subject_at,
 )
 from invaract_dagster.versioning.diff import Diff
+
+_RETIRED = (
+    "was removed, and another file carries on its id",
+    "Make sure that no job still names this file.",
+)
+_REMOVED = (
+    "was removed, so nothing holds its outputs to their promises",
+    "Restore it, with `status: deprecated`. Once nothing uses it, override this check.",
+)
 
 
 def diff_findings(diff: Diff) -> list[LintFinding]:
@@ -33,8 +40,8 @@ def diff_findings(diff: Diff) -> list[LintFinding]:
         *(problem_finding("contract", error) for error in diff.errors),
         *map(_not_compared, diff.old_errors),
         *(_about(each, Level.OK, "contract_added", "is new") for each in diff.added),
-        *map(_retirement, diff.retired),
-        *map(_removal, diff.removed),
+        *(_about(each, Level.WARN, "version_retired", *_RETIRED) for each in diff.retired),
+        *(_about(each, Level.FAIL, "contract_removed", *_REMOVED) for each in diff.removed),
         *(finding for each in diff.comparisons for finding in _comparison_findings(each)),
     ]
     if findings or diff.comparisons:
@@ -60,20 +67,6 @@ def _about(
     return LintFinding(
         level, check, f"{contract.reference} {predicate}", remediation, subjects=subjects
     )
-
-
-def _retirement(contract: Contract) -> LintFinding:
-    predicate = "was removed, and another file carries on its id"
-    remediation = "Make sure that no job still names this file."
-    return _about(contract, Level.WARN, "version_retired", predicate, remediation)
-
-
-def _removal(contract: Contract) -> LintFinding:
-    remediation = (
-        "Restore it, with `status: deprecated`. Once nothing uses it, override this check."
-    )
-    predicate = "was removed, so nothing holds its outputs to their promises"
-    return _about(contract, Level.FAIL, "contract_removed", predicate, remediation)
 
 
 def _comparison_findings(comparison: Comparison) -> Iterator[LintFinding]:

@@ -1,7 +1,5 @@
 """Reports who uses each column that a diff removes or weakens. These findings never fail a diff."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Finds the downstream users of a column, as far as recorded writes can show."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum

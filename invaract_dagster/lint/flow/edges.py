@@ -1,7 +1,5 @@
 """The edges that one write adds to the flow graph, and those that stand in for missing evidence."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

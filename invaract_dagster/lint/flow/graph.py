@@ -1,7 +1,5 @@
 """The column-flow graph of a set of contracts and their recorded writes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 

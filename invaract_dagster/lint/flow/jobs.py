@@ -1,8 +1,5 @@
 """Matches the recorded writes whose rows still stand to today's contracts."""
 
-from __future__ import annotations
-
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,6 +7,7 @@ from datetime import datetime
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.compatibility import Version
 from invaract_dagster.contract.locations import is_pattern, partition_columns_in
+from invaract_dagster.contract.types import clashing_names
 from invaract_dagster.evidence.age import evidence_age
 from invaract_dagster.evidence.replay import output_at_target
 from invaract_dagster.evidence.retention import observed_at
@@ -159,9 +157,8 @@ def _note_twins(job: Job) -> None:
     touched: list[tuple[Sources, ObservedDataset]] = [({job.target: None}, job.write.target)]
     touched += zip(job.reads, job.write.reads, strict=True)
     for places, dataset in touched:
-        uses = Counter(column.name.lower() for column in dataset.columns or ())
         for place in places:
-            place.twins.update(name for name, count in uses.items() if count > 1)
+            place.twins |= clashing_names(column.name for column in dataset.columns or ())
 
 
 def _still_standing(jobs: Iterable[Job]) -> list[Job]:

@@ -74,8 +74,7 @@ def spread(
     firsts = _Search(graph, stops).from_each(origins) if len(origins) > 1 else origins
     search = _Search(graph, stops)
     search.from_each(reversed(firsts))
-    search.follow_doubts()
-    return search.reached
+    return search.follow_doubts()
 
 
 class _Search:
@@ -85,7 +84,7 @@ class _Search:
         self._graph, self._stops = graph, stops
         self._left: set[Node] = set()
         self._doubtful: deque[PathStep] = deque()
-        self.reached: dict[Node, PathStep] = {}
+        self._reached: dict[Node, PathStep] = {}
 
     def from_each(self, origins: Iterable[PathStep]) -> list[PathStep]:
         """Follow the proven edges, and return the origins that no earlier origin had reached."""
@@ -96,15 +95,16 @@ class _Search:
                 self._drain(deque([origin]))
         return openers
 
-    def follow_doubts(self) -> None:
+    def follow_doubts(self) -> dict[Node, PathStep]:
         self._drain(self._doubtful)
+        return self._reached
 
     def _drain(self, pending: deque[PathStep]) -> None:
         while pending:
             step = pending.popleft()
             node = step.node
             if step.edge:
-                self.reached.setdefault(node, step)
+                self._reached.setdefault(node, step)
             if node in self._left:
                 continue
             self._left.add(node)

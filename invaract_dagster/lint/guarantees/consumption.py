@@ -15,20 +15,15 @@ def downstream_consumption(locations: ByLocation) -> Iterator[LintFinding]:
     readers = _readers(locations)
     for declared in locations.values():
         for asset in typed((it for it in declared.own if it.is_output), DatasetType.DATA_ASSET):
-            location = asset.location
-            subjects = (asset.subject(),)
+            verdict, remediation = Verdict.CONFORMS, None
             if reader := readers[asset].counterpart_of(asset):
-                message = f"'{location}', {asset}, is read by {reader.contract.reference}"
-                yield verdict_finding(Verdict.CONFORMS, NAME, message, None, location, subjects)
+                who = reader.contract.reference
             else:
-                yield verdict_finding(
-                    Verdict.CANNOT_DETERMINE,
-                    NAME,
-                    f"'{location}', {asset}, is read by no other contract in this run",
-                    "Lint it together with its readers' contracts, if it has any.",
-                    location,
-                    subjects,
-                )
+                verdict, who = Verdict.CANNOT_DETERMINE, "no other contract in this run"
+                remediation = "Lint it together with its readers' contracts, if it has any."
+            message = f"'{asset.location}', {asset}, is read by {who}"
+            subjects = (asset.subject(),)
+            yield verdict_finding(verdict, NAME, message, remediation, asset.location, subjects)
 
 
 def _readers(locations: ByLocation) -> dict[Declaration, Counterparts]:

@@ -1,7 +1,5 @@
 """The guarantee that data which any contract declares CONTROL reaches no DATA_ASSET column."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from invaract_dagster.contract import DatasetType

@@ -1,7 +1,5 @@
 """The interface of the type guarantees that users write, and the code that runs one safely."""
 
-from __future__ import annotations
-
 import inspect
 import reprlib
 import traceback

@@ -1,7 +1,5 @@
 """The guarantee that what a DATA_ASSET's producer really wrote satisfies each consumer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from invaract_dagster.contract import Dataset, DatasetType

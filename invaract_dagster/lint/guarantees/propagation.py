@@ -1,7 +1,5 @@
 """The guarantee that a column fed by a tagged column carries the tag, or waives it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 

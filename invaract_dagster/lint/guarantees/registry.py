@@ -1,7 +1,5 @@
 """Runs the type guarantees that a policy enables."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache

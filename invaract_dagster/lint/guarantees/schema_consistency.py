@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 from invaract_dagster.contract import DatasetType, Field
-from invaract_dagster.contract.types import DataType
+from invaract_dagster.contract.types import DataType, clashing_names
 from invaract_dagster.documents import KeyPath
 from invaract_dagster.lint.declarations import (
     ByLocation,
@@ -93,11 +92,8 @@ class SchemaFacts:
 
 def _comparable(names: Sequence[str]) -> list[str]:
     """Spark ignores the case of names by default, so it counts only where it tells two apart."""
-    lowered = [name.lower() for name in names]
-    if len(set(lowered)) == len(names):
-        return lowered
-    uses = Counter(lowered)
-    return [low if uses[low] == 1 else name for name, low in zip(names, lowered, strict=True)]
+    clashing = clashing_names(names)
+    return [name if name.lower() in clashing else name.lower() for name in names]
 
 
 Schemas = Mapping[Declaration, SchemaFacts]

@@ -1,7 +1,5 @@
 """Words the findings of the guarantees that use the flow graph."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 

@@ -11,10 +11,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from invaract_dagster.contract import (
-    Contract,
-    InvalidContractError,
-)
+from invaract_dagster.contract import Contract, InvalidContractError
 from invaract_dagster.contract.references import with_locations
 from invaract_dagster.contract_files import load_files, read_files
 from invaract_dagster.documents import Problem

@@ -34,10 +34,21 @@ class DependencyCheck:
         expected.update(self._producers.of(output.location))
         for name, keys in assets.items():
             if name not in sources:
-                yield from (_surplus(binding, name, key) for key in sorted(keys & deps - expected))
+                for key in sorted(keys & deps - expected):
+                    yield _finding(
+                        binding,
+                        f"depends on '{key.to_user_string()}', but input '{name}' is not in the "
+                        f"derivedFrom of '{binding.terms.reference}'",
+                        f"Remove the dependency, or add '{name}' to derivedFrom.",
+                    )
             # An incremental job reads its own output, which is no dependency in Dagster's sense.
             elif keys and binding.key not in keys and not keys & deps:
-                yield _missing(binding, name, min(keys))
+                yield _finding(
+                    binding,
+                    f"does not depend on '{min(keys).to_user_string()}', although "
+                    f"'{binding.terms.reference}' is derived from input '{name}'",
+                    f"Add the dependency, or give the output a derivedFrom without '{name}'.",
+                )
 
     def _assets_for(
         self, dataset: Dataset, reader: Binding, deps: set[dg.AssetKey]
@@ -54,24 +65,6 @@ class DependencyCheck:
     def _may_be_at(self, key: dg.AssetKey, location: str) -> bool:
         known = self._locations.get(key)
         return known is None or may_end(known, location) or may_end(location, known)
-
-
-def _surplus(binding: Binding, name: str, upstream: dg.AssetKey) -> LintFinding:
-    return _finding(
-        binding,
-        f"depends on '{upstream.to_user_string()}', but input '{name}' is not in the derivedFrom "
-        f"of '{binding.terms.reference}'",
-        f"Remove the dependency, or add '{name}' to derivedFrom.",
-    )
-
-
-def _missing(binding: Binding, name: str, upstream: dg.AssetKey) -> LintFinding:
-    return _finding(
-        binding,
-        f"does not depend on '{upstream.to_user_string()}', although '{binding.terms.reference}' "
-        f"is derived from input '{name}'",
-        f"Add the dependency, or give the output a derivedFrom without '{name}'.",
-    )
 
 
 def _finding(binding: Binding, predicate: str, remediation: str) -> LintFinding:

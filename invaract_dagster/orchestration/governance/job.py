@@ -9,9 +9,7 @@ from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
-from invaract_dagster.orchestration.governance.findings import (
-    StoredFinding,
-)
+from invaract_dagster.orchestration.governance.findings import StoredFinding
 from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
 from invaract_dagster.orchestration.governance.lost import lost_contracts

@@ -25,10 +25,7 @@ from invaract_dagster.orchestration.binding.project import (
     read_policy,
 )
 from invaract_dagster.orchestration.governance.dependencies import DependencyCheck
-from invaract_dagster.orchestration.governance.findings import (
-    StoredFinding,
-    load_failures,
-)
+from invaract_dagster.orchestration.governance.findings import StoredFinding, load_failures
 from invaract_dagster.orchestration.governance.lost import lost_finding
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from invaract_dagster.orchestration.governance.remote import document_text

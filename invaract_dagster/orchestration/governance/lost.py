@@ -9,9 +9,7 @@ import dagster as dg
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import OUTPUT_KEY, plain_value
-from invaract_dagster.orchestration.governance.findings import (
-    LINT_CHECK,
-)
+from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.snapshot import LintInputs
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import first_few

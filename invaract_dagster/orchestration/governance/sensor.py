@@ -14,11 +14,7 @@ from invaract_dagster.lint import Level
 from invaract_dagster.memory import without_full_collections
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.event_log.history import History
-from invaract_dagster.orchestration.governance.findings import (
-    LINT_CHECK,
-    digest,
-    level_label,
-)
+from invaract_dagster.orchestration.governance.findings import LINT_CHECK, digest, level_label
 from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import (
     findings_on,
@@ -87,7 +83,10 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
     remaining = [*lost, *sorted(lint.bindings, key=lint.has_no_problem)][cursor.resume_at :]
     to_report, checksum, done = [], cursor.checksum, 0
     for key in remaining:
-        result = _result(instance, lint, key)
+        binding = lint.bindings.get(key)
+        result = (
+            lint_result(binding, findings_on(instance, lint, key)) if binding else lost_result(key)
+        )
         checksum += (own := shown.checksum_of(result))
         if reports_all or not shown.shows(key, own):
             target = evidence.history.preloaded_materialization(key)
@@ -104,14 +103,6 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
         skip_reason=f"Linted, with a new result for {counted(len(to_report), 'asset')}.{rest}",
         cursor=_text(cursor.model_copy(update=progress)),
     )
-
-
-def _result(
-    instance: dg.DagsterInstance, lint: LocationLint, key: dg.AssetKey
-) -> dg.AssetCheckResult:
-    if key not in lint.bindings:
-        return lost_result(key)
-    return lint_result(lint.bindings[key], findings_on(instance, lint, key))
 
 
 def _past_unrelated_events(

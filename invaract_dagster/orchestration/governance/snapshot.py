@@ -22,13 +22,8 @@ from invaract_dagster.orchestration.binding.project import (
     Project,
     is_same_contract,
     policy_layers,
-    unique_contracts,
 )
-from invaract_dagster.orchestration.governance.findings import (
-    RUNS_WILL_FAIL,
-    digest,
-    load_failures,
-)
+from invaract_dagster.orchestration.governance.findings import RUNS_WILL_FAIL, digest, load_failures
 from invaract_dagster.orchestration.governance.remote import OtherLocations, read_other_locations
 
 RELOAD = "reload"
@@ -107,8 +102,10 @@ class LintInputs:
 
     def _parts(self) -> Iterator[object]:
         yield from (self.today, self.policy_text, self.other_locations)
-        yield from (_text(source) for sources in self.sources.values() for source in sources)
-        yield from ((key, _dependencies(self.specs[key])) for key in sorted(self.specs))
+        for sources in self.sources.values():
+            yield from (it.to_document() if isinstance(it, Contract) else it for it in sources)
+        for key in sorted(self.specs):
+            yield key, sorted(dep.asset_key for dep in self.specs[key].deps)
         yield from ((each.key, each.terms.reference, each.enforced) for each in self.bindings)
         yield from self.current.edited
 
@@ -143,14 +140,6 @@ def _read(project: Project) -> Iterator[ContractFile | Contract]:
             yield ContractFile(source, None)
 
 
-def _dependencies(spec: dg.AssetSpec) -> list[dg.AssetKey]:
-    return sorted(dep.asset_key for dep in spec.deps)
-
-
-def _text(source: ContractFile | Contract) -> object:
-    return source.to_document() if isinstance(source, Contract) else source
-
-
 def _policy_text(layer: PolicyLayer) -> object:
     if not isinstance(layer, Path):
         return repr(layer)
@@ -161,17 +150,11 @@ def _policy_text(layer: PolicyLayer) -> object:
 
 
 def _clash(namesakes: Sequence[Contract]) -> LintFinding | None:
-    try:
-        unique_contracts(namesakes)
-    except ConfigurationError:
-        return LintFinding(
-            Level.FAIL,
-            "contract",
-            f"Two contracts have the id '{namesakes[0].id}'. {RUNS_WILL_FAIL}",
-            "Give each its own id, or keep only the current one.",
-            subjects=tuple(Subject(file=each.path) for each in namesakes),
-        )
-    return None
+    if all(is_same_contract(namesakes[0], each) for each in namesakes):
+        return None
+    message = f"Two contracts have the id '{namesakes[0].id}'. {RUNS_WILL_FAIL}"
+    remediation = "Give each its own id, or keep only the current one."
+    return _finding(Level.FAIL, "contract", message, remediation, *namesakes)
 
 
 def _rebound(binding: Binding, current: CurrentContracts) -> Binding:
@@ -190,24 +173,23 @@ def _rebound(binding: Binding, current: CurrentContracts) -> Binding:
                 if contract is not loaded and contract.to_document() != loaded.to_document():
                     current.edited[binding.key] = _edited(loaded)
                 return replace(binding, terms=replace(terms, contract=contract, output=output))
-    current.stale_bindings[binding.key] = [
-        LintFinding(
-            Level.FAIL,
-            "binding",
-            f"No contract declares '{terms.reference}' any longer.",
-            "Restore it, or reload the code location to bind its assets anew.",
-            subjects=(Subject(file=loaded.path),),
-        )
-    ]
+    message = f"No contract declares '{terms.reference}' any longer."
+    remediation = "Restore it, or reload the code location to bind its assets anew."
+    gone = _finding(Level.FAIL, "binding", message, remediation, loaded)
+    current.stale_bindings[binding.key] = [gone]
     return binding
 
 
 def _edited(loaded: Contract) -> LintFinding:
-    return LintFinding(
-        Level.OK,
-        RELOAD,
+    message = (
         "The contract was edited after the code location was loaded. New runs enforce the "
-        f"file as it is now, while the asset's Overview still shows {loaded.reference} as it was.",
-        "Reload the code location.",
-        subjects=(Subject(file=loaded.path),),
+        f"file as it is now, while the asset's Overview still shows {loaded.reference} as it was."
     )
+    return _finding(Level.OK, RELOAD, message, "Reload the code location.", loaded)
+
+
+def _finding(
+    level: Level, check: str, message: str, remediation: str, *at: Contract
+) -> LintFinding:
+    subjects = tuple(Subject(file=contract.path) for contract in at)
+    return LintFinding(level, check, message, remediation, subjects=subjects)
