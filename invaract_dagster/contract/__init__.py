@@ -1,4 +1,4 @@
-"""Contracts: their model, and reading them from YAML."""
+"""The model of a contract, and the functions that read one from YAML."""
 
 from invaract_dagster.contract.loading import (
     ContractCheck,

@@ -35,7 +35,7 @@ _SECRET_WORD = re.compile("pass|pwd|secret|token|key|sig", re.IGNORECASE)
 
 
 def without_credentials(location: str) -> str:
-    """The location less any user, password, signature or connection property."""
+    """Return the location less any user, password, signature or connection property."""
     if JDBC_PREFIX.match(text := location.strip()):
         return _jdbc_location(text)
     if "://" not in text:
@@ -45,7 +45,7 @@ def without_credentials(location: str) -> str:
 
 
 def jdbc_address(url: str) -> str:
-    """A JDBC URL cut down to what names the database.
+    """Return a JDBC URL cut down to what names the database.
 
     Drivers spell secrets in too many ways to list, so every other property goes.
     """

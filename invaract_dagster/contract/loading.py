@@ -1,4 +1,4 @@
-"""From a file, text or a mapping to a valid contract, or to all its problems."""
+"""Loads a contract from a file, text or a mapping, or else reports all of its problems."""
 
 import os
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ class InvalidContractError(InvalidDocumentError):
 
 
 class ContractCheck(NamedTuple):
-    """`contract` is None exactly when there is an error. `problems` are in file order."""
+    """A contract, or None if it has an error, and its problems in file order."""
 
     contract: Contract | None
     problems: tuple[Problem, ...]
@@ -40,19 +40,45 @@ class ContractCheck(NamedTuple):
 
 
 def load_contract(path: str | os.PathLike[str]) -> Contract:
-    """Read a contract file. Raises `InvalidContractError` with all its problems at once."""
+    """Read a contract file, or raise `InvalidContractError` with all of its problems.
+
+    Args:
+        path: The YAML file.
+
+    Example:
+        >>> _ = Path("a.yml").write_text("{id: a, version: 1.0, outputs: [{name: o, location: o}]}")
+        >>> load_contract("a.yml").reference
+        'a@1.0.0'
+    """
     return _valid(check_contract_file(path))
 
 
 def parse_contract(
     source: str | bytes | Mapping[str, Any], *, path: str | os.PathLike[str] | None = None
 ) -> Contract:
-    """Like `load_contract`, for YAML text or a mapping. `path` is cited, never opened."""
+    """Build a contract, or raise `InvalidContractError` with all of its problems.
+
+    Args:
+        source: YAML text, or a mapping with the same keys.
+        path: The file to cite in problems. It is never opened.
+
+    Example:
+        >>> parse_contract("{id: a, version: 1.0, outputs: [{name: o, location: o}]}").id
+        'a'
+    """
     return _valid(_check(parse_document(source, file=None if path is None else Path(path))))
 
 
 def check_contract_file(path: str | os.PathLike[str]) -> ContractCheck:
-    """Read a contract file without raising, even if it is missing."""
+    """Read a contract file and return its problems. Nothing is raised, even if it is missing.
+
+    Args:
+        path: The YAML file.
+
+    Example:
+        >>> check_contract_file("missing.yaml").errors[0].message
+        'no such file'
+    """
     return _check(read_document(path))
 
 

@@ -14,26 +14,26 @@ from invaract_dagster.contract.patterns import fixed_ends, segments_match, segme
 _T = TypeVar("_T")
 
 
-class _Position(NamedTuple):
-    """One segment of all the locations that are of one kind and one length."""
+class _SegmentSlot(NamedTuple):
+    """Identifies the nth segment of all the locations of one kind and one length."""
 
     is_table: bool
     length: int
     at: int
 
 
-class _Entry(NamedTuple):
+class _IndexedLocation(NamedTuple):
     key: str
     segments: Sequence[str]
-    positions: Sequence[_Position]
+    positions: Sequence[_SegmentSlot]
 
     @classmethod
-    def of(cls, location: str) -> _Entry:
+    def of(cls, location: str) -> _IndexedLocation:
         segments, is_table = key_segments(location), is_table_name(location)
-        positions = [_Position(is_table, len(segments), at) for at in range(len(segments))]
+        positions = [_SegmentSlot(is_table, len(segments), at) for at in range(len(segments))]
         return cls(dataset_key(location), segments, positions)
 
-    def ends(self) -> Iterator[tuple[tuple[_Position, bool], str]]:
+    def ends(self) -> Iterator[tuple[tuple[_SegmentSlot, bool], str]]:
         """Yield the fixed text at both ends of each segment, read from that end inward."""
         for position, segment in zip(self.positions, self.segments, strict=True):
             start, end = fixed_ends(segment)
@@ -42,7 +42,7 @@ class _Entry(NamedTuple):
 
 
 class LocationIndex(Generic[_T]):
-    """Values filed under declared locations, which may be patterns.
+    """Maps declared locations, which may be patterns, to values.
 
     >>> index = LocationIndex([("exports/batch_*", "export"), ("gold.orders", "load")])
     >>> index.get("exports/batch_7"), index.get("`GOLD`.`ORDERS`"), index.get("gold/orders")
@@ -52,13 +52,13 @@ class LocationIndex(Generic[_T]):
     def __init__(self, items: Iterable[tuple[str, _T]]) -> None:
         self._values: dict[str, list[_T]] = {}
         self._locations: dict[str, str] = {}
-        self._by_piece: dict[tuple[_Position, str], list[_Entry]] = {}
-        self._piece_lengths: dict[_Position, set[int]] = {}
+        self._by_piece: dict[tuple[_SegmentSlot, str], list[_IndexedLocation]] = {}
+        self._piece_lengths: dict[_SegmentSlot, set[int]] = {}
         for location, value in items:
             if (key := dataset_key(location)) not in self._values:
                 self._locations[key] = location
                 if "*" in key:
-                    self._add_pattern(_Entry.of(location))
+                    self._add_pattern(_IndexedLocation.of(location))
             self._values.setdefault(key, []).append(value)
 
     def get(self, location: str) -> _T | None:
@@ -73,7 +73,7 @@ class LocationIndex(Generic[_T]):
         """Return the values at the other patterns that name all of this location, longest first."""
         if not self._by_piece:
             return []
-        wanted = _Entry.of(location)
+        wanted = _IndexedLocation.of(location)
         keys = {
             pattern.key
             for pattern in self._sharing_a_piece(wanted)
@@ -84,7 +84,7 @@ class LocationIndex(Generic[_T]):
 
     def overlapping(self, location: str) -> Iterator[_T]:
         """Yield the values at each other location that shares a dataset with this one."""
-        wanted = _Entry.of(location)
+        wanted = _IndexedLocation.of(location)
         exactly, beyond = self._by_end
         # Two segments overlap only if, at each end, the fixed text of one starts the other's.
         # Whichever end leaves the fewest candidates is searched.
@@ -107,8 +107,8 @@ class LocationIndex(Generic[_T]):
             return [value for key in self._slashed.get(name, ()) for value in self._values[key]]
         return [*self.at(name), *self.covering(name)] if name != dataset_key(location) else []
 
-    def _add_pattern(self, pattern: _Entry) -> None:
-        """File it under its rarest piece of fixed text, which all that it matches must hold."""
+    def _add_pattern(self, pattern: _IndexedLocation) -> None:
+        """Index a pattern by its rarest piece of fixed text, which every match must contain."""
         pieces = [
             (position, piece)
             for position, segment in zip(pattern.positions, pattern.segments, strict=True)
@@ -120,7 +120,7 @@ class LocationIndex(Generic[_T]):
         self._by_piece.setdefault((position, piece), []).append(pattern)
         self._piece_lengths.setdefault(position, set()).add(len(piece))
 
-    def _sharing_a_piece(self, wanted: _Entry) -> Iterator[_Entry]:
+    def _sharing_a_piece(self, wanted: _IndexedLocation) -> Iterator[_IndexedLocation]:
         for position, segment in zip(wanted.positions, wanted.segments, strict=True):
             for length in self._piece_lengths.get(position, ()):
                 starts = range(len(segment) - length + 1)
@@ -128,11 +128,13 @@ class LocationIndex(Generic[_T]):
                     yield from self._by_piece.get((position, piece), ())
 
     @cached_property
-    def _by_end(self) -> tuple[dict[object, list[_Entry]], dict[object, list[_Entry]]]:
+    def _by_end(
+        self,
+    ) -> tuple[dict[object, list[_IndexedLocation]], dict[object, list[_IndexedLocation]]]:
         """The entries by the text at each end, and by each shorter text that starts it."""
-        exactly: dict[object, list[_Entry]] = defaultdict(list)
-        beyond: dict[object, list[_Entry]] = defaultdict(list)
-        for entry in map(_Entry.of, self._locations.values()):
+        exactly: dict[object, list[_IndexedLocation]] = defaultdict(list)
+        beyond: dict[object, list[_IndexedLocation]] = defaultdict(list)
+        for entry in map(_IndexedLocation.of, self._locations.values()):
             for end, text in entry.ends():
                 exactly[end, text].append(entry)
                 for length in range(len(text)):

@@ -13,7 +13,7 @@ from functools import lru_cache
 from invaract_dagster.contract.credentials import JDBC_PREFIX
 from invaract_dagster.contract.credentials import jdbc_address as jdbc_address
 from invaract_dagster.contract.credentials import without_credentials as without_credentials
-from invaract_dagster.contract.patterns import segments_match, segments_overlap
+from invaract_dagster.contract.patterns import segments_match
 
 _SCHEME_ALIASES = {"s3a": "s3", "s3n": "s3", "abfss": "abfs", "wasbs": "wasb"}
 _MAX_PASSES = 16
@@ -34,13 +34,13 @@ _EVERY_KAFKA_TOPIC = "kafka"
 
 @lru_cache(maxsize=65536)
 def canonical_location(location: str) -> str:
-    """The one spelling that every way of writing this location shares.
+    """Return the one spelling that every way of writing this location shares.
 
     >>> canonical_location("S3A://lake//gold/./orders/")
     's3://lake/gold/orders'
     """
     text = location.replace("\\", "/")
-    # One step can lay bare the need for another, as the last slash of `orders /` does.
+    # One step can make another necessary, as the last slash of `orders /` does.
     for _ in range(_MAX_PASSES):
         before, text = text, _respelled(text)
         if text == before:
@@ -200,17 +200,6 @@ def covers(pattern: str, location: str) -> bool:
     )
 
 
-def can_overlap(one: str, other: str) -> bool:
-    """Return whether there is a dataset that both declared locations name.
-
-    >>> can_overlap("exports/eu_*", "exports/*_2026"), can_overlap("exports/eu_*", "exports/us_*")
-    (True, False)
-    """
-    return is_table_name(one) == is_table_name(other) and segments_overlap(
-        key_segments(one), key_segments(other)
-    )
-
-
 def under_root(location: str, root: str | None) -> str:
     """Return the path that a location means, given the root of its environment.
 
@@ -351,7 +340,7 @@ def top_and_steps(path: str) -> tuple[str, list[str]]:
 
 
 def without_shards(path: str) -> str:
-    """What a pattern of files, or one numbered file of a set, is named after.
+    """Return the path less the wildcard or shard number in its last part, and all after that.
 
     >>> without_shards("lake/orders-*-of-00002.csv"), without_shards("lake/orders/*.csv")
     ('lake/orders', 'lake/orders')
@@ -365,6 +354,6 @@ def is_partition_folder(segment: str) -> bool:
 
 
 def partition_columns_in(path: str) -> tuple[str, ...]:
-    """The columns whose value a path fixes with `column=value` folders."""
+    """Return the columns whose value a path fixes with `column=value` folders."""
     folders = filter(is_partition_folder, canonical_location(path).split("/"))
     return tuple(folder.partition("=")[0] for folder in folders)

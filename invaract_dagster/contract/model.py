@@ -29,8 +29,6 @@ from invaract_dagster.documents import (
 from invaract_dagster.documents.models import document_keys, mistake
 from invaract_dagster.documents.scalars import as_boolean, as_text, as_value
 
-Model = DocumentModel
-
 BOUNDS = ("gte", "gt", "lte", "lt")
 _VERSION = re.compile(r"([0-9]{1,18})\.([0-9]{1,18})(?:\.([0-9]{1,18}))?")
 
@@ -46,7 +44,7 @@ class DatasetType(str, Enum):
         return self.value
 
 
-class Rule(Model):
+class Rule(DocumentModel):
     """A rule or a constraint: a type, and that type's own keys (in `properties`)."""
 
     model_config = pydantic.ConfigDict(extra="allow")
@@ -62,13 +60,13 @@ class Rule(Model):
 
     @property
     def demands(self) -> Mapping[str, Any]:
-        """Its own keys, less those that only say where it applies or describe it."""
+        """The keys that say what it requires, without `outputs` and `description`."""
         aside = ("outputs", "description")
         return {key: value for key, value in self.properties.items() if key not in aside}
 
     @property
     def summary(self) -> str:
-        """Its type and demands on one line, such as `merge_condition(columns: [id, day])`."""
+        """Its type and requirements on one line, such as `merge_condition(columns: [id, day])`."""
         keys = ", ".join(f"{key}: {_inline(value)}" for key, value in self.demands.items())
         return f"{self.type}({keys})" if keys else self.type
 
@@ -85,11 +83,11 @@ class Rule(Model):
         return tuple(names) or None
 
     def applies_to(self, output_name: str | None) -> bool:
-        """Whether the rule holds for a write to that output. None is a write to no output."""
+        """Return whether the rule holds for that output. None stands for a write to no output."""
         return self.output_names is None or output_name in self.output_names
 
     def among(self, declared: Collection[str]) -> Rule:
-        """Return the rule as it holds in a contract whose outputs have these names."""
+        """Return the rule, marked to apply everywhere if it names an undeclared output."""
         if all(name in declared for name in self.output_names or ()):
             return self
         copy = self.model_copy()
@@ -119,7 +117,7 @@ def folded_tag(tag: str) -> str:
     return tag.strip().lower()
 
 
-class Waiver(Model):
+class Waiver(DocumentModel):
     """A sensitivity tag that a field need not carry, though tagged columns feed it."""
 
     model_config = pydantic.ConfigDict(extra="forbid")
@@ -130,7 +128,7 @@ class Waiver(Model):
     """Why the field reveals nothing: it is a salted hash, say, or a count."""
 
 
-class Field(Model):
+class Field(DocumentModel):
     """A column, or a member of a struct."""
 
     name: Name
@@ -187,7 +185,7 @@ def walk_fields(
             yield from walk_fields(field.properties, own_path, (*keys, index, "properties"))
 
 
-class Schema(Model):
+class Schema(DocumentModel):
     """The columns of a dataset."""
 
     never_null: ClassVar[frozenset[str]] = frozenset({"fields"})
@@ -196,7 +194,7 @@ class Schema(Model):
     """In any order. With none, no column is checked."""
 
 
-class Catalog(Model):
+class Catalog(DocumentModel):
     """How a dataset is registered in a catalog."""
 
     required: Boolean
@@ -213,7 +211,7 @@ class Catalog(Model):
     """The table's own name."""
 
 
-class CsvOptions(Model):
+class CsvOptions(DocumentModel):
     """How a CSV dataset is written."""
 
     model_config = pydantic.ConfigDict(extra="forbid")
@@ -250,7 +248,7 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-class Dataset(Model):
+class Dataset(DocumentModel):
     """Something that the job reads or writes."""
 
     never_null: ClassVar[frozenset[str]] = frozenset({"schema"})
@@ -301,7 +299,7 @@ class Dataset(Model):
 
     @property
     def public_location(self) -> str:
-        """The location as declared, less any credentials: the one to show and to store."""
+        """The location without any credentials, for showing and storing."""
         return without_credentials(self.location)
 
     @property
@@ -310,7 +308,7 @@ class Dataset(Model):
 
     @property
     def partition_keys(self) -> tuple[str, ...]:
-        """By position; keys without one follow in declared order."""
+        """The names of its partition keys by position. Those without one come last, in order."""
         keys = [field for field in self.fields if field.partitioned]
         keys.sort(key=lambda field: field.partition_key_position or float("inf"))
         return tuple(field.name for field in keys)
@@ -331,14 +329,14 @@ class Dataset(Model):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Origin:
-    """Where a contract came from, which takes no part in its equality."""
+class _LoadedFrom:
+    """A contract's file and warnings. They take no part in its equality."""
 
     source_map: SourceMap = dataclasses.field(default=SourceMap(), compare=False)
     warnings: tuple[Problem, ...] = dataclasses.field(default=(), compare=False)
 
 
-class Contract(Model):
+class Contract(DocumentModel):
     """What one job may read, and what it must write."""
 
     never_null: ClassVar[frozenset[str]] = frozenset({"inputs", "outputs", "rules", "extensions"})
@@ -360,33 +358,33 @@ class Contract(Model):
     extensions: Values = pydantic.Field(default={})
     """Anything else, such as an owner. Unknown top-level keys are gathered here too."""
 
-    _origin: _Origin = pydantic.PrivateAttr(default_factory=_Origin)
+    _loaded_from: _LoadedFrom = pydantic.PrivateAttr(default_factory=_LoadedFrom)
 
     def __hash__(self) -> int:
         return hash((self.id, self.version))
 
     @property
     def reference(self) -> str:
-        """How messages and events cite this contract: `id@1.0.0`."""
+        """The name by which messages and events cite this contract: `id@1.0.0`."""
         return f"{self.id}@{self.version}"
 
     @property
     def path(self) -> Path | None:
         """The file it was loaded from, if any."""
-        return self._origin.source_map.file
+        return self._loaded_from.source_map.file
 
     @property
     def warnings(self) -> tuple[Problem, ...]:
-        """What loading found doubtful, though not invalid."""
-        return self._origin.warnings
+        """The warnings that were found as it was loaded."""
+        return self._loaded_from.warnings
 
     def position(self, key_path: KeyPath = ()) -> Position | None:
-        """Where a key such as `("outputs", 0, "type")` is in the file, or what encloses it."""
-        return self._origin.source_map.position(key_path)
+        """Return where a key such as `("outputs", 0, "type")`, or what encloses it, is written."""
+        return self._loaded_from.source_map.position(key_path)
 
     def with_origin(self, source_map: SourceMap, warnings: tuple[Problem, ...]) -> Contract:
         copy = self.model_copy()
-        copy._origin = _Origin(source_map, warnings)
+        copy._loaded_from = _LoadedFrom(source_map, warnings)
         return copy
 
     def with_root(self, root: str | None) -> Contract:
@@ -400,13 +398,13 @@ class Contract(Model):
         return self.model_copy(update={"inputs": inputs, "outputs": outputs})
 
     def inputs_of(self, output: Dataset) -> tuple[Dataset, ...]:
-        """The inputs that an output is built from: its `derivedFrom`, or else all of them."""
+        """Return the inputs that an output is built from: its `derivedFrom`, or else all."""
         if output.derived_from is None:
             return self.inputs
         return tuple(dataset for dataset in self.inputs if dataset.name in output.derived_from)
 
     def to_document(self) -> dict[str, Any]:
-        """The contract in its file format, as plain JSON values. `parse_contract` reads it back."""
+        """Return the contract as plain JSON values, which `parse_contract` reads back."""
         document: dict[str, Any] = json.loads(json.dumps(self, default=_given_keys))
         return document
 
@@ -437,8 +435,8 @@ class Contract(Model):
         return ".".join(str(int(part)) for part in parts.groups("0"))
 
 
-def _given_keys(model: Model) -> dict[str, Any]:
-    """A model's keys as a file spells them, less those that only repeat a default."""
+def _given_keys(model: DocumentModel) -> dict[str, Any]:
+    """Return a model's keys as a file spells them, less those that only repeat a default."""
     keys = {
         field.alias or name: value
         for name, field in type(model).model_fields.items()

@@ -1,4 +1,4 @@
-"""One spelling for each save mode and CSV option."""
+"""Gives each save mode and CSV option one spelling, so that they can be compared."""
 
 import codecs
 import re

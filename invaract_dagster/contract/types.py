@@ -66,8 +66,19 @@ class DataType:
     def __str__(self) -> str:
         return self.text()
 
+    @property
+    def innermost(self) -> DataType:
+        """The type itself, or what its arrays and the values of its maps hold."""
+        return self.members[-1].type.innermost if self.members and self.name != "struct" else self
+
+    def walk_members(self) -> Iterator[Member]:
+        """Yield the members at every depth, each before its own."""
+        for member in self.members or ():
+            yield member
+            yield from member.type.walk_members()
+
     def text(self, *, nullability: bool = False) -> str:
-        """The spelling that `parse_type` reads back."""
+        """Return the spelling that `parse_type` reads back."""
         if self.members is not None:
             members = (self._member_text(member, nullability) for member in self.members)
             return f"{self.name}<{','.join(members)}>"
@@ -221,7 +232,7 @@ def clashing_names(names: Iterable[str]) -> set[str]:
 def type_differences(
     declared: DataType, actual: DataType, *, case_sensitive: bool = False, path: str = ""
 ) -> Iterator[str]:
-    """Say where `actual` departs from `declared`; nothing if it satisfies it.
+    """Describe each way in which `actual` fails to be the declared type.
 
     Nothing is widened. A bare `decimal`, `array`, `map` or `struct` takes any of its kind.
     """

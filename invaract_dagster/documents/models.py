@@ -1,10 +1,10 @@
-"""Fitting a document to a model, and saying plainly where it does not fit."""
+"""Builds a model from a document, and says plainly where the document does not fit."""
 
 from __future__ import annotations
 
 import re
 import reprlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
@@ -12,6 +12,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError, PydanticKnownError
+from pydantic_core.core_schema import ErrorType
 
 from invaract_dagster.documents.nodes import Node
 from invaract_dagster.documents.problems import Problem, up_to_the_limit
@@ -23,7 +24,7 @@ FROM_DOCUMENT = object()
 
 
 def mistake(message: str, remediation: str) -> PydanticCustomError:
-    """For a validator to raise: it becomes a `Problem` with these words."""
+    """Return an error for a validator to raise. It becomes a `Problem` with these words."""
     return PydanticCustomError("mistake", "{message}", {"message": message, "fix": remediation})
 
 
@@ -41,22 +42,19 @@ def _name(value: object) -> str:
     return text
 
 
-def _boolean(value: object) -> bool:
-    if (boolean := as_boolean(value)) is None:
-        raise PydanticKnownError("bool_type")
-    return boolean
+def _read_by(convert: Callable[[object], object], error: ErrorType) -> BeforeValidator:
+    def read(value: object) -> object:
+        if (converted := convert(value)) is None:
+            raise PydanticKnownError(error)
+        return converted
 
-
-def _integer(value: object) -> int:
-    if (integer := as_integer(value)) is None:
-        raise PydanticKnownError("int_type")
-    return integer
+    return BeforeValidator(read)
 
 
 Text = Annotated[str, BeforeValidator(_text)]
 Name = Annotated[str, BeforeValidator(_name)]
-Boolean = Annotated[bool, BeforeValidator(_boolean)]
-Integer = Annotated[int, BeforeValidator(_integer)]
+Boolean = Annotated[bool, _read_by(as_boolean, "bool_type")]
+Integer = Annotated[int, _read_by(as_integer, "int_type")]
 Values = Annotated[Mapping[Text, Annotated[Any, AfterValidator(as_value)]], AfterValidator(dict)]
 
 
@@ -69,7 +67,7 @@ class DocumentModel(pydantic.BaseModel):
 
     @classmethod
     def prepare(cls, data: dict[str, Any], *, from_document: bool) -> dict[str, Any]:
-        """A subclass's chance to rearrange its keys before they are validated."""
+        """Return the keys to validate. A subclass overrides this to rearrange them first."""
         return data
 
     @pydantic.model_validator(mode="before")
@@ -93,7 +91,7 @@ class DocumentModel(pydantic.BaseModel):
 
 @cache
 def document_keys(model: type[pydantic.BaseModel]) -> dict[str, Any]:
-    """The keys that a file may give this model, each with its annotation."""
+    """Return the keys that a file may give this model, each with its annotation."""
     return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
 
 
@@ -114,7 +112,16 @@ _EXPECTED = {
 
 
 def build_model(model: type[M], node: Node) -> tuple[M | None, list[Problem]]:
-    """The model that the node describes, or None and every way in which its shape is wrong."""
+    """Return the model that a node describes, or None and each problem with its shape.
+
+    Args:
+        model: The class to build.
+        node: The part of a document to build it from.
+
+    Example:
+        >>> build_model(DocumentModel, Node([]))[1][0].message
+        'must be a mapping, not a list'
+    """
     try:
         return model.model_validate(node.value, context=FROM_DOCUMENT), []
     except pydantic.ValidationError as error:
@@ -125,7 +132,18 @@ def build_model(model: type[M], node: Node) -> tuple[M | None, list[Problem]]:
 def misspelled_keys(
     node: Node, model: type[pydantic.BaseModel], *, allowed: Collection[str] = ()
 ) -> Iterator[Problem]:
-    """A warning for each of the node's unknown keys that is a near miss of a known one."""
+    """Yield a warning for each unknown key that is nearly a known one.
+
+    Args:
+        node: A mapping in a document.
+        model: The class whose keys are known.
+        allowed: Other keys to pass over.
+
+    Example:
+        >>> from invaract_dagster.contract import Dataset
+        >>> next(misspelled_keys(Node({"fromat": "csv"}), Dataset)).remediation
+        "Did you mean 'format'?"
+    """
     known = document_keys(model)
     for key in node.keys:
         if key not in known and key not in allowed and (guess := nearest(key, known)):

@@ -1,4 +1,4 @@
-"""A view of a document's data that bears any shape.
+"""A view of a document's data that tolerates any shape.
 
 Checks of meaning read this rather than a model, so that they still run when another part of the
 document is malformed. What has the wrong shape reads as absent, and the model reports it.

@@ -29,7 +29,7 @@ _WRITE_A_MAPPING = "Write 'key: value' lines at the top level."
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """`data` is None if nothing could be read. `problems` are those of the YAML itself."""
+    """A parsed file and the problems of its YAML. `data` is None if nothing could be read."""
 
     data: Mapping[str, Any] | None
     source_map: SourceMap
@@ -40,12 +40,21 @@ class Document:
         return Node(self.data)
 
     def all_problems(self, found: Iterable[Problem]) -> tuple[Problem, ...]:
-        """Its own problems and those found in its data, each placed, in file order."""
+        """Return its own problems and those given, each with its position, in file order."""
         problems = up_to_the_limit(chain(self.problems, found))
         return in_file_order(problem.placed(self.source_map) for problem in problems)
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:
+    """Read a YAML file. Whatever is wrong with it goes into the document's `problems`.
+
+    Args:
+        path: The file.
+
+    Example:
+        >>> read_document("missing.yaml").problems[0].message
+        'no such file'
+    """
     file = Path(path)
     try:
         if file.is_dir():
@@ -62,7 +71,16 @@ def read_document(path: str | os.PathLike[str]) -> Document:
 def parse_document(
     source: str | bytes | Mapping[str, Any], *, file: Path | None = None
 ) -> Document:
-    """`file` is only cited in problems; it is not opened."""
+    """Parse a document. Whatever is wrong with it goes into the document's `problems`.
+
+    Args:
+        source: YAML text, or a mapping.
+        file: The file to cite in problems. It is never opened.
+
+    Example:
+        >>> parse_document("version: 1.10").root["version"].text
+        '1.10'
+    """
     if isinstance(source, Mapping):
         return _from_mapping(source, file)
     content = source.encode(errors="surrogatepass") if isinstance(source, str) else source
@@ -89,8 +107,8 @@ def _from_yaml(content: bytes, file: Path | None) -> Document:
     if not isinstance(root.value, dict):
         kind = "a list" if isinstance(root.value, list) else "text"
         message = f"the document is {kind}, not a mapping"
-        return _unreadable(file, message, _WRITE_A_MAPPING, *root.spot[:2])
-    return _document(root.value, SourceMap(file, root.spot), composer.problems)
+        return _unreadable(file, message, _WRITE_A_MAPPING, *root.mark[:2])
+    return _document(root.value, SourceMap(file, root.mark), composer.problems)
 
 
 def _from_mapping(data: Mapping[str, Any], file: Path | None) -> Document:
@@ -121,7 +139,7 @@ def _syntax(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
 
 
 def _syntax_remediation(message: str, lines: list[str], column: int) -> str:
-    """`lines` end where the parser gave up, which can be a little after the slip."""
+    """Guess the fix. `lines` end where the parser gave up, which can be just after the mistake."""
     if "\t" in lines[-1][:column]:
         return "Indent with spaces: YAML forbids tabs."
     if "nesting depth" in message:

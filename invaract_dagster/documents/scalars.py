@@ -1,4 +1,4 @@
-"""Scalars as their author typed them. The key decides whether `1.10` is text or a number."""
+"""Keeps scalars as their author typed them. The key decides whether `1.10` is text or a number."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def unquoted_scalar(text: str) -> str | None:
 
 
 def as_text(value: object) -> str | None:
-    """Any scalar's text; None for a null, a list or a mapping."""
+    """Return any scalar's text, and None for a null, a list or a mapping."""
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bool):
@@ -60,7 +60,7 @@ def as_integer(value: object) -> int | None:
 
 
 def as_value(value: object) -> Any:
-    """What JSON can hold, for a key whose type no model fixes. Dates stay text."""
+    """Convert to plain JSON values, for a key whose type no model fixes. Dates stay text."""
     if isinstance(value, Unquoted):
         return _number_or_boolean(str(value))
     if isinstance(value, Mapping):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 KeyPath = tuple[str | int, ...]
 
-# Line, column, and the spots of what it holds. An alias shares its anchor's subtree.
-Spot = tuple[int, int, "dict[str | int, Spot] | None"]
+# A value's line and column, and those of what it holds. An alias shares its anchor's subtree.
+MarkTree = tuple[int, int, "dict[str | int, MarkTree] | None"]
 
 
 class Position(NamedTuple):
@@ -22,10 +22,10 @@ class Position(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class SourceMap:
     file: Path | None = None
-    root: Spot | None = field(default=None, repr=False)
+    root: MarkTree | None = field(default=None, repr=False)
 
     def position(self, key_path: KeyPath) -> Position | None:
-        """Where that key is, or else the nearest one that encloses it. None without YAML text."""
+        """Return the position of a key, or of the nearest that encloses it. A mapping has none."""
         if self.root is None:
             return None
         line, column, children = self.root
@@ -37,7 +37,8 @@ class SourceMap:
 
 
 def key_path_text(key_path: KeyPath) -> str:
-    """
+    """Return a key path as people write it.
+
     >>> key_path_text(("outputs", 0, "type"))
     'outputs[0].type'
     """

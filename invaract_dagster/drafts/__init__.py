@@ -1,4 +1,4 @@
-"""Contracts drafted from what a job was seen to do, and merged into one."""
+"""Drafts contracts from what a job was seen to do, and merges them into one."""
 
 from invaract_dagster.drafts.draft import Draft, contract_yaml
 from invaract_dagster.drafts.drafting import draft_of

@@ -1,4 +1,4 @@
-"""Which merged output belongs to which Dagster asset, as the drafts of a dry run tell it."""
+"""Decides which merged output belongs to which Dagster asset, from the drafts of a dry run."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pydantic
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.drafts.claims import Claim, Writer
+from invaract_dagster.drafts.claims import DatasetClaim, Writer
 from invaract_dagster.drafts.places import distinct_names, name_for
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.text import quoted_list
@@ -45,7 +45,7 @@ class WrittenOutput:
     """A merged output, with the drafted writes behind it."""
 
     location: str
-    writes: Sequence[Claim]
+    writes: Sequence[DatasetClaim]
     has_sources: bool
     is_only_fetched: bool
     """Whether the job reads it back only on the driver, as it does a watermark."""

@@ -1,4 +1,4 @@
-"""What a draft says of one dataset, and which such claims are about the same one."""
+"""Holds what a draft says about one dataset, and groups the claims about the same one."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ REMOVALS = ("drop", "truncate")
 
 
 class Facts(DocumentModel):
-    """What merging must know of a dataset and a contract has no key for."""
+    """What merging must know about a dataset, though a contract has no key for it."""
 
     operation: str = "write"
     stored_at: str | None = None
     """A table's path, by which another write may know it."""
     gathers: tuple[str, ...] = ()
-    """Patterns for the names below the location that were read in its place."""
+    """Patterns for the files or folders that were read, where the location stands for them."""
     fixed_columns: tuple[str, ...] = ()
     """Partition columns that the path fixed, so the data need not have them."""
     varies: tuple[str, ...] = ()
@@ -48,7 +48,7 @@ class Writer(DocumentModel):
     """Whether the write is known to be the asset's own output, as that of an IO manager is."""
 
 
-class Evidence(DocumentModel):
+class DraftEvidence(DocumentModel):
     """The extension of a draft that holds its facts, by dataset name. Merging removes it."""
 
     version: Literal[1]
@@ -58,21 +58,23 @@ class Evidence(DocumentModel):
 
 
 @dataclass(frozen=True, eq=False)
-class Claim:
+class DatasetClaim:
+    """What one draft says about one dataset. `origin` names the draft in messages."""
+
     dataset: Dataset
     facts: Facts
     origin: str = ""
     writers: tuple[Writer, ...] = ()
 
 
-def by_location(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
-    """The claims on each dataset, under the location that all of them answer to."""
+def by_location(claims: Sequence[DatasetClaim]) -> dict[str, list[DatasetClaim]]:
+    """Group the claims by dataset, each group under a location that matches all of them."""
     spellings: dict[str, str] = {}
     for claim in claims:
         spellings.setdefault(_key(claim), claim.dataset.public_location)
     gatherers = {(_key(claim), pattern) for claim in claims for pattern in claim.facts.gathers}
     pathless = {_key(claim) for claim in claims if not claim.facts.stored_at}
-    groups: dict[str, list[Claim]] = {}
+    groups: dict[str, list[DatasetClaim]] = {}
     for claim in claims:
         key = _key(claim)
         # A table answers to its path, but a path does not answer to the table's name.
@@ -82,8 +84,8 @@ def by_location(claims: Sequence[Claim]) -> dict[str, list[Claim]]:
     return groups
 
 
-def overlaps(claim: Claim, inputs: Iterable[Claim]) -> bool:
-    """Whether a read of this dataset would count as a read of one of these inputs."""
+def overlaps(claim: DatasetClaim, inputs: Iterable[DatasetClaim]) -> bool:
+    """Return whether a read of this dataset would count as a read of one of these inputs."""
     return any(
         segments_below(declared, place) is not None
         for other in inputs
@@ -92,16 +94,19 @@ def overlaps(claim: Claim, inputs: Iterable[Claim]) -> bool:
     )
 
 
-def _places(claim: Claim) -> list[str]:
+def _places(claim: DatasetClaim) -> list[str]:
     return [place for place in (_key(claim), claim.facts.stored_at) if place]
 
 
-def _key(claim: Claim) -> str:
+def _key(claim: DatasetClaim) -> str:
     return dataset_key(claim.dataset.location)
 
 
 def _gathered(key: str, gatherers: Collection[tuple[str, str]]) -> str:
-    """A file that another read may have listed: declared apart, it would draw that read to it."""
+    """Return the key of the widest folder input that covers this file, or else the file's own.
+
+    As an input of its own, the file would capture the reads of that folder.
+    """
     places = [place for place, pattern in gatherers if _gathers(place, pattern, key)]
     widest = min(places, key=lambda place: (len(place), place), default=key)
     return _gathered(widest, [it for it in gatherers if it[0] != key]) if places else key

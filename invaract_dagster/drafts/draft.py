@@ -1,4 +1,4 @@
-"""A contract that is yet to be reviewed, with what its reviewer should know."""
+"""A draft contract, and how it is written as YAML."""
 
 import json
 import re
@@ -13,34 +13,77 @@ from invaract_dagster.contract import Contract
 from invaract_dagster.documents.scalars import as_value, unquoted_scalar
 from invaract_dagster.text import printable
 
-_PROSE_WIDTH = 85
+_WRAP_WIDTH = 85
 _LONG_DESCRIPTION = 70
+_NOT_IN_YAML = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
+_NOTE = "# Note: "
+_GOES_ON = "#   "
+_NOTES = re.compile(rf"^{_NOTE}(.*(?:\n{_GOES_ON}.*)*)", re.MULTILINE)
+_IDLE = "# In a dry run, this asset wrote nothing: "
+_IDLE_ASSET = re.compile(
+    rf'^{_IDLE}("(?:[ !#-\[\]-~]|\\["\\nrtbf]|\\u[0-9a-f]{{4}})*")$', re.MULTILINE
+)
 
 
-class _OneLine(dict[str, Any]):
-    """A mapping that is written in braces."""
+@dataclass(frozen=True)
+class Draft:
+    """A contract that is yet to be reviewed, with notes for its reviewer."""
+
+    contract: Contract | None
+    notes: tuple[str, ...] = ()
+    """Why there is no contract, or what a reviewer should know of it."""
+    origin: str | None = field(default=None, compare=False)
+    """Where it was read from, for messages."""
+    idle_asset: str | None = None
+    """The key of an asset that ran and wrote nothing. There is then no contract."""
+
+    @property
+    def text(self) -> str:
+        """Its YAML, under its notes as comments."""
+        comments = "".join(f"{_comment(note)}\n" for note in self.notes)
+        if self.idle_asset:
+            comments += f"{_IDLE}{json.dumps(self.idle_asset)}\n"
+        return comments + (contract_yaml(self.contract) if self.contract else "")
 
 
-class _Prose(str):
-    """Text that is wrapped under its key."""
+def notes_in(text: str) -> tuple[str, ...]:
+    """Return the notes of `Draft.text`, read back."""
+    return tuple(note.replace(f"\n{_GOES_ON}", " ") for note in _NOTES.findall(text))
 
 
-class _Dumper(yaml.SafeDumper):
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, indentless=False)
+def idle_asset_in(text: str) -> str | None:
+    """Return the `idle_asset` of `Draft.text`, read back."""
+    found = _IDLE_ASSET.search(text)
+    return json.loads(found[1]) if found else None
 
-    def emit(self, event: yaml.Event) -> None:
-        # Only prose is wrapped: a field, a path or a name reads best on one line.
-        self.best_width = _PROSE_WIDTH if getattr(event, "style", None) == ">" else sys.maxsize
-        super().emit(event)
+
+def _comment(note: str) -> str:
+    # A line break in a column's name must not end the comment.
+    line = printable(note).translate(_NOT_IN_YAML)
+    return textwrap.fill(
+        line,
+        width=100,
+        initial_indent=_NOTE,
+        subsequent_indent=_GOES_ON,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def contract_yaml(contract: Contract) -> str:
-    """`parse_contract` reads it back as an equal contract."""
+    """Return a contract as YAML, which `parse_contract` reads back as an equal contract.
+
+    Args:
+        contract: The contract to write.
+
+    Example:
+        >>> contract_yaml(Contract(id="orders", version="1.0")).splitlines()
+        ['id: orders', 'version: 1.0.0']
+    """
     document = contract.to_document()
     for dataset in (*document.get("inputs", ()), *document.get("outputs", ())):
         if len(dataset.get("description", "")) > _LONG_DESCRIPTION:
-            dataset["description"] = _Prose(dataset["description"])
+            dataset["description"] = _WrappedText(dataset["description"])
         if "schema" in dataset:
             dataset["schema"] = {"fields": list(map(_field, dataset.pop("schema")["fields"]))}
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
@@ -57,11 +100,29 @@ def _field(field: dict[str, Any]) -> dict[str, Any]:
     return _OneLine(field) if is_plain else field
 
 
+class _OneLine(dict[str, Any]):
+    """A mapping that is written in braces."""
+
+
+class _WrappedText(str):
+    """Text that is wrapped under its key."""
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless=False)
+
+    def emit(self, event: yaml.Event) -> None:
+        # Only prose is wrapped: a field, a path or a name reads best on one line.
+        self.best_width = _WRAP_WIDTH if getattr(event, "style", None) == ">" else sys.maxsize
+        super().emit(event)
+
+
 def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
     style = None
     if not text.isprintable():
         style = '"'
-    elif isinstance(text, _Prose):
+    elif isinstance(text, _WrappedText):
         style = ">"
     elif as_value(unquoted_scalar(text)) != text:
         style = "'"
@@ -78,58 +139,6 @@ def _one_line(dumper: yaml.SafeDumper, keys: _OneLine) -> yaml.Node:
 
 
 _Dumper.add_representer(str, _text)
-_Dumper.add_representer(_Prose, _text)
+_Dumper.add_representer(_WrappedText, _text)
 _Dumper.add_representer(list, _list)
 _Dumper.add_representer(_OneLine, _one_line)
-
-
-_NOTE = "# Note: "
-_GOES_ON = "#   "
-_NOTES = re.compile(rf"^{_NOTE}(.*(?:\n{_GOES_ON}.*)*)", re.MULTILINE)
-_IDLE = "# In a dry run, this asset wrote nothing: "
-_IDLE_ASSET = re.compile(
-    rf'^{_IDLE}("(?:[ !#-\[\]-~]|\\["\\nrtbf]|\\u[0-9a-f]{{4}})*")$', re.MULTILINE
-)
-
-
-@dataclass(frozen=True)
-class Draft:
-    contract: Contract | None
-    notes: tuple[str, ...] = ()
-    """Why there is no contract, or what a reviewer should know of it."""
-    origin: str | None = field(default=None, compare=False)
-    """Where it was read from, for messages."""
-    idle_asset: str | None = None
-    """Set, in the place of a contract, to the key of an asset that ran and wrote nothing."""
-
-    @property
-    def text(self) -> str:
-        """Its YAML, under its notes as comments."""
-        comments = "".join(f"{_comment(note)}\n" for note in self.notes)
-        if self.idle_asset:
-            comments += f"{_IDLE}{json.dumps(self.idle_asset)}\n"
-        return comments + (contract_yaml(self.contract) if self.contract else "")
-
-
-def notes_in(text: str) -> tuple[str, ...]:
-    """The notes of `Draft.text`, read back."""
-    return tuple(note.replace(f"\n{_GOES_ON}", " ") for note in _NOTES.findall(text))
-
-
-def idle_asset_in(text: str) -> str | None:
-    """Return the `idle_asset` of `Draft.text`, read back."""
-    found = _IDLE_ASSET.search(text)
-    return json.loads(found[1]) if found else None
-
-
-def _comment(note: str) -> str:
-    # A line break in a column's name must not end the comment.
-    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in note)
-    return textwrap.fill(
-        line,
-        width=100,
-        initial_indent=_NOTE,
-        subsequent_indent=_GOES_ON,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )

@@ -1,4 +1,4 @@
-"""The contract that one observed write would pass."""
+"""Drafts the contract that one observed write would pass."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -23,8 +23,8 @@ from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.documents import Node
 from invaract_dagster.drafts.claims import (
     EVIDENCE_KEY,
-    Claim,
-    Evidence,
+    DatasetClaim,
+    DraftEvidence,
     Facts,
     Writer,
     by_location,
@@ -32,32 +32,203 @@ from invaract_dagster.drafts.claims import (
 )
 from invaract_dagster.drafts.draft import Draft, contract_yaml
 from invaract_dagster.drafts.places import (
-    Place,
+    DraftLocation,
     name_for,
     path_location,
     read_places,
     written_location,
 )
-from invaract_dagster.drafts.unifying import Union
+from invaract_dagster.drafts.unifying import MergedDataset
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.writes.matching import is_write_to
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
+_STRICT = VerificationOptions(reject_undeclared_inputs=True, reject_undeclared_fields=True)
+_FETCHED = (
+    "Observed: taken to the driver before a write. If it steers the job, as a watermark or a flag "
+    "does, it is a CONTROL input."
+)
 
-def claim_on(
-    place: Place,
+
+def draft_of(
+    write: ObservedWrite,
+    root: str | None = None,
+    writer: Writer | None = None,
+    output_name: str = "output",
+) -> Draft:
+    """Draft a contract that this write passes, and that the job's next run should pass too.
+
+    The draft is verified against its own write, and a note reports anything that fails.
+
+    Args:
+        write: The write, as an engine described it.
+        root: The folder to which drafted paths are made relative.
+        writer: The Dagster asset behind the write.
+        output_name: The name of the drafted output.
+
+    Example:
+        >>> write = ObservedWrite(engine={"name": "spark"}, target={"paths": ["/gold/orders"]})
+        >>> draft_of(write, root="/gold").contract.outputs[0].location
+        'orders'
+    """
+    if why := write.unverifiable:
+        return _no_draft(write, f"{why.reason}. {why.remediation}")
+    if not (location := written_location(write.target, root)):
+        return _no_draft(write, "the job does not say where it goes.")
+    notes: list[str] = []
+    output = _output_claim(location, write, root, notes)
+    reads = _InputClaims(write, root, notes)
+    inputs = dict(reads.inputs(name_for(location)))
+    if tested := reads.tested_source():
+        notes.append(
+            f"{location} is optional, as the job looks at {tested} on the driver first, and so "
+            "may skip the write. If every run writes it, remove `optional`."
+        )
+    labels = {"name": output_name, "optional": tested is not None}
+    output = DatasetClaim(output.dataset.model_copy(update=labels), output.facts)
+    try:
+        contract = parse_contract(contract_yaml(_contract(inputs, output, writer)))
+    except InvalidContractError as error:
+        return _no_draft(write, f"a contract cannot describe it: {error.errors[0].message}.")
+    notes += _self_check(contract.with_root(root), write)
+    return Draft(contract, tuple(dict.fromkeys(notes)))
+
+
+def _no_draft(write: ObservedWrite, reason: str) -> Draft:
+    return Draft(None, (f"No draft of this write ({write.summary}): {reason}",))
+
+
+def _self_check(contract: Contract, write: ObservedWrite) -> Iterator[str]:
+    always = verify(contract, write).violations
+    for violation in verify(contract, write, _STRICT).violations:
+        when = "" if violation in always else " where undeclared inputs and fields are rejected"
+        yield f"The {write.summary} is refused{when}: {violation.message}."
+
+
+def _contract(
+    inputs: Mapping[DatasetClaim, bool], output: DatasetClaim, writer: Writer | None
+) -> Contract:
+    sources = tuple(claim.dataset.name for claim, is_source in inputs.items() if is_source)
+    evidence = DraftEvidence(
+        version=1, inputs=_facts(inputs), outputs=_facts([output]), writer=writer
+    )
+    extensions: dict[str, Any] = {}
+    if evidence.inputs or evidence.outputs or writer:
+        extensions[EVIDENCE_KEY] = evidence.model_dump(by_alias=True, exclude_defaults=True)
+    return Contract(
+        id="inferred_contract",
+        version="0.1.0",
+        status="draft",
+        inputs=tuple(claim.dataset for claim in inputs),
+        outputs=(output.dataset.model_copy(update={"derived_from": sources}),),
+        extensions=extensions,
+    )
+
+
+def _facts(claims: Iterable[DatasetClaim]) -> dict[str, Facts]:
+    return {claim.dataset.name: claim.facts for claim in claims if claim.facts != Facts()}
+
+
+class _InputClaims:
+    """Drafts the inputs: what the query reads, and what the job took to the driver before it."""
+
+    def __init__(self, write: ObservedWrite, root: str | None, notes: list[str]) -> None:
+        self._write, self._root, self._notes = write, root, notes
+        self._queried = {
+            claim: index
+            for index, read in enumerate(write.reads if write.lands_rows else ())
+            for claim in self._claims(read, f"read {index + 1}")
+        }
+        self._fetched = [
+            claim
+            for read in (write.driver_reads if write.lands_rows else ())
+            if not read.dataset.is_metadata_table
+            for claim in self._claims(read.dataset, "a read on the driver")
+        ]
+        self._sources = [it for it in self._queried if not self._is_reworked(it)]
+
+    def _claims(self, read: ObservedDataset, origin: str) -> Iterator[DatasetClaim]:
+        """Yield a read's claims. A read through a view is declared as that view."""
+        named = read.views[0] if read.views else read
+        for place in read_places(named, self._root):
+            yield _claim_on(place, named, self._write, self._root, self._notes, origin)
+
+    def _is_output(self, dataset: Dataset) -> bool:
+        rooted = dataset.with_root(self._root) if self._root else dataset
+        return is_write_to(rooted, self._write.target)
+
+    def _is_reworked(self, claim: DatasetClaim) -> bool:
+        """Return whether it is the target that a MERGE, UPDATE or DELETE reads, and so no input."""
+        read = self._write.reads[self._queried[claim]]
+        places = [read.location] if read.table else read.paths
+        return self._write.changes_rows_in_place and all(
+            is_write_to(Dataset(name="read", location=place), self._write.target)
+            for place in places
+        )
+
+    def inputs(self, output: str) -> Iterator[tuple[DatasetClaim, bool]]:
+        """Yield each input, and whether the output is derived from it."""
+        listed = [*self._sources, *self._fetched]
+        queried = [it for it in self._queried if it in listed or overlaps(it, listed)]
+        groups = by_location([*queried, *self._fetched])
+        for number, (location, claims) in enumerate(groups.items(), 1):
+            merged = MergedDataset(location, claims)
+            self._notes += merged.notes
+            if merged.conflicts:
+                self._notes.append(
+                    f"{location} has no schema, as one write reads it with different ones."
+                )
+            if merged.facts.gathers:
+                self._notes.append(f"{location} stands for the several paths that were read.")
+            is_listed = any(claim in listed for claim in claims)
+            is_fetched = is_listed and not any(claim in self._sources for claim in claims)
+            reads = {self._queried[claim] for claim in claims if claim in self._queried}
+            labels = {
+                "name": f"input_{number}" if len(groups) > 1 else "input",
+                "description": _FETCHED if is_fetched else _usage(self._write, reads, output),
+                # The first run finds no watermark, and no earlier output.
+                "optional": is_fetched or (is_listed and self._is_output(merged.dataset)),
+            }
+            facts = merged.facts.model_copy(update={"fetched": is_fetched})
+            yield DatasetClaim(merged.dataset.model_copy(update=labels), facts), is_listed
+
+    def tested_source(self) -> str | None:
+        """Return a source that the job looked at before it wrote, as `isEmpty()` does."""
+        sources = (it for it in self._sources if not self._is_output(it.dataset))
+        return next((it.dataset.location for it in sources if overlaps(it, self._fetched)), None)
+
+
+def _usage(write: ObservedWrite, reads: set[int], output: str) -> str | None:
+    if write.lineage is None:
+        return None
+    if any(it.read in reads for column in write.lineage for it in column.sources):
+        return f"Observed: contributes to a produced output column of {output}."
+    might = any(it.read in reads for column in write.lineage for it in column.possible_sources)
+    if might or any(column.opaque_sources for column in write.lineage):
+        return (
+            f"Observed: might reach a column of {output}, as a window key or through code that "
+            "cannot be seen into."
+        )
+    return (
+        f"Observed: only shapes the rows of {output}, as in filter/join conditions, and reaches "
+        "none of its columns. Review whether this is a CONTROL input."
+    )
+
+
+def _claim_on(
+    place: DraftLocation,
     seen: ObservedDataset,
     write: ObservedWrite,
     root: str | None,
     notes: list[str],
     origin: str = "",
-) -> Claim:
+) -> DatasetClaim:
     has_own_folder = seen.table and seen.paths and not seen.is_metadata_table
     fields = _fields(place.location, seen, write, notes)
-    csv, unsayable = _csv(seen.csv)
+    csv, unsupported = _csv(seen.csv)
     notes += (
-        f"{place.location} has no {key}: a contract cannot hold its value." for key in unsayable
+        f"{place.location} has no {key}: a contract cannot hold its value." for key in unsupported
     )
     dataset = Dataset.model_validate(
         {"name": "dataset", "location": place.location, "format": seen.format, "csv": csv}
@@ -68,19 +239,21 @@ def claim_on(
         stored_at=path_location(seen.paths[0], root) if has_own_folder else None,
         gathers=(place.gathers,) if place.gathers else (),
         fixed_columns=tuple(dict.fromkeys(fixed)),
-        varies=(*unsayable, *(["schema"] if seen.columns is not None and not fields else [])),
+        varies=(*unsupported, *(["schema"] if seen.columns is not None and not fields else [])),
         case_sensitive=write.case_sensitive,
     )
-    return Claim(dataset, facts, origin)
+    return DatasetClaim(dataset, facts, origin)
 
 
-def output_claim(location: str, write: ObservedWrite, root: str | None, notes: list[str]) -> Claim:
+def _output_claim(
+    location: str, write: ObservedWrite, root: str | None, notes: list[str]
+) -> DatasetClaim:
     if not write.lands_rows:
         notes.append(f"The job runs a {write.summary}, which takes `saveMode: overwrite`.")
         stored = ObservedDataset(paths=write.target.paths, table=write.target.table)
-        claim = claim_on(Place(location), stored, write, root, [])
+        claim = _claim_on(DraftLocation(location), stored, write, root, [])
     else:
-        claim = claim_on(Place(location), write.target, write, root, notes)
+        claim = _claim_on(DraftLocation(location), write.target, write, root, notes)
     folder_keys = _folder_keys(write.target)
     keys = (*folder_keys, *(write.partition_keys or ())) if write.lands_rows else ()
     fields = _with_keys(claim.dataset.fields, keys, write.case_sensitive)
@@ -117,7 +290,9 @@ def output_claim(location: str, write: ObservedWrite, root: str | None, notes: l
         "adds_no_rows": write.adds_no_rows,
         "is_selective_overwrite": is_selective,
     }
-    return Claim(claim.dataset.model_copy(update=declared), claim.facts.model_copy(update=facts))
+    return DatasetClaim(
+        claim.dataset.model_copy(update=declared), claim.facts.model_copy(update=facts)
+    )
 
 
 def _fields(
@@ -137,7 +312,7 @@ def _fields(
 
 
 def _csv(options: CsvOptions | None) -> tuple[dict[str, object] | None, list[str]]:
-    """The options that a contract accepts, and the keys of the rest, such as an empty quote."""
+    """Return the options that a contract accepts, and the keys of others, like an empty quote."""
     given = options.model_dump(by_alias=True, exclude_none=True) if options else {}
     refused = [
         key
@@ -157,7 +332,7 @@ def _folder_keys(target: ObservedDataset) -> tuple[str, ...]:
 def _with_keys(
     fields: Sequence[Field], keys: Sequence[str], case_sensitive: bool
 ) -> tuple[Field, ...] | None:
-    """The fields with the partition keys marked; None if there are none, or they cannot be."""
+    """Return the fields with the partition keys marked, or None if none can be declared."""
     fold = name_fold(case_sensitive)
     simple = {fold(it.name) for it in fields if it.data_type.name not in CONTAINERS}
     positions = {fold(key): at for at, key in enumerate(keys, 1) if fold(key) in simple}
@@ -171,161 +346,3 @@ def _with_keys(
         else field
         for field in fields
     )
-
-
-_STRICT = VerificationOptions(reject_undeclared_inputs=True, reject_undeclared_fields=True)
-_FETCHED = (
-    "Observed: taken to the driver before a write. If it steers the job, as a watermark or a flag "
-    "does, it is a CONTROL input."
-)
-
-
-def draft_of(
-    write: ObservedWrite,
-    root: str | None = None,
-    writer: Writer | None = None,
-    output_name: str = "output",
-) -> Draft:
-    """Return a contract that the write passes, and that the job's next run should pass too.
-
-    Paths under `root` are drafted relative to it. `writer` is the Dagster asset behind the write.
-    The draft is checked against its own write, and a note tells of anything that fails.
-    """
-    if obstacle := write.unverifiable:
-        return _none(write, f"{obstacle.reason}. {obstacle.remediation}")
-    if not (location := written_location(write.target, root)):
-        return _none(write, "the job does not say where it goes.")
-    notes: list[str] = []
-    output = output_claim(location, write, root, notes)
-    reads = _Reads(write, root, notes)
-    inputs = dict(reads.inputs(name_for(location)))
-    if tested := reads.tested_source():
-        notes.append(
-            f"{location} is optional, as the job looks at {tested} on the driver first, and so "
-            "may skip the write. If every run writes it, remove `optional`."
-        )
-    labels = {"name": output_name, "optional": tested is not None}
-    output = Claim(output.dataset.model_copy(update=labels), output.facts)
-    try:
-        contract = parse_contract(contract_yaml(_contract(inputs, output, writer)))
-    except InvalidContractError as error:
-        return _none(write, f"a contract cannot describe it: {error.errors[0].message}.")
-    notes += _self_check(contract.with_root(root), write)
-    return Draft(contract, tuple(dict.fromkeys(notes)))
-
-
-def _none(write: ObservedWrite, reason: str) -> Draft:
-    return Draft(None, (f"No draft of this write ({write.summary}): {reason}",))
-
-
-class _Reads:
-    """What the written query reads, and what the job took to the driver before it."""
-
-    def __init__(self, write: ObservedWrite, root: str | None, notes: list[str]) -> None:
-        self._write, self._root, self._notes = write, root, notes
-        self._queried = {
-            claim: index
-            for index, read in enumerate(write.reads if write.lands_rows else ())
-            for claim in self._claims(read, f"read {index + 1}")
-        }
-        self._fetched = [
-            claim
-            for read in (write.driver_reads if write.lands_rows else ())
-            if not read.dataset.is_metadata_table
-            for claim in self._claims(read.dataset, "a read on the driver")
-        ]
-        self._sources = [it for it in self._queried if not self._is_reworked(it)]
-
-    def _claims(self, read: ObservedDataset, origin: str) -> Iterator[Claim]:
-        """A read through a view is declared as the view, which is what the job names."""
-        named = read.views[0] if read.views else read
-        for place in read_places(named, self._root):
-            yield claim_on(place, named, self._write, self._root, self._notes, origin)
-
-    def _is_output(self, dataset: Dataset) -> bool:
-        rooted = dataset.with_root(self._root) if self._root else dataset
-        return is_write_to(rooted, self._write.target)
-
-    def _is_reworked(self, claim: Claim) -> bool:
-        """A MERGE, UPDATE or DELETE reads its own target, which is no source of it."""
-        read = self._write.reads[self._queried[claim]]
-        places = [read.location] if read.table else read.paths
-        return self._write.changes_rows_in_place and all(
-            is_write_to(Dataset(name="read", location=place), self._write.target)
-            for place in places
-        )
-
-    def inputs(self, output: str) -> Iterator[tuple[Claim, bool]]:
-        """Yield each input, and whether the output is derived from it."""
-        listed = [*self._sources, *self._fetched]
-        queried = [it for it in self._queried if it in listed or overlaps(it, listed)]
-        groups = by_location([*queried, *self._fetched])
-        for number, (location, claims) in enumerate(groups.items(), 1):
-            union = Union(location, claims)
-            self._notes += union.notes
-            if union.conflicts:
-                self._notes.append(
-                    f"{location} has no schema, as one write reads it with different ones."
-                )
-            if union.facts.gathers:
-                self._notes.append(f"{location} stands for the several paths that were read.")
-            is_listed = any(claim in listed for claim in claims)
-            is_fetched = is_listed and not any(claim in self._sources for claim in claims)
-            reads = {self._queried[claim] for claim in claims if claim in self._queried}
-            labels = {
-                "name": f"input_{number}" if len(groups) > 1 else "input",
-                "description": _FETCHED if is_fetched else _usage(self._write, reads, output),
-                # The first run finds no watermark, and no earlier output.
-                "optional": is_fetched or (is_listed and self._is_output(union.dataset)),
-            }
-            facts = union.facts.model_copy(update={"fetched": is_fetched})
-            yield Claim(union.dataset.model_copy(update=labels), facts), is_listed
-
-    def tested_source(self) -> str | None:
-        """Return a source that the job looked at before it wrote, as `isEmpty()` does."""
-        sources = (it for it in self._sources if not self._is_output(it.dataset))
-        return next((it.dataset.location for it in sources if overlaps(it, self._fetched)), None)
-
-
-def _usage(write: ObservedWrite, reads: set[int], output: str) -> str | None:
-    if write.lineage is None:
-        return None
-    if any(it.read in reads for column in write.lineage for it in column.sources):
-        return f"Observed: contributes to a produced output column of {output}."
-    might = any(it.read in reads for column in write.lineage for it in column.possible_sources)
-    if might or any(column.opaque_sources for column in write.lineage):
-        return (
-            f"Observed: might reach a column of {output}, as a window key or through code that "
-            "cannot be seen into."
-        )
-    return (
-        f"Observed: only shapes the rows of {output}, as in filter/join conditions, and reaches "
-        "none of its columns. Review whether this is a CONTROL input."
-    )
-
-
-def _contract(inputs: Mapping[Claim, bool], output: Claim, writer: Writer | None) -> Contract:
-    sources = tuple(claim.dataset.name for claim, is_source in inputs.items() if is_source)
-    evidence = Evidence(version=1, inputs=_facts(inputs), outputs=_facts([output]), writer=writer)
-    extensions: dict[str, Any] = {}
-    if evidence.inputs or evidence.outputs or writer:
-        extensions[EVIDENCE_KEY] = evidence.model_dump(by_alias=True, exclude_defaults=True)
-    return Contract(
-        id="inferred_contract",
-        version="0.1.0",
-        status="draft",
-        inputs=tuple(claim.dataset for claim in inputs),
-        outputs=(output.dataset.model_copy(update={"derived_from": sources}),),
-        extensions=extensions,
-    )
-
-
-def _facts(claims: Iterable[Claim]) -> dict[str, Facts]:
-    return {claim.dataset.name: claim.facts for claim in claims if claim.facts != Facts()}
-
-
-def _self_check(contract: Contract, write: ObservedWrite) -> Iterator[str]:
-    always = verify(contract, write).violations
-    for violation in verify(contract, write, _STRICT).violations:
-        when = "" if violation in always else " where undeclared inputs and fields are rejected"
-        yield f"The {write.summary} is refused{when}: {violation.message}."

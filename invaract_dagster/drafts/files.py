@@ -1,4 +1,4 @@
-"""Drafts on a terminal and on disk, and reading them back."""
+"""Prints drafts, saves them to files, and reads them back."""
 
 import hashlib
 import itertools
@@ -35,7 +35,18 @@ _MAX_PROBLEMS = 100
 def drafts_text(
     writes: Sequence[ObservedWrite], root: str | None = None, writers: Sequence[Writer] = ()
 ) -> str:
-    """A YAML stream that `parse_drafts` finds again amid whatever else the job prints."""
+    """Return the writes' drafts as YAML that `parse_drafts` finds amid a job's other output.
+
+    Args:
+        writes: The writes to draft.
+        root: The folder to which drafted paths are made relative.
+        writers: The Dagster asset behind each write, if known.
+
+    Example:
+        >>> write = ObservedWrite(engine={"name": "spark"}, target={"paths": ["/gold/orders"]})
+        >>> drafts_text([write])
+        '# 1 draft, for ... location: /gold/orders...'
+    """
     drafts = "".join(f"{_START}\n{draft.text}" for draft in _drafts_of(writes, root, writers))
     header = f"# {counted(len(writes), 'draft')}, for `invaract-dagster merge-drafts`"
     return f"{header}\n{drafts}..." if writes else header
@@ -47,7 +58,19 @@ def save_drafts(
     root: str | None = None,
     writers: Sequence[Writer] = (),
 ) -> list[Path]:
-    """One new file for each write, named after its output. No file is ever replaced."""
+    """Save each write's draft in a new file, named after its output, and return the paths.
+
+    Args:
+        writes: The writes to draft.
+        folder: Where to save them. No file in it is ever replaced.
+        root: The folder to which drafted paths are made relative.
+        writers: The Dagster asset behind each write, if known.
+
+    Example:
+        >>> write = ObservedWrite(engine={"name": "spark"}, target={"paths": ["/gold/orders"]})
+        >>> [each.name for each in save_drafts([write, write], Path("drafts"))]
+        ['orders.yaml', 'orders_2.yaml']
+    """
     numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
     saved = []
     try:
@@ -72,7 +95,7 @@ def save_idle_asset(key: str, folder: Path) -> None:
 def _drafts_of(
     writes: Sequence[ObservedWrite], root: str | None, writers: Sequence[Writer]
 ) -> list[Draft]:
-    """`writers` is empty, or holds the asset behind each write."""
+    """Draft each write. `writers` is empty, or holds the asset behind each write."""
     if len(writes) == len(writers) == 1:
         # With the asset's name, its only draft binds to it as it stands.
         return [draft_of(writes[0], root, writers[0], writers[0].assets[0].rpartition("/")[2])]
@@ -94,7 +117,16 @@ def _create(folder: Path, stem: str, numbers: Iterator[int], text: str) -> Path:
 
 
 def read_drafts(paths: Iterable[str | os.PathLike[str]]) -> list[Draft]:
-    """The drafts in files and folders. Raises with the problems of all of them at once."""
+    """Read draft files, or raise `InvalidContractError` with the problems of all of them.
+
+    Args:
+        paths: Files, and folders to search.
+
+    Example:
+        >>> _ = Path("a.yml").write_text("{id: a, version: 1.0, outputs: [{name: o, location: o}]}")
+        >>> read_drafts(["a.yml"])[0].contract.id
+        'a'
+    """
     drafts: list[Draft] = []
     problems: list[Problem] = []
     for path in find_documents(paths):
@@ -110,7 +142,16 @@ def read_drafts(paths: Iterable[str | os.PathLike[str]]) -> list[Draft]:
 
 
 def parse_drafts(content: str | bytes, path: Path | None = None) -> list[Draft]:
-    """Each document of a YAML stream, or each draft in what a dry run printed."""
+    """Return the drafts in a text, or raise `InvalidContractError` with their problems.
+
+    Args:
+        content: A YAML stream, or all that a dry run printed.
+        path: The file to cite in problems. It is never opened.
+
+    Example:
+        >>> parse_drafts("{id: a, version: 1.0, outputs: [{name: o, location: o}]}")[0].contract.id
+        'a'
+    """
     documents = list(_documents(_decoded(content)))
     drafts: list[Draft] = []
     problems: list[Problem] = []
@@ -146,7 +187,7 @@ def _decoded(content: str | bytes) -> str:
 
 
 def _documents(text: str) -> Iterator[tuple[int, str]]:
-    """Each document that holds anything, with the number of lines above it."""
+    """Yield each document that holds anything, with the number of lines above it."""
     stretches = [(found.start(), found[0]) for found in _PRINTED.finditer(text)] or [(0, text)]
     line = counted_to = 0
     for start, stretch in stretches:

@@ -1,4 +1,4 @@
-"""Many drafts as one contract, which every write behind them passes."""
+"""Merges many drafts into one contract, which every write behind them passes."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from invaract_dagster.drafts.assets import ASSETS_KEY, AssetOutputs, WrittenOutp
 from invaract_dagster.drafts.claims import (
     EVIDENCE_KEY,
     REMOVALS,
-    Claim,
-    Evidence,
+    DatasetClaim,
+    DraftEvidence,
     Facts,
     Writer,
     by_location,
@@ -24,78 +24,19 @@ from invaract_dagster.drafts.claims import (
 from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.drafts.places import distinct_names, name_for
 from invaract_dagster.drafts.run_patterns import numbered_families
-from invaract_dagster.drafts.unifying import Union, distinct, unpartitioned
+from invaract_dagster.drafts.unifying import MergedDataset, distinct, unpartitioned
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.text import counted, quoted_list
 from invaract_dagster.writes.model import IN_PLACE
 
-# These need not read every input of their output, so they do not show which are needed.
+# These operations need not read every input of their output, so they do not show which are needed.
 _PARTIAL = ("update", "delete", *REMOVALS)
-
-
-@dataclass(frozen=True)
-class Sources:
-    """The merged names of the inputs of one output."""
-
-    needed: frozenset[str]
-    """Read by every write that builds rows."""
-    sometimes: frozenset[str]
-    """Read by the queries of only some writes."""
-    fetched: frozenset[str]
-    """Taken to the driver before a write."""
-
-    @classmethod
-    def of(cls, writes: Mapping[Claim, Sequence[Claim]], names: Mapping[Claim, str]) -> Sources:
-        """`writes` gives each write of the output its inputs, and `names` their merged names."""
-        full = [
-            frozenset(names[it] for it in reads if not it.dataset.optional)
-            for write, reads in writes.items()
-            if write.facts.operation not in _PARTIAL and not write.facts.adds_no_rows
-        ]
-        needed = frozenset.intersection(*full) if full else frozenset()
-        every = [it for reads in writes.values() for it in reads]
-        fetched = {it for it in every if it.facts.fetched and it.dataset.optional}
-        queried = frozenset(names[it] for it in every if it not in fetched)
-        return cls(needed, queried - needed, frozenset(names[it] for it in fetched))
-
-
-def derive(
-    inputs: Sequence[Dataset], sources: Sequence[Sources]
-) -> tuple[list[Dataset], list[tuple[str, ...]]]:
-    """Return the inputs with `optional` settled, and the `derivedFrom` of each output.
-
-    `optional` holds for every output that lists the input. So an input that one output needs
-    and another reads only at times is declared twice, and the first output keeps its check.
-    """
-    needed = {name for each in sources for name in each.needed}
-    sometimes = {name for each in sources for name in each.sometimes}
-    optional = (sometimes | {name for each in sources for name in each.fetched}) - needed
-    names = [each.name for each in inputs]
-    both = [name for name in names if name in needed and name in sometimes]
-    twins = dict(zip(both, distinct_names((f"{it}_optional" for it in both), names), strict=True))
-
-    declared: list[Dataset] = []
-    for dataset in inputs:
-        declared.append(dataset.model_copy(update={"optional": dataset.name in optional}))
-        if twin := twins.get(dataset.name):
-            said = f"The input {dataset.name}, for outputs that do not read it in every write."
-            declared.append(
-                Dataset(name=twin, location=dataset.location, description=said, optional=True)
-            )
-
-    def listed(each: Sources) -> tuple[str, ...]:
-        unsure = {twins.get(name, name) for name in each.sometimes} | (each.fetched & optional)
-        return tuple(it.name for it in declared if it.name in each.needed or it.name in unsure)
-
-    return declared, list(map(listed, sources))
-
-
 DEFAULT_ID = "merged_contract"
 DEFAULT_VERSION = "0.1.0"
 
 
 class MergeError(InvaractError):
-    """Drafts that no one contract is true of. `conflicts` holds every reason."""
+    """Raised when no one contract fits all the drafts. `conflicts` holds every reason."""
 
     def __init__(self, conflicts: Sequence[str]) -> None:
         self.conflicts = tuple(conflicts)
@@ -109,7 +50,18 @@ class MergeError(InvaractError):
 def merge_drafts(
     drafts: Sequence[Draft], *, contract_id: str = DEFAULT_ID, version: str = DEFAULT_VERSION
 ) -> Draft:
-    """The result always has a contract; otherwise `MergeError` lists all conflicts."""
+    """Merge drafts into one that has a contract, or raise `MergeError` with every conflict.
+
+    Args:
+        drafts: The drafts of all the writes that the contract must allow.
+        contract_id: The id of the merged contract.
+        version: Its version.
+
+    Example:
+        >>> contract = parse_contract("{id: a, version: 1.0, outputs: [{name: o, location: o}]}")
+        >>> merge_drafts([Draft(contract)], contract_id="shop").contract.reference
+        'shop@0.1.0'
+    """
     merge = _Merge()
     for number, draft in enumerate(drafts, 1):
         merge.add(draft, draft.origin or f"draft {number}")
@@ -133,40 +85,15 @@ def merge_drafts(
     return Draft(parse_contract(merged.to_document()), tuple(dict.fromkeys(merge.notes)))
 
 
-def _earliest(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for mapping in mappings:
-        for key, value in mapping.items():
-            merged.setdefault(key, value)
-    merged.pop(EVIDENCE_KEY, None)
-    return merged
-
-
-def _as_read(output: Claim) -> Claim:
-    kept = output.dataset.model_dump(include={"name", "location", "format", "csv"})
-    schema = Schema(fields=unpartitioned(output.dataset.fields))
-    return Claim(Dataset(**kept, schema=schema), output.facts, output.origin)
-
-
-def _removal_conflicts(writes: Sequence[Claim]) -> Iterator[str]:
-    removal = next((it for it in writes if it.facts.operation in REMOVALS), None)
-    modes = {it: it.dataset.save_mode or it.facts.created_in_mode for it in writes}
-    other = next((it for it in writes if modes[it] not in (None, "overwrite")), None)
-    if removal and other:
-        yield (
-            f"the {removal.facts.operation} in {removal.origin} takes `saveMode: overwrite`, but "
-            f"{other.origin} writes in mode {modes[other]}. Have the job empty it "
-            "before it writes, or write it in mode overwrite."
-        )
-
-
 class _Merge:
+    """Collects drafts, and builds the merged datasets with their notes and conflicts."""
+
     def __init__(self) -> None:
         self.notes: list[str] = []
         self.conflicts: list[str] = []
-        self._inputs: list[Claim] = []
-        self._outputs: dict[Claim, list[Claim]] = {}
-        self._names: dict[Claim, str] = {}
+        self._inputs: list[DatasetClaim] = []
+        self._outputs: dict[DatasetClaim, list[DatasetClaim]] = {}
+        self._names: dict[DatasetClaim, str] = {}
         self._idle_assets: set[str] = set()
 
     def add(self, draft: Draft, origin: str) -> None:
@@ -182,25 +109,29 @@ class _Merge:
         self.notes += draft.notes
         evidence = self._evidence(contract, origin)
         inputs = {
-            each.name: Claim(each, evidence.inputs.get(each.name, Facts()), origin)
+            each.name: DatasetClaim(each, evidence.inputs.get(each.name, Facts()), origin)
             for each in contract.inputs
         }
         self._inputs += inputs.values()
         listing = self._listed_assets(contract, origin)
         for output in contract.outputs:
             writers = (evidence.writer,) if evidence.writer else listing.get(output.name, ())
-            claim = Claim(output, evidence.outputs.get(output.name, Facts()), origin, writers)
+            claim = DatasetClaim(
+                output, evidence.outputs.get(output.name, Facts()), origin, writers
+            )
             self._outputs[claim] = [inputs[each.name] for each in contract.inputs_of(output)]
 
-    def _evidence(self, contract: Contract, origin: str) -> Evidence:
+    def _evidence(self, contract: Contract, origin: str) -> DraftEvidence:
         try:
-            return Evidence.model_validate(contract.extensions.get(EVIDENCE_KEY, {"version": 1}))
+            return DraftEvidence.model_validate(
+                contract.extensions.get(EVIDENCE_KEY, {"version": 1})
+            )
         except pydantic.ValidationError:
             self.conflicts.append(
                 f"{origin}: its {EVIDENCE_KEY} was edited, or is from another version of "
                 "invaract-dagster. Make the draft again."
             )
-            return Evidence(version=1)
+            return DraftEvidence(version=1)
 
     def _listed_assets(self, contract: Contract, origin: str) -> dict[str, tuple[Writer, ...]]:
         """Return the assets that an earlier merge, or a reviewer, gave each output."""
@@ -220,10 +151,10 @@ class _Merge:
         unified = list(self._unified_inputs())
         groups = by_location(list(self._outputs))
         sources = [
-            Sources.of({write: self._outputs[write] for write in writes}, self._names)
+            _OutputSources.of({write: self._outputs[write] for write in writes}, self._names)
             for writes in groups.values()
         ]
-        inputs, derived_from = derive(unified, sources)
+        inputs, derived_from = _settle_inputs(unified, sources)
         written = [
             WrittenOutput(
                 location, writes, bool(its.needed | its.sometimes), self._is_only_fetched(writes[0])
@@ -259,7 +190,7 @@ class _Merge:
     def _has_optional_write(self) -> bool:
         return any(each.dataset.optional for each in self._outputs)
 
-    def _is_only_fetched(self, write: Claim) -> bool:
+    def _is_only_fetched(self, write: DatasetClaim) -> bool:
         reads = [each for each in self._inputs if overlaps(write, [each])]
         return bool(reads) and all(each.facts.fetched for each in reads)
 
@@ -289,8 +220,96 @@ class _Merge:
             update["schema_"] = Schema(fields=fields)
         return dataset.model_copy(update=update)
 
-    def _unified(self, side: str, location: str, claims: Sequence[Claim]) -> Dataset:
-        union = Union(location, claims)
-        self.notes += union.notes
-        self.conflicts += (f"{side} {location}: {each}" for each in union.conflicts)
-        return union.dataset
+    def _unified(self, side: str, location: str, claims: Sequence[DatasetClaim]) -> Dataset:
+        merged = MergedDataset(location, claims)
+        self.notes += merged.notes
+        self.conflicts += (f"{side} {location}: {each}" for each in merged.conflicts)
+        return merged.dataset
+
+
+@dataclass(frozen=True)
+class _OutputSources:
+    """The merged names of the inputs of one output."""
+
+    needed: frozenset[str]
+    """The inputs that every write which builds rows reads."""
+    sometimes: frozenset[str]
+    """The inputs that the queries of only some writes read."""
+    fetched: frozenset[str]
+    """The inputs that are taken to the driver before a write."""
+
+    @classmethod
+    def of(
+        cls,
+        writes: Mapping[DatasetClaim, Sequence[DatasetClaim]],
+        names: Mapping[DatasetClaim, str],
+    ) -> _OutputSources:
+        """Classify the inputs. `writes` maps each write to its inputs, which `names` names."""
+        full = [
+            frozenset(names[it] for it in reads if not it.dataset.optional)
+            for write, reads in writes.items()
+            if write.facts.operation not in _PARTIAL and not write.facts.adds_no_rows
+        ]
+        needed = frozenset.intersection(*full) if full else frozenset()
+        every = [it for reads in writes.values() for it in reads]
+        fetched = {it for it in every if it.facts.fetched and it.dataset.optional}
+        queried = frozenset(names[it] for it in every if it not in fetched)
+        return cls(needed, queried - needed, frozenset(names[it] for it in fetched))
+
+
+def _settle_inputs(
+    inputs: Sequence[Dataset], sources: Sequence[_OutputSources]
+) -> tuple[list[Dataset], list[tuple[str, ...]]]:
+    """Return the inputs with `optional` settled, and the `derivedFrom` of each output.
+
+    `optional` holds for every output that lists the input. So an input that one output needs
+    and another reads only at times is declared twice, and the first output keeps its check.
+    """
+    needed = {name for each in sources for name in each.needed}
+    sometimes = {name for each in sources for name in each.sometimes}
+    optional = (sometimes | {name for each in sources for name in each.fetched}) - needed
+    names = [each.name for each in inputs]
+    both = [name for name in names if name in needed and name in sometimes]
+    twins = dict(zip(both, distinct_names((f"{it}_optional" for it in both), names), strict=True))
+
+    declared: list[Dataset] = []
+    for dataset in inputs:
+        declared.append(dataset.model_copy(update={"optional": dataset.name in optional}))
+        if twin := twins.get(dataset.name):
+            said = f"The input {dataset.name}, for outputs that do not read it in every write."
+            declared.append(
+                Dataset(name=twin, location=dataset.location, description=said, optional=True)
+            )
+
+    def listed(each: _OutputSources) -> tuple[str, ...]:
+        unsure = {twins.get(name, name) for name in each.sometimes} | (each.fetched & optional)
+        return tuple(it.name for it in declared if it.name in each.needed or it.name in unsure)
+
+    return declared, list(map(listed, sources))
+
+
+def _earliest(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for mapping in mappings:
+        for key, value in mapping.items():
+            merged.setdefault(key, value)
+    merged.pop(EVIDENCE_KEY, None)
+    return merged
+
+
+def _as_read(output: DatasetClaim) -> DatasetClaim:
+    kept = output.dataset.model_dump(include={"name", "location", "format", "csv"})
+    schema = Schema(fields=unpartitioned(output.dataset.fields))
+    return DatasetClaim(Dataset(**kept, schema=schema), output.facts, output.origin)
+
+
+def _removal_conflicts(writes: Sequence[DatasetClaim]) -> Iterator[str]:
+    removal = next((it for it in writes if it.facts.operation in REMOVALS), None)
+    modes = {it: it.dataset.save_mode or it.facts.created_in_mode for it in writes}
+    other = next((it for it in writes if modes[it] not in (None, "overwrite")), None)
+    if removal and other:
+        yield (
+            f"the {removal.facts.operation} in {removal.origin} takes `saveMode: overwrite`, but "
+            f"{other.origin} writes in mode {modes[other]}. Have the job empty it "
+            "before it writes, or write it in mode overwrite."
+        )

@@ -1,4 +1,4 @@
-"""From the paths that one run touched to the locations that hold for the next, and their names."""
+"""Turns the paths of one run into locations that hold for the next run, and names them."""
 
 import os
 import re
@@ -34,7 +34,7 @@ _EXTENSIONS = re.compile(r"(?<=.)\.[A-Za-z]\w*(?:\.(?:gz|bz2|zst))?$")
 _WHOLE_WORDS = re.compile(r"[^*]*[A-Za-z][^*]*[-_]")
 
 
-class Place(NamedTuple):
+class DraftLocation(NamedTuple):
     location: str
     gathers: str | None = None
     """A pattern for the names that one read listed, where the location stands for them."""
@@ -51,15 +51,17 @@ def path_location(path: str, root: str | None) -> str:
     return _relative(_pattern(without_partition_folders(path), root), root)
 
 
-def read_places(read: ObservedDataset, root: str | None = None) -> list[Place]:
+def read_places(read: ObservedDataset, root: str | None = None) -> list[DraftLocation]:
     if _is_named(read):
-        return [Place(name)] if (name := _name(read)) else []
+        return [DraftLocation(name)] if (name := _name(read)) else []
     # An engine expands a glob, and the next run will find other files and other days.
-    families: dict[Place, dict[str, None]] = defaultdict(dict)
+    families: dict[DraftLocation, dict[str, None]] = defaultdict(dict)
     for path in map(_without_wildcard_files, _paths(read)):
         families[_family(path)][path] = None
     places = (_place_of(family, list(paths), root) for family, paths in families.items())
-    return list(dict.fromkeys(Place(_relative(it.location, root), it.gathers) for it in places))
+    return list(
+        dict.fromkeys(DraftLocation(_relative(it.location, root), it.gathers) for it in places)
+    )
 
 
 def _is_named(dataset: ObservedDataset) -> bool:
@@ -77,7 +79,7 @@ def _name(dataset: ObservedDataset) -> str | None:
 
 
 def _paths(dataset: ObservedDataset) -> list[str]:
-    """Shards are named after their dataset, or are the `part`s of its folder."""
+    """Return the dataset's paths. Shards are named after their dataset, or after its folder."""
     if not dataset.is_sharded:
         return list(dataset.paths)
     return [without_shards(path).removesuffix("/part") for path in dataset.paths]
@@ -103,8 +105,8 @@ def _without_wildcard_files(path: str) -> str:
     return "/".join([top, *steps])
 
 
-def _family(path: str) -> Place:
-    """Files of one kind in a folder belong together, as do its folders that are dates."""
+def _family(path: str) -> DraftLocation:
+    """Return the folder and pattern that group a path with like files, or with dated folders."""
     top, steps = top_and_steps(path)
     pattern = None
     if steps and (file := _EXTENSION.fullmatch(steps[-1])):
@@ -113,21 +115,21 @@ def _family(path: str) -> Place:
     while steps and _DATE_FOLDER.fullmatch(steps[-1]):
         pattern = pattern or "[0-9]*"
         steps.pop()
-    return Place("/".join([top, *steps]), pattern)
+    return DraftLocation("/".join([top, *steps]), pattern)
 
 
-def _place_of(family: Place, paths: Sequence[str], root: str | None) -> Place:
+def _place_of(family: DraftLocation, paths: Sequence[str], root: str | None) -> DraftLocation:
     """Return the narrowest place that stands for all the paths of a family."""
     patterns = {_pattern(without_partition_folders(path), root) for path in paths}
     if len(paths) == 1:
-        return Place(patterns.pop())
+        return DraftLocation(patterns.pop())
     folders, _, names = zip(*(each.rpartition("/") for each in patterns), strict=True)
     if len(patterns) == 1 and not _ANY_FILE.fullmatch(names[0]):
-        return Place(patterns.pop())
+        return DraftLocation(patterns.pop())
     start = _WHOLE_WORDS.match(os.path.commonprefix(names))  # noqa: RUF071 (names, not paths)
     if start and len(set(folders)) == 1:
-        return Place(f"{folders[0]}/{start[0]}{family.gathers}", family.gathers)
-    return Place(_pattern(without_partition_folders(family.location), root), family.gathers)
+        return DraftLocation(f"{folders[0]}/{start[0]}{family.gathers}", family.gathers)
+    return DraftLocation(_pattern(without_partition_folders(family.location), root), family.gathers)
 
 
 def name_for(location: str) -> str:

@@ -66,7 +66,7 @@ def name_pattern(name: str) -> str:
 
 
 def steps_pattern(steps: Sequence[str]) -> list[str]:
-    """Return the steps of a path as patterns. A bare number is judged by the steps around it.
+    """Return the steps of a path as patterns. What a bare number is depends on its neighbours.
 
     >>> steps_pattern(["logs", "2026", "01", "02", "v2"]), steps_pattern(["batches", "7"])
     (['logs', '*', '*', '*', 'v2'], ['batches', '*'])

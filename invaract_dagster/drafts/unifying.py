@@ -1,4 +1,4 @@
-"""One declaration that is true of several claims on a dataset, or why there is none."""
+"""Merges several claims about one dataset into a declaration that is true of them all."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from invaract_dagster.contract import CsvOptions, Dataset, Field, Schema
 from invaract_dagster.contract.types import clashing_names, name_fold, type_differences
-from invaract_dagster.drafts.claims import REMOVALS, Claim, Facts
+from invaract_dagster.drafts.claims import REMOVALS, DatasetClaim, Facts
 from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.model import IN_PLACE
 
@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 
 
 def distinct(values: Iterable[_T]) -> tuple[_T, ...]:
-    """In order of first appearance. Models that hold mappings cannot be hashed."""
+    """Drop repeats and keep the order. It needs no hash, which models with mappings lack."""
     found: list[_T] = []
     for value in values:
         if value not in found:
@@ -23,10 +23,10 @@ def distinct(values: Iterable[_T]) -> tuple[_T, ...]:
     return tuple(found)
 
 
-class Union:
-    """`dataset` holds what every claim allows. Where schemas conflict, it has none."""
+class MergedDataset:
+    """Builds the `dataset` that every claim fits. Where their schemas conflict, it has none."""
 
-    def __init__(self, location: str, claims: Sequence[Claim]) -> None:
+    def __init__(self, location: str, claims: Sequence[DatasetClaim]) -> None:
         self.notes: list[str] = []
         self.conflicts: list[str] = []
         self._location = location
@@ -75,7 +75,7 @@ class Union:
         return distinct(value for value in values if value is not None)
 
     def _common(self, key: str, value_of: Callable[[Dataset], _T | None]) -> _T | None:
-        """Something that was observed: where the job does it two ways, it is left out."""
+        """Return an observed setting, or None with a note if the job does it in two ways."""
         if len(values := self._stated(value_of)) > 1:
             self._varies.add(key)
             ways = " and ".join(map(repr, values))
@@ -101,7 +101,7 @@ class Union:
         return self._common(key, lambda it: getattr(it.csv, name, None))
 
     def _agreed(self, key: str, value_of: Callable[[Dataset], _T | None]) -> _T | None:
-        """Something that a person decided, so that only a person can choose."""
+        """Return a setting that a person chose. Two values conflict, as only a person can pick."""
         stating = [claim for claim in self._claims if value_of(claim.dataset) is not None]
         for claim in stating:
             if value_of(claim.dataset) != value_of(stating[0].dataset):
@@ -121,7 +121,7 @@ class Union:
         self._case_sensitive |= any(
             clashing_names(it.name for it in claim.dataset.fields) for claim in claims
         )
-        by_name: dict[str, dict[Claim, Field]] = {}
+        by_name: dict[str, dict[DatasetClaim, Field]] = {}
         for claim in claims:
             for field in claim.dataset.fields:
                 by_name.setdefault(self._fold(field.name), {})[claim] = field
@@ -145,7 +145,7 @@ class Union:
             )
         return tuple(fields)
 
-    def _conflict(self, fields: dict[Claim, Field]) -> str | None:
+    def _conflict(self, fields: dict[DatasetClaim, Field]) -> str | None:
         first, field = next(iter(fields.items()))
         for claim, other in fields.items():
             if not self._same_type(field, other):
@@ -155,7 +155,9 @@ class Union:
                 )
         return None
 
-    def _is_always_there(self, fields: dict[Claim, Field], claims: Sequence[Claim]) -> bool:
+    def _is_always_there(
+        self, fields: dict[DatasetClaim, Field], claims: Sequence[DatasetClaim]
+    ) -> bool:
         """Return whether each claim has the column, in its data or as a folder of its path."""
         name = self._fold(next(iter(fields.values())).name)
         return all(it in fields or name in map(self._fold, it.facts.fixed_columns) for it in claims)
@@ -167,7 +169,7 @@ class Union:
         )
 
     def _partitioned(self, fields: tuple[Field, ...]) -> tuple[tuple[Field, ...], str | None]:
-        """The fields, and the overwrite mode that goes with their partition keys."""
+        """Return the fields with the partition keys that all share, and the overwrite mode."""
         keys = self._stated(
             lambda it: tuple(map(self._fold, it.partition_keys)) if it.fields else None
         )
@@ -187,7 +189,7 @@ class Union:
             return fields, modes[0] if modes else None
         return unpartitioned(fields), "dynamic" if is_selective else None
 
-    def _replaces_all(self, claim: Claim) -> bool:
+    def _replaces_all(self, claim: DatasetClaim) -> bool:
         if claim.dataset.partition_overwrite_mode == "dynamic":
             return False
         if claim.facts.operation != "write":

@@ -1,4 +1,4 @@
-"""Loading the Python code that a policy names."""
+"""Loads the Python code that a policy names."""
 
 import hashlib
 import importlib
@@ -33,7 +33,7 @@ TYPE_GUARANTEE = ExtensionPoint("invaract_dagster.type_guarantees", "check", "co
 
 
 class ExtensionError(InvaractError):
-    """Code that a policy names and that does not load."""
+    """Raised when code that a policy names does not load."""
 
     def __init__(self, message: str, remediation: str) -> None:
         super().__init__(message, remediation)
@@ -44,7 +44,7 @@ class ExtensionError(InvaractError):
 
 
 def load_extension(reference: str, point: ExtensionPoint, folder: Path | None) -> Any:
-    """An object with the point's method. `folder` is that of the policy file."""
+    """Load the named code as an object with the point's method. `folder` is the policy's."""
     try:
         with _searching(folder):
             found = _resolve(reference.strip(), point, folder)
@@ -74,7 +74,7 @@ def _resolve(reference: str, point: ExtensionPoint, folder: Path | None) -> Any:
 
 
 def _import_name(package: str, folder: Path | None) -> str:
-    """A module beside the policy wins, under a name of its own if another has taken its name."""
+    """Return the name to import. A module beside the policy wins, under an alias if need be."""
     beside = PathFinder.find_spec(package, [str(folder)]) if folder else None
     if beside is None or beside.origin is None:
         return package
@@ -95,7 +95,7 @@ def _import_name(package: str, folder: Path | None) -> str:
 
 @contextmanager
 def _searching(folder: Path | None) -> Iterator[None]:
-    """An installed command has neither the policy's folder nor the working one on its path."""
+    """Put the policy's folder and the working one on `sys.path`, as a command has neither."""
     with _SEARCH_PATH_LOCK:
         added = [str(path) for path in (folder, Path.cwd()) if path and str(path) not in sys.path]
         sys.path.extend(added)
@@ -108,7 +108,7 @@ def _searching(folder: Path | None) -> Iterator[None]:
 
 def _remediation(reference: str, point: ExtensionPoint, error: BaseException) -> str:
     if not isinstance(error, ModuleNotFoundError):
-        return f"Mend the code or its name. {_shape(point)}"
+        return f"Fix the code or its name. {_shape(point)}"
     where = (
         "Name it as package.module:Name (installed, beside this file or in the working "
         f"directory), or as an entry point in the group {point.group}."

@@ -1,4 +1,4 @@
-"""Looking through a dataset's fields, at any depth."""
+"""Reads the names and types of fields, for the built-in policy types."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,7 +8,7 @@ from invaract_dagster.contract.types import DataType, Member, TypeSyntaxError, t
 
 
 def all_names(fields: Iterable[Field]) -> Iterator[tuple[str, str]]:
-    """Each dotted path and its last name, also of members that only a type's text spells out."""
+    """Yield each dotted path and its last name, also of members that only a type spells out."""
     for path, field, _ in walk_fields(fields):
         yield ".".join(path), field.name
         if "<" in field.type:
@@ -28,7 +28,7 @@ def has_type(field: Field, wanted: DataType) -> bool:
 
 
 def _is_as_detailed(found: DataType, wanted: DataType) -> bool:
-    """A bare `array` does not promise an `array<string>`."""
+    """Return whether `found` states all that `wanted` does, as `array` does not `array<int>`."""
     if wanted.members is None or found.members is None:
         return wanted.members is None
     pairs = zip(found.members, wanted.members, strict=True)

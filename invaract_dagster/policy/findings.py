@@ -1,6 +1,6 @@
-"""What a policy has to say."""
+"""The results of evaluating a policy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -9,12 +9,16 @@ from invaract_dagster.documents import KeyPath
 
 @dataclass(frozen=True, slots=True)
 class PolicyBreach:
-    """What a policy type returns for a fault. `dataset` and `column` are names in the contract."""
+    """One way in which a contract breaks a policy. `dataset` and `column` are its own names."""
 
     message: str
     remediation: str | None = None
     dataset: str | None = None
     column: str | None = None
+    key_path: KeyPath = field(default=(), kw_only=True)
+    """The keys from the dataset, or the contract, to what must change. Built-in types only."""
+    is_proven: bool = field(default=True, kw_only=True)
+    """False if two locations only may be one dataset, which just warns. Built-in types only."""
 
 
 @dataclass(frozen=True, slots=True)

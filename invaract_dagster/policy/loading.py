@@ -1,4 +1,4 @@
-"""From files, text or mappings to a valid policy, or to all its problems."""
+"""Loads and validates a policy from files, text or mappings, or else reports all its problems."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -39,8 +39,141 @@ from invaract_dagster.policy.model import (
 )
 from invaract_dagster.policy.org_policy import OrgPolicy
 
+_Path = str | os.PathLike[str]
+_Source = str | bytes | Mapping[str, Any]
+PolicySource = OrgPolicy | _Path | Sequence[_Path]
 
-def policy_problems(root: Node, folder: Path | None) -> Iterator[Problem]:
+_POLICY_KEYS = [key for key in document_keys(PolicyDocument) if key != "version"]
+
+
+class InvalidPolicyError(InvalidDocumentError):
+    """A policy that cannot be used. `problems` holds all its errors and warnings."""
+
+    noun = "policy"
+
+
+class PolicyCheck(NamedTuple):
+    """A policy, or None if it has an error, and its problems in file order."""
+
+    policy: OrgPolicy | None
+    problems: tuple[Problem, ...]
+
+
+def load_policy(path: _Path, overlays: Iterable[_Path] = ()) -> OrgPolicy:
+    """Read a policy, or raise `InvalidPolicyError` with the problems of all its files.
+
+    Args:
+        path: The base policy file.
+        overlays: Policy files that add requirements to it.
+
+    Example:
+        >>> _ = Path("policy.yaml").write_text("version: 1")
+        >>> load_policy("policy.yaml").paths[0].name
+        'policy.yaml'
+    """
+    return _valid(check_policy_files(path, overlays))
+
+
+def check_policy_files(path: _Path, overlays: Iterable[_Path] = ()) -> PolicyCheck:
+    """Read a policy and return its problems. Nothing is raised, even if a file is missing.
+
+    Args:
+        path: The base policy file.
+        overlays: Policy files that add requirements to it.
+
+    Example:
+        >>> check_policy_files("missing.yaml").problems[0].message
+        'no such file'
+    """
+    others = [overlays] if isinstance(overlays, str | os.PathLike) else overlays
+    return _check(map(read_document, [path, *others]))
+
+
+def parse_policy(documents: _Source | Iterable[_Source]) -> OrgPolicy:
+    """Build a policy, or raise `InvalidPolicyError` with all of its problems.
+
+    Args:
+        documents: YAML text or a mapping, or a list of them: the base, then its overlays.
+
+    Example:
+        >>> len(parse_policy(["version: base", {"version": "team"}]).layers)
+        2
+    """
+    sources = [documents] if isinstance(documents, str | bytes | Mapping) else documents
+    return _valid(_check(map(parse_document, sources)))
+
+
+def as_policy(source: PolicySource | None) -> OrgPolicy | None:
+    """Return the policy that an `org_policy` argument means, reading it if need be.
+
+    Args:
+        source: A policy, a file's path, a list of paths (the base, then overlays), or None.
+
+    Example:
+        >>> as_policy(OrgPolicy()), as_policy([])
+        (OrgPolicy(layers=()), None)
+    """
+    if source is None or isinstance(source, OrgPolicy):
+        return source
+    paths: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
+        raise ConfigurationError(
+            f"org_policy cannot be {source!r}. Pass a policy file's path, a list of paths "
+            "(the base, then overlays) or the result of load_policy."
+        )
+    return load_policy(paths[0], paths[1:]) if paths else None
+
+
+def looks_like_policy(root: Mapping[str, Any] | None) -> bool:
+    """Return whether a document is a policy. In doubt it is not, and is checked as a contract.
+
+    Args:
+        root: The document's top-level mapping.
+
+    Example:
+        >>> looks_like_policy({"policies": []}), looks_like_policy({"version": 1})
+        (True, False)
+    """
+    keys = [str(key) for key in root or ()]
+    if any(nearest(key, ("id", "inputs", "outputs")) for key in keys):
+        return False
+    return any(nearest(key, _POLICY_KEYS) for key in keys)
+
+
+def _check(documents: Iterable[Document]) -> PolicyCheck:
+    policy = OrgPolicy()
+    problems: list[Problem] = []
+    for document in documents:
+        layer, found = _layer(document)
+        problems += found
+        if layer:
+            policy |= OrgPolicy((layer,))
+    if any(problem.is_error for problem in problems):
+        return PolicyCheck(None, tuple(problems))
+    return PolicyCheck(policy, policy.warnings())
+
+
+def _layer(document: Document) -> tuple[Layer | None, tuple[Problem, ...]]:
+    if document.data is None:
+        return None, document.problems
+    root, file = document.root, document.source_map.file
+    if root["outputs"].is_given and not any(root[key].is_given for key in _POLICY_KEYS):
+        mistaken = root["outputs"].error("this is a contract, not a policy", "Name a policy file.")
+        return None, document.all_problems([mistaken])
+    folder = file.absolute().parent.resolve() if file else None
+    model, shape_problems = build_model(PolicyDocument, root)
+    problems = document.all_problems([*shape_problems, *_policy_problems(root, folder)])
+    layer = Layer(model, document.source_map, folder, problems) if model else None
+    return layer, problems
+
+
+def _valid(check: PolicyCheck) -> OrgPolicy:
+    if check.policy is None:
+        raise InvalidPolicyError(check.problems)
+    return check.policy
+
+
+def _policy_problems(root: Node, folder: Path | None) -> Iterator[Problem]:
     entries, custom = root["policies"].items, root["customPolicyTypes"]
     yield from _unknown_keys(root, PolicyDocument)
     yield from _duplicates([entry["id"] for entry in entries], "policy id", str)
@@ -62,7 +195,7 @@ def _entry_problems(entry: Node, custom: Collection[str]) -> Iterator[Problem]:
         yield from _unknown_keys(entry, PolicyEntry, policy_type.keys)
         for key in ("scope", "when"):
             if policy_type.per_contract and entry[key].is_given:
-                message = f"has no effect on {name!r}, which judges the whole contract"
+                message = f"has no effect on {name!r}, which applies to the whole contract"
                 yield entry[key].warning(message, "Remove it.")
     elif name.strip() and name not in custom:
         yield _never_evaluated(entry["type"], "policy type", [*POLICY_TYPES, *custom])
@@ -135,7 +268,7 @@ def _duplicates(nodes: list[Node], noun: str, spelling: Callable[[str], str]) ->
 
 
 def _unknown_keys(node: Node, *models: type[DocumentModel]) -> Iterator[Problem]:
-    """Any stray key may be a requirement that its author believes in. `x-` marks one as a note."""
+    """Warn of each unknown key, as its author may rely on it. One that starts `x-` is a note."""
     known = [key for model in models for key in document_keys(model)]
     unused = [key for key in known if key not in node.keys]
     for key in node.keys:
@@ -145,94 +278,3 @@ def _unknown_keys(node: Node, *models: type[DocumentModel]) -> Iterator[Problem]
                 "Move its keys up, beside 'type'." if nested else choose_from(key, unused or known)
             )
             yield node[key].warning(f"unknown key {key!r} has no effect", remediation)
-
-
-_Path = str | os.PathLike[str]
-_Source = str | bytes | Mapping[str, Any]
-PolicySource = OrgPolicy | _Path | Sequence[_Path]
-
-_POLICY_KEYS = [key for key in document_keys(PolicyDocument) if key != "version"]
-
-
-class InvalidPolicyError(InvalidDocumentError):
-    """A policy that cannot be used. `problems` holds all its errors and warnings."""
-
-    noun = "policy"
-
-
-class PolicyCheck(NamedTuple):
-    """`policy` is None exactly when there is an error. `problems` are in file order."""
-
-    policy: OrgPolicy | None
-    problems: tuple[Problem, ...]
-
-
-def load_policy(path: _Path, overlays: Iterable[_Path] = ()) -> OrgPolicy:
-    """Read a policy and its overlays. Raises `InvalidPolicyError` with all problems at once."""
-    return _valid(check_policy_files(path, overlays))
-
-
-def check_policy_files(path: _Path, overlays: Iterable[_Path] = ()) -> PolicyCheck:
-    """Read a policy and its overlays without raising, even if one is missing."""
-    others = [overlays] if isinstance(overlays, str | os.PathLike) else overlays
-    return _check(map(read_document, [path, *others]))
-
-
-def parse_policy(documents: _Source | Iterable[_Source]) -> OrgPolicy:
-    """Like `load_policy`, for one layer or several, each YAML text or a mapping."""
-    sources = [documents] if isinstance(documents, str | bytes | Mapping) else documents
-    return _valid(_check(map(parse_document, sources)))
-
-
-def as_policy(source: PolicySource | None) -> OrgPolicy | None:
-    """The policy that an `org_policy` argument means. A list is a base and its overlays."""
-    if source is None or isinstance(source, OrgPolicy):
-        return source
-    paths: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
-    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
-        raise ConfigurationError(
-            f"org_policy cannot be {source!r}. Pass a policy file's path, a list of paths "
-            "(the base, then overlays) or the result of load_policy."
-        )
-    return load_policy(paths[0], paths[1:]) if paths else None
-
-
-def looks_like_policy(root: Mapping[str, Any] | None) -> bool:
-    """Whether a document is a policy. In doubt it is a contract, so that its faults are told."""
-    keys = [str(key) for key in root or ()]
-    if any(nearest(key, ("id", "inputs", "outputs")) for key in keys):
-        return False
-    return any(nearest(key, _POLICY_KEYS) for key in keys)
-
-
-def _check(documents: Iterable[Document]) -> PolicyCheck:
-    policy = OrgPolicy()
-    problems: list[Problem] = []
-    for document in documents:
-        layer, found = _layer(document)
-        problems += found
-        if layer:
-            policy |= OrgPolicy((layer,))
-    if any(problem.is_error for problem in problems):
-        return PolicyCheck(None, tuple(problems))
-    return PolicyCheck(policy, policy.warnings())
-
-
-def _layer(document: Document) -> tuple[Layer | None, tuple[Problem, ...]]:
-    if document.data is None:
-        return None, document.problems
-    root, file = document.root, document.source_map.file
-    if root["outputs"].is_given and not any(root[key].is_given for key in _POLICY_KEYS):
-        mistaken = root["outputs"].error("this is a contract, not a policy", "Name a policy file.")
-        return None, document.all_problems([mistaken])
-    folder = file.absolute().parent.resolve() if file else None
-    model, shape_problems = build_model(PolicyDocument, root)
-    problems = document.all_problems([*shape_problems, *policy_problems(root, folder)])
-    layer = Layer(model, document.source_map, folder, problems) if model else None
-    return layer, problems
-
-
-def _valid(check: PolicyCheck) -> OrgPolicy:
-    if check.policy is None:
-        raise InvalidPolicyError(check.problems)
-    return check.policy

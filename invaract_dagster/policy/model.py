@@ -69,11 +69,11 @@ class PolicyEntry(DocumentModel):
 
     @property
     def properties(self) -> Mapping[str, Any]:
-        """The own keys of its type."""
+        """The keys that belong to its type, such as `pattern`."""
         return self.model_extra or {}
 
     def applies_to(self, side: str, dataset: Dataset) -> bool:
-        """Whether `scope` and `when` select a dataset of "inputs" or of "outputs"."""
+        """Return whether `scope` and `when` select a dataset of "inputs" or of "outputs"."""
         if self.scope not in ("all", side):
             return False
         return self.when is None or any(
@@ -82,7 +82,7 @@ class PolicyEntry(DocumentModel):
         )
 
     def datasets(self, contract: Contract) -> Iterator[Dataset]:
-        """The contract's datasets that `scope` and `when` select."""
+        """Yield the contract's datasets that `scope` and `when` select."""
         yield from (each for each in contract.inputs if self.applies_to("inputs", each))
         yield from (each for each in contract.outputs if self.applies_to("outputs", each))
 
@@ -94,7 +94,7 @@ class PolicyEntry(DocumentModel):
 
 
 def _as_typed(value: object) -> object:
-    """Built-in types compare text, so `1.10` must survive a trip through JSON."""
+    """Keep scalars as text: built-in types compare text, so `1.10` must survive JSON."""
     if isinstance(value, list | tuple):
         return [_as_typed(item) for item in value]
     return as_text(value) or as_value(value)

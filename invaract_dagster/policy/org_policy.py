@@ -1,4 +1,4 @@
-"""A base policy and its overlays, taken together."""
+"""Combines a base policy and its overlays."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from invaract_dagster.verify import VerificationOptions
 
 @dataclass(frozen=True)
 class OrgPolicy:
-    """Each layer is judged alone, so an overlay can add demands but never lift one."""
+    """A base policy and its overlays. Each is evaluated alone, so an overlay can lift nothing."""
 
     layers: tuple[Layer, ...] = ()
 
     def __or__(self, other: OrgPolicy) -> OrgPolicy:
-        """The layers of both. One that both have counts once."""
+        """Return a policy with the layers of both. One that both have counts once."""
         if not isinstance(other, OrgPolicy):
             return NotImplemented
         new = (layer for layer in other.layers if not any(map(layer.repeats, self.layers)))
@@ -34,19 +34,19 @@ class OrgPolicy:
         return tuple(layer.path for layer in self.layers if layer.path)
 
     def findings(self, contract: Contract, today: date | None = None) -> tuple[PolicyFinding, ...]:
-        """Every breach that no exemption covers on that day."""
+        """Return every breach by the contract that no exemption covers on that day."""
         day = today or date.today()
         return tuple(found for layer in self.layers for found in layer.findings(contract, day))
 
     def warnings(self, today: date | None = None) -> tuple[Problem, ...]:
-        """What is doubtful in the policy itself on that day."""
+        """Return the warnings about the policy itself on that day, such as expired exemptions."""
         day = today or date.today()
         return tuple(
             warning
             for index, layer in enumerate(self.layers)
             for warning in in_file_order(
                 [
-                    *layer.standing_warnings,
+                    *layer.load_warnings,
                     *_expired(layer, day),
                     *_repeated_ids(layer, self.layers[:index]),
                 ]
@@ -66,7 +66,7 @@ class OrgPolicy:
         return tuple(rule for index, rule in enumerate(rules) if rule not in rules[:index])
 
     def inject_into(self, contract: Contract) -> Contract:
-        """The contract with the injected rules that it lacks, and that apply to an output of it."""
+        """Return the contract with each injected rule that it lacks and that applies to it."""
         fitted = (_limited_to_outputs_of(contract, rule) for rule in self.injected_rules)
         added = [rule for rule in fitted if rule and rule not in contract.rules]
         if not added:
@@ -74,7 +74,7 @@ class OrgPolicy:
         return contract.model_copy(update={"rules": (*contract.rules, *added)})
 
     def expiring(self, today: date | None = None, within_days: int = 30) -> tuple[Expiry, ...]:
-        """What still holds today and has its last day within that many days, soonest first."""
+        """Return the exemptions and registrations that end within that many days, soonest first."""
         day = today or date.today()
         expiries = (expiry for layer in self.layers for expiry in layer.expiries.values())
         due = (expiry for expiry in expiries if 0 <= (expiry.review_by - day).days <= within_days)
@@ -93,7 +93,7 @@ class OrgPolicy:
         return tuple(united.values())
 
     def to_documents(self, *, type_guarantees: bool = True) -> list[dict[str, Any]]:
-        """The layers as plain JSON values, which `parse_policy` reads back.
+        """Return the layers as plain JSON values, which `parse_policy` reads back.
 
         A job never runs type guarantees; without them, a cluster need not have their code.
         """

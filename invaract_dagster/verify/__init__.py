@@ -1,4 +1,4 @@
-"""Judging an observed write against a contract. Nothing here needs an engine."""
+"""Checks an observed write against a contract. Nothing here needs an engine."""
 
 from invaract_dagster.verify.findings import (
     Aspect,

@@ -1,4 +1,4 @@
-"""One write set against one contract: the facts that every check starts from."""
+"""The facts about one write and one contract that every check starts from."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Literal
 
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
 from invaract_dagster.contract.types import name_fold
+from invaract_dagster.documents import KeyPath
 from invaract_dagster.verify.findings import Aspect, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.writes.matching import (
@@ -26,77 +27,8 @@ from invaract_dagster.writes.model import (
     ViewColumn,
 )
 
-Standing = Callable[[ObservedDataset], int]
-"""How a contract regards a view or a table: 0 if it does not declare it; the higher, the better."""
-
-
-def with_views_as_reads(write: ObservedWrite, standing: Standing) -> ObservedWrite:
-    """The write as if each declared view were a table, in its reads and in its lineage.
-
-    Of a table and the views that it is read through, those with the highest standing count.
-    """
-    everything = (*write.reads, *(taken.dataset for taken in write.driver_reads))
-    if not any(standing(view) for read in everything for view in read.views):
-        return write
-    numbering = _Numbering(write.reads, standing)
-    keys = (tuple(numbering.sources(pair)) for pair in (*write.join_keys, *write.view_join_keys))
-    driver_reads = (
-        taken.model_copy(update={"dataset": dataset})
-        for taken in write.driver_reads
-        for dataset in _declared_levels(taken.dataset, standing)
-    )
-    return write.model_copy(
-        update={
-            "reads": tuple(numbering.datasets),
-            "driver_reads": tuple(dict.fromkeys(driver_reads)),
-            "lineage": write.lineage and tuple(map(numbering.column, write.lineage)),
-            "join_keys": tuple(dict.fromkeys(pair for pair in keys if len(pair) == 2)),
-            "view_join_keys": (),
-        }
-    )
-
-
-def _declared_levels(read: ObservedDataset, standing: Standing) -> list[ObservedDataset]:
-    """Those of a read's views and the read itself that count, or else just the read."""
-    if not any(map(standing, read.views)):
-        return [read]
-    levels = [*read.views, read.model_copy(update={"views": ()})]
-    highest = max(map(standing, levels))
-    return [level for level in levels if standing(level) == highest]
-
-
-class _Numbering:
-    """The new position of each read that stays, and of each view that becomes one."""
-
-    def __init__(self, reads: Iterable[ObservedDataset], standing: Standing) -> None:
-        self.datasets: dict[ObservedDataset, int] = {}
-        self._numbers: dict[int | tuple[str, ...] | None, int] = {}
-        for position, read in enumerate(reads):
-            for dataset in _declared_levels(read, standing):
-                key = dataset.table if dataset in read.views else position
-                self._numbers[key] = self.datasets.setdefault(dataset, len(self.datasets))
-
-    def sources(self, columns: Iterable[SourceColumn | ViewColumn]) -> Iterator[SourceColumn]:
-        for column in columns:
-            key = column.view if isinstance(column, ViewColumn) else column.read
-            if key in self._numbers:
-                yield SourceColumn(read=self._numbers[key], path=column.path)
-
-    def column(self, column: ColumnLineage) -> ColumnLineage:
-        proven = dict.fromkeys(self.sources((*column.sources, *column.view_sources)))
-        possible = self.sources((*column.possible_sources, *column.possible_view_sources))
-        return column.model_copy(
-            update={
-                "sources": tuple(proven),
-                "possible_sources": tuple(dict.fromkeys(it for it in possible if it not in proven)),
-                "view_sources": (),
-                "possible_view_sources": (),
-                "members": tuple(map(self.column, column.members)),
-            }
-        )
-
-
-KeyPath = tuple[str | int, ...]
+Ranking = Callable[[ObservedDataset], int]
+"""Ranks a view or a table: 0 if the contract does not declare it, and higher if it is preferred."""
 
 
 @dataclass(frozen=True)
@@ -116,17 +48,20 @@ class Pairing:
     def verb(self) -> str:
         return "read" if self.side == "input" else "written"
 
+    def by_side(self, for_input: ViolationType, for_output: ViolationType) -> ViolationType:
+        return for_input if self.side == "input" else for_output
+
     def violation(
-        self, kind: str, message: str, remediation: str, *, at: KeyPath, **details: str | None
+        self, kind: ViolationType, message: str, remediation: str, at: KeyPath, **more: str | None
     ) -> Violation:
-        """`{}` in `kind` stands for the side; `at` leads from the dataset to the broken key."""
+        """Return a violation of this dataset's key `at`. `more` sets its other fields."""
         return Violation(
-            type=ViolationType(kind.format(self.side.upper())),
+            type=kind,
             message=message,
             remediation=remediation,
             location=self.declared.public_location,
             declared_at=(*self.key_path, *at),
-        ).model_copy(update=details)
+        ).model_copy(update=more)
 
     def unproven(self, message: str) -> Unproven:
         aspect = Aspect.INPUTS if self.side == "input" else Aspect.OUTPUT
@@ -135,19 +70,25 @@ class Pairing:
 
 @dataclass(frozen=True)
 class CheckContext:
+    """What a check is given: the contract, the write, the options and the output written."""
+
     contract: Contract
     write: ObservedWrite
     options: VerificationOptions
     output: Dataset | None
 
     def with_declared_views(self) -> CheckContext:
-        """Return the case in which each view that the contract declares is read as a table."""
-        return replace(self, write=with_views_as_reads(self.write, self._standing))
+        """Return the context in which each view that the contract declares is read as a table."""
+        return replace(self, write=with_views_as_reads(self.write, self._rank))
 
-    def _standing(self, read: ObservedDataset) -> int:
-        """One output may be derived from a view, and another from the table under it."""
+    def _rank(self, read: ObservedDataset) -> int:
+        """Rank this output's own inputs highest: another output may list the table under a view."""
         inputs = inputs_at(self.contract, read)
         return max((2 if each in self.expected_inputs else 1 for each in inputs), default=0)
+
+    @property
+    def output_name(self) -> str | None:
+        return self.output.name if self.output else None
 
     @cached_property
     def expected_inputs(self) -> tuple[Dataset, ...]:
@@ -163,6 +104,7 @@ class CheckContext:
         return name_fold(self.write.case_sensitive)
 
     def reads_of(self, dataset: Dataset) -> list[int]:
+        """Return the positions, in `write.reads`, of the reads of this input."""
         return self._reads_by_input.get(dataset.name, [])
 
     @cached_property
@@ -229,7 +171,7 @@ class CheckContext:
         )
 
     def column_names(self, source: SourceColumn) -> list[str]:
-        """`input name.column`; an undeclared read goes by its location."""
+        """Name a read column as `input.column`. An undeclared read goes by its location."""
         names = [dataset.name for dataset in self.inputs_by_read[source.read]]
         owners = names or [self.write.reads[source.read].location]
         return [f"{owner}.{source.path[0]}" for owner in owners]
@@ -240,7 +182,7 @@ class CheckContext:
         return ("inputs", self.contract.inputs.index(dataset))
 
     @cached_property
-    def input_pairings(self) -> tuple[Pairing, ...]:
+    def input_pairs(self) -> tuple[Pairing, ...]:
         return tuple(
             Pairing("input", dataset, read, self.key_path(dataset))
             for dataset in self.contract.inputs
@@ -252,7 +194,73 @@ class CheckContext:
         )
 
     @cached_property
-    def output_pairing(self) -> Pairing | None:
+    def output_pair(self) -> Pairing | None:
         if self.output is None:
             return None
         return Pairing("output", self.output, self.write.target, self.key_path(self.output))
+
+
+def with_views_as_reads(write: ObservedWrite, rank: Ranking) -> ObservedWrite:
+    """Return the write as if each declared view were a table, in its reads and in its lineage.
+
+    Of a table and the views that it is read through, those with the highest rank count.
+    """
+    everything = (*write.reads, *(taken.dataset for taken in write.driver_reads))
+    if not any(rank(view) for read in everything for view in read.views):
+        return write
+    numbering = _ReadRenumbering(write.reads, rank)
+    keys = (tuple(numbering.sources(pair)) for pair in (*write.join_keys, *write.view_join_keys))
+    driver_reads = (
+        taken.model_copy(update={"dataset": dataset})
+        for taken in write.driver_reads
+        for dataset in _declared_levels(taken.dataset, rank)
+    )
+    return write.model_copy(
+        update={
+            "reads": tuple(numbering.datasets),
+            "driver_reads": tuple(dict.fromkeys(driver_reads)),
+            "lineage": write.lineage and tuple(map(numbering.column, write.lineage)),
+            "join_keys": tuple(dict.fromkeys(pair for pair in keys if len(pair) == 2)),
+            "view_join_keys": (),
+        }
+    )
+
+
+def _declared_levels(read: ObservedDataset, rank: Ranking) -> list[ObservedDataset]:
+    """Return the highest ranked of a read and its views, or the read if no view is declared."""
+    if not any(map(rank, read.views)):
+        return [read]
+    levels = [*read.views, read.model_copy(update={"views": ()})]
+    highest = max(map(rank, levels))
+    return [level for level in levels if rank(level) == highest]
+
+
+class _ReadRenumbering:
+    """Holds the new position of each read that stays, and of each view that becomes a read."""
+
+    def __init__(self, reads: Iterable[ObservedDataset], rank: Ranking) -> None:
+        self.datasets: dict[ObservedDataset, int] = {}
+        self._numbers: dict[int | tuple[str, ...] | None, int] = {}
+        for position, read in enumerate(reads):
+            for dataset in _declared_levels(read, rank):
+                key = dataset.table if dataset in read.views else position
+                self._numbers[key] = self.datasets.setdefault(dataset, len(self.datasets))
+
+    def sources(self, columns: Iterable[SourceColumn | ViewColumn]) -> Iterator[SourceColumn]:
+        for column in columns:
+            key = column.view if isinstance(column, ViewColumn) else column.read
+            if key in self._numbers:
+                yield SourceColumn(read=self._numbers[key], path=column.path)
+
+    def column(self, column: ColumnLineage) -> ColumnLineage:
+        proven = dict.fromkeys(self.sources((*column.sources, *column.view_sources)))
+        possible = self.sources((*column.possible_sources, *column.possible_view_sources))
+        return column.model_copy(
+            update={
+                "sources": tuple(proven),
+                "possible_sources": tuple(dict.fromkeys(it for it in possible if it not in proven)),
+                "view_sources": (),
+                "possible_view_sources": (),
+                "members": tuple(map(self.column, column.members)),
+            }
+        )

@@ -1,4 +1,4 @@
-"""What a contract or a setting asks for and this package cannot check. It is never ignored."""
+"""Reports what a contract or an option asks for that cannot be checked, so none is ignored."""
 
 from collections.abc import Iterator
 
@@ -12,12 +12,11 @@ _CONSTRAINTS_SHOWN = 20
 _USE_A_DATA_TOOL = "Turn it off, and check values with a tool that reads data, such as pandera."
 
 
-def unsupported_features(case: CheckContext) -> Iterator[Finding]:
-    options, contract = case.options, case.contract
-    yield from unsupported_options(options, case.output)
-    output_name = case.output.name if case.output else None
+def unsupported_features(context: CheckContext) -> Iterator[Finding]:
+    options, contract = context.options, context.contract
+    yield from unsupported_options(options, context.output)
     for rule in contract.rules:
-        if rule.type in contract.custom_rule_types and rule.applies_to(output_name):
+        if rule.type in contract.custom_rule_types and rule.applies_to(context.output_name):
             yield unsupported(
                 "customRuleTypes",
                 f"rule '{rule.type}' is the JVM class {contract.custom_rule_types[rule.type]}, "
@@ -26,6 +25,13 @@ def unsupported_features(case: CheckContext) -> Iterator[Finding]:
             )
     if options.compute_fingerprint:
         yield Unproven(aspect=Aspect.OUTPUT, message="computeFingerprint: none is computed")
+
+
+def untraced_steps(context: CheckContext) -> Iterator[Unproven]:
+    for step in context.write.trusted_steps:
+        yield Unproven(aspect=Aspect.OUTPUT, message=f"what the trusted step '{step}' does")
+    if context.write.untraced:
+        yield Unproven(aspect=Aspect.ROLES, message=f"column lineage: {context.write.untraced}")
 
 
 def unsupported_options(
@@ -47,11 +53,11 @@ def unsupported(feature: str, reason: str, remediation: str) -> Violation:
     )
 
 
-def unchecked_constraints(pairing: Pairing) -> Iterator[Unproven]:
+def unchecked_constraints(context: CheckContext, pair: Pairing) -> Iterator[Unproven]:
     """List the dataset's constraints as unproven, since no value is looked at."""
-    if constraints := list(_constraints(pairing.declared)):
+    if constraints := list(_constraints(pair.declared)):
         listed = first_few(constraints, _CONSTRAINTS_SHOWN)
-        yield pairing.unproven(f"the constraints of {pairing.subject} are not checked: {listed}")
+        yield pair.unproven(f"the constraints of {pair.subject} are not checked: {listed}")
 
 
 def _constraints(dataset: Dataset) -> Iterator[str]:

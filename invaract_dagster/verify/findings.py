@@ -8,12 +8,12 @@ from invaract_dagster.contract.model import DatasetType, Rule
 from invaract_dagster.writes.stored import Value
 
 
-class _Name(str, Enum):
+class _TextEnum(str, Enum):
     def __str__(self) -> str:
         return str(self.value)
 
 
-class Aspect(_Name):
+class Aspect(_TextEnum):
     """The part of a write that a finding is about. Each has its own asset check."""
 
     INPUTS = "inputs"
@@ -21,24 +21,33 @@ class Aspect(_Name):
     OUTPUT = "output"
 
 
-class Verdict(_Name):
+class Verdict(_TextEnum):
     CONFORMS = "Conforms"
     CONTRADICTS = "Contradicts"
     CANNOT_DETERMINE = "CannotDetermine"
 
 
-class ViolationType(_Name):
-    MISSING_INPUT = "MISSING_INPUT"
-    UNDECLARED_INPUT = "UNDECLARED_INPUT"
-    MISSING_INPUT_FIELD = "MISSING_INPUT_FIELD"
-    UNDECLARED_INPUT_COLUMN = "UNDECLARED_INPUT_COLUMN"
-    INPUT_FIELD_TYPE_MISMATCH = "INPUT_FIELD_TYPE_MISMATCH"
-    INPUT_FIELD_NULLABILITY_MISMATCH = "INPUT_FIELD_NULLABILITY_MISMATCH"
-    INPUT_FORMAT_MISMATCH = "INPUT_FORMAT_MISMATCH"
-    MISSING_INPUT_CATALOG_REGISTRATION = "MISSING_INPUT_CATALOG_REGISTRATION"
-    INPUT_CATALOG_MISMATCH = "INPUT_CATALOG_MISMATCH"
-    INPUT_CSV_OPTIONS_MISMATCH = "INPUT_CSV_OPTIONS_MISMATCH"
-    ROLE_CONSISTENCY_VIOLATION = "ROLE_CONSISTENCY_VIOLATION"
+class ViolationType(_TextEnum):
+    """The kinds of violation. Each belongs to the output's aspect, unless it names another."""
+
+    aspect: Aspect
+
+    def __new__(cls, value: str, aspect: Aspect = Aspect.OUTPUT) -> "ViolationType":
+        member = str.__new__(cls, value)
+        member._value_, member.aspect = value, aspect
+        return member
+
+    MISSING_INPUT = "MISSING_INPUT", Aspect.INPUTS
+    UNDECLARED_INPUT = "UNDECLARED_INPUT", Aspect.INPUTS
+    MISSING_INPUT_FIELD = "MISSING_INPUT_FIELD", Aspect.INPUTS
+    UNDECLARED_INPUT_COLUMN = "UNDECLARED_INPUT_COLUMN", Aspect.INPUTS
+    INPUT_FIELD_TYPE_MISMATCH = "INPUT_FIELD_TYPE_MISMATCH", Aspect.INPUTS
+    INPUT_FIELD_NULLABILITY_MISMATCH = "INPUT_FIELD_NULLABILITY_MISMATCH", Aspect.INPUTS
+    INPUT_FORMAT_MISMATCH = "INPUT_FORMAT_MISMATCH", Aspect.INPUTS
+    MISSING_INPUT_CATALOG_REGISTRATION = "MISSING_INPUT_CATALOG_REGISTRATION", Aspect.INPUTS
+    INPUT_CATALOG_MISMATCH = "INPUT_CATALOG_MISMATCH", Aspect.INPUTS
+    INPUT_CSV_OPTIONS_MISMATCH = "INPUT_CSV_OPTIONS_MISMATCH", Aspect.INPUTS
+    ROLE_CONSISTENCY_VIOLATION = "ROLE_CONSISTENCY_VIOLATION", Aspect.ROLES
     OUTPUT_LOCATION_MISMATCH = "OUTPUT_LOCATION_MISMATCH"
     OUTPUT_FORMAT_MISMATCH = "OUTPUT_FORMAT_MISMATCH"
     OUTPUT_SAVE_MODE_MISMATCH = "OUTPUT_SAVE_MODE_MISMATCH"
@@ -79,9 +88,7 @@ class Violation(Value):
 
     @property
     def aspect(self) -> Aspect:
-        if self.type is ViolationType.ROLE_CONSISTENCY_VIOLATION:
-            return Aspect.ROLES
-        return Aspect.INPUTS if "INPUT" in self.type.value else Aspect.OUTPUT
+        return self.type.aspect
 
 
 class RoleVerdict(Value):

@@ -1,9 +1,9 @@
-"""Role consistency: whether a write uses each typed input as its declared role allows."""
+"""Checks role consistency: that a write uses each typed input as its declared role allows."""
 
 from collections.abc import Iterator
 
 from invaract_dagster.contract.model import Dataset, DatasetType
-from invaract_dagster.text import quoted_list
+from invaract_dagster.text import first_few, quoted_list
 from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import RoleVerdict, Verdict, Violation, ViolationType
@@ -15,50 +15,50 @@ _Path = tuple[SourceColumn, str]
 _PATHS_SHOWN = 10
 
 
-def role_verdicts(case: CheckContext) -> Iterator[RoleVerdict]:
-    for dataset in case.contract.inputs:
-        if dataset.type and case.is_read(dataset):
-            verdict, detail = _judge(case, dataset)
+def role_verdicts(context: CheckContext) -> Iterator[RoleVerdict]:
+    for dataset in context.contract.inputs:
+        if dataset.type and context.is_read(dataset):
+            verdict, detail = _role_verdict(context, dataset)
             yield RoleVerdict(
                 dataset=dataset.name, dataset_type=dataset.type, verdict=verdict, detail=detail
             )
 
 
-def role_violations(case: CheckContext) -> Iterator[Violation]:
-    if not case.options.role_consistency:
+def role_violations(context: CheckContext) -> Iterator[Violation]:
+    if not context.options.role_consistency:
         return
-    if case.write.engine.lineage == "none":
-        yield unsupported("roleConsistency", _untraced(case), "Turn it off for this job.")
+    if context.write.engine.lineage == "none":
+        yield unsupported("roleConsistency", _untraced(context), "Turn it off for this job.")
         return
-    controls = [each for each in case.contract.inputs if each.type is DatasetType.CONTROL]
+    controls = [each for each in context.contract.inputs if each.type is DatasetType.CONTROL]
     for dataset in controls:
-        if paths := _paths(case, dataset):
-            yield _contradiction(case, dataset, paths)
-    if case.write.lineage is None and any(map(case.reads_of, controls)):
-        yield _no_lineage(case)
+        if paths := _paths(context, dataset):
+            yield _contradiction(context, dataset, paths)
+    if context.write.lineage is None and any(map(context.reads_of, controls)):
+        yield _no_lineage(context)
 
 
-def _no_lineage(case: CheckContext) -> Violation:
+def _no_lineage(context: CheckContext) -> Violation:
     remediation = "Simplify the query, or turn roleConsistency off for this job."
-    if case.write.engine.lineage == "partial":
-        return unsupported("roleConsistency", _untraced(case), remediation)
+    if context.write.engine.lineage == "partial":
+        return unsupported("roleConsistency", _untraced(context), remediation)
     return Violation(
         type=ViolationType.UNVERIFIABLE_WRITE,
-        message=f"roles cannot be checked: {_untraced(case)}",
+        message=f"roles cannot be checked: {_untraced(context)}",
         remediation=remediation,
     )
 
 
-def _judge(case: CheckContext, dataset: Dataset) -> tuple[Verdict, str]:
+def _role_verdict(context: CheckContext, dataset: Dataset) -> tuple[Verdict, str]:
     is_control = dataset.type is DatasetType.CONTROL
-    if paths := _paths(case, dataset):
+    if paths := _paths(context, dataset):
         feeds = f"contributes to a produced output column ({_shown(dataset, paths)})"
         if is_control:
             return Verdict.CONTRADICTS, f"{feeds}; CONTROL data may only steer the job"
         return Verdict.CONFORMS, feeds
-    if doubt := next(_doubts(case, dataset), None):
-        return Verdict.CANNOT_DETERMINE, doubt
-    if not (case.reads_of(dataset) or case.enclosing_reads_of(dataset)):
+    if route := next(_unproven_routes(context, dataset), None):
+        return Verdict.CANNOT_DETERMINE, route
+    if not (context.reads_of(dataset) or context.enclosing_reads_of(dataset)):
         verdict = Verdict.CONFORMS if is_control else Verdict.CANNOT_DETERMINE
         return verdict, "the job only counted or tested its rows, on the driver"
     shapes = "only shapes rows (in a filter, a join or a key) and reaches no written column"
@@ -67,29 +67,29 @@ def _judge(case: CheckContext, dataset: Dataset) -> tuple[Verdict, str]:
     return Verdict.CANNOT_DETERMINE, f"{shapes}, which neither proves nor refutes its role"
 
 
-def _doubts(case: CheckContext, dataset: Dataset) -> Iterator[str]:
-    """Ways in which an input with no proven path could still reach a written column."""
-    if case.write.lineage is None:
-        yield _untraced(case)
+def _unproven_routes(context: CheckContext, dataset: Dataset) -> Iterator[str]:
+    """Describe each way in which an input with no proven path could reach a written column."""
+    if context.write.lineage is None:
+        yield _untraced(context)
         return
-    if paths := _paths(case, dataset, possible=True):
+    if paths := _paths(context, dataset, possible=True):
         yield (
             f"might reach a written column ({_shown(dataset, paths)}), as a window key or "
             "through code that cannot be seen into"
         )
-    for index in case.enclosing_reads_of(dataset):
-        if _reaches_a_column(case, index):
+    for index in context.enclosing_reads_of(dataset):
+        if _reaches_a_column(context, index):
             yield (
-                f"it lies within '{case.write.reads[index].location}', which is read whole and "
+                f"it lies within '{context.write.reads[index].location}', which is read whole and "
                 "reaches a written column"
             )
-    if case.is_queried(dataset) and not case.reads_of(dataset):
+    if context.is_queried(dataset) and not context.reads_of(dataset):
         yield "the write runs a query in its database, which cannot be seen into"
-    if any(read.values_taken for read in case.driver_reads_of(dataset)):
+    if any(read.values_taken for read in context.driver_reads_of(dataset)):
         yield "the job took its values out of the plan, and where they went cannot be seen"
-    if case.has_unknown_driver_read:
+    if context.has_unknown_driver_read:
         yield "the job fetched values from a source that could not be told, which may be this one"
-    for column in case.write.lineage:
+    for column in context.write.lineage:
         if column.opaque_sources:
             yield (
                 f"written column '{column.name}' comes from a source that cannot be seen into "
@@ -97,22 +97,22 @@ def _doubts(case: CheckContext, dataset: Dataset) -> Iterator[str]:
             )
 
 
-def _reaches_a_column(case: CheckContext, read: int) -> bool:
-    columns = case.write.lineage or ()
+def _reaches_a_column(context: CheckContext, read: int) -> bool:
+    columns = context.write.lineage or ()
     return any(
         it.read == read for each in columns for it in (*each.sources, *each.possible_sources)
     )
 
 
-def _untraced(case: CheckContext) -> str:
-    return f"column lineage is unknown ({case.write.untraced or 'the engine gives none'})"
+def _untraced(context: CheckContext) -> str:
+    return f"column lineage is unknown ({context.write.untraced or 'the engine gives none'})"
 
 
-def _paths(case: CheckContext, dataset: Dataset, *, possible: bool = False) -> list[_Path]:
-    reads = set(case.reads_of(dataset))
+def _paths(context: CheckContext, dataset: Dataset, *, possible: bool = False) -> list[_Path]:
+    reads = set(context.reads_of(dataset))
     return [
         (source, column.name)
-        for column in case.write.lineage or ()
+        for column in context.write.lineage or ()
         for source in (column.possible_sources if possible else column.sources)
         if source.read in reads
     ]
@@ -120,14 +120,13 @@ def _paths(case: CheckContext, dataset: Dataset, *, possible: bool = False) -> l
 
 def _shown(dataset: Dataset, paths: list[_Path]) -> str:
     arrows = list(dict.fromkeys(f"{dataset.name}.{'.'.join(s.path)} -> {to}" for s, to in paths))
-    more = f", and {len(arrows) - _PATHS_SHOWN} more" if len(arrows) > _PATHS_SHOWN else ""
-    return ", ".join(arrows[:_PATHS_SHOWN]) + more
+    return first_few(arrows, _PATHS_SHOWN)
 
 
-def _contradiction(case: CheckContext, dataset: Dataset, paths: list[_Path]) -> Violation:
+def _contradiction(context: CheckContext, dataset: Dataset, paths: list[_Path]) -> Violation:
     written = list(dict.fromkeys(column for _, column in paths))
     remediations = [
-        *dict.fromkeys(_other_sides(case, dataset, paths)),
+        *dict.fromkeys(_other_sides(context, dataset, paths)),
         f"Use '{dataset.name}' only in filters and join conditions, so that it does not reach "
         f"{quoted_list(written[:_PATHS_SHOWN])}.",
         "If it really is business data, declare it DATA_ASSET or SOURCE.",
@@ -139,19 +138,19 @@ def _contradiction(case: CheckContext, dataset: Dataset, paths: list[_Path]) -> 
         remediation=" ".join(remediations),
         column=written[0],
         location=dataset.public_location,
-        declared_at=(*case.key_path(dataset), "type"),
+        declared_at=(*context.key_path(dataset), "type"),
     )
 
 
-def _other_sides(case: CheckContext, dataset: Dataset, paths: list[_Path]) -> Iterator[str]:
-    """A written join key can usually be taken from the other side of its join instead."""
+def _other_sides(context: CheckContext, dataset: Dataset, paths: list[_Path]) -> Iterator[str]:
+    """Suggest taking each written join key from the other side of its join instead."""
     leaked = {source for source, _ in paths}
-    for left, right in case.write.join_keys:
+    for left, right in context.write.join_keys:
         for own, other in ((left, right), (right, left)):
-            roles = {each.type for each in case.inputs_by_read[other.read]}
+            roles = {each.type for each in context.inputs_by_read[other.read]}
             if own in leaked and DatasetType.CONTROL not in roles:
                 yield (
                     f"{dataset.name}.{own.path[0]} is a join key: select the other side's "
-                    f"{case.column_names(other)[0]} instead (a right or full join by column name "
-                    "keeps the right side's key)."
+                    f"{context.column_names(other)[0]} instead (a right or full join by column "
+                    "name keeps the right side's key)."
                 )

@@ -1,4 +1,4 @@
-"""A contract's rules: how the job may join, group, filter, merge, update and delete."""
+"""Checks a contract's rules: how the job may join, group, filter, merge, update and delete."""
 
 from __future__ import annotations
 
@@ -10,14 +10,15 @@ from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
-from invaract_dagster.writes.model import PlanShape, RowChange
+from invaract_dagster.writes.model import ObservedWrite, PlanShape, RowChange
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _RuleCheck:
     """One rule, applied to one write."""
 
-    case: CheckContext
+    context: CheckContext
+    write: ObservedWrite
     rule: Rule
     position: int
 
@@ -27,14 +28,14 @@ class _Trial:
 
     @property
     def change(self) -> RowChange:
-        return self.case.write.row_change or RowChange()
+        return self.write.row_change or RowChange()
 
     def absent(self, names: Iterable[str], among: Iterable[str]) -> list[str]:
-        present = set(map(self.case.fold, among))
-        return [name for name in names if self.case.fold(name) not in present]
+        present = set(map(self.context.fold, among))
+        return [name for name in names if self.context.fold(name) not in present]
 
     def fewest_absent(self, candidates: Iterable[Iterable[str]]) -> list[str]:
-        """The rule's columns that the best of these joins or groupings still lacks."""
+        """Return the rule's columns that the closest of these joins or groupings lacks."""
         lacking = (self.absent(self.columns, each) for each in candidates)
         return min(lacking, key=len, default=self.columns)
 
@@ -53,49 +54,51 @@ class _Trial:
     def unreadable(self, what: str) -> Violation:
         return self.broken(
             ViolationType.RULE_UNVERIFIABLE_DML,
-            f"{what} of this {self.case.write.operation.upper()} cannot be read from the plan",
+            f"{what} of this {self.write.operation.upper()} cannot be read from the plan",
             "Make the change with a plain SQL statement, or remove the rule.",
         )
 
 
-def rule_findings(case: CheckContext) -> Iterator[Finding]:
-    for position, rule in enumerate(case.contract.rules):
-        if not rule.applies_to(case.output.name if case.output else None):
+def rule_findings(context: CheckContext) -> Iterator[Finding]:
+    for position, rule in enumerate(context.contract.rules):
+        if not rule.applies_to(context.output_name):
             continue
-        trial = _Trial(case, rule, position)
+        check = _RuleCheck(context, context.write, rule, position)
         if rule.type in _ROW_CHANGE_RULES:
-            yield from _ROW_CHANGE_RULES[rule.type](trial)
-        elif rule.type in _SHAPE_RULES and case.write.has_no_query:
+            yield from _ROW_CHANGE_RULES[rule.type](check)
+        elif rule.type in _SHAPE_RULES and context.write.has_no_query:
             yield Unproven(aspect=Aspect.OUTPUT, message=f"rule {rule.type}: there is no query")
-        elif rule.type in _SHAPE_RULES and _builds_rows(trial):
-            yield from _shape_findings(trial)
+        elif rule.type in _SHAPE_RULES and _builds_rows(check):
+            yield from _shape_findings(check)
 
 
-def _builds_rows(trial: _Trial) -> bool:
-    """An UPDATE, a DELETE or an empty write has no rows to group or join, but may cross-join."""
-    write = trial.case.write
-    if write.operation in ("update", "delete") or write.adds_no_rows:
-        return trial.rule.type == "forbid_cross_join"
-    return write.lands_rows
+def _builds_rows(check: _RuleCheck) -> bool:
+    """Return whether a rule about the query's shape applies to this write.
+
+    An UPDATE, a DELETE or an empty write has no rows to group or join, but may cross-join.
+    """
+    if check.write.operation in ("update", "delete") or check.write.adds_no_rows:
+        return check.rule.type == "forbid_cross_join"
+    return check.write.lands_rows
 
 
-def _shape_findings(trial: _Trial) -> Iterator[Finding]:
-    write = trial.case.write
+def _shape_findings(check: _RuleCheck) -> Iterator[Finding]:
+    write = check.write
     if write.shape is not None:
-        yield from _SHAPE_RULES[trial.rule.type](trial, write.shape)
+        yield from _SHAPE_RULES[check.rule.type](check, write.shape)
         return
     reason = write.untraced or f"{write.engine.name} does not show joins, groupings or filters"
-    violation = unsupported(trial.rule.type, reason, "Remove the rule from this job's contract.")
-    yield violation.model_copy(update={"declared_at": ("rules", trial.position)})
+    violation = unsupported(check.rule.type, reason, "Remove the rule from this job's contract.")
+    yield violation.model_copy(update={"declared_at": ("rules", check.position)})
 
 
-def _merge_condition(trial: _Trial) -> Iterator[Violation]:
-    if trial.case.write.operation != "merge":
+def _merge_condition(check: _RuleCheck) -> Iterator[Violation]:
+    if check.write.operation != "merge":
         return
-    if trial.change.matched_on is None:
-        yield trial.unreadable("the ON condition")
-    elif missing := trial.absent(trial.columns, trial.change.matched_on):
-        yield trial.broken(
+    if check.change.matched_on is None:
+        yield check.unreadable("the ON condition")
+    elif missing := check.absent(check.columns, check.change.matched_on):
+        yield check.broken(
             ViolationType.RULE_MERGE_CONDITION_VIOLATION,
             f"the MERGE does not match rows on {quoted_list(missing)}",
             f"Add `AND target.{missing[0]} = source.{missing[0]}` to its ON condition. "
@@ -103,18 +106,18 @@ def _merge_condition(trial: _Trial) -> Iterator[Violation]:
         )
 
 
-def _unread_clauses(trial: _Trial) -> Iterator[Unproven]:
-    if trial.change.matched_on is None:
-        message = f"rule {trial.rule.type}: the clauses of this MERGE cannot be read from the plan"
+def _unread_clauses(check: _RuleCheck) -> Iterator[Unproven]:
+    if check.change.matched_on is None:
+        message = f"rule {check.rule.type}: the clauses of this MERGE cannot be read from the plan"
         yield Unproven(aspect=Aspect.OUTPUT, message=message)
 
 
-def _forbid_unconditional_delete(trial: _Trial) -> Iterator[Finding]:
-    write, has_condition = trial.case.write, trial.change.has_condition
+def _forbid_unconditional_delete(check: _RuleCheck) -> Iterator[Finding]:
+    write, has_condition = check.write, check.change.has_condition
     if write.operation == "merge":
-        yield from _unread_clauses(trial)
-        if any(clause.is_unconditional for clause in trial.change.clauses):
-            yield trial.broken(
+        yield from _unread_clauses(check)
+        if any(clause.is_unconditional for clause in check.change.clauses):
+            yield check.broken(
                 ViolationType.RULE_UNCONDITIONAL_DELETE,
                 "a DELETE clause of the MERGE has no condition, so it can remove every row of "
                 f"'{write.target.location}'",
@@ -122,72 +125,72 @@ def _forbid_unconditional_delete(trial: _Trial) -> Iterator[Finding]:
                 "`WHEN NOT MATCHED BY SOURCE AND target.day = ... THEN DELETE`.",
             )
     elif write.operation == "delete" and has_condition is None:
-        yield trial.unreadable("the condition")
+        yield check.unreadable("the condition")
     elif write.operation in ("delete", "drop", "truncate") and not has_condition:
-        yield trial.broken(
+        yield check.broken(
             ViolationType.RULE_UNCONDITIONAL_DELETE,
             f"this {write.operation.upper()} removes every row of '{write.target.location}'",
             "Use DELETE with a WHERE clause that names the rows to remove.",
         )
 
 
-def _allowed_update_columns(trial: _Trial) -> Iterator[Finding]:
-    operation, assigned = trial.case.write.operation, trial.change.assigned_columns
+def _allowed_update_columns(check: _RuleCheck) -> Iterator[Finding]:
+    operation, assigned = check.write.operation, check.change.assigned_columns
     if operation == "merge":
-        yield from _unread_clauses(trial)
-        clauses = trial.change.clauses
+        yield from _unread_clauses(check)
+        clauses = check.change.clauses
         assigned = tuple(dict.fromkeys(name for it in clauses for name in it.assigned_columns))
     elif operation != "update":
         return
     if assigned is None:
-        yield trial.unreadable("the assignments")
-    elif extra := trial.absent(assigned, trial.columns):
-        yield trial.broken(
+        yield check.unreadable("the assignments")
+    elif extra := check.absent(assigned, check.columns):
+        yield check.broken(
             ViolationType.RULE_DISALLOWED_UPDATE_COLUMN,
             f"the {operation.upper()} assigns {quoted_list(extra)}, but may assign only "
-            f"{quoted_list(trial.columns)}",
+            f"{quoted_list(check.columns)}",
             f"Leave {quoted_list(extra)} out of the SET clause, or add to the rule's columns.",
         )
 
 
-def _required_group_by(trial: _Trial, shape: PlanShape) -> Iterator[Violation]:
-    if missing := trial.fewest_absent(shape.groupings):
-        yield trial.broken(
+def _required_group_by(check: _RuleCheck, shape: PlanShape) -> Iterator[Violation]:
+    if missing := check.fewest_absent(shape.groupings):
+        yield check.broken(
             ViolationType.RULE_REQUIRED_GROUP_BY_VIOLATION,
-            f"no aggregation groups by {_all_of(trial.columns, missing)}",
-            f"Group by {quoted_list(trial.columns)} in one aggregation.{_hidden_steps(trial)}",
+            f"no aggregation groups by {_all_of(check.columns, missing)}",
+            f"Group by {quoted_list(check.columns)} in one aggregation.{_hidden_steps(check)}",
         )
 
 
-def _forbid_cross_join(trial: _Trial, shape: PlanShape) -> Iterator[Finding]:
+def _forbid_cross_join(check: _RuleCheck, shape: PlanShape) -> Iterator[Finding]:
     if any(join.is_cross for join in shape.joins):
-        yield trial.broken(
+        yield check.broken(
             ViolationType.RULE_CROSS_JOIN_VIOLATION,
             "the query has a CROSS JOIN, or a join with no condition",
             "Give every join its own ON condition; one in a later filter does not count.",
         )
-    elif trial.case.write.may_hide_reads:
+    elif check.write.may_hide_reads:
         message = "rule forbid_cross_join, for the part of the query that cannot be seen into"
         yield Unproven(aspect=Aspect.OUTPUT, message=message)
 
 
-def _required_join_columns(trial: _Trial, shape: PlanShape) -> Iterator[Violation]:
-    if missing := trial.fewest_absent(join.equal_columns for join in shape.joins):
-        yield trial.broken(
+def _required_join_columns(check: _RuleCheck, shape: PlanShape) -> Iterator[Violation]:
+    if missing := check.fewest_absent(join.equal_columns for join in shape.joins):
+        yield check.broken(
             ViolationType.RULE_REQUIRED_JOIN_COLUMNS_VIOLATION,
-            f"no join matches rows on {_all_of(trial.columns, missing)}",
-            f"Join on {quoted_list(trial.columns)} in one join. An equality under OR, or of "
-            f"anything but two bare columns, does not count.{_hidden_steps(trial)}",
+            f"no join matches rows on {_all_of(check.columns, missing)}",
+            f"Join on {quoted_list(check.columns)} in one join. An equality under OR, or of "
+            f"anything but two bare columns, does not count.{_hidden_steps(check)}",
         )
 
 
-def _required_filter_columns(trial: _Trial, shape: PlanShape) -> Iterator[Violation]:
-    if missing := trial.absent(trial.columns, shape.filtered_columns):
-        yield trial.broken(
+def _required_filter_columns(check: _RuleCheck, shape: PlanShape) -> Iterator[Violation]:
+    if missing := check.absent(check.columns, shape.filtered_columns):
+        yield check.broken(
             ViolationType.RULE_REQUIRED_FILTER_COLUMNS_VIOLATION,
             f"no filter mentions {quoted_list(missing)}",
             f"Filter on {quoted_list(missing)}; a join condition does not count."
-            f"{_hidden_steps(trial)}",
+            f"{_hidden_steps(check)}",
         )
 
 
@@ -197,18 +200,18 @@ def _all_of(columns: list[str], missing: list[str]) -> str:
     return f"all of {quoted_list(columns)}: the nearest lacks {quoted_list(missing)}"
 
 
-def _hidden_steps(trial: _Trial) -> str:
-    if not trial.case.write.may_hide_reads:
+def _hidden_steps(check: _RuleCheck) -> str:
+    if not check.write.may_hide_reads:
         return ""
     return " A step before an RDD cannot be seen: keep the data a DataFrame from there on."
 
 
-_ROW_CHANGE_RULES: dict[str, Callable[[_Trial], Iterator[Finding]]] = {
+_ROW_CHANGE_RULES: dict[str, Callable[[_RuleCheck], Iterator[Finding]]] = {
     "merge_condition": _merge_condition,
     "forbid_unconditional_delete": _forbid_unconditional_delete,
     "allowed_update_columns": _allowed_update_columns,
 }
-_SHAPE_RULES: dict[str, Callable[[_Trial, PlanShape], Iterator[Finding]]] = {
+_SHAPE_RULES: dict[str, Callable[[_RuleCheck, PlanShape], Iterator[Finding]]] = {
     "required_group_by": _required_group_by,
     "forbid_cross_join": _forbid_cross_join,
     "required_join_columns": _required_join_columns,

@@ -1,34 +1,68 @@
-"""Verification itself: a pure function of a contract and an observed write."""
+"""Lists the checks, and runs them on one write.
 
-from collections.abc import Iterator
+To add a check, write a function from a `CheckContext` to findings and list it in `_WRITE_CHECKS`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 
 from invaract_dagster.contract.model import Contract
-from invaract_dagster.verify.context import CheckContext
-from invaract_dagster.verify.features import (
-    unchecked_constraints,
-    unsupported,
-    unsupported_features,
-)
+from invaract_dagster.verify import features, inputs, partitions, roles, rules, schemas, storage
+from invaract_dagster.verify.context import CheckContext, Pairing
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
-from invaract_dagster.verify.inputs import hidden_inputs, input_findings, undeclared_inputs
 from invaract_dagster.verify.options import VerificationOptions
-from invaract_dagster.verify.partitions import partition_findings
 from invaract_dagster.verify.report import Report
-from invaract_dagster.verify.roles import role_verdicts, role_violations
-from invaract_dagster.verify.rules import rule_findings
-from invaract_dagster.verify.schemas import added_column_violations, schema_findings
-from invaract_dagster.verify.storage import (
-    catalog_findings,
-    csv_findings,
-    folder_findings,
-    format_findings,
-    output_location,
-    removal_violations,
-    save_mode_findings,
-)
 from invaract_dagster.writes.matching import output_of
-from invaract_dagster.writes.model import ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
 from invaract_dagster.writes.redaction import redacted
+
+_Check = Callable[[CheckContext], Iterable[Finding]]
+_DatasetCheck = Callable[[CheckContext, Pairing], Iterable[Finding]]
+
+
+def _on_each_input(*checks: _DatasetCheck) -> _Check:
+    return lambda context: _run_on(context, context.input_pairs, checks)
+
+
+def _on_the_output(*checks: _DatasetCheck) -> _Check:
+    return lambda context: _run_on(context, filter(None, [context.output_pair]), checks)
+
+
+# Findings are reported in the order of these checks.
+_WRITE_CHECKS: tuple[_Check, ...] = (
+    inputs.input_findings,
+    inputs.undeclared_inputs,
+    _on_each_input(
+        schemas.schema_findings,
+        storage.format_findings,
+        storage.catalog_findings,
+        storage.csv_findings,
+        features.unchecked_constraints,
+    ),
+    storage.output_location,
+    storage.folder_findings,
+    _on_the_output(
+        storage.format_findings,
+        storage.save_mode_findings,
+        storage.catalog_findings,
+        storage.csv_findings,
+        partitions.key_findings,
+        partitions.overwrite_mode_findings,
+        schemas.misplaced_columns,
+        schemas.schema_findings,
+        features.unchecked_constraints,
+    ),
+    rules.rule_findings,
+    roles.role_violations,
+    inputs.hidden_inputs,
+    features.unsupported_features,
+    features.untraced_steps,
+)
+# An operation that lands no rows gets these checks instead.
+_OTHER_CHECKS: dict[Operation, tuple[_Check, ...]] = {
+    "alter": (storage.folder_findings, schemas.added_column_violations),
+    "drop": (storage.removal_violations, rules.rule_findings),
+    "truncate": (storage.removal_violations, rules.rule_findings),
+}
 
 
 def verify(
@@ -37,87 +71,72 @@ def verify(
     options: VerificationOptions | None = None,
     output: str | None = None,
 ) -> Report:
-    """Judge a write as the output declared at its target, or else as the one named `output`."""
+    """Check one write against one contract. No engine is needed, and no violation is raised.
+
+    Args:
+        contract: What the job may read and must write.
+        write: The write, as an engine described it.
+        options: The stricter checks to turn on.
+        output: The name of the output to check it as. By default, the one at the write's target.
+
+    Example:
+        >>> orders = {"name": "orders", "location": "gold/orders", "format": "delta"}
+        >>> target = {"paths": ["/lake/gold/orders"], "format": "csv"}
+        >>> write = ObservedWrite(engine={"name": "spark"}, target=target)
+        >>> verify(Contract(id="a", version="1.0", outputs=[orders]), write).violations[0].message
+        "output 'orders' is declared delta but written as csv"
+    """
     write = redacted(write, [contract])
-    case = CheckContext(
-        contract, write, options or VerificationOptions(), output_of(contract, write, output)
-    )
-    case = case.with_declared_views()
-    findings = dict.fromkeys(_findings(case))
+    options, dataset = options or VerificationOptions(), output_of(contract, write, output)
+    context = CheckContext(contract, write, options, dataset).with_declared_views()
+    findings = dict.fromkeys(_findings(context))
     return Report(
         contract=contract,
         write=write,
-        options=case.options,
-        output=case.output.name if case.output else None,
+        options=options,
+        output=context.output_name,
         violations=tuple(each for each in findings if isinstance(each, Violation)),
-        roles=() if write.unverifiable else tuple(role_verdicts(case)),
+        roles=() if write.unverifiable else tuple(roles.role_verdicts(context)),
         unproven=tuple(each for each in findings if isinstance(each, Unproven)),
-        column_lineage=_column_lineage(case),
+        column_lineage=_column_lineage(context),
     )
 
 
-def _findings(case: CheckContext) -> Iterator[Finding]:
-    if case.write.operation == "start":
+def _findings(context: CheckContext) -> Iterator[Finding]:
+    if context.write.operation == "start":
         return
-    if case.write.unverifiable:
-        yield _refusal(case, case.write.unverifiable)
+    if context.write.unverifiable:
+        yield _unverifiable(context, context.write.unverifiable)
         return
-    yield from (Unproven(aspect=Aspect.OUTPUT, message=each) for each in case.write.unchecked)
-    if case.write.operation == "alter":
-        yield from folder_findings(case)
-        yield from added_column_violations(case)
-        return
-    if not case.write.lands_rows:
-        yield from removal_violations(case)
-        yield from rule_findings(case)
-        return
-    yield from _write_findings(case)
+    yield from (Unproven(aspect=Aspect.OUTPUT, message=each) for each in context.write.unchecked)
+    for check in _OTHER_CHECKS.get(context.write.operation, _WRITE_CHECKS):
+        yield from check(context)
 
 
-def _write_findings(case: CheckContext) -> Iterator[Finding]:
-    yield from input_findings(case)
-    yield from undeclared_inputs(case)
-    for pairing in case.input_pairings:
-        yield from schema_findings(case, pairing)
-        yield from format_findings(pairing)
-        yield from catalog_findings(case, pairing)
-        yield from csv_findings(pairing)
-        yield from unchecked_constraints(pairing)
-    yield from output_location(case)
-    yield from folder_findings(case)
-    if output := case.output_pairing:
-        yield from format_findings(output)
-        yield from save_mode_findings(case, output)
-        yield from catalog_findings(case, output)
-        yield from csv_findings(output)
-        yield from partition_findings(case, output)
-        yield from schema_findings(case, output)
-        yield from unchecked_constraints(output)
-    yield from rule_findings(case)
-    yield from role_violations(case)
-    yield from hidden_inputs(case)
-    yield from unsupported_features(case)
-    for step in case.write.trusted_steps:
-        yield Unproven(aspect=Aspect.OUTPUT, message=f"what the trusted step '{step}' does")
-    if case.write.untraced:
-        yield Unproven(aspect=Aspect.ROLES, message=f"column lineage: {case.write.untraced}")
+def _run_on(
+    context: CheckContext, pairs: Iterable[Pairing], checks: Iterable[_DatasetCheck]
+) -> Iterator[Finding]:
+    return (finding for pair in pairs for check in checks for finding in check(context, pair))
 
 
-def _refusal(case: CheckContext, obstacle: UnverifiableReason) -> Violation:
-    if obstacle.unsupported_feature:
-        return unsupported(obstacle.unsupported_feature, obstacle.reason, obstacle.remediation)
-    target = case.write.target
+def _unverifiable(context: CheckContext, why: UnverifiableReason) -> Violation:
+    if why.unsupported_feature:
+        return features.unsupported(why.unsupported_feature, why.reason, why.remediation)
+    target = context.write.target
     return Violation(
         type=ViolationType.UNVERIFIABLE_WRITE,
-        message=obstacle.reason,
-        remediation=obstacle.remediation,
+        message=why.reason,
+        remediation=why.remediation,
         location=target.location if target.is_known else None,
     )
 
 
-def _column_lineage(case: CheckContext) -> dict[str, tuple[str, ...]]:
-    found: dict[str, set[str]] = {column.name: set() for column in case.write.target.columns or ()}
-    for column in case.write.lineage or ():
-        names = (name for source in column.sources for name in case.column_names(source))
+def _column_lineage(context: CheckContext) -> dict[str, tuple[str, ...]]:
+    """Map each written column to the input columns that are proven to reach it."""
+    found: dict[str, set[str]] = {
+        column.name: set() for column in context.write.target.columns or ()
+    }
+    for column in context.write.lineage or ():
+        names = (name for source in column.sources for name in context.column_names(source))
         found.setdefault(column.name, set()).update(names)
     return {column: tuple(sorted(sources)) for column, sources in found.items()}

@@ -1,4 +1,4 @@
-"""One write as an engine saw it, before it happened. It knows no contract and no engine."""
+"""Describes one write as an engine saw it, before it happened, in terms common to all engines."""
 
 from __future__ import annotations
 
@@ -15,11 +15,13 @@ from invaract_dagster.writes.stored import AddedIn, Stored, Value
 
 class Join(Value):
     equal_columns: tuple[str, ...] = ()
-    """Both sides of each equality that every joined row must meet."""
+    """The columns on both sides of each equality that every joined row must meet."""
     is_cross: bool = False
 
 
 class PlanShape(Value):
+    """The joins, groupings and filters of a query, for the contract's rules to check."""
+
     joins: tuple[Join, ...] = ()
     groupings: tuple[tuple[str, ...], ...] = ()
     filtered_columns: tuple[str, ...] = ()
@@ -43,7 +45,7 @@ class MergeClause(Value):
 
 
 class RowChange(Value):
-    """What a MERGE, UPDATE or DELETE says about its rows. What is None could not be read."""
+    """What a MERGE, UPDATE or DELETE says about its rows. A field is None if it was unreadable."""
 
     matched_on: tuple[str, ...] | None = None
     assigned_columns: tuple[str, ...] | None = None
@@ -70,7 +72,7 @@ IN_PLACE = ("merge", "update", "delete")
 """The operations that change the rows which their target already holds."""
 
 UNKNOWN_TYPE = DataType("unknown")
-"""Of a column, or a part of one, whose type the engine does not state."""
+"""The type of a column, or of a part of one, for which the engine states none."""
 
 
 class Column(Value):
@@ -81,25 +83,25 @@ class Column(Value):
 
 class ObservedCatalog(Value):
     technologies: tuple[str, ...]
-    """A Delta table in a Hive metastore answers to both."""
+    """Every name that is true of the catalog: a Delta table in a Hive metastore has both."""
     location: _Location | None = None
 
 
 class ObservedDataset(Value):
-    """A dataset that is read or written. What is None, the engine does not state."""
+    """A dataset that is read or written. A field is None where the engine does not state it."""
 
     paths: tuple[_Location, ...] = ()
     is_sharded: bool = False
     """Whether a path is only how the files' names start, as `orders` is for `orders-00000-of-1`."""
     table: tuple[str, ...] | None = None
-    """Catalog, namespace and name."""
+    """The table's catalog, namespace and name."""
     format: str | None = None
     other_formats: tuple[str, ...] = ()
     """Further names that are as true of it: a Hive table stored as Parquet is both."""
     columns: tuple[Column, ...] | None = None
     catalog: ObservedCatalog | None = None
     csv: CsvOptions | None = None
-    """The options in effect, the engine's defaults included."""
+    """The CSV options in effect, the engine's defaults included."""
     views: Annotated[tuple[ObservedDataset, ...], AddedIn(2)] = ()
     """The permanent views that it is read through, outermost first, each with its own columns."""
     is_metadata_table: Annotated[bool, AddedIn(2)] = False
@@ -128,7 +130,7 @@ class ObservedDataset(Value):
 
     @property
     def location(self) -> str:
-        """What to call it in a message."""
+        """Its table's name or else its first path, for messages."""
         if self.table:
             return ".".join(self.table)
         return canonical_location(self.paths[0]) if self.paths else "an unknown location"
@@ -153,16 +155,16 @@ class ColumnLineage(Value):
 
     name: str
     sources: tuple[SourceColumn, ...] = ()
-    """Proven to reach it."""
+    """The read columns that are proven to reach it."""
     possible_sources: tuple[SourceColumn, ...] = ()
-    """Might reach it: window keys, and the inputs of code that cannot be seen into."""
+    """Those that might reach it: window keys, and the inputs of code that cannot be seen into."""
     view_sources: Annotated[tuple[ViewColumn, ...], AddedIn(2)] = ()
     """The columns of permanent views that `sources` passed through, or that a view made."""
     possible_view_sources: Annotated[tuple[ViewColumn, ...], AddedIn(2)] = ()
     opaque_sources: tuple[str, ...] = ()
     always_null: bool = False
     members: tuple[ColumnLineage, ...] = ()
-    """The same for each field of a struct, where they can be told apart."""
+    """The lineage of each field of a struct, where they can be told apart."""
 
 
 class DriverRead(Value):
@@ -170,10 +172,10 @@ class DriverRead(Value):
 
     dataset: ObservedDataset
     values_taken: bool
-    """False where it only decided which rows came back, or how many."""
+    """False if the dataset only decided which rows came back, or how many."""
     as_rdd: bool = False
     queried_database: Annotated[_Location | None, AddedIn(2)] = None
-    """Set, in the place of `dataset`, where the rows came from a database's own query."""
+    """The database whose own query gave the rows. `dataset` is then unknown."""
 
 
 class Engine(Value):
@@ -193,10 +195,12 @@ class UnverifiableReason(Value):
     reason: str
     remediation: str
     unsupported_feature: str | None = None
-    """Set where the write is understood but the engine lacks a capability."""
+    """The capability that the engine lacks, if the write is otherwise understood."""
 
 
 class ObservedWrite(Stored):
+    """One write as an engine describes it before running it: target, reads and lineage."""
+
     engine: Engine
     observed_at: datetime = pydantic.Field(default_factory=lambda: datetime.now(timezone.utc))
     operation: Operation = "write"
@@ -214,7 +218,7 @@ class ObservedWrite(Stored):
     renamed_from: Annotated[str | None, AddedIn(2)] = None
     """The scratch table whose rename to the target this write stands for."""
     renamed_to: Annotated[str | None, AddedIn(2)] = None
-    """Of a drop that is a rename into scratch: the name that the old table has now."""
+    """The table's new name, if this drop is really a rename into scratch."""
     added_column: Annotated[str | None, AddedIn(2)] = None
     """The column that an `alter` adds, with dots if it is a field of a struct."""
     has_no_query: Annotated[bool, AddedIn(2)] = False
@@ -240,13 +244,13 @@ class ObservedWrite(Stored):
     ] = ()
     """The join keys again, where one side or both is a column of a permanent view."""
     shape: PlanShape | None = None
-    """None where the engine cannot show it."""
+    """The query's joins, groupings and filters, or None where the engine cannot show them."""
     lacks: tuple[Literal["partitioning", "saveMode"], ...] = ()
     """What this kind of write has no notion of, so that no contract may demand it."""
     trusted_steps: tuple[str, ...] = ()
     """Other steps of the same pipeline, which run unverified."""
     unchecked: Annotated[tuple[str, ...], AddedIn(2)] = ()
-    """What the engine did not look at, as facts that are unproven."""
+    """What the engine did not look at. Each is reported as unproven."""
     unverifiable: UnverifiableReason | None = None
 
     @pydantic.model_validator(mode="after")

@@ -67,7 +67,7 @@ class WriteOutcome:
 
 
 def _notify(listener: Callable[[], None]) -> None:
-    """An error here must not reach the job, which would take its finished write for a failure."""
+    """Call a listener and log any error, which the job would mistake for a failed write."""
     try:
         listener()
     except Exception:

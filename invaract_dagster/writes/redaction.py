@@ -1,6 +1,6 @@
 """Removes the literals, partition values and credentials that an engine's description holds.
 
-A watcher redacts each write before it judges or keeps it, and `verify` does so for a write that
+A watcher redacts each write before it verifies or keeps it, and `verify` does so for a write that
 comes from anywhere else. Nothing that is made from a write later needs to. Redacting twice changes
 nothing more. docs/reference/records.md lists what is removed and what is kept.
 """
@@ -211,7 +211,7 @@ class _Redactor:
         return _PATH_IN_TEXT.sub(lambda it: self._paths.redacted(it[0]), text)
 
     def _table(self, table: tuple[str, ...]) -> tuple[str, ...]:
-        """A connector's `dbtable` option may hold a query, and a name in backticks a path."""
+        """Redact a table's name: a `dbtable` option may hold a query, and backticks a path."""
         if not (_QUERY.match(table[0]) or "/" in table[-1]):
             return table
         if any(name_matches(it.location, table, ()) for it in self._datasets):
@@ -241,7 +241,5 @@ def _field_names(fields: Iterable[Field]) -> Iterator[str]:
             yield from _member_names(field.data_type)
 
 
-def _member_names(tree: DataType) -> Iterator[str]:
-    for member in tree.members or ():
-        yield member.name
-        yield from _member_names(member.type)
+def _member_names(tree: DataType) -> list[str]:
+    return [member.name for member in tree.walk_members()]

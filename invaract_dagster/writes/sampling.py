@@ -1,4 +1,4 @@
-"""Bounds the record of a write that reads thousands of paths, as a glob can."""
+"""Limits the size of the record of a write that reads thousands of paths, as a glob can."""
 
 from collections import defaultdict
 

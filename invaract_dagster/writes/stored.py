@@ -41,7 +41,7 @@ class Value(pydantic.BaseModel):
 
 
 class Stored(Value):
-    """A value that outlives the process, and so says which format it is in."""
+    """A value that outlives the process, and so is stored with its format version."""
 
     def to_json(self) -> dict[str, Any]:
         body = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from invaract_dagster.contract import locations as at
+from tests.support.locations import can_overlap
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 SHOP = "jdbc:jdbc:postgresql://db.invalid/shop"
@@ -62,15 +63,15 @@ def test_a_pattern_matches_what_it_names_and_no_wider_glob(declared, actual, bel
 def test_a_star_means_what_it_does_in_a_shell(pattern, name):
     expected = fnmatchcase(name, pattern)
     assert at.covers(f"x/{pattern}", f"x/{name}") == expected
-    assert at.can_overlap(f"x/{name}", f"x/{pattern}") == expected
+    assert can_overlap(f"x/{name}", f"x/{pattern}") == expected
 
 
 def test_two_patterns_overlap_where_one_name_fits_both():
-    assert at.can_overlap("x/a*c*", "x/*b*d")
-    assert at.can_overlap("GOLD.orders_*", "gold.*_eu")
-    assert not at.can_overlap("x/*.csv", "x/*.json")
-    assert not at.can_overlap("x/*", "x/*/a")
-    assert not at.can_overlap("gold.*", "gold/*")
+    assert can_overlap("x/a*c*", "x/*b*d")
+    assert can_overlap("GOLD.orders_*", "gold.*_eu")
+    assert not can_overlap("x/*.csv", "x/*.json")
+    assert not can_overlap("x/*", "x/*/a")
+    assert not can_overlap("gold.*", "gold/*")
 
 
 def test_a_star_stays_within_one_part_of_a_tables_name():

@@ -2,7 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from invaract_dagster.contract.location_index import LocationIndex
-from invaract_dagster.contract.locations import can_overlap, covers, same_dataset
+from invaract_dagster.contract.locations import covers, same_dataset
+from tests.support.locations import can_overlap
 
 locations = st.builds(
     str.join,

@@ -1,4 +1,4 @@
-"""What changed between two versions of a contract, and which version that calls for."""
+"""Finds what changed between two versions of a contract, and which version that calls for."""
 
 from invaract_dagster.contract.compatibility.changes import Bump, Change, ChangeKind, Version
 from invaract_dagster.contract.compatibility.comparison import Comparison, compare_contracts

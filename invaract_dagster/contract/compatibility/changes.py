@@ -1,4 +1,4 @@
-"""One difference between two versions of a contract, as a plain value."""
+"""The values that describe a change to a contract, and the version bump that it needs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from invaract_dagster.documents import KeyPath
 
 
 class Bump(IntEnum):
-    """Ordered by size. A version that stays or goes down makes NONE."""
+    """The size of a version change. A version that stays or goes down makes NONE."""
 
     NONE = 0
     PATCH = 1
@@ -43,7 +43,7 @@ class Version(NamedTuple):
         return Bump.MINOR if other.minor != self.minor else Bump.PATCH
 
     def after(self, bump: Bump) -> Version:
-        """The lowest version that makes this bump."""
+        """Return the lowest version that makes this bump."""
         return {
             Bump.NONE: self,
             Bump.PATCH: Version(self.major, self.minor, self.patch + 1),
@@ -54,7 +54,10 @@ class Version(NamedTuple):
 
 Side = Literal["input", "output"]
 ChangeLevel = Literal["breaking", "minor", "review", "note"]
-"""The last two need no new version. `review` marks a safeguard that may have been weakened."""
+"""How much a change matters. Only `breaking` and `minor` need a new version.
+
+`review` marks a safeguard that may have been weakened.
+"""
 
 
 class ChangeKind(str, Enum):
@@ -117,8 +120,9 @@ _BUMPS = {"breaking": Bump.MAJOR, "minor": Bump.MINOR}
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """`column` leads from a top-level column down through struct members, past arrays and maps.
+    """One difference between two versions of a contract.
 
+    `column` leads from a top-level column down through struct members, past arrays and maps.
     `key_path` is the place in the new contract: for a removal, what used to hold the thing.
     """
 
@@ -131,7 +135,7 @@ class Change:
     before: str | None = None
     after: str | None = None
     own_level: ChangeLevel | None = None
-    """Set where the change's side or direction gives it another level than its kind's."""
+    """The level, where the change's side or direction makes it differ from its kind's."""
 
     @property
     def bump(self) -> Bump:
@@ -158,8 +162,8 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    """A dataset, or a column in it, that changes are found at."""
+class ChangeSite:
+    """The dataset, or the column in it, at which changes are being looked for."""
 
     side: Side
     dataset: str
@@ -174,10 +178,10 @@ class Place:
     def is_output(self) -> bool:
         return self.side == "output"
 
-    def at(self, *keys: str | int) -> Place:
+    def at(self, *keys: str | int) -> ChangeSite:
         return replace(self, key_path=(*self.key_path, *keys))
 
-    def member(self, name: str) -> Place:
+    def member(self, name: str) -> ChangeSite:
         return replace(self, column=(*self.column, name))
 
     def change(

@@ -1,18 +1,18 @@
-"""The fields of a dataset in two versions, down through struct members."""
+"""Compares the fields of a dataset in two versions, down through struct members."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, Place
+from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, ChangeSite
 from invaract_dagster.contract.compatibility.safeguards import field_safeguard_changes
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import DataType, Member, clashing_names, name_fold
 from invaract_dagster.documents import KeyPath
 
 
-class _Column(NamedTuple):
+class _ComparedField(NamedTuple):
     """A field or a struct member, whether `properties` or a `struct<...>` declares it.
 
     `keys` lead to it from its parent; there are none for a member that only a type spells out.
@@ -27,12 +27,12 @@ class _Column(NamedTuple):
     keys: KeyPath = ()
 
 
-def field_changes(old: Sequence[Field], new: Sequence[Field], place: Place) -> Iterator[Change]:
-    return _level_changes(_columns(old, "fields"), _columns(new, "fields"), place.at("schema"))
+def field_changes(old: Sequence[Field], new: Sequence[Field], site: ChangeSite) -> Iterator[Change]:
+    return _level_changes(_columns(old, "fields"), _columns(new, "fields"), site.at("schema"))
 
 
 def _level_changes(
-    old: Sequence[_Column], new: Sequence[_Column], parent: Place
+    old: Sequence[_ComparedField], new: Sequence[_ComparedField], parent: ChangeSite
 ) -> Iterator[Change]:
     for before, after in _paired(old, new):
         if before and after:
@@ -40,53 +40,46 @@ def _level_changes(
         elif after:
             yield _addition(after, parent.member(after.name).at(*after.keys))
         elif before:
-            place = parent.member(before.name)
-            yield place.change(ChangeKind.FIELD_REMOVED, "was removed", str(before.type))
+            site = parent.member(before.name)
+            yield site.change(ChangeKind.FIELD_REMOVED, "was removed", str(before.type))
 
 
-def _addition(column: _Column, place: Place) -> Change:
+def _addition(column: _ComparedField, site: ChangeSite) -> Change:
     if column.required:
         kind, predicate = ChangeKind.REQUIRED_FIELD_ADDED, "was added, and is required"
     else:
         kind, predicate = ChangeKind.OPTIONAL_FIELD_ADDED, "was added, and is optional"
-    return place.change(kind, predicate, after=str(column.type))
+    return site.change(kind, predicate, after=str(column.type))
 
 
-def _column_changes(old: _Column, new: _Column, place: Place) -> Iterator[Change]:
+def _column_changes(old: _ComparedField, new: _ComparedField, site: ChangeSite) -> Iterator[Change]:
     if new.required and not old.required:
-        yield place.at("required").change(ChangeKind.FIELD_NOW_REQUIRED, "is now required")
+        yield site.at("required").change(ChangeKind.FIELD_NOW_REQUIRED, "is now required")
     if old.nullable and not new.nullable:
-        yield place.at("nullable").change(ChangeKind.FIELD_NOW_NOT_NULL, "is no longer nullable")
-    if place.is_output and old.required and not new.required:
-        yield place.at("required").change(ChangeKind.FIELD_NOW_OPTIONAL, "is no longer required")
-    if place.is_output and new.nullable and not old.nullable:
-        yield place.at("nullable").change(ChangeKind.FIELD_NOW_NULLABLE, "may now hold nulls")
-    yield from field_safeguard_changes(old.declared, new.declared, place)
-    if _same_outline(old.type, new.type) and not (place.is_output and _is_vaguer(old, new)):
-        yield from _level_changes(_members(old), _members(new), place)
+        yield site.at("nullable").change(ChangeKind.FIELD_NOW_NOT_NULL, "is no longer nullable")
+    if site.is_output and old.required and not new.required:
+        yield site.at("required").change(ChangeKind.FIELD_NOW_OPTIONAL, "is no longer required")
+    if site.is_output and new.nullable and not old.nullable:
+        yield site.at("nullable").change(ChangeKind.FIELD_NOW_NULLABLE, "may now hold nulls")
+    yield from field_safeguard_changes(old.declared, new.declared, site)
+    if _same_outline(old.type, new.type) and not (site.is_output and _is_vaguer(old, new)):
+        yield from _level_changes(_members(old), _members(new), site)
     else:
         before, after = str(old.type), str(new.type)
         predicate = f"changed type from {before} to {after}"
-        yield place.at("type").change(ChangeKind.FIELD_RETYPED, predicate, before, after)
+        yield site.at("type").change(ChangeKind.FIELD_RETYPED, predicate, before, after)
 
 
-def _is_vaguer(old: _Column, new: _Column) -> bool:
-    """Whether the new type leaves open what the old one stated, as `decimal` does a precision."""
-    if new.type.members is None and _innermost(old.type).name == "struct":
+def _is_vaguer(old: _ComparedField, new: _ComparedField) -> bool:
+    """Return whether the new type omits what the old one stated, as `decimal` omits a precision."""
+    if new.type.members is None and old.type.innermost.name == "struct":
         # The members may have moved to `properties`. Each one that did not is reported as removed.
         return False
-    return not _same_outline(new.type, old.type) and _innermost(new.type) != DataType("struct")
-
-
-def _innermost(tree: DataType) -> DataType:
-    """The type itself, or what its arrays and the values of its maps hold."""
-    while tree.name != "struct" and tree.members:
-        tree = tree.members[-1].type
-    return tree
+    return not _same_outline(new.type, old.type) and new.type.innermost != DataType("struct")
 
 
 def _same_outline(old: DataType, new: DataType) -> bool:
-    """Whether the types agree, but for the struct members that are compared one by one."""
+    """Return whether the types agree, apart from struct members, which are compared singly."""
     if old.name != new.name or not (old.members and new.members):
         return _accepts(new, old)
     if new.name == "struct":
@@ -100,7 +93,7 @@ def _same_outline(old: DataType, new: DataType) -> bool:
 
 
 def _accepts(wide: DataType, narrow: DataType) -> bool:
-    """Whether they are one type, or `wide` is a bare `decimal` or container where they differ."""
+    """Return whether they are one type, or differ only where `wide` omits the details."""
     if wide.name != narrow.name:
         return False
     if wide.members is None:
@@ -114,18 +107,20 @@ def _names(members: Sequence[Member]) -> list[str]:
     return [member.name.lower() for member in members]
 
 
-def _columns(fields: Sequence[Field], key: str) -> list[_Column]:
+def _columns(fields: Sequence[Field], key: str) -> list[_ComparedField]:
     return [
-        _Column(f.name, f.data_type, f.required, f.nullable, f, (key, index))
+        _ComparedField(f.name, f.data_type, f.required, f.nullable, f, (key, index))
         for index, f in enumerate(fields)
     ]
 
 
-def _members(column: _Column) -> list[_Column]:
-    """Those of a struct, or of the struct in an array or in a map's values."""
-    inner = _innermost(column.type)
+def _members(column: _ComparedField) -> list[_ComparedField]:
+    """Return the members of a struct, or of the struct in an array or in a map's values."""
+    inner = column.type.innermost
     # A write must have every member that a type spells out; its NOT NULL is never checked.
-    spelled = [_Column(m.name, m.type, required=True, nullable=True) for m in inner.members or ()]
+    spelled = [
+        _ComparedField(m.name, m.type, required=True, nullable=True) for m in inner.members or ()
+    ]
     members = []
     for in_type, listed in _paired(spelled, _columns(column.declared.properties, "properties")):
         if in_type and listed:
@@ -137,9 +132,9 @@ def _members(column: _Column) -> list[_Column]:
 
 
 def _paired(
-    old: Sequence[_Column], new: Sequence[_Column]
-) -> Iterator[tuple[_Column | None, _Column | None]]:
-    """By name. Spark ignores case by default, so it counts only where it tells two apart."""
+    old: Sequence[_ComparedField], new: Sequence[_ComparedField]
+) -> Iterator[tuple[_ComparedField | None, _ComparedField | None]]:
+    """Pair the old fields with the new ones by name. One with no partner is paired with None."""
     fold = name_fold(any(clashing_names(each.name for each in side) for side in (old, new)))
     unpaired = {fold(column.name): column for column in old}
     for name, column in {fold(column.name): column for column in new}.items():

@@ -1,28 +1,28 @@
-"""Changes to tags, waivers, constraints and rules. They are reported, and need no new version."""
+"""Finds changes to tags, waivers, constraints and rules. These need no new version."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, Place
+from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, ChangeSite
 from invaract_dagster.contract.model import Contract, Field, Rule, folded_tag
 from invaract_dagster.text import quoted_list
 
 _UNORDERED_KEYS = ("columns", "values")
 
 
-class _Listed(NamedTuple):
+class _IndexedRule(NamedTuple):
     """A rule or a constraint, and its position in the list that holds it."""
 
     position: int
     rule: Rule
 
 
-def field_safeguard_changes(old: Field, new: Field, place: Place) -> Iterator[Change]:
-    yield from _tag_changes(old, new, place.at("sensitivityTags"))
-    yield from _waiver_changes(old, new, place.at("sensitivityWaivers"))
-    yield from _constraint_changes(old, new, place.at("constraints"))
+def field_safeguard_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
+    yield from _tag_changes(old, new, site.at("sensitivityTags"))
+    yield from _waiver_changes(old, new, site.at("sensitivityWaivers"))
+    yield from _constraint_changes(old, new, site.at("constraints"))
 
 
 def rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
@@ -39,29 +39,29 @@ def rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
     yield from _scope_changes(old, new)
 
 
-def _tag_changes(old: Field, new: Field, place: Place) -> Iterator[Change]:
+def _tag_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
     for tag in sorted(old.tags - new.tags):
-        yield place.change(ChangeKind.TAG_REMOVED, f"is no longer tagged '{tag}'", tag)
+        yield site.change(ChangeKind.TAG_REMOVED, f"is no longer tagged '{tag}'", tag)
     for tag in sorted(new.tags - old.tags):
-        yield place.change(ChangeKind.TAG_ADDED, f"is now tagged '{tag}'", after=tag)
+        yield site.change(ChangeKind.TAG_ADDED, f"is now tagged '{tag}'", after=tag)
 
 
-def _waiver_changes(old: Field, new: Field, place: Place) -> Iterator[Change]:
+def _waiver_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
     before, after = (
         {folded_tag(each.tag): " ".join(each.reason.split()) for each in field.sensitivity_waivers}
         for field in (old, new)
     )
     for tag, reason in after.items():
         if tag not in before:
-            yield place.change(ChangeKind.WAIVER_ADDED, f"now waives '{tag}': {reason}", after=tag)
+            yield site.change(ChangeKind.WAIVER_ADDED, f"now waives '{tag}': {reason}", after=tag)
         elif reason != before[tag]:
             predicate = f"waives '{tag}' for another reason: {reason}"
-            yield place.change(ChangeKind.WAIVER_CHANGED, predicate, before[tag], reason)
+            yield site.change(ChangeKind.WAIVER_CHANGED, predicate, before[tag], reason)
     for tag in sorted(before.keys() - after.keys()):
-        yield place.change(ChangeKind.WAIVER_REMOVED, f"no longer waives '{tag}'", tag)
+        yield site.change(ChangeKind.WAIVER_REMOVED, f"no longer waives '{tag}'", tag)
 
 
-def _constraint_changes(old: Field, new: Field, place: Place) -> Iterator[Change]:
+def _constraint_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
     for before, after in _differences(old.constraints, new.constraints):
         was, now = _summary(before), _summary(after)
         if before and after:
@@ -70,8 +70,8 @@ def _constraint_changes(old: Field, new: Field, place: Place) -> Iterator[Change
             kind, predicate = ChangeKind.CONSTRAINT_ADDED, f"now has constraint {now}"
         else:
             kind, predicate = ChangeKind.CONSTRAINT_REMOVED, f"no longer has constraint {was}"
-        change = (place.at(after.position) if after else place).change(kind, predicate, was, now)
-        yield change if after or place.is_output else change.rated("note")
+        change = (site.at(after.position) if after else site).change(kind, predicate, was, now)
+        yield change if after or site.is_output else change.rated("note")
 
 
 def _scope_changes(old: Contract, new: Contract) -> Iterator[Change]:
@@ -96,16 +96,16 @@ def _scope_changes(old: Contract, new: Contract) -> Iterator[Change]:
             yield change if lost else change.rated("note")
 
 
-def _covered(names: Sequence[str], copies: Sequence[_Listed]) -> list[str]:
+def _covered(names: Sequence[str], copies: Sequence[_IndexedRule]) -> list[str]:
     return [name for name in names if any(each.rule.applies_to(name) for each in copies)]
 
 
 def _differences(
     old: Sequence[Rule], new: Sequence[Rule]
-) -> Iterator[tuple[_Listed | None, _Listed | None]]:
+) -> Iterator[tuple[_IndexedRule | None, _IndexedRule | None]]:
     """Yield what only one version has. An old and a new one of the same type and scope pair up."""
     earlier, later = _by_meaning(old), _by_meaning(new)
-    gone: dict[Hashable, list[_Listed]] = {}
+    gone: dict[Hashable, list[_IndexedRule]] = {}
     for meaning, (first, *_) in earlier.items():
         if meaning not in later:
             gone.setdefault(_type_and_scope(first.rule), []).append(first)
@@ -120,16 +120,16 @@ def _type_and_scope(rule: Rule) -> Hashable:
     return rule.type, frozenset(rule.output_names or ())
 
 
-def _by_meaning(rules: Sequence[Rule]) -> dict[Hashable, list[_Listed]]:
-    """Group the rules that demand the same, whatever the order and case of their columns."""
-    groups: dict[Hashable, list[_Listed]] = {}
+def _by_meaning(rules: Sequence[Rule]) -> dict[Hashable, list[_IndexedRule]]:
+    """Group the rules that require the same, whatever the order and case of their columns."""
+    groups: dict[Hashable, list[_IndexedRule]] = {}
     for position, rule in enumerate(rules):
         demands = dict(rule.demands)
         for key in _UNORDERED_KEYS:
             if isinstance(items := demands.get(key), list):
                 folded = (str(each).lower() if key == "columns" else each for each in items)
                 demands[key] = frozenset(map(_hashable, folded))
-        groups.setdefault((rule.type, _hashable(demands)), []).append(_Listed(position, rule))
+        groups.setdefault((rule.type, _hashable(demands)), []).append(_IndexedRule(position, rule))
     return groups
 
 
@@ -139,5 +139,5 @@ def _hashable(value: object) -> Hashable:
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
-def _summary(listed: _Listed | None) -> str | None:
+def _summary(listed: _IndexedRule | None) -> str | None:
     return listed.rule.summary if listed else None

@@ -1,4 +1,4 @@
-"""What can be wrong with a contract beyond its shape."""
+"""Finds what is wrong with a contract beyond its shape."""
 
 from invaract_dagster.contract.validation.datasets import contract_problems
 

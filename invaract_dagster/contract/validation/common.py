@@ -15,7 +15,7 @@ _ODCS_KEYS = frozenset(
 def key_problems(
     node: Node, model: type[DocumentModel], misplaced: Mapping[str, str] | None = None
 ) -> Iterator[Problem]:
-    """Near misses of the model's keys, and keys that belong elsewhere (with where)."""
+    """Warn of misspelled keys, and of those in `misplaced`, which says where each belongs."""
     yield from misspelled_keys(node, model, allowed=_ODCS_KEYS)
     if misplaced:
         for key in filter(misplaced.__contains__, node.keys):
@@ -23,7 +23,7 @@ def key_problems(
 
 
 def repeats(nodes: Iterable[Node]) -> Iterator[tuple[Node, str]]:
-    """Each node whose text an earlier one has, with the key path of that one."""
+    """Yield each node whose text an earlier one has, with the key path of that one."""
     seen: dict[str, Node] = {}
     for node in nodes:
         if (text := node.text) and (first := seen.setdefault(text, node)) is not node:

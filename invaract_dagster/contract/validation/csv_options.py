@@ -64,14 +64,14 @@ def _is_charset(name: str) -> bool:
 
 
 def _pattern_problems(node: Node) -> Iterator[Problem]:
-    if node.text is not None and (fault := _pattern_fault(node.text)):
+    if node.text is not None and (error := _pattern_error(node.text)):
         yield node.error(
-            f"{node.text!r} is not a date pattern: {fault}",
+            f"{node.text!r} is not a date pattern: {error}",
             "Use Java's letters, with other text in single quotes: yyyy-MM-dd'T'HH:mm:ss.",
         )
 
 
-def _pattern_fault(pattern: str) -> str | None:
+def _pattern_error(pattern: str) -> str | None:
     if not pattern.strip():
         return "it is blank"
     bare = _QUOTED.sub(" ", pattern)

@@ -1,4 +1,4 @@
-"""Checks of fields: their types, their members and partitioning."""
+"""Checks of fields: their types, members, partitioning, waivers and constraints."""
 
 from collections.abc import Iterator, Mapping
 from decimal import Decimal, InvalidOperation
@@ -8,7 +8,6 @@ from invaract_dagster.contract.types import (
     CONTAINERS,
     NUMERIC,
     TYPE_KEYWORDS,
-    DataType,
     TypeSyntaxError,
     parse_type,
 )
@@ -23,20 +22,116 @@ CONSTRAINT_KEYS = {
     "length": ("exact", "min", "max"),
     "fieldRange": BOUNDS,
 }
+_NOT_IN_FIELD = {"fields": "to 'properties', which lists a struct's members"}
+_TYPE_EXAMPLES = "Write a type such as string, long, decimal(18,2) or array<struct<id:long>>."
+_FOREIGN_TYPES = {"text": "string", "str": "string", "bool": "boolean", "datetime": "timestamp"}
 
 
-def kind_of(field: Node) -> str | None:
-    """The canonical name of a field's type; None if that type is itself a problem."""
+def field_problems(fields: list[Node], *, nested: bool = False) -> Iterator[Problem]:
+    yield from duplicate_names(fields, "field")
+    siblings = {field["name"].text or "": field for field in fields}
+    for field in fields:
+        yield from key_problems(field, Field, _NOT_IN_FIELD)
+        yield from _type_problems(field["type"])
+        for constraint in field["constraints"].items:
+            yield from _constraint_problems(constraint, field, None if nested else siblings)
+        yield from _partition_key_problems(field, nested=nested)
+        yield from _waiver_problems(field)
+        if members := field["properties"].items:
+            if _type_name(field) not in (None, "struct"):
+                yield field["properties"].warning(
+                    f"lists a struct's members, but the field is {field['type'].text!r}",
+                    "Set 'type: struct', or put the members in the type: array<struct<id:long>>.",
+                )
+            yield from field_problems(members, nested=True)
+
+
+def partition_problems(dataset: Node) -> Iterator[Problem]:
+    fields = dataset["schema"]["fields"].items
+    keys = [field for field in fields if field["partitioned"].boolean]
+    for position, first in repeats(key["partitionKeyPosition"] for key in keys):
+        yield position.error(f"repeats {first}", "Give each partition key its own position.")
+    if keys and len(keys) == len(fields):
+        yield keys[-1]["partitioned"].error(
+            "every field is a partition key, which leaves no column to store",
+            "Leave at least one field unpartitioned.",
+        )
+    # `dynamic` needs no keys: it also stands for `replaceWhere` on an unpartitioned table.
+    mode = dataset["partitionOverwriteMode"]
+    if not keys and (mode.text or "").strip().lower() == "static":
+        yield mode.warning(
+            "has no effect without partition keys",
+            "Mark a field 'partitioned: true', or remove the mode.",
+        )
+
+
+def _partition_key_problems(field: Node, *, nested: bool) -> Iterator[Problem]:
+    flag, position = field["partitioned"], field["partitionKeyPosition"]
+    if flag.boolean and nested:
+        yield flag.error("a nested field cannot be a partition key", "Use a top-level column.")
+    elif flag.boolean and (_type_name(field) in CONTAINERS or field["properties"].items):
+        yield flag.error(
+            "an array, map or struct cannot be a partition key", "Use a column of a simple type."
+        )
+    if position.integer is None:
+        return
+    if position.integer < 1:
+        yield position.error(f"is {position.integer}, which is below 1", "Number the keys from 1.")
+    if not flag.boolean:
+        yield position.warning(
+            "has no effect on a field that is not partitioned",
+            "Add 'partitioned: true', or remove the position.",
+        )
+
+
+def _type_problems(node: Node) -> Iterator[Problem]:
+    if not (text := node.text) or not text.strip():
+        return
+    try:
+        data_type = parse_type(text)
+    except TypeSyntaxError as error:
+        # Inside `{...}` YAML ends an unquoted value at a comma, which cuts `decimal(18,2)` short.
+        is_cut = text.count("(") > text.count(")") or text.count("<") > text.count(">")
+        quote = "Close its brackets, and inside {...} put a type that holds a comma in quotes."
+        yield node.error(str(error), quote if is_cut else _TYPE_EXAMPLES)
+        return
+    names = dict.fromkeys([data_type.name, *(each.type.name for each in data_type.walk_members())])
+    for name in (each for each in names if each.partition(" ")[0] not in TYPE_KEYWORDS):
+        guess = _FOREIGN_TYPES.get(name) or nearest(name, TYPE_KEYWORDS)
+        yield node.warning(
+            f"{name!r} is not a known type, so it matches only an engine type of that very name",
+            f"Did you mean {guess!r}?" if guess else _TYPE_EXAMPLES,
+        )
+
+
+def _waiver_problems(field: Node) -> Iterator[Problem]:
+    if not (waivers := field["sensitivityWaivers"].items):
+        return
+    if field.key_path[0] == "inputs":
+        yield field["sensitivityWaivers"].warning(
+            "has no effect on an input", "Move it to the output field that this one feeds."
+        )
+    carried = {folded_tag(tag.text or "") for tag in field["sensitivityTags"].items}
+    for tag in (waiver["tag"] for waiver in waivers):
+        if tag.text and folded_tag(tag.text) in carried:
+            yield tag.warning(
+                f"waives {tag.text!r}, which the field also carries, so the tag goes on from here",
+                "Remove the tag or the waiver.",
+            )
+
+
+def _type_name(field: Node) -> str | None:
+    """Return the canonical name of a field's type, or None if the type does not parse."""
     try:
         return parse_type(field["type"].text or "").name
     except TypeSyntaxError:
         return None
 
 
-def constraint_problems(
+def _constraint_problems(
     constraint: Node, field: Node, siblings: Mapping[str, Node] | None
 ) -> Iterator[Problem]:
-    """`siblings` are the dataset's fields by name, or None if this one is nested."""
+    """Check one constraint. `siblings` are the dataset's fields, or None for a nested field."""
     name = constraint["type"].text or ""
     if name not in CONSTRAINT_KEYS:
         if name.strip():
@@ -71,7 +166,7 @@ def _value_problems(values: list[Node], field: Node) -> Iterator[Problem]:
     for value in values:
         if not value.is_given:
             yield value.error("needs a value", "Give one; quote it if you mean the text 'null'.")
-    if (kind := kind_of(field)) is None:
+    if (kind := _type_name(field)) is None:
         return
     scalars = (value for value in values if value.text is not None)
     if odd := next((value for value in scalars if _is_number(value) != (kind in NUMERIC)), None):
@@ -98,7 +193,7 @@ def _length_problems(constraint: Node, field: Node) -> Iterator[Problem]:
         yield exact.error("cannot stand with 'min' or 'max'", "Keep 'exact' or the range.")
     if low.integer is not None and high.integer is not None and low.integer > high.integer:
         yield low.error("is above 'max'", "Swap or correct the bounds.")
-    if (kind := kind_of(field)) not in (None, "string"):
+    if (kind := _type_name(field)) not in (None, "string"):
         yield constraint.warning(
             f"'length' applies to strings, but the field is {kind}", "Use 'range', or remove it."
         )
@@ -140,7 +235,7 @@ def _field_range_problems(
         yield constraint.warning(
             "'fieldRange' is never evaluated on a nested field", "Use it on a top-level column."
         )
-    if (kind := kind_of(field)) and kind not in NUMERIC:
+    if (kind := _type_name(field)) and kind not in NUMERIC:
         yield constraint.warning(
             f"'fieldRange' applies to numbers, but the field is {kind}", "Remove it."
         )
@@ -158,109 +253,5 @@ def _sibling_problems(
         yield bound.warning("compares the field with itself", "Name another field.")
     elif name not in siblings:
         yield bound.warning(f"{name!r} is not a field of this dataset", choose_from(name, siblings))
-    elif (kind := kind_of(siblings[name])) and kind not in NUMERIC:
+    elif (kind := _type_name(siblings[name])) and kind not in NUMERIC:
         yield bound.warning(f"{name!r} is {kind}, not a number", "Name a numeric field.")
-
-
-_NOT_IN_FIELD = {"fields": "to 'properties', which lists a struct's members"}
-_TYPE_EXAMPLES = "Write a type such as string, long, decimal(18,2) or array<struct<id:long>>."
-_FOREIGN_TYPES = {"text": "string", "str": "string", "bool": "boolean", "datetime": "timestamp"}
-
-
-def field_problems(fields: list[Node], *, nested: bool = False) -> Iterator[Problem]:
-    yield from duplicate_names(fields, "field")
-    siblings = {field["name"].text or "": field for field in fields}
-    for field in fields:
-        yield from key_problems(field, Field, _NOT_IN_FIELD)
-        yield from _type_problems(field["type"])
-        for constraint in field["constraints"].items:
-            yield from constraint_problems(constraint, field, None if nested else siblings)
-        yield from _partition_key_problems(field, nested=nested)
-        yield from _waiver_problems(field)
-        if members := field["properties"].items:
-            if kind_of(field) not in (None, "struct"):
-                yield field["properties"].warning(
-                    f"lists a struct's members, but the field is {field['type'].text!r}",
-                    "Set 'type: struct', or put the members in the type: array<struct<id:long>>.",
-                )
-            yield from field_problems(members, nested=True)
-
-
-def _waiver_problems(field: Node) -> Iterator[Problem]:
-    if not (waivers := field["sensitivityWaivers"].items):
-        return
-    if field.key_path[0] == "inputs":
-        yield field["sensitivityWaivers"].warning(
-            "has no effect on an input", "Move it to the output field that this one feeds."
-        )
-    carried = {folded_tag(tag.text or "") for tag in field["sensitivityTags"].items}
-    for tag in (waiver["tag"] for waiver in waivers):
-        if tag.text and folded_tag(tag.text) in carried:
-            yield tag.warning(
-                f"waives {tag.text!r}, which the field also carries, so the tag goes on from here",
-                "Remove the tag or the waiver.",
-            )
-
-
-def _type_problems(node: Node) -> Iterator[Problem]:
-    if not (text := node.text) or not text.strip():
-        return
-    try:
-        data_type = parse_type(text)
-    except TypeSyntaxError as error:
-        # Inside `{...}` YAML ends an unquoted value at a comma, which cuts `decimal(18,2)` short.
-        is_cut = text.count("(") > text.count(")") or text.count("<") > text.count(">")
-        quote = "Close its brackets, and inside {...} put a type that holds a comma in quotes."
-        yield node.error(str(error), quote if is_cut else _TYPE_EXAMPLES)
-        return
-    for name in dict.fromkeys(_unknown_names(data_type)):
-        guess = _FOREIGN_TYPES.get(name) or nearest(name, TYPE_KEYWORDS)
-        yield node.warning(
-            f"{name!r} is not a known type, so it matches only an engine type of that very name",
-            f"Did you mean {guess!r}?" if guess else _TYPE_EXAMPLES,
-        )
-
-
-def _unknown_names(data_type: DataType) -> Iterator[str]:
-    if data_type.name.partition(" ")[0] not in TYPE_KEYWORDS:
-        yield data_type.name
-    for member in data_type.members or ():
-        yield from _unknown_names(member.type)
-
-
-def _partition_key_problems(field: Node, *, nested: bool) -> Iterator[Problem]:
-    flag, position = field["partitioned"], field["partitionKeyPosition"]
-    if flag.boolean and nested:
-        yield flag.error("a nested field cannot be a partition key", "Use a top-level column.")
-    elif flag.boolean and (kind_of(field) in CONTAINERS or field["properties"].items):
-        yield flag.error(
-            "an array, map or struct cannot be a partition key", "Use a column of a simple type."
-        )
-    if position.integer is None:
-        return
-    if position.integer < 1:
-        yield position.error(f"is {position.integer}, which is below 1", "Number the keys from 1.")
-    if not flag.boolean:
-        yield position.warning(
-            "has no effect on a field that is not partitioned",
-            "Add 'partitioned: true', or remove the position.",
-        )
-
-
-def partition_problems(dataset: Node) -> Iterator[Problem]:
-    fields = dataset["schema"]["fields"].items
-    keys = [field for field in fields if field["partitioned"].boolean]
-    for position, first in repeats(key["partitionKeyPosition"] for key in keys):
-        yield position.error(f"repeats {first}", "Give each partition key its own position.")
-    if keys and len(keys) == len(fields):
-        yield keys[-1]["partitioned"].error(
-            "every field is a partition key, which leaves no column to store",
-            "Leave at least one field unpartitioned.",
-        )
-    # `dynamic` needs no keys: it also stands for `replaceWhere` on an unpartitioned table.
-    mode = dataset["partitionOverwriteMode"]
-    if not keys and (mode.text or "").strip().lower() == "static":
-        yield mode.warning(
-            "has no effect without partition keys",
-            "Mark a field 'partitioned: true', or remove the mode.",
-        )
