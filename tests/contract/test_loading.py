@@ -2,6 +2,7 @@ import copy
 import json
 import pickle
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -120,7 +121,7 @@ def test_models_built_in_code():
 
 
 def test_every_key_is_described_for_editors():
-    schema = Contract.model_json_schema()
+    schema = json.loads((Path(__file__).parents[2] / "schemas/contract.schema.json").read_text())
     for model in (schema, *schema["$defs"].values()):
         assert all(key["description"] for key in model.get("properties", {}).values())
 
