@@ -4,8 +4,6 @@ PyYAML's own composer recurses (in C, where it can crash the process), forgets h
 typed and lets a duplicate key win, so the events are walked here, on a stack.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

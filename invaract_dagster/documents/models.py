@@ -1,7 +1,5 @@
 """Builds a model from a document, and says plainly where the document does not fit."""
 
-from __future__ import annotations
-
 import re
 import reprlib
 from collections.abc import Callable, Collection, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Reading one YAML document from a file, text or a mapping. Nothing here raises for bad input."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

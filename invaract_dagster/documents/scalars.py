@@ -1,7 +1,5 @@
 """Keeps scalars as their author typed them. The key decides whether `1.10` is text or a number."""
 
-from __future__ import annotations
-
 import datetime
 import math
 import re

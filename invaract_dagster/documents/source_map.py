@@ -1,7 +1,5 @@
 """Where each key of a document stands in its file."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Holds what a draft says about one dataset, and groups the claims about the same one."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase

@@ -1,7 +1,5 @@
 """Merges several claims about one dataset into a declaration that is true of them all."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 

@@ -1,11 +1,6 @@
 """Organizational policy: what every contract must declare, and what is forced on every job."""
 
-from invaract_dagster.policy.findings import (
-    EnabledGuarantee,
-    Expiry,
-    PolicyBreach,
-    PolicyFinding,
-)
+from invaract_dagster.policy.findings import EnabledGuarantee, Expiry, PolicyBreach, PolicyFinding
 from invaract_dagster.policy.loading import (
     InvalidPolicyError,
     PolicyCheck,

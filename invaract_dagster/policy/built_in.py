@@ -3,8 +3,6 @@
 A breach's message is the rest of a sentence that starts with the name of its subject.
 """
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Callable, Iterator

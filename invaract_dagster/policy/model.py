@@ -1,7 +1,5 @@
 """One policy file, as frozen values. The docstrings of attributes go into its JSON Schema."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 

@@ -120,7 +120,17 @@ class Report(_Landing):
 
     def to_event(self) -> dict[str, Any]:
         """Return the `CONTRACT_VALIDATION` event, ready for `json.dumps`."""
-        return _validation_event(self)
+        roles = self.roles if self.options.role_consistency else ()
+        details = {
+            "status": "PASSED" if self.passed else "FAILED",
+            "violations": [_as_json(violation) for violation in (*self.violations, *self.warnings)],
+            "fingerprints": None,
+            "dataQuality": [],
+            "roleConformance": [_as_json(role) for role in roles],
+            "unverifiableInputs": [],
+            "columnLineage": {name: list(each) for name, each in self.column_lineage.items()},
+        }
+        return _event(CONTRACT_VALIDATION, self, self.write.observed_at.timestamp(), details)
 
     def to_record(self) -> RecordedWrite:
         document = json.dumps(self.contract.to_document(), sort_keys=True, default=str)
@@ -179,20 +189,6 @@ class RecordedWrite(Stored, _Landing):
     def is_unconfirmed(self) -> bool:
         """Whether the write was let through, and then failed or was not seen to end."""
         return not (self.blocked or self.counts_as_landed)
-
-
-def _validation_event(report: Report) -> dict[str, Any]:
-    roles = report.roles if report.options.role_consistency else ()
-    details = {
-        "status": "PASSED" if report.passed else "FAILED",
-        "violations": [_as_json(violation) for violation in (*report.violations, *report.warnings)],
-        "fingerprints": None,
-        "dataQuality": [],
-        "roleConformance": [_as_json(role) for role in roles],
-        "unverifiableInputs": [],
-        "columnLineage": {name: list(each) for name, each in report.column_lineage.items()},
-    }
-    return _event(CONTRACT_VALIDATION, report, report.write.observed_at.timestamp(), details)
 
 
 def write_event(report: Report) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Checks a contract's rules: how the job may join, group, filter, merge, update and delete."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 

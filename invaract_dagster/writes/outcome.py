@@ -1,7 +1,5 @@
 """How a statement ended once the guard had let it through."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Callable

@@ -5,8 +5,6 @@ comes from anywhere else. Nothing that is made from a write later needs to. Reda
 nothing more. docs/reference/records.md lists what is removed and what is kept.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence

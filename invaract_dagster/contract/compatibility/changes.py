@@ -61,8 +61,17 @@ ChangeLevel = Literal["breaking", "minor", "review", "note"]
 
 
 class ChangeKind(str, Enum):
+    """The kinds of change. Each is usually breaking, unless it names another level."""
+
+    usual_level: ChangeLevel
+
+    def __new__(cls, value: str, usual_level: ChangeLevel = "breaking") -> ChangeKind:
+        member = str.__new__(cls, value)
+        member._value_, member.usual_level = value, usual_level
+        return member
+
     ID_CHANGED = "id_changed"
-    DATASET_ADDED = "dataset_added"
+    DATASET_ADDED = "dataset_added", "minor"
     DATASET_REMOVED = "dataset_removed"
     DATASET_TYPE_CHANGED = "dataset_type_changed"
     LOCATION_CHANGED = "location_changed"
@@ -72,7 +81,7 @@ class ChangeKind(str, Enum):
     PARTITIONING_CHANGED = "partitioning_changed"
     CSV_OPTION_CHANGED = "csv_option_changed"
     CATALOG_CHANGED = "catalog_changed"
-    OPTIONAL_FIELD_ADDED = "optional_field_added"
+    OPTIONAL_FIELD_ADDED = "optional_field_added", "minor"
     REQUIRED_FIELD_ADDED = "required_field_added"
     FIELD_REMOVED = "field_removed"
     FIELD_RETYPED = "field_retyped"
@@ -82,40 +91,21 @@ class ChangeKind(str, Enum):
     FIELD_NOW_NULLABLE = "field_now_nullable"
     DATASET_NOW_OPTIONAL = "dataset_now_optional"
     DATASET_NOW_REQUIRED = "dataset_now_required"
-    TAG_ADDED = "tag_added"
-    TAG_REMOVED = "tag_removed"
-    WAIVER_ADDED = "waiver_added"
-    WAIVER_CHANGED = "waiver_changed"
-    WAIVER_REMOVED = "waiver_removed"
-    CONSTRAINT_ADDED = "constraint_added"
-    CONSTRAINT_CHANGED = "constraint_changed"
-    CONSTRAINT_REMOVED = "constraint_removed"
-    RULE_ADDED = "rule_added"
-    RULE_CHANGED = "rule_changed"
-    RULE_REMOVED = "rule_removed"
-    RULE_SCOPE_CHANGED = "rule_scope_changed"
+    TAG_ADDED = "tag_added", "note"
+    TAG_REMOVED = "tag_removed", "review"
+    WAIVER_ADDED = "waiver_added", "review"
+    WAIVER_CHANGED = "waiver_changed", "review"
+    WAIVER_REMOVED = "waiver_removed", "note"
+    CONSTRAINT_ADDED = "constraint_added", "note"
+    CONSTRAINT_CHANGED = "constraint_changed", "review"
+    CONSTRAINT_REMOVED = "constraint_removed", "review"
+    RULE_ADDED = "rule_added", "note"
+    RULE_CHANGED = "rule_changed", "review"
+    RULE_REMOVED = "rule_removed", "review"
+    RULE_SCOPE_CHANGED = "rule_scope_changed", "review"
 
     def __str__(self) -> str:
-        return self.value
-
-
-_USUAL_LEVELS: dict[ChangeKind, ChangeLevel] = {
-    ChangeKind.DATASET_ADDED: "minor",
-    ChangeKind.OPTIONAL_FIELD_ADDED: "minor",
-    ChangeKind.TAG_REMOVED: "review",
-    ChangeKind.WAIVER_ADDED: "review",
-    ChangeKind.WAIVER_CHANGED: "review",
-    ChangeKind.CONSTRAINT_CHANGED: "review",
-    ChangeKind.CONSTRAINT_REMOVED: "review",
-    ChangeKind.RULE_CHANGED: "review",
-    ChangeKind.RULE_REMOVED: "review",
-    ChangeKind.RULE_SCOPE_CHANGED: "review",
-    ChangeKind.TAG_ADDED: "note",
-    ChangeKind.WAIVER_REMOVED: "note",
-    ChangeKind.CONSTRAINT_ADDED: "note",
-    ChangeKind.RULE_ADDED: "note",
-}
-_BUMPS = {"breaking": Bump.MAJOR, "minor": Bump.MINOR}
+        return str(self.value)
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,11 +129,11 @@ class Change:
 
     @property
     def bump(self) -> Bump:
-        return _BUMPS.get(self.level, Bump.NONE)
+        return {"breaking": Bump.MAJOR, "minor": Bump.MINOR}.get(self.level, Bump.NONE)
 
     @property
     def level(self) -> ChangeLevel:
-        return self.own_level or _USUAL_LEVELS.get(self.kind, "breaking")
+        return self.own_level or self.kind.usual_level
 
     def rated(self, level: ChangeLevel) -> Change:
         return replace(self, own_level=level)

@@ -1,7 +1,5 @@
 """Compares two versions of a contract, dataset by dataset."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

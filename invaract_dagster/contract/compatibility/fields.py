@@ -1,7 +1,5 @@
 """Compares the fields of a dataset in two versions, down through struct members."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Finds changes to tags, waivers, constraints and rules. These need no new version."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
