@@ -7,7 +7,7 @@ document is malformed. What has the wrong shape reads as absent, and the model r
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from invaract_dagster.documents.problems import Problem, Severity
 from invaract_dagster.documents.scalars import as_boolean, as_integer, as_text
@@ -54,3 +54,7 @@ class Node:
 
     def warning(self, message: str, remediation: str) -> Problem:
         return Problem(Severity.WARNING, message, remediation, key_path=self.key_path)
+
+    def unevaluated(self, message: str, remediation: str) -> Problem:
+        """Warn that what is declared here is never evaluated, which turns a lint check yellow."""
+        return replace(self.warning(message, remediation), is_unevaluated=True)

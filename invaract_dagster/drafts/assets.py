@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pydantic
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.drafts.claims import DatasetClaim, Writer
+from invaract_dagster.drafts.claims import AssetWriter, DatasetClaim
 from invaract_dagster.drafts.places import distinct_names, name_for
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.text import quoted_list
@@ -51,7 +51,7 @@ class WrittenOutput:
     """Whether the job reads it back only on the driver, as it does a watermark."""
 
     @property
-    def writers(self) -> list[Writer]:
+    def writers(self) -> list[AssetWriter]:
         return [writer for write in self.writes for writer in write.writers]
 
 
@@ -78,7 +78,7 @@ class AssetOutputs:
                 self._assets[output].append(asset)
                 bound.add(asset)
 
-    def _rank(self, asset: str, output: WrittenOutput, writer: Writer) -> tuple[int, ...]:
+    def _rank(self, asset: str, output: WrittenOutput, writer: AssetWriter) -> tuple[int, ...]:
         """Return how likely it is that this is the asset's own output. Lower is likelier."""
         name = name_for(output.location)
         return (

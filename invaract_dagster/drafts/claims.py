@@ -34,7 +34,7 @@ class Facts(DocumentModel):
     is_selective_overwrite: bool = False
 
 
-class Writer(DocumentModel):
+class AssetWriter(DocumentModel):
     """The Dagster asset behind a write."""
 
     assets: tuple[str, ...]
@@ -52,7 +52,7 @@ class DraftEvidence(DocumentModel):
     version: Literal[1]
     inputs: Mapping[str, Facts] = {}
     outputs: Mapping[str, Facts] = {}
-    writer: Writer | None = None
+    writer: AssetWriter | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class DatasetClaim:
     dataset: Dataset
     facts: Facts
     origin: str = ""
-    writers: tuple[Writer, ...] = ()
+    writers: tuple[AssetWriter, ...] = ()
 
 
 def by_location(claims: Sequence[DatasetClaim]) -> dict[str, list[DatasetClaim]]:

@@ -23,10 +23,10 @@ from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.documents import Node
 from invaract_dagster.drafts.claims import (
     EVIDENCE_KEY,
+    AssetWriter,
     DatasetClaim,
     DraftEvidence,
     Facts,
-    Writer,
     by_location,
     overlaps,
 )
@@ -54,7 +54,7 @@ _FETCHED = (
 def draft_of(
     write: ObservedWrite,
     root: str | None = None,
-    writer: Writer | None = None,
+    writer: AssetWriter | None = None,
     output_name: str = "output",
 ) -> Draft:
     """Draft a contract that this write passes, and that the job's next run should pass too.
@@ -107,7 +107,7 @@ def _self_check(contract: Contract, write: ObservedWrite) -> Iterator[str]:
 
 
 def _contract(
-    inputs: Mapping[DatasetClaim, bool], output: DatasetClaim, writer: Writer | None
+    inputs: Mapping[DatasetClaim, bool], output: DatasetClaim, writer: AssetWriter | None
 ) -> Contract:
     sources = tuple(claim.dataset.name for claim, is_source in inputs.items() if is_source)
     evidence = DraftEvidence(

@@ -16,7 +16,7 @@ from invaract_dagster.documents import (
     read_document,
     whole_bytes,
 )
-from invaract_dagster.drafts.claims import Writer
+from invaract_dagster.drafts.claims import AssetWriter
 from invaract_dagster.drafts.draft import Draft, idle_asset_in, notes_in
 from invaract_dagster.drafts.drafting import draft_of
 from invaract_dagster.drafts.places import name_for, written_location
@@ -33,7 +33,7 @@ _MAX_PROBLEMS = 100
 
 
 def drafts_text(
-    writes: Sequence[ObservedWrite], root: str | None = None, writers: Sequence[Writer] = ()
+    writes: Sequence[ObservedWrite], root: str | None = None, writers: Sequence[AssetWriter] = ()
 ) -> str:
     """Return the writes' drafts as YAML that `parse_drafts` finds amid a job's other output.
 
@@ -56,7 +56,7 @@ def save_drafts(
     writes: Sequence[ObservedWrite],
     folder: Path,
     root: str | None = None,
-    writers: Sequence[Writer] = (),
+    writers: Sequence[AssetWriter] = (),
 ) -> list[Path]:
     """Save each write's draft in a new file, named after its output, and return the paths.
 
@@ -93,7 +93,7 @@ def save_idle_asset(key: str, folder: Path) -> None:
 
 
 def _drafts_of(
-    writes: Sequence[ObservedWrite], root: str | None, writers: Sequence[Writer]
+    writes: Sequence[ObservedWrite], root: str | None, writers: Sequence[AssetWriter]
 ) -> list[Draft]:
     """Draft each write. `writers` is empty, or holds the asset behind each write."""
     if len(writes) == len(writers) == 1:

@@ -14,10 +14,10 @@ from invaract_dagster.drafts.assets import ASSETS_KEY, AssetOutputs, WrittenOutp
 from invaract_dagster.drafts.claims import (
     EVIDENCE_KEY,
     REMOVALS,
+    AssetWriter,
     DatasetClaim,
     DraftEvidence,
     Facts,
-    Writer,
     by_location,
     overlaps,
 )
@@ -133,7 +133,7 @@ class _Merge:
             )
             return DraftEvidence(version=1)
 
-    def _listed_assets(self, contract: Contract, origin: str) -> dict[str, tuple[Writer, ...]]:
+    def _listed_assets(self, contract: Contract, origin: str) -> dict[str, tuple[AssetWriter, ...]]:
         """Return the assets that an earlier merge, or a reviewer, gave each output."""
         try:
             listing = listed_assets(contract)
@@ -141,8 +141,8 @@ class _Merge:
             self.conflicts.append(f"{origin}: {error}")
             return {}
         return {
-            name: tuple(Writer(assets=(key,), is_certain=True) for key in keys)
-            or (Writer(assets=()),)
+            name: tuple(AssetWriter(assets=(key,), is_certain=True) for key in keys)
+            or (AssetWriter(assets=()),)
             for name, keys in listing.items()
         }
 

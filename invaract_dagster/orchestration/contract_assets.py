@@ -29,14 +29,13 @@ from invaract_dagster.orchestration.binding.project import (
     Project,
     pinned_policy,
     pinned_sources,
-    read_policy,
 )
 from invaract_dagster.orchestration.execution.step import guard_bound_steps
 from invaract_dagster.orchestration.translator import (
     ContractTranslatorData,
     DagsterContractTranslator,
 )
-from invaract_dagster.policy import PolicySource
+from invaract_dagster.policy import PolicySource, as_policy
 from invaract_dagster.verify.options import SUPPORTED_OPTIONS, OptionKeywords, takes_options
 
 _Translated = tuple[Dataset, dg.AssetSpec]
@@ -75,7 +74,7 @@ def build_contract_asset_specs(
     project = Project(
         tuple(pinned_sources(contracts)), pinned_policy(org_policy), None, location_map(locations)
     )
-    policy = read_policy(project.policy_layers)
+    policy = as_policy(project.policy_layers)
     settings = GuardSettings.from_arguments(
         options, "enforce" if mode is None else mode, policy, sinks, scratch, root
     )

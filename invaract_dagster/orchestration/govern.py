@@ -50,14 +50,13 @@ from invaract_dagster.orchestration.binding.project import (
     Project,
     pinned_policy,
     pinned_sources,
-    read_policy,
     unique_contracts,
 )
 from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRunMark
 from invaract_dagster.orchestration.execution.step import guard_bound_steps
 from invaract_dagster.orchestration.governance.definitions import with_governance
 from invaract_dagster.orchestration.webserver import Webserver
-from invaract_dagster.policy import PolicySource
+from invaract_dagster.policy import PolicySource, as_policy
 from invaract_dagster.verify.options import OptionKeywords, takes_options
 
 
@@ -121,7 +120,7 @@ def govern(
     project = Project(
         tuple(pinned_sources(contracts)), pinned_policy(org_policy), server, location_map(locations)
     )
-    policy = read_policy(project.policy_layers)
+    policy = as_policy(project.policy_layers)
     settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch, root)
     folder = Path(drafts).absolute() if drafts else None
     mark = DryRunMark.of(settings.scratch, folder, settings.root) if dry_run else None

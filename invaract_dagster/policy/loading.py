@@ -41,7 +41,7 @@ from invaract_dagster.policy.org_policy import OrgPolicy
 
 _Path = str | os.PathLike[str]
 _Source = str | bytes | Mapping[str, Any]
-PolicySource = OrgPolicy | _Path | Sequence[_Path]
+PolicySource = OrgPolicy | _Path | Sequence[OrgPolicy | _Path]
 
 _POLICY_KEYS = [key for key in document_keys(PolicyDocument) if key != "version"]
 
@@ -104,24 +104,26 @@ def parse_policy(documents: _Source | Iterable[_Source]) -> OrgPolicy:
 
 
 def as_policy(source: PolicySource | None) -> OrgPolicy | None:
-    """Return the policy that an `org_policy` argument means, reading it if need be.
+    """Load the policy that an `org_policy` argument means."""
+    layers = policy_layers_in(source)
+    if len(layers) == 1 and isinstance(layers[0], OrgPolicy):
+        return layers[0]
+    read = (each if isinstance(each, OrgPolicy) else read_document(each) for each in layers)
+    return _valid(_check(read)) if layers else None
 
-    Args:
-        source: A policy, a file's path, a list of paths (the base, then overlays), or None.
 
-    Example:
-        >>> as_policy(OrgPolicy()), as_policy([])
-        (OrgPolicy(layers=()), None)
-    """
-    if source is None or isinstance(source, OrgPolicy):
-        return source
-    paths: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
-    if not all(isinstance(path, str | os.PathLike) and os.fspath(path) for path in paths):
-        raise ConfigurationError(
-            f"org_policy cannot be {source!r}. Pass a policy file's path, a list of paths "
-            "(the base, then overlays) or the result of load_policy."
-        )
-    return load_policy(paths[0], paths[1:]) if paths else None
+def policy_layers_in(source: PolicySource | None) -> list[OrgPolicy | _Path]:
+    """List the base and then the overlays of an `org_policy` argument, without reading a file."""
+    if source is None:
+        return []
+    if isinstance(source, list | tuple):
+        return [layer for each in source for layer in policy_layers_in(each)]
+    if isinstance(source, OrgPolicy) or (isinstance(source, str | os.PathLike) and source):
+        return [source]
+    raise ConfigurationError(
+        f"org_policy cannot be {source!r}. Pass a policy file's path, the result of load_policy, "
+        "or a list of these (the base, then overlays)."
+    )
 
 
 def looks_like_policy(root: Mapping[str, Any] | None) -> bool:
@@ -140,10 +142,13 @@ def looks_like_policy(root: Mapping[str, Any] | None) -> bool:
     return any(nearest(key, _POLICY_KEYS) for key in keys)
 
 
-def _check(documents: Iterable[Document]) -> PolicyCheck:
+def _check(documents: Iterable[Document | OrgPolicy]) -> PolicyCheck:
     policy = OrgPolicy()
     problems: list[Problem] = []
     for document in documents:
+        if isinstance(document, OrgPolicy):
+            policy |= document
+            continue
         layer, found = _layer(document)
         problems += found
         if layer:
@@ -255,7 +260,7 @@ def _extension_problems(
 
 def _never_evaluated(name: Node, noun: str, known: Collection[str]) -> Problem:
     message = f"the {noun} {name.text!r} is unknown, so it will never be evaluated"
-    return name.warning(message, choose_from(name.text or "", known))
+    return name.unevaluated(message, choose_from(name.text or "", known))
 
 
 def _duplicates(nodes: list[Node], noun: str, spelling: Callable[[str], str]) -> Iterator[Problem]:

@@ -32,7 +32,7 @@ Ranking = Callable[[ObservedDataset], int]
 
 
 @dataclass(frozen=True)
-class Pairing:
+class DatasetPair:
     """A declared dataset beside what the job really reads or writes there."""
 
     side: Literal["input", "output"]
@@ -182,9 +182,9 @@ class CheckContext:
         return ("inputs", self.contract.inputs.index(dataset))
 
     @cached_property
-    def input_pairs(self) -> tuple[Pairing, ...]:
+    def input_pairs(self) -> tuple[DatasetPair, ...]:
         return tuple(
-            Pairing("input", dataset, read, self.key_path(dataset))
+            DatasetPair("input", dataset, read, self.key_path(dataset))
             for dataset in self.contract.inputs
             for read in (
                 *(self.write.reads[index] for index in self.reads_of(dataset)),
@@ -194,10 +194,10 @@ class CheckContext:
         )
 
     @cached_property
-    def output_pair(self) -> Pairing | None:
+    def output_pair(self) -> DatasetPair | None:
         if self.output is None:
             return None
-        return Pairing("output", self.output, self.write.target, self.key_path(self.output))
+        return DatasetPair("output", self.output, self.write.target, self.key_path(self.output))
 
 
 def with_views_as_reads(write: ObservedWrite, rank: Ranking) -> ObservedWrite:

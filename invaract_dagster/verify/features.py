@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from invaract_dagster.contract.model import Dataset, walk_fields
 from invaract_dagster.text import first_few
-from invaract_dagster.verify.context import CheckContext, Pairing
+from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
 
@@ -53,7 +53,7 @@ def unsupported(feature: str, reason: str, remediation: str) -> Violation:
     )
 
 
-def unchecked_constraints(context: CheckContext, pair: Pairing) -> Iterator[Unproven]:
+def unchecked_constraints(context: CheckContext, pair: DatasetPair) -> Iterator[Unproven]:
     """List the dataset's constraints as unproven, since no value is looked at."""
     if constraints := list(_constraints(pair.declared)):
         listed = first_few(constraints, _CONSTRAINTS_SHOWN)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from invaract_dagster.contract.locations import partition_columns_in, segments_below
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.context import CheckContext, Pairing
+from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 
 _REPLACES = {"static": "every partition", "dynamic": "only the partitions that it writes"}
 
 
-def key_findings(context: CheckContext, output: Pairing) -> Iterator[Finding]:
+def key_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
     declared = output.declared.partition_keys
     if not declared:
         return
@@ -37,13 +37,13 @@ def key_findings(context: CheckContext, output: Pairing) -> Iterator[Finding]:
         )
 
 
-def _fixed_by_path(output: Pairing) -> tuple[str, ...]:
+def _fixed_by_path(output: DatasetPair) -> tuple[str, ...]:
     """Return the keys of the partition folder that is written into, if it is one."""
     below = (segments_below(output.declared.path, path) for path in output.observed.paths)
     return partition_columns_in("/".join(next(filter(None, below), ())))
 
 
-def overwrite_mode_findings(context: CheckContext, output: Pairing) -> Iterator[Finding]:
+def overwrite_mode_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
     dataset, write = output.declared, context.write
     declared, actual = dataset.partition_overwrite_mode or "static", write.partition_overwrite_mode
     # An overwrite that selects its rows by a condition or a key has no mode, and meets either.
@@ -56,7 +56,7 @@ def overwrite_mode_findings(context: CheckContext, output: Pairing) -> Iterator[
         yield _other_mode(output, declared, actual)
 
 
-def _whole_overwrite(context: CheckContext, output: Pairing) -> Iterator[Finding]:
+def _whole_overwrite(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
     """Check a write that replaces everything at its path, though the output says `dynamic`."""
     write = context.write
     if _fixed_by_path(output):
@@ -88,7 +88,7 @@ def _whole_overwrite(context: CheckContext, output: Pairing) -> Iterator[Finding
         )
 
 
-def _other_mode(output: Pairing, declared: str, actual: str) -> Violation:
+def _other_mode(output: DatasetPair, declared: str, actual: str) -> Violation:
     return output.violation(
         ViolationType.OUTPUT_PARTITIONING_MISMATCH,
         f"an overwrite of {output.subject} must replace {_REPLACES[declared]} ({declared}), "

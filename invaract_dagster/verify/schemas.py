@@ -9,12 +9,12 @@ from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import Member, type_differences
 from invaract_dagster.documents import KeyPath
 from invaract_dagster.text import nearest, quoted_list
-from invaract_dagster.verify.context import CheckContext, Pairing
+from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ColumnLineage
 
 
-def schema_findings(context: CheckContext, pair: Pairing) -> Iterator[Finding]:
+def schema_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
     declared, columns = pair.declared.fields, pair.observed.columns
     if not declared:
         return
@@ -51,7 +51,7 @@ def added_column_violations(context: CheckContext) -> Iterator[Violation]:
             yield each
 
 
-def misplaced_columns(context: CheckContext, output: Pairing) -> Iterator[Finding]:
+def misplaced_columns(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
     """Note a likely mix-up in an insert by position. It is not refused, as it may be meant."""
     if moves := [f"'{own}' lands in '{other}'" for own, other in context.write.misplaced_columns]:
         yield output.unproven(
@@ -65,7 +65,7 @@ class _SchemaCheck:
     """Compares one dataset's fields with its columns, and collects those it cannot prove."""
 
     context: CheckContext
-    pair: Pairing
+    pair: DatasetPair
     maybe_null: list[str] = field(default_factory=list)
     untyped: list[str] = field(default_factory=list)
 

@@ -16,7 +16,7 @@ from invaract_dagster.contract.locations import (
 from invaract_dagster.contract.model import Catalog, CsvOptions, Dataset
 from invaract_dagster.contract.options import canonical_csv_option, canonical_save_mode
 from invaract_dagster.text import quoted_list
-from invaract_dagster.verify.context import CheckContext, Pairing
+from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 from invaract_dagster.writes.matching import is_write_to
 from invaract_dagster.writes.model import ObservedDataset
@@ -62,10 +62,10 @@ def folder_findings(context: CheckContext) -> Iterator[Finding]:
     for folder in target.given_folders if own else ():
         if not any(is_write_to(each, ObservedDataset(paths=(folder,))) for each in own):
             key_path = ("outputs", context.contract.outputs.index(own[0]))
-            yield _other_folder(context, Pairing("output", own[0], target, key_path), folder)
+            yield _other_folder(context, DatasetPair("output", own[0], target, key_path), folder)
 
 
-def _other_folder(context: CheckContext, output: Pairing, folder: str) -> Finding:
+def _other_folder(context: CheckContext, output: DatasetPair, folder: str) -> Finding:
     shown, root = canonical_location(without_partition_folders(folder)), output.declared.root
     if other := next(_datasets_at(context, folder), None):
         problem = f"overlaps the declared dataset '{other.name}'"
@@ -103,7 +103,7 @@ def _datasets_at(context: CheckContext, folder: str) -> Iterator[Dataset]:
             yield dataset
 
 
-def format_findings(context: CheckContext, pair: Pairing) -> Iterator[Finding]:
+def format_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
     declared, observed = pair.declared.format, pair.observed
     if declared is None:
         return
@@ -123,7 +123,7 @@ def format_findings(context: CheckContext, pair: Pairing) -> Iterator[Finding]:
     )
 
 
-def save_mode_findings(context: CheckContext, pair: Pairing) -> Iterator[Finding]:
+def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
     declared, actual = _declared_save_mode(pair), context.write.save_mode
     if declared in (None, actual):
         return
@@ -186,11 +186,11 @@ def removal_violations(context: CheckContext) -> Iterator[Violation]:
         )
 
 
-def _declared_save_mode(pair: Pairing) -> str | None:
+def _declared_save_mode(pair: DatasetPair) -> str | None:
     return canonical_save_mode(pair.declared.save_mode or "") or None
 
 
-def catalog_findings(context: CheckContext, pair: Pairing) -> Iterator[Finding]:
+def catalog_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
     declared, observed = pair.declared.catalog, pair.observed
     if declared is None or not declared.required:
         return
@@ -243,7 +243,7 @@ def _comparisons(
         yield "table", declared.table, table[-1:]
 
 
-def csv_findings(context: CheckContext, pair: Pairing) -> Iterator[Finding]:
+def csv_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
     declared, observed = pair.declared.csv, pair.observed.csv
     if declared is None:
         return

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.verify import features, inputs, partitions, roles, rules, schemas, storage
-from invaract_dagster.verify.context import CheckContext, Pairing
+from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.verify.report import Report
@@ -16,7 +16,7 @@ from invaract_dagster.writes.model import ObservedWrite, Operation, Unverifiable
 from invaract_dagster.writes.redaction import redacted
 
 _Check = Callable[[CheckContext], Iterable[Finding]]
-_DatasetCheck = Callable[[CheckContext, Pairing], Iterable[Finding]]
+_DatasetCheck = Callable[[CheckContext, DatasetPair], Iterable[Finding]]
 
 
 def _on_each_input(*checks: _DatasetCheck) -> _Check:
@@ -114,7 +114,7 @@ def _findings(context: CheckContext) -> Iterator[Finding]:
 
 
 def _run_on(
-    context: CheckContext, pairs: Iterable[Pairing], checks: Iterable[_DatasetCheck]
+    context: CheckContext, pairs: Iterable[DatasetPair], checks: Iterable[_DatasetCheck]
 ) -> Iterator[Finding]:
     return (finding for pair in pairs for check in checks for finding in check(context, pair))
 

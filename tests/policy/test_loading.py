@@ -157,3 +157,10 @@ def test_the_schema_knows_each_types_own_keys():
     entries = ["require_format, formats: csv", "require_format, formats: [csv]", "require_format"]
     documents = [yaml.safe_load(text(entry)) | {"version": "1"} for entry in entries]
     assert list(map(validator.is_valid, documents)) == [True, True, False]
+
+
+def test_a_loaded_policy_takes_a_file_as_its_overlay(tmp_path):
+    overlay = tmp_path / "overlay.yaml"
+    overlay.write_text("{version: '1', inject: {minVerificationOptions: {roleConsistency: true}}}")
+    policy = as_policy([parse_policy({"version": "1", "policies": []}), overlay])
+    assert (len(policy.layers), policy.min_options.role_consistency) == (2, True)

@@ -135,7 +135,7 @@ def _constraint_problems(
     name = constraint["type"].text or ""
     if name not in CONSTRAINT_KEYS:
         if name.strip():
-            yield constraint["type"].warning(
+            yield constraint["type"].unevaluated(
                 f"the constraint type {name!r} is unknown, so it is never evaluated",
                 choose_from(name, CONSTRAINT_KEYS),
             )
@@ -232,7 +232,7 @@ def _field_range_problems(
 ) -> Iterator[Problem]:
     yield from _bound_problems(constraint)
     if siblings is None:
-        yield constraint.warning(
+        yield constraint.unevaluated(
             "'fieldRange' is never evaluated on a nested field", "Use it on a top-level column."
         )
     if (kind := _type_name(field)) and kind not in NUMERIC:

@@ -32,7 +32,7 @@ def rule_problems(root: Node, outputs: Collection[str] | None = None) -> Iterato
             yield from _scope_problems(rule["outputs"], outputs)
         elif name.strip():
             guess = nearest(name, [*RULE_KEYS, *custom.keys])
-            yield rule["type"].warning(
+            yield rule["type"].unevaluated(
                 f"the rule type {name!r} is unknown, so it is never evaluated",
                 f"Did you mean {guess!r}?"
                 if guess

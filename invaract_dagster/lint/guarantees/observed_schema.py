@@ -10,7 +10,7 @@ from invaract_dagster.lint.flow.edges import RECORD_IT
 from invaract_dagster.lint.flow.jobs import oldest
 from invaract_dagster.lint.guarantees.verdicts import FlowFindings
 from invaract_dagster.verify import Verdict, VerificationOptions, Violation, ViolationType
-from invaract_dagster.verify.context import CheckContext, Pairing
+from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.schemas import schema_findings
 
 NAME = "data_asset_observed_schema"
@@ -100,7 +100,7 @@ def _violations(
     lineage = None if job.write.changes_rows_in_place else job.write.lineage
     write = job.write.model_copy(update={"case_sensitive": minds_case, "lineage": lineage})
     case = CheckContext(owner.contract, write, VerificationOptions(), None)
-    found = schema_findings(case, Pairing("output", declared, write.target, ()))
+    found = schema_findings(case, DatasetPair("output", declared, write.target, ()))
     return [each for each in found if isinstance(each, Violation)]
 
 

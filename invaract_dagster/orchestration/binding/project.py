@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 
 import dagster as dg
@@ -17,7 +15,8 @@ from invaract_dagster.contract_files import load_files, read_files
 from invaract_dagster.documents import Problem
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.orchestration.webserver import Webserver
-from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
+from invaract_dagster.policy import OrgPolicy, PolicySource
+from invaract_dagster.policy.loading import policy_layers_in
 
 ContractSource = str | os.PathLike[str] | Contract
 ContractSources = ContractSource | Iterable[ContractSource]
@@ -108,18 +107,9 @@ def _origin(contract: Contract) -> str:
 
 
 def pinned_policy(source: PolicySource | None) -> tuple[PolicyLayer, ...]:
-    if source is None:
-        return ()
-    if isinstance(source, OrgPolicy):
-        return (source,)
-    if isinstance(source, str | os.PathLike):
-        return (Path(source).absolute(),)
-    if isinstance(source, list | tuple):
-        return tuple(layer for each in source for layer in pinned_policy(each))
-    raise ConfigurationError(
-        f"org_policy has a value of type {type(source).__name__}. "
-        "Pass a file, an OrgPolicy, or a list of a base policy and its overlays."
-    )
+    """Return the layers of an `org_policy` argument, with absolute paths."""
+    layers = policy_layers_in(source)
+    return tuple(it if isinstance(it, OrgPolicy) else Path(it).absolute() for it in layers)
 
 
 def policy_layers(projects: Iterable[Project]) -> tuple[PolicyLayer, ...]:
@@ -130,8 +120,3 @@ def policy_layers(projects: Iterable[Project]) -> tuple[PolicyLayer, ...]:
 
 def layer_identity(layer: PolicyLayer) -> object:
     return layer if isinstance(layer, Path) else id(layer)
-
-
-def read_policy(layers: Sequence[PolicyLayer]) -> OrgPolicy | None:
-    policies = [policy for policy in map(as_policy, layers) if policy is not None]
-    return reduce(operator.or_, policies) if policies else None

@@ -59,7 +59,7 @@ class Evaluator:
         self._history = history
         self._binding = binding
         self._run_id = run_id
-        self._unmended = {each.partition: each for each in history.unmended(binding)}
+        self._uncleared = {each.partition: each for each in history.uncleared(binding)}
         in_run = history.in_run(binding.key, run_id) if run_id else []
         self._in_run = {each.partition: each for each in in_run}
 
@@ -73,7 +73,7 @@ class Evaluator:
         findings = _findings(self._binding, chosen, names_partitions=True)
         ids = {each.record.storage_id for each in (*chosen.attempts, *chosen.before_idle)}
         findings.elsewhere = [
-            each for each in self._unmended.values() if each.record.storage_id not in ids
+            each for each in self._uncleared.values() if each.record.storage_id not in ids
         ]
         return [check_result(self._binding, aspect, findings) for aspect in Aspect]
 
@@ -116,14 +116,14 @@ class Evaluator:
                 yield internals.as_evaluation(result, targets.get(partition), partition)
 
     def _attempts_for(self, in_run: Sequence[Attempt], partitions: Sequence[str]) -> _Attempts:
-        binding, unmended, attempts = self._binding, self._unmended, in_run
+        binding, uncleared, attempts = self._binding, self._uncleared, in_run
         before_idle = [
-            unmended[it.partition]
+            uncleared[it.partition]
             for it in in_run
-            if it.partition in unmended and it.is_idle(binding)
+            if it.partition in uncleared and it.is_idle(binding)
         ]
         if not in_run:
-            found = [unmended[each] for each in partitions or unmended if each in unmended]
+            found = [uncleared[each] for each in partitions or uncleared if each in uncleared]
             for partition in partitions:
                 found += self._history.latest(binding, partition)
             found += [] if partitions else self._history.latest(binding)

@@ -90,7 +90,7 @@ class History:
         )
         return [*latest, *islice(with_data, 1)]
 
-    def unmended(self, binding: Binding) -> list[Attempt]:
+    def uncleared(self, binding: Binding) -> list[Attempt]:
         """Return the last bad attempt of each partition, unless a good write has followed it."""
         if self._is_known_to_be_sound(binding):
             return []

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import dagster as dg
 
 from invaract_dagster.drafts import drafts_text, save_drafts
-from invaract_dagster.drafts.claims import Writer
+from invaract_dagster.drafts.claims import AssetWriter
 from invaract_dagster.drafts.files import save_idle_asset
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import GuardSettings, Recorder
@@ -179,10 +179,10 @@ class DraftingStep:
 
     def _writer(
         self, unshown: _UnshownWrite, position: int, shown_on: dg.AssetKey | None
-    ) -> Writer:
+    ) -> AssetWriter:
         """Return who made a write, likeliest first: the asset that shows it, then those to come."""
         owners = sorted(unshown.owners, key=lambda key: (key != shown_on, key in self._shown))
-        return Writer(
+        return AssetWriter(
             assets=tuple(key.to_user_string() for key in owners),
             run=self._step.run_id,
             position=position,

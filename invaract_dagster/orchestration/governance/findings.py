@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -24,7 +23,6 @@ RUNS_WILL_FAIL = "Until that is fixed, every run of this code location will fail
 _DISAGREEMENTS = {"several_producers", "control_or_data_asset", "suffix_match"}
 # These only remark on a document that is valid and in force.
 _ADVICE = {"contract", "policy", "expiring_exemption", "expiring_registration"}
-_NEVER_EVALUATED = re.compile("never (be )?evaluated")
 
 
 def level_label(level: Level) -> str:
@@ -75,7 +73,7 @@ def _is_only_a_note(found: LintFinding) -> bool:
     if found.level is not Level.WARN:
         return False
     if found.check in _ADVICE:
-        return not _NEVER_EVALUATED.search(found.message)
+        return not found.is_unevaluated
     return found.verdict is Verdict.CANNOT_DETERMINE and found.check not in _DISAGREEMENTS
 
 

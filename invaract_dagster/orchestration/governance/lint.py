@@ -22,7 +22,6 @@ from invaract_dagster.orchestration.binding.project import (
     PolicyLayer,
     layer_identity,
     policy_layers,
-    read_policy,
 )
 from invaract_dagster.orchestration.governance.dependencies import DependencyCheck
 from invaract_dagster.orchestration.governance.findings import StoredFinding, load_failures
@@ -30,7 +29,7 @@ from invaract_dagster.orchestration.governance.lost import lost_finding
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from invaract_dagster.orchestration.governance.remote import document_text
 from invaract_dagster.orchestration.governance.snapshot import LintInputs
-from invaract_dagster.policy import OrgPolicy
+from invaract_dagster.policy import OrgPolicy, as_policy
 from invaract_dagster.verify import RecordedWrite
 
 
@@ -156,7 +155,7 @@ class LocationLint:
         self, layers: Sequence[PolicyLayer], keys: Sequence[dg.AssetKey]
     ) -> OrgPolicy | None:
         try:
-            policy = read_policy(layers)
+            policy = as_policy(layers)
         except InvaractError as error:
             failures = _policy_failures(error)
             self.add(failures, keys)
