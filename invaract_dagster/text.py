@@ -5,7 +5,9 @@ import textwrap
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
-_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL_CHARACTER = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 _RUNNER_COMMAND = re.compile(r"^(\s*)::")
 _MAX_CHOICES_LISTED = 20
 _MAX_CHOICES_COMPARED = 200
@@ -60,6 +62,14 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     """Return the known word that is 1 edit away (2 for a word of over 4 characters), if any.
 
     Case, `_` and `-` are ignored, so `DERIVED_FROM` finds `derivedFrom`.
+
+    Args:
+        word: What the user wrote.
+        known: The words that would be valid.
+
+    Example:
+        >>> nearest("ouputs", ["inputs", "outputs"])
+        'outputs'
     """
     allowed = 2 if len(word) > 4 else 1
     folded = _fold(word)
@@ -72,7 +82,16 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def choose_from(word: str, known: Collection[str]) -> str:
-    """Return the fix for an unknown word: a likely spelling, or else the list of choices."""
+    """Return the fix for an unknown word: a likely spelling, or else the list of choices.
+
+    Args:
+        word: What the user wrote.
+        known: The words that would be valid.
+
+    Example:
+        >>> choose_from("off", ["enforce", "warn"])
+        'Use one of: enforce, warn.'
+    """
     if guess := nearest(word, islice(known, _MAX_CHOICES_COMPARED)):
         return f"Did you mean {guess!r}?"
     more = ", ..." if len(known) > _MAX_CHOICES_LISTED else "."

@@ -1,12 +1,17 @@
-"""The examples in docstrings run, and every public function has one."""
+"""The examples in docstrings run, every public function has one, and names are unique."""
 
 import doctest
+import inspect
+import re
+from collections import Counter
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 import invaract_dagster
+from invaract_dagster.verify.options import SUPPORTED_OPTIONS
+from tests.released.surface import DEEP_IMPORTS, exports
 
 PACKAGE = Path(invaract_dagster.__file__).parent
 
@@ -26,3 +31,21 @@ def test_the_examples_run(module, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     failed, attempted = doctest.testmod(import_module(module), optionflags=doctest.ELLIPSIS)
     assert (failed, attempted > 0) == (0, True)
+
+
+def test_every_exported_function_names_its_arguments_and_has_an_example():
+    functions = {name: value for name, value in exports() if inspect.isfunction(value)}
+    lacking = [
+        (name, needed)
+        for name, function in functions.items()
+        if not name.endswith(DEEP_IMPORTS)
+        for needed in (">>> ", *set(inspect.signature(function).parameters) - {*SUPPORTED_OPTIONS})
+        if needed not in function.__doc__
+    ]
+    assert (lacking, len(functions) > 30) == ([], True)
+
+
+def test_no_class_name_is_defined_twice():
+    source = "".join(file.read_text() for file in PACKAGE.rglob("*.py"))
+    names = Counter(re.findall(r"^ *class _?(\w+)", source, re.MULTILINE))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -15,7 +15,6 @@ from invaract_dagster.text import printable
 
 _WRAP_WIDTH = 85
 _LONG_DESCRIPTION = 70
-_NOT_IN_YAML = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
 _NOTE = "# Note: "
 _GOES_ON = "#   "
 _NOTES = re.compile(rf"^{_NOTE}(.*(?:\n{_GOES_ON}.*)*)", re.MULTILINE)
@@ -59,7 +58,7 @@ def idle_asset_in(text: str) -> str | None:
 
 def _comment(note: str) -> str:
     # A line break in a column's name must not end the comment.
-    line = printable(note).translate(_NOT_IN_YAML)
+    line = printable(note)
     return textwrap.fill(
         line,
         width=100,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from invaract_dagster.guard.scratch.tracking import is_same_place
+from invaract_dagster.writes.matching import is_same_place
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.stored import Value
 

@@ -10,6 +10,7 @@ import logging
 import os
 import threading
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,8 +27,6 @@ from invaract_dagster.guard.scratch.overlap import FindTable
 from invaract_dagster.guard.scratch.splicing import Contents
 from invaract_dagster.guard.scratch.tracking import (
     ScratchTracker,
-    holds_same_rows,
-    is_same_place,
     is_within,
     starts_within,
     with_known_origin,
@@ -35,6 +34,7 @@ from invaract_dagster.guard.scratch.tracking import (
 from invaract_dagster.guard.settings import GuardSettings, refuse_pinned_settings
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Violation
+from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import DriverRead, Engine, ObservedDataset, UnverifiableReason
 from invaract_dagster.writes.outcome import State, WriteOutcome
 
@@ -82,6 +82,7 @@ class Watcher(ABC):
         self._branches = BranchWrites()
         # Each table that rows were removed from, and whether that was all of them.
         self._emptied: list[tuple[ObservedDataset, bool]] = []
+        self._failures_by_paths: Counter[tuple[str, ...]] = Counter()
         self._is_inherited = False
         self._is_unguarded = False
         self._refuses_unguarded = False
@@ -152,7 +153,7 @@ class Watcher(ABC):
             elif self.is_scratch(write, settings):
                 scratch.append(write)
             else:
-                judged.append(self._as_refill(write))
+                judged.append(self._as_retry(self._as_refill(write)))
         if judged:
             refused = [swap for each in judged for swap in self._refused_swaps(each, settings)]
             self._judge_redacted(refused or judged, settings)
@@ -160,7 +161,9 @@ class Watcher(ABC):
             for write in scratch:
                 self._record_scratch(write)
             for write in judged:
-                if write.removes_rows:
+                if write.lands_rows:
+                    self._count_failure(write.target.paths)
+                elif write.removes_rows:
                     self._emptied.append(emptied := (write.target, write.empties_table))
                     self._if_it_fails(partial(self._forget_emptied, emptied))
 
@@ -187,6 +190,15 @@ class Watcher(ABC):
         """Record a drop or a rename, which either happens whole or not at all."""
         with self._state:
             self._if_it_fails(self._scratch.undoably(change))
+
+    def _count_failure(self, paths: tuple[str, ...]) -> None:
+        failures = self._failures_by_paths
+        self._if_it_fails(partial(failures.update, [paths]))
+        self._once_it_has("landed", partial(failures.__delitem__, paths))
+
+    def _as_retry(self, write: ObservedWrite) -> ObservedWrite:
+        retries = self._failures_by_paths[write.target.paths]
+        return write.model_copy(update={"retries": retries}) if retries else write
 
     def _forget_emptied(self, emptied: tuple[ObservedDataset, bool]) -> None:
         self._emptied = [each for each in self._emptied if each is not emptied]

@@ -87,7 +87,7 @@ def build_contract_checks(
 ) -> dg.AssetChecksDefinition:
     """Build one step that runs these checks of these assets."""
     by_key = {binding.key: binding for binding in bindings}
-    references = list(dict.fromkeys(each.terms.contract.reference for each in bindings))
+    references = list(dict.fromkeys(each.config.contract.reference for each in bindings))
     subject = "the asset" if len(by_key) == 1 else f"{len(by_key)} assets"
     description = f"Checks {subject} against {first_few(references, _CONTRACTS_NAMED)}."
 
@@ -99,7 +99,7 @@ def build_contract_checks(
     )
     def contract_checks(context):  # type: ignore[no-untyped-def]
         for spec in internals.specs_in_job(context):
-            # A later `govern` may have added to the terms.
+            # A later `govern` may have added to the settings.
             yield from run_checks(context, binding_of(spec) or by_key[spec.key])
 
     return contract_checks

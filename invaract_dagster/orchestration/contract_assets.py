@@ -91,10 +91,12 @@ def build_contract_asset_specs(
             for each in contract.inputs
         }
         for output, spec in outputs:
-            terms = AssetContract(
+            config = AssetContract(
                 contract, output, settings, keys, (project,), inherits_mode=mode is None
             )
-            specs.append(with_contract(_with_dependencies(spec, terms, producers), terms, document))
+            specs.append(
+                with_contract(_with_dependencies(spec, config, producers), config, document)
+            )
     project.specs.extend(specs)
     guard_bound_steps()
     return specs
@@ -126,15 +128,15 @@ def _producers(
 
 
 def _with_dependencies(
-    spec: dg.AssetSpec, terms: AssetContract, producers: Producers
+    spec: dg.AssetSpec, config: AssetContract, producers: Producers
 ) -> dg.AssetSpec:
     # An incremental job reads its own output, which is no dependency in Dagster's sense.
     settled = {spec.key, *(dep.asset_key for dep in spec.deps)}
-    inputs = terms.contract.inputs_of(terms.output)
+    inputs = config.contract.inputs_of(config.output)
     keys = dict.fromkeys(
         key
         for each in inputs
-        for key in producers.of(each.location) or [terms.input_keys[each.name]]
+        for key in producers.of(each.location) or [config.input_keys[each.name]]
     )
     return spec.merge_attributes(deps=[key for key in keys if key not in settled])
 

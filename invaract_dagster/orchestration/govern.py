@@ -230,32 +230,34 @@ def _bound_specs(
 ) -> tuple[dict[dg.AssetKey, dg.AssetSpec], Sequence[DeclaredOutput]]:
     """Return the specs that have a contract, and the outputs that have no asset."""
     project, given, settings = binder.project, binder.contracts, binder.settings
-    earlier = {spec.key: binding.terms for spec in specs if (binding := binding_of(spec))}
-    contracts = unique_contracts([*given, *(terms.contract for terms in earlier.values())])
+    earlier = {spec.key: binding.config for spec in specs if (binding := binding_of(spec))}
+    contracts = unique_contracts([*given, *(config.contract for config in earlier.values())])
     documents = {contract.id: contract_document(contract) for contract in contracts}
     matches = pair(specs, contracts)
     producers = _producers(matches)
 
     def bind(spec: dg.AssetSpec, output: DeclaredOutput) -> dg.AssetSpec:
-        if terms := earlier.get(spec.key):
-            terms = _tightened(terms, project, settings)
+        if config := earlier.get(spec.key):
+            config = _tightened(config, project, settings)
         else:
             inputs = output.contract.inputs
             keys = {each.name: _input_key(each, spec, producers) for each in inputs}
-            terms = AssetContract(output.contract, output.dataset, settings, keys, (project,))
+            config = AssetContract(output.contract, output.dataset, settings, keys, (project,))
             spec = described(spec, output.contract, output.dataset)
-        return with_contract(spec, terms, documents[output.contract.id])
+        return with_contract(spec, config, documents[output.contract.id])
 
     outputs = matches.outputs_by_key
     bound = {spec.key: bind(spec, outputs[spec.key]) for spec in specs if spec.key in outputs}
     return bound, matches.unbound
 
 
-def _tightened(terms: AssetContract, project: Project, settings: GuardSettings) -> AssetContract:
+def _tightened(config: AssetContract, project: Project, settings: GuardSettings) -> AssetContract:
     """Add this call's settings to an asset that was bound before. Its policy becomes an overlay."""
-    mode = settings.mode if terms.inherits_mode else terms.settings.mode
-    united = replace(settings.adding(terms.settings), mode=mode)
-    return replace(terms, settings=united, projects=(project, *terms.projects), inherits_mode=False)
+    mode = settings.mode if config.inherits_mode else config.settings.mode
+    united = replace(settings.adding(config.settings), mode=mode)
+    return replace(
+        config, settings=united, projects=(project, *config.projects), inherits_mode=False
+    )
 
 
 def _producers(matches: AssetMatches) -> Producers:

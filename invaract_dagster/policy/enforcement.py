@@ -51,10 +51,9 @@ def is_required_by(policy: OrgPolicy | None, violation: Violation) -> bool:
 
 
 def _violation(finding: PolicyFinding) -> Violation:
-    named = f"'{finding.policy_id}'" in finding.message
     return Violation(
         type=ViolationType.ORG_POLICY_VIOLATION,
-        message=finding.message if named else f"policy '{finding.policy_id}': {finding.message}",
+        message=f"policy '{finding.policy_id}': {finding.message}",
         remediation=finding.remediation,
         column=finding.column,
         location=finding.location,

@@ -104,7 +104,15 @@ def parse_policy(documents: _Source | Iterable[_Source]) -> OrgPolicy:
 
 
 def as_policy(source: PolicySource | None) -> OrgPolicy | None:
-    """Load the policy that an `org_policy` argument means."""
+    """Load the policy that an `org_policy` argument means, or return None if it is empty.
+
+    Args:
+        source: A policy or its file, or a list of them: the base, then overlays.
+
+    Example:
+        >>> as_policy([parse_policy({"version": "1", "policies": []})]).injected_rules
+        ()
+    """
     layers = policy_layers_in(source)
     if len(layers) == 1 and isinstance(layers[0], OrgPolicy):
         return layers[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,9 @@ from invaract_dagster.spark.session_facts import AnySession, SessionFacts
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.writes.model import ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
+
+# The error's own class, and not that of a cause further down in its text.
+_TARGET_EXISTS = re.compile(r"\A(?:.*\n: \S+: )?\[(?:PATH|TABLE_OR_VIEW)_ALREADY_EXISTS\]")
 
 
 @dataclass(eq=False)
@@ -37,6 +41,13 @@ class RunningWrite:
             elapsed = round((time.monotonic() - self.started) * 1000)
             statistics = statistics.model_copy(update={"duration_ms": elapsed})
         self.outcome.land(statistics)
+
+    def fail(self, error: Exception) -> None:
+        """Record that Spark failed. It checks for an existing target before it touches that."""
+        is_harmless = [each.save_mode for each in self.writes] == ["error"] and (
+            _TARGET_EXISTS.search(str(error))
+        )
+        self.outcome.fail(WriteStatistics(file_count=0) if is_harmless else None)
 
 
 def submit_statement(

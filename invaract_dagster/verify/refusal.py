@@ -1,5 +1,6 @@
 """The error that stops a write, worded like a compiler's."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from invaract_dagster.errors import InvaractError
@@ -70,9 +71,12 @@ def changes_made(reports: Sequence[Report]) -> list[str]:
     A refused write changed nothing, and is left out. Every message about what a job did or did
     not write starts from this list.
     """
-    let_through = [each for each in reports if not each.blocked]
+    let_through = [each for each in reports if not (each.blocked or each.failed_harmlessly)]
     landed_first = sorted(let_through, key=lambda each: not each.counts_as_landed)
-    return list(dict.fromkeys(map(_change_made, landed_first)))
+    counts = Counter(map(_change_made, landed_first))
+    return [
+        change if count == 1 else f"{change} ({count} times)" for change, count in counts.items()
+    ]
 
 
 def _change_made(report: Report) -> str:

@@ -82,8 +82,18 @@ class Report(_Landing):
 
     @property
     def may_have_been_skipped(self) -> bool:
-        """Whether the mode is `ignore`, and the engine did not show that it wrote anything."""
-        return self.state == "unknown" and self.write.save_mode == "ignore"
+        """Whether the engine left an existing target alone or, in `ignore` mode, may have."""
+        return self.failed_harmlessly or (self.state, self.write.save_mode) == ("unknown", "ignore")
+
+    @property
+    def failed_harmlessly(self) -> bool:
+        """Whether the engine failed before it touched the target, because that exists already."""
+        return self.state == "failed" and self.statistics.file_count == 0
+
+    @property
+    def may_have_done_harm(self) -> bool:
+        """Whether the engine failed, and may have deleted old rows or left some new ones."""
+        return self.state == "failed" and not self.failed_harmlessly
 
     @property
     def counts_as_write(self) -> bool:

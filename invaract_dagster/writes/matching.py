@@ -11,7 +11,9 @@ from invaract_dagster.contract.locations import (
     may_be_in_database,
     name_matches,
     path_matches,
+    same_dataset,
     segments_below,
+    table_key,
     without_shards,
 )
 from invaract_dagster.contract.model import Contract, Dataset
@@ -31,6 +33,27 @@ def output_of(contract: Contract, write: ObservedWrite, name: str | None = None)
     named = next((each for each in contract.outputs if each.name == name), None)
     only = contract.outputs[0] if len(contract.outputs) == 1 else None
     return named or matching_output(contract, write.target) or only
+
+
+def is_same_place(one: ObservedDataset, other: ObservedDataset) -> bool:
+    """Return whether two observed datasets share a table's name or a path, on whatever branch."""
+    if one.table and other.table and table_key(one.location) == table_key(other.location):
+        return True
+    return not are_told_apart_by_name(one, other) and any(
+        same_dataset(path, other_path) for path in one.paths for other_path in other.paths
+    )
+
+
+def holds_same_rows(one: ObservedDataset, other: ObservedDataset) -> bool:
+    return one.branch == other.branch and is_same_place(one, other)
+
+
+def are_told_apart_by_name(one: ObservedDataset, other: ObservedDataset) -> bool:
+    """Return whether both are Iceberg tables, whose folder does not identify them.
+
+    A renamed Iceberg table keeps its folder, which the next table of its old name shares.
+    """
+    return all(each.table and each.format == "iceberg" for each in (one, other))
 
 
 def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:

@@ -214,6 +214,8 @@ class ObservedWrite(Stored):
     """Whether the target is there already: for mode `ignore`, and Delta or Iceberg overwrites."""
     misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
     """Query columns that an insert by position puts under another column's name, with that name."""
+    retries: Annotated[int, AddedIn(2)] = 0
+    """How many failed writes to the very same paths it repeats, which redaction would hide."""
     row_change: RowChange | None = None
     renamed_from: Annotated[str | None, AddedIn(2)] = None
     """The scratch table whose rename to the target this write stands for."""

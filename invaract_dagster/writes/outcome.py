@@ -42,9 +42,9 @@ class WriteOutcome:
     def land(self, statistics: WriteStatistics | None = None) -> None:
         self._end("landed", statistics or self.statistics)
 
-    def fail(self) -> None:
-        """Record that the engine failed. It may have changed the target before it did."""
-        self._end("failed", self.statistics)
+    def fail(self, statistics: WriteStatistics | None = None) -> None:
+        """Record that the engine failed. Unless it counts 0 files, the target may have changed."""
+        self._end("failed", statistics or self.statistics)
 
     def when_ended(self, listener: Callable[[], None]) -> None:
         """Call `listener` when the statement lands or fails, or now if it already has."""

@@ -49,14 +49,14 @@ RETIRED_FIELDS = {("_Cursor", "reported"), ("_Cursor", "gists"), ("_Cursor", "an
 
 def interface():
     return {
-        **{name: facts for each in _exports() for name, facts in _described(*each)},
+        **{name: facts for each in exports() for name, facts in _described(*each)},
         **dict(_commands()),
         "settings": sorted(PREFIX + key for key in KEYS),
         "metadata keys": _metadata_keys(),
     }
 
 
-def _exports():
+def exports():
     for file in sorted(PACKAGE.rglob("__init__.py")):
         package = ".".join(file.parent.relative_to(PACKAGE.parent).parts)
         if not package.endswith("internals") and "__all__" in file.read_text():

@@ -39,6 +39,16 @@ def test_a_write_lands_fails_or_is_refused(lake, guard, out):
     assert landed(guard) == [True, False, False]
 
 
+def test_a_write_that_finds_its_target_there_has_changed_nothing(lake, guard, out):
+    lake.orders.write.parquet(out)
+    with pytest.raises(Exception, match="already exists"):
+        lake.orders.write.parquet(out)
+    with pytest.raises(Exception, match="bad row"):
+        failing(lake.orders).write.mode("overwrite").parquet(out)
+    assert landed(guard) == [True, False, False]
+    assert [each.may_have_done_harm for each in guard.reports] == [False, False, True]
+
+
 def test_a_stream_that_runs_out_of_data_lands(guard, stream, out):
     for _ in ("with new files", "with none"):
         stream().trigger(availableNow=True).start(out).awaitTermination()

@@ -24,7 +24,7 @@ from invaract_dagster.contract.locations import (
 )
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.patterns import segments_match
-from invaract_dagster.guard.scratch.tracking import are_told_apart_by_name
+from invaract_dagster.writes.matching import are_told_apart_by_name
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
 
 FindTable = Callable[[tuple[str, ...]], ObservedDataset | None]

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.scratch.splicing import Contents, spliced
-from invaract_dagster.guard.scratch.tracking import is_same_place
 from invaract_dagster.verify.findings import Violation, ViolationType
 from invaract_dagster.verify.report import Report
+from invaract_dagster.writes.matching import is_same_place
 from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,

@@ -11,13 +11,13 @@ from invaract_dagster.contract.locations import (
     canonical_location,
     is_partition_folder,
     name_matches,
-    same_dataset,
     segments_below,
     table_key,
     under_root,
 )
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard.scratch.splicing import Contents, spliced
+from invaract_dagster.writes.matching import are_told_apart_by_name, holds_same_rows, is_same_place
 from invaract_dagster.writes.model import (
     ColumnLineage,
     DriverRead,
@@ -57,27 +57,6 @@ def starts_within(locations: Iterable[str], target: ObservedDataset, root: str |
     """Return whether the target is within these locations, or leaves one of them by `..`."""
     starts = tuple(path.partition("/../")[0].removesuffix("/..") for path in target.paths)
     return is_within(locations, target.model_copy(update={"paths": starts}), root)
-
-
-def is_same_place(one: ObservedDataset, other: ObservedDataset) -> bool:
-    """Return whether two observed datasets share a table's name or a path, on whatever branch."""
-    if one.table and other.table and table_key(one.location) == table_key(other.location):
-        return True
-    return not are_told_apart_by_name(one, other) and any(
-        same_dataset(path, other_path) for path in one.paths for other_path in other.paths
-    )
-
-
-def holds_same_rows(one: ObservedDataset, other: ObservedDataset) -> bool:
-    return one.branch == other.branch and is_same_place(one, other)
-
-
-def are_told_apart_by_name(one: ObservedDataset, other: ObservedDataset) -> bool:
-    """Return whether both are Iceberg tables, whose folder does not identify them.
-
-    A renamed Iceberg table keeps its folder, which the next table of its old name shares.
-    """
-    return all(each.table and each.format == "iceberg" for each in (one, other))
 
 
 @dataclass(eq=False)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
 
 from invaract_dagster.contract.locations import without_credentials
-from invaract_dagster.contract.model import Contract, Dataset, Field
+from invaract_dagster.contract.model import Contract, Dataset, Field, walk_fields
 from invaract_dagster.orchestration.binding.model import (
     CONTRACT_KEY,
     OUTPUT_KEY,
@@ -36,12 +36,12 @@ def contract_document(contract: Contract) -> dict[str, Any]:
 
 
 def with_contract(
-    spec: dg.AssetSpec, terms: AssetContract, document: Mapping[str, Any]
+    spec: dg.AssetSpec, config: AssetContract, document: Mapping[str, Any]
 ) -> dg.AssetSpec:
     """Return the spec, bound to a contract's output. `document` is its `contract_document`."""
-    bound = BoundDocument(formatVersion=1, output=terms.output.name, contract=document)
-    bound.terms = terms
-    metadata = {**spec.metadata, OUTPUT_KEY: terms.reference, CONTRACT_KEY: bound}
+    bound = BoundDocument(formatVersion=1, output=config.output.name, contract=document)
+    bound.config = config
+    metadata = {**spec.metadata, OUTPUT_KEY: config.reference, CONTRACT_KEY: bound}
     return spec.replace_attributes(metadata=metadata)
 
 
@@ -59,7 +59,7 @@ def described(spec: dg.AssetSpec, contract: Contract, output: Dataset) -> dg.Ass
 def _metadata(contract: Contract, output: Dataset) -> dict[str, Any]:
     location = without_credentials(output.location)
     is_table = _TABLE_NAME.fullmatch(location) and not _FILE_NAME.fullmatch(location)
-    columns = list(_flattened(output.fields))
+    columns = [(".".join(path), field) for path, field, _ in walk_fields(output.fields)]
     tags = sorted({tag for _, field in columns for tag in field.sensitivity_tags})
     inputs = contract.inputs_of(output)
     rules = [rule.summary for rule in contract.rules if rule.applies_to(output.name)]
@@ -92,12 +92,6 @@ def _link_to(file: str) -> dg.CodeReferencesMetadataValue:
         warnings.simplefilter("ignore", dg.BetaWarning)
         link = dg.LocalFileCodeReference(file_path=file, line_number=1, label="contract")
         return dg.CodeReferencesMetadataValue(code_references=[link])
-
-
-def _flattened(fields: Sequence[Field], prefix: str = "") -> Iterator[tuple[str, Field]]:
-    for field in fields:
-        yield prefix + field.name, field
-        yield from _flattened(field.properties, f"{prefix}{field.name}.")
 
 
 def _column(name: str, field: Field) -> dg.TableColumn:

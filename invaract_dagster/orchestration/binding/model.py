@@ -8,6 +8,7 @@ from typing import Any
 
 import dagster as dg
 
+from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence.replay import verify_record
@@ -43,7 +44,7 @@ class Binding:
     """An asset's key and partitions, together with the contract that it is bound to."""
 
     key: dg.AssetKey
-    terms: AssetContract
+    config: AssetContract
     enforced: bool = True
     partitions_def: dg.PartitionsDefinition[str] | None = None
 
@@ -55,25 +56,29 @@ class Binding:
     @property
     def has_blocking_checks(self) -> bool:
         """Whether its checks block. In warn mode none does, since automation ignores severity."""
-        return self.enforced and self.terms.settings.mode != "warn"
+        return self.enforced and self.config.settings.mode != "warn"
 
     def owns(self, report: Report) -> bool:
         """Return whether the write was verified as this asset's output, and not a sibling's."""
-        terms = self.terms
-        return (report.contract.id, report.output) == (terms.contract.id, terms.output.name)
+        config = self.config
+        return (report.contract.id, report.output) == (config.contract.id, config.output.name)
 
     def unconfirmed_writes(self, reports: Sequence[Report]) -> list[Report]:
         """Return the asset's own writes that were let through and are not known to have landed.
 
-        A failed write is left out if a later one made up for it. So is a write in `ignore` mode
-        beside any that landed, which is how a job creates its table if it is absent.
+        A failed write is left out if a later one made up for it. So is one that may have been
+        skipped, beside any that landed: that is how a job creates its table if it is absent.
         """
         own = [it for it in reports if self.owns(it) and it.write.lands_rows and not it.blocked]
         has_landed = any(each.counts_as_landed for each in own)
         unconfirmed: list[Report] = []
         for report in own:
             if report.counts_as_landed:
-                unconfirmed = [it for it in unconfirmed if not _makes_up_for(report, it)]
+                repaired = [it for it in unconfirmed if _makes_up_for(report, it)]
+                # Redaction gives every partition's folder the same location.
+                if is_pattern(report.write.target.location):
+                    repaired = repaired[::-1][: report.write.retries]
+                unconfirmed = [it for it in unconfirmed if id(it) not in map(id, repaired)]
             elif not (has_landed and report.may_have_been_skipped):
                 unconfirmed.append(report)
         return unconfirmed
@@ -81,8 +86,8 @@ class Binding:
     def verify_again(self, record: RecordedWrite) -> Report:
         """Verify a recorded write against today's contract, policy and settings."""
         if id(record) not in self._verified:
-            contract, settings = self.terms.contract, self.terms.settings
-            own = self.terms.output.name
+            contract, settings = self.config.contract, self.config.settings
+            own = self.config.output.name
             report = verify_record(record, contract, settings.policy, settings.options, own)
             self._verified[id(record)] = record, replace(report, mode=settings.mode)
         return self._verified[id(record)][1]
@@ -103,14 +108,14 @@ def _makes_up_for(later: Report, earlier: Report) -> bool:
 class BoundDocument(dict[str, Any]):
     """A contract as JSON metadata, which in this process also carries the `AssetContract`."""
 
-    terms: AssetContract
+    config: AssetContract
 
 
 def binding_of(spec: dg.AssetSpec) -> Binding | None:
     document = plain_value(spec.metadata.get(CONTRACT_KEY))
     if not isinstance(document, BoundDocument):
         return None
-    return Binding(spec.key, document.terms, _is_enforced(spec), spec.partitions_def)
+    return Binding(spec.key, document.config, _is_enforced(spec), spec.partitions_def)
 
 
 def plain_value(value: object) -> object:

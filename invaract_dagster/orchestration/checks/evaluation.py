@@ -176,7 +176,7 @@ def _add_attempt(
     binding: Binding, attempt: Attempt, partitions: tuple[str, ...], findings: CheckFindings
 ) -> None:
     """Add what is wrong with one attempt, and its reports, to the findings."""
-    settings = binding.terms.settings
+    settings = binding.config.settings
     severity = _WARN if settings.mode == "warn" else _ERROR
     writes = attempt.writes or ()
     reports = [binding.verify_again(write) for write in writes]
@@ -203,7 +203,7 @@ def _add_attempt(
     elif any(map(binding.owns, let_through)) or attempt.outcome is Outcome.UNFINISHED:
         findings.has_own_write = True
     elif not attempt.unreadable:
-        if attempt.nothing_to_write or binding.terms.output.optional:
+        if attempt.nothing_to_write or binding.config.output.optional:
             findings.has_idle_run = True
         else:
             problems += _no_write(binding, let_through, severity)
@@ -230,7 +230,7 @@ def _not_landed(
 ) -> CheckFailure | None:
     """Return the failure of a write that kept its contract but is not known to have landed."""
     unconfirmed = binding.unconfirmed_writes(reports)
-    if any(each.state == "failed" for each in unconfirmed):
+    if any(each.may_have_done_harm for each in unconfirmed):
         reason = "The asset's write failed, so its data may be missing or incomplete."
     elif attempt.is_left_incomplete:
         reason = "The step ended before it had finished writing the asset, or left it emptied."
@@ -274,7 +274,7 @@ def _blocked(attempt: Attempt, let_through: Sequence[Report]) -> list[CheckFailu
 def _no_write(
     binding: Binding, others: Sequence[Report], severity: dg.AssetCheckSeverity
 ) -> list[CheckFailure]:
-    output = binding.terms.output
+    output = binding.config.output
     message = f"The asset was materialized, but no write to its output '{output.name}' was observed"
     if others:
         message += "; it wrote " + ", ".join(dict.fromkeys(f"'{each.output}'" for each in others))

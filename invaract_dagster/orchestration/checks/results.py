@@ -67,7 +67,7 @@ def check_result(
         severity=problems[0].severity if problems else dg.AssetCheckSeverity.ERROR,
         description=check_description(summary, fix, _still_bad(findings.elsewhere)),
         metadata={
-            "contract": binding.terms.contract.reference,
+            "contract": binding.config.contract.reference,
             **(_tables(aspect, problems, findings) if has_tables else {}),
         },
     )
@@ -102,7 +102,7 @@ def _passing_summary(binding: Binding, aspect: Aspect, findings: CheckFindings) 
     caveat = f" Unproven: {counted(unproven, 'fact')}, listed below." if unproven else ""
     if not findings.reports:
         return changes_lead(findings.changes) + _nothing_to_write(binding, "The asset") + caveat
-    summary = f"No violation of {binding.terms.contract.reference}"
+    summary = f"No violation of {binding.config.contract.reference}"
     if Outcome.BLOCKED in findings.outcomes:
         # The Checks tab opens on the first check by name, whichever is red.
         worst = _worst_first(findings.problems)[0]
@@ -118,7 +118,7 @@ def _passing_summary(binding: Binding, aspect: Aspect, findings: CheckFindings) 
 
 
 def _nothing_to_write(binding: Binding, subject: str) -> str:
-    output = binding.terms.output
+    output = binding.config.output
     why = f": no write to its optional output '{output.name}' was observed"
     return f"{subject} had nothing to write{why if output.optional else ''}."
 
@@ -141,7 +141,7 @@ def _unproven(aspect: Aspect, findings: CheckFindings) -> list[str]:
             "step also materializes an asset with no enforced contract, whose write it may be."
             for write in findings.unverified
         ]
-        failed = [each for each in findings.reports if each.state == "failed"]
+        failed = [each for each in findings.reports if each.may_have_done_harm]
         messages += [f"What is left by the step's {each}." for each in changes_made(failed)]
     return list(dict.fromkeys(messages))
 

@@ -106,7 +106,7 @@ class Attempt:
             return False
         if self.outcome and self.outcome.is_bad_write:
             return False
-        may_be_idle = self.nothing_to_write or binding.terms.output.optional
+        may_be_idle = self.nothing_to_write or binding.config.output.optional
         return may_be_idle and not any(map(binding.owns, map(binding.verify_again, self.writes)))
 
 
@@ -233,7 +233,7 @@ def _is_whole_asset(binding: Binding, landed: Sequence[Report]) -> bool:
     return (
         len(landed) == 1
         and write.save_mode == "overwrite"
-        and not (is_in_part or binding.partitions_def or is_pattern(binding.terms.output.location))
+        and not (is_in_part or binding.partitions_def or is_pattern(binding.config.output.location))
     )
 
 
@@ -264,7 +264,7 @@ def _lineage_metadata(binding: Binding, reports: Sequence[Report]) -> dict[str, 
 
 def _column_dep(binding: Binding, source: str) -> dg.TableColumnDep:
     """Split `input name.column` into an asset and a column. Either half may have dots."""
-    keys = binding.terms.input_keys
+    keys = binding.config.input_keys
     if name := max((each for each in keys if source.startswith(f"{each}.")), key=len, default=""):
         return dg.TableColumnDep(keys[name], source[len(name) + 1 :])
     location, _, column = source.rpartition(".")

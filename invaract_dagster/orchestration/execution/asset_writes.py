@@ -36,7 +36,7 @@ class AssetWrites:
 
     @property
     def failed_writes(self) -> list[Report]:
-        return [it for it in self.binding.unconfirmed_writes(self.changes) if it.state == "failed"]
+        return [it for it in self.binding.unconfirmed_writes(self.changes) if it.may_have_done_harm]
 
     def mark_as_recorded(self) -> None:
         self.recorded = [each.state for each in self.reports]
@@ -59,7 +59,7 @@ class AssetWrites:
 
     @property
     def skipped_optional_output(self) -> bool:
-        return self.binding.terms.output.optional and not self.has_own_write
+        return self.binding.config.output.optional and not self.has_own_write
 
     def is_idle(self, partition: str | None) -> bool:
         """Return whether the contract or the asset itself allows for there being no write."""
@@ -118,7 +118,7 @@ def assets_behind(
     if owners:
         return owners
     same_contract = [
-        each for each in assets if each.binding.terms.contract.id == report.contract.id
+        each for each in assets if each.binding.config.contract.id == report.contract.id
     ]
     return still_to_write(same_contract or assets)
 

@@ -209,7 +209,7 @@ class RemoteJob:
             if told.state == "landed":
                 outcome.land(told.statistics)
             else:
-                outcome.fail()
+                outcome.fail(told.statistics)
         if message.ending:
             self._endings[message.sender] = message.ending
             if message.ending.error:

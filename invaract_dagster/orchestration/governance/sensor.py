@@ -134,7 +134,7 @@ class ShownResults:
     """
 
     def __init__(self, history: History, inputs: LintInputs, lost: Collection[dg.AssetKey]) -> None:
-        self._references = {it.key: it.terms.contract.reference for it in inputs.current.bindings}
+        self._references = {it.key: it.config.contract.reference for it in inputs.current.bindings}
         keys = [*self._references, *lost]
         history.preload(keys)
         checks = [dg.AssetCheckKey(key, LINT_CHECK) for key in keys]

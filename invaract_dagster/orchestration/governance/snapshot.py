@@ -43,8 +43,8 @@ class CurrentContracts:
     """The assets that keep their loaded contract because the current one is unusable, and why."""
     edited: dict[dg.AssetKey, LintFinding] = field(default_factory=dict)
     """The assets whose contract is no longer the one that the UI shows."""
-    clashes: list[tuple[str, LintFinding]] = field(default_factory=list)
-    """Each id that two contracts of one project have."""
+    load_errors: list[tuple[str, LintFinding]] = field(default_factory=list)
+    """By contract id, what stops the load: an id that is used twice, or an unmapped `ref://`."""
 
     @property
     def contracts(self) -> list[Contract]:
@@ -87,11 +87,12 @@ class LintInputs:
                 )
                 if contract:
                     by_id[contract.id].append(contract)
-                    # A reference that the map lacks stays, and so matches no recorded write.
-                    current.add(try_locations(contract, project.locations)[0], project)
+                    resolved, unmapped = try_locations(contract, project.locations)
+                    current.add(resolved, project)
+                    current.load_errors += [(contract.id, _unmapped(unmapped))] if unmapped else []
             for path, problems in loaded.broken.items():
                 current.broken[path] = load_failures("contract", problems)
-            current.clashes += [(id, it) for id, same in by_id.items() if (it := _clash(same))]
+            current.load_errors += [(id, it) for id, same in by_id.items() if (it := _clash(same))]
         current.bindings = [_rebound(binding, current) for binding in self.bindings]
         return current
 
@@ -106,14 +107,14 @@ class LintInputs:
             yield from (it.to_document() if isinstance(it, Contract) else it for it in sources)
         for key in sorted(self.specs):
             yield key, sorted(dep.asset_key for dep in self.specs[key].deps)
-        yield from ((each.key, each.terms.reference, each.enforced) for each in self.bindings)
+        yield from ((each.key, each.config.reference, each.enforced) for each in self.bindings)
         yield from self.current.edited
 
 
 def read_lint_inputs(specs: Iterable[dg.AssetSpec]) -> LintInputs:
     by_key = {spec.key: spec for spec in specs}
     bindings = [binding for key in sorted(by_key) if (binding := binding_of(by_key[key]))]
-    projects = list(dict.fromkeys(each for it in bindings for each in it.terms.projects))
+    projects = list(dict.fromkeys(each for it in bindings for each in it.config.projects))
     layers = policy_layers(projects)
     servers = dict.fromkeys(project.webserver for project in projects if project.webserver)
     return LintInputs(
@@ -123,7 +124,7 @@ def read_lint_inputs(specs: Iterable[dg.AssetSpec]) -> LintInputs:
         policy_files=[layer for layer in layers if isinstance(layer, Path)],
         policy_text=[_policy_text(layer) for layer in layers],
         other_locations=read_other_locations(
-            servers, {(it.key, it.terms.contract.id) for it in bindings}
+            servers, {(it.key, it.config.contract.id) for it in bindings}
         ),
         today=date.today(),
     )
@@ -157,23 +158,28 @@ def _clash(namesakes: Sequence[Contract]) -> LintFinding | None:
     return _finding(Level.FAIL, "contract", message, remediation, *namesakes)
 
 
+def _unmapped(error: str) -> LintFinding:
+    remediation = "Add the entry to `locations`, and reload the code location."
+    return _finding(Level.FAIL, "contract", f"{error} {RUNS_WILL_FAIL}", remediation)
+
+
 def _rebound(binding: Binding, current: CurrentContracts) -> Binding:
     """Bind an asset to the current version of its contract, or note why that is not possible."""
-    terms = binding.terms
-    loaded = terms.contract
+    config = binding.config
+    loaded = config.contract
     if loaded.path in current.broken:
         # Lint the loaded contract, or a typo would clear the other side of a contradiction.
-        current.add(loaded, *terms.projects)
+        current.add(loaded, *config.projects)
         current.stale_bindings[binding.key] = current.broken[loaded.path]
         return binding
     for contract in sorted(current.by_id.get(loaded.id, ()), key=lambda it: it.path != loaded.path):
         for output in contract.outputs:
-            if output.name == terms.output.name:
-                current.add(contract, *terms.projects)
+            if output.name == config.output.name:
+                current.add(contract, *config.projects)
                 if contract is not loaded and contract.to_document() != loaded.to_document():
                     current.edited[binding.key] = _edited(loaded)
-                return replace(binding, terms=replace(terms, contract=contract, output=output))
-    message = f"No contract declares '{terms.reference}' any longer."
+                return replace(binding, config=replace(config, contract=contract, output=output))
+    message = f"No contract declares '{config.reference}' any longer."
     remediation = "Restore it, or reload the code location to bind its assets anew."
     gone = _finding(Level.FAIL, "binding", message, remediation, loaded)
     current.stale_bindings[binding.key] = [gone]

@@ -126,7 +126,7 @@ def _failing_on_error(write: RunningWrite | None) -> Iterator[None]:
         yield
     except PySparkException as error:
         if write and _is_servers_answer(error):
-            write.outcome.fail()
+            write.fail(error)
         raise
 
 

@@ -247,3 +247,34 @@ def test_a_later_overwrite_of_some_rows_may_not_be_the_retry_of_a_failed_one(sho
     partial = {"save_mode": "overwrite", "is_selective_overwrite": True}
     assert shop.load(script(failed(**partial), landed(**partial))).run().success
     assert shop.statuses() == UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("attempts", "passes"),
+    [
+        ("1:failed 2:landed", False),
+        ("1:failed 1:failed 1:landed 2:landed", True),
+        ("1:failed 2:failed 2:landed 2:landed", False),
+        ("1:failed 2:failed 2:landed 1:landed", True),
+    ],
+)
+def test_only_a_write_to_the_same_partition_folder_repairs_a_failed_one(shop, attempts, passes):
+    def write_days():
+        for day, state in (each.split(":") for each in attempts.split()):
+            target = describe().target.model_copy(update={"paths": (f"/lake/gold/orders/d={day}",)})
+            run(state, target=target, save_mode="overwrite")
+
+    assert shop.load(orders_that(write_days)).run().success == passes
+    assert shop.statuses() == (GREEN if passes else FAILED)
+
+
+def test_a_write_that_fails_since_its_target_exists_leaves_the_checks_as_they_were(shop):
+    def write_again():
+        run("unknown", save_mode="error").fail(WriteStatistics(file_count=0))
+
+    assert shop.load(script(landed())).run().success
+    assert not shop.load(script(write_again, crash)).run().success
+    shop.check_again()
+    assert shop.statuses() == GREEN
+    assert shop.load(script(write_again)).run().success
+    assert shop.statuses() == UNKNOWN

@@ -176,6 +176,11 @@ def test_a_new_file_that_does_not_load_says_on_every_asset_that_runs_will_fail(d
     assert "every run of this code location will fail" in reported["stock"].description
 
 
+def test_so_does_a_reference_that_the_location_map_lacks(deployment):
+    save(deployment.folder / "a.yaml", contract("audit", location="ref://audit"))
+    assert "will fail as it starts" in deployment.sensor.tick()["stock"].description
+
+
 def test_so_does_a_second_contract_with_the_same_id(deployment):
     save(deployment.folder / "a.yaml", contract("audit"))
     save(deployment.folder / "b.yaml", contract("audit"))

@@ -84,7 +84,7 @@ class ClassicHooks:
         except Exception as error:
             # After any other error, such as a lost connection, the JVM may still be writing.
             if isinstance(error, Py4JJavaError | PySparkException | InvaractError):
-                OUTCOMES.call_failed(call)
+                OUTCOMES.call_failed(call, error)
             if call.refusal is None:
                 raise
         else:

@@ -100,10 +100,10 @@ class _StatementOutcomes:
                 statement.finish(reader.read())
         self._refresh_after(call)
 
-    def call_failed(self, call: JvmCall) -> None:
+    def call_failed(self, call: JvmCall, error: Exception) -> None:
         """Fail the call's last statement. The outcome of any before it stays unknown."""
         if call in self._statements and call.refusal is None:
-            self._statements[call][-1][0].outcome.fail()
+            self._statements[call][-1][0].fail(error)
         self._refresh_after(call)
 
     def call_ended(self, call: JvmCall) -> None:
