@@ -1,7 +1,5 @@
 """Tells an interrupt from a failure, so that nothing keeps a job that is being stopped waiting."""
 
-from __future__ import annotations
-
 import signal
 import traceback
 

@@ -1,7 +1,5 @@
 """Replaces functions of other libraries, after checking that each has the expected signature."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import threading

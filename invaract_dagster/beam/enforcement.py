@@ -1,7 +1,5 @@
 """`enforce`: hold Beam pipelines to a contract."""
 
-from __future__ import annotations
-
 from typing_extensions import Unpack
 
 from invaract_dagster.contract.references import LocationSource, location_map

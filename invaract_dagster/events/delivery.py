@@ -1,7 +1,5 @@
 """Hands events to sinks off the job's thread, so that no sink can fail or delay a write."""
 
-from __future__ import annotations
-
 import atexit
 import copy
 import logging

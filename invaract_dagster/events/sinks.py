@@ -3,8 +3,6 @@
 It gets the types of event that its `event_types` attribute names, or else `CONTRACT_VALIDATION`.
 """
 
-from __future__ import annotations
-
 import json
 import logging
 import os

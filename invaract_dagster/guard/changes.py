@@ -1,7 +1,5 @@
 """Statements that move rows which were written earlier: renames, and Iceberg publications."""
 
-from __future__ import annotations
-
 from datetime import datetime
 
 from invaract_dagster.writes.matching import is_same_place

@@ -1,7 +1,5 @@
 """The guard, which verifies a job's writes against contracts and refuses the bad ones."""
 
-from __future__ import annotations
-
 import logging
 import os
 import sys
@@ -22,12 +20,7 @@ from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.watcher import EngineHooks, EngineSettings, Watcher, submitted_outcome
 from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.text import printable
-from invaract_dagster.verify import (
-    ContractViolationError,
-    ObservedWrite,
-    Report,
-    Violation,
-)
+from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report, Violation
 from invaract_dagster.verify.refusal import explain
 from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, write_event
 from invaract_dagster.writes.matching import matching_inputs, matching_output

@@ -1,7 +1,5 @@
 """Installs an engine's hooks when the job imports that engine, if it ever does."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections.abc import Callable, Sequence

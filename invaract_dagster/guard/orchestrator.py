@@ -1,7 +1,5 @@
 """What a guard asks of, and tells to, the system that launched its job."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from invaract_dagster.guard.settings import GuardSettings

@@ -1,7 +1,5 @@
 """The watcher of a dry run, which keeps writes so that a contract can be drafted from them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The root of an environment: the folder that relative paths in contracts lie under."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

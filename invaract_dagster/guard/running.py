@@ -1,7 +1,5 @@
 """Follows writes that outlive the call that started them, such as streams."""
 
-from __future__ import annotations
-
 import logging
 import sys
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Chooses what watches a script, and reports on its writes once it has ended."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from pathlib import Path

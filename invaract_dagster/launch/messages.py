@@ -1,7 +1,5 @@
 """Prints a script's refusals, and what it changed, once it has ended."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Runs a script in this process, as `python script.py` would."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import runpy

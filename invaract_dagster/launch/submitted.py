@@ -1,7 +1,5 @@
 """The entry point of the launcher, which `spark-submit` runs before a script."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping, Sequence
 

@@ -3,8 +3,6 @@
 Many readers take messages from a container's log, where Docker splits a line at 16 KB.
 """
 
-from __future__ import annotations
-
 import base64
 import json
 import zlib

@@ -1,7 +1,5 @@
 """What travels through Pipes: the contracts in the extras, and the job's custom messages."""
 
-from __future__ import annotations
-
 from functools import cache
 from importlib import metadata
 from typing import Annotated, Any, Literal, TypeVar

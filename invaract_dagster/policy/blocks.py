@@ -1,7 +1,5 @@
 """The blocks of a policy file beside `policies`. Attribute docstrings go into its JSON Schema."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from contextlib import suppress

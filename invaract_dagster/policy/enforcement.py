@@ -1,7 +1,5 @@
 """Applies a policy to the verification of a write."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from invaract_dagster.contract import Contract

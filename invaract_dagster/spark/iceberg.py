@@ -4,8 +4,6 @@ Maintenance procedures pass. One that publishes snapshots is described by them, 
 find the writes that made them. Any other may change rows with no query, and is refused.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Submits a statement's writes to the guard, for classic Spark and Spark Connect alike."""
 
-from __future__ import annotations
-
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence

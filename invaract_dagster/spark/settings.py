@@ -1,7 +1,5 @@
 """The `spark.invaract.*` settings of a session or a job."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import cast

@@ -4,8 +4,6 @@ Delta and Iceberg fit a query to the table only as they write it, so Spark's pla
 columns that the query leaves out, nor the types that its values are stored in.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -12,15 +12,7 @@ from dagster._core.definitions.assets.definition.cacheable_assets_definition imp
 
 from invaract_dagster import InvaractError, govern
 from invaract_dagster.orchestration.govern import UnboundOutputWarning
-from tests.support.shop import (
-    GREEN,
-    bad_write,
-    govern_quietly,
-    orders_that,
-    rows,
-    sales,
-    write,
-)
+from tests.support.shop import GREEN, bad_write, govern_quietly, orders_that, rows, sales, write
 
 RED = {**GREEN, "output": "ERROR"}
 DAYS = dg.StaticPartitionsDefinition(["d1", "d2", "d3"])

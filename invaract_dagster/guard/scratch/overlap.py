@@ -1,7 +1,5 @@
 """Finds the declared dataset that a change to a scratch location would reach."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

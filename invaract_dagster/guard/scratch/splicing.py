@@ -1,7 +1,5 @@
 """Replaces a read by the writes that made its data, as if their queries stood in its place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar

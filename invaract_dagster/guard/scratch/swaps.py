@@ -1,7 +1,5 @@
 """Describes a table that is built in scratch and renamed into place as one overwrite."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from invaract_dagster.guard.changes import Rename

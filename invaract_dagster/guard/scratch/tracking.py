@@ -1,7 +1,5 @@
 """Tells which writes go to scratch, and remembers them so that later reads can be traced."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace

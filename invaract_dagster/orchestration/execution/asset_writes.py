@@ -1,7 +1,5 @@
 """Keeps the writes of a step by asset, and tells how each asset's attempt ended."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

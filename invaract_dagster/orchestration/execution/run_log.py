@@ -1,7 +1,5 @@
 """Copies what the guard and its sinks log into the run's log, where Dagster's users look."""
 
-from __future__ import annotations
-
 import logging
 from collections import deque
 from collections.abc import Iterator

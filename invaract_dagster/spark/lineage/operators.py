@@ -1,7 +1,5 @@
 """Traces columns through each operator of a plan. A new operator's rule goes in `_OPERATORS`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import product

@@ -6,15 +6,7 @@ import pytest
 from invaract_dagster import contract_assets
 from invaract_dagster.contract import parse_contract
 from tests.support.lake import contract, run_governance
-from tests.support.shop import (
-    GREEN,
-    bad_write,
-    govern_quietly,
-    orders_that,
-    sales,
-    span,
-    write,
-)
+from tests.support.shop import GREEN, bad_write, govern_quietly, orders_that, sales, span, write
 
 CHECKS_PASSED = dg.AutomationCondition.all_deps_blocking_checks_passed()
 DAYS = dg.StaticPartitionsDefinition([f"d{day}" for day in range(1, 6)])

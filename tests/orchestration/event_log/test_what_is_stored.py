@@ -7,16 +7,7 @@ from invaract_dagster.contract import parse_contract
 from invaract_dagster.guard import submit
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
-from tests.support.shop import (
-    GREEN,
-    bad_write,
-    describe,
-    orders_that,
-    rows,
-    sales,
-    span,
-    write,
-)
+from tests.support.shop import GREEN, bad_write, describe, orders_that, rows, sales, span, write
 
 
 def days(count):

@@ -6,15 +6,7 @@ import dagster as dg
 import pytest
 
 from tests.support import servers
-from tests.support.lake import (
-    Sensor,
-    contract,
-    run_governance,
-    save,
-    shown_lint,
-    statuses,
-    writer,
-)
+from tests.support.lake import Sensor, contract, run_governance, save, shown_lint, statuses, writer
 
 pytestmark = pytest.mark.slow
 

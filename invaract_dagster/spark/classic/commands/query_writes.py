@@ -1,7 +1,5 @@
 """Builds the `ObservedWrite` for a query's rows going to a target. Most commands end up here."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 

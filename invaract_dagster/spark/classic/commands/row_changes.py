@@ -1,7 +1,5 @@
 """Describes MERGE, UPDATE and DELETE from their clauses, whichever table format planned them."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

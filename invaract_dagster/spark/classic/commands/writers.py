@@ -3,8 +3,6 @@
 An overwriting `saveAsTable` may drop the table first. A stream first makes folders and tables.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextvars import copy_context
 from functools import partial

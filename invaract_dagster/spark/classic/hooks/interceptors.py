@@ -3,8 +3,6 @@
 The check rule sees most writes. These are the calls that it would miss or see too late.
 """
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Callable, Iterator

@@ -4,8 +4,6 @@ Spark analyzes one write several times: CREATE TABLE AS SELECT runs an INSERT of
 What is analyzed while an approved statement executes is part of that statement.
 """
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterable
 from functools import partial

@@ -1,7 +1,5 @@
 """Traces a query whose plan is in the JVM, and identifies the dataset that each leaf reads."""
 
-from __future__ import annotations
-
 import json
 import logging
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Converts each of Spark's descriptions of a table or a folder to an `ObservedDataset`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from invaract_dagster.spark import iceberg, places

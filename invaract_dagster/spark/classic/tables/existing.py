@@ -1,7 +1,5 @@
 """Reads the schema and the partition keys of an existing Delta or Iceberg table."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping, Sequence

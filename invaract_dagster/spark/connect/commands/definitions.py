@@ -1,7 +1,5 @@
 """Describes the SQL statements that create tables and views, or add partitions and columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import pairwise, takewhile
 

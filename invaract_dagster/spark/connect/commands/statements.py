@@ -1,7 +1,5 @@
 """Describes each change that the SQL parser finds as the writes that it would make."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from functools import partial

@@ -1,7 +1,5 @@
 """Builds the Catalyst node for each function and operator that Spark prints in an expression."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise

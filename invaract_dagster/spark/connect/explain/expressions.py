@@ -1,7 +1,5 @@
 """Parses the expressions on one line of a printed plan."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from typing import Protocol

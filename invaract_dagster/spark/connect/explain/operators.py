@@ -1,7 +1,5 @@
 """Converts the lines of a printed plan to operator nodes, and traces their lineage."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Records the reads behind data that the job fetches to the client, outside any write."""
 
-from __future__ import annotations
-
 import logging
 import weakref
 from functools import cached_property

@@ -4,8 +4,6 @@ Lineage does not depend on a literal's value, so the copy that is explained gets
 name cannot be changed like that; one that could mislead is reported instead.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Finds the columns and the sources of a view, whose definition is not in the request."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from invaract_dagster.spark import places

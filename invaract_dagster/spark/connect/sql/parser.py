@@ -3,8 +3,6 @@
 Only the head of a statement is parsed, and strictly: what is not recognized is not allowed.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
