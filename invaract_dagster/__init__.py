@@ -6,9 +6,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.contract import Contract, InvalidContractError, load_contract
-from invaract_dagster.errors import InvaractError
+from invaract_dagster.errors import InvaractError, without_error_text
 from invaract_dagster.memory import without_full_collections
-from invaract_dagster.tracebacks import without_error_text
 from invaract_dagster.verify import ContractViolationError
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.sinks import Sink, event_types_of
-from invaract_dagster.interrupts import is_interrupt
 
 MAX_WAITING_EVENTS = 10_000
 FLUSH_SECONDS = 10.0

@@ -11,6 +11,7 @@ from functools import partial
 from invaract_dagster.contract import Contract, load_contract
 from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.references import with_locations
+from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.orchestrator import Orchestrator
@@ -18,7 +19,6 @@ from invaract_dagster.guard.scratch.overlap import FindTable, overlap
 from invaract_dagster.guard.scratch.swaps import without_backups_of
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.watcher import EngineHooks, EngineSettings, Watcher, submitted_outcome
-from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.text import printable
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report, Violation
 from invaract_dagster.verify.refusal import explain

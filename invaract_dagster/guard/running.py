@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Callable
 
-from invaract_dagster.interrupts import is_interrupt
+from invaract_dagster.errors import is_interrupt
 
 _log = logging.getLogger("invaract_dagster")
 

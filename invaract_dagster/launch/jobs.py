@@ -1,25 +1,36 @@
 """Chooses what watches a script, and reports on its writes once it has ended."""
 
+from __future__ import annotations
+
+import re
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from invaract_dagster.contract import Contract, Dataset, load_contract
 from invaract_dagster.contract.references import location_map, with_locations
 from invaract_dagster.drafts import drafts_text, save_drafts
 from invaract_dagster.engines import available_engines
-from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.evidence.runs import EvidenceSaver
 from invaract_dagster.guard import Guard, GuardSettings, Recorder, Watcher
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.guard.scratch.tracking import scratch_locations
 from invaract_dagster.guard.settings import JobConfig
-from invaract_dagster.launch.messages import print_changes, print_refusals
-from invaract_dagster.launch.piped import piped_run
-from invaract_dagster.terminal import FINDINGS, write
+from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.pipes.channel import PIPES_LIBRARY
+from invaract_dagster.pipes.job import PipesJob
+from invaract_dagster.pipes.parameters import split_parameters
+from invaract_dagster.terminal import FINDINGS, report_error, write
 from invaract_dagster.text import counted, printable, quoted_list
-from invaract_dagster.verify import ViolationType
+from invaract_dagster.verify import Report, ViolationType
+from invaract_dagster.verify.refusal import changes_made, explain
+
+_MENTION = re.compile(rb"dagster.pipes", re.IGNORECASE)
+_CHANGES_SHOWN = 20
 
 
 class ScriptRun(Protocol):
@@ -56,7 +67,7 @@ def _unrecorded_job(config: JobConfig, script: str, arguments: Sequence[str]) ->
         raise ConfigurationError(
             "Only a dry run makes drafts. Add --dry-run, or set spark.invaract.dryRun=true."
         )
-    if not config.contract and (piped := piped_run(config, script, arguments)):
+    if not config.contract and (piped := _piped_run(config, script, arguments)):
         return piped
     guard = Guard([_contract(config)], config.guard_settings(), engines=available_engines())
     return GuardedRun(guard, config.fail_on_missing_output)
@@ -90,11 +101,11 @@ class GuardedRun:
         """Print the refusals, or else a summary. A refusal fails the job even if it was caught."""
         guard = self.watcher
         if guard.refusals:
-            print_refusals(guard)
+            _print_refusals(guard)
             return FINDINGS
         unsure = [each for each in guard.let_through if not each.counts_as_landed]
         if status or unsure:
-            print_changes(guard.let_through)
+            _print_changes(guard.let_through)
         attempted = {(each.contract.id, each.output) for each in unsure}
         missing, skipped = [], []
         for contract, output in self._unwritten_outputs():
@@ -184,3 +195,92 @@ class RecordingRun:
         if status == 0:
             self._saver.finish()
         return status
+
+
+def _piped_run(config: JobConfig, script: str, arguments: Sequence[str]) -> ScriptRun | None:
+    """Return a Pipes run, or None if neither the parameters nor the script suggest Pipes.
+
+    A script that mentions Pipes may have a way of its own to find the parameters.
+    """
+    parameters, own_arguments = split_parameters(arguments)
+    knows_pipes = _mentions_pipes(Path(script))
+    if not (parameters or knows_pipes):
+        return None
+    if not find_spec("dagster_pipes"):
+        raise ConfigurationError(
+            "The contract is to come through Dagster Pipes. Install dagster-pipes on the driver."
+        )
+    job = PipesJob(parameters, config.guard_settings(), outlasts_script=True)
+    is_unexpected = not knows_pipes and len(own_arguments) < len(arguments)
+    return PipedRun(job, own_arguments if is_unexpected else None)
+
+
+class PipedRun:
+    """A script that reports to Dagster.
+
+    `arguments` replace the script's, if Pipes has added some that it would not understand.
+    """
+
+    def __init__(self, job: PipesJob, arguments: Sequence[str] | None) -> None:
+        self.watcher = job.guard
+        self._job = job
+        self._arguments = arguments
+
+    def start(self) -> None:
+        self._adopt_what_the_script_opens()
+        if self._arguments is not None:
+            sys.argv[1:] = self._arguments
+            # Opened now, since a module of the script's could no longer find the parameters.
+            self._job.connect_or_end()
+
+    def conclude(self, status: int) -> int:
+        job, guard = self._job, self.watcher
+        with suppress(InvaractError):
+            job.connect()
+        if job.error:
+            status = report_error("invaract-dagster", job.error)
+        elif guard.refusals:
+            _print_refusals(guard)
+            status = FINDINGS
+        elif status:
+            _print_changes(guard.let_through)
+        job.end(failed=status != 0)
+        return status
+
+    def _adopt_what_the_script_opens(self) -> None:
+        from dagster_pipes import PipesContext
+
+        def adopting(original: Function, context: Any, *arguments: Any, **keywords: Any) -> None:
+            original(context, *arguments, **keywords)
+            if isinstance(context, PipesContext):
+                self._job.adopt(context)
+
+        Patches(PIPES_LIBRARY, [Patch(PipesContext, "set", ("context",), adopting)]).install()
+
+
+def _mentions_pipes(script: Path) -> bool:
+    try:
+        return bool(_MENTION.search(script.read_bytes()))
+    except OSError:
+        return False
+
+
+def _print_refusals(guard: Guard) -> None:
+    """Print each refusal. If the script went on after one, list all its changes first."""
+    refusals = guard.refusals
+    messages = list(map(str, refusals))
+    if len(guard.let_through) > len(refusals[0].earlier):
+        _print_changes(guard.let_through)
+        messages = [explain(it) for each in refusals for it in each.reports if not it.passed]
+        messages.append("What was refused changed nothing.")
+    write("\n\n".join(dict.fromkeys(messages)), sys.stderr)
+
+
+def _print_changes(let_through: Sequence[Report]) -> None:
+    if not (changes := changes_made(let_through)):
+        return
+    lines = ["invaract-dagster: the job's changes:"]
+    lines += [f"  - {change}" for change in changes[:_CHANGES_SHOWN]]
+    if len(changes) > _CHANGES_SHOWN:
+        lines.append(f"  - and {len(changes) - _CHANGES_SHOWN} more")
+    write("\n".join(map(printable, lines)), sys.stderr)

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import TracebackType
 
-from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.errors import ConfigurationError, is_interrupt
 from invaract_dagster.guard import Guard
-from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.launch.jobs import ScriptRun
 from invaract_dagster.terminal import FINDINGS, INTERRUPTED, write
 from invaract_dagster.verify import ContractViolationError

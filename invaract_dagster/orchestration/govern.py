@@ -54,7 +54,7 @@ from invaract_dagster.orchestration.binding.project import (
 )
 from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRunMark
 from invaract_dagster.orchestration.execution.step import guard_bound_steps
-from invaract_dagster.orchestration.governance.definitions import with_governance
+from invaract_dagster.orchestration.governance.job import with_governance
 from invaract_dagster.orchestration.webserver import Webserver
 from invaract_dagster.policy import PolicySource, as_policy
 from invaract_dagster.verify.options import OptionKeywords, takes_options

@@ -12,8 +12,8 @@ from typing import Any
 
 import pyspark
 
+from invaract_dagster.errors import is_interrupt
 from invaract_dagster.guard.watcher import judged_as_whole
-from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.running import submit_writes
 from invaract_dagster.spark.session_facts import AnySession

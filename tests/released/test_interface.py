@@ -46,3 +46,11 @@ def test_this_release_reads_every_format_that_it_writes():
     models = stored_fields(stored_models().values())
     versions = [added_in(field) or 1 for fields in models.values() for field in fields.values()]
     assert max(versions) == FORMAT_VERSION
+
+
+def test_an_observed_write_can_be_built_from_where_its_parts_were_released():
+    from invaract_dagster.verify.observed import Engine, ObservedDataset, ObservedWrite, Obstacle
+
+    reason, target = Obstacle(reason="a", remediation="b"), ObservedDataset(paths=("/out",))
+    write = ObservedWrite(engine=Engine(name="mine"), target=target, unverifiable=reason)
+    assert ObservedWrite.from_json(write.to_json()) == write

@@ -16,13 +16,13 @@ from invaract_dagster.drafts import drafts_text, save_drafts
 from invaract_dagster.drafts.claims import AssetWriter
 from invaract_dagster.drafts.files import save_idle_asset
 from invaract_dagster.engines import available_engines
+from invaract_dagster.errors import error_summary
 from invaract_dagster.guard import GuardSettings, Recorder
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import binding_of, plain_value
 from invaract_dagster.orchestration.execution.pipes import RemoteJob, remote_job
 from invaract_dagster.orchestration.execution.run_log import RunLog
 from invaract_dagster.orchestration.internals import Events, Step
-from invaract_dagster.tracebacks import error_summary
 from invaract_dagster.verify import ObservedWrite
 
 DRY_RUN_KEY = "invaract/dry_run"

@@ -7,8 +7,8 @@ from typing import Any
 
 import dagster as dg
 
+from invaract_dagster.errors import is_interrupt
 from invaract_dagster.guard.running import refresh_outcomes
-from invaract_dagster.interrupts import is_interrupt
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import checks_step_name
 from invaract_dagster.orchestration.binding.model import binding_of

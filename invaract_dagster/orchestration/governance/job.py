@@ -1,7 +1,8 @@
-"""The governance job, which runs every check in one step and writes a summary, and its schedule."""
+"""The governance job and its schedule, and adding them and the sensor to a project."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 
@@ -14,6 +15,7 @@ from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
 from invaract_dagster.orchestration.governance.lost import lost_contracts
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
+from invaract_dagster.orchestration.governance.sensor import contract_lint_sensor
 from invaract_dagster.orchestration.governance.snapshot import read_lint_inputs
 from invaract_dagster.orchestration.markdown import (
     MOST_ROWS,
@@ -239,3 +241,25 @@ contract_governance_schedule = dg.ScheduleDefinition(
     default_status=dg.DefaultScheduleStatus.RUNNING,
     description="Runs contract governance every day.",
 )
+
+
+_SENSOR = internals.never_copied(contract_lint_sensor)
+_SCHEDULE = internals.never_copied(contract_governance_schedule)
+
+
+def with_governance(defs: dg.Definitions) -> dg.Definitions:
+    """Add the sensor, the job and the schedule, unless the user has defined one of that name."""
+    instigators = [*(defs.sensors or ()), *(defs.schedules or ())]
+    jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]
+    return internals.with_fields(
+        defs,
+        sensors=_with(_SENSOR, defs.sensors, instigators),
+        schedules=_with(_SCHEDULE, defs.schedules, instigators),
+        jobs=_with(contract_governance, defs.jobs, jobs),
+    )
+
+
+def _with(ours: Any, listed: Iterable[Any] | None, defined: Iterable[Any]) -> list[Any]:
+    theirs = [each for each in listed or () if each is not ours]
+    is_taken = any(each is not ours and each.name == ours.name for each in defined)
+    return theirs if is_taken else [*theirs, ours]
