@@ -45,7 +45,7 @@ def test_it_is_refused_in_the_words_shown(project):
     assert not (project / "gold").exists()
 
 
-def test_it_lands_once_the_help_is_followed(spark, project):
+def test_it_lands_once_the_fix_is_followed(spark, project):
     result, red = run(first_block("python").replace(', "batch"', ""), project)
     assert (result.success, red) == (True, [])
     assert spark.read.parquet(f"{project}/gold/daily_orders").first().asDict() == {"id": 1}
