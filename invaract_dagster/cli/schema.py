@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 class _AsTyped(GenerateJsonSchema):
-    """Describes what a file may say, where pydantic would describe what the model then holds."""
+    """Generates a JSON Schema for the YAML as users write it, before its values are converted."""
 
     def str_schema(self, schema: Any) -> JsonSchemaValue:
         return {"type": ["string", "number", "boolean"]}

@@ -109,7 +109,10 @@ class Guard(Watcher):
             if blocked:
                 self.refusals.append(refusal := ContractViolationError(verified, self.let_through))
             else:
-                self.let_through += [*verified, *(self._as_is(it, outcome) for it in uncontracted)]
+                self.let_through += [
+                    *verified,
+                    *(self._unverified_report(it, outcome) for it in uncontracted),
+                ]
             of_writes = [each for each in verified if each.counts_as_write]
             self.reports += of_writes
         if self.on_verified:
@@ -219,7 +222,7 @@ class Guard(Watcher):
         attributes = self._orchestrator.attributes_of(report)
         return replace(report, sequence=self._writes_by_location[location], attributes=attributes)
 
-    def _as_is(self, write: ObservedWrite, outcome: WriteOutcome | None) -> Report:
+    def _unverified_report(self, write: ObservedWrite, outcome: WriteOutcome | None) -> Report:
         """Return a report with no findings, so that an unverified write counts as a change."""
         contract, options = self.contracts[0], self.settings.options
         return Report(contract, write, options, None, (), (), (), {}, outcome=outcome)

@@ -21,7 +21,7 @@ class Orchestrator:
         return False
 
     def allows_uncontracted_writes(self) -> bool:
-        """Return whether a write to no declared output may be by an asset with no contract."""
+        """Return whether undeclared writes pass unverified, since an asset has no contract."""
         return False
 
     def expected_contract_id(self) -> str | None:

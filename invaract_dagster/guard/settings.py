@@ -22,7 +22,7 @@ from invaract_dagster.writes.redaction import redacted
 Mode = Literal["enforce", "warn"]
 
 
-_VARIABLE = "INVARACT_PINNED_CONF"
+_PINNED_VARIABLE = "INVARACT_PINNED_CONF"
 
 
 @dataclass(frozen=True)
@@ -111,12 +111,12 @@ class GuardSettings:
 
 def refuse_pinned_settings() -> None:
     """Raise if the environment pins settings. Whoever did so relies on their being in force."""
-    if os.environ.get(_VARIABLE, "").strip():
+    if os.environ.get(_PINNED_VARIABLE, "").strip():
         raise ConfigurationError(
-            f"{_VARIABLE} is set, and invaract-dagster does not support pinned settings. "
+            f"{_PINNED_VARIABLE} is set, and invaract-dagster does not support pinned settings. "
             "Put what every job must obey in an organizational policy, under `inject`, and give "
             "that as `org_policy`, --org-policy or spark.invaract.orgPolicy. "
-            f"Then unset {_VARIABLE}."
+            f"Then unset {_PINNED_VARIABLE}."
         )
 
 

@@ -53,7 +53,7 @@ _open: list[Watcher] = []
 _own: ContextVar[tuple[Watcher, ...]] = ContextVar("invaract_watchers", default=())
 _outcome: ContextVar[WriteOutcome | None] = ContextVar("invaract_outcome", default=None)
 _catalog: ContextVar[FindTable | None] = ContextVar("invaract_catalog", default=None)
-_judged_folder: ContextVar[str | None] = ContextVar("invaract_judged_folder", default=None)
+_verified_folder: ContextVar[str | None] = ContextVar("invaract_verified_folder", default=None)
 
 
 class EngineHooks(Protocol):
@@ -82,7 +82,7 @@ class Watcher(ABC):
         self._branches = BranchWrites()
         # Each table that rows were removed from, and whether that was all of them.
         self._emptied: list[tuple[ObservedDataset, bool]] = []
-        self._failures_by_paths: Counter[tuple[str, ...]] = Counter()
+        self._failures_by_target: Counter[object] = Counter()
         self._is_inherited = False
         self._is_unguarded = False
         self._refuses_unguarded = False
@@ -146,23 +146,23 @@ class Watcher(ABC):
 
     def _decide(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Pass on the writes that are not scratch and, if none is refused, remember them all."""
-        scratch, judged = [], []
+        scratch, checked = [], []
         for write in writes:
             if overlapping := self._overlapping(write, settings):
-                judged.append(overlapping)
+                checked.append(overlapping)
             elif self.is_scratch(write, settings):
                 scratch.append(write)
             else:
-                judged.append(self._as_retry(self._as_refill(write)))
-        if judged:
-            refused = [swap for each in judged for swap in self._refused_swaps(each, settings)]
-            self._judge_redacted(refused or judged, settings)
+                checked.append(self._as_retry(self._as_refill(write)))
+        if checked:
+            refused = [swap for each in checked for swap in self._refused_swaps(each, settings)]
+            self._judge_redacted(refused or checked, settings)
         with self._state:
             for write in scratch:
                 self._record_scratch(write)
-            for write in judged:
+            for write in checked:
                 if write.lands_rows:
-                    self._count_failure(write.target.paths)
+                    self._count_failure((write.target.table, write.target.paths))
                 elif write.removes_rows:
                     self._emptied.append(emptied := (write.target, write.empties_table))
                     self._if_it_fails(partial(self._forget_emptied, emptied))
@@ -191,13 +191,13 @@ class Watcher(ABC):
         with self._state:
             self._if_it_fails(self._scratch.undoably(change))
 
-    def _count_failure(self, paths: tuple[str, ...]) -> None:
-        failures = self._failures_by_paths
-        self._if_it_fails(partial(failures.update, [paths]))
-        self._once_it_has("landed", partial(failures.__delitem__, paths))
+    def _count_failure(self, target: object) -> None:
+        failures = self._failures_by_target
+        self._if_it_fails(partial(failures.update, [target]))
+        self._once_it_has("landed", partial(failures.__delitem__, target))
 
     def _as_retry(self, write: ObservedWrite) -> ObservedWrite:
-        retries = self._failures_by_paths[write.target.paths]
+        retries = self._failures_by_target[write.target.table, write.target.paths]
         return write.model_copy(update={"retries": retries}) if retries else write
 
     def _forget_emptied(self, emptied: tuple[ObservedDataset, bool]) -> None:
@@ -417,7 +417,7 @@ def submit(
         >>> recorder.writes[0].summary
         'write to /lake/orders'
     """
-    if folder := _judged_folder.get():
+    if folder := _verified_folder.get():
         writes = [each for each in writes if not is_within([folder], each.target, None)]
     token, catalog_token = _outcome.set(outcome), _catalog.set(find_table)
     try:
@@ -433,13 +433,13 @@ def submit(
 
 
 @contextmanager
-def judged_as_whole(folder: str) -> Iterator[None]:
-    """Take what this block writes below a folder as part of a write that was already judged."""
-    token = _judged_folder.set(folder)
+def verified_as_whole(folder: str) -> Iterator[None]:
+    """Take what this block writes below a folder as part of a write that was already verified."""
+    token = _verified_folder.set(folder)
     try:
         yield
     finally:
-        _judged_folder.reset(token)
+        _verified_folder.reset(token)
 
 
 def is_declared(dataset: ObservedDataset) -> bool:
@@ -480,12 +480,12 @@ def reporting_unsupported_platform() -> Iterator[None]:
 
 
 def submitted_outcome() -> WriteOutcome | None:
-    """Return the outcome of the statement that this thread's watchers are judging."""
+    """Return the outcome of the statement that this thread's watchers are deciding on."""
     return _outcome.get()
 
 
 def _distribute(writes: Sequence[ObservedWrite], configured: EngineSettings) -> None:
-    """Give each write to the watchers that declare it, or else to all that may own it."""
+    """Give each write to the watchers that declare it or have it in scratch, or else to all."""
     own = _own_watchers()
     candidates = own or list(_open)
     settings = {each: each.settings_with(configured) for each in candidates}

@@ -29,7 +29,7 @@ def escaped_lines(text: str) -> str:
 
 
 def check_description(reason: str, fix: str = "", note: str = "") -> str:
-    """Return a check's description. It has the fix, since a check's tables start below the fold."""
+    """Return a check's description. It has the fix, which is then seen without scrolling."""
     paragraphs = [escaped_line(reason), fix and f"**Fix:** {escaped_line(fix)}", escaped_line(note)]
     description = _Description("\n\n".join(filter(None, paragraphs)))
     description.reason = _one_line(reason)

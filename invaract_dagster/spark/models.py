@@ -13,7 +13,7 @@ from typing import Any
 import pyspark
 
 from invaract_dagster.errors import is_interrupt
-from invaract_dagster.guard.watcher import judged_as_whole
+from invaract_dagster.guard.watcher import verified_as_whole
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.running import submit_writes
 from invaract_dagster.spark.session_facts import AnySession
@@ -35,7 +35,7 @@ def _save(original: Function, writer: Any, path: str, *others: Any, **keywords: 
     write = model_save(session, os.fspath(path), overwrites=overwrites)
     running = submit_writes(session.facts, [write])
     try:
-        with judged_as_whole(write.target.paths[0]):
+        with verified_as_whole(write.target.paths[0]):
             result = original(writer, path, *others, **keywords)
     except Exception as error:
         if not is_interrupt(error):

@@ -97,7 +97,7 @@ class Report(_Landing):
 
     @property
     def counts_as_write(self) -> bool:
-        """False for a drop, a truncate or an ALTER with no violation, which is only a change."""
+        """Whether it is listed among the writes: it lands rows, or has a violation."""
         return self.write.lands_rows or not self.passed
 
     @property

@@ -30,9 +30,12 @@ def test_each_mistake_is_refused_on_its_own_check(demo, step, mistake, asset, ch
     before = demo.files_of(f"gold/{asset}")
     with dg.DagsterInstance.ephemeral() as instance:
         result = demo.materialize(instance, selection, **{step: mistake})
-        (red,) = (it for it in demo.checks_of(instance, result) if not it.passed)
+        failed = [it for it in demo.checks_of(instance, result) if not it.passed]
+        (red,) = (it for it in failed if it.severity is dg.AssetCheckSeverity.ERROR)
         assert instance.get_latest_materialization_event(dg.AssetKey(asset)) is None
     assert (red.asset_key.path, red.check_name) == ([asset], f"contract_{check}")
     assert violation in red.description
+    # A write to another place may be of another dataset, so its inputs and roles go unverified.
+    assert len(failed) == (3 if mistake == "wrong_location" else 1)
     assert not result.success
     assert demo.files_of(f"gold/{asset}") == before

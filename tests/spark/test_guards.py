@@ -82,8 +82,8 @@ def test_a_thousand_guards_leave_nothing_behind(lake, out):
     "broken",
     [
         "invaract_dagster.spark.places.files",
-        "invaract_dagster.verify.verifier.input_findings",
-        "invaract_dagster.guard.scratch.tracking.ScratchPad.see_through",
+        "invaract_dagster.verify.verifier._run_on",
+        "invaract_dagster.guard.scratch.tracking.ScratchTracker.see_through",
     ],
 )
 def test_a_fault_of_ours_refuses_the_write_and_says_so(lake, out, monkeypatch, broken):

@@ -42,7 +42,7 @@ class DatasetUse:
 
     @classmethod
     def of_read(cls, dataset: ObservedDataset, declared: Sequence[str]) -> DatasetUse:
-        """Give each view that the read went through the declared locations that name it."""
+        """Describe a read, with each declared location on the view it names, or else the dataset."""
         views = [
             cls(view, [each for each in declared if table_matches(each, view.table or ())])
             for view in dataset.views
@@ -261,7 +261,7 @@ class Places:
     def _match_endings(
         self, declarations: Sequence[Declaration], uses: Sequence[DatasetUse]
     ) -> None:
-        """Identify the relative locations and short table names that no record of their own does.
+        """Match relative locations and short table names with no record to datasets, by suffix.
 
         Each is joined to the dataset whose name it ends. It stays a mere lookalike if there are
         several, if it is a pattern, or if that dataset is declared under another spelling.

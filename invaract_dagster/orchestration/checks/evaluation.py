@@ -66,7 +66,7 @@ class Evaluator:
     def results(self, partitions: Sequence[str] = ()) -> list[dg.AssetCheckResult]:
         """Return one result for each check, of the run's attempts or else of these partitions.
 
-        Other blocked partitions are listed, and fail nothing. With neither, it judges the whole
+        Other blocked partitions are listed, and fail nothing. With neither, it covers the whole
         asset: its latest write, and every partition that is still blocked.
         """
         chosen = self._attempts_for(list(self._in_run.values()), partitions)

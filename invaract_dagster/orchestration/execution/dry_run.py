@@ -31,7 +31,7 @@ _HANDOVER_KEY = "invaract/writes_to_draft"
 
 
 class DryRunMark(dict[str, Any]):
-    """Marks a spec for a dry run. Dagster sees plain JSON; this process also has the settings."""
+    """Spec metadata that marks a dry run. Its settings are attributes, and are not serialized."""
 
     settings: GuardSettings
     folder: Path | None

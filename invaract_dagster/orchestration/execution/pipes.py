@@ -213,9 +213,7 @@ class RemoteJob:
         if message.ending:
             self._endings[message.sender] = message.ending
             if message.ending.error:
-                self._note_fault(
-                    "the Pipes job could not take up its contract", message.ending.error
-                )
+                self._note_fault("the Pipes job could not load its contracts", message.ending.error)
 
     def _note_fault(self, reason: str, cause: str) -> None:
         self.fault = self.fault or UnverifiableReason(

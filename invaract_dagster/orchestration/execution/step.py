@@ -27,7 +27,7 @@ from invaract_dagster.orchestration.execution.pipes import (
     remote_job,
 )
 from invaract_dagster.orchestration.execution.run_log import RunLog
-from invaract_dagster.orchestration.execution.step_guard import StepWrites
+from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor

@@ -1,6 +1,6 @@
 """Routes each command of classic Spark to the function that describes its writes.
 
-To support a new command, write a `Describe` function and list it under the command's class name in
+To support a new command, write a `query_writes.Describe` function, and list it by class name in
 the table at the end of `v1.py`, `v2.py`, `delta.py`, `definitions.py` or `procedures.py`. If it
 changes no data, add it to `_HARMLESS` instead. Any other command is refused. Spark Connect needs
 its own entry: see `connect/commands/dispatch.py`.

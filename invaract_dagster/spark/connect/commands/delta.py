@@ -50,7 +50,7 @@ def extension_writes(server: Server, extension: Proto) -> Iterator[ObservedWrite
 
 
 def returns_no_data(query: Proto) -> bool:
-    """Return whether a query only looks at what a call such as `history()` says of a table."""
+    """Return whether the query reads only a Delta table's metadata, as `history()` does."""
     relations = relations_in(query)
     kinds = [_delta_call(it.extension)[0] for it in relations if it.HasField("extension")]
     reads = any(it.WhichOneof("rel_type") in ("read", "sql") for it in relations)
