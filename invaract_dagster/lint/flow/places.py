@@ -42,7 +42,7 @@ class DatasetUse:
 
     @classmethod
     def of_read(cls, dataset: ObservedDataset, declared: Sequence[str]) -> DatasetUse:
-        """Describe a read, with each declared location on the view it names, or else the dataset."""
+        """Describe a read, giving each declared location to its view, or else to the dataset."""
         views = [
             cls(view, [each for each in declared if table_matches(each, view.table or ())])
             for view in dataset.views
