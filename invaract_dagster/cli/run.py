@@ -12,7 +12,7 @@ from invaract_dagster.cli.arguments import (
     policy_files,
 )
 from invaract_dagster.guard.settings import JobConfig
-from invaract_dagster.verify.options import SUPPORTED_OPTIONS, VerificationOptions
+from invaract_dagster.verify.options import MODES, SUPPORTED_OPTIONS, VerificationOptions
 
 SUMMARY = "Run an unchanged script, and refuse each write that breaks the contract."
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             action="store_true",
             help=meaning[0].lower() + meaning[1:-1],
         )
-    add("--mode", choices=("enforce", "warn"), default="enforce", help="warn blocks nothing")
+    add("--mode", choices=MODES, default="enforce", help="warn blocks nothing")
     add_location_map_option(parser)
     add("--root", type=path, metavar="LOCATION", help="the folder that relative paths lie under")
     _list(parser, "--scratch", "LOCATION", _values, "where the job may write and drop freely")

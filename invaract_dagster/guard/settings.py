@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, get_args
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError
@@ -16,11 +15,8 @@ from invaract_dagster.guard.scratch.tracking import ScratchSources, scratch_loca
 from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
 from invaract_dagster.policy.enforcement import is_required_by, verify_under
 from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions, Violation
-from invaract_dagster.verify.options import OptionKeywords
+from invaract_dagster.verify.options import MODES, Mode, OptionKeywords
 from invaract_dagster.writes.redaction import redacted
-
-Mode = Literal["enforce", "warn"]
-
 
 _PINNED_VARIABLE = "INVARACT_PINNED_CONF"
 
@@ -38,7 +34,7 @@ class GuardSettings:
     """The folder that relative paths, in a contract or in `scratch`, lie under. See `as_root`."""
 
     def __post_init__(self) -> None:
-        if self.mode not in get_args(Mode):
+        if self.mode not in MODES:
             raise ConfigurationError(
                 f"mode is {self.mode!r}; use 'enforce' to block a bad write, or 'warn' to report it"
             )

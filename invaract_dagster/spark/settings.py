@@ -9,6 +9,7 @@ from invaract_dagster.guard import GuardSettings, Mode
 from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.text import nearest
 from invaract_dagster.verify import VerificationOptions
+from invaract_dagster.verify.options import MODES
 
 PREFIX = "spark.invaract."
 
@@ -74,7 +75,7 @@ def _problems(values: Mapping[str, str]) -> Iterator[tuple[str, str]]:
             yield key, _unknown(key)
         elif key in _SWITCHES and value.lower() not in ("true", "false"):
             yield key, f"is {value!r}; set it to true or false"
-        elif key == "mode" and value.lower() not in ("enforce", "warn"):
+        elif key == "mode" and value.lower() not in MODES:
             yield key, f"is {value!r}; set it to enforce or warn"
         elif key == "root" and not value:
             yield key, "is empty; set it to a folder such as s3://lake-prod, or remove it"

@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar, get_args
 
 from pydantic import Field
 
 from invaract_dagster.text import choose_from
 from invaract_dagster.verify.findings import ViolationType
 from invaract_dagster.writes.stored import Value
+
+Mode = Literal["enforce", "warn"]
+"""Whether a violation stops the write, or is only reported."""
+MODES = get_args(Mode)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

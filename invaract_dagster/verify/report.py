@@ -7,11 +7,11 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, ViolationType
-from invaract_dagster.verify.options import VerificationOptions
+from invaract_dagster.verify.options import Mode, VerificationOptions
 from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import State, WriteOutcome, WriteStatistics
 from invaract_dagster.writes.sampling import with_sampled_paths
@@ -64,7 +64,7 @@ class Report(_Landing):
     """The number of this write among its guard's writes to the same location, from 1."""
     attributes: Mapping[str, str] = field(default_factory=dict)
     """What the orchestrator knows of the run, for the event's `job`."""
-    mode: Literal["enforce", "warn"] = "enforce"
+    mode: Mode = "enforce"
     outcome: WriteOutcome | None = field(default=None, repr=False, compare=False)
     """How the write ended. It is None if the write was refused, or if no engine follows it."""
 
@@ -183,7 +183,7 @@ class RecordedWrite(Stored, _Landing):
     contract_outputs: tuple[str, ...] = ()
     output: str | None = None
     options: VerificationOptions = VerificationOptions()
-    mode: Literal["enforce", "warn"] = "enforce"
+    mode: Mode = "enforce"
     root: Annotated[str | None, AddedIn(2)] = None
     """The root that the job ran under. The write is verified again under the same one."""
     blocked: bool = False

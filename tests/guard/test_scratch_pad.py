@@ -8,10 +8,10 @@ from invaract_dagster.guard.watcher import note_absent_table_dropped
 from invaract_dagster.writes.model import ObservedDataset, PlanShape
 from tests.support.writes import contract, observed
 
-WORK = "/work/step"
+WORK = "/staging/step"
 
 
-def recorded(*writes, scratch=("/work",), root=None):
+def recorded(*writes, scratch=("/staging",), root=None):
     recorder = Recorder((), GuardSettings(scratch=scratch, root=root))
     for write in writes:
         recorder.receive([write])
@@ -80,7 +80,7 @@ def test_empty_scratch_stays_empty_unless_it_is_aggregated(groupings, is_empty):
 
 
 @pytest.mark.parametrize(
-    "read", [{"paths": ("/work/st*",)}, {"paths": ("/work",), "is_recursive": True}]
+    "read", [{"paths": ("/staging/st*",)}, {"paths": ("/staging",), "is_recursive": True}]
 )
 def test_a_glob_or_a_recursive_read_may_take_in_more_than_the_job_wrote(read):
     (write,) = recorded(observed(WORK), reading(**read))

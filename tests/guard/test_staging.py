@@ -37,20 +37,20 @@ def results(guard):
 
 def test_inputs_lineage_and_filters_are_followed_through_two_stages():
     against = contract(rules=[{"type": "required_filter_columns", "columns": ["id"]}])
-    with guarding(against, "/work") as guard:
+    with guarding(against, "/staging") as guard:
         run(
-            observed("/work/a", save_mode="overwrite", shape=PlanShape(filtered_columns=["id"])),
-            observed("/work/b", ["/work/a"], save_mode="overwrite", shape=PlanShape()),
-            observed(reads=["/work/b"], shape=PlanShape()),
+            observed("/staging/a", save_mode="overwrite", shape=PlanShape(filtered_columns=["id"])),
+            observed("/staging/b", ["/staging/a"], save_mode="overwrite", shape=PlanShape()),
+            observed(reads=["/staging/b"], shape=PlanShape()),
         )
     assert results(guard) == ["passes"]
     assert guard.reports[0].column_lineage == {"id": ("orders.id",)}
 
 
 def test_control_data_still_contradicts_after_a_stage():
-    with guarding(contract([ORDERS, CAL]), "/work") as guard:
-        stage = observed("/work/a", ["/lake/cal"], save_mode="overwrite")
-        assert run(stage, observed(reads=["/lake/orders", "/work/a"])) == 1
+    with guarding(contract([ORDERS, CAL]), "/staging") as guard:
+        stage = observed("/staging/a", ["/lake/cal"], save_mode="overwrite")
+        assert run(stage, observed(reads=["/lake/orders", "/staging/a"])) == 1
     assert results(guard) == ["ROLE_CONSISTENCY_VIOLATION"]
 
 
@@ -59,10 +59,10 @@ def test_control_data_still_contradicts_after_a_stage():
 )
 def test_control_conforms_only_if_the_stage_can_hold_no_older_rows(mode, verdict):
     filtered = observed(
-        "/work/a", ["/lake/orders", "/lake/cal"], save_mode=mode, lineage=observed().lineage
+        "/staging/a", ["/lake/orders", "/lake/cal"], save_mode=mode, lineage=observed().lineage
     )
-    with guarding(contract([ORDERS, CAL]), "/work") as guard:
-        assert run(filtered, observed(reads=["/work/a"])) is None
+    with guarding(contract([ORDERS, CAL]), "/staging") as guard:
+        assert run(filtered, observed(reads=["/staging/a"])) is None
     assert guard.reports[0].roles[1].verdict == verdict
 
 
