@@ -76,6 +76,10 @@ def notes_of_run(instance: dg.DagsterInstance, run_id: str, label: str) -> list[
 def last_evaluation(
     instance: dg.DagsterInstance, check: dg.AssetCheckKey
 ) -> dg.AssetCheckEvaluation | None:
+    """Return the check's last result, also if a later run has only planned the check."""
+    latest = latest_executions(instance, [check]).get(check.asset_key)
+    if latest is None or latest.evaluation:
+        return latest.evaluation if latest else None
     summary = instance.event_log_storage.get_asset_check_summary_records([check]).get(check)
     record = summary and summary.last_completed_check_execution_record
     return record.evaluation if record else None
