@@ -34,8 +34,10 @@ test-faults: java .venv/.dev .venv-spark35/.ready ## Random jobs with a fault or
 	PYTHONPATH="$$(.venv-spark35/bin/python -c 'import site; print(*site.getsitepackages()[:1])')" \
 	  $(BIN)/pytest tests/faults/test_fault_injection.py
 
+# One random sequence of events is enough here: `make test` runs them all, on SQLite.
 test-postgres: .venv/.dev ## The checks, the sensor and governance, with Dagster on PostgreSQL
-	$(BIN)/pytest --postgres -m "not slow and not spark" tests/orchestration/checks tests/orchestration/governance
+	$(BIN)/pytest --postgres -m "not slow and not spark" -k "not todays_finding or [0]" \
+	  tests/orchestration/checks tests/orchestration/governance
 
 test-connect: java .venv/.dev ## The Spark tests again, on a local Spark Connect server
 	$(BIN)/pytest tests/spark --connect -m "not slow"
