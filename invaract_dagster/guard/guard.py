@@ -80,14 +80,22 @@ class Guard(Watcher):
         if self.is_dry_run:
             self._orchestrator.before_statement(writes, (), settings)
             return
-        uncontracted = list(filter(self.is_uncontracted, writes))
-        reports = [self.verify(each, settings) for each in writes if each not in uncontracted]
+        reports, uncontracted = self.verify_statement(writes, settings)
         self._orchestrator.before_statement(writes, reports, settings)
         self.record(reports, bool(settings.blocking(reports)), submitted_outcome(), uncontracted)
 
+    def verify_statement(
+        self, writes: Sequence[ObservedWrite], settings: GuardSettings
+    ) -> tuple[list[Report], list[ObservedWrite]]:
+        """Return the reports of a statement's writes, and the writes that go unverified."""
+        uncontracted = list(filter(self._is_uncontracted, writes))
+        return [self.verify(it, settings) for it in writes if it not in uncontracted], uncontracted
+
     def verify(self, write: ObservedWrite, settings: GuardSettings) -> Report:
         """Verify a write against the contract that declares its target, and record nothing."""
-        contract = self._declaring_contract(write, settings.root) or self._expected_first()[0]
+        expected = self._orchestrator.expected_contract_id() if len(self.contracts) > 1 else None
+        contracts = sorted(self.contracts, key=lambda each: each.id != expected)
+        contract = _declaring_contract(contracts, write, settings.root) or contracts[0]
         try:
             return settings.verify(contract, write)
         except Exception as error:
@@ -132,7 +140,7 @@ class Guard(Watcher):
         if self._publisher.is_asked_for(CONTRACT_VALIDATION):
             self._publisher.publish(report.to_event())
 
-    def is_uncontracted(self, write: ObservedWrite) -> bool:
+    def _is_uncontracted(self, write: ObservedWrite) -> bool:
         """Return whether the write may be that of an asset with no contract, and goes unverified.
 
         Nothing says where such an asset writes, so any place but the declared outputs may be its.
@@ -151,7 +159,7 @@ class Guard(Watcher):
 
     def declares(self, write: ObservedWrite) -> bool:
         self._orchestrator.prepare()
-        return self._declaring_contract(write, self.settings.root) is not None
+        return _declaring_contract(self.contracts, write, self.settings.root) is not None
 
     def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
         return settings.blocking([self.verify(write, settings)])
@@ -200,21 +208,12 @@ class Guard(Watcher):
         if self.on_ended:
             self.on_ended(report)
 
-    def _expected_first(self) -> list[Contract]:
-        expected = len(self.contracts) > 1 and self._orchestrator.expected_contract_id()
-        return sorted(self.contracts, key=lambda each: each.id != expected)
-
-    def _declaring_contract(self, write: ObservedWrite, root: str | None) -> Contract | None:
-        contracts = self._expected_first()
-        declaring = (it for it in contracts if matching_output(it.with_root(root), write.target))
-        return next(declaring, None)
-
     def _is_under_other_root(self, write: ObservedWrite) -> bool:
         """Return whether the write goes to an output's relative path, outside this job's root."""
         root = self.settings.root
         if root is None or any(segments_below(root, it) is not None for it in write.target.paths):
             return False
-        return self._declaring_contract(write, None) is not None
+        return _declaring_contract(self.contracts, write, None) is not None
 
     def _numbered(self, report: Report) -> Report:
         location = report.write.target.location
@@ -226,6 +225,13 @@ class Guard(Watcher):
         """Return a report with no findings, so that an unverified write counts as a change."""
         contract, options = self.contracts[0], self.settings.options
         return Report(contract, write, options, None, (), (), (), {}, outcome=outcome)
+
+
+def _declaring_contract(
+    contracts: Sequence[Contract], write: ObservedWrite, root: str | None
+) -> Contract | None:
+    declaring = (it for it in contracts if matching_output(it.with_root(root), write.target))
+    return next(declaring, None)
 
 
 def open_guard(

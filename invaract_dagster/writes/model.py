@@ -279,6 +279,12 @@ class ObservedWrite(Stored):
         return self.is_empty and (keeps_rows or spares_partitions)
 
     @property
+    def is_partial_overwrite(self) -> bool:
+        """Whether it is an overwrite that may keep some rows: a selective or a dynamic one."""
+        is_partial = self.is_selective_overwrite or self.partition_overwrite_mode == "dynamic"
+        return self.save_mode == "overwrite" and is_partial
+
+    @property
     def empties_table(self) -> bool:
         """Whether it drops or truncates the whole table, and not only some of its partitions."""
         return self.removes_rows and not (self.row_change and self.row_change.has_condition)

@@ -15,7 +15,6 @@ from invaract_dagster.orchestration.checks.results import (
     CheckFindings,
     changes_lead,
     check_result,
-    error_reasons,
 )
 from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.event_log.history import History
@@ -24,17 +23,6 @@ from invaract_dagster.verify.refusal import changes_made
 
 _GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
-
-
-def evaluate(
-    instance: dg.DagsterInstance,
-    binding: Binding,
-    *,
-    run_id: str | None = None,
-    partition: str | None = None,
-) -> list[dg.AssetCheckResult]:
-    """Return one result for each of the inputs, roles and output checks of one asset."""
-    return Evaluator(History(instance), binding, run_id).results([partition] if partition else ())
 
 
 class _Attempts(NamedTuple):
@@ -76,11 +64,6 @@ class Evaluator:
             each for each in self._uncleared.values() if each.record.storage_id not in ids
         ]
         return [check_result(self._binding, aspect, findings) for aspect in Aspect]
-
-    def errors(self, partitions: Sequence[str]) -> list[str]:
-        """Return the reasons of those `results` that fail with severity ERROR."""
-        chosen = self._attempts_for(list(self._in_run.values()), partitions)
-        return error_reasons(_findings(self._binding, chosen, names_partitions=True))
 
     def evaluations(self, partitions: Sequence[str]) -> Iterator[dg.AssetCheckEvaluation]:
         """Yield all that the checks' own step would have logged for these partitions of the run."""
@@ -229,7 +212,7 @@ def _not_landed(
     binding: Binding, attempt: Attempt, reports: Sequence[Report], severity: dg.AssetCheckSeverity
 ) -> CheckFailure | None:
     """Return the failure of a write that kept its contract but is not known to have landed."""
-    unconfirmed = binding.unconfirmed_writes(reports)
+    own, unconfirmed = filter(binding.owns, reports), binding.unconfirmed_writes(reports)
     if any(each.may_have_done_harm for each in unconfirmed):
         reason = "The asset's write failed, so its data may be missing or incomplete."
     elif attempt.is_left_incomplete:
@@ -238,18 +221,12 @@ def _not_landed(
         reason, severity = "The asset's write is not known to have landed.", _WARN
     elif attempt.outcome is Outcome.UNFINISHED:
         reason, severity = "The step then failed, so the asset may be incomplete.", _WARN
-    elif any(map(_is_failed_partial_overwrite, filter(binding.owns, reports))):
+    elif any(it.state == "failed" and it.write.is_partial_overwrite for it in own):
         reason = "An overwrite of some rows failed, and the later write may be of other rows."
         severity = _WARN
     else:
         return None
     return CheckFailure(Aspect.OUTPUT, severity, _changes_lead(attempt, reports) + reason)
-
-
-def _is_failed_partial_overwrite(report: Report) -> bool:
-    write = report.write
-    is_partial = write.is_selective_overwrite or write.partition_overwrite_mode == "dynamic"
-    return report.state == "failed" and write.save_mode == "overwrite" and is_partial
 
 
 def _changes_lead(attempt: Attempt, reports: Sequence[Report]) -> str:

@@ -73,16 +73,9 @@ def check_result(
     )
 
 
-def changes_lead(changes: Sequence[str]) -> str:
+def changes_lead(changes: Sequence[str], most: int = _MAX_NAMED) -> str:
     """Return a sentence on what the step changed, or nothing if it changed nothing."""
-    return f"The step's changes: {first_few(changes, _MAX_NAMED, '; ')}. " if changes else ""
-
-
-def error_reasons(findings: CheckFindings) -> list[str]:
-    """Return the reason of each check that fails with severity ERROR, as plain text."""
-    problems = _worst_first(findings.problems)
-    by_check = ([each for each in problems if each.aspect is aspect] for aspect in Aspect)
-    return [_reasons(it) for it in by_check if it and it[0].severity is dg.AssetCheckSeverity.ERROR]
+    return f"The step's changes: {first_few(changes, most, '; ')}. " if changes else ""
 
 
 def _worst_first(problems: Iterable[CheckFailure]) -> list[CheckFailure]:

@@ -229,11 +229,11 @@ def _total(counts: Sequence[int | None]) -> int | None:
 def _is_whole_asset(binding: Binding, landed: Sequence[Report]) -> bool:
     """Return whether the rows written are all that the asset holds, as `row_count` means."""
     write = landed[0].write
-    is_in_part = write.is_selective_overwrite or write.partition_overwrite_mode == "dynamic"
     return (
         len(landed) == 1
         and write.save_mode == "overwrite"
-        and not (is_in_part or binding.partitions_def or is_pattern(binding.config.output.location))
+        and not write.is_partial_overwrite
+        and not (binding.partitions_def or is_pattern(binding.config.output.location))
     )
 
 

@@ -13,7 +13,7 @@ from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import checks_step_name
 from invaract_dagster.orchestration.binding.model import binding_of
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
-from invaract_dagster.orchestration.checks.results import check_name
+from invaract_dagster.orchestration.checks.results import changes_lead, check_name
 from invaract_dagster.orchestration.event_log import attempts
 from invaract_dagster.orchestration.event_log.attempts import Outcome
 from invaract_dagster.orchestration.event_log.history import History
@@ -31,7 +31,8 @@ from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor
-from invaract_dagster.text import first_few, printable, printable_lines
+from invaract_dagster.orchestration.markdown import reason_in
+from invaract_dagster.text import printable, printable_lines
 from invaract_dagster.verify import Aspect, ContractViolationError, Report
 from invaract_dagster.verify.refusal import changes_made
 
@@ -71,8 +72,8 @@ class ContractFailure(ContractViolationError, dg.Failure):
 
     def _lead(self) -> str:
         """Return what the step changed, since a run's page shows only the start of an error."""
-        changes = first_few(changes_made(self.earlier), _CHANGES_IN_LEAD, "; ")
-        return printable(f"The step's changes: {changes}. ") if changes else "Nothing was written. "
+        lead = changes_lead(changes_made(self.earlier), _CHANGES_IN_LEAD)
+        return printable(lead) or "Nothing was written. "
 
     def __reduce__(self) -> tuple[object, ...]:
         return ContractViolationError, (self.reports, self.earlier)
@@ -305,15 +306,18 @@ class GuardedStep:
         if check in self._evaluated and not asset.has_unrecorded_writes:
             return []
         history, partitions = History(step.instance), [each for each in asset.partitions if each]
-        evaluator = Evaluator(history, asset.binding, step.run_id)
-        logged = list(evaluator.evaluations(partitions))
+        logged = list(Evaluator(history, asset.binding, step.run_id).evaluations(partitions))
+        # Each check's last result is of the whole run.
+        results = {each.check_name: each for each in logged}.values()
         if dg.AssetCheckKey(key, LINT_CHECK) not in self._evaluated:
             # Left to its skipped step, the check would lose the sensor's last result.
             lint = lint_in_run(step.instance, step.run_id, step.repository, asset.binding)
             target = history.latest_materializations(key, ()).get(None)
             logged.append(internals.as_evaluation(lint, target))
         self._unsent += map(step.log_check, logged)
-        reasons = map(printable, evaluator.errors(partitions))
+        red = (each for each in results if not each.passed)
+        errors = (each for each in red if each.severity is dg.AssetCheckSeverity.ERROR)
+        reasons = (reason_in(each.description) for each in errors)
         return list(dict.fromkeys(f"{key.to_user_string()}: {reason}" for reason in reasons))
 
     def _drain(self) -> Events:

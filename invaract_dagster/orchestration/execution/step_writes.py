@@ -53,9 +53,8 @@ class StepWrites(Orchestrator):
     def record_remote(self, statement: Statement, outcome: WriteOutcome | None = None) -> None:
         """Record a statement that the guard of a Pipes job has already stopped or let through."""
         guard, writes = self.guard, statement.writes
-        uncontracted = list(filter(guard.is_uncontracted, writes))
         settings = guard.settings.adding(GuardSettings(statement.options, root=statement.root))
-        reports = [guard.verify(each, settings) for each in writes if each not in uncontracted]
+        reports, uncontracted = guard.verify_statement(writes, settings)
         if statement.refused_for:
             reports = reports or [guard.verify(each, settings) for each in writes]
             if not settings.blocking(reports):

@@ -8,7 +8,8 @@ from invaract_dagster.guard import submit
 from invaract_dagster.lint.flow import FlowGraph
 from invaract_dagster.lint.replay import Replayed
 from invaract_dagster.orchestration.binding.model import binding_of
-from invaract_dagster.orchestration.checks.evaluation import evaluate
+from invaract_dagster.orchestration.checks.evaluation import Evaluator
+from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.recorded import instance_evidence
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.model import UnverifiableReason
@@ -161,7 +162,8 @@ def test_the_last_real_write_is_judged_by_todays_contract_outside_any_run(shop):
     shop.load(orders_that(nothing_to_write)).run()
     shop.load(orders_that(write), contracts=sales(format="orc"))
     (spec,) = shop.defs.get_assets_def("orders").specs
-    red = [each for each in evaluate(shop.instance, binding_of(spec)) if not each.passed]
+    results = Evaluator(History(shop.instance), binding_of(spec)).results()
+    red = [each for each in results if not each.passed]
     assert [each.check_name for each in red] == ["contract_output"]
     assert "OUTPUT_FORMAT_MISMATCH" in red[0].description
 
