@@ -254,6 +254,8 @@ class ObservedWrite(Stored):
     unchecked: Annotated[tuple[str, ...], AddedIn(2)] = ()
     """What the engine did not look at. Each is reported as unproven."""
     unverifiable: UnverifiableReason | None = None
+    on_stand_ins: Annotated[bool, AddedIn(2)] = False
+    """Whether a check or a test made it in a sandbox, so that it says nothing of real data."""
 
     @pydantic.model_validator(mode="after")
     def _sources_are_reads(self) -> ObservedWrite:
