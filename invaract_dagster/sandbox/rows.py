@@ -52,16 +52,19 @@ def stand_in_rows(
         count = max(listed, 1 if is_control else _USUAL_ROWS)
         given = [{}] * count
         days_back = [*reversed(range(_USUAL_ROWS)), *range(_USUAL_ROWS, count)]
-    elif isinstance(given, str | Mapping):
+    elif isinstance(given, str) or not isinstance(given, Sequence):
         raise ConfigurationError("The rows are not a list. Give a list, with a mapping for each.")
     else:
         days_back = list(reversed(range(len(given))))
     if is_control:
         days_back = [_USUAL_ROWS - 1 + index for index in range(len(given))]
-    return [
-        _Row(index + 1, len(given), day - timedelta(days_back[index])).record(columns, row, "")
-        for index, row in enumerate(given)
-    ]
+    rows = [_Row(at + 1, len(given), day - timedelta(days_back[at])) for at in range(len(given))]
+    # The first pass finds the given numbers, so that an earlier row is not filled with one of them.
+    for _ in range(2 if any(given) else 1):
+        for column in columns:
+            column.forget_made_numbers()
+        made = [row.record(columns, each, "") for row, each in zip(rows, given, strict=True)]
+    return made
 
 
 class _Column:
@@ -69,11 +72,18 @@ class _Column:
 
     def __init__(self, field: Field, path: str) -> None:
         self.name, self.path, self.type = field.name, path, stored_type(field)
+        self.nullable = field.nullable
         self.allowed = allowed_by(field.constraints, self.type)
         self.parts = [_Column(it, f"{path}.{it.name}") for it in parts_of(field)]
         listed = self.allowed.values or ()
         self.listed = [it for it in listed if self.allowed.permits(it)] or listed
         self.used: set[Fraction] = set()
+        self.given: set[Fraction] = set()
+
+    def forget_made_numbers(self) -> None:
+        self.used = set(self.given)
+        for part in self.parts:
+            part.forget_made_numbers()
 
     @property
     def listed_count(self) -> int:
@@ -125,7 +135,12 @@ class _Row:
 
     def _converted(self, column: _Column, value: Any) -> object:
         if value is None:
-            return None
+            if column.nullable:
+                return None
+            raise ConfigurationError(
+                f"Row {self.number} has None in {column.path!r}, which is declared not null. "
+                "Give a value, or leave it out."
+            )
         kind, parts = column.type.name, column.parts
         if kind == "struct":
             return self.record(parts, value, column.path)
@@ -155,6 +170,7 @@ class _Row:
                 number = comparable(given[column.name])
                 choices[column.name] = column.choices.among([number])
                 column.used.add(number)
+                column.given.add(number)
         kept: list[Comparison] = []
         for each in comparisons:
             own, _, other = each
@@ -196,9 +212,8 @@ class _Row:
                 return next(filter(column.allowed.permits, texts), texts[0])
             case ["variant"]:
                 return _variant({})
-            case ["interval", *_, "year" | "month"]:
-                return 12 * self.number
-            case ["interval", *_]:
+            # PySpark takes no value for an interval of years or months.
+            case ["interval", *_, "day" | "hour" | "minute" | "second"]:
                 return timedelta(days=self.number)
         moment = datetime.combine(self.day, _NOON)
         usual = {
@@ -213,7 +228,7 @@ class _Row:
         if kind not in usual:
             raise ConfigurationError(
                 f"No value can be made for the field {column.path!r}, whose type is "
-                f"{column.type}. Declare it with one of Spark's types."
+                f"{column.type}. Declare it with a type that PySpark has values for."
             )
         return usual[kind]
 

@@ -177,7 +177,8 @@ def _spark_class(data_type: DataType) -> tuple[str, list[int]]:
         case ["interval", *units], () if len(units) == 1 or units[1:-1] == ["to"]:
             for name, known in _INTERVAL_UNITS.items():
                 if units[0] in known and units[-1] in known:
-                    return name, [known.index(units[0]), known.index(units[-1])]
+                    first, last = known.index(units[0]), known.index(units[-1])
+                    return name if first <= last else "", [first, last]
         case ["decimal"], (precision, scale):
             if 0 <= int(scale) <= int(precision) <= _MAX_PRECISION:
                 return "DecimalType", [int(precision), int(scale)]

@@ -1,7 +1,6 @@
 """Checks of fields: their types, members, partitioning, waivers and constraints."""
 
 from collections.abc import Iterator, Mapping
-from decimal import Decimal, InvalidOperation
 
 from invaract_dagster.contract.model import BOUNDS, Field, folded_tag
 from invaract_dagster.contract.types import (
@@ -12,6 +11,7 @@ from invaract_dagster.contract.types import (
     parse_type,
 )
 from invaract_dagster.contract.validation.common import duplicate_names, key_problems, repeats
+from invaract_dagster.contract.values import exact_number
 from invaract_dagster.documents import Node, Problem, choose_from, nearest
 from invaract_dagster.documents.scalars import as_value
 
@@ -222,9 +222,10 @@ def _range_problems(constraint: Node) -> Iterator[Problem]:
 
 def _is_numeric_text(text: str) -> bool:
     try:
-        return Decimal(text).is_finite()
-    except InvalidOperation:
+        exact_number(text)
+    except ValueError:
         return False
+    return True
 
 
 def _field_range_problems(
