@@ -72,6 +72,8 @@ def draft_of(
         >>> draft_of(write, root="/gold").contract.outputs[0].location
         'orders'
     """
+    if write.on_stand_ins:
+        return _no_draft(write, "it was made on stand-ins. Make a dry run on real data.")
     if why := write.unverifiable:
         return _no_draft(write, f"{why.reason}. {why.remediation}")
     if not (location := written_location(write.target, root)):

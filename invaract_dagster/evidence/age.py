@@ -4,6 +4,7 @@ from datetime import datetime, timezone
 
 from invaract_dagster.text import counted
 
+IN_A_CHECK = "seen in a check"
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
 
 

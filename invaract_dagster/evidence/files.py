@@ -39,7 +39,10 @@ class Evidence:
     """The recorded writes that still count, and the records that could not be read."""
 
     records: tuple[RecordedWrite, ...] = ()
-    """The records that no later run has replaced, oldest first. Not all of them landed."""
+    """The records that no later run has replaced, oldest first.
+
+    Not all of them landed, and those whose write is `on_stand_ins` come from a check.
+    """
     skipped: tuple[Skipped, ...] = ()
 
 

@@ -14,18 +14,40 @@ _RETIRED_AFTER = timedelta(days=35)
 def current(records: Iterable[RecordedWrite]) -> tuple[RecordedWrite, ...]:
     """Return what each job would write next, and what it last landed if later writes have not."""
     ordered = sorted(records, key=observed_at)
-    landed = upcoming(each for each in ordered if each.counts_as_landed)
+    landed = upcoming(it for it in ordered if it.counts_as_landed and not it.write.on_stand_ins)
     kept = {id(each) for each in (*upcoming(ordered), *landed)}
     return tuple(each for each in ordered if id(each) in kept)
 
 
 def upcoming(records: Iterable[RecordedWrite]) -> list[RecordedWrite]:
-    """Return the writes that the jobs can be expected to attempt again, oldest first."""
-    by_contract: dict[str, list[RecordedWrite]] = defaultdict(list)
+    """Return the writes that the jobs can be expected to attempt again, oldest first.
+
+    A check's records and those of real runs never replace each other.
+    """
+    groups: dict[tuple[str, bool], list[RecordedWrite]] = defaultdict(list)
     for record in sorted(records, key=observed_at, reverse=True):
-        by_contract[record.contract_id].append(record)
-    kept = (record for each in by_contract.values() for record in _unreplaced(each))
+        groups[record.contract_id, record.write.on_stand_ins].append(record)
+    kept = (record for each in groups.values() for record in _unreplaced(each))
     return sorted(kept, key=observed_at)
+
+
+def superseded_by_checks(records: Sequence[RecordedWrite]) -> set[int]:
+    """Return the `id` of each real run's record whose job a check saw write the same output.
+
+    The check ran the proposed code, whenever that was. It says nothing of another job that adds to
+    that output, nor of a write that it did not reach.
+    """
+    checked: dict[tuple[str, str | None], set[str]] = defaultdict(set)
+    for each in records:
+        if each.write.on_stand_ins and each.write.lands_rows and each.counts_as_landed:
+            is_whole = each.write.save_mode == "overwrite" and not each.write.is_partial_overwrite
+            checked[each.contract_id, each.output].add("" if is_whole else _run_of(each).job)
+
+    def is_superseded(record: RecordedWrite) -> bool:
+        jobs, job = checked.get((record.contract_id, record.output)), _run_of(record).job
+        return bool(jobs and (not job or "" in jobs or job in jobs))
+
+    return {id(it) for it in records if checked and not it.write.on_stand_ins and is_superseded(it)}
 
 
 def observed_at(record: RecordedWrite) -> datetime:
@@ -47,6 +69,12 @@ def _replaces(later: RecordedWrite, earlier: RecordedWrite) -> bool:
     run, earlier_run = _run_of(later), _run_of(earlier)
     if run.id == earlier_run.id:
         return False
+    if later.write.on_stand_ins:
+        # A check has no rare days, and another job's result in it mends nothing.
+        if run.job == earlier_run.job:
+            return True
+        if later.contract_digest == earlier.contract_digest:
+            return False
     if earlier.output is None:
         return run.finished or (later.output is None and run.job == earlier_run.job)
     if later.output != earlier.output:

@@ -9,9 +9,9 @@ from invaract_dagster.contract import Contract
 from invaract_dagster.contract.references import references_in
 from invaract_dagster.documents import KeyPath
 from invaract_dagster.evidence import Evidence, Skipped
-from invaract_dagster.evidence.age import evidence_age
+from invaract_dagster.evidence.age import IN_A_CHECK, evidence_age
 from invaract_dagster.evidence.replay import output_at_target, verify_record
-from invaract_dagster.evidence.retention import observed_at, upcoming
+from invaract_dagster.evidence.retention import observed_at, superseded_by_checks, upcoming
 from invaract_dagster.lint.findings import (
     Level,
     LintFinding,
@@ -23,9 +23,21 @@ from invaract_dagster.lint.findings import (
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.policy.enforcement import is_required_by
 from invaract_dagster.text import counted, quoted_list
-from invaract_dagster.verify import RecordedWrite, Verdict, Violation
+from invaract_dagster.verify import RecordedWrite, Verdict, Violation, ViolationType
 from invaract_dagster.verify.refusal import UNCONFIRMED
 from invaract_dagster.writes.redaction import has_unnamed_columns, may_hold_a_value
+
+# A stand-in is made from its declaration, so only a real run can show these.
+_OF_REAL_INPUTS = frozenset(
+    {
+        ViolationType.MISSING_INPUT_FIELD,
+        ViolationType.UNDECLARED_INPUT_COLUMN,
+        ViolationType.INPUT_FIELD_TYPE_MISMATCH,
+        ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH,
+        ViolationType.MISSING_INPUT_CATALOG_REGISTRATION,
+        ViolationType.INPUT_CATALOG_MISMATCH,
+    }
+)
 
 
 def replay(
@@ -34,6 +46,7 @@ def replay(
     """Yield the findings on each recorded write, and a warning for each output that has none."""
     yield from skipped_findings(evidence.skipped)
     assigned, orphans = _assigned(contracts, upcoming(evidence.records))
+    superseded = superseded_by_checks(evidence.records)
     for contract, records in zip(contracts, assigned, strict=True):
         if references := references_in(contract):
             yield _undetermined(
@@ -43,7 +56,7 @@ def replay(
                 subject_at(contract, ("id",)),
             )
             continue
-        writes = [Replayed(contract, policy, record) for record in records]
+        writes = [Replayed(contract, policy, it, id(it) in superseded) for it in records]
         findings = dict.fromkeys(finding for each in writes for finding in each.findings())
         # The record that cannot be read may be the newer one.
         is_doubtful = any(each.may_be_of(contract.id) for each in evidence.skipped)
@@ -58,10 +71,20 @@ def replay(
 
 
 class Replayed:
-    """One recorded write, verified against today's contract and worded as findings."""
+    """One recorded write, verified against today's contract and worded as findings.
 
-    def __init__(self, contract: Contract, policy: OrgPolicy | None, record: RecordedWrite) -> None:
+    `is_superseded` says that a check has seen the proposed code make this write.
+    """
+
+    def __init__(
+        self,
+        contract: Contract,
+        policy: OrgPolicy | None,
+        record: RecordedWrite,
+        is_superseded: bool = False,
+    ) -> None:
         self.contract, self.policy, self.record = contract, policy, record
+        self._is_superseded = is_superseded
         self.report = verify_record(record, contract, policy, record.options)
 
     def findings(self) -> list[LintFinding]:
@@ -77,6 +100,9 @@ class Replayed:
         if self._may_concern_an_unnamed_column(violation):
             level, verdict = Level.WARN, Verdict.CANNOT_DETERMINE
             outcome = "has columns whose names were not recorded, and may be blocked"
+        elif self._is_superseded and violation.type not in _OF_REAL_INPUTS:
+            level = Level.WARN
+            outcome = "would be blocked as it last ran, but a check has run the proposed code"
         elif record.mode == "warn" and not is_required_by(self.policy, violation):
             level, outcome = Level.WARN, "would be let through only by warn mode"
         else:
@@ -118,7 +144,8 @@ class Replayed:
     def _says(self, outcome: str) -> str:
         write, run = self.record.write, self.record.run
         job = (run and run.job) or write.engine.job_name or f"the job of {self.record.contract_id}"
-        return f"The {write.summary.removeprefix('a ')} by {job} {outcome}"
+        where = f", {IN_A_CHECK}," if write.on_stand_ins else ""
+        return f"The {write.summary.removeprefix('a ')} by {job}{where} {outcome}"
 
     def _finding(
         self,

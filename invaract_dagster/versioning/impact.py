@@ -69,7 +69,7 @@ def impacts_of(diff: Diff, records: Iterable[RecordedWrite]) -> list[Impact]:
 
     Args:
         diff: The result of `diff_paths` or `diff_against`.
-        records: The writes that were recorded under the old contracts.
+        records: The writes that were recorded under the old contracts, or in a check of the new.
 
     Example:
         >>> from invaract_dagster.contract import parse_contract

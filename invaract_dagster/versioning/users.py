@@ -10,7 +10,7 @@ from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.flow import FlowGraph, Job, Place
-from invaract_dagster.lint.flow.jobs import oldest
+from invaract_dagster.lint.flow.jobs import basis_of
 from invaract_dagster.lint.flow.places import ColumnPath
 from invaract_dagster.lint.flow.spread import PathStep, PathWriter, spread
 
@@ -84,12 +84,12 @@ class UserFinder:
         edge, doubt = step.edge, step.doubt
         assert edge
         use = Use.FEEDS if not doubt else Use.UNKNOWN if doubt.is_gap else Use.POSSIBLE
-        age = self._graph.age(step.oldest)
+        age = self._graph.age(step.basis)
         owner = _owner(edge.job, edge.output)
         return User(use, *owner, step.column, paths.text(step), doubt and doubt.reason, age)
 
     def _by_job(self, use: Use, job: Job, step: PathStep, path: str, reason: str) -> User:
-        age = self._graph.age(oldest((step.oldest, job)))
+        age = self._graph.age(basis_of([job], step.basis))
         return User(use, *_owner(job, job.output), None, path, reason, age)
 
     def _row_users(self, step: PathStep, paths: PathWriter) -> Iterator[User]:
@@ -124,13 +124,13 @@ class UserFinder:
             name = consumer.contract.id
             if name not in named and self._still_declares(consumer, origin):
                 named.add(name)
-                age = self._graph.age(oldest(readers.get(name, ())))
+                age = self._graph.age(basis_of(readers.get(name, ())))
                 use = Use.DECLARED_ONLY if name in readers else Use.UNKNOWN
                 reason = None if name in readers else "none of its recorded writes reads that input"
                 yield User(use, name, consumer.dataset.name, None, str(origin), reason, age)
         for name, jobs in readers.items():
             if name not in named and jobs[0].target is not origin.place:
-                owner, age = _owner(jobs[0], jobs[0].output), self._graph.age(oldest(jobs))
+                owner, age = _owner(jobs[0], jobs[0].output), self._graph.age(basis_of(jobs))
                 yield User(Use.NOT_SEEN, *owner, None, str(origin), None, age)
 
     def _still_declares(self, consumer: Declaration, origin: PathStep) -> bool:

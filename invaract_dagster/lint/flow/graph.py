@@ -7,7 +7,7 @@ from invaract_dagster.contract import Contract
 from invaract_dagster.lint.declarations import Declaration, declarations_of
 from invaract_dagster.lint.findings import LintFinding, with_age
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt, Edge, blind_edges, edges_of, gap
-from invaract_dagster.lint.flow.jobs import Job, age_of, placed_jobs
+from invaract_dagster.lint.flow.jobs import Basis, Job, age_of, placed_jobs
 from invaract_dagster.lint.flow.places import ColumnPath, Place, Sources
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.verify.refusal import UNCONFIRMED
@@ -57,12 +57,12 @@ class FlowGraph:
         used = declaration.contract.id, declaration.side, self.place_of(declaration)
         return declaration.dataset.optional and used not in self._used
 
-    def age(self, oldest: Job | None) -> str:
-        return age_of(oldest, self._now)
+    def age(self, basis: Basis | None) -> str:
+        return age_of(basis, self._now)
 
-    def with_age(self, finding: LintFinding, oldest: Job | None) -> LintFinding:
+    def with_age(self, finding: LintFinding, basis: Basis | None) -> LintFinding:
         """Append the age of the oldest write that the finding rests on."""
-        return with_age(finding, self.age(oldest), age_of(oldest, None))
+        return with_age(finding, self.age(basis), age_of(basis, None))
 
     def columns_read(self, place: Place) -> list[ColumnPath]:
         edges = self._from_inside.get((place, ()), ())

@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.compatibility import Version
 from invaract_dagster.contract.locations import is_pattern, partition_columns_in
 from invaract_dagster.contract.types import clashing_names
-from invaract_dagster.evidence.age import evidence_age
+from invaract_dagster.evidence.age import IN_A_CHECK, evidence_age
 from invaract_dagster.evidence.replay import output_at_target
-from invaract_dagster.evidence.retention import observed_at
+from invaract_dagster.evidence.retention import observed_at, superseded_by_checks
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.flow.places import DatasetUse, Place, Places, Sources
 from invaract_dagster.verify import ObservedWrite, RecordedWrite
@@ -41,8 +42,12 @@ class Job:
 
     @property
     def is_stale(self) -> bool:
-        """Whether it ran under another version of its contract."""
-        return bool(self.contract and self.contract.version != self.record.contract_version)
+        """Whether it ran under another version of its contract, other than a proposed one."""
+        contract, version = self.contract, self.record.contract_version
+        if contract is None or contract.version == version:
+            return False
+        proposed = contract.model_copy(update={"version": version})
+        return not (self.write.on_stand_ins and Version.of(proposed) > Version.of(contract))
 
     @property
     def replaces_everything(self) -> bool:
@@ -58,26 +63,47 @@ class Job:
         )
 
     def __str__(self) -> str:
-        return f"{self.record.contract_id}@{self.record.contract_version}"
+        where = " in a check" if self.write.on_stand_ins else ""
+        return f"{self.record.contract_id}@{self.record.contract_version}{where}"
 
 
-def oldest(jobs: Iterable[Job | None]) -> Job | None:
-    return min(filter(None, jobs), key=lambda job: job.observed_at, default=None)
+class Basis(NamedTuple):
+    """The evidence that a finding rests on: its oldest write, and whether any is a check's."""
+
+    oldest: Job
+    has_check: bool
 
 
-def age_of(job: Job | None, now: datetime | None) -> str:
-    """Describe the age of some evidence, given the oldest write in it. See `evidence_age`."""
-    if job is None:
+def basis_of(jobs: Iterable[Job], basis: Basis | None = None) -> Basis | None:
+    """Return the basis that these writes make, together with an earlier one."""
+    for job in jobs:
+        oldest, has_check = basis or (job, False)
+        oldest = job if job.observed_at < oldest.observed_at else oldest
+        basis = Basis(oldest, has_check or job.write.on_stand_ins)
+    return basis
+
+
+def age_of(basis: Basis | None, now: datetime | None) -> str:
+    """Describe the age of some evidence, and say if a check gave it. See `evidence_age`."""
+    if basis is None:
         return "no evidence"
-    since = f", of {job}, now {job.contract.version}" if job.contract and job.is_stale else ""
-    return evidence_age(job.observed_at, now) + since
+    job = basis.oldest
+    age = evidence_age(job.observed_at, now)
+    if job.contract and job.is_stale:
+        age += f", of {job.record.contract_id}@{job.record.contract_version}"
+        age += f", now {job.contract.version}"
+    if not basis.has_check:
+        return age
+    return f"{age}, {IN_A_CHECK}" if job.write.on_stand_ins else f"{age}, partly {IN_A_CHECK}"
 
 
 def placed_jobs(
-    declarations: Sequence[Declaration], records: Iterable[RecordedWrite]
+    declarations: Sequence[Declaration], records: Sequence[RecordedWrite]
 ) -> tuple[Places, list[Job]]:
     index = _ContractIndex(declarations)
-    landed = (each for each in records if each.write.lands_rows and each.counts_as_landed)
+    superseded = superseded_by_checks(records)
+    standing = (each for each in records if id(each) not in superseded)
+    landed = (each for each in standing if each.write.lands_rows and each.counts_as_landed)
     seen = [each for each in map(index.match, landed) if each.is_placeable]
     places = Places(
         declarations, [it for each in seen for it in (each.target, *each.reads, *each.driver_reads)]
@@ -163,9 +189,11 @@ def _note_twins(job: Job) -> None:
 
 def _still_standing(jobs: Iterable[Job]) -> list[Job]:
     """Drop the writes that a later full overwrite by their contract replaced. Sort oldest first."""
-    standing: dict[tuple[str, Place], list[Job]] = {}
+    standing: dict[tuple[str, Place, bool], list[Job]] = {}
     for job in sorted(jobs, key=lambda job: job.observed_at):
-        earlier = standing.setdefault((job.record.contract_id, job.target), [])
+        earlier = standing.setdefault(
+            (job.record.contract_id, job.target, job.write.on_stand_ins), []
+        )
         if earlier and job.replaces_everything and earlier[-1].observed_at < job.observed_at:
             earlier.clear()
         earlier.append(job)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from invaract_dagster.lint.flow.edges import Doubt, Edge
 from invaract_dagster.lint.flow.graph import FlowGraph, Node
-from invaract_dagster.lint.flow.jobs import Job
+from invaract_dagster.lint.flow.jobs import Basis, basis_of
 from invaract_dagster.lint.flow.places import ColumnPath, Place
 
 # Printing every path of a long chain in full would take the square of its length.
@@ -22,7 +22,7 @@ _BLURRED = Doubt(
 
 @dataclass(eq=False, slots=True)
 class PathStep:
-    """The last step of a path. It holds the whole path's origin, first doubt and oldest write."""
+    """The last step of a path. It holds the whole path's origin, first doubt and evidence."""
 
     place: Place
     path: ColumnPath
@@ -31,7 +31,7 @@ class PathStep:
     first: PathStep | None = None
     hops: int = 0
     doubt: Doubt | None = None
-    oldest: Job | None = None
+    basis: Basis | None = None
 
     @property
     def node(self) -> Node:
@@ -49,11 +49,9 @@ class PathStep:
         doubt = self.doubt or edge.doubt
         if not doubt and self.edge and self.edge.blurs and len(edge.source_path) > len(self.path):
             doubt = _BLURRED
-        oldest, job = self.oldest, edge.job
-        if job and (oldest is None or job.observed_at < oldest.observed_at):
-            oldest = job
+        basis = basis_of((edge.job,), self.basis) if edge.job else self.basis
         hops = self.hops + 1
-        return PathStep(edge.target, edge.target_path, edge, self, self.origin, hops, doubt, oldest)
+        return PathStep(edge.target, edge.target_path, edge, self, self.origin, hops, doubt, basis)
 
     def __str__(self) -> str:
         return ".".join((self.place.name, *self.path))

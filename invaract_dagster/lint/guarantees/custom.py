@@ -11,7 +11,7 @@ from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import same_dataset, without_credentials
 from invaract_dagster.lint.declarations import declarations_of
 from invaract_dagster.lint.findings import Level, LintFinding, Subject, subject_at, verdict_finding
-from invaract_dagster.verify import Verdict
+from invaract_dagster.verify import RecordedWrite, Verdict
 
 
 @dataclass(frozen=True, init=False)
@@ -58,7 +58,7 @@ class TypeGuaranteeResult:
 
 @runtime_checkable
 class TypeGuaranteeCheck(Protocol):
-    """A user's type guarantee. If `check` takes `evidence`, it is given the recorded writes."""
+    """A user's type guarantee. If `check` takes `evidence`, it gets the writes of real runs."""
 
     def check(self, contracts: Sequence[Contract]) -> Iterable[TypeGuaranteeResult]: ...
 
@@ -110,7 +110,8 @@ def _call(
     guarantee: Any, contracts: Sequence[Contract], evidence: Sequence[object]
 ) -> Iterable[object]:
     # Copies, so that a check which sorts or empties its list cannot affect the next one.
-    extra = {"evidence": list(evidence)} if wants_evidence(guarantee) else {}
+    real = [it for it in evidence if not (isinstance(it, RecordedWrite) and it.write.on_stand_ins)]
+    extra = {"evidence": real} if wants_evidence(guarantee) else {}
     results = guarantee.check(list(contracts), **extra)
     is_collection = isinstance(results, Iterable) and not isinstance(results, str | bytes | Mapping)
     return results if is_collection else [results]

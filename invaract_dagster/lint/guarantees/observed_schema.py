@@ -7,7 +7,7 @@ from invaract_dagster.lint.declarations import Declaration, some_of
 from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow import FlowGraph, Job, Place
 from invaract_dagster.lint.flow.edges import RECORD_IT
-from invaract_dagster.lint.flow.jobs import oldest
+from invaract_dagster.lint.flow.jobs import basis_of
 from invaract_dagster.lint.guarantees.verdicts import FlowFindings
 from invaract_dagster.verify import Verdict, VerificationOptions, Violation, ViolationType
 from invaract_dagster.verify.context import CheckContext, DatasetPair
@@ -51,7 +51,7 @@ class _ObservedSchemaCheck:
             found = [each for job in jobs for each in self._mismatches(consumer, job, jobs[-1])]
             yield from found
             if (gaps and not graph.is_unused(consumer)) or not (gaps or found):
-                yield graph.with_age(self._summary(consumer, jobs, gaps), oldest(jobs))
+                yield graph.with_age(self._summary(consumer, jobs, gaps), basis_of(jobs))
 
     def _summary(
         self, consumer: Declaration, jobs: Sequence[Job], gaps: Sequence[str]
@@ -81,7 +81,7 @@ class _ObservedSchemaCheck:
             verdict = Verdict.CANNOT_DETERMINE if caveat else Verdict.CONTRADICTS
             at = violation.declared_at or ()
             finding = self._verdicts.about(consumer, verdict, message, remediation, at)
-            yield self._graph.with_age(finding, job)
+            yield self._graph.with_age(finding, basis_of([job]))
 
 
 def _of_distinct_shapes(jobs: Sequence[Job]) -> list[Job]:

@@ -8,7 +8,7 @@ from invaract_dagster.lint.declarations import Declaration, some_of
 from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt
 from invaract_dagster.lint.flow.graph import FlowGraph
-from invaract_dagster.lint.flow.jobs import oldest
+from invaract_dagster.lint.flow.jobs import basis_of
 from invaract_dagster.lint.flow.places import Place
 from invaract_dagster.lint.flow.spread import PathStep, PathWriter, Stops, spread
 from invaract_dagster.verify import Verdict
@@ -44,7 +44,7 @@ class FlowFindings:
     ) -> LintFinding:
         message = f"{claim}: {self._paths.text(step)}"
         finding = self.about(about, Verdict.CONTRADICTS, message, remediation, at)
-        return self._graph.with_age(finding, step.oldest)
+        return self._graph.with_age(finding, step.basis)
 
     def possible(
         self, about: Declaration, possible_flows: Sequence[PossibleFlow]
@@ -63,7 +63,7 @@ class FlowFindings:
             path = self._paths.text(step)
             message = f"{what} may reach {columns} of {about}, since {doubt.reason}: {path}"
             finding = self.undecided(about, message, doubt.remediation)
-            yield self._graph.with_age(finding, step.oldest)
+            yield self._graph.with_age(finding, step.basis)
 
     def undecided(self, about: Declaration, message: str, remediation: str) -> LintFinding:
         return self.about(about, Verdict.CANNOT_DETERMINE, message, remediation)
@@ -74,7 +74,7 @@ class FlowFindings:
         if why := graph.unrecorded.get(about):
             return self.undecided(about, f"{why.reason} (no evidence)", why.remediation)
         finding = self.about(about, Verdict.CONFORMS, claim, None)
-        return graph.with_age(finding, oldest(graph.writers_of(graph.place_of(about))))
+        return graph.with_age(finding, basis_of(graph.writers_of(graph.place_of(about))))
 
     def about(
         self,

@@ -94,6 +94,11 @@ class Attempt:
     def is_bad(self) -> bool:
         return self.outcome is not None and self.outcome.is_bad
 
+    @property
+    def on_stand_ins(self) -> bool:
+        """Whether it was made in a sandbox, and so did nothing to the asset's real data."""
+        return any(each.write.on_stand_ins for each in self.writes or ())
+
     def wrote(self, binding: Binding) -> bool:
         """Return whether a write landed in the asset's own output, and none is left in doubt."""
         reports = list(map(binding.verify_again, self.writes or ()))
@@ -205,9 +210,9 @@ def statistics_metadata(
     """Return the totals of these writes, and the table's version after the last of them.
 
     A total is left out unless every write reported its share, and where it is that of a whole
-    range of partitions.
+    range of partitions. Writes to stand-ins have none.
     """
-    if not landed:
+    if not landed or any(each.write.on_stand_ins for each in landed):
         return {}
     counted = () if is_one_of_many else [each.statistics for each in landed]
     rows, last = _total([each.row_count for each in counted]), landed[-1].statistics

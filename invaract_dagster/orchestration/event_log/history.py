@@ -20,7 +20,10 @@ _FEWEST_OBSERVATIONS_SEARCHED = 200
 
 
 class History:
-    """Looks attempts up in an instance. Make a new one to see what has happened since `preload`."""
+    """Looks attempts up in an instance. Make a new one to see what has happened since `preload`.
+
+    It passes over attempts on stand-ins, which neither prove nor spoil anything of real data.
+    """
 
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self.instance = instance
@@ -52,7 +55,10 @@ class History:
             yield from self._attempts(earlier)
 
     def in_run(self, key: dg.AssetKey, run_id: str) -> list[Attempt]:
-        """Return this run's last attempt on each partition."""
+        """Return this run's last attempt on each partition.
+
+        Attempts on stand-ins count only where the instance is thrown away, as a test's is.
+        """
         latest: dict[str | None, Attempt] = {}
         for attempt in self._attempts(self._during(key, run_id), run_id):
             latest.setdefault(attempt.partition, attempt)
@@ -97,7 +103,7 @@ class History:
         bad: dict[str | None, Attempt] = {}
         everything = dg.AssetRecordsFilter(binding.key)
         for record in _newest_first(self.instance.fetch_observations, everything):
-            found = None if record.partition_key in bad else read_attempt(record, self._ranges)
+            found = None if record.partition_key in bad else self._read(record)
             # A missing write is no longer a fault once the contract makes the output optional.
             if found and found.is_bad and not found.is_idle(binding):
                 bad[record.partition_key] = found
@@ -137,7 +143,8 @@ class History:
             observed, searched_after = self._newest_observations()
             record = self._materializations.get(key)
             if record and record.storage_id > observed.get(key, searched_after):
-                self._newest[key] = read_attempt(record, self._ranges)
+                if newest := self._read(record):
+                    self._newest[key] = newest
             elif not (
                 record or key in observed or (searched_after and key in self._materializations)
             ):
@@ -181,9 +188,14 @@ class History:
             _newest_first(self.instance.fetch_materializations, wanted),
             _newest_first(self.instance.fetch_observations, wanted),
         )
+        is_test = run_id is not None and self.instance.is_ephemeral
         for record in heapq.merge(*streams, key=lambda record: -record.storage_id):
-            if run_id in (None, record.run_id) and (attempt := read_attempt(record, self._ranges)):
+            if run_id in (None, record.run_id) and (attempt := self._read(record, is_test)):
                 yield attempt
+
+    def _read(self, record: dg.EventLogRecord, allows_stand_ins: bool = False) -> Attempt | None:
+        attempt = read_attempt(record, self._ranges)
+        return None if attempt and attempt.on_stand_ins and not allows_stand_ins else attempt
 
 
 def _clears(later: Attempt, bad: Attempt, binding: Binding) -> bool:
