@@ -1,4 +1,4 @@
-"""A data lake in a local folder."""
+"""A data lake in a folder or a bucket."""
 
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class Lake(dg.ConfigurableResource):
         )
 
     def read(self, location: str) -> DataFrame:
-        return self.spark.read.parquet(str(Path(self.root, location)))
+        return self.spark.read.parquet(f"{self.root}/{location}")
 
     def write(self, frame: DataFrame, location: str, *, format="parquet", mode="overwrite") -> None:
-        frame.write.save(str(Path(self.root, location)), format=format, mode=mode)
+        frame.write.save(f"{self.root}/{location}", format=format, mode=mode)

@@ -10,6 +10,7 @@ daily = dg.DailyPartitionsDefinition(start_date="2026-01-01", end_date="2026-01-
 
 class Lake(dg.ConfigurableResource):
     root: str
+    catalog: str = "spark_catalog"
 
     @property
     def spark(self) -> SparkSession:
@@ -17,6 +18,9 @@ class Lake(dg.ConfigurableResource):
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
+
+    def table(self, name: str) -> str:
+        return f"{self.catalog}.{name}"
 
     def drop_file(self, name: str, day: str, schema: str):
         path = self.path(f"landing/{name}/{name}_{day}.csv")
@@ -26,7 +30,7 @@ class Lake(dg.ConfigurableResource):
         entry = [(context.asset_key.to_user_string(), context.run.run_id, rows)]
         frame = self.spark.createDataFrame(entry, "asset string, run_id string, row_count long")
         frame = frame.withColumn("logged_at", F.current_timestamp())
-        frame.write.format("delta").mode("append").saveAsTable("ops.audit_log")
+        frame.write.format("delta").mode("append").saveAsTable(self.table("ops.audit_log"))
 
 
 @dg.asset(partitions_def=daily, key_prefix="bronze")
@@ -65,11 +69,11 @@ def orders(context: dg.AssetExecutionContext, lake: Lake) -> None:
         .where("rank = 1")
         .select("order_id", "customer_id", "amount", "status", F.lit(False).alias("is_deleted"))
     )
-    if not spark.catalog.tableExists("silver.orders"):
-        latest.write.format("delta").saveAsTable("silver.orders")
+    if not spark.catalog.tableExists(lake.table("silver.orders")):
+        latest.write.format("delta").saveAsTable(lake.table("silver.orders"))
     else:
         (
-            DeltaTable.forName(spark, "silver.orders")
+            DeltaTable.forName(spark, lake.table("silver.orders"))
             .alias("t")
             .merge(latest.alias("s"), "t.order_id = s.order_id")
             .whenMatchedUpdate(set={"amount": "s.amount", "status": "s.status"})
@@ -79,7 +83,7 @@ def orders(context: dg.AssetExecutionContext, lake: Lake) -> None:
 
     cancelled = lake.drop_file("cancellations", context.partition_key, "order_id long")
     (
-        DeltaTable.forName(spark, "silver.orders")
+        DeltaTable.forName(spark, lake.table("silver.orders"))
         .alias("t")
         .merge(cancelled.alias("c"), "t.order_id = c.order_id")
         .whenMatchedUpdate(set={"is_deleted": "true"})
@@ -94,21 +98,21 @@ def orders(context: dg.AssetExecutionContext, lake: Lake) -> None:
 
 @dg.asset(partitions_def=daily, key_prefix="silver")
 def customer_history(context: dg.AssetExecutionContext, lake: Lake) -> None:
-    day = context.partition_key
-    lake.spark.sql("""
-        CREATE TABLE IF NOT EXISTS silver.dim_customer (
+    day, customers = context.partition_key, lake.table("silver.dim_customer")
+    lake.spark.sql(f"""
+        CREATE TABLE IF NOT EXISTS {customers} (
             customer_id BIGINT, region STRING, valid_from DATE, valid_to DATE, is_current BOOLEAN
         ) USING delta
     """)
     updates = lake.drop_file("customers", day, "customer_id long, region string")
     updates.createOrReplaceTempView("updates")
     lake.spark.sql(f"""
-        MERGE INTO silver.dim_customer d
+        MERGE INTO {customers} d
         USING (
             SELECT customer_id AS merge_key, customer_id, region FROM updates
             UNION ALL
             SELECT NULL, u.customer_id, u.region
-            FROM updates u JOIN silver.dim_customer c ON u.customer_id = c.customer_id
+            FROM updates u JOIN {customers} c ON u.customer_id = c.customer_id
             WHERE c.is_current AND u.region <> c.region
         ) s
         ON d.customer_id = s.merge_key AND d.is_current
@@ -122,18 +126,18 @@ def customer_history(context: dg.AssetExecutionContext, lake: Lake) -> None:
 
 @dg.asset(partitions_def=daily, key_prefix="silver", deps=[orders])
 def open_orders(lake: Lake) -> None:
-    lake.spark.sql("""
-        CREATE OR REPLACE VIEW silver.open_orders AS
-        SELECT order_id, customer_id, amount AS open_amount FROM silver.orders
+    lake.spark.sql(f"""
+        CREATE OR REPLACE VIEW {lake.table("silver.open_orders")} AS
+        SELECT order_id, customer_id, amount AS open_amount FROM {lake.table("silver.orders")}
         WHERE status = 'open' AND NOT is_deleted
     """)
 
 
 @dg.asset(partitions_def=daily, key_prefix="gold", deps=[open_orders, customer_history])
 def revenue(lake: Lake) -> None:
-    customers = lake.spark.table("silver.dim_customer").where("is_current")
+    customers = lake.spark.table(lake.table("silver.dim_customer")).where("is_current")
     by_region = (
-        lake.spark.table("silver.open_orders")
+        lake.spark.table(lake.table("silver.open_orders"))
         .join(customers, "customer_id")
         .groupBy("region")
         .agg(F.sum("open_amount").alias("revenue"))

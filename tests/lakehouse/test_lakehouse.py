@@ -166,8 +166,8 @@ BREACHES = {
     ),
     "reads the table in the place of its view": (
         "revenue",
-        'table("silver.open_orders")',
-        'table("silver.orders").withColumnRenamed("amount", "open_amount")',
+        'table(lake.table("silver.open_orders"))',
+        'table(lake.table("silver.orders")).withColumnRenamed("amount", "open_amount")',
         "UNDECLARED_INPUT",
     ),
     "drops replaceWhere": (
