@@ -15,6 +15,7 @@ from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.orchestrator import Orchestrator
+from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.guard.scratch.overlap import FindTable, overlap
 from invaract_dagster.guard.scratch.swaps import without_backups_of
 from invaract_dagster.guard.settings import GuardSettings
@@ -128,7 +129,9 @@ class Guard(Watcher):
                 self.on_verified(report)
         for report in of_writes:
             self._announce(report)
-        if blocked:
+        if sandbox := active_sandbox():
+            sandbox.note_reports(verified)
+        if blocked and (sandbox is None or sandbox.refuses_writes):
             raise refusal
         self._orchestrator.on_uncontracted(uncontracted)
         if outcome:
@@ -137,8 +140,12 @@ class Guard(Watcher):
 
     def publish(self, report: Report) -> None:
         """Send the report's event to the sinks that ask for it."""
-        if self._publisher.is_asked_for(CONTRACT_VALIDATION):
+        if self._sends(CONTRACT_VALIDATION, report):
             self._publisher.publish(report.to_event())
+
+    def _sends(self, event_type: str, report: Report) -> bool:
+        is_real = not (report.write.on_stand_ins or active_sandbox())
+        return is_real and self._publisher.is_asked_for(event_type)
 
     def _is_uncontracted(self, write: ObservedWrite) -> bool:
         """Return whether the write may be that of an asset with no contract, and goes unverified.
@@ -200,7 +207,7 @@ class Guard(Watcher):
             self._on_report(report)
 
     def _ended(self, report: Report) -> None:
-        if report.landed and report.write.lands_rows and self._publisher.is_asked_for(WRITE):
+        if report.landed and report.write.lands_rows and self._sends(WRITE, report):
             self._publisher.publish(write_event(report))
             if not self.is_open:
                 # A stream can outlive its guard, and then no later close would wait for the sinks.

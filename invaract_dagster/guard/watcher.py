@@ -22,6 +22,7 @@ from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.changes import BranchWrites, Move, Publication, Rename
 from invaract_dagster.guard.faults import as_unsupported, faulty_write, unverified
 from invaract_dagster.guard.running import refresh_outcomes
+from invaract_dagster.guard.sandboxed import active_sandbox, as_in_production
 from invaract_dagster.guard.scratch import swaps
 from invaract_dagster.guard.scratch.overlap import FindTable
 from invaract_dagster.guard.scratch.splicing import Contents
@@ -368,7 +369,9 @@ class Watcher(ABC):
         while self._deferred_reads:
             # Dropped only once described: a read that we failed on must not be forgotten.
             for read in self._deferred_reads[0]():
-                self._driver_reads.update(dict.fromkeys(self._scratch.origins(read)))
+                self._driver_reads.update(
+                    dict.fromkeys(self._scratch.origins(as_in_production(read)))
+                )
             del self._deferred_reads[0]
 
     def _in_context(self, write: ObservedWrite) -> ObservedWrite:
@@ -417,6 +420,7 @@ def submit(
         >>> recorder.writes[0].summary
         'write to /lake/orders'
     """
+    writes = list(map(as_in_production, writes))
     if folder := _verified_folder.get():
         writes = [each for each in writes if not is_within([folder], each.target, None)]
     token, catalog_token = _outcome.set(outcome), _catalog.set(find_table)
@@ -447,14 +451,15 @@ def is_declared(dataset: ObservedDataset) -> bool:
 
     Creating a view or adding a column concerns the guard only then, so an engine asks first.
     """
-    write = ObservedWrite(engine=Engine(name="python"), target=dataset)
+    write = ObservedWrite(engine=Engine(name="python"), target=as_in_production(dataset))
     return any(watcher.declares(write) for watcher in _own_watchers() or list(_open))
 
 
 def _find_table(name: tuple[str, ...]) -> ObservedDataset | None:
     """Look a table up in the engine's catalog, which may raise for what is no table's name."""
     try:
-        return find(name) if (find := _catalog.get()) else None
+        stored = sandbox.stored_name(name) if (sandbox := active_sandbox()) else name
+        return as_in_production(find(stored)) if (find := _catalog.get()) else None
     except Exception:
         _log.debug("could not look up the table %s", ".".join(name), exc_info=True)
         return None
@@ -535,7 +540,7 @@ def note_driver_reads(reads: DeferredReads) -> None:
 def note_new_table(name: tuple[str, ...]) -> None:
     """Tell the watchers of this thread that a table is about to be created, with no older rows."""
     for watcher in _own_watchers() or list(_open):
-        watcher.note_new_table(ObservedDataset(table=name))
+        watcher.note_new_table(ObservedDataset(table=as_in_production(name)))
 
 
 def note_absent_table_dropped(name: tuple[str, ...]) -> None:
@@ -544,7 +549,7 @@ def note_absent_table_dropped(name: tuple[str, ...]) -> None:
     A job that drops and rebuilds a table then overwrites it on its first run, as on every other.
     """
     for watcher in _own_watchers() or list(_open):
-        watcher.note_absent_table_dropped(ObservedDataset(table=name))
+        watcher.note_absent_table_dropped(ObservedDataset(table=as_in_production(name)))
 
 
 def _own_watchers() -> list[Watcher]:

@@ -14,6 +14,7 @@ from typing_extensions import Unpack
 
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.references import LocationSource, location_map
+from invaract_dagster.contract_files import ContractSources, pinned_sources
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import GuardSettings, Mode
@@ -24,12 +25,7 @@ from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
 from invaract_dagster.orchestration.binding.matching import Producers
 from invaract_dagster.orchestration.binding.metadata import contract_document, with_contract
 from invaract_dagster.orchestration.binding.model import AssetContract, Binding, binding_of
-from invaract_dagster.orchestration.binding.project import (
-    ContractSources,
-    Project,
-    pinned_policy,
-    pinned_sources,
-)
+from invaract_dagster.orchestration.binding.project import Project, pinned_policy
 from invaract_dagster.orchestration.execution.step import guard_bound_steps
 from invaract_dagster.orchestration.translator import (
     ContractTranslatorData,

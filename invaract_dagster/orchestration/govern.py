@@ -15,6 +15,7 @@ from typing_extensions import Unpack
 
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.references import LocationSource, location_map
+from invaract_dagster.contract_files import ContractSources, pinned_sources, unique_contracts
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import GuardSettings, Mode
@@ -45,13 +46,7 @@ from invaract_dagster.orchestration.binding.model import (
     binding_of,
     plain_value,
 )
-from invaract_dagster.orchestration.binding.project import (
-    ContractSources,
-    Project,
-    pinned_policy,
-    pinned_sources,
-    unique_contracts,
-)
+from invaract_dagster.orchestration.binding.project import Project, pinned_policy
 from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRunMark
 from invaract_dagster.orchestration.execution.step import guard_bound_steps
 from invaract_dagster.orchestration.governance.job import with_governance

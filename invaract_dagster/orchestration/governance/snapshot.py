@@ -12,17 +12,18 @@ from pathlib import Path
 import dagster as dg
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract_files import ContractFile, load_files, read_files, try_locations
+from invaract_dagster.contract_files import (
+    ContractFile,
+    is_same_contract,
+    load_files,
+    read_files,
+    try_locations,
+)
 from invaract_dagster.documents import leading_bytes
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.orchestration.binding.model import Binding, binding_of
-from invaract_dagster.orchestration.binding.project import (
-    PolicyLayer,
-    Project,
-    is_same_contract,
-    policy_layers,
-)
+from invaract_dagster.orchestration.binding.project import PolicyLayer, Project, policy_layers
 from invaract_dagster.orchestration.governance.findings import RUNS_WILL_FAIL, digest, load_failures
 from invaract_dagster.orchestration.governance.remote import OtherLocations, read_other_locations
 

@@ -76,7 +76,7 @@ class ClassicHooks:
             self._rule.attach(session)
 
     def _call(self, send: Function, member: JavaMember, *arguments: Any, **keywords: Any) -> Any:
-        if keywords or calls.is_own_call() or not _is_sparks(member.gateway_client):
+        if keywords or calls.is_own_call() or not is_sparks(member.gateway_client):
             return send(member, *arguments, **keywords)
         call = calls.begin_call(member.name, member.gateway_client)
         try:
@@ -113,7 +113,7 @@ class ClassicHooks:
         return result
 
 
-def _is_sparks(client: GatewayClient) -> bool:
+def is_sparks(client: GatewayClient) -> bool:
     """Return whether this is Spark's gateway. Other libraries use py4j too, with their own."""
     return client is getattr(SparkContext._gateway, "_gateway_client", None)
 
@@ -127,7 +127,7 @@ def _send_command(send: Function, client: Jvm, *arguments: Any, **keywords: Any)
     try:
         return send(client, *arguments, **keywords)
     except BaseException as error:
-        if not isinstance(error, Exception) and _is_sparks(client):
+        if not isinstance(error, Exception) and is_sparks(client):
             calls.close_thread_connection(client)
         raise
 

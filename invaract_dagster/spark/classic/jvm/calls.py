@@ -52,6 +52,18 @@ def own_calls() -> Iterator[None]:
         _thread.is_ours = before
 
 
+@contextmanager
+def own_statements(client: Jvm) -> Iterator[None]:
+    """Mark this block's calls as our own, and let the statements that they run go unverified."""
+    call = begin_call("", client)
+    call.verified_whole = True
+    try:
+        with own_calls():
+            yield
+    finally:
+        end_call(call)
+
+
 def is_own_call() -> bool:
     return _thread.is_ours
 

@@ -59,3 +59,8 @@ def private_value(owner: Jvm, *names: str) -> Jvm:
 
 def is_jvm_object(value: object) -> bool:
     return isinstance(value, JavaObject)
+
+
+def has_class(name: str, beside: Jvm) -> bool:
+    """Return whether Spark can load a class, from its own jars or from those that were added."""
+    return bool(java_class("org.apache.spark.util.Utils", beside).classIsLoadable(name))

@@ -1,0 +1,75 @@
+"""Finds what the contracts say about a path or a table that a job names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from invaract_dagster.contract import Contract, Dataset, DatasetType, Field
+from invaract_dagster.contract.locations import table_matches
+from invaract_dagster.sandbox.schemas import merged_fields
+from invaract_dagster.writes.matching import inputs_at, is_nested_in
+from invaract_dagster.writes.model import ObservedDataset
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """The declarations of one dataset: its producer's first, and then the job's own."""
+
+    datasets: Sequence[Dataset]
+    is_own_input: bool
+    is_own_output: bool
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return merged_fields(*self.datasets)
+
+    @property
+    def format(self) -> str | None:
+        """The storage format. `table` is none, since it says only that a catalog has it."""
+        formats = ((it.format or "table").strip().lower() for it in self.datasets)
+        return next((it for it in formats if it != "table"), None)
+
+    @property
+    def partition_keys(self) -> tuple[str, ...]:
+        return next((it.partition_keys for it in self.datasets if it.fields), ())
+
+    @property
+    def is_control(self) -> bool:
+        return any(it.type is DatasetType.CONTROL for it in self.datasets)
+
+
+def declarations_of(
+    place: ObservedDataset, own: Sequence[Contract], project: Sequence[Contract]
+) -> Declarations | None:
+    """Return what the job's own contracts and the dataset's producer say of it, if anything.
+
+    What other readers expect of a dataset is no promise, so it counts only if nothing else does.
+    """
+    inputs = _at(place, [it for contract in own for it in contract.inputs])
+    outputs = _at(place, [it for contract in own for it in contract.outputs])
+    produced = outputs or _at(place, [it for contract in project for it in contract.outputs])
+    found = [*produced, *inputs] or _at(place, [it for each in project for it in each.inputs])
+    if not found:
+        # A job that ignores its root still runs, so that the guard can say so.
+        rootless = [it.with_root("") for each in own for it in each.inputs if it.root]
+        found = inputs = _at(place, rootless)
+    return Declarations(found, bool(inputs), bool(outputs)) if found else None
+
+
+def _at(place: ObservedDataset, datasets: Sequence[Dataset]) -> list[Dataset]:
+    found = inputs_at(Contract.model_construct(id="", version="", inputs=tuple(datasets)), place)
+    if place.table:
+        return found or [it for it in datasets if is_registered_as(it, place.table)]
+    return found or [it for it in datasets if is_nested_in(it, place)][:1]
+
+
+def is_registered_as(dataset: Dataset, table: Sequence[str]) -> bool:
+    """Return whether the dataset's `catalog` block gives it this name."""
+    catalog = dataset.catalog
+    if not (catalog and catalog.table):
+        return False
+    namespace = catalog.namespace or ()
+    first = [catalog.catalog_name] if catalog.catalog_name and namespace else []
+    return table_matches(".".join([*first, *namespace, catalog.table]), table)

@@ -1,0 +1,147 @@
+"""Serves every path that Spark opens from a temporary folder, whatever its scheme and bucket.
+
+Hadoop keeps one file system for each scheme and authority, in a cache. The sandbox replaces that
+cache with one of views onto local folders, so plans keep the job's own paths. Every real file
+system's class is set to a name that does not exist, so a path with no view only fails.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from invaract_dagster.contract.locations import canonical_location
+from invaract_dagster.spark.classic.jvm.objects import (
+    PATH_CLASS,
+    Jvm,
+    has_class,
+    java_class,
+    private_field,
+)
+
+_FILE_SYSTEM = "org.apache.hadoop.fs.FileSystem"
+_NO_SUCH_CLASS = "invaract_dagster.sandbox.ThisPathHasNoStandIn"
+_URL_START = re.compile(r"""(?<![\w+.:-])([A-Za-z][A-Za-z0-9+.-]+):/(?:/([\w.@:%~+-]*))?""")
+_CLASS_KEY = r"^fs\.(AbstractFileSystem\.)?[^.]+\.impl$"
+# Streams use Hadoop's other interface to files, which has no cache, unless they are told not to.
+_CHECKPOINT_MANAGERS = [
+    f"org.apache.spark.sql.execution.streaming.{package}FileSystemBasedCheckpointFileManager"
+    for package in ("checkpointing.", "")
+]
+
+
+class StandInFileSystems:
+    """The file systems of a sandbox, which all keep their files below one folder."""
+
+    def __init__(self, context: Jvm, folder: Path) -> None:
+        """Take the JVM's SparkContext, and the folder."""
+        self._context, self._folder = context, folder
+        self._configuration = context.hadoopConfiguration()
+        self._views: dict[tuple[str, str], Jvm] = {}
+        self._cache = java_class("java.util.HashMap", context)()
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """Replace the JVM's file systems until the block ends."""
+        with ExitStack() as undo:
+            owner = self._class(_FILE_SYSTEM)
+            self._disable_real_ones(owner, undo)
+            cache = _static_value(owner, "CACHE")
+            entries = private_field(cache, "map")
+            undo.callback(entries.set, cache, entries.get(cache))
+            entries.set(cache, self._cache)
+            self._mount("file", "")
+            self.mount_all_in(self._configuration.get("fs.defaultFS"))
+            yield
+
+    def mount_all_in(self, text: str) -> None:
+        """Make a file system for each URL in the text that has none yet."""
+        for scheme, authority in _URL_START.findall(text) if ":/" in text else ():
+            if (scheme.lower(), authority.lower()) not in self._views:
+                self._mount(scheme.lower(), authority)
+
+    def local_path(self, path: str) -> Path:
+        """Return where a qualified path's files really are."""
+        uri = java_class(PATH_CLASS, self._context)(path).toUri()
+        top = self._top_folder(uri.getScheme(), uri.getAuthority() or "")
+        return Path(top, os.path.normpath(uri.getPath() or "/").lstrip("/"))
+
+    def empty(self) -> None:
+        """Delete every file, and follow the process to its current working directory."""
+        for scheme, authority in self._views:
+            shutil.rmtree(top := self._top_folder(scheme, authority), ignore_errors=True)
+            top.mkdir(parents=True, exist_ok=True)
+        self._views["file", ""].setWorkingDirectory(
+            java_class(PATH_CLASS, self._context)(Path.cwd().as_posix())
+        )
+
+    def _top_folder(self, scheme: str, authority: str) -> Path:
+        # `s3` and `s3a` are one store, and share a folder.
+        store = canonical_location(f"{scheme}://{authority.lower()}") or "file"
+        return self._folder / quote(f"on {store}", safe="").replace("%", "_")
+
+    def _mount(self, scheme: str, authority: str) -> None:
+        self._views[scheme, authority.lower()] = None
+        (top := self._top_folder(scheme, authority)).mkdir(parents=True, exist_ok=True)
+        uri = java_class("java.net.URI", self._context)(scheme, authority or None, "/", None, None)
+        table = uri.getHost() if uri.getPort() != -1 else authority or "default"
+        settings = java_class("org.apache.hadoop.conf.Configuration", self._context)(False)
+        for key, value in {
+            f"fs.viewfs.mounttable.{table}.linkFallback": top.as_uri(),
+            "fs.viewfs.overload.scheme.target.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+            "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
+            "fs.file.impl.disable.cache": "true",
+            "fs.viewfs.enable.inner.cache": "false",
+        }.items():
+            settings.set(key, value)
+        views = "org.apache.hadoop.fs.viewfs.ViewFileSystemOverloadScheme"
+        (view := java_class(views, self._context)()).initialize(uri, settings)
+        self._cache[self._cache_key(uri)] = view
+        self._views[scheme, authority.lower()] = view
+
+    def _cache_key(self, uri: Jvm) -> Jvm:
+        constructors = self._class(f"{_FILE_SYSTEM}$Cache$Key").getDeclaredConstructors()
+        constructor = next(it for it in constructors if it.getParameterCount() == 2)
+        constructor.setAccessible(True)
+        arguments = java_class("java.util.ArrayList", uri)()
+        arguments.add(uri)
+        arguments.add(self._configuration)
+        return constructor.newInstance(arguments.toArray())
+
+    def _disable_real_ones(self, owner: Jvm, undo: ExitStack) -> None:
+        configuration = self._configuration
+        # This makes Hadoop list the file systems that jars register with no setting.
+        java_class(_FILE_SYSTEM, owner).getFileSystemClass("file", None)
+        registered = [f"fs.{it}.impl" for it in _static_value(owner, "SERVICE_FILE_SYSTEMS")]
+        keys = [*registered, *configuration.getValByRegex(_CLASS_KEY)]
+        manager = next(it for it in _CHECKPOINT_MANAGERS if has_class(it, owner))
+        settings = {
+            **dict.fromkeys(keys, _NO_SUCH_CLASS),
+            **dict.fromkeys(configuration.getValByRegex(r"\.impl\.disable\.cache$"), "false"),
+            "spark.sql.streaming.checkpointFileManagerClass": manager,
+            "spark.sql.streaming.checkpointFileManagerClass.parent": manager,
+        }
+        undo.callback(_apply, configuration, {key: configuration.getRaw(key) for key in settings})
+        _apply(configuration, settings)
+
+    def _class(self, name: str) -> Jvm:
+        return self._configuration.getClassByName(name)
+
+
+def _apply(configuration: Jvm, settings: Mapping[str, str | None]) -> None:
+    for key, value in settings.items():
+        if value is None:
+            configuration.unset(key)
+        else:
+            configuration.set(key, value)
+
+
+def _static_value(owner: Jvm, name: str) -> Jvm:
+    field = owner.getDeclaredField(name)
+    field.setAccessible(True)
+    return field.get(None)

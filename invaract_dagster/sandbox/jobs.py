@@ -1,0 +1,79 @@
+"""What a sandbox keeps about one job that runs in it."""
+
+from __future__ import annotations
+
+import inspect
+import traceback
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from datetime import date
+from traceback import StackSummary
+from types import FrameType
+from typing import NoReturn
+
+from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.errors import InvaractError
+from invaract_dagster.text import printable
+from invaract_dagster.verify import Report
+
+Rows = Mapping[str, Sequence[Mapping[str, object]]]
+"""The rows of some datasets, by their names in the contracts."""
+CALLING_FRAME: ContextVar[FrameType | None] = ContextVar("invaract_calling_frame", default=None)
+"""Where the job called the JVM, which may call back on a thread that has none of its frames."""
+
+
+class NotCheckedError(InvaractError):
+    """The job uses something that the sandbox has no stand-in for, and was stopped before it."""
+
+    def __init__(self, reason: str, remediation: str) -> None:
+        super().__init__(printable(f"Not checked: {reason}. {remediation}"))
+        self.reason, self.remediation = reason, remediation
+        self.stack = _current_stack()
+
+
+@dataclass(eq=False)
+class SandboxJob:
+    """One job in a sandbox, which starts with no files and no tables but its stand-ins."""
+
+    contracts: Sequence[Contract] = ()
+    rows: Rows = field(default_factory=dict)
+    day: date = field(default_factory=date.today)
+    """The date that the stand-ins' rows lead up to."""
+    reports: list[Report] = field(default_factory=list)
+    obstacles: list[NotCheckedError] = field(default_factory=list)
+    """Each time that the job was stopped, even if its code caught the error."""
+    gaps: list[Dataset] = field(default_factory=list)
+    """The datasets that it needed, and that no contract gives any fields."""
+    undeclared: list[tuple[str, StackSummary]] = field(default_factory=list)
+    """Each place that it read, which no contract declares and it had not written."""
+    stand_ins: list[str] = field(default_factory=list)
+    """The location of each stand-in that was built."""
+    _stacks: dict[int, StackSummary] = field(default_factory=dict)
+
+    def note_reports(self, reports: Sequence[Report]) -> None:
+        stack = _current_stack()
+        for report in reports:
+            # A drop that is allowed is no write, but one that is refused must be told.
+            if report.counts_as_write or not report.passed:
+                self.reports.append(report)
+                self._stacks[id(report)] = stack
+
+    def note_undeclared(self, location: str) -> None:
+        self.undeclared.append((location, _current_stack()))
+
+    def stack_of(self, report: Report) -> StackSummary:
+        """Return the calls that led to a report's write, outermost first."""
+        return self._stacks[id(report)]
+
+    def stop(self, reason: str, remediation: str) -> NoReturn:
+        self.obstacles.append(error := NotCheckedError(reason, remediation))
+        raise error
+
+
+def _current_stack() -> StackSummary:
+    stack = StackSummary.extract(
+        traceback.walk_stack(CALLING_FRAME.get() or inspect.currentframe()), lookup_lines=False
+    )
+    stack.reverse()
+    return stack

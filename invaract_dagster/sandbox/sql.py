@@ -1,0 +1,186 @@
+"""Finds the tables, namespaces and data sources that a SQL statement names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from invaract_dagster.spark.connect.sql.tokens import Reader, Token, tokens_of
+from invaract_dagster.spark.places import Name
+
+Role = Literal["read", "change", "change rows", "create", "namespace", "new namespace", "other"]
+
+_CHANGES_ROWS = frozenset({"MERGE", "UPDATE", "DELETE", "OPTIMIZE", "VACUUM", "RESTORE"})
+_VERBS = frozenset({"CREATE", "INSERT", "REPLACE", "SELECT", "SHOW", *_CHANGES_ROWS})
+_BEFORE_READ = frozenset({"JOIN", "CLONE", "STREAM"})
+_BEFORE_TARGET = frozenset({"INTO", "OVERWRITE", "TABLE", "VIEW"})
+_BEFORE_NAMESPACE = frozenset({"DATABASE", "SCHEMA", "NAMESPACE"})
+_TAKES_TABLE = frozenset({"DESC", "DESCRIBE", "OPTIMIZE", "REFRESH", "RESTORE", "VACUUM"})
+_SKIPPED = frozenset({"IF", "NOT", "EXISTS", "EXTENDED", "FORMATTED", "HISTORY", "DETAIL"})
+_NO_NAME = frozenset({"SELECT", "VALUES", "TABLE", "SET", "DIRECTORY", "LOCAL", "LATERAL", "WITH"})
+_ENDS_FROM = frozenset(
+    {"SELECT", "WHERE", "GROUP", "ORDER", "SORT", "CLUSTER", "DISTRIBUTE", "HAVING", "WINDOW"}
+    | {"VIEW", "VALUES", "SET", "WHEN", "INSERT", "QUALIFY", "|", ";"}
+)
+_FUNCTIONS_WITH_FROM = frozenset({"EXTRACT", "OVERLAY", "SUBSTR", "SUBSTRING", "TRIM"})
+
+
+@dataclass(frozen=True)
+class SqlName:
+    """A dotted name, where it stands in the text, and what the statement does with it."""
+
+    parts: Name
+    start: int
+    end: int
+    role: Role
+
+
+class Statement:
+    """One SQL text, or a script of several statements."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = list(tokens_of(text))
+        self.keywords = [token.keyword for token in self.tokens]
+        self._verbs = list(_verbs_of(self.tokens))
+
+    def has(self, first: str, second: str) -> bool:
+        return (first, second) in pairwise(self.keywords)
+
+    def providers(self) -> Iterator[str]:
+        """Yield the data source after each USING that names one."""
+        for at, token in enumerate(self.tokens[:-1]):
+            is_definition = self._verbs[at] in ("CREATE", "REPLACE", "INSERT")
+            if token.keyword == "USING" and is_definition and self.keywords[at + 1] not in "(?":
+                yield ".".join(self._name_at(at + 1)[0] or [self.tokens[at + 1].text])
+            elif token.keyword == "USING" and is_definition and self.tokens[at + 1].kind == "name":
+                yield self.tokens[at + 1].text[1:-1]
+
+    def names(self) -> Iterator[SqlName]:
+        """Yield every name in order, less those of common table expressions."""
+        local = {
+            self.tokens[at].text.strip("`").lower()
+            for at in range(1, len(self.tokens) - 1)
+            if self.keywords[at - 1] in ("WITH", "RECURSIVE", ",")
+            and self.keywords[at + 1 : at + 3] == ["AS", "("]
+        }
+        in_from: dict[int, bool] = {}
+        opened_by: dict[int, str] = {}
+        role: Role = "other"
+        at = 0
+        while at < len(self.tokens):
+            token, keyword = self.tokens[at], self.keywords[at]
+            parts, after = self._name_at(at)
+            is_word = after == at + 1
+            if role != "other" and keyword in _SKIPPED and is_word and self._is_followed(at):
+                at += 1
+                continue
+            is_keyword = is_word and keyword in _NO_NAME | _BEFORE_NAMESPACE
+            if parts and (len(parts) > 1 or (role != "other" and not is_keyword)):
+                is_call = role == "read" and self.keywords[after : after + 1] == ["("]
+                if not is_call and ".".join(parts).lower() not in local:
+                    yield SqlName(parts, token.start, self.tokens[after - 1].end, role)
+                role, at = "other", after
+                continue
+            if keyword == "(":
+                opened_by[token.depth + 1] = self.keywords[at - 1] if at else ""
+                in_from[token.depth + 1] = role == "read"
+                role = (
+                    "read" if role == "read" and opened_by[token.depth + 1] != "USING" else "other"
+                )
+            elif keyword == ",":
+                role = "read" if in_from.get(token.depth) else "other"
+            elif keyword == "FROM":
+                is_operator = self.keywords[at - 2 : at] in (
+                    ["IS", "DISTINCT"],
+                    ["NOT", "DISTINCT"],
+                )
+                is_clause = (
+                    not is_operator and opened_by.get(token.depth) not in _FUNCTIONS_WITH_FROM
+                )
+                role = self._after_from(at) if is_clause else "other"
+                in_from[token.depth] = role == "read"
+            else:
+                in_from[token.depth] = in_from.get(token.depth, False) and keyword not in _ENDS_FROM
+                role = self._after(at)
+            at += 1
+
+    def _after_from(self, at: int) -> Role:
+        if self.keywords[at - 1] in ("TABLES", "VIEWS"):
+            return "namespace"
+        return "change rows" if at and self.keywords[at - 1] == "DELETE" else "read"
+
+    def _after(self, at: int) -> Role:
+        """Return the role of a name that follows this token."""
+        keyword, verb = self.keywords[at], self._verbs[at]
+        before = self.keywords[at - 1] if at else ";"
+        is_first = before in (";", "BEGIN")
+        if keyword in _BEFORE_READ or (keyword == "USING" and verb == "MERGE"):
+            return "read"
+        if keyword == "LIKE" and verb == "CREATE" and "SELECT" not in self.keywords[:at]:
+            return "read"
+        if keyword in _BEFORE_NAMESPACE and before in (
+            "CREATE",
+            "DROP",
+            "ALTER",
+            "DESCRIBE",
+            "USE",
+        ):
+            return "new namespace" if before == "CREATE" else "namespace"
+        if keyword == "IN" and before in ("TABLES", "VIEWS"):
+            return "namespace"
+        if keyword == "TO" and before == "RENAME":
+            return "create"
+        if keyword == "UPDATE" and before != "THEN":
+            return "change rows"
+        if keyword in _BEFORE_TARGET and before not in ("LATERAL", "TEMP", "TEMPORARY"):
+            return _target_role(verb, before, keyword)
+        if verb == "SHOW" and keyword in ("PARTITIONS", "TBLPROPERTIES", "IN"):
+            return "change"
+        if is_first and keyword in _TAKES_TABLE:
+            return "change rows" if keyword in _CHANGES_ROWS else "change"
+        return "other"
+
+    def _is_followed(self, at: int) -> bool:
+        return at + 1 < len(self.tokens) and self.tokens[at + 1].kind in ("word", "name")
+
+    def _name_at(self, at: int) -> tuple[Name, int]:
+        """Return the dotted name that starts at a token, if one does, and the index after it."""
+        tokens = self.tokens
+        literal = (
+            tokens[at + 2 : at + 4] if self.keywords[at : at + 2] == ["IDENTIFIER", "("] else []
+        )
+        if [it.kind for it in literal] == ["string", "sign"] and literal[1].text == ")":
+            return Statement(literal[0].text[1:-1])._name_at(0)[0], at + 4
+        if not _is_identifier(tokens[at : at + 1]) or tokens[at].text.isdigit():
+            return (), at + 1
+        end = at + 1
+        while self.keywords[end : end + 1] == ["."] and _is_identifier(tokens[end + 1 : end + 2]):
+            end += 2
+        reader = Reader(self.text, tokens[at:end:2])
+        return tuple(reader.identifier() for _ in reader.tokens), end
+
+
+def _is_identifier(tokens: Sequence[Token]) -> bool:
+    return bool(tokens) and tokens[0].kind in ("word", "name")
+
+
+def _verbs_of(tokens: Sequence[Token]) -> Iterator[str]:
+    """Yield, for each token, the keyword that says what its statement does, if one has yet."""
+    verb = ""
+    for token in tokens:
+        if token.keyword == ";":
+            verb = ""
+        elif not verb and token.depth == 0 and token.keyword in _VERBS:
+            verb = token.keyword
+        yield verb
+
+
+def _target_role(verb: str, before: str, keyword: str) -> Role:
+    if before in ("CREATE", "REPLACE", "EXTERNAL"):
+        return "create"
+    if keyword == "TABLE" and before in (";", "(", "AS", "ALL", "UNION"):
+        return "read"
+    return "change rows" if verb in _CHANGES_ROWS else "change"

@@ -1,0 +1,285 @@
+"""Builds a dataset's stand-in at the moment that the job first names it.
+
+The job's own words then say what a contract cannot: which root a relative path lies under, which
+file a pattern stands for, and whether `gold/orders` is a folder or a table.
+"""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+
+from invaract_dagster.contract import Contract, Field
+from invaract_dagster.contract.locations import (
+    is_absolute,
+    is_file_name,
+    is_partition_folder,
+    is_table_name,
+    key_segments,
+    partition_columns_in,
+    segments_below,
+)
+from invaract_dagster.sandbox.catalog import StandInCatalog
+from invaract_dagster.sandbox.declarations import Declarations, declarations_of
+from invaract_dagster.sandbox.file_systems import StandInFileSystems
+from invaract_dagster.sandbox.formats import TEXT_OPTIONS, require_stand_in_format
+from invaract_dagster.sandbox.jobs import SandboxJob
+from invaract_dagster.sandbox.names import SESSION_CATALOG
+from invaract_dagster.sandbox.rows import stand_in_rows
+from invaract_dagster.sandbox.schemas import struct_type
+from invaract_dagster.spark.classic.jvm.objects import Jvm
+from invaract_dagster.spark.places import Name, quoted
+from invaract_dagster.writes.model import ObservedDataset
+
+_GLOB = re.compile(r"\{([^{},]*)[^{}]*\}|\[([^\]^!])[^\]]*\]|\*+|\?")
+_HAS_NO_COLUMNS = ("binaryfile", "text")
+_numbers = count()
+
+
+@dataclass(frozen=True)
+class Use:
+    """What a job is about to do with a path or a table."""
+
+    kind: Literal["read", "change", "create"]
+    """To change a dataset, or to ask whether it is there, a job needs one to exist."""
+    format: str | None = None
+    """The format that the job states."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    columns: Sequence[str] | None = None
+    """The names in the schema that the job gives its reader."""
+    needs_row_changes: bool = False
+    """Whether it is a MERGE or the like, which plain files do not support."""
+
+
+class StandIns:
+    """The stand-ins of one job."""
+
+    def __init__(
+        self,
+        spark: SparkSession,
+        files: StandInFileSystems,
+        catalog: StandInCatalog,
+        job: SandboxJob,
+        project: Sequence[Contract],
+        *,
+        outputs_start_empty: bool,
+    ) -> None:
+        self._spark, self._files, self._catalog = spark, files, catalog
+        self._job, self._project = job, project
+        self._outputs_start_empty = outputs_start_empty
+        self._named: set[object] = set()
+
+    def declared_at(self, path: str) -> Declarations | None:
+        place = ObservedDataset(paths=(self._catalog.session.qualified_path(path),))
+        return declarations_of(place, self._job.contracts, self._project)
+
+    def is_catalog(self, name: str) -> bool:
+        """Return whether a declared table's name starts with this catalog."""
+        contracts = (*self._job.contracts, *self._project)
+        declared = (it for each in contracts for it in (*each.inputs, *each.outputs))
+        names = (key_segments(it.location) for it in declared if is_table_name(it.location))
+        return any(len(it) > 2 and it[0] == name.lower() for it in (*names, [SESSION_CATALOG] * 3))
+
+    def for_path(self, given: str, use: Use) -> None:
+        """Build the stand-in at a path, unless something is there or ever was."""
+        path = self._catalog.session.qualified_path(given)
+        local = self._files.local_path(_GLOB.sub(self._one_match, path))
+        if local in self._named or self._has_files(path, local):
+            return
+        if (declared := self.declared_at(path)) is None:
+            if use.kind == "read":
+                self._job.note_undeclared(given)
+            return
+        file_format = use.format or declared.format or "parquet"
+        below = (segments_below(it.path, path) for it in declared.datasets)
+        steps = next((it for it in below if it is not None), ())
+        is_given = self._given_rows(declared) is not None
+        fixed = partition_columns_in("/".join(steps))
+        if steps and (
+            file_format == "delta" or (is_given and all(map(is_partition_folder, steps)))
+        ):
+            local, fixed = local.parents[len(steps) - 1], ()
+        if local in self._named or local.exists():
+            return
+        self._named.add(local)
+        if not self._is_needed(declared, use, is_given, file_format):
+            return
+        if not declared.fields:
+            self._without_fields(declared, use, local, file_format)
+            return
+        self._write_files(local, declared, use, file_format, fixed)
+        self._job.stand_ins.append(given)
+
+    def for_table(self, parts: Name, use: Use) -> None:
+        """Build the stand-in for a table, unless it exists or ever did."""
+        name = self._catalog.full_name(parts)
+        self._catalog.create_database(name[:-1])
+        key = tuple(part.lower() for part in name)
+        if key in self._named or self._catalog.has_table(name):
+            self._named.add(key)
+            return
+        declared = declarations_of(ObservedDataset(table=name), self._job.contracts, self._project)
+        if declared is None:
+            if use.kind == "read":
+                self._job.note_undeclared(".".join(parts))
+            return
+        self._named.add(key)
+        can_be_delta = use.needs_row_changes and self._catalog.has_delta
+        default = "delta" if can_be_delta else self._catalog.session.facts.default_format
+        table_format = declared.format or use.format or default
+        if table_format != "view":
+            require_stand_in_format(self._job, table_format, f"the table {'.'.join(parts)}")
+        if use.kind == "create" and not (self._given_rows(declared) and table_format != "view"):
+            return
+        if not declared.fields:
+            if use.kind == "read" or use.needs_row_changes:
+                self._job.gaps.append(declared.datasets[-1])
+            return
+        self._create_table(self._catalog.stored_name(name), declared, use, table_format)
+        self._job.stand_ins.append(".".join(parts))
+
+    def _is_needed(self, declared: Declarations, use: Use, is_given: bool, fmt: str) -> bool:
+        """Return False for a write to plain files that goes the same way if there are none yet."""
+        if use.kind == "read" or is_given:
+            return True
+        return use.kind == "change" and (fmt == "delta" or not use.format)
+
+    def _has_files(self, path: str, local: Path) -> bool:
+        if not _GLOB.search(path):
+            return local.exists()
+        hadoop_path = cast(Jvm, self._spark._jvm).org.apache.hadoop.fs.Path(path)
+        files = hadoop_path.getFileSystem(cast(Jvm, self._spark._jsc).hadoopConfiguration())
+        return bool(files.globStatus(hadoop_path))
+
+    def _one_match(self, glob: re.Match[str]) -> str:
+        """Return a text that a part of a glob selects."""
+        if glob[0].startswith("*"):
+            is_value = glob.string[: glob.start()].endswith("=")
+            return self._job.day.isoformat() if is_value else "1"
+        return next((it for it in glob.groups() if it is not None), "1")
+
+    def _without_fields(self, declared: Declarations, use: Use, local: Path, fmt: str) -> None:
+        if use.kind == "read" and fmt in _HAS_NO_COLUMNS:
+            file = local if is_file_name(local.name) else local / "part-0.txt"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text("1\n")
+        elif use.columns is not None:
+            local.mkdir(parents=True)
+        elif use.kind == "read" or use.needs_row_changes:
+            self._job.gaps.append(declared.datasets[-1])
+
+    def _write_files(
+        self, local: Path, declared: Declarations, use: Use, fmt: str, fixed: Sequence[str]
+    ) -> None:
+        in_path = {name.lower() for name in fixed}
+        is_one_file = is_file_name(local.name) and fmt != "delta"
+        keys = [it for it in declared.partition_keys if it.lower() not in in_path]
+        frame = self._frame(declared, use, () if fmt == "delta" else keys).drop(*fixed)
+        if fmt == "csv" and use.columns:
+            order = {name.lower(): at for at, name in enumerate(use.columns)}
+            ordered = sorted(frame.columns, key=lambda it: order.get(it.lower(), len(order)))
+            frame = frame.select(*(quoted([it]) for it in ordered))
+        # Spark cannot write these formats, and reads any file as them.
+        stored_format = "json" if fmt in _HAS_NO_COLUMNS else fmt
+        writer = self._writer(frame, declared, use, stored_format, [] if is_one_file else keys)
+        staging = f"file:/stand-ins/{next(_numbers)}"
+        writer.save(staging)
+        written = self._files.local_path(staging)
+        local.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(next(written.glob("part-*")) if is_one_file else written, local)
+
+    def _create_table(self, name: Name, declared: Declarations, use: Use, fmt: str) -> None:
+        if fmt == "view":
+            self._create_view(name, declared, use)
+            return
+        folder = next((it.path for it in declared.datasets if it.catalog), "")
+        if not is_absolute(folder) and "/" not in folder:
+            frame = self._frame(declared, use, ())
+            writer = self._writer(frame, declared, use, fmt, declared.partition_keys)
+            writer.saveAsTable(quoted(name))
+            return
+        folder = _GLOB.sub(self._one_match, folder)
+        self._files.mount_all_in(folder)
+        self.for_path(folder, Use("read" if use.kind == "read" else "change", None))
+        qualified = self._catalog.session.qualified_path(folder)
+        clauses = [f"USING {fmt} LOCATION {_sql_text(qualified)}"]
+        keys = ", ".join(quoted([it]) for it in declared.partition_keys)
+        if fmt != "delta":
+            options = self._options(declared, use, fmt).items()
+            pairs = ", ".join(f"{key} {_sql_text(str(value))}" for key, value in options)
+            clauses.insert(0, f"({self._columns_text(declared)})")
+            clauses += [f"OPTIONS ({pairs})"] * bool(pairs) + [f"PARTITIONED BY ({keys})"] * bool(
+                keys
+            )
+        self._spark.sql(f"CREATE TABLE {quoted(name)} {' '.join(clauses)}")
+        if keys and fmt != "delta":
+            self._spark.catalog.recoverPartitions(quoted(name))
+
+    def _create_view(self, name: Name, declared: Declarations, use: Use) -> None:
+        """Create a view of literal rows, so that reading it reads no other dataset."""
+        rows = ",".join(cast(Jvm, self._frame(declared, use, ())._jdf).toJSON().collect())
+        schema = _sql_text(f"array<struct<{self._columns_text(declared)}>>")
+        query = f"SELECT inline(from_json({_sql_text(f'[{rows}]')}, {schema}))"
+        self._spark.sql(f"CREATE VIEW {quoted(name)} AS {query}")
+
+    def _columns_text(self, declared: Declarations) -> str:
+        frame = cast(Jvm, local_frame(self._spark, declared.fields, [])._jdf)
+        return str(frame.schema().asNullable().toDDL())
+
+    def _writer(
+        self, frame: DataFrame, declared: Declarations, use: Use, fmt: str, keys: Sequence[str]
+    ) -> DataFrameWriter:
+        writer = frame.write.format(fmt).options(**self._options(declared, use, fmt))
+        return writer.partitionBy(*keys) if keys else writer
+
+    def _options(self, declared: Declarations, use: Use, fmt: str) -> dict[str, Any]:
+        """Return the options that make files which the job's reader can parse."""
+        if use.kind == "read" and use.format:
+            return {key: value for key, value in use.options.items() if key in TEXT_OPTIONS}
+        csv = next((it.csv for it in declared.datasets if it.csv), None)
+        return csv.model_dump(by_alias=True, exclude_none=True) if csv and fmt == "csv" else {}
+
+    def _given_rows(self, declared: Declarations) -> Sequence[Mapping[str, object]] | None:
+        names = (it.name for it in reversed(declared.datasets))
+        return next((self._job.rows[it] for it in names if it in self._job.rows), None)
+
+    def _frame(self, declared: Declarations, use: Use, folder_keys: Sequence[str]) -> DataFrame:
+        given = self._given_rows(declared)
+        starts_empty = self._outputs_start_empty and declared.is_own_output and use.kind != "read"
+        rows = stand_in_rows(
+            declared.fields,
+            day=self._job.day,
+            # A job may take its watermark from its own output.
+            is_control=declared.is_control
+            or (declared.is_own_output and not self._outputs_start_empty),
+            given=[] if given is None and starts_empty else given,
+        )
+        for key in folder_keys if given is None else ():
+            for row in rows:
+                # Spark takes a partition's type from its folders' names.
+                if isinstance(value := row[key], str) and value.isdigit() and len(value) < 3:
+                    row[key] = f"p{value}"
+        return local_frame(self._spark, declared.fields, rows)
+
+
+def local_frame(
+    spark: SparkSession, fields: Sequence[Field], rows: Sequence[Mapping[str, object]]
+) -> DataFrame:
+    """Return the rows in one partition. Unlike `createDataFrame`, it starts no Python worker."""
+    schema = struct_type(fields)
+    pickled = spark.sparkContext.parallelize([schema.toInternal(cast(Any, it)) for it in rows], 1)
+    converter = cast(Jvm, spark._jvm).org.apache.spark.api.python.SerDeUtil
+    arrays = converter.toJavaArray(converter.pythonToJava(pickled._jrdd, True))
+    frame = cast(Jvm, spark._jsparkSession).applySchemaToPythonRDD(arrays.rdd(), schema.json())
+    return DataFrame(frame, spark)
+
+
+def _sql_text(text: str) -> str:
+    return "'" + re.sub(r"[\\']", r"\\\g<0>", text) + "'"

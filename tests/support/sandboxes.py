@@ -1,0 +1,31 @@
+"""Short ways to write the contracts of the sandbox's tests."""
+
+from invaract_dagster.contract import parse_contract
+
+ORDERS = "id long, amount double, region string"
+
+
+def dataset(name, location, columns=ORDERS, keys=(), **more):
+    pairs = [each.split() for each in columns.split(", ")] if columns else []
+    fields = [{"name": it, "type": kind, "partitioned": it in keys} for it, kind in pairs]
+    return {
+        "name": name,
+        "location": location,
+        **({"schema": {"fields": fields}} if fields else {}),
+        **more,
+    }
+
+
+def contract(inputs, outputs, id="job"):
+    return parse_contract({"id": id, "version": "1.0", "inputs": inputs, "outputs": outputs})
+
+
+def copying(source, target, reads=None, writes=None):
+    """A contract that reads `orders` and writes `out`, with the same columns."""
+    return contract(
+        [dataset("orders", source, **(reads or {}))], [dataset("out", target, **(writes or {}))]
+    )
+
+
+def ids(frame):
+    return sorted(row.id for row in frame.collect())
