@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from py4j.java_gateway import JavaMember
+from py4j.protocol import STATIC_PREFIX
 
 from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.sandbox.catalog import StandInCatalog
@@ -58,7 +59,8 @@ class JobCall:
     def __post_init__(self) -> None:
         self.receiver, self.method = self.member.container, self.member.name
         is_static = not is_jvm_object(self.receiver)
-        self.owner = getattr(self.receiver, "_fqn", "") if is_static else simple_name(self.receiver)
+        static_owner = self.member.target_id.removeprefix(STATIC_PREFIX)
+        self.owner = static_owner if is_static else simple_name(self.receiver)
 
 
 class Interceptors:

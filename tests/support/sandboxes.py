@@ -1,5 +1,9 @@
 """Short ways to write the contracts of the sandbox's tests."""
 
+import socket
+import threading
+from contextlib import contextmanager, suppress
+
 from invaract_dagster.contract import parse_contract
 
 ORDERS = "id long, amount double, region string"
@@ -29,3 +33,29 @@ def copying(source, target, reads=None, writes=None):
 
 def ids(frame):
     return sorted(row.id for row in frame.collect())
+
+
+@contextmanager
+def silent_server():
+    """Yields the address of a loopback server, and fails afterwards if anything connected to it."""
+    callers = []
+
+    def hang_up():
+        with suppress(OSError):
+            while True:
+                connection, caller = listener.accept()
+                callers.append(caller)
+                connection.close()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=hang_up, daemon=True)).start()
+        try:
+            yield f"127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
+            thread.join()
+    assert callers == []
+
+
+def files_in(folder):
+    return {it: it.is_file() and it.read_bytes() for it in folder.rglob("*")}
