@@ -2,6 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
 from typing import TextIO
 
 from invaract_dagster.errors import ConfigurationError, InvaractError
@@ -37,3 +40,22 @@ def write(text: str, stream: TextIO | None = None) -> None:
     except BrokenPipeError:
         # Python flushes again at exit, and would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def output_diverted(to_stderr: bool) -> Iterator[TextIO]:
+    """Discard all that this process and its children print, or else send it to standard error.
+
+    It yields the real standard error. The JVM writes to the file descriptors, so those are moved.
+    """
+    with ExitStack() as stack:
+        real_stderr = stack.enter_context(os.fdopen(os.dup(2), "w"))
+        sink = real_stderr if to_stderr else stack.enter_context(Path(os.devnull).open("w"))
+        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
+            stream.flush()
+            stack.callback(os.close, saved := os.dup(descriptor))
+            stack.callback(os.dup2, saved, descriptor)
+            stack.callback(stream.flush)
+            os.dup2(sink.fileno(), descriptor)
+        with redirect_stdout(sys.stderr):
+            yield real_stderr

@@ -6,6 +6,7 @@ from importlib import metadata
 from typing import Protocol
 
 from invaract_dagster.cli import (
+    check,
     diff,
     export_evidence,
     graph,
@@ -34,6 +35,7 @@ class Command(Protocol):
 
 _COMMANDS: dict[str, Command] = {
     "init": init,
+    "check": check,
     "lint": lint,
     "diff": diff,
     "graph": graph,

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 
 from invaract_dagster.cli.arguments import (
     add_evidence_option,
@@ -21,6 +22,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit status: 1 if a write was refused, otherwise the script's own."
     add = parser.add_argument
     add("--contract", type=path, metavar="FILE", help="the contract; Dagster Pipes brings its own")
+    add_guard_options(parser)
+    add_evidence_option(parser, "save each write here, for `lint --evidence`")
+    add(
+        "--dry-run",
+        action="store_true",
+        help="draft a contract for each write, in place of checking one. The job runs as usual: "
+        "it really writes its data, and nothing is blocked",
+    )
+    add("--drafts", type=path, metavar="DIR", help="save the drafts here, in place of printing")
+    add("script", type=path, help="a Python file")
+    add("arguments", nargs=argparse.REMAINDER, help="passed to the script").required = False
+
+
+def add_guard_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say how a script is guarded. `job_config` reads them."""
+    add = parser.add_argument
     add_policy_options(parser)
     for name, meaning in SUPPORTED_OPTIONS.items():
         add(
@@ -40,21 +57,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         comma_separated,
         "what the sinks get: CONTRACT_VALIDATION (the default), WRITE, or both",
     )
-    add_evidence_option(parser, "save each write here, for `lint --evidence`")
     add(
         "--fail-on-missing-output",
         action="store_true",
         help="exit 1 if an output that is not optional is not written",
     )
-    add(
-        "--dry-run",
-        action="store_true",
-        help="draft a contract for each write, in place of checking one. The job runs as usual: "
-        "it really writes its data, and nothing is blocked",
-    )
-    add("--drafts", type=path, metavar="DIR", help="save the drafts here, in place of printing")
-    add("script", type=path, help="a Python file")
-    add("arguments", nargs=argparse.REMAINDER, help="passed to the script").required = False
 
 
 def _list(
@@ -87,11 +94,8 @@ def _sinks(text: str) -> list[str]:
     return [*others, last + mark + query]
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from invaract_dagster.launch.jobs import job_for
-    from invaract_dagster.launch.scripts import run_script
-
-    config = JobConfig(
+def job_config(arguments: argparse.Namespace) -> JobConfig:
+    return JobConfig(
         contract=arguments.contract,
         location_map=arguments.location_map,
         policy_files=policy_files(arguments),
@@ -103,10 +107,19 @@ def run(arguments: argparse.Namespace) -> int:
         sinks=tuple(arguments.sink),
         sink_event_types=tuple(arguments.sink_event_types),
         fail_on_missing_output=arguments.fail_on_missing_output,
+        root=arguments.root,
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from invaract_dagster.launch.jobs import job_for
+    from invaract_dagster.launch.scripts import run_script
+
+    config = replace(
+        job_config(arguments),
         dry_run=arguments.dry_run,
         drafts=arguments.drafts,
         evidence=arguments.evidence,
-        root=arguments.root,
     )
     script, its_own = arguments.script, arguments.arguments
     return run_script(job_for(config, script, its_own), script, its_own)

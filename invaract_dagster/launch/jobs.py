@@ -69,11 +69,11 @@ def _unrecorded_job(config: JobConfig, script: str, arguments: Sequence[str]) ->
         )
     if not config.contract and (piped := _piped_run(config, script, arguments)):
         return piped
-    guard = Guard([_contract(config)], config.guard_settings(), engines=available_engines())
+    guard = Guard([contract_of(config)], config.guard_settings(), engines=available_engines())
     return GuardedRun(guard, config.fail_on_missing_output)
 
 
-def _contract(config: JobConfig) -> Contract:
+def contract_of(config: JobConfig) -> Contract:
     if not config.contract:
         raise ConfigurationError(
             "No contract is given. Name one with --contract or spark.invaract.contract, "

@@ -18,8 +18,7 @@ from invaract_dagster.verify import ContractViolationError
 
 def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:
     """Run the script with the job's watcher open, and return the exit status."""
-    if not Path(script).exists():
-        raise ConfigurationError(f"There is no script at {script}. Give a Python file's path.")
+    require_script(script)
     earlier_threads = set(threading.enumerate())
     ending = _ScriptEnd(job)
     # Registered first, so that it comes after all that the script itself leaves for the exit.
@@ -38,6 +37,11 @@ def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:
     if any(not each.daemon for each in set(threading.enumerate()) - earlier_threads):
         return ending.status
     return ending.now()
+
+
+def require_script(script: str) -> None:
+    if not Path(script).exists():
+        raise ConfigurationError(f"There is no script at {script}. Give a Python file's path.")
 
 
 class _ScriptEnd:

@@ -21,6 +21,9 @@ from invaract_dagster.orchestration.markdown import escaped_lines
 from invaract_dagster.text import first_few
 from invaract_dagster.verify import Aspect
 
+CHECK_RUN_TAG = "invaract/in_check"
+"""Marks a run of `invaract-dagster check`, which gives its own verdicts and discards the run."""
+
 _PROMISES = {
     Aspect.INPUTS: "Checks that the write reads the inputs that its contract derives it from.",
     Aspect.ROLES: "Checks that the write uses each input as its role allows: CONTROL data may "
@@ -58,6 +61,12 @@ def run_checks(
 ) -> Iterator[object]:
     """Yield the results of those `check_specs` that the run selected."""
     step, selected = internals.step_of(context), context.selected_asset_check_keys
+    if CHECK_RUN_TAG in context.run.tags:
+        # Dagster demands a result for each check of a step, and nothing reads these.
+        keys = (each.key for each in check_specs(binding) if each.key in selected)
+        for key in keys:
+            yield dg.AssetCheckResult(passed=True, asset_key=key.asset_key, check_name=key.name)
+        return
     history = History(step.instance)
     partitions = [each for each in step.partitions_of(binding.partitions_def) if each]
     results = []

@@ -19,6 +19,7 @@ from invaract_dagster.verify import RecordedWrite, Report
 CONTRACT_KEY = "invaract/contract"
 OUTPUT_KEY = "invaract/output"
 ENFORCE_KEY = "invaract/enforce"
+CHECK_KEY = "invaract/check"
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,8 @@ def binding_of(spec: dg.AssetSpec) -> Binding | None:
     document = plain_value(spec.metadata.get(CONTRACT_KEY))
     if not isinstance(document, BoundDocument):
         return None
-    return Binding(spec.key, document.config, _is_enforced(spec), spec.partitions_def)
+    is_enforced = is_left_on(spec, ENFORCE_KEY, "keep its contract as metadata only")
+    return Binding(spec.key, document.config, is_enforced, spec.partitions_def)
 
 
 def plain_value(value: object) -> object:
@@ -123,11 +125,12 @@ def plain_value(value: object) -> object:
     return value.value if isinstance(value, dg.MetadataValue) else value
 
 
-def _is_enforced(spec: dg.AssetSpec) -> bool:
-    enforced = plain_value(spec.metadata.get(ENFORCE_KEY, True))
-    if not isinstance(enforced, bool):
+def is_left_on(spec: dg.AssetSpec, key: str, effect: str) -> bool:
+    """Return False if the asset's metadata turns this switch off, which has that effect."""
+    is_on = plain_value(spec.metadata.get(key, True))
+    if not isinstance(is_on, bool):
         raise ConfigurationError(
-            f"Asset '{spec.key.to_user_string()}' has metadata \"{ENFORCE_KEY}\": {enforced!r}. "
-            "Use False to keep its contract as metadata only, or remove the entry."
+            f"Asset '{spec.key.to_user_string()}' has metadata \"{key}\": {is_on!r}. "
+            f"Use False to {effect}, or remove the entry."
         )
-    return enforced
+    return is_on

@@ -90,14 +90,19 @@ def guard_bound_steps() -> None:
     LAUNCH_LIMIT.install()
 
 
+def enforced_assets(step: Step) -> list[AssetWrites]:
+    """Return an empty list of writes for each asset of the step whose contract is enforced."""
+    return [
+        AssetWrites(binding, step.partitions_of(spec.partitions_def))
+        for spec in step.selected_specs
+        if (binding := binding_of(spec)) and binding.enforced
+    ]
+
+
 def _supervisors_for(step: Step) -> list[Supervisor]:
     specs = step.selected_specs
     fail_if_contract_is_lost(step, specs)
-    assets = [
-        AssetWrites(binding, step.partitions_of(spec.partitions_def))
-        for spec in specs
-        if (binding := binding_of(spec)) and binding.enforced
-    ]
+    assets = enforced_assets(step)
     guarded = GuardedStep(step, assets, len(assets) < len(specs)) if assets else None
     supervisors: list[Supervisor] = [guarded] if guarded else []
     if marks := {spec.key: mark for spec in specs if (mark := dry_run_of(spec))}:

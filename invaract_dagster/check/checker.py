@@ -1,0 +1,181 @@
+"""Checks one job after another, each in an empty lake of its own."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from invaract_dagster.check.findings import Stack, Wording, stack_of
+from invaract_dagster.check.jobs import Failure, Job, JobResult
+from invaract_dagster.check.promises import AddedColumn, promised_inputs, ways_to_add, with_columns
+from invaract_dagster.check.spark_errors import (
+    MissingColumn,
+    causes_of,
+    is_type_error,
+    missing_column,
+)
+from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.evidence.runs import EvidenceSaver
+from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.sandbox import NotCheckedError, Sandbox
+from invaract_dagster.text import choose_from, printable
+from invaract_dagster.verify import Report, Violation
+
+Rows = Mapping[str, Sequence[Mapping[str, Any]]]
+
+_MAX_FURTHER_RUNS = 12
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What one run of a job showed."""
+
+    failure: Failure | None
+    writes: Sequence[tuple[Report, Stack]]
+    obstacles: Sequence[NotCheckedError]
+    gaps: Sequence[Dataset]
+    undeclared: Sequence[tuple[str, Stack]]
+
+    @property
+    def errors(self) -> list[BaseException]:
+        return list(causes_of(self.failure.error)) if self.failure else []
+
+    @property
+    def missing(self) -> tuple[MissingColumn, Stack] | None:
+        """The column that it stopped at. With a gap in the schemas, that proves nothing."""
+        found = ((it, stack_of(error)) for error in self.errors if (it := missing_column(error)))
+        return None if self.gaps else next(found, None)
+
+    @property
+    def type_error(self) -> BaseException | None:
+        return None if self.gaps else next(filter(is_type_error, self.errors), None)
+
+
+class Checker:
+    """Checks the jobs of one project. `contracts` are all of the project's, under their root."""
+
+    def __init__(
+        self, sandbox: Sandbox, contracts: Sequence[Contract], rows: Rows, evidence: str | None
+    ) -> None:
+        self._sandbox, self._contracts = sandbox, contracts
+        self._rows, self._evidence = rows, evidence
+        known = _dataset_names(contracts) if rows else {}
+        if unknown := next((name for name in rows if name not in known), None):
+            message = f"--rows names '{unknown}', which no contract declares."
+            raise ConfigurationError(printable(f"{message} {choose_from(unknown, known)}"))
+        sandbox.declare(contracts)
+
+    def check(self, job: Job) -> JobResult:
+        wording = Wording(job, self._sandbox.as_in_production)
+        if job.skipped_because:
+            return JobResult(job, [wording.skipped()])
+        saver = EvidenceSaver(self._evidence, job.name) if self._evidence else None
+        run = self._run(job, ())
+        if saver:
+            _save(run, saver)
+        findings = [*_of_writes(run, wording), *_of_stand_ins(run, wording)]
+        if run.missing:
+            findings += self._every_missing_column(job, run, wording)
+        elif error := run.type_error:
+            findings.append(wording.wrong_type(error))
+        elif not (run.obstacles or run.gaps or (run.failure and run.undeclared)):
+            findings += (
+                [wording.failure(run.failure)] if run.failure else _unwritten(job, run, wording)
+            )
+        if not any(each.level is Level.FAIL for each in findings):
+            findings.append(wording.passed([report for report, _ in run.writes]))
+        return JobResult(job, list(dict.fromkeys(findings)))
+
+    def _run(self, job: Job, added: Sequence[AddedColumn]) -> _Run:
+        contracts = [with_columns(each, added) if added else each for each in job.contracts]
+        own = _dataset_names(contracts)
+        rows = {name: given for name, given in self._rows.items() if name in own}
+        with self._sandbox.job(contracts, rows=rows, day=job.day) as lake:
+            failure = job.run()
+        if failure and failure.error:
+            traceback.print_exception(failure.error)
+        writes = [(report, lake.stack_of(report)) for report in lake.reports]
+        return _Run(failure, writes, lake.obstacles, lake.gaps, lake.undeclared)
+
+    def _every_missing_column(self, job: Job, run: _Run, wording: Wording) -> Iterator[LintFinding]:
+        """Yield the column that the run stopped at, and what the job does once it is there.
+
+        Spark stops at the first column that is missing. So that one is added to a stand-in, and
+        the job is run again. If it stops there again, the column goes to the next likeliest input.
+        """
+        inputs = promised_inputs(job.contracts, self._contracts)
+        untried: dict[str, list[AddedColumn]] = {}
+        added: dict[str, AddedColumn] = {}
+        for runs_left in reversed(range(_MAX_FURTHER_RUNS + 1)):
+            if not (found := run.missing):
+                break
+            missing, stack = found
+            if missing.name not in untried:
+                ways = untried[missing.name] = ways_to_add(missing, inputs)
+                yield wording.missing_column(missing, inputs, next(iter(ways), None), stack)
+            if not (untried[missing.name] and runs_left):
+                return
+            added[missing.name] = untried[missing.name].pop(0)
+            run = self._run(job, list(added.values()))
+            guessed = {name for it in added.values() for name in (it.field.name, it.meant) if name}
+            for report, stack in run.writes:
+                certain = (
+                    it for it in report.main_violations if not _rests_on(guessed, it, report)
+                )
+                yield from (wording.violation(report, each, stack) for each in certain)
+        error = run.type_error
+        if error and added.keys().isdisjoint(re.findall(r"\w+", str(error).partition("\n")[0])):
+            yield wording.wrong_type(error)
+
+
+def _dataset_names(contracts: Sequence[Contract]) -> dict[str, None]:
+    return {it.name: None for each in contracts for it in (*each.inputs, *each.outputs)}
+
+
+def _save(run: _Run, saver: EvidenceSaver) -> None:
+    for report, _ in run.writes:
+        saver.save(report)
+    if not (run.failure or run.obstacles or run.gaps):
+        saver.finish()
+
+
+def _of_writes(run: _Run, wording: Wording) -> Iterator[LintFinding]:
+    for report, stack in run.writes:
+        yield from (wording.violation(report, each, stack) for each in report.main_violations)
+        yield from wording.of_report(report, stack)
+
+
+def _of_stand_ins(run: _Run, wording: Wording) -> Iterator[LintFinding]:
+    """Yield what the job needed and the sandbox could not give it."""
+    yield from map(wording.obstacle, run.obstacles)
+    yield from map(wording.gap, run.gaps)
+    was_fatal = bool(run.failure) and not (run.missing or run.type_error)
+    for location, stack in run.undeclared:
+        yield wording.undeclared_read(location, stack, was_fatal)
+
+
+def _unwritten(job: Job, run: _Run, wording: Wording) -> Iterator[LintFinding]:
+    """Yield a finding for each output that a run which reached its end did not write."""
+    writes = [(report, stack) for report, stack in run.writes if report.counts_as_write]
+    # A write to no declared output has its own violation, and was meant for one of them.
+    strays = {it.contract.id for it, _ in writes if it.output is None and it.write.lands_rows}
+    for contract, output in job.outputs:
+        own = [
+            it for it in writes if (it[0].contract.id, it[0].output) == (contract.id, output.name)
+        ]
+        if own and own[-1][0].may_have_done_harm:
+            yield wording.failed_write(*own[-1])
+        elif not own and contract.id not in strays:
+            yield wording.unwritten(output, blocks=not (output.optional and writes))
+
+
+def _rests_on(guessed: set[str], violation: Violation, report: Report) -> bool:
+    """Return whether the violation may only be a result of the columns that were added."""
+    column, rule = violation.column or "", violation.broken_rule
+    sources = report.column_lineage.get(column.partition(".")[0], ())
+    named = [column, *sources, *map(str, rule.properties.get("columns", ()) if rule else ())]
+    return any(part in guessed for name in named for part in name.split("."))

@@ -1,0 +1,215 @@
+"""Words what one run of a job showed as findings, each at the line of the job's own code."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from traceback import FrameSummary
+
+from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, Job
+from invaract_dagster.check.own_code import places_in, shown
+from invaract_dagster.check.promises import AddedColumn, PromisedInput
+from invaract_dagster.check.spark_errors import MissingColumn
+from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.contract.locations import without_credentials
+from invaract_dagster.documents import KeyPath
+from invaract_dagster.errors import InvaractError
+from invaract_dagster.lint import Level, LintFinding, Subject
+from invaract_dagster.lint.findings import subject_at
+from invaract_dagster.sandbox import NotCheckedError
+from invaract_dagster.text import choose_from, counted, first_few, nearest
+from invaract_dagster.verify import Report, Verdict, Violation
+
+Stack = Iterable[FrameSummary]
+
+_SQL_STATE = re.compile(r"\s*SQLSTATE: \w+.*|;( line \d+ pos \d+;?)?$")
+_MAX_ERROR_CHARACTERS = 500
+_WRITES_NAMED = 3
+_SEE_THE_ERROR = (
+    "Run again with --verbose to see the traceback. If the job needs certain values in its "
+    "inputs, declare them as constraints, or give them with --rows."
+)
+
+
+def error_text(error: BaseException) -> str:
+    """Return the error's type and the line of its text that says what went wrong."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
+    if isinstance(error, InvaractError):
+        return " ".join(lines).removesuffix(".")
+    # The first line of an error from the JVM or from a Python worker only says where it came from.
+    if type(error).__name__ == "Py4JJavaError":
+        return "".join(lines[1:2]).removeprefix(": ")[:_MAX_ERROR_CHARACTERS]
+    line = lines[-1] if type(error).__name__ == "PythonException" else lines[0]
+    text = _SQL_STATE.sub("", line)[:_MAX_ERROR_CHARACTERS].removesuffix(".")
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def stack_of(error: BaseException | None) -> Stack:
+    return traceback.extract_tb(error.__traceback__) if error else ()
+
+
+class Wording:
+    """Makes the findings on one job. `as_in_production` takes the sandbox's names out of a text."""
+
+    def __init__(self, job: Job, as_in_production: Callable[[str], str]) -> None:
+        self._job = job
+        self._as_in_production = as_in_production
+
+    def of_report(self, report: Report, stack: Stack) -> Iterator[LintFinding]:
+        """Yield what the real run would say of the write, apart from its violations."""
+        for warning in report.warnings:
+            yield replace(self.violation(report, warning, ()), level=Level.WARN)
+        names = [each.name for each in report.contract.inputs]
+        for role in report.roles:
+            if role.verdict is Verdict.CONTRADICTS and not report.options.role_consistency:
+                yield self._finding(
+                    Level.WARN,
+                    "role",
+                    f"input '{role.dataset}' contradicts its role: {role.detail}",
+                    "Fix the job or the input's type, then turn role consistency on.",
+                    stack,
+                    _declared(report.contract, ("inputs", names.index(role.dataset), "type")),
+                )
+
+    def violation(self, report: Report, violation: Violation, stack: Stack) -> LintFinding:
+        return self._finding(
+            Level.FAIL if report.blocked else Level.WARN,
+            str(violation.type),
+            violation.message,
+            violation.remediation,
+            stack,
+            _declared(report.contract, violation.declared_at or ("id",)),
+        )
+
+    def missing_column(
+        self,
+        missing: MissingColumn,
+        inputs: Sequence[PromisedInput],
+        likeliest: AddedColumn | None,
+        stack: Stack,
+    ) -> LintFinding:
+        name = missing.name
+        used = f"it uses the {'struct member' if missing.is_member else 'column'} '{name}'"
+        if promising := next((each for each in inputs if each.promises(name)), None):
+            message = (
+                f"{used}, which input '{promising.dataset.name}' promises but the data at this "
+                "line does not have"
+            )
+            remediation = "Take it from that input, and keep it in each step before this one."
+            return self._finding(Level.FAIL, "unpromised_column", message, remediation, stack)
+        meant = nearest(name, missing.choices) or (likeliest and likeliest.meant)
+        declare = "declare it in the schema of the input that has it"
+        if meant:
+            remediation = f"Did you mean '{meant}'? If not, {declare}."
+        elif missing.choices:
+            remediation = f"{choose_from(name, missing.choices)} Or {declare}."
+        else:
+            remediation = f"Use a column that is promised, or {declare}."
+        message = f"{used}, which no contract promises"
+        return self._finding(Level.FAIL, "unpromised_column", message, remediation, stack)
+
+    def wrong_type(self, error: BaseException) -> LintFinding:
+        return self._finding(
+            Level.FAIL,
+            "unpromised_type",
+            f"it uses a column as a type that no contract promises: {self._text_of(error)}",
+            "Cast the column, or correct its type in the input's schema.",
+            stack_of(error),
+        )
+
+    def obstacle(self, obstacle: NotCheckedError) -> LintFinding:
+        return self._not_checked(obstacle.reason, obstacle.remediation, obstacle.stack)
+
+    def gap(self, dataset: Dataset) -> LintFinding:
+        return self._not_checked(
+            f"it reads '{dataset.name}' ({dataset.public_location}), and no contract gives that a "
+            "schema",
+            "List the columns that the job uses under the input's `schema`. For a script, "
+            "--contracts can name the producer's contract.",
+            (),
+            *self._declarations_of(dataset),
+        )
+
+    def undeclared_read(self, location: str, stack: Stack, was_fatal: bool) -> LintFinding:
+        reason = f"it reads {without_credentials(location)}, which no contract declares"
+        remediation = "Declare it as an input, with a schema, or correct the location in the job."
+        if was_fatal:
+            return self._not_checked(reason, remediation, stack)
+        message = f"{reason}, and went on without it; in production it may do something else"
+        return self._finding(Level.WARN, NOT_CHECKED, message, remediation, stack)
+
+    def failure(self, failure: Failure) -> LintFinding:
+        text = self._text_of(failure.error) if failure.error else None
+        reason = failure.reason or f"it raised {text}"
+        return self._not_checked(
+            reason, failure.remediation or _SEE_THE_ERROR, stack_of(failure.error)
+        )
+
+    def failed_write(self, report: Report, stack: Stack) -> LintFinding:
+        reason = f"its {report.write.summary} failed, and its code caught the error"
+        return self._not_checked(reason, "Let the error fail the job, to see what it is.", stack)
+
+    def unwritten(self, output: Dataset, blocks: bool) -> LintFinding:
+        finding = self._not_checked(
+            f"it made no write to {'optional ' if output.optional else ''}output '{output.name}' "
+            f"({output.public_location})",
+            "If it writes only when its inputs hold certain values, give those with --rows, or "
+            "choose another --partition. Only writes through Spark are seen.",
+            (),
+            *self._declarations_of(output),
+        )
+        if blocks:
+            return finding
+        message = f"{self._name}: optional output '{output.name}' was not written, nor checked"
+        return replace(finding, level=Level.WARN, message=message)
+
+    def skipped(self) -> LintFinding:
+        return self._finding(Level.WARN, SKIPPED, self._job.skipped_because or "", None, ())
+
+    def passed(self, reports: Sequence[Report]) -> LintFinding:
+        writes = list(dict.fromkeys(each.write.summary for each in reports))
+        message = f"{first_few(writes, _WRITES_NAMED)} would be let through"
+        if unproven := len({it.message for report in reports for it in report.unproven}):
+            message += f", with {counted(unproven, 'fact')} unproven"
+        return self._finding(Level.OK, "checked", message, None, ())
+
+    def _not_checked(
+        self, reason: str, remediation: str, stack: Stack, *declarations: Subject
+    ) -> LintFinding:
+        return self._finding(Level.FAIL, NOT_CHECKED, reason, remediation, stack, *declarations)
+
+    def _finding(
+        self,
+        level: Level,
+        check: str,
+        message: str,
+        remediation: str | None,
+        stack: Stack,
+        *declarations: Subject,
+    ) -> LintFinding:
+        subjects = (*places_in(stack, self._job.start), *declarations)
+        return LintFinding(level, check, f"{self._name}: {message}", remediation, None, subjects)
+
+    @property
+    def _name(self) -> str:
+        job = self._job
+        return f"{job.name} [{job.partition}]" if job.partition else job.name
+
+    def _text_of(self, error: BaseException) -> str:
+        return self._as_in_production(error_text(error))
+
+    def _declarations_of(self, dataset: Dataset) -> list[Subject]:
+        return [
+            _declared(contract, (side, index))
+            for contract in self._job.contracts
+            for side in ("inputs", "outputs")
+            for index, each in enumerate(getattr(contract, side))
+            if each == dataset
+        ]
+
+
+def _declared(contract: Contract, key_path: KeyPath) -> Subject:
+    subject = subject_at(contract, key_path)
+    return replace(subject, file=subject.file and shown(subject.file))

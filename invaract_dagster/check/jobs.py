@@ -1,0 +1,63 @@
+"""A job to check, which is an asset or a script, and what one run of it in the sandbox showed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from traceback import FrameSummary
+from typing import Literal
+
+from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.lint import Level, LintFinding
+
+NOT_CHECKED = "not_checked"
+SKIPPED = "skipped"
+
+Status = Literal["passed", "failed", "not checked", "skipped"]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a job did not reach its end. Without a reason, the error's own text is given."""
+
+    error: BaseException | None
+    reason: str | None = None
+    remediation: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Code that is checked on its own, against its own contracts."""
+
+    name: str
+    """How findings and records name it, such as `asset gold/orders` or `job.py`."""
+    contracts: Sequence[Contract]
+    """Its contracts, under their root."""
+    outputs: Sequence[tuple[Contract, Dataset]]
+    """The outputs that it is to write."""
+    run: Callable[[], Failure | None]
+    """Runs it once, under a guard."""
+    start: FrameSummary | None = None
+    """Where its function is defined. For a script it is the file, with no line."""
+    partition: str | None = None
+    day: date | None = None
+    """The date that the rows of its stand-ins lead up to."""
+    skipped_because: str | None = None
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """The findings on one job."""
+
+    job: Job
+    findings: Sequence[LintFinding]
+
+    @property
+    def status(self) -> Status:
+        if self.job.skipped_because:
+            return "skipped"
+        failed = {each.check for each in self.findings if each.level is Level.FAIL}
+        if not failed:
+            return "passed"
+        return "not checked" if failed == {NOT_CHECKED} else "failed"

@@ -1,0 +1,104 @@
+"""What a job's inputs promise, and the columns that are added so that it can run past a mistake."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from invaract_dagster.check.spark_errors import MissingColumn
+from invaract_dagster.contract.locations import may_be_same_dataset
+from invaract_dagster.contract.model import Contract, Dataset, Field, Rule, Schema, walk_fields
+from invaract_dagster.sandbox.schemas import merged_fields, parts_of
+from invaract_dagster.text import nearest
+
+# This text can be cast to any number, and to a boolean.
+_ONE = Rule.model_validate({"type": "equals", "value": "1"})
+
+
+@dataclass(frozen=True)
+class PromisedInput:
+    """An input, with the fields that its own contract and its producers' give it."""
+
+    contract: Contract
+    dataset: Dataset
+    fields: tuple[Field, ...]
+
+    def promises(self, name: str) -> bool:
+        return any(field.name.lower() == name.lower() for _, field, _ in walk_fields(self.fields))
+
+
+@dataclass(frozen=True)
+class AddedColumn:
+    """A missing column, put where the job may have expected it."""
+
+    input: PromisedInput
+    path: tuple[str, ...]
+    """The structs that hold it, outermost first."""
+    field: Field
+    meant: str | None
+    """The promised name that is nearest to its own, if any is near."""
+
+
+def promised_inputs(own: Sequence[Contract], project: Sequence[Contract]) -> list[PromisedInput]:
+    outputs = [output for contract in project for output in contract.outputs]
+    return [
+        PromisedInput(contract, dataset, merged_fields(dataset, *_at(dataset, outputs)))
+        for contract in own
+        for dataset in contract.inputs
+    ]
+
+
+def _at(dataset: Dataset, outputs: Sequence[Dataset]) -> list[Dataset]:
+    return [each for each in outputs if may_be_same_dataset(each.path, dataset.path)]
+
+
+def ways_to_add(missing: MissingColumn, inputs: Sequence[PromisedInput]) -> list[AddedColumn]:
+    """Return each place where the job may have expected the column, the likeliest first."""
+    choices = {name.lower() for name in missing.choices}
+    ranked = []
+    for each in inputs:
+        structs = [(path, _members(field)) for path, field, _ in walk_fields(each.fields)]
+        for path, fields in structs if missing.is_member else [((), each.fields)]:
+            by_name = {field.name: field for field in fields}
+            folded = {name.lower() for name in by_name}
+            if not fields or missing.name.lower() in folded:
+                continue
+            meant = nearest(missing.name, by_name)
+            field = Field(name=missing.name, type="string", constraints=(_ONE,))
+            if meant:
+                field = by_name[meant].model_copy(
+                    update={"name": missing.name, "partitioned": False}
+                )
+            rank = bool(meant and meant.lower() in choices), len(choices & folded)
+            ranked.append((rank, AddedColumn(each, path, field, meant)))
+    return [added for _, added in sorted(ranked, key=lambda it: it[0], reverse=True)]
+
+
+def _members(field: Field) -> tuple[Field, ...]:
+    """Return the members of the innermost struct in the field, if it has one."""
+    parts = parts_of(field)
+    return parts if field.data_type.name == "struct" or not parts else _members(parts[-1])
+
+
+def with_columns(contract: Contract, added: Sequence[AddedColumn]) -> Contract:
+    """Return the contract, with those of the columns that belong in its inputs."""
+    inputs = []
+    for dataset in contract.inputs:
+        if own := [each for each in added if each.input.dataset is dataset]:
+            fields = own[0].input.fields
+            for each in own:
+                fields = _with_field(fields, each.path, each.field)
+            dataset = dataset.model_copy(update={"schema_": Schema.model_construct(fields=fields)})
+        inputs.append(dataset)
+    return contract.model_copy(update={"inputs": tuple(inputs)})
+
+
+def _with_field(fields: Sequence[Field], path: Sequence[str], new: Field) -> tuple[Field, ...]:
+    if not path:
+        return (*fields, new)
+    return tuple(
+        it.model_copy(update={"properties": _with_field(it.properties, path[1:], new)})
+        if it.name == path[0]
+        else it
+        for it in fields
+    )

@@ -1,0 +1,96 @@
+"""Makes a job of an unchanged script."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import runpy
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import thread as pools
+from contextlib import ExitStack, contextmanager
+from datetime import date
+from functools import partial
+from pathlib import Path
+from traceback import FrameSummary
+from typing import Any
+from unittest import mock
+
+from invaract_dagster.check.jobs import Failure, Job
+from invaract_dagster.check.own_code import is_own
+from invaract_dagster.contract import Contract
+from invaract_dagster.engines import available_engines
+from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.launch.scripts import require_script
+
+_SEE_ITS_OUTPUT = (
+    "Run again with --verbose to see what it printed. Its arguments go after its path."
+)
+
+
+def script_job(
+    script: str,
+    arguments: Sequence[str],
+    contract: Contract,
+    settings: GuardSettings,
+    day: date | None,
+) -> Job:
+    require_script(script)
+    file, rooted = str(Path(script).absolute()), contract.with_root(settings.root)
+
+    def run() -> Failure | None:
+        try:
+            with Guard([contract], settings, engines=available_engines()) as guard:
+                guard.check_policy()
+                with _process_restored(file), _until_it_would_exit(file):
+                    sys.argv = [script, *arguments]
+                    sys.path.insert(0, str(Path(file).resolve().parent))
+                    runpy.run_path(file, run_name="__main__")
+        except SystemExit as stop:
+            if stop.code:
+                how = "status " if isinstance(stop.code, int) else ""
+                return Failure(stop, f"it exited with {how}{stop.code!r}", _SEE_ITS_OUTPUT)
+        except Exception as error:
+            return Failure(error)
+        return None
+
+    outputs = [(rooted, output) for output in rooted.outputs]
+    start = FrameSummary(file, None, "<module>", lookup_line=False)
+    return Job(Path(script).name, [rooted], outputs, run, start, day=day)
+
+
+@contextmanager
+def _process_restored(script: str) -> Iterator[None]:
+    """Undo what a script does to its process, so that a second run starts as the first did."""
+    arguments, path, folder, modules = sys.argv, list(sys.path), Path.cwd(), set(sys.modules)
+    try:
+        yield
+    finally:
+        sys.argv, sys.path[:] = arguments, path
+        os.chdir(folder)
+        for name in set(sys.modules) - modules:
+            file = getattr(sys.modules[name], "__file__", None)
+            if file and file.endswith(".py") and is_own(file, script):
+                del sys.modules[name]
+
+
+@contextmanager
+def _until_it_would_exit(script: str) -> Iterator[None]:
+    """Wait for the script's threads, and call its exit handlers, while the sandbox is open."""
+    earlier, register = set(threading.enumerate()), atexit.register
+
+    def register_own(function: Callable[..., Any], /, *more: Any, **keywords: Any) -> Any:
+        if not is_own(sys._getframe(1).f_code.co_filename, script):
+            return register(function, *more, **keywords)
+        handlers.callback(partial(function, *more, **keywords))
+        return function
+
+    with ExitStack() as handlers, mock.patch.object(atexit, "register", register_own):
+        try:
+            yield
+        finally:
+            # The idle workers of a pool end only with the process.
+            for thread in set(threading.enumerate()) - earlier - set(pools._threads_queues):
+                if not thread.daemon:
+                    thread.join()

@@ -1,0 +1,113 @@
+"""Runs one asset alone in this process, with nothing launched and no hook called."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from traceback import FrameSummary
+from typing import Any, NoReturn, Protocol
+
+import dagster as dg
+from dagster._core.definitions.assets.job.asset_job import (
+    IMPLICIT_ASSET_JOB_NAME,
+    build_asset_job,
+    get_asset_graph_for_job,
+)
+from dagster._core.errors import DagsterAssetCheckFailedError
+from dagster._core.execution.plan import execute_plan, inputs
+from dagster._core.pipes import utils as pipes_utils
+
+from invaract_dagster.orchestration.internals.patches import Events
+from invaract_dagster.orchestration.internals.support import DAGSTER
+from invaract_dagster.patching import Function, Patch, Patches
+
+AssetCheckFailedError = DagsterAssetCheckFailedError
+
+
+class Isolator(Protocol):
+    """Is told what an isolated step tries to do, and how it fails."""
+
+    def refuse_pipes(self) -> NoReturn: ...
+
+    def refuse_step_launcher(self) -> NoReturn: ...
+
+    def input_failed(self, name: str, upstream: dg.AssetKey | None) -> None: ...
+
+
+@contextmanager
+def isolated_steps(isolator: Isolator) -> Iterator[None]:
+    """Keep each step in this process, and call none of its hooks."""
+
+    def step_events(original: Function, context: Any, *more: Any, **kw: Any) -> Any:
+        if context.step_launcher:
+            isolator.refuse_step_launcher()
+        return original(context, *more, **kw)
+
+    def load_input(original: Function, manager: Any, context: Any, *more: Any, **kw: Any) -> Events:
+        try:
+            yield from original(manager, context, *more, **kw)
+        except Exception:
+            isolator.input_failed(
+                context.name, context.asset_key if context.has_asset_key else None
+            )
+            raise
+
+    step, manager = ("step_context",), ("input_manager", "context")
+    pipes = "build_external_execution_context_data"
+    patches = Patches(
+        DAGSTER,
+        [
+            Patch(execute_plan, "dagster_event_sequence_for_step", step, step_events),
+            Patch(execute_plan, "_trigger_hook", step, lambda *_, **__: iter(())),
+            Patch(inputs, "_load_input_with_input_manager", manager, load_input),
+            Patch(pipes_utils, pipes, (), lambda *_, **__: isolator.refuse_pipes()),
+        ],
+        "steps",
+    )
+    patches.install()
+    try:
+        yield
+    finally:
+        patches.uninstall()
+
+
+def job_of_assets(
+    graph: dg.AssetGraph, resources: Mapping[str, Any], keys: Collection[dg.AssetKey]
+) -> dg.JobDefinition:
+    """Return a job of these assets of one definition, with only the checks that it cannot omit."""
+    asset = graph.assets_def_for_key(next(iter(keys)))
+    selection: dg.AssetSelection = dg.AssetSelection.assets(*keys).without_checks()
+    if asset.check_keys and not asset.can_subset:
+        selection |= dg.AssetSelection.checks(*asset.check_keys)
+    own_graph = get_asset_graph_for_job(graph, selection, allow_different_partitions_defs=True)
+    return build_asset_job(
+        IMPLICIT_ASSET_JOB_NAME,
+        own_graph,
+        allow_different_partitions_defs=True,
+        resource_defs=resources,
+    )
+
+
+def required_resources(job: dg.JobDefinition) -> Mapping[str, dg.ResourceDefinition]:
+    return job.get_required_resource_defs()
+
+
+def is_dagsters_io_manager(resource: dg.ResourceDefinition) -> bool:
+    """Return whether it comes with Dagster or an integration, such as those that pickle to S3."""
+    return isinstance(resource, dg.IOManagerDefinition) and resource._is_dagster_maintained()
+
+
+def node_name(asset: dg.AssetsDefinition) -> str:
+    """Return the name under which run configuration addresses the asset's op or graph."""
+    return asset.node_def.name
+
+
+def function_start(asset: dg.AssetsDefinition) -> FrameSummary | None:
+    """Return where the asset's function is defined, or None if it is a graph of several."""
+    compute = getattr(asset.node_def, "compute_fn", None)
+    function: Callable[..., Any] | None = getattr(compute, "decorated_fn", compute)
+    code = getattr(function and inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return None
+    return FrameSummary(code.co_filename, code.co_firstlineno, code.co_name, lookup_line=False)

@@ -1,0 +1,284 @@
+"""`check` of a Dagster project."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from invaract_dagster.errors import ConfigurationError
+from tests.check.conftest import Folder, comment_at, dataset
+
+pytestmark = pytest.mark.classic
+
+COPY = """
+def copy(name):
+    read().select("id").write.parquet(LAKE + name, mode="overwrite")
+"""
+
+
+def project(folder, names, code, **keys):
+    for name in names.split():
+        folder.contract(name)
+    folder.project(COPY + dedent(code), **keys)
+
+
+def test_each_governed_asset_runs_alone_and_one_failure_hides_no_other(folder):
+    folder.contract("report", [dataset("broken")])
+    code = """
+        @dg.asset
+        def ungoverned():
+            Path("ran").touch()
+
+        @dg.asset(deps=[ungoverned])
+        def broken():
+            read().select("idd")  # misspelled
+
+        @dg.asset(deps=[broken])
+        def report():
+            read("broken").write.parquet(LAKE + "report", mode="overwrite")
+
+        @dg.asset(metadata={"invaract/check": False})
+        def exempt():
+            Path("ran").touch()
+    """
+    project(folder, "broken exempt", code)
+    checked = folder.check_project()
+    assert checked.statuses == {
+        "asset exempt": "skipped",
+        "asset broken": "failed",
+        "asset report": "passed",
+    }
+    assert (checked.status, checked.places()) == (1, [("unpromised_column", "misspelled")])
+    selected = folder.check_project("--select", "report,exempt")
+    assert (selected.status, len(selected.statuses)) == (0, 2)
+    assert folder.check_project("--select", "ungoverned").only()["check"] == "no_assets"
+    assert not Path("ran").exists()
+    with pytest.raises(ConfigurationError, match="--select 'raport' cannot be used"):
+        folder.check_project("--select", "raport")
+
+
+def test_nothing_is_launched_retried_hooked_or_stored(folder, monkeypatch, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("DAGSTER_HOME", str(home))
+    code = """
+        from dagster._core.definitions.step_launcher import StepLauncher
+
+        @dg.success_hook
+        def announce(context):
+            Path("ran").touch()
+
+        class Launcher(StepLauncher):
+            def launch_step(self, step_context):
+                Path("ran").touch()
+
+        rows = dg.AssetCheckSpec("rows", asset="hooked", blocking=True)
+
+        @dg.asset(hooks={announce}, check_specs=[rows])
+        def hooked():
+            dg.DagsterInstance.get().add_dynamic_partitions("seen", ["a"])
+            copy("hooked")
+            yield dg.Output("to be pickled")
+            yield dg.AssetCheckResult(passed=False)
+
+        @dg.asset_check(asset=hooked)
+        def separate():
+            Path("ran").touch()
+
+        @dg.asset(retry_policy=dg.RetryPolicy(max_retries=3))
+        def retried():
+            with Path("attempts").open("a") as attempts:
+                attempts.write("x")
+            1 / 0  # retried
+
+        @dg.asset
+        def piped(context):
+            dg.PipesSubprocessClient().run(command=["touch", "ran"], context=context)  # piped
+
+        @dg.asset(required_resource_keys={"launcher"})
+        def launched():
+            copy("launched")
+    """
+    resources = (
+        'resources={"launcher": dg.ResourceDefinition.hardcoded_resource(Launcher()), '
+        '"io_manager": dg.FilesystemIOManager(base_dir="pickles")}'
+    )
+    project(folder, "hooked retried piped launched", code, definitions=resources)
+    checked = folder.check_project()
+    assert checked.statuses["asset hooked"] == "passed"
+    launched, piped, retried = checked.findings()
+    assert "step launcher" in launched["message"]
+    assert "Pipes" in piped["message"]
+    assert "ZeroDivisionError" in retried["message"]
+    assert [comment_at(it["subjects"][0]) for it in (piped, retried)] == ["piped", "retried"]
+    assert Path("attempts").read_text() == "x"
+    assert not any(map(Path.exists, (Path("ran"), Path("pickles"))))
+    assert list(home.iterdir()) == []
+
+
+def test_io_managers_load_stand_ins_and_their_writes_are_checked(folder):
+    code = """
+        class Lake(dg.ConfigurableIOManager):
+            def load_input(self, context):
+                return read(context.asset_key.path[-1])
+
+            def handle_output(self, context, frame):
+                frame.write.parquet(LAKE + context.asset_key.path[-1], "overwrite")  # manager
+
+        @dg.asset(io_manager_key="lake")
+        def orders(): ...
+
+        @dg.asset
+        def rates(): ...
+
+        @dg.asset(io_manager_key="lake")  # asset
+        def mistyped(orders):
+            return orders.select(F.col("day").alias("id"))
+
+        @dg.asset
+        def unloadable(rates): ...
+    """
+    project(folder, "mistyped unloadable", code, definitions='resources={"lake": Lake()}')
+    mistyped, unloadable = folder.check_project().findings()
+    assert mistyped["check"] == "OUTPUT_FIELD_TYPE_MISMATCH"
+    assert list(map(comment_at, mistyped["subjects"][:2])) == ["manager", "asset"]
+    assert "its IO manager could not load 'rates'" in unloadable["message"]
+
+
+def test_configuration_goes_to_the_assets_that_need_it(folder, monkeypatch):
+    code = """
+        class Target(dg.Config):
+            name: str
+
+        class Vault(dg.ConfigurableResource):
+            token: str
+
+        class Database(dg.ConfigurableResource):
+            def setup_for_execution(self, context):
+                raise OSError("no route")  # connects
+
+        @dg.asset
+        def configured(config: Target):
+            copy(config.name)
+
+        @dg.asset
+        def secret(vault: Vault):
+            copy("secret")
+
+        @dg.asset
+        def unreachable(database: Database): ...
+    """
+    resources = 'resources={"vault": Vault(token=dg.EnvVar("VAULT_TOKEN")), "database": Database()}'
+    project(folder, "configured secret unreachable", code, definitions=resources)
+    configured, secret, unreachable = folder.check_project().findings()
+    assert "--config" in configured["remediation"]
+    assert "VAULT_TOKEN" in secret["message"]
+    assert "resources did not start: OSError: no route" in unreachable["message"]
+    assert comment_at(unreachable["subjects"][0]) == "connects"
+
+    monkeypatch.setenv("VAULT_TOKEN", "any")
+    folder.write("run.yaml", {"ops": {"configured": {"config": {"name": "configured"}}}})
+    assert folder.check_project("--config", "run.yaml", "--select", "configured,secret").status == 0
+    folder.write("run.yaml", {"ops": {"configurd": {}}})
+    with pytest.raises(ConfigurationError, match="Did you mean 'configured'"):
+        folder.check_project("--config", "run.yaml")
+
+
+def test_partitions(folder):
+    code = """
+        days = dg.DailyPartitionsDefinition("2026-01-01", end_date="2026-01-06")
+        regions = dg.StaticPartitionsDefinition(["eu", "us"])
+        shops = dg.DynamicPartitionsDefinition(name="shops")
+
+        @dg.asset(partitions_def=days)
+        def daily(context):
+            assert str(read().agg(F.max("day")).first()[0]) == context.partition_key
+            copy("daily")
+
+        @dg.asset(partitions_def=dg.MultiPartitionsDefinition({"day": days, "shop": shops}))
+        def by_shop(context):
+            raise ValueError(context.partition_key.keys_by_dimension["shop"])
+
+        @dg.asset(partitions_def=regions)
+        def regional(): ...
+
+        @dg.asset(partitions_def=dg.DailyPartitionsDefinition("2999-01-01"))
+        def future(): ...
+    """
+    project(folder, "daily by_shop regional future", code)
+
+    def partitions(checked):
+        assert checked.statuses["asset daily"] == "passed"
+        return [job["partition"] for job in checked.document["jobs"]]
+
+    assert partitions(last := folder.check_project()) == ["2026-01-05|1", "2026-01-05", None, "us"]
+    assert "no partition yet" in last.findings()[1]["message"]
+    chosen = folder.check_project("--partition", "2026-01-02", "--partition", "eu")
+    assert partitions(chosen) == ["2026-01-02|eu", "2026-01-02", None, "eu"]
+    assert "ValueError: eu" in chosen.findings()[0]["message"]
+    with pytest.raises(ConfigurationError, match="has the partition '2030-01-01'"):
+        folder.check_project("--partition", "2030-01-01", "--select", "daily")
+
+
+def test_multi_assets_and_graphs(folder):
+    folder.contract("pair", outputs=[dataset(it, {"id": "long"}) for it in ("left", "right")])
+    code = """
+        @contract_assets("contracts/pair.yaml")
+        def pair():
+            copy("left")
+
+        @dg.multi_asset(specs=[dg.AssetSpec("a"), dg.AssetSpec("b")], can_subset=True)
+        def either(context):
+            (key,) = context.selected_asset_keys
+            copy(key.path[-1])
+            yield dg.MaterializeResult(asset_key=key)
+
+        @dg.op
+        def choose():
+            return "graph"
+
+        @dg.op
+        def save(name):
+            copy(name)
+
+        @dg.graph_asset
+        def graph():
+            return save(choose())
+    """
+    project(folder, "a b graph", code)
+    checked = folder.check_project()
+    assert "it made no write to output 'right'" in checked.only()["message"]
+    passed = {name for name, status in checked.statuses.items() if status == "passed"}
+    assert passed == {"asset a", "asset b", "asset graph"}
+
+
+def test_definitions_that_do_not_load(folder):
+    folder.write("definitions.py", "import os\nos.environ['NO_SUCH_VARIABLE']  # here\n")
+    checked = folder.check_project()
+    assert (checked.status, checked.places()) == (1, [("not_checked", "here")])
+    assert "KeyError: 'NO_SUCH_VARIABLE'" in checked.only()["message"]
+
+
+@pytest.mark.slow
+def test_a_dg_project_in_a_process_of_its_own_prints_only_findings_and_progress(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = Folder(None, None)
+    folder.write("pyproject.toml", '[tool.dg.project]\nroot_module = "shop"\n')
+    folder.write("src/shop/__init__.py", "")
+    code = """
+        @dg.asset
+        def noisy(context):
+            print("noise")
+            context.log.error("noise")
+            read().show()
+            copy("noisy")
+    """
+    project(folder, "noisy", code, file="src/shop/definitions.py")
+    command = [sys.executable, "-m", "invaract_dagster", "check", "--format", "json"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    assert (done.returncode, json.loads(done.stdout)["counts"]["OK"]) == (0, 1)
+    (progress,) = done.stderr.splitlines()
+    assert progress.startswith("[1/1] asset noisy: passed")

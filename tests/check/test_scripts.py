@@ -1,0 +1,138 @@
+"""`check` of one script, and the findings that scripts and assets share."""
+
+import pytest
+
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.evidence import load_evidence
+from tests.check.conftest import ORDERS, comment_at, dataset
+
+pytestmark = pytest.mark.classic
+
+WRITE = '.write.parquet(LAKE + "out", mode="overwrite")'
+
+
+def check(folder, code, *options, arguments=(), **contract):
+    folder.contract("out", **contract)
+    folder.code("job.py", code)
+    return folder.check("--contract", "contracts/out.yaml", *options, "job.py", *arguments)
+
+
+def test_a_script_gets_its_arguments_and_rows_and_leaves_evidence(folder):
+    folder.write("rows.yaml", {"orders": [{"id": 7}]})
+    code = f"""
+        import sys
+        assert sys.argv[1:] == ["--day", "1"]
+        assert [(it.id, str(it.day)) for it in read().collect()] == [(7, "2026-03-01")]
+        read().select("id"){WRITE}
+    """
+    options = "--rows", "rows.yaml", "--partition", "2026-03-01", "--evidence", "evidence"
+    checked = check(folder, code, *options, arguments=["--day", "1"])
+    assert (checked.status, checked.statuses) == (0, {"job.py": "passed"})
+    (record,) = load_evidence("evidence").records
+    assert record.write.on_stand_ins
+    assert record.run.finished
+
+
+@pytest.mark.parametrize(("mode", "level", "status"), [("enforce", "FAIL", 1), ("warn", "WARN", 0)])
+def test_each_violation_is_at_its_line_with_the_real_verdict(folder, mode, level, status):
+    code = f"""
+        read().select(F.col("id").cast("string")){WRITE}  # type
+        read().select("id").write.json(LAKE + "out", mode="overwrite")  # format
+    """
+    checked = check(folder, code, "--mode", mode)
+    assert checked.status == status
+    assert checked.places(level) == [
+        ("OUTPUT_FIELD_TYPE_MISMATCH", "type"),
+        ("OUTPUT_FORMAT_MISMATCH", "format"),
+    ]
+    assert checked.findings(level)[0]["subjects"][-1]["file"] == "contracts/out.yaml"
+
+
+def test_every_unpromised_column_is_found_and_so_is_what_follows(folder):
+    code = """
+        orders, customers = read(), read("customers")
+        orders = orders.where(F.col("amont") > 0)  # misspelled
+        customers.select("id", customers.region)  # attribute
+        orders.select("address.city")  # member
+        orders.first()["coupon"]  # row
+        joined = orders.join(customers, "id").select(F.col("amont").alias("id"))
+        joined.write.json(LAKE + "out", mode="overwrite")  # format
+        orders.select(F.explode("day"))  # type
+    """
+    inputs = [dataset("orders", ORDERS), dataset("customers", {"id": "long", "name": "string"})]
+    checked = check(folder, code, inputs=inputs)
+    assert checked.places() == [
+        *(("unpromised_column", it) for it in ("misspelled", "attribute", "member", "row")),
+        ("OUTPUT_FORMAT_MISMATCH", "format"),
+        ("unpromised_type", "type"),
+    ]
+    assert "Did you mean 'amount'?" in checked.findings()[0]["remediation"]
+
+
+def test_a_promised_column_that_the_job_dropped_is_not_blamed_on_the_contract(folder):
+    finding = check(folder, 'read().select("id").select("amount")').only()
+    assert "which input 'orders' promises" in finding["message"]
+
+
+def test_a_producers_contract_promises_columns_too(folder):
+    folder.contract("orders", [], [dataset("orders", ORDERS)])
+    code, inputs = f'read().select("id"){WRITE}', [dataset("orders")]
+    assert "no contract gives that a schema" in check(folder, code, inputs=inputs).only()["message"]
+    assert check(folder, code, "--contracts", "contracts", inputs=inputs).status == 0
+
+
+@pytest.mark.parametrize(
+    ("code", "reason"),
+    [
+        ("1 / 0", "it raised ZeroDivisionError: division by zero"),
+        ("read().selct('id')", "selct"),
+        ("raise SystemExit(3)", "it exited with status 3"),
+        ("read().count()", "it made no write to output 'out'"),
+        ("read('secrets').count()", "lake.invalid/secrets, which no contract declares"),
+    ],
+)
+def test_a_job_that_could_not_be_checked_is_no_pass(folder, code, reason):
+    checked = check(folder, code)
+    assert (checked.status, checked.statuses) == (1, {"job.py": "not checked"})
+    assert reason in checked.only()["message"]
+
+
+def test_an_optional_output_may_stay_unwritten_if_another_was_checked(folder):
+    outputs = [dataset("out", {"id": "long"}, optional=True), dataset("late", optional=True)]
+    checked = check(folder, f'read().select("id"){WRITE}', outputs=outputs)
+    assert checked.status == 0
+    assert "optional output 'late'" in checked.only("WARN")["message"]
+    assert check(folder, "pass", outputs=outputs).statuses == {"job.py": "not checked"}
+
+
+def test_a_write_in_a_helper_also_names_the_line_that_called_it(folder):
+    folder.code("saving.py", "def save(frame):\n    frame.write.json(LAKE + 'out', 'overwrite')  # helper")
+    code = """
+        from saving import save
+        def main():
+            save(read().select("id"))  # caller
+        main()
+    """
+    assert list(map(comment_at, check(folder, code).only()["subjects"][:2])) == ["helper", "caller"]
+
+
+def test_threads_and_exit_handlers_end_inside_the_sandbox(folder):
+    code = """
+        import atexit, threading, time
+        def save(name):
+            time.sleep(0.2)
+            read().select("id").write.parquet(LAKE + name, mode="overwrite")
+        atexit.register(save, "out")
+        threading.Thread(target=save, args=["late"]).start()
+    """
+    outputs = [dataset(name, {"id": "long"}) for name in ("out", "late")]
+    assert check(folder, code, outputs=outputs).statuses == {"job.py": "passed"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "error"), [({"order": []}, "Did you mean 'orders'"), ({"orders": 1}, "list of rows")]
+)
+def test_rows_that_cannot_be_used(folder, rows, error):
+    folder.write("rows.yaml", rows)
+    with pytest.raises(ConfigurationError, match=error):
+        check(folder, "pass", "--rows", "rows.yaml")

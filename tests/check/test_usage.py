@@ -1,0 +1,26 @@
+"""What `check` refuses before it runs anything."""
+
+import pytest
+
+from invaract_dagster.cli import main
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ("", "There is no dg project"),
+        ("-f missing.py", "There is no file at missing.py"),
+        ("-d missing", "There is no folder"),
+        ("-a defs", "--attribute needs"),
+        ("-m shop --mode warn", "are for a script"),
+        ("-m shop --config missing.yaml", "missing.yaml: no such file"),
+        ("definitions.py", "use -f definitions.py"),
+        ("--contract orders.yaml", "No script is given"),
+        ("--contract orders.yaml --select a job.py", "--select is for a Dagster project"),
+        ("--conf spark.sql.ansi.enabled", "is not KEY=VALUE"),
+    ],
+)
+def test_bad_usage(arguments, error, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["check", *arguments.split()]) == 2
+    assert error in capsys.readouterr().err
