@@ -8,7 +8,6 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from io import StringIO
-from pathlib import Path
 
 import dagster as dg
 from pyspark.sql import SparkSession

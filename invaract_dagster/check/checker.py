@@ -121,7 +121,7 @@ class Checker:
                 return
             added[missing.name] = untried[missing.name].pop(0)
             run = self._run(job, list(added.values()))
-            guessed = {name for it in added.values() for name in (it.field.name, it.meant) if name}
+            guessed = {name for each in added.values() for name in each.affected_names}
             for report, stack in run.writes:
                 certain = (
                     it for it in report.main_violations if not _rests_on(guessed, it, report)

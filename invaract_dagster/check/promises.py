@@ -38,6 +38,11 @@ class AddedColumn:
     meant: str | None
     """The promised name that is nearest to its own, if any is near."""
 
+    @property
+    def affected_names(self) -> list[str]:
+        """The columns that a verdict may be wrong about, once this one has been added."""
+        return [*self.path, self.field.name, *filter(None, [self.meant])]
+
 
 def promised_inputs(own: Sequence[Contract], project: Sequence[Contract]) -> list[PromisedInput]:
     outputs = [output for contract in project for output in contract.outputs]

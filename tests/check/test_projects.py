@@ -1,7 +1,6 @@
 """`check` of a Dagster project."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -263,7 +262,9 @@ def test_definitions_that_do_not_load(folder):
 
 
 @pytest.mark.slow
-def test_a_dg_project_in_a_process_of_its_own_prints_only_findings_and_progress(tmp_path, monkeypatch):
+def test_a_dg_project_in_a_process_of_its_own_prints_only_findings_and_progress(
+    tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     folder = Folder(None, None)
     folder.write("pyproject.toml", '[tool.dg.project]\nroot_module = "shop"\n')

@@ -106,7 +106,9 @@ def test_an_optional_output_may_stay_unwritten_if_another_was_checked(folder):
 
 
 def test_a_write_in_a_helper_also_names_the_line_that_called_it(folder):
-    folder.code("saving.py", "def save(frame):\n    frame.write.json(LAKE + 'out', 'overwrite')  # helper")
+    folder.code(
+        "saving.py", "def save(frame):\n    frame.write.json(LAKE + 'out', 'overwrite')  # helper"
+    )
     code = """
         from saving import save
         def main():

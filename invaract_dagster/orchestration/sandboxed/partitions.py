@@ -53,7 +53,9 @@ class PartitionChooser:
         keys: dict[str, str] = {}
         day = None
         # Any key fits a dynamic dimension, so it takes one that the other has left.
-        for each in sorted(partitions.partitions_defs, key=lambda it: _dynamic_name(it.partitions_def)):
+        for each in sorted(
+            partitions.partitions_defs, key=lambda it: _dynamic_name(it.partitions_def)
+        ):
             chosen = self._one(each.partitions_def, taken=list(keys.values()))
             if chosen.key is None:
                 return chosen

@@ -98,10 +98,8 @@ class AssetRunner:
             section: {key: it for key, it in self._config.get(section, {}).items() if key in known}
             for section, known in names.items()
         }
-        return own | {
-            "execution": {"config": {"retries": {"disabled": {}}}},
-            "loggers": {"console": {"config": {"log_level": "INFO" if self._logs else "CRITICAL"}}},
-        }
+        level = "INFO" if self._logs else "CRITICAL"
+        return own | {"loggers": {"console": {"config": {"log_level": level}}}}
 
     def _failure(self, raised: BaseException) -> Failure | None:
         causes = list(causes_of(raised))
@@ -150,7 +148,8 @@ class _SandboxedStep:
                 yield from events
         except (Exception, SystemExit) as error:
             self._runner.step_failed(error)
-            raise
+            # The error may be a request for a retry.
+            raise dg.Failure(allow_retries=False) from error
 
     def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
         self._writes.key_being_stored = key
