@@ -44,8 +44,9 @@ def code_words(text):
 def test_every_command_and_flag(command):
     text = page("options") if command == "run" else sections("command-line")[command]
     flags = {flag for action in COMMANDS[command]._actions for flag in action.option_strings}
+    long_flags = {flag for flag in flags if flag.startswith("--")}
     assert command in sections("command-line")
-    assert {word for word in code_words(text) if word.startswith("--")} == flags - {"-h", "--help"}
+    assert {word for word in code_words(text) if word.startswith("--")} == long_flags - {"--help"}
 
 
 def test_every_argument_and_component_attribute():
