@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from invaract_dagster.check.spark_errors import MissingColumn
-from invaract_dagster.contract.locations import may_be_same_dataset
+from invaract_dagster.contract.locations import is_table_name, key_segments
 from invaract_dagster.contract.model import Contract, Dataset, Field, Rule, Schema, walk_fields
-from invaract_dagster.sandbox.schemas import merged_fields, parts_of
+from invaract_dagster.sandbox.declarations import declarations_of
+from invaract_dagster.sandbox.schemas import parts_of
 from invaract_dagster.text import nearest
+from invaract_dagster.writes.model import ObservedDataset
 
 # This text can be cast to any number, and to a boolean.
 _ONE = Rule.model_validate({"type": "equals", "value": "1"})
@@ -45,16 +47,17 @@ class AddedColumn:
 
 
 def promised_inputs(own: Sequence[Contract], project: Sequence[Contract]) -> list[PromisedInput]:
-    outputs = [output for contract in project for output in contract.outputs]
     return [
-        PromisedInput(contract, dataset, merged_fields(dataset, *_at(dataset, outputs)))
+        PromisedInput(contract, dataset, found.fields if found else dataset.fields)
         for contract in own
         for dataset in contract.inputs
+        for found in [declarations_of(_as_read(dataset), own, project)]
     ]
 
 
-def _at(dataset: Dataset, outputs: Sequence[Dataset]) -> list[Dataset]:
-    return [each for each in outputs if may_be_same_dataset(each.path, dataset.path)]
+def _as_read(dataset: Dataset) -> ObservedDataset:
+    table = tuple(key_segments(dataset.location)) if is_table_name(dataset.location) else None
+    return ObservedDataset(paths=(dataset.path,), table=table)
 
 
 def ways_to_add(missing: MissingColumn, inputs: Sequence[PromisedInput]) -> list[AddedColumn]:

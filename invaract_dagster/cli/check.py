@@ -119,6 +119,7 @@ def run(arguments: argparse.Namespace, spark: SparkSession | None = None) -> int
         open_jobs(arguments, sandbox) as (jobs, contracts),
     ):
         checker, results = Checker(sandbox, contracts, rows, arguments.evidence), []
+        write(f"Checking {counted(len(jobs), 'job')} against stand-ins", progress)
         for number, job in enumerate(jobs, 1):
             began = time.monotonic()
             results.append(result := checker.check(job))

@@ -37,7 +37,10 @@ class Isolator(Protocol):
 
 @contextmanager
 def isolated_steps(isolator: Isolator) -> Iterator[None]:
-    """Keep each step in this process, and call none of its hooks."""
+    """Keep each step in this process, call none of its hooks, and store none of its events.
+
+    So no run sees what another materialized. Storing events is also half the cost of a small run.
+    """
 
     def step_events(original: Function, context: Any, *more: Any, **kw: Any) -> Any:
         if context.step_launcher:
@@ -60,6 +63,7 @@ def isolated_steps(isolator: Isolator) -> Iterator[None]:
         [
             Patch(execute_plan, "dagster_event_sequence_for_step", step, step_events),
             Patch(execute_plan, "_trigger_hook", step, lambda *_, **__: iter(())),
+            Patch(dg.DagsterInstance, "handle_new_event", (), lambda *_, **__: None),
             Patch(inputs, "_load_input_with_input_manager", manager, load_input),
             Patch(pipes_utils, pipes, (), lambda *_, **__: isolator.refuse_pipes()),
         ],

@@ -68,6 +68,8 @@ class AssetRunner:
                 resources=dict.fromkeys(replaced, dg.mem_io_manager),
                 tags={CHECK_RUN_TAG: "true"},
             )
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
         except (Exception, SystemExit) as error:
             self._error = self._error or error
         return self._failure(self._error) if self._error else None
