@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from invaract_dagster.sandbox.file_systems import hadoop_settings_restored
 from invaract_dagster.sandbox.names import SESSION_CATALOG, TableNames
 from invaract_dagster.sandbox.settings import DEFAULT_CATALOG, SANDBOX_SETTINGS, set_aside
 from invaract_dagster.spark.classic.jvm import scala
@@ -46,7 +47,6 @@ class StandInCatalog:
             self._listening = self._external_catalog(shared)
             self._delegate = private_field(self._listening, "delegate")
             undo.callback(self._delegate.set, self._listening, self._own_metastore(shared))
-            self._new_metastore()
             self._keep(undo, shared.cacheManager(), "cachedData")
             cached = private_field(shared.cacheManager(), "cachedData")
             cached.set(shared.cacheManager(), cached.get(shared.cacheManager()).take(0))
@@ -57,10 +57,8 @@ class StandInCatalog:
             self._keep(undo, manager, "_currentCatalogName")
             undo.enter_context(_map_restored(private_value(manager, "catalogs")))
             undo.enter_context(self._settings_restored())
-            current = manager.currentCatalog().name()
+            self._first_namespace = (manager.currentCatalog().name(), *manager.currentNamespace())
             self.confine(self.session.jvm)
-            if current != SESSION_CATALOG:
-                self.set({DEFAULT_CATALOG: current})
             if self.has_delta:
                 self._use_local_log_store(undo)
             self._views = [
@@ -69,7 +67,7 @@ class StandInCatalog:
             ]
             for views in self._views:
                 undo.enter_context(_map_restored(views))
-            self._forget_tables()
+            self._start_again()
             yield
 
     @contextmanager
@@ -80,6 +78,7 @@ class StandInCatalog:
         with ExitStack() as undo:
             undo.callback(self._start_again)
             undo.enter_context(self._settings_restored())
+            undo.enter_context(hadoop_settings_restored(self._context.hadoopConfiguration()))
             for views in self._views:
                 undo.enter_context(_map_restored(views))
             try:
@@ -196,8 +195,9 @@ class StandInCatalog:
     def _start_again(self) -> None:
         self._new_metastore()
         self._forget_tables()
-        self._default_catalog = self._current_catalog = SESSION_CATALOG
+        self._default_catalog = SESSION_CATALOG
         self.session.state.catalogManager().reset()
+        self.use_namespace(self._first_namespace)
 
     def _forget_tables(self) -> None:
         self.session.jvm.sharedState().cacheManager().clearCache()

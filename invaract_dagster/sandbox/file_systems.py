@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import quote
@@ -50,7 +50,8 @@ class StandInFileSystems:
         """Replace the JVM's file systems until the block ends."""
         with ExitStack() as undo:
             owner = self._class(_FILE_SYSTEM)
-            self._disable_real_ones(owner, undo)
+            undo.enter_context(hadoop_settings_restored(self._configuration))
+            self._disable_real_ones(owner)
             cache = _static_value(owner, "CACHE")
             entries = private_field(cache, "map")
             undo.callback(entries.set, cache, entries.get(cache))
@@ -113,7 +114,7 @@ class StandInFileSystems:
         arguments.add(self._configuration)
         return constructor.newInstance(arguments.toArray())
 
-    def _disable_real_ones(self, owner: Jvm, undo: ExitStack) -> None:
+    def _disable_real_ones(self, owner: Jvm) -> None:
         configuration = self._configuration
         # This makes Hadoop list the file systems that jars register with no setting.
         java_class(_FILE_SYSTEM, owner).getFileSystemClass("file", None)
@@ -126,19 +127,22 @@ class StandInFileSystems:
             "spark.sql.streaming.checkpointFileManagerClass": manager,
             "spark.sql.streaming.checkpointFileManagerClass.parent": manager,
         }
-        undo.callback(_apply, configuration, {key: configuration.getRaw(key) for key in settings})
-        _apply(configuration, settings)
+        for key, value in settings.items():
+            configuration.set(key, value)
 
     def _class(self, name: str) -> Jvm:
         return self._configuration.getClassByName(name)
 
 
-def _apply(configuration: Jvm, settings: Mapping[str, str | None]) -> None:
-    for key, value in settings.items():
-        if value is None:
-            configuration.unset(key)
-        else:
-            configuration.set(key, value)
+@contextmanager
+def hadoop_settings_restored(configuration: Jvm) -> Iterator[None]:
+    before = java_class("org.apache.hadoop.conf.Configuration", configuration)(configuration)
+    try:
+        yield
+    finally:
+        for name in ("properties", "overlay"):
+            field = private_field(before, name)
+            field.set(configuration, field.get(before))
 
 
 def _static_value(owner: Jvm, name: str) -> Jvm:

@@ -1,0 +1,75 @@
+"""Delta Lake in the sandbox, and Iceberg, which has no stand-in."""
+
+import pytest
+from pyspark.sql import functions as F
+
+from invaract_dagster import ContractViolationError
+from invaract_dagster.testing import NotCheckedError, sandbox
+from tests.support.format_builds import PACKAGES
+from tests.support.sandboxes import copying, ids
+
+LAKE = "abfss://gold@account.invalid"
+DELTA = {"format": "delta"}
+needs_delta = pytest.mark.skipif("delta" not in PACKAGES, reason="no build of Delta is listed")
+
+
+def merged_by_api(spark, target):
+    from delta.tables import DeltaTable
+
+    table = (DeltaTable.forPath if "/" in target else DeltaTable.forName)(spark, target)
+    new = spark.read.format("delta").load(f"{LAKE}/orders")
+    merge = table.alias("t").merge(new.alias("s"), "t.id = s.id")
+    merge.whenMatchedUpdateAll().whenNotMatchedInsertAll().execute()
+
+
+def merged_by_sql(spark, target):
+    spark.sql(f"""
+        MERGE INTO {target} t USING (SELECT * FROM delta.`{LAKE}/orders`) s ON t.id = s.id
+        WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *
+    """)
+
+
+def appended(spark, target):
+    spark.read.format("delta").load(f"{LAKE}/orders").where("id = 2").writeTo(target).append()
+
+
+@needs_delta
+@pytest.mark.parametrize(
+    ("job", "target", "declared"),
+    [
+        (merged_by_api, "s3://lake.invalid/out", DELTA),
+        (merged_by_api, "main.gold.out", DELTA),
+        (merged_by_sql, "main.gold.out", {}),
+        (appended, "main.gold.out", DELTA),
+    ],
+)
+def test_a_delta_output_exists_with_its_given_rows(lakehouse, job, target, declared):
+    rows = {"orders": [{"id": 1}, {"id": 2}], "out": [{"id": 1}, {"id": 9}]}
+    with sandbox(lakehouse, copying(f"{LAKE}/orders", target, DELTA, declared), rows=rows) as lake:
+        job(lakehouse, target)
+        assert ids(lake.read("out")) == [1, 2, 9]
+    assert [(it.write.target.location, it.landed) for it in lake.reports] == [(target, True)]
+
+
+@needs_delta
+def test_a_delta_table_is_replaced_or_refused_as_in_production(lakehouse):
+    with sandbox(lakehouse, copying("raw.shop.orders", "main.gold.out", DELTA, DELTA)) as lake:
+        orders = lakehouse.table("raw.shop.orders")
+        options = {"format": "delta", "mode": "overwrite", "overwriteSchema": True}
+        with pytest.raises(ContractViolationError, match=r"main\.gold\.out"):
+            orders.withColumn("id", F.lit("a")).write.saveAsTable("main.gold.out", **options)
+        orders.write.saveAsTable("main.gold.out", **options)
+    assert [it.passed for it in lake.reports] == [False, True]
+
+
+@pytest.mark.skipif("iceberg" not in PACKAGES, reason="no build of Iceberg is listed")
+def test_an_iceberg_catalog_is_not_reached_and_works_afterwards(lakehouse):
+    lakehouse.range(2).writeTo("ice.real.orders").create()
+    declared = copying("ice.real.orders", "out", {"format": "iceberg"})
+    with sandbox(lakehouse, declared):
+        with pytest.raises(NotCheckedError, match="iceberg"):
+            lakehouse.table("ice.real.orders")
+        lakehouse.sql("SET spark.invaract.scratch=ice.real")
+        with pytest.raises((ContractViolationError, NotCheckedError)):
+            lakehouse.sql("DROP TABLE ice.real.orders")
+    assert lakehouse.table("ice.real.orders").count() == 2
