@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from invaract_dagster.check.findings import Stack, Wording, stack_of
@@ -114,6 +114,9 @@ class Checker:
             if not (found := run.missing):
                 break
             missing, stack = found
+            missing = replace(
+                missing, choices=tuple(it for it in missing.choices if it not in added)
+            )
             if missing.name not in untried:
                 ways = untried[missing.name] = ways_to_add(missing, inputs)
                 yield wording.missing_column(missing, inputs, next(iter(ways), None), stack)
@@ -127,6 +130,7 @@ class Checker:
                     it for it in report.main_violations if not _rests_on(guessed, it, report)
                 )
                 yield from (wording.violation(report, each, stack) for each in certain)
+        yield from _of_stand_ins(run, wording)
         error = run.type_error
         if error and added.keys().isdisjoint(re.findall(r"\w+", str(error).partition("\n")[0])):
             yield wording.wrong_type(error)

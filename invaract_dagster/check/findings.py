@@ -19,7 +19,7 @@ from invaract_dagster.errors import InvaractError
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.lint.findings import subject_at
 from invaract_dagster.sandbox import NotCheckedError
-from invaract_dagster.text import choose_from, counted, first_few, nearest
+from invaract_dagster.text import counted, first_few, nearest, quoted_list
 from invaract_dagster.verify import Report, Verdict, Violation
 
 Stack = Iterable[FrameSummary]
@@ -27,6 +27,7 @@ Stack = Iterable[FrameSummary]
 _SQL_STATE = re.compile(r"\s*SQLSTATE: \w+.*|;( line \d+ pos \d+;?)?$")
 _MAX_ERROR_CHARACTERS = 500
 _WRITES_NAMED = 3
+_CHOICES_NAMED = 5
 _SEE_THE_ERROR = (
     "Run again with --verbose to see the traceback. If the job needs certain values in its "
     "inputs, declare them as constraints, or give them with --rows."
@@ -103,10 +104,10 @@ class Wording:
         declare = "declare it in the schema of the input that has it"
         if meant:
             remediation = f"Did you mean '{meant}'? If not, {declare}."
-        elif missing.choices:
-            remediation = f"{choose_from(name, missing.choices)} Or {declare}."
         else:
-            remediation = f"Use a column that is promised, or {declare}."
+            examples = quoted_list(missing.choices[:_CHOICES_NAMED])
+            examples = examples and f", such as {examples}"
+            remediation = f"Use one that is there{examples}, or {declare}."
         message = f"{used}, which no contract promises"
         return self._finding(Level.FAIL, "unpromised_column", message, remediation, stack)
 

@@ -69,6 +69,15 @@ def test_every_unpromised_column_is_found_and_so_is_what_follows(folder):
     assert "Did you mean 'amount'?" in checked.findings()[0]["remediation"]
 
 
+def test_what_stops_the_job_after_a_missing_column_is_reported_too(folder):
+    code = """
+        read().select("coupon")  # missing
+        read("secrets")  # undeclared
+    """
+    lines = [comment_at(each["subjects"][-1]) for each in check(folder, code).findings()]
+    assert lines == ["missing", "undeclared"]
+
+
 def test_a_promised_column_that_the_job_dropped_is_not_blamed_on_the_contract(folder):
     finding = check(folder, 'read().select("id").select("amount")').only()
     assert "which input 'orders' promises" in finding["message"]

@@ -11,6 +11,8 @@ from invaract_dagster.cli import main
         ("", "There is no dg project"),
         ("-f missing.py", "There is no file at missing.py"),
         ("-d missing", "There is no folder"),
+        ("-m no_such_shop", "No module named 'no_such_shop'"),
+        ("-m json -a defs", "defs not found"),
         ("-a defs", "--attribute needs"),
         ("-m shop --mode warn", "are for a script"),
         ("-m shop --config missing.yaml", "missing.yaml: no such file"),

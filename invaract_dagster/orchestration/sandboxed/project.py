@@ -15,8 +15,9 @@ from unittest import mock
 
 import dagster as dg
 
-from invaract_dagster.check.findings import error_text
+from invaract_dagster.check.findings import error_text, stack_of
 from invaract_dagster.check.jobs import Failure, Job
+from invaract_dagster.check.own_code import places_in
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.orchestration.binding.model import CHECK_KEY, Binding, binding_of, is_left_on
@@ -104,7 +105,13 @@ def _load(request: ProjectRequest) -> list[dg.RepositoryDefinition]:
 
 
 def _unloadable(error: BaseException) -> Job:
+    """Return a job that fails for the error. Raise if the definitions were not even found."""
     cause = error.__cause__ if isinstance(error.__cause__, ImportError) else error
+    is_lookup = isinstance(cause, ModuleNotFoundError | dg.DagsterInvariantViolationError)
+    if is_lookup and not places_in(stack_of(cause), None):
+        raise ConfigurationError(
+            printable(f"{error_text(cause)}. Name the definitions with -f or -m, and -a or -d.")
+        )
     failure = Failure(
         cause,
         f"they do not load: {error_text(cause)}",
