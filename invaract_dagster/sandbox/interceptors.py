@@ -20,8 +20,8 @@ from invaract_dagster.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.sandbox.formats import FILE_FORMATS, OPT_OUT, require_stand_in_format
 from invaract_dagster.sandbox.jobs import SandboxJob
 from invaract_dagster.sandbox.schemas import struct_type
-from invaract_dagster.sandbox.sql import SqlName, Statement
-from invaract_dagster.sandbox.stand_ins import StandIns, Use
+from invaract_dagster.sandbox.sql import SqlName, SqlText
+from invaract_dagster.sandbox.stand_ins import DatasetUse, StandIns
 from invaract_dagster.spark.classic.commands.query_writes import save_mode
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -39,10 +39,10 @@ _WRITERS = ("DataFrameWriter", "DataStreamWriter")
 _CATALOGS = ("Catalog", "CatalogImpl")
 _DELTA_TABLE = "io.delta.tables.DeltaTable"
 _SQL_USES = {
-    "read": Use("read"),
-    "change": Use("change"),
-    "change rows": Use("change", needs_row_changes=True),
-    "create": Use("create"),
+    "read": DatasetUse("read"),
+    "change": DatasetUse("change"),
+    "change rows": DatasetUse("change", needs_row_changes=True),
+    "create": DatasetUse("create"),
 }
 
 
@@ -98,16 +98,16 @@ class Interceptors:
             options = scala.options_of(self._value(call.receiver, "extraOptions"))
             use = self._use(call, self._provider(call), options)
             if call.method == "insertInto":
-                use = Use("change")
+                use = DatasetUse("change")
             elif "path" in options and use.kind != "create":
                 use = replace(use, kind="create")
         elif call.owner in (*_READERS, "SparkSession") and call.method == "table":
-            use = Use("read")
+            use = DatasetUse("read")
         elif call.owner in _CATALOGS:
             self._catalog_table(call)
             return
         elif call.owner == "DeltaTableBuilder":
-            use = Use("create")
+            use = DatasetUse("create")
         else:
             return
         call.arguments[0] = self._table(call.arguments[0], use)
@@ -115,7 +115,9 @@ class Interceptors:
     def writer_v2(self, call: JobCall) -> None:
         """Rename the table of `writeTo` or `mergeInto`. Only its last call shows how it is used."""
         if call.owner == "Dataset":
-            use = Use("create" if call.method == "writeTo" else "change", needs_row_changes=True)
+            use = DatasetUse(
+                "create" if call.method == "writeTo" else "change", needs_row_changes=True
+            )
             parts = self._parsed(call.arguments[0])
             if call.method == "writeTo" and not _is_path(parts):
                 self._catalog.create_database(self._catalog.full_name(parts)[:-1])
@@ -131,13 +133,13 @@ class Interceptors:
         parts = scala.texts(self._value(call.receiver, "tableName"))
         kind: Any = "create" if call.method.startswith("create") else "change"
         stored = parts if _is_path(parts) else (*self._catalog.namespace_of(parts[0]), *parts[1:])
-        self._prepare(stored, Use(kind, name, needs_row_changes=True))
+        self._prepare(stored, DatasetUse(kind, name, needs_row_changes=True))
 
     def delta_table(self, call: JobCall) -> None:
         if call.owner != _DELTA_TABLE:
             return
         at = next(at for at, each in enumerate(call.arguments) if isinstance(each, str))
-        use = Use("change", "delta", needs_row_changes=call.method != "isDeltaTable")
+        use = DatasetUse("change", "delta", needs_row_changes=call.method != "isDeltaTable")
         if call.method == "forName":
             call.arguments[at] = self._table(call.arguments[at], use)
         else:
@@ -168,7 +170,7 @@ class Interceptors:
                 "org.apache.spark.sql.internal.VariableSubstitution", call.receiver
             )
             text = variables().substitute(text)
-        statement = Statement(text)
+        statement = SqlText(text)
         self._refuse_outside_effects(statement)
         if statement.keywords[:1] == ["USE"] or statement.keywords[:2] == ["SET", "CATALOG"]:
             call.arguments[0] = self._use_statement(statement)
@@ -188,11 +190,11 @@ class Interceptors:
         if call.owner == "ViewFileSystemOverloadScheme" and is_jvm_object(call.arguments[0]):
             path = call.arguments[0].toString()
             if (declared := self._stand_ins.declared_at(path)) and declared.is_own_input:
-                self._stand_ins.for_path(path, Use("change"))
+                self._stand_ins.for_path(path, DatasetUse("change"))
 
     def rdd_files(self, call: JobCall) -> None:
         if call.owner == "JavaSparkContext":
-            self._stand_ins.for_path(call.arguments[0], Use("read"))
+            self._stand_ins.for_path(call.arguments[0], DatasetUse("read"))
 
     def added_file(self, call: JobCall) -> None:
         """Let a job ship local code to its workers, which Spark copies without Hadoop."""
@@ -219,7 +221,7 @@ class Interceptors:
                     stream.processAllAvailable()
                     stream.stop()
 
-    def _refuse_outside_effects(self, statement: Statement) -> None:
+    def _refuse_outside_effects(self, statement: SqlText) -> None:
         for provider in statement.providers():
             self._format(provider)
         if statement.has("STORED", "AS") or statement.has("STORED", "BY"):
@@ -230,7 +232,7 @@ class Interceptors:
             if statement.has(*words.split()) and "ALTER" not in statement.keywords:
                 self._job.stop(f"the job runs {words}, which could reach real data", OPT_OUT)
 
-    def _use_statement(self, statement: Statement) -> str:
+    def _use_statement(self, statement: SqlText) -> str:
         words = [it for it in statement.tokens[1:] if it.keyword != ";"]
         has_kind = len(words) > 1 and words[1].text != "."
         parts = self._parsed(statement.text[words[has_kind].start : words[-1].end].strip("'\""))
@@ -259,19 +261,19 @@ class Interceptors:
         texts = [it for it in call.arguments if isinstance(it, str)]
         if call.method in ("createTable", "createExternalTable"):
             self._format(texts[1])
-            call.arguments[0] = self._table(texts[0], Use("create"))
+            call.arguments[0] = self._table(texts[0], DatasetUse("create"))
         elif len(texts) == 2:
             name = f"{texts[0]}.{quoted(texts[1:])}"
-            call.arguments[:2] = self._parsed(self._table(name, Use("change")))
+            call.arguments[:2] = self._parsed(self._table(name, DatasetUse("change")))
         elif texts:
-            call.arguments[0] = self._table(texts[0], Use("change"))
+            call.arguments[0] = self._table(texts[0], DatasetUse("change"))
 
-    def _table(self, text: str, use: Use) -> str:
+    def _table(self, text: str, use: DatasetUse) -> str:
         parts = self._parsed(text)
         stored = self._prepare(parts, use)
         return text if stored == parts else quoted(stored)
 
-    def _prepare(self, parts: Name, use: Use) -> Name:
+    def _prepare(self, parts: Name, use: DatasetUse) -> Name:
         if _is_path(parts):
             self._stand_ins.for_path(parts[1], replace(use, format=self._format(parts[0])))
             return parts
@@ -290,15 +292,15 @@ class Interceptors:
         provider: str | None = self._value(call.receiver, "source")
         return provider
 
-    def _use(self, call: JobCall, provider: str | None, options: dict[str, str]) -> Use:
+    def _use(self, call: JobCall, provider: str | None, options: dict[str, str]) -> DatasetUse:
         name = self._format(provider or self._catalog.session.facts.default_format)
         if call.owner in _READERS:
             schema = scala.optional(self._value(call.receiver, "userSpecifiedSchema"))
-            return Use("read", name, options, list(schema.fieldNames()) if schema else None)
+            return DatasetUse("read", name, options, list(schema.fieldNames()) if schema else None)
         if call.owner == "DataStreamWriter":
-            return Use("change", name)
+            return DatasetUse("change", name)
         mode = save_mode(self._value(call.receiver, "mode", "curmode"))
-        return Use("change" if mode in ("append", "overwrite") else "create", name)
+        return DatasetUse("change" if mode in ("append", "overwrite") else "create", name)
 
     def _declare_inferred_types(self, call: JobCall, path: str, options: dict[str, str]) -> None:
         """Give a reader the declared types where it would guess them from made-up values."""

@@ -34,6 +34,8 @@ _DELTA_SETTINGS = {
 }
 _DEFAULTS = {
     "spark.app.name": "invaract-dagster check",
+    # A check is over before the slower, optimizing compiler would pay off.
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
     "spark.log.level": "OFF",
     "spark.sql.shuffle.partitions": "1",
     "spark.ui.showConsoleProgress": "false",

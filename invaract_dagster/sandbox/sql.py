@@ -37,7 +37,7 @@ class SqlName:
     role: Role
 
 
-class Statement:
+class SqlText:
     """One SQL text, or a script of several statements."""
 
     def __init__(self, text: str) -> None:
@@ -153,7 +153,7 @@ class Statement:
             tokens[at + 2 : at + 4] if self.keywords[at : at + 2] == ["IDENTIFIER", "("] else []
         )
         if [it.kind for it in literal] == ["string", "sign"] and literal[1].text == ")":
-            return Statement(literal[0].text[1:-1])._name_at(0)[0], at + 4
+            return SqlText(literal[0].text[1:-1])._name_at(0)[0], at + 4
         if not _is_identifier(tokens[at : at + 1]) or tokens[at].text.isdigit():
             return (), at + 1
         end = at + 1

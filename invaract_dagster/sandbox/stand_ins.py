@@ -6,17 +6,18 @@ file a pattern stands for, and whether `gold/orders` is a folder or a table.
 
 from __future__ import annotations
 
+import bz2
+import gzip
 import re
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
-from invaract_dagster.contract import Contract, Field
+from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import (
     is_absolute,
     is_file_name,
@@ -31,6 +32,7 @@ from invaract_dagster.sandbox.declarations import Declarations, declarations_of
 from invaract_dagster.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.sandbox.formats import TEXT_OPTIONS, require_stand_in_format
 from invaract_dagster.sandbox.jobs import SandboxJob
+from invaract_dagster.sandbox.local_rows import Row, by_partition_folder, local_frame, write_file
 from invaract_dagster.sandbox.names import SESSION_CATALOG
 from invaract_dagster.sandbox.rows import stand_in_rows
 from invaract_dagster.sandbox.schemas import struct_type
@@ -40,11 +42,12 @@ from invaract_dagster.writes.model import ObservedDataset
 
 _GLOB = re.compile(r"\{([^{},]*)[^{}]*\}|\[([^\]^!])[^\]]*\]|\*+|\?")
 _HAS_NO_COLUMNS = ("binaryfile", "text")
+_CODECS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".bz2": bz2.compress}
 _numbers = count()
 
 
 @dataclass(frozen=True)
-class Use:
+class DatasetUse:
     """What a job is about to do with a path or a table."""
 
     kind: Literal["read", "change", "create"]
@@ -87,7 +90,7 @@ class StandIns:
         names = (key_segments(it.location) for it in declared if is_table_name(it.location))
         return any(len(it) > 2 and it[0] == name.lower() for it in (*names, [SESSION_CATALOG] * 3))
 
-    def for_path(self, given: str, use: Use) -> None:
+    def for_path(self, given: str, use: DatasetUse) -> None:
         """Build the stand-in at a path, unless something is there or ever was."""
         path = self._catalog.session.qualified_path(given)
         local = self._files.local_path(_GLOB.sub(self._one_match, path))
@@ -117,7 +120,7 @@ class StandIns:
         self._write_files(local, declared, use, file_format, fixed)
         self._job.stand_ins.append(given)
 
-    def for_table(self, parts: Name, use: Use) -> None:
+    def for_table(self, parts: Name, use: DatasetUse) -> None:
         """Build the stand-in for a table, unless it exists or ever did."""
         name = self._catalog.full_name(parts)
         self._catalog.create_database(name[:-1])
@@ -145,7 +148,7 @@ class StandIns:
         self._create_table(self._catalog.stored_name(name), declared, use, table_format)
         self._job.stand_ins.append(".".join(parts))
 
-    def _is_needed(self, declared: Declarations, use: Use, is_given: bool, fmt: str) -> bool:
+    def _is_needed(self, declared: Declarations, use: DatasetUse, is_given: bool, fmt: str) -> bool:
         """Return False for a write to plain files that goes the same way if there are none yet."""
         if use.kind == "read" or is_given:
             return True
@@ -165,7 +168,9 @@ class StandIns:
             return self._job.day.isoformat() if is_value else "1"
         return next((it for it in glob.groups() if it is not None), "1")
 
-    def _without_fields(self, declared: Declarations, use: Use, local: Path, fmt: str) -> None:
+    def _without_fields(
+        self, declared: Declarations, use: DatasetUse, local: Path, fmt: str
+    ) -> None:
         if use.kind == "read" and fmt in _HAS_NO_COLUMNS:
             file = local if is_file_name(local.name) else local / "part-0.txt"
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -176,44 +181,50 @@ class StandIns:
             self._job.gaps.append(declared.datasets[-1])
 
     def _write_files(
-        self, local: Path, declared: Declarations, use: Use, fmt: str, fixed: Sequence[str]
+        self, local: Path, declared: Declarations, use: DatasetUse, fmt: str, fixed: Sequence[str]
     ) -> None:
-        in_path = {name.lower() for name in fixed}
-        is_one_file = is_file_name(local.name) and fmt != "delta"
-        keys = [it for it in declared.partition_keys if it.lower() not in in_path]
-        frame = self._frame(declared, use, () if fmt == "delta" else keys).drop(*fixed)
-        if fmt == "csv" and use.columns:
-            order = {name.lower(): at for at, name in enumerate(use.columns)}
-            ordered = sorted(frame.columns, key=lambda it: order.get(it.lower(), len(order)))
-            frame = frame.select(*(quoted([it]) for it in ordered))
-        # Spark cannot write these formats, and reads any file as them.
-        stored_format = "json" if fmt in _HAS_NO_COLUMNS else fmt
-        writer = self._writer(frame, declared, use, stored_format, [] if is_one_file else keys)
+        """Write the files, less the columns that the job's path has `fixed` in its folders."""
         staging = f"file:/stand-ins/{next(_numbers)}"
-        writer.save(staging)
         written = self._files.local_path(staging)
+        if fmt == "delta":
+            self._writer(declared, use, fmt).save(staging)
+        else:
+            in_path = {name.lower() for name in fixed}
+            keys = [it for it in declared.partition_keys if it.lower() not in in_path]
+            rows = self._rows(declared, use, keys)
+            # One file holds every column, and so does the file of an empty dataset.
+            keys = keys if rows and not is_file_name(local.name) else []
+            fields = [it for it in declared.fields if it.name.lower() not in in_path]
+            order = [it.lower() for it in use.columns or ()] if fmt == "csv" else []
+            fields.sort(key=lambda it: [*order, it.name.lower()].index(it.name.lower()))
+            schema = struct_type([it for it in fields if it.name not in keys])
+            # Spark cannot write these formats, and reads any file as them.
+            stored_format = "json" if fmt in _HAS_NO_COLUMNS else fmt
+            session, options = self._catalog.session, self._options(declared, use, fmt)
+            for folder, part in (by_partition_folder(session.jvm, keys, rows) or {"": []}).items():
+                file = f"{staging}/{folder}part-0.{fmt}"
+                write_file(session, file, stored_format, options, schema, part)
+            written = written / f"part-0.{fmt}" if is_file_name(local.name) else written
         local.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(next(written.glob("part-*")) if is_one_file else written, local)
+        _move(written, local)
 
-    def _create_table(self, name: Name, declared: Declarations, use: Use, fmt: str) -> None:
+    def _create_table(self, name: Name, declared: Declarations, use: DatasetUse, fmt: str) -> None:
         if fmt == "view":
             self._create_view(name, declared, use)
             return
         folder = next((it.path for it in declared.datasets if it.catalog), "")
         if not is_absolute(folder) and "/" not in folder:
-            frame = self._frame(declared, use, ())
-            writer = self._writer(frame, declared, use, fmt, declared.partition_keys)
-            writer.saveAsTable(quoted(name))
+            self._writer(declared, use, fmt).saveAsTable(quoted(name))
             return
         folder = _GLOB.sub(self._one_match, folder)
         self._files.mount_all_in(folder)
-        self.for_path(folder, Use("read" if use.kind == "read" else "change", None))
+        self.for_path(folder, DatasetUse("read" if use.kind == "read" else "change", None))
         qualified = self._catalog.session.qualified_path(folder)
         clauses = [f"USING {fmt} LOCATION {_sql_text(qualified)}"]
         keys = ", ".join(quoted([it]) for it in declared.partition_keys)
         if fmt != "delta":
             options = self._options(declared, use, fmt).items()
-            pairs = ", ".join(f"{key} {_sql_text(str(value))}" for key, value in options)
+            pairs = ", ".join(f"{key} {_sql_text(value)}" for key, value in options)
             clauses.insert(0, f"({self._columns_text(declared)})")
             clauses += [f"OPTIONS ({pairs})"] * bool(pairs) + [f"PARTITIONED BY ({keys})"] * bool(
                 keys
@@ -222,35 +233,39 @@ class StandIns:
         if keys and fmt != "delta":
             self._spark.catalog.recoverPartitions(quoted(name))
 
-    def _create_view(self, name: Name, declared: Declarations, use: Use) -> None:
+    def _create_view(self, name: Name, declared: Declarations, use: DatasetUse) -> None:
         """Create a view of literal rows, so that reading it reads no other dataset."""
-        rows = ",".join(cast(Jvm, self._frame(declared, use, ())._jdf).toJSON().collect())
+        rows = ",".join(cast(Jvm, self._frame(declared, use)._jdf).toJSON().collect())
         schema = _sql_text(f"array<struct<{self._columns_text(declared)}>>")
         query = f"SELECT inline(from_json({_sql_text(f'[{rows}]')}, {schema}))"
         self._spark.sql(f"CREATE VIEW {quoted(name)} AS {query}")
 
     def _columns_text(self, declared: Declarations) -> str:
-        frame = cast(Jvm, local_frame(self._spark, declared.fields, [])._jdf)
+        frame = cast(Jvm, local_frame(self._spark, struct_type(declared.fields), [])._jdf)
         return str(frame.schema().asNullable().toDDL())
 
-    def _writer(
-        self, frame: DataFrame, declared: Declarations, use: Use, fmt: str, keys: Sequence[str]
-    ) -> DataFrameWriter:
-        writer = frame.write.format(fmt).options(**self._options(declared, use, fmt))
-        return writer.partitionBy(*keys) if keys else writer
+    def _writer(self, declared: Declarations, use: DatasetUse, fmt: str) -> DataFrameWriter:
+        writer = self._frame(declared, use).write.format(fmt).partitionBy(*declared.partition_keys)
+        return writer.options(**self._options(declared, use, fmt))
 
-    def _options(self, declared: Declarations, use: Use, fmt: str) -> dict[str, Any]:
+    def _frame(self, declared: Declarations, use: DatasetUse) -> DataFrame:
+        return local_frame(self._spark, struct_type(declared.fields), self._rows(declared, use, ()))
+
+    def _options(self, declared: Declarations, use: DatasetUse, fmt: str) -> dict[str, str]:
         """Return the options that make files which the job's reader can parse."""
         if use.kind == "read" and use.format:
             return {key: value for key, value in use.options.items() if key in TEXT_OPTIONS}
         csv = next((it.csv for it in declared.datasets if it.csv), None)
-        return csv.model_dump(by_alias=True, exclude_none=True) if csv and fmt == "csv" else {}
+        stated = csv.model_dump(by_alias=True, exclude_none=True) if csv and fmt == "csv" else {}
+        return {key: str(value) for key, value in stated.items()}
 
     def _given_rows(self, declared: Declarations) -> Sequence[Mapping[str, object]] | None:
         names = (it.name for it in reversed(declared.datasets))
         return next((self._job.rows[it] for it in names if it in self._job.rows), None)
 
-    def _frame(self, declared: Declarations, use: Use, folder_keys: Sequence[str]) -> DataFrame:
+    def _rows(
+        self, declared: Declarations, use: DatasetUse, folder_keys: Sequence[str]
+    ) -> Sequence[Row]:
         given = self._given_rows(declared)
         starts_empty = self._outputs_start_empty and declared.is_own_output and use.kind != "read"
         rows = stand_in_rows(
@@ -266,19 +281,15 @@ class StandIns:
                 # Spark takes a partition's type from its folders' names.
                 if isinstance(value := row[key], str) and value.isdigit() and len(value) < 3:
                     row[key] = f"p{value}"
-        return local_frame(self._spark, declared.fields, rows)
+        return rows
 
 
-def local_frame(
-    spark: SparkSession, fields: Sequence[Field], rows: Sequence[Mapping[str, object]]
-) -> DataFrame:
-    """Return the rows in one partition. Unlike `createDataFrame`, it starts no Python worker."""
-    schema = struct_type(fields)
-    pickled = spark.sparkContext.parallelize([schema.toInternal(cast(Any, it)) for it in rows], 1)
-    converter = cast(Jvm, spark._jvm).org.apache.spark.api.python.SerDeUtil
-    arrays = converter.toJavaArray(converter.pythonToJava(pickled._jrdd, True))
-    frame = cast(Jvm, spark._jsparkSession).applySchemaToPythonRDD(arrays.rdd(), schema.json())
-    return DataFrame(frame, spark)
+def _move(source: Path, target: Path) -> None:
+    """Move a file or a folder. Spark reads a file that is named `.gz` as compressed."""
+    if source.is_file() and (codec := _CODECS.get(target.suffix.lower())):
+        target.write_bytes(codec(source.read_bytes()))
+    else:
+        source.rename(target)
 
 
 def _sql_text(text: str) -> str:

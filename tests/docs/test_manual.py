@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 BLOCK = re.compile(r"^ *```(.*?)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
-YAML_KINDS = {"yaml", "yaml dagster", "yaml pre-commit"}
+YAML_KINDS = {"yaml", "yaml dagster", "yaml github", "yaml pre-commit"}
 OTHER_KINDS = {"console", "mermaid", "properties", "python", "sh", "sql", "text"}
 
 
@@ -144,9 +144,11 @@ def test_python_imports_and_calls_only_what_exists(code):
             assert inspect.signature(ours[node.func.id]).bind_partial(*node.args, **keywords)
 
 
-@pytest.mark.parametrize("code", blocks("sh", "console"))
+@pytest.mark.parametrize("code", blocks("sh", "console", "yaml github"))
 def test_commands_take_the_arguments_shown(code):
     for command in re.findall(
-        r"(?:^|^\$ |\| )invaract-dagster ([^|>&\n]*)", code.replace("\\\n", ""), re.M
+        r"(?:^|^\$ |\| |run: )invaract-dagster ([^|>&\n]*)",
+        re.sub(r"\\\n|\$\{\{.*?}}", "", code),
+        re.M,
     ):
         assert cli._parser().parse_args(shlex.split(command, comments=True)).subcommand

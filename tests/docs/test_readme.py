@@ -6,6 +6,8 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
+from invaract_dagster import cli
+
 README = Path(__file__).parents[2] / "README.md"
 
 
@@ -17,15 +19,14 @@ def first_block(language):
 def project(spark, tmp_path, monkeypatch):
     (tmp_path / "contracts").mkdir()
     (tmp_path / "contracts" / "daily_orders.yaml").write_text(first_block("yaml"))
-    spark.sql("SELECT 1 id, 'monday' day").write.parquet(f"{tmp_path}/bronze/orders")
-    spark.sql("SELECT 'monday' day, 7 batch").write.parquet(f"{tmp_path}/control/calendar")
+    spark.sql("SELECT 1L id, DATE'2026-01-05' day").write.parquet(f"{tmp_path}/bronze/orders")
+    spark.sql("SELECT DATE'2026-01-05' day, 7L batch").write.parquet(f"{tmp_path}/control/calendar")
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
 def run(code, project):
-    # The shared JVM keeps the working directory that it was started in.
-    code = re.sub(r'\.parquet\("', lambda match: f"{match[0]}{project}/", code)
+    code = code.replace("s3://lake-prod", str(project))
     names = {}
     exec(compile(code, "README.md", "exec"), names)
     job = names["defs"].resolve_implicit_global_asset_job_def()
@@ -36,11 +37,17 @@ def run(code, project):
     return result, [check.check_name for check in checks if not check.passed]
 
 
-def test_it_is_refused_in_the_words_shown(project):
+def test_the_check_prints_what_is_shown(spark, project, capfd):
+    (project / "definitions.py").write_text(first_block("python").replace("-prod", ".invalid"))
+    command, _, shown = first_block("console").partition("\n")
+    status = cli.check.run(cli._parser().parse_args(command.split()[2:]), spark)
+    assert (status, capfd.readouterr().out) == (1, shown)
+
+
+def test_the_real_write_is_refused(project):
     result, red = run(first_block("python"), project)
     error = result.failure_data_for_node("daily_orders").error
-    refusal = re.sub(rf"(file:/*)?{re.escape(str(project))}/", "", error.message)
-    assert refusal.partition(": ")[2].split() == first_block("text").split()
+    assert "ROLE_CONSISTENCY_VIOLATION" in error.message
     assert red == ["contract_roles"]
     assert not (project / "gold").exists()
 

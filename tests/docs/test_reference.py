@@ -24,7 +24,7 @@ EXPORTING_PACKAGES = [
     ".".join(file.parent.relative_to(ROOT).parts)
     for file in sorted(PACKAGE.rglob("__init__.py"))
     if "__all__" in file.read_text() and file.parent.name != "internals"
-]
+] + ["invaract_dagster.testing"]
 
 
 def page(name):

@@ -57,8 +57,9 @@ def interface():
 
 
 def exports():
-    for file in sorted(PACKAGE.rglob("__init__.py")):
-        package = ".".join(file.parent.relative_to(PACKAGE.parent).parts)
+    for file in [*sorted(PACKAGE.rglob("__init__.py")), PACKAGE / "testing.py"]:
+        parts = file.with_suffix("").relative_to(PACKAGE.parent).parts
+        package = ".".join(parts).removesuffix(".__init__")
         if not package.endswith("internals") and "__all__" in file.read_text():
             module = import_module(package)
             yield from ((f"{package}.{name}", getattr(module, name)) for name in module.__all__)

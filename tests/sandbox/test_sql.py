@@ -1,6 +1,6 @@
 import pytest
 
-from invaract_dagster.sandbox.sql import Statement
+from invaract_dagster.sandbox.sql import SqlText
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ from invaract_dagster.sandbox.sql import Statement
     ],
 )
 def test_a_name_has_the_role_of_its_place_in_the_statement(sql, expected):
-    found = [it for it in Statement(sql).names() if it.role != "other"]
+    found = [it for it in SqlText(sql).names() if it.role != "other"]
     assert ", ".join(f"{it.role} {'.'.join(it.parts)}" for it in found) == expected
 
 
@@ -47,4 +47,4 @@ def test_a_name_has_the_role_of_its_place_in_the_statement(sql, expected):
     ],
 )
 def test_the_data_sources_of_a_statement(sql, expected):
-    assert list(Statement(sql).providers()) == expected
+    assert list(SqlText(sql).providers()) == expected

@@ -1,6 +1,7 @@
 """Unchanged job code finds each declared dataset at its production path or table name."""
 
-from datetime import date
+from datetime import date, datetime
+from decimal import Decimal
 
 import pytest
 from pyspark.errors import AnalysisException
@@ -40,6 +41,7 @@ def test_every_kind_of_path_has_a_stand_in(spark, top):
     ("declared", "more", "read"),
     [
         ("in/orders", {}, lambda it: it.json(f"{LAKE}/in/orders")),
+        ("in/orders", {}, lambda it: it.json(f"{LAKE}/in/orders/today.json.gz")),
         ("in/orders", {}, lambda it: it.orc([f"{LAKE}/in/orders"])),
         ("in/orders", {}, lambda it: it.option("path", f"{LAKE}/in/orders").load()),
         ("in/orders", {}, lambda it: it.parquet(f"{LAKE}/in/orders/*/*.parquet")),
@@ -128,6 +130,16 @@ def test_sql_finds_rows_however_it_names_them(spark, declared, more, query):
     with sandbox(spark, copying(declared, OUT, more)) as lake:
         spark.sql(f"SELECT * FROM {query}").write.parquet(OUT)
         assert ids(lake.read("out")) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("location", [f"{LAKE}/orders", "shop.orders"])
+def test_nested_and_temporal_types_reach_spark_whole(spark, location):
+    columns = "id long, price decimal(9,2), at timestamp, raw binary, tags map<string,array<int>>"
+    row = {"price": Decimal("1.25"), "at": datetime(2026, 1, 5, 9), "raw": b"x", "tags": {"a": [4]}}
+    declared = contract([dataset("orders", location, columns)], [dataset("out", OUT)])
+    with sandbox(spark, declared, rows={"orders": [row]}):
+        read = spark.read.parquet if "/" in location else spark.table
+        assert read(location).first().asDict() == {"id": 1, **row}
 
 
 def test_a_watermark_lies_before_some_of_the_rows(spark):
