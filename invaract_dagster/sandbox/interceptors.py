@@ -21,7 +21,7 @@ from invaract_dagster.sandbox.formats import FILE_FORMATS, OPT_OUT, require_stan
 from invaract_dagster.sandbox.jobs import SandboxJob
 from invaract_dagster.sandbox.schemas import struct_type
 from invaract_dagster.sandbox.sql import SqlName, SqlText
-from invaract_dagster.sandbox.stand_ins import DatasetUse, StandIns
+from invaract_dagster.sandbox.stand_ins import Access, StandIns
 from invaract_dagster.spark.classic.commands.query_writes import save_mode
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -39,10 +39,10 @@ _WRITERS = ("DataFrameWriter", "DataStreamWriter")
 _CATALOGS = ("Catalog", "CatalogImpl")
 _DELTA_TABLE = "io.delta.tables.DeltaTable"
 _SQL_USES = {
-    "read": DatasetUse("read"),
-    "change": DatasetUse("change"),
-    "change rows": DatasetUse("change", needs_row_changes=True),
-    "create": DatasetUse("create"),
+    "read": Access("read"),
+    "change": Access("change"),
+    "change rows": Access("change", needs_row_changes=True),
+    "create": Access("create"),
 }
 
 
@@ -98,16 +98,16 @@ class Interceptors:
             options = scala.options_of(self._value(call.receiver, "extraOptions"))
             use = self._use(call, self._provider(call), options)
             if call.method == "insertInto":
-                use = DatasetUse("change")
+                use = Access("change")
             elif "path" in options and use.kind != "create":
                 use = replace(use, kind="create")
         elif call.owner in (*_READERS, "SparkSession") and call.method == "table":
-            use = DatasetUse("read")
+            use = Access("read")
         elif call.owner in _CATALOGS:
             self._catalog_table(call)
             return
         elif call.owner == "DeltaTableBuilder":
-            use = DatasetUse("create")
+            use = Access("create")
         else:
             return
         call.arguments[0] = self._table(call.arguments[0], use)
@@ -115,9 +115,7 @@ class Interceptors:
     def writer_v2(self, call: JobCall) -> None:
         """Rename the table of `writeTo` or `mergeInto`. Only its last call shows how it is used."""
         if call.owner == "Dataset":
-            use = DatasetUse(
-                "create" if call.method == "writeTo" else "change", needs_row_changes=True
-            )
+            use = Access("create" if call.method == "writeTo" else "change", needs_row_changes=True)
             parts = self._parsed(call.arguments[0])
             if call.method == "writeTo" and not _is_path(parts):
                 self._catalog.create_database(self._catalog.full_name(parts)[:-1])
@@ -133,13 +131,13 @@ class Interceptors:
         parts = scala.texts(self._value(call.receiver, "tableName"))
         kind: Any = "create" if call.method.startswith("create") else "change"
         stored = parts if _is_path(parts) else (*self._catalog.namespace_of(parts[0]), *parts[1:])
-        self._prepare(stored, DatasetUse(kind, name, needs_row_changes=True))
+        self._prepare(stored, Access(kind, name, needs_row_changes=True))
 
     def delta_table(self, call: JobCall) -> None:
         if call.owner != _DELTA_TABLE:
             return
         at = next(at for at, each in enumerate(call.arguments) if isinstance(each, str))
-        use = DatasetUse("change", "delta", needs_row_changes=call.method != "isDeltaTable")
+        use = Access("change", "delta", needs_row_changes=call.method != "isDeltaTable")
         if call.method == "forName":
             call.arguments[at] = self._table(call.arguments[at], use)
         else:
@@ -190,11 +188,11 @@ class Interceptors:
         if call.owner == "ViewFileSystemOverloadScheme" and is_jvm_object(call.arguments[0]):
             path = call.arguments[0].toString()
             if (declared := self._stand_ins.declared_at(path)) and declared.is_own_input:
-                self._stand_ins.for_path(path, DatasetUse("change"))
+                self._stand_ins.for_path(path, Access("change"))
 
     def rdd_files(self, call: JobCall) -> None:
         if call.owner == "JavaSparkContext":
-            self._stand_ins.for_path(call.arguments[0], DatasetUse("read"))
+            self._stand_ins.for_path(call.arguments[0], Access("read"))
 
     def added_file(self, call: JobCall) -> None:
         """Let a job ship local code to its workers, which Spark copies without Hadoop."""
@@ -261,19 +259,19 @@ class Interceptors:
         texts = [it for it in call.arguments if isinstance(it, str)]
         if call.method in ("createTable", "createExternalTable"):
             self._format(texts[1])
-            call.arguments[0] = self._table(texts[0], DatasetUse("create"))
+            call.arguments[0] = self._table(texts[0], Access("create"))
         elif len(texts) == 2:
             name = f"{texts[0]}.{quoted(texts[1:])}"
-            call.arguments[:2] = self._parsed(self._table(name, DatasetUse("change")))
+            call.arguments[:2] = self._parsed(self._table(name, Access("change")))
         elif texts:
-            call.arguments[0] = self._table(texts[0], DatasetUse("change"))
+            call.arguments[0] = self._table(texts[0], Access("change"))
 
-    def _table(self, text: str, use: DatasetUse) -> str:
+    def _table(self, text: str, use: Access) -> str:
         parts = self._parsed(text)
         stored = self._prepare(parts, use)
         return text if stored == parts else quoted(stored)
 
-    def _prepare(self, parts: Name, use: DatasetUse) -> Name:
+    def _prepare(self, parts: Name, use: Access) -> Name:
         if _is_path(parts):
             self._stand_ins.for_path(parts[1], replace(use, format=self._format(parts[0])))
             return parts
@@ -292,15 +290,15 @@ class Interceptors:
         provider: str | None = self._value(call.receiver, "source")
         return provider
 
-    def _use(self, call: JobCall, provider: str | None, options: dict[str, str]) -> DatasetUse:
+    def _use(self, call: JobCall, provider: str | None, options: dict[str, str]) -> Access:
         name = self._format(provider or self._catalog.session.facts.default_format)
         if call.owner in _READERS:
             schema = scala.optional(self._value(call.receiver, "userSpecifiedSchema"))
-            return DatasetUse("read", name, options, list(schema.fieldNames()) if schema else None)
+            return Access("read", name, options, list(schema.fieldNames()) if schema else None)
         if call.owner == "DataStreamWriter":
-            return DatasetUse("change", name)
+            return Access("change", name)
         mode = save_mode(self._value(call.receiver, "mode", "curmode"))
-        return DatasetUse("change" if mode in ("append", "overwrite") else "create", name)
+        return Access("change" if mode in ("append", "overwrite") else "create", name)
 
     def _declare_inferred_types(self, call: JobCall, path: str, options: dict[str, str]) -> None:
         """Give a reader the declared types where it would guess them from made-up values."""

@@ -46,7 +46,7 @@ def stand_in_rows(
 
     With `given`, the rows are exactly those, and whatever they leave out is filled in.
     """
-    columns = [_Column(field, field.name) for field in fields]
+    columns = [_RowColumn(field, field.name) for field in fields]
     if given is None:
         listed = min(max((it.listed_count for it in columns), default=0), _MAX_ROWS)
         count = max(listed, 1 if is_control else _USUAL_ROWS)
@@ -67,14 +67,14 @@ def stand_in_rows(
     return made
 
 
-class _Column:
+class _RowColumn:
     """A field at any depth, with what it allows and the numbers that earlier rows have in it."""
 
     def __init__(self, field: Field, path: str) -> None:
         self.name, self.path, self.type = field.name, path, stored_type(field)
         self.nullable = field.nullable
         self.allowed = allowed_by(field.constraints, self.type)
-        self.parts = [_Column(it, f"{path}.{it.name}") for it in parts_of(field)]
+        self.parts = [_RowColumn(it, f"{path}.{it.name}") for it in parts_of(field)]
         listed = self.allowed.values or ()
         self.listed = [it for it in listed if self.allowed.permits(it)] or listed
         self.used: set[Fraction] = set()
@@ -103,7 +103,7 @@ class _Row:
     count: int
     day: date
 
-    def record(self, columns: Sequence[_Column], given: Any, path: str) -> dict[str, object]:
+    def record(self, columns: Sequence[_RowColumn], given: Any, path: str) -> dict[str, object]:
         """Return the row itself, or the struct at `path`, from the members that are given."""
         members = given.asDict() if hasattr(given, "asDict") else given
         if not isinstance(members, Mapping):
@@ -133,7 +133,7 @@ class _Row:
         values |= self._numbers(list(numeric.values()), comparisons, values)
         return {it.name: values[it.name] if it.name in values else self._made(it) for it in columns}
 
-    def _converted(self, column: _Column, value: Any) -> object:
+    def _converted(self, column: _RowColumn, value: Any) -> object:
         if value is None:
             if column.nullable:
                 return None
@@ -160,7 +160,7 @@ class _Row:
             ) from None
 
     def _numbers(
-        self, columns: list[_Column], comparisons: list[Comparison], given: Mapping[str, object]
+        self, columns: list[_RowColumn], comparisons: list[Comparison], given: Mapping[str, object]
     ) -> dict[str, object]:
         """Return a value for each numeric column that is not given."""
         choices = {it.name: it.choices for it in columns if it.name not in given}
@@ -190,7 +190,7 @@ class _Row:
             values[column.name] = typed_value(number, column.type)
         return values
 
-    def _made(self, column: _Column) -> object:
+    def _made(self, column: _RowColumn) -> object:
         kind, parts = column.type.name, column.parts
         if kind in NUMERIC:
             return self._numbers([column], [], {})[column.name]
@@ -204,7 +204,7 @@ class _Row:
             return {_hashable(self._made(parts[0])): self._made(parts[1])}
         return self._scalar(column)
 
-    def _scalar(self, column: _Column) -> object:
+    def _scalar(self, column: _RowColumn) -> object:
         kind = column.type.name
         match kind.split():
             case ["string"]:
@@ -232,7 +232,7 @@ class _Row:
             )
         return usual[kind]
 
-    def _texts(self, column: _Column) -> Iterator[str]:
+    def _texts(self, column: _RowColumn) -> Iterator[str]:
         """Yield texts for a string, starting with those that the likeliest cast can read."""
         last_word = "".join(_NAME_WORD.findall(column.name)[-1:]).lower()
         if last_word in _TIMESTAMP_WORDS:

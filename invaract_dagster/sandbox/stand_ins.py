@@ -47,7 +47,7 @@ _numbers = count()
 
 
 @dataclass(frozen=True)
-class DatasetUse:
+class Access:
     """What a job is about to do with a path or a table."""
 
     kind: Literal["read", "change", "create"]
@@ -90,7 +90,7 @@ class StandIns:
         names = (key_segments(it.location) for it in declared if is_table_name(it.location))
         return any(len(it) > 2 and it[0] == name.lower() for it in (*names, [SESSION_CATALOG] * 3))
 
-    def for_path(self, given: str, use: DatasetUse) -> None:
+    def for_path(self, given: str, use: Access) -> None:
         """Build the stand-in at a path, unless something is there or ever was."""
         path = self._catalog.session.qualified_path(given)
         local = self._files.local_path(_GLOB.sub(self._one_match, path))
@@ -120,7 +120,7 @@ class StandIns:
         self._write_files(local, declared, use, file_format, fixed)
         self._job.stand_ins.append(given)
 
-    def for_table(self, parts: Name, use: DatasetUse) -> None:
+    def for_table(self, parts: Name, use: Access) -> None:
         """Build the stand-in for a table, unless it exists or ever did."""
         name = self._catalog.full_name(parts)
         self._catalog.create_database(name[:-1])
@@ -148,7 +148,7 @@ class StandIns:
         self._create_table(self._catalog.stored_name(name), declared, use, table_format)
         self._job.stand_ins.append(".".join(parts))
 
-    def _is_needed(self, declared: Declarations, use: DatasetUse, is_given: bool, fmt: str) -> bool:
+    def _is_needed(self, declared: Declarations, use: Access, is_given: bool, fmt: str) -> bool:
         """Return False for a write to plain files that goes the same way if there are none yet."""
         if use.kind == "read" or is_given:
             return True
@@ -168,9 +168,7 @@ class StandIns:
             return self._job.day.isoformat() if is_value else "1"
         return next((it for it in glob.groups() if it is not None), "1")
 
-    def _without_fields(
-        self, declared: Declarations, use: DatasetUse, local: Path, fmt: str
-    ) -> None:
+    def _without_fields(self, declared: Declarations, use: Access, local: Path, fmt: str) -> None:
         if use.kind == "read" and fmt in _HAS_NO_COLUMNS:
             file = local if is_file_name(local.name) else local / "part-0.txt"
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -181,7 +179,7 @@ class StandIns:
             self._job.gaps.append(declared.datasets[-1])
 
     def _write_files(
-        self, local: Path, declared: Declarations, use: DatasetUse, fmt: str, fixed: Sequence[str]
+        self, local: Path, declared: Declarations, use: Access, fmt: str, fixed: Sequence[str]
     ) -> None:
         """Write the files, less the columns that the job's path has `fixed` in its folders."""
         staging = f"file:/stand-ins/{next(_numbers)}"
@@ -208,7 +206,7 @@ class StandIns:
         local.parent.mkdir(parents=True, exist_ok=True)
         _move(written, local)
 
-    def _create_table(self, name: Name, declared: Declarations, use: DatasetUse, fmt: str) -> None:
+    def _create_table(self, name: Name, declared: Declarations, use: Access, fmt: str) -> None:
         if fmt == "view":
             self._create_view(name, declared, use)
             return
@@ -218,7 +216,7 @@ class StandIns:
             return
         folder = _GLOB.sub(self._one_match, folder)
         self._files.mount_all_in(folder)
-        self.for_path(folder, DatasetUse("read" if use.kind == "read" else "change", None))
+        self.for_path(folder, Access("read" if use.kind == "read" else "change", None))
         qualified = self._catalog.session.qualified_path(folder)
         clauses = [f"USING {fmt} LOCATION {_sql_text(qualified)}"]
         keys = ", ".join(quoted([it]) for it in declared.partition_keys)
@@ -233,7 +231,7 @@ class StandIns:
         if keys and fmt != "delta":
             self._spark.catalog.recoverPartitions(quoted(name))
 
-    def _create_view(self, name: Name, declared: Declarations, use: DatasetUse) -> None:
+    def _create_view(self, name: Name, declared: Declarations, use: Access) -> None:
         """Create a view of literal rows, so that reading it reads no other dataset."""
         rows = ",".join(cast(Jvm, self._frame(declared, use)._jdf).toJSON().collect())
         schema = _sql_text(f"array<struct<{self._columns_text(declared)}>>")
@@ -244,14 +242,14 @@ class StandIns:
         frame = cast(Jvm, local_frame(self._spark, struct_type(declared.fields), [])._jdf)
         return str(frame.schema().asNullable().toDDL())
 
-    def _writer(self, declared: Declarations, use: DatasetUse, fmt: str) -> DataFrameWriter:
+    def _writer(self, declared: Declarations, use: Access, fmt: str) -> DataFrameWriter:
         writer = self._frame(declared, use).write.format(fmt).partitionBy(*declared.partition_keys)
         return writer.options(**self._options(declared, use, fmt))
 
-    def _frame(self, declared: Declarations, use: DatasetUse) -> DataFrame:
+    def _frame(self, declared: Declarations, use: Access) -> DataFrame:
         return local_frame(self._spark, struct_type(declared.fields), self._rows(declared, use, ()))
 
-    def _options(self, declared: Declarations, use: DatasetUse, fmt: str) -> dict[str, str]:
+    def _options(self, declared: Declarations, use: Access, fmt: str) -> dict[str, str]:
         """Return the options that make files which the job's reader can parse."""
         if use.kind == "read" and use.format:
             return {key: value for key, value in use.options.items() if key in TEXT_OPTIONS}
@@ -264,7 +262,7 @@ class StandIns:
         return next((self._job.rows[it] for it in names if it in self._job.rows), None)
 
     def _rows(
-        self, declared: Declarations, use: DatasetUse, folder_keys: Sequence[str]
+        self, declared: Declarations, use: Access, folder_keys: Sequence[str]
     ) -> Sequence[Row]:
         given = self._given_rows(declared)
         starts_empty = self._outputs_start_empty and declared.is_own_output and use.kind != "read"
