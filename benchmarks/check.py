@@ -1,6 +1,7 @@
 """`check` of 100 assets, against a plain in-process run of them on one-row inputs.
 
-Both use one warm JVM. Then one asset is checked, in a project of 1,000 and in a project of one.
+That run is made with their contracts, and without. All use one warm JVM.
+Then one asset is checked, in a project of 1,000 and in a project of one.
 """
 
 import json
@@ -29,11 +30,13 @@ def copying(size, lake):
     return assets(size, copy)
 
 
-def plain_run(spark, size):
-    with tempfile.TemporaryDirectory() as lake:
+def plain_run(spark, size, is_governed=False):
+    with tempfile.TemporaryDirectory() as lake, contract_folder(size, lake) as contracts:
         spark.range(1).coalesce(1).write.parquet(f"{lake}/t0")
-        plain = copying(size, lake)
-        return seconds(lambda: dg.materialize(plain, run_config=QUIET))
+        project = dg.Definitions(copying(size, lake))
+        project = govern(project, contracts) if is_governed else project
+        run = [*project.assets, *(project.asset_checks or ())]
+        return seconds(lambda: dg.materialize(run, run_config=QUIET))
 
 
 def check(spark, size, *options):
@@ -53,8 +56,16 @@ def check(spark, size, *options):
 if __name__ == "__main__":
     with local_spark() as (spark, _):
         plain_run(spark, 20), check(spark, 20)
-        arms = {"check": lambda: check(spark, SIZE), "plain": lambda: plain_run(spark, SIZE)}
+        arms = {
+            "check": lambda: check(spark, SIZE),
+            "governed": lambda: plain_run(spark, SIZE, is_governed=True),
+            "ungoverned": lambda: plain_run(spark, SIZE),
+        }
         times = interleaved(arms, ROUNDS, warm_up=0)
         among_many, alone = (check(spark, it, "--select", "t1") for it in (LARGE, 1))
     print(f"One asset of {LARGE}: {among_many:.2f} s against {alone:.2f} s for the only asset")
-    sys.exit(misses_limit(f"A check of {SIZE} assets", *times.values(), LIMIT))
+    what, checked = f"A check of {SIZE} assets", times.pop("check")
+    missed = [
+        misses_limit(f"{what}, and their {it} run", checked, times[it], LIMIT) for it in times
+    ]
+    sys.exit(any(missed))

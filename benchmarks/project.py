@@ -15,12 +15,12 @@ CHECKS = ("inputs", "roles", "output", "lint")
 
 
 @contextmanager
-def contract_folder(size):
+def contract_folder(size, lake="/lake"):
     """A new folder each time, so that no parse is reused."""
 
     def declared(number):
         schema = {"fields": [{"name": "id", "type": "long"}]}
-        return {"name": f"t{number}", "location": f"/lake/t{number}", "schema": schema}
+        return {"name": f"t{number}", "location": f"{lake}/t{number}", "schema": schema}
 
     with tempfile.TemporaryDirectory() as folder:
         for number in range(1, size + 1):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from invaract_dagster.check.findings import Stack, Wording, stack_of
-from invaract_dagster.check.jobs import Failure, Job, JobResult
+from invaract_dagster.check.jobs import Failure, JobResult, JobToCheck
 from invaract_dagster.check.promises import AddedColumn, promised_inputs, ways_to_add, with_columns
 from invaract_dagster.check.spark_errors import (
     MissingColumn,
@@ -69,7 +69,7 @@ class Checker:
             raise ConfigurationError(printable(f"{message} {choose_from(unknown, known)}"))
         sandbox.declare(contracts)
 
-    def check(self, job: Job) -> JobResult:
+    def check(self, job: JobToCheck) -> JobResult:
         wording = Wording(job, self._sandbox.as_in_production)
         if job.skipped_because:
             return JobResult(job, [wording.skipped()])
@@ -90,7 +90,7 @@ class Checker:
             findings.append(wording.passed([report for report, _ in run.writes]))
         return JobResult(job, list(dict.fromkeys(findings)))
 
-    def _run(self, job: Job, added: Sequence[AddedColumn]) -> _Run:
+    def _run(self, job: JobToCheck, added: Sequence[AddedColumn]) -> _Run:
         contracts = [with_columns(each, added) if added else each for each in job.contracts]
         own = _dataset_names(contracts)
         rows = {name: given for name, given in self._rows.items() if name in own}
@@ -101,7 +101,9 @@ class Checker:
         writes = [(report, lake.stack_of(report)) for report in lake.reports]
         return _Run(failure, writes, lake.obstacles, lake.gaps, lake.undeclared)
 
-    def _every_missing_column(self, job: Job, run: _Run, wording: Wording) -> Iterator[LintFinding]:
+    def _every_missing_column(
+        self, job: JobToCheck, run: _Run, wording: Wording
+    ) -> Iterator[LintFinding]:
         """Yield the column that the run stopped at, and what the job does once it is there.
 
         Spark stops at the first column that is missing. So that one is added to a stand-in, and
@@ -162,7 +164,7 @@ def _of_stand_ins(run: _Run, wording: Wording) -> Iterator[LintFinding]:
         yield wording.undeclared_read(location, stack, was_fatal)
 
 
-def _unwritten(job: Job, run: _Run, wording: Wording) -> Iterator[LintFinding]:
+def _unwritten(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFinding]:
     """Yield a finding for each output that a run which reached its end did not write."""
     writes = [(report, stack) for report, stack in run.writes if report.counts_as_write]
     # A write to no declared output has its own violation, and was meant for one of them.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from traceback import FrameSummary
 
-from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, Job
+from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in, shown
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
 from invaract_dagster.check.spark_errors import MissingColumn
@@ -54,7 +54,7 @@ def stack_of(error: BaseException | None) -> Stack:
 class Wording:
     """Makes the findings on one job. `as_in_production` takes the sandbox's names out of a text."""
 
-    def __init__(self, job: Job, as_in_production: Callable[[str], str]) -> None:
+    def __init__(self, job: JobToCheck, as_in_production: Callable[[str], str]) -> None:
         self._job = job
         self._as_in_production = as_in_production
 

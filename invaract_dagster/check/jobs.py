@@ -27,7 +27,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobToCheck:
     """Code that is checked on its own, against its own contracts."""
 
     name: str
@@ -50,7 +50,7 @@ class Job:
 class JobResult:
     """The findings on one job."""
 
-    job: Job
+    job: JobToCheck
     findings: Sequence[LintFinding]
 
     @property

@@ -17,7 +17,7 @@ from traceback import FrameSummary
 from typing import Any
 from unittest import mock
 
-from invaract_dagster.check.jobs import Failure, Job
+from invaract_dagster.check.jobs import Failure, JobToCheck
 from invaract_dagster.check.own_code import is_own
 from invaract_dagster.contract import Contract
 from invaract_dagster.engines import available_engines
@@ -35,7 +35,7 @@ def script_job(
     contract: Contract,
     settings: GuardSettings,
     day: date | None,
-) -> Job:
+) -> JobToCheck:
     require_script(script)
     file, rooted = str(Path(script).absolute()), contract.with_root(settings.root)
 
@@ -57,7 +57,7 @@ def script_job(
 
     outputs = [(rooted, output) for output in rooted.outputs]
     start = FrameSummary(file, None, "<module>", lookup_line=False)
-    return Job(Path(script).name, [rooted], outputs, run, start, day=day)
+    return JobToCheck(Path(script).name, [rooted], outputs, run, start, day=day)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from invaract_dagster.check.jobs import Job, JobResult
+from invaract_dagster.check.jobs import JobResult, JobToCheck
 from invaract_dagster.cli.arguments import add_evidence_option, path
 from invaract_dagster.cli.formats import Listing, add_format_option, report
 from invaract_dagster.cli.run import add_guard_options, job_config
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 SUMMARY = "Run a project's assets, or a script, on stand-ins, and report what breaks a contract."
 
-_Jobs = AbstractContextManager[tuple[list[Job], list[Contract]]]
+_Jobs = AbstractContextManager[tuple[list[JobToCheck], list[Contract]]]
 
 _FOR_A_PROJECT = (
     "python_file",

@@ -16,7 +16,7 @@ from unittest import mock
 import dagster as dg
 
 from invaract_dagster.check.findings import error_text, stack_of
-from invaract_dagster.check.jobs import Failure, Job
+from invaract_dagster.check.jobs import Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError, InvaractError
@@ -51,7 +51,7 @@ class ProjectRequest:
 @contextmanager
 def project_jobs(
     request: ProjectRequest, sandbox: Sandbox
-) -> Iterator[tuple[list[Job], list[Contract]]]:
+) -> Iterator[tuple[list[JobToCheck], list[Contract]]]:
     """Yield the jobs, which can be run until the block ends, and all the project's contracts.
 
     A project that does not load gives one job, which fails for that reason.
@@ -104,7 +104,7 @@ def _load(request: ProjectRequest) -> list[dg.RepositoryDefinition]:
     return [it for each in ways for it in loading.load_repositories(request.folder, **each)]
 
 
-def _unloadable(error: BaseException) -> Job:
+def _unloadable(error: BaseException) -> JobToCheck:
     """Return a job that fails for the error. Raise if the definitions were not even found."""
     cause = error.__cause__ if isinstance(error.__cause__, ImportError) else error
     is_lookup = isinstance(cause, ModuleNotFoundError | dg.DagsterInvariantViolationError)
@@ -118,7 +118,7 @@ def _unloadable(error: BaseException) -> Job:
         "Run again with --verbose to see the traceback. Install what the project imports, and "
         "set the environment variables that it reads; for a credential, any value will do.",
     )
-    return Job("the definitions", (), (), lambda: failure)
+    return JobToCheck("the definitions", (), (), lambda: failure)
 
 
 def _require_known_names(
@@ -183,7 +183,7 @@ def _job(
     keys: Sequence[dg.AssetKey],
     runner: AssetRunner,
     chooser: PartitionChooser,
-) -> Job:
+) -> JobToCheck:
     graph = repository.asset_graph
     asset = graph.assets_def_for_key(keys[0])
     specs, bindings = list(map(asset.get_asset_spec, keys)), _enforced(asset, keys)
@@ -200,7 +200,7 @@ def _job(
     run = partial(runner.run, graph, repository.get_top_level_resources(), keys, chosen.key)
     is_wanted = all(is_left_on(spec, CHECK_KEY, "leave it out of a check") for spec in specs)
     names = ", ".join(each.key.to_user_string() for each in bindings)
-    return Job(
+    return JobToCheck(
         f"asset{'s' if len(bindings) > 1 else ''} {names}",
         list(contracts.values()),
         outputs,
