@@ -18,7 +18,7 @@ from benchmarks.support import local_spark
 from benchmarks.timing import interleaved, misses_limit, seconds
 from invaract_dagster import cli, govern
 
-SIZE, LARGE, ROUNDS, LIMIT = 100, 1000, 1, 1.5
+SIZE, LARGE, ROUNDS, LIMIT = 100, 1000, 3, 1.5
 defs = None
 
 
