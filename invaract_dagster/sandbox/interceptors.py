@@ -13,11 +13,12 @@ from typing import Any
 
 from py4j.java_gateway import JavaMember
 from py4j.protocol import STATIC_PREFIX
+from pyspark.sql.types import StructField, StructType
 
 from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.sandbox.catalog import StandInCatalog
 from invaract_dagster.sandbox.file_systems import StandInFileSystems
-from invaract_dagster.sandbox.formats import FILE_FORMATS, OPT_OUT, require_stand_in_format
+from invaract_dagster.sandbox.formats import FILE_FORMATS, OPT_OUT
 from invaract_dagster.sandbox.jobs import SandboxJob
 from invaract_dagster.sandbox.schemas import struct_type
 from invaract_dagster.sandbox.sql import SqlName, SqlText
@@ -168,7 +169,9 @@ class Interceptors:
                 "org.apache.spark.sql.internal.VariableSubstitution", call.receiver
             )
             text = variables().substitute(text)
-        statement = SqlText(text)
+        named = call.arguments[-1] if isinstance(call.arguments[-1], dict) else {}
+        # Spark 4 prints a literal's text in quotes, and Spark 3.5 without.
+        statement = SqlText(text, {key: it.toString().strip("'") for key, it in named.items()})
         self._refuse_outside_effects(statement)
         if statement.keywords[:1] == ["USE"] or statement.keywords[:2] == ["SET", "CATALOG"]:
             call.arguments[0] = self._use_statement(statement)
@@ -284,7 +287,7 @@ class Interceptors:
         return scala.texts(self._catalog.session.state.sqlParser().parseMultipartIdentifier(text))
 
     def _format(self, provider: str) -> str:
-        return require_stand_in_format(self._job, provider, "the job")
+        return self._stand_ins.require_format(provider, "the job")
 
     def _provider(self, call: JobCall) -> str | None:
         provider: str | None = self._value(call.receiver, "source")
@@ -305,12 +308,19 @@ class Interceptors:
         declared = self._stand_ins.declared_at(path)
         if options.get("inferschema", "").lower() != "true" or not (declared and declared.fields):
             return
-        if options.get("header", "").lower() == "true":
-            types = java_class("org.apache.spark.sql.types.DataType", call.receiver)
-            call.receiver.schema(types.fromJson(struct_type(declared.fields).json()))
-            given = self._field(call.receiver, "userSpecifiedSchema")
-            nothing = java_class("scala.Option", call.receiver).empty()
-            call.afterwards = lambda _: given.set(call.receiver, nothing)
+        schema = struct_type(declared.fields)
+        if options.get("header", "").lower() != "true":
+            # Partition columns are in the folders' names, and the others are known by position.
+            keys = declared.partition_keys
+            in_file = [it for it in schema if it.name not in keys]
+            schema = StructType(
+                [StructField(f"_c{n}", it.dataType) for n, it in enumerate(in_file)]
+            )
+        types = java_class("org.apache.spark.sql.types.DataType", call.receiver)
+        call.receiver.schema(types.fromJson(schema.json()))
+        given = self._field(call.receiver, "userSpecifiedSchema")
+        nothing = java_class("scala.Option", call.receiver).empty()
+        call.afterwards = lambda _: given.set(call.receiver, nothing)
 
     def _field(self, owner: Jvm, *names: str) -> Jvm:
         if (key := (class_name(owner), names[0])) not in self._fields:

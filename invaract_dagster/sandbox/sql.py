@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -14,7 +14,7 @@ Role = Literal["read", "change", "change rows", "create", "namespace", "new name
 
 _CHANGES_ROWS = frozenset({"MERGE", "UPDATE", "DELETE", "OPTIMIZE", "VACUUM", "RESTORE"})
 _VERBS = frozenset({"CREATE", "INSERT", "REPLACE", "SELECT", "SHOW", *_CHANGES_ROWS})
-_BEFORE_READ = frozenset({"JOIN", "CLONE", "STREAM"})
+_BEFORE_READ = frozenset({"JOIN", "CLONE"})
 _BEFORE_TARGET = frozenset({"INTO", "OVERWRITE", "TABLE", "VIEW"})
 _BEFORE_NAMESPACE = frozenset({"DATABASE", "SCHEMA", "NAMESPACE"})
 _TAKES_TABLE = frozenset({"DESC", "DESCRIBE", "OPTIMIZE", "REFRESH", "RESTORE", "VACUUM"})
@@ -24,6 +24,8 @@ _ENDS_FROM = frozenset(
     {"SELECT", "WHERE", "GROUP", "ORDER", "SORT", "CLUSTER", "DISTRIBUTE", "HAVING", "WINDOW"}
     | {"VIEW", "VALUES", "SET", "WHEN", "INSERT", "QUALIFY", "|", ";"}
 )
+# Within a SELECT, only these come before a table. `view` or `update` is a column there.
+_BEFORE_TABLE_IN_SELECT = frozenset({"JOIN", "TABLE"})
 _FUNCTIONS_WITH_FROM = frozenset({"EXTRACT", "OVERLAY", "SUBSTR", "SUBSTRING", "TRIM"})
 
 
@@ -40,8 +42,9 @@ class SqlName:
 class SqlText:
     """One SQL text, or a script of several statements."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, parameters: Mapping[str, str] | None = None) -> None:
+        """Take the text, and the values of its named parameters."""
+        self.text, self._parameters = text, parameters or {}
         self.tokens = list(tokens_of(text))
         self.keywords = [token.keyword for token in self.tokens]
         self._verbs = list(_verbs_of(self.tokens))
@@ -60,12 +63,8 @@ class SqlText:
 
     def names(self) -> Iterator[SqlName]:
         """Yield every name in order, less those of common table expressions."""
-        local = {
-            self.tokens[at].text.strip("`").lower()
-            for at in range(1, len(self.tokens) - 1)
-            if self.keywords[at - 1] in ("WITH", "RECURSIVE", ",")
-            and self.keywords[at + 1 : at + 3] == ["AS", "("]
-        }
+        defined_at = self._common_tables()
+        in_select: dict[int, bool] = {}
         in_from: dict[int, bool] = {}
         opened_by: dict[int, str] = {}
         role: Role = "other"
@@ -80,13 +79,14 @@ class SqlText:
             is_keyword = is_word and keyword in _NO_NAME | _BEFORE_NAMESPACE
             if parts and (len(parts) > 1 or (role != "other" and not is_keyword)):
                 is_call = role == "read" and self.keywords[after : after + 1] == ["("]
-                if not is_call and ".".join(parts).lower() not in local:
+                if not is_call and at < defined_at.get(".".join(parts).lower(), after):
                     yield SqlName(parts, token.start, self.tokens[after - 1].end, role)
                 role, at = "other", after
                 continue
             if keyword == "(":
                 opened_by[token.depth + 1] = self.keywords[at - 1] if at else ""
                 in_from[token.depth + 1] = role == "read"
+                in_select[token.depth + 1] = in_select.get(token.depth, False)
                 role = (
                     "read" if role == "read" and opened_by[token.depth + 1] != "USING" else "other"
                 )
@@ -104,8 +104,32 @@ class SqlText:
                 in_from[token.depth] = role == "read"
             else:
                 in_from[token.depth] = in_from.get(token.depth, False) and keyword not in _ENDS_FROM
-                role = self._after(at)
+                if keyword in ("SELECT", "INSERT", ";"):
+                    in_select[token.depth] = keyword == "SELECT"
+                is_column = in_select.get(token.depth) and keyword not in _BEFORE_TABLE_IN_SELECT
+                role = "other" if is_column else self._after(at)
             at += 1
+
+    def _common_tables(self) -> dict[str, int]:
+        """Return each common table expression's name, with the token from which it hides a table.
+
+        Unless it is recursive, its own query still reads the table of that name.
+        """
+        found: dict[str, int] = {}
+        for at in range(1, len(self.tokens)):
+            if self.keywords[at - 1] not in ("WITH", "RECURSIVE", ","):
+                continue
+            has_columns = self.keywords[at + 1 : at + 2] == ["("]
+            body = self._after_brackets(at + 1) if has_columns else at + 1
+            if self.keywords[body : body + 2] == ["AS", "("]:
+                start = at if self.has("WITH", "RECURSIVE") else self._after_brackets(body + 1)
+                found.setdefault(self.tokens[at].text.strip("`").lower(), start)
+        return found
+
+    def _after_brackets(self, opening: int) -> int:
+        later = range(opening + 1, len(self.tokens))
+        depth = self.tokens[opening].depth
+        return next((at + 1 for at in later if self.tokens[at].depth == depth), len(self.tokens))
 
     def _after_from(self, at: int) -> Role:
         if self.keywords[at - 1] in ("TABLES", "VIEWS"):
@@ -149,11 +173,13 @@ class SqlText:
     def _name_at(self, at: int) -> tuple[Name, int]:
         """Return the dotted name that starts at a token, if one does, and the index after it."""
         tokens = self.tokens
-        literal = (
-            tokens[at + 2 : at + 4] if self.keywords[at : at + 2] == ["IDENTIFIER", "("] else []
-        )
-        if [it.kind for it in literal] == ["string", "sign"] and literal[1].text == ")":
-            return SqlText(literal[0].text[1:-1])._name_at(0)[0], at + 4
+        if self.keywords[at : at + 2] == ["IDENTIFIER", "("]:
+            end = self._after_brackets(at + 1)
+            if text := self._text_of(tokens[at + 2 : end - 1]):
+                inner = SqlText(text)
+                parts, after = inner._name_at(0) if inner.tokens else ((), 0)
+                if parts and after == len(inner.tokens):
+                    return parts, end
         if not _is_identifier(tokens[at : at + 1]) or tokens[at].text.isdigit():
             return (), at + 1
         end = at + 1
@@ -161,6 +187,18 @@ class SqlText:
             end += 2
         reader = Reader(self.text, tokens[at:end:2])
         return tuple(reader.identifier() for _ in reader.tokens), end
+
+    def _text_of(self, tokens: Sequence[Token]) -> str | None:
+        """Return the value of literals and named parameters that are joined by `||`."""
+        pieces = []
+        for at, token in enumerate(tokens):
+            if token.kind == "string":
+                pieces.append(token.text[1:-1])
+            elif at and tokens[at - 1].text == ":" and token.text in self._parameters:
+                pieces.append(self._parameters[token.text])
+            elif token.text not in (":", "|"):
+                return None
+        return "".join(pieces)
 
 
 def _is_identifier(tokens: Sequence[Token]) -> bool:

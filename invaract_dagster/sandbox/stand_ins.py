@@ -90,6 +90,17 @@ class StandIns:
         names = (key_segments(it.location) for it in declared if is_table_name(it.location))
         return any(len(it) > 2 and it[0] == name.lower() for it in (*names, [SESSION_CATALOG] * 3))
 
+    def require_format(self, provider: str, subject: str) -> str:
+        """Return the data source's short name. Stop the job if no stand-in can have that format."""
+        name = require_stand_in_format(self._job, provider, subject)
+        if name == "delta" and not self._catalog.has_delta:
+            self._job.stop(
+                f"{subject} uses delta, and Spark was started without Delta Lake",
+                "Pass --conf spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension to "
+                "`check`. In a test, give the sandbox a session that has Delta Lake.",
+            )
+        return name
+
     def for_path(self, given: str, use: Access) -> None:
         """Build the stand-in at a path, unless something is there or ever was."""
         path = self._catalog.session.qualified_path(given)
@@ -138,7 +149,7 @@ class StandIns:
         default = "delta" if can_be_delta else self._catalog.session.facts.default_format
         table_format = declared.format or use.format or default
         if table_format != "view":
-            require_stand_in_format(self._job, table_format, f"the table {'.'.join(parts)}")
+            self.require_format(table_format, f"the table {'.'.join(parts)}")
         if use.kind == "create" and not (self._given_rows(declared) and table_format != "view"):
             return
         if not declared.fields:
@@ -185,6 +196,7 @@ class StandIns:
         staging = f"file:/stand-ins/{next(_numbers)}"
         written = self._files.local_path(staging)
         if fmt == "delta":
+            self.require_format(fmt, f"the dataset '{declared.datasets[-1].name}'")
             self._writer(declared, use, fmt).save(staging)
         else:
             in_path = {name.lower() for name in fixed}

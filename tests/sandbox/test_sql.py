@@ -28,12 +28,22 @@ from invaract_dagster.sandbox.sql import SqlText
         ("CREATE TABLE IF NOT EXISTS a.`b c` LIKE d.e", "create a.b c, read d.e"),
         ("CREATE OR REPLACE TEMP VIEW v AS SELECT * FROM a.b WHERE x LIKE y", "read a.b"),
         ("DROP TABLE IF EXISTS a.b; ALTER TABLE c RENAME TO d", "change a.b, change c, create d"),
+        ("WITH t AS (SELECT * FROM t), u AS (TABLE t) SELECT * FROM t, u", "read t"),
+        ("WITH c (id, n) AS (SELECT * FROM a.b) SELECT * FROM c", "read a.b"),
+        ("WITH RECURSIVE c AS (TABLE t UNION ALL SELECT * FROM c) TABLE c", "read t"),
+        ("SELECT stream s, max(update) u, x AS view FROM a.b; UPDATE c", "read a.b, change rows c"),
+        (
+            "FROM t INSERT INTO a.b SELECT clone INSERT INTO c SELECT 1",
+            "read t, change a.b, change c",
+        ),
+        ("SELECT * FROM IDENTIFIER(:db || '.t') JOIN IDENTIFIER(:unknown)", "read a.b.t"),
+        ("SELECT * FROM IDENTIFIER('') JOIN IDENTIFIER(", ""),
         ("DESCRIBE HISTORY a.b.c", "change a.b.c"),
         ("CREATE SCHEMA IF NOT EXISTS a.b; SHOW TABLES IN c.d", "new namespace a.b, namespace c.d"),
     ],
 )
 def test_a_name_has_the_role_of_its_place_in_the_statement(sql, expected):
-    found = [it for it in SqlText(sql).names() if it.role != "other"]
+    found = [it for it in SqlText(sql, {"db": "a.b"}).names() if it.role != "other"]
     assert ", ".join(f"{it.role} {'.'.join(it.parts)}" for it in found) == expected
 
 

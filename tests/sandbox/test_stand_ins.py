@@ -10,7 +10,8 @@ from pyspark.sql import functions as F
 from invaract_dagster import ContractViolationError
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.sandbox import Sandbox
-from invaract_dagster.testing import sandbox, spark_schema
+from invaract_dagster.spark.classic.jvm.objects import has_class
+from invaract_dagster.testing import NotCheckedError, sandbox, spark_schema
 from tests.support.sandboxes import contract, copying, dataset, ids
 
 LAKE = "s3://lake.invalid"
@@ -84,6 +85,10 @@ def test_a_reader_finds_rows_however_it_names_them(spark, declared, more, read):
             "CREATE TABLE IF NOT EXISTS IDENTIFIER('`my-gold`.shop.orders') AS "
             "WITH o AS (SELECT raw.shop.orders.* FROM raw.shop.orders) SELECT * FROM o"
         ),
+        lambda s: s.sql(
+            "INSERT INTO IDENTIFIER(:out) SELECT * FROM IDENTIFIER(:db || '.orders') WHERE id > :n",
+            {"out": "`my-gold`.shop.orders", "db": "raw.shop", "n": 0},
+        ),
         lambda s: (
             s.sql("USE CATALOG `my-gold`"),
             s.sql("CREATE SCHEMA IF NOT EXISTS shop"),
@@ -140,6 +145,26 @@ def test_nested_and_temporal_types_reach_spark_whole(spark, location):
     with sandbox(spark, declared, rows={"orders": [row]}):
         read = spark.read.parquet if "/" in location else spark.table
         assert read(location).first().asDict() == {"id": 1, **row}
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_reader_that_infers_types_gets_the_declared_ones(spark, header):
+    with sandbox(spark, copying(f"{LAKE}/orders", OUT)) as lake:
+        orders = spark.read.csv(f"{LAKE}/orders", header=header, inferSchema=True)
+        assert orders.columns[0] == ("id" if header else "_c0")
+        orders.toDF("id", "amount", "region").write.parquet(OUT)
+        assert ids(lake.read("out")) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "job", [lambda s: s.table("shop.orders"), lambda s: s.range(1).write.save(OUT, "delta")]
+)
+def test_a_session_without_delta_says_how_to_load_it(spark, job):
+    if has_class("org.apache.spark.sql.delta.DeltaLog", spark._jsparkSession):
+        pytest.skip("this session has Delta Lake")
+    declared = copying("shop.orders", OUT, {"format": "delta"})
+    with sandbox(spark, declared), pytest.raises(NotCheckedError, match="without Delta Lake"):
+        job(spark)
 
 
 def test_a_watermark_lies_before_some_of_the_rows(spark):
