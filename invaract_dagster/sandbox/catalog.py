@@ -47,6 +47,7 @@ class StandInCatalog:
             self._listening = self._external_catalog(shared)
             self._delegate = private_field(self._listening, "delegate")
             undo.callback(self._delegate.set, self._listening, self._own_metastore(shared))
+            self._new_metastore()
             self._keep(undo, shared.cacheManager(), "cachedData")
             cached = private_field(shared.cacheManager(), "cachedData")
             cached.set(shared.cacheManager(), cached.get(shared.cacheManager()).take(0))
@@ -193,11 +194,20 @@ class StandInCatalog:
         return java_class(f"{_CATALOG_PACKAGE}.CatalogDatabase", uri)(name, "", uri, properties)
 
     def _start_again(self) -> None:
-        self._new_metastore()
+        if not self._is_empty():
+            self._new_metastore()
         self._forget_tables()
         self._default_catalog = SESSION_CATALOG
         self.session.state.catalogManager().reset()
         self.use_namespace(self._first_namespace)
+
+    def _is_empty(self) -> bool:
+        metastore = self._listening
+        return bool(
+            metastore.listDatabases().size() == 1
+            and metastore.listTables("default").isEmpty()
+            and metastore.listFunctions("default", "*").isEmpty()
+        )
 
     def _forget_tables(self) -> None:
         self.session.jvm.sharedState().cacheManager().clearCache()

@@ -16,7 +16,8 @@ TEXT_OPTIONS = frozenset(
 """The options of a text format that mean the same to its writer as to its reader."""
 
 OPT_OUT = (
-    "Leave this job out of the check: it is still verified before each write when it really runs."
+    'Leave it out with --select, or give the asset metadata={"invaract/check": False}. '
+    "It is still verified before each write when it really runs."
 )
 
 

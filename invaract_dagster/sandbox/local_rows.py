@@ -8,6 +8,7 @@ from __future__ import annotations
 import pickle
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, cast
 
 from pyspark.sql import DataFrame, SparkSession
@@ -40,14 +41,10 @@ def write_file(
 ) -> None:
     """Write one file with the format's own writer."""
     jvm = session.jvm
-    source = java_class(f"{_SQL}.execution.datasources.DataSource", jvm)
-    source = source.lookupDataSource(file_format, session.state.conf()).newInstance()
-    if has_method(source, "fallbackFileFormat"):
-        source = source.fallbackFileFormat().newInstance()
     types = java_class(f"{_SQL}.types.DataType", jvm).fromJson(schema.json()).asNullable()
     job = java_class(f"{_MAPREDUCE}.Job", jvm).getInstance(session.state.newHadoopConf())
     as_scala = java_class("org.apache.spark.api.python.PythonUtils", jvm).toScalaMap(dict(options))
-    writers = source.prepareWrite(jvm, job, as_scala, types)
+    writers = _file_format(session, file_format).prepareWrite(jvm, job, as_scala, types)
     attempt = java_class(f"{_MAPREDUCE}.task.TaskAttemptContextImpl", jvm)(
         job.getConfiguration(), java_class(f"{_MAPREDUCE}.TaskAttemptID", jvm)()
     )
@@ -56,6 +53,14 @@ def write_file(
     for row in _unpickled(jvm, schema, rows):
         writer.write(as_row.apply(row))
     writer.close()
+
+
+@lru_cache(maxsize=16)
+def _file_format(session: Session, name: str) -> Jvm:
+    sources = java_class(f"{_SQL}.execution.datasources.DataSource", session.jvm)
+    source = sources.lookupDataSource(name, session.state.conf()).newInstance()
+    is_v2 = has_method(source, "fallbackFileFormat")
+    return source.fallbackFileFormat().newInstance() if is_v2 else source
 
 
 def by_partition_folder(

@@ -212,6 +212,8 @@ class StandIns:
             stored_format = "json" if fmt in _HAS_NO_COLUMNS else fmt
             session, options = self._catalog.session, self._options(declared, use, fmt)
             for folder, part in (by_partition_folder(session.jvm, keys, rows) or {"": []}).items():
+                # Hadoop would start a `chmod` process for each folder that it made.
+                (written / folder).mkdir(parents=True, exist_ok=True)
                 file = f"{staging}/{folder}part-0.{fmt}"
                 write_file(session, file, stored_format, options, schema, part)
             written = written / f"part-0.{fmt}" if is_file_name(local.name) else written
