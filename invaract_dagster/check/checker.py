@@ -73,7 +73,7 @@ class Checker:
         wording = Wording(job, self._sandbox.as_in_production)
         if job.skipped_because:
             return JobResult(job, [wording.skipped()])
-        saver = EvidenceSaver(self._evidence, job.name) if self._evidence else None
+        saver = EvidenceSaver(self._evidence, job.name, job.parts) if self._evidence else None
         run = self._run(job, ())
         if saver:
             _save(run, saver)

@@ -44,6 +44,8 @@ class JobToCheck:
     day: date | None = None
     """The date that the rows of its stand-ins lead up to."""
     skipped_because: str | None = None
+    parts: tuple[str, ...] = ()
+    """The name that a real run's records give each of its assets."""
 
 
 @dataclass(frozen=True)

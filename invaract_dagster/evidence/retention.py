@@ -35,13 +35,14 @@ def superseded_by_checks(records: Sequence[RecordedWrite]) -> set[int]:
     """Return the `id` of each real run's record whose job a check saw write the same output.
 
     The check ran the proposed code, whenever that was. It says nothing of another job that adds to
-    that output, nor of a write that it did not reach.
+    that output, and one that was cut short may have missed a write.
     """
     checked: dict[tuple[str, str | None], set[str]] = defaultdict(set)
-    for each in records:
-        if each.write.on_stand_ins and each.write.lands_rows and each.counts_as_landed:
-            is_whole = each.write.save_mode == "overwrite" and not each.write.is_partial_overwrite
-            checked[each.contract_id, each.output].add("" if is_whole else _run_of(each).job)
+    for each in (it for it in records if it.write.on_stand_ins and it.counts_as_landed):
+        write, run = each.write, _run_of(each)
+        if write.lands_rows and run.finished:
+            is_whole = write.save_mode == "overwrite" and not write.is_partial_overwrite
+            checked[each.contract_id, each.output] |= {""} if is_whole else {run.job, *run.parts}
 
     def is_superseded(record: RecordedWrite) -> bool:
         jobs, job = checked.get((record.contract_id, record.output)), _run_of(record).job

@@ -25,8 +25,8 @@ class RunRecords:
     A repeat that has not landed is kept beside the one that did, until a later repeat lands.
     """
 
-    def __init__(self, run_id: str, job: str) -> None:
-        self._run = JobRun(id=run_id, job=job)
+    def __init__(self, run_id: str, job: str, parts: tuple[str, ...] = ()) -> None:
+        self._run = JobRun(id=run_id, job=job, parts=parts)
         self._runs: dict[str, JobRun] = {}
         self._counts: Counter[str | None] = Counter()
         self._landed_or_refused: dict[_Key, RecordedWrite] = {}
@@ -80,9 +80,9 @@ class EvidenceSaver:
     So a job that is killed still leaves its records, and the last one does not count as landed.
     """
 
-    def __init__(self, folder: str, job: str) -> None:
+    def __init__(self, folder: str, job: str, parts: tuple[str, ...] = ()) -> None:
         self._folder = _writable(folder)
-        self._run = RunRecords(uuid.uuid4().hex, job)
+        self._run = RunRecords(uuid.uuid4().hex, job, parts)
         self._lock = threading.Lock()
 
     def save(self, report: Report) -> None:

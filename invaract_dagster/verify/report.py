@@ -167,6 +167,8 @@ class JobRun(Value):
     id: str
     job: str
     """A script's file name, or an asset's key."""
+    parts: Annotated[tuple[str, ...], AddedIn(2)] = ()
+    """The jobs, as real runs name them, that a check had to run as one."""
     position: int = 1
     """The number of this write among the run's different writes to this output, from 1."""
     finished: bool = False

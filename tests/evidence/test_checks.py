@@ -53,6 +53,10 @@ def test_a_second_check_replaces_all_that_the_first_saved_of_its_job(later):
     assert current([first, other_job, second]) == (other_job, second)
 
 
+def in_run(made, **facts):
+    return made.model_copy(update={"run": made.run.model_copy(update=facts)})
+
+
 def lost_tags(*records):
     result = lint_contracts(
         [CLEAN, REPORT], guarantees(TAGS), evidence=current([CLEANED, *records])
@@ -68,6 +72,8 @@ def lost_tags(*records):
         ([real("email"), checked("id", days=5)], False),
         ([real("id", save_mode="overwrite"), checked("email", days=5)], True),
         ([real("email"), checked("id", blocked=True)], True),
+        ([real("email"), in_run(checked("id"), finished=False)], True),
+        ([real("email"), in_run(checked("id"), job="both", parts=("a", "report.py"))], False),
         ([real("email", job="other.py"), checked("id", save_mode="append")], True),
         ([real("email", job="other.py"), checked("id", save_mode="overwrite")], False),
     ],

@@ -2,13 +2,14 @@
 
 import csv
 import io
+import json
 from pathlib import Path
 
 import dagster as dg
 import pytest
 import yaml
 
-from invaract_dagster import govern
+from invaract_dagster import cli, govern
 from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
 from tests.support.spark import files_under
@@ -245,11 +246,78 @@ def test_a_planted_breach_is_refused(development, production, asset, good, bad, 
     assert f"error[{violation}]" in refusal_of(asset, good, bad, production, **options)
 
 
-def test_a_merge_that_inserts_without_its_key_is_refused(development, production):
-    document = yaml.safe_load(development.contract.read_text())
+INSERT_WITHOUT_KEY = (
+    ".whenNotMatchedInsertAll()",
+    '.whenNotMatchedInsert(values={"amount": "s.amount"})',
+)
+
+
+def with_a_not_null_key(contract):
+    document = yaml.safe_load(contract.read_text())
     (orders,) = (each for each in document["outputs"] if each["name"] == "orders")
     (key,) = (each for each in orders["schema"]["fields"] if each["name"] == "order_id")
     key["nullable"] = False
-    edit = (".whenNotMatchedInsertAll()", '.whenNotMatchedInsert(values={"amount": "s.amount"})')
-    error = refusal_of("orders", *edit, production, contracts=parse_contract(document))
+    return document
+
+
+def test_a_merge_that_inserts_without_its_key_is_refused(development, production):
+    contract = parse_contract(with_a_not_null_key(development.contract))
+    error = refusal_of("orders", *INSERT_WITHOUT_KEY, production, contracts=contract)
     assert "error[OUTPUT_FIELD_NULLABILITY_MISMATCH]: field 'order_id'" in error
+
+
+IN_THE_CLOUD = """
+from invaract_dagster import govern
+
+ROOT = "s3://lake.invalid/prod"
+assets = [each for each in globals().values() if isinstance(each, dg.AssetsDefinition)]
+resources = {{"lake": Lake(root=ROOT, catalog="main")}}
+defs = govern(dg.Definitions(assets, resources=resources), "lakehouse.yaml", root=ROOT, **{})
+"""
+
+
+@pytest.fixture
+def check(lakehouse, development, tmp_path, monkeypatch, capsys):
+    """Checks the same code, with its lake in a bucket and its tables in the catalog `main`."""
+    monkeypatch.chdir(tmp_path)
+
+    def findings(source=SOURCE, asset=None, contract=None, options=EVERY_OPTION):
+        text = yaml.safe_dump(contract) if contract else development.contract.read_text()
+        Path("lakehouse.yaml").write_text(text.replace("spark_catalog.", "main."))
+        Path("definitions.py").write_text(source + IN_THE_CLOUD.format(options))
+        select = ["--select", f'key:"*{asset}" and not key:"*_{asset}"'] if asset else []
+        arguments = ["check", "-f", "definitions.py", "--format", "json", *select]
+        capsys.readouterr()
+        status = cli.check.run(cli._parser().parse_args(arguments), lakehouse)
+        found = json.loads(capsys.readouterr().out)["findings"]
+        assert status == any(each["level"] == "FAIL" for each in found)
+        return found
+
+    return findings
+
+
+def test_the_lakehouse_passes_a_check_with_no_data(check):
+    found = check()
+    assert [each["message"] for each in found if each["level"] != "OK"] == []
+    assert len(found) == 5
+
+
+def violations_at_own_lines(found):
+    failed = [each for each in found if each["level"] == "FAIL"]
+    assert all(each["subjects"][0]["file"].endswith("definitions.py") for each in failed)
+    return {each["check"]: each["message"] for each in failed}
+
+
+@pytest.mark.parametrize(("asset", "good", "bad", "violation"), BREACHES.values(), ids=BREACHES)
+def test_a_check_finds_a_planted_breach_as_the_real_run_does(check, asset, good, bad, violation):
+    found = violations_at_own_lines(check(SOURCE.replace(good, bad), asset))
+    assert violation in found, found
+
+
+def test_a_check_finds_a_merge_that_inserts_without_its_key(check, development):
+    source, contract = (
+        SOURCE.replace(*INSERT_WITHOUT_KEY),
+        with_a_not_null_key(development.contract),
+    )
+    found = violations_at_own_lines(check(source, "orders", contract, options={}))
+    assert "field 'order_id'" in found["OUTPUT_FIELD_NULLABILITY_MISMATCH"]

@@ -14,6 +14,7 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.contract.locations import is_pattern
+from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.orchestration.binding.matching import key_for_location
 from invaract_dagster.orchestration.binding.model import Binding, plain_value
 from invaract_dagster.orchestration.event_log.range_writes import RangeReader, referenced_note
@@ -30,6 +31,7 @@ UNVERIFIED_KEY = "invaract/unverified_writes"
 INCOMPLETE_KEY = "invaract/left_incomplete"
 CHANGES_KEY = "invaract/changes"
 NOTHING_TO_WRITE_KEY = "invaract/nothing_to_write"
+STAND_INS_KEY = "invaract/on_stand_ins"
 _MOST_PHRASES = 20
 
 
@@ -80,6 +82,8 @@ class Attempt:
     """Whether the step ended with the asset emptied, or with a write to it still running."""
     note: str | None = None
     """The note in the run's log that holds the writes, which a range of partitions shares."""
+    on_stand_ins: bool = False
+    """Whether it was made in a sandbox, and so did nothing to the asset's real data."""
 
     @property
     def partition(self) -> str | None:
@@ -93,11 +97,6 @@ class Attempt:
     @property
     def is_bad(self) -> bool:
         return self.outcome is not None and self.outcome.is_bad
-
-    @property
-    def on_stand_ins(self) -> bool:
-        """Whether it was made in a sandbox, and so did nothing to the asset's real data."""
-        return any(each.write.on_stand_ins for each in self.writes or ())
 
     def wrote(self, binding: Binding) -> bool:
         """Return whether a write landed in the asset's own output, and none is left in doubt."""
@@ -120,6 +119,7 @@ def read_attempt(record: dg.EventLogRecord, ranges: RangeReader) -> Attempt | No
     event = record.asset_materialization or record.asset_observation
     metadata = event.metadata if event else {}
     attempt = Attempt(record, nothing_to_write=has_nothing_to_write(metadata))
+    attempt = replace(attempt, on_stand_ins=plain_value(metadata.get(STAND_INS_KEY)) is True)
     if isinstance(unverified := plain_value(metadata.get(UNVERIFIED_KEY)), list):
         attempt = replace(attempt, unverified=tuple(map(str, unverified)))
     if isinstance(changes := plain_value(metadata.get(CHANGES_KEY)), list):
@@ -171,7 +171,13 @@ def materialization_metadata(
         **_lineage_metadata(binding, landed),
         **statistics_metadata(binding, landed, is_one_of_many),
         **given,
+        **_sandbox_metadata(),
     }
+
+
+def _sandbox_metadata() -> dict[str, bool]:
+    """Mark an event that is made in a sandbox, since it may hold no write that says so."""
+    return {STAND_INS_KEY: True} if active_sandbox() else {}
 
 
 def observation_metadata(
@@ -185,6 +191,7 @@ def observation_metadata(
     metadata = {
         OUTCOME_KEY: outcome.value,
         **changes_metadata(changes),
+        **_sandbox_metadata(),
         **({REASON_KEY: reasons[0]} if reasons else {}),
     }
     if outcome is not Outcome.BLOCKED:

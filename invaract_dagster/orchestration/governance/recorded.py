@@ -72,8 +72,12 @@ def _events_after(
     return [it for kind in kinds for it in internals.newest_events(instance, kind, position, limit)]
 
 
+def job_name(key: dg.AssetKey) -> str:
+    return f"asset {key.to_user_string()}"
+
+
 def _evidence_of(history: History, key: dg.AssetKey) -> Evidence:
-    name = f"asset {key.to_user_string()}"
+    name = job_name(key)
     records: list[RecordedWrite] = []
     skipped = []
     for attempt, finished in _latest_runs(history, key):

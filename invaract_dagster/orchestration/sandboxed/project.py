@@ -21,6 +21,7 @@ from invaract_dagster.check.own_code import places_in
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.orchestration.binding.model import CHECK_KEY, Binding, binding_of, is_left_on
+from invaract_dagster.orchestration.governance.recorded import job_name
 from invaract_dagster.orchestration.internals import isolation, loading
 from invaract_dagster.orchestration.sandboxed.partitions import ChosenPartition, PartitionChooser
 from invaract_dagster.orchestration.sandboxed.runner import AssetRunner
@@ -209,6 +210,7 @@ def _job(
         chosen.key,
         chosen.day,
         None if is_wanted else f'it opts out, with the metadata "{CHECK_KEY}": False',
+        tuple(job_name(each.key) for each in bindings),
     )
 
 
