@@ -94,7 +94,7 @@ class Checker:
         contracts = [with_columns(each, added) if added else each for each in job.contracts]
         own = _dataset_names(contracts)
         rows = {name: given for name, given in self._rows.items() if name in own}
-        with self._sandbox.job(contracts, rows=rows, day=job.day) as lake:
+        with self._sandbox.job(contracts, rows, job.day, job.written_by_others) as lake:
             failure = job.run()
         if failure and failure.error:
             traceback.print_exception(failure.error)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from traceback import FrameSummary
@@ -46,6 +46,8 @@ class JobToCheck:
     skipped_because: str | None = None
     parts: tuple[str, ...] = ()
     """The name that a real run's records give each of its assets."""
+    written_by_others: Collection[str] = ()
+    """The locations that the project's other assets write."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date
@@ -40,6 +40,8 @@ class SandboxJob:
     rows: Rows = field(default_factory=dict)
     day: date = field(default_factory=date.today)
     """The date that the stand-ins' rows lead up to."""
+    written_by_others: Collection[str] = ()
+    """The locations of the outputs in its contracts that belong to other jobs."""
     reports: list[Report] = field(default_factory=list)
     obstacles: list[NotCheckedError] = field(default_factory=list)
     """Each time that the job was stopped, even if its code caught the error."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import date
 from pathlib import Path
@@ -83,10 +83,14 @@ class Sandbox:
 
     @contextmanager
     def job(
-        self, contracts: Sequence[Contract], rows: Rows | None = None, day: date | None = None
+        self,
+        contracts: Sequence[Contract],
+        rows: Rows | None = None,
+        day: date | None = None,
+        written_by_others: Collection[str] = (),
     ) -> Iterator[SandboxJob]:
         """Run the block as one job with these contracts, and then remove all that it made."""
-        self._job = SandboxJob(contracts, rows or {}, day or date.today())
+        self._job = SandboxJob(contracts, rows or {}, day or date.today(), written_by_others)
         self._interceptors, self._has_built_session = None, False
         try:
             if self._catalog:

@@ -279,13 +279,16 @@ class StandIns:
         self, declared: Declarations, use: Access, folder_keys: Sequence[str]
     ) -> Sequence[Row]:
         given = self._given_rows(declared)
-        starts_empty = self._outputs_start_empty and declared.is_own_output and use.kind != "read"
+        is_own = (
+            declared.is_own_output
+            and declared.datasets[0].location not in self._job.written_by_others
+        )
+        starts_empty = self._outputs_start_empty and is_own and use.kind != "read"
         rows = stand_in_rows(
             declared.fields,
             day=self._job.day,
             # A job may take its watermark from its own output.
-            is_control=declared.is_control
-            or (declared.is_own_output and not self._outputs_start_empty),
+            is_control=declared.is_control or (is_own and not self._outputs_start_empty),
             given=[] if given is None and starts_empty else given,
         )
         for key in folder_keys if given is None else ():

@@ -77,8 +77,9 @@ def project_jobs(
         instance = stack.enter_context(dg.DagsterInstance.ephemeral(home))
         runner = AssetRunner(sandbox, instance, request.run_config, request.logs)
         chooser = PartitionChooser(request.partitions, instance)
+        bound = {each.config.output.location for each in _bindings(graphs)}
         jobs = [
-            _job(repository, keys, runner, chooser)
+            _job(repository, keys, runner, chooser, bound)
             for repository, selected in zip(repositories, _selected(request, graphs), strict=True)
             for keys in _runs(repository.asset_graph, selected)
         ]
@@ -184,6 +185,7 @@ def _job(
     keys: Sequence[dg.AssetKey],
     runner: AssetRunner,
     chooser: PartitionChooser,
+    bound_locations: set[str],
 ) -> JobToCheck:
     graph = repository.asset_graph
     asset = graph.assets_def_for_key(keys[0])
@@ -211,13 +213,18 @@ def _job(
         chosen.day,
         None if is_wanted else f'it opts out, with the metadata "{CHECK_KEY}": False',
         tuple(job_name(each.key) for each in bindings),
+        bound_locations - {each.output.location for each in configs},
     )
+
+
+def _bindings(graphs: Sequence[dg.AssetGraph]) -> Iterator[Binding]:
+    specs = (spec for graph in graphs for asset in graph.assets_defs for spec in asset.specs)
+    return filter(None, map(binding_of, specs))
 
 
 def _contracts(graphs: Sequence[dg.AssetGraph]) -> list[Contract]:
     """Return every contract that the definitions were given, under its root, bound or not."""
-    specs = (spec for graph in graphs for asset in graph.assets_defs for spec in asset.specs)
-    configs = [binding.config for binding in filter(None, map(binding_of, specs))]
+    configs = [binding.config for binding in _bindings(graphs)]
     roots = {project: each.settings.root for each in configs for project in each.projects}
     found = [(each.contract, each.settings.root) for each in configs]
     found += [(it, root) for project, root in roots.items() for it in project.load_contracts()]
