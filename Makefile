@@ -7,7 +7,7 @@ export SPARK_LOCAL_IP := 127.0.0.1
 .PHONY: test-formats test-lakehouse test-own-process test-spark35 test-connect test-ui test-cluster
 .PHONY: test-faults test-postgres
 
-demo: java .venv/.runtime ## Materialize the example, then see a bad write and a lost tag caught
+demo: java .venv/.runtime ## Check the example with no data, then run it, and see a bad write and a lost tag caught
 	@$(BIN)/python -m example.demo
 
 test: java .venv/.dev ## All tests but the slow tiers

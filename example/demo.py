@@ -1,16 +1,30 @@
-"""Materialize the example, break it on purpose, and show that nothing was harmed."""
+"""Check the example with no data, then run it, break it on purpose, and show that no harm came."""
 
+import io
+import os
 import shutil
 import sys
 import tempfile
 import textwrap
+from contextlib import redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import dagster as dg
 
 from definitions import HERE, defs
+from invaract_dagster import cli
 from invaract_dagster.lint import Level, lint_paths
 from invaract_dagster.orchestration.governance.recorded import instance_evidence
+
+BUCKET = "s3://lake.invalid"
+
+
+def run_check(*options: str) -> tuple[int, str]:
+    """Run `invaract-dagster check` with the lake in a bucket, and return its status and output."""
+    with patch.dict(os.environ, EXAMPLE_LAKE=BUCKET), redirect_stdout(io.StringIO()) as output:
+        status = cli.main(["check", "-f", str(HERE / "definitions.py"), *options])
+    return status, output.getvalue()
 
 
 def materialize(instance, selection=None, **config) -> dg.ExecuteInProcessResult:
@@ -46,8 +60,28 @@ def show(text: str) -> None:
         print(textwrap.fill(line, 110, initial_indent="   ", subsequent_indent="       "))
 
 
+def shown_check(*options: str) -> tuple[int, str]:
+    show(f"$ invaract-dagster check -f definitions.py {' '.join(options)}")
+    status, output = run_check(*options)
+    show(output)
+    return status, output
+
+
+def good_check() -> bool:
+    print(f"\n1. Check every asset before the merge. The lake is {BUCKET}, which does not exist\n")
+    status, _ = shown_check()
+    return status == 0
+
+
+def broken_check() -> bool:
+    print("\n2. A pull request has customer_position take its date from the CONTROL calendar\n")
+    config = str(HERE / "example" / "mistake.yaml")
+    status, output = shown_check("--select", "customer_position", "--config", config)
+    return status == 1 and "ROLE_CONSISTENCY_VIOLATION" in output and "definitions.py:" in output
+
+
 def good_run(instance) -> bool:
-    print("\n1. Every asset keeps its contract\n")
+    print("\n3. In a real run, on a local lake, every asset keeps its contract\n")
     result = materialize(instance)
     checks = checks_of(instance, result)
     for asset in sorted({check.asset_key.to_user_string() for check in checks}):
@@ -64,7 +98,7 @@ def good_run(instance) -> bool:
 
 
 def broken_run(instance) -> bool:
-    print("\n2. customer_position now takes its date from the CONTROL calendar\n")
+    print("\n4. Had that pull request been merged, its write would be refused\n")
     before = files_of("gold/customer_position")
     result = materialize(instance, ["customer_position"], customer_position="leak_the_calendar")
     refusal = failure_of(result).partition(": ")[2]  # less the name of the error's class
@@ -77,7 +111,7 @@ def broken_run(instance) -> bool:
 
 def lost_tag(evidence) -> bool:
     print(
-        "\n3. A pull request takes the pii tag off mailing_list.address. The lint needs no Spark\n"
+        "\n5. A pull request takes the pii tag off mailing_list.address. The lint needs no Spark\n"
     )
     with tempfile.TemporaryDirectory() as folder:
         contracts = Path(shutil.copytree(HERE / "contracts", Path(folder, "contracts")))
@@ -92,6 +126,10 @@ def lost_tag(evidence) -> bool:
 
 
 def main() -> int:
+    # A check uses the session that is running, so that the whole demo needs one JVM.
+    _ = defs.resources["lake"].spark
+    if not (good_check() and broken_check()):
+        return 1
     with dg.DagsterInstance.ephemeral() as instance:
         if not good_run(instance):
             return 1

@@ -57,7 +57,8 @@ def shown(file: str | Path) -> Path:
 @cache
 def _library_of(file: str) -> Path | None:
     path = Path(file)
-    if file.startswith("<") or f".zip{os.sep}py4j" in file:
+    # Spark puts a package's jar on the path, and Delta Lake's holds its Python API.
+    if file.startswith("<") or f".zip{os.sep}py4j" in file or f".jar{os.sep}" in file:
         return path
     installed = (it for it in (path, *path.parents) if it.parent.name in _PACKAGE_FOLDERS)
     return next(installed, None) or next(filter(path.is_relative_to, _LIBRARIES), None)

@@ -1,4 +1,5 @@
 import importlib
+import json
 
 import dagster as dg
 import pytest
@@ -25,7 +26,9 @@ def demo(spark, tmp_path_factory):
         ("customer_position", "wrong_mode", "customer_position", "output", "SAVE_MODE"),
     ],
 )
-def test_each_mistake_is_refused_on_its_own_check(demo, step, mistake, asset, check, violation):
+def test_each_mistake_is_refused_on_its_own_check(
+    demo, tmp_path, step, mistake, asset, check, violation
+):
     selection = ["orders_summary", "audit_log"] if step == "order_reporting" else [step]
     before = demo.files_of(f"gold/{asset}")
     with dg.DagsterInstance.ephemeral() as instance:
@@ -39,3 +42,14 @@ def test_each_mistake_is_refused_on_its_own_check(demo, step, mistake, asset, ch
     assert len(failed) == (3 if mistake == "wrong_location" else 1)
     assert not result.success
     assert demo.files_of(f"gold/{asset}") == before
+
+    (config := tmp_path / "run.yaml").write_text(
+        f"ops: {{{step}: {{config: {{mistake: {mistake}}}}}}}"
+    )
+    status, output = demo.run_check(
+        "--select", ",".join(selection), "--config", str(config), "--format", "json"
+    )
+    found = [it for it in json.loads(output)["findings"] if it["level"] == "FAIL"]
+    assert status == 1
+    assert found[0]["check"] in red.description
+    assert found[0]["subjects"][1]["file"].endswith("definitions.py")
