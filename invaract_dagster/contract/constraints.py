@@ -9,11 +9,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeVar
 
-from invaract_dagster.contract.model import BOUNDS, Rule
-from invaract_dagster.contract.types import NUMERIC, DataType
+from invaract_dagster.contract.model import BOUNDS, Dataset, Rule, walk_fields
+from invaract_dagster.contract.types import CONTAINERS, NUMERIC, DataType
 from invaract_dagster.contract.values import FLOATING, exact_number, typed_value
+from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.scalars import as_text
 
 _T = TypeVar("_T")
+
+NOT_NULL = "NOT NULL"
+_KNOWN_TYPES = ("equals", "oneOf", "range", "length", "fieldRange")
+_SIGNS = {"exact": "=", "gte": ">=", "min": ">=", "gt": ">", "lte": "<=", "max": "<=", "lt": "<"}
 
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "gte": operator.ge,
@@ -49,6 +55,56 @@ class Allowed:
             return all(COMPARISONS[key](comparable(value), bound) for key, bound in self.bounds)
         except ValueError:
             return False
+
+
+@dataclass(frozen=True)
+class FieldConstraint:
+    """One thing that a dataset promises of a field's values: a constraint, or not-null."""
+
+    path: tuple[str, ...]
+    """The field's name, after those of the structs that hold it."""
+    rule: Rule | None
+    """None stands for `nullable: false`."""
+    key_path: KeyPath
+
+    @property
+    def field(self) -> str:
+        return ".".join(self.path)
+
+    @property
+    def text(self) -> str:
+        """How events and messages spell it, such as `NOT NULL` or `>= 0 and < 9`."""
+        if self.rule is None:
+            return NOT_NULL
+        keys = {key: it for key, it in self.rule.properties.items() if it is not None}
+        if self.rule.type == "equals":
+            return f"= {as_text(keys.get('value'))}"
+        if self.rule.type == "oneOf":
+            return f"IN ({', '.join(str(as_text(it)) for it in keys.get('values', ()))})"
+        start = "LENGTH " if self.rule.type == "length" else ""
+        signs = (f"{sign} {as_text(keys[key])}" for key, sign in _SIGNS.items() if key in keys)
+        return start + " and ".join(signs)
+
+    def allowed_in(self, data_type: DataType) -> Allowed | None:
+        """Return what it allows in a column of that type, or None if it does not suit the type."""
+        if self.rule is None:
+            return Allowed()
+        is_listable = data_type.name not in CONTAINERS
+        allowed = allowed_by([self.rule], data_type)
+        is_limit = allowed != Allowed() or (self.rule.type, data_type.name) == ("length", "string")
+        return allowed if is_listable and is_limit else None
+
+
+def constraints_of(dataset: Dataset) -> list[FieldConstraint]:
+    """List what a dataset promises of its values, at every depth. Unknown types are left out."""
+    found = []
+    for path, field, keys in walk_fields(dataset.fields):
+        if not field.nullable:
+            found.append(FieldConstraint(path, None, keys))
+        for index, rule in enumerate(field.constraints):
+            if rule.type in _KNOWN_TYPES:
+                found.append(FieldConstraint(path, rule, (*keys, "constraints", index)))
+    return found
 
 
 def comparable(value: object) -> Fraction:

@@ -1,5 +1,7 @@
 """Reads a value from a contract, a YAML file or a test as the Python value of a column type."""
 
+import math
+import struct
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -56,9 +58,20 @@ def typed_value(value: object, data_type: DataType) -> Any:
     return converted
 
 
+def nearest_floating(number: Fraction | float, data_type: DataType) -> float:
+    """Return the nearest value of a `float` or a `double` column, which may be infinite."""
+    try:
+        code = "f" if data_type.name == "float" else "d"
+        return float(struct.unpack(code, struct.pack(f"={code}", float(number)))[0])
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
 def _number(value: object, data_type: DataType) -> int | float | Decimal:
     if data_type.name in FLOATING:
-        return float(value if isinstance(value, Fraction) else str(value))
+        return nearest_floating(
+            value if isinstance(value, Fraction) else float(str(value)), data_type
+        )
     number, (least, greatest, step) = exact_number(value), number_grid(data_type)
     if number % step or not least <= number <= greatest:
         raise ValueError(f"does not fit {data_type}")

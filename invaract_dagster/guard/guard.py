@@ -15,6 +15,7 @@ from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.orchestrator import Orchestrator
+from invaract_dagster.guard.queries import with_query_results
 from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.guard.scratch.overlap import FindTable, overlap
 from invaract_dagster.guard.scratch.swaps import without_backups_of
@@ -98,9 +99,9 @@ class Guard(Watcher):
         contracts = sorted(self.contracts, key=lambda each: each.id != expected)
         contract = _declaring_contract(contracts, write, settings.root) or contracts[0]
         try:
-            return settings.verify(contract, write)
+            return settings.verify(contract, with_query_results(contract, write, settings))
         except Exception as error:
-            return settings.verify(contract, unverified(write, error))
+            return settings.verify(contract, unverified(write.with_query(None), error))
 
     def record(
         self,

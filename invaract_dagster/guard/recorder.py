@@ -30,6 +30,7 @@ class Recorder(Watcher):
         return False
 
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
+        writes = [each.with_query(None) for each in writes]
         self.writes += writes
         self._outcomes += [(each, submitted_outcome()) for each in writes]
         # The root may be set on the session alone, and drafts are relative to it.

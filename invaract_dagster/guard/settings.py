@@ -73,6 +73,10 @@ class GuardSettings:
             root=common_root(self.root, other.root),
         )
 
+    @property
+    def options_in_force(self) -> VerificationOptions:
+        return self.options | self.policy.min_options if self.policy else self.options
+
     def redacted(self, write: ObservedWrite, contracts: Sequence[Contract]) -> ObservedWrite:
         """Return the write without the values that no contract, injected rule or root spells."""
         try:

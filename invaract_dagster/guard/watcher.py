@@ -134,7 +134,7 @@ class Watcher(ABC):
             completed = list(map(self._in_context, plain))
             self._decide(completed, settings)
             with self._state:
-                for write in completed:
+                for write in (it.with_query(None) for it in completed):
                     self._branches.record(write)
                     self._if_it_fails(partial(self._branches.forget, write))
         for write in writes:
@@ -152,7 +152,7 @@ class Watcher(ABC):
             if overlapping := self._overlapping(write, settings):
                 checked.append(overlapping)
             elif self.is_scratch(write, settings):
-                scratch.append(write)
+                scratch.append(write.with_query(None))
             else:
                 checked.append(self._as_retry(self._as_refill(write)))
         if checked:
@@ -221,7 +221,8 @@ class Watcher(ABC):
 
     def _judge_redacted(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Remove the writes' values and pass them on. Only scratch tracking sees those values."""
-        self.judge([settings.redacted(each, self.contracts) for each in writes], settings)
+        redacted = [settings.redacted(it, self.contracts).with_query(it.query) for it in writes]
+        self.judge(redacted, settings)
 
     def _rename(self, rename: Rename, settings: GuardSettings) -> None:
         source, target, drop = rename.source, rename.target, swaps.drop_by(rename)

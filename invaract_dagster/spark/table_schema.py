@@ -73,6 +73,7 @@ def fit_to_table(
     fitter = _Fitter(table, str if case_sensitive else str.lower)
     flows = trace.flows if len(trace.flows) == len(given) else None
     fitted = fitter.columns(given, flows or [CONSTANT] * len(given))
+    trace.query_columns = given
     trace.flows = [flow for _, flow in fitted] if flows else []
     return [Column(name=it.name, type=it.type, nullable=it.nullable) for it, _ in fitted]
 

@@ -7,6 +7,7 @@ from typing import Any
 from invaract_dagster.contract.locations import is_partition_folder
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.session_facts import AnySession
+from invaract_dagster.spark.written_query import SparkQuery
 from invaract_dagster.writes.model import (
     Column,
     ObservedDataset,
@@ -42,7 +43,7 @@ def traced_write(
         save_mode=mode,
         **trace.as_write_fields(columns),
         **facts,
-    )
+    ).with_query(SparkQuery(trace, tuple(columns), session.facts.case_sensitive))
 
 
 def write_without_query(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
+from invaract_dagster.contract.constraints import constraints_of
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
 from invaract_dagster.contract.types import name_fold
 from invaract_dagster.documents import KeyPath
@@ -19,7 +20,9 @@ from invaract_dagster.writes.matching import (
     matching_inputs,
 )
 from invaract_dagster.writes.model import (
+    Assumption,
     ColumnLineage,
+    ConstraintResult,
     DriverRead,
     ObservedDataset,
     ObservedWrite,
@@ -102,6 +105,32 @@ class CheckContext:
     def fold(self) -> Callable[[str], str]:
         """The function that spells a column's or a table's name as the engine compares it."""
         return name_fold(self.write.case_sensitive)
+
+    @cached_property
+    def constraint_results(self) -> dict[tuple[str, str], ConstraintResult]:
+        """What is known of each constraint of the output, by its field and its text.
+
+        A stored result counts only while the contract has that constraint and all that it assumed.
+        """
+        if not (self.output and self.options.needs_proofs and self.write.lands_rows):
+            return {}
+        declared = {
+            Assumption(input=dataset.name, field=it.field, constraint=it.text)
+            for dataset in self.contract.inputs
+            for it in constraints_of(dataset)
+        }
+        stored = {
+            (it.field, it.constraint): it if declared.issuperset(it.assumptions) else it.unproved()
+            for it in self.write.constraint_results
+        }
+        keys = (
+            (it.field, it.text)
+            for it in constraints_of(self.output)
+            if self.write.operation != "delete"
+        )
+        return {
+            it: stored.get(it) or ConstraintResult(field=it[0], constraint=it[1]) for it in keys
+        }
 
     def reads_of(self, dataset: Dataset) -> list[int]:
         """Return the positions, in `write.reads`, of the reads of this input."""

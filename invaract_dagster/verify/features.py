@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.model import Dataset, walk_fields
-from invaract_dagster.text import first_few
-from invaract_dagster.verify.context import CheckContext, DatasetPair
+from invaract_dagster.contract.constraints import constraints_of
+from invaract_dagster.contract.model import Dataset
+from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
 
-_CONSTRAINTS_SHOWN = 20
 _USE_A_DATA_TOOL = "Turn it off, and check values with a tool that reads data, such as pandera."
 
 
@@ -23,7 +22,10 @@ def unsupported_features(context: CheckContext) -> Iterator[Finding]:
                 "and a contract cannot make this package load code",
                 "Remove the rule, or express it with the built-in rule types.",
             )
-    if options.compute_fingerprint:
+
+
+def missing_fingerprint(context: CheckContext) -> Iterator[Unproven]:
+    if context.options.compute_fingerprint:
         yield Unproven(aspect=Aspect.OUTPUT, message="computeFingerprint: none is computed")
 
 
@@ -38,9 +40,7 @@ def unsupported_options(
     options: VerificationOptions, output: Dataset | None
 ) -> Iterator[Violation]:
     """Yield a violation for each option that no write to this output can meet."""
-    if options.static_data_quality:
-        yield unsupported("staticDataQuality", "constraints are not proved here", _USE_A_DATA_TOOL)
-    if options.runtime_data_quality and output and any(_constraints(output)):
+    if options.runtime_data_quality and output and constraints_of(output):
         yield unsupported("runtimeDataQuality", "no data is read here", _USE_A_DATA_TOOL)
 
 
@@ -51,15 +51,3 @@ def unsupported(feature: str, reason: str, remediation: str) -> Violation:
         remediation=remediation,
         expected=feature,
     )
-
-
-def unchecked_constraints(context: CheckContext, pair: DatasetPair) -> Iterator[Unproven]:
-    """List the dataset's constraints as unproven, since no value is looked at."""
-    if constraints := list(_constraints(pair.declared)):
-        listed = first_few(constraints, _CONSTRAINTS_SHOWN)
-        yield pair.unproven(f"the constraints of {pair.subject} are not checked: {listed}")
-
-
-def _constraints(dataset: Dataset) -> Iterator[str]:
-    for path, field, _ in walk_fields(dataset.fields):
-        yield from (f"{each.type} on '{'.'.join(path)}'" for each in field.constraints)

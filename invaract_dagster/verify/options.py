@@ -39,13 +39,15 @@ class VerificationOptions(Value):
         default=False, description="Refuse a nullable column that the contract calls not null."
     )
     static_data_quality: bool = Field(
-        default=False, description="Not supported: every write is refused while it is on."
+        default=False,
+        description="Prove constraints from the plan, and refuse what must break one.",
     )
     runtime_data_quality: bool = Field(
-        default=False,
-        description="Not supported: a write with constraints is refused while it is on.",
+        default=False, description="Check rows against each constraint that is not proved."
     )
-    compute_fingerprint: bool = Field(default=False, description="Not supported: it only warns.")
+    compute_fingerprint: bool = Field(
+        default=False, description="Record a hash of each column's logic. It refuses nothing."
+    )
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, object]) -> VerificationOptions:
@@ -56,18 +58,26 @@ class VerificationOptions(Value):
             )
         return cls.model_validate(keywords)
 
+    @property
+    def needs_proofs(self) -> bool:
+        """Whether any option acts on what the plan shows of a constraint."""
+        return self.static_data_quality or self.runtime_data_quality or self.strict_nullability
+
     def __or__(self, other: VerificationOptions) -> VerificationOptions:
         """Return the options that either side turns on. Nobody can turn an option off."""
         return VerificationOptions(**{name: on or getattr(other, name) for name, on in self})
 
 
 class OptionKeywords(TypedDict, total=False):
-    """The options that are implemented, and so are offered as keywords, flags and attributes."""
+    """The options as keyword arguments, from which the flags and attributes are made too."""
 
     reject_undeclared_inputs: bool
     reject_undeclared_fields: bool
     role_consistency: bool
     strict_nullability: bool
+    static_data_quality: bool
+    runtime_data_quality: bool
+    compute_fingerprint: bool
 
 
 SUPPORTED_OPTIONS = {
@@ -83,6 +93,7 @@ OPTION_BY_VIOLATION = {
     ViolationType.ROLE_CONSISTENCY_VIOLATION: "role_consistency",
     ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH: "strict_nullability",
     ViolationType.OUTPUT_FIELD_NULLABILITY_MISMATCH: "strict_nullability",
+    ViolationType.DATA_QUALITY_VIOLATION: "static_data_quality",
 }
 """The violations that are reported only while an option is on."""
 

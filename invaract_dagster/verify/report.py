@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import Mode, VerificationOptions
-from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import ConstraintResult, Engine, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import State, WriteOutcome, WriteStatistics
 from invaract_dagster.writes.sampling import with_sampled_paths
 from invaract_dagster.writes.stored import AddedIn, Stored, Value
@@ -67,6 +67,8 @@ class Report(_Landing):
     mode: Mode = "enforce"
     outcome: WriteOutcome | None = field(default=None, repr=False, compare=False)
     """How the write ended. It is None if the write was refused, or if no engine follows it."""
+    constraints: tuple[ConstraintResult, ...] = ()
+    """What is known of each of the output's constraints, if an option asks for that."""
 
     @property
     def passed(self) -> bool:
@@ -131,11 +133,12 @@ class Report(_Landing):
     def to_event(self) -> dict[str, Any]:
         """Return the `CONTRACT_VALIDATION` event, ready for `json.dumps`."""
         roles = self.roles if self.options.role_consistency else ()
+        results = self.constraints if self.options.static_data_quality else ()
         details = {
             "status": "PASSED" if self.passed else "FAILED",
             "violations": [_as_json(violation) for violation in (*self.violations, *self.warnings)],
             "fingerprints": None,
-            "dataQuality": [],
+            "dataQuality": list(map(_as_json, results)),
             "roleConformance": [_as_json(role) for role in roles],
             "unverifiableInputs": [],
             "columnLineage": {name: list(each) for name, each in self.column_lineage.items()},

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from invaract_dagster.contract.constraints import NOT_NULL
 from invaract_dagster.contract.locations import partition_columns_in
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import Member, type_differences
@@ -166,7 +167,7 @@ class _SchemaCheck:
             state = "is always NULL"
         elif action := self._nulled_by_clause.get(self.context.fold(path)):
             state = f"is NULL in every row that an {action.upper()} clause of the MERGE writes"
-        elif not found.nullable:
+        elif not found.nullable or self._is_proved_not_null(path):
             return
         elif self.context.options.strict_nullability and not self.context.write.has_no_query:
             state = "may be null"
@@ -186,6 +187,10 @@ class _SchemaCheck:
         yield self.pair.violation(
             kind, message, remediation, at, column=path, expected="not null", actual="nullable"
         )
+
+    def _is_proved_not_null(self, path: str) -> bool:
+        result = self.context.constraint_results.get((path, NOT_NULL))
+        return self.pair.side == "output" and result is not None and result.verdict == "Guaranteed"
 
     @cached_property
     def _nulled_by_clause(self) -> dict[str, str]:

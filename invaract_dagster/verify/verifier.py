@@ -6,7 +6,16 @@ To add a check, write a function from a `CheckContext` to findings and list it i
 from collections.abc import Callable, Iterable, Iterator
 
 from invaract_dagster.contract.model import Contract
-from invaract_dagster.verify import features, inputs, partitions, roles, rules, schemas, storage
+from invaract_dagster.verify import (
+    constraints,
+    features,
+    inputs,
+    partitions,
+    roles,
+    rules,
+    schemas,
+    storage,
+)
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
@@ -36,7 +45,7 @@ _WRITE_CHECKS: tuple[_Check, ...] = (
         storage.format_findings,
         storage.catalog_findings,
         storage.csv_findings,
-        features.unchecked_constraints,
+        constraints.unchecked_constraints,
     ),
     storage.output_location,
     storage.folder_findings,
@@ -49,12 +58,14 @@ _WRITE_CHECKS: tuple[_Check, ...] = (
         partitions.overwrite_mode_findings,
         schemas.misplaced_columns,
         schemas.schema_findings,
-        features.unchecked_constraints,
+        constraints.violated_constraints,
+        constraints.unchecked_constraints,
     ),
     rules.rule_findings,
     roles.role_violations,
     inputs.hidden_inputs,
     features.unsupported_features,
+    features.missing_fingerprint,
     features.untraced_steps,
 )
 # An operation that lands no rows gets these checks instead.
@@ -99,6 +110,7 @@ def verify(
         roles=() if write.unverifiable else tuple(roles.role_verdicts(context)),
         unproven=tuple(each for each in findings if isinstance(each, Unproven)),
         column_lineage=_column_lineage(context),
+        constraints=tuple(context.constraint_results.values()),
     )
 
 

@@ -119,6 +119,13 @@ def inputs_by_place(
             yield canonical_location(path), _nearest(contract.inputs, path, read.is_sharded)
 
 
+def sole_input(contract: Contract, read: ObservedDataset) -> Dataset | None:
+    """Return the input that every place of a read belongs to, if there is exactly one."""
+    by_place = [inputs for _, inputs in inputs_by_place(contract, read)]
+    is_sole = len(by_place[0]) == 1 and all(it == by_place[0] for it in by_place)
+    return by_place[0][0] if is_sole and not read.is_metadata_table else None
+
+
 def is_nested_in(declared: Dataset, read: ObservedDataset) -> bool:
     """Return whether the declared dataset lies below a folder that is read, within its reach.
 

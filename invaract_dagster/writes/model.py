@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 import pydantic
 
+from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.locations import canonical_location, without_credentials
-from invaract_dagster.contract.model import CsvOptions
+from invaract_dagster.contract.model import CsvOptions, Dataset
 from invaract_dagster.contract.types import DataType, parse_type
 from invaract_dagster.writes.stored import AddedIn, Stored, Value
 
@@ -198,6 +201,61 @@ class UnverifiableReason(Value):
     """The capability that the engine lacks, if the write is otherwise understood."""
 
 
+ProofVerdict = Literal["Guaranteed", "Violated", "NotGuaranteed", "NotStaticallyVerifiable"]
+
+
+class Assumption(Value):
+    """A constraint of an input, which a proof took on trust."""
+
+    input: str
+    field: str
+    constraint: str
+
+
+class ConstraintResult(Value):
+    """What is known of one constraint of the output. Its texts all come from the contract."""
+
+    field: str
+    constraint: str
+    verdict: ProofVerdict = "NotStaticallyVerifiable"
+    """What the plan shows."""
+    assumptions: tuple[Assumption, ...] = ()
+    """What that verdict rests on, beside the plan."""
+    rows_checked: Literal["in_write", "before_write"] | None = None
+    """When the rows were checked against it, or None if they were not."""
+    bad_rows: int | None = None
+    """How many rows broke it, if they were counted."""
+
+    @property
+    def is_proved_by_plan_alone(self) -> bool:
+        return self.verdict == "Guaranteed" and not self.assumptions
+
+    def unproved(self) -> ConstraintResult:
+        return self.model_copy(update={"verdict": "NotGuaranteed", "assumptions": ()})
+
+
+DeclaredInput = Callable[[ObservedDataset], Dataset | None]
+"""Returns the input that all of a read's rows come from, if there is exactly one."""
+
+
+class WrittenQuery(Protocol):
+    """The query behind a write that is about to run, which an engine can answer questions about.
+
+    Its answers need the query's literals, which no stored write may hold. So the guard asks
+    before the write, and keeps only the answers.
+    """
+
+    def prove(
+        self, constraints: Sequence[FieldConstraint], input_of: DeclaredInput
+    ) -> list[ConstraintResult]:
+        """Return what the plan shows of each constraint, in order."""
+
+
+@dataclass(frozen=True)
+class _Attached:
+    query: WrittenQuery | None = field(default=None, compare=False)
+
+
 class ObservedWrite(Stored):
     """One write as an engine describes it before running it: target, reads and lineage."""
 
@@ -256,6 +314,22 @@ class ObservedWrite(Stored):
     unverifiable: UnverifiableReason | None = None
     on_stand_ins: Annotated[bool, AddedIn(2)] = False
     """Whether a check or a test made it in a sandbox, so that it says nothing of real data."""
+    constraint_results: Annotated[tuple[ConstraintResult, ...], AddedIn(2)] = ()
+    """What was found of the output's constraints, if an option asked for that."""
+
+    _attached: _Attached = pydantic.PrivateAttr(default=_Attached())
+
+    @property
+    def query(self) -> WrittenQuery | None:
+        """The engine's own query, until the guard has verified the write. It is never stored."""
+        return self._attached.query
+
+    def with_query(self, query: WrittenQuery | None) -> ObservedWrite:
+        if query is self.query:
+            return self
+        copy = self.model_copy()
+        copy._attached = _Attached(query)
+        return copy
 
     @pydantic.model_validator(mode="after")
     def _sources_are_reads(self) -> ObservedWrite:

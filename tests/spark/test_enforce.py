@@ -86,16 +86,6 @@ def test_a_bad_setting_stops_the_write(lake, out):
     assert not Path(out).exists()
 
 
-def test_a_feature_that_we_lack_is_refused(lake, out):
-    lake.spark.conf.set("spark.invaract.staticDataQuality", "true")
-    try:
-        with enforce(lake.spark, contract()):
-            report = refused(lambda: lake.orders.write.parquet(out))
-    finally:
-        lake.spark.conf.unset("spark.invaract.staticDataQuality")
-    assert types_of(report) == ["UNSUPPORTED_CONTRACT_FEATURE"]
-
-
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [({"mode": "audit"}, "use 'enforce'"), ({"spark": "a.yaml"}, "pass the SparkSession")],

@@ -120,7 +120,6 @@ def test_an_unknown_rule_has_no_effect_unless_it_names_a_class():
 @cases(
     ("option", "constraints", "expected"),
     {
-        "is refused for static quality": ("static_data_quality", [], UNSUPPORTED),
         "is refused for a constraint at run time": (
             "runtime_data_quality",
             [{"type": "range", "gte": 0}],

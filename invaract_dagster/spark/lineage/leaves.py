@@ -36,7 +36,7 @@ def checkpoint(earlier: Trace, width: int) -> Trace:
     """Trace a checkpoint, given the trace of the plan that it was made from."""
     if not earlier.untraced and len(earlier.flows) != width:
         return opaque(RDD, width)
-    trace = generated(width) if earlier.untraced else Trace(earlier.flows)
+    trace = generated(width) if earlier.untraced else Trace(earlier.flows, plan=earlier.plan)
     trace.include(earlier)
     trace.is_empty = earlier.is_empty
     return trace

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Protocol
 
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.conditions import (
@@ -24,9 +23,9 @@ from invaract_dagster.spark.lineage.flow import (
     struct_of,
 )
 from invaract_dagster.spark.lineage.functions import generated_columns
-from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.lineage.trace import PlanSource, Trace, TracedPlan
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk, run
-from invaract_dagster.writes.model import Join, ObservedDataset, PlanShape
+from invaract_dagster.writes.model import Join, PlanShape
 
 SHAPES_ROWS_ONLY = frozenset(
     [
@@ -58,19 +57,6 @@ SHAPES_ROWS_ONLY = frozenset(
 _TABLE_ARGUMENT = "__auto_generated_subquery_name_"
 
 
-class PlanSource(Protocol):
-    """Supplies what a plan's tree does not say. Classic Spark and Spark Connect each have one."""
-
-    def leaf(self, node: PlanNode) -> Trace:
-        """Return what a leaf reads, with one flow for each of its columns."""
-
-    def output_ids(self, node: PlanNode) -> list[int]:
-        """Return the ids of the columns that a leaf, or an operator with no rule, produces."""
-
-    def view(self, node: PlanNode) -> ObservedDataset | None:
-        """Describe the permanent view that a `View` is, or return None for a temporary one."""
-
-
 def trace_plan(plan: PlanNode, source: PlanSource) -> Trace:
     tracer = _PlanTracer(source)
     return tracer.finish(plan, run(tracer.visit(plan, None)))
@@ -81,6 +67,7 @@ class _PlanTracer:
         self._source = source
         self._trace = Trace()
         self._leaves: dict[PlanNode, Scope] = {}
+        self._leaf_traces: dict[PlanNode, tuple[list[int], Trace]] = {}
         self._empty: set[PlanNode] = set()
         self._open_views = 0
         self._cte_plans: dict[int, PlanNode] = {}
@@ -95,6 +82,7 @@ class _PlanTracer:
     def finish(self, plan: PlanNode, output: Scope) -> Trace:
         self._trace.is_empty = plan in self._empty
         self._trace.flows = output.flows
+        self._trace.plan = TracedPlan(plan, self._source, self._leaf_traces)
         self._trace.shape += PlanShape(
             joins=tuple(self._joins),
             groupings=tuple(self._groupings),
@@ -126,7 +114,8 @@ class _PlanTracer:
                 # They are the VALUES in the view's definition, and not rows from the job.
                 leaf = leaves.generated(len(leaf.flows))
             self._trace.include(leaf)
-            self._leaves[node] = _by_position(self._source.output_ids(node), leaf.flows)
+            self._leaf_traces[node] = ids, _ = self._source.output_ids(node), leaf
+            self._leaves[node] = _by_position(ids, leaf.flows)
         return self._leaves[node]
 
     def _view(self, node: PlanNode, outer: Resolver | None) -> Walk[Scope]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, Protocol
 
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.spark.lineage.flow import ColumnOrigin, Flow, Read
+from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
@@ -20,6 +21,29 @@ from invaract_dagster.writes.model import (
 )
 
 _NO_SHAPE = PlanShape()
+
+
+class PlanSource(Protocol):
+    """Supplies what a plan's tree does not say. Classic Spark and Spark Connect each have one."""
+
+    def leaf(self, node: PlanNode) -> Trace:
+        """Return what a leaf reads, with one flow for each of its columns."""
+
+    def output_ids(self, node: PlanNode) -> list[int]:
+        """Return the ids of the columns that a leaf, or an operator with no rule, produces."""
+
+    def view(self, node: PlanNode) -> ObservedDataset | None:
+        """Describe the permanent view that a `View` is, or return None for a temporary one."""
+
+
+@dataclass(frozen=True)
+class TracedPlan:
+    """A plan's tree with what tracing learnt of its leaves, for proofs and fingerprints to walk."""
+
+    root: PlanNode
+    source: PlanSource
+    leaves: Mapping[PlanNode, tuple[list[int], Trace]]
+    """The column ids and the trace of each leaf. A checkpoint's trace has a plan of its own."""
 
 
 @dataclass
@@ -37,6 +61,9 @@ class Trace:
     shape: PlanShape = _NO_SHAPE
     untraced: str | None = None
     """Why `flows` and `shape` are unknown, if they are."""
+    plan: TracedPlan | None = None
+    query_columns: Sequence[Column] | None = None
+    """The plan's own columns, where a table takes them by name and `flows` has the table's."""
 
     def include(self, earlier: Trace) -> None:
         """Add all that an earlier plan, such as a checkpointed one, read and did."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
+from copy import copy as copy_of
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -40,6 +41,19 @@ class PlanNode:
     def id(self) -> int:
         """Return the column's id, which no renaming changes and no two columns share."""
         return int(self["exprId"]["id"])
+
+    @property
+    def eval_mode(self) -> str | None:
+        """Return `ANSI`, `LEGACY` or `TRY`: what a cast or a sum does on an overflow.
+
+        None stands for either of the first two.
+        """
+        return self.fields.get("eval_mode")
+
+    def with_children(self, children: list[PlanNode]) -> PlanNode:
+        copy = copy_of(self)
+        copy.children = children
+        return copy
 
     def expressions(self) -> Iterator[PlanNode]:
         """Yield the trees held in fields, as opposed to the children."""

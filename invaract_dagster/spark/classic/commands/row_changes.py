@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Literal, get_args
@@ -199,7 +199,36 @@ def _trace(
     by_clause = [dict(zip(row, flows, strict=False)) for row in rows]
     assigned = ([row[it.name] for row in by_clause if it.name in row] for it in columns)
     trace.flows = [one_of(each) if each else CONSTANT for each in assigned]
+    if trace.plan:
+        trace.plan = replace(trace.plan, root=_as_written_rows(clauses, columns))
     return trace, by_clause
+
+
+def _as_written_rows(clauses: Clauses, columns: Sequence[Column]) -> PlanNode:
+    """Express the statement as the query of the rows that it updates or inserts."""
+    own = {column["name"]: column for column in clauses.target_columns}
+    on, unknown = clauses.condition or _TRUE, PlanNode("FilledByTable")
+    queries = []
+    for clause in (it for it in clauses.actions if it.row is not None):
+        sides = [clauses.target, *filter(None, [clauses.source])]
+        if clauses.source is None:
+            rows = PlanNode("Filter", {"condition": on}, sides)
+        elif clause.match == "matched":
+            rows = PlanNode("Join", {"joinType": "Inner", "condition": on}, sides)
+        else:
+            sides = sides[::-1] if clause.match == "notMatched" else sides
+            rows = PlanNode("Join", {"joinType": "LeftAnti", "condition": on}, sides)
+        values = {**({} if clause.match == "notMatched" else own), **(clause.row or {})}
+        values |= dict.fromkeys(clauses.generated_columns, unknown)
+        named = [
+            PlanNode(
+                "Alias", {"name": it.name, "exprId": {"id": -at}}, [values.get(it.name, unknown)]
+            )
+            for at, it in enumerate(columns, 1)
+        ]
+        kept = PlanNode("Filter", {"condition": clause.condition or _TRUE}, [rows])
+        queries.append(PlanNode("Project", {"projectList": named}, [kept]))
+    return PlanNode("Union", children=queries)
 
 
 def _as_one_operator(clauses: Clauses, values: list[PlanNode]) -> PlanNode:

@@ -59,6 +59,10 @@ class JvmNode(PlanNode):
             node = below
         return self._jvm
 
+    @property
+    def eval_mode(self) -> str:
+        return str(self.jvm.evalMode().toString())
+
     def _all_leaves(self) -> Jvm:
         """Return every leaf of the tree in one call, in place of a descent to each."""
         if self._leaves is None:

@@ -12,7 +12,8 @@ from invaract_dagster.spark.connect.explain.outline import (
     attributes_at,
     last_attributes,
 )
-from invaract_dagster.spark.lineage.operators import SHAPES_ROWS_ONLY, PlanSource, trace_plan
+from invaract_dagster.spark.lineage.operators import SHAPES_ROWS_ONLY, trace_plan
+from invaract_dagster.spark.lineage.trace import PlanSource
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk, run
 

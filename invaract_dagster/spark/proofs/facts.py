@@ -1,0 +1,224 @@
+"""Defines `Facts`, which says what values a column can hold, and the ways to combine facts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from typing import Any
+
+from invaract_dagster.contract.constraints import Allowed, comparable
+from invaract_dagster.contract.types import NUMERIC, DataType
+from invaract_dagster.contract.values import FLOATING, number_grid
+from invaract_dagster.writes.model import Assumption
+
+Number = Fraction | float
+"""An exact number. It is a float only if it is infinite."""
+
+_MAX_VALUES = 1000
+_COMPARED_EXACTLY = frozenset({*NUMERIC, "string", "boolean", "date"})
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is true of a value in every row. The defaults say nothing.
+
+    All but `may_be_null` speak only of the rows in which the value is not null.
+    """
+
+    type: DataType | None = None
+    may_be_null: bool = True
+    values: frozenset[Any] | None = None
+    """The only values, if they are few. It is empty for a value that is always null."""
+    low: Number = -math.inf
+    high: Number = math.inf
+    """The least and the greatest number, both included. They say nothing of NaN."""
+    may_be_nan: bool = True
+    shortest: int = 0
+    longest: Number = math.inf
+    """The least and the greatest length of a text, in code points."""
+    members: Mapping[str, Facts] | None = None
+    """A struct's fields in order, an array's `element`, or a map's `key` and `value`."""
+    identity: object = field(default_factory=object)
+    """Two columns of one row that share it have the same value."""
+    order: frozenset[tuple[str, object]] = frozenset()
+    """How it compares with other values of its row: a key of `fieldRange`, and their identity."""
+    is_opaque: bool = False
+    """Whether something that the plan does not show lies on its way."""
+    assumptions: frozenset[Assumption] = frozenset()
+
+    @property
+    def kind(self) -> str:
+        return self.type.name if self.type else ""
+
+    @property
+    def is_number(self) -> bool:
+        return self.kind in NUMERIC
+
+    @property
+    def is_floating(self) -> bool:
+        return self.kind in FLOATING
+
+    @property
+    def is_compared_exactly(self) -> bool:
+        """Whether Spark calls two values equal only if they are."""
+        return self.kind in _COMPARED_EXACTLY
+
+    @property
+    def has_no_value(self) -> bool:
+        return self.values is not None and not self.values
+
+    @property
+    def constant(self) -> Any:
+        """The one value that it has in every row, or None."""
+        is_one = self.values is not None and len(self.values) == 1 and not self.may_be_null
+        return next(iter(self.values or ())) if is_one else None
+
+    def but(self, **changes: Any) -> Facts:
+        """Return the facts of the same value with these changes, and all that follows from them."""
+        return _settled(replace(self, **changes))
+
+    def of_another_row(self) -> Facts:
+        """Return the same facts, less what ties the value to the other columns of its row."""
+        members = self.members and {name: it.of_another_row() for name, it in self.members.items()}
+        return replace(self, identity=object(), order=frozenset(), members=members)
+
+    def resting_on(self, others: Iterable[Facts]) -> Facts:
+        """Return these facts, marked as worked out from the others."""
+        parts = [self, *others]
+        return replace(
+            self,
+            is_opaque=any(it.is_opaque for it in parts),
+            assumptions=frozenset().union(*(it.assumptions for it in parts)),
+        )
+
+    def bounded(self, key: str, bound: Number) -> Facts:
+        """Return the facts of the numbers that keep a bound, given as a key of `range`."""
+        if key in ("gte", "gt"):
+            return self.but(low=max(self.low, self._first_from(bound, key == "gt")))
+        return self.but(high=min(self.high, -self._first_from(-bound, key == "lt")))
+
+    def within(self, allowed: Allowed) -> Facts:
+        """Return the facts of the values that a constraint allows."""
+        facts = self
+        if allowed.values is not None and self.is_compared_exactly:
+            listed = listed_values(allowed, self)
+            facts = facts.but(values=listed if self.values is None else listed & self.values)
+        for key, bound in allowed.bounds if self.is_number else ():
+            facts = facts.bounded(key, bound).but(may_be_nan=False)
+        longest = math.inf if allowed.max_length is None else allowed.max_length
+        return facts.but(
+            shortest=max(self.shortest, facts.shortest, allowed.min_length),
+            longest=min(facts.longest, longest),
+        )
+
+    def member(self, name: str, fold: Callable[[str], str] = str) -> Facts | None:
+        found = [it for key, it in (self.members or {}).items() if fold(key) == fold(name)]
+        return found[0] if len(found) == 1 else None
+
+    def _first_from(self, bound: Number, is_excluded: bool) -> Number:
+        """Return the least value of the type that is at the bound, or else beyond it."""
+        if self.type is None or isinstance(bound, float):
+            return bound
+        # For a floating-point type the step is finer than its values, which errs on the safe side.
+        step = number_grid(self.type)[2]
+        return (math.floor(bound / step) + 1 if is_excluded else math.ceil(bound / step)) * step
+
+
+def of_type(data_type: DataType | None, *, may_be_null: bool = True) -> Facts:
+    """Return what its type alone says of a value."""
+    parts = (data_type.members if data_type else None) or ()
+    members = {it.name: of_type(it.type, may_be_null=it.nullable) for it in parts}
+    are_told_apart = members and len(members) == len(parts)
+    return Facts(data_type, may_be_null).but(members=members if are_told_apart else None)
+
+
+def opaque(*sources: Facts) -> Facts:
+    return Facts(is_opaque=True).resting_on(sources)
+
+
+def listed_values(allowed: Allowed, facts: Facts) -> frozenset[Any]:
+    """Return a constraint's values as `Facts.values` holds them."""
+    values = allowed.values or ()
+    return frozenset(map(comparable, values) if facts.is_number else values)
+
+
+def either(options: Sequence[Facts]) -> Facts:
+    """Return the facts of a value that is any one of these, as in a union or a CASE."""
+    may_be_null = any(it.may_be_null for it in options)
+    valued = [it for it in options if not it.has_no_value]
+    if not valued:
+        return replace(options[0], may_be_null=may_be_null).resting_on(options)
+    first = valued[0]
+    types = {it.type for it in valued}
+    if len(types) > 1 and not {it.kind for it in valued} <= {"struct", "array", "map"}:
+        return Facts(may_be_null=may_be_null).resting_on(options)
+    is_listed = all(it.values is not None for it in valued)
+    is_same = all(it.identity is first.identity for it in options)
+    return (
+        Facts(
+            first.type,
+            may_be_null,
+            frozenset().union(*(it.values or () for it in valued)) if is_listed else None,
+            min(it.low for it in valued),
+            max(it.high for it in valued),
+            any(it.may_be_nan for it in valued),
+            min(it.shortest for it in valued),
+            max(it.longest for it in valued),
+            _either_members(valued),
+            options[0].identity if is_same else object(),
+            _shared_order(valued),
+        )
+        .resting_on(options)
+        .but()
+    )
+
+
+def compared_with_itself(facts: Facts) -> frozenset[tuple[str, object]]:
+    """Return all that is known of a value's order, with what a strict bound implies."""
+    weaker = {(f"{key}e", other) for key, other in facts.order if key in ("gt", "lt")}
+    return facts.order | weaker | {("gte", facts.identity), ("lte", facts.identity)}
+
+
+def _shared_order(options: Sequence[Facts]) -> frozenset[tuple[str, object]]:
+    first, *rest = map(compared_with_itself, options)
+    return first.intersection(*rest)
+
+
+def _either_members(options: Sequence[Facts]) -> dict[str, Facts] | None:
+    """Combine the members by position, as Spark does, under the names of the first."""
+    each = [list((it.members or {}).values()) for it in options]
+    if not options[0].members or any(len(it) != len(each[0]) for it in each):
+        return None
+    return dict(zip(options[0].members, map(either, zip(*each, strict=True)), strict=True))
+
+
+def _settled(facts: Facts) -> Facts:
+    """Make the list of values, the bounds and the type agree with each other."""
+    low, high, values = facts.low, facts.high, facts.values
+    shortest, longest = facts.shortest, facts.longest
+    may_be_nan = facts.may_be_nan and facts.is_floating and values is None
+    if facts.type and facts.is_number:
+        if not facts.is_floating:
+            least, greatest, _ = number_grid(facts.type)
+            low, high = max(low, least), min(high, greatest)
+        if values is not None:
+            values = frozenset(it for it in values if low <= it <= high)
+            low, high = min(values, default=math.inf), max(values, default=-math.inf)
+        elif low >= high and not may_be_nan and not (low == high and isinstance(low, float)):
+            values = frozenset([low] if low == high else [])
+    elif facts.kind == "string" and values is not None:
+        values = frozenset(it for it in values if shortest <= len(it) <= longest)
+        shortest, longest = min(map(len, values), default=0), max(map(len, values), default=0)
+    elif facts.kind == "boolean" and values is None:
+        values = frozenset([True, False])
+    return replace(
+        facts,
+        low=low,
+        high=high,
+        values=None if values and len(values) > _MAX_VALUES else values,
+        may_be_nan=may_be_nan,
+        shortest=shortest,
+        longest=longest,
+    )

@@ -1,0 +1,280 @@
+"""The facts of arithmetic and of casts, which may overflow, round, or give NaN or null."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import product
+
+from invaract_dagster.contract.types import DataType
+from invaract_dagster.contract.values import FLOATING, nearest_floating, number_grid
+from invaract_dagster.spark.lineage.tree import PlanNode
+from invaract_dagster.spark.proofs.facts import Facts, Number, compared_with_itself, of_type
+
+WHOLE = ("byte", "short", "integer", "long")
+_MAX_PRECISION = 38
+_OPERATORS: dict[str, Callable[[Number, Number], Number]] = {
+    "Add": operator.add,
+    "Subtract": operator.sub,
+    # An infinite end stands for ever larger numbers, and zero times any of them is zero.
+    "Multiply": lambda left, right: left * right if left and right else Fraction(0),
+}
+_EXACT_IN = {"byte": FLOATING, "short": FLOATING, "integer": {"double"}, "float": {"double"}}
+_NEVER_FAILS = {
+    "boolean": {*WHOLE, *FLOATING},
+    "date": {"timestamp", "timestamp_ntz"},
+    "timestamp": {"date", "timestamp_ntz"},
+    "timestamp_ntz": {"date", "timestamp"},
+    "string": {"binary"},
+}
+
+
+def arithmetic(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
+    left, right = arguments
+    data_type = _result_type(call.kind, left, right)
+    if data_type is None:
+        return Facts(is_opaque=not (left.type and right.type))
+    ends = product((left.low, left.high), (right.low, right.high))
+    results = [_OPERATORS[call.kind](*pair) for pair in ends]
+    results = [it for it in results if it == it] or [-math.inf, math.inf]
+    exact = Facts(
+        data_type,
+        left.may_be_null or right.may_be_null,
+        low=min(results),
+        high=max(results),
+        may_be_nan=any(it.may_be_nan or _is_unbounded(it) for it in arguments),
+        order=_order_after(call.kind, left, right),
+    )
+    if left.has_no_value or right.has_no_value:
+        return exact.but(values=frozenset())
+    if data_type.parameters[:1] == (str(_MAX_PRECISION),):
+        # Spark may have dropped decimal places to stay within its precision, and so round.
+        rounded = replace(exact, low=_floor(exact.low), high=_ceil(exact.high), order=frozenset())
+        fits = max(-rounded.low, rounded.high) < 10 ** _whole_digits_kept(left, right, call.kind)
+        may_be_null = rounded.may_be_null or (not fits and call.eval_mode != "ANSI")
+        return Facts(ANY_DECIMAL, may_be_null, low=rounded.low, high=rounded.high).but()
+    return stored(exact, call)
+
+
+# Its grid is finer and wider than that of any of Spark's decimals, so it holds for all of them.
+ANY_DECIMAL = DataType("decimal", (str(2 * _MAX_PRECISION), str(_MAX_PRECISION)))
+
+
+def stored(exact: Facts, call: PlanNode) -> Facts:
+    """Return the facts of an exact result, once Spark has put it into its type."""
+    assert exact.type
+    if exact.is_floating:
+        low, high = (_nearest(it, exact.type) for it in (exact.low, exact.high))
+        # Rounding keeps the order of two numbers, but may make them equal.
+        order = frozenset(it for it in exact.order if it[0] in ("gte", "lte"))
+        return exact.but(low=low, high=high, order=order)
+    least, greatest, _ = number_grid(exact.type)
+    if (least <= exact.low and exact.high <= greatest) or (mode := call.eval_mode) == "ANSI":
+        return exact.but()
+    if mode == "TRY" or exact.kind == "decimal":
+        return exact.but(may_be_null=True)
+    return of_type(exact.type, may_be_null=exact.may_be_null)
+
+
+def negated(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
+    """Return the facts of `-x` or `abs(x)`. The least whole number has no opposite in its type."""
+    value = arguments[0]
+    if not (value.type and value.is_number):
+        return Facts(value.type, value.may_be_null)
+    low, high = -value.high, -value.low
+    if call.kind == "Abs":
+        low, high = max(Fraction(0), value.low, low), max(high, value.high)
+    wraps = (
+        value.kind in WHOLE
+        and high > number_grid(value.type)[1]
+        and not call.fields.get("failOnError")
+    )
+    if wraps and not value.has_no_value:
+        return of_type(value.type, may_be_null=value.may_be_null)
+    values = frozenset[Number]() if value.has_no_value else None
+    return Facts(value.type, value.may_be_null, values, low, high, value.may_be_nan).but()
+
+
+def quotient(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
+    """Return the facts of a division or a remainder, which is null or fails for a zero."""
+    left, right = arguments
+    is_safe = right.is_number and (right.low > 0 or right.high < 0) and left.kind != "decimal"
+    may_be_null = left.may_be_null or right.may_be_null
+    may_be_null = may_be_null or not (is_safe or call.eval_mode == "ANSI")
+    if not (left.is_number and right.is_number) or left.has_no_value or right.has_no_value:
+        return Facts(None, may_be_null or not left.is_number)
+    if left.kind == "decimal":
+        is_positive = left.low >= 0 and right.low >= 0
+        return Facts(ANY_DECIMAL, may_be_null, low=Fraction(0) if is_positive else -math.inf).but()
+    result = Facts(
+        left.type,
+        may_be_null,
+        may_be_nan=any(it.may_be_nan or _is_unbounded(it) for it in arguments),
+    )
+    if call.kind == "Divide":
+        if not is_safe or _is_unbounded(left) or _is_unbounded(right):
+            return result.but(low=Fraction(0) if left.low >= 0 and right.low >= 0 else -math.inf)
+        ends = [a / b for a, b in product((left.low, left.high), (right.low, right.high))]
+        return stored(replace(result, low=min(ends), high=max(ends)), call)
+    limit = max(-right.low, right.high) - (left.kind in WHOLE)
+    # `pmod` adds the divisor to a negative remainder, which could overflow if both are huge.
+    is_small = left.type is not None and 2 * limit < number_grid(left.type)[1]
+    is_positive = left.low >= 0 or (call.kind == "Pmod" and right.low > 0 and is_small)
+    return result.but(low=Fraction(0) if is_positive else -limit, high=limit)
+
+
+def rounded(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
+    """Return the facts of `round`, `floor` or `ceil` to whole numbers or to decimal places."""
+    value = arguments[0]
+    places = arguments[1].constant if len(arguments) > 1 else 0
+    if not value.is_number or places is None or places < 0 or value.has_no_value:
+        return Facts()
+    data_type = ANY_DECIMAL if value.kind == "decimal" else value.type
+    bounds = Facts(
+        data_type, value.may_be_null, None, _floor(value.low), _ceil(value.high), value.may_be_nan
+    )
+    if value.kind == "decimal":
+        # Rounding up can need one more digit than the type has.
+        _, scale = _digits(value)
+        fits = max(-bounds.low, bounds.high) < 10 ** (_MAX_PRECISION - max(scale, places))
+        return bounds.but(may_be_null=value.may_be_null or not fits)
+    if call.kind in ("Floor", "Ceil"):
+        return _as_whole(bounds, DataType("long"), None)
+    return stored(bounds, call)
+
+
+def cast(value: Facts, target: DataType, call: PlanNode | None) -> Facts:
+    """Return the facts of a cast. With no `call`, a table casts it in a way that is not known."""
+    if value.has_no_value:
+        return Facts(target, value.may_be_null, frozenset())
+    if keeps_value(value, target):
+        return value.but(type=target)
+    if value.members and target.members and len(value.members) == len(target.members):
+        pairs = zip(value.members.values(), target.members, strict=True)
+        members = {to.name: cast(it, to.type, call).resting_on([it]) for it, to in pairs}
+        may_be_null = value.may_be_null or call is None or call.eval_mode == "TRY"
+        return Facts(target, may_be_null, members=members)
+    if target.name == "string" and value.type:
+        return _as_text(value, target)
+    if value.is_number and target.name in FLOATING:
+        low, high = (_nearest(it, target) for it in _widened(value))
+        return Facts(target, value.may_be_null, None, low, high, value.may_be_nan).but()
+    if value.is_number and target.name in (*WHOLE, "decimal"):
+        return _as_whole(value, target, call)
+    is_safe = target.name in _NEVER_FAILS.get(value.kind, ()) or (
+        value.is_number and target.name == "boolean"
+    )
+    # Even in ANSI mode, some casts give null: a NaN to a decimal, for one.
+    is_safe = is_safe or (value.kind == "string" and call is not None and call.eval_mode == "ANSI")
+    result = Facts(target, value.may_be_null or not is_safe).but()
+    return (
+        result.but(low=Fraction(0), high=Fraction(1), may_be_nan=False)
+        if value.kind == "boolean" and result.is_number
+        else result
+    )
+
+
+def keeps_value(value: Facts, target: DataType) -> bool:
+    """Return whether a cast gives back every value as it was."""
+    if value.type is None or value.type == target:
+        return value.type is not None
+    if value.kind in (*WHOLE, "decimal") and target.name in (*WHOLE, "decimal"):
+        least, greatest, step = number_grid(target)
+        is_fine_enough = number_grid(value.type)[2] >= step
+        return is_fine_enough and least <= value.low and value.high <= greatest
+    return target.name in _EXACT_IN.get(value.kind, ())
+
+
+def _as_whole(value: Facts, target: DataType, call: PlanNode | None) -> Facts:
+    """Return the facts of a number that is rounded, in either direction, to an exact type."""
+    least, greatest, step = number_grid(target)
+    low, high = _widened(value) if target.name == "decimal" else (value.low, value.high)
+    low, high = _floor(low / step) * step, _ceil(high / step) * step
+    if least <= low and high <= greatest and not value.may_be_nan:
+        return Facts(target, value.may_be_null, low=low, high=high).but()
+    mode = call.eval_mode if call else "unknown"
+    if target.name == "decimal" or mode in ("ANSI", "TRY"):
+        may_be_null = (
+            value.may_be_null or mode != "ANSI" or (value.is_floating and target.name == "decimal")
+        )
+        return Facts(target, may_be_null, low=low, high=high).but()
+    return of_type(target, may_be_null=value.may_be_null or mode == "unknown")
+
+
+def _widened(value: Facts) -> tuple[Number, Number]:
+    """Return bounds for a cast that goes through a number's text, or through a second rounding."""
+    if value.kind in WHOLE:
+        return value.low, value.high
+    small = 2**24
+    below, above = (max(it, -it) for it in (value.low, value.high))
+    low = _floor(value.low) if below < small else value.low - below / small * 4
+    high = _ceil(value.high) if above < small else value.high + above / small * 4
+    return low, high
+
+
+def _as_text(value: Facts, target: DataType) -> Facts:
+    text = Facts(target, value.may_be_null)
+    if value.kind not in WHOLE:
+        return text
+    values = value.values and frozenset(str(int(it)) for it in value.values)
+    lengths = [len(str(int(it))) for it in (value.low, value.high)]
+    shortest = 1 if value.low <= 0 <= value.high else min(lengths)
+    return text.but(values=values, shortest=shortest, longest=max(lengths))
+
+
+def _result_type(kind: str, left: Facts, right: Facts) -> DataType | None:
+    """Return the type of a sum, a difference or a product. Spark has cast both sides alike."""
+    if not (left.is_number and left.kind == right.kind):
+        return None
+    if left.kind != "decimal":
+        return left.type
+    (whole, scale), (other_whole, other_scale) = _digits(left), _digits(right)
+    if kind == "Multiply":
+        whole, scale = whole + other_whole + 1, scale + other_scale
+    else:
+        whole, scale = max(whole, other_whole) + 1, max(scale, other_scale)
+    return DataType("decimal", (str(min(whole + scale, _MAX_PRECISION)), str(scale)))
+
+
+def _whole_digits_kept(left: Facts, right: Facts, kind: str) -> int:
+    """Return how many digits before the point a capped decimal keeps, whatever the settings."""
+    scales = [_digits(it)[1] for it in (left, right)]
+    return _MAX_PRECISION - min(sum(scales) if kind == "Multiply" else max(scales), _MAX_PRECISION)
+
+
+def _digits(value: Facts) -> tuple[int, int]:
+    precision, scale = map(int, (value.type and value.type.parameters) or (38, 18))
+    return precision - scale, scale
+
+
+def _order_after(kind: str, left: Facts, right: Facts) -> frozenset[tuple[str, object]]:
+    """Return how a sum or a difference compares with what its parts compare with."""
+    order: set[tuple[str, object]] = set()
+    pairs = {"Add": [(left, right), (right, left)], "Subtract": [(left, right)]}.get(kind, [])
+    for base, change in pairs:
+        low, high = (change.low, change.high) if kind == "Add" else (-change.high, -change.low)
+        for key, other in compared_with_itself(base):
+            distance = low if key.startswith("g") else -high
+            order |= {(key, other)} if distance >= 0 else set()
+            order |= {(key[:2], other)} if distance > 0 else set()
+    return frozenset(order)
+
+
+def _is_unbounded(value: Facts) -> bool:
+    return isinstance(value.low, float) or isinstance(value.high, float)
+
+
+def _nearest(number: Number, data_type: DataType) -> Number:
+    nearest = nearest_floating(number, data_type)
+    return Fraction(nearest) if math.isfinite(nearest) else nearest
+
+
+def _floor(number: Number) -> Number:
+    return number if isinstance(number, float) else Fraction(math.floor(number))
+
+
+def _ceil(number: Number) -> Number:
+    return -_floor(-number)

@@ -1,0 +1,51 @@
+"""Reports what is known of the constraints: which are broken, and which nothing has shown."""
+
+from collections.abc import Iterable, Iterator
+
+from invaract_dagster.contract.constraints import constraints_of
+from invaract_dagster.text import first_few
+from invaract_dagster.verify.context import CheckContext, DatasetPair
+from invaract_dagster.verify.findings import Unproven, Violation, ViolationType
+from invaract_dagster.writes.model import Assumption
+
+_CONSTRAINTS_SHOWN = 20
+
+
+def violated_constraints(context: CheckContext, output: DatasetPair) -> Iterator[Violation]:
+    """Yield a violation for each constraint that every row which can be written breaks."""
+    for each in constraints_of(output.declared) if context.options.static_data_quality else ():
+        result = context.constraint_results.get((each.field, each.text))
+        if result and result.verdict == "Violated":
+            given = f", given that {assumed_text(result.assumptions)}" if result.assumptions else ""
+            yield output.violation(
+                ViolationType.DATA_QUALITY_VIOLATION,
+                f"field '{each.field}' of {output.subject} must be {each.text}, and the plan "
+                f"shows that no row of this write can be{given}",
+                f"Correct how the job computes '{each.field}', or change the constraint.",
+                each.key_path,
+                column=each.field,
+                expected=each.text,
+            )
+
+
+def unchecked_constraints(context: CheckContext, pair: DatasetPair) -> Iterator[Unproven]:
+    """List the constraints that are not known to hold. The schema's check lists not-null."""
+    results = context.constraint_results if pair.side == "output" else {}
+    unknown = [
+        f"{each.rule.type} on '{each.field}'"
+        for each in constraints_of(pair.declared)
+        if each.rule
+        and not ((it := results.get((each.field, each.text))) and it.verdict in _DECIDED)
+    ]
+    if unknown:
+        listed = first_few(unknown, _CONSTRAINTS_SHOWN)
+        yield pair.unproven(f"the constraints of {pair.subject} are not checked: {listed}")
+
+
+_DECIDED = ("Guaranteed", "Violated")
+
+
+def assumed_text(assumptions: Iterable[Assumption]) -> str:
+    """Return a few words such as `orders.amount is >= 0`."""
+    texts = [f"{it.input}.{it.field} is {it.constraint}" for it in assumptions]
+    return first_few(texts, _CONSTRAINTS_SHOWN)
