@@ -17,5 +17,6 @@ typeGuarantees:
   enabled:
     - data_asset_schema_consistency
     - data_asset_downstream_consumption
+    - data_asset_constraints
     - sensitivity_tag_propagation
   mode: enforce

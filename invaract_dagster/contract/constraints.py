@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 from invaract_dagster.contract.model import BOUNDS, Dataset, Rule, walk_fields
 from invaract_dagster.contract.types import CONTAINERS, NUMERIC, DataType
-from invaract_dagster.contract.values import FLOATING, exact_number, typed_value
+from invaract_dagster.contract.values import FLOATING, exact_number, number_grid, typed_value
 from invaract_dagster.documents import KeyPath
 from invaract_dagster.documents.scalars import as_text
 
@@ -28,6 +29,9 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "lt": operator.lt,
 }
 """For each key of a range, whether a value (first) keeps that bound (second)."""
+MIRRORED = {"gte": "lte", "gt": "lt", "lte": "gte", "lt": "gt"}
+"""For each key of a range, the key that says the same with the two sides swapped."""
+_MAX_LISTED = 1000
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,35 @@ class Allowed:
             return all(COMPARISONS[key](comparable(value), bound) for key, bound in self.bounds)
         except ValueError:
             return False
+
+    def is_within(self, other: Allowed, data_type: DataType) -> bool:
+        """Return whether each value of that type which this permits, the other permits too."""
+        values = (
+            (True, False) if self.values is None and data_type.name == "boolean" else self.values
+        )
+        if values is not None:
+            return all(map(other.permits, filter(self.permits, values)))
+        if data_type.name in NUMERIC and (self.bounds or data_type.name not in FLOATING):
+            low, high, step = self.number_grid(data_type)
+            if (count := (high - low) // step + 1) <= _MAX_LISTED:
+                numbers = (low + step * index for index in range(count))
+                return all(other.permits(typed_value(it, data_type)) for it in numbers)
+            return other.values is None and other.permits(low) and other.permits(high)
+        longest = math.inf if self.max_length is None else self.max_length
+        return (
+            other.values is None
+            and {*other.bounds} <= {*self.bounds}
+            and other.min_length <= self.min_length
+            and (other.max_length is None or longest <= other.max_length)
+        )
+
+    def number_grid(self, data_type: DataType) -> tuple[Fraction, Fraction, Fraction]:
+        """Return the least and greatest number of the type within `bounds`, and the type's step."""
+        low, high, step = number_grid(data_type)
+        for key, bound in self.bounds:
+            nearest = nearest_within(key, bound, step)
+            low, high = (max(low, nearest), high) if key[0] == "g" else (low, min(high, nearest))
+        return low, high, step
 
 
 @dataclass(frozen=True)
@@ -107,6 +140,13 @@ def constraints_of(dataset: Dataset) -> list[FieldConstraint]:
     return found
 
 
+def nearest_within(key: str, bound: Fraction, step: Fraction) -> Fraction:
+    """Return the multiple of `step` that is nearest to a bound of a `range`, and keeps it."""
+    if key in ("lte", "lt"):
+        return -nearest_within(MIRRORED[key], -bound, step)
+    return (math.ceil(bound / step) if key == "gte" else math.floor(bound / step) + 1) * step
+
+
 def comparable(value: object) -> Fraction:
     """Return the exact number that a typed value holds. Raise ValueError if it holds none."""
     number = exact_number(value)
@@ -126,7 +166,8 @@ def allowed_by(constraints: Iterable[Rule], data_type: DataType) -> Allowed:
 
     def bound(value: object) -> Fraction:
         # An engine compares a floating-point column with the nearest floating-point number.
-        return comparable(typed_value(value, data_type) if data_type.name in FLOATING else value)
+        is_floating = data_type.name in FLOATING
+        return comparable(typed_value(value, data_type)) if is_floating else exact_number(value)
 
     for rule in constraints:
         keys = rule.properties

@@ -26,6 +26,7 @@ BUILT_IN_GUARANTEES: tuple[str, ...] = (
     "data_asset_observed_schema",
     "control_data_containment",
     "sensitivity_tag_propagation",
+    "data_asset_constraints",
 )
 
 

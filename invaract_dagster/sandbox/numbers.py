@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from invaract_dagster.contract.constraints import Allowed, comparable
+from invaract_dagster.contract.constraints import MIRRORED, Allowed, comparable, nearest_within
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.contract.values import FLOATING, number_grid
 
-_OPPOSITE = {"gte": "lte", "gt": "lt", "lte": "gte", "lt": "gt"}
 _FLOAT_BITS = 20
 _MAX_ROUNDS = 200
 
@@ -49,13 +47,8 @@ class NumberChoices:
         if self.values is not None:
             kept = [it for it in self.values if Allowed(bounds=((key, bound),)).permits(it)]
             return self.among(kept) if kept else None
-        low, high, steps = self.low, self.high, bound / self.step
-        if key in ("gte", "gt"):
-            least = math.ceil(steps) if key == "gte" else math.floor(steps) + 1
-            low = max(low, least * self.step)
-        else:
-            most = math.floor(steps) if key == "lte" else math.ceil(steps) - 1
-            high = min(high, most * self.step)
+        low, high, nearest = self.low, self.high, nearest_within(key, bound, self.step)
+        low, high = (max(low, nearest), high) if key[0] == "g" else (low, min(high, nearest))
         return replace(self, low=low, high=high) if low <= high else None
 
     def pick(self, usual: int, used: Collection[Fraction], row_count: int) -> Fraction:
@@ -96,7 +89,7 @@ def narrowed(
 ) -> dict[str, NumberChoices] | None:
     """Drop from each column's ends what the comparisons rule out. None means that they clash."""
     result = dict(choices)
-    both_ways = [*comparisons, *((other, _OPPOSITE[key], own) for own, key, other in comparisons)]
+    both_ways = [*comparisons, *((other, MIRRORED[key], own) for own, key, other in comparisons)]
     for _ in range(_MAX_ROUNDS + len(comparisons)):
         before = dict(result)
         for own, key, other in both_ways:

@@ -155,7 +155,7 @@ WARNINGS = [
         contract(field="type: date, constraints: [{type: fieldRange, lt: b}]", second="type: int"),
         "applies to numbers",
     ),
-    (member("constraints: [{type: fieldRange, lt: b}]"), "nested field"),
+    (member("constraints: [{type: fieldRange, lt: b}]"), "not a field beside"),
 ]
 
 CLEAN = [

@@ -111,7 +111,7 @@ def test_an_asset_that_only_its_producer_reads_is_unproven_and_never_blocks():
 
 def test_every_guarantee_that_a_policy_knows_is_run():
     tagged = dataset(fields=[field("id", sensitivityTags=["pii"])])
-    contracts = [contract("a", writes=tagged), contract("b", reads=dataset())]
+    contracts = [contract("a", writes=tagged), contract("b", reads=dataset(fields=[ID]))]
     result = lint_contracts(contracts, guarantees(*BUILT_IN_GUARANTEES))
     assert {finding.check for finding in result.findings} == set(BUILT_IN_GUARANTEES)
 

@@ -34,7 +34,7 @@ def field_problems(fields: list[Node], *, nested: bool = False) -> Iterator[Prob
         yield from key_problems(field, Field, _NOT_IN_FIELD)
         yield from _type_problems(field["type"])
         for constraint in field["constraints"].items:
-            yield from _constraint_problems(constraint, field, None if nested else siblings)
+            yield from _constraint_problems(constraint, field, siblings)
         yield from _partition_key_problems(field, nested=nested)
         yield from _waiver_problems(field)
         if members := field["properties"].items:
@@ -129,9 +129,9 @@ def _type_name(field: Node) -> str | None:
 
 
 def _constraint_problems(
-    constraint: Node, field: Node, siblings: Mapping[str, Node] | None
+    constraint: Node, field: Node, siblings: Mapping[str, Node]
 ) -> Iterator[Problem]:
-    """Check one constraint. `siblings` are the dataset's fields, or None for a nested field."""
+    """Check one constraint. `siblings` are the fields of its dataset, or of its struct."""
     name = constraint["type"].text or ""
     if name not in CONSTRAINT_KEYS:
         if name.strip():
@@ -229,13 +229,9 @@ def _is_numeric_text(text: str) -> bool:
 
 
 def _field_range_problems(
-    constraint: Node, field: Node, siblings: Mapping[str, Node] | None
+    constraint: Node, field: Node, siblings: Mapping[str, Node]
 ) -> Iterator[Problem]:
     yield from _bound_problems(constraint)
-    if siblings is None:
-        yield constraint.unevaluated(
-            "'fieldRange' is never evaluated on a nested field", "Use it on a top-level column."
-        )
     if (kind := _type_name(field)) and kind not in NUMERIC:
         yield constraint.warning(
             f"'fieldRange' applies to numbers, but the field is {kind}", "Remove it."
@@ -243,7 +239,7 @@ def _field_range_problems(
     for bound in _bounds(constraint):
         if not (name := bound.text) or not name.strip():
             yield bound.error("must be the name of a field", "Name another field of this dataset.")
-        elif siblings is not None:
+        else:
             yield from _sibling_problems(bound, name, field, siblings)
 
 
@@ -253,6 +249,6 @@ def _sibling_problems(
     if name == field["name"].text:
         yield bound.warning("compares the field with itself", "Name another field.")
     elif name not in siblings:
-        yield bound.warning(f"{name!r} is not a field of this dataset", choose_from(name, siblings))
+        yield bound.warning(f"{name!r} is not a field beside this one", choose_from(name, siblings))
     elif (kind := _type_name(siblings[name])) and kind not in NUMERIC:
         yield bound.warning(f"{name!r} is {kind}, not a number", "Name a numeric field.")

@@ -12,6 +12,7 @@ from invaract_dagster.lint.guarantees import (
     consumption,
     containment,
     observed_schema,
+    promised_values,
     propagation,
     schema_consistency,
 )
@@ -20,6 +21,7 @@ from invaract_dagster.policy import OrgPolicy
 
 _ON_DECLARATIONS: dict[str, Callable[[ByLocation], Iterable[LintFinding]]] = {
     schema_consistency.NAME: schema_consistency.schema_consistency,
+    promised_values.NAME: promised_values.promised_values,
     consumption.NAME: consumption.downstream_consumption,
 }
 _ON_EVIDENCE: dict[str, Callable[[FlowGraph], Iterable[LintFinding]]] = {

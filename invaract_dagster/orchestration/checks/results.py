@@ -9,6 +9,7 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.orchestration.binding.model import Binding
+from invaract_dagster.orchestration.checks.constraints import constraint_rows
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome
 from invaract_dagster.orchestration.markdown import check_description
@@ -165,6 +166,7 @@ def _tables(
             }
             for role in dict.fromkeys(roles if aspect is Aspect.ROLES else ())
         ],
+        "constraints": constraint_rows(findings.reports if aspect is Aspect.OUTPUT else ()),
         "changes": [
             {"change": each}
             for each in dict.fromkeys(findings.changes if aspect is Aspect.OUTPUT else ())

@@ -18,7 +18,7 @@ Rows = Sequence[Mapping[str, str]]
 _MAX_ROWS = 200
 # In characters: the width of the page, and what each column adds to that of its text.
 _PAGE_WIDTH, _PADDING, _NARROWEST = 78, 2, 8
-_NEVER_BROKEN = {"level", "outcome", "role", "type", "verdict"}
+_NEVER_BROKEN = {"level", "outcome", "result", "role", "type", "verdict"}
 _WORD = re.compile(r"\S+")
 
 

@@ -1,0 +1,114 @@
+"""The guarantee that what a reader assumes of a DATA_ASSET's values, its producer promises.
+
+A proof takes an input's constraints on trust, so this is what makes that trust sound.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from invaract_dagster.contract import Dataset, DatasetType
+from invaract_dagster.contract.constraints import (
+    MIRRORED,
+    FieldConstraint,
+    allowed_by,
+    constraints_of,
+)
+from invaract_dagster.contract.model import Field, walk_fields
+from invaract_dagster.contract.types import clashing_names, name_fold
+from invaract_dagster.lint.declarations import ByLocation, Declaration, Declared, some_of, typed
+from invaract_dagster.lint.findings import LintFinding, verdict_finding
+from invaract_dagster.text import first_few
+from invaract_dagster.verify import Verdict
+
+NAME = "data_asset_constraints"
+
+# If n contracts write a location and n others read it, all pairs are n squared.
+_MAX_PRODUCERS = 10
+_CONSTRAINTS_SHOWN = 10
+
+
+def promised_values(locations: ByLocation) -> Iterator[LintFinding]:
+    findings: dict[Declaration, list[LintFinding]] = {}
+    for declared in locations.values():
+        outputs = [it for it in (*declared.everyone, *declared.of_the_whole) if it.is_output]
+        has_asset = bool(typed(outputs, DatasetType.DATA_ASSET))
+        for reader in (it for it in declared.everyone if not it.is_output):
+            is_asset = has_asset or reader.dataset.type is DatasetType.DATA_ASSET
+            if is_asset and (assumed := constraints_of(reader.dataset)):
+                findings.setdefault(reader, []).extend(_compare(reader, assumed, outputs, declared))
+    for reader, found in findings.items():
+        worse = [it for it in found if it.verdict is not Verdict.CONFORMS]
+        yield from worse or found[:1] or [_without_producer(reader)]
+
+
+def _compare(
+    reader: Declaration,
+    assumed: Sequence[FieldConstraint],
+    outputs: Sequence[Declaration],
+    declared: Declared,
+) -> Iterator[LintFinding]:
+    producers = (it for it in outputs if declared.concerns([reader, it]))
+    for producer in islice(producers, _MAX_PRODUCERS):
+        assumes = f"{reader} assumes"
+        subjects = (reader.subject("schema"), producer.subject("schema"))
+        if not producer.dataset.fields:
+            verdict, remediation = Verdict.CANNOT_DETERMINE, "Declare its fields under 'schema'."
+            message = f"{assumes} constraints, and {producer} has no fields"
+        elif missing := _unpromised(assumed, reader.dataset, producer.dataset):
+            texts = [f"'{it.field}' is {it.text}" for it in missing]
+            listed = first_few(texts, _CONSTRAINTS_SHOWN)
+            verdict = Verdict.CONTRADICTS
+            message = f"{assumes} what {producer} does not promise: {listed}"
+            remediation = "Add it to the producer's contract, or remove it from the reader's."
+            if implied := [f"'{it.field}'" for it in missing if it.rule is None]:
+                remediation += f" To allow nulls in {some_of(implied)}, write 'nullable: true'."
+            subjects = (reader.subject(*missing[0].key_path), subjects[1])
+        else:
+            verdict, remediation = Verdict.CONFORMS, None
+            message = f"all that {assumes} of its values is promised by {producer}"
+        yield verdict_finding(verdict, NAME, message, remediation, reader.location, subjects)
+
+
+def _without_producer(reader: Declaration) -> LintFinding:
+    return verdict_finding(
+        Verdict.CANNOT_DETERMINE,
+        NAME,
+        f"{reader} assumes constraints, and no contract in this run writes '{reader.location}'",
+        "Lint it together with its producer's contract.",
+        reader.location,
+        (reader.subject("schema"),),
+    )
+
+
+def _unpromised(
+    assumed: Sequence[FieldConstraint], reader: Dataset, producer: Dataset
+) -> list[FieldConstraint]:
+    sides = [list(walk_fields(it.fields)) for it in (reader, producer)]
+    fold = name_fold(any(clashing_names(".".join(it[0]) for it in side) for side in sides))
+    promised = {tuple(map(fold, path)): field for path, field, _ in sides[1]}
+    return [it for it in assumed if not _is_promised(it, promised, fold)]
+
+
+def _is_promised(
+    assumed: FieldConstraint, promised: dict[tuple[str, ...], Field], fold: Callable[[str], str]
+) -> bool:
+    *parent, name = path = tuple(map(fold, assumed.path))
+    if (field := promised.get(path)) is None:
+        return False
+    if assumed.rule is None:
+        return not field.nullable
+    if (wanted := assumed.allowed_in(field.data_type)) is None:
+        return False
+
+    def orders_of(name: str) -> set[tuple[str, str]]:
+        its = promised.get((*parent, name))
+        bounds = allowed_by(its.constraints, its.data_type).field_bounds if its else ()
+        return {(it, fold(other)) for key, other in bounds for it in (key, f"{key[:2]}e")}
+
+    is_ordered = all(
+        (key, fold(other)) in orders_of(name) or (MIRRORED[key], name) in orders_of(fold(other))
+        for key, other in wanted.field_bounds
+    )
+    own = allowed_by(field.constraints, field.data_type)
+    return is_ordered and own.is_within(replace(wanted, field_bounds=()), field.data_type)
