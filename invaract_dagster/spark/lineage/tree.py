@@ -50,6 +50,11 @@ class PlanNode:
         """
         return self.fields.get("eval_mode")
 
+    @property
+    def shared_id(self) -> int:
+        """Return what ties a `CommonExpressionRef` to the `CommonExpressionDef` of its value."""
+        return int(self["id"])
+
     def with_children(self, children: list[PlanNode]) -> PlanNode:
         copy = copy_of(self)
         copy.children = children

@@ -429,11 +429,11 @@ def _member_name(access: PlanNode, struct: Facts, fold: Callable[[str], str]) ->
 def _inlined(call: PlanNode) -> PlanNode:
     """Return the body of a `With`, with each reference replaced by what it refers to."""
     body, *definitions = call.children
-    values = {str(it["id"]): it.children[0] for it in definitions}
+    values = {it.shared_id: it.children[0] for it in definitions}
 
     def inline(node: PlanNode) -> PlanNode:
         if node.kind == "CommonExpressionRef":
-            return values.get(str(node["id"]), node)
+            return values.get(node.shared_id, node)
         return node.with_children(list(map(inline, node.children))) if node.children else node
 
     return inline(body)

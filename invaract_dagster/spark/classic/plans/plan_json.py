@@ -61,7 +61,12 @@ class JvmNode(PlanNode):
 
     @property
     def eval_mode(self) -> str:
-        return str(self.jvm.evalMode().toString())
+        holder = self.jvm.evalContext() if "evalContext" in self.fields else self.jvm
+        return str(holder.evalMode().toString())
+
+    @property
+    def shared_id(self) -> int:
+        return int(self.jvm.id().id())
 
     def _all_leaves(self) -> Jvm:
         """Return every leaf of the tree in one call, in place of a descent to each."""
