@@ -21,6 +21,7 @@ from invaract_dagster.contract import Contract
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.changes import BranchWrites, Move, Publication, Rename
 from invaract_dagster.guard.faults import as_unsupported, faulty_write, unverified
+from invaract_dagster.guard.fingerprints import with_fingerprints
 from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.guard.sandboxed import active_sandbox, as_in_production
 from invaract_dagster.guard.scratch import swaps
@@ -131,7 +132,7 @@ class Watcher(ABC):
     ) -> None:
         settings = settings or self.settings
         if plain := [each for each in writes if not isinstance(each, Move)]:
-            completed = list(map(self._in_context, plain))
+            completed = [self._in_context(each, settings) for each in plain]
             self._decide(completed, settings)
             with self._state:
                 for write in (it.with_query(None) for it in completed):
@@ -375,11 +376,12 @@ class Watcher(ABC):
                 )
             del self._deferred_reads[0]
 
-    def _in_context(self, write: ObservedWrite) -> ObservedWrite:
+    def _in_context(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
         """Return the write, completed with the job's earlier scratch writes and driver reads."""
         try:
             with self._state:
                 write = with_known_origin(write, self._scratch)
+                write = with_fingerprints(write, self.contracts, settings, self._scratch.behind)
                 return self._scratch.see_through(self._with_driver_reads(write))
         except Exception as error:
             return unverified(write, error)

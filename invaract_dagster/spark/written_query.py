@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.types import name_fold
+from invaract_dagster.spark.fingerprints.written import fingerprints_of
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.proofs.verdicts import WrittenColumn, prove
-from invaract_dagster.writes.model import Column, ConstraintResult, DeclaredInput
+from invaract_dagster.writes.fingerprints import Fingerprints
+from invaract_dagster.writes.model import Column, ConstraintResult, DeclaredInput, IdentifyRead
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,12 @@ class SparkQuery:
         fold = name_fold(self.case_sensitive)
         by_name = {fold(it.name): at for at, it in enumerate(self.trace.query_columns)}
         return [by_name.get(fold(column.name)) for column in self.columns]
+
+    def fingerprints(self, identify: IdentifyRead) -> Fingerprints | None:
+        if self.trace.plan is None:
+            return None
+        positions = dict(zip((it.name for it in self.columns), self.positions(), strict=True))
+        return fingerprints_of(self.trace.plan, positions, identify)
 
     def prove(
         self, constraints: Sequence[FieldConstraint], input_of: DeclaredInput

@@ -25,8 +25,9 @@ def unsupported_features(context: CheckContext) -> Iterator[Finding]:
 
 
 def missing_fingerprint(context: CheckContext) -> Iterator[Unproven]:
-    if context.options.compute_fingerprint:
-        yield Unproven(aspect=Aspect.OUTPUT, message="computeFingerprint: none is computed")
+    write = context.write
+    if context.options.compute_fingerprint and write.lands_rows and not write.fingerprints:
+        yield Unproven(aspect=Aspect.OUTPUT, message="computeFingerprint: none was computed")
 
 
 def untraced_steps(context: CheckContext) -> Iterator[Unproven]:

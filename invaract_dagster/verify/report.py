@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import Mode, VerificationOptions
+from invaract_dagster.writes.fingerprints import hash_of
 from invaract_dagster.writes.model import ConstraintResult, Engine, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import State, WriteOutcome, WriteStatistics
 from invaract_dagster.writes.sampling import with_sampled_paths
@@ -137,7 +138,7 @@ class Report(_Landing):
         details = {
             "status": "PASSED" if self.passed else "FAILED",
             "violations": [_as_json(violation) for violation in (*self.violations, *self.warnings)],
-            "fingerprints": None,
+            "fingerprints": _fingerprints(self),
             "dataQuality": list(map(_as_json, results)),
             "roleConformance": [_as_json(role) for role in roles],
             "unverifiableInputs": [],
@@ -249,6 +250,37 @@ def _event(
     }
     digest = hashlib.sha256(json.dumps(event, sort_keys=True, ensure_ascii=False).encode())
     return {**event, "schemaVersion": EVENT_SCHEMA_VERSION, "eventId": digest.hexdigest()}
+
+
+def _fingerprints(report: Report) -> dict[str, Any] | None:
+    """Return the fingerprints under Invaract's keys, and then those that it lacks."""
+    if (hashes := report.write.fingerprints) is None:
+        return None
+
+    def hashed(value: str) -> dict[str, Any]:
+        return {"version": hashes.version, "algorithm": "SHA-256", "value": value}
+
+    outputs = {}
+    for column in hashes.columns:
+        lineage = hash_of(sorted(report.column_lineage.get(column.name, ())))
+        outputs[column.name] = {
+            "expression": hashed(column.hash),
+            "lineage": hashed(lineage),
+            "combined": hashed(hash_of(column.hash, lineage)),
+            "nonDeterministic": None,
+        }
+    places = (read.location for read in report.write.reads)
+    return {
+        "version": hashes.version,
+        "overall": hashed(hash_of(hashes.rows, sorted(hashes.by_column.items()))),
+        "inputs": {f"{place}#0": hashed(hash_of(place)) for place in places},
+        "outputs": outputs,
+        "rowMutation": hashed(hashes.rows) if report.write.changes_rows_in_place else None,
+        "rows": hashed(hashes.rows),
+        "engine": hashes.engine,
+        "python": hashes.python,
+        "notCovered": list(hashes.not_covered),
+    }
 
 
 def _job(engine: Engine, attributes: Mapping[str, str]) -> dict[str, Any]:

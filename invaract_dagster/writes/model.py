@@ -13,6 +13,7 @@ from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.locations import canonical_location, without_credentials
 from invaract_dagster.contract.model import CsvOptions, Dataset
 from invaract_dagster.contract.types import DataType, parse_type
+from invaract_dagster.writes.fingerprints import Fingerprints, ReadIdentity
 from invaract_dagster.writes.stored import AddedIn, Stored, Value
 
 
@@ -237,6 +238,8 @@ class ConstraintResult(Value):
 DeclaredInput = Callable[[ObservedDataset], Dataset | None]
 """Returns the input that all of a read's rows come from, if there is exactly one."""
 
+IdentifyRead = Callable[[ObservedDataset], ReadIdentity]
+
 
 class WrittenQuery(Protocol):
     """The query behind a write that is about to run, which an engine can answer questions about.
@@ -244,6 +247,9 @@ class WrittenQuery(Protocol):
     Its answers need the query's literals, which no stored write may hold. So the guard asks
     before the write, and keeps only the answers.
     """
+
+    def fingerprints(self, identify: IdentifyRead) -> Fingerprints | None:
+        """Return the hashes of the query's logic, or None if its plan could not be traced."""
 
     def prove(
         self, constraints: Sequence[FieldConstraint], input_of: DeclaredInput
@@ -316,6 +322,8 @@ class ObservedWrite(Stored):
     """Whether a check or a test made it in a sandbox, so that it says nothing of real data."""
     constraint_results: Annotated[tuple[ConstraintResult, ...], AddedIn(2)] = ()
     """What was found of the output's constraints, if an option asked for that."""
+    fingerprints: Annotated[Fingerprints | None, AddedIn(2)] = None
+    """The hashes of the query's logic, if an option asked for them and they could be computed."""
 
     _attached: _Attached = pydantic.PrivateAttr(default=_Attached())
 

@@ -18,6 +18,7 @@ from invaract_dagster.contract.locations import name_matches
 from invaract_dagster.contract.model import Contract, Field, walk_fields
 from invaract_dagster.contract.partition_values import PathRedactor
 from invaract_dagster.contract.types import DataType, TypeSyntaxError, name_fold
+from invaract_dagster.writes.fingerprints import ColumnFingerprint
 from invaract_dagster.writes.matching import is_own_target
 from invaract_dagster.writes.model import (
     Column,
@@ -50,6 +51,7 @@ _PATH_IN_TEXT = re.compile(r"(?<=')[^'\s]*/[^']*(?=')|[^'\s]*/[^'\s]*")
 _COLUMN_NAMES: dict[type[Value], tuple[str, ...]] = {
     ObservedWrite: ("partition_keys", "misplaced_columns"),
     Column: ("name",),
+    ColumnFingerprint: ("name",),
     ColumnLineage: ("name",),
     SourceColumn: ("path",),
     ViewColumn: ("path",),

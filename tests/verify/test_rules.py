@@ -126,7 +126,11 @@ def test_an_unknown_rule_has_no_effect_unless_it_names_a_class():
             UNSUPPORTED,
         ),
         "passes with no constraint to check": ("runtime_data_quality", [], "passes"),
-        "is unproven for a fingerprint": ("compute_fingerprint", [], "unproven"),
+        "is unproven for a fingerprint that the engine did not give": (
+            "compute_fingerprint",
+            [],
+            "unproven",
+        ),
     },
 )
 def test_a_check_that_is_not_available(option, constraints, expected):

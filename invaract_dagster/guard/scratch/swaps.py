@@ -6,6 +6,7 @@ from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.scratch.splicing import Contents, spliced
 from invaract_dagster.verify.findings import Violation, ViolationType
 from invaract_dagster.verify.report import Report
+from invaract_dagster.writes.fingerprints import merged
 from invaract_dagster.writes.matching import is_same_place
 from invaract_dagster.writes.model import (
     Column,
@@ -65,6 +66,7 @@ def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
         shape=PlanShape(),
         misplaced_columns=tuple(pair for each in made for pair in each.misplaced_columns),
         renamed_from=rename.source.location,
+        fingerprints=merged(each.fingerprints for each in contents.writes),
     )
     return spliced(whole, {0: contents})
 

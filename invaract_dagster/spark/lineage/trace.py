@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Protocol
@@ -44,6 +44,8 @@ class TracedPlan:
     source: PlanSource
     leaves: Mapping[PlanNode, tuple[list[int], Trace]]
     """The column ids and the trace of each leaf. A checkpoint's trace has a plan of its own."""
+    udf_commands: Callable[[str], Sequence[bytes]] = field(default=lambda _: ())
+    """Returns the pickle of each Python UDF of a name, where the tree holds only that name."""
 
 
 @dataclass

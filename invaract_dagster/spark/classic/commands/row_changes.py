@@ -205,11 +205,14 @@ def _trace(
 
 
 def _as_written_rows(clauses: Clauses, columns: Sequence[Column]) -> PlanNode:
-    """Express the statement as the query of the rows that it updates or inserts."""
+    """Express the statement as the query of the rows that it updates or inserts.
+
+    Its `clauses` has the rows that each clause selects, those that are deleted included.
+    """
     own = {column["name"]: column for column in clauses.target_columns}
     on, unknown = clauses.condition or _TRUE, PlanNode("FilledByTable")
-    queries = []
-    for clause in (it for it in clauses.actions if it.row is not None):
+    queries, selections = [], []
+    for clause in clauses.actions or [Clause(None)]:
         sides = [clauses.target, *filter(None, [clauses.source])]
         if clauses.source is None:
             rows = PlanNode("Filter", {"condition": on}, sides)
@@ -218,6 +221,10 @@ def _as_written_rows(clauses: Clauses, columns: Sequence[Column]) -> PlanNode:
         else:
             sides = sides[::-1] if clause.match == "notMatched" else sides
             rows = PlanNode("Join", {"joinType": "LeftAnti", "condition": on}, sides)
+        kept = PlanNode("Filter", {"condition": clause.condition or _TRUE}, [rows])
+        selections.append(("delete" if clause.row is None else "write", kept))
+        if clause.row is None:
+            continue
         values = {**({} if clause.match == "notMatched" else own), **(clause.row or {})}
         values |= dict.fromkeys(clauses.generated_columns, unknown)
         named = [
@@ -226,9 +233,8 @@ def _as_written_rows(clauses: Clauses, columns: Sequence[Column]) -> PlanNode:
             )
             for at, it in enumerate(columns, 1)
         ]
-        kept = PlanNode("Filter", {"condition": clause.condition or _TRUE}, [rows])
         queries.append(PlanNode("Project", {"projectList": named}, [kept]))
-    return PlanNode("Union", children=queries)
+    return PlanNode("Union", {"clauses": selections}, queries)
 
 
 def _as_one_operator(clauses: Clauses, values: list[PlanNode]) -> PlanNode:

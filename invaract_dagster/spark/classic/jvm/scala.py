@@ -2,7 +2,7 @@
 
 import json
 
-from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, java_class
+from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, java_class, scala_object
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.writes.model import Column
 
@@ -16,6 +16,10 @@ def items(sequence: Jvm) -> list[Jvm]:
 def texts(sequence: Jvm) -> tuple[str, ...]:
     joined = sequence.mkString(_SEPARATOR)
     return tuple(joined.split(_SEPARATOR)) if joined else ()
+
+
+def as_bytes(sequence: Jvm) -> bytes:
+    return bytes(sequence.toArray(scala_object("scala.reflect.ClassTag", sequence).Byte()))
 
 
 def optional(option: Jvm) -> Jvm | None:

@@ -68,6 +68,11 @@ class JvmNode(PlanNode):
     def shared_id(self) -> int:
         return int(self.jvm.id().id())
 
+    @property
+    def python_command(self) -> bytes:
+        """Return the pickle of a Python function."""
+        return scala.as_bytes(self.jvm.func().command())
+
     def _all_leaves(self) -> Jvm:
         """Return every leaf of the tree in one call, in place of a descent to each."""
         if self._leaves is None:

@@ -3,7 +3,8 @@
 import threading
 from collections import OrderedDict
 
-from invaract_dagster.spark.classic.jvm.objects import Jvm, private_value, scala_object, simple_name
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, private_value, simple_name
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
 
@@ -35,8 +36,7 @@ def _only_converts_rows(steps: list[Jvm]) -> bool:
     python = [step for step in steps if simple_name(step) == "PythonRDD"]
     if len(python) != 1:
         return not python
-    as_bytes = scala_object("scala.reflect.ClassTag", python[0]).Byte()
-    return b"pipeline_func" not in private_value(python[0], "func").command().toArray(as_bytes)
+    return b"pipeline_func" not in scala.as_bytes(private_value(python[0], "func").command())
 
 
 class _Checkpoints:

@@ -6,6 +6,8 @@ import logging
 import re
 import uuid
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions
@@ -52,6 +54,8 @@ def _trace(server: Server, relation: Proto, width: int) -> Trace:
         trace = trace_lines(explained.root, leaves)
         if len(trace.flows) != width:
             raise UntraceablePlanError("a name makes the columns of the plan ambiguous")
+        if trace.plan:
+            trace.plan = replace(trace.plan, udf_commands=partial(_udf_commands, relation))
         return trace
     except UntraceablePlanError as error:
         _log.debug("could not trace a plan", exc_info=True)
@@ -60,6 +64,11 @@ def _trace(server: Server, relation: Proto, width: int) -> Trace:
     definitions = {_cte(it): it for it in lines if it.operator == "CTERelationDef"}
     run(_list_reads(explained.root, leaves, definitions, trace))
     return trace
+
+
+def _udf_commands(relation: Proto, name: str) -> list[bytes]:
+    calls = (it for it in protos.messages_in(relation) if hasattr(it, "python_udf"))
+    return [it.python_udf.command for it in calls if it.function_name == name]
 
 
 def _explain(server: Server, relation: Proto) -> tuple[Explained, dict[str, Proto]]:

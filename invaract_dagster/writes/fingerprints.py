@@ -1,0 +1,138 @@
+"""The hashes of a write's logic, and what differs between two sets of them."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from invaract_dagster.writes.stored import Value
+
+HASH_VERSION = 1
+"""Raise it with any change that gives the same logic another hash."""
+
+_MONTH, _DAY = "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
+_TIME = r"[ T-]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+_RUN_VALUE = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])"
+    rf"|(?<!\d)(?<!\d\.)20\d\d(?:[-/]{_MONTH}(?:[-/]{_DAY}(?:{_TIME})?)?"
+    rf"|{_MONTH}{_DAY}(?:[T_]?\d{{6}}|\d\d)?)(?!\d)"
+)
+
+
+def without_run_values(text: str) -> str:
+    """Blank the dates of this century and the UUIDs, which differ between runs of the same code."""
+    return _RUN_VALUE.sub("<run>", text)
+
+
+def hash_of(*parts: object) -> str:
+    """Hash texts, numbers, and lists or tuples of them."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+def hash_of_any(hashes: Sequence[str]) -> str:
+    """Hash the logic of a value that comes from one of several branches."""
+    return hashes[0] if len(set(hashes)) == 1 else hash_of("any", *hashes)
+
+
+class ColumnFingerprint(Value):
+    name: str
+    hash: str
+
+
+class Fingerprints(Value):
+    """A hash of each written column's logic, and one of what selects the rows."""
+
+    version: int
+    engine: str
+    """The engine and its minor version, since each one plans the same query in its own way."""
+    python: str | None = None
+    """Python's minor version, if a hash covers the bytecode of a UDF."""
+    rows: str
+    columns: tuple[ColumnFingerprint, ...] = ()
+    not_covered: tuple[str, ...] = ()
+    """The parts of the query in which a change would move no hash."""
+
+    @property
+    def by_column(self) -> dict[str, str]:
+        """The hashes by the columns' names, in lower case."""
+        return {column.name.lower(): column.hash for column in self.columns}
+
+
+def merged(each: Iterable[Fingerprints | None]) -> Fingerprints | None:
+    """Combine the fingerprints of several writes to one dataset, or return None if one lacks them.
+
+    Neither the order of the writes matters, nor how often a loop repeats one.
+    """
+    given = list(each)
+    known = [it for it in given if it]
+    if not known or len(known) < len(given):
+        return None
+    columns: dict[str, set[str]] = {}
+    for column in (column for it in known for column in it.columns):
+        columns.setdefault(column.name, set()).add(column.hash)
+    return Fingerprints(
+        version=known[0].version,
+        engine=known[0].engine,
+        python=next((it.python for it in known if it.python), None),
+        rows=hash_of_any(sorted({it.rows for it in known})),
+        columns=tuple(
+            ColumnFingerprint(name=name, hash=hash_of_any(sorted(hashes)))
+            for name, hashes in columns.items()
+        ),
+        not_covered=tuple(dict.fromkeys(part for it in known for part in it.not_covered)),
+    )
+
+
+@dataclass(frozen=True)
+class LogicChange:
+    """How the logic of a dataset differs from what it was."""
+
+    changed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    rows_changed: bool = False
+    not_compared: str | None = None
+    """Why the two cannot be compared, if they cannot."""
+
+    @property
+    def is_change(self) -> bool:
+        return bool(self.changed or self.added or self.removed or self.rows_changed)
+
+
+def compare(before: Fingerprints, after: Fingerprints) -> LogicChange:
+    for what, earlier, later in (
+        ("hash version ", before.version, after.version),
+        ("", before.engine, after.engine),
+        ("Python ", before.python or after.python, after.python or before.python),
+    ):
+        if earlier != later:
+            return LogicChange(
+                not_compared=f"the earlier fingerprints were made with {what}{earlier}, "
+                f"and these with {what}{later}"
+            )
+    old, new = before.by_column, after.by_column
+    return LogicChange(
+        changed=tuple(it.name for it in after.columns if _differs(it, old, new)),
+        added=tuple(it.name for it in after.columns if it.name.lower() not in old),
+        removed=tuple(it.name for it in before.columns if it.name.lower() not in new),
+        rows_changed=before.rows != after.rows,
+    )
+
+
+def _differs(column: ColumnFingerprint, old: dict[str, str], new: dict[str, str]) -> bool:
+    name = column.name.lower()
+    return name in old and old[name] != new[name]
+
+
+@dataclass(frozen=True)
+class ReadIdentity:
+    """What stands for a read in a hash, in place of a location that may differ from run to run."""
+
+    name: str
+    is_declared: bool = False
+    declared_columns: frozenset[str] = frozenset()
+    """The columns that the contract declares for it, in lower case."""
+    written_by: Fingerprints | None = None
+    """The logic that filled it, if it is scratch that the same job wrote."""

@@ -1,0 +1,257 @@
+"""What moves a fingerprint and what does not, on real plans."""
+
+import datetime
+import json
+
+import pytest
+from pyspark.sql import Window
+from pyspark.sql import functions as F
+
+from invaract_dagster.engines import available_engines
+from invaract_dagster.guard import Watcher
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.spark import enforce, written_query
+from invaract_dagster.verify import VerificationOptions
+from invaract_dagster.verify.report import RecordedWrite
+from invaract_dagster.writes.fingerprints import compare
+from tests.support.spark import classic, observe
+from tests.support.writes import contract
+
+ROWS = "<rows>"
+
+
+class _Seen(Exception):
+    pass
+
+
+class _Witness(Watcher):
+    def declares(self, write):
+        return True
+
+    def judge(self, writes, settings):
+        raise _Seen(writes[0])
+
+
+def fingerprints(lake, query):
+    settings = GuardSettings(VerificationOptions(compute_fingerprint=True))
+    with _Witness(available_engines(), settings), pytest.raises(_Seen) as seen:
+        (lake.sql(query) if isinstance(query, str) else query(lake.orders)).write.parquet(
+            "/nowhere"
+        )
+    assert seen.value.args[0].fingerprints, seen.value.args[0].untraced
+    return seen.value.args[0].fingerprints
+
+
+def moved(before, after):
+    change = compare(before, after)
+    assert change.not_compared is None
+    return {*change.changed, *([ROWS] if change.rows_changed else [])}
+
+
+def times(factor):
+    return F.udf(lambda value: value * factor, "long")
+
+
+def scaling(factor):
+    def scale(batches):
+        for batch in batches:
+            yield batch[["id"]] * factor
+
+    return lambda df: df.mapInPandas(scale, "id long")
+
+
+def select(value):
+    return lambda df: df.select("id", value().alias("x"))
+
+
+def sql(value, rest=""):
+    return f"SELECT id, {value} AS x FROM orders {rest}"
+
+
+SELF_JOIN = "SELECT a.id, {} x FROM orders a JOIN orders b ON a.cust = b.cust"
+SAME = {
+    "steps, aliases and order": (
+        lambda df: df.select("id", ((F.col("amt") + 1) * 2).alias("x")),
+        lambda df: (
+            df.alias("o")
+            .withColumn("more", F.col("o.amt") + 1)
+            .withColumnRenamed("more", "step")
+            .select((F.col("step") * 2).alias("x"), F.upper("cust").alias("other"), "id")
+        ),
+    ),
+    "a CTE": (
+        sql("upper(trim(cust))", "WHERE id > 1"),
+        "WITH t AS (SELECT id k, trim(cust) c FROM orders) "
+        "SELECT upper(c) x, k id FROM t WHERE k > 1",
+    ),
+    "filters in steps": (
+        lambda df: df.where((F.col("id") > 1) & (F.col("cust") == "a")),
+        lambda df: df.where(F.col("cust") == "a").repartition(2).where(F.col("id") > 1).sort("id"),
+    ),
+    "the order of keys": (
+        "SELECT id, cust, sum(amt) x FROM orders GROUP BY id, cust",
+        "SELECT id, cust, sum(amt) x FROM orders GROUP BY cust, id",
+    ),
+    "a run's date": (
+        lambda df: df.where("day = '2026-01-01'").withColumn("x", F.lit(datetime.date(2026, 1, 1))),
+        lambda df: df.where("day = '2026-02-03'").withColumn("x", F.lit(datetime.date(2026, 2, 3))),
+    ),
+    "seeds that Spark draws, binary literals and lambdas": 2
+    * (
+        lambda df: df.sample(0.5).select(
+            F.rand().alias("a"),
+            F.expr("uuid()").alias("b"),
+            F.shuffle(F.array("id")).alias("c"),
+            F.lit(b"ab").alias("d"),
+            F.transform(F.array("id"), lambda it: it + 1).alias("e"),
+            times(2)("id").alias("f"),
+        ),
+    ),
+    "subqueries, rollups and windows": 2
+    * (
+        """SELECT cust, sum(amt) s, rank() OVER (ORDER BY sum(amt)) r,
+        (SELECT max(batch) FROM cal) m FROM orders o
+        WHERE EXISTS (SELECT 1 FROM cal WHERE cal.day = o.day) AND id BETWEEN 1 AND 5
+        AND id IN (SELECT id FROM range(3)) GROUP BY ROLLUP (cust)""",
+    ),
+    "mapInPandas": (scaling(2), scaling(2)),
+}
+MOVES = {
+    "an operator": (sql("id + 1"), sql("id - 1"), {"x"}),
+    "a function": (sql("upper(cust)"), sql("lower(cust)"), {"x"}),
+    "a cast": (sql("CAST(amt AS int)"), sql("CAST(amt AS long)"), {"x"}),
+    "try_cast": (sql("CAST(cust AS int)"), sql("TRY_CAST(cust AS int)"), {"x"}),
+    "a branch": (sql("IF(id > 1, 'a', 'b')"), sql("IF(id > 1, 'a', 'c')"), {"x"}),
+    "a sentinel date": (sql("DATE'9999-12-31'"), sql("DATE'1900-01-01'"), {"x"}),
+    "a seed": (select(lambda: F.rand(1)), select(lambda: F.rand(2)), {"x"}),
+    "a window": (
+        select(lambda: F.lag("amt").over(Window.partitionBy("cust").orderBy("id"))),
+        select(lambda: F.lag("amt").over(Window.partitionBy("cust").orderBy(F.desc("id")))),
+        {"x"},
+    ),
+    "a union's second branch": (
+        f"{sql(1)} UNION ALL {sql(2)}",
+        f"{sql(1)} UNION ALL {sql(3)}",
+        {"x"},
+    ),
+    "a side of a self-join": (SELF_JOIN.format("a.amt"), SELF_JOIN.format("b.amt"), {"x"}),
+    "a subquery's filter": (
+        sql("(SELECT max(batch) FROM cal WHERE batch > 1)"),
+        sql("(SELECT max(batch) FROM cal WHERE batch > 2)"),
+        {"x"},
+    ),
+    "a closure": (select(lambda: times(2)("id")), select(lambda: times(3)("id")), {"x"}),
+    "mapInPandas": (scaling(2), scaling(3), {"id", ROWS}),
+    "a filter": (sql(1, "WHERE id > 1"), sql(1, "WHERE id > 2"), {ROWS}),
+    "a join": (sql(1, "JOIN cal USING (day)"), sql(1, "LEFT JOIN cal USING (day)"), {ROWS}),
+    "a grouping": (sql("sum(amt)", "GROUP BY id"), sql("sum(amt)", "GROUP BY id, cust"), {ROWS}),
+    "the order of a limit": (sql(1, "ORDER BY id LIMIT 1"), sql(1, "ORDER BY amt LIMIT 1"), {ROWS}),
+    "the keys of a deduplication": (
+        lambda df: df.dropDuplicates(["id"]),
+        lambda df: df.dropDuplicates(["cust"]),
+        {ROWS},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", SAME)
+def test_the_same_logic_has_the_same_hashes(lake, case):
+    before, after = (fingerprints(lake, query) for query in SAME[case])
+    assert moved(before, after) == set()
+    assert after.not_covered == ()
+
+
+@pytest.mark.parametrize("case", MOVES)
+def test_a_change_moves_its_own_hash_and_no_other(lake, case):
+    before, after, expected = MOVES[case]
+    assert moved(fingerprints(lake, before), fingerprints(lake, after)) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("from_json(cust, 'k int')", "from_json(cust, 'k int', map('mode', 'FAILFAST'))"),
+        classic("X'01'", "X'02'"),
+        ("named_struct('a', id, 'b', 1).a", "named_struct('a', id, 'b', 1).b"),
+        ("sum(id) OVER ()", "try_sum(id) OVER ()"),
+    ],
+)
+def test_what_the_plans_json_leaves_out_counts_too(lake, before, after):
+    assert moved(fingerprints(lake, sql(before)), fingerprints(lake, sql(after))) == {"x"}
+
+
+def test_views_and_checkpoints_leave_no_mark(lake):
+    lake.sql("CREATE OR REPLACE TEMP VIEW trimmed AS SELECT id, trim(cust) c FROM orders")
+    direct = fingerprints(lake, sql("upper(trim(cust))"))
+    assert fingerprints(lake, "SELECT id, upper(c) x FROM trimmed") == direct
+
+    def checkpointed(df):
+        return df.selectExpr("id", "trim(cust) c").localCheckpoint().selectExpr("id", "upper(c) x")
+
+    assert fingerprints(lake, checkpointed) == direct
+
+
+@pytest.mark.classic
+def test_a_formula_that_doubles_with_each_step_is_never_inlined(lake):
+    def doubling(first):
+        def build(df):
+            df = df.select((F.col("id") + first).alias("x"))
+            for _ in range(40):
+                df = df.select((F.col("x") + F.col("x")).alias("x"))
+            return df
+
+        return build
+
+    assert moved(fingerprints(lake, doubling(1)), fingerprints(lake, doubling(2))) == {"x"}
+
+
+def test_rows_from_the_driver_are_listed_as_not_covered(lake):
+    assert fingerprints(lake, "SELECT * FROM VALUES (1) t(id)").not_covered == ("local rows",)
+
+
+def test_nothing_is_hashed_while_the_option_is_off(lake):
+    assert observe(lambda: lake.orders).fingerprints is None
+
+
+def run_job(lake, folder, factor, *more_columns):
+    """Copy the orders to a folder of their own, and write from there by way of scratch."""
+    lake.orders.selectExpr("*", *more_columns).write.parquet(str(folder / "in"))
+    declared = contract(
+        [{"name": "orders", "location": str(folder / "in"), "schema": {"fields": FIELDS}}],
+        [{"name": "out", "location": str(folder / "out")}],
+    )
+    with enforce(
+        lake.spark, declared, compute_fingerprint=True, scratch=[str(folder / "tmp")]
+    ) as guard:
+        orders = lake.spark.read.parquet(str(folder / "in")).distinct()
+        orders.select("id", (F.col("id") * factor).alias("x")).write.parquet(str(folder / "tmp"))
+        lake.spark.read.parquet(str(folder / "tmp")).write.parquet(str(folder / "out"))
+    return guard.reports[0]
+
+
+FIELDS = [{"name": "id", "type": "long"}]
+
+
+def test_a_read_is_known_by_its_input_and_scratch_by_what_filled_it(lake, tmp_path):
+    first = run_job(lake, tmp_path / "a", 2)
+    changed = run_job(lake, tmp_path / "b", 3, "1 AS unrelated")
+    assert moved(first.write.fingerprints, changed.write.fingerprints) == {"x"}
+    stored = json.loads(json.dumps(first.to_record().to_json()))
+    assert RecordedWrite.from_json(stored).write.fingerprints == first.write.fingerprints
+    event, other = (it.to_event()["fingerprints"] for it in (first, changed))
+    assert event["outputs"]["x"]["expression"] == {
+        "version": 1,
+        "algorithm": "SHA-256",
+        "value": first.write.fingerprints.by_column["x"],
+    }
+    assert event["overall"] != other["overall"]
+    assert (event["rows"], event["outputs"]["id"]) == (other["rows"], other["outputs"]["id"])
+    assert not [it for it in first.unproven if "computeFingerprint" in it.message]
+
+
+def test_a_fault_in_hashing_refuses_nothing(lake, tmp_path, monkeypatch):
+    monkeypatch.setattr(written_query, "fingerprints_of", None)
+    report = run_job(lake, tmp_path, 2)
+    assert report.landed
+    assert report.to_event()["fingerprints"] is None
+    assert [it for it in report.unproven if "computeFingerprint" in it.message]
