@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import traceback
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,11 +20,11 @@ from invaract_dagster.check.spark_errors import (
 )
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.evidence.runs import EvidenceSaver
+from invaract_dagster.evidence.runs import EvidenceSaver, RunRecords
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.sandbox import NotCheckedError, Sandbox
 from invaract_dagster.text import choose_from, printable
-from invaract_dagster.verify import Report, Violation
+from invaract_dagster.verify import RecordedWrite, Report, Violation
 
 Rows = Mapping[str, Sequence[Mapping[str, Any]]]
 
@@ -39,6 +40,10 @@ class _Run:
     obstacles: Sequence[NotCheckedError]
     gaps: Sequence[Dataset]
     undeclared: Sequence[tuple[str, Stack]]
+
+    @property
+    def is_finished(self) -> bool:
+        return not (self.failure or self.obstacles or self.gaps)
 
     @property
     def errors(self) -> list[BaseException]:
@@ -88,7 +93,7 @@ class Checker:
             )
         if not any(each.level is Level.FAIL for each in findings):
             findings.append(wording.passed([report for report, _ in run.writes]))
-        return JobResult(job, list(dict.fromkeys(findings)))
+        return JobResult(job, list(dict.fromkeys(findings)), _records(job, run))
 
     def _run(self, job: JobToCheck, added: Sequence[AddedColumn]) -> _Run:
         contracts = [with_columns(each, added) if added else each for each in job.contracts]
@@ -145,8 +150,15 @@ def _dataset_names(contracts: Sequence[Contract]) -> dict[str, None]:
 def _save(run: _Run, saver: EvidenceSaver) -> None:
     for report, _ in run.writes:
         saver.save(report)
-    if not (run.failure or run.obstacles or run.gaps):
+    if run.is_finished:
         saver.finish()
+
+
+def _records(job: JobToCheck, run: _Run) -> list[RecordedWrite]:
+    records = RunRecords(uuid.uuid4().hex, job.name, job.parts)
+    for report, _ in run.writes:
+        records.add(report.to_record())
+    return records.records(finished=run.is_finished)
 
 
 def _of_writes(run: _Run, wording: Wording) -> Iterator[LintFinding]:

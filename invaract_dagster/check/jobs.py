@@ -10,6 +10,7 @@ from typing import Literal
 
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.verify import RecordedWrite
 
 NOT_CHECKED = "not_checked"
 SKIPPED = "skipped"
@@ -56,6 +57,8 @@ class JobResult:
 
     job: JobToCheck
     findings: Sequence[LintFinding]
+    records: Sequence[RecordedWrite] = ()
+    """The writes of its first run, as evidence holds them."""
 
     @property
     def status(self) -> Status:

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
@@ -82,6 +83,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--rows", type=path, metavar="FILE", help="rows for some stand-ins, by dataset, as YAML")
     add_evidence_option(parser, "save each write here, for `lint --evidence` and `diff`")
+    add(
+        "--baseline",
+        type=path,
+        metavar="DIR",
+        help="earlier evidence; list the columns whose logic differs from it, and what they feed",
+    )
     add_format_option(parser)
     add("--verbose", action="store_true", help="show what the jobs print, and their tracebacks")
     add("--contract", type=path, metavar="FILE", help="the contract of the script")
@@ -109,13 +116,16 @@ def run(arguments: argparse.Namespace, spark: SparkSession | None = None) -> int
     """Check the jobs. The sandbox starts a session of its own, unless it is given one."""
     _require_one_kind(arguments)
     rows = _rows(arguments.rows)
+    from invaract_dagster.check.baseline import Baseline
     from invaract_dagster.check.checker import Checker
     from invaract_dagster.sandbox import Sandbox
 
+    baseline = Baseline(arguments.baseline) if arguments.baseline else None
+    is_compared = bool(arguments.evidence or baseline)
     open_jobs = _script if arguments.script else _project
     with (
         output_diverted(to_stderr=arguments.verbose) as progress,
-        Sandbox(spark, conf=dict(arguments.conf)) as sandbox,
+        Sandbox(spark, conf=dict(arguments.conf), computes_fingerprints=is_compared) as sandbox,
         open_jobs(arguments, sandbox) as (jobs, contracts),
     ):
         checker, results = Checker(sandbox, contracts, rows, arguments.evidence), []
@@ -124,7 +134,15 @@ def run(arguments: argparse.Namespace, spark: SparkSession | None = None) -> int
             began = time.monotonic()
             results.append(result := checker.check(job))
             _show_progress(f"[{number}/{len(jobs)}]", result, time.monotonic() - began, progress)
-    return report(_listing(results), arguments.format)
+    listing = _listing(results)
+    if baseline:
+        logic = baseline.compare(results, contracts)
+        listing = replace(
+            listing,
+            findings=[*listing.findings, *logic.findings],
+            details={**listing.details, "logicChanges": logic.changes},
+        )
+    return report(listing, arguments.format)
 
 
 def _show_progress(count: str, result: JobResult, seconds: float, stream: TextIO) -> None:

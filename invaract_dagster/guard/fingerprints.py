@@ -6,7 +6,7 @@ from functools import partial
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import canonical_location, is_partition_folder
-from invaract_dagster.guard.sandboxed import as_in_production
+from invaract_dagster.guard.sandboxed import active_sandbox, as_in_production
 from invaract_dagster.guard.scratch.splicing import Contents
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.writes.fingerprints import ReadIdentity, merged, without_run_values
@@ -25,7 +25,11 @@ def with_fingerprints(
     behind: BehindScratch,
 ) -> ObservedWrite:
     """Return the write with its fingerprints, if the option is on and they can be computed."""
-    if write.query is None or not settings.options_in_force.compute_fingerprint:
+    sandbox = active_sandbox()
+    is_on = settings.options_in_force.compute_fingerprint or (
+        sandbox is not None and sandbox.computes_fingerprints
+    )
+    if write.query is None or not is_on:
         return write
     try:
         rooted = [contract.with_root(settings.root) for contract in contracts]

@@ -17,6 +17,8 @@ _T = TypeVar("_T")
 class OpenSandbox(Protocol):
     refuses_writes: bool
     """False lets a refused write go on, so that the job's later writes are verified too."""
+    computes_fingerprints: bool
+    """Whether each write gets its fingerprints, whatever the job's own options are."""
 
     def as_in_production(self, value: _T) -> _T:
         """Return a write, a dataset, a table's name or a text, with the names that the job uses."""

@@ -45,8 +45,10 @@ class Sandbox:
         conf: Mapping[str, str] | None = None,
         *,
         refuses_writes: bool = False,
+        computes_fingerprints: bool = False,
     ) -> None:
         self.refuses_writes = refuses_writes
+        self.computes_fingerprints = computes_fingerprints
         self._spark, self._conf = spark, dict(conf or {})
         self._project: Sequence[Contract] = ()
         self._names = TableNames()

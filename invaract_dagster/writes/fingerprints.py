@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.stored import Value
 
 HASH_VERSION = 1
@@ -99,6 +100,15 @@ class LogicChange:
     @property
     def is_change(self) -> bool:
         return bool(self.changed or self.added or self.removed or self.rows_changed)
+
+    def __str__(self) -> str:
+        groups = {"": self.changed, "new ": self.added, "removed ": self.removed}
+        parts = [
+            f"{kind}column{'s' * (len(names) > 1)} {quoted_list(names)}"
+            for kind, names in groups.items()
+            if names
+        ]
+        return "; ".join([*parts, *(["the row selection"] if self.rows_changed else [])])
 
 
 def compare(before: Fingerprints, after: Fingerprints) -> LogicChange:

@@ -426,3 +426,19 @@ def test_dagster_hears_how_each_write_ended(shop, job, ending, succeeds, status)
     assert shop.load(job.asset(FOLLOWED + ending)).run().success == succeeds
     assert shop.statuses()["output"] == status
     assert status != "passed" or shop.metadata()["invaract/rows_written"] == 3
+
+
+def test_a_jobs_fingerprints_reach_the_materialization(shop, job):
+    body = """
+        from invaract_dagster.writes.fingerprints import Fingerprints
+
+        class Query:
+            def fingerprints(self, identify):
+                return Fingerprints(version=1, engine="test", rows="{}")
+
+        good = ObservedWrite.from_json(json.load(open("writes.json"))["good"])
+        submit([good.with_query(Query())])
+    """
+    for rows_hash in "ab":
+        assert shop.load(job.asset(body.format(rows_hash)), compute_fingerprint=True).run().success
+    assert shop.metadata()["invaract/row_selection_changed"] is True

@@ -17,6 +17,7 @@ from invaract_dagster.orchestration.checks.results import changes_lead, check_na
 from invaract_dagster.orchestration.event_log import attempts
 from invaract_dagster.orchestration.event_log.attempts import Outcome
 from invaract_dagster.orchestration.event_log.history import History
+from invaract_dagster.orchestration.event_log.logic_changes import LogicTracker
 from invaract_dagster.orchestration.event_log.range_writes import RangeWriter
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.dry_run import DraftingStep, dry_run_of
@@ -129,6 +130,10 @@ class GuardedStep:
         self._recorded_jobs: set[RemoteJob] = set()
         self._unseen: list[str] = []
         self._range_writers = {key: RangeWriter(self._log_note) for key in self._assets}
+        self._logic = {
+            key: LogicTracker(step.instance, asset.binding, asset.partitions)
+            for key, asset in self._assets.items()
+        }
 
     def run(self, events: Events) -> Events:
         if self._step.is_in_graph:
@@ -172,6 +177,7 @@ class GuardedStep:
             given = {**given, attempts.NOTHING_TO_WRITE_KEY: dg.MetadataValue.bool(True)}
         is_range = len(asset.partitions) > 1
         metadata = attempts.materialization_metadata(asset.binding, reports, given, is_range)
+        metadata |= self._logic[asset.binding.key].metadata(reports)
         metadata |= self._writes_metadata(asset)
         if asset.changes and not reports:
             metadata |= attempts.changes_metadata(asset.changes)

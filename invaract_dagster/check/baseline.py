@@ -1,0 +1,175 @@
+"""Compares the logic of the checked jobs with that in earlier evidence, and finds what it feeds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from invaract_dagster.check.jobs import JobResult, JobToCheck
+from invaract_dagster.check.own_code import places_in, shown
+from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.evidence import Evidence, load_evidence
+from invaract_dagster.evidence.retention import current
+from invaract_dagster.lint import Level, LintFinding, Subject
+from invaract_dagster.lint.findings import subject_at
+from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.lint.flow.spread import PathStep
+from invaract_dagster.text import counted
+from invaract_dagster.verify import RecordedWrite
+from invaract_dagster.versioning.impact import ChangedColumn, Impact, impact_findings
+from invaract_dagster.versioning.users import Use, User, UserFinder
+from invaract_dagster.writes.fingerprints import Fingerprints, LogicChange, compare, merged
+
+_MAKE_A_BASELINE = (
+    "Fill it with `check --evidence DIR` on the target branch, or with `export-evidence DIR` from "
+    "runs that had compute_fingerprint on."
+)
+_REVIEW = "If that is intended, tell the owners of what it feeds."
+_UNAFFECTED = (Use.DECLARED_ONLY, Use.NOT_SEEN)
+
+
+@dataclass
+class LogicReport:
+    """What a baseline showed. None of its findings blocks."""
+
+    findings: list[LintFinding] = field(default_factory=list)
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    """Each change with its users, as JSON. An empty `column` stands for the row selection."""
+
+
+class Baseline:
+    """Earlier evidence. It is read at once, since the check may go on to save into its folder."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._evidence = folder, Evidence()
+        self._fault: str | None = None
+        try:
+            self._evidence = load_evidence(folder)
+        except ConfigurationError:
+            self._fault = "is not a folder that can be read"
+        if not self._fault and not any(it.write.fingerprints for it in self._evidence.records):
+            self._fault = (
+                f"has {counted(len(self._evidence.records), 'record')} and no fingerprints"
+            )
+
+    def compare(self, results: Sequence[JobResult], contracts: Sequence[Contract]) -> LogicReport:
+        if self._fault:
+            message = f"no logic was compared, since the baseline {self._folder} {self._fault}"
+            return LogicReport([LintFinding(Level.WARN, "baseline", message, _MAKE_A_BASELINE)])
+        records = current([*self._evidence.records, *(it for r in results for it in r.records)])
+        comparison = _Comparison(self._evidence.records, FlowGraph(contracts, records), contracts)
+        comparison.report.findings += impact_findings([], self._evidence.skipped)
+        for result in results:
+            for contract, output in result.job.outputs:
+                comparison.add(result, contract, output)
+        return comparison.report
+
+
+class _Comparison:
+    def __init__(
+        self, earlier: Sequence[RecordedWrite], graph: FlowGraph, contracts: Sequence[Contract]
+    ) -> None:
+        self.report = LogicReport()
+        self._earlier, self._graph = earlier, graph
+        self._finder = UserFinder(graph, {each.id: each for each in contracts})
+
+    def add(self, result: JobResult, contract: Contract, output: Dataset) -> None:
+        """Compare what one job wrote to one output."""
+        job, written = result.job, _writes_to(contract, output, result.records)
+        if not written:
+            return
+        before = _logic(_counterparts(_writes_to(contract, output, self._earlier), job, written))
+        after = _logic(written)
+        if not all(it.run and it.run.finished for it in written):
+            change = LogicChange(not_compared="the job did not run to its end")
+        elif before and after:
+            change = compare(before, after)
+        else:
+            lacking = "the baseline has none" if after else "none could be computed"
+            change = LogicChange(not_compared=f"it takes fingerprints, and {lacking}")
+        what = f"{job.name}: the logic of output '{output.name}'"
+        places = (*places_in((), job.start), _declaration(contract, output, ""))
+        uncovered = "; ".join(after.not_covered if after else ())
+        uncovered = uncovered and f" (not covered: {uncovered})"
+        if change.not_compared:
+            message = f"{what} was not compared: {change.not_compared}"
+            finding = LintFinding(Level.WARN, "baseline", message, None, None, places)
+        elif change.is_change:
+            message = f"{what} changed in {change}{uncovered}"
+            finding = LintFinding(Level.WARN, "logic_changed", message, _REVIEW, None, places)
+        else:
+            finding = LintFinding(Level.OK, "logic_unchanged", f"{what} is unchanged{uncovered}")
+        self.report.findings.append(finding)
+        for impact in self._impacts(contract, output, change):
+            self.report.changes.append(impact.to_json())
+            if impact.users:
+                found = impact_findings([impact], ())
+                self.report.findings += (replace(it, remediation=None) for it in found)
+
+    def _impacts(
+        self, contract: Contract, output: Dataset, change: LogicChange
+    ) -> Iterator[Impact]:
+        place = self._graph.places.at(output.location)
+        columns = {"changed": change.changed, "added": change.added, "removed": change.removed}
+        origins = [(verb, (name,)) for verb, names in columns.items() for name in names]
+        for verb, path in (*origins, *([("changed row selection of", ())] * change.rows_changed)):
+            users = [
+                it for it in self._finder.users(PathStep(place, path)) if it.use not in _UNAFFECTED
+            ]
+            subject = _declaration(contract, output, "".join(path))
+            changed = ChangedColumn(contract, output, path, verb, subject)
+            yield Impact(changed, tuple(users if path else _one_for_each_dataset(users)))
+
+
+def _one_for_each_dataset(users: Sequence[User]) -> list[User]:
+    """Other rows reach every column downstream, so only the datasets are worth listing."""
+    surest: dict[tuple[str, str], User] = {}
+    for user in sorted(users, key=lambda it: list(Use).index(it.use)):
+        surest.setdefault((user.contract_id, user.dataset), replace(user, column=None))
+    return list(surest.values())
+
+
+def _writes_to(
+    contract: Contract, output: Dataset, records: Sequence[RecordedWrite]
+) -> list[RecordedWrite]:
+    """Return the writes that show an output's logic. In a check, a refused one does too."""
+    return [
+        it
+        for it in records
+        if (it.contract_id, it.output) == (contract.id, output.name)
+        and it.write.lands_rows
+        and (it.counts_as_landed or it.write.on_stand_ins)
+    ]
+
+
+def _counterparts(
+    earlier: list[RecordedWrite], job: JobToCheck, written: Sequence[RecordedWrite]
+) -> list[RecordedWrite]:
+    """Narrow an output's earlier writes to those most like this job's, as far as there are any.
+
+    Other jobs may add to the output, and a real job may have branches that a check never takes.
+    """
+    operations = {it.write.operation for it in written}
+    earlier = [it for it in earlier if it.write.fingerprints]
+    earlier = [it for it in earlier if it.run and it.run.job in (job.name, *job.parts)] or earlier
+    if checked := [it for it in earlier if it.write.on_stand_ins]:
+        return checked
+    earlier = [it for it in earlier if it.write.operation in operations] or earlier
+    last_run = earlier and earlier[-1].run and earlier[-1].run.id
+    return [it for it in earlier if (it.run and it.run.id) == last_run]
+
+
+def _logic(records: Sequence[RecordedWrite]) -> Fingerprints | None:
+    return merged(it.write.fingerprints for it in records)
+
+
+def _declaration(contract: Contract, output: Dataset, column: str) -> Subject:
+    """Return where the contract declares a column of an output, or else the output itself."""
+    key_path: tuple[str | int, ...] = ("outputs", contract.outputs.index(output))
+    names = [each.name.lower() for each in output.fields]
+    if column.lower() in names:
+        key_path += ("schema", "fields", names.index(column.lower()))
+    subject = subject_at(contract, key_path)
+    return replace(subject, file=subject.file and shown(subject.file))
