@@ -84,6 +84,11 @@ class Server:
     def columns(self, relation: Proto) -> tuple[Column, ...]:
         return columns_of(self._schema(relation).jsonValue())
 
+    @property
+    def has_seen_collation(self) -> bool:
+        """Whether any schema that was asked for has text with a collation."""
+        return any("collat" in it.json().lower() for it in self._schemas.values())
+
     def explain(self, relation: Proto, like: Proto | None = None) -> Explained:
         """Explain a relation. `like` has the same columns, and its schema may be cached already."""
         header = self._schema(like or relation).simpleString()

@@ -35,6 +35,12 @@ class PlanSource(Protocol):
     def view(self, node: PlanNode) -> ObservedDataset | None:
         """Describe the permanent view that a `View` is, or return None for a temporary one."""
 
+    def with_values(self, node: PlanNode) -> PlanNode:
+        """Return an operator whose expressions, where they are not `Unknown`, show their values.
+
+        Lineage needs only to know which columns an expression uses, and proofs need all of it.
+        """
+
 
 @dataclass(frozen=True)
 class TracedPlan:

@@ -8,13 +8,13 @@ from fractions import Fraction
 
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.spark.lineage.tree import PlanNode
-from invaract_dagster.spark.proofs.facts import Facts, either, opaque
-from invaract_dagster.spark.proofs.numbers import ANY_DECIMAL, WHOLE
+from invaract_dagster.spark.proofs.facts import ANY_DECIMAL, WHOLE, Facts, either, opaque
+from invaract_dagster.spark.proofs.literals import alike
 
 _PICKS_A_VALUE = frozenset({"AnyValue", "First", "Last", "Max", "Min"})
 _MAY_PICK_NONE = frozenset({"MaxBy", "MinBy", "Mode", "NthValue"})
 _LONG, _DOUBLE = DataType("long"), DataType("double")
-# Below this, a running sum of whole numbers is exact in a double for billions of rows.
+# Up to this, a sum of eight billion whole numbers neither overflows nor is rounded in a double.
 _SMALL = 2**20
 
 
@@ -41,29 +41,30 @@ def windowed(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
     if call.kind in ("CumeDist", "PercentRank"):
         return Facts(_DOUBLE, False, None, Fraction(0), Fraction(1), False)
     if call.kind in ("Lag", "Lead") and len(arguments) == 3:
-        return either([arguments[0], arguments[2]]).of_another_row()
+        return either(alike(arguments[::2])).of_another_row()
     return aggregated(call, arguments, has_rows=False)
 
 
 def _total(call: PlanNode, value: Facts, has_value: bool) -> Facts:
     """Return the facts of a sum or an average."""
     mode, is_sum = call.eval_mode, call.kind == "Sum"
+    is_small = max(-value.low, value.high) <= _SMALL
     if value.kind == "decimal":
         result = Facts(ANY_DECIMAL, not has_value or mode != "ANSI")
     elif is_sum and value.kind in WHOLE:
         result = Facts(_LONG, not has_value or mode == "TRY")
-        if mode not in ("ANSI", "TRY"):
+        if mode not in ("ANSI", "TRY") and not is_small:
             return result.but()
     else:
         # Sums that overflow in both directions give infinities, whose own sum is NaN.
-        is_small = max(-value.low, value.high) <= _SMALL
         may_be_nan = value.may_be_nan or not (value.low >= 0 or value.high <= 0 or is_small)
         result = Facts(_DOUBLE, not has_value, may_be_nan=may_be_nan)
     if value.has_no_value:
         return result.but(values=frozenset(), may_be_null=True)
     if is_sum:
-        low = value.low if value.low >= 0 else -math.inf
-        return result.but(low=low, high=value.high if value.high <= 0 else math.inf)
+        limit = Fraction(2**53) if is_small else math.inf
+        low = value.low if value.low >= 0 else -limit
+        return result.but(low=low, high=value.high if value.high <= 0 else limit)
     low = Fraction(math.floor(min(value.low, _SMALL))) if value.low >= -_SMALL else -math.inf
     high = Fraction(math.ceil(max(value.high, -_SMALL))) if value.high <= _SMALL else math.inf
     return result.but(low=low, high=high)

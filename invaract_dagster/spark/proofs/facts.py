@@ -8,15 +8,23 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from invaract_dagster.contract.constraints import Allowed, comparable
+from invaract_dagster.contract.constraints import Allowed, comparable, nearest_within
 from invaract_dagster.contract.types import NUMERIC, DataType
-from invaract_dagster.contract.values import FLOATING, number_grid
-from invaract_dagster.writes.model import Assumption
+from invaract_dagster.contract.values import FLOATING, nearest_floating, number_grid
+from invaract_dagster.spark.lineage.tree import PlanNode
+from invaract_dagster.writes.model import UNKNOWN_TYPE, Assumption
 
 Number = Fraction | float
 """An exact number. It is a float only if it is infinite."""
 
+NEGATED = {"gte": "lt", "gt": "lte", "lte": "gt", "lt": "gte"}
+WHOLE = ("byte", "short", "integer", "long")
+
+ANY_DECIMAL = DataType("decimal", ("76", "38"))
+"""A decimal whose precision and scale are not known. It can hold what any of Spark's can."""
+
 _MAX_VALUES = 1000
+_MAX_LENGTH = 2**31 - 1
 _COMPARED_EXACTLY = frozenset({*NUMERIC, "string", "boolean", "date"})
 
 
@@ -66,8 +74,19 @@ class Facts:
         return self.kind in _COMPARED_EXACTLY
 
     @property
+    def is_finite(self) -> bool:
+        """Whether it is a number that is never NaN and never infinite."""
+        is_bounded = not (isinstance(self.low, float) or isinstance(self.high, float))
+        return self.is_number and is_bounded and not self.may_be_nan
+
+    @property
     def has_no_value(self) -> bool:
         return self.values is not None and not self.values
+
+    @property
+    def is_impossible(self) -> bool:
+        """Whether it can be neither a value nor null."""
+        return self.has_no_value and not self.may_be_null
 
     @property
     def constant(self) -> Any:
@@ -84,6 +103,10 @@ class Facts:
         members = self.members and {name: it.of_another_row() for name, it in self.members.items()}
         return replace(self, identity=object(), order=frozenset(), members=members)
 
+    def in_no_row(self, assumptions: frozenset[Assumption]) -> Facts:
+        """Return the facts of this value at a place that, by the assumptions, no row reaches."""
+        return Facts(self.type, False, frozenset(), assumptions=assumptions).but()
+
     def resting_on(self, others: Iterable[Facts]) -> Facts:
         """Return these facts, marked as worked out from the others."""
         parts = [self, *others]
@@ -95,9 +118,19 @@ class Facts:
 
     def bounded(self, key: str, bound: Number) -> Facts:
         """Return the facts of the numbers that keep a bound, given as a key of `range`."""
+        if self.type and not isinstance(bound, float):
+            # A floating-point type's step is finer than its values, which errs on the safe side.
+            bound = nearest_within(key, bound, number_grid(self.type)[2])
         if key in ("gte", "gt"):
-            return self.but(low=max(self.low, self._first_from(bound, key == "gt")))
-        return self.but(high=min(self.high, -self._first_from(-bound, key == "lt")))
+            return self.but(low=max(self.low, bound))
+        return self.but(high=min(self.high, bound))
+
+    def ordered(self, key: str, other: Facts) -> Facts:
+        """Return the facts of the numbers that compare so with another. Spark puts NaN last."""
+        own = replace(self, order=self.order | {(key, other.identity)})
+        if key in ("gte", "gt"):
+            return own.bounded(key, other.low)
+        return own if other.may_be_nan else own.bounded(key, other.high).but(may_be_nan=False)
 
     def within(self, allowed: Allowed) -> Facts:
         """Return the facts of the values that a constraint allows."""
@@ -106,7 +139,10 @@ class Facts:
             listed = listed_values(allowed, self)
             facts = facts.but(values=listed if self.values is None else listed & self.values)
         for key, bound in allowed.bounds if self.is_number else ():
-            facts = facts.bounded(key, bound).but(may_be_nan=False)
+            facts = facts.bounded(key, bound)
+        if allowed.bounds and self.type and self.is_floating:
+            largest = Fraction(nearest_floating(number_grid(self.type)[1], self.type))
+            facts = facts.bounded("gte", -largest).bounded("lte", largest).but(may_be_nan=False)
         longest = math.inf if allowed.max_length is None else allowed.max_length
         return facts.but(
             shortest=max(self.shortest, facts.shortest, allowed.min_length),
@@ -117,17 +153,15 @@ class Facts:
         found = [it for key, it in (self.members or {}).items() if fold(key) == fold(name)]
         return found[0] if len(found) == 1 else None
 
-    def _first_from(self, bound: Number, is_excluded: bool) -> Number:
-        """Return the least value of the type that is at the bound, or else beyond it."""
-        if self.type is None or isinstance(bound, float):
-            return bound
-        # For a floating-point type the step is finer than its values, which errs on the safe side.
-        step = number_grid(self.type)[2]
-        return (math.floor(bound / step) + 1 if is_excluded else math.ceil(bound / step)) * step
+
+Rule = Callable[[PlanNode, Sequence[Facts]], Facts]
+"""Gives the facts of a call from those of its arguments."""
 
 
 def of_type(data_type: DataType | None, *, may_be_null: bool = True) -> Facts:
     """Return what its type alone says of a value."""
+    if data_type == UNKNOWN_TYPE:
+        return Facts(may_be_null=may_be_null, is_opaque=True)
     parts = (data_type.members if data_type else None) or ()
     members = {it.name: of_type(it.type, may_be_null=it.nullable) for it in parts}
     are_told_apart = members and len(members) == len(parts)
@@ -141,7 +175,9 @@ def opaque(*sources: Facts) -> Facts:
 def listed_values(allowed: Allowed, facts: Facts) -> frozenset[Any]:
     """Return a constraint's values as `Facts.values` holds them."""
     values = allowed.values or ()
-    return frozenset(map(comparable, values) if facts.is_number else values)
+    if not facts.is_number:
+        return frozenset(values)
+    return frozenset(it if abs(it) == math.inf else comparable(it) for it in values if it == it)
 
 
 def either(options: Sequence[Facts]) -> Facts:
@@ -151,14 +187,16 @@ def either(options: Sequence[Facts]) -> Facts:
     if not valued:
         return replace(options[0], may_be_null=may_be_null).resting_on(options)
     first = valued[0]
-    types = {it.type for it in valued}
-    if len(types) > 1 and not {it.kind for it in valued} <= {"struct", "array", "map"}:
-        return Facts(may_be_null=may_be_null).resting_on(options)
+    data_type, kinds = first.type, {it.kind for it in valued}
+    if any(it.type != data_type for it in valued):
+        if len(kinds) > 1:
+            return Facts(may_be_null=may_be_null).resting_on(options)
+        data_type = ANY_DECIMAL if first.kind == "decimal" else data_type
     is_listed = all(it.values is not None for it in valued)
     is_same = all(it.identity is first.identity for it in options)
     return (
         Facts(
-            first.type,
+            data_type,
             may_be_null,
             frozenset().union(*(it.values or () for it in valued)) if is_listed else None,
             min(it.low for it in valued),
@@ -197,17 +235,22 @@ def _either_members(options: Sequence[Facts]) -> dict[str, Facts] | None:
 def _settled(facts: Facts) -> Facts:
     """Make the list of values, the bounds and the type agree with each other."""
     low, high, values = facts.low, facts.high, facts.values
-    shortest, longest = facts.shortest, facts.longest
+    shortest = min(facts.shortest, _MAX_LENGTH)
+    longest = facts.longest if facts.longest < _MAX_LENGTH else math.inf
     may_be_nan = facts.may_be_nan and facts.is_floating and values is None
     if facts.type and facts.is_number:
         if not facts.is_floating:
-            least, greatest, _ = number_grid(facts.type)
+            least, greatest, step = number_grid(facts.type)
             low, high = max(low, least), min(high, greatest)
+            if low <= high:
+                low, high = nearest_within("gte", low, step), nearest_within("lte", high, step)  # type: ignore[arg-type]
+            values = values and frozenset(it for it in values if not it % step)
         if values is not None:
             values = frozenset(it for it in values if low <= it <= high)
             low, high = min(values, default=math.inf), max(values, default=-math.inf)
         elif low >= high and not may_be_nan and not (low == high and isinstance(low, float)):
             values = frozenset([low] if low == high else [])
+            low, high = (low, high) if values else (math.inf, -math.inf)
     elif facts.kind == "string" and values is not None:
         values = frozenset(it for it in values if shortest <= len(it) <= longest)
         shortest, longest = min(map(len, values), default=0), max(map(len, values), default=0)

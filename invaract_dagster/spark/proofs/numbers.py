@@ -9,12 +9,18 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 
-from invaract_dagster.contract.types import DataType
+from invaract_dagster.contract.types import NUMERIC, DataType
 from invaract_dagster.contract.values import FLOATING, nearest_floating, number_grid
 from invaract_dagster.spark.lineage.tree import PlanNode
-from invaract_dagster.spark.proofs.facts import Facts, Number, compared_with_itself, of_type
+from invaract_dagster.spark.proofs.facts import (
+    ANY_DECIMAL,
+    WHOLE,
+    Facts,
+    Number,
+    compared_with_itself,
+    of_type,
+)
 
-WHOLE = ("byte", "short", "integer", "long")
 _MAX_PRECISION = 38
 _OPERATORS: dict[str, Callable[[Number, Number], Number]] = {
     "Add": operator.add,
@@ -23,8 +29,8 @@ _OPERATORS: dict[str, Callable[[Number, Number], Number]] = {
     "Multiply": lambda left, right: left * right if left and right else Fraction(0),
 }
 _EXACT_IN = {"byte": FLOATING, "short": FLOATING, "integer": {"double"}, "float": {"double"}}
-_NEVER_FAILS = {
-    "boolean": {*WHOLE, *FLOATING},
+_PARSED_OR_REFUSED = {*NUMERIC, "boolean", "date", "timestamp", "timestamp_ntz"}
+_NEVER_NULL = {
     "date": {"timestamp", "timestamp_ntz"},
     "timestamp": {"date", "timestamp_ntz"},
     "timestamp_ntz": {"date", "timestamp"},
@@ -36,34 +42,35 @@ def arithmetic(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
     left, right = arguments
     data_type = _result_type(call.kind, left, right)
     if data_type is None:
-        return Facts(is_opaque=not (left.type and right.type))
+        return Facts(is_opaque=True)
+    may_be_null = left.may_be_null or right.may_be_null
+    if left.has_no_value or right.has_no_value:
+        return Facts(_or_any_decimal(data_type), may_be_null, frozenset()).but()
     ends = product((left.low, left.high), (right.low, right.high))
     results = [_OPERATORS[call.kind](*pair) for pair in ends]
     results = [it for it in results if it == it] or [-math.inf, math.inf]
     exact = Facts(
         data_type,
-        left.may_be_null or right.may_be_null,
+        may_be_null,
         low=min(results),
         high=max(results),
-        may_be_nan=any(it.may_be_nan or _is_unbounded(it) for it in arguments),
+        may_be_nan=not (left.is_finite and right.is_finite),
         order=_order_after(call.kind, left, right),
     )
-    if left.has_no_value or right.has_no_value:
-        return exact.but(values=frozenset())
-    if data_type.parameters[:1] == (str(_MAX_PRECISION),):
+    if _or_any_decimal(data_type) == ANY_DECIMAL:
         # Spark may have dropped decimal places to stay within its precision, and so round.
         rounded = replace(exact, low=_floor(exact.low), high=_ceil(exact.high), order=frozenset())
         fits = max(-rounded.low, rounded.high) < 10 ** _whole_digits_kept(left, right, call.kind)
-        may_be_null = rounded.may_be_null or (not fits and call.eval_mode != "ANSI")
+        may_be_null = may_be_null or (not fits and call.eval_mode != "ANSI")
         return Facts(ANY_DECIMAL, may_be_null, low=rounded.low, high=rounded.high).but()
-    return stored(exact, call)
+    return _stored(exact, call)
 
 
-# Its grid is finer and wider than that of any of Spark's decimals, so it holds for all of them.
-ANY_DECIMAL = DataType("decimal", (str(2 * _MAX_PRECISION), str(_MAX_PRECISION)))
+def _or_any_decimal(result: DataType) -> DataType:
+    return ANY_DECIMAL if result.parameters[:1] == (str(_MAX_PRECISION),) else result
 
 
-def stored(exact: Facts, call: PlanNode) -> Facts:
+def _stored(exact: Facts, call: PlanNode) -> Facts:
     """Return the facts of an exact result, once Spark has put it into its type."""
     assert exact.type
     if exact.is_floating:
@@ -105,20 +112,20 @@ def quotient(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
     may_be_null = left.may_be_null or right.may_be_null
     may_be_null = may_be_null or not (is_safe or call.eval_mode == "ANSI")
     if not (left.is_number and right.is_number) or left.has_no_value or right.has_no_value:
-        return Facts(None, may_be_null or not left.is_number)
+        return Facts(is_opaque=not (left.is_number and right.is_number))
     if left.kind == "decimal":
         is_positive = left.low >= 0 and right.low >= 0
         return Facts(ANY_DECIMAL, may_be_null, low=Fraction(0) if is_positive else -math.inf).but()
     result = Facts(
         left.type,
         may_be_null,
-        may_be_nan=any(it.may_be_nan or _is_unbounded(it) for it in arguments),
+        may_be_nan=not (left.is_finite and right.is_finite),
     )
     if call.kind == "Divide":
-        if not is_safe or _is_unbounded(left) or _is_unbounded(right):
+        if not is_safe or result.may_be_nan:
             return result.but(low=Fraction(0) if left.low >= 0 and right.low >= 0 else -math.inf)
         ends = [a / b for a, b in product((left.low, left.high), (right.low, right.high))]
-        return stored(replace(result, low=min(ends), high=max(ends)), call)
+        return _stored(replace(result, low=min(ends), high=max(ends)), call)
     limit = max(-right.low, right.high) - (left.kind in WHOLE)
     # `pmod` adds the divisor to a negative remainder, which could overflow if both are huge.
     is_small = left.type is not None and 2 * limit < number_grid(left.type)[1]
@@ -131,7 +138,7 @@ def rounded(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
     value = arguments[0]
     places = arguments[1].constant if len(arguments) > 1 else 0
     if not value.is_number or places is None or places < 0 or value.has_no_value:
-        return Facts()
+        return Facts(is_opaque=True)
     data_type = ANY_DECIMAL if value.kind == "decimal" else value.type
     bounds = Facts(
         data_type, value.may_be_null, None, _floor(value.low), _ceil(value.high), value.may_be_nan
@@ -142,14 +149,14 @@ def rounded(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
         fits = max(-bounds.low, bounds.high) < 10 ** (_MAX_PRECISION - max(scale, places))
         return bounds.but(may_be_null=value.may_be_null or not fits)
     if call.kind in ("Floor", "Ceil"):
-        return _as_whole(bounds, DataType("long"), None)
-    return stored(bounds, call)
+        return _as_exact(bounds, DataType("long"), None).but(may_be_null=value.may_be_null)
+    return _stored(bounds, call)
 
 
 def cast(value: Facts, target: DataType, call: PlanNode | None) -> Facts:
     """Return the facts of a cast. With no `call`, a table casts it in a way that is not known."""
     if value.has_no_value:
-        return Facts(target, value.may_be_null, frozenset())
+        return Facts(target, value.may_be_null, frozenset()).but()
     if keeps_value(value, target):
         return value.but(type=target)
     if value.members and target.members and len(value.members) == len(target.members):
@@ -157,24 +164,24 @@ def cast(value: Facts, target: DataType, call: PlanNode | None) -> Facts:
         members = {to.name: cast(it, to.type, call).resting_on([it]) for it, to in pairs}
         may_be_null = value.may_be_null or call is None or call.eval_mode == "TRY"
         return Facts(target, may_be_null, members=members)
-    if target.name == "string" and value.type:
+    if target.name == "string" and value.kind not in ("", "variant"):
         return _as_text(value, target)
     if value.is_number and target.name in FLOATING:
-        low, high = (_nearest(it, target) for it in _widened(value))
+        is_rounded_twice = target.name == "float" and value.kind in ("long", "decimal")
+        ends = _widened(value) if is_rounded_twice else (value.low, value.high)
+        low, high = (_nearest(it, target) for it in ends)
         return Facts(target, value.may_be_null, None, low, high, value.may_be_nan).but()
     if value.is_number and target.name in (*WHOLE, "decimal"):
-        return _as_whole(value, target, call)
-    is_safe = target.name in _NEVER_FAILS.get(value.kind, ()) or (
-        value.is_number and target.name == "boolean"
+        return _as_exact(value, target, call)
+    if value.kind == "boolean" and target.name in (*WHOLE, *FLOATING):
+        return Facts(target, value.may_be_null, frozenset(map(Fraction, (0, 1)))).but()
+    mode = call.eval_mode if call else "TRY"
+    is_safe = (
+        (value.is_number and target.name == "boolean")
+        or (mode != "TRY" and target.name in _NEVER_NULL.get(value.kind, ()))
+        or (mode == "ANSI" and value.kind == "string" and target.name in _PARSED_OR_REFUSED)
     )
-    # Even in ANSI mode, some casts give null: a NaN to a decimal, for one.
-    is_safe = is_safe or (value.kind == "string" and call is not None and call.eval_mode == "ANSI")
-    result = Facts(target, value.may_be_null or not is_safe).but()
-    return (
-        result.but(low=Fraction(0), high=Fraction(1), may_be_nan=False)
-        if value.kind == "boolean" and result.is_number
-        else result
-    )
+    return Facts(target, value.may_be_null or not is_safe).but()
 
 
 def keeps_value(value: Facts, target: DataType) -> bool:
@@ -188,31 +195,35 @@ def keeps_value(value: Facts, target: DataType) -> bool:
     return target.name in _EXACT_IN.get(value.kind, ())
 
 
-def _as_whole(value: Facts, target: DataType, call: PlanNode | None) -> Facts:
+def _as_exact(value: Facts, target: DataType, call: PlanNode | None) -> Facts:
     """Return the facts of a number that is rounded, in either direction, to an exact type."""
     least, greatest, step = number_grid(target)
-    low, high = _widened(value) if target.name == "decimal" else (value.low, value.high)
-    low, high = _floor(low / step) * step, _ceil(high / step) * step
+    goes_through_text = value.is_floating and target.name == "decimal"
+    low, high = _widened(value) if goes_through_text else (value.low, value.high)
+    low, high = _floor(low, step), _ceil(high, step)
     if least <= low and high <= greatest and not value.may_be_nan:
         return Facts(target, value.may_be_null, low=low, high=high).but()
     mode = call.eval_mode if call else "unknown"
     if target.name == "decimal" or mode in ("ANSI", "TRY"):
-        may_be_null = (
-            value.may_be_null or mode != "ANSI" or (value.is_floating and target.name == "decimal")
-        )
+        # Even in ANSI mode, a NaN or an infinity becomes a null decimal.
+        may_be_null = value.may_be_null or mode != "ANSI" or goes_through_text
         return Facts(target, may_be_null, low=low, high=high).but()
     return of_type(target, may_be_null=value.may_be_null or mode == "unknown")
 
 
 def _widened(value: Facts) -> tuple[Number, Number]:
     """Return bounds for a cast that goes through a number's text, or through a second rounding."""
-    if value.kind in WHOLE:
-        return value.low, value.high
-    small = 2**24
-    below, above = (max(it, -it) for it in (value.low, value.high))
-    low = _floor(value.low) if below < small else value.low - below / small * 4
-    high = _ceil(value.high) if above < small else value.high + above / small * 4
-    return low, high
+    exact = 2**24
+
+    def margin(end: Number) -> Number:
+        size = max(end, -end)
+        return 0 if size < exact and size % 1 == 0 else size / exact * 4
+
+    low, high = value.low, value.high
+    return (
+        low if isinstance(low, float) else low - margin(low),
+        high if isinstance(high, float) else high + margin(high),
+    )
 
 
 def _as_text(value: Facts, target: DataType) -> Facts:
@@ -263,18 +274,14 @@ def _order_after(kind: str, left: Facts, right: Facts) -> frozenset[tuple[str, o
     return frozenset(order)
 
 
-def _is_unbounded(value: Facts) -> bool:
-    return isinstance(value.low, float) or isinstance(value.high, float)
-
-
 def _nearest(number: Number, data_type: DataType) -> Number:
     nearest = nearest_floating(number, data_type)
     return Fraction(nearest) if math.isfinite(nearest) else nearest
 
 
-def _floor(number: Number) -> Number:
-    return number if isinstance(number, float) else Fraction(math.floor(number))
+def _floor(number: Number, step: Fraction = Fraction(1)) -> Number:
+    return number if isinstance(number, float) else number // step * step
 
 
-def _ceil(number: Number) -> Number:
-    return -_floor(-number)
+def _ceil(number: Number, step: Fraction = Fraction(1)) -> Number:
+    return -_floor(-number, step)

@@ -5,191 +5,193 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from typing import NamedTuple
 
-from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
 from invaract_dagster.contract.types import DataType
+from invaract_dagster.spark.lineage.conditions import yields_no_rows
 from invaract_dagster.spark.lineage.operators import SHAPES_ROWS_ONLY
 from invaract_dagster.spark.lineage.trace import Trace, TracedPlan
 from invaract_dagster.spark.lineage.tree import PlanNode, Walk, run
-from invaract_dagster.spark.proofs.expressions import RowFacts
+from invaract_dagster.spark.proofs.assumptions import Inputs
+from invaract_dagster.spark.proofs.expressions import evaluate, where
 from invaract_dagster.spark.proofs.facts import Facts, compared_with_itself, either, of_type, opaque
+from invaract_dagster.spark.proofs.literals import alike, typed
+from invaract_dagster.spark.proofs.rows import RowFacts
 from invaract_dagster.spark.schema import data_type as type_of
-from invaract_dagster.writes.model import Assumption, DeclaredInput, ObservedDataset
+from invaract_dagster.writes.model import Assumption
 
 Columns = list[tuple[int, Facts]]
 
-_KEEPS_ITS_COLUMNS = SHAPES_ROWS_ONLY | frozenset(
-    {
-        "Deduplicate",
-        "DeduplicateWithinWatermark",
-        "Distinct",
-        "Except",
-        "Intersect",
-        "SubqueryAlias",
-    }
-)
+
+class Output(NamedTuple):
+    """What is known of the rows that an operator produces."""
+
+    columns: Columns
+    empty_given: frozenset[Assumption] | None = None
+    """If it can have no row, the assumptions that show it."""
+
+    @property
+    def facts(self) -> list[Facts]:
+        return [it for _, it in self.columns]
 
 
-def facts_of(plan: TracedPlan, input_of: DeclaredInput, fold: Callable[[str], str]) -> list[Facts]:
-    """Return the facts of each column, assuming the constraints of the inputs that it is given."""
-    return [facts for _, facts in run(_PlanFacts(plan, input_of, fold).visit(plan.root))]
+_KEEPS_ITS_COLUMNS = SHAPES_ROWS_ONLY | {
+    *("Deduplicate", "DeduplicateWithinWatermark", "Distinct", "Except", "Intersect"),
+    "SubqueryAlias",
+}
+
+
+def output_of_plan(plan: TracedPlan, inputs: Inputs) -> Output:
+    return run(_PlanFacts(plan, inputs, {}).visit(plan.root))
 
 
 class _PlanFacts:
-    def __init__(
-        self, plan: TracedPlan, input_of: DeclaredInput, fold: Callable[[str], str]
-    ) -> None:
-        self._plan, self._input_of, self._fold = plan, input_of, fold
-        self._cte_plans: dict[int, PlanNode] = {}
-        self._cte_columns: dict[int, Columns] = {}
+    def __init__(self, plan: TracedPlan, inputs: Inputs, reused: dict[PlanNode, Output]) -> None:
+        self._plan, self._inputs = plan, inputs
+        self._ctes: dict[int, PlanNode] = {}
+        self._reused = reused
+        """The output of each CTE and checkpoint, which many places of a plan may scan."""
 
-    def visit(self, node: PlanNode) -> Walk[Columns]:
+    def visit(self, node: PlanNode) -> Walk[Output]:
         if node.kind == "WithCTE":
-            self._cte_plans |= {it.fields["id"]: it for it in node.children[:-1]}
-            return (yield from self.visit(node.children[-1]))
-        if node.kind == "CTERelationRef":
-            return (yield from self._cte_reference(node))
-        if node in self._plan.leaves:
-            return (yield from self._leaf(node, *self._plan.leaves[node]))
-        if node.kind not in _OPERATORS and node.kind not in _KEEPS_ITS_COLUMNS:
-            return [(column, opaque()) for column in self._plan.source.output_ids(node)]
-        inputs: list[Columns] = []
-        for child in node.children:
-            inputs.append((yield self.visit(child)))
-        if node.kind not in _OPERATORS:
-            return inputs[0]
-        row = RowFacts({column: it for each in inputs for column, it in each}, self._fold)
-        return _OPERATORS[node.kind](self, node, inputs, row)
+            self._ctes |= {it.fields["id"]: it for it in node.children[:-1]}
+            output: Output = yield self.visit(node.children[-1])
+        elif node.kind == "CTERelationRef":
+            ids = [it.id for it in node["output"]]
+            output = yield from self._scan_again(self, self._ctes[node.fields["cteId"]], ids)
+        elif node in self._plan.leaves:
+            output = yield from self._leaf(node, *self._plan.leaves[node])
+        elif node.kind in _OPERATORS or node.kind in _KEEPS_ITS_COLUMNS:
+            inputs = []
+            for child in node.children:
+                inputs.append((yield self.visit(child)))
+            output = self._operator(node, inputs)
+        else:
+            output = Output([(it, opaque()) for it in self._plan.source.output_ids(node)])
+        if (assumed := output.empty_given) is None:
+            return output
+        return Output([(column, it.in_no_row(assumed)) for column, it in output.columns], assumed)
 
-    def _cte_reference(self, node: PlanNode) -> Walk[Columns]:
-        if (cte := node.fields["cteId"]) not in self._cte_columns:
-            self._cte_columns[cte] = yield self.visit(self._cte_plans[cte])
-        return _with_ids(node["output"], _as_new_rows([it for _, it in self._cte_columns[cte]]))
+    def _operator(self, node: PlanNode, inputs: list[Output]) -> Output:
+        if node.kind == "View":
+            output = self._view(node, inputs[0].columns)
+        elif rule := _OPERATORS.get(node.kind):
+            row = RowFacts({column: it for each in inputs for column, it in each.columns})
+            output = rule(self._plan.source.with_values(node), [it.columns for it in inputs], row)
+        else:
+            output = Output(inputs[0].columns)
+        are_empty = [it.empty_given is not None for it in inputs]
+        only_shapes_rows = node.kind in SHAPES_ROWS_ONLY
+        if not yields_no_rows(node, are_empty, only_shapes_rows=only_shapes_rows):
+            return output
+        return Output(output.columns, frozenset().union(*(it.empty_given or () for it in inputs)))
 
-    def _leaf(self, node: PlanNode, ids: list[int], leaf: Trace) -> Walk[Columns]:
+    def _scan_again(self, walker: _PlanFacts, root: PlanNode, ids: list[int]) -> Walk[Output]:
+        """Scan a CTE or a checkpoint. A join may pair a row of one scan with any of another."""
+        if root not in self._reused:
+            self._reused[root] = yield walker.visit(root)
+        output = self._reused[root]
+        facts = _renamed(output.facts, [object() for _ in output.columns])
+        return Output(list(zip(ids, facts, strict=True)), output.empty_given)
+
+    def _leaf(self, node: PlanNode, ids: list[int], leaf: Trace) -> Walk[Output]:
         if leaf.plan:
-            columns = yield _PlanFacts(leaf.plan, self._input_of, self._fold).visit(leaf.plan.root)
-            return list(zip(ids, (it for _, it in columns), strict=True))
-        if node.kind == "Range" and None not in (
-            ends := [node.fields.get(it) for it in ("start", "end", "step")]
-        ):
-            start, end, step = map(Fraction, ends)  # type: ignore[arg-type]
-            low, high = (start, end - 1) if step > 0 else (end + 1, start)
-            return [(ids[0], Facts(DataType("long"), False, low=low, high=high).but())]
-        if len(leaf.reads) != 1 or leaf.opaque_sources or leaf.untraced:
-            return list(zip(ids, _unseen(node, len(ids)), strict=True))
+            walker = _PlanFacts(leaf.plan, self._inputs, self._reused)
+            return (yield from self._scan_again(walker, leaf.plan.root, ids))
+        if node.kind == "Range":
+            return _range(self._plan.source.with_values(node), ids[0])
+        is_scan = node.kind not in ("LogicalRDD", "ExternalRDD") and len(leaf.reads) == 1
+        facts = self._scanned(leaf) if is_scan else _unseen(node, len(ids))
+        return Output(list(zip(ids, facts, strict=True)), frozenset() if leaf.is_empty else None)
+
+    def _scanned(self, leaf: Trace) -> list[Facts]:
         dataset = next(iter(leaf.reads)).dataset
-        stored = {
-            it.name: of_type(it.type, may_be_null=it.nullable) for it in dataset.columns or ()
-        }
-        stored = self._assuming(stored, dataset)
-        names = [next(iter(flow.proven)).path[0] if flow.proven else "" for flow in leaf.flows]
-        return [
-            (column, stored.get(name) or opaque()) for column, name in zip(ids, names, strict=True)
-        ]
+        columns = dataset.columns or ()
+        stored = {it.name: of_type(it.type, may_be_null=it.nullable) for it in columns}
+        stored = self._inputs.assuming(stored, dataset)
+        names = (next(iter(flow.proven)).path[0] if flow.proven else "" for flow in leaf.flows)
+        return [stored.get(name) or opaque() for name in names]
 
-    def _assuming(self, columns: dict[str, Facts], dataset: ObservedDataset) -> dict[str, Facts]:
-        """Narrow a dataset's columns by the constraints of the input that it is, if it is one."""
-        row = Facts(DataType("struct"), members=columns)
-        if declared := self._input_of(dataset):
-            for each in constraints_of(declared):
-                assumption = Assumption(input=declared.name, field=each.field, constraint=each.text)
-                row = self._assumed(row, each.path, each, assumption)
-        return dict(row.members or {})
-
-    def _assumed(
-        self,
-        holder: Facts,
-        path: Sequence[str],
-        constraint: FieldConstraint,
-        assumption: Assumption,
-    ) -> Facts:
-        members = dict(holder.members or {})
-        if holder.kind != "struct":
-            for name in list(members)[-1:]:
-                members[name] = self._assumed(members[name], path, constraint, assumption)
-            return replace(holder, members=members or None)
-        for name in [it for it in members if self._fold(it) == self._fold(path[0])][:1]:
-            facts = members[name]
-            if len(path) > 1:
-                members[name] = self._assumed(facts, path[1:], constraint, assumption)
-            elif facts.type and (allowed := constraint.allowed_in(facts.type)):
-                others = ((key, holder.member(it, self._fold)) for key, it in allowed.field_bounds)
-                members[name] = facts.within(allowed).but(
-                    may_be_null=facts.may_be_null and constraint.rule is not None,
-                    order=facts.order | {(key, it.identity) for key, it in others if it},
-                    assumptions=facts.assumptions | {assumption},
-                )
-        return replace(holder, members=members or None)
-
-    def _view(self, node: PlanNode, inputs: list[Columns], _: RowFacts) -> Columns:
+    def _view(self, node: PlanNode, columns: Columns) -> Output:
         view = self._plan.source.view(node)
-        if view is None or len(view.columns or ()) != len(inputs[0]):
-            return inputs[0]
-        named = {
-            column.name: facts if facts.type else facts.but(type=column.type)
-            for column, (_, facts) in zip(view.columns or (), inputs[0], strict=True)
-        }
-        assumed = self._assuming(named, view).values()
-        return list(zip((column for column, _ in inputs[0]), assumed, strict=True))
-
-    def _project(self, node: PlanNode, _: list[Columns], row: RowFacts) -> Columns:
-        return _evaluated(node["projectList"], row)
-
-    def _filter(self, node: PlanNode, inputs: list[Columns], row: RowFacts) -> Columns:
-        return _current(inputs[0], row.given(node["condition"]))
-
-    def _aggregate(self, node: PlanNode, _: list[Columns], row: RowFacts) -> Columns:
-        grouped = replace(row, groups_have_rows=bool(node["groupingExpressions"]))
-        return _evaluated(node["aggregateExpressions"], grouped)
-
-    def _window(self, node: PlanNode, inputs: list[Columns], row: RowFacts) -> Columns:
-        return inputs[0] + _evaluated(node["windowExpressions"], row)
-
-    def _expand(self, node: PlanNode, _: list[Columns], row: RowFacts) -> Columns:
-        rows = [list(map(row.of, projection)) for projection in node["projections"]]
-        return _with_ids(node["output"], _stacked(rows))
-
-    def _union(self, _: PlanNode, inputs: list[Columns], __: RowFacts) -> Columns:
-        stacked = _stacked([[facts for _, facts in each] for each in inputs])
-        return (
-            list(zip((column for column, _ in inputs[0]), stacked, strict=True)) if inputs else []
-        )
-
-    def _generate(self, node: PlanNode, inputs: list[Columns], row: RowFacts) -> Columns:
-        generator, produced = node["generator"], node["generatorOutput"]
-        made = [opaque() for _ in produced]
-        if generator.kind == "Explode" and len(produced) == 1:
-            array = row.of(generator.children[0])
-            if array.kind == "array" and (element := array.member("element")):
-                may_be_null = element.may_be_null or node.fields.get("outer") is not False
-                made = [element.of_another_row().but(may_be_null=may_be_null).resting_on([array])]
-        return inputs[0] + _with_ids(produced, made)
-
-    def _join(self, node: PlanNode, inputs: list[Columns], row: RowFacts) -> Columns:
-        (left, right), condition, kind = inputs, node.fields.get("condition"), node["joinType"]
-        matched = row.given(condition) if condition else row
-        if kind in ("LeftSemi", "LeftAnti"):
-            return _current(left, matched) if kind == "LeftSemi" else left
-        if kind in ("Inner", "Cross"):
-            return _current(left + right, matched)
-        if kind == "LeftOuter":
-            return left + _null_filled(_current(right, matched))
-        if kind == "RightOuter":
-            return _null_filled(_current(left, matched)) + right
-        return _null_filled(left + right)
+        if view is None or len(view.columns or ()) != len(columns):
+            return Output(columns)
+        pairs = zip(view.columns or (), columns, strict=True)
+        named = {column.name: typed(facts, column.type) for column, (_, facts) in pairs}
+        assumed = self._inputs.assuming(named, view).values()
+        return Output(list(zip((column for column, _ in columns), assumed, strict=True)))
 
 
-_OPERATORS: dict[str, Callable[[_PlanFacts, PlanNode, list[Columns], RowFacts], Columns]] = {
-    "Aggregate": _PlanFacts._aggregate,
-    "Expand": _PlanFacts._expand,
-    "Filter": _PlanFacts._filter,
-    "Generate": _PlanFacts._generate,
-    "Join": _PlanFacts._join,
-    "Project": _PlanFacts._project,
-    "Union": _PlanFacts._union,
-    "View": _PlanFacts._view,
-    "Window": _PlanFacts._window,
+def _range(node: PlanNode, column: int) -> Output:
+    start, end, step = (Fraction(node[it]) for it in ("start", "end", "step"))
+    low, high = (start, end - 1) if step > 0 else (end + 1, start)
+    facts = Facts(DataType("long"), False, low=low, high=high).but()
+    return Output([(column, facts)], frozenset() if facts.is_impossible else None)
+
+
+def _project(node: PlanNode, _: list[Columns], row: RowFacts) -> Output:
+    return Output(_evaluated(node["projectList"], row))
+
+
+def _filter(node: PlanNode, inputs: list[Columns], row: RowFacts) -> Output:
+    return _kept(inputs[0], where(node["condition"], row))
+
+
+def _aggregate(node: PlanNode, _: list[Columns], row: RowFacts) -> Output:
+    grouped = replace(row, groups_have_rows=bool(node["groupingExpressions"]))
+    return Output(_evaluated(node["aggregateExpressions"], grouped))
+
+
+def _window(node: PlanNode, inputs: list[Columns], row: RowFacts) -> Output:
+    return Output(inputs[0] + _evaluated(node["windowExpressions"], row))
+
+
+def _expand(node: PlanNode, _: list[Columns], row: RowFacts) -> Output:
+    rows = [evaluate(projection, row) for projection in node["projections"]]
+    return Output(_with_ids(node["output"], _stacked(rows)))
+
+
+def _union(_: PlanNode, inputs: list[Columns], __: RowFacts) -> Output:
+    if not inputs:  # a MERGE that only deletes
+        return Output([], frozenset())
+    stacked = _stacked([[facts for _, facts in each] for each in inputs])
+    return Output(list(zip((column for column, _ in inputs[0]), stacked, strict=True)))
+
+
+def _generate(node: PlanNode, inputs: list[Columns], row: RowFacts) -> Output:
+    generator, produced = node["generator"], node["generatorOutput"]
+    made = [opaque() for _ in produced]
+    if generator.kind == "Explode" and len(produced) == 1:
+        (array,) = evaluate(generator.children, row)
+        if array.kind == "array" and (element := array.member("element")):
+            may_be_null = element.may_be_null or node.fields.get("outer") is not False
+            made = [element.of_another_row().but(may_be_null=may_be_null).resting_on([array])]
+    return Output(inputs[0] + _with_ids(produced, made))
+
+
+def _join(node: PlanNode, inputs: list[Columns], row: RowFacts) -> Output:
+    (left, right), condition, kind = inputs, node.fields.get("condition"), node["joinType"]
+    matched = where(condition, row) if condition else row
+    if kind in ("LeftSemi", "LeftAnti"):
+        return _kept(left, matched) if kind == "LeftSemi" else Output(left)
+    if kind in ("Inner", "Cross"):
+        return _kept(left + right, matched)
+    if kind == "LeftOuter":
+        return Output(left + _null_filled(_kept(right, matched).columns))
+    if kind == "RightOuter":
+        return Output(_null_filled(_kept(left, matched).columns) + right)
+    return Output(_null_filled(left + right))
+
+
+_OPERATORS: dict[str, Callable[[PlanNode, list[Columns], RowFacts], Output]] = {
+    "Aggregate": _aggregate,
+    "Expand": _expand,
+    "Filter": _filter,
+    "Generate": _generate,
+    "Join": _join,
+    "Project": _project,
+    "Union": _union,
+    "Window": _window,
 }
 
 
@@ -209,15 +211,15 @@ def _unseen(leaf: PlanNode, width: int) -> list[Facts]:
 
 
 def _evaluated(expressions: Sequence[PlanNode], row: RowFacts) -> Columns:
-    return _with_ids(expressions, map(row.of, expressions))
+    return _with_ids(expressions, evaluate(expressions, row))
 
 
 def _with_ids(expressions: Sequence[PlanNode], facts: Iterable[Facts]) -> Columns:
     return list(zip((it.id for it in expressions), facts, strict=True))
 
 
-def _current(columns: Columns, row: RowFacts) -> Columns:
-    return [(column, row.columns[column]) for column, _ in columns]
+def _kept(columns: Columns, row: RowFacts) -> Output:
+    return Output([(column, row.column(column)) for column, _ in columns], row.empty_given)
 
 
 def _null_filled(columns: Columns) -> Columns:
@@ -226,19 +228,13 @@ def _null_filled(columns: Columns) -> Columns:
 
 def _stacked(rows: Sequence[Sequence[Facts]]) -> list[Facts]:
     """Combine the branches of a union. Two columns keep an order that they have in every branch."""
-    if not rows:
-        return []
     identities = [object() for _ in rows[0]]
     renamed = [_renamed(row, identities) for row in rows]
-    return [either(column) for column in zip(*renamed, strict=True)]
-
-
-def _as_new_rows(row: Sequence[Facts]) -> list[Facts]:
-    """Return the facts of another scan of the same rows, which a join may pair with any of them."""
-    return _renamed(row, [object() for _ in row])
+    return [either(alike(column)) for column in zip(*renamed, strict=True)]
 
 
 def _renamed(row: Sequence[Facts], identities: Sequence[object]) -> list[Facts]:
+    """Give each column a new identity, and keep how the columns compare with each other."""
     new: dict[object, list[object]] = {}
     for facts, identity in zip(row, identities, strict=True):
         new.setdefault(facts.identity, []).append(identity)

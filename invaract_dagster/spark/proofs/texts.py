@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import product
 
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.spark.lineage.tree import PlanNode
-from invaract_dagster.spark.proofs.facts import Facts, Number
+from invaract_dagster.spark.proofs.facts import Facts, Number, Rule
+from invaract_dagster.spark.proofs.literals import alike
 
 _STRING = DataType("string")
+_ONE = Facts(DataType("integer"), False, frozenset([Fraction(1)])).but()
 _MAX_COMBINATIONS = 256
 # `ΐ` becomes three code points in capitals, and nothing becomes more.
 _MOST_GROWTH = 3
@@ -20,12 +22,12 @@ _MOST_GROWTH = 3
 def _text(arguments: Sequence[Facts], shortest: int = 0, longest: Number = math.inf) -> Facts:
     """Return the facts of a text that is null only if an argument is."""
     may_be_null = any(it.may_be_null for it in arguments)
-    return Facts(_STRING, may_be_null, shortest=shortest, longest=longest)
+    return Facts(_STRING, may_be_null, shortest=shortest, longest=longest).but()
 
 
 def _of_text(
-    rule: Callable[[PlanNode, Sequence[Facts]], Facts],
-) -> Callable[[PlanNode, Sequence[Facts]], Facts]:
+    rule: Rule,
+) -> Rule:
     """Apply a rule only to plain text, as the same functions take bytes, arrays and collations."""
 
     def apply(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
@@ -87,8 +89,13 @@ def _padded(_: PlanNode, arguments: Sequence[Facts]) -> Facts:
     return _text(arguments, shortest, max(width.high, Fraction(0)))
 
 
-def _length(_: PlanNode, arguments: Sequence[Facts]) -> Facts:
-    text = arguments[0]
+def _end(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
+    """Return the facts of `left` or `right`."""
+    text, count = arguments
+    return _substring(call, [text, _ONE, count])
+
+
+def length_of(text: Facts) -> Facts:
     number = Facts(DataType("integer"), text.may_be_null)
     if text.kind != "string":
         return number.but(low=Fraction(0))
@@ -101,14 +108,15 @@ def _sha2(_: PlanNode, arguments: Sequence[Facts]) -> Facts:
     bits = arguments[1].constant
     if bits not in (0, 224, 256, 384, 512):
         return Facts(_STRING)
-    return _text(arguments, digits := int(bits or 256) // 4, digits)
+    digits = int(bits or 256) // 4
+    return _text(arguments, digits, digits)
 
 
-def _of_length(length: int) -> Callable[[PlanNode, Sequence[Facts]], Facts]:
+def _of_length(length: int) -> Rule:
     return lambda _, arguments: _text(arguments, length, length)
 
 
-TEXT_RULES: dict[str, Callable[[PlanNode, Sequence[Facts]], Facts]] = {
+TEXT_RULES: dict[str, Rule] = {
     **dict.fromkeys(["InitCap", "Lower", "Upper"], _of_text(_with_case)),
     **dict.fromkeys(["StringTrim", "StringTrimLeft", "StringTrimRight"], _of_text(_trimmed)),
     **dict.fromkeys(["StringLPad", "StringRPad"], _of_text(_padded)),
@@ -116,9 +124,10 @@ TEXT_RULES: dict[str, Callable[[PlanNode, Sequence[Facts]], Facts]] = {
         ["RegExpExtract", "RegExpReplace", "StringRepeat", "StringReplace", "StringTranslate"],
         _of_text(lambda _, arguments: _text(arguments)),
     ),
-    "Concat": _of_text(_concatenated),
+    **dict.fromkeys(["Left", "Right"], _of_text(_end)),
+    "Concat": lambda call, arguments: _of_text(_concatenated)(call, alike(arguments)),
     "ConcatWs": _of_text(lambda _, arguments: _text(arguments[:1])),
-    "Length": _length,
+    "Length": lambda _, arguments: length_of(arguments[0]),
     "Md5": _of_length(32),
     "Reverse": _of_text(lambda _, it: _text(it, it[0].shortest, it[0].longest)),
     "Sha1": _of_length(40),

@@ -7,13 +7,22 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 
-from invaract_dagster.contract.constraints import COMPARISONS, Allowed, FieldConstraint
+from invaract_dagster.contract.constraints import COMPARISONS, MIRRORED, Allowed, FieldConstraint
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.proofs.expressions import MIRRORED, NEGATED
-from invaract_dagster.spark.proofs.facts import Facts, compared_with_itself, listed_values, opaque
-from invaract_dagster.spark.proofs.numbers import ANY_DECIMAL, WHOLE, cast
-from invaract_dagster.spark.proofs.operators import facts_of
+from invaract_dagster.spark.proofs.assumptions import Inputs
+from invaract_dagster.spark.proofs.facts import (
+    ANY_DECIMAL,
+    NEGATED,
+    WHOLE,
+    Facts,
+    compared_with_itself,
+    listed_values,
+    opaque,
+)
+from invaract_dagster.spark.proofs.literals import typed
+from invaract_dagster.spark.proofs.numbers import cast
+from invaract_dagster.spark.proofs.operators import Output, output_of_plan
 from invaract_dagster.writes.model import Column, ConstraintResult, DeclaredInput, ProofVerdict
 
 Fold = Callable[[str], str]
@@ -40,81 +49,97 @@ def prove(
 
     @cache
     def row(with_assumptions: bool) -> Facts:
-        inputs = input_of if with_assumptions else lambda _: None
-        facts = facts_of(trace.plan, inputs, fold) if trace.plan and not trace.untraced else []
-        members = {it.column.name: _as_written(it, facts) for it in written}
-        return Facts(DataType("struct"), False, members=members)
+        output = Output([], frozenset() if trace.is_empty else None)
+        if trace.plan and not (trace.untraced or trace.is_empty):
+            inputs = Inputs(input_of if with_assumptions else lambda _: None, fold)
+            output = output_of_plan(trace.plan, inputs)
+        facts = output.facts
+        members = {it.column.name: _as_written(it, facts, fold) for it in written}
+        whole = Facts(DataType("struct"), False, members=members)
+        return whole if output.empty_given is None else whole.in_no_row(output.empty_given)
 
-    types = DataType(
-        "struct",
-        members=tuple(Member(it.column.name, it.column.type, it.column.nullable) for it in written),
-    )
+    columns = (Member(it.column.name, it.column.type, it.column.nullable) for it in written)
+    row_type = DataType("struct", members=tuple(columns))
     results = []
     for each in constraints:
-        result = ConstraintResult(field=each.field, constraint=each.text, verdict="Guaranteed")
-        for with_assumptions in () if trace.is_empty else (False, True):
-            verdict, used = _judged(each, row(with_assumptions), types, fold)
-            is_decided = verdict in ("Guaranteed", "Violated")
-            assumed = sorted(used.assumptions, key=str) if is_decided else []
-            result = result.model_copy(update={"verdict": verdict, "assumptions": tuple(assumed)})
-            if is_decided:
-                break
-        results.append(result)
+        verdict, used = _judged(each, row(False), row_type, fold)
+        if verdict != "Guaranteed":
+            # Even a violation gives way, if the assumptions show that no row is written.
+            assuming = _judged(each, row(True), row_type, fold)
+            if verdict != "Violated" or assuming[0] == "Guaranteed":
+                verdict, used = assuming
+        assumed = sorted(used.assumptions, key=str) if verdict in ("Guaranteed", "Violated") else []
+        results.append(
+            ConstraintResult(
+                field=each.field, constraint=each.text, verdict=verdict, assumptions=tuple(assumed)
+            )
+        )
     return results
 
 
-def _as_written(written: WrittenColumn, facts: Sequence[Facts]) -> Facts:
-    column, position = written.column, written.position
+def _as_written(written: WrittenColumn, facts: Sequence[Facts], fold: Fold) -> Facts:
+    position, column = written.position, written.column
     value = facts[position] if position is not None and position < len(facts) else opaque()
-    if column.type.members is None and (value.type or written.query_type) != column.type:
+    stored = _as_stored(value, written.query_type, column.type, fold)
+    return stored.but(may_be_null=stored.may_be_null and column.nullable)
+
+
+def _as_stored(value: Facts, own: DataType | None, stored: DataType, fold: Fold) -> Facts:
+    """Return the facts of a value of the query's type, once the target has it in its own."""
+    value = typed(value, own)
+    if stored.members is None:
         # Only the type that Spark gives says how many places a rounded decimal has.
-        is_same = value.type == ANY_DECIMAL and written.query_type == column.type
-        value = value if is_same else cast(value, column.type, None).resting_on([value])
-    return value.but(may_be_null=value.may_be_null and column.nullable)
+        if value.type == ANY_DECIMAL and own and own.name == "decimal":
+            value = value.but(type=own)
+        return cast(value, stored, None).resting_on([value])
+    types = {fold(it.name): it.type for it in (own and own.members) or ()}
+    # Where the names differ, the target takes the fields by position.
+    known = value if list(map(fold, value.members or ())) == list(types) else Facts()
+    members = {
+        it.name: _as_stored(
+            known.member(it.name, fold) or opaque(), types.get(fold(it.name)), it.type, fold
+        )
+        for it in stored.members
+    }
+    return replace(value, type=stored, members=members)
 
 
 def _judged(
-    constraint: FieldConstraint, row: Facts, types: DataType, fold: Fold
+    constraint: FieldConstraint, row: Facts, row_type: DataType, fold: Fold
 ) -> tuple[ProofVerdict, Facts]:
     """Return a constraint's verdict, and the facts that it rests on."""
-    holder, facts, member, is_always_there = row, row, Member("", types), True
-    trail = []
+    facts, member, is_always_there = row, Member("", row_type), True
+    holders = []
     for name in constraint.path:
         while member.type.name != "struct" and member.type.members:
-            trail.append(facts)
+            holders.append(facts)
             member, is_always_there = member.type.members[-1], False
             facts = facts.member(member.name) or opaque()
         named = [it for it in member.type.members or () if fold(it.name) == fold(name)]
         if len(named) != 1:
             return "NotStaticallyVerifiable", Facts()
-        trail.append(holder := facts)
-        is_always_there = is_always_there and not holder.may_be_null
-        member, facts = named[0], holder.member(name, fold) or opaque()
+        holders.append(facts)
+        is_always_there = is_always_there and not facts.may_be_null
+        member, facts = named[0], facts.member(name, fold) or opaque()
+    if absent := next((it for it in holders if it.has_no_value), None):
+        return "Guaranteed", absent
     if (allowed := constraint.allowed_in(member.type)) is None:
         return "NotStaticallyVerifiable", Facts()
-    if facts.type is None:
-        facts = facts.but(type=member.type)
-    others = [(key, holder.member(name, fold) or opaque()) for key, name in allowed.field_bounds]
+    others = [(key, holders[-1].member(it, fold) or opaque()) for key, it in allowed.field_bounds]
     used = facts.resting_on(
-        [*(it for _, it in others), *(replace(it, is_opaque=False) for it in trail)]
+        [*(it for _, it in others), *(replace(it, is_opaque=False) for it in holders)]
     )
     if constraint.rule is None:
         keeps, breaks = not (facts.may_be_null and member.nullable), facts.has_no_value
-    elif facts.kind != member.type.name or (
-        member.type.name != "decimal" and facts.type != member.type
-    ):
-        keeps = breaks = False
     else:
         keeps = facts.has_no_value or (
             _keeps(facts, allowed) and all(_is_ordered(facts, *it) for it in others)
         )
-        breaks = not facts.may_be_null and (
-            _breaks(facts, allowed)
-            or any(
-                not it.may_be_null and _is_ordered(facts, NEGATED[key], it) for key, it in others
-            )
+        is_out_of_order = any(
+            not it.may_be_null and _is_ordered(facts, NEGATED[key], it) for key, it in others
         )
-    if keeps or any(it.has_no_value for it in trail):
+        breaks = not facts.may_be_null and (is_out_of_order or _breaks(facts, allowed))
+    if keeps:
         return "Guaranteed", used
     if breaks and is_always_there:
         return "Violated", used
@@ -124,7 +149,7 @@ def _judged(
 def _keeps(facts: Facts, allowed: Allowed) -> bool:
     if (values := _enumerated(facts)) is not None:
         return all(_permitted(values, facts, allowed))
-    if allowed.values is not None or (allowed.bounds and (facts.may_be_nan or not facts.is_number)):
+    if allowed.values is not None or (allowed.bounds and not facts.is_finite):
         return False
     ends = (
         (key, facts.low if key.startswith("g") else facts.high, bound)

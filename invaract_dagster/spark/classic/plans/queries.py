@@ -86,6 +86,9 @@ class JvmPlanSource:
     def view(self, node: PlanNode) -> ObservedDataset | None:
         return self._view(cast(JvmNode, node).jvm)
 
+    def with_values(self, node: PlanNode) -> PlanNode:
+        return node
+
     def _view(self, view: Jvm) -> ObservedDataset | None:
         if view.isTempView():
             return None

@@ -13,8 +13,7 @@ from invaract_dagster.spark.connect.explain.outline import (
     last_attributes,
 )
 from invaract_dagster.spark.lineage.operators import SHAPES_ROWS_ONLY, trace_plan
-from invaract_dagster.spark.lineage.trace import PlanSource
-from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.lineage.trace import PlanSource, Trace
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk, run
 
 Fields = dict[str, Any]
@@ -66,7 +65,7 @@ class _Builder:
         unused = iter(subqueries)
         is_condition = line.operator in ("Filter", "Join")
         text = ExpressionText(line.arguments, self, lambda: _next(unused), is_condition)
-        fields = _fields(line, text) if children else self._leaf(line)
+        fields = operator_fields(line, text) if children else self._leaf(line)
         if next(unused, None):
             raise UntraceablePlanError("a subquery is hidden in a function of the plan")
         node = self._nodes[line] = PlanNode(line.operator, {**fields, "line": line}, children)
@@ -157,7 +156,7 @@ def _leading_number(line: Line) -> int:
     return int(line.arguments.partition(",")[0])
 
 
-def _fields(line: Line, text: ExpressionText) -> Fields:
+def operator_fields(line: Line, text: ExpressionText) -> Fields:
     if read := _READERS.get(line.operator):
         return read(line, text)
     if line.operator in _HAS_NO_FIELDS:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from pyspark.errors import PySparkException
 
@@ -14,6 +14,8 @@ from invaract_dagster.spark import iceberg, places
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import leaf_columns
 from invaract_dagster.spark.connect.explain.outline import FileScan, Line, UnreadablePlanError
+from invaract_dagster.spark.connect.explain.values import Strings, with_values
+from invaract_dagster.spark.connect.plans.literals import Sanitized
 from invaract_dagster.spark.connect.plans.views import Views, outermost_view, readers_behind
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
@@ -43,10 +45,13 @@ class Leaves:
         scans: Mapping[int, FileScan],
         tagged: Mapping[str, Proto],
         checkpoints: Mapping[str, Trace | UnreadablePlanError],
+        literals: Sanitized,
     ) -> None:
+        self._literals = literals
         self.views = Views(server)
         self._server, self._scans = server, scans
         self._tagged, self._checkpoints = tagged, checkpoints
+        self._has_collation = cache(self._plan_has_collation)
         self._table = cache(self._described_table)
 
     def leaf(self, node: PlanNode) -> Trace:
@@ -57,6 +62,22 @@ class Leaves:
 
     def output_ids(self, node: PlanNode) -> list[int]:
         return [column.id for column in node["output"]]
+
+    def with_values(self, node: PlanNode) -> PlanNode:
+        # A view's literals are not in the request, so nothing is known of them.
+        strings = None if outermost_view(node["line"]) else self._strings
+        return with_values(node, strings, may_be_collated=self._may_be_collated(node["line"]))
+
+    @cached_property
+    def _strings(self) -> Strings:
+        return Strings(self._literals.strings, self._literals.changed_strings)
+
+    def _plan_has_collation(self, root: Line) -> bool:
+        lines = (it.arguments.lower() for it in root.descendants())
+        return self._server.has_seen_collation or any("collat" in it for it in lines)
+
+    def _may_be_collated(self, line: Line) -> bool:
+        return self._has_collation([line, *line.ancestors()][-1])
 
     def trace(self, line: Line) -> Trace:
         width = 1 if line.operator == "Range" else len(leaf_columns(line))

@@ -5,7 +5,7 @@ name cannot be changed like that; one that could mislead is reported instead.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from invaract_dagster.spark.connect.explain.expressions import is_balanced
 from invaract_dagster.spark.connect.protos import Proto, messages_in, text_fields
@@ -21,22 +21,32 @@ _SQL_FIELDS = ("SQL.query", "ExpressionString.expression")
 class Sanitized:
     changed_literals: bool = False
     has_misleading_name: bool = False
+    strings: set[str] = field(default_factory=set)
+    """Each string literal, as the plan will print it."""
+    changed_strings: set[str] = field(default_factory=set)
+    """Those of `strings` that may not be what the job wrote."""
+
+    def note(self, original: str | None, printed: str) -> None:
+        self.strings.add(printed)
+        if printed != original:
+            self.changed_strings.add(printed)
 
 
 def sanitize(relation: Proto) -> Sanitized:
     """Replace misleading literals in place, and report whether a name is misleading too."""
     outcome = Sanitized()
     for message in messages_in(relation, skipping=("common", "read")):
-        for field, text in text_fields(message):
-            place, harmless = f"{message.DESCRIPTOR.name}.{field}", text
+        for name, text in text_fields(message):
+            place, harmless = f"{message.DESCRIPTOR.name}.{name}", text
             if place == "Literal.string":
                 harmless = _harmless(text)
+                outcome.note(text, harmless)
             elif place in _SQL_FIELDS:
                 harmless = _harmless_sql(text, outcome)
             else:
                 outcome.has_misleading_name |= bool(_MISLEADING_NAME.search(text))
             if harmless != text:
-                setattr(message, field, harmless)
+                setattr(message, name, harmless)
                 outcome.changed_literals = True
     return outcome
 
@@ -49,8 +59,9 @@ def _harmless(text: str) -> str:
 
 
 def _harmless_sql(sql: str, outcome: Sanitized) -> str:
-    pieces, position = [], 0
+    pieces, position, joined = [], 0, ""
     for token in tokens_of(sql):
+        joined = joined if token.kind == "string" else ""
         if token.kind == "name":
             outcome.has_misleading_name |= bool(_MISLEADING_NAME.search(token.text))
         elif token.kind == "string":
@@ -58,6 +69,10 @@ def _harmless_sql(sql: str, outcome: Sanitized) -> str:
             plain = _ESCAPE_OF_ANYTHING.sub(_kept_if_plain, sql[start : token.end - 1])
             pieces += [sql[position:start], _harmless(plain)]
             position = token.end - 1
+            # Spark joins strings that stand side by side, and reads a doubled quote as one.
+            joined += re.sub(r"\\(.)", r"\1", pieces[-1])
+            for printed in (joined, pieces[-1]):  # the second is for a raw string
+                outcome.note(sql[start:position] if joined == pieces[-1] else None, printed)
     return "".join([*pieces, sql[position:]])
 
 

@@ -16,7 +16,7 @@ from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import trace_lines
 from invaract_dagster.spark.connect.explain.outline import Explained, Line, UnreadablePlanError
 from invaract_dagster.spark.connect.plans.leaves import Leaves
-from invaract_dagster.spark.connect.plans.literals import sanitize
+from invaract_dagster.spark.connect.plans.literals import Sanitized, sanitize
 from invaract_dagster.spark.connect.plans.views import outermost_view
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
@@ -46,8 +46,8 @@ def trace_query(server: Server, relation: Proto) -> Trace:
 
 
 def _trace(server: Server, relation: Proto, width: int) -> Trace:
-    explained, tagged = _explain(server, relation)
-    leaves = Leaves(server, explained.scans, tagged, CHECKPOINTS)
+    explained, tagged, literals = _explain(server, relation)
+    leaves = Leaves(server, explained.scans, tagged, CHECKPOINTS, literals)
     try:
         _check_views(explained.root, leaves)
         _check_functions(server, explained.root)
@@ -71,14 +71,14 @@ def _udf_commands(relation: Proto, name: str) -> list[bytes]:
     return [it.python_udf.command for it in calls if it.function_name == name]
 
 
-def _explain(server: Server, relation: Proto) -> tuple[Explained, dict[str, Proto]]:
+def _explain(server: Server, relation: Proto) -> tuple[Explained, dict[str, Proto], Sanitized]:
     copy = protos.copy_of(relation)
     sanitized = sanitize(copy)
     if sanitized.has_misleading_name:
         raise UnreadablePlanError("a column's name looks like a part of the plan's text")
     tagged = _tag_sources(copy)
     try:
-        return server.explain(copy, like=relation), tagged
+        return server.explain(copy, like=relation), tagged, sanitized
     except PySparkException:
         if not sanitized.changed_literals:
             raise

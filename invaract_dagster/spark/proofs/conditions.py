@@ -1,0 +1,221 @@
+"""Works out what a condition says of the columns that it tests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from invaract_dagster.contract.constraints import MIRRORED
+from invaract_dagster.contract.types import DataType
+from invaract_dagster.spark.lineage.tree import PlanNode, Walk
+from invaract_dagster.spark.proofs.facts import NEGATED, Facts, either
+from invaract_dagster.spark.proofs.functions import ORDERINGS, TESTS, has_collation, member_name
+from invaract_dagster.spark.proofs.literals import typed
+from invaract_dagster.spark.proofs.numbers import keeps_value
+from invaract_dagster.spark.proofs.rows import RowFacts
+from invaract_dagster.spark.proofs.texts import length_of
+from invaract_dagster.spark.schema import data_type as type_of
+
+_Narrow = Callable[[Facts], Facts]
+_BOOLEAN = DataType("boolean")
+_MAX_STEPS = 20
+_NULL_FOR_ANY_NULL = TESTS | {
+    *("Abs", "Add", "Cast", "Concat", "Divide", "GetStructField", "Length", "Lower", "Multiply"),
+    *("StringTrim", "Substring", "Subtract", "UnaryMinus", "Upper"),
+}
+
+
+def given(
+    condition: PlanNode, row: RowFacts, *, truth: bool = True, or_null: bool = False
+) -> Walk[RowFacts]:
+    """Return the facts of the rows in which a condition is `truth`, or else perhaps null.
+
+    The condition must have been evaluated in this row.
+    """
+    test = row.unwrapped(condition)
+    if test.kind not in ("And", "Not", "Or", "With") or condition.kind == "CommonExpressionRef":
+        return _given_test(test, row, truth, or_null)
+    parts = [row.enter(test)] if test.kind == "With" else test.children
+    truth, options = truth != (test.kind == "Not"), []
+    is_any_one = test.kind == ("Or" if truth else "And")
+    for part in parts:
+        options.append((yield given(part, row, truth=truth, or_null=or_null)))
+        row = row if is_any_one else options[-1]
+    return _any_of(options, row) if is_any_one else row
+
+
+def _any_of(options: Sequence[RowFacts], before: RowFacts) -> RowFacts:
+    narrowed = dict(before.narrowed)
+    for column in options[0].narrowed:
+        each = [it.column(column) for it in options]
+        if all(it is not before.column(column) for it in each):
+            narrowed[column] = either(each)
+    row = replace(before, narrowed=narrowed)
+    reasons = [it.empty_given for it in options if it.empty_given is not None]
+    return row.emptied(frozenset().union(*reasons)) if len(reasons) == len(options) else row
+
+
+def _given_test(test: PlanNode, row: RowFacts, truth: bool, or_null: bool) -> RowFacts:
+    result = row.known(test)
+    outcomes = typed(result, _BOOLEAN).values
+    if outcomes is not None and truth not in outcomes and not (or_null and result.may_be_null):
+        return row if result.is_impossible else row.emptied(result.assumptions)
+    if result.is_opaque:
+        for column in {it.id for it in test.descendants() if it.kind == "AttributeReference"}:
+            row = row.with_column(column, replace(row.column(column), is_opaque=True))
+    if test.kind in ("EqualNullSafe", "IsNaN", "IsNotNull", "IsNull"):
+        return _given_null_test(test, row, truth)
+    return _given_comparison(test, row if or_null else _not_null(test, row), truth, or_null)
+
+
+def _given_null_test(test: PlanNode, row: RowFacts, truth: bool) -> RowFacts:
+    """Narrow by a test that is never null itself."""
+    operands = test.children
+    if test.kind in ("IsNull", "IsNotNull"):
+        if truth == (test.kind == "IsNotNull"):
+            return _not_null(operands[0], row)
+        return _narrowed(operands[0], row, lambda it: it.but(values=frozenset()))
+    if test.kind == "IsNaN":
+        return row if truth else _narrowed(operands[0], row, lambda it: it.but(may_be_nan=False))
+    certain = next((it for it in map(row.known, operands) if not it.may_be_null), None)
+    if not (truth and certain):
+        return row
+    for each in operands:
+        row = _narrowed(each, _not_null(each, row), lambda it: it.resting_on([certain]))
+    return _given_comparison(test, row, truth, False)
+
+
+def _given_comparison(test: PlanNode, row: RowFacts, truth: bool, or_null: bool) -> RowFacts:
+    if test.kind not in (*ORDERINGS, "EqualNullSafe", "EqualTo", "In") or has_collation(test):
+        return row
+    if test.kind == "In":
+        return _given_list(test, row, truth, or_null)
+    key = ORDERINGS.get(test.kind, "eq")
+    key = key if truth else NEGATED.get(key, "ne")
+    left, right = test.children
+    for own, other, own_key in ((left, right, key), (right, left, MIRRORED.get(key, key))):
+        if not (or_null and row.known(other).may_be_null):
+            row = _narrowed(own, row, _comparing(own_key, row.known(other)))
+    return row
+
+
+def _given_list(test: PlanNode, row: RowFacts, truth: bool, or_null: bool) -> RowFacts:
+    value, *listed = map(row.known, test.children)
+    # In a printed plan, `NOT b IN (...)` does not show which of the two comes first.
+    if not listed or value.kind == "boolean" or (or_null and any(it.may_be_null for it in listed)):
+        return row
+    listed = [typed(it, value.type) for it in listed]
+    for other in [either(listed).of_another_row()] if truth else listed:
+        row = _narrowed(test.children[0], row, _comparing("eq" if truth else "ne", other))
+    return row
+
+
+def _not_null(expression: PlanNode, row: RowFacts) -> RowFacts:
+    """Narrow the columns that cannot be null where the expression is not."""
+    pending, seen = [expression], set()
+    while pending:
+        if (node := row.unwrapped(pending.pop())) in seen:
+            continue
+        seen.add(node)
+        if node.kind in ("AttributeReference", "GetStructField"):
+            row = _narrowed(node, row, lambda it: it.but(may_be_null=False))
+        if node.kind in _NULL_FOR_ANY_NULL:
+            pending += node.children
+        elif node.kind == "In" and len(node.children) > 1:
+            pending.append(node.children[0])
+    return row
+
+
+def _narrowed(expression: PlanNode, row: RowFacts, narrow: _Narrow) -> RowFacts:
+    """Apply what is known of an expression to its column, if it is one or says as much of one."""
+    steps: list[PlanNode] = []
+    while (node := row.unwrapped(expression)).kind in _THROUGH:
+        steps.append(node)
+        expression = node.children[0]
+    if node.kind != "AttributeReference" or len(steps) > _MAX_STEPS:
+        return row
+    for step in steps:
+        narrow = _THROUGH[step.kind](step, narrow)
+    return row.with_column(node.id, narrow(row.column(node.id)))
+
+
+def _through_cast(cast: PlanNode, narrow: _Narrow) -> _Narrow:
+    def narrow_source(source: Facts) -> Facts:
+        target = type_of(cast["dataType"])
+        if not keeps_value(source, target):
+            return source
+        return narrow(source.but(type=target)).but(type=source.type)
+
+    return narrow_source
+
+
+def _through_field(access: PlanNode, narrow: _Narrow) -> _Narrow:
+    def narrow_struct(struct: Facts) -> Facts:
+        if (name := member_name(access, struct)) is None:
+            return struct
+        members = dict(struct.members or {})
+        return struct.but(members=members | {name: narrow(members[name])})
+
+    return narrow_struct
+
+
+def _through_length(_: PlanNode, narrow: _Narrow) -> _Narrow:
+    def narrow_text(text: Facts) -> Facts:
+        if text.kind != "string":
+            return text
+        length = narrow(length_of(text))
+        if length.has_no_value:
+            return text.but(values=frozenset()).resting_on([length])
+        return text.but(shortest=int(length.low), longest=length.high).resting_on([length])
+
+    return narrow_text
+
+
+_THROUGH: dict[str, Callable[[PlanNode, _Narrow], _Narrow]] = {
+    "Cast": _through_cast,
+    "GetStructField": _through_field,
+    "Length": _through_length,
+}
+"""Each turns what narrows such an expression into what narrows its one argument."""
+
+
+def _comparing(key: str, other_side: Facts) -> _Narrow:
+    """Return what narrows a value that compares so with another."""
+
+    def narrow(own: Facts) -> Facts:
+        other = typed(other_side, own.type)
+        if not own.is_compared_exactly or own.kind != other.kind:
+            return own
+        if key == "ne":
+            narrowed = _without(own, other.constant)
+        elif key == "eq":
+            narrowed = _equal(own, other)
+        else:
+            narrowed = own.ordered(key, other) if own.is_number else own
+        return narrowed.resting_on([other])
+
+    return narrow
+
+
+def _without(own: Facts, value: Any) -> Facts:
+    if value is None:
+        return own
+    if own.values is not None:
+        return own.but(values=own.values - {value})
+    if own.is_number and value in (own.low, own.high):
+        return own.bounded("gt" if value == own.low else "lt", value)
+    return own.but(shortest=max(own.shortest, 1)) if value == "" else own
+
+
+def _equal(own: Facts, other: Facts) -> Facts:
+    listed = [it.values for it in (own, other) if it.values is not None]
+    return own.but(
+        values=frozenset.intersection(*listed) if listed else None,
+        low=max(own.low, other.low),
+        high=min(own.high, other.high),
+        may_be_nan=own.may_be_nan and other.may_be_nan,
+        shortest=max(own.shortest, other.shortest),
+        longest=min(own.longest, other.longest),
+        order=own.order | {("gte", other.identity), ("lte", other.identity)},
+    )

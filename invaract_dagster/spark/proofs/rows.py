@@ -1,0 +1,69 @@
+"""Defines `RowFacts`: what is known of the rows in which an operator evaluates its expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from invaract_dagster.spark.lineage.tree import PlanNode
+from invaract_dagster.spark.proofs.facts import Facts, opaque
+from invaract_dagster.writes.model import Assumption
+
+_HAS_ITS_CHILDS_VALUE = frozenset(
+    {
+        *("Alias", "CheckOverflowInTableInsert", "CheckOverflowInTableWrite"),
+        *("KnownNotNull", "KnownNullable", "UnaryPositive"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class RowFacts:
+    """The facts of an operator's input, as narrowed by the conditions that hold at some place."""
+
+    columns: Mapping[int, Facts]
+    narrowed: Mapping[int, Facts] = field(default_factory=dict)
+    empty_given: frozenset[Assumption] | None = None
+    """If no row can meet those conditions, the assumptions that show it."""
+    groups_have_rows: bool = False
+    """Whether an aggregate here has grouping keys, so that each of its groups has a row."""
+    evaluated: dict[PlanNode, Facts] = field(default_factory=dict)
+    """The facts of each expression so far. Conditions read them, so that none is walked twice."""
+    shared: dict[int, PlanNode] = field(default_factory=dict)
+    """The expressions that a `With` evaluates once and uses several times."""
+
+    def column(self, column: int) -> Facts:
+        return self.narrowed.get(column) or self.columns.get(column) or opaque()
+
+    def known(self, expression: PlanNode) -> Facts:
+        """Return the facts of a column, or of an expression that has been evaluated."""
+        expression = self.unwrapped(expression)
+        if expression.kind == "AttributeReference":
+            return self.column(expression.id)
+        return self.evaluated[expression]
+
+    def unwrapped(self, expression: PlanNode) -> PlanNode:
+        """Look through aliases, and calls such as `nvl` whose one child is Spark's rewrite."""
+        while True:
+            if expression.kind == "CommonExpressionRef":
+                expression = self.shared[expression.shared_id]
+            elif expression.kind in _HAS_ITS_CHILDS_VALUE or (
+                "replacement" in expression.fields and len(expression.children) == 1
+            ):
+                expression = expression.children[0]
+            else:
+                return expression
+
+    def enter(self, call: PlanNode) -> PlanNode:
+        """Note the expressions that a `With` shares, and return its body."""
+        body, *definitions = call.children
+        self.shared.update((it.shared_id, it.children[0]) for it in definitions)
+        return body
+
+    def with_column(self, column: int, facts: Facts) -> RowFacts:
+        is_contradiction = facts.is_impossible and not self.column(column).is_impossible
+        row = replace(self, narrowed={**self.narrowed, column: facts})
+        return row.emptied(facts.assumptions) if is_contradiction else row
+
+    def emptied(self, assumptions: frozenset[Assumption]) -> RowFacts:
+        return self if self.empty_given is not None else replace(self, empty_given=assumptions)
