@@ -12,8 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 from typing_extensions import Unpack
 
-from invaract_dagster.contract import Contract, Dataset
-from invaract_dagster.contract.locations import same_dataset, without_partition_folders
+from invaract_dagster.contract.locations import without_partition_folders
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.contract_files import ContractSources, load_sources, pinned_sources
 from invaract_dagster.engines import available_engines
@@ -23,6 +22,11 @@ from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.policy import PolicySource
 from invaract_dagster.sandbox import NotCheckedError, Sandbox, SandboxJob
+from invaract_dagster.sandbox.declarations import (
+    datasets_of,
+    declarations_named,
+    require_usable_rows,
+)
 from invaract_dagster.sandbox.jobs import Rows
 from invaract_dagster.sandbox.rows import stand_in_rows
 from invaract_dagster.sandbox.schemas import merged_fields, struct_type
@@ -30,7 +34,6 @@ from invaract_dagster.sandbox.sessions import require_local
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.settings import PREFIX
-from invaract_dagster.text import choose_from
 from invaract_dagster.verify import Report
 from invaract_dagster.verify.options import OptionKeywords, takes_options
 from invaract_dagster.writes.matching import is_write_to
@@ -57,7 +60,7 @@ class SandboxLake:
             name: The dataset's name in its contract.
         """
         outputs = [it for each in self._job.contracts for it in each.outputs]
-        declared = _named(name, outputs, "output")
+        declared = declarations_named(name, outputs, "output")
         if not self._sandbox.is_running(self._job):
             raise ConfigurationError(
                 f"The sandbox is closed, and its files are gone. Read '{name}' inside the block."
@@ -152,11 +155,7 @@ def sandbox(
     settings = GuardSettings.from_arguments(options, mode, org_policy, None, scratch, root)
     loaded = load_sources(pinned_sources(contracts), location_map(locations))
     rooted = [each.with_root(settings.root) for each in loaded]
-    for name, given in (rows or {}).items():
-        # A mistake in the rows is raised here, and not from within the job.
-        stand_in_rows(
-            merged_fields(*_named(name, _datasets(rooted))), day=date.today(), given=given
-        )
+    require_usable_rows(rows or {}, rooted)
     # A governed asset has a guard of its own, which takes further options from the session.
     turned_on = settings.options.model_dump(by_alias=True, exclude_defaults=True)
     conf = {PREFIX + key: "true" for key in turned_on}
@@ -187,21 +186,6 @@ def spark_schema(contracts: ContractSources, name: str) -> StructType:
         'struct<id:bigint,tags:array<string>>'
     """
     loaded = load_sources(pinned_sources(contracts), None)
-    if not (fields := merged_fields(*_named(name, _datasets(loaded)))):
+    if not (fields := merged_fields(*declarations_named(name, datasets_of(loaded)))):
         raise ConfigurationError(f"No contract gives '{name}' any fields. Declare its schema.")
     return struct_type(fields)
-
-
-def _datasets(contracts: Sequence[Contract]) -> list[Dataset]:
-    """Return the outputs and then the inputs, since a producer's declaration comes first."""
-    return [
-        it for side in ("outputs", "inputs") for each in contracts for it in getattr(each, side)
-    ]
-
-
-def _named(name: str, datasets: Sequence[Dataset], kind: str = "dataset") -> list[Dataset]:
-    """Return the declarations with this name, and any others at their locations."""
-    if not (named := [it for it in datasets if it.name == name]):
-        fix = choose_from(name, sorted({it.name for it in datasets}))
-        raise ConfigurationError(f"No {kind} of a contract is named {name!r}. {fix}")
-    return [it for it in datasets if any(same_dataset(it.path, each.path) for each in named)]

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from invaract_dagster.check.findings import Stack, Wording, stack_of
 from invaract_dagster.check.jobs import Failure, JobResult, JobToCheck
@@ -18,14 +17,12 @@ from invaract_dagster.check.spark_errors import (
     missing_column,
 )
 from invaract_dagster.contract import Contract, Dataset
-from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence.runs import EvidenceSaver
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.sandbox import NotCheckedError, Sandbox
-from invaract_dagster.text import choose_from, printable
+from invaract_dagster.sandbox.declarations import require_usable_rows
+from invaract_dagster.sandbox.jobs import Rows
 from invaract_dagster.verify import Report, Violation
-
-Rows = Mapping[str, Sequence[Mapping[str, Any]]]
 
 _MAX_FURTHER_RUNS = 12
 
@@ -63,10 +60,8 @@ class Checker:
     ) -> None:
         self._sandbox, self._contracts = sandbox, contracts
         self._rows, self._evidence = rows, evidence
-        known = _dataset_names(contracts) if rows else {}
-        if unknown := next((name for name in rows if name not in known), None):
-            message = f"--rows names '{unknown}', which no contract declares."
-            raise ConfigurationError(printable(f"{message} {choose_from(unknown, known)}"))
+        # Definitions that do not load have no contracts, and that is the failure to report.
+        require_usable_rows(rows if contracts else {}, contracts)
         sandbox.declare(contracts)
 
     def check(self, job: JobToCheck) -> JobResult:
@@ -92,9 +87,7 @@ class Checker:
 
     def _run(self, job: JobToCheck, added: Sequence[AddedColumn]) -> _Run:
         contracts = [with_columns(each, added) if added else each for each in job.contracts]
-        own = _dataset_names(contracts)
-        rows = {name: given for name, given in self._rows.items() if name in own}
-        with self._sandbox.job(contracts, rows, job.day, job.written_by_others) as lake:
+        with self._sandbox.job(contracts, self._rows, job.day, job.written_by_others) as lake:
             failure = job.run()
         if failure and failure.error:
             traceback.print_exception(failure.error)
@@ -136,10 +129,6 @@ class Checker:
         error = run.type_error
         if error and added.keys().isdisjoint(re.findall(r"\w+", str(error).partition("\n")[0])):
             yield wording.wrong_type(error)
-
-
-def _dataset_names(contracts: Sequence[Contract]) -> dict[str, None]:
-    return {it.name: None for each in contracts for it in (*each.inputs, *each.outputs)}
 
 
 def _save(run: _Run, saver: EvidenceSaver) -> None:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 from invaract_dagster.contract import Contract, Dataset, DatasetType, Field
-from invaract_dagster.contract.locations import table_matches
+from invaract_dagster.contract.locations import same_dataset, table_matches
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.sandbox.jobs import Rows
+from invaract_dagster.sandbox.rows import stand_in_rows
 from invaract_dagster.sandbox.schemas import merged_fields
+from invaract_dagster.text import choose_from, printable
 from invaract_dagster.writes.matching import inputs_at, is_nested_in
 from invaract_dagster.writes.model import ObservedDataset
 
@@ -56,6 +61,35 @@ def declarations_of(
         rootless = [it.with_root("") for each in own for it in each.inputs if it.root]
         found = inputs = _at(place, rootless)
     return Declarations(found, bool(inputs), bool(outputs)) if found else None
+
+
+def datasets_of(contracts: Sequence[Contract]) -> list[Dataset]:
+    """Return the outputs and then the inputs, since a producer's declaration comes first."""
+    return [
+        it for side in ("outputs", "inputs") for each in contracts for it in getattr(each, side)
+    ]
+
+
+def declarations_named(
+    name: str, datasets: Sequence[Dataset], kind: str = "dataset"
+) -> list[Dataset]:
+    """Return the declarations with this name, and any others at their locations."""
+    if not (paths := {it.path for it in datasets if it.name == name}):
+        fix = choose_from(name, sorted({it.name for it in datasets}))
+        raise ConfigurationError(printable(f"No {kind} of a contract is named {name!r}. {fix}"))
+    return [it for it in datasets if any(same_dataset(it.path, path) for path in paths)]
+
+
+def require_usable_rows(rows: Rows, contracts: Sequence[Contract]) -> None:
+    """Raise for a mistake in the given rows, so that no job is blamed for it."""
+    for name, given in rows.items():
+        fields = merged_fields(*declarations_named(name, datasets_of(contracts)))
+        try:
+            stand_in_rows(fields, day=date.today(), given=given)
+        except ConfigurationError as error:
+            raise ConfigurationError(
+                printable(f"The rows of {name!r} cannot be used. {error}")
+            ) from None
 
 
 def _at(place: ObservedDataset, datasets: Sequence[Dataset]) -> list[Dataset]:

@@ -297,3 +297,18 @@ def test_a_dg_project_in_a_process_of_its_own_prints_only_findings_and_progress(
     opening, progress = done.stderr.splitlines()
     assert opening == "Checking 1 job against stand-ins"
     assert progress.startswith("[1/1] asset noisy: passed")
+
+
+def test_rows_go_by_the_producers_name_too_and_hide_no_failure_to_load(folder):
+    folder.write("rows.yaml", {"first": [{"id": 7}]})
+    folder.contract("second", [dataset("upstream", location="s3://lake.invalid/first")])
+    code = """
+        @dg.asset
+        def second():
+            assert [it.id for it in read("first").collect()] == [7]
+            read("first").write.parquet(LAKE + "second", mode="overwrite")
+    """
+    project(folder, "first", code)
+    assert folder.check_project("--rows", "rows.yaml").statuses == {"asset second": "passed"}
+    folder.write("broken.py", "import no_such_module")
+    assert "do not load" in folder.check("-f", "broken.py", "--rows", "rows.yaml").only()["message"]
