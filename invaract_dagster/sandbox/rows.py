@@ -28,6 +28,7 @@ _MAX_ROWS = 20
 _NOON = time(12)
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _DATE_WORDS = ("date", "day", "dt")
+_DATE_PARTS = ("year", "month", "day")
 _TIMESTAMP_WORDS = ("at", "time", "ts", "timestamp", "datetime")
 
 
@@ -73,6 +74,8 @@ class _RowColumn:
     def __init__(self, field: Field, path: str) -> None:
         self.name, self.path, self.type = field.name, path, stored_type(field)
         self.nullable = field.nullable
+        is_whole = self.type.name in ("short", "integer", "long")
+        self.is_date_part = field.partitioned and is_whole and field.name.lower() in _DATE_PARTS
         self.allowed = allowed_by(field.constraints, self.type)
         self.parts = [_RowColumn(it, f"{path}.{it.name}") for it in parts_of(field)]
         listed = self.allowed.values or ()
@@ -123,6 +126,9 @@ class _Row:
                     + (fix or "Declare the dataset's fields.")
                 )
             values[column.name] = self._converted(column, value)
+        for column in (it for it in columns if it.is_date_part and it.name not in values):
+            if column.allowed.permits(part := getattr(self.day, column.name.lower())):
+                values[column.name] = part
         numeric = {fold(it.name): it for it in columns if it.type.name in NUMERIC}
         comparisons = [
             (column.name, key, numeric[fold(other)].name)

@@ -9,15 +9,18 @@ from __future__ import annotations
 import bz2
 import gzip
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Literal, cast
+from urllib.parse import quote
 
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
-from invaract_dagster.contract import Contract
+from invaract_dagster.contract import Contract, Field
 from invaract_dagster.contract.locations import (
     is_absolute,
     is_file_name,
@@ -41,6 +44,8 @@ from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.writes.model import ObservedDataset
 
 _GLOB = re.compile(r"\{([^{},]*)[^{}]*\}|\[([^\]^!])[^\]]*\]|\*+|\?")
+_DATE_START = re.compile(r"\d{4}-")
+_FIRST_OF_A_YEAR = "2001-01-01"
 _HAS_NO_COLUMNS = ("binaryfile", "text")
 _CODECS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".bz2": bz2.compress}
 _numbers = count()
@@ -78,6 +83,9 @@ class StandIns:
         self._job, self._project = job, project
         self._outputs_start_empty = outputs_start_empty
         self._named: set[object] = set()
+        # A job may look for an input's files, or peek at them as text, before a reader says how
+        # to parse them. These functions write such files again for that reader.
+        self._guessed: dict[Path, Callable[[Access], None]] = {}
 
     def declared_at(self, path: str) -> Declarations | None:
         place = ObservedDataset(paths=(self._catalog.session.qualified_path(path),))
@@ -104,7 +112,10 @@ class StandIns:
     def for_path(self, given: str, use: Access) -> None:
         """Build the stand-in at a path, unless something is there or ever was."""
         path = self._catalog.session.qualified_path(given)
-        local = self._files.local_path(_GLOB.sub(self._one_match, path))
+        local = self._files.local_path(self._one_match(path))
+        if _states_layout(use):
+            for guessed in [it for it in self._guessed if local.is_relative_to(it)]:
+                self._guessed.pop(guessed)(use)
         if local in self._named or self._has_files(path, local):
             return
         if (declared := self.declared_at(path)) is None:
@@ -128,7 +139,7 @@ class StandIns:
         if not declared.fields:
             self._without_fields(declared, use, local, file_format)
             return
-        self._write_files(local, declared, use, file_format, fixed)
+        self._build_files(local, declared, fixed, use, file_format)
         self._job.stand_ins.append(given)
 
     def for_table(self, parts: Name, use: Access) -> None:
@@ -172,12 +183,30 @@ class StandIns:
         files = hadoop_path.getFileSystem(cast(Jvm, self._spark._jsc).hadoopConfiguration())
         return bool(files.globStatus(hadoop_path))
 
-    def _one_match(self, glob: re.Match[str]) -> str:
-        """Return a text that a part of a glob selects."""
-        if glob[0].startswith("*"):
-            is_value = glob.string[: glob.start()].endswith("=")
-            return self._job.day.isoformat() if is_value else "1"
-        return next((it for it in glob.groups() if it is not None), "1")
+    def _one_match(self, pattern: str) -> str:
+        """Return a path that the glob selects. Spark takes a partition's type from its folder."""
+
+        def text_for(glob: re.Match[str]) -> str:
+            if not glob[0].startswith("*"):
+                return next((it for it in glob.groups() if it is not None), "1")
+            key, equals, start = pattern[: glob.start()].rpartition("/")[2].partition("=")
+            if not equals:
+                return "1"
+            value = self._partition_value(self.declared_at(pattern), key)
+            if value.startswith(start):
+                return value.removeprefix(start)
+            return _FIRST_OF_A_YEAR[len(start) :] if _DATE_START.match(start) else "1"
+
+        return _GLOB.sub(text_for, pattern)
+
+    def _partition_value(self, declared: Declarations | None, key: str) -> str:
+        names = [
+            it.name
+            for it in (declared.fields if declared else ())
+            if it.name.lower() == key.lower()
+        ]
+        rows = self._rows(declared, Access("read"), names) if declared and names else ()
+        return quote(str(rows[-1][names[0]]), safe=" ") if rows else self._job.day.isoformat()
 
     def _without_fields(self, declared: Declarations, use: Access, local: Path, fmt: str) -> None:
         if use.kind == "read" and fmt in _HAS_NO_COLUMNS:
@@ -189,8 +218,26 @@ class StandIns:
         elif use.kind == "read" or use.needs_row_changes:
             self._job.gaps.append(declared.datasets[-1])
 
+    def _build_files(
+        self, local: Path, declared: Declarations, fixed: Sequence[str], use: Access, fmt: str
+    ) -> None:
+        """Write the files now, and again later if no reader has said yet how to parse them."""
+        if fmt in _HAS_NO_COLUMNS:
+            # Spark cannot write these formats, and reads any file as them.
+            fmt = "csv" if declared.format == "csv" else "json"
+        write = partial(self._write_files, local, declared, fixed, f"part-0.{fmt}")
+        write(use, fmt)
+        if not (_states_layout(use) or declared.is_own_output or fmt == "delta"):
+            self._guessed[local] = lambda reader: write(reader, reader.format or fmt)
+
     def _write_files(
-        self, local: Path, declared: Declarations, use: Access, fmt: str, fixed: Sequence[str]
+        self,
+        local: Path,
+        declared: Declarations,
+        fixed: Sequence[str],
+        name: str,
+        use: Access,
+        fmt: str,
     ) -> None:
         """Write the files, less the columns that the job's path has `fixed` in its folders."""
         staging = f"file:/stand-ins/{next(_numbers)}"
@@ -205,19 +252,17 @@ class StandIns:
             # One file holds every column, and so does the file of an empty dataset.
             keys = keys if rows and not is_file_name(local.name) else []
             fields = [it for it in declared.fields if it.name.lower() not in in_path]
-            order = [it.lower() for it in use.columns or ()] if fmt == "csv" else []
-            fields.sort(key=lambda it: [*order, it.name.lower()].index(it.name.lower()))
+            if fmt == "csv" and use.columns:
+                fields = _in_order(fields, [it for it in use.columns if it.lower() not in in_path])
             schema = struct_type([it for it in fields if it.name not in keys])
-            # Spark cannot write these formats, and reads any file as them.
-            stored_format = "json" if fmt in _HAS_NO_COLUMNS else fmt
             session, options = self._catalog.session, self._options(declared, use, fmt)
             for folder, part in (by_partition_folder(session.jvm, keys, rows) or {"": []}).items():
                 # Hadoop would start a `chmod` process for each folder that it made.
                 (written / folder).mkdir(parents=True, exist_ok=True)
-                file = f"{staging}/{folder}part-0.{fmt}"
-                write_file(session, file, stored_format, options, schema, part)
-            written = written / f"part-0.{fmt}" if is_file_name(local.name) else written
+                write_file(session, f"{staging}/{folder}{name}", fmt, options, schema, part)
+            written = written / name if is_file_name(local.name) else written
         local.parent.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(local, ignore_errors=True)
         _move(written, local)
 
     def _create_table(self, name: Name, declared: Declarations, use: Access, fmt: str) -> None:
@@ -228,10 +273,11 @@ class StandIns:
         if not is_absolute(folder) and "/" not in folder:
             self._writer(declared, use, fmt).saveAsTable(quoted(name))
             return
-        folder = _GLOB.sub(self._one_match, folder)
+        folder = self._one_match(folder)
         self._files.mount_all_in(folder)
         self.for_path(folder, Access("read" if use.kind == "read" else "change", None))
         qualified = self._catalog.session.qualified_path(folder)
+        self._guessed.pop(self._files.local_path(qualified), None)
         clauses = [f"USING {fmt} LOCATION {_sql_text(qualified)}"]
         keys = ", ".join(quoted([it]) for it in declared.partition_keys)
         if fmt != "delta":
@@ -265,7 +311,10 @@ class StandIns:
 
     def _options(self, declared: Declarations, use: Access, fmt: str) -> dict[str, str]:
         """Return the options that make files which the job's reader can parse."""
-        if use.kind == "read" and use.format:
+        if fmt == "delta":
+            # No contract says whether an input has a change feed, so a job may read one.
+            return {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true"}
+        if _states_layout(use):
             return {key: value for key, value in use.options.items() if key in TEXT_OPTIONS}
         csv = next((it.csv for it in declared.datasets if it.csv), None)
         stated = csv.model_dump(by_alias=True, exclude_none=True) if csv and fmt == "csv" else {}
@@ -297,6 +346,18 @@ class StandIns:
                 if isinstance(value := row[key], str) and value.isdigit() and len(value) < 3:
                     row[key] = f"p{value}"
         return rows
+
+
+def _in_order(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
+    """Return the named fields, and then the others. A name with no field is an empty column."""
+    by_name = {it.name.lower(): it for it in fields}
+    named = [by_name.pop(it.lower(), Field(name=it, type="string")) for it in names]
+    return [*named, *by_name.values()]
+
+
+def _states_layout(use: Access) -> bool:
+    """Return whether it is a reader that says how plain files hold their columns."""
+    return use.kind == "read" and use.format not in (None, "delta", *_HAS_NO_COLUMNS)
 
 
 def _move(source: Path, target: Path) -> None:

@@ -73,3 +73,11 @@ def test_an_iceberg_catalog_is_not_reached_and_works_afterwards(lakehouse):
         with pytest.raises((ContractViolationError, NotCheckedError)):
             lakehouse.sql("DROP TABLE ice.real.orders")
     assert lakehouse.table("ice.real.orders").count() == 2
+
+
+@needs_delta
+def test_a_delta_input_has_a_change_feed(lakehouse):
+    with sandbox(lakehouse, copying(f"{LAKE}/orders", f"{LAKE}/out", DELTA)):
+        feed = lakehouse.read.options(readChangeFeed=True, startingVersion=0)
+        changes = feed.load(f"{LAKE}/orders", "delta").where("_change_type = 'insert'")
+        assert ids(changes) == [1, 2, 3]

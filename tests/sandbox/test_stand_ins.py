@@ -244,3 +244,49 @@ def test_each_job_has_its_own_lake_and_only_the_stand_ins_that_it_names(spark):
             assert (orders.columns, job.stand_ins) == (["id", "extra"], [f"{LAKE}/orders"])
             assert [it.name for it in job.gaps] == ["bare"]
             assert [it for it, _ in job.undeclared] == [f"{LAKE}/other"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "day"),
+    [
+        ("year=*/region=*/day=*", date(2026, 3, 9)),
+        ("year=20*/region=*/day=2025-11-*", date(2025, 11, 1)),
+    ],
+)
+def test_a_glob_over_partitions_gives_each_its_declared_type(spark, folders, day):
+    columns = "id long, year integer, region string, day date"
+    logs = dataset("logs", f"{LAKE}/logs", columns, ["year", "region", "day"])
+    with sandbox(spark, contract([logs], [dataset("out", OUT, columns)]), day=date(2026, 3, 9)):
+        found = spark.read.option("basePath", f"{LAKE}/logs").parquet(f"{LAKE}/logs/{folders}")
+        assert {(it.year, it.day) for it in found.collect()} == {(2026, day)}
+        found.write.parquet(OUT)
+
+
+def test_partitions_by_year_month_and_day_hold_the_date(spark):
+    columns, keys = "id long, year integer, month integer, day integer", ["year", "month", "day"]
+    job = contract([dataset("logs", f"{LAKE}/logs", columns, keys)], [dataset("out", OUT)])
+    with sandbox(spark, job, day=date(2026, 3, 1)):
+        rows = sorted(map(tuple, spark.read.parquet(f"{LAKE}/logs").collect()))
+    assert rows == [(1, 2026, 2, 27), (2, 2026, 2, 28), (3, 2026, 3, 1)]
+
+
+@pytest.mark.parametrize("first", ["exists", "list", "text"])
+def test_a_job_may_look_at_files_before_it_says_how_to_parse_them(spark, first):
+    path = f"{LAKE}/orders"
+    with sandbox(spark, copying(path, OUT)):
+        folder = spark._jvm.org.apache.hadoop.fs.Path(path)
+        files = folder.getFileSystem(spark._jsc.hadoopConfiguration())
+        if first == "exists":
+            assert files.exists(folder)
+        elif first == "list":
+            [path] = [it.getPath().toString() for it in files.listStatus(folder)]
+        else:
+            assert spark.read.text(path).count() == 3
+        assert ids(spark.read.csv(path, header=True, inferSchema=True, sep=";")) == [1, 2, 3]
+
+
+def test_a_csv_schema_may_have_columns_that_no_contract_declares(spark):
+    with sandbox(spark, copying(f"{LAKE}/orders", OUT)):
+        schema = "note string, id long, due date, amount double, region string"
+        rows = spark.read.csv(f"{LAKE}/orders", schema, mode="FAILFAST").collect()
+    assert tuple(rows[0]) == (None, 1, None, 1.0, "1")
