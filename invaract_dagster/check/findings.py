@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from traceback import FrameSummary
 
+from pyspark.errors import AnalysisException
+
 from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in, shown
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
@@ -25,6 +27,7 @@ from invaract_dagster.verify import Report, Verdict, Violation
 Stack = Iterable[FrameSummary]
 
 _SQL_STATE = re.compile(r"\s*SQLSTATE: \w+.*|;( line \d+ pos \d+;?)?$")
+_END_OF_MESSAGE = re.compile(r";(?: line \d+ pos \d+;)?\n|\n\s*\n|\n== ")
 _MAX_ERROR_CHARACTERS = 500
 _WRITES_NAMED = 3
 _CHOICES_NAMED = 5
@@ -43,6 +46,9 @@ def error_text(error: BaseException) -> str:
     if type(error).__name__ == "Py4JJavaError":
         return "".join(lines[1:2]).removeprefix(": ")[:_MAX_ERROR_CHARACTERS]
     line = lines[-1] if type(error).__name__ == "PythonException" else lines[0]
+    if isinstance(error, AnalysisException):
+        # Its message may take several lines, and is followed by the plan or by the statement.
+        line = " ".join(_END_OF_MESSAGE.split(str(error).strip())[0].split())
     text = _SQL_STATE.sub("", line)[:_MAX_ERROR_CHARACTERS].removesuffix(".")
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 

@@ -20,6 +20,7 @@ _NAME_AND_CHOICES = {
     "UNRESOLVED_USING_COLUMN_FOR_JOIN": ("colName", "suggestion"),
     "UNRESOLVED_COLUMN_AMONG_FIELD_NAMES": ("colName", "fieldNames"),
     "_LEGACY_ERROR_TEMP_1201": ("colName", "fieldNames"),  # the same, on Spark 3.5
+    "_LEGACY_ERROR_TEMP_1155": ("col", ""),  # in partitionBy
     "DELTA_MERGE_UNRESOLVED_EXPRESSION": ("sqlExpr", "cols"),
     _MISSING_MEMBER: ("fieldName", "fields"),
 }
@@ -50,7 +51,20 @@ def causes_of(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__
+        error = error.__cause__ or _handled_by_raising(error)
+
+
+def _handled_by_raising(error: BaseException) -> BaseException | None:
+    """Return the error whose `except` block raised this one, or exited, with no `from`.
+
+    An error from a function that the block called is of another attempt, and has its own cause.
+    """
+    handled = None if error.__suppress_context__ else error.__context__
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_direct = (
+        handled and handled.__traceback__ and frames[-1:] == [handled.__traceback__.tb_frame]
+    )
+    return handled if is_direct else None
 
 
 def missing_column(error: BaseException) -> MissingColumn | None:
@@ -77,7 +91,7 @@ def _unresolved(error: AnalysisException) -> MissingColumn | None:
     if (condition := _condition(error)) not in _NAME_AND_CHOICES:
         return None
     parameters = error.getMessageParameters() or {}
-    names, choices = (_names(parameters.get(it, "")) for it in _NAME_AND_CHOICES[condition])
+    names, choices = (_names(parameters.get(it) or "") for it in _NAME_AND_CHOICES[condition])
     return MissingColumn(names[0], choices, condition == _MISSING_MEMBER) if names else None
 
 

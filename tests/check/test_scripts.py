@@ -141,9 +141,51 @@ def test_threads_and_exit_handlers_end_inside_the_sandbox(folder):
 
 
 @pytest.mark.parametrize(
-    ("rows", "error"), [({"order": []}, "Did you mean 'orders'"), ({"orders": 1}, "list of rows")]
+    ("rows", "error"),
+    [
+        ({"order": []}, "Did you mean 'orders'"),
+        ({"orders": 1}, "list of rows"),
+        ({"orders": [{"idd": 1}]}, "rows of 'orders' cannot be used. Row 1 has 'idd'"),
+    ],
 )
 def test_rows_that_cannot_be_used(folder, rows, error):
     folder.write("rows.yaml", rows)
     with pytest.raises(ConfigurationError, match=error):
         check(folder, "pass", "--rows", "rows.yaml")
+
+
+def test_a_missing_partition_column_is_an_unpromised_one(folder):
+    code = 'read().select("id").write.parquet(LAKE + "out", partitionBy="month")  # here'
+    assert ("unpromised_column", "here") in check(folder, code).places()
+
+
+@pytest.mark.parametrize(
+    ("sql", "ending"),
+    [
+        ("INSERT INTO out SELECT 1, 2", "`2`"),
+        ("SELECT * FROM range(1) WHERE sum(id) > 1", "WHERE clause"),
+    ],
+)
+def test_an_error_of_sparks_is_told_whole_and_without_its_plan(folder, sql, ending):
+    outputs = [dataset("out", {"id": "long"}, location="out")]
+    checked = check(folder, f"SparkSession.builder.getOrCreate().sql({sql!r})", outputs=outputs)
+    assert checked.only()["message"].endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("handler", "expected"),
+    [
+        ("sys.exit(1)", ("unpromised_column", "tried")),
+        ('raise RuntimeError("failed")', ("unpromised_column", "tried")),
+        ('json.loads("")', ("not_checked", "handled")),
+    ],
+)
+def test_a_handler_that_gives_up_hides_no_missing_column(folder, handler, expected):
+    code = f"""
+        import json, sys
+        try:
+            read().select("id").where("amout > 0"){WRITE}  # tried
+        except Exception:
+            {handler}  # handled
+    """
+    assert check(folder, code).places() == [expected]
