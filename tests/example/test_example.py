@@ -1,5 +1,6 @@
 import importlib
 import json
+import sys
 
 import dagster as dg
 import pytest
@@ -9,6 +10,8 @@ import pytest
 def demo(spark, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EXAMPLE_LAKE", str(tmp_path_factory.mktemp("example")))
+        # A check in this process leaves its project under the same module name.
+        patch.delitem(sys.modules, "definitions", raising=False)
         module = importlib.import_module("example.demo")
     assert module.main() == 0
     return module
