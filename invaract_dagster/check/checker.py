@@ -10,7 +10,13 @@ from dataclasses import dataclass, replace
 
 from invaract_dagster.check.findings import Stack, Wording, stack_of
 from invaract_dagster.check.jobs import Failure, JobResult, JobToCheck
-from invaract_dagster.check.promises import AddedColumn, promised_inputs, ways_to_add, with_columns
+from invaract_dagster.check.promises import (
+    AddedColumn,
+    asserted_columns,
+    promised_inputs,
+    ways_to_add,
+    with_columns,
+)
 from invaract_dagster.check.spark_errors import (
     MissingColumn,
     causes_of,
@@ -78,6 +84,7 @@ class Checker:
         if saver:
             _save(run, saver)
         findings = [*_of_writes(run, wording), *_of_stand_ins(run, wording)]
+        findings += self._of_reader_schemas(job, run, wording)
         if run.missing:
             findings += self._every_missing_column(job, run, wording)
         elif error := run.type_error:
@@ -98,6 +105,15 @@ class Checker:
             traceback.print_exception(failure.error)
         writes = [(report, lake.stack_of(report)) for report in lake.reports]
         return _Run(failure, writes, lake.obstacles, lake.gaps, lake.undeclared)
+
+    def _of_reader_schemas(
+        self, job: JobToCheck, run: _Run, wording: Wording
+    ) -> Iterator[LintFinding]:
+        for report, stack in run.writes:
+            if any(read.schema_is_asserted for read in report.write.reads):
+                inputs = promised_inputs(job.contracts, self._contracts)
+                for lacking, missing in asserted_columns(report, inputs):
+                    yield wording.missing_column(missing, [lacking], None, stack)
 
     def _every_missing_column(
         self, job: JobToCheck, run: _Run, wording: Wording

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from invaract_dagster.check.spark_errors import MissingColumn
 from invaract_dagster.contract.locations import is_table_name, key_segments
@@ -11,7 +12,9 @@ from invaract_dagster.contract.model import Contract, Dataset, Field, Rule, Sche
 from invaract_dagster.sandbox.declarations import declarations_of
 from invaract_dagster.sandbox.schemas import parts_of
 from invaract_dagster.text import nearest
-from invaract_dagster.writes.model import ObservedDataset
+from invaract_dagster.verify import Report
+from invaract_dagster.writes.matching import sole_input
+from invaract_dagster.writes.model import ObservedDataset, PlanShape
 
 # This text can be cast to any number, and to a boolean.
 _ONE = Rule.model_validate({"type": "equals", "value": "1"})
@@ -58,6 +61,28 @@ def promised_inputs(own: Sequence[Contract], project: Sequence[Contract]) -> lis
 def _as_read(dataset: Dataset) -> ObservedDataset:
     table = tuple(key_segments(dataset.location)) if is_table_name(dataset.location) else None
     return ObservedDataset(paths=(dataset.path,), table=table)
+
+
+def asserted_columns(
+    report: Report, inputs: Sequence[PromisedInput]
+) -> Iterator[tuple[PromisedInput, MissingColumn]]:
+    """Yield each column that a write uses, and that only the schema given to a reader has.
+
+    Spark reads such a column as null, and so raises no error for it.
+    """
+    write, shape = report.write, report.write.shape or PlanShape()
+    keys = [*shape.filtered_columns, *chain(*shape.groupings)]
+    keys += (name for join in shape.joins for name in join.equal_columns)
+    sources = [it for each in write.lineage or () for it in each.sources]
+    for index, read in enumerate(write.reads):
+        declared = sole_input(report.contract, read) if read.schema_is_asserted else None
+        used = {*keys, *(it.path[0] for it in sources if it.read == index)}
+        for each in inputs:
+            if declared and each.fields and each.dataset.location == declared.location:
+                choices = tuple(field.name for field in each.fields)
+                for column in read.columns or ():
+                    if column.name in used and not each.promises(column.name):
+                        yield each, MissingColumn(column.name, choices)
 
 
 def ways_to_add(missing: MissingColumn, inputs: Sequence[PromisedInput]) -> list[AddedColumn]:

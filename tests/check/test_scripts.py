@@ -48,6 +48,19 @@ def test_each_violation_is_at_its_line_with_the_real_verdict(folder, mode, level
     assert checked.findings(level)[0]["subjects"][-1]["file"] == "contracts/out.yaml"
 
 
+def test_a_column_that_only_the_readers_schema_has_is_unpromised(folder):
+    code = f"""
+        reader = SparkSession.builder.getOrCreate().read.schema("id long, coupon long, note string")
+        orders = reader.parquet(LAKE + "orders")
+        orders.select("id"){WRITE}
+        orders.select(F.col("coupon").alias("id")){WRITE}  # feeds
+        orders.where("note = 'x'").select("id"){WRITE}  # filters
+    """
+    assert check(folder, code).places() == [
+        ("unpromised_column", it) for it in ("feeds", "filters")
+    ]
+
+
 def test_every_unpromised_column_is_found_and_so_is_what_follows(folder):
     code = """
         orders, customers = read(), read("customers")
