@@ -59,7 +59,7 @@ class Baseline:
             message = f"no logic was compared, since the baseline {self._folder} {self._fault}"
             return LogicReport([LintFinding(Level.WARN, "baseline", message, _MAKE_A_BASELINE)])
         records = current([*self._evidence.records, *(it for r in results for it in r.records)])
-        comparison = _Comparison(self._evidence.records, FlowGraph(contracts, records), contracts)
+        comparison = _JobComparer(self._evidence.records, FlowGraph(contracts, records), contracts)
         comparison.report.findings += impact_findings([], self._evidence.skipped)
         for result in results:
             for contract, output in result.job.outputs:
@@ -67,7 +67,7 @@ class Baseline:
         return comparison.report
 
 
-class _Comparison:
+class _JobComparer:
     def __init__(
         self, earlier: Sequence[RecordedWrite], graph: FlowGraph, contracts: Sequence[Contract]
     ) -> None:

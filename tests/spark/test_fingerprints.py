@@ -142,6 +142,16 @@ MOVES = {
     ),
     "a closure": (select(lambda: times(2)("id")), select(lambda: times(3)("id")), {"x"}),
     "mapInPandas": (scaling(2), scaling(3), {"id", ROWS}),
+    "a pandas UDF": (
+        select(lambda: F.pandas_udf(lambda it: it + 1, "long")("id")),
+        select(lambda: F.pandas_udf(lambda it: it - 1, "long")("id")),
+        {"x"},
+    ),
+    "applyInPandas": (
+        lambda df: df.groupBy("cust").applyInPandas(lambda it: it.head(1), "id long"),
+        lambda df: df.groupBy("cust").applyInPandas(lambda it: it.tail(1), "id long"),
+        {"id", ROWS},
+    ),
     "a filter": (sql(1, "WHERE id > 1"), sql(1, "WHERE id > 2"), {ROWS}),
     "a join": (sql(1, "JOIN cal USING (day)"), sql(1, "LEFT JOIN cal USING (day)"), {ROWS}),
     "a grouping": (sql("sum(amt)", "GROUP BY id"), sql("sum(amt)", "GROUP BY id, cust"), {ROWS}),
@@ -207,6 +217,27 @@ def test_a_formula_that_doubles_with_each_step_is_never_inlined(lake):
 
 def test_rows_from_the_driver_are_listed_as_not_covered(lake):
     assert fingerprints(lake, "SELECT * FROM VALUES (1) t(id)").not_covered == ("local rows",)
+
+
+def test_no_hash_spells_out_a_literal(lake):
+    stored = fingerprints(lake, f"SELECT 'secret' a, '{'ab' * 32}' b").model_dump_json()
+    assert b"secret".hex() not in stored
+    assert "ab" * 32 not in stored
+
+
+def test_a_view_that_is_an_input_counts_by_its_name_alone(lake, tmp_path):
+    declared = contract([{"name": "ids", "location": "default.fingerprinted"}], location="out")
+
+    def defined_as(value, folder):
+        lake.sql(f"CREATE OR REPLACE VIEW fingerprinted AS SELECT {value} id FROM range(2)")
+        with enforce(lake.spark, declared, compute_fingerprint=True) as guard:
+            lake.spark.table("fingerprinted").write.parquet(str(tmp_path / folder / "out"))
+        return guard.reports[0].write.fingerprints
+
+    try:
+        assert moved(defined_as("id", "a"), defined_as("id + 1", "b")) == set()
+    finally:
+        lake.sql("DROP VIEW IF EXISTS fingerprinted")
 
 
 def test_nothing_is_hashed_while_the_option_is_off(lake):

@@ -145,7 +145,7 @@ class ExpressionHasher:
         pieces: list[str] = []
         for piece in printed.pieces(node):
             if isinstance(piece, str):
-                pieces.append(piece)
+                pieces.append(printed.text_hash(piece))
             elif piece.kind == "PythonUDF":
                 pieces.append(self.coverage.udf(piece["name"], self.udf_commands(piece["name"])))
             else:

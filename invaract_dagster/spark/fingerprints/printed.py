@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
-from invaract_dagster.writes.fingerprints import without_run_values
+from invaract_dagster.writes.fingerprints import hash_of, without_run_values
 
 KIND = "PrintedExpression"
 
@@ -35,31 +35,36 @@ _NAMED_LISTS = {
 
 
 class _TextHash(str):
-    """A polynomial hash of a text. That of a longer text can be made from those of its pieces.
+    """The hash of a text, from which that of a longer text can be made, as a polynomial.
 
     A column's hash so equals that of its formula with every earlier step inlined, though that
-    text, whose length can be exponential, is never built.
+    text, whose length can be exponential, is never built. `number` spells out a short text, so
+    only its SHA-256 is ever shown.
     """
 
     number: int
     scale: int
 
+    @classmethod
+    def of(cls, number: int, scale: int) -> _TextHash:
+        self = cls(hash_of(number))
+        self.number, self.scale = number, scale
+        return self
 
-def joined(pieces: Sequence[str]) -> str:
-    pieces = [piece for piece in pieces if piece]
-    if len(pieces) == 1 and len(pieces[0]) == 64:  # a bare column keeps its hash
-        return pieces[0]
+
+def text_hash(text: str) -> _TextHash:
+    data = text.encode(errors="replace")
+    return _TextHash.of(int.from_bytes(data, "big") % _PRIME, pow(256, len(data), _PRIME))
+
+
+def joined(hashes: Sequence[str]) -> str:
+    """Hash a text, given the hashes of its pieces."""
+    if len(hashes) == 1:
+        return hashes[0]
     number, scale = 0, 1
-    for piece in pieces:
-        if isinstance(piece, _TextHash):
-            own, own_scale = piece.number, piece.scale
-        else:
-            data = piece.encode(errors="replace")
-            own, own_scale = int.from_bytes(data, "big"), pow(256, len(data), _PRIME)
-        number, scale = (number * own_scale + own) % _PRIME, scale * own_scale % _PRIME
-    result = _TextHash(f"{number:064x}")
-    result.number, result.scale = number, scale
-    return result
+    for piece in (it if isinstance(it, _TextHash) else text_hash(it) for it in hashes):
+        number, scale = (number * piece.scale + piece.number) % _PRIME, scale * piece.scale % _PRIME
+    return _TextHash.of(number, scale)
 
 
 def with_printed_expressions(operator: PlanNode, names: Mapping[int, str]) -> PlanNode:
@@ -196,7 +201,7 @@ def pieces(expression: PlanNode) -> list[str | PlanNode]:
             found.append(str(variables.setdefault(column, len(variables))))
         else:
             found.append(PlanNode("AttributeReference", {"name": name, "exprId": {"id": column}}))
-    return [_plain(text[:end]), *reversed(found)]
+    return [piece for piece in (_plain(text[:end]), *reversed(found)) if piece]
 
 
 def _last_word(text: str) -> str:
