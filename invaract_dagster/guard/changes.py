@@ -1,5 +1,6 @@
 """Statements that move rows which were written earlier: renames, and Iceberg publications."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from invaract_dagster.writes.matching import is_same_place
@@ -59,7 +60,9 @@ class BranchWrites:
         """Forget a failed write, so that another job's later snapshot is not taken for its own."""
         self._unpaired = [each for each in self._unpaired if each is not write]
 
-    def published_by(self, publication: Publication) -> list[ObservedWrite] | None:
+    def published_by(
+        self, publication: Publication, as_verified: Callable[[ObservedWrite], ObservedWrite]
+    ) -> list[ObservedWrite] | None:
         """Return its writes as writes to main, or None if any snapshot is not one of theirs."""
         writes = []
         for snapshot in publication.snapshots:
@@ -67,7 +70,7 @@ class BranchWrites:
                 return None
             on_main = write.target.model_copy(update={"branch": None})
             update = {"target": on_main, "observed_at": publication.observed_at}
-            writes.append(write.model_copy(update=update))
+            writes.append(as_verified(write).model_copy(update=update))
         return writes
 
     def _maker_of(self, snapshot: Snapshot, publication: Publication) -> ObservedWrite | None:

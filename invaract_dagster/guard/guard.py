@@ -5,6 +5,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +17,7 @@ from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.queries import with_query_results
+from invaract_dagster.guard.row_checks import RowChecker
 from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.guard.scratch.overlap import FindTable, overlap
 from invaract_dagster.guard.scratch.swaps import without_backups_of
@@ -82,7 +84,43 @@ class Guard(Watcher):
         if self.is_dry_run:
             self._orchestrator.before_statement(writes, (), settings)
             return
+        rows = [each.query.rows if each.query else None for each in writes]
+        writes = [self._with_query_results(each, settings) for each in writes]
         reports, uncontracted = self.verify_statement(writes, settings)
+        # A write that is refused anyway is not worth reading.
+        if not settings.options_in_force.runtime_data_quality or settings.blocking(reports):
+            self._conclude(writes, settings, (reports, uncontracted))
+            return
+        verdicts = iter(reports)
+        checkers = [
+            None if write in uncontracted else RowChecker(write, its_rows, next(verdicts))
+            for write, its_rows in zip(writes, rows, strict=True)
+        ]
+        if len(writes) == 1 and checkers[0] and settings.refuses_bad_rows:
+            self._check_in_write_or_first(checkers[0], settings)
+        else:
+            pairs = zip(writes, checkers, strict=True)
+            self._conclude([it.checked_first() if it else write for write, it in pairs], settings)
+
+    def _check_in_write_or_first(self, checker: RowChecker, settings: GuardSettings) -> None:
+        """A write whose rows are checked inside it has no verdict, and no report, until it ends."""
+        context = copy_context()
+
+        def conclude(write: ObservedWrite) -> None:
+            context.run(self._conclude, [write], settings)
+
+        if checker.added_to_write(submitted_outcome(), conclude):
+            self._orchestrator.before_undecided_statement()
+        else:
+            conclude(checker.checked_first())
+
+    def _conclude(
+        self,
+        writes: Sequence[ObservedWrite],
+        settings: GuardSettings,
+        verified: tuple[list[Report], list[ObservedWrite]] | None = None,
+    ) -> None:
+        reports, uncontracted = verified or self.verify_statement(writes, settings)
         self._orchestrator.before_statement(writes, reports, settings)
         self.record(reports, bool(settings.blocking(reports)), submitted_outcome(), uncontracted)
 
@@ -95,13 +133,24 @@ class Guard(Watcher):
 
     def verify(self, write: ObservedWrite, settings: GuardSettings) -> Report:
         """Verify a write against the contract that declares its target, and record nothing."""
-        expected = self._orchestrator.expected_contract_id() if len(self.contracts) > 1 else None
-        contracts = sorted(self.contracts, key=lambda each: each.id != expected)
-        contract = _declaring_contract(contracts, write, settings.root) or contracts[0]
+        contract = self._contract_for(write, settings)
         try:
-            return settings.verify(contract, with_query_results(contract, write, settings))
+            return settings.verify(contract, self._with_query_results(write, settings))
         except Exception as error:
             return settings.verify(contract, unverified(write.with_query(None), error))
+
+    def _contract_for(self, write: ObservedWrite, settings: GuardSettings) -> Contract:
+        expected = self._orchestrator.expected_contract_id() if len(self.contracts) > 1 else None
+        contracts = sorted(self.contracts, key=lambda each: each.id != expected)
+        return _declaring_contract(contracts, write, settings.root) or contracts[0]
+
+    def _with_query_results(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+        if write.query is None:
+            return write
+        try:
+            return with_query_results(self._contract_for(write, settings), write, settings)
+        except Exception as error:
+            return unverified(write.with_query(None), error)
 
     def record(
         self,
@@ -170,7 +219,18 @@ class Guard(Watcher):
         return _declaring_contract(self.contracts, write, self.settings.root) is not None
 
     def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
-        return settings.blocking([self.verify(write, settings)])
+        report = self.verify(write, settings)
+        if write.query and settings.refuses_bad_rows and not settings.blocking([report]):
+            checker = RowChecker(write.with_query(None), write.query.rows, report)
+            report = self.verify(checker.checked_first(), settings)
+        return settings.blocking([report])
+
+    def as_verified(self, write: ObservedWrite) -> ObservedWrite:
+        earlier = (it.write for it in self.let_through if it.write.observed_at == write.observed_at)
+        if (verified := next(earlier, None)) is None:
+            return write
+        found = ("constraint_results", "uncheckable_rows", "unchecked")
+        return write.model_copy(update={name: getattr(verified, name) for name in found})
 
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
         """Return whether the write goes to scratch. A declared input is never scratch."""

@@ -37,6 +37,12 @@ class Orchestrator:
     ) -> None:
         """Hear of a verified statement before the guard acts on it. Raising stops the statement."""
 
+    def before_undecided_statement(self) -> None:
+        """Hear that a statement checks its rows as it runs. Raising stops it.
+
+        `before_statement` is called only once it has ended, and so has a verdict.
+        """
+
     def on_uncontracted(self, writes: Sequence[ObservedWrite]) -> None:
         """Hear of writes that were let through without being verified."""
 

@@ -77,6 +77,12 @@ class GuardSettings:
     def options_in_force(self) -> VerificationOptions:
         return self.options | self.policy.min_options if self.policy else self.options
 
+    @property
+    def refuses_bad_rows(self) -> bool:
+        """Whether rows are checked and a bad one stops its write, which warn mode only counts."""
+        is_required = self.policy is not None and self.policy.min_options.runtime_data_quality
+        return is_required or (self.options.runtime_data_quality and self.mode == "enforce")
+
     def redacted(self, write: ObservedWrite, contracts: Sequence[Contract]) -> ObservedWrite:
         """Return the write without the values that no contract, injected rule or root spells."""
         try:

@@ -37,12 +37,20 @@ from invaract_dagster.guard.settings import GuardSettings, refuse_pinned_setting
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Violation
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place
-from invaract_dagster.writes.model import DriverRead, Engine, ObservedDataset, UnverifiableReason
+from invaract_dagster.writes.model import (
+    DriverRead,
+    Engine,
+    ObservedDataset,
+    UnverifiableReason,
+    WrittenQuery,
+)
 from invaract_dagster.writes.outcome import State, WriteOutcome
 
 DeferredReads = Callable[[], Iterable[DriverRead]]
 EngineSettings = Callable[[], GuardSettings]
 """Returns what an engine's own configuration asks for, and raises if that cannot be used."""
+QueryOfTable = Callable[[tuple[str, ...], ObservedWrite], WrittenQuery]
+"""Returns the query that reads a table, as that of the write which its rename stands for."""
 _W = TypeVar("_W", bound="Watcher")
 
 # Describing a plan costs time and most jobs write far less often than they collect, so it waits
@@ -55,6 +63,7 @@ _open: list[Watcher] = []
 _own: ContextVar[tuple[Watcher, ...]] = ContextVar("invaract_watchers", default=())
 _outcome: ContextVar[WriteOutcome | None] = ContextVar("invaract_outcome", default=None)
 _catalog: ContextVar[FindTable | None] = ContextVar("invaract_catalog", default=None)
+_table_queries: ContextVar[QueryOfTable | None] = ContextVar("invaract_tables", default=None)
 _verified_folder: ContextVar[str | None] = ContextVar("invaract_verified_folder", default=None)
 
 
@@ -101,6 +110,10 @@ class Watcher(ABC):
         """Return what a write would be refused for, and report nothing."""
         return []
 
+    def as_verified(self, write: ObservedWrite) -> ObservedWrite:
+        """Return an earlier write with what was then found of its constraints."""
+        return write
+
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
         return is_within(settings.scratch, write.target, settings.root) and not self.declares(write)
 
@@ -143,7 +156,7 @@ class Watcher(ABC):
                 self._rename(write, settings)
             elif isinstance(write, Publication):
                 with self._state:
-                    published = self._branches.published_by(write)
+                    published = self._branches.published_by(write, self.as_verified)
                 self._decide([write.as_write()] if published is None else published, settings)
 
     def _decide(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
@@ -261,7 +274,8 @@ class Watcher(ABC):
         try:
             with self._state:
                 write = swaps.overwrite_by(rename, self._scratch.behind(rename.source))
-                return self._with_driver_reads(write)
+                write = self._with_driver_reads(write)
+            return write.with_query(_query_of_table(rename.source, write))
         except Exception as error:
             return unverified(rename.as_write(), error)
 
@@ -283,7 +297,10 @@ class Watcher(ABC):
             ):
                 rename = Rename(engine=drop.engine, source=entry.dataset, target=drop.target)
                 write = self._overwrite_by(rename)
-                found = self.blocking_violations(write, settings)
+                # A working copy's rows may yet be filtered on their way to the live table.
+                found = self.blocking_violations(
+                    write if is_named else write.with_query(None), settings
+                )
                 if any(is_named or swaps.survives_any_query(each) for each in found):
                     refused.append(write)
         return refused
@@ -406,6 +423,7 @@ def submit(
     configured: EngineSettings = GuardSettings,
     outcome: WriteOutcome | None = None,
     find_table: FindTable | None = None,
+    query_of_table: QueryOfTable | None = None,
 ) -> None:
     """Hand one statement's writes to their watchers, which raise if it must not run.
 
@@ -414,6 +432,7 @@ def submit(
         configured: Returns what the engine's own configuration adds to a watcher's settings.
         outcome: The outcome that the engine will end, if it follows the statement that far.
         find_table: Looks up where a declared table keeps its files, if the engine has a catalog.
+        query_of_table: Gives the rows of a scratch table that is renamed into place.
 
     Example:
         >>> from invaract_dagster.guard import Recorder
@@ -427,6 +446,7 @@ def submit(
     if folder := _verified_folder.get():
         writes = [each for each in writes if not is_within([folder], each.target, None)]
     token, catalog_token = _outcome.set(outcome), _catalog.set(find_table)
+    queries_token = _table_queries.set(query_of_table)
     try:
         _distribute(writes, configured)
     except BaseException:
@@ -437,6 +457,7 @@ def submit(
     finally:
         _outcome.reset(token)
         _catalog.reset(catalog_token)
+        _table_queries.reset(queries_token)
 
 
 @contextmanager
@@ -466,6 +487,13 @@ def _find_table(name: tuple[str, ...]) -> ObservedDataset | None:
     except Exception:
         _log.debug("could not look up the table %s", ".".join(name), exc_info=True)
         return None
+
+
+def _query_of_table(table: ObservedDataset, write: ObservedWrite) -> WrittenQuery | None:
+    if not (table.table and (query_of := _table_queries.get())):
+        return None
+    sandbox = active_sandbox()
+    return query_of(sandbox.stored_name(table.table) if sandbox else table.table, write)
 
 
 @contextmanager

@@ -30,7 +30,6 @@ from invaract_dagster.lint.replay import replay
 from invaract_dagster.policy import OrgPolicy, check_policy_files
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.verify.features import unsupported_options
 
 EXPIRING_WITHIN_DAYS = 30
 
@@ -190,7 +189,6 @@ def _policy_findings(
                 found.location,
                 (subject_at(contract, found.key_path, found.dataset),),
             )
-        yield from _unmeetable_options(policy, contract)
     for expiry in policy.expiring(today, within_days):
         yield LintFinding(
             Level.WARN,
@@ -199,16 +197,3 @@ def _policy_findings(
             "Remove the need for it by then, or review it and move its 'reviewBy'.",
             subjects=(Subject(expiry.contract_id, None, expiry.file, expiry.line),),
         )
-
-
-def _unmeetable_options(policy: OrgPolicy, contract: Contract) -> Iterator[LintFinding]:
-    for index, output in enumerate(contract.outputs):
-        for violation in unsupported_options(policy.min_options, output):
-            yield LintFinding(
-                Level.FAIL,
-                "unsupported_option",
-                f"every write to output '{output.name}' would be refused: the policy injects an "
-                f"option that no write can meet ({violation.message})",
-                f"Remove {violation.expected} from the policy's inject.minVerificationOptions.",
-                subjects=(subject_at(contract, ("outputs", index), output.name),),
-            )

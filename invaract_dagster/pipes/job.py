@@ -132,6 +132,10 @@ class PipesJob(Orchestrator):
         )
         self.connect().report(statement, None if statement.refused_for else submitted_outcome())
 
+    def before_undecided_statement(self) -> None:
+        """Send a message with no content, which raises if the verdict could not be sent either."""
+        self.connect().greet()
+
     def _open_channel(self, context: PipesContext | None) -> None:
         try:
             self._channel = PipesChannel(context or self._context(), self._closed_by_script)

@@ -9,13 +9,25 @@ from functools import partial
 from invaract_dagster.guard import submit
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
+from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.row_checks.rows import QueryRows, RowSource, SparkRows
 from invaract_dagster.spark.session_facts import AnySession, SessionFacts
 from invaract_dagster.spark.settings import session_settings
+from invaract_dagster.spark.written_query import SparkQuery
 from invaract_dagster.writes.model import ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
 # The error's own class, and not that of a cause further down in its text.
 _TARGET_EXISTS = re.compile(r"\A(?:.*\n: \S+: )?\[(?:PATH|TABLE_OR_VIEW)_ALREADY_EXISTS\]")
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Looks up a table of the session's catalogs by name: where it lies, and its rows."""
+
+    find: FindTable
+    rows: Callable[[Name], RowSource]
 
 
 @dataclass(eq=False)
@@ -51,7 +63,7 @@ class RunningWrite:
 def submit_statement(
     session: AnySession,
     describe: Callable[[], Iterable[ObservedWrite]],
-    find_table: FindTable,
+    tables: Tables,
     job_errors: tuple[type[Exception], ...] = (),
 ) -> RunningWrite | None:
     """Describe a statement and submit its writes, if it has any. Raise if it must not run.
@@ -64,16 +76,24 @@ def submit_statement(
         raise
     except Exception as error:
         writes = [faulty_write(session.facts.engine, error)]
-    return submit_writes(session.facts, writes, find_table) if writes else None
+    return submit_writes(session.facts, writes, tables) if writes else None
 
 
 def submit_writes(
-    facts: SessionFacts, writes: Sequence[ObservedWrite], find_table: FindTable | None = None
+    facts: SessionFacts, writes: Sequence[ObservedWrite], tables: Tables | None = None
 ) -> RunningWrite:
     """Submit one statement's writes under the session's settings. Raise if they must not run."""
     outcome = WriteOutcome()
-    submit(writes, partial(session_settings, facts.settings), outcome, find_table)
+    lookups = (tables.find, partial(_query_of_table, tables)) if tables else ()
+    submit(writes, partial(session_settings, facts.settings), outcome, *lookups)
     return RunningWrite(writes, outcome)
+
+
+def _query_of_table(tables: Tables, name: Name, write: ObservedWrite) -> SparkQuery:
+    """Return the query of a table whose rows a rename makes those of this write."""
+    trace = Trace(untraced="the rows were written earlier")
+    rows = SparkRows(QueryRows(tables.rows(name)), write, trace)
+    return SparkQuery(trace, write.target.columns or (), write.case_sensitive, rows)
 
 
 def _may_be_skipped(write: ObservedWrite) -> bool:

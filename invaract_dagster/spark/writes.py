@@ -6,6 +6,7 @@ from typing import Any
 
 from invaract_dagster.contract.locations import is_partition_folder
 from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.row_checks.rows import QueryRows, SparkRows
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.written_query import SparkQuery
 from invaract_dagster.writes.model import (
@@ -28,6 +29,7 @@ def traced_write(
     columns: Sequence[Column],
     trace: Trace,
     mode: SaveMode | None,
+    rows: QueryRows | None = None,
     **facts: Any,
 ) -> ObservedWrite:
     if mode != "overwrite":
@@ -36,14 +38,16 @@ def traced_write(
             facts["target_exists"] = session.exists(target)
     elif not target.table and any(is_partition_folder(basename(it)) for it in target.paths):
         facts["is_selective_overwrite"] = True
-    return ObservedWrite(
+    write = ObservedWrite(
         engine=session.facts.engine,
         case_sensitive=session.facts.case_sensitive,
         target=target.model_copy(update={"columns": tuple(columns)}),
         save_mode=mode,
         **trace.as_write_fields(columns),
         **facts,
-    ).with_query(SparkQuery(trace, tuple(columns), session.facts.case_sensitive))
+    )
+    checkable = SparkRows(rows, write, trace) if rows else None
+    return write.with_query(SparkQuery(trace, tuple(columns), write.case_sensitive, checkable))
 
 
 def write_without_query(

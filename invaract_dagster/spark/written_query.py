@@ -12,6 +12,7 @@ from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.proofs.verdicts import WrittenColumn, prove
 from invaract_dagster.writes.fingerprints import Fingerprints
 from invaract_dagster.writes.model import Column, ConstraintResult, DeclaredInput, IdentifyRead
+from invaract_dagster.writes.rows import WrittenRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class SparkQuery:
     columns: tuple[Column, ...]
     """The columns as the target will hold them."""
     case_sensitive: bool
+    rows: WrittenRows | None = None
 
     def positions(self) -> list[int | None]:
         """Return where each written column stands among the plan's, or None if it is not there."""

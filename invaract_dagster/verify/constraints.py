@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from invaract_dagster.contract.constraints import constraints_of
-from invaract_dagster.text import first_few
+from invaract_dagster.text import counted, first_few
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Unproven, Violation, ViolationType
-from invaract_dagster.writes.model import Assumption
+from invaract_dagster.writes.model import Assumption, ConstraintResult
 
 _CONSTRAINTS_SHOWN = 20
 
@@ -28,21 +28,39 @@ def violated_constraints(context: CheckContext, output: DatasetPair) -> Iterator
             )
 
 
+def bad_rows(context: CheckContext, output: DatasetPair) -> Iterator[Violation]:
+    """Yield a violation for each constraint that a check of the rows found broken."""
+    for each in constraints_of(output.declared) if context.options.runtime_data_quality else ():
+        result = context.constraint_results.get((each.field, each.text))
+        if result and result.has_bad_rows:
+            rows = counted(result.bad_rows, "row") if result.bad_rows else "at least 1 row"
+            yield output.violation(
+                ViolationType.RUNTIME_DATA_QUALITY_VIOLATION,
+                f"field '{each.field}' of {output.subject} must be {each.text}, and in {rows} of "
+                "this write it is not",
+                f"Filter out or correct those rows of '{each.field}', or change the constraint.",
+                each.key_path,
+                column=each.field,
+                expected=each.text,
+                actual=rows,
+            )
+
+
 def unchecked_constraints(context: CheckContext, pair: DatasetPair) -> Iterator[Unproven]:
     """List the constraints that are not known to hold. The schema's check lists not-null."""
     results = context.constraint_results if pair.side == "output" else {}
     unknown = [
         f"{each.rule.type} on '{each.field}'"
         for each in constraints_of(pair.declared)
-        if each.rule
-        and not ((it := results.get((each.field, each.text))) and it.verdict in _DECIDED)
+        if each.rule and not _is_decided(results.get((each.field, each.text)))
     ]
     if unknown:
         listed = first_few(unknown, _CONSTRAINTS_SHOWN)
         yield pair.unproven(f"the constraints of {pair.subject} are not checked: {listed}")
 
 
-_DECIDED = ("Guaranteed", "Violated")
+def _is_decided(result: ConstraintResult | None) -> bool:
+    return bool(result and (result.rows_checked or result.verdict in ("Guaranteed", "Violated")))
 
 
 def assumed_text(assumptions: Iterable[Assumption]) -> str:

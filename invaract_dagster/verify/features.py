@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.constraints import constraints_of
-from invaract_dagster.contract.model import Dataset
 from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
-from invaract_dagster.verify.options import VerificationOptions
-
-_USE_A_DATA_TOOL = "Turn it off, and check values with a tool that reads data, such as pandera."
 
 
 def unsupported_features(context: CheckContext) -> Iterator[Finding]:
     options, contract = context.options, context.contract
-    yield from unsupported_options(options, context.output)
+    is_left = not all(it.is_proved_by_plan_alone for it in context.constraint_results.values())
+    if (why := context.write.uncheckable_rows) and options.runtime_data_quality and is_left:
+        yield unsupported("runtimeDataQuality", why.reason, why.remediation)
     for rule in contract.rules:
         if rule.type in contract.custom_rule_types and rule.applies_to(context.output_name):
             yield unsupported(
@@ -35,14 +32,6 @@ def untraced_steps(context: CheckContext) -> Iterator[Unproven]:
         yield Unproven(aspect=Aspect.OUTPUT, message=f"what the trusted step '{step}' does")
     if context.write.untraced:
         yield Unproven(aspect=Aspect.ROLES, message=f"column lineage: {context.write.untraced}")
-
-
-def unsupported_options(
-    options: VerificationOptions, output: Dataset | None
-) -> Iterator[Violation]:
-    """Yield a violation for each option that no write to this output can meet."""
-    if options.runtime_data_quality and output and constraints_of(output):
-        yield unsupported("runtimeDataQuality", "no data is read here", _USE_A_DATA_TOOL)
 
 
 def unsupported(feature: str, reason: str, remediation: str) -> Violation:

@@ -94,6 +94,7 @@ OPTION_BY_VIOLATION = {
     ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH: "strict_nullability",
     ViolationType.OUTPUT_FIELD_NULLABILITY_MISMATCH: "strict_nullability",
     ViolationType.DATA_QUALITY_VIOLATION: "static_data_quality",
+    ViolationType.RUNTIME_DATA_QUALITY_VIOLATION: "runtime_data_quality",
 }
 """The violations that are reported only while an option is on."""
 

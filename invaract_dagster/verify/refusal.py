@@ -104,7 +104,12 @@ def _state_of_target(write: ObservedWrite, earlier: Sequence[Report]) -> Iterato
     landed = (each.write for each in reversed(earlier) if each.counts_as_landed)
     last = next((each for each in landed if each.target.location == name), None)
     if last is None or last.operation != "drop":
-        if earlier:
+        if write.target.format == "delta" and any(
+            it.stopped_write for it in write.constraint_results
+        ):
+            yield "The refused write committed nothing: the table's rows and version are unchanged."
+            yield "VACUUM removes any files that it left in the table's folder."
+        elif earlier:
             yield f"{_HARMLESS}."
         else:
             yield "Nothing was written: the target is exactly as it was."

@@ -167,9 +167,9 @@ class _SchemaCheck:
             state = "is always NULL"
         elif action := self._nulled_by_clause.get(self.context.fold(path)):
             state = f"is NULL in every row that an {action.upper()} clause of the MERGE writes"
-        elif not found.nullable or self._is_proved_not_null(path):
+        elif not found.nullable or self._is_proved_or_checked(path):
             return
-        elif self.context.options.strict_nullability and not self.context.write.has_no_query:
+        elif self._is_strict:
             state = "may be null"
         else:  # Spark calls every file column nullable, so that flag alone proves nothing.
             self.maybe_null.append(path)
@@ -188,9 +188,20 @@ class _SchemaCheck:
             kind, message, remediation, at, column=path, expected="not null", actual="nullable"
         )
 
-    def _is_proved_not_null(self, path: str) -> bool:
+    def _is_proved_or_checked(self, path: str) -> bool:
         result = self.context.constraint_results.get((path, NOT_NULL))
-        return self.pair.side == "output" and result is not None and result.verdict == "Guaranteed"
+        if self.pair.side == "input" or result is None:
+            return False
+        return result.verdict == "Guaranteed" or result.rows_checked is not None
+
+    @property
+    def _is_strict(self) -> bool:
+        """Whether a column that may be null is refused. A check of the rows decides it instead."""
+        options = self.context.options
+        is_left_to_rows = options.runtime_data_quality and self.pair.side == "output"
+        return options.strict_nullability and not (
+            is_left_to_rows or self.context.write.has_no_query
+        )
 
     @cached_property
     def _nulled_by_clause(self) -> dict[str, str]:

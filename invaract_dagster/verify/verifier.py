@@ -59,6 +59,7 @@ _WRITE_CHECKS: tuple[_Check, ...] = (
         schemas.misplaced_columns,
         schemas.schema_findings,
         constraints.violated_constraints,
+        constraints.bad_rows,
         constraints.unchecked_constraints,
     ),
     rules.rule_findings,

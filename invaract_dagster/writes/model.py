@@ -14,6 +14,7 @@ from invaract_dagster.contract.locations import canonical_location, without_cred
 from invaract_dagster.contract.model import CsvOptions, Dataset
 from invaract_dagster.contract.types import DataType, parse_type
 from invaract_dagster.writes.fingerprints import Fingerprints, ReadIdentity
+from invaract_dagster.writes.rows import WrittenRows
 from invaract_dagster.writes.stored import AddedIn, Stored, Value
 
 
@@ -226,6 +227,12 @@ class ConstraintResult(Value):
     """When the rows were checked against it, or None if they were not."""
     bad_rows: int | None = None
     """How many rows broke it, if they were counted."""
+    stopped_write: bool = False
+    """Whether a row that broke it stopped the write, so that no more were read or counted."""
+
+    @property
+    def has_bad_rows(self) -> bool:
+        return self.stopped_write or bool(self.bad_rows)
 
     @property
     def is_proved_by_plan_alone(self) -> bool:
@@ -250,6 +257,10 @@ class WrittenQuery(Protocol):
 
     def fingerprints(self, identify: IdentifyRead) -> Fingerprints | None:
         """Return the hashes of the query's logic, or None if its plan could not be traced."""
+
+    @property
+    def rows(self) -> WrittenRows | None:
+        """The rows that it gives, if the engine can check them."""
 
     def prove(
         self, constraints: Sequence[FieldConstraint], input_of: DeclaredInput
@@ -324,6 +335,8 @@ class ObservedWrite(Stored):
     """What was found of the output's constraints, if an option asked for that."""
     fingerprints: Annotated[Fingerprints | None, AddedIn(2)] = None
     """The hashes of the query's logic, if an option asked for them and they could be computed."""
+    uncheckable_rows: Annotated[UnverifiableReason | None, AddedIn(2)] = None
+    """Why its rows could not be checked, if an option asked for that."""
 
     _attached: _Attached = pydantic.PrivateAttr(default=_Attached())
 

@@ -4,8 +4,6 @@ import pytest
 
 from invaract_dagster import InvaractError
 from invaract_dagster.guard import Guard, GuardSettings
-from invaract_dagster.lint import lint_contracts
-from invaract_dagster.policy import parse_policy
 from tests.support.writes import contract, types_of
 
 FORBIDDEN = "py4j.security.Py4JSecurityException: Method public x org.Session.sessionState() is not"
@@ -34,11 +32,3 @@ def test_pinned_settings_are_refused_with_the_cure(monkeypatch):
     monkeypatch.setenv("INVARACT_PINNED_CONF", "pinned.properties")
     with pytest.raises(InvaractError, match="organizational policy"):
         Guard([contract()]).open()
-
-
-def test_the_lint_names_an_injected_option_that_no_write_can_meet():
-    inject = {"minVerificationOptions": {"staticDataQuality": True}}
-    result = lint_contracts([contract()], parse_policy({"version": "1.0", "inject": inject}))
-    assert [each.check for each in result.findings if "staticDataQuality" in each.message] == [
-        "unsupported_option"
-    ]

@@ -120,10 +120,10 @@ def test_an_unknown_rule_has_no_effect_unless_it_names_a_class():
 @cases(
     ("option", "constraints", "expected"),
     {
-        "is refused for a constraint at run time": (
+        "is unproven for a constraint whose rows were never checked": (
             "runtime_data_quality",
             [{"type": "range", "gte": 0}],
-            UNSUPPORTED,
+            "unproven",
         ),
         "passes with no constraint to check": ("runtime_data_quality", [], "passes"),
         "is unproven for a fingerprint that the engine did not give": (

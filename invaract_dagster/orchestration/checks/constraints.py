@@ -37,6 +37,8 @@ def _result(result: ConstraintResult, report: Report) -> tuple[str, str]:
     given = f", given that {assumed_text(result.assumptions)}" if result.assumptions else ""
     if result.bad_rows:
         return "broken", f"by {counted(result.bad_rows, 'row')}"
+    if result.stopped_write:
+        return "broken", "by a row that stopped the write"
     if result.rows_checked == "before_write" or (result.rows_checked and report.landed):
         return "checked", _CHECKED[result.rows_checked]
     if result.verdict == "Violated":

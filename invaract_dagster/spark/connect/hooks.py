@@ -5,10 +5,11 @@ from __future__ import annotations
 import logging
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import grpc
@@ -17,6 +18,7 @@ from pyspark.errors import PySparkException, StreamingQueryException
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import SparkConnectClient
 
+from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.running import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.connect.commands.dispatch import verify_request
@@ -63,16 +65,43 @@ def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywor
     if is_own_request.get():
         return send(client, message, *arguments, **keywords)
     request, server = _unpacked(message), Server(client)
+    refusal = None
+    try:
+        result = _verified(partial(send, client, message, *arguments, **keywords), server, request)
+    except PySparkException as error:
+        if (refusal := _end_row_check(server, str(error))) is None:
+            raise
+    finally:
+        refusal = refusal or _end_row_check(server, "")
+    # Raised out here, so that it does not trail the server's error as its context.
+    if refusal:
+        raise refusal
+    return result
+
+
+def _end_row_check(server: Server, error: str) -> InvaractError | None:
+    """Have the guard report a write whose rows were checked inside it, and return its refusal."""
+    ended, server.check_ended = server.check_ended, None
+    try:
+        if ended:
+            ended(error)
+    except InvaractError as refusal:
+        refusal.__context__ = None
+        return refusal
+    return None
+
+
+def _verified(send: Callable[[], Any], server: Server, request: Proto) -> Any:
     kind = request.WhichOneof("command_type") if isinstance(request, proto.Command) else None
     write = verify_request(server, request)
     try:
         with _failing_on_error(write):
-            result = send(client, message, *arguments, **keywords)
+            result = send()
     except StreamingQueryException:
         _STREAMS.refresh()
         raise
     if write and kind == "write_stream_operation_start":
-        _STREAMS.add(write, client, result)
+        _STREAMS.add(write, server.client, result)
     elif write:
         write.finish()
     elif kind in _STREAM_COMMANDS:

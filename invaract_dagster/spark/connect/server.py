@@ -6,7 +6,7 @@ import logging
 import re
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
@@ -48,6 +48,11 @@ class Server:
     def __init__(self, client: Any) -> None:
         self.client = client
         self._schemas: dict[bytes, Any] = {}
+        self.starts_stream = False
+        self.writer_input: Proto = None
+        """The query within the request of a DataFrame's writer. A change to it is sent."""
+        self.check_ended: Callable[[str], None] | None = None
+        """Set where rows are checked inside the write. It takes the text of the write's error."""
 
     @cached_property
     def facts(self) -> SessionFacts:
@@ -62,7 +67,7 @@ class Server:
         """Return where relative paths start, which the server reveals only in an error."""
         absent = uuid.uuid4().hex
         try:
-            self._schema(protos.files_relation("parquet", [absent]))
+            self.schema(protos.files_relation("parquet", [absent]))
         except PySparkException as error:
             if found := re.search(rf"exist: (.*)/{absent}", str(error)):
                 return found[1]
@@ -76,13 +81,13 @@ class Server:
         else:
             return None
         try:
-            self._schema(relation)
+            self.schema(relation)
         except PySparkException as error:
             return False if "NOT_FOUND]" in str(error)[:80] else None
         return True
 
     def columns(self, relation: Proto) -> tuple[Column, ...]:
-        return columns_of(self._schema(relation).jsonValue())
+        return columns_of(self.schema(relation).jsonValue())
 
     @property
     def has_seen_collation(self) -> bool:
@@ -91,21 +96,24 @@ class Server:
 
     def explain(self, relation: Proto, like: Proto | None = None) -> Explained:
         """Explain a relation. `like` has the same columns, and its schema may be cached already."""
-        header = self._schema(like or relation).simpleString()
+        header = self.schema(like or relation).simpleString()
         with self._unabridged():
             text = self.client.explain_string(proto.Plan(root=relation), "extended")
         return read_explain(text, 1 + header.count("\n"))
 
     def rows(self, statement: str) -> list[tuple[Any, ...]]:
         """Run a statement of the guard's own, such as SHOW or DESCRIBE, and return its rows."""
-        plan = proto.Plan(root=protos.sql_relation(statement))
+        return self.rows_of(protos.sql_relation(statement))
+
+    def rows_of(self, relation: Proto) -> list[tuple[Any, ...]]:
+        plan = proto.Plan(root=relation)
         # Spark 4's `to_table` also takes the observations to fill in.
         is_spark_4 = hasattr(self.client, "execute_command_as_iterator")
         with own_requests():
             answer = self.client.to_table(plan, {}) if is_spark_4 else self.client.to_table(plan)
         return list(zip(*(column.to_pylist() for column in answer[0].columns), strict=True))
 
-    def _schema(self, relation: Proto) -> Any:
+    def schema(self, relation: Proto) -> Any:
         key = relation.SerializeToString(deterministic=True)
         if key not in self._schemas:
             self._schemas[key] = self.client.schema(proto.Plan(root=relation))

@@ -142,7 +142,7 @@ def _view_write(
     if is_declared(view := places.view(session, name, None)):
         query = get_query()
         columns = renamed(scala.schema_columns(query.schema()), names or ())
-        yield query_write(session, view, query, mode, columns=columns)
+        yield query_write(session, view, query, mode, columns=columns, stores_rows=False)
 
 
 def _create_v2_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:

@@ -5,18 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from invaract_dagster.spark.classic.commands.clauses import MATCHES, Clause, Clauses, RowOperation
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
     misplaced_by_insert,
     query_write,
 )
-from invaract_dagster.spark.classic.commands.row_changes import (
-    MATCHES,
-    Clause,
-    Clauses,
-    RowOperation,
-    row_change_write,
-)
+from invaract_dagster.spark.classic.commands.row_changes import row_change_write
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session

@@ -8,9 +8,11 @@ from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.plan_json import read_expressions
 from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.row_source import JvmRowSource
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at
 from invaract_dagster.spark.overwrites import extent_by_options
+from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.table_schema import (
     TableSchema,
     fit_to_table,
@@ -43,20 +45,23 @@ def query_write(
     *,
     columns: Sequence[Column] | None = None,
     into: TableSchema | None = None,
+    stores_rows: bool = True,
     **facts: Any,
 ) -> ObservedWrite:
     """Describe the rows of a query going to a target.
 
     They land under the query's own names, unless `columns` gives others. `into` is the schema of
-    a table that exists and will fit them to itself.
+    a table that exists and will fit them to itself. Only a view stores no rows.
     """
     if target is None:
         return unnamed_sink(session)
     written = scala.schema_columns(query.schema()) if columns is None else columns
     trace = trace_query(session, query)
+    names = [it.name for it in columns] if columns else None
+    rows = QueryRows(JvmRowSource(session, lambda: query), names) if stores_rows else None
     if into:
         written = fit_to_table(into, written, trace, case_sensitive=session.facts.case_sensitive)
-    return traced_write(session, target, written, trace, mode, **facts)
+    return traced_write(session, target, written, trace, mode, rows, **facts)
 
 
 def delta_write(

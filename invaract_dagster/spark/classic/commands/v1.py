@@ -16,9 +16,12 @@ from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import trace_query
+from invaract_dagster.spark.classic.row_source import JvmRowSource
 from invaract_dagster.spark.classic.tables import datasets, partitions
 from invaract_dagster.spark.definitions import view_drop
 from invaract_dagster.spark.lineage.flow import CONSTANT
+from invaract_dagster.spark.row_checks.conditions import text_literal
+from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.writes import removal, renamed, traced_write
 from invaract_dagster.writes.model import (
     Column,
@@ -103,6 +106,9 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
     fixed = {key for key in keys if command.partition().apply(key).isDefined()} if keys else set()
     trace = trace_query(session, query)
     columns = _renamed(query, command.outputColumnNames())
+    values = {key: command.partition().apply(key).get() for key in fixed}
+    constants = {key: "NULL" if it is None else text_literal(it) for key, it in values.items()}
+    rows = QueryRows(JvmRowSource(session, lambda: query), [it.name for it in columns], constants)
     columns += [column for column in scala.schema_columns(table.schema()) if column.name in fixed]
     trace.flows += [CONSTANT] * len(fixed)
     write = traced_write(
@@ -111,6 +117,7 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         columns,
         trace,
         _insert_mode(command),
+        rows,
         partition_keys=keys,
         misplaced_columns=misplaced_by_insert(session, command),
         **overwrites.extent_by_partitions(
@@ -118,8 +125,8 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         ),
     )
     spec = partitions.no_values(command)
-    for key in fixed:
-        spec = spec.updated(key, command.partition().apply(key).get())
+    for key, value in values.items():
+        spec = spec.updated(key, value)
     yield partitions.with_partition_folders(session, write, table, [spec])
 
 

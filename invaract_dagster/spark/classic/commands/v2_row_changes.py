@@ -7,13 +7,8 @@ files (`ReplaceData`, copy-on-write) or changed rows (`WriteDelta`, merge-on-rea
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from invaract_dagster.spark.classic.commands.row_changes import (
-    MATCHES,
-    Clause,
-    Clauses,
-    RowOperation,
-    row_change_write,
-)
+from invaract_dagster.spark.classic.commands.clauses import MATCHES, Clause, Clauses, RowOperation
+from invaract_dagster.spark.classic.commands.row_changes import row_change_write
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session

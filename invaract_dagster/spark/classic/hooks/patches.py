@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import logging
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import py4j
@@ -79,12 +81,14 @@ class ClassicHooks:
         if keywords or calls.is_own_call() or not is_sparks(member.gateway_client):
             return send(member, *arguments, **keywords)
         call = calls.begin_call(member.name, member.gateway_client)
+        call.receiver, call.arguments = member.container, arguments
         try:
             result = self._intercepted(send, member, arguments, call)
         except Exception as error:
             # After any other error, such as a lost connection, the JVM may still be writing.
             if isinstance(error, Py4JJavaError | PySparkException | InvaractError):
                 OUTCOMES.call_failed(call, error)
+                _end_row_check(call, error)
             if call.refusal is None:
                 raise
         else:
@@ -92,6 +96,7 @@ class ClassicHooks:
         finally:
             calls.end_call(call)
             OUTCOMES.call_ended(call)
+            _end_row_check(call, None)
         # Raised out here, so that it does not trail the JVM's stack trace as its context.
         if call.refusal is not None:
             raise call.refusal
@@ -102,15 +107,45 @@ class ClassicHooks:
     ) -> Any:
         interceptor = INTERCEPTORS.get(member.name)
         if interceptor is None:
-            return send(member, *arguments)
+            return _sent(partial(send, member, *arguments), call)
         invocation = Invocation(member.container, arguments, call, self._attach)
         with calls.intercepting(call), reporting_unsupported_platform():
             interceptor(invocation)
-        result = send(member, *invocation.arguments)
+        result = _sent(partial(send, member, *invocation.arguments), call)
         if invocation.afterwards:
             with calls.own_calls():
                 invocation.afterwards(result)
         return result
+
+
+def _sent(send: Callable[[], Any], call: JvmCall) -> Any:
+    """Make the call, or the one that checks its rows, for which the check rule stops the first."""
+    if call.replacement is None:
+        try:
+            return send()
+        except (Py4JJavaError, PySparkException):
+            if call.replacement is None or call.refusal:
+                raise
+    replacement, call.replacement, call.verified_whole = call.replacement, None, True
+    with calls.own_calls():
+        return replacement(send)
+
+
+def _end_row_check(call: JvmCall, error: Exception | None) -> None:
+    """Have the guard report a write whose rows were checked inside it, and keep its refusal."""
+    ended, call.check_ended = call.check_ended, None
+    if ended is None:
+        return
+    with calls.own_calls():
+        # PySpark keeps the causes of an error that it has converted out of that error's text.
+        causes = (getattr(error, name, None) for name in ("_stackTrace", "stackTrace"))
+        text = "\n".join(map(str, filter(None, (error, *causes))))
+    try:
+        ended(text)
+    except InvaractError as refusal:
+        # Spark's error names the files that were being written, and so the values of partitions.
+        refusal.__context__ = None
+        call.refusal = call.refusal or refusal
 
 
 def is_sparks(client: GatewayClient) -> bool:

@@ -14,8 +14,9 @@ from invaract_dagster.spark.classic.jvm import calls
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
 from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session
+from invaract_dagster.spark.classic.row_source import table_rows
 from invaract_dagster.spark.classic.tables.datasets import find_table
-from invaract_dagster.spark.running import RunningWrite, submit_statement
+from invaract_dagster.spark.running import RunningWrite, Tables, submit_statement
 from invaract_dagster.writes.model import ObservedWrite
 
 _log = logging.getLogger("invaract_dagster")
@@ -30,7 +31,8 @@ _ONLY_PLANS = frozenset({"analyzed", "assertAnalyzed", "executePlan", "explainSt
 def verify_statement(session: Session, describe: Callable[[], Iterable[ObservedWrite]]) -> bool:
     """Raise if the described writes must not run. Otherwise return whether there are any."""
     with calls.own_calls():
-        if statement := submit_statement(session, describe, partial(find_table, session)):
+        tables = Tables(partial(find_table, session), partial(table_rows, session))
+        if statement := submit_statement(session, describe, tables):
             OUTCOMES.statement_began(statement, session)
     return statement is not None
 
@@ -52,7 +54,7 @@ def refuses(plan: Jvm) -> bool:
         call.refusal = refusal
         if caller is None:
             _log.error("%s", refusal)
-    return call.refusal is not None
+    return call.refusal is not None or call.replacement is not None
 
 
 def _serves_spark_connect(plan: Jvm) -> bool:
@@ -69,6 +71,7 @@ def _verify_plan(plan: Jvm, call: JvmCall) -> None:
         session = Session(java_class(SESSION_CLASS, plan).active())
         execution = (session.execution_id(),)
     if call.approved_in in (None, execution):
+        call.command = plan
         with calls.intercepting(call):
             verify_statement(session, lambda: changes_in(session, plan))
         call.approved_in = execution

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
+from typing import Any
 
 from py4j.java_gateway import JavaClass
 
@@ -29,6 +30,14 @@ class JvmCall:
     verified_whole: bool = False
     may_hide_errors: bool = False
     """Whether it can return although a statement failed, as a SQL script with a handler can."""
+    receiver: Jvm = None
+    arguments: tuple[Any, ...] = ()
+    command: Jvm = None
+    """The plan that the check rule is deciding on."""
+    replacement: Callable[[Callable[[], Any]], Any] | None = None
+    """What runs in its place so that its rows are checked. It is given the call itself."""
+    check_ended: Callable[[str], None] | None = None
+    """Takes the text of the error that such a write ended with, and raises if a row was bad."""
 
 
 class _ThreadState(threading.local):

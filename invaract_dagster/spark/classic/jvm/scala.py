@@ -1,6 +1,10 @@
 """Converts Scala and Java values to Python's, in as few py4j round trips as possible."""
 
 import json
+from collections.abc import Sequence
+from typing import cast
+
+from pyspark import SparkContext
 
 from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, java_class, scala_object
 from invaract_dagster.spark.schema import columns_of
@@ -11,6 +15,29 @@ _SEPARATOR = "\x00"
 
 def items(sequence: Jvm) -> list[Jvm]:
     return [sequence.apply(index) for index in range(sequence.size())]
+
+
+def sequence(values: Sequence[Jvm], beside: Jvm) -> Jvm:
+    built = scala_object("scala.collection.immutable.Nil", beside)
+    for value in reversed(values):
+        built = getattr(built, "$colon$colon")(value)
+    return built
+
+
+def java_array(kind: str, values: Sequence[Jvm]) -> Jvm:
+    gateway = cast(Jvm, SparkContext._gateway)
+    array = gateway.new_array(java_class(kind, gateway), len(values))
+    for index, value in enumerate(values):
+        array[index] = value
+    return array
+
+
+def copy_with(node: Jvm, old: Jvm, new: Jvm) -> Jvm:
+    """Copy a plan's node with one of its fields replaced, whatever other fields its class has."""
+    fields = [node.productElement(index) for index in range(node.productArity())]
+    position = next(at for at, it in enumerate(fields) if old.equals(it))
+    fields[position] = new
+    return node.makeCopy(java_array("java.lang.Object", fields))
 
 
 def texts(sequence: Jvm) -> tuple[str, ...]:

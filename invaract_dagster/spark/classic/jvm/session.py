@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import cast
-
-from pyspark import SparkContext
 
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, java_class
@@ -90,10 +87,7 @@ class Session:
 
     def v2_identifier(self, name: Name) -> tuple[Jvm, Jvm]:
         """Return the catalog that a full name starts with, and the `Identifier` for the rest."""
-        gateway = cast(Jvm, SparkContext._gateway)
-        namespace = gateway.new_array(gateway.jvm.java.lang.String, len(name) - 2)
-        for index, part in enumerate(name[1:-1]):
-            namespace[index] = part
+        namespace = scala.java_array("java.lang.String", name[1:-1])
         identifiers = java_class("org.apache.spark.sql.connector.catalog.Identifier", self.jvm)
         return self.state.catalogManager().catalog(name[0]), identifiers.of(namespace, name[-1])
 

@@ -23,11 +23,12 @@ from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
 from invaract_dagster.spark.connect.plans import driver_reads
 from invaract_dagster.spark.connect.plans.views import remember_readers
 from invaract_dagster.spark.connect.protos import Proto
+from invaract_dagster.spark.connect.row_source import table_rows
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.parser import Removal
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import find_table, note_if_absent
-from invaract_dagster.spark.running import RunningWrite, submit_statement
+from invaract_dagster.spark.running import RunningWrite, Tables, submit_statement
 from invaract_dagster.spark.writes import model_save, unknown_command
 from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
 
@@ -58,6 +59,9 @@ def _verify_command(server: Server, command: Proto) -> RunningWrite | None:
     if _HARMLESS_COMMAND.fullmatch(kind):
         return None
     describe = _COMMANDS.get(kind, lambda *_: iter([unknown_command(server, kind)]))
+    server.starts_stream = kind == "write_stream_operation_start"
+    if kind in ("write_operation", "write_operation_v2"):
+        server.writer_input = getattr(command, kind).input
     return _submit(server, describe, getattr(command, kind))
 
 
@@ -82,8 +86,9 @@ def _submit(server: Server, describe: Describe, message: Proto) -> RunningWrite 
         except (UnreadablePlanError, UnsupportedStatementError) as error:
             return [_unsupported_write(server, str(error))]
 
+    tables = Tables(partial(find_table, server), partial(table_rows, server))
     # The server's error is the job's own mistake, such as a column that does not exist.
-    return submit_statement(server, writes, partial(find_table, server), (PySparkException,))
+    return submit_statement(server, writes, tables, (PySparkException,))
 
 
 def _unsupported_write(server: Server, reason: str) -> ObservedWrite:

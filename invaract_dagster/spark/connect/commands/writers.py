@@ -12,6 +12,7 @@ from invaract_dagster.spark import places, table_schema
 from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto, lowered, table_relation
+from invaract_dagster.spark.connect.row_source import RemoteRowSource
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import DescribedTable
@@ -25,6 +26,7 @@ from invaract_dagster.spark.overwrites import (
     extent_by_options,
 )
 from invaract_dagster.spark.places import Name, quoted
+from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TableSchema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, traced_write, unnamed_sink
@@ -45,8 +47,8 @@ def query_write(
 ) -> ObservedWrite:
     if target is None:
         return unnamed_sink(server)
-    columns = server.columns(query)
-    return traced_write(server, target, columns, trace_query(server, query), mode, **facts)
+    columns, rows = server.columns(query), QueryRows(RemoteRowSource(server, query))
+    return traced_write(server, target, columns, trace_query(server, query), mode, rows, **facts)
 
 
 def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
@@ -272,7 +274,12 @@ def insertion(
     facts.setdefault("partition_keys", table.partition_keys)
     if table.dataset.format in table_schema.TABLE_FORMATS:
         facts["target_exists"] = True
-    write = traced_write(server, table.dataset, given, trace, mode, **facts)
+    values = {
+        parse_name(key)[-1]: it for key, _, it in (v.partition("=") for v in partition_values)
+    }
+    source = RemoteRowSource(server, query, has_table=True)
+    rows = QueryRows(source, names, values, by_position=names is not None)
+    write = traced_write(server, table.dataset, given, trace, mode, rows, **facts)
     return tables.with_partition_folders(server, write, table, partition_values)
 
 

@@ -1,0 +1,126 @@
+"""Has the engine check a write's rows against the constraints that its plan has not proved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
+from invaract_dagster.guard.sandboxed import active_sandbox
+from invaract_dagster.verify import Report
+from invaract_dagster.writes.model import ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.rows import RowCheck, UncheckableRowsError, WrittenRows
+
+_MADE_UP = "the rows against the output's constraints: a check has only made-up rows"
+_NO_ROWS = UnverifiableReason(
+    reason="the guard cannot read the rows of a view, a saved model or a write outside Spark",
+    remediation="Write them with a Spark DataFrame writer, INSERT or MERGE, or turn the option off "
+    "for this job.",
+)
+
+
+@dataclass(frozen=True)
+class RowChecker:
+    """Checks the rows of one write. `report` is the verdict on `write` before that."""
+
+    write: ObservedWrite
+    rows: WrittenRows | None
+    report: Report
+
+    def added_to_write(
+        self, outcome: WriteOutcome | None, when_ended: Callable[[ObservedWrite], None]
+    ) -> bool:
+        """Check the rows inside the write if that is safe, and return whether they will be.
+
+        `when_ended` is then given the write, with what its rows showed.
+        """
+        check = self._check
+        if outcome is None or active_sandbox() or not isinstance(check, RowCheck):
+            return False
+        return check.add_to_write(lambda it: when_ended(self._after_write(check, outcome, it)))
+
+    def checked_first(self) -> ObservedWrite:
+        """Return the write with what its rows show. An error of the job's own query is raised."""
+        if not isinstance(check := self._check, RowCheck):
+            return (
+                self.write.model_copy(update={"uncheckable_rows": check}) if check else self.write
+            )
+        if (sandbox := active_sandbox()) and not sandbox.refuses_writes:
+            return _with_unchecked(self.write, _MADE_UP)
+        return self._counted(check)
+
+    @cached_property
+    def _check(self) -> RowCheck | UnverifiableReason | None:
+        """The check, or why there can be none. It is None if there is nothing to check."""
+        if not (constraints := self._unproved()):
+            return None
+        if self.rows is None:
+            return _NO_ROWS
+        try:
+            check = self.rows.check(constraints)
+        except UncheckableRowsError as error:
+            return UnverifiableReason(reason=error.reason, remediation=error.remediation)
+        except Exception as error:
+            # The error's text may quote the plan, and so the job's literals.
+            return UnverifiableReason(
+                reason=f"the query that checks the rows cannot be planned ({type(error).__name__})",
+                remediation="Write the rows to scratch first and copy them from there, or turn "
+                "the option off for this job.",
+            )
+        return check if check.constraints else None
+
+    def _unproved(self) -> list[FieldConstraint]:
+        write, report = self.write, self.report
+        is_skipped = write.save_mode == "ignore" and write.target_exists
+        if not report.options.runtime_data_quality or write.unverifiable or is_skipped:
+            return []
+        left = {
+            (it.field, it.constraint)
+            for it in report.constraints
+            if not (it.is_proved_by_plan_alone or it.rows_checked)
+        }
+        outputs = (it for it in report.contract.outputs if it.name == report.output)
+        declared = {(it.field, it.text): it for each in outputs for it in constraints_of(each)}
+        return [constraint for key, constraint in declared.items() if key in left]
+
+    def _counted(self, check: RowCheck) -> ObservedWrite:
+        counts = zip(check.constraints, check.count_bad_rows(), strict=True)
+        write = self._with_results(
+            {it: {"rows_checked": "before_write", "bad_rows": count} for it, count in counts}
+        )
+        if part := check.unrepeatable_part():
+            return _with_unchecked(
+                write,
+                "that the rows which are written are those which were checked: the query runs "
+                f"twice, and depends on {part}. Checkpoint it first, or write it to scratch",
+            )
+        return write
+
+    def _after_write(
+        self, check: RowCheck, outcome: WriteOutcome, broken: FieldConstraint | None
+    ) -> ObservedWrite:
+        bad_rows = 0 if outcome.state == "landed" else None
+        return self._with_results(
+            {
+                it: {
+                    "rows_checked": "in_write",
+                    "bad_rows": bad_rows,
+                    "stopped_write": it == broken,
+                }
+                for it in check.constraints
+            }
+        )
+
+    def _with_results(self, found: Mapping[FieldConstraint, dict[str, object]]) -> ObservedWrite:
+        updates = {(it.field, it.text): update for it, update in found.items()}
+        results = (
+            it.model_copy(update=updates.get((it.field, it.constraint)))
+            for it in self.report.constraints
+        )
+        return self.write.model_copy(update={"constraint_results": tuple(results)})
+
+
+def _with_unchecked(write: ObservedWrite, what: str) -> ObservedWrite:
+    return write.model_copy(update={"unchecked": (*write.unchecked, what)})

@@ -1,0 +1,102 @@
+"""Builds, in the JVM, the query of the rows that a MERGE or an UPDATE would write."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import cast
+
+from invaract_dagster.spark.classic.commands.clauses import Clause, Clauses, unwrapped
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, scala_object, simple_name
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.plans.plan_json import JvmNode
+from invaract_dagster.spark.lineage.tree import PlanNode
+
+_CATALYST = "org.apache.spark.sql.catalyst"
+
+
+def changed_rows(session: Session, clauses: Clauses, names: Sequence[str]) -> Jvm:
+    """Return the union of each clause's rows, with these columns."""
+    builder = _Builder(session, clauses)
+    queries = list(builder.queries(names))
+    unions = scala_object(f"{_CATALYST}.plans.logical.Union", session.jvm)
+    return reduce(unions.apply, queries)
+
+
+class _Builder:
+    def __init__(self, session: Session, clauses: Clauses) -> None:
+        self._beside, self._clauses = session.jvm, clauses
+        self._true = session.state.sqlParser().parseExpression("true")
+        self._target = _as_plain_read(_jvm(_with_filter(clauses)))
+
+    def queries(self, names: Sequence[str]) -> Iterator[Jvm]:
+        actions = self._clauses.actions
+        # Spark adds clauses that only copy the rows which the statement leaves alone.
+        writing = [at for at, it in enumerate(actions) if any(self._clauses.assignments(it))]
+        for at in writing:
+            clause = actions[at]
+            # A row takes the first clause that it meets.
+            earlier = (it for it in actions[:at] if it.match == clause.match)
+            condition = self._condition(clause.condition)
+            for other in earlier:
+                is_met = self._new("EqualNullSafe", self._condition(other.condition), self._true)
+                condition = self._new("And", condition, self._new("Not", is_met))
+            yield self._project(
+                clause, names, self._operator("Filter", condition, self._rows(clause))
+            )
+        if not writing:
+            none = self._operator("Filter", self._new("Not", self._true), self._target)
+            yield self._project(Clause({}), names, none)
+
+    def _rows(self, clause: Clause) -> Jvm:
+        clauses, on = self._clauses, self._condition(self._clauses.condition)
+        if clauses.source is None:
+            return self._operator("Filter", on, self._target)
+        sides = [self._target, _jvm(clauses.source)]
+        kind = "Inner" if clause.match == "matched" else "LeftAnti"
+        return self._operator(
+            "Join",
+            *(sides[::-1] if clause.match == "notMatched" else sides),
+            scala_object(f"{_CATALYST}.plans.{kind}", on),
+            java_class("scala.Some", on)(on),
+            scala_object(f"{_CATALYST}.plans.logical.JoinHint", on).NONE(),
+        )
+
+    def _project(self, clause: Clause, names: Sequence[str], rows: Jvm) -> Jvm:
+        own = {column["name"]: column for column in self._clauses.target_columns}
+        values = {**own, **(clause.row or {})}
+        aliases = scala_object(f"{_CATALYST}.expressions.Alias", rows)
+        no_alias = [getattr(aliases, f"apply$default${at}") for at in range(3, 7)]
+        columns = []
+        for name in names:
+            value = _jvm(unwrapped(values[name]))
+            columns.append(aliases.apply(value, name, *(it(value, name) for it in no_alias)))
+        return self._operator("Project", scala.sequence(columns, rows), rows)
+
+    def _condition(self, condition: PlanNode | None) -> Jvm:
+        return self._true if condition is None else _jvm(condition)
+
+    def _new(self, expression: str, *arguments: Jvm) -> Jvm:
+        return java_class(f"{_CATALYST}.expressions.{expression}", self._beside)(*arguments)
+
+    def _operator(self, name: str, *arguments: Jvm) -> Jvm:
+        return java_class(f"{_CATALYST}.plans.logical.{name}", self._beside)(*arguments)
+
+
+def _with_filter(clauses: Clauses) -> PlanNode:
+    """Return a MERGE's target, with the part of ON that Spark has moved into a filter on it."""
+    parent = cast(JvmNode, clauses.target).parent
+    return parent if clauses.source and parent and parent.kind == "Filter" else clauses.target
+
+
+def _as_plain_read(target: Jvm) -> Jvm:
+    """Read the table itself. The statement's own scan remembers which files it is to replace."""
+    if simple_name(target) == "Filter":
+        return scala.copy_with(target, target.child(), _as_plain_read(target.child()))
+    table = target.table() if simple_name(target) == "DataSourceV2Relation" else None
+    if table is not None and simple_name(table) == "RowLevelOperationTable":
+        return scala.copy_with(target, table, table.table())
+    return target
+
+
+def _jvm(node: PlanNode) -> Jvm:
+    return cast(JvmNode, node).jvm
