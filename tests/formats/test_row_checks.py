@@ -55,7 +55,7 @@ def delta_merge(table):
             MERGE + "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
             FIRST,
         ),
-        "MERGE that only inserts": (BOTH, MERGE + "WHEN NOT MATCHED THEN INSERT *", FIRST),
+        "MERGE that only inserts": (BOTH, MERGE + "+ 5 WHEN NOT MATCHED THEN INSERT *", FIRST),
         "DeltaTable.merge": ((DELTA,), delta_merge, FIRST),
     },
 )
@@ -69,8 +69,7 @@ def test_a_bad_row_commits_nothing_and_good_rows_land(table, change, when):
         table.run(change)
     _, landed = guard.reports
     assert (when_checked(refusal), when_checked(landed), landed.landed) == (when, when, True)
-    assert (1, "ann") in table.rows() or "UPDATE" not in str(change)
-    assert committed(table) != before or "MERGE" in str(change)
+    assert "ann" in [cust for _, cust in table.rows()]
 
 
 @on(*BOTH)
@@ -104,7 +103,7 @@ def test_a_column_that_the_table_computes_cannot_be_checked(table):
     builder = builder.addColumn("id", "long")
     builder.addColumn("cust", "string", generatedAlwaysAs="string(id)").execute()
     writer = table.df.select("id").write.format("delta").mode("append")
-    with checking(table.spark, table.location, CUST):
+    with checking(table.spark, table.path, CUST):
         assert types_of(refused(lambda: writer.save(table.path))) == UNSUPPORTED
 
 

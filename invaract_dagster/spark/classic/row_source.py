@@ -73,7 +73,7 @@ class JvmRowSource:
         self, write: ObservedWrite, name: str, expression: str, ended: WriteEnded
     ) -> bool:
         call = calls.intercepted_call()
-        if call is None or call.check_ended or call.approved_in or write.changes_rows_in_place:
+        if call is None or call.check_ended or write.changes_rows_in_place:
             return False
         rewrite = self._of_statement if call.method == "sql" else self._of_writer
         if not ((send := rewrite(call)) and self._is_atomic(write, call)):
