@@ -7,11 +7,7 @@ import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from invaract_dagster.engines import available_engines
-from invaract_dagster.guard import Watcher
-from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.spark import enforce, written_query
-from invaract_dagster.verify import VerificationOptions
 from invaract_dagster.verify.report import RecordedWrite
 from invaract_dagster.writes.fingerprints import compare
 from tests.support.spark import classic, observe
@@ -20,26 +16,13 @@ from tests.support.writes import contract
 ROWS = "<rows>"
 
 
-class _Seen(Exception):
-    pass
-
-
-class _Witness(Watcher):
-    def declares(self, write):
-        return True
-
-    def judge(self, writes, settings):
-        raise _Seen(writes[0])
-
-
 def fingerprints(lake, query):
-    settings = GuardSettings(VerificationOptions(compute_fingerprint=True))
-    with _Witness(available_engines(), settings), pytest.raises(_Seen) as seen:
-        (lake.sql(query) if isinstance(query, str) else query(lake.orders)).write.parquet(
-            "/nowhere"
-        )
-    assert seen.value.args[0].fingerprints, seen.value.args[0].untraced
-    return seen.value.args[0].fingerprints
+    def build():
+        return lake.sql(query) if isinstance(query, str) else query(lake.orders)
+
+    write = observe(build, compute_fingerprint=True)
+    assert write.fingerprints, write.untraced
+    return write.fingerprints
 
 
 def moved(before, after):

@@ -5,7 +5,7 @@ import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.engines import available_engines
-from invaract_dagster.guard import Watcher
+from invaract_dagster.guard import GuardSettings, Watcher
 from invaract_dagster.verify import VerificationOptions, verify
 from tests.support.writes import CAL, ORDERS, contract
 
@@ -52,9 +52,10 @@ class _Witness(Watcher):
         raise _Seen(writes[0])
 
 
-def observe(build):
+def observe(build, **options):
     """What the guard sees of writing the DataFrame that `build` makes. Nothing is written."""
-    with _Witness(available_engines()), pytest.raises(_Seen) as seen:
+    settings = GuardSettings(VerificationOptions(**options))
+    with _Witness(available_engines(), settings), pytest.raises(_Seen) as seen:
         build().write.parquet("/nowhere/out")
     write = seen.value.args[0]
     assert write.unverifiable is None
