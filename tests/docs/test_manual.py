@@ -12,6 +12,7 @@ import yaml
 
 from invaract_dagster import DataContractsComponent, cli
 from invaract_dagster.contract import parse_contract
+from invaract_dagster.contract.validation.fields import CONSTRAINT_KEYS
 from invaract_dagster.policy import check_policy_files, looks_like_policy
 
 ROOT = Path(__file__).parents[2]
@@ -96,7 +97,8 @@ def assert_is_a_contract(fragment):
     assert [it.message for it in contract.warnings if "no fields" not in it.message] == []
     assert set(contract.extensions) == set(document.pop("extensions", {}))
     schema = json.loads((ROOT / "schemas/contract.schema.json").read_text())
-    rule_keys = {"columns"}  # The schema leaves open the keys that depend on a rule's type.
+    # The schema leaves open the keys that depend on the type of a rule or a constraint.
+    rule_keys = {"columns"}.union(*CONSTRAINT_KEYS.values())
     assert keys_in(document) - keys_in(schema) - rule_keys == set()
 
 
