@@ -10,7 +10,13 @@ from invaract_dagster.contract.constraints import MIRRORED
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.spark.lineage.tree import PlanNode, Walk
 from invaract_dagster.spark.proofs.facts import NEGATED, Facts, either
-from invaract_dagster.spark.proofs.functions import ORDERINGS, TESTS, has_collation, member_name
+from invaract_dagster.spark.proofs.functions import (
+    NEVER_NULL_TESTS,
+    ORDERINGS,
+    TESTS,
+    has_collation,
+    member_name,
+)
 from invaract_dagster.spark.proofs.literals import typed
 from invaract_dagster.spark.proofs.numbers import keeps_value
 from invaract_dagster.spark.proofs.rows import RowFacts
@@ -64,7 +70,7 @@ def _given_test(test: PlanNode, row: RowFacts, truth: bool, or_null: bool) -> Ro
     if result.is_opaque:
         for column in {it.id for it in test.descendants() if it.kind == "AttributeReference"}:
             row = row.with_column(column, replace(row.column(column), is_opaque=True))
-    if test.kind in ("EqualNullSafe", "IsNaN", "IsNotNull", "IsNull"):
+    if test.kind in NEVER_NULL_TESTS:
         return _given_null_test(test, row, truth)
     return _given_comparison(test, row if or_null else _not_null(test, row), truth, or_null)
 
@@ -78,6 +84,10 @@ def _given_null_test(test: PlanNode, row: RowFacts, truth: bool) -> RowFacts:
         return _narrowed(operands[0], row, lambda it: it.but(values=frozenset()))
     if test.kind == "IsNaN":
         return row if truth else _narrowed(operands[0], row, lambda it: it.but(may_be_nan=False))
+    if test.kind == "AtLeastNNonNulls":  # `dropna`, which counts NaN as null
+        for each in operands if truth and test["n"] >= len(operands) else ():
+            row = _narrowed(each, _not_null(each, row), lambda it: it.but(may_be_nan=False))
+        return row
     certain = next((it for it in map(row.known, operands) if not it.may_be_null), None)
     if not (truth and certain):
         return row

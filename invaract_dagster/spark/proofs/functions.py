@@ -20,10 +20,11 @@ ORDERINGS = {
 }
 TESTS = {*ORDERINGS, "Contains", "EndsWith", "EqualTo", "Like", "Not", "RLike", "StartsWith"}
 """Each of these is null exactly when an argument is."""
+NEVER_NULL_TESTS = {"AtLeastNNonNulls", "EqualNullSafe", "IsNaN", "IsNotNull", "IsNull"}
 
 _BOOLEAN, _INTEGER = DataType("boolean"), DataType("integer")
 _NEVER_NULL = {
-    **dict.fromkeys(["EqualNullSafe", "Exists", "IsNaN", "IsNotNull", "IsNull"], _BOOLEAN),
+    **dict.fromkeys([*NEVER_NULL_TESTS, "Exists"], _BOOLEAN),
     "Murmur3Hash": _INTEGER,
     "XxHash64": DataType("long"),
 }
@@ -100,6 +101,12 @@ def _extreme(call: PlanNode, given: Sequence[Facts]) -> Facts:
     return result
 
 
+def _without_nan(_: PlanNode, arguments: Sequence[Facts]) -> Facts:
+    """Return the facts of `nanvl`, which `fillna` uses."""
+    value, instead = literals.alike(arguments)
+    return either([value.but(may_be_nan=False), instead]) if value.may_be_nan else value
+
+
 def _struct(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
     names = [str(it.fields.get("value")) for it in call.children[::2]]
     members = dict(zip(names, arguments[1::2], strict=True))
@@ -143,5 +150,6 @@ _RULES: dict[str, Rule] = {
     "CreateArray": _array,
     "CreateNamedStruct": _struct,
     "GetStructField": _field,
-    "TypedNullLiteral": lambda _, arguments: Facts(arguments[0].type, values=frozenset()).but(),
+    "NaNvl": _without_nan,
+    "NullIfResult": lambda _, arguments: Facts(arguments[0].type, values=frozenset()).but(),
 }
