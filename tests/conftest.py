@@ -50,3 +50,23 @@ def new_instance(pytestconfig):
 
     with postgres_server() as port:
         yield lambda: postgres_instance(port)
+
+
+@pytest.fixture
+def proofs_may_not_crash(monkeypatch):
+    """Fails the test if a proof raised, which the guard only logs."""
+    from invaract_dagster.spark.written_query import SparkQuery
+
+    prove, errors = SparkQuery.prove, []
+
+    def watched(*arguments):
+        try:
+            return prove(*arguments)
+        except Exception as error:
+            errors.append(error)
+            raise
+
+    monkeypatch.setattr(SparkQuery, "prove", watched)
+    yield
+    if errors:
+        raise errors[0]

@@ -29,4 +29,20 @@ def with_query_results(
         # Each constraint is then not verifiable, which refuses no correct job.
         _log.debug("could not prove the constraints of a write", exc_info=True)
         return write
+    results = [
+        it.unproved() if it.verdict == "Violated" and _is_left_alone(each.path[0], write) else it
+        for each, it in zip(constraints, results, strict=True)
+    ]
     return write.model_copy(update={"constraint_results": tuple(results)})
+
+
+def _is_left_alone(column: str, write: ObservedWrite) -> bool:
+    """Return whether a MERGE or an UPDATE keeps the column as it finds it, in every row.
+
+    A statement that picks out bad rows, perhaps to mark them, is not what made them bad.
+    """
+    change = write.row_change
+    if change is None or any(it.action == "insert" for it in change.clauses):
+        return False
+    by_clauses = (name for clause in change.clauses for name in clause.assigned_columns)
+    return column.lower() not in map(str.lower, [*(change.assigned_columns or ()), *by_clauses])

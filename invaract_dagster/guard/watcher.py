@@ -12,7 +12,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import Protocol, TypeVar
@@ -566,6 +566,15 @@ def note_driver_reads(reads: DeferredReads) -> None:
     """
     for watcher in _own_watchers() or list(_open):
         watcher.note_driver_reads(reads)
+
+
+def needs_queries(configured: EngineSettings) -> bool:
+    """Return whether an open watcher has an option that looks into the query of a write."""
+    # A mistake in the engine's settings is for the next write to report.
+    with suppress(InvaractError):
+        options = (it.settings.adding(configured()).options_in_force for it in list(_open))
+        return any(it.needs_proofs or it.compute_fingerprint for it in options)
+    return False
 
 
 def note_new_table(name: tuple[str, ...]) -> None:

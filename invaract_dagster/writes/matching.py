@@ -123,7 +123,11 @@ def sole_input(contract: Contract, read: ObservedDataset) -> Dataset | None:
     """Return the input that every place of a read belongs to, if there is exactly one."""
     by_place = [inputs for _, inputs in inputs_by_place(contract, read)]
     is_sole = len(by_place[0]) == 1 and all(it == by_place[0] for it in by_place)
-    return by_place[0][0] if is_sole and not read.is_metadata_table else None
+    if not is_sole or read.is_metadata_table:
+        return None
+    found = by_place[0][0]
+    others = (it for it in contract.inputs if it is not found)
+    return None if any(is_nested_in(it, read) for it in others) else found
 
 
 def is_nested_in(declared: Dataset, read: ObservedDataset) -> bool:

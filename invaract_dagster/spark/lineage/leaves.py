@@ -38,7 +38,7 @@ def checkpoint(earlier: Trace, width: int) -> Trace:
         return opaque(RDD, width)
     trace = generated(width) if earlier.untraced else Trace(earlier.flows, plan=earlier.plan)
     trace.include(earlier)
-    trace.is_empty = earlier.is_empty
+    trace.is_empty, trace.checkpoint_depth = earlier.is_empty, earlier.checkpoint_depth + 1
     return trace
 
 

@@ -70,6 +70,8 @@ class Trace:
     untraced: str | None = None
     """Why `flows` and `shape` are unknown, if they are."""
     plan: TracedPlan | None = None
+    checkpoint_depth: int = 0
+    """The longest chain of checkpoints behind it."""
     query_columns: Sequence[Column] | None = None
     """The plan's own columns, where a table takes them by name and `flows` has the table's."""
 
@@ -82,6 +84,7 @@ class Trace:
         self.join_keys |= earlier.join_keys
         if earlier.shape is not _NO_SHAPE:
             self.shape += earlier.shape
+        self.checkpoint_depth = max(self.checkpoint_depth, earlier.checkpoint_depth)
         self.untraced = self.untraced or earlier.untraced
 
     def mark_through_view(self, view: ObservedDataset, earlier_reads: int) -> Read:

@@ -97,7 +97,9 @@ def _given_null_test(test: PlanNode, row: RowFacts, truth: bool) -> RowFacts:
 
 
 def _given_comparison(test: PlanNode, row: RowFacts, truth: bool, or_null: bool) -> RowFacts:
-    if test.kind not in (*ORDERINGS, "EqualNullSafe", "EqualTo", "In") or has_collation(test):
+    if test.kind not in (*ORDERINGS, "EqualNullSafe", "EqualTo", "In"):
+        return row
+    if any(row.known(it).kind == "string" for it in test.children) and has_collation(test):
         return row
     if test.kind == "In":
         return _given_list(test, row, truth, or_null)

@@ -64,6 +64,11 @@ def _case(call: PlanNode, row: RowFacts) -> Walk[Facts]:
     return replace(either(alike(options)), assumptions=assumed)
 
 
+def _null_if(call: PlanNode, row: RowFacts) -> Walk[Facts]:
+    test, value = call.children
+    return _case(PlanNode("If", children=[test, PlanNode("Literal"), value]), row)
+
+
 def _branch(value: PlanNode, row: RowFacts) -> Walk[Facts]:
     facts: Facts = yield _of(value, row)
     return facts if row.empty_given is None else facts.in_no_row(row.empty_given)
@@ -103,6 +108,7 @@ _CHOOSES_ITS_ROWS: dict[str, Callable[[PlanNode, RowFacts], Walk[Facts]]] = {
     "CaseWhen": _case,
     "Coalesce": _coalesce,
     "If": _case,
+    "NullIfResult": _null_if,
     "WindowExpression": _window,
     "With": _with,
 }

@@ -151,5 +151,4 @@ _RULES: dict[str, Rule] = {
     "CreateNamedStruct": _struct,
     "GetStructField": _field,
     "NaNvl": _without_nan,
-    "NullIfResult": lambda _, arguments: Facts(arguments[0].type, values=frozenset()).but(),
 }

@@ -44,19 +44,22 @@ def query_write(
     mode: SaveMode | None,
     *,
     columns: Sequence[Column] | None = None,
+    query_columns: Sequence[Column] | None = None,
     into: TableSchema | None = None,
     stores_rows: bool = True,
     **facts: Any,
 ) -> ObservedWrite:
     """Describe the rows of a query going to a target.
 
-    They land under the query's own names, unless `columns` gives others. `into` is the schema of
-    a table that exists and will fit them to itself. Only a view stores no rows.
+    They land under the query's own names, unless `columns` gives others. If that changes their
+    types, `query_columns` has the query's. `into` is the schema of a table that exists and will fit
+    them to itself. Only a view stores no rows.
     """
     if target is None:
         return unnamed_sink(session)
     written = scala.schema_columns(query.schema()) if columns is None else columns
     trace = trace_query(session, query)
+    trace.query_columns = query_columns
     names = [it.name for it in columns] if columns else None
     rows = QueryRows(JvmRowSource(session, lambda: query), names) if stores_rows else None
     if into:
@@ -90,12 +93,12 @@ def delta_write(
 def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrite:
     """Describe an appending `saveAsTable`, whose rows take the table's format and types."""
     stored = {column.name.lower(): column.type for column in scala.schema_columns(table.schema())}
-    columns = [
-        column.model_copy(update={"type": stored.get(column.name.lower(), column.type)})
-        for column in scala.schema_columns(query.schema())
-    ]
+    own = scala.schema_columns(query.schema())
+    columns = [it.model_copy(update={"type": stored.get(it.name.lower(), it.type)}) for it in own]
     target, keys = datasets.catalog_table(session, table), scala.texts(table.partitionColumnNames())
-    return query_write(session, target, query, "append", columns=columns, partition_keys=keys)
+    return query_write(
+        session, target, query, "append", columns=columns, query_columns=own, partition_keys=keys
+    )
 
 
 def misplaced_by_insert(session: Session, command: Jvm) -> tuple[tuple[str, str], ...]:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from invaract_dagster.guard import note_driver_reads
+from invaract_dagster.guard.watcher import needs_queries
 from invaract_dagster.spark.classic.commands import writers
 from invaract_dagster.spark.classic.commands.early_effects import (
     early_effects,
@@ -32,9 +33,11 @@ from invaract_dagster.spark.classic.jvm.objects import (
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
+from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import unverifiable_change
 from invaract_dagster.writes.model import DriverRead, ObservedWrite
 
+_MAX_CHAINED_PLANS = 8
 _ERROR_HANDLER = re.compile(r"\b(CONTINUE|EXIT)\s+HANDLER\b", re.IGNORECASE)
 
 _log = logging.getLogger("invaract_dagster")
@@ -133,7 +136,12 @@ def _checkpoint(invocation: Invocation) -> None:
 
 def _remember_as(original: Jvm, checkpoint: Jvm) -> None:
     try:
-        CHECKPOINTS.remember(checkpoint, trace_dataset(original))
+        trace, settings = trace_dataset(original), Session(original.sparkSession()).facts.settings
+        # A plan keeps the checkpoints that it reads in Spark's storage, so few plans are kept.
+        is_wanted = needs_queries(partial(session_settings, settings))
+        if not is_wanted or trace.checkpoint_depth >= _MAX_CHAINED_PLANS:
+            trace.plan = None
+        CHECKPOINTS.remember(checkpoint, trace)
     except Exception:
         # It then stays an RDD that cannot be seen into, which is the safe side.
         _log.warning("could not look into a checkpoint", exc_info=True)

@@ -51,6 +51,7 @@ _FUNCTIONS = {
     "abs": ("Abs", "a"),
     "positive": ("UnaryPositive", "a"),
     "pmod": ("Pmod", "aa"),
+    "nanvl": ("NaNvl", "aa"),
     "round": ("Round", "ai"),
     "bround": ("BRound", "ai"),
     "floor": ("Floor", "a"),
@@ -194,7 +195,7 @@ class _ValueText(ExpressionText):
         outline, group = self._outline(span), partial(_group, start)
         if literal := self._literal(outline):
             return literal
-        if found := re.fullmatch(r"(.+) AS \w+#\d+L?", outline):
+        if found := re.fullmatch(r"(.+)(?: AS \w+#\d+L?|(?<=\0): boolean)", outline):
             return self._value(group(found, 1))
         if found := re.fullmatch(r"\((\0+)\)", outline):
             return self._operation(group(found, 1))
@@ -268,6 +269,9 @@ class _ValueText(ExpressionText):
         arguments = self.split(inside)
         if name == "between" and len(arguments) == 3:
             return self._within(*arguments)
+        if name == "atleastnnonnulls":
+            count, *tested = arguments
+            return self._node("AtLeastNNonNulls", *tested, n=int(self.text[slice(*count)]))
         if name in ("named_struct", "struct"):
             return self._struct(arguments)
         if name.endswith("trim") and self.text.endswith(", None", *inside):
