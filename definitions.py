@@ -25,7 +25,9 @@ def sample_data(lake: Lake):
 
 
 class ReportingConfig(dg.Config):
-    mistake: Literal["none", "skip_an_input", "read_another_outputs_input"] = "none"
+    mistake: Literal["none", "skip_an_input", "read_another_outputs_input", "subtract_a_fee"] = (
+        "none"
+    )
 
 
 @dg.multi_asset(
@@ -43,6 +45,8 @@ def order_reporting(config: ReportingConfig, lake: Lake):
     summary = located.groupBy("country").agg(
         F.count("*").alias("orders"), F.sum("amount").alias("revenue")
     )
+    if config.mistake == "subtract_a_fee":
+        summary = summary.withColumn("revenue", summary.revenue - 60)
     lake.write(summary, "gold/orders_summary")
     yield dg.MaterializeResult(asset_key="orders_summary")
 
@@ -99,4 +103,7 @@ defs = govern(
     contracts=HERE / "contracts",
     org_policy=HERE / "org-policy.yaml",  # which also forces role consistency on
     reject_undeclared_inputs=True,
+    static_data_quality=True,
+    runtime_data_quality=True,
+    compute_fingerprint=True,
 )

@@ -40,8 +40,10 @@ outputs:
     schema:
       fields:
         - {name: country, type: string}
-        - {name: orders, type: long, required: true}
-        - {name: revenue, type: decimal}
+        # The plan proves this: the count of a group is at least 1.
+        - {name: orders, type: long, required: true, constraints: [{type: range, gte: 1}]}
+        # No plan can show this, so the rows are checked.
+        - {name: revenue, type: decimal, constraints: [{type: range, gte: 0}]}
   - name: audit_log
     description: What was done to each order.
     location: gold/audit_log

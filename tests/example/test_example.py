@@ -56,3 +56,26 @@ def test_each_mistake_is_refused_on_its_own_check(
     assert status == 1
     assert found[0]["check"] in red.description
     assert found[0]["subjects"][1]["file"].endswith("definitions.py")
+
+
+def test_one_constraint_is_proved_and_one_is_checked(demo):
+    def summary_check(**mistake):
+        with dg.DagsterInstance.ephemeral() as instance:
+            result = demo.materialize(instance, ["orders_summary", "audit_log"], **mistake)
+            (check,) = (
+                it
+                for it in demo.checks_of(instance, result)
+                if (it.asset_key.path, it.check_name) == (["orders_summary"], "contract_output")
+            )
+        rows = (it.data for it in check.metadata["constraints"].records)
+        return check, {(it["field"], it["constraint"]): it["result"] for it in rows}
+
+    proved = {("orders", "NOT NULL"): "proved", ("orders", ">= 1"): "proved"}
+    check, results = summary_check()
+    assert (check.passed, results) == (True, {**proved, ("revenue", ">= 0"): "checked"})
+
+    before = demo.files_of("gold/orders_summary")
+    check, results = summary_check(order_reporting="subtract_a_fee")
+    assert (check.passed, results) == (False, {**proved, ("revenue", ">= 0"): "broken"})
+    assert "RUNTIME_DATA_QUALITY_VIOLATION" in check.description.replace("\\", "")
+    assert demo.files_of("gold/orders_summary") == before
