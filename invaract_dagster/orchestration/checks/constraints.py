@@ -22,7 +22,7 @@ def constraint_rows(reports: Sequence[Report]) -> list[dict[str, str]]:
             **({"output": str(report.output)} if several_outputs else {}),
             "field": each.field,
             "constraint": each.constraint,
-            **dict(zip(("result", "how"), _result(each, report), strict=True)),
+            **dict(zip(("result", "how"), _result(each), strict=True)),
         }
         for report in reports
         for each in report.constraints
@@ -33,13 +33,13 @@ def constraint_rows(reports: Sequence[Report]) -> list[dict[str, str]]:
     return list(weakest.values())
 
 
-def _result(result: ConstraintResult, report: Report) -> tuple[str, str]:
+def _result(result: ConstraintResult) -> tuple[str, str]:
     given = f", given that {assumed_text(result.assumptions)}" if result.assumptions else ""
     if result.bad_rows:
         return "broken", f"by {counted(result.bad_rows, 'row')}"
     if result.stopped_write:
         return "broken", "by a row that stopped the write"
-    if result.rows_checked == "before_write" or (result.rows_checked and report.landed):
+    if result.rows_checked and result.bad_rows == 0:
         return "checked", _CHECKED[result.rows_checked]
     if result.verdict == "Violated":
         return "broken", f"by every row, as the plan shows{given}"
