@@ -267,6 +267,27 @@ def test_a_stream_and_a_view_are_refused(spark, out, tmp_path):
         assert types_of(refused(lambda: spark.sql(view))) == UNSUPPORTED
 
 
+@pytest.mark.classic
+def test_each_batch_of_a_stream_is_checked_in_foreach_batch(spark, rows, target, tmp_path):
+    source = str(tmp_path / "source")
+    rows("bad").write.parquet(source)
+    stream = spark.readStream.schema("n long, day string").parquet(source).writeStream
+    stream = stream.foreachBatch(lambda batch, _: append(batch.write, target))
+    with checking(spark, target.path, N) as guard, pytest.raises(Exception, match=BAD_ROWS[0]):
+        stream.trigger(availableNow=True).start().awaitTermination()
+    assert (types_of(guard.reports[0]), target.values()) == (BAD_ROWS, [100])
+
+
+def test_a_struct_that_goes_in_by_position_is_checked_under_the_tables_names(spark, rows, out):
+    spark.sql(f"CREATE TABLE pairs (p struct<a: long, b: long>) USING parquet LOCATION '{out}'")
+    pair = field("p", "struct", properties=[field("a", "long", POSITIVE), field("b", "long")])
+    with checking(spark, out, pair):
+        spark.sql("INSERT INTO pairs SELECT struct(abs(n) x, n a) FROM bad")
+        refused_for_rows(lambda: spark.sql("INSERT INTO pairs SELECT struct(n x, 1 a) FROM bad"))
+    assert spark.table("pairs").count() == 4
+    spark.sql("DROP TABLE pairs")
+
+
 def test_a_swap_is_refused_before_the_live_table_is_dropped(spark, rows):
     def swap(view):
         spark.sql("DROP TABLE IF EXISTS sums_swap")
