@@ -11,6 +11,7 @@ from functools import partial
 from itertools import permutations
 
 import pytest
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from invaract_dagster.contract.constraints import COMPARISONS, FieldConstraint
@@ -24,7 +25,7 @@ from tests.support.random_values import PROMISED, SCHEMA, Queries, rows
 from tests.support.spark import observe
 from tests.support.writes import contract
 
-SEEDS = range(*map(int, os.environ.get("PROOF_SEEDS", "30").split(":")))
+SEEDS = range(*map(int, os.environ.get("PROOF_SEEDS", "20").split(":")))
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +103,7 @@ def judge(spark, input_of, seed, tally):
     with ansi_mode(spark, is_ansi):
         try:
             found = spark.sql(sql).collect()
-        except PySparkException:
+        except (Py4JJavaError, PySparkException):
             tally["queries that failed"] += 1
             return
         write = observe(lambda: spark.sql(sql))

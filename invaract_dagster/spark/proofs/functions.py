@@ -150,5 +150,6 @@ _RULES: dict[str, Rule] = {
     "CreateArray": _array,
     "CreateNamedStruct": _struct,
     "GetStructField": _field,
+    "TypedNullLiteral": lambda _, arguments: Facts(arguments[0].type, values=frozenset()).but(),
     "NaNvl": _without_nan,
 }

@@ -151,7 +151,8 @@ def _as_written_rows(clauses: Clauses, columns: Sequence[Column]) -> PlanNode:
             rows = PlanNode("Join", {"joinType": "LeftAnti", "condition": on}, sides)
         kept = PlanNode("Filter", {"condition": clause.condition or _TRUE}, [rows])
         selections.append(("delete" if clause.row is None else "write", kept))
-        if clause.row is None:
+        # Spark adds clauses that only copy the rows which the statement leaves alone.
+        if not any(clauses.assignments(clause)):
             continue
         values = {**({} if clause.match == "notMatched" else own), **(clause.row or {})}
         values |= dict.fromkeys(clauses.generated_columns, unknown)
