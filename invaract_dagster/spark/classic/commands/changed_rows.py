@@ -16,13 +16,12 @@ _CATALYST = "org.apache.spark.sql.catalyst"
 
 def changed_rows(session: Session, clauses: Clauses, names: Sequence[str]) -> Jvm:
     """Return the union of each clause's rows, with these columns."""
-    builder = _Builder(session, clauses)
-    queries = list(builder.queries(names))
+    queries = list(_ClauseQueries(session, clauses).queries(names))
     unions = scala_object(f"{_CATALYST}.plans.logical.Union", session.jvm)
     return reduce(unions.apply, queries)
 
 
-class _Builder:
+class _ClauseQueries:
     def __init__(self, session: Session, clauses: Clauses) -> None:
         self._beside, self._clauses = session.jvm, clauses
         self._true = session.state.sqlParser().parseExpression("true")
