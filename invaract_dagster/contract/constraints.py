@@ -56,7 +56,9 @@ class Allowed:
             if is_long or len(value) < self.min_length:
                 return False
         try:
-            return all(COMPARISONS[key](comparable(value), bound) for key, bound in self.bounds)
+            # Python compares a float with a fraction exactly. NaN keeps no bound.
+            number = value if isinstance(value, float) or not self.bounds else comparable(value)
+            return all(COMPARISONS[key](number, bound) for key, bound in self.bounds)
         except ValueError:
             return False
 
@@ -72,7 +74,9 @@ class Allowed:
             if (count := (high - low) // step + 1) <= _MAX_LISTED:
                 numbers = (low + step * index for index in range(count))
                 return all(other.permits(typed_value(it, data_type)) for it in numbers)
-            return other.values is None and other.permits(low) and other.permits(high)
+            infinities = (-math.inf, math.inf) if data_type.name in FLOATING else ()
+            ends = (low, high, *filter(self.permits, infinities))
+            return other.values is None and all(map(other.permits, ends))
         longest = math.inf if self.max_length is None else self.max_length
         return (
             other.values is None

@@ -10,7 +10,7 @@ from typing import Any
 
 from invaract_dagster.contract.constraints import Allowed, comparable, nearest_within
 from invaract_dagster.contract.types import NUMERIC, DataType
-from invaract_dagster.contract.values import FLOATING, nearest_floating, number_grid
+from invaract_dagster.contract.values import FLOATING, number_grid
 from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Assumption
 
@@ -139,10 +139,7 @@ class Facts:
             listed = listed_values(allowed, self)
             facts = facts.but(values=listed if self.values is None else listed & self.values)
         for key, bound in allowed.bounds if self.is_number else ():
-            facts = facts.bounded(key, bound)
-        if allowed.bounds and self.type and self.is_floating:
-            largest = Fraction(nearest_floating(number_grid(self.type)[1], self.type))
-            facts = facts.bounded("gte", -largest).bounded("lte", largest).but(may_be_nan=False)
+            facts = facts.bounded(key, bound).but(may_be_nan=False)
         longest = math.inf if allowed.max_length is None else allowed.max_length
         return facts.but(
             shortest=max(self.shortest, facts.shortest, allowed.min_length),

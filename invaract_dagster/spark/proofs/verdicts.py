@@ -149,7 +149,7 @@ def _judged(
 def _keeps(facts: Facts, allowed: Allowed) -> bool:
     if (values := _enumerated(facts)) is not None:
         return all(_permitted(values, facts, allowed))
-    if allowed.values is not None or (allowed.bounds and not facts.is_finite):
+    if allowed.values is not None or (allowed.bounds and (facts.may_be_nan or not facts.is_number)):
         return False
     ends = (
         (key, facts.low if key.startswith("g") else facts.high, bound)

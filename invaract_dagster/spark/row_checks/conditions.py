@@ -127,7 +127,7 @@ def _kept(value: StoredValue, allowed: Allowed) -> Iterator[str]:
         yield _is_finite(f"try_cast({sql} AS double)")
         yield from (_kept_by_text(sql, *it) for it in allowed.bounds)
     elif kind.name in FLOATING:
-        yield _is_finite(sql)
+        yield f"NOT isnan({sql})"
         for key, bound in allowed.bounds:
             yield f"{sql} {_SIGNS[key]} {_literal(float(bound), kind)}"
     else:
