@@ -13,7 +13,7 @@ EVIDENCE_KEY = "draftEvidence"
 REMOVALS = ("drop", "truncate")
 
 
-class Facts(DocumentModel):
+class DraftFacts(DocumentModel):
     """What merging must know about a dataset, though a contract has no key for it."""
 
     operation: str = "write"
@@ -50,8 +50,8 @@ class DraftEvidence(DocumentModel):
     """The extension of a draft that holds its facts, by dataset name. Merging removes it."""
 
     version: Literal[1]
-    inputs: Mapping[str, Facts] = {}
-    outputs: Mapping[str, Facts] = {}
+    inputs: Mapping[str, DraftFacts] = {}
+    outputs: Mapping[str, DraftFacts] = {}
     writer: AssetWriter | None = None
 
 
@@ -60,7 +60,7 @@ class DatasetClaim:
     """What one draft says about one dataset. `origin` names the draft in messages."""
 
     dataset: Dataset
-    facts: Facts
+    facts: DraftFacts
     origin: str = ""
     writers: tuple[AssetWriter, ...] = ()
 

@@ -26,7 +26,7 @@ from invaract_dagster.drafts.claims import (
     AssetWriter,
     DatasetClaim,
     DraftEvidence,
-    Facts,
+    DraftFacts,
     by_location,
     overlaps,
 )
@@ -128,8 +128,8 @@ def _contract(
     )
 
 
-def _facts(claims: Iterable[DatasetClaim]) -> dict[str, Facts]:
-    return {claim.dataset.name: claim.facts for claim in claims if claim.facts != Facts()}
+def _facts(claims: Iterable[DatasetClaim]) -> dict[str, DraftFacts]:
+    return {claim.dataset.name: claim.facts for claim in claims if claim.facts != DraftFacts()}
 
 
 class _InputClaims:
@@ -237,7 +237,7 @@ def _claim_on(
         | ({"schema": Schema(fields=fields)} if fields else {})
     )
     fixed = (name for path in seen.paths for name in partition_columns_in(path))
-    facts = Facts(
+    facts = DraftFacts(
         stored_at=path_location(seen.paths[0], root) if has_own_folder else None,
         gathers=(place.gathers,) if place.gathers else (),
         fixed_columns=tuple(dict.fromkeys(fixed)),

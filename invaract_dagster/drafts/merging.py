@@ -17,7 +17,7 @@ from invaract_dagster.drafts.claims import (
     AssetWriter,
     DatasetClaim,
     DraftEvidence,
-    Facts,
+    DraftFacts,
     by_location,
     overlaps,
 )
@@ -109,7 +109,7 @@ class _Merge:
         self.notes += draft.notes
         evidence = self._evidence(contract, origin)
         inputs = {
-            each.name: DatasetClaim(each, evidence.inputs.get(each.name, Facts()), origin)
+            each.name: DatasetClaim(each, evidence.inputs.get(each.name, DraftFacts()), origin)
             for each in contract.inputs
         }
         self._inputs += inputs.values()
@@ -117,7 +117,7 @@ class _Merge:
         for output in contract.outputs:
             writers = (evidence.writer,) if evidence.writer else listing.get(output.name, ())
             claim = DatasetClaim(
-                output, evidence.outputs.get(output.name, Facts()), origin, writers
+                output, evidence.outputs.get(output.name, DraftFacts()), origin, writers
             )
             self._outputs[claim] = [inputs[each.name] for each in contract.inputs_of(output)]
 

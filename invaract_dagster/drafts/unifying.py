@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from invaract_dagster.contract import CsvOptions, Dataset, Field, Schema
 from invaract_dagster.contract.types import clashing_names, name_fold, type_differences
-from invaract_dagster.drafts.claims import REMOVALS, DatasetClaim, Facts
+from invaract_dagster.drafts.claims import REMOVALS, DatasetClaim, DraftFacts
 from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.model import IN_PLACE
 
@@ -34,10 +34,10 @@ class MergedDataset:
         self.dataset = self._dataset()
 
     @property
-    def facts(self) -> Facts:
+    def facts(self) -> DraftFacts:
         facts = [claim.facts for claim in self._claims]
         is_table = self._location == self._claims[0].dataset.location
-        return Facts(
+        return DraftFacts(
             stored_at=facts[0].stored_at if is_table else None,
             gathers=distinct(pattern for each in facts for pattern in each.gathers),
             fixed_columns=tuple(

@@ -120,10 +120,10 @@ FILTERS = [
     Case("SELECT i x, j y FROM t WHERE i > 5 AND j < 5", FROM_Y, YES),
     Case("SELECT greatest(i, j) x, j y FROM t", FROM_Y, YES),
 ]
-# Spark puts NaN above every number. NaN breaks every constraint, and an infinity every range.
+# Spark puts NaN above every number, and NaN breaks every constraint.
 NAN = [
     of("d", POSITIVE, UNPROVED, "d >= 0"),
-    of("d", POSITIVE, UNPROVED, "d >= 0 AND NOT isnan(d)"),
+    of("d", POSITIVE, YES, "d >= 0 AND NOT isnan(d)"),
     of("d", PERCENT, YES, "d >= 0 AND d <= 100"),
     of("d", between(0, 0.5), YES, "d >= 0 AND d <= 0.5"),
     of("f", PERCENT, YES, "f >= 0 AND f <= 100"),
