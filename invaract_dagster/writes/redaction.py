@@ -182,6 +182,8 @@ class _Redactor:
             if id(part) not in self._tuples:
                 self._tuples[id(part)] = _same_or(part, [self._part(it, owner) for it in part])
             return self._tuples[id(part)]
+        if isinstance(part, Column) and not (part.type.members or may_hold_a_value(part.name)):
+            return part
         if isinstance(part, DataType):
             return self._type(part, owner)
         return self._value(part, owner) if Value in type(part).__mro__ else part

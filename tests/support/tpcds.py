@@ -62,14 +62,20 @@ def _query(name, facts):
     )
 
 
-def create_tables(spark, root):
-    """Each table as a temporary view of an empty folder, `root/tpcds/NAME`. Returns the names."""
+def create_tables(spark, root, using=None):
+    """Create each table, empty, in `root/tpcds/NAME`, and return the names.
+
+    Each is a table of the catalog in the format `using`, or else a view of a Parquet folder.
+    """
     schemas = json.loads((FOLDER / "schema.json").read_text())
     for table, columns in schemas.items():
         folder = root / "tpcds" / table
         folder.mkdir(parents=True)
         schema = ", ".join(f"{name} {data_type}" for name, data_type in columns.items())
-        spark.read.schema(schema).parquet(str(folder)).createOrReplaceTempView(table)
+        if using:
+            spark.sql(f"CREATE TABLE {table} ({schema}) USING {using} LOCATION '{folder}'")
+        else:
+            spark.read.schema(schema).parquet(str(folder)).createOrReplaceTempView(table)
     return list(schemas)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Protocol
@@ -142,11 +142,14 @@ class Trace:
 class _ReadNumbering:
     """Gives each dataset one number, however often it is scanned."""
 
-    def __init__(self, reads: Iterable[Read]) -> None:
+    def __init__(self, reads: Collection[Read]) -> None:
         self.datasets: dict[ObservedDataset, int] = {}
-        self._numbers = {
-            read: self.datasets.setdefault(read.dataset, len(self.datasets)) for read in reads
+        # A wide schema is slow to hash, and the scans of one table share their dataset.
+        distinct = {id(read.dataset): read.dataset for read in reads}
+        numbers = {
+            key: self.datasets.setdefault(it, len(self.datasets)) for key, it in distinct.items()
         }
+        self._numbers = {read: numbers[id(read.dataset)] for read in reads}
         # After opaque code every column has the same sources, which must be built only once.
         self._sources = cache(self._sorted_sources)
         self._view_sources = cache(_sorted_view_columns)

@@ -50,23 +50,29 @@ class CheckRule:
         self._builder = handles.function(handles.constant(self._rule))
         self._analyzers: list[Jvm] = []
         self._builder_lists: list[Jvm] = []
+        self._session_references: set[str] = set()
+
+    def has(self, session: Jvm) -> bool:
+        """Return whether the rule was attached through this very reference to a session."""
+        return session._target_id in self._session_references
 
     def attach(self, session: Jvm) -> None:
         """Add the rule to a session, which may be in use, and to all later derived from it."""
         self._enabled.set(True)
         analyzer = session.sessionState().analyzer()
         rules = analyzer.extendedCheckRules()
-        if rules.contains(self._rule):
-            return
-        _set_rules(analyzer, getattr(rules.toList(), "$colon$colon")(self._rule))
-        self._analyzers.append(analyzer)
-        builders = private_value(session.extensions(), "checkRuleBuilders")
-        if not builders.contains(self._builder):
-            session.extensions().injectCheckRule(self._builder)
-            self._builder_lists.append(builders)
+        if not rules.contains(self._rule):
+            _set_rules(analyzer, getattr(rules.toList(), "$colon$colon")(self._rule))
+            self._analyzers.append(analyzer)
+            builders = private_value(extensions := session.extensions(), "checkRuleBuilders")
+            if not builders.contains(self._builder):
+                extensions.injectCheckRule(self._builder)
+                self._builder_lists.append(builders)
+        self._session_references.add(session._target_id)
 
     def detach_all(self) -> None:
         """Remove the rule. Sessions that were created with it keep it, switched off."""
+        self._session_references.clear()
         self._enabled.set(False)
         while self._builder_lists:
             builders = self._builder_lists.pop()

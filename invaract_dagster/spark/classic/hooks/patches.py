@@ -14,7 +14,7 @@ from typing import Any
 
 import py4j
 from py4j.java_gateway import GatewayClient, JavaMember
-from py4j.protocol import Py4JJavaError
+from py4j.protocol import Py4JJavaError, get_return_value, is_error
 from pyspark import SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -71,11 +71,14 @@ class ClassicHooks:
 
     def _attach(self, session: Jvm) -> None:
         with self._lock, calls.own_calls():
-            if not self._patches.are_installed or session.sparkContext().isStopped():
+            rule = (
+                self._rule if self._rule and self._rule.gateway is SparkContext._gateway else None
+            )
+            if not self._patches.are_installed or (rule and rule.has(session)):
                 return
-            if self._rule is None or self._rule.gateway is not SparkContext._gateway:
-                self._rule = CheckRule(refuses)
-            self._rule.attach(session)
+            if not session.sparkContext().isStopped():
+                self._rule = rule or CheckRule(refuses)
+                self._rule.attach(session)
 
     def _call(self, send: Function, member: JavaMember, *arguments: Any, **keywords: Any) -> Any:
         if keywords or calls.is_own_call() or not is_sparks(member.gateway_client):
@@ -160,11 +163,15 @@ def _send_command(send: Function, client: Jvm, *arguments: Any, **keywords: Any)
     interrupted write to commit, and would then be given that write's answer.
     """
     try:
-        return send(client, *arguments, **keywords)
+        answer = send(client, *arguments, **keywords)
     except BaseException as error:
         if not isinstance(error, Exception) and is_sparks(client):
             calls.close_thread_connection(client)
         raise
+    if calls.is_refused() and is_error(answer)[0]:
+        # The refusal replaces this error. Raising it here spares PySpark 70 calls to classify it.
+        get_return_value(answer, client)
+    return answer
 
 
 CLASSIC = ClassicHooks()

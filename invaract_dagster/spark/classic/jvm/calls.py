@@ -45,6 +45,7 @@ class _ThreadState(threading.local):
     connection: object = None
     jvm_thread: int | None = None
     intercepted: JvmCall | None = None
+    latest: JvmCall | None = None
 
 
 _thread = _ThreadState()
@@ -94,11 +95,18 @@ def intercepted_call() -> JvmCall | None:
 
 def begin_call(method: str, client: Jvm) -> JvmCall:
     _in_progress.append(call := JvmCall(method, _pinned_thread(client)))
+    _thread.latest = call
     return call
 
 
 def end_call(call: JvmCall) -> None:
     _in_progress.remove(call)
+    _thread.latest = None
+
+
+def is_refused() -> bool:
+    """Return whether the guard has refused the call that this thread is making."""
+    return not _thread.is_ours and _thread.latest is not None and _thread.latest.refusal is not None
 
 
 def originating_call(client: Jvm) -> JvmCall | None:

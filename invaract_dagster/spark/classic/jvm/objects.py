@@ -10,6 +10,7 @@ Jvm = Any
 
 PATH_CLASS = "org.apache.hadoop.fs.Path"
 _OBJECT_UTILS = f"{STATIC_PREFIX}org.apache.commons.lang3.ObjectUtils"
+_fields: dict[object, Jvm] = {}
 
 
 def java_class(name: str, beside: Jvm) -> Jvm:
@@ -40,6 +41,13 @@ def has_method(value: Jvm, name: str) -> bool:
 
 def private_field(owner: Jvm, *names: str) -> Jvm:
     """Return the first of these fields that the object's class or its parents declare."""
+    key = (owner._gateway_client, class_name(owner), names)
+    if key not in _fields:
+        _fields[key] = _find_field(owner, names)
+    return _fields[key]
+
+
+def _find_field(owner: Jvm, names: tuple[str, ...]) -> Jvm:
     declaring = owner.getClass()
     while declaring is not None:
         for name in names:

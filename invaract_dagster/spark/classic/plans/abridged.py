@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -19,7 +19,7 @@ from pyspark import SparkContext
 from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.jvm.handles import Handles
-from invaract_dagster.spark.classic.jvm.objects import Jvm
+from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm
 from invaract_dagster.spark.lineage.tree import PlanNode
 
 _log = logging.getLogger("invaract_dagster")
@@ -28,29 +28,35 @@ _LOGICAL = "org.apache.spark.sql.catalyst.plans.logical"
 _SOURCES = "org.apache.spark.sql.execution.datasources"
 _RELATION, _FILES = f"{_SOURCES}.LogicalRelation", f"{_SOURCES}.HadoopFsRelation"
 _LISTED_FILES = f"{_SOURCES}.PartitioningAwareFileIndex"
+_CATALOG = "org.apache.spark.sql.catalyst.catalog"
+_TABLE = f"{_CATALOG}.CatalogTable"
 _VIEW = f"{_LOGICAL}.View"
 # Any leaf that holds one string would serve, and any operator that holds only its child.
 _SCAN_STAND_IN, _VIEW_STAND_IN = f"{_SOURCES}.RefreshResource", f"{_LOGICAL}.ReturnAnswer"
-_SEPARATOR = "\x00"
+_SEPARATOR, _NAME_SEPARATOR = "\x00", "\x02"
 
 
 @dataclass(frozen=True)
 class ScanSummary:
     """The facts that the copy keeps of a `LogicalRelation`. It serves as that node's `output`."""
 
-    column_ids: list[int]
+    column_ids: list[int] = field(compare=False)
     schema_json: str
     file_format: str
-    """The format's class; empty for a catalog's table, and for a source that is not files."""
+    """The format's class; empty for a source that is not files."""
     paths: tuple[str, ...]
+    """The folder of a catalog's table, or else the paths that the reader was given."""
+    table: tuple[str, ...]
+    provider: str
+    """The name of a catalog's table, and the format that the catalog gives it."""
     is_recursive: bool
     has_own_schema: bool
 
     def __iter__(self) -> Iterator[PlanNode]:
         fields = json.loads(self.schema_json)["fields"]
-        for field, column in zip(fields, self.column_ids, strict=True):
-            field.update(dataType=field["type"], exprId={"id": column})
-            yield PlanNode("AttributeReference", field)
+        for each, column in zip(fields, self.column_ids, strict=True):
+            each.update(dataType=each["type"], exprId={"id": column})
+            yield PlanNode("AttributeReference", each)
 
 
 def abridged(plan: Jvm) -> Jvm:
@@ -66,12 +72,14 @@ def scan_in(fields: dict[str, Any]) -> ScanSummary | None:
     """Return the scan that a node of the JSON stands in for, or None for any other node."""
     if fields["class"] != _SCAN_STAND_IN:
         return None
-    ids, schema_json, file_format, flags, *paths = fields["path"].split(_SEPARATOR)
+    ids, schema_json, file_format, flags, table, provider, *paths = fields["path"].split(_SEPARATOR)
     return ScanSummary(
         list(map(int, ids.split())),
         schema_json,
         file_format,
         tuple(filter(None, paths)),
+        tuple(filter(None, table.split(_NAME_SEPARATOR))),
+        provider,
         is_recursive="R" in flags,
         has_own_schema="S" in flags,
     )
@@ -111,23 +119,51 @@ def _scan_as_text(handles: Handles) -> Jvm:
 def _files_as_text(handles: Handles) -> Jvm:
     chain, method = handles.chain, handles.method
     relation = method(_RELATION, "relation")
-    are_bare_files = handles.both(
-        chain(method(_RELATION, "catalogTable"), method("scala.Option", "isEmpty")),
-        chain(relation, handles.is_instance(_FILES)),
-    )
+    table, nothing = method(_RELATION, "catalogTable"), handles.constant("")
     file_format = chain(
+        relation,
         method(_FILES, "fileFormat"),
         method("java.lang.Object", "getClass"),
         method("java.lang.Class", "getName"),
     )
+    index = chain(relation, method(_FILES, "location"))
     paths = chain(
-        method(_FILES, "location"),
+        index,
         method(f"{_SOURCES}.FileIndex", "rootPaths"),
         _as_text(handles, "scala.collection.Iterable", _SEPARATOR),
     )
-    flags = chain(method(_FILES, "location"), _flags_as_text(handles))
-    described = chain(relation, handles.joined(_SEPARATOR, file_format, flags, paths))
-    return handles.choice(are_bare_files, described, handles.constant(_SEPARATOR))
+    place = handles.choice(
+        chain(table, method("scala.Option", "isEmpty")),
+        handles.joined(_SEPARATOR, nothing, nothing, paths),
+        chain(table, method("scala.Option", "get"), _table_as_text(handles)),
+    )
+    return handles.choice(
+        chain(relation, handles.is_instance(_FILES)),
+        handles.joined(_SEPARATOR, file_format, chain(index, _flags_as_text(handles)), place),
+        handles.constant(_SEPARATOR * 3),
+    )
+
+
+def _table_as_text(handles: Handles) -> Jvm:
+    """Build the function that gives a catalog table's name, provider and folder."""
+    chain, method = handles.chain, handles.method
+
+    def if_stated(option: Jvm, *steps: Jvm) -> Jvm:
+        value = chain(option, method("scala.Option", "get"), *steps)
+        is_stated = chain(option, method("scala.Option", "isDefined"))
+        return handles.choice(is_stated, value, handles.constant(""))
+
+    name = chain(
+        method(_TABLE, "identifier"),
+        method("org.apache.spark.sql.catalyst.TableIdentifier", "nameParts"),
+        _as_text(handles, "scala.collection.Iterable", _NAME_SEPARATOR),
+    )
+    folder = if_stated(
+        chain(method(_TABLE, "storage"), method(f"{_CATALOG}.CatalogStorageFormat", "locationUri")),
+        handles.constructor(PATH_CLASS, "java.net.URI"),
+        method("java.lang.Object", "toString"),
+    )
+    return handles.joined(_SEPARATOR, name, if_stated(method(_TABLE, "provider")), folder)
 
 
 def _flags_as_text(handles: Handles) -> Jvm:

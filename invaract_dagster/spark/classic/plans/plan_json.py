@@ -10,13 +10,20 @@ from pyspark import SparkContext
 
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.handles import Handles
-from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, java_class, simple_name
+from invaract_dagster.spark.classic.jvm.objects import (
+    Jvm,
+    class_name,
+    java_class,
+    scala_object,
+    simple_name,
+)
 from invaract_dagster.spark.classic.plans.abridged import abridged, scan_in
 from invaract_dagster.spark.lineage.tree import PlanNode
 
 _Step = int | tuple[str | int, ...]
 """The way from a node to the next: a child's position, or a field and positions within it."""
 
+_EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions"
 _HOLDS_NO_TREE = frozenset({"AttributeReference", "Alias", "Literal", "Cast"})
 _EXPRESSION_LISTS = {
     "Aggregate": ("groupingExpressions", "aggregateExpressions"),
@@ -174,7 +181,7 @@ def _is_complete(rows: list[Any] | None) -> bool:
 
 def read_expressions(sequence: Jvm) -> list[PlanNode]:
     """Read many expressions in one call, by giving them a temporary parent."""
-    holder = java_class("org.apache.spark.sql.catalyst.expressions.Coalesce", sequence)
+    holder = java_class(f"{_EXPRESSIONS}.Coalesce", sequence)
     return read_tree(holder(sequence)).children if sequence.nonEmpty() else []
 
 
@@ -195,9 +202,17 @@ def _functions(gateway: Jvm) -> tuple[Jvm, Jvm]:
     text = "java.lang.CharSequence"
     replace = handles.method("java.lang.String", "replace", text, text)
     matcher = handles.method("java.util.regex.Pattern", "matcher", text)
+    jvm_id = scala_object(f"{_EXPRESSIONS}.NamedExpression", matcher).jvmId().toString()
+    # These are half of the text. No string can hold one, since its quotes would be escaped.
+    shorter = [
+        (f'"product-class":"{_EXPRESSIONS}.ExprId",', ""),
+        (f',"jvmId":"{jvm_id}"', ""),
+        (f'"class":"{_EXPRESSIONS}.', '"class":"'),
+        ("\\", _BACKSLASH),
+    ]
     pieces_of = handles.chain(
         handles.method("org.apache.spark.sql.catalyst.trees.TreeNode", "toJSON"),
-        handles.with_arguments(replace, "\\", _BACKSLASH),
+        *(handles.with_arguments(replace, *each) for each in shorter),
         matcher.bindTo(gateway.jvm.java.util.regex.Pattern.compile(_PIECE)),
     )
     next_piece = handles.choice(

@@ -58,7 +58,7 @@ class JvmPlanSource:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._files: dict[tuple[object, ...], tuple[ObservedDataset, tuple[Column, ...]]] = {}
+        self._files: dict[ScanSummary, tuple[ObservedDataset, tuple[Column, ...]]] = {}
 
     def output_ids(self, node: PlanNode) -> list[int]:
         if isinstance(scan := node.fields.get("output"), ScanSummary):
@@ -69,19 +69,13 @@ class JvmPlanSource:
         scan = node.fields.get("output")
         if not isinstance(scan, ScanSummary) or not _is_fully_described(scan):
             return self._leaf(node.kind, cast(JvmNode, node).jvm, len(self.output_ids(node)))
-        options = {"recursivefilelookup": str(scan.is_recursive)}
-        key = (
-            scan.file_format,
-            scan.paths,
-            scan.schema_json,
-            scan.is_recursive,
-            scan.has_own_schema,
-        )
-        if key not in self._files:
+        if scan not in self._files:
+            options = {"recursivefilelookup": str(scan.is_recursive)}
             files = places.files(scan.paths, scan.file_format, options)
+            files = places.named(self._session, scan.table, files) if scan.table else files
             source = _LeafSource(files, has_own_schema=scan.has_own_schema)
-            self._files[key] = self._with_columns(files, source, scan.schema_json)
-        return leaves.scan(*self._files[key])
+            self._files[scan] = self._with_columns(files, source, scan.schema_json)
+        return leaves.scan(*self._files[scan])
 
     def view(self, node: PlanNode) -> ObservedDataset | None:
         return self._view(cast(JvmNode, node).jvm)
@@ -158,6 +152,11 @@ class JvmPlanSource:
 def _is_fully_described(scan: ScanSummary) -> bool:
     """Return whether a scan's summary is enough, so that the JVM need not be asked."""
     name = format_name(scan.file_format)
+    if scan.table:
+        # Spark scans a Hive table as plain files, and may leave a name or a path to be completed.
+        is_complete = len(scan.table) == 3 and any(":/" in it for it in scan.paths)
+        if not is_complete or format_name(scan.provider) != name:
+            return False
     return name.isalpha() and name not in places.KEEPS_CORRUPT_RECORDS
 
 
