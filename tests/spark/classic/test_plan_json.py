@@ -3,7 +3,10 @@
 import pytest
 from pyspark.sql.functions import lit
 
-from invaract_dagster.spark.classic.plans.plan_json import json_of, read_query, read_tree
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.plans.plan_json import read_query, read_tree
+from invaract_dagster.spark.classic.plans.queries import JvmPlanSource
+from invaract_dagster.spark.lineage.operators import trace_plan
 from tests.support.spark import observe
 
 pytestmark = pytest.mark.classic
@@ -22,8 +25,28 @@ def scan(spark, tmp_path):
 
 @pytest.mark.parametrize("padding", ["", "x"])
 def test_pieces_join_up_to_the_json_wherever_they_are_cut(spark, padding):
-    plan = plan_of(spark.range(1).select(lit(padding + "😀" * 20_000 + AWKWARD * 999).alias("c")))
-    assert json_of(plan) == plan.toJSON()
+    like_json = plan_of(spark.range(1)).toJSON()
+    text = padding + "😀" * 20_000 + AWKWARD * 999 + like_json
+    (alias,) = read_tree(plan_of(spark.range(1).select(lit(text).alias("c"))))["projectList"]
+    assert alias.children[0]["value"] == text
+
+
+@pytest.mark.parametrize(
+    "definition",
+    ["USING parquet", "USING orc PARTITIONED BY (day)", "USING parquet LOCATION '{}/a b%c'"],
+)
+def test_an_abridged_scan_of_a_table_is_the_same_read(spark, tmp_path, definition):
+    spark.sql(f"CREATE TABLE abridged (id long, day date) {definition.format(tmp_path)}")
+    try:
+        plan = plan_of(spark.table("abridged"))
+        source = JvmPlanSource(Session(spark._jsparkSession))
+        (abridged,), (whole,) = (
+            trace_plan(it(plan), source).reads for it in (read_query, read_tree)
+        )
+    finally:
+        spark.sql("DROP TABLE abridged")
+    assert abridged.dataset == whole.dataset
+    assert whole.dataset.table == ("spark_catalog", "default", "abridged")
 
 
 def test_an_abridged_scan_has_the_columns_of_the_whole_one(spark, tmp_path):
