@@ -30,7 +30,7 @@ TYPE_KEYWORDS = (
     *("string", "boolean", "date", "timestamp", "timestamp_ntz", "binary"),
     *sorted(NUMERIC | CONTAINERS),
     *_ALIASES,
-    *("time", "json", "geography", "interval"),
+    *("time", "json", "geography", "interval", "variant"),
 )
 _POSITIONAL_MEMBERS = {"array": ("element",), "map": ("key", "value")}
 _CLAUSE_WORDS = frozenset({"not", "comment", "collate"})
