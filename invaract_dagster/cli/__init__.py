@@ -14,6 +14,7 @@ from invaract_dagster.cli import (
     launcher,
     lint,
     merge_drafts,
+    odcs,
     run,
     schema,
 )
@@ -24,7 +25,7 @@ __all__ = ["main"]
 
 
 class Command(Protocol):
-    """A subcommand's module. It imports an engine or Dagster only inside `run`."""
+    """A subcommand, often a module. It imports an engine or Dagster only inside `run`."""
 
     SUMMARY: str
 
@@ -42,6 +43,8 @@ _COMMANDS: dict[str, Command] = {
     "run": run,
     "export-evidence": export_evidence,
     "merge-drafts": merge_drafts,
+    "import-odcs": odcs.ImportOdcs(),
+    "export-odcs": odcs.ExportOdcs(),
     "launcher": launcher,
     "schema": schema,
 }

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from invaract_dagster.cli.arguments import path
+from invaract_dagster.cli.saving import add_output_options, save
 from invaract_dagster.contract import InvalidContractError, parse_contract
 from invaract_dagster.drafts import Draft, merge_drafts, parse_drafts, read_drafts
 from invaract_dagster.drafts.merging import DEFAULT_ID, DEFAULT_VERSION
@@ -27,8 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a draft, a folder of them, or what a dry run printed; - is standard input",
     )
-    add("--output", type=path, metavar="FILE", help="save the contract here, in place of printing")
-    add("--force", action="store_true", help="replace FILE if it holds something else")
+    add_output_options(parser, "contract")
     add("--id", default=DEFAULT_ID, help="the contract's id (default: %(default)s)")
     add("--version", default=DEFAULT_VERSION, help="its version (default: %(default)s)")
 
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.output:
         write(merged.text.removesuffix("\n"))
         return CLEAN
-    _save(merged.text.encode(), Path(arguments.output), arguments.force)
+    save(merged.text.encode(), Path(arguments.output), arguments.force)
     count = sum(draft.contract is not None for draft in drafts)
     done = f"Merged {counted(count, 'draft')} into {arguments.output}"
     notes = f", with {counted(len(merged.notes), 'note')} at its top" if merged.notes else ""
@@ -64,18 +64,3 @@ def _drafts(paths: list[str]) -> list[Draft]:
     if _STANDARD_INPUT in paths:
         drafts += parse_drafts(sys.stdin.buffer.read(), Path("<stdin>"))
     return drafts
-
-
-def _save(content: bytes, file: Path, force: bool) -> None:
-    try:
-        # A contract that was reviewed holds work that no dry run brings back.
-        if not force and file.is_file() and file.read_bytes() not in (b"", content):
-            raise ConfigurationError(
-                f"{file} exists and differs. Name another file, or replace it with --force."
-            )
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content)
-    except OSError as error:
-        raise ConfigurationError(
-            f"{file} cannot be written: {error.strerror}. Name a file in a writable folder."
-        ) from None

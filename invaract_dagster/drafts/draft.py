@@ -85,6 +85,11 @@ def contract_yaml(contract: Contract) -> str:
             dataset["description"] = _WrappedText(dataset["description"])
         if "schema" in dataset:
             dataset["schema"] = {"fields": list(map(_field, dataset.pop("schema")["fields"]))}
+    return tidy_yaml(document)
+
+
+def tidy_yaml(document: dict[str, Any]) -> str:
+    """Return plain values as YAML in which text stays text, for our reader and for others."""
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     # PyYAML leaves in the marks that reverse text. They are in double quotes, where escapes work.
     return "\n".join(map(printable, text.split("\n")))

@@ -1,0 +1,1 @@
+"""Converts between contracts and the Open Data Contract Standard. See docs/guides/odcs.md."""

@@ -1,0 +1,111 @@
+"""Finds the type of an ODCS property: from `physicalType`, or else from `logicalType`."""
+
+import re
+
+from invaract_dagster.contract.types import NUMERIC, DataType, Member
+from invaract_dagster.documents import Node
+from invaract_dagster.odcs.custom_properties import custom_property
+from invaract_dagster.odcs.physical_types import array_of, decimal_of, known_type, spark_type
+from invaract_dagster.odcs.reading import Reading
+
+_NUMBER_FORMATS = {
+    "i8": "byte",
+    "i16": "short",
+    "i32": "integer",
+    "i64": "long",
+    "i128": "decimal(38,0)",
+    "u8": "short",
+    "u16": "integer",
+    "u32": "long",
+    "u64": "decimal(20,0)",
+    "u128": "decimal(38,0)",
+    "f32": "float",
+    "f64": "double",
+}
+_FROM_LOGICAL = {"number": "double", "vector": "array<float>"}
+_TO_LOGICAL = {
+    **dict.fromkeys(NUMERIC, "number"),
+    **dict.fromkeys(("byte", "short", "integer", "long"), "integer"),
+    **{name: name for name in ("boolean", "date", "time", "timestamp", "array")},
+    "timestamp_ntz": "timestamp",
+    "struct": "object",
+    "map": "object",
+}
+
+
+def logical_type(data_type: DataType) -> str:
+    return _TO_LOGICAL.get(data_type.name, "string")
+
+
+def outer_type(node: Node, reading: Reading, column: str, known: DataType | None) -> DataType:
+    """Return the type that a property names, without a look at its items or its properties.
+
+    `known` is its type according to the `physicalType` of the struct that holds it.
+    """
+    physical, logical = reading.text(node["physicalType"]), reading.text(node["logicalType"])
+    found = known_type(physical) if reading.is_exported else None
+    if found and logical not in (None, logical_type(found)):
+        reading.note("logicalType disagrees with physicalType, which was taken", column)
+    found = found or spark_type(physical or "", reading.server_type) or known
+    if found is None:
+        return _from_logical_type(node, reading, column)
+    if found.name == "string" and re.search("[(\\[][0-9]", physical or ""):
+        reading.note("the length in a physicalType is not checked", column)
+    is_sized = found.name != "decimal" or "(" in (physical or "")
+    return found if is_sized else _declared_decimal(node, reading) or found
+
+
+def _declared_decimal(node: Node, reading: Reading) -> DataType | None:
+    """Read a precision and a scale from where other tools put them, as ODCS has no key for them."""
+    numbers = []
+    for key in ("precision", "scale"):
+        option, entry = node["logicalTypeOptions"][key], custom_property(node, key)
+        number = option.text or entry["value"].text
+        if number is None:
+            break
+        reading.use(option if option.text else entry)
+        numbers.append(number)
+    return decimal_of(*numbers) if numbers else None
+
+
+def _from_logical_type(node: Node, reading: Reading, column: str) -> DataType:
+    logical = (node["logicalType"].text or "").strip().lower()
+    number_format = node["logicalTypeOptions"]["format"]
+    found = _declared_decimal(node, reading) if logical == "number" else None
+    if logical in ("integer", "number") and number_format.text in _NUMBER_FORMATS:
+        reading.use(number_format)
+        found = known_type(_NUMBER_FORMATS[number_format.text])
+    if found is None and logical in ("integer", "number"):
+        assumed = _FROM_LOGICAL.get(logical, logical)
+        reading.note(f"a logicalType {logical} of no known size became {assumed}", column)
+    implied = "array" if node["items"].keys else "struct" if node["properties"].items else ""
+    found = found or spark_type(_FROM_LOGICAL.get(logical, logical)) or spark_type(implied)
+    if found is None:
+        reading.note("no known type is given, so string was assumed", column)
+    elif physical := node["physicalType"].text:
+        reading.note("an unknown physicalType gave way to logicalType", f"{physical} ({found})")
+    return found or DataType("string")
+
+
+def with_members(outer: DataType, node: Node, reading: Reading, column: str) -> DataType:
+    """Return the whole type of a property whose own keys give `outer`."""
+    known = {member.name: member.type for member in outer.members or ()}
+
+    def member(name: str, child: Node) -> Member:
+        path = f"{column}.{name}"
+        found = with_members(
+            outer_type(child, reading, path, known.get(name)), child, reading, path
+        )
+        # Nothing checks `not null` within a type, so in another tool's file it is listed instead.
+        return Member(name, found, not (reading.is_exported and reading.flag(child["required"])))
+
+    found, entry = outer, node["map"]
+    if outer.name == "array" and node["items"].keys:
+        reading.use(node["items"]["name"])
+        found = DataType("array", members=(member("element", node["items"]),))
+    elif outer.name in ("map", "struct") and entry["key"].keys and entry["value"].keys:
+        found = DataType("map", members=tuple(member(it, entry[it]) for it in ("key", "value")))
+    elif outer.name in ("array", "struct") and (children := node["properties"].items):
+        found = DataType("struct", members=tuple(member(reading.name(it), it) for it in children))
+        found = array_of(found) if outer.name == "array" else found
+    return found if outer.members is None else outer
