@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from invaract_dagster.cli.arguments import path
-from invaract_dagster.cli.saving import add_output_options, save
+from invaract_dagster.cli.saving import add_output_options, print_file, save
 from invaract_dagster.contract import InvalidContractError, parse_contract
 from invaract_dagster.drafts import Draft, merge_drafts, parse_drafts, read_drafts
 from invaract_dagster.drafts.merging import DEFAULT_ID, DEFAULT_VERSION
@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     drafts = _drafts(arguments.paths)
     merged = merge_drafts(drafts, contract_id=arguments.id, version=arguments.version)
     if not arguments.output:
-        write(merged.text.removesuffix("\n"))
+        print_file(merged.text)
         return CLEAN
     save(merged.text.encode(), Path(arguments.output), arguments.force)
     count = sum(draft.contract is not None for draft in drafts)

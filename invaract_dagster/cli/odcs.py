@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from invaract_dagster.cli.arguments import path
-from invaract_dagster.cli.saving import add_output_options, save
+from invaract_dagster.cli.saving import add_output_options, print_file, save
 from invaract_dagster.contract import load_contract
 from invaract_dagster.documents import read_document
 from invaract_dagster.drafts.draft import contract_yaml, tidy_yaml
@@ -49,7 +49,7 @@ def _deliver(text: str, notes: list[str], arguments: argparse.Namespace) -> int:
         save(text.encode(), Path(arguments.output), arguments.force)
         notes = [*notes, f"Saved {arguments.output}."]
     else:
-        write(text.removesuffix("\n"))
+        print_file(text)
     for note in notes:
         write(printable(note), sys.stderr)
     return CLEAN

@@ -1,18 +1,28 @@
 """The `--output` and `--force` options of the commands that produce one file."""
 
 import argparse
+import io
 import shutil
+import sys
 import uuid
 from pathlib import Path
 
 from invaract_dagster.cli.arguments import path
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.terminal import write
 
 
 def add_output_options(parser: argparse.ArgumentParser, noun: str) -> None:
     add = parser.add_argument
     add("--output", type=path, metavar="FILE", help=f"save the {noun} here, in place of printing")
     add("--force", action="store_true", help="replace FILE if it holds something else")
+
+
+def print_file(text: str) -> None:
+    """Print a file's text as UTF-8 in any locale, since an escape would change a name in it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    write(text.removesuffix("\n"))
 
 
 def save(content: bytes, file: Path, force: bool) -> None:

@@ -76,8 +76,8 @@ def _from_logical_type(node: Node, reading: Reading, column: str) -> DataType:
         reading.use(number_format)
         found = known_type(_NUMBER_FORMATS[number_format.text])
     if found is None and logical in ("integer", "number"):
-        assumed = _FROM_LOGICAL.get(logical, logical)
-        reading.note(f"a logicalType {logical} of no known size became {assumed}", column)
+        found = spark_type(_FROM_LOGICAL.get(logical, logical), reading.server_type)
+        reading.note(f"a logicalType {logical} of no known size became {found}", column)
     implied = "array" if node["items"].keys else "struct" if node["properties"].items else ""
     found = found or spark_type(_FROM_LOGICAL.get(logical, logical)) or spark_type(implied)
     if found is None:

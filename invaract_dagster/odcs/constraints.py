@@ -10,7 +10,7 @@ from invaract_dagster.contract.validation.fields import field_problems
 from invaract_dagster.contract.values import exact_number
 from invaract_dagster.documents import Node
 from invaract_dagster.documents.scalars import as_value, unquoted_scalar
-from invaract_dagster.odcs.custom_properties import Keys
+from invaract_dagster.odcs.custom_properties import Keys, custom_property
 from invaract_dagster.odcs.reading import Reading
 
 _BOUND_OPTIONS = {
@@ -77,6 +77,8 @@ def _value_lists(node: Node, data_type: DataType) -> Iterator[tuple[Keys, list[N
         return _number(item) if data_type.name in NUMERIC else item.text
 
     lists = [(it, [it]) for it in (node["enum"], node["logicalTypeOptions"]["enum"])]
+    custom = custom_property(node, "enum")
+    lists.append((custom["value"], [custom]))
     for rule in _strict_rules(node, "invalidValues", "validValues"):
         listed = rule["arguments"]["validValues"]
         others = [rule[key] for key in rule.keys if key != "arguments"]

@@ -14,6 +14,7 @@ from invaract_dagster.odcs.constraints import (
 )
 from invaract_dagster.odcs.custom_properties import (
     Keys,
+    custom_property,
     keep,
     keep_differences,
     kept_keys,
@@ -112,6 +113,9 @@ def _type_text(node: Node, data_type: DataType, spelling: str | None, is_as_writ
 
 def _tags(node: Node, reading: Reading) -> list[str]:
     tags = (reading.text(node["classification"]) or "").split(",")
+    if (flag := custom_property(node, "pii"))["value"].boolean:  # as datacontract-cli marks it
+        reading.use(flag)
+        tags.append("pii")
     return [tag.strip() for tag in tags if tag.strip()]
 
 

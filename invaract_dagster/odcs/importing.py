@@ -1,6 +1,7 @@
 """Turns an ODCS document into a contract."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -141,13 +142,7 @@ def _id(root: Node, reading: Reading, extensions: Keys) -> str:
     choices = [given, root["name"].text or "", root["dataProduct"].text or ""]
     if _UUID.fullmatch(given) and not reading.is_exported:
         choices.append(choices.pop(0))
-    slugs = (
-        it
-        if re.fullmatch("[A-Za-z0-9_.-]+", it)
-        else re.sub("[^A-Za-z0-9_.-]+", "_", it).strip("_")
-        for it in choices
-    )
-    slug = next(filter(None, slugs), "")
+    slug = next(filter(None, map(_as_id, choices)), "")
     if not slug and not given:
         reading.errors.append(root["id"].error("is missing", "Give the contract an id."))
     contract_id = slug if slug[:1].isalpha() else f"contract_{slug}".rstrip("_")
@@ -155,6 +150,11 @@ def _id(root: Node, reading: Reading, extensions: Keys) -> str:
         extensions["odcsId"] = given
         reading.note(f"the id became {contract_id}; the file's own is kept as the extension odcsId")
     return contract_id
+
+
+def _as_id(text: str) -> str:
+    letters = (it for it in unicodedata.normalize("NFKD", text) if not unicodedata.combining(it))
+    return "_".join(re.findall("[A-Za-z0-9_.-]+", "".join(letters)))
 
 
 def _version(node: Node, reading: Reading, extensions: Keys) -> str:

@@ -1,5 +1,6 @@
 """`import-odcs` and `export-odcs`: what they print, save and exit with."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -25,6 +26,13 @@ def test_standard_output_is_the_contract_and_standard_error_what_was_left_out(ca
     out, err = capsys.readouterr()
     assert parse_contract(out).reference == "shop@1.0.0"
     assert err == "left out of the contract: price, a\\x1b[2J\n"
+
+
+def test_a_name_is_printed_as_it_is_in_any_locale(monkeypatch):
+    Path("in.json").write_text(json.dumps(odcs({"name": "coût", "logicalType": "date"})))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(printed := io.BytesIO(), "ascii"))
+    assert main(["import-odcs", "in.json"]) == 0
+    assert parse_contract(printed.getvalue()).outputs[0].fields[0].name == "coût"
 
 
 def test_a_round_trip_through_files():

@@ -85,6 +85,17 @@ def test_other_keys_give_the_type(keys, expected, note):
     assert (field.type, note in notes, bool(notes)) == (expected, True, bool(note))
 
 
+def test_a_logical_integer_is_as_wide_as_the_servers():
+    assert column("{logicalType: integer}", {"type": "bigquery"})[0].type == "long"
+
+
+def test_tags():
+    field, _ = column(
+        "{classification: 'a, b', customProperties: [{property: pii, value: 'True'}]}"
+    )
+    assert field.sensitivity_tags == ("a", "b", "pii")
+
+
 def test_a_struct_keeps_what_its_members_declare():
     field, _ = column("""
         physicalType: STRUCT<city STRING, zip INT64, floor INT64>
@@ -121,6 +132,7 @@ def test_an_array_of_objects_keeps_its_members_tags_and_lists_the_rest():
         ("int", "logicalTypeOptions: {minimum: 5, exclusiveMinimum: 1}", "range(gte: 5)"),
         ("text", "logicalTypeOptions: {minLength: 2, maxLength: 2}", "length(exact: 2)"),
         ("text", "enum: [{value: 1}, {value: b}]", "oneOf(values: [1, b])"),
+        ("text", "customProperties: [{property: enum, value: [a]}]", "oneOf(values: [a])"),
         ("int", "quality: [{rule: validValues, validValues: ['1', 2]}]", "oneOf(values: [1, 2])"),
         ("text", "quality: [{metric: invalidValues, mustBe: 0, "
          "arguments: {validValues: [a, null]}}]", "oneOf(values: [a])"),
@@ -236,6 +248,7 @@ def test_a_server_is_chosen_where_that_makes_a_difference():
         ({"id": UUID}, f"contract_{UUID}@1.0.0", {"odcsId": UUID}),
         ({"id": UUID, "name": "A b"}, "A_b@1.0.0", {"odcsId": UUID, "name": "A b"}),
         ({"id": "urn:my shop"}, "urn_my_shop@1.0.0", {"odcsId": "urn:my shop"}),
+        ({"id": "café"}, "cafe@1.0.0", {"odcsId": "café"}),
         ({"version": 1}, "shop@1.0.0", {}),
         ({"version": "v1.10"}, "shop@1.10.0", {}),
         ({"version": "1.0.0-beta"}, "shop@1.0.0", {"odcsVersion": "1.0.0-beta"}),
