@@ -16,6 +16,11 @@ BAD_USAGE = 2
 INTERRUPTED = 130
 
 
+def is_failing_exit_code(text: str) -> bool:
+    """Return whether the text is an exit code that means failure. A shell would see 256 as 0."""
+    return text in map(str, range(1, 256))
+
+
 def wants_colour() -> bool:
     if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return False

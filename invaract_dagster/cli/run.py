@@ -13,6 +13,7 @@ from invaract_dagster.cli.arguments import (
     policy_files,
 )
 from invaract_dagster.guard.settings import JobConfig
+from invaract_dagster.terminal import FINDINGS, is_failing_exit_code
 from invaract_dagster.verify.options import MODES, SUPPORTED_OPTIONS, VerificationOptions
 
 SUMMARY = "Run an unchanged script, and refuse each write that breaks the contract."
@@ -31,6 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "it really writes its data, and nothing is blocked",
     )
     add("--drafts", type=path, metavar="DIR", help="save the drafts here, in place of printing")
+    add(
+        "--refusal-exit-code",
+        type=_exit_code,
+        default=FINDINGS,
+        metavar="N",
+        help="exit with this in place of 1 if a write was refused, to tell that from a crash",
+    )
     add("script", type=path, help="a Python file")
     add("arguments", nargs=argparse.REMAINDER, help="passed to the script").required = False
 
@@ -87,6 +95,12 @@ def _values(text: str) -> list[str]:
     return values
 
 
+def _exit_code(text: str) -> int:
+    if not is_failing_exit_code(text):
+        raise argparse.ArgumentTypeError(f"it is {text!r}; give a number from 1 to 255")
+    return int(text)
+
+
 def _sinks(text: str) -> list[str]:
     """Split a list of sinks. A comma in the query of a URL is part of that URL."""
     listed, mark, query = text.partition("?")
@@ -120,6 +134,7 @@ def run(arguments: argparse.Namespace) -> int:
         dry_run=arguments.dry_run,
         drafts=arguments.drafts,
         evidence=arguments.evidence,
+        refusal_exit_code=arguments.refusal_exit_code,
     )
     script, its_own = arguments.script, arguments.arguments
     return run_script(job_for(config, script, its_own), script, its_own)

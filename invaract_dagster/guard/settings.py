@@ -14,6 +14,7 @@ from invaract_dagster.guard.root import RootSource, as_root, common_root
 from invaract_dagster.guard.scratch.tracking import ScratchSources, scratch_locations
 from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
 from invaract_dagster.policy.enforcement import is_required_by, verify_under
+from invaract_dagster.terminal import FINDINGS
 from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions, Violation
 from invaract_dagster.verify.options import MODES, Mode, OptionKeywords
 from invaract_dagster.writes.redaction import redacted
@@ -144,6 +145,7 @@ class JobConfig:
     evidence: str | None = None
     root: str | None = None
     sink_event_types: tuple[str, ...] = ()
+    refusal_exit_code: int = FINDINGS
 
     def guard_settings(self) -> GuardSettings:
         sinks = as_sinks(self.sinks, self.sink_event_types or None)

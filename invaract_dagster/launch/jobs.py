@@ -70,7 +70,7 @@ def _unrecorded_job(config: JobConfig, script: str, arguments: Sequence[str]) ->
     if not config.contract and (piped := _piped_run(config, script, arguments)):
         return piped
     guard = Guard([contract_of(config)], config.guard_settings(), engines=available_engines())
-    return GuardedRun(guard, config.fail_on_missing_output)
+    return GuardedRun(guard, config.fail_on_missing_output, config.refusal_exit_code)
 
 
 def contract_of(config: JobConfig) -> Contract:
@@ -90,9 +90,12 @@ def contract_of(config: JobConfig) -> Contract:
 class GuardedRun:
     """A script that is held to a contract file."""
 
-    def __init__(self, guard: Guard, fail_on_missing_output: bool = False) -> None:
+    def __init__(
+        self, guard: Guard, fail_on_missing_output: bool = False, refusal_exit_code: int = FINDINGS
+    ) -> None:
         self.watcher = guard
         self._fail_on_missing_output = fail_on_missing_output
+        self._refusal_exit_code = refusal_exit_code
 
     def start(self) -> None:
         self.watcher.check_policy()
@@ -102,7 +105,7 @@ class GuardedRun:
         guard = self.watcher
         if guard.refusals:
             _print_refusals(guard)
-            return FINDINGS
+            return self._refusal_exit_code
         unsure = [each for each in guard.let_through if not each.counts_as_landed]
         if status or unsure:
             _print_changes(guard.let_through)
@@ -212,7 +215,7 @@ def _piped_run(config: JobConfig, script: str, arguments: Sequence[str]) -> Scri
         )
     job = PipesJob(parameters, config.guard_settings(), outlasts_script=True)
     is_unexpected = not knows_pipes and len(own_arguments) < len(arguments)
-    return PipedRun(job, own_arguments if is_unexpected else None)
+    return PipedRun(job, own_arguments if is_unexpected else None, config.refusal_exit_code)
 
 
 class PipedRun:
@@ -221,10 +224,13 @@ class PipedRun:
     `arguments` replace the script's, if Pipes has added some that it would not understand.
     """
 
-    def __init__(self, job: PipesJob, arguments: Sequence[str] | None) -> None:
+    def __init__(
+        self, job: PipesJob, arguments: Sequence[str] | None, refusal_exit_code: int
+    ) -> None:
         self.watcher = job.guard
         self._job = job
         self._arguments = arguments
+        self._refusal_exit_code = refusal_exit_code
 
     def start(self) -> None:
         self._adopt_what_the_script_opens()
@@ -241,7 +247,7 @@ class PipedRun:
             status = report_error("invaract-dagster", job.error)
         elif guard.refusals:
             _print_refusals(guard)
-            status = FINDINGS
+            status = self._refusal_exit_code
         elif status:
             _print_changes(guard.let_through)
         job.end(failed=status != 0)

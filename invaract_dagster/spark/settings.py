@@ -7,6 +7,7 @@ from typing import cast
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import GuardSettings, Mode
 from invaract_dagster.guard.settings import JobConfig
+from invaract_dagster.terminal import FINDINGS, is_failing_exit_code
 from invaract_dagster.text import nearest
 from invaract_dagster.verify import VerificationOptions
 from invaract_dagster.verify.options import MODES
@@ -16,7 +17,7 @@ PREFIX = "spark.invaract."
 _OPTIONS = {str(field.alias): name for name, field in VerificationOptions.model_fields.items()}
 _SWITCHES = (*_OPTIONS, "dryRun", "failOnMissingOutput")
 _TEXTS = ("contract", "drafts", "evidence", "locationMap", "mode", "orgPolicy", "orgPolicyOverlays")
-KEYS = (*_SWITCHES, *_TEXTS, "root", "scratch", "sinks", "sinkEventTypes")
+KEYS = (*_SWITCHES, *_TEXTS, "refusalExitCode", "root", "scratch", "sinks", "sinkEventTypes")
 
 # Keys of Invaract's own Spark adapter, by how they start, with what serves instead.
 _NOT_SUPPORTED = {
@@ -60,6 +61,7 @@ def job_config(settings: Mapping[str, str]) -> JobConfig:
         drafts=values.get("drafts") or None,
         evidence=values.get("evidence") or None,
         root=values.get("root"),
+        refusal_exit_code=int(values.get("refusalExitCode", FINDINGS)),
     )
 
 
@@ -77,6 +79,8 @@ def _problems(values: Mapping[str, str]) -> Iterator[tuple[str, str]]:
             yield key, f"is {value!r}; set it to true or false"
         elif key == "mode" and value.lower() not in MODES:
             yield key, f"is {value!r}; set it to enforce or warn"
+        elif key == "refusalExitCode" and not is_failing_exit_code(value):
+            yield key, f"is {value!r}; set it to a number from 1 to 255"
         elif key == "root" and not value:
             yield key, "is empty; set it to a folder such as s3://lake-prod, or remove it"
         elif key == "orgPolicyOverlays" and value and not values.get("orgPolicy"):

@@ -12,7 +12,9 @@ import pytest
 from invaract_dagster import cli
 from invaract_dagster.contract import load_contract
 from invaract_dagster.drafts import parse_drafts, read_drafts
+from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import load_evidence
+from invaract_dagster.spark.settings import job_config
 
 CONTRACT = """
 id: job
@@ -28,6 +30,9 @@ def write(target="/data/out", reads=("/lake/orders",)):
     submit([observed(target, reads)])
     print("landed", target)
 """
+REFUSAL_STATUSES = pytest.mark.parametrize(
+    ("options", "status"), [((), 1), (("--refusal-exit-code", "3"), 3)]
+)
 
 
 @pytest.fixture
@@ -64,7 +69,7 @@ def test_the_script_runs_as_python_would_run_it(run, tmp_path):
     [("sys.exit(7)", 7, ""), ("sys.exit('no data')", 1, "no data"), ("1 / 0", 1, "ZeroDivision")],
 )
 def test_its_own_failure_is_its_own(run, ending, status, said):
-    done = run(f"write(); {ending}")
+    done = run(f"write(); {ending}", "--refusal-exit-code", "3")
     assert done.returncode == status
     assert said in done.stderr
     assert "runpy" not in done.stderr
@@ -79,12 +84,22 @@ def test_its_own_failure_is_its_own(run, ending, status, said):
     ],
     ids=["raised", "swallowed", "on a thread that outlives the script"],
 )
-def test_a_violation_is_exit_1_with_the_refusal(run, body):
-    done = run(body)
-    assert (done.returncode, done.stdout) == (1, "")
+@REFUSAL_STATUSES
+def test_a_violation_fails_the_job_with_the_refusal(run, body, options, status):
+    done = run(body, *options)
+    assert (done.returncode, done.stdout) == (status, "")
     assert "error[MISSING_INPUT]" in done.stderr
     assert done.stderr.endswith("Nothing was written: the target is exactly as it was.\n")
     assert ("Traceback" in done.stderr) == ("threading" in body)
+
+
+@pytest.mark.parametrize("code", ["0", "256", "-1", "three", ""])
+def test_a_refusal_cannot_be_given_an_exit_code_that_is_no_failure(code, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        cli._parser().parse_args(["run", f"--refusal-exit-code={code}", "script.py"])
+    assert "a number from 1 to 255" in capsys.readouterr().err
+    with pytest.raises(ConfigurationError, match="a number from 1 to 255"):
+        job_config({"spark.invaract.refusalExitCode": code})
 
 
 def test_an_exit_handler_cannot_write_past_the_guard(run):
@@ -108,11 +123,12 @@ def test_an_output_that_was_never_written_is_reported(run, options, status):
     assert "'out'" not in done.stderr
 
 
-def test_a_policy_stops_the_job_before_its_first_line(run, tmp_path):
+@REFUSAL_STATUSES
+def test_a_policy_stops_the_job_before_its_first_line(run, tmp_path, options, status):
     policy = "{version: '1', policies: [{id: typed, type: require_dataset_type}]}"
     (tmp_path / "policy.yaml").write_text(policy)
-    done = run("print('started')", "--org-policy", "policy.yaml")
-    assert (done.returncode, done.stdout) == (1, "")
+    done = run("print('started')", "--org-policy", "policy.yaml", *options)
+    assert (done.returncode, done.stdout) == (status, "")
     assert "ORG_POLICY_VIOLATION" in done.stderr
 
 

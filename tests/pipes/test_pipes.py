@@ -202,6 +202,13 @@ def test_warn_mode_does_not_soften_the_policy(shop, job):
     assert job.landed == []
 
 
+def test_a_refusal_arrives_with_the_exit_code_asked_for(shop, job):
+    shell = ["sh", "-c", '"$@"; code=$?; echo $code > code; exit $code', "sh"]
+    asset = job.asset("write('bad')", before=shell, through=[*RUN, "--refusal-exit-code", "3"])
+    assert "MISSING_OUTPUT_FIELD" in failure(shop.load(asset).run())
+    assert (job.folder / "code").read_text() == "3\n"
+
+
 def test_the_jobs_own_flags_add_to_the_terms(shop, job):
     asset = job.asset("write('from_control')", through=[*RUN, "--role-consistency", "--mode=warn"])
     assert "ROLE_CONSISTENCY_VIOLATION" in failure(shop.load(asset).run())
