@@ -5,7 +5,7 @@ export SPARK_LOCAL_IP := 127.0.0.1
 
 .PHONY: demo ui lint benchmarks java test test-core test-slow
 .PHONY: test-formats test-lakehouse test-own-process test-spark35 test-connect test-ui test-cluster
-.PHONY: test-faults test-postgres
+.PHONY: test-faults test-postgres test-airflow
 
 demo: java .venv/.runtime ## Check the example with no data, then run it, and see a bad write and a lost tag caught
 	@$(BIN)/python -m example.demo
@@ -17,16 +17,19 @@ test-core: .venv/.dev ## Only the tests that need no JVM
 	$(BIN)/pytest -m "not slow and not spark" -n 2
 
 # Longest first, so that `make -j2` keeps two cores busy to the end.
-test-slow: test-formats test-lakehouse test-own-process test-spark35 test-connect test-faults test-postgres test-ui test-cluster ## The slow tiers
+test-slow: test-formats test-lakehouse test-own-process test-spark35 test-connect test-faults test-airflow test-postgres test-ui test-cluster ## The slow tiers
 
 test-own-process: java .venv/.dev ## Tests that start their own JVM, daemon or server
-	$(BIN)/pytest -m "slow and not browser and not formats and not cluster" --ignore tests/faults
+	$(BIN)/pytest -m "slow and not browser and not formats and not cluster and not airflow" --ignore tests/faults
 
 test-ui: java .venv/.dev ## The example in Dagster's UI, driven in Chromium
 	$(BIN)/pytest -rfEs -m browser tests/ui
 
 test-cluster: java .venv/.dev .venv-spark41/.ready ## Pipes, on a standalone cluster with no Dagster
 	$(BIN)/pytest -m cluster tests/pipes
+
+test-airflow: java .venv/.dev .venv-airflow/.ready ## The Airflow guide's DAGs, on Airflow 3
+	$(BIN)/pytest -m airflow tests/airflow
 
 # These need Dagster, so Spark 3.5 is put ahead of the main environment's own.
 test-faults: java .venv/.dev .venv-spark35/.ready ## Random jobs with a fault or a planted value
@@ -87,6 +90,15 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet $(SPARK) pydantic PyYAML dagster-pipes 'pandas<3' pyarrow pytest
 	$(@D)/bin/pip install --quiet --no-deps --editable . && touch $@
+
+# Spark and this package come by a path file, after Airflow's own packages. The provider is
+# installed alone, since it would bring pyspark-client, which hides that Spark.
+.venv-airflow/.ready: Makefile | .venv-spark41/.ready
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile 'apache-airflow==3.3.*'
+	$(@D)/bin/pip install --quiet --no-deps 'apache-airflow-providers-apache-spark==6.3.*'
+	printf '%s\n' "$(CURDIR)" "$(CURDIR)"/.venv-spark41/lib/*/site-packages \
+	  > "$$(echo $(@D)/lib/*/site-packages)/spark.pth" && touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]' && touch $@ .venv/.runtime
