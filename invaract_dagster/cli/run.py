@@ -57,7 +57,9 @@ def add_guard_options(parser: argparse.ArgumentParser) -> None:
     add_location_map_option(parser)
     add("--root", type=path, metavar="LOCATION", help="the folder that relative paths lie under")
     _list(parser, "--scratch", "LOCATION", _values, "where the job may write and drop freely")
-    _list(parser, "--sink", "SINK", _sinks, 'where events go: "log", a URL or a file')
+    _list(
+        parser, "--sink", "SINK", _sinks, 'where events go: "log", "openlineage", a URL or a file'
+    )
     _list(
         parser,
         "--sink-event-types",

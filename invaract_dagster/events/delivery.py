@@ -8,11 +8,20 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
+from datetime import datetime, timezone
+from functools import partial
 from typing import Any
 
+from invaract_dagster.contract.credentials import text_without_credentials
 from invaract_dagster.errors import is_interrupt
+from invaract_dagster.events.openlineage.sink import OpenLineageSink
+from invaract_dagster.events.runs import WriteRun
 from invaract_dagster.events.sinks import Sink, event_types_of
+from invaract_dagster.verify import Report
 
+RUN_STATES = ("START", "COMPLETE", "FAIL", "ABORT")
+"""The types of event that an `OpenLineageSink` gets, and no other sink."""
 MAX_WAITING_EVENTS = 10_000
 FLUSH_SECONDS = 10.0
 FLUSH_SECONDS_ON_INTERRUPT = 0.2
@@ -24,9 +33,13 @@ class Publisher:
     """Sends events to sinks. Each sink has its own thread, so one that hangs delays no other."""
 
     def __init__(self, sinks: Sequence[Sink]) -> None:
-        self._sinks = [(sink, event_types_of(sink)) for sink in sinks]
+        self._sinks = [
+            (sink, RUN_STATES if isinstance(sink, OpenLineageSink) else event_types_of(sink))
+            for sink in sinks
+        ]
+        self._open_runs: list[WriteRun] = []
         self._workers: list[_SinkWorker] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def is_asked_for(self, event_type: str) -> bool:
         return any(event_type in event_types for _, event_types in self._sinks)
@@ -38,11 +51,36 @@ class Publisher:
                 atexit.register(self._flush_at_exit)
             for worker, (_, event_types) in zip(self._workers, self._sinks, strict=True):
                 if event["eventType"] in event_types:
-                    worker.take(copy.deepcopy(event))
+                    worker.take(event if "run" in event else copy.deepcopy(event))
+
+    def start_run(self, report: Report) -> None:
+        """Start the write's run. It ends when the write does, or else at the next flush."""
+        run = WriteRun(report)
+        with self._lock:
+            self._open_runs.append(run)
+            self._publish_state(run, "START", report.write.observed_at)
+        if report.outcome:
+            report.outcome.when_ended(partial(self._end_run, run))
+        else:
+            self._end_run(run)
+
+    def _end_run(self, run: WriteRun) -> None:
+        with self._lock:
+            if run in self._open_runs:
+                self._open_runs.remove(run)
+                # A Pipes job's clock may be ahead of this one.
+                now = max(datetime.now(timezone.utc), run.report.write.observed_at)
+                self._publish_state(run, run.end_state, now)
+
+    def _publish_state(self, run: WriteRun, state: str, at: datetime) -> None:
+        write_key = run.report.write.target.location
+        self.publish({"eventType": state, "writeKey": write_key, "run": run, "time": at})
 
     def flush(self, is_interrupted: bool = False) -> None:
-        """Wait a bounded time for what is still on its way, and end the threads."""
+        """End the open runs, wait a bounded time for what is on its way, and end the threads."""
         with self._lock:
+            for run in list(self._open_runs):
+                self._end_run(run)
             workers, self._workers = self._workers, []
             atexit.unregister(self._flush_at_exit)
         deadline = time.monotonic() + (
@@ -82,10 +120,19 @@ class _SinkWorker:
             )
 
     def _run(self) -> None:
+        sink = self._sink
+        connection = sink.connected() if isinstance(sink, OpenLineageSink) else nullcontext(sink)
+        try:
+            with connection as send:
+                self._deliver(send)
+        except Exception as error:
+            _log.warning("sink %s may have lost events as it closed: %r", self._name, error)
+
+    def _deliver(self, send: Sink) -> None:
         while (event := self._events.get()) is not None:
             described = dict(event)
             try:
-                self._sink(event)
+                send(event)
             except BaseException as error:
                 self._log_loss(described, f"{type(error).__name__}: {error}")
 
@@ -95,5 +142,5 @@ class _SinkWorker:
             self._name,
             event.get("status", event["eventType"]),
             event["writeKey"],
-            cause,
+            text_without_credentials(cause),
         )

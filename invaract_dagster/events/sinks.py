@@ -19,11 +19,14 @@ from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.events.openlineage.sink import OpenLineageSink
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE
 
 EVENT_TYPES = (CONTRACT_VALIDATION, WRITE)
 DEFAULT_EVENT_TYPES = (CONTRACT_VALIDATION,)
+SINK_NAMES = ("log", "openlineage")
+"""The texts that name a sink, and so are no file's path."""
 
 
 _LONGEST_BACKOFF_SECONDS = 5.0
@@ -169,7 +172,7 @@ def as_sinks(sources: SinkSources, event_types: Sequence[str] | None = None) -> 
     """Return the sinks that a `sinks` argument stands for.
 
     Args:
-        sources: A callable, `"log"`, a URL or a file path, or a list of them.
+        sources: A callable, `"log"`, `"openlineage"`, a URL or a file path, or a list of them.
         event_types: What those that are not callables get. A callable names its own.
 
     Example:
@@ -190,10 +193,13 @@ def _as_sink(source: object, event_types: Sequence[str]) -> Sink:
         return source
     if source == "log":
         return LogSink(event_types=event_types)
+    if source == "openlineage":
+        return OpenLineageSink()
     if isinstance(source, str) and "://" in source:
         return HttpSink(source, event_types=event_types)
     if isinstance(source, str | os.PathLike):
         return FileSink(source, event_types)
     raise ConfigurationError(
-        f'a sink cannot be a {type(source).__name__}; give a callable, "log", a URL or a file path'
+        f'a sink cannot be a {type(source).__name__}; give a callable, "log", a URL, a file '
+        'path or "openlineage"'
     )

@@ -177,6 +177,7 @@ class Guard(Watcher):
         if self.on_verified:
             for report in verified:
                 self.on_verified(report)
+        self._start_runs(verified)
         for report in of_writes:
             self._announce(report)
         if sandbox := active_sandbox():
@@ -192,6 +193,13 @@ class Guard(Watcher):
         """Send the report's event to the sinks that ask for it."""
         if self._sends(CONTRACT_VALIDATION, report):
             self._publisher.publish(report.to_event())
+
+    def _start_runs(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            # A job that a policy only warns of as it starts has written nothing.
+            is_run = report.blocked or report.write.operation != "start"
+            if is_run and self._sends("START", report):
+                self._publisher.start_run(report)
 
     def _sends(self, event_type: str, report: Report) -> bool:
         is_real = not (report.write.on_stand_ins or active_sandbox())

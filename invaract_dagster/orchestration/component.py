@@ -7,6 +7,7 @@ import dagster as dg
 from pydantic import Field, create_model
 
 from invaract_dagster.events import as_sinks
+from invaract_dagster.events.sinks import SINK_NAMES
 from invaract_dagster.guard import Mode
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.orchestration import internals
@@ -41,7 +42,9 @@ class DataContractsComponent(dg.Component, _OptionAttributes, dg.Resolvable):
         default=None, description="A policy file, or a base policy and its overlays."
     )
     sinks: str | list[str] | None = Field(
-        default=None, repr=False, description='Where events go: "log", URLs or files.'
+        default=None,
+        repr=False,
+        description='Where events go: "log", "openlineage", URLs or files.',
     )
     sink_event_types: str | list[str] | None = Field(
         default=None,
@@ -112,4 +115,4 @@ def _listed(value: str | list[str] | None) -> list[str]:
 
 
 def _sink(sink: str, here: Path) -> str | Path:
-    return sink if sink == "log" or "://" in sink else here / sink
+    return sink if sink in SINK_NAMES or "://" in sink else here / sink

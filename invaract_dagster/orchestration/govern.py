@@ -87,7 +87,7 @@ def govern(
         defs: The project's definitions, which are left as they are.
         contracts: A file, a folder, a `Contract`, or a list of them.
         org_policy: A policy or its file, or a list of them: the base, then overlays.
-        sinks: Where each write's event goes: callables, "log", URLs or file paths.
+        sinks: Where each write's event goes: callables, "log", "openlineage", URLs or files.
         scratch: Folders, tables or namespaces where a job may write and drop freely.
         locations: What each `ref://<id>` stands for: a mapping, or a properties file.
         root: The folder that relative paths lie under. A `dagster.EnvVar` is read at load.

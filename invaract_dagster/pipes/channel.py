@@ -62,6 +62,12 @@ class PipesChannel:
     def is_closed(self) -> bool:
         return self._context.is_closed
 
+    @property
+    def run_identity(self) -> dict[str, str]:
+        """The Dagster run, as the attributes of an event."""
+        facts = {"dagster.runId": self._context.run_id, "dagster.jobName": self._context.job_name}
+        return {name: value for name, value in facts.items() if value}
+
     def contracts(self) -> JobContracts:
         if not self._sent_contracts:
             raise ConfigurationError(

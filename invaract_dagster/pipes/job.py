@@ -120,6 +120,9 @@ class PipesJob(Orchestrator):
     def allows_uncontracted_writes(self) -> bool:
         return self._has_uncontracted_assets
 
+    def attributes_of(self, report: Report) -> dict[str, str]:
+        return self.connect().run_identity
+
     def before_statement(
         self, writes: Sequence[ObservedWrite], reports: Sequence[Report], settings: GuardSettings
     ) -> None:

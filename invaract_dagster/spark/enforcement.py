@@ -47,7 +47,7 @@ def enforce(
         org_policy: A policy or its file, or a list of files: the base, then overlays.
             An enforced finding raises here, before the job has done anything.
         mode: "warn" reports violations and lets the write through.
-        sinks: Where each write's event goes: callables, "log", URLs or file paths.
+        sinks: Where each write's event goes: callables, "log", "openlineage", URLs or files.
         scratch: Folders, tables or namespaces where the job may write and drop freely.
         locations: What each `ref://<id>` stands for: a mapping, or a properties file.
         root: The folder that relative paths, in the contract and in `scratch`, lie under.

@@ -1,5 +1,6 @@
 """Builds the dataset that a reader's or a writer's format, options and table name point at."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
@@ -55,8 +56,12 @@ def from_options(
         return jdbc_table(options)
     if name == "kafka":
         topic = options.get("topic") or options.get("subscribe")
+        first_server = options.get("kafka.bootstrap.servers", "").split(",")[0]
         return ObservedDataset(
-            paths=("kafka",), table=("kafka", topic) if topic else None, format=name
+            paths=("kafka",),
+            table=("kafka", topic) if topic else None,
+            format=name,
+            broker=re.sub(r".*(://|@)", "", first_server).strip() or None,
         )
     if "path" in options:
         return files((session.qualified_path(options["path"]),), provider, options)

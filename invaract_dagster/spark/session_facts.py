@@ -22,6 +22,11 @@ _FORMATS = (
     *("kafka", "bigquery", "parquet", "orc", "avro", "csv", "json", "xml", "text"),
     *("binaryfile", "image", "libsvm", "sequencefile", "rcfile", "hive"),
 )
+# Only these are kept, since the transport's settings hold its API key.
+_OPENLINEAGE_KEYS = (
+    *("namespace", "parentJobNamespace", "parentJobName", "parentRunId"),
+    *("rootParentJobNamespace", "rootParentJobName", "rootParentRunId"),
+)
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
@@ -41,6 +46,11 @@ class SessionFacts:
             job_name=self.settings.get("spark.app.name"),
             user=os.environ.get("SPARK_USER") or os.environ.get("USER"),
             start_time_ms=int(started) if started.isdigit() else None,
+            openlineage_settings=tuple(
+                (key, value)
+                for key in _OPENLINEAGE_KEYS
+                if (value := self.settings.get(f"spark.openlineage.{key}"))
+            ),
         )
 
     @property

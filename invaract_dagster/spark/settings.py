@@ -25,7 +25,7 @@ _NOT_SUPPORTED = {
     "locationUrl": f"give a file of locations in {PREFIX}locationMap",
     "locationTokenEnv": f"give a file of locations in {PREFIX}locationMap",
     "notifyConfig": f"list files and URLs in {PREFIX}sinks",
-    "openLineage": "use OpenLineage's own Spark listener",
+    "openLineage": f"set {PREFIX}sinks to openlineage, which reads OpenLineage's own settings",
     "job": "events name the job by spark.app.name",
     "contractMetadata": "add `extensions` to the merged contract",
     "contract.metadata.": "add `extensions` to the merged contract",

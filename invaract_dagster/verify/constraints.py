@@ -9,6 +9,10 @@ from invaract_dagster.verify.findings import Unproven, Violation, ViolationType
 from invaract_dagster.writes.model import Assumption, ConstraintResult
 
 _CONSTRAINTS_SHOWN = 20
+_CHECKED = {
+    "in_write": "every row, inside the write",
+    "before_write": "every row, before the write",
+}
 
 
 def violated_constraints(context: CheckContext, output: DatasetPair) -> Iterator[Violation]:
@@ -67,3 +71,21 @@ def assumed_text(assumptions: Iterable[Assumption]) -> str:
     """Return a few words such as `orders.amount is >= 0`."""
     texts = [f"{it.input}.{it.field} is {it.constraint}" for it in assumptions]
     return first_few(texts, _CONSTRAINTS_SHOWN)
+
+
+def constraint_finding(result: ConstraintResult) -> tuple[str, str]:
+    """Return `broken`, `checked`, `proved` or `neither`, and a few words on how that is known."""
+    given = f", given that {assumed_text(result.assumptions)}" if result.assumptions else ""
+    if result.bad_rows:
+        return "broken", f"by {counted(result.bad_rows, 'row')}"
+    if result.stopped_write:
+        return "broken", "by a row that stopped the write"
+    if result.rows_checked and result.bad_rows == 0:
+        return "checked", _CHECKED[result.rows_checked]
+    if result.verdict == "Violated":
+        return "broken", f"by every row, as the plan shows{given}"
+    if result.verdict == "Guaranteed":
+        return "proved", f"from the plan{given}"
+    if result.verdict == "NotGuaranteed":
+        return "neither", "the plan allows a row that breaks it"
+    return "neither", "the plan does not show how the value is made"

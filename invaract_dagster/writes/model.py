@@ -122,6 +122,8 @@ class ObservedDataset(Value):
     """The Iceberg branch, where it is not the main one."""
     given_folders: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
     """Folders that the job chose for a table or its partitions, by LOCATION or a `path` option."""
+    broker: Annotated[str | None, AddedIn(2)] = None
+    """The host and port of a Kafka topic's first bootstrap server."""
     omitted_paths: Annotated[int, AddedIn(2)] = 0
     """How many more paths were read than the sample that a record keeps."""
 
@@ -192,6 +194,8 @@ class Engine(Value):
     job_name: str | None = None
     user: str | None = None
     start_time_ms: int | None = None
+    openlineage_settings: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
+    """The namespace and the parent runs that `spark.openlineage.*` names, less that prefix."""
 
 
 class UnverifiableReason(Value):

@@ -2,16 +2,10 @@
 
 from collections.abc import Sequence
 
-from invaract_dagster.text import counted
 from invaract_dagster.verify import Report
-from invaract_dagster.verify.constraints import assumed_text
-from invaract_dagster.writes.model import ConstraintResult
+from invaract_dagster.verify.constraints import constraint_finding
 
 _WORST_FIRST = ("broken", "neither", "checked", "proved")
-_CHECKED = {
-    "in_write": "every row, inside the write",
-    "before_write": "every row, before the write",
-}
 
 
 def constraint_rows(reports: Sequence[Report]) -> list[dict[str, str]]:
@@ -22,7 +16,7 @@ def constraint_rows(reports: Sequence[Report]) -> list[dict[str, str]]:
             **({"output": str(report.output)} if several_outputs else {}),
             "field": each.field,
             "constraint": each.constraint,
-            **dict(zip(("result", "how"), _result(each), strict=True)),
+            **dict(zip(("result", "how"), constraint_finding(each), strict=True)),
         }
         for report in reports
         for each in report.constraints
@@ -31,20 +25,3 @@ def constraint_rows(reports: Sequence[Report]) -> list[dict[str, str]]:
     for row in sorted(rows, key=lambda it: _WORST_FIRST.index(it["result"])):
         weakest.setdefault((row.get("output"), row["field"], row["constraint"]), row)
     return list(weakest.values())
-
-
-def _result(result: ConstraintResult) -> tuple[str, str]:
-    given = f", given that {assumed_text(result.assumptions)}" if result.assumptions else ""
-    if result.bad_rows:
-        return "broken", f"by {counted(result.bad_rows, 'row')}"
-    if result.stopped_write:
-        return "broken", "by a row that stopped the write"
-    if result.rows_checked and result.bad_rows == 0:
-        return "checked", _CHECKED[result.rows_checked]
-    if result.verdict == "Violated":
-        return "broken", f"by every row, as the plan shows{given}"
-    if result.verdict == "Guaranteed":
-        return "proved", f"from the plan{given}"
-    if result.verdict == "NotGuaranteed":
-        return "neither", "the plan allows a row that breaks it"
-    return "neither", "the plan does not show how the value is made"
