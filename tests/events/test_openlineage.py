@@ -20,13 +20,15 @@ from invaract_dagster.spark.settings import job_config
 from invaract_dagster.writes.model import ConstraintResult, Engine, ObservedCatalog
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from tests.orchestration.conftest import shop
+from tests.orchestration.test_component import project
 from tests.pipes.test_pipes import RUN, job
+from tests.support import lake
 from tests.support.corpora import corpus
 from tests.support.openlineage import assertions, column_lineage, names, running_backend, validate
 from tests.support.shop import ID, describe, govern_quietly, orders_that, sales
 from tests.support.writes import contract, observed, with_target
 
-__all__ = ["job", "shop"]
+__all__ = ["job", "project", "shop"]
 
 PARENT, ROOT = str(uuid.uuid4()), str(uuid.uuid4())
 NEEDS_NAME = {"fields": [{"name": "name", "type": "string", "required": True}]}
@@ -278,6 +280,15 @@ def test_the_dagster_run_is_the_parent_and_an_outer_one_the_root(backend, shop):
     ]
     tags = {it["key"]: it["value"] for it in end["run"]["facets"]["tags"]["tags"]}
     assert (tags["dagster.assetKey"], tags["invaract.contract"]) == ("orders", "sales@1.0.0")
+
+
+@pytest.mark.filterwarnings("ignore:::dagster")
+def test_the_component_names_the_sink(backend, shop, project):
+    project.component("sales", contracts="orders.yaml", sinks="openlineage")
+    project.put("sales/orders.yaml", lake.contract("orders"))
+    project.asset("sales", "orders", column="wrong")
+    shop.defs = project.load()
+    assert (shop.run().success, backend.states) == (False, ["FAIL"])
 
 
 def two_steps():

@@ -96,6 +96,22 @@ def test_proofs_are_assertions(lake, out, backend):
     assert {it["name"]: it["success"] for it in found} == {"id > 0": True, "other > 0": False}
 
 
+def test_a_bad_row_fails_the_run_and_checked_rows_are_a_success(lake, out, backend):
+    schema = {
+        "fields": [{"name": "id", "type": "long", "constraints": [{"type": "range", "gt": 1}]}]
+    }
+    against = contract(schema=schema)
+    with enforce(lake.spark, against, sinks="openlineage", runtime_data_quality=True):
+        with pytest.raises(ContractViolationError):
+            lake.orders.select("id").write.parquet(f"{out}/day=1")
+        lake.orders.where("cust = 'bob'").select("id").write.parquet(f"{out}/day=2")
+
+    assert backend.states == ["FAIL", "COMPLETE"]
+    bad, good = ({it["assertion"]: it["status"] for it in assertions(end)} for end in backend.ends)
+    assert (bad["runtime_data_quality_violation"], bad["constraint"]) == ("fail", "fail")
+    assert good["constraint"] == "pass"
+
+
 def test_the_sessions_parent_is_sent_and_its_api_key_is_not(lake, out, backend):
     run_id = str(uuid.uuid4())
     settings = {"parentJobNamespace": "airflow", "parentJobName": "dag.task", "parentRunId": run_id}
