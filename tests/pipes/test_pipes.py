@@ -440,6 +440,8 @@ def test_a_jobs_fingerprints_reach_the_materialization(shop, job):
         from invaract_dagster.writes.fingerprints import Fingerprints
 
         class Query:
+            rows = None
+
             def fingerprints(self, identify):
                 return Fingerprints(version=1, engine="test", rows="{}")
 
