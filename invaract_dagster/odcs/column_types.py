@@ -2,7 +2,7 @@
 
 import re
 
-from invaract_dagster.contract.types import NUMERIC, DataType, Member
+from invaract_dagster.contract.types import CONTAINERS, NUMERIC, DataType, Member
 from invaract_dagster.documents import Node
 from invaract_dagster.odcs.custom_properties import custom_property
 from invaract_dagster.odcs.physical_types import array_of, decimal_of, known_type, spark_type
@@ -22,6 +22,7 @@ _NUMBER_FORMATS = {
     "f32": "float",
     "f64": "double",
 }
+_TIME_OF_DAY = re.compile(r"(?:HH?|hh?):?(?:mm|MM|MI)|%H|(?i:date-?time|timestamp)")
 _FROM_LOGICAL = {"number": "double", "vector": "array<float>"}
 _TO_LOGICAL = {
     **dict.fromkeys(NUMERIC, "number"),
@@ -49,10 +50,21 @@ def outer_type(node: Node, reading: Reading, column: str, known: DataType | None
     found = found or spark_type(physical or "", reading.server_type) or known
     if found is None:
         return _from_logical_type(node, reading, column)
-    if found.name == "string" and re.search("[(\\[][0-9]", physical or ""):
-        reading.note("the length in a physicalType is not checked", column)
+    _note_lost_detail(physical or "", found, reading, column)
     is_sized = found.name != "decimal" or "(" in (physical or "")
     return found if is_sized else _declared_decimal(node, reading) or found
+
+
+def _note_lost_detail(physical: str, found: DataType, reading: Reading, column: str) -> None:
+    """Say what the brackets of a `physicalType` hold that the type found for it does not."""
+    types = (found, *(member.type for member in found.walk_members()))
+    is_open = any(it.name in CONTAINERS and it.members is None for it in types)
+    if is_open and re.search("[(<]", physical) and not known_type(physical):
+        reading.note("the members in a physicalType could not be read", column)
+    elif found.name == "string" and re.search("[(\\[][0-9]", physical):
+        reading.note("the length in a physicalType is not checked", column)
+    elif found.name == "string" and "'" in physical:
+        reading.note("the values in a physicalType are not checked", column)
 
 
 def _declared_decimal(node: Node, reading: Reading) -> DataType | None:
@@ -70,11 +82,15 @@ def _declared_decimal(node: Node, reading: Reading) -> DataType | None:
 
 def _from_logical_type(node: Node, reading: Reading, column: str) -> DataType:
     logical = (node["logicalType"].text or "").strip().lower()
-    number_format = node["logicalTypeOptions"]["format"]
+    value_format = node["logicalTypeOptions"]["format"]
+    # ODCS 3.0 has no logicalType for a timestamp, so only a date's format tells the two apart.
+    if logical == "date" and _TIME_OF_DAY.search(value_format.text or ""):
+        logical = "timestamp"
+        reading.note("a date whose format has a time of day became timestamp", column)
     found = _declared_decimal(node, reading) if logical == "number" else None
-    if logical in ("integer", "number") and number_format.text in _NUMBER_FORMATS:
-        reading.use(number_format)
-        found = known_type(_NUMBER_FORMATS[number_format.text])
+    if logical in ("integer", "number") and value_format.text in _NUMBER_FORMATS:
+        reading.use(value_format)
+        found = known_type(_NUMBER_FORMATS[value_format.text])
     if found is None and logical in ("integer", "number"):
         found = spark_type(_FROM_LOGICAL.get(logical, logical), reading.server_type)
         reading.note(f"a logicalType {logical} of no known size became {found}", column)

@@ -8,7 +8,12 @@ from invaract_dagster.contract.locations import without_credentials
 from invaract_dagster.documents import Node
 from invaract_dagster.odcs.custom_properties import IN_PLACE_OF, KEPT, Keys, keep, keep_differences
 from invaract_dagster.odcs.fields import exported_property, field_keys
-from invaract_dagster.odcs.importing import TEXT_EXTENSIONS, imported_header, imported_output
+from invaract_dagster.odcs.importing import (
+    ORIGINAL_ID,
+    TEXT_EXTENSIONS,
+    imported_header,
+    imported_output,
+)
 from invaract_dagster.odcs.reading import Reading
 from invaract_dagster.odcs.servers import exported_server
 from invaract_dagster.odcs.standard import standard_model
@@ -71,6 +76,8 @@ def _header(contract: Contract) -> Keys:
     for key, value in contract.extensions.items():
         if (key in TEXT_EXTENSIONS and _is_text(value)) or (key == "tags" and _is_text_list(value)):
             header[key] = value
+        elif key == ORIGINAL_ID and _is_text(value):
+            header["id"] = value  # Other tools know the contract by it.
         elif key == "description" and _is_text(value):
             header[key] = {"purpose": value}
         elif key == "owner" and (_is_text(value) or _is_text_list(value)):

@@ -17,6 +17,7 @@ from invaract_dagster.odcs.custom_properties import (
     KEPT,
     Keys,
     custom_property,
+    kept_keys,
     restored,
 )
 from invaract_dagster.odcs.fields import imported_columns
@@ -27,6 +28,8 @@ from invaract_dagster.text import choose_from, first_few
 
 TEXT_EXTENSIONS = ("name", "domain", "dataProduct", "tenant")
 """The top-level keys of ODCS that become extensions of the same name."""
+ORIGINAL_ID = "odcsId"
+"""The extension that holds the document's own id, where the contract has another."""
 
 _UUID = re.compile(r"(?:urn:uuid:)?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _VERSION_NUMBERS = re.compile(r"([0-9]{1,18})(?:[.-]([0-9]{1,18}))?(?:[.-]([0-9]{1,18}))?")
@@ -147,8 +150,10 @@ def _id(root: Node, reading: Reading, extensions: Keys) -> str:
         reading.errors.append(root["id"].error("is missing", "Give the contract an id."))
     contract_id = slug if slug[:1].isalpha() else f"contract_{slug}".rstrip("_")
     if given and contract_id != given:
-        extensions["odcsId"] = given
-        reading.note(f"the id became {contract_id}; the file's own is kept as the extension odcsId")
+        extensions[ORIGINAL_ID] = given
+        if kept_keys(root, IN_PLACE_OF).get("id") != contract_id:
+            kept = f"the file's own is kept as the extension {ORIGINAL_ID}"
+            reading.note(f"the id became {contract_id}; {kept}")
     return contract_id
 
 

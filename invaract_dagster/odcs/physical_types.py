@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from invaract_dagster.contract.types import (
+    CONTAINERS,
     MAX_TYPE_DEPTH,
     TYPE_KEYWORDS,
     DataType,
@@ -70,6 +71,7 @@ _BY_SERVER = {
     "clickhouse": {"int8": "byte"},
 }
 _WRAPPED = re.compile(r"(nullable|lowcardinality|array)\s*\((.*)\)|(.*)\[\]", re.I | re.S)
+_BRACKET = re.compile(r"`[^`]*`|'[^']*'|\b(\w+)\s*[(<]|[)>]")
 _PARAMETERS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 
@@ -104,10 +106,26 @@ def spark_type(text: str, server_type: str = "", depth: int = 0) -> DataType | N
     if wrapped:
         inner = spark_type(wrapped[2] or wrapped[3] or "", server_type, depth + 1)
         return array_of(inner) if (wrapped[1] or "array").lower() == "array" else inner
-    if "<" not in text:
-        return _simple_type(text, server_type)
-    nested = parsed_type(re.sub(r"\blist\s*<", "array<", text, flags=re.IGNORECASE))
-    return _nested_type(nested, server_type) if nested else None
+    nested = parsed_type(_in_angle_brackets(text))
+    if nested and nested.members is not None:
+        return _nested_type(nested, server_type)
+    return None if "<" in text else _simple_type(text, server_type)
+
+
+def _in_angle_brackets(text: str) -> str:
+    """Respell the containers of other dialects, such as Trino's `row(a int)`, as Spark does."""
+    closers: list[str] = []
+
+    def respelled(bracket: re.Match[str]) -> str:
+        if bracket[0] in ")>":
+            return closers.pop() if closers else bracket[0]
+        if not bracket[1]:  # A quoted name or comment
+            return bracket[0]
+        name = _COMMON.get(bracket[1].lower(), bracket[1].lower())
+        closers.append(">" if name in CONTAINERS else ")")
+        return f"{name}<" if name in CONTAINERS else bracket[0]
+
+    return _BRACKET.sub(respelled, text)
 
 
 def _nested_type(found: DataType, server_type: str) -> DataType | None:

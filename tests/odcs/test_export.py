@@ -14,7 +14,7 @@ from invaract_dagster.contract import check_contract_file, parse_contract
 from invaract_dagster.odcs.exporting import export_odcs
 from tests.support.corpora import CORPORA, corpus
 from tests.support.fuzzing import seeded
-from tests.support.odcs import exported, imported
+from tests.support.odcs import exported, imported, odcs
 
 ROOT = Path(__file__).parents[2]
 SCHEMAS = [
@@ -224,3 +224,13 @@ def test_credentials_are_not_exported():
     keys = {"id": "a", "version": "1.0", "inputs": [dataset], "outputs": [dataset]}
     document, notes = export_odcs(parse_contract(keys))
     assert ("SECRET" in json.dumps(document), "credentials" in notes[0]) == (False, True)
+
+
+@pytest.mark.parametrize("given", ["53581432-0000-4000-8000-000000000001", "urn:shop:orders"])
+def test_an_imported_contract_is_exported_under_the_id_that_it_came_with(given):
+    contract, _ = imported(odcs(id=given, name="Shop"))
+    document = exported(contract)
+    again, notes = imported(document)
+    assert contract.id != given
+    assert (document["id"], again) == (given, contract)
+    assert all(f"became {contract.id};" in note for note in notes if "the id" in note)
