@@ -56,9 +56,10 @@ def contract_problems(root: Node) -> Iterator[Problem]:
     yield from key_problems(root, Contract, _NOT_AT_ROOT)
     yield from _id_problems(root["id"])
     if "outputs" not in root.keys or root["outputs"].value in ([], ()):
-        yield root["outputs"].error(
-            "the contract has no output", "List under 'outputs' each dataset that the job writes."
-        )
+        remediation = "List under 'outputs' each dataset that the job writes."
+        if root["apiVersion"].is_given and root["schema"].items:
+            remediation = "This looks like ODCS: convert it with `invaract-dagster import-odcs`."
+        yield root["outputs"].error("the contract has no output", remediation)
     yield from duplicate_names(inputs, "input")
     yield from duplicate_names(outputs, "output")
     for dataset in (*inputs, *outputs):

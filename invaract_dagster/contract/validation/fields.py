@@ -1,6 +1,7 @@
 """Checks of fields: their types, members, partitioning, waivers and constraints."""
 
 from collections.abc import Iterator, Mapping
+from itertools import product
 
 from invaract_dagster.contract.model import BOUNDS, Field, folded_tag
 from invaract_dagster.contract.types import (
@@ -218,6 +219,14 @@ def _range_problems(constraint: Node) -> Iterator[Problem]:
             yield bound.error(
                 "must be a number", "Write a number, or use 'fieldRange' to compare with a field."
             )
+    for lower, upper in product(("gte", "gt"), ("lte", "lt")):
+        low, high = constraint[lower].text or "", constraint[upper].text or ""
+        if _is_numeric_text(low) and _is_numeric_text(high):
+            width = exact_number(high) - exact_number(low)
+            if width < 0 or (width == 0 and (lower, upper) != ("gte", "lte")):
+                yield constraint[lower].warning(
+                    f"leaves no number within {upper!r}", "Swap or correct the bounds."
+                )
 
 
 def _is_numeric_text(text: str) -> bool:
