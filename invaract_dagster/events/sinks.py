@@ -168,6 +168,9 @@ class FileSink:
             file.write(f"{json.dumps(event)}\n".encode())
 
 
+_SINK_CLASSES = (LogSink, FileSink, HttpSink, OpenLineageSink)
+
+
 def as_sinks(sources: SinkSources, event_types: Sequence[str] | None = None) -> tuple[Sink, ...]:
     """Return the sinks that a `sinks` argument stands for.
 
@@ -188,6 +191,8 @@ def as_sinks(sources: SinkSources, event_types: Sequence[str] | None = None) -> 
 
 
 def _as_sink(source: object, event_types: Sequence[str]) -> Sink:
+    if isinstance(source, type) and issubclass(source, _SINK_CLASSES):
+        raise ConfigurationError(f"{source.__name__} is a class; give {source.__name__}(...)")
     if callable(source):
         event_types_of(source)  # raises now, and not at the first write
         return source
@@ -200,6 +205,6 @@ def _as_sink(source: object, event_types: Sequence[str]) -> Sink:
     if isinstance(source, str | os.PathLike):
         return FileSink(source, event_types)
     raise ConfigurationError(
-        f'a sink cannot be a {type(source).__name__}; give a callable, "log", a URL, a file '
-        'path or "openlineage"'
+        f'a sink cannot be a {type(source).__name__}; give a callable, "log", "openlineage", '
+        "a URL or a file path"
     )

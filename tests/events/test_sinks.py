@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from invaract_dagster import ContractViolationError, InvaractError
+from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events import FileSink, HttpSink, LogSink, as_sinks, delivery
 from invaract_dagster.guard import Guard, GuardSettings, submit
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
@@ -149,3 +150,9 @@ def test_the_http_sink_waits_as_long_as_it_is_asked_to(server, monkeypatch, head
     monkeypatch.setattr("invaract_dagster.events.sinks.time.sleep", pauses.append)
     HttpSink(server.url)({"status": "PASSED"})
     assert (pauses, len(server.received)) == ([pause], 2)
+
+
+@pytest.mark.parametrize("kind", [LogSink, FileSink, HttpSink])
+def test_a_sinks_class_is_refused_before_any_event_is_lost(kind):
+    with pytest.raises(ConfigurationError, match=f"give {kind.__name__}"):
+        as_sinks([kind])
