@@ -17,6 +17,7 @@ SUMMARY = "Write a small working project to start from. No file is ever replaced
 _FILES = ("definitions.py", "contracts/daily_orders.yaml")
 _COMMANDS = (
     "invaract-dagster lint contracts",
+    "invaract-dagster check -f definitions.py",
     'dagster asset materialize -f definitions.py --select "*"',
 )
 
@@ -63,7 +64,7 @@ def _create_all_or_none(files: dict[Path, bytes]) -> None:
 def _next_steps(folder: Path) -> list[str]:
     enter = [] if folder.samefile(".") else [f"cd {shlex.quote(str(folder))}"]
     return [
-        "Check the contract, then run the job, for which Spark needs Java 17 or later:",
+        "Lint the contract, check the job with no data, then run it. Spark needs Java 17 or later:",
         *(f"  {command}" for command in (*enter, *_COMMANDS)),
         "A comment in definitions.py shows how to have a write refused.",
     ]

@@ -23,9 +23,10 @@ def files_in(folder="."):
 def test_the_printed_commands_lead_to_a_clean_lint(capsys, monkeypatch):
     assert main(["init", "new/my pröject"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    enter, lint, _ = (shlex.split(line) for line in lines if line.startswith("  "))
+    enter, lint, check, _ = (shlex.split(line) for line in lines if line.startswith("  "))
     monkeypatch.chdir(enter[1])
     assert files_in() == FILES
+    assert check[1:] == ["check", "-f", FILES[1]]
     assert main(lint[1:]) == 0
     assert "0 blocking, 0 warnings" in capsys.readouterr().out
 

@@ -1,5 +1,6 @@
 """An ordinary Spark asset, held to contracts/daily_orders.yaml.
 
+Check it:   invaract-dagster check -f definitions.py
 Run it:     dagster asset materialize -f definitions.py --select "*"
 See it:     pip install dagster-webserver, then dagster dev -f definitions.py
 """
