@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import invaract_dagster
-from invaract_dagster.verify.options import SUPPORTED_OPTIONS
+from invaract_dagster.verify.options import OPTION_DESCRIPTIONS
 from tests.released.surface import DEEP_IMPORTS, exports
 
 PACKAGE = Path(invaract_dagster.__file__).parent
@@ -39,7 +39,10 @@ def test_every_exported_function_names_its_arguments_and_has_an_example():
         (name, needed)
         for name, function in functions.items()
         if not name.endswith(DEEP_IMPORTS)
-        for needed in (">>> ", *set(inspect.signature(function).parameters) - {*SUPPORTED_OPTIONS})
+        for needed in (
+            ">>> ",
+            *set(inspect.signature(function).parameters) - {*OPTION_DESCRIPTIONS},
+        )
         if needed not in function.__doc__
     ]
     assert (lacking, len(functions) > 30) == ([], True)

@@ -14,7 +14,7 @@ from invaract_dagster.cli.arguments import (
 )
 from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.terminal import FINDINGS, is_failing_exit_code
-from invaract_dagster.verify.options import MODES, SUPPORTED_OPTIONS, VerificationOptions
+from invaract_dagster.verify.options import MODES, OPTION_DESCRIPTIONS, VerificationOptions
 
 SUMMARY = "Run an unchanged script, and refuse each write that breaks the contract."
 
@@ -47,7 +47,7 @@ def add_guard_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that say how a script is guarded. `job_config` reads them."""
     add = parser.add_argument
     add_policy_options(parser)
-    for name, meaning in SUPPORTED_OPTIONS.items():
+    for name, meaning in OPTION_DESCRIPTIONS.items():
         add(
             f"--{name.replace('_', '-')}",
             action="store_true",
@@ -116,7 +116,7 @@ def job_config(arguments: argparse.Namespace) -> JobConfig:
         location_map=arguments.location_map,
         policy_files=policy_files(arguments),
         options=VerificationOptions(
-            **{name: getattr(arguments, name) for name in SUPPORTED_OPTIONS}
+            **{name: getattr(arguments, name) for name in OPTION_DESCRIPTIONS}
         ),
         mode=arguments.mode,
         scratch=tuple(arguments.scratch),

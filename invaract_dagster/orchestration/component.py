@@ -12,11 +12,11 @@ from invaract_dagster.guard import Mode
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.govern import govern
-from invaract_dagster.verify.options import SUPPORTED_OPTIONS
+from invaract_dagster.verify.options import OPTION_DESCRIPTIONS
 
 _OPTION_FIELDS: dict[str, Any] = {
     name: (bool, Field(default=False, description=description))
-    for name, description in SUPPORTED_OPTIONS.items()
+    for name, description in OPTION_DESCRIPTIONS.items()
 }
 _OptionAttributes = create_model("_OptionAttributes", __base__=dg.Model, **_OPTION_FIELDS)
 
@@ -101,7 +101,7 @@ class DataContractsComponent(dg.Component, _OptionAttributes, dg.Resolvable):
             mode=self.mode,
             dry_run=self.dry_run,
             drafts=here / self.drafts if self.drafts else None,
-            **{name: getattr(self, name) for name in SUPPORTED_OPTIONS},
+            **{name: getattr(self, name) for name in OPTION_DESCRIPTIONS},
         )
 
     def _root(self, here: Path) -> str | None:

@@ -32,7 +32,7 @@ from invaract_dagster.orchestration.translator import (
     DagsterContractTranslator,
 )
 from invaract_dagster.policy import PolicySource, as_policy
-from invaract_dagster.verify.options import SUPPORTED_OPTIONS, OptionKeywords, takes_options
+from invaract_dagster.verify.options import OPTION_DESCRIPTIONS, OptionKeywords, takes_options
 
 _Translated = tuple[Dataset, dg.AssetSpec]
 
@@ -173,7 +173,7 @@ def contract_assets(
         >>> sales.key.to_user_string()
         'gold/orders'
     """
-    options = {name: multi_asset_arguments.pop(name, False) for name in SUPPORTED_OPTIONS}
+    options = {name: multi_asset_arguments.pop(name, False) for name in OPTION_DESCRIPTIONS}
     specs = build_contract_asset_specs(
         contract,
         translator=translator,

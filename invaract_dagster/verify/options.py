@@ -52,9 +52,9 @@ class VerificationOptions(Value):
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, object]) -> VerificationOptions:
         """Read the `**options` of a public function, and raise `TypeError` for an unknown one."""
-        for name in keywords.keys() - SUPPORTED_OPTIONS.keys():
+        for name in keywords.keys() - OPTION_DESCRIPTIONS.keys():
             raise TypeError(
-                f"Unexpected keyword argument {name!r}. {choose_from(name, SUPPORTED_OPTIONS)}"
+                f"Unexpected keyword argument {name!r}. {choose_from(name, OPTION_DESCRIPTIONS)}"
             )
         return cls.model_validate(keywords)
 
@@ -80,7 +80,7 @@ class OptionKeywords(TypedDict, total=False):
     compute_fingerprint: bool
 
 
-SUPPORTED_OPTIONS = {
+OPTION_DESCRIPTIONS = {
     name: str(VerificationOptions.model_fields[name].description)
     for name in OptionKeywords.__annotations__
 }
@@ -108,7 +108,7 @@ def takes_options(function: _Function) -> _Function:
     *named, rest = signature.parameters.values()
     options = [
         inspect.Parameter(name, rest.KEYWORD_ONLY, default=False, annotation=bool)
-        for name in SUPPORTED_OPTIONS
+        for name in OPTION_DESCRIPTIONS
     ]
     others = [] if rest.name == "options" else [rest]
     vars(function)["__signature__"] = signature.replace(parameters=[*named, *options, *others])
