@@ -79,8 +79,10 @@ class JvmRowSource:
         if not ((send := rewrite(call)) and self._is_atomic(write, call)):
             return False
         functions = java_class("org.apache.spark.sql.functions", self._query)
-        checked = self._dataset.withColumn(name, functions.expr(expression))
-        checked = checked.withMetadata(name, self._query.schema().apply(name).metadata())
+        metadata = self._query.schema().apply(name).metadata()
+        # Not `withMetadata`, which reads a dot in the name as the way into a struct.
+        column = getattr(functions.expr(expression), "as")(name, metadata)
+        checked = self._dataset.withColumn(name, column)
         call.replacement, call.check_ended = partial(send, checked), ended
         return True
 
