@@ -14,11 +14,14 @@ HASH_VERSION = 1
 """Raise it with any change that gives the same logic another hash."""
 
 _MONTH, _DAY = "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
-_TIME = r"[ T-]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+_TIME = (
+    r"(?:[ T_-]\d\d:\d\d(?::\d\d(?:\.\d+)?)?|[T_-](?:\d{6}|\d\d[_-]\d\d[_-]\d\d))"
+    r"(?:Z|[+-]\d\d:?\d\d)?"
+)
 _RUN_VALUE = re.compile(
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])"
-    rf"|(?<!\d)(?<!\d\.)20\d\d(?:[-/]{_MONTH}(?:[-/]{_DAY}(?:{_TIME})?)?"
-    rf"|{_MONTH}{_DAY}(?:[T_]?\d{{6}}|\d\d)?)(?!\d)"
+    rf"|(?<!\d)(?<!\d\.)20\d\d(?:[-/_]{_MONTH}(?:[-/_]{_DAY}(?:{_TIME})?)?"
+    rf"|{_MONTH}{_DAY}(?:{_TIME}|\d{{6}}|\d\d)?)(?!\d)"
 )
 
 

@@ -79,6 +79,10 @@ SAME = {
         lambda df: df.where("day = '2026-01-01'").withColumn("x", F.lit(datetime.date(2026, 1, 1))),
         lambda df: df.where("day = '2026-02-03'").withColumn("x", F.lit(datetime.date(2026, 2, 3))),
     ),
+    "a run's time, in a batch's name": (
+        sql("'load_20260101-010203 2026_01_01 2026-01-01T01-02-03'"),
+        sql("'load_20260203-040506 2026_02_03 2026-02-03T04-05-06'"),
+    ),
     "seeds that Spark draws, binary literals and lambdas": 2
     * (
         lambda df: df.sample(0.5).select(
@@ -136,6 +140,12 @@ MOVES = {
         {"id", ROWS},
     ),
     "a filter": (sql(1, "WHERE id > 1"), sql(1, "WHERE id > 2"), {ROWS}),
+    "the patterns of LIKE ANY": (
+        sql("cust LIKE ANY ('a%', 'b%')"),
+        sql("cust LIKE ANY ('a%', 'c%')"),
+        {"x"},
+    ),
+    "how many nulls drop a row": (lambda df: df.dropna("any"), lambda df: df.dropna("all"), {ROWS}),
     "a join": (sql(1, "JOIN cal USING (day)"), sql(1, "LEFT JOIN cal USING (day)"), {ROWS}),
     "a grouping": (sql("sum(amt)", "GROUP BY id"), sql("sum(amt)", "GROUP BY id, cust"), {ROWS}),
     "the order of a limit": (sql(1, "ORDER BY id LIMIT 1"), sql(1, "ORDER BY amt LIMIT 1"), {ROWS}),

@@ -39,7 +39,9 @@ _NOT_LOGIC = _ERROR_MODES | frozenset(
     nullable num-children numSlices output product-class qualifier randomSeed resultId seed
     timeZoneId valueContainsNull""".split()  # noqa: SIM905
 )
-_MISSING_FROM_JSON = ("escapeChar", "options", "pivotColumnValues")
+_MISSING_FROM_JSON = ("escapeChar", "options", "patterns", "pivotColumnValues")
+# The plan's JSON also uses whole numbers to point at children, so those that count are listed.
+_WHOLE_NUMBERS = ("binWidthMicros", "n", "num", "numResults", "precision")
 _SMALLEST_DRAWN_SEED = 10**12
 
 
@@ -154,13 +156,11 @@ class ExpressionHasher:
 
 
 def parameters(fields: Mapping[str, Any]) -> list[object]:
-    """List the fields that are neither trees, nor ids, nor settings of the session.
-
-    Whole numbers are left out too, as the plan's JSON uses them to point at children.
-    """
+    """List the fields that are neither trees, nor ids, nor settings of the session."""
     seed = fields.get("seed", fields.get("randomSeed"))
     given = [seed] if isinstance(seed, int) and abs(seed) < _SMALLEST_DRAWN_SEED else []
-    return [*given, *_plain_values(fields)]
+    numbers = [(it, fields[it]) for it in _WHOLE_NUMBERS if isinstance(fields.get(it), int)]
+    return [*given, *numbers, *_plain_values(fields)]
 
 
 def _plain_values(value: Any) -> Iterator[object]:
