@@ -56,15 +56,19 @@ def unchecked_constraints(context: CheckContext, pair: DatasetPair) -> Iterator[
     unknown = [
         f"{each.rule.type} on '{each.field}'"
         for each in constraints_of(pair.declared)
-        if each.rule and not _is_decided(results.get((each.field, each.text)))
+        if each.rule and not _is_decided(context, results.get((each.field, each.text)))
     ]
     if unknown:
         listed = first_few(unknown, _CONSTRAINTS_SHOWN)
         yield pair.unproven(f"the constraints of {pair.subject} are not checked: {listed}")
 
 
-def _is_decided(result: ConstraintResult | None) -> bool:
-    return bool(result and (result.rows_checked or result.verdict in ("Guaranteed", "Violated")))
+def _is_decided(context: CheckContext, result: ConstraintResult | None) -> bool:
+    """Return whether a constraint is known to hold, or else is reported as a violation."""
+    if result is None:
+        return False
+    is_reported = result.verdict == "Violated" and context.options.static_data_quality
+    return is_reported or result.verdict == "Guaranteed" or result.rows_checked is not None
 
 
 def assumed_text(assumptions: Iterable[Assumption]) -> str:

@@ -1,10 +1,13 @@
 """A bad row fails the materialization, in this process and through Pipes."""
 
 import sys
+from types import SimpleNamespace
 
 import dagster as dg
 import pytest
 
+from invaract_dagster.orchestration.checks.constraints import constraint_rows
+from invaract_dagster.writes.model import Assumption, ConstraintResult
 from tests.pipes.test_pipes import Job
 from tests.support.row_checks import field
 from tests.support.shop import GREEN, rows, sales
@@ -63,3 +66,12 @@ def test_good_rows_are_shown_as_checked_and_a_bad_one_fails_the_asset(spark, sho
     assert (shop.statuses()["output"], shown()[0]) == ("ERROR", "broken")
     shop.check_again()
     assert (shop.statuses()["output"], shown()[0]) == ("ERROR", "broken")
+
+
+def test_of_two_proofs_the_table_shows_the_one_that_assumes_something():
+    proved = ConstraintResult(field="id", constraint="< 3", verdict="Guaranteed")
+    assumption = Assumption(input="raw", field="id", constraint="< 2")
+    assuming = proved.model_copy(update={"assumptions": (assumption,)})
+    reports = [SimpleNamespace(output="orders", constraints=[it]) for it in (proved, assuming)]
+    (row,) = constraint_rows(reports)
+    assert row["how"] == "from the plan, given that raw.id is < 2"

@@ -186,8 +186,14 @@ def test_strict_nullability_accepts_a_column_that_is_proved_not_null(spark, data
     assert types_of(report) == ["OUTPUT_FIELD_NULLABILITY_MISMATCH"]
 
 
+def test_a_broken_constraint_that_no_option_refuses_is_listed_as_unproven(spark, data, out):
+    with guard(spark, data, {"x": ("int", POSITIVE)}, strict_nullability=True) as open_guard:
+        data.t.selectExpr("-1 x").write.parquet(out)
+    assert any("range on 'x'" in it.message for it in open_guard.reports[0].unproven)
+
+
 def test_nothing_is_proved_while_the_options_are_off(spark, data, out, monkeypatch):
-    monkeypatch.setattr(SparkQuery, "prove", lambda *_: pytest.fail("it was asked"))
+    monkeypatch.setattr(SparkQuery, "prove", lambda *_, **__: pytest.fail("it was asked"))
     with guard(spark, data, {"x": ("int", POSITIVE)}) as open_guard:
         data.t.selectExpr("-1 x").write.parquet(out)
     assert open_guard.reports[0].constraints == ()

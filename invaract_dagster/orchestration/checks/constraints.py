@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from invaract_dagster.verify import Report
 from invaract_dagster.verify.constraints import constraint_finding
+from invaract_dagster.writes.model import ConstraintResult
 
 _WORST_FIRST = ("broken", "neither", "checked", "proved")
 
@@ -11,17 +12,21 @@ _WORST_FIRST = ("broken", "neither", "checked", "proved")
 def constraint_rows(reports: Sequence[Report]) -> list[dict[str, str]]:
     """Return one row for each constraint, with the weakest result of any of the writes."""
     several_outputs = len({it.output for it in reports if it.constraints}) > 1
-    rows = [
+    results = [(str(report.output), each) for report in reports for each in report.constraints]
+    weakest: dict[tuple[str, str, str], ConstraintResult] = {}
+    for output, each in sorted(results, key=lambda it: _strength(it[1])):
+        weakest.setdefault((output, each.field, each.constraint), each)
+    return [
         {
-            **({"output": str(report.output)} if several_outputs else {}),
-            "field": each.field,
-            "constraint": each.constraint,
+            **({"output": output} if several_outputs else {}),
+            "field": field,
+            "constraint": constraint,
             **dict(zip(("result", "how"), constraint_finding(each), strict=True)),
         }
-        for report in reports
-        for each in report.constraints
+        for (output, field, constraint), each in weakest.items()
     ]
-    weakest: dict[object, dict[str, str]] = {}
-    for row in sorted(rows, key=lambda it: _WORST_FIRST.index(it["result"])):
-        weakest.setdefault((row.get("output"), row["field"], row["constraint"]), row)
-    return list(weakest.values())
+
+
+def _strength(result: ConstraintResult) -> tuple[int, bool]:
+    finding, _ = constraint_finding(result)
+    return _WORST_FIRST.index(finding), finding == "proved" and not result.assumptions
