@@ -59,9 +59,9 @@ def proofs_may_not_crash(monkeypatch):
 
     prove, errors = SparkQuery.prove, []
 
-    def watched(*arguments):
+    def watched(*arguments, **keywords):
         try:
-            return prove(*arguments)
+            return prove(*arguments, **keywords)
         except Exception as error:
             errors.append(error)
             raise

@@ -1,15 +1,19 @@
 """Asks the engine what the options need to know of a write's query, before it is verified."""
 
 import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract.constraints import constraints_of
+from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
+from invaract_dagster.contract.model import Rule
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.writes.matching import output_of, sole_input
-from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.model import ConstraintResult, ObservedWrite
 
 _log = logging.getLogger("invaract_dagster")
+_NOT_EMPTY = Rule.model_validate({"type": "length", "min": 1})
 
 
 def with_query_results(
@@ -23,8 +27,14 @@ def with_query_results(
     output = output_of(contract, write)
     if not (constraints := constraints_of(output) if output else []):
         return write
+    prove = partial(query.prove, input_of=partial(sole_input, contract))
     try:
-        results = query.prove(constraints, partial(sole_input, contract))
+        results = prove(constraints)
+        if settings.options_in_force.runtime_data_quality:
+            results = [
+                it.unproved() if _may_be_stored_as_null(each, it, write, prove) else it
+                for each, it in zip(constraints, results, strict=True)
+            ]
     except Exception:
         # Each constraint is then not verifiable, which refuses no correct job.
         _log.debug("could not prove the constraints of a write", exc_info=True)
@@ -34,6 +44,20 @@ def with_query_results(
         for each, it in zip(constraints, results, strict=True)
     ]
     return write.model_copy(update={"constraint_results": tuple(results)})
+
+
+def _may_be_stored_as_null(
+    constraint: FieldConstraint,
+    result: ConstraintResult,
+    write: ObservedWrite,
+    prove: Callable[[Sequence[FieldConstraint]], list[ConstraintResult]],
+) -> bool:
+    """Return whether a partition key that is proved not null may yet be an empty text."""
+    texts = (it.name for it in write.target.columns or () if it.type.name == "string")
+    keys = [it.lower() for it in texts if write.stores_empty_text_as_null(it)]
+    if constraint.rule or result.verdict != "Guaranteed" or constraint.field.lower() not in keys:
+        return False
+    return not prove([replace(constraint, rule=_NOT_EMPTY)])[0].is_proved_by_plan_alone
 
 
 def _is_left_alone(column: str, write: ObservedWrite) -> bool:

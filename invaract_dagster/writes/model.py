@@ -379,6 +379,13 @@ class ObservedWrite(Stored):
         spares_partitions = self.partition_overwrite_mode == "dynamic" and bool(self.partition_keys)
         return self.is_empty and (keeps_rows or spares_partitions)
 
+    def is_partition_key(self, column: str) -> bool:
+        return column.lower() in map(str.lower, self.partition_keys or ())
+
+    def stores_empty_text_as_null(self, column: str) -> bool:
+        """Return whether it is a partition key outside Iceberg, which alone keeps an empty one."""
+        return self.is_partition_key(column) and self.target.format != "iceberg"
+
     @property
     def is_partial_overwrite(self) -> bool:
         """Whether it is an overwrite that may keep some rows: a selective or a dynamic one."""

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from pyarrow import parquet
 from pyspark.sql import functions as F
 
 from invaract_dagster.contract.constraints import constraints_of
@@ -152,6 +153,17 @@ def test_no_new_folder_or_table_is_left_behind(spark, rows, out, write):
     assert not spark.catalog.tableExists("never")
 
 
+@pytest.mark.parametrize("name", ["m", "price.usd", "a `b"])
+def test_the_check_leaves_the_written_schema_as_it_is(spark, rows, out, name):
+    frame = rows("good").select("n", F.lit(1).alias(name, metadata={"comment": "kept"}))
+    Path(out).mkdir()
+    with checking(spark, out, N):
+        frame.write.mode("append").parquet(out)
+    footer = parquet.read_metadata(next(Path(out).glob("*.parquet"))).metadata
+    written = json.loads(footer[b"org.apache.spark.sql.parquet.row.metadata"])
+    assert written == frame.schema.jsonValue()
+
+
 def test_rows_that_the_query_drops_are_not_checked(spark, rows, target):
     kept = rows("bad").join(rows("good").select("n"), "n")
     last = rows("bad").orderBy("n").offset(1).limit(2)
@@ -228,6 +240,16 @@ def test_strict_nullability_leaves_a_column_to_the_check(spark, rows, target):
         empty = rows("good").withColumn("day", F.expr("if(n = 1, '', day)"))
         assert refused_for_rows(lambda: append(empty.write, target)).violations[0].column == "day"
     assert not [each for each in guard.reports[0].unproven if "null" in each.message]
+
+
+def test_a_partition_key_that_is_not_null_is_checked_unless_it_cannot_be_empty(spark, rows, target):
+    empty = rows("good").withColumn("day", F.expr("if(n = 1, '', 'd1')"))
+    with checking(spark, target.path, field("day", "string", nullable=False)) as guard:
+        refused_for_rows(lambda: append(empty.write, target))
+        append(empty.where("day != ''").write, target)
+    assert [(it.verdict, it.rows_checked) for it in guard.reports[1].constraints] == [
+        ("Guaranteed", None)
+    ]
 
 
 @pytest.mark.parametrize("mode", ["append", "overwrite"])

@@ -96,7 +96,7 @@ class SparkRows:
         )
         name = min(
             reversed(columns),
-            key=lambda it: (self._is_key(it.name), it.type.name not in NUMERIC),
+            key=lambda it: (self.write.is_partition_key(it.name), it.type.name not in NUMERIC),
         ).name
 
         def with_broken(error: str) -> None:
@@ -133,16 +133,9 @@ class SparkRows:
                     f"the table fills in '{name}' itself, so its values are not in the query",
                     f"Have the job write '{name}', or remove its constraints from the contract.",
                 )
-            return self._as_partition_value(value) if self._is_key(name) else value
+            if stored.name == "string" and self.write.stores_empty_text_as_null(name):
+                return StoredValue(f"nullif({value.scalar}, '')", stored, stored, fold)
+            return value
 
         found = {it: breaking_condition(it, column) for it in constraints}
         return {constraint: sql for constraint, sql in found.items() if sql is not None}
-
-    def _is_key(self, name: str) -> bool:
-        return name.lower() in map(str.lower, self.write.partition_keys or ())
-
-    def _as_partition_value(self, value: StoredValue) -> StoredValue:
-        """Outside Iceberg, a partition whose value is an empty text is read back as null."""
-        if value.stored.name != "string" or self.write.target.format == "iceberg":
-            return value
-        return StoredValue(f"nullif({value.scalar}, '')", value.stored, value.stored, value.fold)
