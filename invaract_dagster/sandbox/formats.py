@@ -2,10 +2,9 @@
 
 from invaract_dagster.sandbox.jobs import SandboxJob
 from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.writes.model import FILE_FORMATS
 
-FILE_FORMATS = frozenset(
-    {"avro", "binaryfile", "csv", "delta", "json", "orc", "parquet", "text", "xml"}
-)
+PATH_FORMATS = FILE_FORMATS | {"binaryfile", "delta"}
 _LOCAL_SINKS = frozenset({"console", "foreach", "foreachbatch", "memory", "noop"})
 _FILE_SOURCE_PACKAGES = ("org.apache.spark.sql.", "io.delta.", "com.databricks.spark.")
 
@@ -25,6 +24,6 @@ def require_stand_in_format(job: SandboxJob, provider: str, subject: str) -> str
     """Return the data source's short name. Stop the job if it is not a format of files."""
     name = format_name(provider)
     is_trusted = "." not in provider or provider.startswith(_FILE_SOURCE_PACKAGES)
-    if not (is_trusted and name in FILE_FORMATS | _LOCAL_SINKS):
+    if not (is_trusted and name in PATH_FORMATS | _LOCAL_SINKS):
         job.stop(f"{subject} uses {name}, for which there is no stand-in", OPT_OUT)
     return name

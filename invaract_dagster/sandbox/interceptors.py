@@ -18,7 +18,7 @@ from pyspark.sql.types import StructField, StructType
 from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.sandbox.catalog import StandInCatalog
 from invaract_dagster.sandbox.file_systems import StandInFileSystems
-from invaract_dagster.sandbox.formats import FILE_FORMATS, OPT_OUT
+from invaract_dagster.sandbox.formats import OPT_OUT, PATH_FORMATS
 from invaract_dagster.sandbox.jobs import SandboxJob
 from invaract_dagster.sandbox.schemas import struct_type
 from invaract_dagster.sandbox.sql import SqlName, SqlText
@@ -88,7 +88,7 @@ class Interceptors:
         use = self._use(call, provider or self._catalog.session.facts.default_format, options)
         paths = [it for argument in call.arguments for it in _texts_in(argument)]
         paths = paths or [options[it] for it in ("path",) if it in options]
-        for path in paths if use.format in FILE_FORMATS else ():
+        for path in paths if use.format in PATH_FORMATS else ():
             self._stand_ins.for_path(path, use)
         if paths and use.format == "csv" and use.kind == "read" and use.columns is None:
             self._declare_inferred_types(call, paths[0], options)
@@ -334,7 +334,7 @@ class Interceptors:
 def _is_path(parts: Name) -> bool:
     """Return whether the name is a format and a path, as in ``parquet.`/lake/orders` ``."""
     return len(parts) == 2 and (
-        "/" in parts[1] or (parts[0].lower() in FILE_FORMATS and "." in parts[1])
+        "/" in parts[1] or (parts[0].lower() in PATH_FORMATS and "." in parts[1])
     )
 
 

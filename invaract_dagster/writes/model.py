@@ -76,6 +76,9 @@ _TypeAsText = Annotated[
 IN_PLACE = ("merge", "update", "delete")
 """The operations that change the rows which their target already holds."""
 
+FILE_FORMATS = frozenset({"avro", "csv", "json", "orc", "parquet", "text", "xml"})
+"""The formats that are plain files in a folder, with no log of commits."""
+
 UNKNOWN_TYPE = DataType("unknown")
 """The type of a column, or of a part of one, for which the engine states none."""
 

@@ -19,10 +19,15 @@ from invaract_dagster.events.openlineage import PRODUCER
 from invaract_dagster.events.openlineage.assertions import assertions_facet
 from invaract_dagster.events.openlineage.naming import DatasetName, names_of, symlink_of
 from invaract_dagster.verify import Report
-from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SourceColumn
+from invaract_dagster.writes.model import (
+    FILE_FORMATS,
+    Column,
+    ObservedDataset,
+    ObservedWrite,
+    SourceColumn,
+)
 
 _TABLE_FORMATS = ("delta", "iceberg", "hudi")
-_FILE_FORMATS = ("avro", "csv", "json", "orc", "parquet", "text", "xml")
 
 
 def inputs_of(write: ObservedWrite) -> list[InputDataset]:
@@ -60,7 +65,7 @@ def _storage_facets(dataset: ObservedDataset) -> dict[str, Any]:
     if table := symlink_of(dataset):
         link = symlinks_dataset.Identifier(*table, type="TABLE")
         facets["symlinks"] = symlinks_dataset.SymlinksDatasetFacet([link], producer=PRODUCER)
-    if dataset.format in (*_TABLE_FORMATS, *_FILE_FORMATS):
+    if dataset.format in (*_TABLE_FORMATS, *FILE_FORMATS):
         is_table = dataset.format in _TABLE_FORMATS
         facets["storage"] = storage_dataset.StorageDatasetFacet(
             storageLayer=dataset.format if is_table else "default",

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from invaract_dagster.spark.session_facts import SessionFacts
-from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.model import FILE_FORMATS, ObservedWrite
 
-_FILE_FORMATS = frozenset({"avro", "csv", "json", "orc", "parquet", "text", "xml"})
 _RENAMING_SCHEMES = frozenset({"file", "hdfs"})
 _ATOMIC_CATALOGS = ("org.apache.spark.sql.delta.catalog.DeltaCatalog", "org.apache.iceberg.spark.")
 # Each may also be unset.
@@ -42,7 +41,7 @@ def is_atomic_file_write(write: ObservedWrite, setting: Callable[[str], str | No
     is_dynamic = write.partition_overwrite_mode == "dynamic" and bool(write.partition_keys)
     return (
         (write.save_mode == "append" or is_dynamic)
-        and target.format in _FILE_FORMATS
+        and target.format in FILE_FORMATS
         and not target.other_formats
         and all(it.partition(":")[0] in _RENAMING_SCHEMES for it in target.paths)
         and setting("mapreduce.fileoutputcommitter.algorithm.version") == "1"
