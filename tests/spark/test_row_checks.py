@@ -246,7 +246,7 @@ def test_a_partition_key_that_is_not_null_is_checked_unless_it_cannot_be_empty(s
     empty = rows("good").withColumn("day", F.expr("if(n = 1, '', 'd1')"))
     with checking(spark, target.path, field("day", "string", nullable=False)) as guard:
         refused_for_rows(lambda: append(empty.write, target))
-        append(empty.where("day != ''").write, target)
+        append(empty.withColumn("day", F.lit("d2")).write, target)
     assert [(it.verdict, it.rows_checked) for it in guard.reports[1].constraints] == [
         ("Guaranteed", None)
     ]
