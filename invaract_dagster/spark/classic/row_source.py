@@ -31,7 +31,7 @@ from invaract_dagster.spark.row_checks.rows import WriteEnded
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError
 
-_CLASS_IN_JSON = re.compile(r'"class":"[\w.$]*\.(\w+)"')
+_CLASS_IN_JSON = re.compile(r'"class":"(?:[\w.$]*\.)?(\w+)"')
 # Not a script, an EXPLAIN or an EXECUTE, of which the write is only a part.
 _ONE_WRITE = re.compile(
     r"(?:\s|--[^\n]*\n|/\*(?:[^*/]|\*(?!/)|/(?!\*))*\*/)*(?:CREATE|FROM|INSERT|REPLACE|WITH)\s+[^:\s]",
