@@ -16,7 +16,7 @@ from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.delivery import Publisher
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.orchestrator import Orchestrator
-from invaract_dagster.guard.queries import with_query_results
+from invaract_dagster.guard.proofs import with_proofs
 from invaract_dagster.guard.row_checks import RowChecker
 from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.guard.scratch.overlap import FindTable, overlap
@@ -85,7 +85,7 @@ class Guard(Watcher):
             self._orchestrator.before_statement(writes, (), settings)
             return
         rows = [each.query.rows if each.query else None for each in writes]
-        writes = [self._with_query_results(each, settings) for each in writes]
+        writes = [self._with_proofs(each, settings) for each in writes]
         reports, uncontracted = self.verify_statement(writes, settings)
         # A write that is refused anyway is not worth reading.
         if not settings.options_in_force.runtime_data_quality or settings.blocking(reports):
@@ -135,7 +135,7 @@ class Guard(Watcher):
         """Verify a write against the contract that declares its target, and record nothing."""
         contract = self._contract_for(write, settings)
         try:
-            return settings.verify(contract, self._with_query_results(write, settings))
+            return settings.verify(contract, self._with_proofs(write, settings))
         except Exception as error:
             return settings.verify(contract, unverified(write.with_query(None), error))
 
@@ -144,11 +144,11 @@ class Guard(Watcher):
         contracts = sorted(self.contracts, key=lambda each: each.id != expected)
         return _declaring_contract(contracts, write, settings.root) or contracts[0]
 
-    def _with_query_results(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+    def _with_proofs(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
         if write.query is None:
             return write
         try:
-            return with_query_results(self._contract_for(write, settings), write, settings)
+            return with_proofs(self._contract_for(write, settings), write, settings)
         except Exception as error:
             return unverified(write.with_query(None), error)
 

@@ -1,4 +1,4 @@
-"""Asks the engine what the options need to know of a write's query, before it is verified."""
+"""Asks the engine what a write's query proves of the constraints, before the write is verified."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -16,9 +16,7 @@ _log = logging.getLogger("invaract_dagster")
 _NOT_EMPTY = Rule.model_validate({"type": "length", "min": 1})
 
 
-def with_query_results(
-    contract: Contract, write: ObservedWrite, settings: GuardSettings
-) -> ObservedWrite:
+def with_proofs(contract: Contract, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
     """Return the write with what its query shows of the output's constraints, less that query."""
     query, write = write.query, write.with_query(None)
     if query is None or not settings.options_in_force.needs_proofs or write.operation == "delete":
