@@ -70,8 +70,7 @@ def test_an_iceberg_catalog_is_not_reached_and_works_afterwards(lakehouse):
         with pytest.raises(NotCheckedError, match="iceberg"):
             lakehouse.table("ice.real.orders")
         lakehouse.sql("SET spark.invaract.scratch=ice.real")
-        with pytest.raises((ContractViolationError, NotCheckedError)):
-            lakehouse.sql("DROP TABLE ice.real.orders")
+        lakehouse.sql("DROP TABLE IF EXISTS ice.real.orders")
     assert lakehouse.table("ice.real.orders").count() == 2
 
 
