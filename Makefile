@@ -17,7 +17,7 @@ test-core: .venv/.dev ## Only the tests that need no JVM
 	$(BIN)/pytest -m "not slow and not spark" -n 2
 
 # Longest first, so that `make -j2` keeps two cores busy to the end.
-test-slow: test-formats test-lakehouse test-own-process test-spark35 test-connect test-faults test-airflow test-postgres test-ui test-cluster ## The slow tiers
+test-slow: test-formats test-own-process test-connect test-lakehouse test-spark35 test-faults test-airflow test-postgres test-ui test-cluster ## The slow tiers
 
 test-own-process: java .venv/.dev ## Tests that start their own JVM, daemon or server
 	$(BIN)/pytest -m "slow and not browser and not formats and not cluster and not airflow" --ignore tests/faults

@@ -10,7 +10,7 @@ from pyspark.errors import PySparkRuntimeError
 
 from tests.support.format_builds import LEFT_OUT, PACKAGES, SPARK_LINE, settings
 from tests.support.format_tables import Table
-from tests.support.sessions import local_session
+from tests.support.sessions import INTERPRETED, local_session
 
 _numbers = itertools.count()
 
@@ -33,7 +33,7 @@ def lakehouse(tmp_path_factory):
         _unavailable(f"no table format is listed for Spark {SPARK_LINE}")
     home = tmp_path_factory.mktemp("formats")
     try:
-        spark = local_session(home, settings(home))
+        spark = local_session(home, settings(home) | INTERPRETED)
     except PySparkRuntimeError as error:
         _unavailable(f"Spark could not fetch {', '.join(PACKAGES.values())}: {error}")
     for name, query in {

@@ -4,13 +4,18 @@ import warnings
 
 from pyspark.sql import SparkSession
 
+# The quick compiler alone gets a code cache of 48 MB, which a long run fills.
+_JVM_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xms1g"
+INTERPRETED = {"spark.sql.codegen.factoryMode": "NO_CODEGEN"}
+"""Spares the slow tiers compiling each tiny query. `make test` runs with generated code."""
+
 
 def local_session(home, settings=None, remote=False):
     builder = SparkSession.builder.appName("invaract-tests")
     builder = builder.remote("local[1]") if remote else builder.master("local[1]")
     for key, value in {
         "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.driver.extraJavaOptions": f"-Dderby.system.home={home} -XX:TieredStopAtLevel=1",
+        "spark.driver.extraJavaOptions": f"-Dderby.system.home={home} {_JVM_OPTIONS}",
         "spark.driver.memory": "2g",
         "spark.log.level": "ERROR",
         "spark.sql.adaptive.enabled": "false",
@@ -19,6 +24,7 @@ def local_session(home, settings=None, remote=False):
         "spark.sql.warehouse.dir": str(home / "warehouse"),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
+        **(INTERPRETED if remote else {}),
         **(settings or {}),
     }.items():
         builder = builder.config(key, value)
