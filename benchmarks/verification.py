@@ -3,7 +3,8 @@
 Each TPC-DS query is written under a contract with one input too many, so the guard does all its
 work and then refuses, and Spark runs nothing. The time is that of the whole `with enforce(...)`
 block: opening the guard, Spark's analysis of the write, verifying, raising the refusal and closing.
-Exits 1 if that is over the limit, summed over the corpus, or if the guard starts a Spark job.
+A first pass over the corpus is reported apart, since the JVM speeds up on queries that it has seen.
+Exits 1 if the later passes are over the limit, or if the guard starts a Spark job.
 """
 
 import argparse
@@ -35,7 +36,7 @@ def verifying(spark, query) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="after one to warm up")
+    parser.add_argument("--rounds", type=int, default=3, help="after the first pass")
     parser.add_argument("--tables", choices=USING, default="folders", help="delta fetches its jars")
     arguments = parser.parse_args()
     if not (queries := tpcds.queries()):
@@ -49,14 +50,17 @@ def main() -> int:
         for query in queries:
             arms["spark", query.name] = partial(planning, spark, query)
             arms["guard", query.name] = partial(verifying, spark, query)
-        medians = interleaved(arms, arguments.rounds)
+        first_pass = interleaved(arms, 1, warm_up=0)
+        medians = interleaved(arms, arguments.rounds, warm_up=0)
         jobs = len(spark.sparkContext.statusTracker().getJobIdsForGroup("guard"))
         print(f"Spark {spark.version}, {len(queries)} queries; jobs that the guard started: {jobs}")
-    times = {side: [medians[side, it.name] for it in queries] for side in ("guard", "spark")}
-    for side, each in times.items():
-        print(f"{side}: median {statistics.median(each) * 1000:.0f} ms")
-    missed = misses_limit(arguments.tables, sum(times["guard"]), sum(times["spark"]), LIMIT)
-    return int(missed or jobs > 0)
+    missed = {}
+    for name, times in (("first pass", first_pass), ("later passes", medians)):
+        ours, sparks = ([times[side, it.name] for it in queries] for side in ("guard", "spark"))
+        typical = [f"{statistics.median(each) * 1000:.0f} ms" for each in (ours, sparks)]
+        print(f"{name}, median: {' against '.join(typical)}")
+        missed[name] = misses_limit(f"{name}, sum", sum(ours), sum(sparks), LIMIT)
+    return int(missed["later passes"] or jobs > 0)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from pyspark.sql.types import DoubleType, LongType, StringType
 from benchmarks.support import local_spark
 from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
+from tests.support.row_checks import POSITIVE, field, when_checked
 from tests.support.writes import contract
 
 COLUMNS = {
@@ -48,14 +49,18 @@ def job(spark, root, check=lambda frame: None) -> None:
     totals.write.mode("overwrite").parquet(f"{root}/out")
 
 
-def guarded(spark, root) -> None:
+def guarded(spark, root, *, values: bool) -> None:
     inputs = [{"name": it, "location": it, "type": "SOURCE"} for it in ("orders", "customers")]
-    fields = [{"name": name, "type": it.typeName()} for name, it in COLUMNS.items()]
-    with enforce(
-        spark, contract(inputs, schema={"fields": fields}), role_consistency=True
-    ) as guard:
+    fields = {name: field(name, it.typeName()) for name, it in COLUMNS.items()}
+    if values:
+        fields["total"] = field("total", "double", POSITIVE)
+        fields["region"] = field("region", "string", nullable=False)
+    terms = contract(inputs, schema={"fields": list(fields.values())})
+    with enforce(spark, terms, role_consistency=True, runtime_data_quality=values) as guard:
         job(spark, root)
-    assert [report.passed for report in guard.reports] == [True]
+    (report,) = guard.reports
+    assert report.passed
+    assert not values or when_checked(report) == "before_write"
 
 
 def listened_to(spark, root, listener) -> None:
@@ -105,7 +110,8 @@ def main() -> None:
         listener = spark._jvm.io.openlineage.spark.agent.OpenLineageSparkListener(settings)
         arms = {
             "plain": partial(job, spark, root),
-            "guard": partial(guarded, spark, root),
+            "guard": partial(guarded, spark, root, values=False),
+            "guard, two value checks": partial(guarded, spark, root, values=True),
             "OpenLineage": partial(listened_to, spark, root, listener),
             "pandera, types": partial(validated, spark, root, values=False),
             "pandera, two value checks": partial(validated, spark, root, values=True),

@@ -51,10 +51,16 @@ class CheckRule:
         self._analyzers: list[Jvm] = []
         self._builder_lists: list[Jvm] = []
         self._session_references: set[str] = set()
+        util = self.gateway.jvm.java.util
+        self._sessions = util.Collections.newSetFromMap(util.WeakHashMap())
 
     def has(self, session: Jvm) -> bool:
-        """Return whether the rule was attached through this very reference to a session."""
-        return session._target_id in self._session_references
+        """Return whether the rule is attached to a session.
+
+        py4j makes a new reference each time that it returns a session, and the JVM is asked only
+        about one that is new.
+        """
+        return session._target_id in self._session_references or session in self._sessions
 
     def attach(self, session: Jvm) -> None:
         """Add the rule to a session, which may be in use, and to all later derived from it."""
@@ -69,10 +75,12 @@ class CheckRule:
                 extensions.injectCheckRule(self._builder)
                 self._builder_lists.append(builders)
         self._session_references.add(session._target_id)
+        self._sessions.add(session)
 
     def detach_all(self) -> None:
         """Remove the rule. Sessions that were created with it keep it, switched off."""
         self._session_references.clear()
+        self._sessions.clear()
         self._enabled.set(False)
         while self._builder_lists:
             builders = self._builder_lists.pop()

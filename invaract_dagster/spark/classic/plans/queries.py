@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import cast
 
 from invaract_dagster.spark import places
@@ -134,19 +135,26 @@ class JvmPlanSource:
         self, dataset: ObservedDataset, source: _LeafSource, schema_json: str
     ) -> tuple[ObservedDataset, tuple[Column, ...]]:
         """Return the dataset with its stored columns, and all the columns that its scan yields."""
-        # A plan's JSON drops the metadata of its columns, which a schema's JSON keeps.
-        schema = json.loads(schema_json)
-        columns = columns_of(schema)
-        metadata = {it["name"] for it in schema["fields"] if "__metadata_col" in it["metadata"]}
+        columns, stored = _scanned_columns(schema_json)
         read = places.as_read(
             self._session,
             dataset,
-            (column for column in columns if column.name not in metadata),
+            stored,
             source.options,
             has_own_schema=source.has_own_schema,
             is_change_feed=source.is_change_feed,
         )
         return read, columns
+
+
+@lru_cache(maxsize=64)
+def _scanned_columns(schema_json: str) -> tuple[tuple[Column, ...], tuple[Column, ...]]:
+    """Return all of a scan's columns, and those of them that are not Spark's metadata columns."""
+    # A plan's JSON drops the metadata of its columns, which a schema's JSON keeps.
+    schema = json.loads(schema_json)
+    columns = columns_of(schema)
+    metadata = {it["name"] for it in schema["fields"] if "__metadata_col" in it["metadata"]}
+    return columns, tuple(column for column in columns if column.name not in metadata)
 
 
 def _is_fully_described(scan: ScanSummary) -> bool:
