@@ -50,7 +50,8 @@ def write_file(
     )
     writer = writers.newInstance(path, types, attempt)
     as_row = scala_object(f"{_SQL}.execution.python.EvaluatePython", jvm).makeFromJava(types)
-    for row in _unpickled(jvm, schema, rows):
+    # py4j ends a loop over a Java list with an exception, which PySpark takes 70 calls to convert.
+    for row in _unpickled(jvm, schema, rows).toArray():
         writer.write(as_row.apply(row))
     writer.close()
 
