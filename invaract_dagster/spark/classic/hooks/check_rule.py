@@ -60,7 +60,10 @@ class CheckRule:
         py4j makes a new reference each time that it returns a session, and the JVM is asked only
         about one that is new.
         """
-        return session._target_id in self._session_references or session in self._sessions
+        reference = session._target_id
+        if reference not in self._session_references and session in self._sessions:
+            self._session_references.add(reference)
+        return reference in self._session_references
 
     def attach(self, session: Jvm) -> None:
         """Add the rule to a session, which may be in use, and to all later derived from it."""
