@@ -34,6 +34,14 @@ def verifying(spark, query) -> float:
         spark.sparkContext.setJobGroup("spark", "")
 
 
+def report(name, times, queries) -> bool:
+    """Print the guard's times beside Spark's, and return whether their sum is over the limit."""
+    ours, sparks = ([times[side, it.name] for it in queries] for side in ("guard", "spark"))
+    typical = [f"{statistics.median(each) * 1000:.0f} ms" for each in (ours, sparks)]
+    print(f"{name}, median: {' against '.join(typical)}")
+    return misses_limit(f"{name}, sum", sum(ours), sum(sparks), LIMIT)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="after the first pass")
@@ -54,13 +62,8 @@ def main() -> int:
         medians = interleaved(arms, arguments.rounds, warm_up=0)
         jobs = len(spark.sparkContext.statusTracker().getJobIdsForGroup("guard"))
         print(f"Spark {spark.version}, {len(queries)} queries; jobs that the guard started: {jobs}")
-    missed = {}
-    for name, times in (("first pass", first_pass), ("later passes", medians)):
-        ours, sparks = ([times[side, it.name] for it in queries] for side in ("guard", "spark"))
-        typical = [f"{statistics.median(each) * 1000:.0f} ms" for each in (ours, sparks)]
-        print(f"{name}, median: {' against '.join(typical)}")
-        missed[name] = misses_limit(f"{name}, sum", sum(ours), sum(sparks), LIMIT)
-    return int(missed["later passes"] or jobs > 0)
+    report("first pass", first_pass, queries)
+    return int(report("later passes", medians, queries) or jobs > 0)
 
 
 if __name__ == "__main__":
