@@ -8,49 +8,35 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from traceback import FrameSummary
 
-from pyspark.errors import AnalysisException
-
+from invaract_dagster.check.error_text import LEFT_OUT, error_text, text_without_path_values
 from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in, shown
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
+from invaract_dagster.check.quotable_names import QuotableNames
 from invaract_dagster.check.spark_errors import MissingColumn
 from invaract_dagster.contract import Contract, Dataset
-from invaract_dagster.contract.locations import without_credentials
+from invaract_dagster.contract.credentials import (
+    text_without_credentials,
+    text_without_environment_secrets,
+)
+from invaract_dagster.contract.model import walk_fields
+from invaract_dagster.contract.partition_values import PathRedactor
 from invaract_dagster.documents import KeyPath
-from invaract_dagster.errors import InvaractError
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.lint.findings import subject_at
 from invaract_dagster.sandbox import NotCheckedError
 from invaract_dagster.text import counted, first_few, nearest, quoted_list
 from invaract_dagster.verify import Report, Verdict, Violation
+from invaract_dagster.writes.redaction import UNNAMED
 
 Stack = Iterable[FrameSummary]
 
-_SQL_STATE = re.compile(r"\s*SQLSTATE: \w+.*|;( line \d+ pos \d+;?)?$")
-_END_OF_MESSAGE = re.compile(r";(?: line \d+ pos \d+;)?\n|\n\s*\n|\n== ")
-_MAX_ERROR_CHARACTERS = 500
 _WRITES_NAMED = 3
 _CHOICES_NAMED = 5
 _SEE_THE_ERROR = (
-    "Run again with --verbose to see the traceback. If the job needs certain values in its "
-    "inputs, declare them as constraints, or give them with --rows."
+    "Run again with --verbose to see the whole error and its traceback. If the job needs certain "
+    "values in its inputs, declare them as constraints, or give them with --rows."
 )
-
-
-def error_text(error: BaseException) -> str:
-    """Return the error's type and the line of its text that says what went wrong."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
-    if isinstance(error, InvaractError):
-        return " ".join(lines).removesuffix(".")
-    # The first line of an error from the JVM or from a Python worker only says where it came from.
-    if type(error).__name__ == "Py4JJavaError":
-        return "".join(lines[1:2]).removeprefix(": ")[:_MAX_ERROR_CHARACTERS]
-    line = lines[-1] if type(error).__name__ == "PythonException" else lines[0]
-    if isinstance(error, AnalysisException):
-        # Its message may take several lines, and is followed by the plan or by the statement.
-        line = " ".join(_END_OF_MESSAGE.split(str(error).strip())[0].split())
-    text = _SQL_STATE.sub("", line)[:_MAX_ERROR_CHARACTERS].removesuffix(".")
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def stack_of(error: BaseException | None) -> Stack:
@@ -81,11 +67,15 @@ class Wording:
                 )
 
     def violation(self, report: Report, violation: Violation, stack: Stack) -> LintFinding:
+        message, remediation = violation.message, violation.remediation
+        for name in self._names_of_constants(report, f"{message} {remediation}", stack):
+            in_text = re.compile(rf"(?:(?<=['`\[])|(?<=[:,] )){re.escape(name)}(?!\w)")
+            message, remediation = (in_text.sub(LEFT_OUT, text) for text in (message, remediation))
         return self._finding(
             Level.FAIL if report.blocked else Level.WARN,
             str(violation.type),
-            violation.message,
-            violation.remediation,
+            message,
+            remediation,
             stack,
             _declared(report.contract, violation.declared_at or ("id",)),
         )
@@ -97,8 +87,20 @@ class Wording:
         likeliest: AddedColumn | None,
         stack: Stack,
     ) -> LintFinding:
-        name = missing.name
-        used = f"it uses the {'struct member' if missing.is_member else 'column'} '{name}'"
+        name, names = missing.name, self._quotable_names(stack, inputs)
+        choices = [choice for choice in missing.choices if choice in names]
+        meant = nearest(name, choices) or (likeliest and likeliest.meant)
+        kind = "struct member" if missing.is_member else "column"
+        if not (meant or name in names):
+            return self._finding(
+                Level.FAIL,
+                "unpromised_column",
+                f"it uses a {kind} that no contract promises, whose name may be a value",
+                "Run again with --verbose to see the name. If it is a value, pass it with lit(), "
+                "or quote it in SQL. If not, declare it in the schema of the input that has it.",
+                stack,
+            )
+        used = f"it uses the {kind} '{name}'"
         if promising := next((each for each in inputs if each.promises(name)), None):
             message = (
                 f"{used}, which input '{promising.dataset.name}' promises but the data at this "
@@ -106,12 +108,11 @@ class Wording:
             )
             remediation = "Take it from that input, and keep it in each step before this one."
             return self._finding(Level.FAIL, "unpromised_column", message, remediation, stack)
-        meant = nearest(name, missing.choices) or (likeliest and likeliest.meant)
         declare = "declare it in the schema of the input that has it"
         if meant:
             remediation = f"Did you mean '{meant}'? If not, {declare}."
         else:
-            examples = quoted_list(missing.choices[:_CHOICES_NAMED])
+            examples = quoted_list(choices[:_CHOICES_NAMED])
             examples = examples and f", such as {examples}"
             remediation = f"Use one that is there{examples}, or {declare}."
         message = f"{used}, which no contract promises"
@@ -127,7 +128,8 @@ class Wording:
         )
 
     def obstacle(self, obstacle: NotCheckedError) -> LintFinding:
-        return self._not_checked(obstacle.reason, obstacle.remediation, obstacle.stack)
+        reason = text_without_path_values(obstacle.reason)
+        return self._not_checked(reason, obstacle.remediation, obstacle.stack)
 
     def gap(self, dataset: Dataset) -> LintFinding:
         return self._not_checked(
@@ -140,7 +142,8 @@ class Wording:
         )
 
     def undeclared_read(self, location: str, stack: Stack, was_fatal: bool) -> LintFinding:
-        reason = f"it reads {without_credentials(location)}, which no contract declares"
+        path = PathRedactor([dataset.path for dataset in self._datasets]).redacted(location)
+        reason = f"it reads {path}, which no contract declares"
         remediation = "Declare it as an input, with a schema, or correct the location in the job."
         if was_fatal:
             return self._not_checked(reason, remediation, stack)
@@ -197,6 +200,10 @@ class Wording:
         *declarations: Subject,
     ) -> LintFinding:
         subjects = (*places_in(stack, self._job.start), *declarations)
+        message, remediation = (
+            _without_secrets(message),
+            remediation and _without_secrets(remediation),
+        )
         return LintFinding(level, check, f"{self._name}: {message}", remediation, None, subjects)
 
     @property
@@ -205,7 +212,31 @@ class Wording:
         return f"{job.name} [{job.partition}]" if job.partition else job.name
 
     def _text_of(self, error: BaseException) -> str:
-        return self._as_in_production(error_text(error))
+        return self._as_in_production(error_text(error, self._quotable_names(stack_of(error))))
+
+    @property
+    def _datasets(self) -> list[Dataset]:
+        return [
+            dataset
+            for contract in self._job.contracts
+            for dataset in (*contract.inputs, *contract.outputs)
+        ]
+
+    def _quotable_names(self, stack: Stack, inputs: Sequence[PromisedInput] = ()) -> QuotableNames:
+        schemas = [each.fields for each in self._datasets] + [each.fields for each in inputs]
+        declared = [field.name for fields in schemas for _, field, _ in walk_fields(fields)]
+        return QuotableNames(stack, declared, self._job.start.filename if self._job.start else "")
+
+    def _names_of_constants(self, report: Report, text: str, stack: Stack) -> list[str]:
+        """Return the written columns in the text that may be named after a literal's value."""
+        names = self._quotable_names(stack)
+        return [
+            column.name
+            for column in report.write.target.columns or ()
+            if column.name in text
+            and not (column.name.startswith(UNNAMED) or report.column_lineage.get(column.name))
+            and column.name not in names
+        ]
 
     def _declarations_of(self, dataset: Dataset) -> list[Subject]:
         return [
@@ -215,6 +246,10 @@ class Wording:
             for index, each in enumerate(getattr(contract, side))
             if each == dataset
         ]
+
+
+def _without_secrets(text: str) -> str:
+    return text_without_environment_secrets(text_without_credentials(text))
 
 
 def _declared(contract: Contract, key_path: KeyPath) -> Subject:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, Row
 from pyspark.sql.types import StructType
 
@@ -105,10 +105,15 @@ def _missing_from(holder: object, name: str) -> MissingColumn | None:
 
 def _condition(error: AnalysisException) -> str:
     """Return the error's class, without its subclass."""
+    return condition_of(error).partition(".")[0]
+
+
+def condition_of(error: PySparkException) -> str:
+    """Return the error's class, such as `DATATYPE_MISMATCH.DATA_DIFF_TYPES`, if it has one."""
     with warnings.catch_warnings():
         # Spark 4 prefers another name for the method, which Spark 3.5 does not have.
         warnings.simplefilter("ignore", FutureWarning)
-        return (error.getErrorClass() or "").partition(".")[0]
+        return error.getErrorClass() or ""
 
 
 def _names(listed: str) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Removes users, passwords and connection properties from a location."""
 
+import os
 import re
 
 # A password may hold anything, so it runs to the last `@`. Digits alone are a port, where the
@@ -32,6 +33,8 @@ _URL_IN_TEXT = re.compile(
 )
 _PROPERTY_NAME = re.compile(r"\b(\w+)=")
 _SECRET_WORD = re.compile("pass|pwd|secret|token|key|sig", re.IGNORECASE)
+# A shorter value is too likely to be an ordinary word of the text.
+_MIN_SECRET_CHARACTERS = 8
 
 
 def without_credentials(location: str) -> str:
@@ -57,6 +60,21 @@ def jdbc_address(url: str) -> str:
 def text_without_credentials(text: str) -> str:
     """Return a message in which each URL and JDBC string has lost its credentials."""
     return _URL_IN_TEXT.sub(lambda url: without_credentials(url[0]), text)
+
+
+def text_without_environment_secrets(text: str) -> str:
+    """Return the text with `***` for the value of each variable that is named like a secret."""
+    secrets = [
+        value
+        for name, value in os.environ.items()
+        # `PWD`, and the variables that name a file of keys, hold a path.
+        if _SECRET_WORD.search(name)
+        and len(value) >= _MIN_SECRET_CHARACTERS
+        and not os.path.exists(value)  # noqa: PTH110 - Path raises for a long name
+    ]
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = re.sub(re.escape(secret), "***", text, flags=re.IGNORECASE)
+    return text
 
 
 def _database_property(address: str, properties: str) -> str:

@@ -149,6 +149,8 @@ def test_io_managers_load_stand_ins_and_their_writes_are_checked(folder):
 
 def test_configuration_goes_to_the_assets_that_need_it(folder, monkeypatch):
     code = """
+        import errno
+
         class Target(dg.Config):
             name: str
 
@@ -157,7 +159,7 @@ def test_configuration_goes_to_the_assets_that_need_it(folder, monkeypatch):
 
         class Database(dg.ConfigurableResource):
             def setup_for_execution(self, context):
-                raise OSError("no route")  # connects
+                raise OSError(errno.EACCES, "no entry")  # connects
 
         @dg.asset
         def configured(config: Target):
@@ -175,7 +177,7 @@ def test_configuration_goes_to_the_assets_that_need_it(folder, monkeypatch):
     configured, secret, unreachable = folder.check_project().findings()
     assert "--config" in configured["remediation"]
     assert "VAULT_TOKEN" in secret["message"]
-    assert "resources did not start: OSError: no route" in unreachable["message"]
+    assert "resources did not start: PermissionError: Permission denied" in unreachable["message"]
     assert comment_at(unreachable["subjects"][0]) == "connects"
 
     monkeypatch.setenv("VAULT_TOKEN", "any")
@@ -199,7 +201,8 @@ def test_partitions(folder):
 
         @dg.asset(partitions_def=dg.MultiPartitionsDefinition({"day": days, "shop": shops}))
         def by_shop(context):
-            raise ValueError(context.partition_key.keys_by_dimension["shop"])
+            assert context.partition_key.keys_by_dimension["shop"] != "eu"
+            raise ValueError
 
         @dg.asset(partitions_def=regions)
         def regional(): ...
@@ -217,7 +220,7 @@ def test_partitions(folder):
     assert "no partition yet" in last.findings()[1]["message"]
     chosen = folder.check_project("--partition", "2026-01-02", "--partition", "eu")
     assert partitions(chosen) == ["2026-01-02|eu", "2026-01-02", None, "eu"]
-    assert "ValueError: eu" in chosen.findings()[0]["message"]
+    assert "AssertionError" in chosen.findings()[0]["message"]
     with pytest.raises(ConfigurationError, match="has the partition '2030-01-01'"):
         folder.check_project("--partition", "2030-01-01", "--select", "daily")
 
@@ -271,7 +274,7 @@ def test_definitions_that_do_not_load(folder):
     folder.write("definitions.py", "import os\nos.environ['NO_SUCH_VARIABLE']  # here\n")
     checked = folder.check_project()
     assert (checked.status, checked.places()) == (1, [("not_checked", "here")])
-    assert "KeyError: 'NO_SUCH_VARIABLE'" in checked.only()["message"]
+    assert "variable 'NO_SUCH_VARIABLE' is not set" in checked.only()["message"]
 
 
 @pytest.mark.slow

@@ -175,7 +175,7 @@ def test_a_missing_partition_column_is_an_unpromised_one(folder):
 @pytest.mark.parametrize(
     ("sql", "ending"),
     [
-        ("INSERT INTO out SELECT 1, 2", "`2`"),
+        ("INSERT INTO out SELECT 1, 2", "Data columns: `...`, `...`"),
         ("SELECT * FROM range(1) WHERE sum(id) > 1", "WHERE clause"),
     ],
 )

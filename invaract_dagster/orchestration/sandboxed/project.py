@@ -15,7 +15,8 @@ from unittest import mock
 
 import dagster as dg
 
-from invaract_dagster.check.findings import error_text, stack_of
+from invaract_dagster.check.error_text import error_text, text_without_path_values
+from invaract_dagster.check.findings import stack_of
 from invaract_dagster.check.jobs import Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in
 from invaract_dagster.contract import Contract
@@ -111,8 +112,10 @@ def _unloadable(error: BaseException) -> JobToCheck:
     cause = error.__cause__ if isinstance(error.__cause__, ImportError) else error
     is_lookup = isinstance(cause, ModuleNotFoundError | dg.DagsterInvariantViolationError)
     if is_lookup and not places_in(stack_of(cause), None):
+        # None of the project's code is on the stack, so the text is about the command's arguments.
+        text = text_without_path_values(str(cause).strip().partition("\n")[0]).removesuffix(".")
         raise ConfigurationError(
-            printable(f"{error_text(cause)}. Name the definitions with -f or -m, and -a or -d.")
+            printable(f"{text}. Name the definitions with -f or -m, and -a or -d.")
         )
     failure = Failure(
         cause,

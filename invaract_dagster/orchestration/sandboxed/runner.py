@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import dagster as dg
 
-from invaract_dagster.check.findings import error_text
+from invaract_dagster.check.error_text import error_text
 from invaract_dagster.check.jobs import Failure
 from invaract_dagster.check.spark_errors import causes_of
 from invaract_dagster.orchestration import internals
@@ -19,13 +20,14 @@ from invaract_dagster.orchestration.execution.step import enforced_assets, guard
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor, isolation
 from invaract_dagster.sandbox import Sandbox
-from invaract_dagster.text import first_few
+from invaract_dagster.text import first_few, quoted_list
 
 _OPT_OUT = f'give the asset the metadata "{CHECK_KEY}": False'
 _CHECK_THE_SCRIPT = (
     f"Check the job's script with `check --contract FILE script.py`, and {_OPT_OUT}."
 )
 _PROBLEMS_NAMED = 3
+_VARIABLE = re.compile(r'(?:fetch the environment|stored in env) variable "(\w+)"')
 
 
 class AssetRunner:
@@ -111,10 +113,10 @@ class AssetRunner:
             # The asset's own checks judge its rows, which here are made up.
             return None
         if isinstance(error, dg.DagsterInvalidConfigError):
-            problems = first_few([it.message for it in error.errors], _PROBLEMS_NAMED, " ")
+            problems = first_few(list(map(_config_problem, error.errors)), _PROBLEMS_NAMED, "; ")
             return Failure(
                 error,
-                f"its configuration is incomplete or wrong: {problems.removesuffix('.')}",
+                f"its configuration is incomplete or wrong: {problems}",
                 "Give run configuration with --config FILE. Set each environment variable that "
                 "it names; for a credential, any value will do.",
             )
@@ -133,6 +135,24 @@ class AssetRunner:
                 f"read it so, name the upstream asset in `deps` instead, or {_OPT_OUT}.",
             )
         return Failure(error)
+
+
+def _config_problem(problem: Any) -> str:
+    """Return which entry is wrong, and how. Dagster's own message quotes the entry's value."""
+    # The keys of a map are values too, and have no `field_name`.
+    path = ".".join(getattr(entry, "field_name", "*") for entry in problem.stack.entries)
+    place, reason, details = (
+        f"'{path}'" if path else "the root",
+        problem.reason.name,
+        problem.error_data,
+    )
+    if reason.startswith("MISSING_REQUIRED_FIELD") or reason.endswith("_NOT_DEFINED"):
+        entries = quoted_list(getattr(details, "field_names", None) or [details.field_name])
+        return f"{place} {'lacks' if reason.startswith('MISSING') else 'does not take'} {entries}"
+    if reason == "FAILED_POST_PROCESSING" and (variable := _VARIABLE.search(details.message)):
+        return f"{place} needs a valid value in the environment variable '{variable[1]}'"
+    expected = getattr(getattr(details, "config_type_snap", None), "given_name", None)
+    return f"{place} is not a valid {expected or 'value'}"
 
 
 class _SandboxedStep:
