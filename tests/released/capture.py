@@ -1,9 +1,11 @@
 """Fill a release's folder with what that release stores. The tests never run this.
 
-Copy `contracts`, `changed` and `policy.yaml` from the last folder to a new one. Then, with a
-checkout of the release first on PYTHONPATH:
+Copy `contracts`, `changed`, `every_key` and `policy.yaml` from the last folder to a new one, and
+add the release's new keys to `every_key`. Then, with the release installed:
 
-    python tests/released/capture.py tests/released/0.2.0
+    python tests/released/capture.py tests/released/0.3.0
+
+If the tests then name fields that no file sets, set them in `rare_writes` or `rare_values`.
 """
 
 import json
@@ -20,12 +22,13 @@ import outputs
 import surface
 from pyspark.sql import SparkSession
 
-from invaract_dagster import govern, load_contract
+from invaract_dagster import cli, govern, load_contract
 from invaract_dagster.evidence import save_record
 from invaract_dagster.orchestration.governance.findings import StoredFinding
 from invaract_dagster.orchestration.governance.recorded import instance_evidence
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, verify
 from invaract_dagster.verify.report import JobRun
+from invaract_dagster.writes.outcome import WriteStatistics
 
 PIPES_JOB = """
 import json, sys
@@ -44,6 +47,17 @@ try:
         submit([ObservedWrite.from_json(sys.argv[1])])
 finally:
     json.dump(sent, open(sys.argv[2], "w"))
+"""
+
+CHECKED_JOB = """
+from pyspark.sql import SparkSession, functions as F
+
+spark = SparkSession.builder.getOrCreate()
+raw = spark.read.csv("/lake/bronze/raw", header=True)
+days = spark.read.parquet("/lake/control/calendar")
+orders = raw.join(days.limit(1)).select("id", F.udf(lambda it: it)("email").alias("email"))
+orders.write.parquet("/lake/gold/orders", mode="overwrite")
+raw.select("email").write.parquet("/lake/gold/refunds")
 """
 
 
@@ -93,9 +107,9 @@ def assets_on(spark, lake, instance):
     return [orders, refunds, addresses, bounces, opens]
 
 
-def run(defs, instance):
+def run(defs, instance, **options):
     job = defs.resolve_implicit_global_asset_job_def()
-    result = job.execute_in_process(instance=instance, raise_on_error=False)
+    result = job.execute_in_process(instance=instance, raise_on_error=False, **options)
     return [each.dagster_event for each in instance.all_logs(result.run_id) if each.dagster_event]
 
 
@@ -109,7 +123,11 @@ def from_dagster(spark, lake, instance):
     )
     spark.sql("SELECT 'mon' day").write.parquet(f"{lake}/control/calendar")
     assets, events = assets_on(spark, lake, instance), []
-    defs = outputs.governed(assets, sinks=events.append, scratch="tmp", role_consistency=True)
+    options = dict.fromkeys(
+        ("role_consistency", "compute_fingerprint", "static_data_quality", "runtime_data_quality"),
+        True,
+    )
+    defs = outputs.governed(assets, sinks=events.append, scratch="tmp", root=lake, **options)
     logged = run(defs, instance)
     for record in instance_evidence(instance).records:
         save_record(record, f"{lake}/stored/evidence")
@@ -140,6 +158,40 @@ def from_dagster(spark, lake, instance):
         "events": events,
         "pipes": json.loads(Path(lake, "pipes.json").read_text()),
     }
+
+
+def from_a_range(spark, lake):
+    """One run with so many writes that its materializations name a note in its log instead."""
+
+    @dg.asset(
+        partitions_def=dg.StaticPartitionsDefinition(["north", "east", "west", "south"]),
+        backfill_policy=dg.BackfillPolicy.single_run(),
+    )
+    def ledger(context) -> None:
+        for key in context.partition_keys:
+            spark.sql(f"SELECT '{key}' region").write.parquet(f"{lake}/gold/ledger", mode="append")
+
+    defs = govern(dg.Definitions([ledger]), "contracts/ledger.yaml")
+    tags = {
+        "dagster/asset_partition_range_start": "north",
+        "dagster/asset_partition_range_end": "south",
+    }
+    with dg.DagsterInstance.ephemeral() as instance:
+        logged = run(defs, instance, tags=tags)
+    shown = [it.event_specific_data.materialization for it in logged if it.is_step_materialization]
+    notes = [ours(it.engine_event_data.metadata) for it in logged if it.is_engine_event]
+    return {
+        "materializations": [ours(each.metadata) for each in shown],
+        "notes": [it[key] for it in notes if (key := "invaract/writes_of_range") in it],
+    }
+
+
+def from_a_check(spark, lake):
+    """Save the evidence of `check`, for a script with one write that passes and one that fails."""
+    script = Path(lake, "sales.py")
+    script.write_text(CHECKED_JOB)
+    command = f"check --contract contracts/sales.yaml --evidence {lake}/stored/checked {script}"
+    cli.check.run(cli._parser().parse_args(command.split()), spark)
 
 
 def rare_writes():
@@ -189,17 +241,86 @@ def rare_writes():
         "unsupportedFeature": "x",
     }
     unknown = {"engine": {"name": "spark"}, "operation": "unknown", "unverifiable": obstacle}
+    in_view = {"view": ["main", "silver", "people"], "path": ["id"]}
+    viewed = {
+        **changes,
+        "views": [{"table": in_view["view"], "columns": columns}],
+        "isRecursive": True,
+        "schemaIsAsserted": True,
+        "omittedPaths": 40,
+    }
+    database = "jdbc:postgresql://db.invalid/shop"
+    clauses = [
+        {"action": "update", "assignedColumns": ["person"], "nullColumns": [["person", "name"]]},
+        {"action": "delete", "isUnconditional": True},
+    ]
+    merge_from_view = {
+        **merge,
+        "engine": {"name": "spark", "openlineageSettings": [["namespace", "shop"]]},
+        "target": {**table, "branch": "audit", "givenFolders": ["s3://lake.invalid/customers"]},
+        "rowChange": {**merge["rowChange"], "clauses": clauses},
+        "reads": [
+            viewed,
+            {"table": ["main", "gold", "customers", "history"], "isMetadataTable": True},
+            {"table": ["clicks"], "format": "kafka", "broker": "kafka.invalid:9092"},
+        ],
+        "lineage": [{"name": "id", "viewSources": [in_view], "possibleViewSources": [in_view]}],
+        "viewJoinKeys": [[in_view, key]],
+        "queriedDatabases": [database],
+        "driverReads": [{"dataset": {}, "valuesTaken": True, "queriedDatabase": database}],
+        "unchecked": ["the table's generated columns"],
+        "uncheckableRows": obstacle,
+    }
+    proved = {
+        "field": "id",
+        "constraint": "range",
+        "verdict": "Guaranteed",
+        "assumptions": [{"input": "changes", "field": "id", "constraint": "range"}],
+    }
+    broken = {"field": "id", "constraint": "oneOf", "rowsChecked": "in_write"}
+    swap = {
+        "engine": {"name": "spark"},
+        "target": table,
+        "saveMode": "overwrite",
+        "reads": [changes, batch],
+        "isSelectiveOverwrite": True,
+        "targetExists": True,
+        "misplacedColumns": [["id", "person"]],
+        "retries": 1,
+        "renamedFrom": "main.tmp.customers",
+        "isEmpty": True,
+        "constraintResults": [proved, {**broken, "badRows": 3, "stoppedWrite": True}],
+        "fingerprints": {
+            "version": 1,
+            "engine": "Spark Connect 4.1",
+            "python": "3.12",
+            "rows": "0f",
+            "notCovered": ["local rows"],
+        },
+    }
+    plain = {"engine": {"name": "spark"}, "target": table}
+    others = (
+        {**plain, "operation": "drop", "renamedTo": "main.tmp.customers"},
+        {**plain, "operation": "alter", "addedColumn": "person.age"},
+        {**plain, "hasNoQuery": True},
+    )
     now = datetime.now(timezone.utc)
-    return [ObservedWrite(observed_at=now, **each) for each in (merge, overwrite, unknown)]
+    writes = (merge, overwrite, merge_from_view, swap, *others, unknown)
+    return [ObservedWrite(observed_at=now, **each) for each in writes]
 
 
 def rare_values(folder):
     contract = load_contract("contracts/customers.yaml")
     every_option = VerificationOptions(**dict.fromkeys(VerificationOptions.model_fields, True))
-    options = (VerificationOptions(), VerificationOptions(role_consistency=True), every_option)
-    reports = [verify(contract, *each) for each in zip(rare_writes(), options, strict=True)]
+    first, *others, last = rare_writes()
+    reports = [
+        verify(contract, first),
+        *(verify(contract, each, VerificationOptions(role_consistency=True)) for each in others),
+        verify(contract, last, every_option),
+    ]
+    statistics = WriteStatistics(**dict.fromkeys(WriteStatistics.model_fields, 2**60 + 1))
     for position, report in enumerate(reports, 1):
-        job_run = JobRun(id="run-1", job="customers.py", position=position)
+        job_run = JobRun(id="run-1", job="customers.py", parts=("a", "b"), position=position)
         save_record(report.to_record().model_copy(update={"mode": "warn", "run": job_run}), folder)
     texts = dict.fromkeys(("column", "location", "expected", "actual", "rule"), "text")
     finding = StoredFinding(
@@ -209,13 +330,22 @@ def rare_values(folder):
         remediation="Agree on one.",
         places=["contracts/sales.yaml:3"],
         code_locations=["marketing"],
+        ageless_message="The types differ.",
     )
     values = {
         "_AcrossCodeLocations": {"findings": [finding]},
-        "_Cursor": {"fingerprint": "0f", "answered": [7], "evidence_position": 12},
+        "_Cursor": {"fingerprint": "0f", "checksum": 7, "resume_at": 3, "evidence_position": 12},
         "_Refusal": {"violations": [reports[-1].violations[0].model_copy(update=texts)]},
-        "JobTerms": {"mode": "warn", "has_free_assets": True},
-        "News": {"sender": "a", "number": 1, "ending": {"failed": True, "error": "No terms."}},
+        "JobTerms": {"mode": "warn", "hasFreeAssets": True},
+        "News": {
+            "sender": "a",
+            "number": 2,
+            "statement": {"writes": [], "root": "/lake", "is_followed": True},
+            "outcome": {"number": 1, "state": "landed", "statistics": statistics},
+            "ending": {"failed": True, "error": "No terms."},
+        },
+        "_Note": {"id": "b", "follows": "a", "kept": 1},
+        "_Part": {"sender": "a", "number": 1, "index": 0, "parts": 2, "data": "eJw="},
     }
     return {name: surface.stored_models()[name](**each).to_json() for name, each in values.items()}
 
@@ -235,12 +365,14 @@ def main():
     spark = builder.config("spark.ui.enabled", "false").getOrCreate()
     with tempfile.TemporaryDirectory() as lake, dg.DagsterInstance.ephemeral() as instance:
         stored = from_dagster(spark, lake, instance)
+        stored["range"] = from_a_range(spark, lake)
+        from_a_check(spark, lake)
         stored["rare_values"] = rare_values(f"{lake}/stored/evidence")
         for file in Path(lake, "stored").glob("*/*"):
             file.write_text(file.read_text().replace(lake, "/lake"))
         shutil.copytree(f"{lake}/stored", ".", dirs_exist_ok=True)
         stored = json.loads(json.dumps(stored).replace(lake, "/lake"))
-    records = sorted(Path("evidence").iterdir())
+    records = outputs.record_files()
     fields = surface.stored_fields(surface.stored_models().values())
     for name, value in {
         **stored,
@@ -248,7 +380,7 @@ def main():
         "verdicts": {each.name: outputs.verdict_of(each.read_text()) for each in records},
         "check_results": outputs.check_results(stored["asset_events"]),
         "merged_drafts": outputs.merged_drafts(),
-        "interface": surface.interface(),
+        "every_key": outputs.every_key(),
         "stored_fields": {name: list(each) for name, each in sorted(fields.items())},
     }.items():
         save(name, value)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-RELEASES = sorted(Path(__file__).parent.glob("[0-9]*.[0-9]*"))
+from tests.released.folders import RELEASES
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)

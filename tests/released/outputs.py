@@ -10,6 +10,7 @@ import dagster as dg
 from invaract_dagster import cli, govern, load_contract
 from invaract_dagster.drafts import merge_drafts
 from invaract_dagster.drafts.files import read_drafts
+from invaract_dagster.policy import load_policy
 from invaract_dagster.verify import RecordedWrite, verify
 
 COMMANDS = {
@@ -24,9 +25,14 @@ def command_output(name):
     return {"status": status, "output": json.loads(printed.getvalue())}
 
 
+def record_files():
+    """List the records of real runs, and then those of `check --evidence`."""
+    return [*sorted(Path().glob("evidence/*")), *sorted(Path().glob("checked/*"))]
+
+
 def report_of(stored):
     record = RecordedWrite.from_json(stored)
-    contract = load_contract(f"contracts/{record.contract_id}.yaml")
+    contract = load_contract(f"contracts/{record.contract_id}.yaml").with_root(record.root)
     return verify(contract, record.write, record.options, record.output)
 
 
@@ -59,6 +65,21 @@ def check_results(events):
     return {
         f"{each.asset_key.path[-1]} {each.check_name}": each.passed or each.severity.value
         for each in result.get_asset_check_evaluations()
+    }
+
+
+def every_key():
+    """Return what is read from a contract and a policy that use each key, and the breaches."""
+    contract, policy = (
+        load_contract("every_key/contract.yaml"),
+        load_policy("every_key/policy.yaml"),
+    )
+    (layer,) = policy.layers
+    return {
+        "contract": contract.to_document(),
+        "policy": layer.document.model_dump(mode="json", by_alias=True, exclude_defaults=True),
+        "breaches": sorted(each.policy_id for each in policy.findings(contract)),
+        "warnings": len(contract.warnings) + len(policy.warnings()),
     }
 
 

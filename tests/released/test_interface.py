@@ -1,6 +1,7 @@
 """What a release offered is still offered, and stored models grow only by the rule."""
 
 from invaract_dagster.writes.stored import FORMAT_VERSION, AddedIn
+from tests.released.folders import having, stored_values
 from tests.released.surface import RETIRED_FIELDS, interface, stored_fields, stored_models
 
 # New fields, as "Model.storedName", that change no verdict. Release 0.1.0 skips no key, so list
@@ -8,6 +9,7 @@ from tests.released.surface import RETIRED_FIELDS, interface, stored_fields, sto
 SAFE_TO_SKIP = set()
 
 
+@having("interface")
 def test_every_released_import_parameter_flag_and_setting_is_kept(released):
     today = interface()
     lost = {
@@ -24,13 +26,18 @@ def added_in(field):
 def test_a_new_stored_field_names_its_format_or_is_safe_to_skip(released):
     known = released("stored_fields")
     models = [model for name, model in stored_models().items() if name in known]
-    # An older reader never gets as far as the inside of a marked field.
-    today = stored_fields(models, is_followed=lambda field: not added_in(field))
+    newest = max(stored["formatVersion"] for _, stored in stored_values(released))
+
+    def is_in_its_format(field):
+        return (added_in(field) or 1) <= newest
+
+    # The release never gets as far as the inside of a field that names a later format.
+    today = stored_fields(models, is_followed=is_in_its_format)
     unmarked = {
         f"{model}.{name}"
         for model, fields in today.items()
         for name, field in fields.items()
-        if name not in known.get(model, ()) and not added_in(field)
+        if name not in known.get(model, ()) and is_in_its_format(field)
     }
     assert unmarked - SAFE_TO_SKIP == set()
 

@@ -4,19 +4,22 @@
 """
 
 import json
+import re
 from pathlib import Path
 
 import dagster as dg
 import pydantic
 import pytest
+from dagster._core.events import EngineEventData
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts.files import read_drafts
 from invaract_dagster.evidence import load_evidence, save_record
-from invaract_dagster.pipes.protocol import KEY
+from invaract_dagster.orchestration.event_log.range_writes import RangeReader, referenced_note
 from invaract_dagster.policy import parse_policy
 from invaract_dagster.verify import RecordedWrite, verify
 from tests.released import outputs
+from tests.released.folders import from_pipes, having, records, stored_values
 from tests.released.surface import RETIRED_FIELDS, released_name, stored_models
 from tests.support.lake import Sensor, contract, statuses, writer
 from tests.support.shop import Shop
@@ -29,34 +32,6 @@ CORRECTED = {
         "roles": {"changes": "CannotDetermine", "batch": "CannotDetermine"},
     },
 }
-
-
-def records():
-    return {file.name: json.loads(file.read_text()) for file in Path("evidence").iterdir()}
-
-
-def from_pipes(packed):
-    return {key: value for key, value in packed[KEY].items() if key != "release"}
-
-
-def stored_values(released):
-    """List every stored value of a release, each with the name of its model."""
-    notes, pipes = released("hand_overs"), released("pipes")
-    metadata = [event["metadata"] for event in released("asset_events")]
-    handed_over = notes["invaract/writes_by_asset"].values()
-    to_draft = notes["invaract/writes_to_draft"].values()
-    return [
-        *(("RecordedWrite", each) for each in records().values()),
-        *(("RecordedWrite", it) for each in metadata for it in each.get("invaract/writes", ())),
-        *(("_Refusal", it["invaract/refusal"]) for it in metadata if "invaract/refusal" in it),
-        *(("RecordedWrite", it) for each in handed_over for it in each),
-        *(("ObservedWrite", it) for each in to_draft for it in each),
-        *(("News", from_pipes(each)) for each in pipes["messages"]),
-        ("JobTerms", from_pipes(pipes["extras"])),
-        ("_Published", released("published")),
-        ("_Cursor", released("cursor")),
-        *released("rare_values").items(),
-    ]
 
 
 def key_paths(value, path=""):
@@ -94,7 +69,7 @@ def test_a_released_cursor_makes_the_sensor_bring_the_instance_up_to_date(releas
 def test_the_files_set_every_field_that_the_release_could_store(released):
     values = tuple(stored_models()[name].from_json(it) for name, it in stored_values(released))
     fields = {(model, it) for model, names in released("stored_fields").items() for it in names}
-    assert fields - fields_set_in(values) == RETIRED_FIELDS
+    assert fields - fields_set_in(values) == fields & RETIRED_FIELDS
 
 
 def test_each_record_gets_the_same_verdict(released):
@@ -106,9 +81,10 @@ def test_each_record_gets_the_same_verdict(released):
 
 
 @pytest.mark.usefixtures("released")
-def test_the_evidence_folder_loads_and_its_records_keep_their_file_names(tmp_path):
-    evidence = load_evidence("evidence")
-    assert (evidence.skipped, bool(evidence.records)) == ((), True)
+def test_the_evidence_folders_load_and_their_records_keep_their_file_names(tmp_path):
+    for folder in {file.parent for file in outputs.record_files()}:
+        evidence = load_evidence(folder)
+        assert (evidence.skipped, bool(evidence.records)) == ((), True)
     for name, stored in records().items():
         assert save_record(RecordedWrite.from_json(stored), tmp_path).name == name
 
@@ -117,6 +93,48 @@ def test_the_checks_judge_the_stored_asset_events_as_they_did(released):
     assert released("check_results").items() <= (
         outputs.check_results(released("asset_events")).items()
     )
+
+
+@having("range")
+def test_each_partition_of_a_range_finds_its_writes_in_the_log_of_the_run(released):
+    stored = released("range")
+
+    @dg.op
+    def log_notes(context):
+        for note in stored["notes"]:
+            data = EngineEventData({"invaract/writes_of_range": dg.MetadataValue.json(note)})
+            dg.DagsterEvent.engine_event(context.get_step_execution_context(), "A note.", data)
+
+    @dg.job
+    def backfill():
+        log_notes()
+
+    with dg.DagsterInstance.ephemeral() as instance:
+        run_id, reader = (
+            backfill.execute_in_process(instance=instance).run_id,
+            RangeReader(instance),
+        )
+        notes = [referenced_note(each["invaract/writes"]) for each in stored["materializations"]]
+        found = [[(it.output, it.state) for it in reader.writes(run_id, each)] for each in notes]
+    assert found == 4 * [4 * [("ledger", "landed")]]
+
+
+@having("every_key")
+def test_each_key_of_a_contract_and_a_policy_means_what_it_meant(released):
+    assert outputs.every_key() == released("every_key")
+
+
+@pytest.mark.usefixtures("released")
+def test_an_unchanged_contract_keeps_its_digest():
+    digests = [(it["contractDigest"], outputs.report_of(it)) for it in records().values()]
+    assert [it for it, _ in digests] == [it.to_record().contract_digest for _, it in digests] != []
+
+
+@pytest.mark.usefixtures("released")
+def test_no_file_names_a_folder_of_the_machine_that_made_it():
+    texts = {file: file.read_text() for file in Path().rglob("*") if file.is_file()}
+    local = re.compile(r"(?<![\w.])/(home|private|root|tmp|Users|var|work)/")
+    assert [file for file, text in texts.items() if local.search(text)] == []
 
 
 def test_the_published_contract_loads(released):
