@@ -117,7 +117,8 @@ def sandbox(
 
     The jobs read and write their production paths and tables, and Spark reaches nothing real. A
     write that breaks its contract raises `ContractViolationError`, and the use of a source that
-    has no stand-in raises `NotCheckedError`. Afterwards the session is as it was.
+    has no stand-in raises `NotCheckedError`. However the block ends, Spark's work is stopped, and
+    then the session is put back as it was.
 
     Args:
         spark: A classic session in local mode. Every builder in the block returns it.
@@ -167,7 +168,8 @@ def sandbox(
             guard.check_policy()
             yield SandboxLake(opened, job)
         finally:
-            guard.close()
+            with opened.work.stopped():
+                guard.close()
 
 
 def spark_schema(contracts: ContractSources, name: str) -> StructType:

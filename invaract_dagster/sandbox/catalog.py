@@ -7,7 +7,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from invaract_dagster.sandbox.file_systems import hadoop_settings_restored
+from invaract_dagster.sandbox.file_systems import (
+    checkpoint_folder_restored,
+    hadoop_settings_restored,
+)
 from invaract_dagster.sandbox.names import SESSION_CATALOG, TableNames
 from invaract_dagster.sandbox.settings import DEFAULT_CATALOG, SANDBOX_SETTINGS, set_aside
 from invaract_dagster.spark.classic.jvm import scala
@@ -58,6 +61,7 @@ class StandInCatalog:
             self._keep(undo, manager, "_currentCatalogName")
             undo.enter_context(_map_restored(private_value(manager, "catalogs")))
             undo.enter_context(self._settings_restored())
+            undo.enter_context(checkpoint_folder_restored(self._context))
             self._first_namespace = (manager.currentCatalog().name(), *manager.currentNamespace())
             self.confine(self.session.jvm)
             if self.has_delta:
@@ -68,26 +72,23 @@ class StandInCatalog:
             ]
             for views in self._views:
                 undo.enter_context(_map_restored(views))
+            self.earlier_views = {
+                it.lower() for each in self._views for it in scala.texts(each.keys())
+            }
             self._start_again()
             yield
 
     @contextmanager
     def for_one_job(self) -> Iterator[None]:
-        """Undo what this block does to the tables, views and settings, and stop its streams."""
-        streams = self.session.jvm.streams()
-        running = {it.id().toString() for it in streams.active()}
+        """Undo what this block does to the tables, the views and the settings."""
         with ExitStack() as undo:
             undo.callback(self._start_again)
             undo.enter_context(self._settings_restored())
             undo.enter_context(hadoop_settings_restored(self._context.hadoopConfiguration()))
+            undo.enter_context(checkpoint_folder_restored(self._context))
             for views in self._views:
                 undo.enter_context(_map_restored(views))
-            try:
-                yield
-            finally:
-                for stream in streams.active():
-                    if stream.id().toString() not in running:
-                        stream.stop()
+            yield
 
     def confine(self, session: Jvm) -> None:
         """Set aside each setting by which a session could reach a real catalog or file system."""

@@ -6,22 +6,29 @@ job before it reaches anything else.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from py4j.java_gateway import JavaMember
-from py4j.protocol import STATIC_PREFIX
 from pyspark.sql.types import StructField, StructType
 
 from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.sandbox.catalog import StandInCatalog
+from invaract_dagster.sandbox.earlier_objects import EarlierObjects, refuse_real_sources
+from invaract_dagster.sandbox.file_system_calls import FILE_SYSTEM_METHODS, redirect
 from invaract_dagster.sandbox.file_systems import StandInFileSystems
-from invaract_dagster.sandbox.formats import OPT_OUT, PATH_FORMATS
+from invaract_dagster.sandbox.formats import OPT_OUT, PATH_FORMATS, require_hadoop_file_format
+from invaract_dagster.sandbox.job_calls import JobCall
 from invaract_dagster.sandbox.jobs import SandboxJob
+from invaract_dagster.sandbox.outside_effects import (
+    INSTANCE_METHODS,
+    refuse_outside_effect,
+    static_effect,
+)
 from invaract_dagster.sandbox.schemas import struct_type
-from invaract_dagster.sandbox.sql import SqlName, SqlText
+from invaract_dagster.sandbox.sql import JAVA_CALLERS, SqlName, SqlText
 from invaract_dagster.sandbox.stand_ins import Access, StandIns
 from invaract_dagster.spark.classic.commands.query_writes import save_mode
 from invaract_dagster.spark.classic.jvm import scala
@@ -31,7 +38,6 @@ from invaract_dagster.spark.classic.jvm.objects import (
     is_jvm_object,
     java_class,
     private_field,
-    simple_name,
 )
 from invaract_dagster.spark.places import Name, quoted
 
@@ -39,29 +45,18 @@ _READERS = ("DataFrameReader", "DataStreamReader")
 _WRITERS = ("DataFrameWriter", "DataStreamWriter")
 _CATALOGS = ("Catalog", "CatalogImpl")
 _DELTA_TABLE = "io.delta.tables.DeltaTable"
+_OUTPUT_FORMAT_KEYS = (
+    "mapred.output.format.class",
+    "mapreduce.job.outputformat.class",
+    "mapreduce.outputformat.class",
+)
+_PRINTED_JAVA_CALL = re.compile(r"\w+\('?([\w$]+(?:\.[\w$]+)+)'?, '?(\w+)'?[,)]")
 _SQL_USES = {
     "read": Access("read"),
     "change": Access("change"),
     "change rows": Access("change", needs_row_changes=True),
     "create": Access("create"),
 }
-
-
-@dataclass
-class JobCall:
-    """A call from the job into the JVM. An interceptor may change its last three fields."""
-
-    member: JavaMember
-    arguments: list[Any]
-    answer: list[Any] = field(default_factory=list)
-    """Its one item is returned in place of making the call."""
-    afterwards: Callable[[Any], None] | None = None
-
-    def __post_init__(self) -> None:
-        self.receiver, self.method = self.member.container, self.member.name
-        is_static = not is_jvm_object(self.receiver)
-        static_owner = self.member.target_id.removeprefix(STATIC_PREFIX)
-        self.owner = static_owner if is_static else simple_name(self.receiver)
 
 
 class Interceptors:
@@ -74,9 +69,21 @@ class Interceptors:
         catalog: StandInCatalog,
         files: StandInFileSystems,
         fields: dict[tuple[str, str], Jvm],
+        earlier: EarlierObjects,
     ) -> None:
         self._job, self._stand_ins, self._catalog, self._files = job, stand_ins, catalog, files
-        self._fields = fields
+        self._fields, self._earlier = fields, earlier
+
+    def intercept(self, call: JobCall) -> None:
+        earlier = self._earlier.unexamined_in(call)
+        for value in earlier:
+            if not self._files.is_file_system(value):
+                self._earlier.examine(self._job, value)
+        refuse_outside_effect(self._job, call)
+        if earlier or _may_use_file_system(call):
+            redirect(call, self._files)
+        if action := METHODS.get(call.method):
+            action(self, call)
 
     def files(self, call: JobCall) -> None:
         """Act on a reader or a writer that is told its path, or is started."""
@@ -188,7 +195,7 @@ class Interceptors:
 
     def hadoop_path(self, call: JobCall) -> None:
         """Make an input exist for a job that looks for its files before it reads them."""
-        if call.owner == "ViewFileSystemOverloadScheme" and is_jvm_object(call.arguments[0]):
+        if self._files.is_file_system(call.receiver) and is_jvm_object(call.arguments[0]):
             path = call.arguments[0].toString()
             if (declared := self._stand_ins.declared_at(path)) and declared.is_own_input:
                 self._stand_ins.for_path(path, Access("change"))
@@ -196,6 +203,38 @@ class Interceptors:
     def rdd_files(self, call: JobCall) -> None:
         if call.owner == "JavaSparkContext":
             self._stand_ins.for_path(call.arguments[0], Access("read"))
+
+    def hadoop_format(self, call: JobCall) -> None:
+        """Act on an RDD that is read or saved with one of Hadoop's formats."""
+        if not call.owner.endswith("PythonRDD") or call.receiver is not None:
+            self._job.stop(f"the job calls the JVM's {call.method} by itself", OPT_OUT)
+        if call.method.endswith("Dataset"):
+            shared = self._catalog.session.jvm.sparkContext().hadoopConfiguration()
+            named = (call.arguments[2].get(it) or shared.get(it) for it in _OUTPUT_FORMAT_KEYS)
+            formats = [it for it in named if it]
+        else:
+            texts = [it for it in call.arguments if isinstance(it, str)]
+            formats = [texts[1] if call.method.endswith("File") else texts[0]]
+        for format_class in formats:
+            require_hadoop_file_format(self._job, format_class)
+
+    def expressions(self, call: JobCall) -> None:
+        """Act on a call that takes expressions as SQL text."""
+        is_list = call.method == "selectExpr"
+        for text in _texts_in(call.arguments[0]) if is_list else call.arguments[:1]:
+            if isinstance(text, str) and any(it in text.lower() for it in JAVA_CALLERS):
+                self._refuse_java_calls(SqlText(text))
+
+    def java_caller(self, call: JobCall) -> None:
+        """Act on a column that calls a Java method, once Spark can print its arguments."""
+
+        def examine(column: Jvm) -> None:
+            printed = _PRINTED_JAVA_CALL.match(column.toString())
+            self._refuse_java_call((printed[1], printed[2]) if printed else None)
+
+        name = call.arguments[0] if call.method.startswith("call") else call.method
+        if call.owner.endswith(".functions") and name.lower() in JAVA_CALLERS:
+            call.afterwards = examine
 
     def added_file(self, call: JobCall) -> None:
         """Let a job ship local code to its workers, which Spark copies without Hadoop."""
@@ -223,6 +262,9 @@ class Interceptors:
                     stream.stop()
 
     def _refuse_outside_effects(self, statement: SqlText) -> None:
+        if statement.runs_script():
+            self._job.stop("the job runs TRANSFORM, which starts a process", OPT_OUT)
+        self._refuse_java_calls(statement)
         for provider in statement.providers():
             self._format(provider)
         if statement.has("STORED", "AS") or statement.has("STORED", "BY"):
@@ -232,6 +274,18 @@ class Interceptors:
         for words in ("EXECUTE IMMEDIATE", "ADD JAR", "ADD FILE", "ADD ARCHIVE", "LOAD DATA"):
             if statement.has(*words.split()) and "ALTER" not in statement.keywords:
                 self._job.stop(f"the job runs {words}, which could reach real data", OPT_OUT)
+
+    def _refuse_java_calls(self, statement: SqlText) -> None:
+        for names in statement.java_calls():
+            self._refuse_java_call(names)
+
+    def _refuse_java_call(self, names: tuple[str, str] | None) -> None:
+        if names is None:
+            self._job.stop("the job's SQL calls a Java method that no literal names", OPT_OUT)
+        if static_effect(*names):
+            self._job.stop(
+                f"the job's SQL calls {'.'.join(names)}, which could reach real data", OPT_OUT
+            )
 
     def _use_statement(self, statement: SqlText) -> str:
         words = [it for it in statement.tokens[1:] if it.keyword != ";"]
@@ -279,6 +333,8 @@ class Interceptors:
             self._stand_ins.for_path(parts[1], replace(use, format=self._format(parts[0])))
             return parts
         if use.kind != "create" and self._catalog.is_temporary_view(parts):
+            if parts[-1].lower() in self._catalog.earlier_views:
+                refuse_real_sources(self._job, self._catalog.session.jvm.table(quoted(parts)))
             return parts
         self._stand_ins.for_table(parts, use)
         return parts if len(parts) == 1 else self._catalog.stored_name(parts)
@@ -331,6 +387,17 @@ class Interceptors:
         return self._field(owner, *names).get(owner)
 
 
+def is_intercepted(call: JobCall) -> bool:
+    """Return whether the call's name or class is of interest, without asking the JVM."""
+    return call.method in METHODS or call.method in INSTANCE_METHODS or _may_use_file_system(call)
+
+
+def _may_use_file_system(call: JobCall) -> bool:
+    if call.static_class and static_effect(call.static_class, call.method):
+        return True
+    return call.method in FILE_SYSTEM_METHODS
+
+
 def _is_path(parts: Name) -> bool:
     """Return whether the name is a format and a path, as in ``parquet.`/lake/orders` ``."""
     return len(parts) == 2 and (
@@ -375,8 +442,15 @@ METHODS = {
         Interceptors.hadoop_path, "exists getFileStatus globStatus isDirectory listFiles listStatus"
     ),
     **_each(Interceptors.rdd_files, "binaryFiles textFile wholeTextFiles"),
+    **_each(
+        Interceptors.hadoop_format,
+        """hadoopFile hadoopRDD newAPIHadoopFile newAPIHadoopRDD saveAsHadoopDataset
+        saveAsHadoopFile saveAsNewAPIHadoopDataset saveAsNewAPIHadoopFile""",
+    ),
+    **_each(Interceptors.expressions, "expr filter selectExpr where"),
+    **_each(Interceptors.java_caller, " ".join(("call_function call_udf callUDF", *JAVA_CALLERS))),
     **_each(Interceptors.added_file, "addArchive addFile addJar"),
-    **_each(Interceptors.jdbc, "getConnection jdbc"),
+    **_each(Interceptors.jdbc, "jdbc"),
     **_each(Interceptors.awaited, "awaitAnyTermination awaitTermination"),
     "newSession": Interceptors.new_session,
     "sql": Interceptors.sql,

@@ -5,24 +5,33 @@ from __future__ import annotations
 import sys
 import tempfile
 import threading
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import date
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
+from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.guard.sandboxed import activated
 from invaract_dagster.sandbox.catalog import StandInCatalog
+from invaract_dagster.sandbox.earlier_objects import EarlierObjects
 from invaract_dagster.sandbox.file_systems import StandInFileSystems
-from invaract_dagster.sandbox.interceptors import METHODS, Interceptors, JobCall
+from invaract_dagster.sandbox.interceptors import Interceptors, is_intercepted
+from invaract_dagster.sandbox.job_calls import JobCall
 from invaract_dagster.sandbox.jobs import Rows, SandboxJob
 from invaract_dagster.sandbox.names import SESSION_CATALOG, TableNames
 from invaract_dagster.sandbox.patches import patched
-from invaract_dagster.sandbox.sessions import require_local, start_context, without_cluster_settings
+from invaract_dagster.sandbox.sessions import (
+    launch_jvm,
+    local_settings,
+    require_local,
+    without_cluster_settings,
+)
 from invaract_dagster.sandbox.stand_ins import StandIns
+from invaract_dagster.sandbox.work import SparkWork
 from invaract_dagster.spark.classic.hooks.patches import CLASSIC
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.classic.jvm.objects import Jvm
@@ -36,7 +45,7 @@ class Sandbox:
     """While it is open, nothing that this process does through Spark reaches real data.
 
     It takes over the session that is given or already running, and otherwise starts one when a job
-    first asks. `conf` holds settings for that session.
+    first asks. `conf` holds settings for that session, and `launch` starts its JVM.
     """
 
     def __init__(
@@ -46,7 +55,9 @@ class Sandbox:
         *,
         refuses_writes: bool = False,
         computes_fingerprints: bool = False,
+        launch: Callable[[Mapping[str, str]], SparkContext] = launch_jvm,
     ) -> None:
+        self._launch = launch
         self.refuses_writes = refuses_writes
         self.computes_fingerprints = computes_fingerprints
         self._spark, self._conf = spark, dict(conf or {})
@@ -61,6 +72,9 @@ class Sandbox:
         self._fields: dict[tuple[str, str], Jvm] = {}
         self._carried_settings: dict[str, str] = {}
         self._has_built_session = False
+        self._earlier: EarlierObjects | None = None
+        self._streams_before_job: frozenset[str] = frozenset()
+        self.work = SparkWork()
 
     def __enter__(self) -> Sandbox:
         with ExitStack() as undo:
@@ -77,7 +91,8 @@ class Sandbox:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._undo_all.close()
+        with self.work.stopped():
+            self._undo_all.close()
 
     def declare(self, contracts: Iterable[Contract]) -> None:
         """Take all the project's contracts, so that an input gets its producer's schema too."""
@@ -100,8 +115,8 @@ class Sandbox:
                     self._begin_job(self._catalog)
             yield self._job
         finally:
-            self._job, self._interceptors = self._idle, None
-            with own_calls():
+            with self.work.stopped(self._streams_before_job):
+                self._job, self._interceptors = self._idle, None
                 self._undo_job.close()
 
     def is_running(self, job: SandboxJob) -> bool:
@@ -139,8 +154,14 @@ class Sandbox:
             with self._lock, own_calls():
                 self._files.mount_all_in(text)
 
+    def intercepts(self, call: JobCall) -> bool:
+        return is_intercepted(call) or bool(self._earlier and self._earlier.unexamined_in(call))
+
     def intercept(self, call: JobCall) -> None:
-        if not (self._spark and self._files and self._catalog):
+        if self._catalog is None:
+            # A JVM that has no session yet can be reached too.
+            self.session()
+        if not (self._spark and self._files and self._catalog and self._earlier):
             return
         with self._lock:
             if self._interceptors is None:
@@ -153,18 +174,19 @@ class Sandbox:
                     outputs_start_empty=self.refuses_writes,
                 )
                 self._interceptors = Interceptors(
-                    self._job, stand_ins, self._catalog, self._files, self._fields
+                    self._job, stand_ins, self._catalog, self._files, self._fields, self._earlier
                 )
             interceptors = self._interceptors
         # A stream's batches call back on other threads while the job waits for them.
         waits = call.method.startswith("await")
         with cast(AbstractContextManager[Any], ExitStack() if waits else self._lock):
-            METHODS[call.method](interceptors, call)
+            interceptors.intercept(call)
 
     def _confine(self, builder_settings: Mapping[str, str]) -> StandInCatalog:
         """Replace the file systems and then the catalog, starting Spark if there is none."""
         if self._spark is None:
-            context = start_context(self._conf, with_delta=self._needs_delta(builder_settings))
+            with_delta = self._needs_delta(builder_settings)
+            context = self._launch(local_settings(self._conf, with_delta=with_delta))
             self._undo.callback(context.stop)
         else:
             context = self._spark.sparkContext
@@ -176,9 +198,11 @@ class Sandbox:
         if self._spark is None:
             self._spark = SparkSession(context)
             self._undo.callback(self._spark.stop)
+        self._earlier = EarlierObjects(context._jsc)
         catalog = StandInCatalog(self._spark._jsparkSession, self._names)
         self._undo.enter_context(catalog.in_place())
         catalog.set(self._conf)
+        self.work.watch(self._spark._jsparkSession)
         self._catalog = catalog
         CLASSIC.watch(self._spark)
         if self._job is not self._idle:
@@ -187,6 +211,7 @@ class Sandbox:
 
     def _begin_job(self, catalog: StandInCatalog) -> None:
         cast(StandInFileSystems, self._files).empty()
+        self._streams_before_job = self.work.stream_ids()
         self._undo_job.enter_context(catalog.for_one_job())
         # A job that keeps an earlier job's session object expects that builder's settings.
         catalog.set(self._carried_settings)
@@ -198,6 +223,9 @@ class Sandbox:
         return "delta" in sys.modules or any("delta" in text.lower() for text in texts)
 
     def _close_spark(self) -> None:
-        with own_calls():
-            self._undo.close()
-        self._files = self._catalog = None
+        try:
+            # A job is still open if an interrupt came just as it began to close.
+            with own_calls(), self._undo:
+                self._undo_job.close()
+        finally:
+            self._files = self._catalog = None

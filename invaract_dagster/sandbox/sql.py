@@ -12,6 +12,9 @@ from invaract_dagster.spark.places import Name
 
 Role = Literal["read", "change", "change rows", "create", "namespace", "new namespace", "other"]
 
+JAVA_CALLERS = ("java_method", "reflect", "try_reflect")
+"""The SQL functions that call a static Java method."""
+
 _CHANGES_ROWS = frozenset({"MERGE", "UPDATE", "DELETE", "OPTIMIZE", "VACUUM", "RESTORE"})
 _VERBS = frozenset({"CREATE", "INSERT", "REPLACE", "SELECT", "SHOW", *_CHANGES_ROWS})
 _BEFORE_READ = frozenset({"JOIN", "CLONE"})
@@ -51,6 +54,21 @@ class SqlText:
 
     def has(self, first: str, second: str) -> bool:
         return (first, second) in pairwise(self.keywords)
+
+    def runs_script(self) -> bool:
+        """Return whether it pipes rows through a command, as `TRANSFORM ... USING 'cat'` does."""
+        pairs = pairwise(self.tokens)
+        return any(one.keyword == "USING" and other.kind == "string" for one, other in pairs)
+
+    def java_calls(self) -> Iterator[tuple[str, str] | None]:
+        """Yield the class and the method of each `reflect`, or None where they are no literals."""
+        for at, token in enumerate(self.tokens):
+            is_call = self.keywords[at + 1 : at + 2] == ["("]
+            if is_call and token.text.strip("`").lower() in JAVA_CALLERS:
+                names = [self._text_of(self.tokens[it : it + 1]) for it in (at + 2, at + 4)]
+                ends = self.keywords[at + 3 : at + 6 : 2]
+                is_plain = ends in ([",", ","], [",", ")"])
+                yield (names[0], names[1]) if is_plain and names[0] and names[1] else None
 
     def providers(self) -> Iterator[str]:
         """Yield the data source after each USING that names one."""

@@ -365,7 +365,7 @@ def _move(source: Path, target: Path) -> None:
     if source.is_file() and (codec := _CODECS.get(target.suffix.lower())):
         target.write_bytes(codec(source.read_bytes()))
     else:
-        source.rename(target)
+        shutil.move(source, target)
 
 
 def _sql_text(text: str) -> str:
