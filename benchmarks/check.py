@@ -1,6 +1,6 @@
 """`check` of 100 assets, against a plain in-process run of them on one-row inputs.
 
-That run is made with their contracts, and without. All use one warm JVM.
+That run is made with their contracts, and without. All use one warm JVM, and so no confinement.
 Then one asset is checked, in a project of 1,000 and in a project of one.
 """
 
@@ -16,7 +16,8 @@ from pyspark.sql import SparkSession
 from benchmarks.project import QUIET, assets, contract_folder
 from benchmarks.support import local_spark
 from benchmarks.timing import interleaved, misses_limit, seconds
-from invaract_dagster import cli, govern
+from invaract_dagster import govern
+from tests.support.checks import check_on
 
 SIZE, LARGE, ROUNDS, LIMIT = 100, 1000, 3, 1.5
 defs = None
@@ -45,10 +46,9 @@ def check(spark, size, *options):
         project = sys.modules[__name__]
         project.defs = govern(dg.Definitions(copying(size, "/lake")), contracts)
         project.defs.get_repository_def().asset_graph  # noqa: B018
-        command = ["check", "-m", __name__, "-a", "defs", "--format", "json", *options]
-        arguments = cli._parser().parse_args(command)
+        arguments = ["-m", __name__, "-a", "defs", "--format", "json", *options]
         with redirect_stdout(StringIO()) as printed:
-            taken = seconds(lambda: cli.check.run(arguments, spark))
+            taken = seconds(lambda: check_on(spark, arguments))
     assert {job["status"] for job in json.loads(printed.getvalue())["jobs"]} == {"passed"}
     return taken
 

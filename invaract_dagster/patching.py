@@ -37,6 +37,8 @@ class Patch:
         original = getattr(self.owner, self.name, None)
         if not callable(original):
             return f"it has no {self.target}"
+        if not self.parameters:
+            return None
         found = [_spelled(it) for it in inspect.signature(original).parameters.values()]
         # Another library's wrapper may hide the signature, and passes every argument on.
         if tuple(found[: len(self.parameters)]) == self.parameters or _takes_anything(found):

@@ -1,10 +1,11 @@
 """Exit codes, and writing to a stream that may be a terminal, a pipe or already closed."""
 
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
 from invaract_dagster.errors import ConfigurationError, InvaractError
@@ -48,19 +49,10 @@ def write(text: str, stream: TextIO | None = None) -> None:
 
 
 @contextmanager
-def output_diverted(to_stderr: bool) -> Iterator[TextIO]:
-    """Discard all that this process and its children print, or else send it to standard error.
-
-    It yields the real standard error. The JVM writes to the file descriptors, so those are moved.
-    """
+def termination_as_interrupt() -> Iterator[None]:
+    """Treat SIGTERM like Ctrl-C, since that is how a CI server cancels a job."""
     with ExitStack() as stack:
-        real_stderr = stack.enter_context(os.fdopen(os.dup(2), "w"))
-        sink = real_stderr if to_stderr else stack.enter_context(Path(os.devnull).open("w"))
-        for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
-            stream.flush()
-            stack.callback(os.close, saved := os.dup(descriptor))
-            stack.callback(os.dup2, saved, descriptor)
-            stack.callback(stream.flush)
-            os.dup2(sink.fileno(), descriptor)
-        with redirect_stdout(sys.stderr):
-            yield real_stderr
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        yield

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import sys
 import traceback
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
 from invaract_dagster.check.findings import Stack, Wording, stack_of
@@ -17,21 +19,26 @@ from invaract_dagster.check.promises import (
     ways_to_add,
     with_columns,
 )
+from invaract_dagster.check.scripts import exit_failure
 from invaract_dagster.check.spark_errors import (
     MissingColumn,
     causes_of,
     is_type_error,
     missing_column,
 )
+from invaract_dagster.check.stop_findings import stop_findings, stops_that_ended
+from invaract_dagster.confinement.stops import Stop
 from invaract_dagster.contract import Contract, Dataset
-from invaract_dagster.evidence.runs import EvidenceSaver, RunRecords
+from invaract_dagster.evidence.runs import RunRecords
 from invaract_dagster.lint import Level, LintFinding
-from invaract_dagster.sandbox import NotCheckedError, Sandbox
+from invaract_dagster.sandbox import NotCheckedError, Sandbox, SandboxJob
 from invaract_dagster.sandbox.declarations import require_usable_rows
 from invaract_dagster.sandbox.jobs import Rows
+from invaract_dagster.sandbox.sessions import has_jvm_ended
 from invaract_dagster.verify import RecordedWrite, Report, Violation
 
 _MAX_FURTHER_RUNS = 12
+_JVM_ENDED = "Spark's JVM ended while it ran", "Run again with --verbose to see what Spark printed."
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class _Run:
     obstacles: Sequence[NotCheckedError]
     gaps: Sequence[Dataset]
     undeclared: Sequence[tuple[str, Stack]]
+    stops: Sequence[Stop]
 
     @property
     def is_finished(self) -> bool:
@@ -64,47 +72,108 @@ class _Run:
 
 
 class Checker:
-    """Checks the jobs of one project. `contracts` are all of the project's, under their root."""
+    """Checks the jobs of one project. `contracts` are all of the project's, under their root.
+
+    `take_stops` returns what the process was stopped from doing since it was last asked.
+    `on_found` gets each finding as soon as it is known, and may get it more than once.
+    """
 
     def __init__(
-        self, sandbox: Sandbox, contracts: Sequence[Contract], rows: Rows, evidence: str | None
+        self,
+        sandbox: Sandbox,
+        contracts: Sequence[Contract],
+        rows: Rows,
+        take_stops: Callable[[], list[Stop]],
+        on_found: Callable[[list[LintFinding]], None],
     ) -> None:
-        self._sandbox, self._contracts = sandbox, contracts
-        self._rows, self._evidence = rows, evidence
+        self._sandbox, self._contracts, self._rows = sandbox, contracts, rows
+        self._take_stops, self._on_found = take_stops, on_found
+        self._first_run: tuple[JobToCheck, SandboxJob] | None = None
         # Definitions that do not load have no contracts, and that is the failure to report.
         require_usable_rows(rows if contracts else {}, contracts)
         sandbox.declare(contracts)
 
     def check(self, job: JobToCheck) -> JobResult:
-        wording = Wording(job, self._sandbox.as_in_production)
         if job.skipped_because:
-            return JobResult(job, [wording.skipped()])
-        saver = EvidenceSaver(self._evidence, job.name, job.parts) if self._evidence else None
-        run = self._run(job, ())
-        if saver:
-            _save(run, saver)
-        findings = [*_of_writes(run, wording), *_of_stand_ins(run, wording)]
-        findings += self._of_reader_schemas(job, run, wording)
-        if run.missing:
-            findings += self._every_missing_column(job, run, wording)
-        elif error := run.type_error:
-            findings.append(wording.wrong_type(error))
-        elif not (run.obstacles or run.gaps or (run.failure and run.undeclared)):
-            findings += (
-                [wording.failure(run.failure)] if run.failure else _unwritten(job, run, wording)
-            )
-        if not any(each.level is Level.FAIL for each in findings):
-            findings.append(wording.passed([report for report, _ in run.writes]))
+            return JobResult(job, [self._wording(job).skipped()])
+        return self._result(job, self._run(job, ()), _MAX_FURTHER_RUNS)
+
+    def result_at_exit(self, status: int) -> JobResult | None:
+        """Return the result of the running job, which is about to end the process."""
+        if self._first_run is None:
+            return None
+        (job, lake), error = self._first_run, sys.exc_info()[1]
+        if isinstance(error, Exception):
+            failure: Failure | None = Failure(error)
+        elif job.may_exit:
+            failure = exit_failure(status, None)
+        else:
+            return None
+        return self._result(job, self._what_it_showed(lake, failure), further_runs=0)
+
+    def _result(self, job: JobToCheck, run: _Run, further_runs: int) -> JobResult:
+        findings = []
+        for finding in self._findings(job, run, further_runs):
+            findings.append(finding)
+            self._on_found([finding])
+        if not _has_failure(findings):
+            findings.append(self._wording(job).passed([report for report, _ in run.writes]))
         return JobResult(job, list(dict.fromkeys(findings)), _records(job, run))
+
+    def _findings(self, job: JobToCheck, run: _Run, further_runs: int) -> Iterator[LintFinding]:
+        wording = self._wording(job)
+        yield from _of_writes(run.writes, wording)
+        yield from _of_stand_ins(run, wording)
+        yield from self._of_reader_schemas(job, run, wording)
+        is_explained = run.obstacles or run.gaps or (run.failure and run.undeclared)
+        if not (run.missing or run.type_error or is_explained):
+            yield from _of_the_end(job, run, wording)
+            return
+        yield from stop_findings(job, run.stops, blocks=False)
+        if run.missing:
+            yield from self._every_missing_column(job, run, wording, further_runs)
+        elif error := run.type_error:
+            yield wording.wrong_type(error)
+
+    def _wording(self, job: JobToCheck) -> Wording:
+        return Wording(job, self._sandbox.as_in_production)
 
     def _run(self, job: JobToCheck, added: Sequence[AddedColumn]) -> _Run:
         contracts = [with_columns(each, added) if added else each for each in job.contracts]
-        with self._sandbox.job(contracts, self._rows, job.day, job.written_by_others) as lake:
+        opened = self._sandbox.job(contracts, self._rows, job.day, job.written_by_others)
+        with ExitStack() as sandbox_job:
+            lake = sandbox_job.enter_context(opened)
+            if not added:
+                self._first_run = job, lake
+                lake.on_noted = self._early_reporter(job, lake)
             failure = job.run()
+            self._first_run = None
+            if has_jvm_ended():
+                failure = failure and Failure(failure.error, *_JVM_ENDED)
+                with suppress(Exception):
+                    sandbox_job.close()
         if failure and failure.error:
-            traceback.print_exception(failure.error)
-        writes = [(report, lake.stack_of(report)) for report in lake.reports]
-        return _Run(failure, writes, lake.obstacles, lake.gaps, lake.undeclared)
+            with suppress(Exception):  # The text of a Java error is in the JVM.
+                traceback.print_exception(failure.error)
+        return self._what_it_showed(lake, failure)
+
+    def _what_it_showed(self, lake: SandboxJob, failure: Failure | None) -> _Run:
+        writes = _writes(lake, lake.reports)
+        return _Run(failure, writes, lake.obstacles, lake.gaps, lake.undeclared, self._take_stops())
+
+    def _early_reporter(self, job: JobToCheck, lake: SandboxJob) -> Callable[[], None]:
+        """Return a function that passes on the findings of the reports since its last call."""
+        wording, told = self._wording(job), 0
+
+        def report_new() -> None:
+            nonlocal told
+            reports = lake.reports[:]
+            new, told = reports[told:], len(reports)
+            obstacles = map(wording.obstacle, lake.obstacles[-1:])
+            if findings := [*_of_writes(_writes(lake, new), wording), *obstacles]:
+                self._on_found(findings)
+
+        return report_new
 
     def _of_reader_schemas(
         self, job: JobToCheck, run: _Run, wording: Wording
@@ -116,7 +185,7 @@ class Checker:
                     yield wording.missing_column(missing, [lacking], None, stack)
 
     def _every_missing_column(
-        self, job: JobToCheck, run: _Run, wording: Wording
+        self, job: JobToCheck, run: _Run, wording: Wording, further_runs: int
     ) -> Iterator[LintFinding]:
         """Yield the column that the run stopped at, and what the job does once it is there.
 
@@ -126,7 +195,7 @@ class Checker:
         inputs = promised_inputs(job.contracts, self._contracts)
         untried: dict[str, list[AddedColumn]] = {}
         added: dict[str, AddedColumn] = {}
-        for runs_left in reversed(range(_MAX_FURTHER_RUNS + 1)):
+        for runs_left in reversed(range(further_runs + 1)):
             if not (found := run.missing):
                 break
             missing, stack = found
@@ -152,11 +221,12 @@ class Checker:
             yield wording.wrong_type(error)
 
 
-def _save(run: _Run, saver: EvidenceSaver) -> None:
-    for report, _ in run.writes:
-        saver.save(report)
-    if run.is_finished:
-        saver.finish()
+def _has_failure(findings: Sequence[LintFinding]) -> bool:
+    return any(finding.level is Level.FAIL for finding in findings)
+
+
+def _writes(lake: SandboxJob, reports: Sequence[Report]) -> list[tuple[Report, Stack]]:
+    return [(report, lake.stack_of(report)) for report in reports]
 
 
 def _records(job: JobToCheck, run: _Run) -> list[RecordedWrite]:
@@ -166,8 +236,8 @@ def _records(job: JobToCheck, run: _Run) -> list[RecordedWrite]:
     return records.records(finished=run.is_finished)
 
 
-def _of_writes(run: _Run, wording: Wording) -> Iterator[LintFinding]:
-    for report, stack in run.writes:
+def _of_writes(writes: Sequence[tuple[Report, Stack]], wording: Wording) -> Iterator[LintFinding]:
+    for report, stack in writes:
         yield from (wording.violation(report, each, stack) for each in report.main_violations)
         yield from wording.of_report(report, stack)
 
@@ -179,6 +249,26 @@ def _of_stand_ins(run: _Run, wording: Wording) -> Iterator[LintFinding]:
     was_fatal = bool(run.failure) and not (run.missing or run.type_error)
     for location, stack in run.undeclared:
         yield wording.undeclared_read(location, stack, was_fatal)
+
+
+def _of_the_end(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFinding]:
+    """Yield how the job failed, what it left unwritten, and what it was stopped from doing.
+
+    A stop is a warning if the job made its declared writes, since those are what is checked.
+    """
+    fatal = stops_that_ended(run.failure, run.stops)
+    unwritten = list(_unwritten(job, run, wording))
+    lacks_writes = _has_failure(unwritten) or not run.writes
+    if run.failure and not fatal:
+        yield from stop_findings(job, run.stops, blocks=False)
+        yield wording.failure(run.failure)
+        return
+    fatal_targets = {stop.target for stop in fatal}
+    survived = [stop for stop in run.stops if stop.target not in fatal_targets]
+    yield from stop_findings(job, survived, blocks=lacks_writes and not fatal)
+    yield from stop_findings(job, fatal, blocks=lacks_writes)
+    if not (fatal and lacks_writes):
+        yield from unwritten
 
 
 def _unwritten(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFinding]:

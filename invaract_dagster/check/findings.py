@@ -57,7 +57,7 @@ class Wording:
         names = [each.name for each in report.contract.inputs]
         for role in report.roles:
             if role.verdict is Verdict.CONTRADICTS and not report.options.role_consistency:
-                yield self._finding(
+                yield self.finding(
                     Level.WARN,
                     "role",
                     f"input '{role.dataset}' contradicts its role: {role.detail}",
@@ -71,7 +71,7 @@ class Wording:
         for name in self._names_of_constants(report, f"{message} {remediation}", stack):
             in_text = re.compile(rf"(?:(?<=['`\[])|(?<=[:,] )){re.escape(name)}(?!\w)")
             message, remediation = (in_text.sub(LEFT_OUT, text) for text in (message, remediation))
-        return self._finding(
+        return self.finding(
             Level.FAIL if report.blocked else Level.WARN,
             str(violation.type),
             message,
@@ -92,7 +92,7 @@ class Wording:
         meant = nearest(name, choices) or (likeliest and likeliest.meant)
         kind = "struct member" if missing.is_member else "column"
         if not (meant or name in names):
-            return self._finding(
+            return self.finding(
                 Level.FAIL,
                 "unpromised_column",
                 f"it uses a {kind} that no contract promises, whose name may be a value",
@@ -107,7 +107,7 @@ class Wording:
                 "line does not have"
             )
             remediation = "Take it from that input, and keep it in each step before this one."
-            return self._finding(Level.FAIL, "unpromised_column", message, remediation, stack)
+            return self.finding(Level.FAIL, "unpromised_column", message, remediation, stack)
         declare = "declare it in the schema of the input that has it"
         if meant:
             remediation = f"Did you mean '{meant}'? If not, {declare}."
@@ -116,10 +116,10 @@ class Wording:
             examples = examples and f", such as {examples}"
             remediation = f"Use one that is there{examples}, or {declare}."
         message = f"{used}, which no contract promises"
-        return self._finding(Level.FAIL, "unpromised_column", message, remediation, stack)
+        return self.finding(Level.FAIL, "unpromised_column", message, remediation, stack)
 
     def wrong_type(self, error: BaseException) -> LintFinding:
-        return self._finding(
+        return self.finding(
             Level.FAIL,
             "unpromised_type",
             f"it uses a column as a type that no contract promises: {self._text_of(error)}",
@@ -148,7 +148,7 @@ class Wording:
         if was_fatal:
             return self._not_checked(reason, remediation, stack)
         message = f"{reason}, and went on without it; in production it may do something else"
-        return self._finding(Level.WARN, NOT_CHECKED, message, remediation, stack)
+        return self.finding(Level.WARN, NOT_CHECKED, message, remediation, stack)
 
     def failure(self, failure: Failure) -> LintFinding:
         text = self._text_of(failure.error) if failure.error else None
@@ -176,21 +176,21 @@ class Wording:
         return replace(finding, level=Level.WARN, message=message)
 
     def skipped(self) -> LintFinding:
-        return self._finding(Level.WARN, SKIPPED, self._job.skipped_because or "", None, ())
+        return self.finding(Level.WARN, SKIPPED, self._job.skipped_because or "", None, ())
 
     def passed(self, reports: Sequence[Report]) -> LintFinding:
         writes = list(dict.fromkeys(each.write.summary for each in reports))
         message = f"{first_few(writes, _WRITES_NAMED)} would be let through"
         if unproven := len({it.message for report in reports for it in report.unproven}):
             message += f", with {counted(unproven, 'fact')} unproven"
-        return self._finding(Level.OK, "checked", message, None, ())
+        return self.finding(Level.OK, "checked", message, None, ())
 
     def _not_checked(
         self, reason: str, remediation: str, stack: Stack, *declarations: Subject
     ) -> LintFinding:
-        return self._finding(Level.FAIL, NOT_CHECKED, reason, remediation, stack, *declarations)
+        return self.finding(Level.FAIL, NOT_CHECKED, reason, remediation, stack, *declarations)
 
-    def _finding(
+    def finding(
         self,
         level: Level,
         check: str,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from traceback import FrameSummary
 from typing import Literal
@@ -49,6 +49,16 @@ class JobToCheck:
     """The name that a real run's records give each of its assets."""
     written_by_others: Collection[str] = ()
     """The locations that the project's other assets write."""
+    may_exit: bool = False
+    """Whether ending the process with status 0 is a good end, as it is for a script."""
+
+
+def _run_nothing() -> None:
+    return
+
+
+DEFINITIONS = JobToCheck("the definitions", (), (), _run_nothing)
+"""The job that stands for the loading of a project, in the findings on that."""
 
 
 @dataclass(frozen=True)
@@ -68,3 +78,16 @@ class JobResult:
         if not failed:
             return "passed"
         return "not checked" if failed == {NOT_CHECKED} else "failed"
+
+
+@dataclass
+class CheckOutcome:
+    """What a check has found so far."""
+
+    jobs: Sequence[JobToCheck] = ()
+    contracts: Sequence[Contract] = ()
+    loading_findings: Sequence[LintFinding] = ()
+    results: list[JobResult] = field(default_factory=list)
+    """The results of the first jobs. Only an interrupt leaves a job without one."""
+    confinement: Literal["kernel", "hooks"] | None = None
+    was_interrupted: bool = False

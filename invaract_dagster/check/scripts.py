@@ -8,7 +8,6 @@ import runpy
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import thread as pools
 from contextlib import ExitStack, contextmanager
 from datetime import date
 from functools import partial
@@ -19,6 +18,7 @@ from unittest import mock
 
 from invaract_dagster.check.jobs import Failure, JobToCheck
 from invaract_dagster.check.own_code import is_own
+from invaract_dagster.check.threads import wait_for_threads
 from invaract_dagster.contract import Contract
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Guard, GuardSettings
@@ -27,6 +27,12 @@ from invaract_dagster.launch.scripts import require_script
 _SEE_ITS_OUTPUT = (
     "Run again with --verbose to see what it printed. Its arguments go after its path."
 )
+
+
+def exit_failure(code: object, error: BaseException | None) -> Failure | None:
+    """Return the failure of a script that exits with this code. A text may hold a value."""
+    how = f"status {code}" if isinstance(code, int) else "a message"
+    return Failure(error, f"it exited with {how}", _SEE_ITS_OUTPUT) if code else None
 
 
 def script_job(
@@ -48,16 +54,14 @@ def script_job(
                     sys.path.insert(0, str(Path(file).resolve().parent))
                     runpy.run_path(file, run_name="__main__")
         except SystemExit as stop:
-            if stop.code:
-                how = "status " if isinstance(stop.code, int) else ""
-                return Failure(stop, f"it exited with {how}{stop.code!r}", _SEE_ITS_OUTPUT)
+            return exit_failure(stop.code, stop)
         except Exception as error:
             return Failure(error)
         return None
 
     outputs = [(rooted, output) for output in rooted.outputs]
     start = FrameSummary(file, None, "<module>", lookup_line=False)
-    return JobToCheck(Path(script).name, [rooted], outputs, run, start, day=day)
+    return JobToCheck(Path(script).name, [rooted], outputs, run, start, day=day, may_exit=True)
 
 
 @contextmanager
@@ -90,7 +94,4 @@ def _until_it_would_exit(script: str) -> Iterator[None]:
         try:
             yield
         finally:
-            # The idle workers of a pool end only with the process.
-            for thread in set(threading.enumerate()) - earlier - set(pools._threads_queues):
-                if not thread.daemon:
-                    thread.join()
+            wait_for_threads(earlier)

@@ -3,40 +3,41 @@
 from __future__ import annotations
 
 import argparse
-import time
+import os
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
-from invaract_dagster.check.jobs import JobResult, JobToCheck
+from invaract_dagster.check.jobs import NOT_CHECKED, CheckOutcome
+from invaract_dagster.check.messages import CheckRequest, OpenJobs
 from invaract_dagster.cli.arguments import add_evidence_option, path
 from invaract_dagster.cli.formats import Listing, add_format_option, report
 from invaract_dagster.cli.run import add_guard_options, job_config
-from invaract_dagster.contract import Contract, InvalidContractError
+from invaract_dagster.contract import InvalidContractError
 from invaract_dagster.contract.references import location_map
 from invaract_dagster.contract_files import load_files, read_files, try_locations
 from invaract_dagster.documents import read_document
 from invaract_dagster.documents.scalars import as_value
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.evidence.runs import save_run, writable_folder
 from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.lint import Level, LintFinding
-from invaract_dagster.terminal import output_diverted, write
+from invaract_dagster.terminal import INTERRUPTED, termination_as_interrupt
 from invaract_dagster.text import counted, place_text, printable
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
+    from invaract_dagster.check.baseline import Baseline
     from invaract_dagster.sandbox import Sandbox
 
 SUMMARY = "Run a project's assets, or a script, on stand-ins, and report what breaks a contract."
 
-_Jobs = AbstractContextManager[tuple[list[JobToCheck], list[Contract]]]
-
+_DEFAULT_TIMEOUT, _MAX_TIMEOUT = 120, 86_400
 _FOR_A_PROJECT = (
     "python_file",
     "module_name",
@@ -55,7 +56,7 @@ _NO_ASSETS = LintFinding(
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Spark touches no real data, but the job's other Python code does run. "
+        "The jobs can change nothing outside a temporary folder, and reach no service. "
         "Exit status: 1 if a job breaks its contract, or could not be checked."
     )
     add = parser.add_argument
@@ -89,6 +90,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="earlier evidence; list the columns whose logic differs from it, and what they feed",
     )
+    add(
+        "--timeout",
+        type=_seconds,
+        default=_DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help=f"stop a job that takes longer (default: {_DEFAULT_TIMEOUT})",
+    )
+    add(
+        "--allow",
+        type=_allowed,
+        action="append",
+        default=[],
+        metavar="PATH|HOST:PORT",
+        help="let the jobs really write this file or folder, or reach this server; repeatable",
+    )
     add_format_option(parser)
     add("--verbose", action="store_true", help="show what the jobs print, and their tracebacks")
     add("--contract", type=path, metavar="FILE", help="the contract of the script")
@@ -112,52 +128,83 @@ def _setting(text: str) -> tuple[str, str]:
     return key.strip(), value
 
 
-def run(arguments: argparse.Namespace, spark: SparkSession | None = None) -> int:
-    """Check the jobs. The sandbox starts a session of its own, unless it is given one."""
-    _require_one_kind(arguments)
-    rows = _rows(arguments.rows)
-    from invaract_dagster.check.baseline import Baseline
-    from invaract_dagster.check.checker import Checker
-    from invaract_dagster.sandbox import Sandbox
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) <= _MAX_TIMEOUT:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"it is {text!r}; give seconds, above 0 and up to a day")
 
-    baseline = Baseline(arguments.baseline) if arguments.baseline else None
-    is_compared = bool(arguments.evidence or baseline)
-    open_jobs = _script if arguments.script else _project
-    with (
-        output_diverted(to_stderr=arguments.verbose) as progress,
-        Sandbox(spark, conf=dict(arguments.conf), computes_fingerprints=is_compared) as sandbox,
-        open_jobs(arguments, sandbox) as (jobs, contracts),
-    ):
-        checker, results = Checker(sandbox, contracts, rows, arguments.evidence), []
-        write(f"Checking {counted(len(jobs), 'job')} against stand-ins", progress)
-        for number, job in enumerate(jobs, 1):
-            began = time.monotonic()
-            results.append(result := checker.check(job))
-            _show_progress(f"[{number}/{len(jobs)}]", result, time.monotonic() - began, progress)
-    listing = _listing(results)
+
+def _allowed(text: str) -> str:
+    if "://" in text:
+        raise argparse.ArgumentTypeError("it is a URL; give a local path, or HOST:PORT")
+    return path(text)
+
+
+def run(
+    arguments: argparse.Namespace,
+    check_jobs: Callable[[CheckRequest], CheckOutcome] | None = None,
+) -> int:
+    """Check the jobs, in a confined process unless `check_jobs` has another way."""
+    _require_one_kind(arguments)
+    request = CheckRequest(
+        partial(_script if arguments.script else _project, arguments),
+        dict(arguments.conf),
+        _rows(arguments.rows),
+        bool(arguments.evidence or arguments.baseline),
+        arguments.timeout,
+        arguments.allow,
+        arguments.verbose,
+    )
+    baseline = _baseline(arguments.baseline) if arguments.baseline else None
+    evidence = writable_folder(arguments.evidence) if arguments.evidence else None
+    outcome = (check_jobs or _check_in_confinement)(request)
+    if evidence:
+        save_run((record for result in outcome.results for record in result.records), evidence)
+    listing = _listing(outcome)
     if baseline:
-        logic = baseline.compare(results, contracts)
+        logic = baseline.compare(outcome.results, outcome.contracts)
         listing = replace(
             listing,
             findings=[*listing.findings, *logic.findings],
             details={**listing.details, "logicChanges": logic.changes},
         )
-    return report(listing, arguments.format)
+    status = report(listing, arguments.format)
+    return INTERRUPTED if outcome.was_interrupted else status
 
 
-def _show_progress(count: str, result: JobResult, seconds: float, stream: TextIO) -> None:
-    write(printable(f"{count} {result.job.name}: {result.status} ({seconds:.1f} s)"), stream)
+def _baseline(folder: str) -> Baseline:
+    from invaract_dagster.check.baseline import Baseline
+
+    return Baseline(folder)
 
 
-def _listing(results: Sequence[JobResult]) -> Listing:
-    findings = [finding for result in results for finding in result.findings] or [_NO_ASSETS]
-    counts = Counter(result.status for result in results)
-    tally = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-    scope = counted(len(results), "job") + (f" ({tally})" if tally else "")
+def _check_in_confinement(request: CheckRequest) -> CheckOutcome:
+    if not hasattr(os, "fork"):
+        raise ConfigurationError("A check cannot confine a job on Windows. Run it in WSL.")
+    if not find_spec("pyspark"):
+        raise ConfigurationError("Checking a job takes Spark. Install pyspark.")
+    from invaract_dagster.check.supervisor import check_in_confinement
+
+    with termination_as_interrupt():
+        return check_in_confinement(request)
+
+
+def _listing(outcome: CheckOutcome) -> Listing:
+    findings = [finding for result in outcome.results for finding in result.findings]
+    unreached = outcome.jobs[len(outcome.results) :]
+    if outcome.was_interrupted and (unreached or not findings):
+        before = f"before {counted(len(unreached), 'job')} began" if unreached else "at its start"
+        findings.append(LintFinding(Level.FAIL, NOT_CHECKED, f"the check was interrupted {before}"))
+    statuses = [result.status for result in outcome.results] + ["not checked"] * len(unreached)
+    tally = ", ".join(f"{count} {status}" for status, count in sorted(Counter(statuses).items()))
+    scope = counted(len(statuses), "job") + (f" ({tally})" if tally else "")
     jobs = [
-        {"name": it.job.name, "partition": it.job.partition, "status": it.status} for it in results
+        {"name": job.name, "partition": job.partition, "status": status}
+        for job, status in zip(outcome.jobs, statuses, strict=True)
     ]
-    return Listing("check", scope, findings, {"jobs": jobs})
+    findings = [*outcome.loading_findings, *(findings or [_NO_ASSETS])]
+    return Listing("check", scope, findings, {"confinement": outcome.confinement, "jobs": jobs})
 
 
 def _require_one_kind(arguments: argparse.Namespace) -> None:
@@ -184,7 +231,7 @@ def _require_one_kind(arguments: argparse.Namespace) -> None:
         raise ConfigurationError("--attribute needs -f FILE or -m MODULE.")
 
 
-def _project(arguments: argparse.Namespace, sandbox: Sandbox) -> _Jobs:
+def _project(arguments: argparse.Namespace, sandbox: Sandbox) -> OpenJobs:
     if not find_spec("dagster"):
         raise ConfigurationError("Checking a project takes Dagster. Install dagster.")
     file, folder = arguments.python_file, Path(arguments.working_directory or ".").absolute()
@@ -207,7 +254,7 @@ def _project(arguments: argparse.Namespace, sandbox: Sandbox) -> _Jobs:
     return project_jobs(request, sandbox)
 
 
-def _script(arguments: argparse.Namespace, _: Sandbox) -> _Jobs:
+def _script(arguments: argparse.Namespace, _: Sandbox) -> OpenJobs:
     from invaract_dagster.check.scripts import script_job
     from invaract_dagster.launch.jobs import contract_of
 

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import uuid
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from invaract_dagster.errors import ConfigurationError
@@ -80,9 +81,9 @@ class EvidenceSaver:
     So a job that is killed still leaves its records, and the last one does not count as landed.
     """
 
-    def __init__(self, folder: str, job: str, parts: tuple[str, ...] = ()) -> None:
-        self._folder = _writable(folder)
-        self._run = RunRecords(uuid.uuid4().hex, job, parts)
+    def __init__(self, folder: str, job: str) -> None:
+        self._folder = writable_folder(folder)
+        self._run = RunRecords(uuid.uuid4().hex, job)
         self._lock = threading.Lock()
 
     def save(self, report: Report) -> None:
@@ -97,16 +98,27 @@ class EvidenceSaver:
                 self._save(record)
 
     def _save(self, record: RecordedWrite) -> None:
-        """Save a record. A failure, such as a full disk, is logged and does not stop the job."""
-        try:
-            save_record(record, self._folder)
-            if record.landed and not self._run.has_unconfirmed_repeat(record):
-                discard_unconfirmed(record, self._folder)
-        except ConfigurationError as error:
-            _log.error("%s", error)
+        _save(record, self._folder, keeps_unconfirmed=self._run.has_unconfirmed_repeat(record))
 
 
-def _writable(folder: str) -> Path:
+def save_run(records: Iterable[RecordedWrite], folder: Path) -> None:
+    """Save the records of a run that has ended, as `RunRecords.records` returns them."""
+    for record in records:
+        if record.write.operation != "start":
+            _save(record, folder, keeps_unconfirmed=True)
+
+
+def _save(record: RecordedWrite, folder: Path, *, keeps_unconfirmed: bool) -> None:
+    """Save a record. A failure, such as a full disk, is logged and does not stop the job."""
+    try:
+        save_record(record, folder)
+        if record.landed and not keeps_unconfirmed:
+            discard_unconfirmed(record, folder)
+    except ConfigurationError as error:
+        _log.error("%s", error)
+
+
+def writable_folder(folder: str) -> Path:
     """Check the folder before the job starts. Return it absolute, in case the job changes
     directory.
     """

@@ -11,6 +11,7 @@ from types import TracebackType
 
 from invaract_dagster.errors import ConfigurationError, is_interrupt
 from invaract_dagster.guard import Guard
+from invaract_dagster.launch.exits import before_immediate_exit
 from invaract_dagster.launch.jobs import ScriptRun
 from invaract_dagster.terminal import FINDINGS, INTERRUPTED, write
 from invaract_dagster.verify import ContractViolationError
@@ -23,6 +24,7 @@ def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:
     ending = _ScriptEnd(job)
     # Registered first, so that it comes after all that the script itself leaves for the exit.
     atexit.register(ending.at_exit)
+    before_immediate_exit(ending.at_immediate_exit)
     sys.argv = [script, *arguments]
     job.watcher.open()
     try:
@@ -50,18 +52,29 @@ class _ScriptEnd:
     def __init__(self, job: ScriptRun) -> None:
         self.status = 0
         self._job = job
+        self._concluded_status: int | None = None
 
     def now(self) -> int:
         atexit.unregister(self.at_exit)
-        self._job.watcher.close()
+        status = self._conclude()
         atexit.register(self._job.watcher.open)
-        return self._job.conclude(self.status)
+        return status
 
     def at_exit(self) -> None:
-        self._job.watcher.close()
-        if (status := self._job.conclude(self.status)) != self.status:
-            sys.stdout.flush()
+        if (status := self._conclude()) != self.status:
             os._exit(status)
+
+    def at_immediate_exit(self, status: int) -> int:
+        if self._concluded_status is None:
+            self.status = status or self.status
+            return self._conclude()
+        return self._concluded_status or status
+
+    def _conclude(self) -> int:
+        self._job.watcher.close()
+        self._concluded_status = self._job.conclude(self.status)
+        sys.stdout.flush()
+        return self._concluded_status
 
 
 def _execute(job: ScriptRun, script: str) -> int:

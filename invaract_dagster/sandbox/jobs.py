@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import traceback
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date
@@ -51,6 +51,8 @@ class SandboxJob:
     """Each place that it read, which no contract declares and it had not written."""
     stand_ins: list[str] = field(default_factory=list)
     """The location of each stand-in that was built."""
+    on_noted: Callable[[], None] = lambda: None
+    """It is called after each new report and obstacle."""
     _stacks: dict[int, StackSummary] = field(default_factory=dict)
 
     def note_reports(self, reports: Sequence[Report]) -> None:
@@ -58,8 +60,9 @@ class SandboxJob:
         for report in reports:
             # A drop that is allowed is no write, but one that is refused must be told.
             if report.counts_as_write or not report.passed:
-                self.reports.append(report)
                 self._stacks[id(report)] = stack
+                self.reports.append(report)
+        self.on_noted()
 
     def note_undeclared(self, location: str) -> None:
         self.undeclared.append((location, _current_stack()))
@@ -70,6 +73,7 @@ class SandboxJob:
 
     def stop(self, reason: str, remediation: str) -> NoReturn:
         self.obstacles.append(error := NotCheckedError(reason, remediation))
+        self.on_noted()
         raise error
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import cast
 
 import pyspark
 from pyspark import SparkConf, SparkContext
@@ -16,6 +17,8 @@ from pyspark.sql import SparkSession
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.sandbox.settings import set_aside
+from invaract_dagster.spark.classic.jvm.calls import own_calls
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 
 _DELTA_PACKAGES = {
     "3.5": "io.delta:delta-spark_2.12:3.3.3",
@@ -69,15 +72,30 @@ def without_cluster_settings(folder: Path) -> Iterator[None]:
                 os.environ[name] = value
 
 
-def start_context(settings: Mapping[str, str], *, with_delta: bool) -> SparkContext:
-    """Start the JVM with these settings, and with Delta Lake's jars if they name none."""
+def local_settings(settings: Mapping[str, str], *, with_delta: bool) -> dict[str, str]:
+    """Return these settings for a local Spark, with Delta Lake's jars if they name none."""
     given = {set_aside(key): value for key, value in settings.items() if key != "spark.remote"}
     chosen = _DEFAULTS | (_DELTA_SETTINGS if with_delta else {}) | given | _FIXED
     jars = (given.get(key, "") for key in ("spark.jars", "spark.jars.packages"))
     if with_delta and not any("delta" in each for each in jars):
         packages = (given.get("spark.jars.packages"), _delta_package())
         chosen["spark.jars.packages"] = ",".join(filter(None, packages))
-    return SparkContext(conf=SparkConf(loadDefaults=False).setAll(list(chosen.items())))
+    return chosen
+
+
+def launch_jvm(settings: Mapping[str, str]) -> SparkContext:
+    return SparkContext(conf=SparkConf(loadDefaults=False).setAll(list(settings.items())))
+
+
+def has_jvm_ended() -> bool:
+    """Return whether a Spark was started in this process, and can no longer run a job."""
+    if (context := SparkContext._active_spark_context) is None:
+        return SparkContext._gateway is not None
+    try:
+        with own_calls():
+            return bool(cast(Jvm, context._jsc).sc().isStopped())
+    except Exception:  # py4j has several errors for a JVM that is gone, and lets the socket's out
+        return True
 
 
 def _delta_package() -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from invaract_dagster import cli
+from tests.support.checks import check_on
 
 LAKE = "s3://lake.invalid"
 ORDERS = {"id": "long", "amount": "double", "day": "date", "address": "struct<zip:string>"}
@@ -81,9 +81,8 @@ defs = govern(dg.Definitions(assets, {definitions}), "contracts", {options})
         self.code(file, imports + textwrap.dedent(text) + ending)
 
     def check(self, *arguments):
-        parsed = cli._parser().parse_args(["check", "--format", "json", *arguments])
         self._capsys.readouterr()
-        status = cli.check.run(parsed, self._spark)
+        status = check_on(self._spark, ["--format", "json", *arguments])
         return Checked(status, json.loads(self._capsys.readouterr().out))
 
     def check_project(self, *arguments):

@@ -5,8 +5,8 @@ import textwrap
 
 import pytest
 
-from invaract_dagster import cli
 from tests.check.conftest import comment_at
+from tests.support.checks import check_on
 
 pytestmark = pytest.mark.classic
 
@@ -103,8 +103,7 @@ def test_a_secret_of_the_environment_is_not_quoted_even_as_a_folder(folder, monk
 @pytest.mark.parametrize("format_name", ["text", "json", "github", "junit"])
 def test_in_every_format_only_verbose_shows_the_value(folder, spark, capsys, format_name):
     arguments = script(folder, "raise ValueError(SECRET)")
-    parsed = cli._parser().parse_args(["check", "--verbose", "--format", format_name, *arguments])
-    assert cli.check.run(parsed, spark) == 1
+    assert check_on(spark, ["--verbose", "--format", format_name, *arguments]) == 1
     printed = capsys.readouterr()
     assert "it raised ValueError" in printed.out
     assert SECRET not in printed.out

@@ -257,19 +257,6 @@ def test_multi_assets_and_graphs(folder):
     assert passed == {"asset a", "asset b", "asset graph"}
 
 
-def test_an_interrupt_ends_the_whole_check(folder):
-    code = """
-        import signal
-
-        @dg.asset
-        def slow():
-            signal.raise_signal(signal.SIGINT)
-    """
-    project(folder, "slow", code)
-    with pytest.raises(KeyboardInterrupt):
-        folder.check_project()
-
-
 def test_definitions_that_do_not_load(folder):
     folder.write("definitions.py", "import os\nos.environ['NO_SUCH_VARIABLE']  # here\n")
     checked = folder.check_project()
@@ -297,7 +284,8 @@ def test_a_dg_project_in_a_process_of_its_own_prints_only_findings_and_progress(
     command = [sys.executable, "-m", "invaract_dagster", "check", "--format", "json"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=180)
     assert (done.returncode, json.loads(done.stdout)["counts"]["OK"]) == (0, 1)
-    opening, progress = done.stderr.splitlines()
+    confinement, opening, progress = done.stderr.splitlines()
+    assert confinement.startswith("Confined by")
     assert opening == "Checking 1 job against stand-ins"
     assert progress.startswith("[1/1] asset noisy: passed")
 

@@ -19,6 +19,9 @@ from invaract_dagster.cli import main
         ("definitions.py", "use -f definitions.py"),
         ("--contract orders.yaml", "No script is given"),
         ("--contract orders.yaml --select a job.py", "--select is for a Dagster project"),
+        ("--timeout 0", "give seconds, above 0"),
+        ("--timeout 2m", "give seconds, above 0"),
+        ("--allow https://shop.invalid", "give a local path, or HOST:PORT"),
         ("--conf spark.sql.ansi.enabled", "is not KEY=VALUE"),
     ],
 )

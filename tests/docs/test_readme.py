@@ -6,7 +6,7 @@ from pathlib import Path
 import dagster as dg
 import pytest
 
-from invaract_dagster import cli
+from tests.support.checks import check_on
 
 README = Path(__file__).parents[2] / "README.md"
 
@@ -40,7 +40,7 @@ def run(code, project):
 def test_the_check_prints_what_is_shown(spark, project, capfd):
     (project / "definitions.py").write_text(first_block("python").replace("-prod", ".invalid"))
     command, _, shown = first_block("console").partition("\n")
-    status = cli.check.run(cli._parser().parse_args(command.split()[2:]), spark)
+    status = check_on(spark, command.split()[3:])
     assert (status, capfd.readouterr().out) == (1, shown)
 
 

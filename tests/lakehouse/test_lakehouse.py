@@ -9,9 +9,10 @@ import dagster as dg
 import pytest
 import yaml
 
-from invaract_dagster import cli, govern
+from invaract_dagster import govern
 from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
+from tests.support.checks import check_on
 from tests.support.spark import files_under
 
 SOURCE = Path(__file__).with_name("assets.py").read_text()
@@ -286,9 +287,9 @@ def check(lakehouse, development, tmp_path, monkeypatch, capsys):
         Path("lakehouse.yaml").write_text(text.replace("spark_catalog.", "main."))
         Path("definitions.py").write_text(source + IN_THE_CLOUD.format(options))
         select = ["--select", f'key:"*{asset}" and not key:"*_{asset}"'] if asset else []
-        arguments = ["check", "-f", "definitions.py", "--format", "json", *select]
+        arguments = ["-f", "definitions.py", "--format", "json", *select]
         capsys.readouterr()
-        status = cli.check.run(cli._parser().parse_args(arguments), lakehouse)
+        status = check_on(lakehouse, arguments)
         found = json.loads(capsys.readouterr().out)["findings"]
         assert status == any(each["level"] == "FAIL" for each in found)
         return found

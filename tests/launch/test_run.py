@@ -201,3 +201,30 @@ def test_a_comma_in_the_query_of_a_url_separates_nothing():
 def test_an_unset_shell_variable_is_bad_usage(flag, capsys):
     assert cli.main(["run", flag, "", "job.py"]) == 2
     assert "empty" in capsys.readouterr().err
+
+
+@REFUSAL_STATUSES
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "os._exit(0)",
+        "atexit.register(os._exit, 0)",
+        "threading.Timer(0.2, os._exit, [0]).start()",
+        "threading.Timer(0.2, atexit.register, [os._exit, 0]).start()",
+    ],
+)
+def test_a_script_that_ends_its_process_after_a_refusal_still_fails(run, ending, options, status):
+    body = f"""
+        import atexit, contextlib, os, threading
+        with contextlib.suppress(Exception):
+            write("/elsewhere")
+        {ending}
+    """
+    done = run(body, *options)
+    assert done.returncode == status
+    assert done.stderr.count("error[") == 1
+
+
+def test_a_script_that_ends_its_process_with_no_refusal_keeps_its_status(run):
+    done = run("import os; os.fork() or os._exit(0); os.wait(); write(); os._exit(7)")
+    assert (done.returncode, done.stderr.count("1 write verified")) == (7, 1)

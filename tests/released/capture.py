@@ -22,13 +22,14 @@ import outputs
 import surface
 from pyspark.sql import SparkSession
 
-from invaract_dagster import cli, govern, load_contract
+from invaract_dagster import govern, load_contract
 from invaract_dagster.evidence import save_record
 from invaract_dagster.orchestration.governance.findings import StoredFinding
 from invaract_dagster.orchestration.governance.recorded import instance_evidence
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, verify
 from invaract_dagster.verify.report import JobRun
 from invaract_dagster.writes.outcome import WriteStatistics
+from tests.support.checks import check_on
 
 PIPES_JOB = """
 import json, sys
@@ -190,8 +191,8 @@ def from_a_check(spark, lake):
     """Save the evidence of `check`, for a script with one write that passes and one that fails."""
     script = Path(lake, "sales.py")
     script.write_text(CHECKED_JOB)
-    command = f"check --contract contracts/sales.yaml --evidence {lake}/stored/checked {script}"
-    cli.check.run(cli._parser().parse_args(command.split()), spark)
+    command = f"--contract contracts/sales.yaml --evidence {lake}/stored/checked {script}"
+    check_on(spark, command.split())
 
 
 def rare_writes():

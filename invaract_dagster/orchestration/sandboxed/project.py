@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import dagster as dg
 
 from invaract_dagster.check.error_text import error_text, text_without_path_values
 from invaract_dagster.check.findings import stack_of
-from invaract_dagster.check.jobs import Failure, JobToCheck
+from invaract_dagster.check.jobs import DEFINITIONS, Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError, InvaractError
@@ -123,7 +123,7 @@ def _unloadable(error: BaseException) -> JobToCheck:
         "Run again with --verbose to see the traceback. Install what the project imports, and "
         "set the environment variables that it reads; for a credential, any value will do.",
     )
-    return JobToCheck("the definitions", (), (), lambda: failure)
+    return replace(DEFINITIONS, run=lambda: failure)
 
 
 def _require_known_names(

@@ -1,0 +1,158 @@
+"""Has a confined process check the jobs, and gives each a verdict whatever becomes of it."""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import TypeVar
+
+from invaract_dagster.check import messages
+from invaract_dagster.check.jars import fetch_jars
+from invaract_dagster.check.jobs import DEFINITIONS, CheckOutcome, JobResult, JobToCheck
+from invaract_dagster.confinement.process import ConfinedProcess, confined_process
+from invaract_dagster.confinement.rules import Rules
+from invaract_dagster.errors import ConfigurationError, InvaractError
+from invaract_dagster.lint import LintFinding
+from invaract_dagster.terminal import write
+from invaract_dagster.text import counted, printable
+
+_Answer = TypeVar("_Answer", messages.Loaded, messages.Checked)
+
+_SECONDS_FOR_IMPORTS = 20
+_SECONDS_FOR_SPARK_TO_START = 300
+
+
+def check_in_confinement(request: messages.CheckRequest) -> CheckOutcome:
+    """Check every job. One process serves them all, unless a job ends it or leaves it unfit."""
+    supervisor = _Supervisor(request)
+    try:
+        while not supervisor.is_done:
+            serve = partial(_serve, request)
+            with confined_process(serve, request.allowed, is_heard=request.is_verbose) as process:
+                supervisor.use(process)
+    except KeyboardInterrupt:
+        supervisor.outcome.was_interrupted = True
+    return supervisor.outcome
+
+
+def _serve(request: messages.CheckRequest, connection: Connection, rules: Rules) -> None:
+    # Only the confined process needs to import Spark.
+    from invaract_dagster.check.worker import serve
+
+    serve(request, connection, rules)
+
+
+class _NoAnswerError(Exception):
+    """The process will not answer. Its argument is why, unless the process simply ended."""
+
+
+class _Supervisor:
+    def __init__(self, request: messages.CheckRequest) -> None:
+        self._request = request
+        self.outcome = CheckOutcome()
+        self._found: list[LintFinding] = []
+        self._began = time.monotonic()
+
+    @property
+    def is_done(self) -> bool:
+        outcome = self.outcome
+        return outcome.confinement is not None and len(outcome.results) == len(outcome.jobs)
+
+    def use(self, process: ConfinedProcess) -> None:
+        """Check the remaining jobs, for as long as the process lasts."""
+        outcome, is_first = self.outcome, self.outcome.confinement is None
+        if is_first:
+            outcome.confinement = "kernel" if process.rules.is_kernel_enforced else "hooks"
+            write(_confinement_text(process.rules), sys.stderr)
+        try:
+            seconds = self._request.timeout + _SECONDS_FOR_IMPORTS
+            loaded = self._answer(process, messages.Loaded, seconds)
+            if is_first:
+                outcome.jobs, outcome.contracts = loaded.jobs, loaded.contracts
+                outcome.loading_findings = loaded.findings
+                write(f"Checking {counted(len(loaded.jobs), 'job')} against stand-ins", sys.stderr)
+            elif [job.name for job in loaded.jobs] != [job.name for job in outcome.jobs]:
+                raise _NoAnswerError("the definitions gave other jobs when they were loaded again")
+            while not self.is_done and self._check_next(process):
+                pass
+        except _NoAnswerError as error:
+            self._record_lost_job(process, *error.args)
+        except KeyboardInterrupt:
+            if not (outcome.jobs and self.is_done):
+                self._record_lost_job(process, "the check was interrupted")
+            raise
+
+    def _check_next(self, process: ConfinedProcess) -> bool:
+        """Check one job, and return whether the process can check another."""
+        self._began = time.monotonic()
+        with suppress(OSError):
+            process.connection.send(len(self.outcome.results))
+        checked = self._answer(process, messages.Checked, self._request.timeout)
+        self._record(JobResult(self._running_job, checked.findings, checked.records))
+        return checked.is_process_reusable
+
+    def _answer(self, process: ConfinedProcess, kind: type[_Answer], seconds: float) -> _Answer:
+        """Act on the process's messages until one of this kind comes."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0 and process.connection.poll(left):
+            try:
+                message = process.connection.recv()
+            except (EOFError, OSError):
+                raise _NoAnswerError from None
+            match message:
+                case messages.Found(findings):
+                    self._found += findings
+                case messages.StartingSpark(settings):
+                    seconds = deadline - time.monotonic()
+                    process.connection.send(fetch_jars(settings, is_heard=self._request.is_verbose))
+                    deadline = time.monotonic() + _SECONDS_FOR_SPARK_TO_START
+                case messages.SparkStarted():
+                    deadline = time.monotonic() + seconds
+                case messages.CannotCheck(text, is_bad_usage) if not self.outcome.results:
+                    raise (ConfigurationError if is_bad_usage else InvaractError)(text)
+                case messages.CannotCheck(text):
+                    raise _NoAnswerError(text.removesuffix("."))
+                case messages.Crashed(error_type):
+                    raise _NoAnswerError(f"invaract-dagster itself failed ({error_type})")
+                case _ if isinstance(message, kind):
+                    return message
+        raise _NoAnswerError(
+            f"it was still running after {self._request.timeout:g} s, and was stopped",
+            "If it waits for a stream, have it call awaitTermination(), which ends once the "
+            "stand-ins are read. If it only needs more time, pass --timeout SECONDS.",
+        )
+
+    def _record_lost_job(
+        self, process: ConfinedProcess, reason: str | None = None, remediation: str | None = None
+    ) -> None:
+        """End the process, and give the running job the findings that it had sent."""
+        end = process.end()
+        from invaract_dagster.check.stop_findings import lost_job_findings
+
+        self.outcome.jobs = self.outcome.jobs or [DEFINITIONS]
+        job = self._running_job
+        findings = [*self._found, *lost_job_findings(job, end, reason, remediation)]
+        self._record(JobResult(job, list(dict.fromkeys(findings))))
+
+    @property
+    def _running_job(self) -> JobToCheck:
+        return self.outcome.jobs[len(self.outcome.results)]
+
+    def _record(self, result: JobResult) -> None:
+        self.outcome.results.append(result)
+        self._found = []
+        count = f"[{len(self.outcome.results)}/{len(self.outcome.jobs)}]"
+        seconds = time.monotonic() - self._began
+        line = f"{count} {result.job.name}: {result.status} ({seconds:.1f} s)"
+        write(printable(line), sys.stderr)
+
+
+def _confinement_text(rules: Rules) -> str:
+    if rules.is_kernel_enforced:
+        return f"Confined by the kernel (Landlock {rules.landlock_version} and seccomp)"
+    means = {"Landlock": rules.landlock_version, "seccomp": rules.has_seccomp}
+    missing = " or ".join(name for name, is_there in means.items() if not is_there)
+    return f"Confined by Python's audit hooks (no {missing} here), so jobs cannot start programs"

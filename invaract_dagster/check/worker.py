@@ -1,0 +1,107 @@
+"""Loads and runs the jobs, in the confined process. It reports, and the command decides."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+
+from pyspark import SparkContext
+
+from invaract_dagster.check import messages
+from invaract_dagster.check.checker import Checker
+from invaract_dagster.check.jars import with_fetched_jars
+from invaract_dagster.check.jobs import DEFINITIONS, JobResult, JobToCheck
+from invaract_dagster.check.stop_findings import stop_findings
+from invaract_dagster.check.threads import busy_threads
+from invaract_dagster.confinement.audit_hooks import starting_spark
+from invaract_dagster.confinement.rules import Rules
+from invaract_dagster.confinement.stops import StopLog
+from invaract_dagster.contract import Contract
+from invaract_dagster.errors import ConfigurationError, InvaractError
+from invaract_dagster.launch.exits import before_immediate_exit
+from invaract_dagster.sandbox import Sandbox
+from invaract_dagster.sandbox.sessions import has_jvm_ended, launch_jvm
+
+
+def serve(request: messages.CheckRequest, connection: Connection, rules: Rules) -> None:
+    """Check each job that the command asks for, until the command ends this process."""
+    worker = _Worker(request, connection, StopLog(rules.folder))
+    try:
+        worker.run()
+    except InvaractError as error:
+        worker.send(messages.CannotCheck(str(error), isinstance(error, ConfigurationError)))
+    except Exception as error:
+        worker.send(messages.Crashed(type(error).__name__))
+        raise
+
+
+class _Worker:
+    def __init__(
+        self, request: messages.CheckRequest, connection: Connection, stops: StopLog
+    ) -> None:
+        self._request, self._connection, self._stops = request, connection, stops
+        self._sending = threading.Lock()
+
+    def run(self) -> None:
+        request = self._request
+        sandbox = Sandbox(
+            conf=request.conf,
+            computes_fingerprints=request.computes_fingerprints,
+            launch=self._start_spark,
+        )
+        with sandbox, request.open_jobs(sandbox) as (jobs, contracts):
+            checker = Checker(
+                sandbox,
+                contracts,
+                request.rows,
+                self._stops.take,
+                lambda findings: self.send(messages.Found(findings)),
+            )
+            before_immediate_exit(lambda status: self._report_exit(checker, status))
+            self.send(self._loaded(jobs, contracts))
+            while True:
+                job, earlier = jobs[self._connection.recv()], set(threading.enumerate())
+                result = checker.check(job)
+                # A thread that is still at work would write during the next job.
+                is_reusable = not (has_jvm_ended() or busy_threads(earlier, job))
+                self._report(result, is_reusable)
+
+    def send(self, message: object) -> None:
+        with self._sending:
+            self._connection.send(message)
+
+    def _loaded(self, jobs: list[JobToCheck], contracts: list[Contract]) -> messages.Loaded:
+        # If the definitions did not load, their job reports what was stopped.
+        has_loaded = not any(job.name == DEFINITIONS.name for job in jobs)
+        stops = self._stops.take() if has_loaded else []
+        warnings = stop_findings(DEFINITIONS, stops, blocks=False)
+        return messages.Loaded(list(map(_without_code, jobs)), contracts, warnings)
+
+    def _report(self, result: JobResult, is_process_reusable: bool) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):
+                stream.flush()
+        self.send(messages.Checked(result.findings, result.records, is_process_reusable))
+
+    def _report_exit(self, checker: Checker, status: int) -> int:
+        if result := checker.result_at_exit(status):
+            self._report(result, is_process_reusable=False)
+        return status
+
+    def _start_spark(self, settings: Mapping[str, str]) -> SparkContext:
+        self.send(messages.StartingSpark(settings))
+        try:
+            with starting_spark():
+                return launch_jvm(with_fetched_jars(settings, self._connection.recv()))
+        finally:
+            self.send(messages.SparkStarted())
+
+
+def _without_code(job: JobToCheck) -> JobToCheck:
+    """Return the job as the command needs it, which has neither the project nor Dagster loaded."""
+    partition = job.partition and str(job.partition)
+    return replace(job, run=DEFINITIONS.run, partition=partition, written_by_others=())

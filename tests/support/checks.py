@@ -1,0 +1,23 @@
+"""Runs `check` on a test's own session, which spares each test the start of a JVM."""
+
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+
+from invaract_dagster import cli
+from invaract_dagster.check.checker import Checker
+from invaract_dagster.check.jobs import CheckOutcome
+from invaract_dagster.sandbox import Sandbox
+
+
+def check_on(spark, arguments):
+    """Return the exit status of `check` with these arguments. The jobs are not confined."""
+    parsed = cli._parser().parse_args(["check", *arguments])
+    return cli.check.run(parsed, partial(_check_jobs, spark))
+
+
+def _check_jobs(spark, request):
+    sandbox = Sandbox(spark, request.conf, computes_fingerprints=request.computes_fingerprints)
+    with redirect_stdout(sys.stderr), sandbox, request.open_jobs(sandbox) as (jobs, contracts):
+        checker = Checker(sandbox, contracts, request.rows, list, lambda _: None)
+        return CheckOutcome(jobs, contracts, (), list(map(checker.check, jobs)))
