@@ -27,7 +27,7 @@ _SECONDS_FOR_SPARK_TO_START = 300
 
 def check_in_confinement(request: messages.CheckRequest) -> CheckOutcome:
     """Check every job. One process serves them all, unless a job ends it or leaves it unfit."""
-    supervisor = _Supervisor(request)
+    supervisor = _JobSupervisor(request)
     try:
         while not supervisor.is_done:
             serve = partial(_serve, request)
@@ -49,7 +49,7 @@ class _NoAnswerError(Exception):
     """The process will not answer. Its argument is why, unless the process simply ended."""
 
 
-class _Supervisor:
+class _JobSupervisor:
     def __init__(self, request: messages.CheckRequest) -> None:
         self._request = request
         self.outcome = CheckOutcome()
