@@ -21,12 +21,14 @@ STOPPED = "stopped"
 
 _NO_CHANGE = "A check changes nothing outside its own folder."
 _NO_CONNECTION = "A check makes no connection."
+_ALLOW_THE_SERVER = f"{_NO_CONNECTION} If the job may really reach it, pass --allow HOST:PORT."
 _UNSEEN = "On this system a check cannot confine that."
 _WAYS_ON: dict[Action, str] = {
     "write": f"{_NO_CHANGE} If made-up data may land there, pass --allow {{}}.",
     "delete": f"{_NO_CHANGE} If that may really be deleted, pass --allow {{}}.",
     "connect": f"{_NO_CONNECTION} If the job may really make this one, pass --allow {{}}.",
-    "look up": f"{_NO_CONNECTION} If the job may really reach it, pass --allow HOST:PORT.",
+    "use client": _ALLOW_THE_SERVER,
+    "look up": _ALLOW_THE_SERVER,
     "start": f"{_UNSEEN} Check on Linux with Landlock, or let it run freely with --allow {{}}.",
     "signal": "A check leaves other processes alone.",
     "call": f"{_UNSEEN} Check on Linux with Landlock.",

@@ -29,7 +29,7 @@ from invaract_dagster.sandbox.sessions import has_jvm_ended, launch_jvm
 
 def serve(request: messages.CheckRequest, connection: Connection, rules: Rules) -> None:
     """Check each job that the command asks for, until the command ends this process."""
-    worker = _Worker(request, connection, StopLog(rules.folder))
+    worker = _Worker(request, connection, rules)
     try:
         worker.run()
     except InvaractError as error:
@@ -41,9 +41,10 @@ def serve(request: messages.CheckRequest, connection: Connection, rules: Rules) 
 
 class _Worker:
     def __init__(
-        self, request: messages.CheckRequest, connection: Connection, stops: StopLog
+        self, request: messages.CheckRequest, connection: Connection, rules: Rules
     ) -> None:
-        self._request, self._connection, self._stops = request, connection, stops
+        self._request, self._connection, self._rules = request, connection, rules
+        self._stops = StopLog(rules.folder)
         self._sending = threading.Lock()
 
     def run(self) -> None:
@@ -52,6 +53,7 @@ class _Worker:
             conf=request.conf,
             computes_fingerprints=request.computes_fingerprints,
             launch=self._start_spark,
+            rules=self._rules,
         )
         with sandbox, request.open_jobs(sandbox) as (jobs, contracts):
             checker = Checker(

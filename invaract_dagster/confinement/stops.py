@@ -13,7 +13,7 @@ from traceback import FrameSummary
 from types import FrameType
 from typing import Literal
 
-Action = Literal["write", "delete", "connect", "look up", "start", "signal", "call"]
+Action = Literal["write", "delete", "connect", "use client", "look up", "start", "signal", "call"]
 Frames = tuple[tuple[str, int, str], ...]
 """The file, line and function of each call in a stack, outermost first."""
 
@@ -21,6 +21,7 @@ _VERBS: dict[Action, str] = {
     "write": "writing",
     "delete": "deleting",
     "connect": "connecting to",
+    "use client": "connecting with",
     "look up": "looking up",
     "start": "starting",
     "signal": "sending a signal to",

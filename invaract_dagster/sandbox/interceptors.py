@@ -14,6 +14,7 @@ from typing import Any
 
 from pyspark.sql.types import StructField, StructType
 
+from invaract_dagster.confinement.rules import Rules
 from invaract_dagster.contract.locations import canonical_location
 from invaract_dagster.sandbox.catalog import StandInCatalog
 from invaract_dagster.sandbox.earlier_objects import EarlierObjects, refuse_real_sources
@@ -70,16 +71,17 @@ class Interceptors:
         files: StandInFileSystems,
         fields: dict[tuple[str, str], Jvm],
         earlier: EarlierObjects,
+        rules: Rules | None,
     ) -> None:
         self._job, self._stand_ins, self._catalog, self._files = job, stand_ins, catalog, files
-        self._fields, self._earlier = fields, earlier
+        self._fields, self._earlier, self._rules = fields, earlier, rules
 
     def intercept(self, call: JobCall) -> None:
         earlier = self._earlier.unexamined_in(call)
         for value in earlier:
             if not self._files.is_file_system(value):
                 self._earlier.examine(self._job, value)
-        refuse_outside_effect(self._job, call)
+        refuse_outside_effect(self._job, call, self._rules)
         if earlier or _may_use_file_system(call):
             redirect(call, self._files)
         if action := METHODS.get(call.method):

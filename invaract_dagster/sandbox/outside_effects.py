@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from pyspark import SparkContext
 
+from invaract_dagster.confinement.rules import Rules
+from invaract_dagster.confinement.stops import Stop, StopLog
 from invaract_dagster.sandbox.formats import OPT_OUT
 from invaract_dagster.sandbox.job_calls import CONSTRUCTOR, JobCall
 from invaract_dagster.sandbox.jobs import SandboxJob
@@ -111,15 +114,30 @@ def is_client(full_class: str) -> bool:
     return static_effect(full_class, CONSTRUCTOR) == _CONNECTS
 
 
-def refuse_outside_effect(job: SandboxJob, call: JobCall) -> None:
-    """Stop the job if the call would change a real file, connect, or start a process."""
-    effect = _effect_of(call)
-    if effect == _CHANGES_FILES and all(_may_change(it, call) for it in _changed_files(call)):
+def refuse_outside_effect(job: SandboxJob, call: JobCall, rules: Rules | None) -> None:
+    """Stop the job if the call would change a real file, connect, or start a process.
+
+    In a confined process its `rules` decide, as they do for what the job's Python does.
+    """
+    if not (effect := _effect_of(call)):
         return
     if effect == _CONNECTS and call.full_class == "java.net.URL" and _is_local(call.receiver):
         return
-    if effect:
-        job.stop(f"the job calls {call.full_class}.{call.method}, which {effect}", OPT_OUT)
+    name = f"{call.full_class}.{call.method}"
+    if rules and effect != _HAS_NO_STAND_IN:
+        StopLog(rules.folder).enforce(_stop_by_rules(effect, name, call, rules))
+    elif effect != _CHANGES_FILES or not all(_may_change(it, call) for it in _changed_files(call)):
+        job.stop(f"the job calls {name}, which {effect}", OPT_OUT)
+
+
+def _stop_by_rules(effect: str, name: str, call: JobCall, rules: Rules) -> Stop | None:
+    if effect == _CHANGES_FILES:
+        stops = (rules.stop_for_path("write", str(file)) for file in _changed_files(call))
+        return next((replace(stop, is_incidental=False) for stop in stops if stop), None)
+    if not rules.is_kernel_enforced:
+        return Stop("call", name)
+    # The kernel would stop it too, but a name that the JVM cannot look up would go unreported.
+    return Stop("use client", name) if effect == _CONNECTS and not rules.allowed_ports else None
 
 
 def _effect_of(call: JobCall) -> str | None:

@@ -14,6 +14,7 @@ from typing import Any, NoReturn, TypeVar, cast
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
+from invaract_dagster.confinement.rules import Rules
 from invaract_dagster.contract import Contract
 from invaract_dagster.guard.sandboxed import activated
 from invaract_dagster.sandbox.catalog import StandInCatalog
@@ -45,7 +46,8 @@ class Sandbox:
     """While it is open, nothing that this process does through Spark reaches real data.
 
     It takes over the session that is given or already running, and otherwise starts one when a job
-    first asks. `conf` holds settings for that session, and `launch` starts its JVM.
+    first asks. `conf` holds settings for that session, and `launch` starts its JVM. `rules` are
+    those of the process, if it is confined.
     """
 
     def __init__(
@@ -56,8 +58,9 @@ class Sandbox:
         refuses_writes: bool = False,
         computes_fingerprints: bool = False,
         launch: Callable[[Mapping[str, str]], SparkContext] = launch_jvm,
+        rules: Rules | None = None,
     ) -> None:
-        self._launch = launch
+        self._launch, self._rules = launch, rules
         self.refuses_writes = refuses_writes
         self.computes_fingerprints = computes_fingerprints
         self._spark, self._conf = spark, dict(conf or {})
@@ -174,7 +177,13 @@ class Sandbox:
                     outputs_start_empty=self.refuses_writes,
                 )
                 self._interceptors = Interceptors(
-                    self._job, stand_ins, self._catalog, self._files, self._fields, self._earlier
+                    self._job,
+                    stand_ins,
+                    self._catalog,
+                    self._files,
+                    self._fields,
+                    self._earlier,
+                    self._rules,
                 )
             interceptors = self._interceptors
         # A stream's batches call back on other threads while the job waits for them.

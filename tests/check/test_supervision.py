@@ -158,6 +158,11 @@ def test_one_jvm_serves_ordinary_jobs_and_a_stop_fails_only_before_the_writes(fo
         "before": ["socket.create_connection(('127.0.0.1', TCP))  # before", "copy('before')"],
         "in_udf": [udf.format("lambda id: os.remove(FILE)", "in_udf") + "  # udf"],
         "unrelated": ["copy('unrelated')", "try: harm()\nexcept OSError: pass", "1 / 0"],
+        "java_file": ["copy('java_file')", "SparkContext._jvm.java.io.File(FILE).delete()  # file"],
+        "java_socket": [
+            "copy('java_socket')",
+            "SparkContext._jvm.java.net.Socket('127.0.0.1', TCP)  # socket",
+        ],
         "with_child": ["copy('with_child')", note_jvm, "sh(f'rm {FILE}')  # child"],
     }
     checked = check("--allow", "jvms", *project(folder, bodies), machine=machine)
@@ -167,10 +172,10 @@ def test_one_jvm_serves_ordinary_jobs_and_a_stop_fails_only_before_the_writes(fo
         return [(finding["level"], finding["check"]) for finding in found], found[0]
 
     assert told("logged")[0] == [("OK", "checked")]
-    for name, line in {"after": "after", "with_child": "child"}.items():
+    for name in ("after", "java_file", "java_socket", "with_child"):
         kinds, stop = told(name)
         assert kinds == [("WARN", "stopped"), ("OK", "checked")]
-        assert comment_at(stop["subjects"][-1]) == line
+        assert comment_at(stop["subjects"][-1]) == name.rpartition("_")[2]
     for name, line, way_on in [
         ("before", "before", f"--allow 127.0.0.1:{os.environ['CANARY_TCP']}"),
         ("in_udf", "udf", f"--allow {os.environ['CANARIES']}/file"),
