@@ -14,6 +14,7 @@ from tests.support.spark import classic, observe
 from tests.support.writes import contract
 
 ROWS = "<rows>"
+DATES = "the query's dates and UUIDs, which may be the run's own"
 
 
 def fingerprints(lake, query):
@@ -161,7 +162,22 @@ MOVES = {
 def test_the_same_logic_has_the_same_hashes(lake, case):
     before, after = (fingerprints(lake, query) for query in SAME[case])
     assert moved(before, after) == set()
-    assert after.not_covered == ()
+    assert after.not_covered == ((DATES,) if case.startswith("a run's") else ())
+
+
+@pytest.mark.parametrize("cut_off", ["day > '2026-01-01'", "id > 20260101"])
+def test_a_cut_off_that_may_be_the_runs_date_is_listed_as_not_covered(lake, cut_off):
+    assert fingerprints(lake, sql(1, f"WHERE {cut_off}")).not_covered == (DATES,)
+
+
+def test_what_a_udfs_hash_cannot_see_is_listed_with_its_name(lake):
+    rates = bytearray(b"ab")
+
+    def priced(value):
+        return rates[value]
+
+    hashed = fingerprints(lake, select(lambda: F.udf(priced, "long")("id")))
+    assert hashed.not_covered == ("the value of rates in the function priced",)
 
 
 @pytest.mark.parametrize("case", MOVES)
@@ -210,6 +226,13 @@ def test_a_formula_that_doubles_with_each_step_is_never_inlined(lake):
 
 def test_rows_from_the_driver_are_listed_as_not_covered(lake):
     assert fingerprints(lake, "SELECT * FROM VALUES (1) t(id)").not_covered == ("local rows",)
+
+
+@pytest.mark.classic
+def test_a_broadcast_variable_is_listed_as_not_covered(lake):
+    rates = lake.spark.sparkContext.broadcast({1: 2})
+    hashed = fingerprints(lake, select(lambda: F.udf(lambda it: rates.value[it], "long")("id")))
+    assert hashed.not_covered == ("the value of a broadcast variable in the function <lambda>",)
 
 
 def test_no_hash_spells_out_a_literal(lake):

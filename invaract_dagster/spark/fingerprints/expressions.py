@@ -43,6 +43,7 @@ _MISSING_FROM_JSON = ("escapeChar", "options", "patterns", "pivotColumnValues")
 # The plan's JSON also uses whole numbers to point at children, so those that count are listed.
 _WHOLE_NUMBERS = ("binWidthMicros", "n", "num", "numResults", "precision")
 _SMALLEST_DRAWN_SEED = 10**12
+_RUN_VALUES = "the query's dates and UUIDs, which may be the run's own"
 
 
 @dataclass
@@ -56,8 +57,11 @@ class Coverage:
     def udf(self, name: str, commands: Sequence[bytes]) -> str:
         """Hash the Python functions of this name. If one cannot be read, note that."""
         for command in set(commands) - self._udfs.keys():
+            unseen: set[str] = set()
             try:
-                self._udfs[command] = hash_of_udf(command)
+                self._udfs[command] = hash_of_udf(command, unseen.add)
+                parts = (f"{part} in the function {name}" for part in sorted(unseen))
+                self.not_covered |= dict.fromkeys(parts)
             except Exception:
                 _log.debug("could not hash the UDF %s", name, exc_info=True)
                 self._udfs[command] = None
@@ -70,6 +74,13 @@ class Coverage:
     def unseen_function(self, name: str) -> str:
         self.not_covered[f"the body of the function {name}"] = None
         return hash_of(name)
+
+    def without_run_values(self, text: str) -> str:
+        """Blank what may differ between runs, and note that, since it may be a cut-off as well."""
+        blanked = without_run_values(text)
+        if blanked != text:
+            self.not_covered[_RUN_VALUES] = None
+        return blanked
 
 
 @dataclass(frozen=True)
@@ -110,7 +121,7 @@ class ExpressionHasher:
         if kind == printed.KIND:
             return (yield from self._printed(node))
         if kind == "Literal":
-            return _literal(node)
+            return _literal(node, self.coverage)
         if kind == "NamedLambdaVariable":
             return self.variables.get(node.id, kind)
         if kind in _REFERS_TO:
@@ -140,14 +151,15 @@ class ExpressionHasher:
             return self.coverage.unseen_function(str(name))
         if node.kind == "GetStructField":
             return str(fields.get("name") or _jvm(node).extractFieldName()).lower()
-        asked = [_asked(node, it) for it in _MISSING_FROM_JSON if fields.get(it, "") is None]
+        missing = (it for it in _MISSING_FROM_JSON if fields.get(it, "") is None)
+        asked = [_asked(node, it, self.coverage) for it in missing]
         return parameters(fields), asked, _is_try(node)
 
     def _printed(self, node: PlanNode) -> Walk[str]:
         pieces: list[str] = []
         for piece in printed.pieces(node):
             if isinstance(piece, str):
-                pieces.append(printed.text_hash(piece))
+                pieces.append(printed.text_hash(self.coverage.without_run_values(piece)))
             elif piece.kind == "PythonUDF":
                 pieces.append(self.coverage.udf(piece["name"], self.udf_commands(piece["name"])))
             else:
@@ -187,11 +199,11 @@ def _in_order(node: PlanNode, arguments: list[str]) -> list[str]:
     return arguments
 
 
-def _literal(node: PlanNode) -> str:
+def _literal(node: PlanNode, coverage: Coverage) -> str:
     value, data_type = node.fields.get("value"), node.fields.get("dataType")
     if value is not None and (data_type == "binary" or isinstance(data_type, dict)):
         value = _jvm(node).sql()  # the JSON may have an object's address
-    text = None if value is None else without_run_values(str(value))
+    text = None if value is None else coverage.without_run_values(str(value))
     return hash_of("Literal", text, parameters({"type": data_type}))
 
 
@@ -219,11 +231,11 @@ def _is_try(node: PlanNode) -> bool:
     return bool(_jvm(node).prettyName().startswith("try_"))
 
 
-def _asked(node: PlanNode, name: str) -> object:
+def _asked(node: PlanNode, name: str, coverage: Coverage) -> object:
     value = getattr(_jvm(node), name)()
     if name == "options":
         return sorted(value.mkString("\0").split("\0"))
-    return value if isinstance(value, str) else without_run_values(value.mkString("\0"))
+    return value if isinstance(value, str) else coverage.without_run_values(value.mkString("\0"))
 
 
 def _jvm(node: PlanNode) -> Any:

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
-from invaract_dagster.writes.fingerprints import hash_of, without_run_values
+from invaract_dagster.writes.fingerprints import hash_of
 
 KIND = "PrintedExpression"
 
@@ -209,4 +209,4 @@ def _last_word(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    return without_run_values(_NOT_LOGIC.sub("", text))
+    return _NOT_LOGIC.sub("", text)

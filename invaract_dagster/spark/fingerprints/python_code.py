@@ -1,7 +1,8 @@
 """Hashes a Python UDF from the pickle that Spark sends to its workers.
 
 The hash covers the bytecode, with the constants, closures, globals and helper functions that it
-uses. Paths, line numbers, comments, docstrings and the names of variables are left out.
+uses. Paths, line numbers, comments, docstrings and the names of variables are left out. Whatever
+else the hash cannot see is reported, such as the state of a library's object.
 """
 
 from __future__ import annotations
@@ -11,15 +12,17 @@ import io
 import pickle
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import partial, reduce
+from itertools import zip_longest
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from invaract_dagster.spark.fingerprints.python_objects import has_hidden_state, is_platform
 from invaract_dagster.spark.libraries import library_of
 from invaract_dagster.writes.fingerprints import hash_of, without_run_values
 
@@ -30,21 +33,26 @@ _REBUILDS_A_FUNCTION = frozenset(
 _HANDLES = frozenset({"_deserialize_accumulator", "_from_id", "getLogger"})
 _LAYOUT_ONLY = frozenset({"EXTENDED_ARG", "NOP", "NOT_TAKEN"})
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
+_LOOKS_UP_BY_TEXT = frozenset({"__import__", "eval", "exec", "globals", "import_module"})
+_OWN_MODULE = ("module", "")
 _JUMPS = frozenset([*dis.hasjrel, *dis.hasjabs])
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, Decimal, date, time, timedelta, range)
+
+NoteUnseen = Callable[[str], object]
+"""Takes the description of a part in which a change would not move the hash."""
 
 
 class UnreadableCodeError(Exception):
     """The pickle does not hold the function."""
 
 
-def hash_of_udf(command: bytes) -> str:
+def hash_of_udf(command: bytes, note_unseen: NoteUnseen = lambda _: None) -> str:
     """Hash the function in a UDF's pickled command, without running any of the job's code."""
-    loaded = _Unpickler(io.BytesIO(command)).load()
+    loaded = _Unpickler(command, note_unseen).load()
     if isinstance(loaded, _Pickled):  # PySpark broadcasts a large command
         raise UnreadableCodeError
     function = _resolved(loaded[0] if isinstance(loaded, tuple) else loaded)
-    return _Hasher(_package(function)).of(function)
+    return _Hasher(_package(function), note_unseen).of(function)
 
 
 class _Pickled:
@@ -86,16 +94,33 @@ def _set_class_members(stand_in: type[_Pickled], state: tuple[dict[str, Any], An
 class _Unpickler(pickle.Unpickler):
     """Rebuilds functions and plain values. It imports nothing, and constructs no other object."""
 
+    def __init__(self, command: bytes, note_unseen: NoteUnseen) -> None:
+        super().__init__(io.BytesIO(command))
+        self._note_unseen = note_unseen
+
+    def _class(self, _: object, name: str, bases: tuple[Any, ...], *__: object) -> type[_Pickled]:
+        if not all(is_platform(_package(_resolved(base))) for base in bases):
+            self._note_unseen(f"what the class {name} inherits")
+        return _stand_in(None)
+
+    def _enum(self, _: object, name: str, *__: object) -> type[_Pickled]:
+        self._note_unseen(f"the members of {name}")
+        return _stand_in(None)
+
     def find_class(self, module: str, name: str) -> Any:
         if "cloudpickle" in module:
             if name in _REBUILDS_A_FUNCTION:
                 return super().find_class(module, name)
             if name == "subimport":
                 return lambda imported: sys.modules.get(imported, imported)
-            if name in ("_make_skeleton_class", "_make_skeleton_enum"):
-                return lambda *_: _stand_in(None)
+            if name == "_make_skeleton_class":
+                return self._class
+            if name == "_make_skeleton_enum":
+                return self._enum
             if name == "_class_setstate":
                 return _set_class_members
+        if name == "_from_id":
+            self._note_unseen("the value of a broadcast variable")
         if module in ("datetime", "decimal"):
             return super().find_class(module, name)
         try:
@@ -105,8 +130,9 @@ class _Unpickler(pickle.Unpickler):
 
 
 class _Hasher:
-    def __init__(self, package: str) -> None:
-        self._package = package
+    def __init__(self, package: str, note_unseen: NoteUnseen) -> None:
+        self._package, self._note_unseen = package, note_unseen
+        self._variable = "an object"
         # Each value is kept with its hash, so that no other object can take its id.
         self._seen: dict[int, tuple[object, str]] = {}
 
@@ -116,13 +142,30 @@ class _Hasher:
             return hash_of(value.name, self.of(value.value))
         if isinstance(value, _PLAIN):
             text = str(value) if isinstance(value, date) else repr(value)
-            return hash_of(without_run_values(text))
+            if (blanked := without_run_values(text)) != text:
+                self._note_unseen("the dates and UUIDs")
+            return hash_of(blanked)
+        if isinstance(value, ModuleType) and self._is_own(value):
+            self._note_unseen(f"the contents of the module {value.__name__}")
         if id(value) not in self._seen:
             self._seen[id(value)] = value, "recursion"
             self._seen[id(value)] = value, hash_of(*self._parts(value))
         return self._seen[id(value)][1]
 
+    @contextmanager
+    def _within(self, variable: str) -> Iterator[None]:
+        """Have this variable named for whatever cannot be seen of its value."""
+        outer, self._variable = self._variable, variable
+        yield
+        self._variable = outer
+
+    def _note_package(self, package: str) -> None:
+        if package not in ("", "None") and not is_platform(package):
+            self._note_unseen(f"the code of {package}")
+
     def _parts(self, value: Any) -> list[object]:
+        if not isinstance(value, _Pickled) and has_hidden_state(value, self._is_own):
+            self._note_unseen(f"the value of {self._variable}")
         if isinstance(value, list | tuple):
             return ["sequence", *map(self.of, value)]
         if isinstance(value, set | frozenset):
@@ -134,7 +177,10 @@ class _Hasher:
         if isinstance(value, FunctionType) and self._is_followed(value):
             return self._function(value)
         if isinstance(value, ModuleType):
-            return ["module", "" if self._is_own(value) else value.__name__]
+            if self._is_own(value):
+                return list(_OWN_MODULE)
+            self._note_package(value.__name__.partition(".")[0])
+            return ["module", value.__name__]
         if isinstance(value, type) and self._is_own(sys.modules.get(value.__module__)):
             return [self.of(_without_metadata(vars(value))), self.of(value.__bases__)]
         return [self.of(part) for part in self._attributes(value)]
@@ -157,6 +203,7 @@ class _Hasher:
         if self._is_own(sys.modules.get(type(value).__module__)):
             return [type(value), own]
         named = value if callable(value) and hasattr(value, "__name__") else type(value)
+        self._note_package(_package(named))
         return [_package(named), named.__name__]
 
     def _is_own(self, module: ModuleType | None) -> bool:
@@ -177,7 +224,10 @@ class _Hasher:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # an empty cell
                 closure[name] = cell.cell_contents
-        defaults = self.of((function.__defaults__, function.__kwdefaults__))
+        with self._within("a default"):
+            defaults = self.of((function.__defaults__, function.__kwdefaults__))
+        if not all(name.startswith("__") for name in vars(function)):
+            self._note_unseen(f"the attributes of {function.__name__}")
         return [defaults, *self._instructions(code, function.__globals__, closure)]
 
     def _instructions(
@@ -186,23 +236,46 @@ class _Hasher:
         yield code.co_argcount, code.co_kwonlyargcount
         variables: dict[str, int] = {}
         loaded: Any = None
-        for step in _steps(code):
+        steps = list(_steps(code))
+        for step, following in zip_longest(steps, steps[1:]):
             name, argument, holder, loaded = step.opname, step.argval, loaded, None
             known: Mapping[str, Any] = {"LOAD_GLOBAL": module, "LOAD_DEREF": closure}.get(name, {})
             if name in _ATTRIBUTES and isinstance(holder, ModuleType) and self._is_own(holder):
                 known = vars(holder)
+            self._note_lookup(step, known)
             if isinstance(argument, CodeType):
                 inherited = {it: closure[it] for it in argument.co_freevars if it in closure}
                 argument = list(self._instructions(argument, module, inherited))
             elif step.opcode in dis.hasconst:
                 argument = self.of(argument)
             elif known and argument in known and not argument.startswith("__"):
-                argument = self.of(loaded := known[argument])
+                loaded = known[argument]
+                argument = self._loaded(argument, loaded, following.opname in _ATTRIBUTES)
             elif step.opcode in dis.hasfree:
                 argument = variables.setdefault(argument, len(variables))
             elif step.opcode not in dis.hasname:
                 argument = step.arg
             yield name, argument
+
+    def _loaded(self, variable: str, value: Any, is_for_attribute: bool) -> str:
+        """Hash a variable's value. Of the project's module, only the attribute taken counts."""
+        if is_for_attribute and isinstance(value, ModuleType) and self._is_own(value):
+            return hash_of(*_OWN_MODULE)
+        with self._within(variable):
+            return self.of(value)
+
+    def _note_lookup(self, step: dis.Instruction, known: Mapping[str, Any]) -> None:
+        """Note an instruction that reaches code or a value which is not followed."""
+        if step.opcode not in dis.hasname:
+            return
+        name = step.argval
+        if step.opname == "IMPORT_NAME":
+            if not is_platform(name.partition(".")[0]):
+                self._note_unseen(f"what is imported from {name or 'its own package'}")
+        elif name in _LOOKS_UP_BY_TEXT and (step.opname == "LOAD_GLOBAL" or "import" in name):
+            self._note_unseen(f"what {name}() finds")
+        elif name in known and name.startswith("__") and not name.endswith("__"):
+            self._note_unseen(f"the value of {name}")
 
 
 def _steps(code: CodeType) -> Iterator[dis.Instruction]:
