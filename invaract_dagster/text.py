@@ -81,6 +81,20 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
     return None
 
 
+def is_misspelling(word: str, meant: str) -> bool:
+    """Return whether a word is so near to another that it can hardly be a word of its own.
+
+    Args:
+        word: What the user wrote.
+        meant: The nearest valid word.
+
+    Example:
+        >>> is_misspelling("nulable", "nullable"), is_misspelling("options", "optional")
+        (True, False)
+    """
+    return _within(_fold(word), _fold(meant), 2 if len(word) > 8 else 1)
+
+
 def choose_from(word: str, known: Collection[str]) -> str:
     """Return the fix for an unknown word: a likely spelling, or else the list of choices.
 

@@ -137,10 +137,10 @@ class Field(DocumentModel):
     """In Spark SQL's spelling: string, long, decimal(18,2), array<string>, struct and so on."""
     description: Text | None = None
     """For people; never compared with a job."""
-    required: Boolean = False
-    """Whether the column must be present."""
+    required: Boolean | None = None
+    """Whether the column must be present. Absent: in an output it must, in an input it need not."""
     nullable: Boolean = pydantic.Field(default_factory=lambda: True)
-    """Whether it may hold nulls. Defaults to the opposite of `required`."""
+    """Whether it may hold nulls. Absent: it may, unless the field says `required: true`."""
     properties: tuple[Field, ...] = ()
     """The members of a struct, matched by name."""
     sensitivity_tags: tuple[Text, ...] = ()
@@ -157,6 +157,15 @@ class Field(DocumentModel):
     @property
     def data_type(self) -> DataType:
         return parse_type(self.type)
+
+    @property
+    def must_be_written(self) -> bool:
+        """Whether an output that declares it must write it, as it must unless `required: false`."""
+        return self.required is not False
+
+    def must_be_present(self, *, in_output: bool) -> bool:
+        """Return whether a dataset must have it. An input must only if `required: true`."""
+        return self.must_be_written if in_output else bool(self.required)
 
     @property
     def tags(self) -> set[str]:

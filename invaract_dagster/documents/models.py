@@ -3,6 +3,7 @@
 import re
 import reprlib
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar, get_args
 
@@ -13,7 +14,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError, PydanticKnownError
 from pydantic_core.core_schema import ErrorType
 
 from invaract_dagster.documents.nodes import Node
-from invaract_dagster.documents.problems import Problem, up_to_the_limit
+from invaract_dagster.documents.problems import Problem, Severity, up_to_the_limit
 from invaract_dagster.documents.scalars import as_boolean, as_integer, as_text, as_value
 from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.text import choose_from, nearest
@@ -130,7 +131,7 @@ def build_model(model: type[M], node: Node) -> tuple[M | None, list[Problem]]:
 def misspelled_keys(
     node: Node, model: type[pydantic.BaseModel], *, allowed: Collection[str] = ()
 ) -> Iterator[Problem]:
-    """Yield a warning for each unknown key that is nearly a known one.
+    """Yield a problem for each unknown key that is nearly a known one.
 
     Args:
         node: A mapping in a document.
@@ -144,10 +145,13 @@ def misspelled_keys(
     """
     known = document_keys(model)
     for key in node.keys:
-        if key not in known and key not in allowed and (guess := nearest(key, known)):
-            yield node[key].warning(
-                f"unknown key {key!r} has no effect", f"Did you mean {guess!r}?"
-            )
+        if key not in known and key not in allowed and (problem := node.unknown_key(key, known)):
+            # A mandatory key that is missing has an error of its own.
+            mandatory = [
+                it.alias or name for name, it in model.model_fields.items() if it.is_required()
+            ]
+            is_reported = nearest(key, known) in mandatory
+            yield replace(problem, severity=Severity.WARNING) if is_reported else problem
 
 
 def _translate(details: ErrorDetails, model: type[pydantic.BaseModel], root: Node) -> Problem:

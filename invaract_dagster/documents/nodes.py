@@ -6,12 +6,16 @@ document is malformed. What has the wrong shape reads as absent, and the model r
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from invaract_dagster.documents.problems import Problem, Severity
 from invaract_dagster.documents.scalars import as_boolean, as_integer, as_text
 from invaract_dagster.documents.source_map import KeyPath
+from invaract_dagster.text import choose_from, is_misspelling, nearest
+
+# No verdict depends on these keys, so a misspelling of one switches nothing off.
+_UNCHECKED_KEYS = ("description", "status", "purpose")
 
 
 @dataclass(slots=True)
@@ -58,3 +62,26 @@ class Node:
     def unevaluated(self, message: str, remediation: str) -> Problem:
         """Warn that what is declared here is never evaluated, which turns a lint check yellow."""
         return replace(self.warning(message, remediation), is_unevaluated=True)
+
+    def unknown_name(self, noun: str, known: Collection[str], otherwise: str = "") -> Problem:
+        """Report a name that nothing evaluates: as an error, if it is nearly a known one.
+
+        Any other may be meant for another tool, so it is a warning with the fix `otherwise`.
+        """
+        name = self.text or ""
+        if nearest(name, known):
+            return self.error(f"the {noun} {name!r} is unknown", choose_from(name, known))
+        message = f"the {noun} {name!r} is unknown, so it is never evaluated"
+        return self.unevaluated(message, otherwise or choose_from(name, known))
+
+    def unknown_key(self, key: str, known: Collection[str], otherwise: str = "") -> Problem | None:
+        """Report a key that has no effect: as an error, if a setting is lost to a misspelling.
+
+        A key that is near to no known one is reported only if it has a fix, `otherwise`.
+        """
+        message = f"unknown key {key!r} has no effect"
+        if not (guess := nearest(key, known)):
+            return self[key].warning(message, otherwise) if otherwise else None
+        is_lost = is_misspelling(key, guess) and guess not in (*self.keys, *_UNCHECKED_KEYS)
+        report = self[key].error if is_lost else self[key].warning
+        return report(message, f"Did you mean {guess!r}?")

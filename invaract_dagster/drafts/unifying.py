@@ -135,7 +135,7 @@ class MergedDataset:
         if lost := [
             field.name
             for field, each in zip(fields, by_name.values(), strict=True)
-            if not field.required and all(it.required for it in each.values())
+            if not field.must_be_written and all(it.must_be_written for it in each.values())
         ]:
             self.notes.append(
                 f"{self._location} does not require {quoted_list(lost)}, which only some of its "
@@ -206,7 +206,7 @@ def unpartitioned(fields: Iterable[Field]) -> tuple[Field, ...]:
 def _field(fields: Sequence[Field], is_always_there: bool) -> Field:
     return fields[0].model_copy(
         update={
-            "required": is_always_there and all(it.required for it in fields),
+            "required": is_always_there and _required(fields),
             "nullable": not is_always_there or any(it.nullable for it in fields),
             "description": next(filter(None, (it.description for it in fields)), None),
             "sensitivity_tags": distinct(tag for it in fields for tag in it.sensitivity_tags),
@@ -214,6 +214,13 @@ def _field(fields: Sequence[Field], is_always_there: bool) -> Field:
             "constraints": distinct(rule for it in fields for rule in it.constraints),
         }
     )
+
+
+def _required(fields: Sequence[Field]) -> bool | None:
+    """Return the weakest `required` of these declarations of one field."""
+    if not all(it.must_be_written for it in fields):
+        return False
+    return all(it.required for it in fields) or None
 
 
 def _word(text: str | None) -> str | None:

@@ -6,6 +6,7 @@ It gets the types of event that its `event_types` attribute names, or else `CONT
 import json
 import logging
 import os
+import re
 import sys
 import time
 import urllib.request
@@ -20,14 +21,15 @@ from urllib.parse import urlsplit
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events.openlineage.sink import OpenLineageSink
-from invaract_dagster.text import quoted_list
+from invaract_dagster.text import nearest, quoted_list
 from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE
 
 EVENT_TYPES = (CONTRACT_VALIDATION, WRITE)
 DEFAULT_EVENT_TYPES = (CONTRACT_VALIDATION,)
 SINK_NAMES = ("log", "openlineage")
 """The texts that name a sink, and so are no file's path."""
-
+_BROKEN_URL = re.compile(r"https?(:|//)|[\w.-]+:\d+(/|$)", re.IGNORECASE)
+_FOLDER_OR_EXTENSION = re.compile(r"[/\\.]")
 
 _LONGEST_BACKOFF_SECONDS = 5.0
 _WORTH_RETRYING = frozenset({408, 429, *range(500, 600)})
@@ -51,9 +53,10 @@ def as_event_types(given: object) -> tuple[str, ...]:
     wrong = [each for each in names if each not in EVENT_TYPES]
     if wrong or not names:
         asked = f"the unknown event type {wrong[0]!r}" if wrong else "no event type"
-        raise ConfigurationError(
-            f"a sink asks for {asked}; name one or more of {quoted_list(EVENT_TYPES)}"
-        )
+        guess = nearest(str(wrong[0]), EVENT_TYPES) if wrong else None
+        choices = f"name one or more of {quoted_list(EVENT_TYPES)}"
+        fix = f"did you mean {guess!r}?" if guess else choices
+        raise ConfigurationError(f"a sink asks for {asked}; {fix}")
     return tuple(each for each in EVENT_TYPES if each in names)
 
 
@@ -190,6 +193,21 @@ def as_sinks(sources: SinkSources, event_types: Sequence[str] | None = None) -> 
     return (_as_sink(sources, wanted),)
 
 
+def is_sink_file(text: str) -> bool:
+    """Return whether the text is a file's path, and neither a URL nor a name, however misspelt."""
+    if "://" in text or _BROKEN_URL.match(text):
+        return False
+    return bool(_FOLDER_OR_EXTENSION.search(text))
+
+
+def _unknown_sink(text: str) -> str:
+    if _BROKEN_URL.match(text):  # It is not quoted, as the path of a webhook is often its secret.
+        return "a sink looks like a URL, but does not start with http:// or https://"
+    guess = nearest(text, SINK_NAMES)
+    fix = f"Did you mean {guess!r}?" if guess else f"Use {quoted_list(SINK_NAMES)} or a URL."
+    return f"the sink {text!r} is unknown. {fix} For a file of that name, write {f'./{text}'!r}."
+
+
 def _as_sink(source: object, event_types: Sequence[str]) -> Sink:
     if isinstance(source, type) and issubclass(source, _SINK_CLASSES):
         raise ConfigurationError(f"{source.__name__} is a class; give {source.__name__}(...)")
@@ -202,6 +220,8 @@ def _as_sink(source: object, event_types: Sequence[str]) -> Sink:
         return OpenLineageSink()
     if isinstance(source, str) and "://" in source:
         return HttpSink(source, event_types=event_types)
+    if isinstance(source, str) and not is_sink_file(source):
+        raise ConfigurationError(_unknown_sink(source))
     if isinstance(source, str | os.PathLike):
         return FileSink(source, event_types)
     raise ConfigurationError(

@@ -56,8 +56,10 @@ def _fields(
     known = {member.name: member.type for member in struct.members or ()}
     fields = [_field(child, reading, path, known, is_nested=is_nested) for child in children]
     present = parent["logicalTypeOptions"]["required"]
-    for name in present.items:
-        for child, field in zip(children, fields, strict=True):
+    for child, field in zip(children, fields, strict=True):
+        if present.items:  # The object need not have the properties that the list leaves out.
+            field.setdefault("required", False)
+        for name in present.items:
             if name.text == child["name"].text:
                 reading.use(name)
                 field["required"] = True
@@ -86,7 +88,8 @@ def _field(
         is_as_written = outer == data_type
     field["type"] = _type_text(node, data_type, spelling, reading.is_exported and is_as_written)
     is_required = reading.flag(node["required"]) | forbids_null(node, reading)
-    field |= {"required": is_required, "nullable": not is_required}
+    # In ODCS, a column that is not required may hold nulls, but it is still there.
+    field |= {"required": True, "nullable": False} if is_required else {"nullable": True}
     optional = {
         "description": reading.text(node["description"]),
         "sensitivityTags": list(dict.fromkeys([*_tags(node, reading), *inner_tags])),
@@ -183,5 +186,5 @@ def field_keys(field: Field) -> Keys:
     """Return a field's keys in the form that an import gives them."""
     keys = field.model_dump(mode="json", by_alias=True, exclude={"properties"})
     keys["properties"] = list(map(field_keys, field.properties))
-    always = ("required", "nullable")
-    return {key: it for key, it in keys.items() if key in always or it not in (None, False, [])}
+    stated = ("nullable",) if field.required is None else ("required", "nullable")
+    return {key: it for key, it in keys.items() if key in stated or it not in (None, False, [])}

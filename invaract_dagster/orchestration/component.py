@@ -7,7 +7,7 @@ import dagster as dg
 from pydantic import Field, create_model
 
 from invaract_dagster.events import as_sinks
-from invaract_dagster.events.sinks import SINK_NAMES
+from invaract_dagster.events.sinks import is_sink_file
 from invaract_dagster.guard import Mode
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.orchestration import internals
@@ -115,4 +115,4 @@ def _listed(value: str | list[str] | None) -> list[str]:
 
 
 def _sink(sink: str, here: Path) -> str | Path:
-    return sink if sink in SINK_NAMES or "://" in sink else here / sink
+    return here / sink if is_sink_file(sink) else sink

@@ -5,7 +5,7 @@ A breach's message is the rest of a sentence that starts with the name of its su
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from datetime import date
 from functools import lru_cache
@@ -141,18 +141,20 @@ class PolicyType(NamedTuple):
     keys: type[DocumentModel]
     evaluate: _Evaluate
     per_contract: bool
+    evaluate_output: _Evaluate | None
+    """What it demands of an output besides."""
 
 
 POLICY_TYPES: dict[str, PolicyType] = {}
 
 
 def _policy_type(
-    keys: type[DocumentModel], *, per_contract: bool = False
+    keys: type[DocumentModel], *, per_contract: bool = False, on_outputs: _Evaluate | None = None
 ) -> Callable[[_Evaluate], _Evaluate]:
     """Register the decorated function as the policy type of the same name."""
 
     def register(evaluate: _Evaluate) -> _Evaluate:
-        POLICY_TYPES[evaluate.__name__] = PolicyType(keys, evaluate, per_contract)
+        POLICY_TYPES[evaluate.__name__] = PolicyType(keys, evaluate, per_contract, on_outputs)
         return evaluate
 
     return register
@@ -170,7 +172,27 @@ def require_catalog(dataset: Dataset, keys: CatalogKeys, _: ControlRegistry) -> 
         yield _breach(message, remediation, ("catalog", "technology"))
 
 
-@_policy_type(FieldKeys)
+def _optional_fields(output: Dataset, names: Collection[str]) -> _Breaches:
+    """Warn of each of these fields that an output need not write. Its job may still write it."""
+    for index, field in enumerate(output.fields):
+        if field.name in names and not field.must_be_written:
+            yield PolicyBreach(
+                f"need not write the field '{field.name}'",
+                "Remove its 'required: false'.",
+                column=field.name,
+                key_path=("schema", "fields", index, "required"),
+                is_proven=False,
+            )
+
+
+def _optional_registered_fields(
+    output: Dataset, keys: RegistrationKeys, registry: ControlRegistry
+) -> _Breaches:
+    if output.type is DatasetType.CONTROL and (entry := registry.tables.get(output.location)):
+        yield from _optional_fields(output, entry.required_fields)
+
+
+@_policy_type(FieldKeys, on_outputs=lambda output, keys, _: _optional_fields(output, [keys.name]))
 def require_field(dataset: Dataset, keys: FieldKeys, _: ControlRegistry) -> _Breaches:
     name, wanted = keys.name, keys.field_type
     index, field = next((it for it in enumerate(dataset.fields) if it[1].name == name), (0, None))
@@ -244,7 +266,7 @@ def forbid_control_sensitivity_tags(
         yield _breach(message, remediation, _key_path_of(dataset, tagged[0][0]), tagged[0][0])
 
 
-@_policy_type(RegistrationKeys)
+@_policy_type(RegistrationKeys, on_outputs=_optional_registered_fields)
 def require_control_registration(
     dataset: Dataset, keys: RegistrationKeys, registry: ControlRegistry
 ) -> _Breaches:

@@ -157,7 +157,10 @@ class _BuiltInEvaluator:
     def breaches(self, contract: Contract, registry: ControlRegistry) -> _Placed:
         selected = (it for it in _datasets(contract) if self.entry.applies_to(it.side, it.dataset))
         for it in [None] if self._type.per_contract else selected:
-            for breach in self._type.evaluate(it.dataset if it else contract, self._keys, registry):
+            found = [*self._type.evaluate(it.dataset if it else contract, self._keys, registry)]
+            if it and it.side == "outputs" and self._type.evaluate_output:
+                found += self._type.evaluate_output(it.dataset, self._keys, registry)
+            for breach in found:
                 name = f"{it.side[:-1]} '{it.dataset.name}'" if it else f"contract '{contract.id}'"
                 yield it, replace(breach, message=f"{name} {breach.message}")
 

@@ -211,7 +211,7 @@ def _entry_problems(entry: Node, custom: Collection[str]) -> Iterator[Problem]:
                 message = f"has no effect on {name!r}, which applies to the whole contract"
                 yield entry[key].warning(message, "Remove it.")
     elif name.strip() and name not in custom:
-        yield _never_evaluated(entry["type"], "policy type", [*POLICY_TYPES, *custom])
+        yield entry["type"].unknown_name("policy type", [*POLICY_TYPES, *custom])
 
 
 def _exemption_problems(root: Node) -> Iterator[Problem]:
@@ -249,7 +249,7 @@ def _guarantee_problems(block: Node, folder: Path | None) -> Iterator[Problem]:
     yield from _extension_problems(custom, BUILT_IN_GUARANTEES, TYPE_GUARANTEE, folder)
     for name in block["enabled"].items:
         if name.text and name.text not in known:
-            yield _never_evaluated(name, "type guarantee", known)
+            yield name.unknown_name("type guarantee", known)
 
 
 def _extension_problems(
@@ -266,11 +266,6 @@ def _extension_problems(
                 yield custom[name].error(error.message, error.remediation)
 
 
-def _never_evaluated(name: Node, noun: str, known: Collection[str]) -> Problem:
-    message = f"the {noun} {name.text!r} is unknown, so it will never be evaluated"
-    return name.unevaluated(message, choose_from(name.text or "", known))
-
-
 def _duplicates(nodes: list[Node], noun: str, spelling: Callable[[str], str]) -> Iterator[Problem]:
     seen = set()
     for node in nodes:
@@ -281,7 +276,7 @@ def _duplicates(nodes: list[Node], noun: str, spelling: Callable[[str], str]) ->
 
 
 def _unknown_keys(node: Node, *models: type[DocumentModel]) -> Iterator[Problem]:
-    """Warn of each unknown key, as its author may rely on it. One that starts `x-` is a note."""
+    """Report each unknown key, as its author may rely on it. One that starts `x-` is a note."""
     known = [key for model in models for key in document_keys(model)]
     unused = [key for key in known if key not in node.keys]
     for key in node.keys:
@@ -290,4 +285,5 @@ def _unknown_keys(node: Node, *models: type[DocumentModel]) -> Iterator[Problem]
             remediation = (
                 "Move its keys up, beside 'type'." if nested else choose_from(key, unused or known)
             )
-            yield node[key].warning(f"unknown key {key!r} has no effect", remediation)
+            if problem := node.unknown_key(key, unused or known, remediation):
+                yield problem

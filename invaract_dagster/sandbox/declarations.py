@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from invaract_dagster.contract.locations import same_dataset, table_matches
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.sandbox.jobs import Rows
 from invaract_dagster.sandbox.rows import stand_in_rows
-from invaract_dagster.sandbox.schemas import merged_fields
+from invaract_dagster.sandbox.schemas import merged_fields, promised_fields
 from invaract_dagster.text import choose_from, printable
 from invaract_dagster.writes.matching import inputs_at, is_nested_in
 from invaract_dagster.writes.model import ObservedDataset
@@ -25,10 +25,22 @@ class Declarations:
     datasets: Sequence[Dataset]
     is_own_input: bool
     is_own_output: bool
+    producers: Sequence[Dataset] = ()
+    """Those of the datasets that are outputs of other jobs. They come first."""
+    given_fields: Sequence[Field] = ()
+    """The columns and members that the rows given for it name. They are there, even if optional."""
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
-        return merged_fields(*self.datasets)
+        """The fields that the job can count on: no optional one that only its producer declares."""
+        asked = [field for it in self.datasets[len(self.producers) :] for field in it.fields]
+        produced = [it.fields for it in self.producers]
+        return promised_fields(
+            merged_fields(*self.datasets), produced, [*asked, *self.given_fields]
+        )
+
+    def given_rows(self, rows: Rows) -> Sequence[Mapping[str, object]] | None:
+        return next((rows[it.name] for it in reversed(self.datasets) if it.name in rows), None)
 
     @property
     def format(self) -> str | None:
@@ -46,7 +58,10 @@ class Declarations:
 
 
 def declarations_of(
-    place: ObservedDataset, own: Sequence[Contract], project: Sequence[Contract]
+    place: ObservedDataset,
+    own: Sequence[Contract],
+    project: Sequence[Contract],
+    rows: Rows | None = None,
 ) -> Declarations | None:
     """Return what the job's own contracts and the dataset's producer say of it, if anything.
 
@@ -60,7 +75,22 @@ def declarations_of(
         # A job that ignores its root still runs, so that the guard can say so.
         rootless = [it.with_root("") for each in own for it in each.inputs if it.root]
         found = inputs = _at(place, rootless)
-    return Declarations(found, bool(inputs), bool(outputs)) if found else None
+    if not found:
+        return None
+    declared = Declarations(found, bool(inputs), bool(outputs), () if outputs else produced)
+    return replace(declared, given_fields=_fields_named_in(declared.given_rows(rows or {})))
+
+
+def _fields_named_in(value: object) -> tuple[Field, ...]:
+    """Return an untyped field for each name in a row, or in a list of rows, with those below it."""
+    value = value.asDict() if hasattr(value, "asDict") else value
+    if isinstance(value, Mapping):
+        return tuple(
+            Field.model_construct(name=str(name), type="struct", properties=_fields_named_in(it))
+            for name, it in value.items()
+        )
+    items = value if isinstance(value, list | tuple) else ()
+    return tuple(dict.fromkeys(field for it in items for field in _fields_named_in(it)))
 
 
 def datasets_of(contracts: Sequence[Contract]) -> list[Dataset]:

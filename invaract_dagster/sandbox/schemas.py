@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.contract.model import Dataset, Field
@@ -55,6 +56,34 @@ def merged_fields(*datasets: Dataset) -> tuple[Field, ...]:
     return _union([dataset.fields for dataset in datasets if dataset.fields])
 
 
+def promised_fields(
+    fields: Sequence[Field], producers: Sequence[Sequence[Field]], asked: Sequence[Field]
+) -> tuple[Field, ...]:
+    """Return the fields less those, at any depth, that a producer need not write.
+
+    Such a field stays if it is among those that the reader `asked` for, or is a partition key.
+    """
+    by_producer, by_reader = _by_name(chain(*producers)), _by_name(asked)
+    kept = []
+    for field in fields:
+        theirs, own = (it.get(field.name.lower(), []) for it in (by_producer, by_reader))
+        if own or field.partitioned or all(it.must_be_written for it in theirs):
+            members = promised_fields(
+                field.properties,
+                [it.properties for it in theirs],
+                [member for it in own for member in _declared_members(it)],
+            )
+            kept.append(field.model_copy(update={"properties": members}))
+    return tuple(kept)
+
+
+def _by_name(fields: Iterable[Field]) -> dict[str, list[Field]]:
+    found: dict[str, list[Field]] = {}
+    for field in fields:
+        found.setdefault(field.name.lower(), []).append(field)
+    return found
+
+
 def _union(declarations: Sequence[Sequence[Field]]) -> tuple[Field, ...]:
     fold = name_fold(any(clashing_names(it.name for it in each) for each in declarations))
     merged: dict[str, Field] = {}
@@ -73,7 +102,6 @@ def _union(declarations: Sequence[Sequence[Field]]) -> tuple[Field, ...]:
 def _merged(first: Field, later: Field) -> Field:
     added = [it for it in later.constraints if it not in first.constraints]
     update: dict[str, Any] = {
-        "required": first.required or later.required,
         "nullable": first.nullable and later.nullable,
         "constraints": (*first.constraints, *added),
     }

@@ -89,7 +89,7 @@ class StandIns:
 
     def declared_at(self, path: str) -> Declarations | None:
         place = ObservedDataset(paths=(self._catalog.session.qualified_path(path),))
-        return declarations_of(place, self._job.contracts, self._project)
+        return declarations_of(place, self._job.contracts, self._project, self._job.rows)
 
     def is_catalog(self, name: str) -> bool:
         """Return whether a declared table's name starts with this catalog."""
@@ -125,7 +125,7 @@ class StandIns:
         file_format = use.format or declared.format or "parquet"
         below = (segments_below(it.path, path) for it in declared.datasets)
         steps = next((it for it in below if it is not None), ())
-        is_given = self._given_rows(declared) is not None
+        is_given = declared.given_rows(self._job.rows) is not None
         fixed = partition_columns_in("/".join(steps))
         if steps and (
             file_format == "delta" or (is_given and all(map(is_partition_folder, steps)))
@@ -150,7 +150,9 @@ class StandIns:
         if key in self._named or self._catalog.has_table(name):
             self._named.add(key)
             return
-        declared = declarations_of(ObservedDataset(table=name), self._job.contracts, self._project)
+        declared = declarations_of(
+            ObservedDataset(table=name), self._job.contracts, self._project, self._job.rows
+        )
         if declared is None:
             if use.kind == "read":
                 self._job.note_undeclared(".".join(parts))
@@ -161,7 +163,9 @@ class StandIns:
         table_format = declared.format or use.format or default
         if table_format != "view":
             self.require_format(table_format, f"the table {'.'.join(parts)}")
-        if use.kind == "create" and not (self._given_rows(declared) and table_format != "view"):
+        if use.kind == "create" and not (
+            declared.given_rows(self._job.rows) and table_format != "view"
+        ):
             return
         if not declared.fields:
             if use.kind == "read" or use.needs_row_changes:
@@ -320,14 +324,10 @@ class StandIns:
         stated = csv.model_dump(by_alias=True, exclude_none=True) if csv and fmt == "csv" else {}
         return {key: str(value) for key, value in stated.items()}
 
-    def _given_rows(self, declared: Declarations) -> Sequence[Mapping[str, object]] | None:
-        names = (it.name for it in reversed(declared.datasets))
-        return next((self._job.rows[it] for it in names if it in self._job.rows), None)
-
     def _rows(
         self, declared: Declarations, use: Access, folder_keys: Sequence[str]
     ) -> Sequence[Row]:
-        given = self._given_rows(declared)
+        given = declared.given_rows(self._job.rows)
         is_own = (
             declared.is_own_output
             and declared.datasets[0].location not in self._job.written_by_others

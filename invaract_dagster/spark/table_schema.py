@@ -11,7 +11,7 @@ from typing import Any
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.spark.lineage.flow import CONSTANT, NULL, Flow, computed_from
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.writes.model import Column
+from invaract_dagster.writes.model import Column, SchemaDrift
 
 TABLE_FORMATS = ("delta", "iceberg")
 
@@ -74,6 +74,7 @@ def fit_to_table(
     flows = trace.flows if len(trace.flows) == len(given) else None
     fitted = fitter.columns(given, flows or [CONSTANT] * len(given))
     trace.query_columns = given
+    trace.schema_drift = fitter.drift(given)
     trace.flows = [flow for _, flow in fitted] if flows else []
     return [Column(name=it.name, type=it.type, nullable=it.nullable) for it, _ in fitted]
 
@@ -109,6 +110,25 @@ class _Fitter:
             return computed_from(flows).unproven() if self.table.may_generate else NULL
 
         return list(self._fields(self.table.columns, given, flows, omitted))
+
+    def drift(self, given: Sequence[Column]) -> SchemaDrift | None:
+        added = tuple(self._paths_only_in(given, self.table.columns))
+        left_null = tuple(
+            path
+            for path in self._paths_only_in(self.table.columns, given)
+            if len(path) > 1 or not (self.table.may_generate or path[0] in self.table.filled)
+        )
+        return SchemaDrift(added=added, left_null=left_null) if added and left_null else None
+
+    def _paths_only_in(
+        self, fields: Sequence[Column | Member], others: Sequence[Column | Member]
+    ) -> Iterator[tuple[str, ...]]:
+        by_name = {self.fold(it.name): it.type.innermost.members for it in others}
+        for each in fields:
+            if (name := self.fold(each.name)) not in by_name:
+                yield (each.name,)
+            elif (own := each.type.innermost.members) and (theirs := by_name[name]):
+                yield from ((each.name, *path) for path in self._paths_only_in(own, theirs))
 
     def _fields(
         self,

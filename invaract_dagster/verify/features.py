@@ -21,6 +21,13 @@ def unsupported_features(context: CheckContext) -> Iterator[Finding]:
             )
 
 
+def unevaluated_declarations(context: CheckContext) -> Iterator[Unproven]:
+    """List what the contract declares to no effect, since a job shows none of its warnings."""
+    for warning in context.contract.warnings:
+        if warning.is_unevaluated:
+            yield Unproven(aspect=Aspect.OUTPUT, message=f"the contract's {warning.keyed_message}")
+
+
 def missing_fingerprint(context: CheckContext) -> Iterator[Unproven]:
     write = context.write
     if context.options.compute_fingerprint and write.lands_rows and not write.fingerprints:

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+import pydantic
+
 from invaract_dagster.contract.model import Contract
 from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import Mode, VerificationOptions
@@ -161,6 +163,7 @@ class Report(_Landing):
             state=self.state,
             statistics=self.statistics,
             had_violations=not self.passed,
+            owed_declared_fields=not self.write.owed_only_required_fields,
             write=with_sampled_paths(self.contract, self.write),
         )
 
@@ -197,9 +200,20 @@ class RecordedWrite(Stored, _Landing):
     """How the write ended. It is None if the write was refused, or if no engine followed it."""
     statistics: Annotated[WriteStatistics, AddedIn(2)] = WriteStatistics()
     had_violations: bool = False
+    owed_declared_fields: Annotated[bool, AddedIn(3)] = False
+    """Whether the write had to have each declared field, and not only the `required: true` ones."""
     run: JobRun | None = None
     """The run that made the write. It is left out on a materialization, which has its own."""
     write: ObservedWrite
+
+    @pydantic.field_validator("write")
+    @classmethod
+    def _with_what_it_owed(
+        cls, write: ObservedWrite, info: pydantic.ValidationInfo
+    ) -> ObservedWrite:
+        """Mark the write itself, so that it keeps its verdict wherever it is verified again."""
+        owed_all = info.data.get("owed_declared_fields")
+        return write if owed_all else write.owing_only_required_fields()
 
     @property
     def is_unconfirmed(self) -> bool:

@@ -1,7 +1,7 @@
 """Compares declared fields with real columns, for inputs and outputs alike."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from invaract_dagster.contract.constraints import NOT_NULL
@@ -14,8 +14,14 @@ from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ColumnLineage
 
+# A table of these formats can fill a column by itself, and a write does not show that table.
+_DATABASE_FORMATS = ("jdbc", "bigquery")
 
-def schema_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
+
+def schema_findings(
+    context: CheckContext, pair: DatasetPair, *, for_reader: bool = False
+) -> Iterator[Finding]:
+    """Compare a dataset with its declaration. With `for_reader`, a write with a reader's input."""
     declared, columns = pair.declared.fields, pair.observed.columns
     if not declared:
         return
@@ -26,9 +32,11 @@ def schema_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Findin
         yield pair.unproven(
             f"the fields of {pair.subject}: the job stated that schema, the data did not"
         )
-    check = _SchemaCheck(context, pair)
+    check = _SchemaCheck(context, pair, is_promise=pair.side == "output" and not for_reader)
     lineage = (context.write.lineage or ()) if pair.side == "output" else ()
     yield from check.level(declared, columns, lineage, "", ("schema", "fields"))
+    for reason, names in check.excused.items():
+        yield pair.unproven(f"that {pair.subject} has {quoted_list(names)}: {reason}")
     if names := check.untyped:
         message = f"the type of {quoted_list(names)} in {pair.subject}: the job states none"
         yield pair.unproven(message)
@@ -67,6 +75,10 @@ class _SchemaCheck:
 
     context: CheckContext
     pair: DatasetPair
+    is_promise: bool
+    """Whether the fields are those that the job promises to write, and not those of a reader."""
+    excused: dict[str, list[str]] = field(default_factory=dict)
+    """The promised fields that the write lacks through no fault of its own, by the reason."""
     maybe_null: list[str] = field(default_factory=list)
     untyped: list[str] = field(default_factory=list)
 
@@ -83,12 +95,20 @@ class _SchemaCheck:
         traced = {self.context.fold(column.name): column for column in lineage}
         names = {self.context.fold(each.name) for each in declared}
         extra = [column.name for name, column in columns.items() if name not in names]
+        added = [name for name in extra if self.context.fold(prefix + name) in self._added]
         for index, wanted in enumerate(declared):
             name, at = self.context.fold(wanted.name), (*key_path, index)
-            if name in columns:
+            is_owed = wanted.must_be_present(in_output=self.is_promise)
+            if is_owed and added and self.context.fold(prefix + name) in self._left_null:
+                # The table keeps the old name of a renamed column, and fills it with nulls.
+                yield self._missing(wanted, added, prefix, at)
+            elif name in columns:
                 yield from self._field(wanted, columns[name], traced.get(name), prefix, at)
-            elif wanted.required and (prefix or name not in self._fixed_by_path()):
-                yield self._missing(wanted, extra, prefix, at)
+            elif is_owed and (prefix or name not in self._fixed_by_path()):
+                if not wanted.required and (reason := self._excuse(extra)):
+                    self.excused.setdefault(reason, []).append(prefix + wanted.name)
+                else:
+                    yield self._missing(wanted, extra, prefix, at)
         if self.context.options.reject_undeclared_fields:
             yield from (self._undeclared(prefix + name) for name in extra)
 
@@ -114,18 +134,48 @@ class _SchemaCheck:
         if not wanted.nullable:
             yield from self._nullability(path, found, lineage, at)
         if wanted.properties and not differences:
-            members = found.type.innermost.members or ()
+            members = found.type.innermost.members
+            # Members that are listed for text, as for JSON, describe it and are no columns.
+            check = self if members is not None else replace(self, is_promise=False)
             inner = lineage.members if lineage else ()
-            yield from self.level(
-                wanted.properties, members, inner, f"{path}.", (*at, "properties")
+            yield from check.level(
+                wanted.properties, members or (), inner, f"{path}.", (*at, "properties")
             )
+
+    def _excuse(self, undeclared: Sequence[str]) -> str | None:
+        """Return why this write may lack a field that does not say `required`, if it may."""
+        write = self.context.write
+        if write.owed_only_required_fields:
+            return "the release that recorded this write demanded only `required: true` fields"
+        if write.operation == "delete":
+            return "a DELETE writes no column"
+        is_append = write.save_mode == "append" and write.target.format in _DATABASE_FORMATS
+        if is_append and not undeclared:
+            return "the database fills what an append leaves out, if its table has that column"
+        return None
+
+    @cached_property
+    def _added(self) -> set[str]:
+        drift = self.context.write.schema_drift if self.is_promise else None
+        return {self.context.fold(".".join(path)) for path in drift.added} if drift else set()
+
+    @cached_property
+    def _left_null(self) -> set[str]:
+        drift = self.context.write.schema_drift
+        return {self.context.fold(".".join(path)) for path in drift.left_null} if drift else set()
 
     def _missing(self, wanted: Field, extra: list[str], prefix: str, at: KeyPath) -> Violation:
         path = prefix + wanted.name
         remediation = f"Add '{path}' to the data, or make it `required: false`."
+        if not wanted.required:
+            remediation = (
+                f"Write '{path}', or give the field `required: false` if the output need not "
+                "have it."
+            )
         if near := nearest(wanted.name, extra):
             remediation = f"Is '{prefix}{near}' meant to be '{path}'? {remediation}"
-        message = f"required field '{path}' is missing from {self.pair.subject}"
+        adjective = "required" if wanted.required else "declared"
+        message = f"{adjective} field '{path}' is missing from {self.pair.subject}"
         kind = self.pair.by_side(
             ViolationType.MISSING_INPUT_FIELD, ViolationType.MISSING_OUTPUT_FIELD
         )

@@ -66,6 +66,7 @@ _WRITE_CHECKS: tuple[_Check, ...] = (
     roles.role_violations,
     inputs.hidden_inputs,
     features.unsupported_features,
+    features.unevaluated_declarations,
     features.missing_fingerprint,
     features.untraced_steps,
 )

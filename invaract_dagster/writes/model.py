@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import Annotated, Literal, Protocol
 
@@ -146,6 +146,14 @@ class ObservedDataset(Value):
         return canonical_location(self.paths[0]) if self.paths else "an unknown location"
 
 
+class SchemaDrift(Value):
+    """How a query differs from a table whose schema it extends, as paths of columns."""
+
+    added: tuple[tuple[str, ...], ...]
+    left_null: tuple[tuple[str, ...], ...]
+    """The table's columns that the query lacks, and that nothing else gives a value."""
+
+
 class SourceColumn(Value):
     """A column of `ObservedWrite.reads[read]`; `path` goes on into its struct fields."""
 
@@ -278,6 +286,7 @@ class WrittenQuery(Protocol):
 @dataclass(frozen=True)
 class _Attached:
     query: WrittenQuery | None = field(default=None, compare=False)
+    owed_only_required_fields: bool = field(default=False, compare=False)
 
 
 class ObservedWrite(Stored):
@@ -296,6 +305,8 @@ class ObservedWrite(Stored):
     """Whether the target is there already: for mode `ignore`, and Delta or Iceberg overwrites."""
     misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
     """Query columns that an insert by position puts under another column's name, with that name."""
+    schema_drift: Annotated[SchemaDrift | None, AddedIn(3)] = None
+    """Set if the query both adds columns to its table and leaves others out, as a rename does."""
     retries: Annotated[int, AddedIn(2)] = 0
     """How many failed writes to the very same paths it repeats, which redaction would hide."""
     row_change: RowChange | None = None
@@ -356,7 +367,17 @@ class ObservedWrite(Stored):
         if query is self.query:
             return self
         copy = self.model_copy()
-        copy._attached = _Attached(query)
+        copy._attached = replace(self._attached, query=query)
+        return copy
+
+    @property
+    def owed_only_required_fields(self) -> bool:
+        """Whether it was recorded by a release in which an output could leave other fields out."""
+        return self._attached.owed_only_required_fields
+
+    def owing_only_required_fields(self) -> ObservedWrite:
+        copy = self.model_copy()
+        copy._attached = replace(self._attached, owed_only_required_fields=True)
         return copy
 
     @pydantic.model_validator(mode="after")

@@ -30,6 +30,7 @@ from invaract_dagster.writes.model import (
     ObservedWrite,
     PlanShape,
     RowChange,
+    SchemaDrift,
     SourceColumn,
     UnverifiableReason,
     ViewColumn,
@@ -59,6 +60,7 @@ _COLUMN_NAMES: dict[type[Value], tuple[str, ...]] = {
     PlanShape: ("groupings", "filtered_columns"),
     MergeClause: ("assigned_columns", "null_columns"),
     RowChange: ("matched_on", "assigned_columns"),
+    SchemaDrift: ("added", "left_null"),
 }
 _TEXTS: dict[type[Value], tuple[str, ...]] = {
     ObservedWrite: ("opaque_sources", "trusted_steps", "untraced", "renamed_from", "renamed_to"),

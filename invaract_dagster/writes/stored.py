@@ -17,7 +17,7 @@ from pydantic.alias_generators import to_camel
 
 from invaract_dagster.errors import InvaractError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """The newest format that this release reads."""
 
 _S = TypeVar("_S", bound="Stored")

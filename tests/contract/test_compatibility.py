@@ -39,6 +39,7 @@ def found(old, new):
 
 
 A, B = "{name: a, type: int}", "{name: b, type: int}"
+OPTIONAL_A = "{name: a, type: int, required: false}"
 TABLE = "catalog: {required: true, table: t}"
 
 
@@ -47,9 +48,9 @@ TABLE = "catalog: {required: true, table: t}"
     [
         (fields(f"{A}, {B}"), fields(A), ["field_removed b"]),
         (fields(A), "", ["field_removed a"]),
-        (fields(A), fields(B), ["optional_field_added b", "field_removed a"]),
+        (fields(A), fields(B), ["required_field_added b", "field_removed a"]),
         ("", column("int", "required: true"), ["required_field_added f"]),
-        (column("int"), column("int", "required: true, nullable: true"), ["field_now_required f"]),
+        (column("int", "required: false"), column("int"), ["field_now_required f"]),
         (column("int"), column("int", "nullable: false"), ["field_now_not_null f"]),
         (column("int"), column("long"), ["field_retyped f"]),
         (column("decimal(9,2)"), column("decimal(18,2)"), ["field_retyped f"]),
@@ -66,7 +67,11 @@ TABLE = "catalog: {required: true, table: t}"
             column("array<struct<`a.b`:map<int,struct<c:long>>>>"),
             ["field_retyped f a.b c"],
         ),
-        (members("struct", A), members("struct", f"{A}, {B}"), ["optional_field_added f b"]),
+        (
+            members("struct", B),
+            members("struct", f"{OPTIONAL_A}, {B}"),
+            ["optional_field_added f a"],
+        ),
         (members("array", f"{A}, {B}"), members("array", B), ["field_removed f a"]),
         (members("struct", A), column("struct<a:int>"), ["field_retyped f"]),
         (members("struct", A), column("string"), ["field_retyped f"]),
@@ -117,7 +122,7 @@ def test_another_spelling_is_no_change(one, other):
     [
         (column("int", "required: true"), column("int")),
         (column("array<decimal(9,2)>"), column("array<decimal>")),
-        (column("struct<a:int>"), members("struct", A)),
+        (column("struct<a:int>"), members("struct", OPTIONAL_A)),
         (f"format: csv, csv: {{header: true}}, saveMode: append, type: CONTROL, {TABLE}", ""),
         (keyed("x", mode="dynamic"), keyed()),
     ],

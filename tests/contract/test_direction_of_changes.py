@@ -7,9 +7,10 @@ import pytest
 from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.contract.compatibility import Bump, compare_contracts
-from tests.contract.test_compatibility import TABLE, A, column, keyed, members
+from tests.contract.test_compatibility import OPTIONAL_A, TABLE, A, column, keyed, members
 
 MERGE = "type: merge_condition, columns: [id, day]"
+PRESENT = "required: true, nullable: true"
 
 
 def text(*, inputs="", outputs="", rules=""):
@@ -41,10 +42,14 @@ def waived(reason):
 @pytest.mark.parametrize(
     ("strict", "loose", "kind"),
     [
-        (column("int", "required: true, nullable: true"), column("int"), "field_now_optional"),
+        (column("int", PRESENT), column("int", "required: false"), "field_now_optional"),
         (column("int", "nullable: false"), column("int"), "field_now_nullable"),
-        (column("struct<a:int>"), members("struct", A), "field_now_optional"),
-        (column("array<struct<a:int>>"), members("array<struct>", A), "field_now_optional"),
+        (column("struct<a:int>"), members("struct", OPTIONAL_A), "field_now_optional"),
+        (
+            column("array<struct<a:int>>"),
+            members("array<struct>", OPTIONAL_A),
+            "field_now_optional",
+        ),
         (column("decimal(9,2)"), column("decimal"), "field_retyped"),
         (column("array<int>"), column("array"), "field_retyped"),
         (column("struct<a:map<int,int>>"), column("struct<a:map>"), "field_retyped"),
@@ -152,3 +157,18 @@ def test_a_dropped_rule_is_shown_in_every_format_and_needs_no_bump(style, tmp_pa
     if style == "text":
         assert "[WARN] review/rule_removed" in printed
         assert "it needs no bump" in printed
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "of_output", "of_input"),
+    [
+        (column("int"), column("int", "required: false"), "breaking/field_now_optional", ""),
+        (members("struct", A), members("struct", OPTIONAL_A), "breaking/field_now_optional", ""),
+        (column("int", "required: false"), column("int"), "minor/field_now_required", ""),
+        (column("int"), column("int", PRESENT), "", "breaking/field_now_required"),
+        (column("int", PRESENT), column("int"), "", ""),
+        ("", column("int"), "minor/required_field_added", "minor/optional_field_added"),
+    ],
+)
+def test_a_field_that_an_output_only_declares_is_promised(old, new, of_output, of_input):
+    assert (levels("outputs", old, new), levels("inputs", old, new)) == (of_output, of_input)

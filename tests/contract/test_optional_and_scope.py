@@ -48,7 +48,6 @@ def test_a_rule_applies_to_the_outputs_that_it_names(keys, expected):
         ("outputs: []", "is empty, so the rule applies to every output"),
         ("outputs: {orders: true}", "is not an output's name"),
         ("outputs: [orders, null]", "is not an output's name"),
-        ("output: [orders]", "Did you mean 'outputs'?"),
     ],
 )
 def test_a_mistaken_scope_warns_and_switches_the_rule_off_nowhere(keys, said):
@@ -63,7 +62,7 @@ def test_a_mistaken_scope_warns_and_switches_the_rule_off_nowhere(keys, said):
     ("keys", "said"),
     [
         ("optional: on Sundays", "neither true nor false"),
-        ("optinal: true", "Did you mean 'optional'?"),
+        ("options: true", "Did you mean 'optional'?"),
         ("required: false", "Write 'optional: true'."),
     ],
 )

@@ -156,3 +156,30 @@ def test_the_http_sink_waits_as_long_as_it_is_asked_to(server, monkeypatch, head
 def test_a_sinks_class_is_refused_before_any_event_is_lost(kind):
     with pytest.raises(ConfigurationError, match=f"give {kind.__name__}"):
         as_sinks([kind])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("open-lineage", "Did you mean 'openlineage'"),
+        ("OpenLineage", "Did you mean 'openlineage'"),
+        ("logs", "Did you mean 'log'"),
+        ("stdout", "write './stdout'"),
+        ("https:/hooks.invalid/secret", "looks like a URL"),
+        ("hooks.invalid:5000/secret", "looks like a URL"),
+    ],
+)
+def test_a_misspelt_sink_is_no_file(text, words):
+    with pytest.raises(ConfigurationError, match=words) as raised:
+        as_sinks([text])
+    assert "secret" not in str(raised.value)
+
+
+def test_a_path_is_a_file_whatever_its_name(tmp_path):
+    sinks = as_sinks(["./logs", "openlineage.jsonl", "http-events.jsonl", tmp_path / "logs"])
+    assert [type(it) for it in sinks] == [FileSink] * 4
+
+
+def test_a_misspelt_event_type_is_an_error_that_suggests_it():
+    with pytest.raises(ConfigurationError, match="did you mean 'WRITE'"):
+        as_sinks("log", ["writes"])

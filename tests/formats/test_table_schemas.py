@@ -139,3 +139,13 @@ def test_an_insert_by_position_tells_where_a_column_lands(table, columns, mispla
         lambda it: it.spark.sql(query).write.insertInto(it.name),
     ):
         assert table.allowed(insert).write.misplaced_columns == misplaced
+
+
+@on(DELTA, ICEBERG)
+def test_a_renamed_column_is_refused_though_the_table_keeps_the_old_one(table):
+    create(table, "id long, cust string", **ANY_SCHEMA)
+    write = with_options("append", mergeSchema="true")
+    cust = {"name": "cust", "type": "string"}
+    table.df = table.df.selectExpr("id", "cust customer")
+    assert table.blocked(write, schema={"fields": [cust]}) == ["MISSING_OUTPUT_FIELD"]
+    assert_predicted(table, table.allowed(write, schema={"fields": [{**cust, "required": False}]}))

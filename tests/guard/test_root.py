@@ -117,13 +117,13 @@ def test_a_session_may_repeat_the_root_or_supply_it_but_not_change_it():
 def test_a_record_is_replayed_under_its_own_root(root, level):
     write = observed("/lakes/env=dev/out", ["/lakes/env=dev/lake/orders"])
     stored = report_of(write, root).to_record().to_json()
-    assert (stored["formatVersion"], stored["root"]) == (2, root)
+    assert stored["root"] == root
     record = RecordedWrite.from_json(json.dumps({**stored, "mode": "enforce"}))
     assert {each.level for each in Replayed(contract(), None, record).findings()} == {level}
 
 
-def test_a_record_with_no_root_stays_in_the_first_format():
-    assert report_of(observed(), None).to_record().to_json()["formatVersion"] == 1
+def test_a_record_with_no_root_stores_none():
+    assert "root" not in report_of(observed(), None).to_record().to_json()
 
 
 def test_a_dry_run_takes_the_root_of_the_session():

@@ -40,7 +40,7 @@ def test_a_write_that_no_engine_follows_counts_as_it_did_in_format_1():
         submit([write()])
     record = guard.reports[0].to_record()
     assert (record.landed, record.counts_as_landed) == (None, True)
-    assert record.to_json()["formatVersion"] == 1
+    assert "state" not in record.to_json()
 
 
 def test_an_outcome_ends_once_and_a_listeners_error_stays_out_of_the_job():

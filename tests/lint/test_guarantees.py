@@ -119,7 +119,7 @@ def test_every_guarantee_that_a_policy_knows_is_run():
 def test_an_unknown_guarantee_is_reported_once():
     (finding,) = lint_contracts([contract("a")], guarantees("my_check")).findings
     assert finding.level == "WARN"
-    assert "will never be evaluated" in finding.message
+    assert "is never evaluated" in finding.message
 
 
 def run_custom(monkeypatch, check, evidence=(), **keys):
@@ -168,3 +168,27 @@ def test_a_broken_check_is_never_a_pass(monkeypatch, check):
     (finding,) = run_custom(monkeypatch, check).findings
     assert (finding.level, finding.verdict) == ("FAIL", None)
     assert outline(run_custom(monkeypatch, check, mode="warn")) == [("WARN", "mine", [])]
+
+
+@pytest.mark.parametrize(
+    ("produced", "side", "other", "is_contradiction"),
+    [
+        ({}, "reads", None, False),
+        ({}, "reads", {"required": True}, False),
+        ({"required": False}, "reads", {}, False),
+        ({"required": False}, "reads", {"required": True}, True),
+        ({}, "writes", None, True),
+        ({}, "writes", {"required": False}, True),
+        ({"required": False}, "writes", None, False),
+    ],
+)
+def test_a_producer_promises_each_field_that_is_not_optional(
+    produced, side, other, is_contradiction
+):
+    def having(keys):
+        return dataset(fields=[field("id"), *([] if keys is None else [field("note", **keys)])])
+
+    contracts = [contract("a", writes=having(produced)), contract("b", **{side: having(other)})]
+    found = lint_contracts(contracts, guarantees(SCHEMAS)).findings
+    (verdict,) = (it.verdict.value for it in found if it.check == SCHEMAS)
+    assert verdict == ("Contradicts" if is_contradiction else "Conforms")

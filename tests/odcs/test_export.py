@@ -234,3 +234,13 @@ def test_an_imported_contract_is_exported_under_the_id_that_it_came_with(given):
     assert contract.id != given
     assert (document["id"], again) == (given, contract)
     assert all(f"became {contract.id};" in note for note in notes if "the id" in note)
+
+
+def test_a_column_must_be_written_unless_it_was_exported_as_optional():
+    fields = [{"name": "a", "type": "int"}, {"name": "b", "type": "int", "required": False}]
+    output = {"name": "o", "location": "o", "schema": {"fields": fields}}
+    document = exported(parse_contract({"id": "c", "version": "1.0", "outputs": [output]}))
+    foreign = odcs({"name": "a", "physicalType": "int", "required": False})
+    own, other = (imported(it).contract.outputs[0].fields for it in (document, foreign))
+    assert [it.must_be_written for it in (*own, *other)] == [True, False, True]
+    assert "customProperties" not in document["schema"][0]["properties"][0]

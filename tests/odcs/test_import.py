@@ -119,7 +119,7 @@ def test_a_struct_keeps_what_its_members_declare():
     assert members == [
         ("city", "string", True, False, {"pii"}),
         ("zip", "long", True, True, set()),
-        ("floor", "long", False, True, set()),
+        ("floor", "long", None, True, set()),
     ]
 
 

@@ -119,6 +119,7 @@ def test_the_terms_fit_in_launch_parameters_or_the_log_names_the_cure(
             {
                 "name": next(words)[:12],
                 "type": "long",
+                "required": False,
                 "description": " ".join(next(words) for _ in range(4)),
             }
             for _ in range(columns)

@@ -116,3 +116,22 @@ policies:
         ("products", "sftp://host/a", True),
     ]
     assert found[1].message == "output 'out' must have the type DATA_ASSET, but declares 'CONTROL'"
+
+
+@pytest.mark.parametrize(
+    ("entry", "dataset"),
+    [
+        ("require_field, name: day, scope: outputs", ""),
+        ("require_control_registration", "type: CONTROL, location: 's3a://lake/ctl',"),
+    ],
+)
+def test_a_demanded_field_that_an_output_need_not_write_is_a_warning(entry, dataset):
+    def findings(keys):
+        return policy(entry, REGISTER).findings(contract(dataset + field("day", more=keys)), TODAY)
+
+    (finding,) = findings("required: false")
+    assert (finding.message, finding.enforced) == (
+        "output 'out' need not write the field 'day'",
+        False,
+    )
+    assert not findings("")

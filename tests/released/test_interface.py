@@ -8,12 +8,17 @@ from tests.released.surface import RETIRED_FIELDS, interface, stored_fields, sto
 # a field here only if it is never set in a value that is stored in format 1.
 SAFE_TO_SKIP = set()
 
+# Defaults that were changed on purpose. The changelog has an upgrade step for each.
+CHANGED_DEFAULTS = {("invaract_dagster.contract.Field", "required=False"): "required=None"}
+
 
 @having("interface")
 def test_every_released_import_parameter_flag_and_setting_is_kept(released):
     today = interface()
     lost = {
-        name: [fact for fact in facts if fact not in today[name]] if name in today else "gone"
+        name: [it for it in facts if CHANGED_DEFAULTS.get((name, it), it) not in today[name]]
+        if name in today
+        else "gone"
         for name, facts in released("interface").items()
     }
     assert {name: facts for name, facts in lost.items() if facts} == {}

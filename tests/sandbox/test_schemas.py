@@ -4,8 +4,10 @@ import pytest
 
 from invaract_dagster.contract.types import parse_type, type_differences
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.sandbox.declarations import declarations_of
 from invaract_dagster.sandbox.schemas import merged_fields, struct_type
 from invaract_dagster.spark.schema import columns_of
+from invaract_dagster.writes.model import ObservedDataset
 from tests.support.writes import contract
 
 
@@ -70,3 +72,30 @@ def test_a_later_declaration_adds_what_the_first_leaves_unsaid():
     assert text_of(first, later) == "struct<n:decimal(4,1),s:struct<a:array<bigint>,b:date>>"
     number, _ = merged_fields(first, later)
     assert (number.nullable, [each.type for each in number.constraints]) == (False, ["range"])
+
+
+NOTE, ZIP = field("note", "string", required=False), field("zip", "int", required=False)
+HOME = field("home", "struct", properties=[field("city", "string"), ZIP])
+PRODUCER = contract(inputs=(), schema={"fields": [NOTE, HOME]})
+WHOLE = "struct<note:string,home:struct<city:string,zip:int>>"
+
+
+@pytest.mark.parametrize(
+    ("asked", "rows", "expected"),
+    [
+        ([], {}, "struct<home:struct<city:string>>"),
+        ([field("NOTE", "int")], {}, "struct<note:string,home:struct<city:string>>"),
+        ([NOTE, field("home", "struct<city:string,zip:int>")], {}, WHOLE),
+        ([], {"out": [{"note": "a"}, {"home": {"zip": 1}}]}, WHOLE),
+    ],
+)
+def test_a_reader_gets_an_optional_column_only_if_it_declares_or_is_given_it(asked, rows, expected):
+    read = {"name": "out", "location": "out", "schema": {"fields": asked}}
+    reader = contract([read], location="other")
+    found = declarations_of(ObservedDataset(paths=("/data/out",)), [reader], [PRODUCER], rows)
+    assert struct_type(found.fields).simpleString() == expected
+
+
+def test_a_job_has_the_optional_columns_of_its_own_output():
+    found = declarations_of(ObservedDataset(paths=("/data/out",)), [PRODUCER], [PRODUCER])
+    assert struct_type(found.fields).simpleString() == WHOLE

@@ -10,6 +10,7 @@ both_sides = pytest.mark.parametrize("side", ["INPUT", "OUTPUT"])
 ID = {"name": "id", "type": "long"}
 REQUIRED_ID = {**ID, "required": True}
 CITY = {"name": "city", "type": "string", "required": True, "nullable": True}
+ZIP = {"name": "zip", "type": "int", "required": False}
 NULL_ID = [ColumnLineage(name="id", always_null=True)]
 NULLABILITY = "OUTPUT_FIELD_NULLABILITY_MISMATCH"
 
@@ -70,7 +71,7 @@ def test_a_type(side, declared, actual, matches):
     },
 )
 def test_the_properties_of_a_struct(side, actual, violation, column):
-    home = {"name": "home", "type": "struct", "properties": [CITY, {"name": "zip", "type": "int"}]}
+    home = {"name": "home", "type": "struct", "properties": [CITY, ZIP]}
     report = compared(side, home, {"home": actual}, reject_undeclared_fields=True)
     assert found(report) == ([(violation.format(side), column)] if violation else [])
 
@@ -79,7 +80,11 @@ def test_the_properties_of_a_struct(side, actual, violation, column):
 @cases(
     ("field", "columns", "result"),
     {
-        "passes without an optional field": (ID, {"other": "long"}, "passes"),
+        "passes without an optional field": (
+            {**ID, "required": False},
+            {"other": "long"},
+            "passes",
+        ),
         "passes with an undeclared column": (ID, {"note": "string", "id": "long"}, "passes"),
         "is unproven with no stated type": (ID, {"id": "unknown"}, "unproven"),
         "is unproven when not-null": (REQUIRED_ID, {"id": "long"}, "unproven"),

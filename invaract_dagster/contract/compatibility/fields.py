@@ -23,10 +23,13 @@ class _ComparedField(NamedTuple):
     declared: Field = Field(name="member", type="string")
     """Its entry in the contract; a blank one for a member that only a type spells out."""
     keys: KeyPath = ()
+    is_spelled: bool = False
+    """Whether its parent's type spells it out."""
 
 
 def field_changes(old: Sequence[Field], new: Sequence[Field], site: ChangeSite) -> Iterator[Change]:
-    return _level_changes(_columns(old, "fields"), _columns(new, "fields"), site.at("schema"))
+    before, after = (_columns(fields, "fields", site) for fields in (old, new))
+    return _level_changes(before, after, site.at("schema"))
 
 
 def _level_changes(
@@ -47,12 +50,19 @@ def _addition(column: _ComparedField, site: ChangeSite) -> Change:
         kind, predicate = ChangeKind.REQUIRED_FIELD_ADDED, "was added, and is required"
     else:
         kind, predicate = ChangeKind.OPTIONAL_FIELD_ADDED, "was added, and is optional"
-    return site.change(kind, predicate, after=str(column.type))
+    return _rated_as_promise(site.change(kind, predicate, after=str(column.type)), column)
+
+
+def _rated_as_promise(change: Change, column: _ComparedField) -> Change:
+    """Rate a field that is owed only because an output declares it. Its readers lose nothing."""
+    is_only_declared = column.required and not (column.declared.required or column.is_spelled)
+    return change.rated("minor") if is_only_declared else change
 
 
 def _column_changes(old: _ComparedField, new: _ComparedField, site: ChangeSite) -> Iterator[Change]:
     if new.required and not old.required:
-        yield site.at("required").change(ChangeKind.FIELD_NOW_REQUIRED, "is now required")
+        change = site.at("required").change(ChangeKind.FIELD_NOW_REQUIRED, "is now required")
+        yield _rated_as_promise(change, new)
     if old.nullable and not new.nullable:
         yield site.at("nullable").change(ChangeKind.FIELD_NOW_NOT_NULL, "is no longer nullable")
     if site.is_output and old.required and not new.required:
@@ -61,7 +71,7 @@ def _column_changes(old: _ComparedField, new: _ComparedField, site: ChangeSite) 
         yield site.at("nullable").change(ChangeKind.FIELD_NOW_NULLABLE, "may now hold nulls")
     yield from field_safeguard_changes(old.declared, new.declared, site)
     if _same_outline(old.type, new.type) and not (site.is_output and _is_vaguer(old, new)):
-        yield from _level_changes(_members(old), _members(new), site)
+        yield from _level_changes(_members(old, site), _members(new, site), site)
     else:
         before, after = str(old.type), str(new.type)
         predicate = f"changed type from {before} to {after}"
@@ -105,25 +115,34 @@ def _names(members: Sequence[Member]) -> list[str]:
     return [member.name.lower() for member in members]
 
 
-def _columns(fields: Sequence[Field], key: str) -> list[_ComparedField]:
+def _columns(fields: Sequence[Field], key: str, site: ChangeSite) -> list[_ComparedField]:
     return [
-        _ComparedField(f.name, f.data_type, f.required, f.nullable, f, (key, index))
+        _ComparedField(
+            f.name,
+            f.data_type,
+            f.must_be_present(in_output=site.is_output),
+            f.nullable,
+            f,
+            (key, index),
+        )
         for index, f in enumerate(fields)
     ]
 
 
-def _members(column: _ComparedField) -> list[_ComparedField]:
+def _members(column: _ComparedField, site: ChangeSite) -> list[_ComparedField]:
     """Return the members of a struct, or of the struct in an array or in a map's values."""
     inner = column.type.innermost
     # A write must have every member that a type spells out; its NOT NULL is never checked.
     spelled = [
-        _ComparedField(m.name, m.type, required=True, nullable=True) for m in inner.members or ()
+        _ComparedField(m.name, m.type, required=True, nullable=True, is_spelled=True)
+        for m in inner.members or ()
     ]
     members = []
-    for in_type, listed in _paired(spelled, _columns(column.declared.properties, "properties")):
+    properties = _columns(column.declared.properties, "properties", site)
+    for in_type, listed in _paired(spelled, properties):
         if in_type and listed:
             narrower = listed if _accepts(in_type.type, listed.type) else in_type
-            members.append(listed._replace(type=narrower.type, required=True))
+            members.append(listed._replace(type=narrower.type, required=True, is_spelled=True))
         elif only := in_type or listed:
             members.append(only)
     return members

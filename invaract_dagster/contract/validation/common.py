@@ -15,11 +15,11 @@ _ODCS_KEYS = frozenset(
 def key_problems(
     node: Node, model: type[DocumentModel], misplaced: Mapping[str, str] | None = None
 ) -> Iterator[Problem]:
-    """Warn of misspelled keys, and of those in `misplaced`, which says where each belongs."""
+    """Report misspelled keys, and those in `misplaced`, which says where each belongs."""
     yield from misspelled_keys(node, model, allowed=_ODCS_KEYS)
     if misplaced:
         for key in filter(misplaced.__contains__, node.keys):
-            yield node[key].warning("has no effect here", f"Move it {misplaced[key]}.")
+            yield node[key].unevaluated("has no effect here", f"Move it {misplaced[key]}.")
 
 
 def repeats(nodes: Iterable[Node]) -> Iterator[tuple[Node, str]]:

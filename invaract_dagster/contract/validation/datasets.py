@@ -13,7 +13,7 @@ from invaract_dagster.contract.validation.common import (
 from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.contract.validation.fields import field_problems, partition_problems
 from invaract_dagster.contract.validation.rules import rule_problems
-from invaract_dagster.documents import Node, Problem, choose_from
+from invaract_dagster.documents import Node, Problem, choose_from, nearest
 
 FORMATS = (
     *("parquet", "orc", "avro", "csv", "json", "text", "table"),
@@ -88,7 +88,7 @@ def _dataset_problems(dataset: Node) -> Iterator[Problem]:
     yield from key_problems(dataset, Dataset, _NOT_IN_DATASET)
     yield from key_problems(schema, Schema, _NOT_IN_SCHEMA)
     yield from unusual_word(dataset["format"], FORMATS, "format")
-    yield from unusual_word(dataset["saveMode"], SAVE_MODES, "save mode")
+    yield from _save_mode_problems(dataset["saveMode"])
     if (dataset.keys and "schema" not in dataset.keys) or schema["fields"].value in ([], ()):
         yield schema.warning(
             "the dataset has no fields, so its columns are not checked",
@@ -99,6 +99,13 @@ def _dataset_problems(dataset: Node) -> Iterator[Problem]:
     yield from partition_problems(dataset)
     yield from _catalog_problems(dataset["catalog"])
     yield from csv_problems(dataset)
+
+
+def _save_mode_problems(mode: Node) -> Iterator[Problem]:
+    """Refuse a misspelt mode. Formats are an open set, so a near miss there is only a warning."""
+    for problem in unusual_word(mode, SAVE_MODES, "save mode"):
+        is_misspelt = nearest(mode.text or "", SAVE_MODES)
+        yield mode.error(problem.message, problem.remediation) if is_misspelt else problem
 
 
 def _optional_problems(dataset: Node) -> Iterator[Problem]:

@@ -136,10 +136,7 @@ def _constraint_problems(
     name = constraint["type"].text or ""
     if name not in CONSTRAINT_KEYS:
         if name.strip():
-            yield constraint["type"].unevaluated(
-                f"the constraint type {name!r} is unknown, so it is never evaluated",
-                choose_from(name, CONSTRAINT_KEYS),
-            )
+            yield constraint["type"].unknown_name("constraint type", CONSTRAINT_KEYS)
         return
     for key in constraint.keys:
         if key != "type" and key not in CONSTRAINT_KEYS[name]:

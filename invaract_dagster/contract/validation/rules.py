@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from invaract_dagster.documents import Node, Problem, choose_from, nearest
+from invaract_dagster.documents import Node, Problem, choose_from
 
 RULE_KEYS = {
     "merge_condition": ("columns",),
@@ -31,13 +31,8 @@ def rule_problems(root: Node, outputs: Collection[str] | None = None) -> Iterato
         elif name in custom.keys:
             yield from _scope_problems(rule["outputs"], outputs)
         elif name.strip():
-            guess = nearest(name, [*RULE_KEYS, *custom.keys])
-            yield rule["type"].unevaluated(
-                f"the rule type {name!r} is unknown, so it is never evaluated",
-                f"Did you mean {guess!r}?"
-                if guess
-                else f"Move it to 'extensions', or use one of: {', '.join(RULE_KEYS)}.",
-            )
+            otherwise = f"Move it to 'extensions', or use one of: {', '.join(RULE_KEYS)}."
+            yield rule["type"].unknown_name("rule type", [*RULE_KEYS, *custom.keys], otherwise)
 
 
 def _scope_problems(scope: Node, outputs: Collection[str] | None) -> Iterator[Problem]:
@@ -63,9 +58,8 @@ def _built_in_problems(rule: Node, name: str) -> Iterator[Problem]:
     known = (*RULE_KEYS[name], "outputs")
     for key in rule.keys:
         if key not in ("type", "description", *known):
-            guess = nearest(key, known)
-            remediation = f"Did you mean {guess!r}?" if guess else "Remove it."
-            yield rule[key].warning(f"has no effect on {name!r}", remediation)
+            no_effect = rule[key].warning(f"has no effect on {name!r}", "Remove it.")
+            yield rule.unknown_key(key, known) or no_effect
     if "columns" not in RULE_KEYS[name]:
         return
     columns = rule["columns"]

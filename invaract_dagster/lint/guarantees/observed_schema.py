@@ -100,7 +100,8 @@ def _violations(
     lineage = None if job.write.changes_rows_in_place else job.write.lineage
     write = job.write.model_copy(update={"case_sensitive": minds_case, "lineage": lineage})
     case = CheckContext(owner.contract, write, VerificationOptions(), None)
-    found = schema_findings(case, DatasetPair("output", declared, write.target, ()))
+    pair = DatasetPair("output", declared, write.target, ())
+    found = schema_findings(case, pair, for_reader=not owner.is_output)
     return [each for each in found if isinstance(each, Violation)]
 
 

@@ -55,6 +55,11 @@ class SchemaFacts:
     listed: dict[FieldPath, set[str]] = field(default_factory=dict)
     """The names under each path whose members the schema spells out. The root's path is ()."""
     required: dict[FieldPath, FieldSite] = field(default_factory=dict)
+    """The fields that say `required: true`, which every other schema must list."""
+    written: dict[FieldPath, FieldSite] = field(default_factory=dict)
+    """The fields that it would have to write as an output. A reader need not list them all."""
+    optional: dict[FieldPath, FieldSite] = field(default_factory=dict)
+    """The fields that it could leave out as an output."""
 
     @classmethod
     def of(cls, fields: Sequence[Field]) -> SchemaFacts:
@@ -72,6 +77,10 @@ class SchemaFacts:
             self._add_type(each.data_type, path, site)
             if each.required:
                 self.required[path] = site
+            if each.must_be_written:
+                self.written[path] = site
+            elif (parent, "members") not in self.types:  # A type's own members are always there.
+                self.optional[path] = site
             if each.properties:
                 members = (*site.key_path, "properties")
                 self._add_fields(each.properties, path, f"{site.name}.", members)
@@ -149,7 +158,13 @@ def _disagreements(schemas: Schemas) -> list[list[list[_Difference]]]:
     """Return each pair's differences, grouping the pairs that differ alike from one declaration."""
     rank = {declaration: index for index, declaration in enumerate(schemas)}
     by_pair: dict[tuple[Declaration, Declaration], dict[FieldPath, _Difference]] = {}
-    for path, name, sides in (*_type_differences(schemas), *_absent_fields(schemas)):
+    required = {each: schema.required for each, schema in schemas.items()}
+    written = {each: schema.written for each, schema in schemas.items() if each.is_output}
+    for path, name, sides in (
+        *_type_differences(schemas),
+        *_unmet_fields(schemas, required),
+        *_unmet_fields(schemas, written),
+    ):
         first, second = sorted(sides, key=lambda side: rank[side.declaration])
         known = by_pair.setdefault((first.declaration, second.declaration), {})
         if not any(path[:length] in known for length in range(1, len(path) + 1)):
@@ -185,23 +200,31 @@ def _type_differences(schemas: Schemas) -> Iterator[_Difference]:
                 yield _Difference(topic[0], theirs.site.name, sides)
 
 
-def _absent_fields(schemas: Schemas) -> Iterator[_Difference]:
+def _unmet_fields(
+    schemas: Schemas, demands: Mapping[Declaration, Mapping[FieldPath, FieldSite]]
+) -> Iterator[_Difference]:
+    """Yield each field that one of these declarations demands, and another lacks or may omit."""
     required: dict[FieldPath, dict[str, Counterparts]] = {}
-    for declaration, schema in schemas.items():
-        for path in schema.required:
+    for declaration, paths in demands.items():
+        for path in paths:
             required.setdefault(path[:-1], {}).setdefault(path[-1], Counterparts()).add(declaration)
-    for declaration, schema in schemas.items():
-        absent = (
+    for declaration in demands:
+        schema = schemas[declaration]
+        optional = schema.optional if declaration.is_output else {}
+        unmet = (
             ((*parent, name), other)
             for parent, names in schema.listed.items()
             for name, requiring in required.get(parent, {}).items()
-            if name not in names and (other := requiring.counterpart_of(declaration))
+            if (name not in names or (*parent, name) in optional)
+            and (other := requiring.counterpart_of(declaration))
         )
-        for path, other in islice(absent, _MAX_ABSENT_FIELDS):
-            site = schemas[other].required[path]
+        for path, other in islice(unmet, _MAX_ABSENT_FIELDS):
+            site, own = demands[other][path], optional.get(path)
             sides = (
                 _DifferenceSide(other, "required", site.key_path),
-                _DifferenceSide(declaration, "absent", ("schema",)),
+                _DifferenceSide(declaration, "optional", own.key_path)
+                if own
+                else _DifferenceSide(declaration, "absent", ("schema",)),
             )
             yield _Difference(path, site.name, sides)
 
@@ -210,12 +233,15 @@ def _contradiction(pairs: Sequence[Sequence[_Difference]], location: str) -> Lin
     reference = pairs[0][0].sides[0]
     differing = [differences[0].sides[1] for differences in pairs]
     details = "; ".join(f"'{name}' is {a.says} against {b.says}" for _, name, (a, b) in pairs[0])
+    remediation = "Give each shared field one type, and list every required field in each contract."
+    if any(side.says == "optional" for each in pairs[0] for side in each.sides):
+        remediation += " A producer may say `required: false` only of a field that nobody requires."
     return verdict_finding(
         Verdict.CONTRADICTS,
         NAME,
         f"the schema of '{location}' differs between {reference.declaration} and "
         f"{some_of(side.declaration for side in differing)}: {details}",
-        "Give each shared field one type, and list every required field in each contract.",
+        remediation,
         location,
         tuple(side.declaration.subject(*side.key_path) for side in (*differing, reference)),
     )

@@ -16,6 +16,7 @@ from invaract_dagster.writes.model import (
     DriverRead,
     ObservedDataset,
     PlanShape,
+    SchemaDrift,
     SourceColumn,
     ViewColumn,
 )
@@ -72,6 +73,7 @@ class Trace:
     plan: TracedPlan | None = None
     checkpoint_depth: int = 0
     """The longest chain of checkpoints behind it."""
+    schema_drift: SchemaDrift | None = None
     query_columns: Sequence[Column] | None = None
     """The plan's own columns, where a table takes them by name and `flows` has the table's."""
 
@@ -131,6 +133,7 @@ class Trace:
             "may_hide_reads": self.may_hide_reads,
             "queried_databases": tuple(self.queried_databases),
             "is_empty": self.is_empty,
+            "schema_drift": self.schema_drift,
             "lineage": None if untraced else tuple(lineage),
             "untraced": untraced,
             "join_keys": tuple(pair for pair in keys if pair not in in_views),
