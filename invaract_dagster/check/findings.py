@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from traceback import FrameSummary
 
-from invaract_dagster.check.error_text import LEFT_OUT, error_text, text_without_path_values
+from invaract_dagster.check.error_text import error_text, text_without_path_values
 from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in, shown
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
@@ -27,7 +26,6 @@ from invaract_dagster.lint.findings import subject_at
 from invaract_dagster.sandbox import NotCheckedError
 from invaract_dagster.text import counted, first_few, nearest, quoted_list
 from invaract_dagster.verify import Report, Verdict, Violation
-from invaract_dagster.writes.redaction import UNNAMED
 
 Stack = Iterable[FrameSummary]
 
@@ -67,15 +65,11 @@ class Wording:
                 )
 
     def violation(self, report: Report, violation: Violation, stack: Stack) -> LintFinding:
-        message, remediation = violation.message, violation.remediation
-        for name in self._names_of_constants(report, f"{message} {remediation}", stack):
-            in_text = re.compile(rf"(?:(?<=['`\[])|(?<=[:,] )){re.escape(name)}(?!\w)")
-            message, remediation = (in_text.sub(LEFT_OUT, text) for text in (message, remediation))
         return self.finding(
             Level.FAIL if report.blocked else Level.WARN,
             str(violation.type),
-            message,
-            remediation,
+            violation.message,
+            violation.remediation,
             stack,
             _declared(report.contract, violation.declared_at or ("id",)),
         )
@@ -226,17 +220,6 @@ class Wording:
         schemas = [each.fields for each in self._datasets] + [each.fields for each in inputs]
         declared = [field.name for fields in schemas for _, field, _ in walk_fields(fields)]
         return QuotableNames(stack, declared, self._job.start.filename if self._job.start else "")
-
-    def _names_of_constants(self, report: Report, text: str, stack: Stack) -> list[str]:
-        """Return the written columns in the text that may be named after a literal's value."""
-        names = self._quotable_names(stack)
-        return [
-            column.name
-            for column in report.write.target.columns or ()
-            if column.name in text
-            and not (column.name.startswith(UNNAMED) or report.column_lineage.get(column.name))
-            and column.name not in names
-        ]
 
     def _declarations_of(self, dataset: Dataset) -> list[Subject]:
         return [

@@ -18,7 +18,7 @@ from invaract_dagster.contract.locations import (
     partition_columns_in,
     without_partition_folders,
 )
-from invaract_dagster.contract.types import CONTAINERS, name_fold
+from invaract_dagster.contract.types import CONTAINERS, DataType, name_fold
 from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.documents import Node
 from invaract_dagster.drafts.claims import (
@@ -42,7 +42,8 @@ from invaract_dagster.drafts.unifying import MergedDataset
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.writes.matching import is_write_to
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.redaction import UNNAMED
 
 _STRICT = VerificationOptions(reject_undeclared_inputs=True, reject_undeclared_fields=True)
 _FETCHED = (
@@ -309,8 +310,24 @@ def _fields(
         return ()
     return tuple(
         Field(name=it.name, type=str(it.type), required=True, nullable=it.nullable)
-        for it in seen.columns
+        for it in _named_columns(location, seen.columns, write, notes)
     )
+
+
+def _named_columns(
+    location: str, columns: Sequence[Column], write: ObservedWrite, notes: list[str]
+) -> Sequence[Column]:
+    """Leave out the columns and struct members that the data named, as other data will not."""
+    if write.spared_names is None or not any(UNNAMED in f"{it.name} {it.type}" for it in columns):
+        return columns
+    notes.append(
+        f"{location} has names that may be values, which are left out. Declare any that are not."
+    )
+    return [
+        it.model_copy(update={"type": DataType(it.type.name)}) if UNNAMED in str(it.type) else it
+        for it in columns
+        if not it.name.startswith(UNNAMED)
+    ]
 
 
 def _csv(options: CsvOptions | None) -> tuple[dict[str, object] | None, list[str]]:

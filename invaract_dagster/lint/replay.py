@@ -24,8 +24,8 @@ from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.policy.enforcement import is_required_by
 from invaract_dagster.text import counted, quoted_list
 from invaract_dagster.verify import RecordedWrite, Verdict, Violation, ViolationType
+from invaract_dagster.verify.left_out_names import may_miss_an_expression, violations_in_doubt
 from invaract_dagster.verify.refusal import UNCONFIRMED
-from invaract_dagster.writes.redaction import has_unnamed_columns, may_hold_a_value
 
 # A stand-in is made from its declaration, so only a real run can show these.
 _OF_REAL_INPUTS = frozenset(
@@ -86,6 +86,7 @@ class Replayed:
         self.contract, self.policy, self.record = contract, policy, record
         self._is_superseded = is_superseded
         self.report = verify_record(record, contract, policy, record.options)
+        self._in_doubt = violations_in_doubt(self.report)
 
     def findings(self) -> list[LintFinding]:
         return [*self.violations(), *self._unenforced_roles()] or [
@@ -97,7 +98,7 @@ class Replayed:
 
     def _violation(self, violation: Violation) -> LintFinding:
         record, verdict = self.record, None
-        if self._may_concern_an_unnamed_column(violation):
+        if violation in self._in_doubt or may_miss_an_expression(violation, record.write):
             level, verdict = Level.WARN, Verdict.CANNOT_DETERMINE
             outcome = "has columns whose names were not recorded, and may be blocked"
         elif self._is_superseded and violation.type not in _OF_REAL_INPUTS:
@@ -109,11 +110,6 @@ class Replayed:
             level, outcome = Level.FAIL, f"would {'still ' if record.blocked else ''}be blocked"
         message = f"{violation.type}: {violation.message.removesuffix('.')}. {self._says(outcome)}"
         return self._finding(level, message, violation.remediation, verdict, violation.declared_at)
-
-    def _may_concern_an_unnamed_column(self, violation: Violation) -> bool:
-        is_missing = violation.type.value in ("MISSING_INPUT_FIELD", "MISSING_OUTPUT_FIELD")
-        name = violation.column or ""
-        return is_missing and may_hold_a_value(name) and has_unnamed_columns(self.record.write)
 
     def _unenforced_roles(self) -> Iterator[LintFinding]:
         if self.report.options.role_consistency:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
 from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
-from invaract_dagster.writes.model import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, NameSource, ObservedDataset
 
 # `delta.`/lake/orders`` is a path in the place of a name.
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})
@@ -20,6 +20,12 @@ _CHANGE_COLUMNS = frozenset(
 )
 """What Delta's change feed and Iceberg's changelog add to a table's columns."""
 _HAS_FIXED_SCHEMA = frozenset({"binaryfile", "image", "libsvm", "text"})
+_NAME_SOURCES: Mapping[str, NameSource] = {
+    "csv": "header",
+    "excel": "header",
+    "json": "keys",
+    "xml": "keys",
+}
 _HUDI_COLUMNS = frozenset(
     f"_hoodie_{name}"
     for name in ("commit_time", "commit_seqno", "record_key", "partition_path", "file_name")
@@ -156,7 +162,14 @@ def as_read(
         added |= _CHANGE_COLUMNS
     is_asserted = has_own_schema and not dataset.table and dataset.format not in _HAS_FIXED_SCHEMA
     own = tuple(column for column in columns if column.name not in added)
-    return dataset.model_copy(update={"columns": own, "schema_is_asserted": is_asserted})
+    source = None if dataset.table else _NAME_SOURCES.get(dataset.format or "")
+    return dataset.model_copy(
+        update={
+            "columns": own,
+            "schema_is_asserted": is_asserted,
+            "name_source": "job" if source and is_asserted else source,
+        }
+    )
 
 
 def _asks_for_changes(options: Mapping[str, str]) -> bool:

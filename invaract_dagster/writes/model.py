@@ -89,6 +89,24 @@ class Column(Value):
     nullable: bool = True
 
 
+NameSource = Literal["header", "keys", "job"]
+"""Where a reader got its names: a file's first row, its records' keys, or a schema of the job's."""
+
+
+class NameOrigins(Value):
+    """The names that a query took from values, for redaction to remove."""
+
+    values: tuple[str, ...] = ()
+    """The columns that are named after a literal, or after the values of a pivot."""
+    parsed_types: tuple[_TypeAsText, ...] = ()
+    """The types that it parses texts as, which may have been inferred from one."""
+
+    def __add__(self, other: NameOrigins) -> NameOrigins:
+        return NameOrigins(
+            **{name: tuple(dict.fromkeys((*own, *getattr(other, name)))) for name, own in self}
+        )
+
+
 class ObservedCatalog(Value):
     technologies: tuple[str, ...]
     """Every name that is true of the catalog: a Delta table in a Hive metastore has both."""
@@ -129,6 +147,8 @@ class ObservedDataset(Value):
     """The host and port of a Kafka topic's first bootstrap server."""
     omitted_paths: Annotated[int, AddedIn(2)] = 0
     """How many more paths were read than the sample that a record keeps."""
+    name_source: Annotated[NameSource | None, AddedIn(3)] = None
+    """Where `columns` got their names, if no stored schema has them. Redaction clears it."""
 
     def without_given_folders(self) -> ObservedDataset:
         paths = tuple(path for path in self.paths if path not in self.given_folders)
@@ -329,6 +349,10 @@ class ObservedWrite(Stored):
     is_empty: Annotated[bool, AddedIn(2)] = False
     """Whether the plan proves that the query has no rows."""
     driver_reads: tuple[DriverRead, ...] = ()
+    name_origins: Annotated[NameOrigins | None, AddedIn(3)] = None
+    """Which of the query's names may be values, if the engine says. Redaction clears it."""
+    spared_names: Annotated[tuple[str, ...] | None, AddedIn(3)] = None
+    """The declared names, which redaction kept, if it left out others that came from the data."""
     lineage: tuple[ColumnLineage, ...] | None = None
     """One entry for each written column, or None with the reason in `untraced`."""
     untraced: str | None = None

@@ -1,4 +1,4 @@
-"""Removes the literals, partition values and credentials that an engine's description holds.
+"""Removes the values and credentials that an engine's description holds, also in its names.
 
 A watcher redacts each write before it verifies or keeps it, and `verify` does so for a write that
 comes from anywhere else. Nothing that is made from a write later needs to. Redacting twice changes
@@ -7,7 +7,7 @@ nothing more. docs/reference/records.md lists what is removed and what is kept.
 
 import operator
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -19,6 +19,7 @@ from invaract_dagster.contract.model import Contract, Field, walk_fields
 from invaract_dagster.contract.partition_values import PathRedactor
 from invaract_dagster.contract.types import DataType, TypeSyntaxError, name_fold
 from invaract_dagster.writes.fingerprints import ColumnFingerprint
+from invaract_dagster.writes.inferred_names import InferredNames, names_in
 from invaract_dagster.writes.matching import is_own_target
 from invaract_dagster.writes.model import (
     Column,
@@ -85,8 +86,16 @@ def may_hold_a_value(column_name: str) -> bool:
     return _EXPRESSION_OR_VALUE.search(column_name) is not None
 
 
-def has_unnamed_columns(write: ObservedWrite) -> bool:
-    return UNNAMED in write.model_dump_json()
+def has_unnamed_columns(described: ObservedWrite | ObservedDataset) -> bool:
+    return UNNAMED in described.model_dump_json()
+
+
+def names_possibly_left_out(write: ObservedWrite, contract: Contract) -> set[str]:
+    """Return, in lower case, the contract's names that a stored write may hold as placeholders."""
+    if write.spared_names is None:
+        return set()
+    shown = (name for it in (write.target, *write.reads) for name in names_in(it))
+    return _declared_names([contract]).difference(write.spared_names, shown)
 
 
 class _Placeholders:
@@ -96,29 +105,35 @@ class _Placeholders:
     easily found from its hash.
     """
 
-    def __init__(self, dataset: ObservedDataset, case_sensitive: bool) -> None:
-        self._dataset = dataset
+    def __init__(
+        self, dataset: ObservedDataset, case_sensitive: bool, is_value: Callable[[str], bool]
+    ) -> None:
+        self._dataset, self._is_value = dataset, is_value
+        self._taken: set[str] = set()
         self._fold = name_fold(case_sensitive)
 
     def of(self, name: str) -> str:
-        return self._by_name.get(self._fold(name)) or _add(self._by_name, self._fold(name))
+        return self._by_name.get(self._fold(name)) or self._add(self._by_name, self._fold(name))
 
     @cached_property
     def _by_name(self) -> dict[str, str]:
         columns = self._dataset.columns or ()
         names = [name for it in columns for name in (it.name, *_member_names(it.type))]
         by_name = {name: name for name in names if name.startswith(UNNAMED)}
-        for name in dict.fromkeys(map(self._fold, filter(may_hold_a_value, names))):
-            _add(by_name, name)
+        self._taken.update(by_name)
+        # Expressions come first, since their numbers must not depend on the data.
+        values = (*filter(may_hold_a_value, names), *filter(self._is_value, names))
+        for name in dict.fromkeys(map(self._fold, values)):
+            self._add(by_name, name)
         return by_name
 
-
-def _add(placeholders: dict[str, str], name: str) -> str:
-    number = len(placeholders) + 1
-    while (placeholder := f"{UNNAMED}{number}>") in placeholders.values():
-        number += 1
-    placeholders[name] = placeholder
-    return placeholder
+    def _add(self, placeholders: dict[str, str], name: str) -> str:
+        number = len(placeholders) + 1
+        while (placeholder := f"{UNNAMED}{number}>") in self._taken:
+            number += 1
+        self._taken.add(placeholder)
+        placeholders[name] = placeholder
+        return placeholder
 
 
 class _Redactor:
@@ -131,9 +146,13 @@ class _Redactor:
         self._placeholders: dict[int, _Placeholders] = {}
         # After opaque code every column shares one long tuple of sources, which is walked once.
         self._tuples: dict[int, tuple[Any, ...]] = {}
+        self._inferred = InferredNames(write, contracts, lambda: self._declared_names)
+        self._has_left_out_inferred = False
 
     def write(self) -> ObservedWrite:
         write = self._value(self._write, self._write.target)
+        if self._has_left_out_inferred:
+            write = write.model_copy(update={"spared_names": tuple(sorted(self._declared_names))})
         if write.untraced:
             write = write.model_copy(update={"untraced": _QUOTED.sub("'...'", write.untraced)})
         if write.changes_rows_in_place:
@@ -157,7 +176,9 @@ class _Redactor:
     def _value(self, value: _V, owner: ObservedDataset) -> _V:
         """Redact one part of the write. The column names in it are those of `owner`."""
         update: dict[str, Any] = {}
-        if isinstance(value, SourceColumn):
+        if isinstance(value, ObservedWrite) and value.name_origins:
+            update["name_origins"] = None
+        elif isinstance(value, SourceColumn):
             owner = self._write.reads[value.read]
         elif isinstance(value, ViewColumn):
             views = (view for read in self._write.reads for view in (*read.views, read))
@@ -166,6 +187,7 @@ class _Redactor:
             owner = value
             update["paths"] = tuple(dict.fromkeys(map(self._paths.redacted, value.paths)))
             update["given_folders"] = tuple(map(self._paths.redacted, value.given_folders))
+            update["name_source"] = None
             update["table"] = value.table and self._table(value.table)
         names, texts = _COLUMN_NAMES.get(type(value), ()), _TEXTS.get(type(value), ())
         for key, part in vars(value).items():
@@ -184,29 +206,33 @@ class _Redactor:
             if id(part) not in self._tuples:
                 self._tuples[id(part)] = _same_or(part, [self._part(it, owner) for it in part])
             return self._tuples[id(part)]
-        if isinstance(part, Column) and not (part.type.members or may_hold_a_value(part.name)):
+        if isinstance(part, Column) and not (part.type.members or self._is_value(part.name)):
             return part
         if isinstance(part, DataType):
             return self._type(part, owner)
         return self._value(part, owner) if Value in type(part).__mro__ else part
 
     def _type(self, tree: DataType, owner: ObservedDataset) -> DataType:
-        if not tree.members or not any(map(may_hold_a_value, _member_names(tree))):
+        if not tree.members or not any(map(self._is_value, _member_names(tree))):
             return tree
-        members = (
-            replace(each, name=self._names(each.name, owner), type=self._type(each.type, owner))
-            for each in tree.members
-        )
+        members = (replace(each, type=self._type(each.type, owner)) for each in tree.members)
+        if tree.name == "struct":
+            members = (replace(each, name=self._names(each.name, owner)) for each in members)
         return replace(tree, members=tuple(members))
 
     def _names(self, part: Any, owner: ObservedDataset) -> Any:
         if not isinstance(part, str):
             return _same_or(part, [self._names(each, owner) for each in part])
-        if not may_hold_a_value(part) or part.lower() in self._declared_names:
+        if not self._is_value(part) or part.lower() in self._declared_names:
             return part
+        self._has_left_out_inferred |= part in self._inferred
         if id(owner) not in self._placeholders:
-            self._placeholders[id(owner)] = _Placeholders(owner, self._write.case_sensitive)
+            case_sensitive = self._write.case_sensitive
+            self._placeholders[id(owner)] = _Placeholders(owner, case_sensitive, self._is_value)
         return self._placeholders[id(owner)].of(part)
+
+    def _is_value(self, name: str) -> bool:
+        return may_hold_a_value(name) or (name in self._inferred and not name.startswith(UNNAMED))
 
     def _texts(self, part: Any) -> Any:
         if not isinstance(part, str):
@@ -226,11 +252,16 @@ class _Redactor:
 
     @cached_property
     def _declared_names(self) -> set[str]:
-        names = [name for each in self._datasets for name in _field_names(each.fields)]
-        for rule in (rule for each in self._contracts for rule in each.rules):
-            for value in rule.properties.values():
-                names += map(str, value if isinstance(value, list | tuple) else [value])
-        return {name.lower() for name in names}
+        return _declared_names(self._contracts)
+
+
+def _declared_names(contracts: Sequence[Contract]) -> set[str]:
+    datasets = (it for each in contracts for it in (*each.inputs, *each.outputs))
+    names = [name for each in datasets for name in _field_names(each.fields)]
+    for rule in (rule for each in contracts for rule in each.rules):
+        for value in rule.properties.values():
+            names += map(str, value if isinstance(value, list | tuple) else [value])
+    return {name.lower() for name in names}
 
 
 def _same_or(parts: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:

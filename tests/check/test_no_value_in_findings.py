@@ -84,7 +84,7 @@ def test_a_finding_keeps_the_line_and_the_cause_but_no_value(folder, line, said)
 def test_a_violation_does_not_name_a_column_after_its_literal(folder):
     line = f"read().select('id', F.lit(SECRET), F.lit(1).alias('extra')){WRITE}"
     said = said_by(folder.check("--reject-undeclared-fields", *script(folder, line)))
-    assert "'...'" in said
+    assert "'<unnamed 1>'" in said
     assert "'extra'" in said
 
 

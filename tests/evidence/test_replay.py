@@ -14,7 +14,13 @@ from invaract_dagster.guard import GuardSettings, submit
 from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.verify import VerificationOptions
-from invaract_dagster.writes.model import Column, Engine, ObservedDataset, UnverifiableReason
+from invaract_dagster.writes.model import (
+    Column,
+    Engine,
+    NameOrigins,
+    ObservedDataset,
+    UnverifiableReason,
+)
 from tests.support.writes import ORDERS, contract, observed
 
 OUT = {"name": "out", "location": "out"}
@@ -130,6 +136,19 @@ def test_a_name_that_was_left_out_is_not_called_missing(lint):
     record(observed().model_copy(update={"target": target}))
     schema = {"fields": [{"name": "2024", "type": "long", "required": True}]}
     status, said = lint(outputs=[{**OUT, "schema": schema}])
+    assert (status, said[:25]) == (0, "WARN MISSING_OUTPUT_FIELD")
+
+
+def test_a_name_from_the_data_is_in_doubt_only_if_it_was_declared_since(lint):
+    def requiring(*names):
+        return {"fields": [{"name": it, "type": "long", "required": True} for it in names]}
+
+    target = ObservedDataset(paths=("/out",), columns=(Column(name="norway", type="long"),))
+    pivot = observed(name_origins=NameOrigins(values=("norway",)))
+    record(pivot.model_copy(update={"target": target}), contract(schema=requiring("sweden")))
+    status, said = lint(outputs=[{**OUT, "schema": requiring("sweden")}])
+    assert (status, said[:25]) == (1, "FAIL MISSING_OUTPUT_FIELD")
+    status, said = lint(outputs=[{**OUT, "schema": requiring("norway")}])
     assert (status, said[:25]) == (0, "WARN MISSING_OUTPUT_FIELD")
 
 

@@ -22,6 +22,7 @@ LITERALS = [
     lambda rows, it: rows.select("*", F.when(F.col("id") > 0, it)),
     lambda rows, it: rows.select("*", F.col("id").cast("string").contains(it)),
     lambda rows, it: rows.select("*", F.struct(F.lit(it), F.upper(F.lit(it)))),
+    lambda rows, it: rows.select("*", F.lit(it)),
     lambda rows, it: rows.withColumn("note", F.lit(it)),
     lambda rows, it: rows.withColumn("tag", F.create_map(F.lit(it), F.col("id"))[it]),
     lambda rows, it: rows.where(F.col("id").cast("string") != it),

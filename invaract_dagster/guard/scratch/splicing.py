@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from invaract_dagster.writes.model import (
     ColumnLineage,
+    NameOrigins,
     ObservedDataset,
     ObservedWrite,
     PlanShape,
@@ -32,6 +33,7 @@ def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWri
     everything = [write, *earlier]
     untraced = next(filter(None, map(_why_untraced, everything)), None)
     shapes = [each.shape for each in everything if each.shape is not None]
+    origins = [each.name_origins for each in everything if each.name_origins]
     unseen = [each.unverifiable.reason for each in earlier if each.unverifiable]
     return write.model_copy(
         update={
@@ -44,6 +46,7 @@ def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWri
             "is_empty": write.is_empty or _copies_only_empty_scratch(write, behind),
             "join_keys": _once(pair for each in everything for pair in splice.join_keys(each)),
             "shape": None if untraced or write.shape is None else sum(shapes, PlanShape()),
+            "name_origins": sum(origins, NameOrigins()) if origins else None,
         }
     )
 

@@ -11,7 +11,9 @@ from invaract_dagster.lint.flow.jobs import basis_of
 from invaract_dagster.lint.guarantees.verdicts import FlowFindings
 from invaract_dagster.verify import Verdict, VerificationOptions, Violation, ViolationType
 from invaract_dagster.verify.context import CheckContext, DatasetPair
+from invaract_dagster.verify.left_out_names import is_in_doubt
 from invaract_dagster.verify.schemas import schema_findings
+from invaract_dagster.writes.redaction import names_possibly_left_out
 
 NAME = "data_asset_observed_schema"
 
@@ -67,8 +69,11 @@ class _ObservedSchemaCheck:
 
     def _mismatches(self, consumer: Declaration, job: Job, newest: Job) -> Iterator[LintFinding]:
         minds_case = consumer.contract.id in self._minds_case
+        new_names = names_possibly_left_out(job.write, consumer.contract)
         for violation in _violations(consumer, consumer.dataset, job, minds_case):
             caveat = _caveat(violation, job, newest)
+            if is_in_doubt(violation, job.write, new_names):
+                caveat = "its record leaves out the names that came from the data"
             difference = "; ".join(filter(None, (_difference(violation, consumer, job), caveat)))
             column = violation.column
             message = (

@@ -15,6 +15,7 @@ from invaract_dagster.evidence.replay import verify_record
 from invaract_dagster.guard import GuardSettings
 from invaract_dagster.orchestration.binding.project import Project
 from invaract_dagster.verify import RecordedWrite, Report
+from invaract_dagster.verify.left_out_names import with_doubts_unproven
 
 CONTRACT_KEY = "invaract/contract"
 OUTPUT_KEY = "invaract/output"
@@ -90,7 +91,10 @@ class Binding:
             contract, settings = self.config.contract, self.config.settings
             own = self.config.output.name
             report = verify_record(record, contract, settings.policy, settings.options, own)
-            self._verified[id(record)] = record, replace(report, mode=settings.mode)
+            self._verified[id(record)] = (
+                record,
+                replace(with_doubts_unproven(report), mode=settings.mode),
+            )
         return self._verified[id(record)][1]
 
 

@@ -14,6 +14,7 @@ from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
     DriverRead,
+    NameOrigins,
     ObservedDataset,
     PlanShape,
     SchemaDrift,
@@ -22,6 +23,7 @@ from invaract_dagster.writes.model import (
 )
 
 _NO_SHAPE = PlanShape()
+_NO_NAMES = NameOrigins()
 
 
 class PlanSource(Protocol):
@@ -68,6 +70,7 @@ class Trace:
     """Whether the plan provably has no rows."""
     join_keys: dict[tuple[ColumnOrigin, ColumnOrigin], None] = field(default_factory=dict)
     shape: PlanShape = _NO_SHAPE
+    name_origins: NameOrigins = _NO_NAMES
     untraced: str | None = None
     """Why `flows` and `shape` are unknown, if they are."""
     plan: TracedPlan | None = None
@@ -86,6 +89,8 @@ class Trace:
         self.join_keys |= earlier.join_keys
         if earlier.shape is not _NO_SHAPE:
             self.shape += earlier.shape
+        if earlier.name_origins is not _NO_NAMES:
+            self.name_origins += earlier.name_origins
         self.checkpoint_depth = max(self.checkpoint_depth, earlier.checkpoint_depth)
         self.untraced = self.untraced or earlier.untraced
 
@@ -139,6 +144,7 @@ class Trace:
             "join_keys": tuple(pair for pair in keys if pair not in in_views),
             "view_join_keys": tuple(in_views),
             "shape": None if self.untraced else self.shape,
+            "name_origins": self.name_origins,
         }
 
 

@@ -16,12 +16,13 @@ from invaract_dagster.spark.classic.plans.plan_json import JvmNode, read_express
 from invaract_dagster.spark.classic.plans.rdds import trace_rdd
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.lineage import leaves
+from invaract_dagster.spark.lineage.name_origins import name_origins_in
 from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk, run
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import format_name
-from invaract_dagster.writes.model import Column, ObservedDataset
+from invaract_dagster.writes.model import Column, NameOrigins, ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 _NAMES_ANOTHER_PLAN = frozenset({"CTERelationRef", "UnionLoopRef"})
@@ -30,12 +31,16 @@ _LISTED_FILES = ("InMemoryFileIndex", "MetadataLogFileIndex")
 
 def trace_query(session: Session, plan: Jvm) -> Trace:
     """Trace a query. If its lineage cannot be traced, the result still lists its reads, and why."""
-    source = JvmPlanSource(session)
+    source, names = JvmPlanSource(session), NameOrigins()
     try:
-        return trace_plan(read_query(plan), source)
+        tree = read_query(plan)
+        names = name_origins_in(tree)
+        trace = trace_plan(tree, source)
     except Exception as error:
         _log.debug("could not trace a plan", exc_info=True)
-        return source.reads_only([plan], error)
+        trace = source.reads_only([plan], error)
+    trace.name_origins += names
+    return trace
 
 
 def trace_dataset(dataset: Jvm) -> Trace:

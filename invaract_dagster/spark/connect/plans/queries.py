@@ -13,6 +13,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions
 
 from invaract_dagster.spark.connect import protos
+from invaract_dagster.spark.connect.explain.name_origins import name_origins_in
 from invaract_dagster.spark.connect.explain.operators import trace_lines
 from invaract_dagster.spark.connect.explain.outline import Explained, Line, UnreadablePlanError
 from invaract_dagster.spark.connect.plans.leaves import Leaves
@@ -48,6 +49,7 @@ def trace_query(server: Server, relation: Proto) -> Trace:
 def _trace(server: Server, relation: Proto, width: int) -> Trace:
     explained, tagged, literals = _explain(server, relation)
     leaves = Leaves(server, explained.scans, tagged, CHECKPOINTS, literals)
+    names = name_origins_in(explained.root)
     try:
         _check_views(explained.root, leaves)
         _check_functions(server, explained.root)
@@ -56,10 +58,11 @@ def _trace(server: Server, relation: Proto, width: int) -> Trace:
             raise UntraceablePlanError("a name makes the columns of the plan ambiguous")
         if trace.plan:
             trace.plan = replace(trace.plan, udf_commands=partial(_udf_commands, relation))
+        trace.name_origins += names
         return trace
     except UntraceablePlanError as error:
         _log.debug("could not trace a plan", exc_info=True)
-        trace = Trace(untraced=str(error))
+        trace = Trace(untraced=str(error), name_origins=names)
     lines = explained.root.descendants()
     definitions = {_cte(it): it for it in lines if it.operator == "CTERelationDef"}
     run(_list_reads(explained.root, leaves, definitions, trace))

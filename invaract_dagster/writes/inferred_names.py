@@ -1,0 +1,198 @@
+"""Finds the names in a write that came from its data or from a literal, for redaction to remove.
+
+The engine says where each name came from. A pivot's names are values for certain. A reader's may
+be: the first row of a CSV file is a header or a record, and the keys of a JSON object are fields
+or users. No data is read, so those stay only where the contracts, or the names around them, show a
+schema.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+
+from invaract_dagster.contract.model import Contract, Field
+from invaract_dagster.contract.types import NUMERIC, DataType, Member, TypeSyntaxError
+from invaract_dagster.text import nearest
+from invaract_dagster.writes.matching import matching_inputs
+from invaract_dagster.writes.model import Column, NameSource, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.name_forms import (
+    ends_like_a_name,
+    is_generic,
+    reads_as_phrase,
+    reads_as_value,
+    words_of,
+)
+
+_Level = Sequence[Column | Member]
+"""The columns of a dataset, or the members of one struct."""
+
+_PIECE = re.compile(r"[^\W_]+")
+_INFERRED_TYPES = frozenset(
+    {"array", "boolean", "decimal", "double", "long", "string", "struct", "timestamp", "unknown"}
+)
+_MOST_PIECES = 12
+_MOST_NAMES_COMPARED = 50
+
+
+class InferredNames:
+    """The names of one write that may be values. `declared` gives the contracts' own names."""
+
+    def __init__(
+        self,
+        write: ObservedWrite,
+        contracts: Sequence[Contract],
+        declared: Callable[[], Collection[str]],
+    ) -> None:
+        self._declared, self._is_for_draft = declared, not contracts
+        self._kept: set[str] = set()
+        self._values: set[str] = set()
+        reads = [*write.reads, *(each.dataset for each in write.driver_reads)]
+        for read in reads:
+            if read.name_source:
+                inputs = [it for each in contracts for it in matching_inputs(each, read)]
+                fields = [field for each in inputs for field in each.fields]
+                self._sort(read.columns or (), fields, read.name_source)
+        if origins := write.name_origins:
+            for parsed in origins.parsed_types:
+                members = parsed.innermost.members or ()
+                self._sort(members, (), "keys" if _may_be_inferred(members) else "job")
+            self._sort(_columns_of_unknown_origin(write), (), "job", keeps=False)
+            self._values.update(map(_spelling, origins.values))
+        self._telling = {it for it in self._values if not (is_generic(it) or it.isdigit())}
+        if self._values:
+            self._kept.update(name for it in reads if not it.name_source for name in names_in(it))
+
+    def __contains__(self, name: str) -> bool:
+        """Return whether the name is such a value, or was made from one, as by `f"{it}_total"`."""
+        if not self._values or name.lower() in self._kept:
+            return False
+        pieces = _PIECE.findall(name.lower())[:_MOST_PIECES]
+        ends = range(len(pieces) + 1)
+        parts = ("".join(pieces[start:end]) for end in ends for start in range(end))
+        return _spelling(name) in self._values or not self._telling.isdisjoint(parts)
+
+    def _sort(
+        self,
+        level: _Level,
+        fields: Sequence[Field],
+        source: NameSource,
+        *,
+        is_nested: bool = False,
+        keeps: bool = True,
+    ) -> None:
+        """Sort the names of a level, and of those below it, into kept names and values."""
+        if source == "job" and is_nested and len(level) > 1 and _may_be_inferred(level):
+            source = "keys"
+        values = self._values_among(level, fields, source, is_nested)
+        self._values.update(map(_spelling, values))
+        if keeps:
+            self._kept.update(it.name.lower() for it in level if it.name not in values)
+        by_name = {field.name.lower(): field for field in fields}
+        for each in level:
+            if members := each.type.innermost.members:
+                inner = _inner_fields(by_name.get(each.name.lower()))
+                self._sort(members, inner, source, is_nested=True, keeps=keeps)
+
+    def _values_among(
+        self, level: _Level, fields: Sequence[Field], source: NameSource, is_nested: bool
+    ) -> set[str]:
+        # A partition column's name comes from a folder, and so says nothing of the files.
+        expected = {field.name.lower() for field in fields if not field.partitioned}
+        missing = sorted(expected - {it.name.lower() for it in level})
+        unknown = [it for it in level if not self._is_known(it.name, missing)]
+        unfamiliar = [it for it in unknown if not ends_like_a_name(it.name)]
+        # With no contract yet, a schema is taken at its word unless it has the shape of a map.
+        has_shape_of_map = len({_kind(it.type) for it in level}) == 1 and (
+            is_nested or level[0].type.members is not None
+        )
+        is_presumed = source == "job" or (
+            self._is_for_draft and not (source == "keys" and has_shape_of_map)
+        )
+        if not _is_schema(level, unfamiliar, len(expected), len(missing), is_presumed, source):
+            return {it.name for it in unknown}
+        values = {it.name for it in unknown if reads_as_value(it.name)}
+        if source == "keys":
+            # An object may have entries beside its fields, and they are of one type.
+            kinds = Counter(_kind(it.type) for it in unfamiliar if not is_presumed)
+            values.update(
+                it.name for it in unfamiliar if kinds[_kind(it.type)] > 1 or " " in it.name
+            )
+        return values
+
+    def _is_known(self, name: str, missing: Sequence[str]) -> bool:
+        if name.lower() in self._declared() or is_generic(name):
+            return True
+        return _is_renaming(name, missing[:_MOST_NAMES_COMPARED])
+
+
+def _is_schema(
+    level: _Level,
+    unfamiliar: _Level,
+    expected: int,
+    missing: int,
+    is_presumed: bool,
+    source: NameSource,
+) -> bool:
+    """Return whether the names are those of a schema, given how many declared ones it lacks."""
+    if expected and not missing:
+        return True
+    familiar = len(level) - len(unfamiliar)
+    values = sum(reads_as_value(it.name) for it in unfamiliar)
+    if expected and 2 * missing <= expected and not values:
+        return True
+    phrases = sum(reads_as_phrase(it.name) for it in unfamiliar if source != "job")
+    if (values or phrases) and (familiar <= values or familiar < values + phrases):
+        return False
+    return is_presumed or 3 * familiar >= len(level)
+
+
+def _is_renaming(name: str, missing: Sequence[str]) -> bool:
+    """Return whether the name reads as another for a declared field that is missing."""
+    if not missing or reads_as_value(name):
+        return False
+    if nearest(name, missing):
+        return True
+    if not (name.isidentifier() and name.replace("_", "").isalpha()):
+        return False
+    words, spelling = set(words_of(name)), _spelling(name)
+    return any(
+        not words.isdisjoint(words_of(it)) or (len(spelling) > 3 and it.startswith(spelling))
+        for it in missing
+    )
+
+
+def _may_be_inferred(level: _Level) -> bool:
+    """Return whether Spark could have inferred the struct: it sorts them, and uses few types."""
+    names = [it.name for it in level]
+    return names == sorted(names) and all(it.type.name in _INFERRED_TYPES for it in level)
+
+
+def _columns_of_unknown_origin(write: ObservedWrite) -> _Level:
+    """Return the written columns that come from rows of the driver, an RDD or an untraced plan."""
+    traced = {it.name for it in write.lineage or () if not it.opaque_sources}
+    return [it for it in write.target.columns or () if it.name not in traced]
+
+
+def _inner_fields(field: Field | None) -> Sequence[Field]:
+    if field is None or field.properties:
+        return field.properties if field else ()
+    with suppress(TypeSyntaxError):
+        members = field.data_type.innermost.members or ()
+        return [Field(name=it.name, type=str(it.type)) for it in members]
+    return ()
+
+
+def names_in(dataset: ObservedDataset) -> Iterator[str]:
+    """Yield the name of each column and member, in lower case."""
+    for column in dataset.columns or ():
+        yield from (it.name.lower() for it in (column, *column.type.walk_members()))
+
+
+def _kind(data_type: DataType) -> str:
+    return "number" if data_type.name in NUMERIC else data_type.name
+
+
+def _spelling(name: str) -> str:
+    """Return the name's letters and digits, which outlast a job's tidying of its columns."""
+    return "".join(_PIECE.findall(name.lower())) or name
