@@ -120,7 +120,10 @@ def test_what_only_shows_data_is_left_alone(lake):
 
 
 INJECTS_ROLES = "{version: '1', inject: {minVerificationOptions: {roleConsistency: true}}}"
-PARTITIONED = [{"name": "id", "type": "long", "partitioned": True}, {"name": "a", "type": "long"}]
+PARTITIONED = [
+    {"name": "id", "type": "long", "partitioned": True},
+    {"name": "a", "type": "long", "required": False},
+]
 
 
 @pytest.mark.parametrize(

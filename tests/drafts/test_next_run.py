@@ -234,3 +234,8 @@ def test_a_metadata_table_is_not_its_table():
     snapshots = dataset("/wh/t", table=table, columns="at date", is_metadata_table=True)
     contract = merged(write("/a", snapshots), write("/b", "/wh/t")).contract
     assert [it.location for it in contract.inputs] == ["db.t.snapshots", "/wh/t"]
+
+
+def test_a_column_that_only_some_writes_have_is_drafted_as_optional():
+    result = merged(write("/t"), write(dataset("/t", columns="id long")))
+    assert "- {name: day, type: date, required: false}" in result.text

@@ -123,10 +123,15 @@ def test_it_has_every_option_of_govern():
 
 @pytest.mark.parametrize(
     ("attributes", "message"),
-    [({"mode": "off"}, "'enforce' or 'warn'"), ({"contracts": "none"}, "No contract file at")],
+    [
+        ({"mode": "off"}, "'enforce' or 'warn'"),
+        ({"contracts": "none"}, "No contract file at"),
+        ({"contracts": "orders.yaml", "sinks": "OpenLineage"}, "Did you mean 'openlineage'"),
+    ],
 )
 def test_a_bad_attribute_is_an_error_at_load(project, attributes, message):
     project.component("sales", **attributes)
+    project.put("sales/orders.yaml", contract("orders"))
     with pytest.raises(Exception, match="sales") as raised:
         project.load()
     error, messages = raised.value, []

@@ -49,3 +49,8 @@ def test_a_misspelt_setting_of_the_session_stops_its_writes(lake, out):
     finally:
         lake.spark.conf.unset("spark.invaract.roleConsistancy")
     assert not Path(out).exists()
+
+
+def test_a_misspelt_sink_is_an_error_that_suggests_the_name():
+    with pytest.raises(ConfigurationError, match="Did you mean 'log'"):
+        config(sinks="events.jsonl,logs").guard_settings()
