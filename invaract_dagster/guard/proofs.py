@@ -28,11 +28,10 @@ def with_proofs(contract: Contract, write: ObservedWrite, settings: GuardSetting
     prove = partial(query.prove, input_of=partial(sole_input, contract))
     try:
         results = prove(constraints)
-        if settings.options_in_force.runtime_data_quality:
-            results = [
-                it.unproved() if _may_be_stored_as_null(each, it, write, prove) else it
-                for each, it in zip(constraints, results, strict=True)
-            ]
+        if output and query.rows:
+            breakable = query.rows.breakable_by_storage(constraints, output)
+            checks_rows = settings.options_in_force.runtime_data_quality
+            results = _as_stored(constraints, results, breakable, write, prove, checks_rows)
     except Exception:
         # Each constraint is then not verifiable, which refuses no correct job.
         _log.debug("could not prove the constraints of a write", exc_info=True)
@@ -44,18 +43,34 @@ def with_proofs(contract: Contract, write: ObservedWrite, settings: GuardSetting
     return write.model_copy(update={"constraint_results": tuple(results)})
 
 
-def _may_be_stored_as_null(
-    constraint: FieldConstraint,
-    result: ConstraintResult,
+def _as_stored(
+    constraints: Sequence[FieldConstraint],
+    results: Sequence[ConstraintResult],
+    breakable: Sequence[bool],
     write: ObservedWrite,
     prove: Callable[[Sequence[FieldConstraint]], list[ConstraintResult]],
-) -> bool:
-    """Return whether a partition key that is proved not null may yet be an empty text."""
-    texts = (it.name for it in write.target.columns or () if it.type.name == "string")
-    keys = [it.lower() for it in texts if write.stores_empty_text_as_null(it)]
-    if constraint.rule or result.verdict != "Guaranteed" or constraint.field.lower() not in keys:
-        return False
-    return not prove([replace(constraint, rule=_NOT_EMPTY)])[0].is_proved_by_plan_alone
+    checks_rows: bool,
+) -> list[ConstraintResult]:
+    """Withdraw each verdict that does not outlast what the target does to the values.
+
+    A text that is not null stays so, if it is proved to be none of those that are read as null.
+    """
+    decided = {
+        at
+        for at, result in enumerate(results)
+        if breakable[at] and result.verdict in ("Guaranteed", "Violated")
+    }
+    not_null = [at for at in decided if constraints[at].rule is None]
+    decided.difference_update(not_null)
+    not_null = [at for at in not_null if checks_rows and results[at].verdict == "Guaranteed"]
+    # CSV trims a text first, so no length shows that something is left of it.
+    keys = [at for at in not_null if write.stores_empty_text_as_null(constraints[at].field)]
+    lengths = prove([replace(constraints[at], rule=_NOT_EMPTY) for at in keys]) if keys else []
+    filled = {
+        at for at, length in zip(keys, lengths, strict=True) if length.is_proved_by_plan_alone
+    }
+    decided.update(set(not_null) - filled)
+    return [result.unproved() if at in decided else result for at, result in enumerate(results)]
 
 
 def _is_left_alone(column: str, write: ObservedWrite) -> bool:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
+from invaract_dagster.contract.model import Dataset
 from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.verify import Report
 from invaract_dagster.writes.model import ObservedWrite, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
-from invaract_dagster.writes.rows import RowCheck, UncheckableRowsError, WrittenRows
+from invaract_dagster.writes.rows import RowCheck, UncheckableRowsError, WrittenRows, unplannable
 
+_log = logging.getLogger("invaract_dagster")
 _MADE_UP = "the rows against the output's constraints: a check has only made-up rows"
 _NO_ROWS = UnverifiableReason(
     reason="the guard cannot read the rows of a view, a saved model or a write outside Spark",
@@ -39,7 +42,13 @@ class RowChecker:
         check = self._check
         if outcome is None or active_sandbox() or not isinstance(check, RowCheck):
             return False
-        return check.add_to_write(lambda it: when_ended(self._after_write(check, outcome, it)))
+        try:
+            return check.add_to_write(
+                lambda broken: when_ended(self._after_write(check, outcome, broken))
+            )
+        except Exception:
+            _log.debug("could not plan a check inside a write, so it runs first", exc_info=True)
+            return False
 
     def checked_first(self) -> ObservedWrite:
         """Return the write with what its rows show. An error of the job's own query is raised."""
@@ -49,29 +58,32 @@ class RowChecker:
             )
         if (sandbox := active_sandbox()) and not sandbox.refuses_writes:
             return _with_unchecked(self.write, _MADE_UP)
-        return self._counted(check)
+        try:
+            return self._counted(check)
+        except UncheckableRowsError as error:
+            return self.write.model_copy(update={"uncheckable_rows": _reason_of(error)})
+
+    @cached_property
+    def _output(self) -> Dataset | None:
+        outputs = self.report.contract.outputs
+        return next((output for output in outputs if output.name == self.report.output), None)
 
     @cached_property
     def _check(self) -> RowCheck | UnverifiableReason | None:
         """The check, or why there can be none. It is None if there is nothing to check."""
-        if not (constraints := self._unproved()):
+        if self._output is None or not (constraints := self._unproved(self._output)):
             return None
         if self.rows is None:
             return _NO_ROWS
         try:
-            check = self.rows.check(constraints)
+            check = self.rows.check(constraints, self._output)
         except UncheckableRowsError as error:
-            return UnverifiableReason(reason=error.reason, remediation=error.remediation)
+            return _reason_of(error)
         except Exception as error:
-            # The error's text may quote the plan, and so the job's literals.
-            return UnverifiableReason(
-                reason=f"the query that checks the rows cannot be planned ({type(error).__name__})",
-                remediation="Write the rows to scratch first and copy them from there, or turn "
-                "the option off for this job.",
-            )
+            return _reason_of(unplannable(error))
         return check if check.constraints else None
 
-    def _unproved(self) -> list[FieldConstraint]:
+    def _unproved(self, output: Dataset) -> list[FieldConstraint]:
         write, report = self.write, self.report
         is_skipped = write.save_mode == "ignore" and write.target_exists
         if not report.options.runtime_data_quality or write.unverifiable or is_skipped:
@@ -81,22 +93,14 @@ class RowChecker:
             for it in report.constraints
             if not (it.is_proved_by_plan_alone or it.rows_checked)
         }
-        outputs = (it for it in report.contract.outputs if it.name == report.output)
-        declared = {(it.field, it.text): it for each in outputs for it in constraints_of(each)}
+        declared = {(it.field, it.text): it for it in constraints_of(output)}
         return [constraint for key, constraint in declared.items() if key in left]
 
     def _counted(self, check: RowCheck) -> ObservedWrite:
         counts = zip(check.constraints, check.count_bad_rows(), strict=True)
-        write = self._with_results(
+        return self._with_results(
             {it: {"rows_checked": "before_write", "bad_rows": count} for it, count in counts}
         )
-        if part := check.unrepeatable_part():
-            return _with_unchecked(
-                write,
-                "that the rows which are written are those which were checked: the query runs "
-                f"twice, and depends on {part}. Checkpoint it first, or write it to scratch",
-            )
-        return write
 
     def _after_write(
         self, check: RowCheck, outcome: WriteOutcome, broken: FieldConstraint | None
@@ -120,6 +124,10 @@ class RowChecker:
             for it in self.report.constraints
         )
         return self.write.model_copy(update={"constraint_results": tuple(results)})
+
+
+def _reason_of(error: UncheckableRowsError) -> UnverifiableReason:
+    return UnverifiableReason(reason=error.reason, remediation=error.remediation)
 
 
 def _with_unchecked(write: ObservedWrite, what: str) -> ObservedWrite:

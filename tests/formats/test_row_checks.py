@@ -11,7 +11,14 @@ from tests.support.format_tables import (
     cases,
     on,
 )
-from tests.support.row_checks import UNSUPPORTED, checking, field, refused_for_rows, when_checked
+from tests.support.row_checks import (
+    UNSUPPORTED,
+    answering_once,
+    checking,
+    field,
+    refused_for_rows,
+    when_checked,
+)
 from tests.support.spark import refused
 from tests.support.writes import types_of
 
@@ -93,6 +100,33 @@ def test_only_the_rows_that_a_clause_writes_are_checked(table):
         unmatched = MERGE + "WHEN NOT MATCHED BY SOURCE THEN UPDATE SET cust = trim(t.cust)"
         assert refused_for_rows(lambda: table.run(unmatched)).violations[0].actual == "1 row"
     assert table.rows() == [(0, "old"), (1, "ann"), (3, "odd")]
+
+
+@cases(
+    "change",
+    {
+        "MERGE": (ALL, MERGE + "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"),
+        "MERGE that only inserts": ((ICEBERG,), MERGE + "WHEN NOT MATCHED THEN INSERT *"),
+        "DeltaTable.merge": ((DELTA,), delta_merge),
+    },
+)
+def test_the_source_of_a_merge_is_computed_once(table, tmp_path, change):
+    table.create()
+    look_up = answering_once(tmp_path, "ann", "string")
+    table.df = table.spark.range(7, 8, 1, 1).withColumn("cust", look_up("id"))
+    table.df.createOrReplaceTempView("incoming")
+    with checking(table.spark, table.location, CUST):
+        table.run(change)
+    assert table.rows() == [*OLD_ROWS, (7, "ann")]
+
+
+@on(*BOTH)
+def test_an_update_may_read_the_clock_but_not_draw_a_checked_value(table):
+    table.create()
+    with checking(table.spark, table.location, CUST):
+        drawn = refused(lambda: table.run("UPDATE {t} SET cust = lower(uuid())"))
+        table.run("UPDATE {t} SET cust = lower(cust) WHERE id < year(current_date())")
+    assert (types_of(drawn), table.rows()) == (UNSUPPORTED, OLD_ROWS)
 
 
 @on(DELTA)

@@ -3,6 +3,7 @@
 import traceback
 
 import pytest
+from pyspark.sql import functions as F
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.spark import enforce
@@ -35,3 +36,16 @@ def refused_for_rows(write):
 def when_checked(report):
     (when,) = {each.rows_checked for each in report.constraints if each.rows_checked}
     return when
+
+
+def answering_once(folder, answer, kind):
+    """A UDF that gives null from its second call on, like a service with a quota."""
+    spent = folder / "quota_spent"
+
+    def look_up(_):
+        if spent.exists():
+            return None
+        spent.touch()
+        return answer
+
+    return F.udf(look_up, kind)

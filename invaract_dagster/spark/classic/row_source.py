@@ -2,39 +2,44 @@
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.jvm import calls, scala
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
-    class_name,
     has_method,
     is_jvm_object,
     java_class,
     private_field,
     private_value,
-    scala_object,
     simple_name,
 )
 from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.pinning import as_dataset, pinned, steps_of
 from invaract_dagster.spark.classic.plans.abridged import abridged
 from invaract_dagster.spark.classic.plans.plan_json import json_of
 from invaract_dagster.spark.classic.tables.existing import delta_table_at
 from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.row_checks.commits import is_atomic_file_write, is_atomic_table_write
-from invaract_dagster.spark.row_checks.repeatability import NONDETERMINISTIC
-from invaract_dagster.spark.row_checks.rows import WriteEnded
+from invaract_dagster.spark.row_checks.rows import CheckedColumn, WriteEnded
+from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError
 
-_CLASS_IN_JSON = re.compile(r'"class":"(?:[\w.$]*\.)?(\w+)"')
+_ALIAS_IN_JSON = re.compile(r'AliasIdentifier","name":"((?:[^"\\]|\\.)*)"')
 # Not a script, an EXPLAIN or an EXECUTE, of which the write is only a part.
 _ONE_WRITE = re.compile(
-    r"(?:\s|--[^\n]*\n|/\*(?:[^*/]|\*(?!/)|/(?!\*))*\*/)*(?:CREATE|FROM|INSERT|REPLACE|WITH)\s+[^:\s]",
+    r"(?:\s|--[^\n]*\n|/\*(?:[^*/]|\*(?!/)|/(?!\*))*\*/)*"
+    r"(?:CREATE|FROM|INSERT|MERGE|REPLACE|UPDATE|WITH)\s+[^:\s]",
     re.IGNORECASE,
 )
 
@@ -44,6 +49,10 @@ class JvmRowSource:
 
     def __init__(self, session: Session, get_query: Callable[[], Jvm]) -> None:
         self._session, self._get_query = session, get_query
+        self._written: Jvm = None
+        """The DataFrame that the write has been given in place of the job's own."""
+        self._counted: Jvm = None
+        """The rows, once they are pinned."""
 
     @cached_property
     def _query(self) -> Jvm:
@@ -59,32 +68,40 @@ class JvmRowSource:
     def columns(self) -> Sequence[Column]:
         return scala.schema_columns(self._query.schema())
 
-    def steps(self) -> Iterator[str]:
-        yield from _CLASS_IN_JSON.findall(json_of(abridged(self._query)))
-        if not self._query.deterministic():
-            yield NONDETERMINISTIC
+    def steps(self) -> list[str]:
+        return steps_of(self._query)
 
-    def aggregate(self, names: Sequence[str], expression: str) -> Callable[[], str]:
-        rows = self._dataset.toDF(scala.java_array("java.lang.String", names))
-        counts = rows.selectExpr(scala.java_array("java.lang.String", [expression]))
-        return lambda: str(counts.collectAsList().get(0).getString(0))
+    def pin(self, checked_columns: Collection[str]) -> bool:
+        call = calls.intercepted_call()
+        if self._counted is None and call and self._can_replace(call):
+            written, self._counted = pinned(self._session, self._written or self._dataset, call)
+            self._write_instead(call, written)
+        return self._counted is not None
 
-    def replace_column(
-        self, write: ObservedWrite, name: str, expression: str, ended: WriteEnded
-    ) -> bool:
+    def counts(self, names: Sequence[str], expression: str) -> Callable[[], dict[int | None, int]]:
+        rows = (self._counted or self._dataset).toDF(_texts(*names))
+        counts = rows.selectExpr(_texts(f"{expression} AS item")).groupBy("item", _texts()).count()
+        return lambda: {row.get(0): row.get(1) for row in counts.collectAsList()}
+
+    def can_stop_halfway(self, write: ObservedWrite) -> bool:
         call = calls.intercepted_call()
         if call is None or call.check_ended or write.changes_rows_in_place:
             return False
-        rewrite = self._of_statement if call.method == "sql" else self._of_writer
-        if not ((send := rewrite(call)) and self._is_atomic(write, call)):
-            return False
+        return self._can_replace(call) and self._is_atomic(write, call)
+
+    def replace_column(self, column: CheckedColumn, ended: WriteEnded) -> None:
+        call, rows = calls.intercepted_call(), self._written or self._dataset
+        assert call is not None, "`can_stop_halfway` has found it"
         functions = java_class("org.apache.spark.sql.functions", self._query)
-        metadata = self._query.schema().apply(name).metadata()
+        metadata = self._query.schema().apply(column.name).metadata()
+        for alias, name in column.aliases.items():
+            rows = rows.withColumn(alias, rows.col(quoted([name])))
         # Not `withMetadata`, which reads a dot in the name as the way into a struct.
-        column = getattr(functions.expr(expression), "as")(name, metadata)
-        checked = self._dataset.withColumn(name, column)
-        call.replacement, call.check_ended = partial(send, checked), ended
-        return True
+        checked = getattr(functions.expr(column.expression), "as")(column.name, metadata)
+        self._write_instead(
+            call, rows.withColumn(column.name, checked).drop(_texts(*column.aliases))
+        )
+        call.check_ended = ended
 
     @cached_property
     def _writer_field(self) -> tuple[Jvm, Jvm] | None:
@@ -111,32 +128,30 @@ class JvmRowSource:
     @cached_property
     def _dataset(self) -> Jvm:
         """The rows. The job's own plan comes first, since only that one may be cached."""
-        return _as_dataset(self._session, self._own_plan if self._is_as_written else self._query)
+        return as_dataset(self._session, self._own_plan if self._is_as_written else self._query)
 
-    def _of_writer(self, call: JvmCall) -> Callable[..., Any] | None:
-        if (own := self._own_plan) is None:
-            return None
-        may_have_cte = not self._is_as_written and "CTERelationDef" in json_of(abridged(own))
-        return partial(_write_instead, call.receiver) if self._is_faithful(may_have_cte) else None
+    @property
+    def _plan_in_command(self) -> Jvm:
+        return self._written.queryExecution().analyzed() if self._written else self._query
 
-    def _of_statement(self, call: JvmCall) -> Callable[..., Any] | None:
-        text, command = str(call.arguments[0]), call.command
-        if not (command and _ONE_WRITE.match(text) and has_method(command, "query")):
-            return None
-        if not command.query().equals(self._query):
-            return None
-        if not self._is_faithful("with" in text.lower() or "View" in set(self.steps())):
-            return None
+    def _can_replace(self, call: JvmCall) -> bool:
+        """Return whether the job's call can be made again with other rows, and is this write."""
+        if self._own_plan is not None:
+            return self._is_as_written or not repeats_random_cte(self._query)
+        if not (call.command and is_one_statement(call)):
+            return False
+        query = self._plan_in_command
+        return _with_query(call.command, query, query) is not None and not repeats_random_cte(query)
 
-        def run(checked: Jvm, _: Callable[[], Any]) -> Jvm:
-            query = checked.queryExecution().analyzed()
-            return _as_dataset(self._session, scala.copy_with(command, command.query(), query))
-
-        return run
-
-    def _is_faithful(self, may_have_cte: bool) -> bool:
-        """Spark shows a check rule each use of a CTE as a copy, which may give rows of its own."""
-        return not may_have_cte or bool(self._query.deterministic())
+    def _write_instead(self, call: JvmCall, rows: Jvm) -> None:
+        if self._own_plan is not None:
+            call.replacement = partial(_sent_with_rows, call.receiver, rows)
+        else:
+            query = rows.queryExecution().analyzed()
+            run_instead(
+                self._session, call, _with_query(call.command, self._plan_in_command, query)
+            )
+        self._written = rows
 
     def _is_atomic(self, write: ObservedWrite, call: JvmCall) -> bool:
         """The target must exist, since a failed write leaves a new folder or table behind."""
@@ -155,10 +170,69 @@ class JvmRowSource:
         return is_atomic and bool(session.exists(folder))
 
 
+class _TableRows(JvmRowSource):
+    """The rows of a table that a rename makes the output's. They are stored already."""
+
+    def pin(self, checked_columns: Collection[str]) -> bool:
+        return True
+
+    def can_stop_halfway(self, write: ObservedWrite) -> bool:
+        return False
+
+
 def table_rows(session: Session, name: Sequence[str]) -> JvmRowSource:
-    return JvmRowSource(
-        session, lambda: session.jvm.table(quoted(name)).queryExecution().analyzed()
-    )
+    return _TableRows(session, lambda: session.jvm.table(quoted(name)).queryExecution().analyzed())
+
+
+def database_schema(session: Session, options: Jvm) -> SchemaJson | None:
+    """Return the schema of the table that a JDBC writer's options name, or None if it is absent."""
+    # A driver's own properties are case-sensitive.
+    given = options.originalMap() if has_method(options, "originalMap") else options
+    try:
+        schema = session.jvm.read().format("jdbc").options(given).load().schema()
+    except (Py4JJavaError, PySparkException):
+        return None
+    return dict(json.loads(schema.json()))
+
+
+def is_one_statement(call: JvmCall) -> bool:
+    return call.method == "sql" and _ONE_WRITE.match(str(call.arguments[0])) is not None
+
+
+def run_instead(session: Session, call: JvmCall, command: Jvm) -> None:
+    """Have this command run in place of the job's call."""
+    call.command, call.replacement = command, lambda _: as_dataset(session, command)
+
+
+def repeats_random_cte(query: Jvm) -> bool:
+    """Return whether the query may use a CTE that is not deterministic more than once.
+
+    Spark computes it once, but shows a check rule each use as a copy with rows of its own.
+    """
+    if query.deterministic():
+        return False
+    uses = Counter(_ALIAS_IN_JSON.findall(json_of(abridged(query))))
+    return any(count > 1 for name, count in uses.items() if not name.startswith("__auto_"))
+
+
+def _with_query(command: Jvm, old: Jvm, new: Jvm) -> Jvm | None:
+    """Copy a statement with the query of one of its writes replaced. Return None if none has it."""
+    kind = simple_name(command)
+    if kind == "WithCTE":
+        return _with_query(command.plan(), old, new)
+    if kind == "Union":
+        inserts = scala.items(command.children())
+        for at, insert in enumerate(inserts):
+            if (changed := _with_query(insert, old, new)) is not None:
+                inserts[at] = changed
+                return command.withNewChildren(scala.sequence(inserts, command))
+    if has_method(command, "query") and command.query().equals(old):
+        return scala.copy_with(command, old, new)
+    return None
+
+
+def _texts(*values: str) -> Jvm:
+    return scala.java_array("java.lang.String", values)
 
 
 def _file_options(session: Session, command: Jvm) -> Jvm | None:
@@ -174,12 +248,7 @@ def _file_options(session: Session, command: Jvm) -> Jvm | None:
     return None
 
 
-def _as_dataset(session: Session, plan: Jvm) -> Jvm:
-    datasets = scala_object(class_name(session.jvm.emptyDataFrame()), plan)
-    return datasets.ofRows(session.jvm, plan)
-
-
-def _write_instead(writer: Jvm, checked: Jvm, send: Callable[[], Any]) -> Any:
+def _sent_with_rows(writer: Jvm, checked: Jvm, send: Callable[[], Any]) -> Any:
     """Make the job's own call with other rows in its writer: Delta looks at who is calling."""
     is_v2 = "V2" in simple_name(writer)
     field = private_field(writer, "logicalPlan" if is_v2 else "df")

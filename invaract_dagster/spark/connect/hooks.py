@@ -65,6 +65,7 @@ def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywor
     if is_own_request.get():
         return send(client, message, *arguments, **keywords)
     request, server = _unpacked(message), Server(client)
+    server.observations = arguments[0] if arguments else keywords.get("observations")
     refusal = None
     try:
         result = _verified(partial(send, client, message, *arguments, **keywords), server, request)
@@ -72,11 +73,21 @@ def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywor
         if (refusal := _end_row_check(server, str(error))) is None:
             raise
     finally:
+        _release_rows(server)
         refusal = refusal or _end_row_check(server, "")
     # Raised out here, so that it does not trail the server's error as its context.
     if refusal:
         raise refusal
     return result
+
+
+def _release_rows(server: Server) -> None:
+    while server.releases:
+        try:
+            with own_requests():
+                server.releases.pop()()
+        except Exception:
+            _log.debug("could not free the rows of a write, so the server will", exc_info=True)
 
 
 def _end_row_check(server: Server, error: str) -> InvaractError | None:

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
+from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.protos import Proto
-from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.spark.connect.server import Server, own_requests
+from invaract_dagster.spark.connect.sql import parser
 from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.row_checks.commits import is_atomic_table_write
-from invaract_dagster.spark.row_checks.rows import WriteEnded
+from invaract_dagster.spark.row_checks.rows import CheckedColumn, WriteEnded
+from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError
@@ -24,13 +29,15 @@ _CALL = re.compile(r"(\w+)\(")
 _PYTHON_UDF = re.compile(r"#\d+L?(?: as [\w(),]+|, [^#()]*)?\)+#\d")
 
 
-@dataclass(frozen=True)
+@dataclass
 class RemoteRowSource:
     """The `RowSource` of Spark Connect. `has_table` says that the target is a table that exists."""
 
     server: Server
     query: Proto
     has_table: bool = False
+    stored_rows: Proto = None
+    """The rows, if they are in a table already or have been pinned."""
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -48,33 +55,138 @@ class RemoteRowSource:
             if _PYTHON_UDF.search(line.arguments):
                 yield "PythonUDF"
 
-    def aggregate(self, names: Sequence[str], expression: str) -> Callable[[], str]:
-        rows = proto.Relation(to_df=proto.ToDF(input=self.query, column_names=names))
-        counts = proto.Relation(project=proto.Project(input=rows, expressions=[_sql(expression)]))
-        self.server.columns(counts)  # raises if the server cannot plan it
-        return lambda: str(self.server.rows_of(counts)[0][0])
+    def pin(self, checked_columns: Collection[str]) -> bool:
+        """Checkpoint the rows on the server, which Spark 3.5 cannot do, nor every platform."""
+        if self.stored_rows is None and self._can_replace() and self._can_checkpoint():
+            keeps_sort = self._is_sortable
+            unsorted = self.query.sort.input if keeps_sort else self.query
+            self.stored_rows = rows = self._checkpoint(unsorted, is_eager=True)
+            self._write_instead(self._sorted(rows) if keeps_sort else rows)
+        return self.stored_rows is not None
 
-    def replace_column(
-        self, write: ObservedWrite, name: str, expression: str, ended: WriteEnded
-    ) -> bool:
-        """A client cannot see the server's file committer, nor change the query in a SQL text."""
+    def counts(self, names: Sequence[str], expression: str) -> Callable[[], dict[int | None, int]]:
+        rows = proto.ToDF(input=self.stored_rows or self.query, column_names=names)
+        items = proto.Project(
+            input=proto.Relation(to_df=rows), expressions=[_sql(f"{expression} AS item")]
+        )
+        counts = proto.Relation(
+            aggregate=proto.Aggregate(
+                input=proto.Relation(project=items),
+                group_type=proto.Aggregate.GROUP_TYPE_GROUPBY,
+                grouping_expressions=[_sql("item")],
+                aggregate_expressions=[_sql("count(*)")],
+            )
+        )
+        self.server.columns(counts)  # raises if the server cannot plan it
+        return lambda: dict(self.server.rows_of(counts))
+
+    def can_stop_halfway(self, write: ObservedWrite) -> bool:
+        """A client cannot see the server's file committer, so only a table format will do."""
         server = self.server
-        if server.check_ended or self.query is not server.writer_input:
+        if server.check_ended or self.stored_rows is not None or not self._can_replace():
             return False
         is_table = write.target.format in TABLE_FORMATS and (self.has_table or write.target_exists)
-        if not (is_table and is_atomic_table_write(server.facts, write)):
+        return bool(is_table) and is_atomic_table_write(server.facts, write)
+
+    def replace_column(self, column: CheckedColumn, ended: WriteEnded) -> None:
+        rows = self.query
+        metadata = json.dumps(self.server.schema(rows)[column.name].metadata)
+        for alias, name in column.aliases.items():
+            own = proto.Expression.UnresolvedAttribute(unparsed_identifier=quoted([name]))
+            rows = _with_column(rows, alias, proto.Expression(unresolved_attribute=own), "{}")
+        rows = _with_column(rows, column.name, _sql(column.expression), metadata)
+        if column.aliases:
+            rows = proto.Relation(drop=proto.Drop(input=rows, column_names=column.aliases))
+        self.server.columns(rows)  # raises if the server cannot plan it
+        self._write_instead(rows)
+        self.server.check_ended = ended
+
+    def _can_replace(self) -> bool:
+        """Return whether the request can be sent with other rows, and is this write."""
+        if self.query is self.server.writer_input:
+            return True
+        statement = self.server.statement
+        return statement is not None and parser.with_query(statement.query, "") is not None
+
+    def _write_instead(self, rows: Proto) -> None:
+        """Change the request. A statement reads the rows through a temporary view."""
+        server = self.server
+        if self.query is server.writer_input:
+            self.query.CopyFrom(rows)
+            return
+        name = f"invaract_rows_{uuid.uuid4().hex}"
+        view = proto.CreateDataFrameViewCommand(input=rows, name=name)
+        with own_requests():
+            server.client.execute_command(proto.Command(create_dataframe_view=view))
+        dropping = proto.Catalog(drop_temp_view=proto.DropTempView(view_name=name))
+        server.releases.append(partial(server.rows_of, proto.Relation(catalog=dropping)))
+        server.statement.query = parser.with_query(server.statement.query, f"SELECT * FROM {name}")
+
+    def _can_checkpoint(self) -> bool:
+        """Try it on a query that reads nothing, so that no error can be the job's own."""
+        if "checkpoint_command" not in proto.Command.DESCRIPTOR.fields_by_name:
             return False
-        metadata = json.dumps(server.schema(self.query)[name].metadata)
-        column = proto.Expression.Alias(expr=_sql(expression), name=[name], metadata=metadata)
-        self.query.CopyFrom(
-            proto.Relation(with_columns=proto.WithColumns(input=self.query, aliases=[column]))
-        )
-        server.check_ended = ended
+        try:
+            self._checkpoint(protos.sql_relation("SELECT 1"), is_eager=False)
+        except PySparkException:
+            return False
         return True
+
+    def _checkpoint(self, rows: Proto, *, is_eager: bool) -> Proto:
+        """Return rows that fail if a block of them is lost, where a cache would compute it again."""
+        server = self.server
+        command = proto.CheckpointCommand(relation=rows, local=True, eager=is_eager)
+        with own_requests():
+            answer = server.client.execute_command(
+                proto.Command(checkpoint_command=command), server.observations if is_eager else None
+            )
+        # PySpark has the server forget a checkpoint once the last reference to this plan is gone.
+        plan = answer[1]["checkpoint_command_result"]._plan
+        server.releases.append(lambda: plan)
+        kept = proto.CachedRemoteRelation(relation_id=plan._relation_id)
+        return proto.Relation(cached_remote_relation=kept)
+
+    @cached_property
+    def _is_sortable(self) -> bool:
+        """Whether the query ends in a sort that needs no more than the columns that are written.
+
+        That sort stays in the write, since Spark keeps, drops or adds one by what it sees there.
+        """
+        if not self.query.HasField("sort"):
+            return False
+        schema = self.server.schema(self.query).json()
+        no_rows = proto.Relation(local_relation=proto.LocalRelation(schema=schema))
+        try:
+            self.server.schema(self._sorted(no_rows))
+        except PySparkException:
+            return False
+        return True
+
+    def _sorted(self, rows: Proto) -> Proto:
+        """Put the query's sort on these rows. They take the plan id by which its keys find them."""
+        ordered = protos.copy_of(self.query)
+        ordered.sort.input.CopyFrom(rows)
+        ordered.sort.input.common.CopyFrom(self.query.sort.input.common)
+        return ordered
 
 
 def table_rows(server: Server, name: Sequence[str]) -> RemoteRowSource:
-    return RemoteRowSource(server, protos.table_relation(quoted(name)))
+    table = protos.table_relation(quoted(name))
+    return RemoteRowSource(server, table, stored_rows=table)
+
+
+def database_schema(server: Server) -> SchemaJson | None:
+    """Return the schema of the table that the request's JDBC writer names, or None if absent."""
+    source = proto.Read.DataSource(format="jdbc", options=dict(server.writer_options))
+    try:
+        return dict(server.schema(proto.Relation(read=proto.Read(data_source=source))).jsonValue())
+    except PySparkException:
+        return None
+
+
+def _with_column(rows: Proto, name: str, value: Proto, metadata: str) -> Proto:
+    column = proto.Expression.Alias(expr=value, name=[name], metadata=metadata)
+    return proto.Relation(with_columns=proto.WithColumns(input=rows, aliases=[column]))
 
 
 def _sql(text: str) -> Proto:

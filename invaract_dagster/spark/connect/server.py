@@ -51,6 +51,14 @@ class Server:
         self.starts_stream = False
         self.writer_input: Proto = None
         """The query within the request of a DataFrame's writer. A change to it is sent."""
+        self.writer_options: Mapping[str, str] = {}
+        """That writer's options, with their keys as the job spelt them."""
+        self.statement: Proto = None
+        """The SQL message within the request of a statement. A change to it is sent."""
+        self.observations: Any = None
+        """The job's observations of the request's query, which get the metrics of its one run."""
+        self.releases: list[Callable[[], object]] = []
+        """Each frees some rows that were kept for the request, and is called when it has ended."""
         self.check_ended: Callable[[str], None] | None = None
         """Set where rows are checked inside the write. It takes the text of the write's error."""
 

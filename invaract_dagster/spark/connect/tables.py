@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
 from urllib.parse import unquote
@@ -33,6 +33,7 @@ class DescribedTable:
     is_view: bool
     is_managed: bool = False
     """Whether its folder is the session catalog's to move or delete."""
+    options: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 def existing_table(server: Server, name: Name) -> DescribedTable | None:
@@ -54,6 +55,7 @@ def existing_table(server: Server, name: Name) -> DescribedTable | None:
         partition_keys=tuple(_partition_keys(sections)),
         is_view=is_view and "Name" not in details,
         is_managed=details.get("Type") == "MANAGED" and dataset.format != "iceberg",
+        options=_storage_options(details),
     )
 
 
@@ -151,11 +153,14 @@ def _sections(rows: list[tuple[str, ...]]) -> dict[str, list[tuple[str, str]]]:
     return sections
 
 
-def _storage(server: Server, details: Mapping[str, str]) -> ObservedDataset:
-    provider = details.get("Provider", "")
+def _storage_options(details: Mapping[str, str]) -> dict[str, str]:
     listed = details.get("Storage Properties", "[]")[1:-1]
     pairs = (each.partition("=") for each in re.split(r", (?=[\w.]+=)", listed))
-    options = {key.lower(): value for key, _, value in pairs}
+    return {key.lower(): value for key, _, value in pairs}
+
+
+def _storage(server: Server, details: Mapping[str, str]) -> ObservedDataset:
+    provider, options = details.get("Provider", ""), _storage_options(details)
     if location := details.get("Location"):
         options["path"] = location
     options["outputformat"] = details.get("OutputFormat", "")

@@ -40,6 +40,16 @@ class StoredValue:
     fold: Callable[[str], str]
     by_position: bool = False
     """Whether the target takes a struct's fields by their order, whatever their names."""
+    null_text: str | None = None
+    """The text that a reader of the target gets as null."""
+    keeps_null_text: bool = False
+    """Whether the target still holds that text, so that other constraints apply to it."""
+
+    @property
+    def as_read(self) -> str:
+        if self.null_text is None:
+            return self.scalar
+        return f"nullif({self.scalar}, {text_literal(self.null_text)})"
 
     @property
     def scalar(self) -> str:
@@ -55,7 +65,7 @@ class StoredValue:
                 continue
             named = [it for it in given if self.fold(it.name) == self.fold(name)]
             for source in given[position:][:1] if self.by_position else named:
-                sql = f"{self.sql}.{quoted([source.name])}"
+                sql = self.sql + _field_access(source.name)
                 return replace(self, sql=sql, given=source.type, stored=stored.type)
             return replace(self.null(), stored=stored.type)
         return None
@@ -77,20 +87,29 @@ def text_literal(text: str) -> str:
     return f"CAST(X'{text.encode(errors='replace').hex()}' AS string)"
 
 
+def _field_access(name: str) -> str:
+    """Spell `.name`. Spark's parser takes `${...}` for a variable, even within backticks."""
+    if "${" not in name:
+        return f".{quoted([name])}"
+    escaped = (f"\\u{ord(letter):04x}" if letter in "$'\\" else letter for letter in name)
+    return f"['{''.join(escaped)}']"
+
+
 def _in_struct(constraint: FieldConstraint, path: tuple[str, ...], find: Find, depth: int) -> str:
     if (value := find(path[0])) is None:
         raise _NotApplicableError
     if path[1:]:
         return _within(constraint, path[1:], value, depth)
     if constraint.rule is None:
-        return f"({value.scalar} IS NULL)"
+        return f"({value.as_read} IS NULL)"
     if (allowed := constraint.allowed_in(value.stored)) is None:
         raise _NotApplicableError
     kept = [
         *_kept(value, allowed),
         *(_kept_beside(value, find, *it) for it in allowed.field_bounds),
     ]
-    return f"({value.scalar} IS NOT NULL AND NOT ({' AND '.join(kept) or 'true'}))"
+    present = value.scalar if value.keeps_null_text else value.as_read
+    return f"({present} IS NOT NULL AND NOT ({' AND '.join(kept) or 'true'}))"
 
 
 def _within(

@@ -1,28 +1,41 @@
-"""Checks the rows of one write, with a query that runs first or inside the write itself."""
+"""Checks the rows of one write: inside the write itself, or first, as they are computed once."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import Protocol
 
 from invaract_dagster.contract.constraints import FieldConstraint
+from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.types import NUMERIC, name_fold
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.places import quoted
+from invaract_dagster.spark.places import KEEPS_CORRUPT_RECORDS, quoted
 from invaract_dagster.spark.row_checks.conditions import StoredValue, breaking_condition
 from invaract_dagster.spark.row_checks.repeatability import unrepeatable_part
+from invaract_dagster.spark.row_checks.storage import SchemaJson, Storage
 from invaract_dagster.writes.model import Column, ObservedWrite
-from invaract_dagster.writes.rows import CheckEnded, RowCheck, UncheckableRowsError
+from invaract_dagster.writes.rows import CheckEnded, RowCheck, UncheckableRowsError, unplannable
 
-# The number of the partition is added as the query runs, so no plan's text matches this.
-_STOPPED = "invaract-dagster stopped this write: a row breaks its check {} in partition "
-_STOPPED_PATTERN = re.compile(_STOPPED.format(r"(\d+)") + r"\d")
+_STOPPED = "invaract-dagster stopped this write: a row breaks its check "
+# In the text of a plan, which some errors quote, a bracket stands right before these words.
+_STOPPED_PATTERN = re.compile(rf"(?<![(\[]){_STOPPED}(\d+)")
+_LIMITS = frozenset({"GlobalLimit", "LocalLimit", "Offset", "Tail"})
 
 WriteEnded = Callable[[str], None]
 """Takes the text of the error that a write ended with, which is empty if there was none."""
+
+
+@dataclass(frozen=True)
+class CheckedColumn:
+    """A column, and an expression that gives its own value unless the row is bad."""
+
+    name: str
+    expression: str
+    aliases: Mapping[str, str]
+    """The column behind each name that the expression uses in place of that column's own."""
 
 
 class RowSource(Protocol):
@@ -35,16 +48,23 @@ class RowSource(Protocol):
     def steps(self) -> Iterable[str]:
         """Name the query's operators and functions."""
 
-    def aggregate(self, names: Sequence[str], expression: str) -> Callable[[], str]:
-        """Plan an aggregate over the columns, under these names. Calling the result runs it."""
+    def pin(self, checked_columns: Collection[str]) -> bool:
+        """Compute the rows and keep them until the statement ends, for it to write just those.
 
-    def replace_column(
-        self, write: ObservedWrite, name: str, expression: str, ended: WriteEnded
-    ) -> bool:
-        """Have the write compute a column so, if failing halfway would leave its target whole.
-
-        Return whether it will. `ended` is then called once the statement has ended in any way.
+        Return whether these columns are now certain to be written as `counts` sees them.
         """
+
+    def counts(self, names: Sequence[str], expression: str) -> Callable[[], dict[int | None, int]]:
+        """Plan a count of each value of an expression over the columns, under these names.
+
+        Calling the result runs it.
+        """
+
+    def can_stop_halfway(self, write: ObservedWrite) -> bool:
+        """Return whether `replace_column` can be used, and a failure leaves the target whole."""
+
+    def replace_column(self, column: CheckedColumn, ended: WriteEnded) -> None:
+        """Have the write compute a column so. `ended` is called once it has ended in any way."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +78,10 @@ class QueryRows:
     """The SQL of the value that a PARTITION clause gives to each of its columns."""
     by_position: bool = False
     """Whether the fields of a struct have yet to be matched to the table's, by their order."""
+    options: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The options of the writer and of its table, with lower-case keys."""
+    table_schema: Callable[[], SchemaJson | None] = field(default=lambda: None)
+    """Looks up the schema of a table that exists, if the query has not been fitted to it."""
 
 
 @dataclass(frozen=True)
@@ -68,74 +92,150 @@ class SparkRows:
     write: ObservedWrite
     trace: Trace
 
-    def check(self, constraints: Sequence[FieldConstraint]) -> RowCheck:
+    def breakable_by_storage(
+        self, constraints: Sequence[FieldConstraint], output: Dataset
+    ) -> list[bool]:
+        return list(map(self._storage(output).may_break, constraints))
+
+    def check(self, constraints: Sequence[FieldConstraint], output: Dataset) -> RowCheck:
+        storage, used = self._storage(output), set[str]()
         # A query may have two columns of one name, where they go by position.
         names = [f"column_{at}" for at in range(len(self.rows.source.columns))]
-        conditions = self._conditions(constraints, names)
-        counts = ", ".join(f"string(count_if({it}))" for it in conditions.values())
-        run = self.rows.source.aggregate(names, f"concat_ws(',', {counts})") if counts else None
+        conditions = self._conditions(constraints, names, storage, used)
         return RowCheck(
             tuple(conditions),
-            count_bad_rows=lambda: list(map(int, run().split(","))) if run else [],
-            unrepeatable_part=lambda: unrepeatable_part(self.rows.source.steps(), self.trace),
-            add_to_write=partial(self._add_to_write, tuple(conditions)),
+            count_bad_rows=partial(self._count_bad_rows, names, list(conditions.values()), used),
+            add_to_write=partial(self._add_to_write, tuple(conditions), storage),
         )
 
-    def _add_to_write(self, constraints: Sequence[FieldConstraint], ended: CheckEnded) -> bool:
+    def _storage(self, output: Dataset) -> Storage:
+        return Storage(self.write, output, self.rows.options, self._table_schema)
+
+    @cached_property
+    def _table_schema(self) -> Callable[[], SchemaJson | None]:
+        return cache(self.rows.table_schema)
+
+    def _count_bad_rows(
+        self, names: Sequence[str], conditions: Sequence[str], used: Collection[str]
+    ) -> list[int]:
+        """Look for any bad row, which is cheap, and count by constraint only if there is one."""
+        source, searched = self.rows.source, list(conditions)
+        if not source.pin(used):
+            self._require_repeatable()
+            if any(read.dataset.format in KEEPS_CORRUPT_RECORDS for read in self.trace.reads):
+                # These readers give other rows when fewer columns are read. This is never true.
+                searched.append(f"size(array({', '.join(map('isnull({})'.format, names))})) < 0")
+
+        def counts(expression: str) -> dict[int | None, int]:
+            try:
+                run = source.counts(names, expression)
+            except Exception as error:
+                raise unplannable(error) from None
+            return run()
+
+        branches = " ".join(f"WHEN {condition} THEN 0" for condition in searched)
+        if 0 not in counts(f"CASE {branches} END"):
+            return [0] * len(conditions)
+        broken = ", ".join(f"if({condition}, {at}, NULL)" for at, condition in enumerate(searched))
+        found = counts(f"explode(array({broken}))")
+        return [found.get(at, 0) for at in range(len(conditions))]
+
+    def _require_repeatable(self) -> None:
+        if part := unrepeatable_part(self.rows.source.steps(), self.trace):
+            remediation = (
+                "Compute those values in the source of a MERGE, which is computed once."
+                if self.write.changes_rows_in_place
+                else "Write the rows to scratch first, and have this statement copy them from there."
+            )
+            raise UncheckableRowsError(
+                f"this statement would compute its rows again after the check, and they depend on "
+                f"{part}",
+                remediation,
+            )
+
+    def _add_to_write(
+        self, constraints: Sequence[FieldConstraint], storage: Storage, ended: CheckEnded
+    ) -> bool:
         """Make one column raise an error in a bad row, and leave its other values as they are.
 
-        Naming the partition makes the expression one that Spark never moves below a limit.
+        Spark moves a deterministic expression below a limit, where it meets rows that are not
+        written. Any other keeps Spark from dropping a sort, which changes the order in the files.
         """
-        columns = self.rows.source.columns
-        if len({it.name.lower() for it in columns}) < len(columns):
+        source = self.rows.source
+        columns = source.columns
+        if len({column.name.lower() for column in columns}) < len(columns):
             return False
-        conditions = self._conditions(constraints, [it.name for it in columns])
-        branches = " ".join(
-            f"WHEN {it} THEN raise_error(concat('{_STOPPED.format(at)}', spark_partition_id()))"
-            for at, it in enumerate(conditions.values())
-        )
+        if not source.can_stop_halfway(self.write):
+            return False
+        steps = set(source.steps())
+        has_limit = not _LIMITS.isdisjoint(steps)
+        if has_limit and "Sort" in steps:
+            return False
+        # Spark's parser takes `${...}` for a variable, even within backticks.
+        names = {
+            column.name: f"invaract_column_{at}" if "${" in column.name else column.name
+            for at, column in enumerate(columns)
+        }
+        conditions = self._conditions(constraints, list(names.values()), storage, set())
+        branches = [
+            f"WHEN {condition} THEN raise_error('{_STOPPED}{at}')"
+            for at, condition in enumerate(conditions.values())
+        ]
+        if has_limit:
+            branches.append("WHEN spark_partition_id() < 0 THEN raise_error('')")
         name = min(
             reversed(columns),
-            key=lambda it: (self.write.is_partition_key(it.name), it.type.name not in NUMERIC),
+            key=lambda column: (
+                self.write.is_partition_key(column.name),
+                column.type.name not in NUMERIC,
+            ),
         ).name
 
         def with_broken(error: str) -> None:
             found = _STOPPED_PATTERN.search(error)
             ended(constraints[int(found[1])] if found else None)
 
-        expression = f"coalesce(CASE {branches} END, {quoted([name])})"
-        return self.rows.source.replace_column(self.write, name, expression, with_broken)
+        expression = f"coalesce(CASE {' '.join(branches)} END, {quoted([names[name]])})"
+        aliases = {alias: own for own, alias in names.items() if alias != own}
+        source.replace_column(CheckedColumn(name, expression, aliases), with_broken)
+        return True
 
     def _conditions(
-        self, constraints: Sequence[FieldConstraint], names: Sequence[str]
+        self,
+        constraints: Sequence[FieldConstraint],
+        names: Sequence[str],
+        storage: Storage,
+        used: set[str],
     ) -> dict[FieldConstraint, str]:
+        """Spell each condition over these names, and add the columns that it reads to `used`."""
         fold, rows = name_fold(self.write.case_sensitive), self.rows
-        written = self.write.target.columns or ()
-        positions = {fold(it.name): at for at, it in enumerate(written)}
-        targets = rows.names or [it.name for it in rows.source.columns]
-        given = {fold(it): at for at, it in enumerate(targets)}
+        written, own = self.write.target.columns or (), rows.source.columns
+        positions = {fold(column.name): at for at, column in enumerate(written)}
+        targets = rows.names or [column.name for column in own]
+        given = {fold(name): at for at, name in enumerate(targets)}
         constants = {fold(name): sql for name, sql in rows.constants.items()}
 
         def column(name: str) -> StoredValue | None:
+            if in_path := storage.value_in_path(name):
+                return in_path
             if (position := positions.get(key := fold(name))) is None:
                 return None
             stored = written[position].type
             absent = StoredValue("NULL", stored, stored, fold).null()
             if (at := given.get(key)) is not None:
-                own = rows.source.columns[at].type
-                value = StoredValue(quoted([names[at]]), own, stored, fold, rows.by_position)
+                used.add(own[at].name)
+                sql = quoted([names[at]])
+                value = StoredValue(sql, own[at].type, stored, fold, rows.by_position)
             elif key in constants:
                 value = StoredValue(f"({constants[key]})", absent.given, stored, fold)
-            elif any(it.always_null for it in self.trace.flows[position:][:1]):
+            elif any(flow.always_null for flow in self.trace.flows[position : position + 1]):
                 return absent
             else:
                 raise UncheckableRowsError(
                     f"the table fills in '{name}' itself, so its values are not in the query",
                     f"Have the job write '{name}', or remove its constraints from the contract.",
                 )
-            if stored.name == "string" and self.write.stores_empty_text_as_null(name):
-                return StoredValue(f"nullif({value.scalar}, '')", stored, stored, fold)
-            return value
+            return storage.stored(name, value)
 
-        found = {it: breaking_condition(it, column) for it in constraints}
+        found = {constraint: breaking_condition(constraint, column) for constraint in constraints}
         return {constraint: sql for constraint, sql in found.items() if sql is not None}

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from invaract_dagster.spark.classic.commands.clauses import MATCHES, Clause, Clauses, RowOperation
 from invaract_dagster.spark.classic.commands.query_writes import (
@@ -42,7 +41,8 @@ def _row_change(
             target,
             columns,
             partition_keys=scala.texts(metadata.partitionColumns()),
-            read_clauses=partial(read_clauses, command, columns),
+            command=command,
+            read_clauses=lambda statement: read_clauses(statement, columns),
             plans=plans,
         )
 

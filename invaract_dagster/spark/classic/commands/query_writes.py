@@ -1,5 +1,6 @@
 """Builds the `ObservedWrite` for a query's rows going to a target. Most commands end up here."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at
 from invaract_dagster.spark.overwrites import extent_by_options
 from invaract_dagster.spark.row_checks.rows import QueryRows
+from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.table_schema import (
     TableSchema,
     fit_to_table,
@@ -47,13 +49,15 @@ def query_write(
     query_columns: Sequence[Column] | None = None,
     into: TableSchema | None = None,
     stores_rows: bool = True,
+    options: Mapping[str, str] | None = None,
+    table_schema: Callable[[], SchemaJson | None] = lambda: None,
     **facts: Any,
 ) -> ObservedWrite:
     """Describe the rows of a query going to a target.
 
     They land under the query's own names, unless `columns` gives others. If that changes their
     types, `query_columns` has the query's. `into` is the schema of a table that exists and will fit
-    them to itself. Only a view stores no rows.
+    them to itself. Only a view stores no rows. `options` and `table_schema` are as in `QueryRows`.
     """
     if target is None:
         return unnamed_sink(session)
@@ -61,10 +65,13 @@ def query_write(
     trace = trace_query(session, query)
     trace.query_columns = query_columns
     names = [it.name for it in columns] if columns else None
-    rows = QueryRows(JvmRowSource(session, lambda: query), names) if stores_rows else None
+    source = JvmRowSource(session, lambda: query)
+    rows = QueryRows(source, names, options=options or {}, table_schema=table_schema)
     if into:
         written = fit_to_table(into, written, trace, case_sensitive=session.facts.case_sensitive)
-    return traced_write(session, target, written, trace, mode, rows, **facts)
+    return traced_write(
+        session, target, written, trace, mode, rows if stores_rows else None, **facts
+    )
 
 
 def delta_write(
@@ -97,7 +104,15 @@ def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrit
     columns = [it.model_copy(update={"type": stored.get(it.name.lower(), it.type)}) for it in own]
     target, keys = datasets.catalog_table(session, table), scala.texts(table.partitionColumnNames())
     return query_write(
-        session, target, query, "append", columns=columns, query_columns=own, partition_keys=keys
+        session,
+        target,
+        query,
+        "append",
+        columns=columns,
+        query_columns=own,
+        partition_keys=keys,
+        options=scala.options_of(table.storage().properties()),
+        table_schema=lambda: json.loads(table.schema().json()),
     )
 
 

@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 
-from invaract_dagster.spark.classic.commands.changed_rows import changed_rows
+from invaract_dagster.spark.classic.commands.changed_row_source import ChangedRowSource
 from invaract_dagster.spark.classic.commands.clauses import Clause, Clauses, RowOperation
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import JvmPlanSource
-from invaract_dagster.spark.classic.row_source import JvmRowSource
 from invaract_dagster.spark.lineage.conditions import (
     column_names,
     is_always_true,
@@ -41,32 +40,28 @@ def row_change_write(
     columns: Sequence[Column],
     *,
     partition_keys: tuple[str, ...],
-    read_clauses: Callable[[], Clauses],
+    command: Jvm,
+    read_clauses: Callable[[Jvm], Clauses],
     plans: list[Jvm],
 ) -> ObservedWrite:
     """Describe the statement. If its clauses cannot be read, list what `plans` read, and why."""
     source, change = JvmPlanSource(session), RowChange()
     try:
-        clauses = read_clauses()
+        clauses = read_clauses(command)
         change = _row_change(operation, clauses)
         trace, flows = _trace(clauses, columns, source)
         change = _row_change(operation, clauses, flows)
     except Exception as error:
         _log.debug("could not trace a %s", operation, exc_info=True)
         trace = source.reads_only(plans, error)
-
-    def written_rows() -> Jvm:
-        clauses = read_clauses()
-        names = [it.name for it in columns if it.name not in clauses.generated_columns]
-        return changed_rows(session, clauses, names)
-
+    names = [column.name for column in columns]
     return traced_write(
         session,
         target,
         columns,
         trace,
         None,
-        QueryRows(JvmRowSource(session, written_rows)),
+        QueryRows(ChangedRowSource(session, command, read_clauses, names)),
         operation=operation,
         row_change=change,
         partition_keys=partition_keys,

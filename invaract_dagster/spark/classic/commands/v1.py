@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 
 from invaract_dagster.spark import overwrites, places
 from invaract_dagster.spark.classic.commands.query_writes import (
@@ -16,7 +17,7 @@ from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import trace_query
-from invaract_dagster.spark.classic.row_source import JvmRowSource
+from invaract_dagster.spark.classic.row_source import JvmRowSource, database_schema
 from invaract_dagster.spark.classic.tables import datasets, partitions
 from invaract_dagster.spark.definitions import view_drop
 from invaract_dagster.spark.lineage.flow import CONSTANT
@@ -47,6 +48,7 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         query,
         save_mode(command.mode()),
         columns=_renamed(query, command.outputColumnNames()),
+        options=options,
         partition_keys=keys,
         misplaced_columns=misplaced_by_insert(session, command),
         **overwrites.extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
@@ -71,7 +73,19 @@ def _save_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         yield delta_write(session, target, query, mode, options, keys)
     else:
         extent = overwrites.extent_by_options(session, target, options)
-        yield query_write(session, target, query, mode, partition_keys=keys or None, **extent)
+        is_jdbc = target is not None and target.format == "jdbc"
+        yield query_write(
+            session,
+            target,
+            query,
+            mode,
+            options=options,
+            table_schema=partial(database_schema, session, command.options())
+            if is_jdbc
+            else lambda: None,
+            partition_keys=keys or None,
+            **extent,
+        )
 
 
 def _insert_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -96,7 +110,9 @@ def _insert_into_directory(session: Session, command: Jvm) -> Iterator[ObservedW
     is_hive = simple_name(command) == "InsertIntoHiveDirCommand"
     provider = (scala.optional(storage.outputFormat()) or "hive") if is_hive else command.provider()
     target = places.from_options(session, provider, options)
-    yield query_write(session, target, command.query(), "overwrite", partition_keys=())
+    yield query_write(
+        session, target, command.query(), "overwrite", options=options, partition_keys=()
+    )
 
 
 def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -142,6 +158,7 @@ def _create_as_select(table_field: str) -> Describe:
             datasets.new_catalog_table(session, table),
             query,
             mode,
+            options=scala.options_of(table.storage().properties()),
             partition_keys=scala.texts(table.partitionColumnNames()),
             partition_overwrite_mode="static",
         )

@@ -61,6 +61,7 @@ def _write(
         command.query(),
         mode,
         into=old.schema if old and not is_replaced else None,
+        options=options,
         partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
         target_exists=True if old else None,
         misplaced_columns=misplaced_by_insert(session, command),

@@ -5,7 +5,6 @@ files (`ReplaceData`, copy-on-write) or changed rows (`WriteDelta`, merge-on-rea
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 
 from invaract_dagster.spark.classic.commands.clauses import MATCHES, Clause, Clauses, RowOperation
 from invaract_dagster.spark.classic.commands.row_changes import row_change_write
@@ -61,7 +60,8 @@ def _describe(
         datasets.v2_relation(session, relation, relation.options()) or ObservedDataset(),
         columns,
         partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
-        read_clauses=partial(read, command, [column.name for column in columns]),
+        command=command,
+        read_clauses=lambda statement: read(statement, [column.name for column in columns]),
         plans=[command.children().head()],
     )
 

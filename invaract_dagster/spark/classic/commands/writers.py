@@ -78,6 +78,7 @@ def table_overwrite(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
             writer.new_table(name),
             writer.query,
             "overwrite",
+            options=writer.options,
             partition_keys=writer.partition_keys,
             partition_overwrite_mode="static",
         )
@@ -156,6 +157,7 @@ def _stream(
         mode,
         columns=scala.schema_columns(writer.dataset.schema()),
         into=schema,
+        options=writer.options,
         partition_keys=keys,
         **({**WHOLE_TABLE, "target_exists": True} if old else {}),
     )

@@ -99,6 +99,7 @@ class ClassicHooks:
         finally:
             calls.end_call(call)
             OUTCOMES.call_ended(call)
+            _release_rows(call)
             _end_row_check(call, None)
         # Raised out here, so that it does not trail the JVM's stack trace as its context.
         if call.refusal is not None:
@@ -132,6 +133,15 @@ def _sent(send: Callable[[], Any], call: JvmCall) -> Any:
     replacement, call.replacement, call.verified_whole = call.replacement, None, True
     with calls.own_calls():
         return replacement(send)
+
+
+def _release_rows(call: JvmCall) -> None:
+    while call.releases:
+        try:
+            with calls.own_calls():
+                call.releases.pop()()
+        except Exception:
+            _log.debug("could not free the rows of a write, so Spark will", exc_info=True)
 
 
 def _end_row_check(call: JvmCall, error: Exception | None) -> None:

@@ -38,6 +38,8 @@ class JvmCall:
     """What runs in its place so that its rows are checked. It is given the call itself."""
     check_ended: Callable[[str], None] | None = None
     """Takes the text of the error that such a write ended with, and raises if a row was bad."""
+    releases: list[Callable[[], Any]] = field(default_factory=list)
+    """Each frees some rows that were kept for it, and is called when it has ended in any way."""
 
 
 class _ThreadState(threading.local):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from functools import lru_cache, partial
 from typing import Any
 
@@ -183,6 +184,11 @@ def read_expressions(sequence: Jvm) -> list[PlanNode]:
     """Read many expressions in one call, by giving them a temporary parent."""
     holder = java_class(f"{_EXPRESSIONS}.Coalesce", sequence)
     return read_tree(holder(sequence)).children if sequence.nonEmpty() else []
+
+
+def class_names_in(tree: Jvm) -> list[str]:
+    """Return the simple name of the class of each operator and expression."""
+    return re.findall(r'"class":"(?:[\w.$]*\.)?(\w+)"', json_of(tree))
 
 
 def json_of(tree: Jvm) -> str:

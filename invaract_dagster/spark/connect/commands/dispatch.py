@@ -62,6 +62,7 @@ def _verify_command(server: Server, command: Proto) -> RunningWrite | None:
     server.starts_stream = kind == "write_stream_operation_start"
     if kind in ("write_operation", "write_operation_v2"):
         server.writer_input = getattr(command, kind).input
+        server.writer_options = getattr(command, kind).options
     return _submit(server, describe, getattr(command, kind))
 
 
@@ -107,6 +108,7 @@ def _unsupported(reason: str, *_: object) -> Iterator[ObservedWrite]:
 
 def _sql_command(server: Server, command: Proto) -> Iterator[ObservedWrite]:
     if "input" in command.DESCRIPTOR.fields_by_name and command.HasField("input"):
+        server.statement = _sql_of(command.input)
         return _statement(server, command.input)
     # Spark 3.5 sends the text and its arguments in the command itself.
     relation = protos.sql_relation(command.sql)

@@ -115,7 +115,7 @@ def _creation(server: Server, it: parser.Creation, query: Proto) -> ObservedWrit
             server, it.table, query, it.mode, it.provider, it.options, it.partition_keys
         )
     target = places.from_options(server, it.provider or "text", it.options)
-    return writers.query_write(server, target, query, it.mode, partition_keys=())
+    return writers.query_write(server, target, query, it.mode, it.options, partition_keys=())
 
 
 def removals(server: Server, change: parser.Removal) -> Iterator[ObservedWrite]:

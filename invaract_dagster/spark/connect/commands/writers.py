@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
-
-from pyspark.sql.connect import proto
 
 from invaract_dagster.spark import places, table_schema
 from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto, lowered, table_relation
-from invaract_dagster.spark.connect.row_source import RemoteRowSource
+from invaract_dagster.spark.connect.row_source import RemoteRowSource, database_schema
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import DescribedTable
@@ -27,6 +26,7 @@ from invaract_dagster.spark.overwrites import (
 )
 from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.row_checks.rows import QueryRows
+from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TableSchema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, traced_write, unnamed_sink
@@ -43,11 +43,21 @@ _V2_INSERTS = ("MODE_APPEND", "MODE_OVERWRITE", "MODE_OVERWRITE_PARTITIONS")
 
 
 def query_write(
-    server: Server, target: ObservedDataset | None, query: Proto, mode: SaveMode, **facts: Any
+    server: Server,
+    target: ObservedDataset | None,
+    query: Proto,
+    mode: SaveMode,
+    options: Mapping[str, str],
+    **facts: Any,
 ) -> ObservedWrite:
     if target is None:
         return unnamed_sink(server)
-    columns, rows = server.columns(query), QueryRows(RemoteRowSource(server, query))
+    columns, rows = (
+        server.columns(query),
+        QueryRows(RemoteRowSource(server, query), options=options),
+    )
+    if target.format == "jdbc":
+        rows = replace(rows, table_schema=partial(database_schema, server))
     return traced_write(server, target, columns, trace_query(server, query), mode, rows, **facts)
 
 
@@ -69,6 +79,7 @@ def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
         target,
         write.input,
         mode,
+        options,
         partition_keys=keys,
         target_exists=False if is_delta else None,
         **extent_by_options(server, target, options),
@@ -143,7 +154,7 @@ def creation(
         facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
         if old and "path" not in options:  # These formats replace a table where it is.
             target = target.model_copy(update={"paths": old.dataset.paths})
-    write = query_write(server, target, query, mode, partition_keys=tuple(keys), **facts)
+    write = query_write(server, target, query, mode, options, partition_keys=tuple(keys), **facts)
     may_delete = mode == "overwrite" and target.format not in table_schema.TABLE_FORMATS
     if may_delete and (old := tables.existing_table(server, name)) and old.is_managed:
         return tables.with_partition_folders(server, write, old)
@@ -209,12 +220,14 @@ def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     else:
         target = places.from_options(server, provider, options)
         if (old := delta_table_at(server, target)) is None:
-            yield query_write(server, target, write.input, mode, partition_keys=keys)
+            yield query_write(server, target, write.input, mode, options, partition_keys=keys)
             return
     if old.dataset.format in table_schema.TABLE_FORMATS:
         yield insertion(server, old, write.input, mode, None, options=options, **WHOLE_TABLE)
     else:
-        yield query_write(server, old.dataset, write.input, mode, partition_keys=old.partition_keys)
+        yield query_write(
+            server, old.dataset, write.input, mode, old.options, partition_keys=old.partition_keys
+        )
 
 
 def target_table(server: Server, name: Name) -> DescribedTable:
@@ -278,9 +291,24 @@ def insertion(
         parse_name(key)[-1]: it for key, _, it in (v.partition("=") for v in partition_values)
     }
     source = RemoteRowSource(server, query, has_table=True)
-    rows = QueryRows(source, names, values, by_position=names is not None)
+    rows = QueryRows(
+        source,
+        names,
+        values,
+        by_position=names is not None,
+        options=table.options,
+        table_schema=partial(_stored_schema, server, table),
+    )
     write = traced_write(server, table.dataset, given, trace, mode, rows, **facts)
     return tables.with_partition_folders(server, write, table, partition_values)
+
+
+def _stored_schema(server: Server, table: DescribedTable) -> SchemaJson:
+    return dict(server.schema(table_relation(_name_of(table))).jsonValue())
+
+
+def _name_of(table: DescribedTable) -> str:
+    return quoted(table.dataset.table or (table.dataset.format or "delta", table.dataset.paths[0]))
 
 
 def _by_position(
@@ -312,8 +340,7 @@ def _schema(
     if all(types.get(it.name.lower()) == it.type for it in others):
         return TableSchema(table.columns, filled)
     is_delta = table.dataset.format == "delta"
-    name = quoted(table.dataset.table or ("delta", table.dataset.paths[0]))
-    schema = server.client.schema(proto.Plan(root=table_relation(name))).jsonValue()
+    name, schema = _name_of(table), dict(_stored_schema(server, table))
     properties = dict(server.rows(f"SHOW TBLPROPERTIES {name}")) if is_delta else {}
     return TableSchema(
         table.columns,

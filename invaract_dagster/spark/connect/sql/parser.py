@@ -155,6 +155,27 @@ def changes_in(sql: str) -> list[Change]:
     return _removal(reader)
 
 
+def with_query(sql: str, query: str) -> str | None:
+    """Return a statement that writes one query with this query in its place, and else None."""
+    changes = changes_in(sql)
+    if len(changes) != 1 or not isinstance(write := changes[0], Insert | Creation):
+        return None
+    tokens = Reader(sql).tokens
+    # The CTEs or the FROM that stand before an INSERT belong to its query.
+    start = 0
+    if tokens[0].keyword in QUERY_STARTS:
+        start = next(
+            token.start
+            for token, following in pairwise(tokens)
+            if (token.keyword, token.depth) == ("INSERT", 0)
+            and following.keyword in ("INTO", "OVERWRITE")
+        )
+    end = sql.rfind(write.query[start:])
+    if end <= start or not sql.startswith(write.query[:start]):
+        return None
+    return f"{sql[start:end]} {query}"
+
+
 def table_created_by(sql: str) -> Name | None:
     """Return the table that a statement creates if it is absent, unless it is given a location."""
     reader = Reader(sql)

@@ -1,0 +1,206 @@
+"""The rows that are checked are the rows that are written, as the target stores them."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from pyarrow import parquet
+from pyspark.sql import Observation
+from pyspark.sql import functions as F
+
+from tests.support.row_checks import (
+    POSITIVE,
+    UNSUPPORTED,
+    answering_once,
+    checking,
+    field,
+    refused_for_rows,
+    when_checked,
+)
+from tests.support.sessions import is_remote
+from tests.support.spark import refused
+from tests.support.writes import cases, types_of
+
+N = field("n", "long", POSITIVE, nullable=False)
+DERBY = "jdbc:derby:memory:stored;create=true"
+DRIVER = {"driver": "org.apache.derby.jdbc.EmbeddedDriver"}
+
+
+def kept_rdds(spark):
+    return set() if is_remote(spark) else set(spark.sparkContext._jsc.getPersistentRDDs())
+
+
+def temporary_views(spark):
+    return {row.viewName for row in spark.sql("SHOW VIEWS").collect()}
+
+
+@cases(
+    ("write", "mode"),
+    {
+        "save": (lambda rows, out: rows.write.mode("overwrite").parquet(out), "enforce"),
+        "warn mode": (lambda rows, out: rows.write.mode("append").parquet(out), "warn"),
+        "saveAsTable": (
+            lambda rows, out: rows.write.option("path", out).mode("overwrite").saveAsTable("once"),
+            "enforce",
+        ),
+        "CTAS": ("CREATE TABLE once USING parquet LOCATION '{}' AS TABLE asked;", "enforce"),
+        "INSERT": (
+            "WITH a AS (SELECT * FROM asked WHERE rand() < :most) "
+            "INSERT OVERWRITE DIRECTORY '{}' USING parquet SELECT n FROM a ORDER BY n",
+            "enforce",
+        ),
+    },
+)
+def test_a_query_runs_once_and_nothing_of_it_is_kept(spark, out, tmp_path, write, mode):
+    rows = spark.range(0, 1, 1, 1).select(answering_once(tmp_path, 7, "long")("id").alias("n"))
+    rows.createOrReplaceTempView("asked")
+    before = kept_rdds(spark), temporary_views(spark)
+    with checking(spark, out, N, mode=mode) as guard:
+        spark.sql(write.format(out), {"most": 2}) if isinstance(write, str) else write(rows, out)
+    (report,) = guard.reports
+    assert (report.passed, report.landed, when_checked(report)) == (True, True, "before_write")
+    assert parquet.read_table(out).to_pylist() == [{"n": 7}]
+    with checking(spark, out, N):
+        refused_for_rows(lambda: rows.write.mode("overwrite").parquet(out))
+    assert kept_rdds(spark) <= before[0]
+    assert temporary_views(spark) == before[1]
+    spark.sql("DROP TABLE IF EXISTS once")
+
+
+@pytest.mark.classic
+def test_rows_that_are_lost_after_the_check_are_not_computed_again(spark, out):
+    before = kept_rdds(spark)
+
+    def lose_rows(report):
+        for number in kept_rdds(spark) - before:
+            spark.sparkContext._jsc.sc().env().blockManager().master().removeRdd(number, True)
+
+    with checking(spark, out, N) as guard, pytest.raises(Exception, match="Checkpoint block"):
+        guard.on_verified = lose_rows
+        spark.range(2).selectExpr("bigint(abs(hash(id))) n").write.parquet(out)
+
+
+def test_the_jobs_observation_gets_the_metrics_of_its_rows(spark, out):
+    seen = Observation()
+    rows = (
+        spark.range(3)
+        .selectExpr("bigint(abs(hash(id))) n")
+        .observe(seen, F.count("n").alias("all"))
+    )
+    with checking(spark, out, N):
+        rows.write.parquet(out)
+    assert seen.get == {"all": 3}
+
+
+def test_a_statement_whose_rows_cannot_be_kept_must_be_repeatable(spark, out, tmp_path):
+    spark.sql(f"CREATE TABLE twice (n long) USING parquet LOCATION '{out}'")
+    inserts = "FROM range(1) INSERT INTO twice SELECT abs(hash({0})) INSERT INTO twice SELECT 1"
+    shared = (
+        "WITH r AS (SELECT abs(hash(rand())) n) INSERT OVERWRITE twice TABLE r UNION ALL TABLE r"
+    )
+    with checking(spark, out, N):
+        spark.sql(inserts.format("id" if is_remote(spark) else "rand()"))
+        report = refused(
+            lambda: spark.sql(inserts.format("rand()") if is_remote(spark) else shared)
+        )
+    assert types_of(report) == UNSUPPORTED
+    assert "a random value" in report.violations[0].message
+    assert "scratch" in report.violations[0].remediation
+    assert spark.table("twice").count() == 2
+    spark.sql("DROP TABLE twice")
+
+
+def test_a_reader_gives_the_check_the_rows_that_it_gives_the_write(spark, out, tmp_path):
+    (tmp_path / "a.csv").write_text("1,10\nTotal rows: 2\n3,30\n")
+    (tmp_path / "a.json").write_text('{"n": 1, "m": 1}\n{"m": "oops"}\n')
+    kept = spark.read.csv(str(tmp_path / "a.csv"), "m long, n long", mode="DROPMALFORMED")
+    parsed = spark.read.json(str(tmp_path / "a.json"), "n long, m long, _corrupt_record string")
+    with checking(spark, out, N):
+        refused_for_rows(lambda: parsed.where("_corrupt_record IS NOT NULL").write.parquet(out))
+        kept.write.parquet(out)
+    assert parquet.read_table(out)["n"].to_pylist() == [10, 30]
+
+
+def files_in(folder):
+    """The rows and the Spark schema of each file."""
+    files = sorted(Path(folder).rglob("*.parquet"))
+    return [(table.to_pylist(), table.schema.metadata) for table in map(parquet.read_table, files)]
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+@cases(
+    "arrange",
+    {
+        "a sort that Spark drops": lambda rows: rows.sortWithinPartitions("m"),
+        "a sort that Spark keeps": lambda rows: rows.orderBy("day", "m").drop("m"),
+    },
+)
+def test_the_files_are_those_of_a_write_with_no_checks(spark, tmp_path, arrange, mode):
+    name = "Price ${USD}.`net`"
+    columns = "abs(hash(id)) n", "9 - id m", "string(id % 2) day", "1 one"
+    rows = spark.range(0, 8, 1, 1).selectExpr(*columns)
+    rows = arrange(rows.withColumn(name, F.struct(F.col("n").alias(name))))
+    inner = field(name, "integer", POSITIVE)
+    plain, checked = tmp_path / "plain", tmp_path / "checked"
+    checked.mkdir()
+    rows.write.partitionBy("day").parquet(str(plain))
+    with checking(spark, checked, field(name, "struct", properties=[inner])) as guard:
+        rows.write.partitionBy("day").mode(mode).parquet(str(checked))
+    is_inside = mode == "append" and not is_remote(spark)
+    assert when_checked(guard.reports[0]) == ("in_write" if is_inside else "before_write")
+    assert files_in(checked) == files_in(plain)
+
+
+def test_text_is_judged_as_a_csv_file_holds_it(spark, out):
+    padded = spark.range(1).select(F.lit("7\t   ").alias("code")).write.mode("overwrite")
+    with checking(spark, out, field("code", "string", {"type": "length", "exact": 5})):
+        refused_for_rows(lambda: padded.csv(out))
+        padded.csv(out, ignoreTrailingWhiteSpace=False)
+    blank = spark.range(1).select(F.lit(" ").alias("code")).write.mode("overwrite")
+    with checking(spark, out, field("code", "string", nullable=False)):
+        refused_for_rows(lambda: blank.csv(out))
+        blank.csv(out, nullValue="NULL")
+
+
+def test_a_proof_that_trimming_cannot_break_still_stands(spark, out):
+    with checking(spark, out, field("code", "string", {"type": "oneOf", "values": ["a"]})) as guard:
+        spark.range(1).select(F.lit("a").alias("code")).write.csv(out)
+    (result,) = guard.reports[0].constraints
+    assert (result.verdict, result.rows_checked) == ("Guaranteed", None)
+
+
+def test_values_are_judged_as_a_database_column_holds_them(spark):
+    def write(amount, code, table="sums", mode="append", **options):
+        rows = spark.range(1).select(F.lit(amount).alias("AMOUNT"), F.lit(code).alias("CODE"))
+        rows.coalesce(1).write.options(**options).jdbc(DERBY, table, mode, DRIVER)
+
+    types = {"createTableColumnTypes": "AMOUNT DECIMAL(8, 2), CODE CHAR(3)"}
+    amount = field("AMOUNT", "double", {"type": "range", "gt": 0})
+    with checking(spark, "sums", amount, field("CODE", "string", {"type": "length", "exact": 3})):
+        refused_for_rows(lambda: write(0.009, "abc", mode="overwrite", **types))
+        write(0.019, "a", mode="overwrite", **types)
+        assert refused_for_rows(lambda: write(0.009, "abc")).violations[0].column == "AMOUNT"
+        write(1.0, "b")
+    stored = spark.read.jdbc(DERBY, "sums", properties=DRIVER).collect()
+    assert sorted(map(tuple, stored)) == [(Decimal("0.01"), "a  "), (Decimal(1), "b  ")]
+
+
+def test_a_partitions_value_in_the_path_or_in_a_clause_is_checked(spark, out):
+    region = field("region", "string", {"type": "oneOf", "values": ["EU", "A/B"]}, nullable=False)
+    rows = spark.range(1).selectExpr("id n")
+    with checking(spark, out, N, region):
+        refused_for_rows(lambda: rows.write.parquet(f"{out}/region=BOGUS"))
+        nameless = f"{out}/region=__HIVE_DEFAULT_PARTITION__"
+        refused_for_rows(lambda: rows.withColumn("region", F.lit("EU")).write.parquet(nameless))
+        rows.write.parquet(f"{out}/region=A%2FB")
+    columns = "(n long, region string) USING parquet PARTITIONED BY (region)"
+    spark.sql(f"CREATE TABLE regions {columns} LOCATION '{out}'")
+    insert = "INSERT INTO regions PARTITION (region = '{}') SELECT 1"
+    with checking(spark, out, N, region):
+        refused_for_rows(lambda: spark.sql(insert.format("BOGUS")))
+        spark.sql(insert.format("EU"))
+    assert sorted(folder.name for folder in Path(out).glob("region=*")) == [
+        "region=A%2FB",
+        "region=EU",
+    ]
+    spark.sql("DROP TABLE regions")
