@@ -75,18 +75,15 @@ def test_rows_that_are_lost_after_the_check_are_not_computed_again(spark, out):
         for number in kept_rdds(spark) - before:
             spark.sparkContext._jsc.sc().env().blockManager().master().removeRdd(number, True)
 
-    with checking(spark, out, N) as guard, pytest.raises(Exception, match="Checkpoint block"):
+    with checking(spark, out, N) as guard:
         guard.on_verified = lose_rows
-        spark.range(2).selectExpr("bigint(abs(hash(id))) n").write.parquet(out)
+        with pytest.raises(Exception, match="Checkpoint block"):
+            spark.range(2).selectExpr("crc32(string(id)) n").write.parquet(out)
 
 
 def test_the_jobs_observation_gets_the_metrics_of_its_rows(spark, out):
     seen = Observation()
-    rows = (
-        spark.range(3)
-        .selectExpr("bigint(abs(hash(id))) n")
-        .observe(seen, F.count("n").alias("all"))
-    )
+    rows = spark.range(3).selectExpr("crc32(string(id)) n").observe(seen, F.count("n").alias("all"))
     with checking(spark, out, N):
         rows.write.parquet(out)
     assert seen.get == {"all": 3}
@@ -94,10 +91,8 @@ def test_the_jobs_observation_gets_the_metrics_of_its_rows(spark, out):
 
 def test_a_statement_whose_rows_cannot_be_kept_must_be_repeatable(spark, out, tmp_path):
     spark.sql(f"CREATE TABLE twice (n long) USING parquet LOCATION '{out}'")
-    inserts = "FROM range(1) INSERT INTO twice SELECT abs(hash({0})) INSERT INTO twice SELECT 1"
-    shared = (
-        "WITH r AS (SELECT abs(hash(rand())) n) INSERT OVERWRITE twice TABLE r UNION ALL TABLE r"
-    )
+    inserts = "FROM range(1) INSERT INTO twice SELECT crc32(string({0})) INSERT INTO twice SELECT 1"
+    shared = "WITH r AS (SELECT crc32(string(rand())) n) INSERT OVERWRITE twice TABLE r UNION ALL TABLE r"
     with checking(spark, out, N):
         spark.sql(inserts.format("id" if is_remote(spark) else "rand()"))
         report = refused(
@@ -137,10 +132,10 @@ def files_in(folder):
 )
 def test_the_files_are_those_of_a_write_with_no_checks(spark, tmp_path, arrange, mode):
     name = "Price ${USD}.`net`"
-    columns = "abs(hash(id)) n", "9 - id m", "string(id % 2) day", "1 one"
+    columns = "crc32(string(id)) n", "9 - id m", "string(id % 2) day", "1 one"
     rows = spark.range(0, 8, 1, 1).selectExpr(*columns)
     rows = arrange(rows.withColumn(name, F.struct(F.col("n").alias(name))))
-    inner = field(name, "integer", POSITIVE)
+    inner = field(name, "long", POSITIVE)
     plain, checked = tmp_path / "plain", tmp_path / "checked"
     checked.mkdir()
     rows.write.partitionBy("day").parquet(str(plain))

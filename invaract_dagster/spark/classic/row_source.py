@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -25,8 +24,6 @@ from invaract_dagster.spark.classic.jvm.objects import (
 )
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.pinning import as_dataset, pinned, steps_of
-from invaract_dagster.spark.classic.plans.abridged import abridged
-from invaract_dagster.spark.classic.plans.plan_json import json_of
 from invaract_dagster.spark.classic.tables.existing import delta_table_at
 from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.row_checks.commits import is_atomic_file_write, is_atomic_table_write
@@ -35,7 +32,6 @@ from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError
 
-_ALIAS_IN_JSON = re.compile(r'AliasIdentifier","name":"((?:[^"\\]|\\.)*)"')
 # Not a script, an EXPLAIN or an EXECUTE, of which the write is only a part.
 _ONE_WRITE = re.compile(
     r"(?:\s|--[^\n]*\n|/\*(?:[^*/]|\*(?!/)|/(?!\*))*\*/)*"
@@ -209,10 +205,18 @@ def repeats_random_cte(query: Jvm) -> bool:
 
     Spark computes it once, but shows a check rule each use as a copy with rows of its own.
     """
-    if query.deterministic():
-        return False
-    uses = Counter(_ALIAS_IN_JSON.findall(json_of(abridged(query))))
-    return any(count > 1 for name, count in uses.items() if not name.startswith("__auto_"))
+    names, pending = set(), [query]
+    while pending:
+        plan = pending.pop()
+        kind = simple_name(plan)
+        if kind == "WithCTE" or plan.deterministic():
+            continue
+        if kind == "SubqueryAlias" and simple_name(plan.child()) not in ("View", "SubqueryAlias"):
+            if (name := plan.alias()) in names and not name.startswith("__auto_"):
+                return True
+            names.add(name)
+        pending += (*scala.items(plan.children()), *scala.items(plan.subqueries()))
+    return False
 
 
 def _with_query(command: Jvm, old: Jvm, new: Jvm) -> Jvm | None:

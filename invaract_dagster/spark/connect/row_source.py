@@ -133,7 +133,7 @@ class RemoteRowSource:
         return True
 
     def _checkpoint(self, rows: Proto, *, is_eager: bool) -> Proto:
-        """Return rows that fail if a block of them is lost, where a cache would compute it again."""
+        """Return rows that fail if a block is lost, where a cache would compute it again."""
         server = self.server
         command = proto.CheckpointCommand(relation=rows, local=True, eager=is_eager)
         with own_requests():

@@ -145,7 +145,7 @@ class SparkRows:
             remediation = (
                 "Compute those values in the source of a MERGE, which is computed once."
                 if self.write.changes_rows_in_place
-                else "Write the rows to scratch first, and have this statement copy them from there."
+                else "Write the rows to scratch first, and copy them from there."
             )
             raise UncheckableRowsError(
                 f"this statement would compute its rows again after the check, and they depend on "
