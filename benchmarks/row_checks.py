@@ -1,7 +1,8 @@
 """What checking rows costs, beside the plain job and beside pandera with the same checks.
 
 The job joins orders to customers and writes every order as Parquet. An append is checked inside
-the write, and an overwrite before it. All arms share one warm JVM and take turns.
+the write. An overwrite's rows are computed and kept, then checked, and then written. All arms
+share one warm JVM and take turns.
 """
 
 import argparse

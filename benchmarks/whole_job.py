@@ -2,10 +2,12 @@
 
 The job joins orders to customers, ranks and totals them, and writes Parquet. All arms share one
 warm JVM and take turns. Each is timed until Spark's listeners have drained, since OpenLineage
-works on their thread. The tools do different things, so this sets no target.
+works on their thread. The tools do different things, so the one target is that the guard's value
+checks are no slower than pandera's.
 """
 
 import argparse
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, LongType, StringType
 
 from benchmarks.support import local_spark
-from benchmarks.timing import interleaved, seconds
+from benchmarks.timing import interleaved, misses_limit, seconds
 from invaract_dagster.spark import enforce
 from tests.support.row_checks import POSITIVE, field, when_checked
 from tests.support.writes import contract
@@ -91,7 +93,7 @@ def until_quiet(spark, arm) -> float:
     return seconds(lambda: (arm(), listeners.waitUntilEmpty()))
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("openlineage_jar", type=Path, help="openlineage-spark, for Spark's Scala")
     parser.add_argument("--rows", type=int, default=2_000_000)
@@ -123,7 +125,9 @@ def main() -> None:
             print(f"{name:<26} {spent:>6.2f} s {spent / medians['plain']:>6.2f}x")
         events = "".join(path.read_text() for path in root.glob("events.json*"))
         assert "columnLineage" in events, "OpenLineage drew no lineage, so its time means nothing"
+    ours, theirs = (medians[f"{name}, two value checks"] for name in ("guard", "pandera"))
+    return int(misses_limit("checked first, against pandera", ours, theirs, 1.0))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

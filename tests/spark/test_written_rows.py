@@ -91,8 +91,9 @@ def test_the_jobs_observation_gets_the_metrics_of_its_rows(spark, out):
 
 def test_a_statement_whose_rows_cannot_be_kept_must_be_repeatable(spark, out, tmp_path):
     spark.sql(f"CREATE TABLE twice (n long) USING parquet LOCATION '{out}'")
-    inserts = "FROM range(1) INSERT INTO twice SELECT crc32(string({0})) INSERT INTO twice SELECT 1"
-    shared = "WITH r AS (SELECT crc32(string(rand())) n) INSERT OVERWRITE twice TABLE r UNION ALL TABLE r"
+    inserts = "FROM range(1) INSERT INTO twice SELECT crc32(string({0}))"
+    inserts += " INSERT INTO twice SELECT 1"
+    shared = "WITH r AS (SELECT hash(rand()) n) INSERT INTO twice TABLE r UNION ALL TABLE r"
     with checking(spark, out, N):
         spark.sql(inserts.format("id" if is_remote(spark) else "rand()"))
         report = refused(

@@ -106,7 +106,15 @@ class RemoteRowSource:
         if self.query is self.server.writer_input:
             return True
         statement = self.server.statement
-        return statement is not None and parser.with_query(statement.query, "") is not None
+        if statement is None or (rest := parser.with_query(statement.query, "")) is None:
+            return False
+        outside, in_all = map(parser.positional_parameters_in, (rest, statement.query))
+        if 0 < outside < in_all:
+            raise UncheckableRowsError(
+                "the statement has positional parameters both in its query and outside it",
+                "Give the parameters names, such as :day.",
+            )
+        return True
 
     def _write_instead(self, rows: Proto) -> None:
         """Change the request. A statement reads the rows through a temporary view."""
@@ -120,7 +128,10 @@ class RemoteRowSource:
             server.client.execute_command(proto.Command(create_dataframe_view=view))
         dropping = proto.Catalog(drop_temp_view=proto.DropTempView(view_name=name))
         server.releases.append(partial(server.rows_of, proto.Relation(catalog=dropping)))
-        server.statement.query = parser.with_query(server.statement.query, f"SELECT * FROM {name}")
+        statement, self.query = server.statement, rows
+        statement.query = parser.with_query(statement.query, f"SELECT * FROM {name}")
+        if not parser.positional_parameters_in(statement.query):
+            statement.ClearField("pos_arguments")
 
     def _can_checkpoint(self) -> bool:
         """Try it on a query that reads nothing, so that no error can be the job's own."""

@@ -12,6 +12,7 @@ from invaract_dagster.spark.connect.sql.parser import (
     Renaming,
     Unknown,
     changes_in,
+    with_query,
 )
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError
 
@@ -92,3 +93,17 @@ def test_a_change(sql, change):
 def test_what_is_not_understood_is_not_allowed(sql):
     with pytest.raises(UnsupportedStatementError):
         changes_in(sql)
+
+
+@pytest.mark.parametrize(
+    ("statement", "replaced"),
+    [
+        ("INSERT INTO t SELECT 1 -- SELECT 1", "INSERT INTO t  TABLE v -- SELECT 1"),
+        ("WITH a AS (SELECT 1) INSERT OVERWRITE t TABLE a;", "INSERT OVERWRITE t  TABLE v;"),
+        ("CREATE TABLE t USING csv AS (SELECT 1)", "CREATE TABLE t USING csv AS  (TABLE v)"),
+        ("FROM a INSERT INTO t SELECT 1 INSERT INTO u SELECT 2", None),
+        ("DROP TABLE t", None),
+    ],
+)
+def test_the_query_of_a_single_write_can_be_replaced(statement, replaced):
+    assert with_query(statement, "TABLE v") == replaced

@@ -170,10 +170,16 @@ def with_query(sql: str, query: str) -> str | None:
             if (token.keyword, token.depth) == ("INSERT", 0)
             and following.keyword in ("INTO", "OVERWRITE")
         )
-    end = sql.rfind(write.query[start:])
+    own = write.query[start:]
+    end = sql.rfind(own, start, tokens[-1].end)
     if end <= start or not sql.startswith(write.query[:start]):
         return None
-    return f"{sql[start:end]} {query}"
+    # An alias may follow a query in parentheses.
+    return f"{sql[start:end]} {f'({query})' if own[0] == '(' else query}{sql[end + len(own) :]}"
+
+
+def positional_parameters_in(sql: str) -> int:
+    return sum(token.text == "?" for token in Reader(sql).tokens)
 
 
 def table_created_by(sql: str) -> Name | None:
