@@ -30,8 +30,7 @@ def with_proofs(contract: Contract, write: ObservedWrite, settings: GuardSetting
         results = prove(constraints)
         if output and query.rows:
             breakable = query.rows.breakable_by_storage(constraints, output)
-            checks_rows = settings.options_in_force.runtime_data_quality
-            results = _as_stored(constraints, results, breakable, write, prove, checks_rows)
+            results = _as_stored(constraints, results, breakable, write, prove)
     except Exception:
         # Each constraint is then not verifiable, which refuses no correct job.
         _log.debug("could not prove the constraints of a write", exc_info=True)
@@ -49,7 +48,6 @@ def _as_stored(
     breakable: Sequence[bool],
     write: ObservedWrite,
     prove: Callable[[Sequence[FieldConstraint]], list[ConstraintResult]],
-    checks_rows: bool,
 ) -> list[ConstraintResult]:
     """Withdraw each verdict that does not outlast what the target does to the values.
 
@@ -62,7 +60,7 @@ def _as_stored(
     }
     not_null = [at for at in decided if constraints[at].rule is None]
     decided.difference_update(not_null)
-    not_null = [at for at in not_null if checks_rows and results[at].verdict == "Guaranteed"]
+    not_null = [at for at in not_null if results[at].verdict == "Guaranteed"]
     # CSV trims a text first, so no length shows that something is left of it.
     keys = [at for at in not_null if write.stores_empty_text_as_null(constraints[at].field)]
     lengths = prove([replace(constraints[at], rule=_NOT_EMPTY) for at in keys]) if keys else []

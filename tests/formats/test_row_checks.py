@@ -121,12 +121,12 @@ def test_the_source_of_a_merge_is_computed_once(table, tmp_path, change):
 
 
 @on(*BOTH)
-def test_an_update_may_read_the_clock_but_not_draw_a_checked_value(table):
-    table.create()
+def test_an_update_may_read_the_clock_but_not_ask_a_udf_for_a_checked_value(table):
+    table.create().spark.udf.register("looked_up", lambda cust: cust)
     with checking(table.spark, table.location, CUST):
-        drawn = refused(lambda: table.run("UPDATE {t} SET cust = lower(uuid())"))
+        asked = refused(lambda: table.run("UPDATE {t} SET cust = looked_up(cust)"))
         table.run("UPDATE {t} SET cust = lower(cust) WHERE id < year(current_date())")
-    assert (types_of(drawn), table.rows()) == (UNSUPPORTED, OLD_ROWS)
+    assert (types_of(asked), table.rows()) == (UNSUPPORTED, OLD_ROWS)
 
 
 @on(DELTA)

@@ -118,7 +118,7 @@ class Storage:
         if not (decimal or is_whole) or self._database == "sqlite":
             return value
         scale = int(decimal[1] or 0) if decimal else 0
-        if kind.name == "decimal" and int((*kind.parameters, 0, 0)[1]) <= scale:
+        if kind.name == "decimal" and int((*kind.parameters, "0", "0")[1]) <= scale:
             return value
         rounded = f"round({sql}, {scale})"
         if self._database in ("derby", "db2") or (is_whole and self._database == "sqlserver"):
