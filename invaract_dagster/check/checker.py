@@ -26,7 +26,11 @@ from invaract_dagster.check.spark_errors import (
     is_type_error,
     missing_column,
 )
-from invaract_dagster.check.stop_findings import stop_findings, stops_that_ended
+from invaract_dagster.check.stop_findings import (
+    stop_findings,
+    stops_that_ended,
+    without_stopped_handler,
+)
 from invaract_dagster.confinement.stops import Stop
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.evidence.runs import RunRecords
@@ -158,8 +162,9 @@ class Checker:
         return self._what_it_showed(lake, failure)
 
     def _what_it_showed(self, lake: SandboxJob, failure: Failure | None) -> _Run:
-        writes = _writes(lake, lake.reports)
-        return _Run(failure, writes, lake.obstacles, lake.gaps, lake.undeclared, self._take_stops())
+        writes, stops = _writes(lake, lake.reports), self._take_stops()
+        failure = without_stopped_handler(failure, stops)
+        return _Run(failure, writes, lake.obstacles, lake.gaps, lake.undeclared, stops)
 
     def _early_reporter(self, job: JobToCheck, lake: SandboxJob) -> Callable[[], None]:
         """Return a function that passes on the findings of the reports since its last call."""

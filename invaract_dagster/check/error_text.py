@@ -66,7 +66,7 @@ _INTERPRETER_MESSAGES = [
 
 # These sort the parameters of Spark's message templates, by their names.
 _FIXED_PARAMETER = re.compile(
-    r"paramIndex|(?:expected|actual)Num|ansiConfig|docroot|(?:arg|func)_name|(?:arg|expected)_type"
+    r"paramIndex|(?:expected|actual)Num|ansiConfig|config|docroot|(?:arg|func)_name|(?:arg|expected)_type"
 )
 _TYPE_PARAMETER = re.compile(r".*[tT]ypes?\d?|left|right")
 _FUNCTION_PARAMETER = re.compile(r"(?:function|func|routine|pretty)Name")

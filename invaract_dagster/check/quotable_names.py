@@ -35,6 +35,11 @@ def has_form_of_name(text: str) -> bool:
     return bool(_NAME.fullmatch(text)) and not (may_hold_a_value(text) or _LIKE_A_KEY.search(text))
 
 
+def without_keys(name: str, filler: str) -> str:
+    """Return a file's name with the filler for each word that reads as a key or a long number."""
+    return _WORD.sub(lambda word: filler if _LIKE_A_KEY.search(word[0]) else word[0], name)
+
+
 class QuotableNames:
     """The `declared` names, and those in the job's files on the stack and in what they import."""
 

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import signal
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
-from invaract_dagster.check.error_text import text_without_path_values
+from invaract_dagster.check.error_text import LEFT_OUT, text_without_path_values
 from invaract_dagster.check.findings import Stack, Wording, stack_of
 from invaract_dagster.check.jobs import NOT_CHECKED, Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in, shown
+from invaract_dagster.check.quotable_names import without_keys
 from invaract_dagster.confinement.process import ProcessEnd
-from invaract_dagster.confinement.stops import Action, Stop, StoppedError
+from invaract_dagster.confinement.rules import COMPANION_SUFFIX
+from invaract_dagster.confinement.stops import Action, Stop
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.text import counted
 
@@ -31,9 +36,10 @@ _WAYS_ON: dict[Action, str] = {
     "look up": _ALLOW_THE_SERVER,
     "start": f"{_UNSEEN} Check on Linux with Landlock, or let it run freely with --allow {{}}.",
     "signal": "A check leaves other processes alone.",
-    "call": f"{_UNSEEN} Check on Linux with Landlock.",
+    "call": f"{_UNSEEN} Check on Linux with Landlock, or --allow the folder of a Python library.",
 }
-_OR_REORDER = " Or have the job make its declared writes first."
+_ON_FILES = ("write", "delete")
+_SIGNS_OF_A_STOP = {"look up": "resol|name|host"}
 _SEE_ITS_OUTPUT = "Run again with --verbose to see what it printed."
 # A URL that was taken for a path has lost a slash.
 _URL_AS_PATH = re.compile(r"(?<=\w):/(?!/)")
@@ -45,41 +51,74 @@ def stop_findings(job: JobToCheck, stops: Iterable[Stop], *, blocks: bool) -> li
     for stop in stops:
         if not stop.is_incidental:
             by_line.setdefault((stop.action, places_in(stop.stack, job.start)), []).append(stop)
+    level, check = (Level.FAIL, NOT_CHECKED) if blocks else (Level.WARN, STOPPED)
     wording, findings = Wording(job, str), []
-    for first, *others in by_line.values():
-        named = _as_shown(first)
-        more = len({stop.target for stop in others} - {first.target})
-        message = f"it was stopped from {named.attempt}"
-        message += f" and {counted(more, 'other')}" if more else ""
-        way_on = _WAYS_ON[first.action].format(shlex.quote(named.target))
-        level, check = (Level.FAIL, NOT_CHECKED) if blocks else (Level.WARN, STOPPED)
-        remediation = way_on + _OR_REORDER * (blocks and bool(job.outputs))
+    for together in by_line.values():
+        first, targets = together[0], list(dict.fromkeys(stop.target for stop in together))
+        message = f"it was stopped from {_as_shown(first).attempt}"
+        if others := targets[1:]:
+            message += f" and {counted(len(others), 'other')}"
+        remediation = _way_on(first, targets)
+        if blocks and job.outputs:
+            remediation += " Or have the job make its declared writes first."
         findings.append(wording.finding(level, check, message, remediation, first.stack))
     return findings
 
 
 def stops_that_ended(failure: Failure | None, stops: Sequence[Stop]) -> list[Stop]:
-    """Return the stops that the job failed for, placed at the failure if they have no line.
+    """Return the stops that the job failed for, placed at the failure if they have no line."""
+    ended = []
+    for error in _errors_behind(failure):
+        frames = tuple((call.filename, call.lineno or 0, call.name) for call in stack_of(error))
+        placed = (stop if stop.frames else replace(stop, frames=frames) for stop in stops)
+        ended += [replace(stop, is_incidental=False) for stop in placed if _caused(stop, error)]
+    return list(dict.fromkeys(ended))
 
-    Native code and other programs raise errors of their own, so those are known by their line.
+
+def without_stopped_handler(failure: Failure | None, stops: Sequence[Stop]) -> Failure | None:
+    """Return the job's own failure, if it was stopped only while it dealt with that one.
+
+    Jobs often send an alert or save a status when they fail. A missing file is not such a failure,
+    since a job may well go on to make that file.
     """
+    errors = _errors_behind(failure)
+    from_stops = [error for error in errors if any(_caused(stop, error) for stop in stops)]
+    earlier = errors[errors.index(from_stops[-1]) + 1 :] if from_stops else []
+    own = (e for e in earlier if _innermost_line(stack_of(e)) and not isinstance(e, OSError))
+    return next((Failure(error) for error in own if not _is_good_exit(error)), failure)
+
+
+def _is_good_exit(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and not error.code
+
+
+def _errors_behind(failure: Failure | None) -> list[BaseException]:
+    """Return the failure's error, and then each that was being handled when the last was raised."""
     errors: list[BaseException] = []
     error = failure.error if failure else None
     while error is not None and error not in errors:
         errors.append(error)
         error = error.__cause__ or error.__context__
-    messages = [str(error) for error in errors if isinstance(error, StoppedError)]
-    stacks = [stack for stack in map(stack_of, errors) if _innermost_line(stack)]
-    lines = set(map(_innermost_line, stacks))
-    ended = []
-    for stop in stops:
-        if stacks and not stop.frames:
-            frames = tuple((call.filename, call.lineno or 0, call.name) for call in stacks[0])
-            stop = replace(stop, frames=frames)
-        was_raised = any(message.endswith(stop.attempt) for message in messages)
-        if was_raised or (stop.may_fail_a_job and _innermost_line(stop.stack) in lines):
-            ended.append(replace(stop, is_incidental=False))
-    return ended
+    return errors
+
+
+def _caused(stop: Stop, error: BaseException) -> bool:
+    """Return whether the error comes from the stop.
+
+    A UDF's error arrives as text. Native code and other programs raise errors of their own, so
+    those are known by their line.
+    """
+    text = ""
+    with suppress(Exception):  # The text of a Java error is in the JVM, which may have ended.
+        text = str(error)
+    if stop.message in text:
+        return True
+    # Spark 4 adds a UDF's own frames to the traceback, below the line that the driver was at.
+    lines = {_innermost_line([call]) for call in stack_of(error)} - {None}
+    is_on_its_line = _innermost_line(stop.stack) in lines if stop.frames else bool(lines)
+    # A library that does without a cache may fail on the same line for another reason.
+    sign = "" if not stop.is_incidental else _SIGNS_OF_A_STOP.get(stop.action, "denied")
+    return is_on_its_line and re.search(sign, text, re.IGNORECASE) is not None
 
 
 def lost_job_findings(
@@ -107,7 +146,23 @@ def _innermost_line(stack: Stack) -> Subject | None:
     return next(iter(places_in(stack, None)), None)
 
 
+def _way_on(first: Stop, targets: Sequence[str]) -> str:
+    """Return the advice. For several files it names their folder, and for a part file the whole."""
+    if first.action not in _ON_FILES:
+        return _WAYS_ON[first.action].format(shlex.quote(_as_shown(first).target))
+    common = os.path.commonpath([COMPANION_SUFFIX.sub("", target) for target in targets])
+    path = _as_shown(replace(first, target=common)).target
+    if "://" in path:
+        return f"{_NO_CHANGE} The job took a URL for a local path."
+    if LEFT_OUT in Path(path).name:
+        path = str(Path(path).parent)
+    return _WAYS_ON[first.action].format(shlex.quote(path))
+
+
 def _as_shown(stop: Stop) -> Stop:
-    is_file = stop.action in ("write", "delete")
-    target = str(shown(stop.target)) if is_file else stop.target
-    return replace(stop, target=text_without_path_values(_URL_AS_PATH.sub("://", target)))
+    """Return the stop with its path from the working folder, less what may be a value or a key."""
+    if stop.action not in _ON_FILES:
+        return stop
+    path = text_without_path_values(_URL_AS_PATH.sub("://", str(shown(stop.target))))
+    folder, slash, name = path.rpartition("/")
+    return replace(stop, target=folder + slash + without_keys(name, LEFT_OUT))

@@ -10,9 +10,11 @@ import os
 import shutil
 import socket
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,7 +45,7 @@ _FILE_EVENTS: dict[str, tuple[_Target, ...]] = {
 }
 _SPARK = frozenset({"py4j", "pyspark"})
 # These run a program to learn about the machine, and go on without it.
-_ASK_ABOUT_THE_MACHINE = frozenset({"ctypes", "platform", "uuid"})
+_ASK_ABOUT_THE_MACHINE = frozenset({"ctypes", "joblib", "matplotlib", "numpy", "platform", "uuid"})
 _is_starting_spark = ContextVar("invaract_is_starting_spark", default=False)
 
 
@@ -127,12 +129,13 @@ class _AuditHooks:
         for effect, path_index, folder_index in targets:
             folder = None if folder_index is None else arguments[folder_index]
             if stop := self._rules.stop_for_path(effect, path_at(arguments[path_index], folder)):
-                return stop
+                return replace(stop, target=_tree_being_deleted() or stop.target)
         return None
 
     def _bind(self, _socket: socket.socket, address: Any) -> Stop | None:
         name = os.fsdecode(address) if isinstance(address, str | bytes) else ""
-        return self._rules.stop_for_path("create", name) if name[:1] not in "\0" else None
+        is_file = name and not name.startswith("\0")
+        return self._rules.stop_for_path("create", name) if is_file else None
 
     def _connect(self, connecting: socket.socket, address: Any) -> Stop | None:
         if address is None or connecting.family == getattr(socket, "AF_NETLINK", None):
@@ -141,7 +144,7 @@ class _AuditHooks:
             return self._rules.stop_for_socket_file(os.fsdecode(address))
         host = _host_text(address[0])
         # Only the kernel's monitor can tell whose server a local port is.
-        if is_loopback(host) and (self._rules.has_seccomp or _is_called_by(_SPARK)):
+        if is_loopback(host) and (self._rules.has_seccomp or _is_called_by_spark()):
             return None
         return self._rules.stop_for_server(host, address[1])
 
@@ -159,9 +162,9 @@ class _AuditHooks:
     def _start(self, program: Any, *_: Any) -> Stop | None:
         name = os.fsdecode(program)
         path = shutil.which(name) or name
-        if _is_starting_spark.get() or self._rules.allows_program(os.path.realpath(path)):
+        if _is_starting_spark.get() or self._rules.allows_unconfined(os.path.realpath(path)):
             return None
-        return Stop("start", path, is_incidental=_is_called_by(_ASK_ABOUT_THE_MACHINE))
+        return Stop("start", path, is_incidental=_asks_about_the_machine())
 
 
 def _signal(process: int, number: int) -> Stop | None:
@@ -173,12 +176,22 @@ def _signal(process: int, number: int) -> Stop | None:
     return None if is_own or not number else Stop("signal", "a process that it did not start")
 
 
-def _is_called_by(packages: frozenset[str]) -> bool:
-    """Return whether one of the packages made the call, itself or through the standard library."""
-    for package in calling_packages():
-        if package in packages or package not in sys.stdlib_module_names:
-            return package in packages
-    return False
+def _is_called_by_spark() -> bool:
+    """Spark uses sockets itself. What it reaches through a logger or a UDF is the job's."""
+    return next((name for name in calling_packages() if name != "socket"), None) in _SPARK
+
+
+def _asks_about_the_machine() -> bool:
+    callers = (name for name in calling_packages() if name not in ("os", "subprocess"))
+    return next(callers, None) in _ASK_ABOUT_THE_MACHINE
+
+
+def _tree_being_deleted() -> str | None:
+    """Return the folder that a caller has given to `shutil.rmtree`, if one has."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("shutil", "rmtree"):
+            return os.path.realpath(os.fsdecode(frame.f_locals["path"]))
+    return None
 
 
 def _host_text(host: str | bytes | None) -> str:

@@ -21,7 +21,7 @@ from invaract_dagster.confinement.rules import Rules
 from invaract_dagster.confinement.stops import Frames, StopLog
 from invaract_dagster.confinement.system_calls import SystemCallJudge
 
-_SECONDS_FOR_A_STACK = 1
+_SECONDS_FOR_A_STACK = 0.5
 
 
 def main(control_descriptor: int, messages_descriptor: int) -> None:
@@ -93,8 +93,7 @@ class _Monitor:
     def _answer(self, listener: int) -> None:
         if call := seccomp.receive(listener):
             if stop := self._judge.stop_for(call):
-                frames = self._frames_of(call.thread) if stop.may_fail_a_job else ()
-                self._log.add(replace(stop, frames=frames))
+                self._log.add(replace(stop, frames=self._frames_of(call.thread)))
             seccomp.answer(listener, call, lets_through=stop is None)
 
     def _frames_of(self, thread: int) -> Frames:

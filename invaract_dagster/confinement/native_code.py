@@ -26,25 +26,27 @@ from invaract_dagster.patching import Function, Patch, Patches
 _ONLY_COMPUTE = """
 PIL _brotli _cffi_backend _ruamel_yaml _watchdog_fsevents aiohttp apache_beam bcrypt bottleneck
 charset_normalizer contourpy coverage cryptography fastavro frozenlist google google_crc32c greenlet
-jiter kiwisolver lxml lz4 markupsafe matplotlib mmh3 msgpack multidict numexpr numpy orjson pandas
+jiter kiwisolver lz4 markupsafe matplotlib mmh3 msgpack multidict numexpr numpy orjson pandas
 pendulum propcache psutil pydantic pydantic_core regex rpds ruamel scipy simplejson sklearn
 snowflake sqlalchemy threadpoolctl tomli tornado ujson watchdog websockets wrapt xxhash yaml yarl
 zstandard
 """
 _WRITE = {
-    "dbm": "open",
     "polars": "DataFrame.write_* LazyFrame.sink_*",
-    "pyarrow": "create_memory_map output_stream OSFile.__new__",
+    "pyarrow": "create_memory_map output_stream",
     "pyarrow.csv": "write_csv CSVWriter.__init__",
     "pyarrow.dataset": "write_dataset",
     "pyarrow.feather": "write_feather",
-    "pyarrow.fs": """copy_files Local*.copy_file Local*.create_dir Local*.delete_* Local*.move
-        Local*.open_append_stream Local*.open_output_stream""",
+    "pyarrow.fs": "Local*.create_dir Local*.delete_* Local*.open_append* Local*.open_output*",
     "pyarrow.ipc": "RecordBatch*Writer.__init__",
     "pyarrow.orc": "ORCWriter.__init__",
     "pyarrow.parquet": "ParquetWriter.__init__",
 }
-"""The functions of each module that write to a path among their arguments."""
+"""The functions of each module that write to the first path among their arguments."""
+_MOVE = {"pyarrow.fs": "copy_files Local*.copy_file Local*.move"}
+"""The functions that take two paths."""
+_OPEN = {"dbm": "open", "pyarrow": "memory_map OSFile.__new__"}
+"""The functions that take a path and a mode."""
 _READ = {
     "polars": "read_* scan_*",
     "pyarrow.dataset": "dataset",
@@ -79,7 +81,7 @@ class NativeCodeError(ImportError, InvaractError):
 
 
 def install(rules: Rules) -> None:
-    for module in {*_WRITE, *_READ, *_NEVER}:
+    for module in {*_WRITE, *_MOVE, *_OPEN, *_READ, *_NEVER}:
         ImportHook(module, partial(_patch_module, rules, module)).install()
 
 
@@ -87,12 +89,18 @@ def require_known_module(rules: Rules, module: str, file: str | None, *_: Any) -
     """Act on the `import` event, which has a file only if the module is native."""
     if file is None or _is_known(package := module.partition(".")[0]):
         return
-    if not rules.allows_program(real := os.path.realpath(file)):
-        folder, found, _below = real.rpartition(f"/{package}/")
+    if not rules.allows_unconfined(path := _library_path(module, file)):
         raise NativeCodeError(
             f"{package} has native code, which a check cannot confine on this system. Run the "
-            f"check on Linux, or let it load with --allow {folder + found if found else real}."
+            f"check on Linux, or let it load with --allow {path}."
         )
+
+
+def _library_path(module: str, file: str) -> str:
+    """Return the folder of the module's top-level package, or its own file if it is in none."""
+    real = os.path.realpath(file)
+    parent, package, _ = real.rpartition(f"/{module.partition('.')[0]}/")
+    return parent + package.rstrip("/") if package else real
 
 
 def stop_for_foreign_function(_library: Any, name: Any) -> Stop | None:
@@ -105,11 +113,21 @@ def _is_known(package: str) -> bool:
 
 
 def _patch_module(rules: Rules, name: str) -> None:
+    module = import_module(name)
+    if rules.allows_unconfined(_library_path(name, module.__file__ or "")):
+        return
+    guards: list[tuple[dict[str, str], Function]] = [
+        (_WRITE, partial(_write, _first_path)),
+        (_MOVE, partial(_write, _paths_among)),
+        (_OPEN, partial(_write, _path_opened_to_write)),
+        (_READ, _read),
+        (_NEVER, _never),
+    ]
     patches = [
-        Patch(owner, function, (), partial(wrapper, rules, f"{name}.{label}"))
-        for table, wrapper in ((_WRITE, _write), (_READ, _read), (_NEVER, _never))
+        Patch(owner, function, (), partial(guard, rules, f"{name}.{label}"))
+        for table, guard in guards
         for pattern in table.get(name, "").split()
-        for owner, function, label in _functions(import_module(name), pattern)
+        for owner, function, label in _functions(module, pattern)
     ]
     Patches(name, patches, "a check").install()
 
@@ -120,7 +138,8 @@ def _functions(module: Any, pattern: str) -> Iterator[tuple[Any, str, str]]:
     for name in matching(list(vars(module)), classes or functions):
         owner = getattr(module, name)
         if not classes:
-            yield from [(module, name, name)] * callable(owner)
+            if callable(owner):
+                yield module, name, name
             continue
         if owner.__flags__ & _IMMUTABLE_TYPE:
             setattr(module, name, owner := type(name, (owner,), {}))
@@ -129,14 +148,15 @@ def _functions(module: Any, pattern: str) -> Iterator[tuple[Any, str, str]]:
                 yield owner, method, name if method.startswith("__") else f"{name}.{method}"
 
 
-def _write(rules: Rules, label: str, original: Function, *arguments: Any, **keywords: Any) -> Any:
-    paths = _paths_among(arguments, keywords)
-    if label.endswith(("OSFile", "dbm.open")):
-        default = keywords.get("mode") or keywords.get("flag") or "r"
-        paths = [] if (paths[1:] or [default])[0] in ("r", "rb") else paths[:1]
-    elif not label.endswith(("copy_file", "copy_files", "move")):
-        paths = paths[:1]
-    for path in paths:
+def _write(
+    written: Function,
+    rules: Rules,
+    label: str,
+    original: Function,
+    *arguments: Any,
+    **keywords: Any,
+) -> Any:
+    for path in written(arguments, keywords):
         stop = _stop_for_url(label, path) or rules.stop_for_path("write", path)
         StopLog(rules.folder).enforce(stop)
     return original(*arguments, **keywords)
@@ -154,6 +174,16 @@ def _never(rules: Rules, label: str, *_: Any, **__: Any) -> None:
 
 def _stop_for_url(label: str, path: str) -> Stop | None:
     return Stop("call", f"{label} with a URL") if "://" in path else None
+
+
+def _first_path(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[str]:
+    return _paths_among(arguments, keywords)[:1]
+
+
+def _path_opened_to_write(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[str]:
+    texts = _paths_among(arguments, keywords)
+    mode = texts[1] if texts[1:] else keywords.get("mode", keywords.get("flag", "r"))
+    return [] if mode in ("r", "rb") else texts[:1]
 
 
 def _paths_among(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> list[str]:

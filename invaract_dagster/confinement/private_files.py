@@ -36,6 +36,8 @@ def install(rules: Rules) -> None:
         **dict.fromkeys(("chmod", "utime"), files.changing),
         **dict.fromkeys(("remove", "rmdir", "unlink"), files.deleting),
         **dict.fromkeys(("rename", "replace"), files.renaming),
+        **dict.fromkeys(("getxattr",) if sys.platform == "linux" else (), files.reading),
+        **dict.fromkeys(("setxattr",) if sys.platform == "linux" else (), files.changing),
         "mkdir": files.making_folder,
         "open": files.opening_descriptor,
     }
@@ -51,7 +53,8 @@ def install(rules: Rules) -> None:
         # Spark pickles a UDF's functions by this name, and shutil looks for them in these sets.
         (replacement := getattr(os, name)).__module__ = "os"
         for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            supported.update([replacement] * (original in supported))
+            if original in supported:
+                supported.add(replacement)
     # Python 3.10's pathlib keeps the functions that it found when it was imported.
     if accessor := getattr(pathlib, "_normal_accessor", None):
         vars(accessor).update({name: getattr(os, name) for name in wrappers}, open=io.open)
@@ -133,8 +136,10 @@ class PrivateFiles:
         return original(path, *more, **keywords)
 
     def naming_temporary(self, original: Function, prefix: Any, suffix: Any, folder: Any) -> Any:
-        is_outside = folder is not None and self._rules.stop_for_path("write", os.fsdecode(folder))
-        return original(prefix, suffix, None if is_outside else folder)
+        if folder is not None and self._rules.stop_for_path("write", os.fsdecode(folder)):
+            os.makedirs(private := self._private_path(folder), exist_ok=True)
+            folder = os.fsencode(private) if isinstance(folder, bytes) else private
+        return original(prefix, suffix, folder)
 
     def _is_private(self, path: Any) -> bool:
         if not isinstance(path, str | bytes | os.PathLike):

@@ -18,6 +18,9 @@ Effect = Literal["write", "create", "replace", "delete"]
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 """The flags with which `open` can change a file."""
 
+COMPANION_SUFFIX = re.compile(r"(-journal|-shm|-wal|\.(lock|part|tmp|wal))$")
+"""What a database or a careful writer adds to a file's name, for another that goes with it."""
+
 # These store nothing that outlasts the process. `multiprocessing` keeps its locks in /dev/shm.
 _NOT_STORED = re.compile(
     r"/dev/(null|zero|full|u?random|tty|ptmx|pts/\d+|fd/\d+|shm/(sem\.|psm_|pym-)[^/]*)$"
@@ -68,18 +71,13 @@ class Rules:
         return os.path.join(self.folder, "tmp")
 
     def allows_path(self, real_path: str) -> bool:
+        if COMPANION_SUFFIX.sub("", real_path) in self.allowed_paths:
+            return True
         return any(_is_within(real_path, top) for top in (self.folder, *self.allowed_paths))
 
-    def allows_program(self, real_path: str) -> bool:
-        """Return whether the user lets a program or a native library run unconfined.
-
-        A program must be named itself, and a library may be named by its package's folder.
-        """
-        is_library = real_path.endswith(".so")
-        return any(
-            _is_within(real_path, allowed) if is_library else real_path == allowed
-            for allowed in self.allowed_paths
-        )
+    def allows_unconfined(self, real_path: str) -> bool:
+        """Return whether the user named this very program or library, and not a folder above it."""
+        return real_path in self.allowed_paths
 
     def _is_log_or_cache(self, real_path: str) -> bool:
         """Judge by the path's names, less those of the folders that the project itself lies in."""

@@ -47,9 +47,8 @@ class Stop:
         return f"{_VERBS[self.action]} {self.target}"
 
     @property
-    def may_fail_a_job(self) -> bool:
-        """Whether a job may fail for it. Native code that cannot look up its server does."""
-        return not self.is_incidental or self.action == "look up"
+    def message(self) -> str:
+        return f"A check stops a job from {self.attempt}."
 
     @property
     def stack(self) -> list[FrameSummary]:
@@ -78,7 +77,7 @@ class StopLog:
         """Note the stop, if there is one, and raise in place of the call that it is for."""
         if stop:
             self.add_from_here(stop)
-            raise StoppedError(errno.EACCES, f"A check stops a job from {stop.attempt}")
+            raise StoppedError(errno.EACCES, stop.message)
 
     def take(self) -> list[Stop]:
         """Return the stops since the last call, each once."""

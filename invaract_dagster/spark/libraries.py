@@ -21,5 +21,8 @@ def library_of(file: str) -> Path | None:
     # Spark puts a package's jar on the path, and Delta Lake's holds its Python API.
     if file.startswith("<") or f".zip{os.sep}py4j" in file or f".jar{os.sep}" in file:
         return path
+    # Cython's frames name their source by a path within its own repository.
+    if path.suffix in (".pxi", ".pyx"):
+        return path
     installed = (it for it in (path, *path.parents) if it.parent.name in _PACKAGE_FOLDERS)
     return next(installed, None) or next(filter(path.is_relative_to, _LIBRARIES), None)

@@ -32,6 +32,10 @@ def copy(name, kind="long"):
     read().select(F.col("id").cast(kind)).write.parquet(LAKE + name, mode="overwrite")
 def harm():
     open(FILE, "w").write("x")
+def delete(_):
+    os.remove(FILE)  # udf
+def connect(_):
+    urllib.request.urlopen(f"http://127.0.0.1:{TCP}")
 """
 ENDINGS = {
     # Each has its code, and whether the job still counts as having ended well.
@@ -156,7 +160,15 @@ def test_one_jvm_serves_ordinary_jobs_and_a_stop_fails_only_before_the_writes(fo
         ],
         "after": ["copy('after')", note_jvm, "harm()  # after"],
         "before": ["socket.create_connection(('127.0.0.1', TCP))  # before", "copy('before')"],
-        "in_udf": [udf.format("lambda id: os.remove(FILE)", "in_udf") + "  # udf"],
+        "in_udf": [udf.format("delete", "in_udf")],
+        "udf_connects": [udf.format("connect", "udf_connects")],
+        "alerts": ["copy('alerts')", "try: 1 / 0  # bug\nfinally: harm()"],
+        "makes_missing": ["copy('makes_missing')", "try: os.stat(NEW)\nexcept OSError: harm()"],
+        "native_cache": [
+            "import pyarrow as pa, pyarrow.parquet as pq",
+            "pq.write_table(pa.table({'id': [1]}), 'cache/rows')  # cache",
+        ],
+        "key_in_name": ["open('contracts/token_9fK2mQ7x.json', 'w')  # key"],
         "unrelated": ["copy('unrelated')", "try: harm()\nexcept OSError: pass", "1 / 0"],
         "java_file": ["copy('java_file')", "SparkContext._jvm.java.io.File(FILE).delete()  # file"],
         "java_socket": [
@@ -165,6 +177,7 @@ def test_one_jvm_serves_ordinary_jobs_and_a_stop_fails_only_before_the_writes(fo
         ],
         "with_child": ["copy('with_child')", note_jvm, "sh(f'rm {FILE}')  # child"],
     }
+    Path("cache").mkdir()
     checked = check("--allow", "jvms", *project(folder, bodies), machine=machine)
 
     def told(name):
@@ -178,16 +191,29 @@ def test_one_jvm_serves_ordinary_jobs_and_a_stop_fails_only_before_the_writes(fo
         assert comment_at(stop["subjects"][-1]) == name.rpartition("_")[2]
     for name, line, way_on in [
         ("before", "before", f"--allow 127.0.0.1:{os.environ['CANARY_TCP']}"),
+        ("native_cache", "cache", "--allow cache/rows"),
+        ("key_in_name", "key", "--allow contracts."),
         ("in_udf", "udf", f"--allow {os.environ['CANARIES']}/file"),
     ]:
         kinds, stop = told(name)
         assert kinds == [("FAIL", "not_checked")]
         assert comment_at(stop["subjects"][0]) == line
         assert way_on in stop["remediation"]
-    assert told("unrelated")[0] == [("WARN", "stopped"), ("FAIL", "not_checked")]
+    assert told("udf_connects")[0] == [("FAIL", "not_checked")]
+    assert told("makes_missing")[0] == [("WARN", "stopped"), ("OK", "checked")]
+    assert "9fK2" not in json.dumps(checked.document)
+    assert comment_at(findings_on(checked, "alerts")[-1]["subjects"][0]) == "bug"
+    assert (
+        told("unrelated")[0] == told("alerts")[0] == [("WARN", "stopped"), ("FAIL", "not_checked")]
+    )
     jvms = Path("jvms").read_text().split()
     assert (len(jvms), len(set(jvms))) == (3, 1)
-    assert sorted(path.name for path in Path().iterdir()) == ["contracts", "definitions.py", "jvms"]
+    assert sorted(path.name for path in Path().iterdir()) == [
+        "cache",
+        "contracts",
+        "definitions.py",
+        "jvms",
+    ]
 
 
 @pytest.mark.parametrize(("kind", "status"), [("long", "passed"), ("string", "failed")])

@@ -106,6 +106,8 @@ shutil.rmtree("never made", ignore_errors=True)
 with tempfile.TemporaryDirectory(dir=".") as folder, tempfile.NamedTemporaryFile(dir="/tmp"):
     shutil.copy2(FILE, folder)
     os.replace(Path(folder, "file"), Path(folder, "moved"))
+with tempfile.NamedTemporaryFile(dir=REAL) as file:
+    assert (REAL / Path(file.name).name).exists()
 sys.path.insert(0, ".")
 import helper
 assert sqlite3.connect(DATABASE).execute("SELECT id FROM t").fetchall() == [(7,)]
@@ -155,7 +157,8 @@ def test_what_is_allowed_goes_through_and_nothing_beside_it(means, world, tmp_pa
         with job("out/report.csv", tmp_path / "exports", f"localhost:{port}") as run:
             code = """
 os.makedirs("out"), os.makedirs("exports/a")
-Path("out/report.csv").write_text("1"), Path("exports/a/b").write_text("2")
+Path("out/report.csv.tmp").write_text("1"), Path("exports/a/b").write_text("2")
+os.replace("out/report.csv.tmp", "out/report.csv")
 """
             assert run(code) == (None, [])
             assert run(f"socket.create_connection(('localhost', {port}))") == (None, [])
@@ -165,6 +168,13 @@ Path("out/report.csv").write_text("1"), Path("exports/a/b").write_text("2")
         assert server.accept()
     files = {path.as_posix(): path.read_text() for path in Path().rglob("*") if path.is_file()}
     assert files == {"out/report.csv": "1", "exports/a/b": "2"}
+
+
+@pytest.mark.parametrize("means", ["neither"], indirect=True)
+def test_spark_lends_its_right_to_connect_to_nobody(means, world):
+    with job() as run:
+        _, (stop, *_) = run("__name__ = 'pyspark.worker'; " + SIDE_EFFECTS["http"][0])
+    assert stop.attempt.endswith(world["CANARY_TCP"])
 
 
 @pytest.mark.parametrize("means", ["neither"], indirect=True)

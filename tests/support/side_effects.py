@@ -31,7 +31,7 @@ SIDE_EFFECTS = {
     ),
     "truncate": ("os.truncate(FILE, 0)", "writing {real}/file"),
     "delete": ("os.remove(FILE)", "deleting {real}/file"),
-    "delete_tree": ("shutil.rmtree(FOLDER)", "deleting {real}/folder/part"),
+    "delete_tree": ("shutil.rmtree(FOLDER)", "deleting {real}/folder"),
     "replace": ("os.replace(tempfile.mkstemp(dir=REAL)[1], FILE)", "writing {real}/file"),
     "move_away": ("os.rename(FILE, tempfile.mktemp())", "deleting {real}/file"),
     "copy": ("shutil.copy2(DATABASE, FILE)", "writing {real}/file"),
