@@ -186,7 +186,8 @@ def _inner_fields(field: Field | None) -> Sequence[Field]:
 def names_in(dataset: ObservedDataset) -> Iterator[str]:
     """Yield the name of each column and member, in lower case."""
     for column in dataset.columns or ():
-        yield from (it.name.lower() for it in (column, *column.type.walk_members()))
+        yield column.name.lower()
+        yield from (it.name.lower() for it in column.type.walk_members())
 
 
 def _kind(data_type: DataType) -> str:

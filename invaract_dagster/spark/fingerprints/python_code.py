@@ -33,7 +33,9 @@ _REBUILDS_A_FUNCTION = frozenset(
 _HANDLES = frozenset({"_deserialize_accumulator", "_from_id", "getLogger"})
 _LAYOUT_ONLY = frozenset({"EXTENDED_ARG", "NOP", "NOT_TAKEN"})
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
-_LOOKS_UP_BY_TEXT = frozenset({"__import__", "eval", "exec", "globals", "import_module"})
+# These give code or values that are not in the function. The first are built in.
+_BUILT_IN_LOOKUPS = frozenset({"__import__", "eval", "exec", "globals", "open"})
+_OTHER_LOOKUPS = frozenset({"environ", "getenv", "import_module", "read_bytes", "read_text"})
 _OWN_MODULE = ("module", "")
 _JUMPS = frozenset([*dis.hasjrel, *dis.hasjabs])
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, Decimal, date, time, timedelta, range)
@@ -250,17 +252,21 @@ class _Hasher:
                 argument = self.of(argument)
             elif known and argument in known and not argument.startswith("__"):
                 loaded = known[argument]
-                argument = self._loaded(argument, loaded, following.opname in _ATTRIBUTES)
+                argument = self._loaded(argument, loaded, following)
             elif step.opcode in dis.hasfree:
                 argument = variables.setdefault(argument, len(variables))
             elif step.opcode not in dis.hasname:
                 argument = step.arg
             yield name, argument
 
-    def _loaded(self, variable: str, value: Any, is_for_attribute: bool) -> str:
+    def _loaded(self, variable: str, value: Any, following: dis.Instruction) -> str:
         """Hash a variable's value. Of the project's module, only the attribute taken counts."""
-        if is_for_attribute and isinstance(value, ModuleType) and self._is_own(value):
+        attribute = following.argval if following.opname in _ATTRIBUTES else None
+        if attribute and isinstance(value, ModuleType) and self._is_own(value):
             return hash_of(*_OWN_MODULE)
+        is_iterated = following.opname == "GET_ITER" or attribute in ("items", "keys", "values")
+        if is_iterated and isinstance(value, dict):
+            self._note_unseen(f"the order of the keys of {variable}")
         with self._within(variable):
             return self.of(value)
 
@@ -272,8 +278,8 @@ class _Hasher:
         if step.opname == "IMPORT_NAME":
             if not is_platform(name.partition(".")[0]):
                 self._note_unseen(f"what is imported from {name or 'its own package'}")
-        elif name in _LOOKS_UP_BY_TEXT and (step.opname == "LOAD_GLOBAL" or "import" in name):
-            self._note_unseen(f"what {name}() finds")
+        elif name in _OTHER_LOOKUPS or (name in _BUILT_IN_LOOKUPS and step.opname == "LOAD_GLOBAL"):
+            self._note_unseen(f"what comes from {name}")
         elif name in known and name.startswith("__") and not name.endswith("__"):
             self._note_unseen(f"the value of {name}")
 
