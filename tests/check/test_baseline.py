@@ -85,8 +85,9 @@ def test_a_check_has_the_hashes_of_a_real_run(folder, spark, tmp_path):
         return logic(folder.check(*arguments))
 
     what = "job.py: the logic of output 'totals'"
-    assert checked(2) == [("logic_unchanged", f"{what} is unchanged")]
-    assert checked(4) == [("logic_changed", f"{what} changed in column 'total'")]
+    dates = "(not covered: the query's dates and UUIDs, which may be the run's own)"
+    assert checked(2) == [("logic_unchanged", f"{what} is unchanged {dates}")]
+    assert checked(4) == [("logic_changed", f"{what} changed in column 'total' {dates}")]
 
 
 def test_a_baseline_that_cannot_be_used_says_why_and_blocks_nothing(folder):
