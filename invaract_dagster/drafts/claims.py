@@ -32,6 +32,7 @@ class DraftFacts(DocumentModel):
     """The save mode of a write that creates its output, which later writes need not share."""
     adds_no_rows: bool = False
     is_selective_overwrite: bool = False
+    may_delete_every_row: bool = False
 
 
 class AssetWriter(DocumentModel):

@@ -292,6 +292,7 @@ def _output_claim(
         "created_in_mode": write.save_mode if creates else None,
         "adds_no_rows": write.adds_no_rows,
         "is_selective_overwrite": is_selective,
+        "may_delete_every_row": write.may_delete_every_row,
     }
     return DatasetClaim(
         claim.dataset.model_copy(update=declared), claim.facts.model_copy(update=facts)

@@ -173,7 +173,9 @@ class MergedDataset:
         )
         modes = self._stated(lambda it: it.partition_overwrite_mode)
         is_selective = any(claim.facts.is_selective_overwrite for claim in self._claims)
-        if len(modes) > 1 or (is_selective and any(map(self._replaces_all, self._claims))):
+        is_emptied = any(claim.facts.may_delete_every_row for claim in self._claims)
+        is_mixed = len(modes) > 1 or ("dynamic" in modes and is_emptied)
+        if is_mixed or (is_selective and any(map(self._replaces_all, self._claims))):
             self.notes.append(
                 f"{self._location} has no partition keys or partitionOverwriteMode, as some of "
                 "its overwrites replace all of it and others only a part."

@@ -17,4 +17,6 @@ class WriteRun:
     @property
     def end_state(self) -> str:
         """How it ends if it must end now. A write that is not known to have landed is aborted."""
+        if self.report.state == "skipped":
+            return "ABORT"
         return {True: "COMPLETE", False: "FAIL", None: "ABORT"}[self.report.landed]

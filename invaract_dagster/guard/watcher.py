@@ -200,6 +200,7 @@ class Watcher(ABC):
         self._scratch.record(write)
         before = entry.contents if entry else Contents()
         self._if_it_fails(partial(self._scratch.record_failure, write, before))
+        self._once_it_has("skipped", partial(self._scratch.record_failure, write, before))
 
     def _change_scratch(self, change: Callable[[], None]) -> None:
         """Record a drop or a rename, which either happens whole or not at all."""

@@ -27,7 +27,7 @@ from invaract_dagster.pipes.parameters import split_parameters
 from invaract_dagster.terminal import FINDINGS, report_error, write
 from invaract_dagster.text import counted, printable, quoted_list
 from invaract_dagster.verify import Report, ViolationType
-from invaract_dagster.verify.refusal import changes_made, explain
+from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made, explain
 
 _MENTION = re.compile(rb"dagster.pipes", re.IGNORECASE)
 _CHANGES_SHOWN = 20
@@ -110,10 +110,14 @@ class GuardedRun:
         if status or unsure:
             _print_changes(guard.let_through)
         attempted = {(each.contract.id, each.output) for each in unsure}
+        repeated = {(each.contract.id, each.output) for each in unsure if each.state == "skipped"}
         missing, skipped = [], []
         for contract, output in self._unwritten_outputs():
             was_attempted = (contract.id, output.name) in attempted
-            if not output.optional:
+            if (contract.id, output.name) in repeated:
+                note = f"note: the write of output '{output.name}' {UNCONFIRMED['skipped']}"
+                write(printable(note), sys.stderr)
+            elif not output.optional:
                 fate = "has no write that is known to have landed"
                 missing.append(
                     f"output '{output.name}' ({output.public_location}) of {contract.reference} "

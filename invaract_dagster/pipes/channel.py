@@ -109,7 +109,7 @@ class PipesChannel:
                 return
             told = StatementOutcome(
                 number=number,
-                state="landed" if outcome.state == "landed" else "failed",
+                state="failed" if outcome.state == "unknown" else outcome.state,
                 statistics=outcome.statistics,
             )
             self._send(outcome=told)

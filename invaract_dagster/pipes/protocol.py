@@ -55,7 +55,7 @@ class StatementOutcome(Value):
 
     number: int
     """The number of the message that told of the statement."""
-    state: Literal["landed", "failed"]
+    state: Literal["landed", "failed", "skipped"]
     statistics: WriteStatistics = WriteStatistics()
 
 

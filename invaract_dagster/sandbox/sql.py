@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from invaract_dagster.spark.connect.sql.tokens import Reader, Token, tokens_of
+from invaract_dagster.spark.connect.sql.tokens import Reader
+from invaract_dagster.spark.lexer import Token, tokens_of
 from invaract_dagster.spark.places import Name
 
 Role = Literal["read", "change", "change rows", "create", "namespace", "new namespace", "other"]

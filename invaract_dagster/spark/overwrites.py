@@ -1,11 +1,14 @@
 """Works out how much of its target an overwrite replaces, as fields of an `ObservedWrite`."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from invaract_dagster.spark.session_facts import AnySession
-from invaract_dagster.writes.model import ObservedDataset
+from invaract_dagster.spark.condition_text import parse_condition
+from invaract_dagster.spark.lineage.constants import constant_value
+from invaract_dagster.spark.lineage.tautologies import is_always_true
+from invaract_dagster.spark.lineage.tree import PlanNode
+from invaract_dagster.spark.session_facts import AnySession, SessionFacts
+from invaract_dagster.writes.model import FILE_FORMATS, ObservedDataset
 
 Extent = Mapping[str, Any]
 
@@ -13,37 +16,84 @@ WHOLE_TABLE: Extent = {"partition_overwrite_mode": "static"}
 WRITTEN_PARTITIONS: Extent = {"partition_overwrite_mode": "dynamic"}
 SELECTED_ROWS: Extent = {"is_selective_overwrite": True}
 
-_ALWAYS_TRUE = re.compile(r"[\s(]*(true|(\d+)\s*==?\s*\2)[\s)]*", re.IGNORECASE)
+_ALL_SELECTED: Extent = {**WHOLE_TABLE, "is_selective_overwrite": False}
+"""Every row, by a condition that Spark hands to the table, so that no dynamic mode applies."""
+
+_DELTA_ALLOWS_DYNAMIC = "spark.databricks.delta.dynamicPartitionOverwrite.enabled"
+_SAVES_BY_PARTITION = FILE_FORMATS | {"bigquery", "delta", "libsvm"}
 
 
-def extent_by_condition(condition: str) -> Extent:
-    """Return the extent of an overwrite of the rows that meet a condition in SQL."""
-    return WHOLE_TABLE if _ALWAYS_TRUE.fullmatch(condition) else SELECTED_ROWS
+def extent_by_condition(condition: PlanNode) -> Extent:
+    """Return the extent of an overwrite of the rows that meet a condition."""
+    if constant_value(condition) is True:
+        return WHOLE_TABLE
+    return _ALL_SELECTED if is_always_true(condition) else SELECTED_ROWS
 
 
 def extent_by_options(
     session: AnySession,
     target: ObservedDataset | None,
     options: Mapping[str, str],
-    otherwise: Extent | None = None,
+    planned: Extent | None = None,
 ) -> Extent:
-    """Return the extent that a writer's options ask for, or else `otherwise` or the session's.
+    """Return the extent of an overwrite, from its options and the session's settings.
 
-    Only Delta knows the `replace` options, and it ignores two of them on Spark 3. Iceberg has
-    `overwrite-mode`, and ignores the option `partitionOverwriteMode`.
+    `planned` is the extent that the statement itself asks for, if it does. Iceberg has the option
+    `overwrite-mode`, and ignores `partitionOverwriteMode`.
     """
-    if target and target.format == "delta":
-        if "replacewhere" in options:
-            return extent_by_condition(options["replacewhere"])
-        is_spark_3 = (session.facts.engine.version or "").startswith("3.")
-        if options.keys() & {"replaceusing", "replaceon"} and not is_spark_3:
-            return SELECTED_ROWS
-    if target and target.format == "iceberg":
+    facts, table_format = session.facts, target.format if target else None
+    if table_format == "delta":
+        return _delta_selection(facts, options) or _delta_extent(facts, options, planned)
+    if table_format == "iceberg":
         is_dynamic = options.get("overwrite-mode", "").lower() == "dynamic"
-        options = {"partitionoverwritemode": "dynamic"} if is_dynamic else {}
-    if otherwise == WHOLE_TABLE and options.get("partitionoverwritemode", "").lower() == "dynamic":
-        return WRITTEN_PARTITIONS
-    return otherwise or {"partition_overwrite_mode": session.facts.overwrite_mode(options)}
+        if is_dynamic and planned in (None, WHOLE_TABLE):
+            return WRITTEN_PARTITIONS
+        options = {}
+    return planned or {"partition_overwrite_mode": facts.overwrite_mode(options)}
+
+
+def extent_of_save(
+    session: AnySession, target: ObservedDataset | None, options: Mapping[str, str]
+) -> Extent:
+    """Return the extent of an overwriting `save`. Most sources have no dynamic mode."""
+    has_modes = target is not None and target.format in _SAVES_BY_PARTITION
+    return extent_by_options(session, target, options, None if has_modes else WHOLE_TABLE)
+
+
+def extent_of_replacement(
+    session: AnySession, target: ObservedDataset, options: Mapping[str, str], *, is_v1_writer: bool
+) -> Extent:
+    """Return the extent of REPLACE TABLE, `replace()`, `createOrReplace()` or `saveAsTable`.
+
+    Spark plans them alike. Delta applies dynamic mode only to the last, which is the V1 writer.
+    """
+    if target.format != "delta":
+        return WHOLE_TABLE
+    if is_v1_writer:
+        return extent_by_options(session, target, options)
+    return _delta_selection(session.facts, options) or WHOLE_TABLE
+
+
+def _delta_selection(facts: SessionFacts, options: Mapping[str, str]) -> Extent | None:
+    """Return the extent that a `replace` option gives. Delta ignores two of them on Spark 3."""
+    if "replacewhere" in options:
+        return extent_by_condition(parse_condition(options["replacewhere"]))
+    if (facts.engine.version or "").startswith("3."):
+        return None
+    if "replaceon" in options:
+        return extent_by_condition(parse_condition(options["replaceon"]))
+    return SELECTED_ROWS if "replaceusing" in options else None
+
+
+def _delta_extent(
+    facts: SessionFacts, options: Mapping[str, str], planned: Extent | None
+) -> Extent:
+    """Return the extent that Delta's writer gives an overwrite, which it decides after Spark."""
+    if planned and planned not in (WHOLE_TABLE, WRITTEN_PARTITIONS):
+        return planned
+    is_dynamic = planned == WRITTEN_PARTITIONS or facts.overwrite_mode(options) == "dynamic"
+    is_allowed = facts.settings.get(_DELTA_ALLOWS_DYNAMIC, "true").strip().lower() == "true"
+    return WRITTEN_PARTITIONS if is_dynamic and is_allowed else WHOLE_TABLE
 
 
 def extent_by_partitions(extent: Extent, keys: int, named: int) -> Extent:

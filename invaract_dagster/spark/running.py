@@ -15,7 +15,7 @@ from invaract_dagster.spark.row_checks.rows import QueryRows, RowSource, SparkRo
 from invaract_dagster.spark.session_facts import AnySession, SessionFacts
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.written_query import SparkQuery
-from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
 # The error's own class, and not that of a cause further down in its text.
@@ -28,6 +28,8 @@ class Tables:
 
     find: FindTable
     rows: Callable[[Name], RowSource]
+    delta_version: Callable[[ObservedDataset], int | None]
+    """Returns the newest version of a Delta table, or None if it has none or does not say."""
 
 
 @dataclass(eq=False)
@@ -37,6 +39,8 @@ class RunningWrite:
     writes: Sequence[ObservedWrite]
     outcome: WriteOutcome
     started: float = field(default_factory=time.monotonic)
+    committed_nothing: Callable[[], bool] = bool
+    """Tells, once the statement has ended, whether Delta skipped it as a repeat."""
 
     def finish(self, statistics: WriteStatistics | None = None) -> None:
         """Record that Spark ran the statement with no error.
@@ -44,6 +48,9 @@ class RunningWrite:
         In `ignore` mode Spark does nothing if the target exists, and does not say so. Such a
         write has landed only if the target was new, or if Spark counted files.
         """
+        if self.committed_nothing():
+            self.outcome.skip()
+            return
         statistics = statistics or WriteStatistics()
         if any(map(_may_be_skipped, self.writes)) and not statistics.file_count:
             return
@@ -86,7 +93,12 @@ def submit_writes(
     outcome = WriteOutcome()
     lookups = (tables.find, partial(_query_of_table, tables)) if tables else ()
     submit(writes, partial(session_settings, facts.settings), outcome, *lookups)
-    return RunningWrite(writes, outcome)
+    running = RunningWrite(writes, outcome)
+    if tables and len(writes) == 1 and writes[0].is_idempotent:
+        version = partial(tables.delta_version, writes[0].target)
+        if (before := version()) is not None:
+            running.committed_nothing = lambda: version() == before
+    return running
 
 
 def _query_of_table(tables: Tables, name: Name, write: ObservedWrite) -> SparkQuery:

@@ -1,6 +1,6 @@
 """Builds each kind of `ObservedWrite`, for classic Spark and Spark Connect alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from posixpath import basename
 from typing import Any
 
@@ -21,6 +21,7 @@ from invaract_dagster.writes.model import (
 
 SINKS_WITH_NO_LOCATION = frozenset({"console", "foreach", "memory", "noop"})
 _OVERWRITE_FACTS = ("partition_overwrite_mode", "is_selective_overwrite", "target_exists")
+_DELTA_TRANSACTION = "spark.databricks.delta.write.txnAppId"
 
 
 def traced_write(
@@ -30,6 +31,7 @@ def traced_write(
     trace: Trace,
     mode: SaveMode | None,
     rows: QueryRows | None = None,
+    writer_options: Mapping[str, str] | None = None,
     **facts: Any,
 ) -> ObservedWrite:
     if mode != "overwrite":
@@ -38,6 +40,11 @@ def traced_write(
             facts["target_exists"] = session.exists(target)
     elif not target.table and any(is_partition_folder(basename(it)) for it in target.paths):
         facts["is_selective_overwrite"] = True
+    elif _is_dynamic_with_no_keys(facts) and session.exists(target):
+        facts["target_exists"] = True
+    if target.format == "delta":
+        has_option = "txnappid" in (writer_options or ())
+        facts["is_idempotent"] = has_option or _DELTA_TRANSACTION in session.facts.settings
     write = ObservedWrite(
         engine=session.facts.engine,
         case_sensitive=session.facts.case_sensitive,
@@ -48,6 +55,12 @@ def traced_write(
     )
     checkable = SparkRows(rows, write, trace) if rows else None
     return write.with_query(SparkQuery(trace, tuple(columns), write.case_sensitive, checkable))
+
+
+def _is_dynamic_with_no_keys(facts: Mapping[str, Any]) -> bool:
+    """Return whether an overwrite asks for dynamic mode, and yet replaces all that may be there."""
+    is_dynamic = facts.get("partition_overwrite_mode") == "dynamic"
+    return is_dynamic and facts.get("partition_keys") == () and facts.get("target_exists") is None
 
 
 def write_without_query(

@@ -89,12 +89,17 @@ def _whole_overwrite(context: CheckContext, output: DatasetPair) -> Iterator[Fin
 
 
 def _other_mode(output: DatasetPair, declared: str, actual: str) -> Violation:
+    how = f'Write with option("partitionOverwriteMode", "{declared}")'
+    if declared == "dynamic" and output.observed.format in ("delta", "iceberg"):
+        how = (
+            "Write with `writeTo(...).overwritePartitions()`, since replacing a table deletes "
+            "every partition in any mode"
+        )
     return output.violation(
         ViolationType.OUTPUT_PARTITIONING_MISMATCH,
         f"an overwrite of {output.subject} must replace {_REPLACES[declared]} ({declared}), "
         f"but this one replaces {_REPLACES[actual]} ({actual})",
-        f'Write with option("partitionOverwriteMode", "{declared}"), '
-        f"or declare `partitionOverwriteMode: {actual}`.",
+        f"{how}, or declare `partitionOverwriteMode: {actual}`.",
         at=("partitionOverwriteMode",),
         expected=declared,
         actual=actual,

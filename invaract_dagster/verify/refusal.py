@@ -13,6 +13,7 @@ from invaract_dagster.writes.outcome import State
 _EARLIER_WRITES_SHOWN = 20
 _HARMLESS = "The refused write itself changed nothing"
 UNCONFIRMED: dict[State | None, str] = {
+    "skipped": "was skipped, as the table already had its txnAppId and txnVersion",
     "failed": "failed and may have changed its target",
     "unknown": "is not known to have finished",
 }
@@ -71,7 +72,7 @@ def changes_made(reports: Sequence[Report]) -> list[str]:
     A refused write changed nothing, and is left out. Every message about what a job did or did
     not write starts from this list.
     """
-    let_through = [each for each in reports if not (each.blocked or each.failed_harmlessly)]
+    let_through = [each for each in reports if not (each.blocked or each.changed_nothing)]
     landed_first = sorted(let_through, key=lambda each: not each.counts_as_landed)
     counts = Counter(map(_change_made, landed_first))
     return [

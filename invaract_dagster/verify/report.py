@@ -30,11 +30,11 @@ class _Landing:
 
     @property
     def landed(self: Any) -> bool | None:
-        """True once the engine has finished the write, and False if it was refused or failed.
+        """True once the write is committed, and False if it was refused, failed or was skipped.
 
         It is None while that is unknown, as for a running stream or a record in format 1.
         """
-        if self.blocked or self.state == "failed":
+        if self.blocked or self.state in ("failed", "skipped"):
             return False
         return True if self.state == "landed" else None
 
@@ -88,7 +88,12 @@ class Report(_Landing):
     @property
     def may_have_been_skipped(self) -> bool:
         """Whether the engine left an existing target alone or, in `ignore` mode, may have."""
-        return self.failed_harmlessly or (self.state, self.write.save_mode) == ("unknown", "ignore")
+        return self.changed_nothing or (self.state, self.write.save_mode) == ("unknown", "ignore")
+
+    @property
+    def changed_nothing(self) -> bool:
+        """Whether the engine ran the write, and is known to have left its target alone."""
+        return self.failed_harmlessly or self.state == "skipped"
 
     @property
     def failed_harmlessly(self) -> bool:

@@ -128,7 +128,8 @@ def _forbid_unconditional_delete(check: _RuleCheck) -> Iterator[Finding]:
         yield check.broken(
             ViolationType.RULE_UNCONDITIONAL_DELETE,
             f"this {write.operation.upper()} removes every row of '{write.target.location}'",
-            "Use DELETE with a WHERE clause that names the rows to remove.",
+            "Use DELETE with a WHERE clause that names the rows to remove. One that reads no "
+            "column, or that every row meets, does not count.",
         )
 
 

@@ -19,7 +19,7 @@ from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 from invaract_dagster.writes.matching import is_write_to
-from invaract_dagster.writes.model import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset, RowChange
 
 
 def output_location(context: CheckContext) -> Iterator[Violation]:
@@ -136,6 +136,11 @@ def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Fin
             at=("saveMode",),
         )
         return
+    change = context.write.row_change
+    if declared != "overwrite" and change and change.only_inserts is not None:
+        if not (declared == "append" and change.only_inserts):
+            yield _changed_in_place(pair, str(declared), context.write.operation, change)
+        return
     if actual is None:
         yield pair.unproven(
             f"saveMode {declared} of {pair.subject}: "
@@ -149,6 +154,62 @@ def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Fin
         at=("saveMode",),
         expected=declared,
         actual=actual,
+    )
+
+
+def _changed_in_place(
+    pair: DatasetPair, declared: str, operation: str, change: RowChange
+) -> Violation:
+    """Refuse a MERGE, an UPDATE or a DELETE of an output whose mode leaves its rows alone."""
+    actions = {clause.action for clause in change.clauses} if operation == "merge" else {operation}
+    verbs = " and ".join(sorted(actions - {"insert"}) or actions)
+    effect = f"can {verbs} rows" if verbs else "cannot be shown to only insert rows"
+    remediation = (
+        "If the job is meant to change rows, remove `saveMode` from this output, and limit the "
+        "change with the rules merge_condition, allowed_update_columns and "
+        "forbid_unconditional_delete."
+    )
+    if change.only_inserts:
+        remediation = "Declare `saveMode: append`, which allows a MERGE that only inserts."
+    return pair.violation(
+        ViolationType.OUTPUT_SAVE_MODE_MISMATCH,
+        f"{pair.subject} is declared with saveMode {declared}, "
+        f"but this {operation.upper()} {effect}",
+        remediation,
+        at=("saveMode",),
+        expected=declared,
+        actual=operation,
+    )
+
+
+def whole_table_deletes(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
+    """Refuse a DELETE or a MERGE that can empty an output which is replaced only in parts."""
+    write, change = context.write, context.write.row_change
+    is_stated = change is not None and change.only_inserts is not None
+    if not (change and is_stated and output.declared.partition_overwrite_mode == "dynamic"):
+        return
+    statement = write.operation.upper()
+    if write.may_delete_every_row:
+        yield _whole_table_removed(
+            output,
+            f"this {statement} can delete every row",
+            "Give the DELETE a condition that names the rows to remove",
+        )
+    elif write.operation != "update" and change.has_condition is change.matched_on is None:
+        yield output.unproven(
+            f"that this {statement} keeps any rows of {output.subject} (dynamic): "
+            "its conditions cannot be read from the plan"
+        )
+
+
+def _whole_table_removed(output: DatasetPair, how: str, remediation: str) -> Violation:
+    return output.violation(
+        ViolationType.OUTPUT_PARTITIONING_MISMATCH,
+        f"an overwrite of {output.subject} must replace only a part of it (dynamic), but {how}",
+        f"{remediation}, or remove `partitionOverwriteMode: dynamic`.",
+        at=("partitionOverwriteMode",),
+        expected="dynamic",
+        actual="static",
     )
 
 
@@ -175,14 +236,10 @@ def removal_violations(context: CheckContext) -> Iterator[Violation]:
             actual="overwrite",
         )
     elif output.declared.partition_overwrite_mode == "dynamic" and write.empties_table:
-        yield output.violation(
-            ViolationType.OUTPUT_PARTITIONING_MISMATCH,
-            f"an overwrite of {output.subject} must replace only a part of it (dynamic), "
-            f"but the job would {write.operation} the whole table",
-            "Overwrite only the part that changes, or remove `partitionOverwriteMode: dynamic`.",
-            at=("partitionOverwriteMode",),
-            expected="dynamic",
-            actual="static",
+        yield _whole_table_removed(
+            output,
+            f"the job would {write.operation} the whole table",
+            "Overwrite only the part that changes",
         )
 
 

@@ -56,6 +56,7 @@ _WRITE_CHECKS: tuple[_Check, ...] = (
         storage.csv_findings,
         partitions.key_findings,
         partitions.overwrite_mode_findings,
+        storage.whole_table_deletes,
         schemas.misplaced_columns,
         schemas.schema_findings,
         constraints.violated_constraints,

@@ -56,6 +56,8 @@ class RowChange(Value):
     assigned_columns: tuple[str, ...] | None = None
     has_condition: bool | None = None
     clauses: Annotated[tuple[MergeClause, ...], AddedIn(2)] = ()
+    only_inserts: Annotated[bool | None, AddedIn(3)] = None
+    """Whether it is known to be a MERGE that only inserts. It is None only in older records."""
 
 
 SaveMode = Literal["append", "overwrite", "ignore", "error"]
@@ -329,6 +331,8 @@ class ObservedWrite(Stored):
     """Set if the query both adds columns to its table and leaves others out, as a rename does."""
     retries: Annotated[int, AddedIn(2)] = 0
     """How many failed writes to the very same paths it repeats, which redaction would hide."""
+    is_idempotent: Annotated[bool, AddedIn(3)] = False
+    """Whether it has a Delta `txnAppId`, so that it is skipped if it repeats a `txnVersion`."""
     row_change: RowChange | None = None
     renamed_from: Annotated[str | None, AddedIn(2)] = None
     """The scratch table whose rename to the target this write stands for."""
@@ -347,7 +351,7 @@ class ObservedWrite(Stored):
     queried_databases: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
     """The address, as `jdbc:<url>`, of each database that is read through a query of its own."""
     is_empty: Annotated[bool, AddedIn(2)] = False
-    """Whether the plan proves that the query has no rows."""
+    """Whether the plan proves that the query has no rows, or that a MERGE can change none."""
     driver_reads: tuple[DriverRead, ...] = ()
     name_origins: Annotated[NameOrigins | None, AddedIn(3)] = None
     """Which of the query's names may be values, if the engine says. Redaction clears it."""
@@ -422,7 +426,7 @@ class ObservedWrite(Stored):
     @property
     def adds_no_rows(self) -> bool:
         """Whether the query is provably empty, in a mode that then removes no rows either."""
-        keeps_rows = self.save_mode in ("append", "error", "ignore")
+        keeps_rows = self.save_mode in ("append", "error", "ignore") or self.operation == "merge"
         # With no partition keys, a dynamic overwrite replaces everything.
         spares_partitions = self.partition_overwrite_mode == "dynamic" and bool(self.partition_keys)
         return self.is_empty and (keeps_rows or spares_partitions)
@@ -444,6 +448,14 @@ class ObservedWrite(Stored):
     def empties_table(self) -> bool:
         """Whether it drops or truncates the whole table, and not only some of its partitions."""
         return self.removes_rows and not (self.row_change and self.row_change.has_condition)
+
+    @property
+    def may_delete_every_row(self) -> bool:
+        """Whether it is a DELETE with no condition, or a MERGE that has such a clause."""
+        change = self.row_change or RowChange()
+        if self.operation == "delete":
+            return change.has_condition is False
+        return any(clause.is_unconditional for clause in change.clauses)
 
     @property
     def removes_rows(self) -> bool:

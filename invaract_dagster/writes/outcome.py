@@ -7,8 +7,9 @@ from typing import Literal
 
 from invaract_dagster.writes.stored import Value
 
-State = Literal["unknown", "landed", "failed"]
-"""`unknown` is the state of a write that is still running, or whose end nobody saw."""
+State = Literal["unknown", "landed", "failed", "skipped"]
+"""`unknown` is the state of a write that is still running, or whose end nobody saw.
+`skipped` is that of an idempotent write which the table had already, and so did not commit."""
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -46,8 +47,12 @@ class WriteOutcome:
         """Record that the engine failed. Unless it counts 0 files, the target may have changed."""
         self._end("failed", statistics or self.statistics)
 
+    def skip(self) -> None:
+        """Record that the statement ended with no error, and that the engine committed nothing."""
+        self._end("skipped", self.statistics)
+
     def when_ended(self, listener: Callable[[], None]) -> None:
-        """Call `listener` when the statement lands or fails, or now if it already has."""
+        """Call `listener` when the statement ends, or now if it already has."""
         with self._lock:
             if self.state == "unknown":
                 self._listeners.append(listener)

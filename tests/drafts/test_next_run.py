@@ -198,6 +198,19 @@ def test_a_selective_overwrite_may_not_become_a_whole_one(keys):
     assert merged(whole, part).contract.outputs[0].partition_overwrite_mode is None
 
 
+@pytest.mark.parametrize("part", [{"is_selective_overwrite": True}, {}])
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_a_job_that_also_deletes_every_row_keeps_its_draft(mode, part):
+    extent = part or {"partition_overwrite_mode": "dynamic"}
+    target = dataset("/t", columns="id long, day int")
+    facts = {"partition_keys": ("day",), "target_exists": True}
+    fill = write(target, save_mode=mode, **facts, **(extent if mode == "overwrite" else {}))
+    everything = RowChange(has_condition=False, only_inserts=False)
+    delete = write(target, operation="delete", row_change=everything, **facts)
+    contract = merged(fill, delete).contract
+    assert broken(contract, fill) == broken(contract, delete) == []
+
+
 def test_dropping_partitions_and_filling_them_may_not_become_a_whole_overwrite():
     facts = {"save_mode": "overwrite", "partition_keys": ("day",)}
     drop = write(operation="truncate", row_change=RowChange(has_condition=True))

@@ -1,5 +1,7 @@
 """Verdicts on rules, stated schemas and overwrites, from writes as they are recorded."""
 
+import pytest
+
 from invaract_dagster.verify import verify
 from invaract_dagster.writes.model import (
     Column,
@@ -8,7 +10,7 @@ from invaract_dagster.writes.model import (
     ObservedWrite,
     RowChange,
 )
-from tests.support.writes import ORDERS, contract, observed, types_of
+from tests.support.writes import ORDERS, contract, observed, result_of, types_of
 
 RULES = [
     {"type": "allowed_update_columns", "columns": ["status"]},
@@ -73,3 +75,42 @@ def test_an_overwrite_with_no_keys_never_passes_as_dynamic_in_silence():
     refused = (["OUTPUT_PARTITIONING_MISMATCH"], 0)
     assert found("static") == found("dynamic", target_exists=True) == refused
     assert found("static", target_exists=False) == found("dynamic") == ([], 1)
+
+
+INSERT, UPDATE = MergeClause(action="insert"), MergeClause(action="update")
+APPEND, DYNAMIC = {"saveMode": "append"}, {"partitionOverwriteMode": "dynamic"}
+SAVE_MODE, PARTITIONING = "OUTPUT_SAVE_MODE_MISMATCH", "OUTPUT_PARTITIONING_MISMATCH"
+
+
+@pytest.mark.parametrize(
+    ("declared", "operation", "change", "result", "in_older_record"),
+    [
+        (APPEND, "delete", {"has_condition": True}, SAVE_MODE, "unproven"),
+        (APPEND, "update", {"has_condition": True}, SAVE_MODE, "unproven"),
+        (APPEND, "merge", {"clauses": (UPDATE, INSERT)}, SAVE_MODE, "unproven"),
+        (APPEND, "merge", {}, SAVE_MODE, "unproven"),
+        (APPEND, "merge", {"clauses": (INSERT,), "only_inserts": True}, "passes", "unproven"),
+        ({"saveMode": "ignore"}, "delete", {"has_condition": True}, SAVE_MODE, "unproven"),
+        ({"saveMode": "overwrite"}, "delete", {"has_condition": False}, "unproven", "unproven"),
+        ({}, "merge", {"clauses": CLAUSES}, "passes", "passes"),
+        (DYNAMIC, "delete", {"has_condition": False}, PARTITIONING, "passes"),
+        (DYNAMIC, "merge", {"clauses": CLAUSES}, PARTITIONING, "passes"),
+        (DYNAMIC, "delete", {"has_condition": True}, "passes", "passes"),
+        (DYNAMIC, "update", {"has_condition": False}, "passes", "passes"),
+        (DYNAMIC, "delete", {}, "unproven", "passes"),
+    ],
+)
+def test_a_change_in_place_against_a_mode(declared, operation, change, result, in_older_record):
+    def stored_result(**fields):
+        stored = observed(operation=operation, row_change=RowChange(**fields)).to_json()
+        return result_of(verify(contract(**declared), ObservedWrite.from_json(stored)))
+
+    assert stored_result(**{"only_inserts": False, **change}) == result
+    assert stored_result(**{**change, "only_inserts": None}) == in_older_record
+
+
+def test_the_fix_for_an_upsert_names_what_to_declare():
+    upsert = merge(matched_on=("id",), clauses=(UPDATE, INSERT), only_inserts=False)
+    (violation,) = verify(contract(**APPEND), upsert).violations
+    assert violation.message.endswith("but this MERGE can update rows")
+    assert "remove `saveMode`" in violation.remediation

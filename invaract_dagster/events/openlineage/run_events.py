@@ -85,6 +85,8 @@ def _error_message(report: Report, state: str) -> str:
         fate = "was refused, with another write of the same statement"
     elif state == "FAIL" and report.failed_harmlessly:
         fate = "failed because its target exists, and changed nothing"
+    elif report.state == "skipped":
+        fate = UNCONFIRMED["skipped"]
     else:
         fate = UNCONFIRMED["failed" if state == "FAIL" else "unknown"]
     return f"The {report.write.summary} {fate}."

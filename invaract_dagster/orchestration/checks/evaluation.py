@@ -19,7 +19,7 @@ from invaract_dagster.orchestration.checks.results import (
 from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.verify import Aspect, Report, Verdict, Violation, ViolationType
-from invaract_dagster.verify.refusal import changes_made
+from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made
 
 _GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
@@ -217,6 +217,8 @@ def _not_landed(
         reason = "The asset's write failed, so its data may be missing or incomplete."
     elif attempt.is_left_incomplete:
         reason = "The step ended before it had finished writing the asset, or left it emptied."
+    elif unconfirmed and all(each.state == "skipped" for each in unconfirmed):
+        reason, severity = f"The asset's write {UNCONFIRMED['skipped']}.", _WARN
     elif unconfirmed:
         reason, severity = "The asset's write is not known to have landed.", _WARN
     elif attempt.outcome is Outcome.UNFINISHED:

@@ -208,6 +208,8 @@ class RemoteJob:
             outcome = self._outcomes[message.sender, told.number]
             if told.state == "landed":
                 outcome.land(told.statistics)
+            elif told.state == "skipped":
+                outcome.skip()
             else:
                 outcome.fail(told.statistics)
         if message.ending:

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import takewhile
 from urllib.parse import unquote
 
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 
 from invaract_dagster.guard.watcher import note_new_table
 from invaract_dagster.spark import iceberg, places
@@ -62,6 +62,15 @@ def existing_table(server: Server, name: Name) -> DescribedTable | None:
 def find_table(server: Server, name: Name) -> ObservedDataset | None:
     table = existing_table(server, name)
     return table.dataset if table else None
+
+
+def delta_version(server: Server, table: ObservedDataset) -> int | None:
+    """Return the newest version in a Delta table's history, or None if the server gives none."""
+    name = quoted(table.table or ("delta", *table.paths[:1]))
+    try:
+        return next((row[0] for row in server.rows(f"DESCRIBE HISTORY {name} LIMIT 1")), None)
+    except PySparkException:
+        return None
 
 
 def _on_branch(

@@ -1,37 +1,15 @@
-"""Proves simple facts about joins and filters: constant conditions, equal keys, empty results."""
+"""Proves simple facts about joins and filters: equal keys and empty results."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from invaract_dagster.spark.lineage.constants import constant_value
 from invaract_dagster.spark.lineage.tree import PlanNode
 
-# Spark Connect's text of a comparison of two literals is read as one literal.
-_PRINTED_EQUALITY = re.compile(r"\(?(\d+) = (\d+)\)?")
 _Rule = Callable[[Sequence[bool]], bool]
 _ROW_BY_ROW = (
     *("Deduplicate", "Distinct", "Except", "Expand", "Filter", "Generate", "LateralJoin"),
     *("Project", "SubqueryAlias", "Window"),
 )
-
-
-def is_always_true(condition: PlanNode | None) -> bool:
-    """Return whether a condition is absent, `true`, or spelled like `1 = 1`."""
-    if condition is not None and condition.kind in ("And", "Or"):
-        return (all if condition.kind == "And" else any)(map(is_always_true, condition.children))
-    return condition is None or _is_always(True, condition)
-
-
-def _is_always(outcome: bool, condition: PlanNode) -> bool:
-    """Return whether a condition is `outcome` itself, or literals compared to that effect."""
-    text = str(condition.fields.get("value")) if condition.kind == "Literal" else ""
-    if printed := _PRINTED_EQUALITY.fullmatch(text):
-        return (printed[1] == printed[2]) == outcome
-    if condition.kind == "EqualTo" and all(it.kind == "Literal" for it in condition.children):
-        left, right = (it.fields.get("value") for it in condition.children)
-        if outcome:
-            return left is not None and bool(left == right)
-        return left != right and f"{left}{right}".isdecimal()
-    return text == str(outcome).lower()
 
 
 def required_equalities(condition: PlanNode | None) -> Iterator[tuple[PlanNode, PlanNode]]:
@@ -73,6 +51,7 @@ _JOINS: dict[str, _Rule] = {
 _OPERATORS: dict[str, _Rule] = {
     **dict.fromkeys(_ROW_BY_ROW, _first),
     "Intersect": any,
+    "MergeRows": lambda inputs: any(inputs[1:]),
     "Union": all,
 }
 
@@ -84,7 +63,7 @@ def yields_no_rows(node: PlanNode, empty_inputs: Sequence[bool], *, only_shapes_
     """
     if node.kind in ("GlobalLimit", "LocalLimit") and _is_zero(node.fields.get("limitExpr")):
         return True
-    if node.kind == "Filter" and _is_always(False, node["condition"]):
+    if node.kind == "Filter" and constant_value(node["condition"]) is False:
         return True
     if not any(empty_inputs):
         return False

@@ -14,7 +14,8 @@ from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError, 
 from invaract_dagster.spark.connect.plans.literals import sanitize
 from invaract_dagster.spark.connect.protos import sql_relation
 from invaract_dagster.spark.connect.sql.parser import changes_in
-from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, tokens_of
+from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError
+from invaract_dagster.spark.lexer import tokens_of
 from invaract_dagster.spark.lineage.flow import CONSTANT
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import UntraceablePlanError

@@ -25,7 +25,7 @@ class _ClauseQueries:
     def __init__(self, session: Session, clauses: Clauses) -> None:
         self._beside, self._clauses = session.jvm, clauses
         self._true = session.state.sqlParser().parseExpression("true")
-        self._target = _as_plain_read(_jvm(_with_filter(clauses)))
+        self._target = _as_plain_read(_jvm(filtered_target(clauses)))
 
     def queries(self, names: Sequence[str]) -> Iterator[Jvm]:
         actions = self._clauses.actions
@@ -81,7 +81,7 @@ class _ClauseQueries:
         return java_class(f"{_CATALYST}.plans.logical.{name}", self._beside)(*arguments)
 
 
-def _with_filter(clauses: Clauses) -> PlanNode:
+def filtered_target(clauses: Clauses) -> PlanNode:
     """Return a MERGE's target, with the part of ON that Spark has moved into a filter on it."""
     parent = cast(JvmNode, clauses.target).parent
     return parent if clauses.source and parent and parent.kind == "Filter" else clauses.target

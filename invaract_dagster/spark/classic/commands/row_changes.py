@@ -6,17 +6,18 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from invaract_dagster.spark.classic.commands.changed_row_source import ChangedRowSource
+from invaract_dagster.spark.classic.commands.changed_rows import filtered_target
 from invaract_dagster.spark.classic.commands.clauses import Clause, Clauses, RowOperation
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import JvmPlanSource
 from invaract_dagster.spark.lineage.conditions import (
     column_names,
-    is_always_true,
     required_equalities,
 )
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, one_of
 from invaract_dagster.spark.lineage.operators import trace_plan
+from invaract_dagster.spark.lineage.tautologies import is_always_true
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.row_checks.rows import QueryRows
@@ -45,7 +46,7 @@ def row_change_write(
     plans: list[Jvm],
 ) -> ObservedWrite:
     """Describe the statement. If its clauses cannot be read, list what `plans` read, and why."""
-    source, change = JvmPlanSource(session), RowChange()
+    source, change = JvmPlanSource(session), RowChange(only_inserts=False)
     try:
         clauses = read_clauses(command)
         change = _row_change(operation, clauses)
@@ -75,24 +76,37 @@ def _row_change(
     if operation == "merge":
         pairs = zip_longest(clauses.actions, flows)
         described = (_merge_clause(clauses, clause, each or {}) for clause, each in pairs)
-        return RowChange(matched_on=_matched_on(clauses), clauses=tuple(described))
+        return RowChange(
+            matched_on=_matched_on(clauses),
+            clauses=tuple(described),
+            only_inserts=all(clause.match == "notMatched" for clause in clauses.actions),
+        )
     has_condition = not is_always_true(clauses.condition)
     if operation == "delete":
-        return RowChange(has_condition=has_condition)
+        return RowChange(has_condition=has_condition, only_inserts=False)
     assigned = (name for clause in clauses.actions for name in clauses.changed_columns(clause))
-    return RowChange(assigned_columns=tuple(assigned), has_condition=has_condition)
+    return RowChange(
+        assigned_columns=tuple(assigned), has_condition=has_condition, only_inserts=False
+    )
 
 
 def _merge_clause(clauses: Clauses, clause: Clause, flows: Mapping[str, Flow]) -> MergeClause:
     if clause.row is None:
-        is_any_row = clause.match == "notMatchedBySource" or is_always_true(clauses.condition)
-        is_unconditional = is_any_row and is_always_true(clause.condition)
-        return MergeClause(action="delete", is_unconditional=is_unconditional)
+        return MergeClause(action="delete", is_unconditional=_takes_any_row(clauses, clause))
     nulls = tuple(_null_paths(flows.items()))
     if clause.match == "notMatched":
         return MergeClause(action="insert", null_columns=nulls)
     changed = clauses.changed_columns(clause)
     return MergeClause(action="update", assigned_columns=changed, null_columns=nulls)
+
+
+def _takes_any_row(clauses: Clauses, clause: Clause) -> bool:
+    """Return whether nothing about a row of the target keeps a clause of a MERGE from taking it."""
+    conditions = [clause.condition]
+    if clause.match == "matched":
+        conditions += [clauses.condition, filtered_target(clauses).fields.get("condition")]
+    of_target = {column.id for column in clauses.target_columns}
+    return all(is_always_true(condition, of_target) for condition in conditions)
 
 
 def _null_paths(flows: Iterable[tuple[str, Flow]]) -> Iterator[tuple[str, ...]]:
@@ -118,6 +132,12 @@ def _trace(
     # A DELETE assigns nothing, and an operator needs a column.
     values = [value for row in rows for value in row.values()] or [_TRUE]
     trace = trace_plan(_as_one_operator(clauses, values), source)
+    # These clauses change the most rows when the source has none.
+    if any(
+        clause.match == "notMatchedBySource" and (clause.row is None or row)
+        for clause, row in zip(clauses.actions, rows, strict=True)
+    ):
+        trace.is_empty = False
     flows = iter(trace.flows)
     by_clause = [dict(zip(row, flows, strict=False)) for row in rows]
     assigned = ([row[it.name] for row in by_clause if it.name in row] for it in columns)

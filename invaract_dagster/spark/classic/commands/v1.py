@@ -66,13 +66,13 @@ def _renamed(query: Jvm, names: Jvm) -> list[Column]:
 
 def _save_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     options = scala.options_of(command.options())
-    target = places.from_options(session, class_name(command.dataSource()), options)
+    target = places.from_options(session, datasets.provider_name(command.dataSource()), options)
     query, mode = command.query(), save_mode(command.mode())
     keys = tuple(json.loads(options.get("__partition_columns", "[]")))
     if target and target.format == "delta":
         yield delta_write(session, target, query, mode, options, keys)
     else:
-        extent = overwrites.extent_by_options(session, target, options)
+        extent = overwrites.extent_of_save(session, target, options)
         is_jdbc = target is not None and target.format == "jdbc"
         yield query_write(
             session,

@@ -11,19 +11,18 @@ from invaract_dagster.spark.classic.commands.query_writes import (
     query_write,
 )
 from invaract_dagster.spark.classic.jvm import scala
-from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
+from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.plan_json import read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at, v2_table
 from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
-from invaract_dagster.spark.lineage.conditions import is_always_true
 from invaract_dagster.spark.overwrites import (
-    SELECTED_ROWS,
-    WHOLE_TABLE,
     WRITTEN_PARTITIONS,
     Extent,
+    extent_by_condition,
     extent_by_options,
+    extent_of_replacement,
 )
 from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
 from invaract_dagster.spark.writes import removal
@@ -37,7 +36,7 @@ def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 def _overwrite(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    extent = WHOLE_TABLE if is_always_true(read_tree(command.deleteExpr())) else SELECTED_ROWS
+    extent = extent_by_condition(read_tree(command.deleteExpr()))
     return _write(session, command, "overwrite", extent)
 
 
@@ -64,6 +63,7 @@ def _write(
         options=options,
         partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
         target_exists=True if old else None,
+        writer_options=options,
         misplaced_columns=misplaced_by_insert(session, command),
         **extent_by_options(session, target, options, extent),
     )
@@ -77,7 +77,10 @@ def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         mode = "ignore" if command.ignoreIfExists() else "error"
     options = scala.options_of(command.writeOptions())
     target = table_to_create(session, command, options)
-    is_delta = target.format == "delta"
+    is_v1_writer = False
+    if target.format == "delta":  # Its writer also reads the OPTIONS of a statement.
+        options = {**scala.options_of(command.tableSpec().options()), **options}
+        is_v1_writer = _is_in_v1_writer(command)
     yield query_write(
         session,
         target,
@@ -85,8 +88,17 @@ def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         mode,
         partition_keys=datasets.v2_partition_keys(scala.items(command.partitioning())),
         target_exists=_exists(session, command.name(), target) if mode == "overwrite" else None,
-        **(extent_by_options(session, target, options) if is_delta else WHOLE_TABLE),
+        writer_options=options,
+        **extent_of_replacement(session, target, options, is_v1_writer=is_v1_writer),
     )
+
+
+def _is_in_v1_writer(command: Jvm) -> bool:
+    """Return whether `saveAsTable` made this plan, which only the JVM's call stack shows."""
+    stack = java_class("java.io.StringWriter", command)()
+    printer = java_class("java.io.PrintWriter", command)(stack)
+    java_class("java.lang.Throwable", command)().printStackTrace(printer)
+    return ".DataFrameWriter.saveAsTable" in stack.toString()
 
 
 def _exists(session: Session, resolved: Jvm, target: ObservedDataset) -> bool | None:

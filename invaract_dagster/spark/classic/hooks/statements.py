@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 from invaract_dagster.spark.classic.commands.dispatch import changes_in
-from invaract_dagster.spark.classic.hooks.statistics import StatisticsReader
+from invaract_dagster.spark.classic.hooks.statistics import StatisticsReader, delta_version
 from invaract_dagster.spark.classic.jvm import calls
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
@@ -31,7 +31,11 @@ _ONLY_PLANS = frozenset({"analyzed", "assertAnalyzed", "executePlan", "explainSt
 def verify_statement(session: Session, describe: Callable[[], Iterable[ObservedWrite]]) -> bool:
     """Raise if the described writes must not run. Otherwise return whether there are any."""
     with calls.own_calls():
-        tables = Tables(partial(find_table, session), partial(table_rows, session))
+        tables = Tables(
+            partial(find_table, session),
+            partial(table_rows, session),
+            partial(delta_version, session),
+        )
         if statement := submit_statement(session, describe, tables):
             OUTCOMES.statement_began(statement, session)
     return statement is not None

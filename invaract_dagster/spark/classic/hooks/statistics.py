@@ -23,7 +23,7 @@ from invaract_dagster.spark.classic.tables.existing import delta_logs
 from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
-from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteStatistics
 
 _EXECUTION_END = "org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd"
@@ -78,6 +78,14 @@ class StatisticsReader:
                     return _iceberg_statistics(session, write)
                 return _file_statistics(events, write.target.paths[0])
         return None
+
+
+def delta_version(session: Session, table: ObservedDataset) -> int | None:
+    """Return the newest version in a Delta table's log, or None if there is none."""
+    with _ignoring_errors():
+        found = delta_logs(session).forTableWithSnapshot(session.jvm, table.paths[0])
+        return version if (version := int(found._2().version())) >= 0 else None
+    return None
 
 
 class _Listener:

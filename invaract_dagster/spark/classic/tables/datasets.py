@@ -57,7 +57,7 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
             scala.texts(relation.location().rootPaths()),
             scala.options_of(relation.options()),
         )
-        return places.files(paths, _provider(relation.fileFormat()), options)
+        return places.files(paths, provider_name(relation.fileFormat()), options)
     if kind.endswith("DeltaCDFRelation"):
         folder = relation.snapshotWithSchemaMode().snapshot().deltaLog().dataPath()
         return places.files((folder.toString(),), "delta", {})
@@ -66,10 +66,11 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
     return _library_files(session, relation)
 
 
-def _provider(file_format: Jvm) -> str:
-    name = format_name(class_name(file_format))
-    is_unknown = "." in name and has_method(file_format, "shortName")
-    return file_format.shortName() if is_unknown else name
+def provider_name(source: Jvm) -> str:
+    """Return the name by which a job asks for a file format or a data source."""
+    name = format_name(class_name(source))
+    is_unknown = "." in name and has_method(source, "shortName")
+    return source.shortName() if is_unknown else name
 
 
 def jdbc_options(source: Jvm) -> dict[str, str]:
@@ -83,8 +84,13 @@ def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
     path = options.get("path") or _field_value(relation, "path", "location", "filePath")
     if not isinstance(path, str):
         return None
-    dataset = places.files((session.qualified_path(path),), class_name(relation), options)
-    # The class of a relation is not a format that a contract could name.
+    return _without_class_as_format(
+        places.files((session.qualified_path(path),), class_name(relation), options)
+    )
+
+
+def _without_class_as_format(dataset: ObservedDataset) -> ObservedDataset:
+    """Leave the format unknown if it is only the name of a class, which no contract could state."""
     is_short = "." not in (dataset.format or "")
     return dataset if is_short else dataset.model_copy(update={"format": None})
 
@@ -169,12 +175,17 @@ def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> Obse
         return _iceberg_storage(session, table, options)
     if provider.endswith(".JDBCTable"):
         return places.jdbc_table(jdbc_options(table))
+    if provider.endswith(".PythonTable"):
+        return places.from_options(session, table.name(), options)
     if has_method(table, "fileIndex"):
         return places.files(scala.texts(table.fileIndex().rootPaths()), table.formatName(), options)
     properties = scala.java_options(table.properties())
     if "location" in properties:
         options = {**options, "path": properties["location"]}
-    return places.from_options(session, properties.get("provider", provider), options)
+    dataset = places.from_options(session, properties.get("provider", provider), options)
+    return (
+        _without_class_as_format(dataset) if dataset and "provider" not in properties else dataset
+    )
 
 
 def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:

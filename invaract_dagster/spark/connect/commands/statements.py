@@ -6,6 +6,7 @@ from functools import partial
 
 from invaract_dagster.guard.watcher import note_absent_table_dropped
 from invaract_dagster.spark import iceberg, overwrites, places
+from invaract_dagster.spark.condition_text import parse_condition
 from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.commands import writers
 from invaract_dagster.spark.connect.commands.definitions import QueryOf, definition_writes
@@ -93,10 +94,10 @@ def _insert(server: Server, insert: parser.Insert, query: Proto) -> ObservedWrit
     table = writers.target_table(server, insert.table)
     fixed = {name.lower() for name, has_value in insert.partition.items() if has_value}
     open_columns = [column.name for column in table.columns if column.name.lower() not in fixed]
+    planned = None
     if insert.replaces:
-        extent = overwrites.extent_by_condition(insert.replaces)
-    else:
-        extent = overwrites.extent_by_options(server, table.dataset, {})
+        planned = overwrites.extent_by_condition(parse_condition(insert.replaces))
+    extent = overwrites.extent_by_options(server, table.dataset, {}, planned)
     return writers.insertion(
         server,
         table,

@@ -9,6 +9,7 @@ from typing import Any
 
 from invaract_dagster.spark import places, table_schema
 from invaract_dagster.spark.connect import tables
+from invaract_dagster.spark.connect.plans.conditions import condition_of
 from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto, lowered, table_relation
 from invaract_dagster.spark.connect.row_source import RemoteRowSource, database_schema
@@ -17,12 +18,13 @@ from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError,
 from invaract_dagster.spark.connect.tables import DescribedTable
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.overwrites import (
-    SELECTED_ROWS,
     WHOLE_TABLE,
     WRITTEN_PARTITIONS,
     Extent,
     extent_by_condition,
     extent_by_options,
+    extent_of_replacement,
+    extent_of_save,
 )
 from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.row_checks.rows import QueryRows
@@ -82,7 +84,7 @@ def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
         options,
         partition_keys=keys,
         target_exists=False if is_delta else None,
-        **extent_by_options(server, target, options),
+        **extent_of_save(server, target, options),
     )
 
 
@@ -134,7 +136,8 @@ def _to_table(
             return _to_delta(server, old, write, mode, options)
         if mode == "append":
             return insertion(server, old, write.input, mode, None)
-    return creation(server, name, write.input, mode, provider, options, write.partitioning_columns)
+    keys = write.partitioning_columns
+    return creation(server, name, write.input, mode, provider, options, keys, is_v1_writer=True)
 
 
 def creation(
@@ -145,10 +148,12 @@ def creation(
     provider: str | None,
     options: dict[str, str],
     keys: Sequence[str],
+    *,
+    is_v1_writer: bool = False,
 ) -> ObservedWrite:
     target = tables.new_table(server, name, provider, options)
-    is_delta = target.format == "delta"
-    facts = dict(extent_by_options(server, target, options) if is_delta else WHOLE_TABLE)
+    facts = dict(extent_of_replacement(server, target, options, is_v1_writer=is_v1_writer))
+    facts["writer_options"] = options
     if target.format in table_schema.TABLE_FORMATS:
         old = tables.existing_table(server, name)
         facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
@@ -187,10 +192,9 @@ def write_operation_v2(server: Server, write: Proto) -> Iterator[ObservedWrite]:
 def _v2_extent(write: Proto, mode: str) -> Extent:
     if mode == "MODE_OVERWRITE_PARTITIONS":
         return WRITTEN_PARTITIONS
-    condition = write.overwrite_condition
-    if condition.HasField("expression_string"):
-        return extent_by_condition(condition.expression_string.expression)
-    return WHOLE_TABLE if condition.literal.boolean else SELECTED_ROWS
+    if not write.HasField("overwrite_condition"):
+        return WHOLE_TABLE
+    return extent_by_condition(condition_of(write.overwrite_condition))
 
 
 def _partition_key(column: Proto) -> str | None:
@@ -285,6 +289,7 @@ def insertion(
             replace(schema, casts=casts), given, trace, case_sensitive=is_exact
         )
     facts.setdefault("partition_keys", table.partition_keys)
+    facts["writer_options"] = options
     if table.dataset.format in table_schema.TABLE_FORMATS:
         facts["target_exists"] = True
     values = {

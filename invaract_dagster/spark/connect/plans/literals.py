@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from invaract_dagster.spark.connect.explain.expressions import is_balanced
 from invaract_dagster.spark.connect.protos import Proto, messages_in, text_fields
-from invaract_dagster.spark.connect.sql.tokens import tokens_of
+from invaract_dagster.spark.lexer import tokens_of
 
 _FILLER = "¿"
 _MISLEADING_NAME = re.compile(r"#\d+L?[,\]]|\n[: ]*[:+]- |\n== ")
