@@ -425,6 +425,7 @@ submit([ObservedWrite.from_json(json.load(open("writes.json"))["good"])], outcom
     [
         ("outcome.land(WriteStatistics(row_count=3))", True, "passed"),
         ("outcome.fail()", False, "ERROR"),
+        ("outcome.skip()", True, "WARN"),
         ("pass", True, "WARN"),
         ("os._exit(9)", False, "ERROR"),
     ],

@@ -24,6 +24,8 @@ def run(state, name="orders", statistics=None, **facts):
         outcome.land(statistics)
     elif state == "failed":
         outcome.fail()
+    elif state == "skipped":
+        outcome.skip()
     return outcome
 
 
@@ -105,6 +107,12 @@ def test_a_write_still_running_warns_and_clears_nothing(shop):
 def test_creating_the_table_if_it_is_absent_leaves_no_doubt(shop):
     assert shop.load(script(lambda: run("unknown", save_mode="ignore"), landed())).run().success
     assert shop.statuses() == GREEN
+
+
+def test_a_skipped_write_is_said_to_be_and_fails_no_run(shop):
+    assert shop.load(script(lambda: run("skipped", is_idempotent=True))).run().success
+    assert shop.statuses() == UNKNOWN
+    assert "write was skipped" in shop.evaluations()["output"].description
 
 
 def test_a_write_that_fails_after_the_materialization_fails_the_step(shop):
