@@ -195,7 +195,7 @@ def whole_table_deletes(context: CheckContext, output: DatasetPair) -> Iterator[
             f"this {statement} can delete every row",
             "Give the DELETE a condition that names the rows to remove",
         )
-    elif write.operation != "update" and change.has_condition is change.matched_on is None:
+    elif write.operation != "update" and (change.has_condition, change.matched_on) == (None, None):
         yield output.unproven(
             f"that this {statement} keeps any rows of {output.subject} (dynamic): "
             "its conditions cannot be read from the plan"

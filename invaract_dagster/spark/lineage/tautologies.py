@@ -108,7 +108,7 @@ def _as_test(part: PlanNode, column_ids: Collection[int] | None) -> _Test | _Out
         listed = [constant_value(each) for each in part.children[1:]]
         values = tuple(value for value in listed if value is not None)
         if len(values) == len(listed) and len(set(map(type, values))) == 1:
-            return _Test((_identity(part.children[0]), type(values[0])), (0,), values)
+            return _Test((_identity(part.children[0]), type(values[0]).__name__), (0,), values)
     return _Test(_identity(part))
 
 
@@ -118,9 +118,9 @@ def _comparison(orders: tuple[int, ...], left: PlanNode, right: PlanNode) -> _Te
         return (0 in orders,)
     mirrored = tuple(-each for each in orders)
     if (value := constant_value(right)) is not None:
-        return _Test((first, type(value)), orders, (value,))
+        return _Test((first, type(value).__name__), orders, (value,))
     if (value := constant_value(left)) is not None:
-        return _Test((second, type(value)), mirrored, (value,))
+        return _Test((second, type(value).__name__), mirrored, (value,))
     return _Test((first, second), orders) if first < second else _Test((second, first), mirrored)
 
 
