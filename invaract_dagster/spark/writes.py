@@ -31,7 +31,6 @@ def traced_write(
     trace: Trace,
     mode: SaveMode | None,
     rows: QueryRows | None = None,
-    writer_options: Mapping[str, str] | None = None,
     **facts: Any,
 ) -> ObservedWrite:
     if mode != "overwrite":
@@ -43,7 +42,7 @@ def traced_write(
     elif _is_dynamic_with_no_keys(facts) and session.exists(target):
         facts["target_exists"] = True
     if target.format == "delta":
-        has_option = "txnappid" in (writer_options or ())
+        has_option = rows is not None and "txnappid" in rows.options
         facts["is_idempotent"] = has_option or _DELTA_TRANSACTION in session.facts.settings
     write = ObservedWrite(
         engine=session.facts.engine,

@@ -58,6 +58,8 @@ WHOLE = {
 }
 if SPARK_LINE == "3.5":
     WHOLE["replaceUsing, which Delta 3 ignores"] = BY_KEY["save, replaceUsing"]
+else:
+    WHOLE["replaceOn, always true"] = ([DELTA], overwrite("insertInto", replaceOn="2 > 1"))
 
 
 def assert_selective(table, write):

@@ -17,8 +17,9 @@ from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import GENERATION_EXPRESSION, v2_table
+from invaract_dagster.spark.condition_text import parse_condition
 from invaract_dagster.spark.lineage.tree import PlanNode
-from invaract_dagster.spark.overwrites import SELECTED_ROWS
+from invaract_dagster.spark.overwrites import SELECTED_ROWS, extent_by_condition
 from invaract_dagster.spark.writes import removal, unverifiable_change
 from invaract_dagster.writes.model import Column, ObservedWrite
 
@@ -108,7 +109,8 @@ def _row(names: list[str], values: list[PlanNode]) -> dict[str, PlanNode]:
 
 def _replace_by_key(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     """Describe an `insertInto` with `replaceUsing` or `replaceOn`."""
-    table = command.deltaTable()
+    table, settings = command.deltaTable(), command.writeCmd().options()
+    condition = scala.optional(settings.replaceOn())
     old = v2_table(session, table)
     yield query_write(
         session,
@@ -119,7 +121,8 @@ def _replace_by_key(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         partition_keys=old.partition_keys if old else None,
         target_exists=old is not None,
         misplaced_columns=misplaced_by_insert(session, command),
-        **SELECTED_ROWS,
+        options=scala.options_of(settings.options()),
+        **(extent_by_condition(parse_condition(condition)) if condition else SELECTED_ROWS),
     )
 
 

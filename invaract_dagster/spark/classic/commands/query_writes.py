@@ -93,7 +93,7 @@ def delta_write(
         into=kept.schema if kept else None,
         partition_keys=keys or (kept.partition_keys if kept else ()),
         target_exists=old is not None,
-        writer_options=options,
+        options=options,
         **extent_by_options(session, target, options),
     )
 

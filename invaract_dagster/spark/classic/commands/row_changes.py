@@ -11,10 +11,7 @@ from invaract_dagster.spark.classic.commands.clauses import Clause, Clauses, Row
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import JvmPlanSource
-from invaract_dagster.spark.lineage.conditions import (
-    column_names,
-    required_equalities,
-)
+from invaract_dagster.spark.lineage.conditions import column_names, required_equalities
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, one_of
 from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.tautologies import is_always_true

@@ -63,7 +63,6 @@ def _write(
         options=options,
         partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
         target_exists=True if old else None,
-        writer_options=options,
         misplaced_columns=misplaced_by_insert(session, command),
         **extent_by_options(session, target, options, extent),
     )
@@ -88,7 +87,7 @@ def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         mode,
         partition_keys=datasets.v2_partition_keys(scala.items(command.partitioning())),
         target_exists=_exists(session, command.name(), target) if mode == "overwrite" else None,
-        writer_options=options,
+        options=options,
         **extent_of_replacement(session, target, options, is_v1_writer=is_v1_writer),
     )
 

@@ -153,7 +153,6 @@ def creation(
 ) -> ObservedWrite:
     target = tables.new_table(server, name, provider, options)
     facts = dict(extent_of_replacement(server, target, options, is_v1_writer=is_v1_writer))
-    facts["writer_options"] = options
     if target.format in table_schema.TABLE_FORMATS:
         old = tables.existing_table(server, name)
         facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
@@ -289,7 +288,6 @@ def insertion(
             replace(schema, casts=casts), given, trace, case_sensitive=is_exact
         )
     facts.setdefault("partition_keys", table.partition_keys)
-    facts["writer_options"] = options
     if table.dataset.format in table_schema.TABLE_FORMATS:
         facts["target_exists"] = True
     values = {
@@ -301,7 +299,7 @@ def insertion(
         names,
         values,
         by_position=names is not None,
-        options=table.options,
+        options=(options or {}) if table.dataset.format == "delta" else table.options,
         table_schema=partial(_stored_schema, server, table),
     )
     write = traced_write(server, table.dataset, given, trace, mode, rows, **facts)
