@@ -74,8 +74,8 @@ def _unproven_routes(context: CheckContext, dataset: Dataset) -> Iterator[str]:
         return
     if paths := _paths(context, dataset, possible=True):
         yield (
-            f"might reach a written column ({_shown(dataset, paths)}), as a window key or "
-            "through code that cannot be seen into"
+            f"might reach a written column ({_shown(dataset, paths)}), as a window key or a file's "
+            "name, or through code that cannot be seen into"
         )
     for index in context.enclosing_reads_of(dataset):
         if _reaches_a_column(context, index):

@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from fractions import Fraction
 from functools import partial
-from itertools import permutations
+from itertools import islice, permutations
 
 import pytest
 from py4j.protocol import Py4JJavaError
@@ -20,12 +20,21 @@ from invaract_dagster.contract.types import NUMERIC
 from invaract_dagster.spark.proofs import numbers
 from invaract_dagster.writes.matching import sole_input
 from tests.support.proof_cases import ASSUMED
-from tests.support.proofs import ansi_mode, declared
-from tests.support.random_values import PROMISED, SCHEMA, Queries, rows
+from tests.support.proofs import ansi_mode, database_table, declared
+from tests.support.random_values import (
+    PROMISED,
+    RISKS,
+    SCHEMA,
+    Chains,
+    Queries,
+    register_udfs,
+    rows,
+)
 from tests.support.spark import observe
 from tests.support.writes import contract
 
 SEEDS = range(*map(int, os.environ.get("PROOF_SEEDS", "20").split(":")))
+CHAIN_SEEDS = range(SEEDS.start // 6, SEEDS.stop // 6)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +45,7 @@ def input_of(spark, tmp_path_factory):
         spark.read.parquet(str(root / name)).createOrReplaceTempView(name)
     schema = {"fields": declared(observe(lambda: spark.table(name)).target.columns, ASSUMED)}
     yield partial(sole_input, contract([{"name": name, "location": name, "schema": schema}]))
-    for name in ("awkward", "promised"):
+    for name in ("awkward", "promised", "chain"):
         spark.catalog.dropTempView(name)
 
 
@@ -108,6 +117,10 @@ def judge(spark, input_of, seed, tally):
             return
         write = observe(lambda: spark.sql(sql))
     tally["queries in ANSI mode" if is_ansi else "queries"] += 1
+    yield from contradictions(write, found, input_of, tally, f"seed {seed}: {sql}")
+
+
+def contradictions(write, found, input_of, tally, query):
     fields = fields_of(write.target.columns, found)
     constraints = list(constraints_on(fields))
     for each, result in zip(constraints, write.query.prove(constraints, input_of), strict=True):
@@ -115,7 +128,7 @@ def judge(spark, input_of, seed, tally):
             tally[result.verdict] += 1
         wrong = {"Guaranteed": False, "Violated": True}.get(result.verdict)
         if wrong is not None and wrong in is_kept(each, fields):
-            yield f"seed {seed}: {each.field} {each.text} is not {result.verdict} in {sql}"
+            yield f"{each.field} {each.text} is not {result.verdict} in {query}"
 
 
 def test_no_row_contradicts_a_verdict(spark, input_of):
@@ -127,6 +140,23 @@ def test_no_row_contradicts_a_verdict(spark, input_of):
     undecided = tally["NotGuaranteed"] + tally["NotStaticallyVerifiable"]
     assert tally["Guaranteed"] > undecided / 10
     assert tally["Violated"] > undecided / 100
+
+
+@pytest.mark.parametrize("kind", RISKS)
+def test_no_row_contradicts_a_verdict_on_a_risky_value(spark, input_of, kind):
+    register_udfs(spark)
+    source = database_table(spark) if kind == "database" else spark.table("awkward")
+    tally, wrong = Counter(), []
+    for seed in CHAIN_SEEDS:
+        chain = Chains(seed, kind, spark)
+        with ansi_mode(spark, False):
+            frame = chain.query(source)
+            found, write = frame.collect(), observe(lambda frame=frame: frame)
+        query = f"seed {seed}: {'; '.join(chain.text)}"
+        wrong += islice(contradictions(write, found, input_of, tally, query), 1)
+    print(kind, dict(tally), f"{len(wrong)} of {len(CHAIN_SEEDS)} queries are contradicted")
+    assert "\n".join(wrong) == ""
+    assert tally["Guaranteed"]
 
 
 def test_the_rows_catch_a_rule_that_forgets_overflow(spark, input_of, monkeypatch):

@@ -1,11 +1,14 @@
 """What the plan proves of a column's values."""
 
+import cProfile
 import json
 import operator
 from functools import reduce
 from types import SimpleNamespace
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 from pyspark.sql import functions as F
 
 from invaract_dagster.spark import enforce
@@ -28,6 +31,7 @@ from tests.support.proofs import (
     NOT_NULL,
     ansi_mode,
     between,
+    database_table,
     declared,
     length,
     one_of,
@@ -35,6 +39,7 @@ from tests.support.proofs import (
     summary,
     verdicts_of,
 )
+from tests.support.random_values import register_udfs
 from tests.support.sessions import is_remote
 from tests.support.spark import observe, refused, since
 from tests.support.writes import cases, contract, types_of
@@ -45,6 +50,7 @@ pytestmark = pytest.mark.usefixtures("proofs_may_not_crash")
 @pytest.fixture(scope="module")
 def data(spark, tmp_path_factory):
     root, frames = tmp_path_factory.mktemp("proofs"), {}
+    register_udfs(spark)
     nulls = spark.range(1).selectExpr(
         *(f"CAST(NULL AS {it}) {name}" for name, it in COLUMNS.items())
     )
@@ -105,8 +111,17 @@ def clamped(x):
         "a UDF": (lambda t: t.select(F.udf(str)("i").alias("s")), "s", NOT_NULL, OPAQUE),
         "after a UDF": (
             lambda t: t.select(F.udf(str)("i").alias("s")).where("s IS NOT NULL"),
-            *("s", NOT_NULL, YES),
+            *("s", NOT_NULL, OPAQUE),
         ),
+        "dropna after a pandas UDF": (
+            lambda t: t.select(F.pandas_udf(lambda it: it, "int")("i").alias("i")).dropna(),
+            *("i", NOT_NULL, OPAQUE),
+        ),
+        "a UDF with a function's name": (
+            lambda t: t.select(F.udf(abs, "int")("i").alias("i")).dropna(),
+            *("i", NOT_NULL, OPAQUE),
+        ),
+        "dropna of three": (lambda t: t.dropna(subset=["i", "j", "s"]), "i", NOT_NULL, YES),
         "mapInPandas": (
             lambda t: t.where("i > 0").select("i").mapInPandas(lambda it: it, "i int"),
             *("i", NOT_NULL, OPAQUE),
@@ -115,6 +130,57 @@ def clamped(x):
 )
 def test_the_verdict_on_a_dataframe(data, build, field, promise, expected):
     assert verdict(data, lambda: build(data.t), promise, field) == expected
+
+
+@pytest.fixture(scope="module")
+def database(spark):
+    return database_table(spark)
+
+
+@pytest.mark.parametrize(
+    ("expression", "test", "promise", "expected"),
+    [
+        ("s", "x = 'gbp'", one_of("gbp"), UNPROVED),
+        ("s", "x = 'gbp'", one_of("GBP"), UNPROVED),
+        ("s", "x IN ('a', 'b') OR x <=> 'c'", one_of("a", "b", "c"), UNPROVED),
+        ("s", "length(x) = 3", length(exact=3), UNPROVED),
+        ("s", "x = 'gbp'", NOT_NULL, YES),
+        ("s", "concat(x, 'a') IS NOT NULL", NOT_NULL, UNPROVED),
+        ("upper(s)", "x = 'GBP'", one_of("GBP"), UNPROVED),
+        ("trim(s)", "x IS NOT NULL", NOT_NULL, YES),
+        ("CASE WHEN s = 'gbp' THEN 1 END", "x = 1", NOT_NULL, UNPROVED),
+        ("CAST(m AS int)", "x >= 1", between(1), UNPROVED),
+        ("f", "x >= 0 AND x <= 100", PERCENT, UNPROVED),
+        ("i", "x >= 0", POSITIVE, YES),
+        ("m", "x >= 0", POSITIVE, YES),
+        ("sum(i)", "x >= 0", POSITIVE, YES),
+    ],
+)
+def test_a_database_may_test_by_its_own_rules(data, database, expression, test, promise, expected):
+    rows = database.selectExpr(f"{expression} x").where(test)
+    assert verdict(data, lambda: rows, promise) == expected
+
+
+def test_one_branch_from_a_database_keeps_a_union_from_being_narrowed(data, database):
+    rows = data.t.select("s").union(database.select("s")).where("s = 'gbp'")
+    assert verdict(data, lambda: rows, one_of("gbp"), "s") == UNPROVED
+
+
+def test_a_filter_after_a_view_of_a_udf_proves_nothing(spark, data):
+    data.t.selectExpr("any_int(i) x").createOrReplaceTempView("called")
+    try:
+        assert verdict(data, lambda: spark.table("called").dropna(), NOT_NULL) == OPAQUE
+    finally:
+        spark.catalog.dropTempView("called")
+
+
+@pytest.mark.parametrize(
+    "is_eager", [pytest.param(True, marks=pytest.mark.classic), since("4.0", False)]
+)
+def test_a_filter_after_a_checkpoint_of_a_udf_counts(spark, data, out, is_eager):
+    with guard(spark, data, {"x": ("int", NOT_NULL)}, static_data_quality=True) as open_guard:
+        data.t.selectExpr("any_int(i) x").localCheckpoint(is_eager).dropna().write.parquet(out)
+    assert verdicts_of(open_guard.reports[0]) == {"x NOT NULL": YES}
 
 
 def test_an_assumption_covers_only_the_rows_of_its_input(spark, data):
@@ -277,6 +343,22 @@ def test_few_plans_keep_earlier_checkpoints_in_storage(spark, data, is_on, kept)
 def test_a_long_expression_is_proved(data):
     total = reduce(operator.add, [F.col("i")] * 25).alias("x")
     assert verdict(data, lambda: data.known.select(total), between(0, 2500)) == given("i")
+
+
+def test_ten_times_the_columns_take_ten_times_the_calls(spark, tmp_path):
+    def calls_to_prove(width):
+        names, folder = [f"c{at}" for at in range(width)], tmp_path / str(width)
+        parquet.write_to_dataset(pyarrow.table(dict.fromkeys(names, (1,))), folder)
+        write = observe(lambda: spark.read.parquet(str(folder)).dropna())
+        promises = dict.fromkeys(names, NOT_NULL | POSITIVE)
+        schema = {"fields": declared(write.target.columns, promises)}
+        inputs = [{"name": "wide", "location": str(folder), "schema": schema}]
+        with cProfile.Profile() as profile:
+            results = proved(write, promises, inputs)
+        assert {it.verdict for it in results} == {YES}
+        return sum(it.callcount for it in profile.getstats())
+
+    assert calls_to_prove(200) < 10.5 * calls_to_prove(20)
 
 
 def node(kind, *children, **fields):

@@ -32,6 +32,9 @@ def shout(column):
 
 CONFORMS = {
     "join": lambda it: joined(it).select("id"),
+    "the other side's file name": lambda it: it.orders.withColumn("f", F.input_file_name()).join(
+        it.cal, "day", "semi"
+    ),
     "alias": lambda it: it.orders.join(it.cal.alias("calendar"), "day").select("id"),
     "self-join": lambda it: joined(it).join(it.cal.alias("again"), "day").select("id"),
     "renamed before the filter": lambda it: (
@@ -88,8 +91,12 @@ CONTRADICTS = {
     "checkpoint": lambda it: joined(it).select("id", "batch").localCheckpoint(),
     "self-joined checkpoint": lambda it: self_joined_checkpoint(it).select("id", "b.batch"),
     "cache": lambda it: cached_join(it).select("id", it.cal["day"]),
+    "file metadata": lambda it: it.orders.crossJoin(it.cal.select("_metadata.file_size")),
 }
 CANNOT_DETERMINE = {
+    "file name": lambda it: it.orders.crossJoin(it.cal.select(F.input_file_name())),
+    "file block": "WITH c AS (SELECT 1 FROM cal) SELECT id, n FROM orders, "
+    "(SELECT input_file_block_start() + input_file_block_length() n FROM c)",
     "window key": lambda it: joined(it).select(
         F.sum("amt").over(Window.partitionBy("batch")).alias("s")
     ),

@@ -132,6 +132,57 @@ NAN = [
     of("least(greatest(d, 0D), 100D)", PERCENT, YES),
     of("d * 0", between(0, 0), UNPROVED, "NOT isnan(d)"),
     Case("SELECT d x, d y FROM t", FROM_Y, UNPROVED),
+    *(
+        Case(f"SELECT greatest(r, 0D) x FROM ({rows})", POSITIVE, OPAQUE)
+        for rows in (
+            "SELECT r FROM (SELECT sqrt(d) r FROM t) WHERE r IS NOT NULL",
+            "SELECT r FROM t LEFT JOIN (SELECT sqrt(d) r FROM t) ON b",
+            "SELECT max(sqrt(d)) r FROM t",
+            "SELECT CASE WHEN b THEN sqrt(d) END r FROM t",
+        )
+    ),
+    Case(
+        "SELECT greatest(r, 0D) x FROM (SELECT sqrt(d) r FROM t) WHERE NOT isnan(r)",
+        POSITIVE,
+        YES,
+        on_connect=OPAQUE,
+    ),
+]
+
+
+def kept(expression, verdict, promise=NOT_NULL, where="x IS NOT NULL", **more):
+    return Case(
+        f"SELECT x FROM (SELECT {expression} x FROM t) WHERE {where}", promise, verdict, **more
+    )
+
+
+# Spark may compute a column once for a filter, and again for the write.
+CALLS = "SELECT any_int(i) x, j FROM t"
+UNREPEATABLE = [
+    kept("any_int(i)", OPAQUE),
+    kept("any_int(1) + j", OPAQUE),
+    kept("CASE WHEN any_int(i) > 0 THEN 1 END", UNPROVED),
+    kept("transform(array(i), v -> v + rand())[0]", OPAQUE),
+    kept("reflect('java.lang.System', 'getenv', s)", OPAQUE),
+    kept("(SELECT max(any_int(i)) FROM t)", OPAQUE),
+    kept("explode(array(any_int(i)))", OPAQUE),
+    kept("rand()", OPAQUE, between(0, 0.5), "x >= 0 AND x <= 0.5"),
+    kept("datediff(current_date(), day)", UNPROVED, POSITIVE, "x >= 0", on_connect=OPAQUE),
+    kept("to_date(s, 'yyyy-MM')", YES),
+    kept("from_json(s, 'a decimal(4,1), b array<int>').a", YES),
+    kept("transform(array(i), v -> v + 1)[0]", YES),
+    kept("first(i) OVER (ORDER BY j)", YES),
+    kept("stddev(i) OVER (ORDER BY j)", YES),
+    Case(f"SELECT x FROM ({CALLS}) JOIN t ON x = i", NOT_NULL, OPAQUE),
+    Case(f"SELECT i x FROM ({CALLS}) JOIN t ON x = i WHERE i > 0", POSITIVE, YES),
+    Case(f"WITH w AS ({CALLS}) SELECT x FROM w WHERE x > 0", POSITIVE, OPAQUE),
+    Case(f"SELECT x FROM (SELECT i x, j FROM t UNION {CALLS}) WHERE x > 0", POSITIVE, OPAQUE),
+    Case(f"SELECT x FROM ({CALLS}) GROUP BY x HAVING x > 0", POSITIVE, OPAQUE),
+    Case(f"SELECT if(x IS NULL, 0, x) x FROM ({CALLS})", NOT_NULL, OPAQUE),
+    Case(f"SELECT coalesce(x, 0) x FROM ({CALLS})", NOT_NULL, YES),
+    Case(f"SELECT x, x y FROM ({CALLS})", FROM_Y, OPAQUE),
+    Case(f"SELECT j x, x y FROM ({CALLS}) WHERE j >= x", FROM_Y, OPAQUE),
+    Case(f"SELECT greatest(x, j) x, j y FROM ({CALLS})", FROM_Y, YES),
 ]
 JOINS = [
     Case("SELECT a.i x FROM t a JOIN t b ON a.i = b.j", NOT_NULL, YES),
@@ -335,6 +386,13 @@ NESTED = [
     of_known("arr", PERCENT, given("arr.a"), field="x.a"),
     Case("SELECT e.a x FROM known LATERAL VIEW explode(arr) v AS e", PERCENT, given("arr.a")),
     Case("SELECT named_struct('x', i, 'y', j) p FROM t WHERE i > j", FROM_Y, YES, "p.x"),
+    Case(
+        "SELECT greatest(0, p.a) x, i y FROM (SELECT i, if(b, struct(i a), NULL) p FROM t)",
+        *(FROM_Y, UNPROVED),
+        on_connect=OPAQUE,
+    ),
+    Case("SELECT greatest(0, if(i IS NULL, i, NULL)) x, i y FROM t", FROM_Y, UNPROVED),
+    Case("SELECT st.a x, i y FROM t WHERE st.a >= i", FROM_Y, YES),
 ]
 NO_ROWS = [
     of("-1", POSITIVE, YES, "1 = 0"),
@@ -372,5 +430,5 @@ LOOKALIKES = [
 ]
 CASES = [
     *(*LITERALS, *FILTERS, *NAN, *JOINS, *OPERATORS, *CHOICES, *ARITHMETIC, *CASTS, *TEXTS),
-    *(*AGGREGATES, *ASSUMPTIONS, *NESTED, *NO_ROWS, *LOOKALIKES),
+    *(*AGGREGATES, *ASSUMPTIONS, *NESTED, *NO_ROWS, *LOOKALIKES, *UNREPEATABLE),
 ]

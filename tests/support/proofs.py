@@ -5,6 +5,7 @@ from functools import partial
 
 from invaract_dagster.contract.constraints import constraints_of
 from invaract_dagster.writes.matching import sole_input
+from tests.support.random_values import DATABASE_ROWS, DATABASE_SCHEMA
 from tests.support.writes import contract
 
 NOT_NULL = {"nullable": False}
@@ -35,6 +36,14 @@ def ansi_mode(spark, is_on):
         yield
     finally:
         spark.conf.set("spark.sql.ansi.enabled", before)
+
+
+def database_table(spark):
+    """Read a table of a database that takes `a`, `A` and `a ` for the same text."""
+    url = "jdbc:derby:memory:lax;create=true;territory=en_US;collation=TERRITORY_BASED:PRIMARY"
+    rows = spark.createDataFrame(DATABASE_ROWS, DATABASE_SCHEMA).coalesce(1)
+    rows.write.option("createTableColumnTypes", "s VARCHAR(9)").jdbc(url, "lax", "ignore")
+    return spark.read.jdbc(url, "lax")
 
 
 def declared(members, promises, prefix=""):

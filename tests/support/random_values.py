@@ -1,7 +1,8 @@
-"""Random SQL over awkward rows. Every relation has the same columns, so that any two compose."""
+"""Random queries over awkward rows: `Queries` of any shape, and `Chains` about one risky value."""
 
 import random
 from decimal import Decimal
+from functools import partial
 
 INF, NAN = float("inf"), float("nan")
 SCHEMA = (
@@ -96,6 +97,7 @@ CHOICES = [
     *("if({B}, {X}, {X})", "CASE WHEN {B} THEN {X} END", "greatest({X}, {X})", "least({X}, {X})"),
     "CASE WHEN {B} THEN {X} WHEN {B} THEN {X} ELSE {X} END",
     "named_struct('p', {X}, 'q', {T}).p",
+    *("(if({B}, named_struct('p', {X}), NULL)).p", "element_at(array({X}), 1)"),
 ]
 ARITHMETIC = [
     *("({X} + {X})", "({X} - {X})", "({X} * {X})", "({X} + {W})", "({X} * {W})", "-({X})"),
@@ -112,6 +114,7 @@ RECIPES = {
     FLOATING: [
         *(*CHOICES, *ARITHMETIC, "({F} / {N})", "({W} / {W})", "try_divide({W}, {W})"),
         *("CAST({N} AS double)", "CAST({N} AS float)", "({F} * {D})", "try_cast({T} AS double)"),
+        *("sqrt({N})", "acos({N})", "pow({N}, 0.5)", "nanvl({F}, {F})"),
     ],
     DECIMAL: [
         *(*CHOICES, *ARITHMETIC, "({D} / {D})", "floor({D})", "ceil({D})"),
@@ -148,6 +151,8 @@ FAMILIES = dict(zip(NAMES, "WWWFFDDTTB", strict=False))
 
 
 class Queries:
+    """Random SQL. Every relation has the same columns, so that any two compose."""
+
     def __init__(self, seed, sources):
         self.random, self.sources = random.Random(seed), sources
         self.pick = self.random.choice
@@ -246,3 +251,96 @@ class Queries:
         rebuilt = self.filled("if({B}, named_struct('a', int({W}), 'b', {T}), st)", WHOLE, 1)
         exploded = f"SELECT {columns} FROM ({source}) {view}"
         return self.pick([exploded, f"SELECT {', '.join(FAMILIES)}, {rebuilt} st FROM ({source})"])
+
+
+# What the database holds. It ignores case and trailing blanks.
+DATABASE_SCHEMA = "i int, f float, m decimal(10,2), s string"
+DATABASE_ROWS = [
+    (at, 0.1, Decimal("0.5"), text) for at, text in enumerate(["gbp", "GBP", "GBP ", " ", "a"])
+]
+TYPES = {WHOLE: "int", FLOATING: "double", TEXT: "string"}
+PLAIN = {WHOLE: "i", FLOATING: "d", TEXT: "s"}
+USUAL = {WHOLE: ["0", "1", "5"], FLOATING: ["0D", "0.1D", "1D"], TEXT: ["'GBP'", "'gbp'", "''"]}
+# The families of each kind's `x`, and how it is made. Y is a plain column and L a literal.
+RISKS = {
+    "udf": ("WFT", ["any_{T}({Y})", "coalesce(any_{T}({Y}), {Y})", "array(any_{T}({Y}))[0]"]),
+    "nan": ("F", ["sqrt({Y})", "acos({Y})", "pow({Y}, 0.5)", "sin({Y})", "signum({Y})"]),
+    "struct": (
+        "W",
+        [
+            "(if(b, named_struct('p', {Y}), NULL)).p",
+            "CASE WHEN b THEN named_struct('p', named_struct('q', {Y})) END.p.q",
+            "CASE WHEN {Y} IS NULL THEN {Y} END",
+        ],
+    ),
+    "database": ("T", ["{Y}", "{Y}", "CASE WHEN {Y} = {L} THEN 'GBP' ELSE 'gbp' END"]),
+    "unknown type": (
+        "FFWT",
+        ["element_at(array({Y}), 1)", "map(1, {Y})[1]", "transform(array({Y}), v -> v)[0]"],
+    ),
+}
+KEPT = [
+    *("x IS NOT NULL", "x = {L}", "x IN ({L}, {L})", "x <> {L}", "x >= {L}", "x <= {L}"),
+    *("x >= y", "x <=> {L}"),
+]
+
+
+def register_udfs(spark):
+    """Register `any_int` and its like, which Spark takes to be deterministic, and are not."""
+    for family, name in TYPES.items():
+        answers = [None, None, *AWKWARD[PLAIN[family]][:12], *[NAN] * (family == FLOATING)]
+        spark.udf.register(f"any_{name}", (lambda of: lambda _: random.choice(of))(answers), name)
+
+
+class Chains:
+    """Makes a value `x` of one risky kind, and takes it through a few steps that may narrow it."""
+
+    def __init__(self, seed, kind, spark):
+        self.pick, self.spark = random.Random(f"{kind} {seed}").choice, spark
+        families, self.recipes = RISKS[kind]
+        self.family, self.text = self.pick(families), []
+        # Spark Connect does not show which database a view reads.
+        self.may_use_views = kind != "database"
+
+    def filled(self, recipe):
+        while "{L}" in recipe:
+            recipe = recipe.replace("{L}", self.pick(USUAL[self.family]), 1)
+        self.text.append(recipe.format(Y=PLAIN[self.family], T=TYPES[self.family]))
+        return self.text[-1]
+
+    def query(self, source):
+        rows = source.selectExpr(*map(self.filled, [f"{self.pick(self.recipes)} x", "{Y} y"]))
+        steps = [self.filter] * 4 + [self.dropna, self.aggregate, self.choose, self.union]
+        steps += [partial(self.join, how) for how in ("inner", "left")]
+        steps += [self.through_view] * self.may_use_views
+        for _ in range(self.pick([1, 1, 2])):
+            rows = self.pick(steps)(rows)
+        uses = ["x", "y", "x x0", "greatest(x, {L}) x1", "least(x, {L}) x2", "coalesce(x, {L}) x3"]
+        return rows.selectExpr(*map(self.filled, uses))
+
+    def filter(self, rows):
+        return rows.where(self.filled(self.pick(KEPT)))
+
+    def dropna(self, rows):
+        self.text.append("dropna")
+        return rows.dropna(subset=["x"])
+
+    def aggregate(self, rows):
+        self.text.append("max")
+        return rows.groupBy("y").agg({"x": "max"}).toDF("y", "x").select("x", "y")
+
+    def choose(self, rows):
+        return rows.selectExpr(self.filled(f"CASE WHEN {self.pick(KEPT)} THEN x END x"), "y")
+
+    def union(self, rows):
+        return self.filter(rows.union(rows))
+
+    def join(self, how, rows):
+        self.text.append(f"{how} join")
+        keys = self.spark.range(1).selectExpr(self.filled("{L} k"))
+        return keys.join(rows, keys.k == rows["x" if how == "inner" else "y"], how).select("x", "y")
+
+    def through_view(self, rows):
+        rows.createOrReplaceTempView("chain")
+        sql = f"WITH v AS (SELECT * FROM chain) SELECT * FROM v WHERE {self.pick(KEPT)}"
+        return self.spark.sql(self.filled(sql))

@@ -9,10 +9,15 @@ from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, Scope, computed_
 from invaract_dagster.spark.lineage.functions import apply_function
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk
 
-_OUTER_REFERENCES = {
+OUTER_REFERENCES = {
     "OuterReference": "e",
     "OuterScopeReference": "e",
     "LateralColumnAliasReference": "ne",
+}
+_FILE_FACTS = {
+    "InputFileBlockLength": "file_block_length",
+    "InputFileBlockStart": "file_block_start",
+    "InputFileName": "file_path",
 }
 _KEEPS_ITS_COLLECTION = frozenset({"ArrayFilter", "ArraySort", "MapFilter"})
 _OVER_MAP_ENTRIES = frozenset({"MapFilter", "TransformKeys", "TransformValues"})
@@ -25,6 +30,8 @@ class Resolver:
     scope: Scope
     outer: Resolver | None
     subquery: Callable[[PlanNode, Resolver], Walk[Flow]]
+    file_fact: Callable[[str], Flow]
+    """Returns the flow of a field of `_metadata`, for whichever file the row was read from."""
     variables: Mapping[int, Flow] = field(default_factory=dict)
 
     def flows(self, expressions: Sequence[PlanNode]) -> Walk[list[Flow]]:
@@ -44,8 +51,10 @@ class Resolver:
             if expression.id not in self.variables:
                 raise UntraceablePlanError("a lambda's variable is used outside its lambda")
             return self.variables[expression.id]
-        if kind in _OUTER_REFERENCES:
-            return (yield from (self.outer or self).flow(expression[_OUTER_REFERENCES[kind]]))
+        if kind in OUTER_REFERENCES:
+            return (yield from (self.outer or self).flow(expression[OUTER_REFERENCES[kind]]))
+        if kind in _FILE_FACTS:
+            return self.file_fact(_FILE_FACTS[kind])
         if "plan" in expression.fields:
             return (yield from self.subquery(expression, self))
         if any(child.kind == "LambdaFunction" for child in expression.children):

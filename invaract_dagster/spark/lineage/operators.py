@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from invaract_dagster.spark.lineage import leaves
@@ -15,6 +16,7 @@ from invaract_dagster.spark.lineage.flow import (
     CONSTANT,
     ColumnOrigin,
     Flow,
+    Read,
     Scope,
     also_from,
     computed_from,
@@ -70,6 +72,7 @@ class _PlanTracer:
         self._leaf_traces: dict[PlanNode, tuple[list[int], Trace]] = {}
         self._empty: set[PlanNode] = set()
         self._open_views = 0
+        self._view_reads: dict[PlanNode, Read] = {}
         self._cte_plans: dict[int, PlanNode] = {}
         self._cte_scopes: dict[int, Scope] = {}
         self._cte_conditions: dict[int, Flow] = {}
@@ -103,7 +106,30 @@ class _PlanTracer:
             self._empty.add(node)
         rule = _OPERATORS.get(node.kind, _PlanTracer._unknown)
         visible = inputs[0] if len(inputs) == 1 else Scope(c for it in inputs for c in it.columns)
-        return (yield from rule(self, node, inputs, Resolver(visible, outer, self._subquery)))
+        values = Resolver(visible, outer, self._subquery, partial(self._file_fact, node))
+        return (yield from rule(self, node, inputs, values))
+
+    def _file_fact(self, operator: PlanNode, field: str) -> Flow:
+        """Trace `input_file_name()` or its like, which has no argument, to each scan below it.
+
+        The sources are only possible, since it tells of the file that the task is reading, if any.
+        """
+        below, pending, seen = Trace(), [operator], set()
+        while pending:
+            if (node := pending.pop()) in seen:
+                continue
+            seen.add(node)
+            if node in self._leaf_traces:
+                below.include(self._leaf_traces[node][1])
+            elif node in self._view_reads:
+                below.reads[self._view_reads[node]] = None
+            elif node.kind == "CTERelationRef":
+                pending.append(self._cte_plans[node.fields["cteId"]])
+            pending += node.children[-1:] if node.kind == "WithCTE" else node.children
+        return Flow(
+            possible=frozenset(ColumnOrigin(read, ("_metadata", field)) for read in below.reads),
+            opaque=frozenset(below.opaque_sources) - {leaves.LOCAL_ROWS},
+        )
 
     def _leaf(self, node: PlanNode) -> Scope:
         if node not in self._leaves:
@@ -130,7 +156,7 @@ class _PlanTracer:
         self._inherit_emptiness(node, node.children[0])
         if view is None:
             return scope
-        read = self._trace.mark_through_view(view, earlier_reads)
+        read = self._view_reads[node] = self._trace.mark_through_view(view, earlier_reads)
         own = (scanned(read, (column.name,), column.type) for column in view.columns or ())
         self._leaves[node] = _by_position(scope.ids, list(map(also_from, scope.flows, own)))
         return self._leaves[node]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
 from invaract_dagster.contract.types import DataType
-from invaract_dagster.spark.proofs.facts import Facts
+from invaract_dagster.spark.proofs.facts import Facts, Fold, by_unique_name
 from invaract_dagster.writes.model import Assumption, DeclaredInput, ObservedDataset
 
 
@@ -16,38 +16,49 @@ class Inputs:
     """The inputs whose constraints a proof takes on trust."""
 
     input_of: DeclaredInput
-    fold: Callable[[str], str]
+    fold: Fold
 
     def assuming(self, columns: dict[str, Facts], dataset: ObservedDataset) -> dict[str, Facts]:
         row = Facts(DataType("struct"), members=columns)
         if declared := self.input_of(dataset):
-            for each in constraints_of(declared):
-                assumption = Assumption(input=declared.name, field=each.field, constraint=each.text)
-                row = self._assumed(row, each.path, each, assumption)
+            row = self._assumed(row, constraints_of(declared), declared.name, depth=0)
         return dict(row.members or {})
 
     def _assumed(
-        self,
-        holder: Facts,
-        path: Sequence[str],
-        constraint: FieldConstraint,
-        assumption: Assumption,
+        self, holder: Facts, constraints: Sequence[FieldConstraint], input_name: str, depth: int
     ) -> Facts:
-        """Narrow the field at `path` of a struct, or of the structs in an array or a map."""
+        """Narrow the fields of a struct, or of the structs in an array or a map.
+
+        The holder is what the first `depth` names of each constraint's path lead to.
+        """
         members = dict(holder.members or {})
         if holder.kind != "struct":
             for name in list(members)[-1:]:
-                members[name] = self._assumed(members[name], path, constraint, assumption)
+                members[name] = self._assumed(members[name], constraints, input_name, depth)
             return replace(holder, members=members or None)
-        for name in [it for it in members if self.fold(it) == self.fold(path[0])][:1]:
-            facts = members[name]
-            if len(path) > 1:
-                members[name] = self._assumed(facts, path[1:], constraint, assumption)
-            elif facts.type and (allowed := constraint.allowed_in(facts.type)):
-                others = ((key, holder.member(it, self.fold)) for key, it in allowed.field_bounds)
-                members[name] = facts.within(allowed).but(
-                    may_be_null=facts.may_be_null and constraint.rule is not None,
-                    order=facts.order | {(key, it.identity) for key, it in others if it},
-                    assumptions=facts.assumptions | {assumption},
-                )
+        spellings = by_unique_name(((name, name) for name in members), self.fold)
+        nested: dict[str, list[FieldConstraint]] = {}
+        for each in constraints:
+            if (spelt := spellings.get(self.fold(each.path[depth]))) is None:
+                continue
+            if len(each.path) > depth + 1:
+                nested.setdefault(spelt, []).append(each)
+            else:
+                members[spelt] = self._kept_to(members[spelt], each, holder, input_name)
+        for name, inner in nested.items():
+            members[name] = self._assumed(members[name], inner, input_name, depth + 1)
         return replace(holder, members=members or None)
+
+    def _kept_to(
+        self, facts: Facts, constraint: FieldConstraint, holder: Facts, input_name: str
+    ) -> Facts:
+        """Return the facts of a field of the holder, given that it keeps the constraint."""
+        if not (facts.type and (allowed := constraint.allowed_in(facts.type))):
+            return facts
+        assumed = Assumption(input=input_name, field=constraint.field, constraint=constraint.text)
+        others = ((key, holder.member(it, self.fold)) for key, it in allowed.field_bounds)
+        return facts.within(allowed).but(
+            may_be_null=facts.may_be_null and constraint.rule is not None,
+            order=facts.order | {(key, it.identity) for key, it in others if it},
+            assumptions=facts.assumptions | {assumed},
+        )

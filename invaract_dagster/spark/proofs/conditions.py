@@ -9,7 +9,7 @@ from typing import Any
 from invaract_dagster.contract.constraints import MIRRORED
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.spark.lineage.tree import PlanNode, Walk
-from invaract_dagster.spark.proofs.facts import NEGATED, Facts, either
+from invaract_dagster.spark.proofs.facts import NEGATED, Facts, Narrowing, either
 from invaract_dagster.spark.proofs.functions import (
     NEVER_NULL_TESTS,
     ORDERINGS,
@@ -18,6 +18,7 @@ from invaract_dagster.spark.proofs.functions import (
     member_name,
 )
 from invaract_dagster.spark.proofs.literals import typed
+from invaract_dagster.spark.proofs.narrowing import narrowing_of
 from invaract_dagster.spark.proofs.numbers import keeps_value
 from invaract_dagster.spark.proofs.rows import RowFacts
 from invaract_dagster.spark.proofs.texts import length_of
@@ -45,18 +46,20 @@ def given(
     parts = [row.enter(test)] if test.kind == "With" else test.children
     truth, options = truth != (test.kind == "Not"), []
     is_any_one = test.kind == ("Or" if truth else "And")
+    start = row.given_narrowed(row.narrowed) if is_any_one and row.narrowed else row
     for part in parts:
-        options.append((yield given(part, row, truth=truth, or_null=or_null)))
-        row = row if is_any_one else options[-1]
-    return _any_of(options, row) if is_any_one else row
+        options.append((yield given(part, start, truth=truth, or_null=or_null)))
+        start = start if is_any_one else options[-1]
+    return _any_of(options, row) if is_any_one else start
 
 
 def _any_of(options: Sequence[RowFacts], before: RowFacts) -> RowFacts:
+    """Return the rows that meet any of the options, each of which lists only what it narrowed."""
     narrowed = dict(before.narrowed)
-    for column in options[0].narrowed:
-        each = [it.column(column) for it in options]
-        if all(it is not before.column(column) for it in each):
-            narrowed[column] = either(each)
+    for column, first in options[0].narrowed.items():
+        if all(column in it.narrowed for it in options):
+            facts = either([it.narrowed[column] for it in options])
+            narrowed[column] = replace(facts, narrowing=first.narrowing)
     row = replace(before, narrowed=narrowed)
     reasons = [it.empty_given for it in options if it.empty_given is not None]
     return row.emptied(frozenset().union(*reasons)) if len(reasons) == len(options) else row
@@ -68,8 +71,9 @@ def _given_test(test: PlanNode, row: RowFacts, truth: bool, or_null: bool) -> Ro
     if outcomes is not None and truth not in outcomes and not (or_null and result.may_be_null):
         return row if result.is_impossible else row.emptied(result.assumptions)
     if result.is_opaque:
-        for column in {it.id for it in test.descendants() if it.kind == "AttributeReference"}:
-            row = row.with_column(column, replace(row.column(column), is_opaque=True))
+        tested = {it.id for it in test.descendants() if it.kind == "AttributeReference"}
+        marked = {column: replace(row.column(column), is_opaque=True) for column in tested}
+        row = replace(row, narrowed={**row.narrowed, **marked})
     if test.kind in NEVER_NULL_TESTS:
         return _given_null_test(test, row, truth)
     return _given_comparison(test, row if or_null else _not_null(test, row), truth, or_null)
@@ -81,23 +85,45 @@ def _given_null_test(test: PlanNode, row: RowFacts, truth: bool) -> RowFacts:
     if test.kind in ("IsNull", "IsNotNull"):
         if truth == (test.kind == "IsNotNull"):
             return _not_null(operands[0], row)
+        if not _is_compared_as_written(test, row):
+            return row
         return _narrowed(operands[0], row, lambda it: it.but(values=frozenset()))
     if test.kind == "IsNaN":
-        return row if truth else _narrowed(operands[0], row, lambda it: it.but(may_be_nan=False))
-    if test.kind == "AtLeastNNonNulls":  # `dropna`, which counts NaN as null
-        for each in operands if truth and test["n"] >= len(operands) else ():
-            row = _narrowed(each, _not_null(each, row), lambda it: it.but(may_be_nan=False))
-        return row
+        return row if truth else _not_nan(operands[0], row)
+    if test.kind == "AtLeastNNonNulls":
+        return _given_dropna(operands, row) if truth and test["n"] >= len(operands) else row
     certain = next((it for it in map(row.known, operands) if not it.may_be_null), None)
-    if not (truth and certain):
+    if not (truth and certain and _is_compared_as_written(test, row)):
         return row
     for each in operands:
         row = _narrowed(each, _not_null(each, row), lambda it: it.resting_on([certain]))
     return _given_comparison(test, row, truth, False)
 
 
+def _is_compared_as_written(test: PlanNode, row: RowFacts) -> bool:
+    """Return whether a test sees the values that are written, and compares them as Spark does."""
+    return all(narrowing_of(each, row) >= Narrowing.AS_STORED for each in test.children)
+
+
+def _given_dropna(operands: Sequence[PlanNode], row: RowFacts) -> RowFacts:
+    """Narrow by a `dropna`, which counts NaN as null, and may test thousands of columns."""
+    narrowed = dict(row.narrowed)
+    start = row.given_narrowed(narrowed)
+    for each in operands:
+        kept = _not_nan(each, _not_null(each, start))
+        narrowed.update(kept.narrowed)
+        row = row if kept.empty_given is None else row.emptied(kept.empty_given)
+    return replace(row, narrowed=narrowed)
+
+
+def _not_nan(expression: PlanNode, row: RowFacts) -> RowFacts:
+    return _narrowed(expression, row, lambda it: it.but(may_be_nan=False))
+
+
 def _given_comparison(test: PlanNode, row: RowFacts, truth: bool, or_null: bool) -> RowFacts:
     if test.kind not in (*ORDERINGS, "EqualNullSafe", "EqualTo", "In"):
+        return row
+    if not _is_compared_as_written(test, row):
         return row
     if any(row.known(it).kind == "string" for it in test.children) and has_collation(test):
         return row
@@ -132,6 +158,8 @@ def _not_null(expression: PlanNode, row: RowFacts) -> RowFacts:
         seen.add(node)
         if node.kind in ("AttributeReference", "GetStructField"):
             row = _narrowed(node, row, lambda it: it.but(may_be_null=False))
+        if node.kind == "Concat" and narrowing_of(node, row) is not Narrowing.FULL:
+            continue  # some databases skip the nulls among the parts
         if node.kind in _NULL_FOR_ANY_NULL:
             pending += node.children
         elif node.kind == "In" and len(node.children) > 1:
@@ -147,9 +175,11 @@ def _narrowed(expression: PlanNode, row: RowFacts, narrow: _Narrow) -> RowFacts:
         expression = node.children[0]
     if node.kind != "AttributeReference" or len(steps) > _MAX_STEPS:
         return row
+    if (column := row.column(node.id)).narrowing is Narrowing.NONE:
+        return row
     for step in steps:
         narrow = _THROUGH[step.kind](step, narrow)
-    return row.with_column(node.id, narrow(row.column(node.id)))
+    return row.with_column(node.id, narrow(column))
 
 
 def _through_cast(cast: PlanNode, narrow: _Narrow) -> _Narrow:

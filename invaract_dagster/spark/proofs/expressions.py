@@ -11,11 +11,19 @@ from invaract_dagster.spark.proofs.conditions import given
 from invaract_dagster.spark.proofs.facts import Facts, either
 from invaract_dagster.spark.proofs.functions import of_call
 from invaract_dagster.spark.proofs.literals import alike, of_literal
+from invaract_dagster.spark.proofs.narrowing import narrowing_of
 from invaract_dagster.spark.proofs.rows import RowFacts
 
 
 def evaluate(expressions: Sequence[PlanNode], row: RowFacts) -> list[Facts]:
-    return run(_of_each(expressions, row))
+    """Return the facts of the columns that these expressions make."""
+    pairs = zip(expressions, run(_of_each(expressions, row)), strict=True)
+    return [
+        facts
+        if each.kind == "AttributeReference"
+        else replace(facts, narrowing=narrowing_of(each, row))
+        for each, facts in pairs
+    ]
 
 
 def where(condition: PlanNode, row: RowFacts) -> RowFacts:

@@ -5,14 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from fractions import Fraction
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
 
 from invaract_dagster.contract.constraints import Allowed, comparable, nearest_within
 from invaract_dagster.contract.types import NUMERIC, DataType
 from invaract_dagster.contract.values import FLOATING, number_grid
 from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Assumption
+
+_T = TypeVar("_T")
+Fold = Callable[[str], str]
 
 Number = Fraction | float
 """An exact number. It is a float only if it is infinite."""
@@ -26,6 +31,21 @@ ANY_DECIMAL = DataType("decimal", ("76", "38"))
 _MAX_VALUES = 1000
 _MAX_LENGTH = 2**31 - 1
 _COMPARED_EXACTLY = frozenset({*NUMERIC, "string", "boolean", "date"})
+
+
+class Narrowing(IntEnum):
+    """What a test that a column has passed says of it, from the least to the most."""
+
+    NONE = 0
+    """Nothing. It may have another value each time that Spark computes it."""
+    NOT_NULL = 1
+    """Only that it is not null. A database may have compared it, by rules of its own."""
+    AS_STORED = 2
+    """All of it. It is an exact number of a database, which compares it as Spark does.
+
+    What a database computes from it, such as a cast that rounds, need not be what Spark computes.
+    """
+    FULL = 3
 
 
 @dataclass(frozen=True)
@@ -49,12 +69,14 @@ class Facts:
     members: Mapping[str, Facts] | None = None
     """A struct's fields in order, an array's `element`, or a map's `key` and `value`."""
     identity: object = field(default_factory=object)
-    """Two columns of one row that share it have the same value."""
+    """Two values of one row that share it are the same, and are null in the same rows."""
     order: frozenset[tuple[str, object]] = frozenset()
     """How it compares with other values of its row: a key of `fieldRange`, and their identity."""
     is_opaque: bool = False
     """Whether something that the plan does not show lies on its way."""
     assumptions: frozenset[Assumption] = frozenset()
+    narrowing: Narrowing = Narrowing.NONE
+    """What a test says of it. Only a column has this, from the operator that produces it."""
 
     @property
     def kind(self) -> str:
@@ -103,9 +125,19 @@ class Facts:
         members = self.members and {name: it.of_another_row() for name, it in self.members.items()}
         return replace(self, identity=object(), order=frozenset(), members=members)
 
+    def computed_again(self) -> Facts:
+        """Return the facts of a second computation, whose value need not be that of the first."""
+        members = self.members and {name: it.computed_again() for name, it in self.members.items()}
+        return replace(self, identity=object(), members=members)
+
+    def or_null(self) -> Facts:
+        """Return the facts of a value that is this one in some rows, and null in the others."""
+        return self.but(may_be_null=True, identity=object(), order=compared_with_itself(self))
+
     def in_no_row(self, assumptions: frozenset[Assumption]) -> Facts:
         """Return the facts of this value at a place that, by the assumptions, no row reaches."""
-        return Facts(self.type, False, frozenset(), assumptions=assumptions).but()
+        nothing = Facts(self.type, False, frozenset())
+        return nothing.but(assumptions=assumptions, narrowing=self.narrowing)
 
     def resting_on(self, others: Iterable[Facts]) -> Facts:
         """Return these facts, marked as worked out from the others."""
@@ -146,9 +178,22 @@ class Facts:
             longest=min(facts.longest, longest),
         )
 
-    def member(self, name: str, fold: Callable[[str], str] = str) -> Facts | None:
-        found = [it for key, it in (self.members or {}).items() if fold(key) == fold(name)]
-        return found[0] if len(found) == 1 else None
+    def member(self, name: str, fold: Fold = str) -> Facts | None:
+        if fold not in self._members_by_fold:
+            self._members_by_fold[fold] = by_unique_name((self.members or {}).items(), fold)
+        return self._members_by_fold[fold].get(fold(name))
+
+    @cached_property
+    def _members_by_fold(self) -> dict[Fold, dict[str, Facts]]:
+        return {}
+
+
+def by_unique_name(named: Iterable[tuple[str, _T]], fold: Fold) -> dict[str, _T]:
+    """Return the values by their folded names, less those whose names cannot be told apart."""
+    groups: dict[str, list[_T]] = {}
+    for name, value in named:
+        groups.setdefault(fold(name), []).append(value)
+    return {name: values[0] for name, values in groups.items() if len(values) == 1}
 
 
 Rule = Callable[[PlanNode, Sequence[Facts]], Facts]
@@ -157,9 +202,9 @@ Rule = Callable[[PlanNode, Sequence[Facts]], Facts]
 
 def of_type(data_type: DataType | None, *, may_be_null: bool = True) -> Facts:
     """Return what its type alone says of a value."""
-    if data_type == UNKNOWN_TYPE:
+    if data_type is None or data_type == UNKNOWN_TYPE:
         return Facts(may_be_null=may_be_null, is_opaque=True)
-    parts = (data_type.members if data_type else None) or ()
+    parts = data_type.members or ()
     members = {it.name: of_type(it.type, may_be_null=it.nullable) for it in parts}
     are_told_apart = members and len(members) == len(parts)
     return Facts(data_type, may_be_null).but(members=members if are_told_apart else None)
@@ -181,8 +226,10 @@ def either(options: Sequence[Facts]) -> Facts:
     """Return the facts of a value that is any one of these, as in a union or a CASE."""
     may_be_null = any(it.may_be_null for it in options)
     valued = [it for it in options if not it.has_no_value]
+    is_same = all(it.identity is options[0].identity for it in options)
+    identity = options[0].identity if is_same else object()
     if not valued:
-        return replace(options[0], may_be_null=may_be_null).resting_on(options)
+        return replace(options[0], may_be_null=may_be_null, identity=identity).resting_on(options)
     first = valued[0]
     data_type, kinds = first.type, {it.kind for it in valued}
     if any(it.type != data_type for it in valued):
@@ -190,7 +237,6 @@ def either(options: Sequence[Facts]) -> Facts:
             return Facts(may_be_null=may_be_null).resting_on(options)
         data_type = ANY_DECIMAL if first.kind == "decimal" else data_type
     is_listed = all(it.values is not None for it in valued)
-    is_same = all(it.identity is first.identity for it in options)
     return (
         Facts(
             data_type,
@@ -202,7 +248,7 @@ def either(options: Sequence[Facts]) -> Facts:
             min(it.shortest for it in valued),
             max(it.longest for it in valued),
             _either_members(valued),
-            options[0].identity if is_same else object(),
+            identity,
             _shared_order(valued),
         )
         .resting_on(options)
@@ -234,7 +280,9 @@ def _settled(facts: Facts) -> Facts:
     low, high, values = facts.low, facts.high, facts.values
     shortest = min(facts.shortest, _MAX_LENGTH)
     longest = facts.longest if facts.longest < _MAX_LENGTH else math.inf
-    may_be_nan = facts.may_be_nan and facts.is_floating and values is None
+    # The values of no type are literals as Spark prints them, and one of those may be `NaN`.
+    can_be_nan = facts.is_floating and values is None if facts.type else not facts.has_no_value
+    may_be_nan = facts.may_be_nan and can_be_nan
     if facts.type and facts.is_number:
         if not facts.is_floating:
             least, greatest, step = number_grid(facts.type)

@@ -123,7 +123,7 @@ def _field(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
     if (name := member_name(call, struct)) is None:
         return opaque()
     member = (struct.members or {})[name]
-    return member.but(may_be_null=member.may_be_null or struct.may_be_null)
+    return member.or_null() if struct.may_be_null else member
 
 
 def _on_operands(rule: Rule) -> Rule:

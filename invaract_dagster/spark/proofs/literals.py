@@ -13,6 +13,7 @@ from invaract_dagster.contract.values import FLOATING, nearest_floating, number_
 from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.proofs.facts import Facts, either, opaque
 from invaract_dagster.spark.schema import data_type as type_of
+from invaract_dagster.writes.model import UNKNOWN_TYPE
 
 _FLOAT = DataType("float")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+(E-?[0-9]+)?)?")
@@ -38,12 +39,14 @@ def of_literal(literal: PlanNode) -> Facts:
 
 def typed(facts: Facts, data_type: DataType | None) -> Facts:
     """Return the facts of a value whose type, if they lack it, has been learnt from its use."""
-    if facts.type or data_type is None:
+    if facts.type or data_type is None or data_type == UNKNOWN_TYPE:
         return facts
     if not facts.values:
         return facts.but(type=data_type)
     values = either([_value(it, data_type) for it in facts.values])
-    return values.but(may_be_null=facts.may_be_null, identity=facts.identity).resting_on([facts])
+    return values.resting_on([facts]).but(
+        may_be_null=facts.may_be_null, identity=facts.identity, narrowing=facts.narrowing
+    )
 
 
 def alike(values: Sequence[Facts]) -> list[Facts]:

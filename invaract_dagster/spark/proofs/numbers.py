@@ -21,7 +21,7 @@ from invaract_dagster.spark.proofs.facts import (
     of_type,
 )
 
-_MAX_PRECISION = 38
+MAX_PRECISION = 38
 _OPERATORS: dict[str, Callable[[Number, Number], Number]] = {
     "Add": operator.add,
     "Subtract": operator.sub,
@@ -67,7 +67,7 @@ def arithmetic(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
 
 
 def _or_any_decimal(result: DataType) -> DataType:
-    return ANY_DECIMAL if result.parameters[:1] == (str(_MAX_PRECISION),) else result
+    return ANY_DECIMAL if result.parameters[:1] == (str(MAX_PRECISION),) else result
 
 
 def _stored(exact: Facts, call: PlanNode) -> Facts:
@@ -146,7 +146,7 @@ def rounded(call: PlanNode, arguments: Sequence[Facts]) -> Facts:
     if value.kind == "decimal":
         # Rounding up can need one more digit than the type has.
         _, scale = _digits(value)
-        fits = max(-bounds.low, bounds.high) < 10 ** (_MAX_PRECISION - max(scale, places))
+        fits = max(-bounds.low, bounds.high) < 10 ** (MAX_PRECISION - max(scale, places))
         return bounds.but(may_be_null=value.may_be_null or not fits)
     if call.kind in ("Floor", "Ceil"):
         return _as_exact(bounds, DataType("long"), None).but(may_be_null=value.may_be_null)
@@ -247,13 +247,13 @@ def _result_type(kind: str, left: Facts, right: Facts) -> DataType | None:
         whole, scale = whole + other_whole + 1, scale + other_scale
     else:
         whole, scale = max(whole, other_whole) + 1, max(scale, other_scale)
-    return DataType("decimal", (str(min(whole + scale, _MAX_PRECISION)), str(scale)))
+    return DataType("decimal", (str(min(whole + scale, MAX_PRECISION)), str(scale)))
 
 
 def _whole_digits_kept(left: Facts, right: Facts, kind: str) -> int:
     """Return how many digits before the point a capped decimal keeps, whatever the settings."""
     scales = [_digits(it)[1] for it in (left, right)]
-    return _MAX_PRECISION - min(sum(scales) if kind == "Multiply" else max(scales), _MAX_PRECISION)
+    return MAX_PRECISION - min(sum(scales) if kind == "Multiply" else max(scales), MAX_PRECISION)
 
 
 def _digits(value: Facts) -> tuple[int, int]:

@@ -14,8 +14,16 @@ from invaract_dagster.spark.lineage.trace import Trace, TracedPlan
 from invaract_dagster.spark.lineage.tree import PlanNode, Walk, run
 from invaract_dagster.spark.proofs.assumptions import Inputs
 from invaract_dagster.spark.proofs.expressions import evaluate, where
-from invaract_dagster.spark.proofs.facts import Facts, compared_with_itself, either, of_type, opaque
+from invaract_dagster.spark.proofs.facts import (
+    Facts,
+    Narrowing,
+    compared_with_itself,
+    either,
+    of_type,
+    opaque,
+)
 from invaract_dagster.spark.proofs.literals import alike, typed
+from invaract_dagster.spark.proofs.narrowing import RDD_SCANS, narrowing_of, narrowing_of_scanned
 from invaract_dagster.spark.proofs.rows import RowFacts
 from invaract_dagster.spark.schema import data_type as type_of
 from invaract_dagster.writes.model import Assumption
@@ -97,11 +105,15 @@ class _PlanFacts:
     def _leaf(self, node: PlanNode, ids: list[int], leaf: Trace) -> Walk[Output]:
         if leaf.plan:
             walker = _PlanFacts(leaf.plan, self._inputs, self._reused)
-            return (yield from self._scan_again(walker, leaf.plan.root, ids))
+            output = yield from self._scan_again(walker, leaf.plan.root, ids)
+            # No filter is moved into a checkpoint, so each sees the very values that are written.
+            stored = (replace(it, narrowing=Narrowing.FULL) for it in output.facts)
+            return Output(list(zip(ids, stored, strict=True)), output.empty_given)
         if node.kind == "Range":
             return _range(self._plan.source.with_values(node), ids[0])
-        is_scan = node.kind not in ("LogicalRDD", "ExternalRDD") and len(leaf.reads) == 1
+        is_scan = node.kind not in RDD_SCANS and len(leaf.reads) == 1
         facts = self._scanned(leaf) if is_scan else _unseen(node, len(ids))
+        facts = [replace(it, narrowing=narrowing_of_scanned(it, node, leaf)) for it in facts]
         return Output(list(zip(ids, facts, strict=True)), frozenset() if leaf.is_empty else None)
 
     def _scanned(self, leaf: Trace) -> list[Facts]:
@@ -125,7 +137,7 @@ class _PlanFacts:
 def _range(node: PlanNode, column: int) -> Output:
     start, end, step = (Fraction(node[it]) for it in ("start", "end", "step"))
     low, high = (start, end - 1) if step > 0 else (end + 1, start)
-    facts = Facts(DataType("long"), False, low=low, high=high).but()
+    facts = Facts(DataType("long"), False, low=low, high=high).but(narrowing=Narrowing.FULL)
     return Output([(column, facts)], frozenset() if facts.is_impossible else None)
 
 
@@ -166,7 +178,10 @@ def _generate(node: PlanNode, inputs: list[Columns], row: RowFacts) -> Output:
         if array.kind == "array" and (element := array.member("element")):
             may_be_null = element.may_be_null or node.fields.get("outer") is not False
             made = [element.of_another_row().but(may_be_null=may_be_null).resting_on([array])]
-    return Output(inputs[0] + _with_ids(produced, made))
+    narrowing = narrowing_of(generator, row)
+    return Output(
+        inputs[0] + _with_ids(produced, (replace(it, narrowing=narrowing) for it in made))
+    )
 
 
 def _join(node: PlanNode, inputs: list[Columns], row: RowFacts) -> Output:
@@ -230,7 +245,10 @@ def _stacked(rows: Sequence[Sequence[Facts]]) -> list[Facts]:
     """Combine the branches of a union. Two columns keep an order that they have in every branch."""
     identities = [object() for _ in rows[0]]
     renamed = [_renamed(row, identities) for row in rows]
-    return [either(alike(column)) for column in zip(*renamed, strict=True)]
+    return [
+        replace(either(alike(column)), narrowing=min(it.narrowing for it in column))
+        for column in zip(*renamed, strict=True)
+    ]
 
 
 def _renamed(row: Sequence[Facts], identities: Sequence[object]) -> list[Facts]:

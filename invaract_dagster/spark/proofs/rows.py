@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from invaract_dagster.spark.lineage.tree import PlanNode
-from invaract_dagster.spark.proofs.facts import Facts, opaque
+from invaract_dagster.spark.proofs.facts import Facts, Narrowing, opaque
 from invaract_dagster.writes.model import Assumption
 
 _HAS_ITS_CHILDS_VALUE = frozenset(
@@ -31,9 +32,17 @@ class RowFacts:
     """The facts of each expression so far. Conditions read them, so that none is walked twice."""
     shared: dict[int, PlanNode] = field(default_factory=dict)
     """The expressions that a `With` evaluates once and uses several times."""
+    narrowings: dict[PlanNode, Narrowing] = field(default_factory=dict)
+    """What narrows each expression that has been asked about."""
 
     def column(self, column: int) -> Facts:
-        return self.narrowed.get(column) or self.columns.get(column) or opaque()
+        """Return the facts of one use of a column. Spark may compute it anew for each."""
+        facts = self.narrowed.get(column) or self.columns.get(column) or opaque()
+        return facts.computed_again() if facts.narrowing is Narrowing.NONE else facts
+
+    def given_narrowed(self, narrowed: Mapping[int, Facts]) -> RowFacts:
+        """Return these rows with those facts as given, so that its `narrowed` holds only news."""
+        return replace(self, columns=ChainMap(narrowed, self.columns), narrowed={})  # type: ignore[arg-type]
 
     def known(self, expression: PlanNode) -> Facts:
         """Return the facts of a column, or of an expression that has been evaluated."""
@@ -61,7 +70,9 @@ class RowFacts:
         return body
 
     def with_column(self, column: int, facts: Facts) -> RowFacts:
-        is_contradiction = facts.is_impossible and not self.column(column).is_impossible
+        before = self.column(column)
+        is_contradiction = facts.is_impossible and not before.is_impossible
+        facts = replace(facts, narrowing=before.narrowing)
         row = replace(self, narrowed={**self.narrowed, column: facts})
         return row.emptied(facts.assumptions) if is_contradiction else row
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
@@ -16,6 +16,8 @@ from invaract_dagster.spark.proofs.facts import (
     NEGATED,
     WHOLE,
     Facts,
+    Fold,
+    by_unique_name,
     compared_with_itself,
     listed_values,
     opaque,
@@ -25,7 +27,6 @@ from invaract_dagster.spark.proofs.numbers import cast
 from invaract_dagster.spark.proofs.operators import Output, output_of_plan
 from invaract_dagster.writes.model import Column, ConstraintResult, DeclaredInput, ProofVerdict
 
-Fold = Callable[[str], str]
 _MAX_ENUMERATED = 1000
 
 
@@ -36,6 +37,15 @@ class WrittenColumn:
     column: Column
     position: int | None
     query_type: DataType | None
+
+
+class _Field:
+    """A written field, or the whole row, which finds its own fields by their names."""
+
+    def __init__(self, member: Member, fold: Fold) -> None:
+        self.name, self.type, self.nullable = member.name, member.type, member.nullable
+        self.members = [_Field(each, fold) for each in member.type.members or ()]
+        self.by_name = by_unique_name(((each.name, each) for each in self.members), fold)
 
 
 def prove(
@@ -59,13 +69,13 @@ def prove(
         return whole if output.empty_given is None else whole.in_no_row(output.empty_given)
 
     columns = (Member(it.column.name, it.column.type, it.column.nullable) for it in written)
-    row_type = DataType("struct", members=tuple(columns))
+    fields = _Field(Member("", DataType("struct", members=tuple(columns))), fold)
     results = []
     for each in constraints:
-        verdict, used = _judged(each, row(False), row_type, fold)
+        verdict, used = _judged(each, row(False), fields, fold)
         if verdict != "Guaranteed":
             # Even a violation gives way, if the assumptions show that no row is written.
-            assuming = _judged(each, row(True), row_type, fold)
+            assuming = _judged(each, row(True), fields, fold)
             if verdict != "Violated" or assuming[0] == "Guaranteed":
                 verdict, used = assuming
         assumed = sorted(used.assumptions, key=str) if verdict in ("Guaranteed", "Violated") else []
@@ -105,22 +115,21 @@ def _as_stored(value: Facts, own: DataType | None, stored: DataType, fold: Fold)
 
 
 def _judged(
-    constraint: FieldConstraint, row: Facts, row_type: DataType, fold: Fold
+    constraint: FieldConstraint, row: Facts, fields: _Field, fold: Fold
 ) -> tuple[ProofVerdict, Facts]:
     """Return a constraint's verdict, and the facts that it rests on."""
-    facts, member, is_always_there = row, Member("", row_type), True
+    facts, member, is_always_there = row, fields, True
     holders = []
     for name in constraint.path:
         while member.type.name != "struct" and member.type.members:
             holders.append(facts)
-            member, is_always_there = member.type.members[-1], False
+            member, is_always_there = member.members[-1], False
             facts = facts.member(member.name) or opaque()
-        named = [it for it in member.type.members or () if fold(it.name) == fold(name)]
-        if len(named) != 1:
+        if (named := member.by_name.get(fold(name))) is None:
             return "NotStaticallyVerifiable", Facts()
         holders.append(facts)
         is_always_there = is_always_there and not facts.may_be_null
-        member, facts = named[0], facts.member(name, fold) or opaque()
+        member, facts = named, facts.member(name, fold) or opaque()
     if absent := next((it for it in holders if it.has_no_value), None):
         return "Guaranteed", absent
     if (allowed := constraint.allowed_in(member.type)) is None:

@@ -11,10 +11,10 @@ from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
 _NAMED_ALIKE = """AnyValue ArrayAppend ArrayCompact ArrayDistinct ArrayExcept ArrayInsert
 ArrayIntersect ArrayPrepend ArrayRemove ArrayRepeat ArraySort ArrayUnion AssertNotNull
 CheckOverflowInTableInsert Coalesce CollectList CollectSet Concat DenseRank ElementAt Explode First
-Flatten Get Inline IsNull KnownNotNull KnownNullable Lag Last Lead MapConcat MapEntries MapFilter
-MapFromArrays MapFromEntries MapKeys MapValues MaxBy MinBy NthValue Nvl PercentRank PosExplode Rank
-Reverse Shuffle Slice SortArray TransformKeys TransformValues TryElementAt TypeOf VariableReference
-WindowSpecDefinition ZipWith"""
+Flatten Get Inline InputFileBlockLength InputFileBlockStart InputFileName IsNull KnownNotNull
+KnownNullable Lag Last Lead MapConcat MapEntries MapFilter MapFromArrays MapFromEntries MapKeys
+MapValues MaxBy MinBy NthValue Nvl PercentRank PosExplode Rank Reverse Shuffle Slice SortArray
+TransformKeys TransformValues TryElementAt TypeOf VariableReference WindowSpecDefinition ZipWith"""
 _KINDS = {
     **{kind.lower(): kind for kind in _NAMED_ALIKE.split()},
     "aggregate": "ArrayAggregate",

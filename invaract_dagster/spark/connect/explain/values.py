@@ -11,10 +11,13 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import pairwise
 
+from pyspark.sql import functions
+
 from invaract_dagster.contract.types import TypeSyntaxError, parse_type
 from invaract_dagster.spark.connect.explain.expressions import ExpressionText, Span
 from invaract_dagster.spark.connect.explain.operators import operator_fields
 from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
+from invaract_dagster.spark.row_checks.repeatability import plain_name
 
 _OPERATORS = {
     "+": "Add",
@@ -39,6 +42,16 @@ _NOT_A_STRING = re.compile(r"-?[0-9][0-9.E:\- ]*|true|false")
 _SMALL_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,7}")
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+")
 _RANGE = re.compile(r"\((-?\d+), (-?\d+), step=(-?\d+)")
+_CALLED = re.compile(r"([\w$]+)\(")
+_NAME_OF_NO_COLUMN = re.compile(r"(?:lambda| AS) \w+#\d+L?")
+# What Spark prints before a bracket, besides the functions that PySpark has.
+_OTHER_BUILT_INS = """ArrayType atleastnnonnulls between cast CharType checkoverflow currentrow$
+DayTimeIntervalType decimal DecimalType DropField gettimestamp knownnotnull knownnullable
+lambdafunction map MapType mod precisetimestampconversion Some specifiedwindowframe static_invoke
+StructField StructType time try_cast unboundedfollowing$ unboundedpreceding$ unspecifiedframe$
+update_fields varchar VarcharType windowspecdefinition WithField YearMonthIntervalType
+readSidePadding charTypeWriteSideCheck varcharTypeWriteSideCheck"""
+_BUILT_INS = frozenset(map(plain_name, [*dir(functions), *_OTHER_BUILT_INS.split()]))
 
 # The kind of each function, and the type of each argument: text, integer, or any. A `*` repeats.
 _FUNCTIONS = {
@@ -168,8 +181,18 @@ class _ValueText(ExpressionText):
         return node if is_certain else self._unknown(span)
 
     def _unknown(self, span: Span) -> PlanNode:
-        used = (self._references.get(at) for at in range(*span))
-        return PlanNode("Unknown", children=[it[0] for it in used if it])
+        """Return a node with the text's columns. It lists the calls if all are Spark's own."""
+        columns, pieces, (position, end) = [], [], span
+        while position < end:
+            reference = self._references.get(position)
+            columns += [reference[0]] if reference else []
+            pieces.append("\0" if reference else self.text[position])
+            position = reference[1] if reference else position + 1
+        rest = _NAME_OF_NO_COLUMN.sub("", "".join(pieces))
+        calls = _CALLED.findall(rest)
+        # An id that is no column's is that of a Python function's result, or of a subquery.
+        is_built_in = _BUILT_INS.issuperset(map(plain_name, calls)) and not re.search(r"#\d", rest)
+        return PlanNode("Unknown", {"built_in_calls": calls} if is_built_in else {}, columns)
 
     def _node(self, kind: str, *spans: Span, **fields: object) -> PlanNode:
         return PlanNode(kind, {**self._fields, **fields}, list(map(self._value, spans)))
@@ -290,7 +313,7 @@ class _ValueText(ExpressionText):
                 continue
             # Spark prints some calls, such as `left`, as they were before it cast their arguments.
             if letter == "i" and not _WHOLE_NUMBER.fullmatch(argument.fields.get("value") or ""):
-                call.children[at] = PlanNode("Unknown")
+                call.children[at] = self._unknown(spans[at])
             argument.fields["dataType"] = "integer" if letter == "i" else "string"
         return call
 
