@@ -73,7 +73,7 @@ def test_rows_that_are_lost_after_the_check_are_not_computed_again(spark, out):
 
     def lose_rows(report):
         for number in kept_rdds(spark) - before:
-            spark.sparkContext._jsc.sc().env().blockManager().master().removeRdd(number, True)
+            spark.sparkContext._jsc.sc().unpersistRDD(number, True)
 
     with checking(spark, out, N) as guard:
         guard.on_verified = lose_rows
