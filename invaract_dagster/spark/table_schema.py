@@ -11,7 +11,7 @@ from typing import Any
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.spark.lineage.flow import CONSTANT, NULL, Flow, computed_from
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.writes.model import Column, SchemaDrift
+from invaract_dagster.writes.model import Column, ObservedWrite, SchemaDrift
 
 TABLE_FORMATS = ("delta", "iceberg")
 
@@ -77,6 +77,18 @@ def fit_to_table(
     trace.schema_drift = fitter.drift(given)
     trace.flows = [flow for _, flow in fitted] if flows else []
     return [Column(name=it.name, type=it.type, nullable=it.nullable) for it, _ in fitted]
+
+
+def with_merge_drift(merge: ObservedWrite, old_columns: Iterable[str]) -> ObservedWrite:
+    """Note the columns that a MERGE adds to its table, if it also inserts rows without others."""
+    old = {name.lower() for name in old_columns}
+    added = tuple((it.name,) for it in merge.target.columns or () if it.name.lower() not in old)
+    clauses = merge.row_change.clauses if merge.row_change else ()
+    nulls = [set(it.null_columns) for it in clauses if it.action == "insert"]
+    if not (added and nulls and (left_null := set.intersection(*nulls))):
+        return merge
+    drift = SchemaDrift(added=added, left_null=tuple(sorted(left_null)))
+    return merge.model_copy(update={"schema_drift": drift})
 
 
 def misplaced_columns(

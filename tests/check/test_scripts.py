@@ -202,3 +202,11 @@ def test_a_handler_that_gives_up_hides_no_missing_column(folder, handler, expect
             {handler}  # handled
     """
     assert check(folder, code).places() == [expected]
+
+
+def test_a_producers_optional_column_is_not_promised(folder):
+    fields = [{"name": "id", "type": "long"}, {"name": "note", "type": "string", "required": False}]
+    folder.contract("orders", [], [dataset("orders", schema={"fields": fields})])
+    code = f'read().where("note > \'\'").select("id"){WRITE}  # here'
+    checked = check(folder, code, "--contracts", "contracts", inputs=[dataset("orders")])
+    assert checked.places() == [("unpromised_column", "here")]

@@ -4,6 +4,7 @@ import pytest
 
 from invaract_dagster.spark.schema import columns_of
 from tests.support.format_tables import DELTA, DELTA_PATH, ICEBERG, cases, on
+from tests.support.spark import spark_is_before
 
 ANY_SCHEMA = {"write.spark.accept-any-schema": "true"}
 BATCH = "id int, cust string, address struct<city: string, zip: int>, note string"
@@ -149,3 +150,13 @@ def test_a_renamed_column_is_refused_though_the_table_keeps_the_old_one(table):
     table.df = table.df.selectExpr("id", "cust customer")
     assert table.blocked(write, schema={"fields": [cust]}) == ["MISSING_OUTPUT_FIELD"]
     assert_predicted(table, table.allowed(write, schema={"fields": [{**cust, "required": False}]}))
+
+
+@pytest.mark.skipif(spark_is_before("4.0"), reason="the syntax is new in Spark 4.0")
+@on(DELTA)
+def test_a_merge_that_takes_in_a_renamed_column_is_refused(table):
+    create(table, "id long, cust string")
+    merge = """MERGE WITH SCHEMA EVOLUTION INTO {t} t USING (SELECT id, cust customer FROM orders) s
+        ON t.id = s.id WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"""
+    schema = {"fields": [{"name": "cust", "type": "string"}]}
+    assert table.blocked(merge, schema=schema) == ["MISSING_OUTPUT_FIELD"]

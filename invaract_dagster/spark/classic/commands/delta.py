@@ -20,6 +20,7 @@ from invaract_dagster.spark.classic.tables.existing import GENERATION_EXPRESSION
 from invaract_dagster.spark.condition_text import parse_condition
 from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.overwrites import SELECTED_ROWS, extent_by_condition
+from invaract_dagster.spark.table_schema import with_merge_drift
 from invaract_dagster.spark.writes import removal, unverifiable_change
 from invaract_dagster.writes.model import Column, ObservedWrite
 
@@ -36,7 +37,7 @@ def _row_change(
             schema = scala.optional(command.migratedSchema()) or schema
             plans.append(command.source())
         columns = scala.schema_columns(schema)
-        yield row_change_write(
+        write = row_change_write(
             session,
             operation,
             target,
@@ -46,6 +47,8 @@ def _row_change(
             read_clauses=lambda statement: read_clauses(statement, columns),
             plans=plans,
         )
+        is_evolved = operation == "merge" and command.migratedSchema().isDefined()
+        yield with_merge_drift(write, metadata.schema().fieldNames()) if is_evolved else write
 
     return describe
 
