@@ -39,12 +39,12 @@ class WrittenColumn:
     query_type: DataType | None
 
 
-class _Field:
+class _IndexedField:
     """A written field, or the whole row, which finds its own fields by their names."""
 
     def __init__(self, member: Member, fold: Fold) -> None:
         self.name, self.type, self.nullable = member.name, member.type, member.nullable
-        self.members = [_Field(each, fold) for each in member.type.members or ()]
+        self.members = [_IndexedField(each, fold) for each in member.type.members or ()]
         self.by_name = by_unique_name(((each.name, each) for each in self.members), fold)
 
 
@@ -69,7 +69,7 @@ def prove(
         return whole if output.empty_given is None else whole.in_no_row(output.empty_given)
 
     columns = (Member(it.column.name, it.column.type, it.column.nullable) for it in written)
-    fields = _Field(Member("", DataType("struct", members=tuple(columns))), fold)
+    fields = _IndexedField(Member("", DataType("struct", members=tuple(columns))), fold)
     results = []
     for each in constraints:
         verdict, used = _judged(each, row(False), fields, fold)
@@ -115,7 +115,7 @@ def _as_stored(value: Facts, own: DataType | None, stored: DataType, fold: Fold)
 
 
 def _judged(
-    constraint: FieldConstraint, row: Facts, fields: _Field, fold: Fold
+    constraint: FieldConstraint, row: Facts, fields: _IndexedField, fold: Fold
 ) -> tuple[ProofVerdict, Facts]:
     """Return a constraint's verdict, and the facts that it rests on."""
     facts, member, is_always_there = row, fields, True

@@ -15,9 +15,10 @@ _CALLS = {
         localtimestamp now""",
     "the job's own code": """applyfunctionexpression callmethodviareflection
         externaluserdefinedfunction flatmapcogroupsinarrow flatmapcogroupsinpandas
-        flatmapgroupsinarrow flatmapgroupsinpandas hivegenericudf hivesimpleudf javamethod
-        mapinarrow mapinpandas pythonmapinarrow pythonudaf pythonudf pythonudtf reflect scalaudf
-        scripttransformation tryreflect udf v2aggregator""",
+        flatmapgroupsinarrow flatmapgroupsinpandas hivegenericudf hivegenericudtf hivesimpleudf
+        hiveudaffunction javamethod mapinarrow mapinpandas pythonmapinarrow pythonudaf pythonudf
+        pythonudtf reflect scalaaggregator scalaudaf scalaudf scripttransformation tryreflect udf
+        v2aggregator""",
 }
 """These may answer otherwise for the same row, even within one run of a query."""
 _STEPS = {
