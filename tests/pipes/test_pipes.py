@@ -123,7 +123,7 @@ DAMAGED = OPEN + "write('good'); open_dagster_pipes().report_custom_message({'in
     ("body", "how", "said"),
     [
         ("pass", {"through": []}, "no guard reported"),
-        ("write('good'); os._exit(0)", {}, "died"),
+        ("write('good'); os.execlp('true', 'true')", {}, "died"),
         ("write('good'); os.kill(os.getpid(), 9)", {"swallow": True}, "died"),
         ("write('good'); sys.exit(3)", {"swallow": True}, "job failed"),
         (
@@ -160,6 +160,11 @@ def test_a_job_that_is_not_fully_heard_is_no_pass(shop, job, body, how, said):
     assert shop.statuses()["output"] == "ERROR"
 
 
+def test_a_job_that_ends_its_own_process_is_still_heard(shop, job):
+    assert shop.load(job.asset("write('good'); os._exit(0)")).run().success
+    assert len(shop.materialized) == 1
+
+
 def test_a_guarded_job_that_writes_nothing_is_no_pass(shop, job):
     assert not shop.load(job.asset("pass"), dashboard).run().success
     assert "MISSING_OUTPUT" in shop.evaluations()["output"].description
@@ -188,7 +193,7 @@ def test_a_job_can_be_exempt(shop, job):
     assert shop.load(orders).run().success
 
 
-@pytest.mark.parametrize("body", ["write('bad')", "write('good'); os._exit(0)"])
+@pytest.mark.parametrize("body", ["write('bad')", "write('good'); os.execlp('true', 'true')"])
 def test_warn_mode_blocks_nothing(shop, job, body):
     assert shop.load(job.asset(body), mode="warn").run().success
     assert (len(job.landed), shop.statuses()["output"]) == (1, "WARN")
