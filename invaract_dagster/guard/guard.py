@@ -1,11 +1,12 @@
 """The guard, which verifies a job's writes against contracts and refuses the bad ones."""
 
+import atexit
 import logging
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from functools import partial
 
@@ -14,24 +15,34 @@ from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.references import with_locations
 from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.delivery import Publisher
+from invaract_dagster.guard.backups import Backups, NoBackupError, Replacement, without_backup
+from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.proofs import with_proofs
 from invaract_dagster.guard.row_checks import RowChecker
 from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.guard.scratch.overlap import FindTable, overlap
-from invaract_dagster.guard.scratch.swaps import without_backups_of
+from invaract_dagster.guard.scratch.swaps import drop_by
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import EngineHooks, EngineSettings, Watcher, submitted_outcome
+from invaract_dagster.guard.watcher import (
+    EngineHooks,
+    EngineSettings,
+    Watcher,
+    current_watchers,
+    submitted_outcome,
+)
 from invaract_dagster.text import printable
-from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report, Violation
+from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report
 from invaract_dagster.verify.refusal import explain
 from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, write_event
-from invaract_dagster.writes.matching import matching_inputs, matching_output
+from invaract_dagster.writes.matching import is_same_place, matching_inputs, matching_output
 from invaract_dagster.writes.model import Engine, ObservedDataset, UnverifiableReason
-from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
 _log = logging.getLogger("invaract_dagster")
+_statement: ContextVar[Sequence[ObservedWrite]] = ContextVar("invaract_statement", default=())
+"""The writes that are being decided on, with the names of their tables not yet redacted."""
 
 
 ContractSource = Contract | str | os.PathLike[str]
@@ -68,6 +79,7 @@ class Guard(Watcher):
         self._orchestrator = orchestrator or Orchestrator()
         self._publisher = Publisher(self.settings.sinks)
         self._writes_by_location: Counter[str] = Counter()
+        self.backups = Backups(self._note_put_back)
 
     def check_policy(self) -> None:
         """Stop the job now, before it does any work, if a contract breaks an enforced policy."""
@@ -79,6 +91,68 @@ class Guard(Watcher):
             _log.warning("%s", printable(f"warning[{warning.type}]: {warning.message}"))
         failed = [report for report in reports if not report.passed]
         self.record(failed, bool(self.settings.blocking(failed)), submitted_outcome())
+
+    def receive(
+        self, writes: Sequence[ObservedWrite], settings: GuardSettings | None = None
+    ) -> None:
+        settings = settings or self.settings
+        writes = list(map(self.backups.resumed, writes))
+        token = _statement.set(writes)
+        try:
+            super().receive(writes, settings)
+            if (outcome := submitted_outcome()) and self._may_refuse(settings):
+                for write in writes:
+                    self._back_up(write, outcome, settings)
+        finally:
+            _statement.reset(token)
+
+    def _may_refuse(self, settings: GuardSettings) -> bool:
+        if self.is_dry_run or ((sandbox := active_sandbox()) and not sandbox.refuses_writes):
+            return False
+        return settings.mode == "enforce" or settings.policy is not None
+
+    def _back_up(
+        self, write: ObservedWrite, outcome: WriteOutcome, settings: GuardSettings
+    ) -> None:
+        """Keep the rows that an allowed statement removes, or refuse it if they cannot be kept."""
+        is_output = self.declares(drop_by(write) if isinstance(write, Rename) else write)
+        try:
+            self.backups.note(write, outcome, is_output)
+        except NoBackupError as error:
+            unprotected = without_backup(write, error)
+            _log.debug("could not back up a table", exc_info=True)
+            if settings.mode == "enforce":
+                outcome.fail(WriteStatistics(file_count=0))
+                self.withdraw([outcome])
+                self._judge_redacted([unprotected], settings)
+        if not self.backups.is_empty:
+            # A guard may stay open until its process ends.
+            atexit.unregister(self.settle_backups)
+            atexit.register(self.settle_backups)
+
+    def settle_backups(self) -> None:
+        """Delete the backups or, after a failure, put back the tables that were not refilled."""
+        atexit.unregister(self.settle_backups)
+        self.backups.settle(bool(self.refusals))
+
+    def _note_put_back(self, replacement: Replacement) -> None:
+        for guard in {self, *current_guards()}:
+            guard._forget_removals(replacement.table)
+            guard.withdraw(replacement.undone)
+
+    def withdraw(self, outcomes: Sequence[WriteOutcome]) -> None:
+        """Take the statements with these outcomes off the record of what the job has changed."""
+        self._withdraw([each for each in self.let_through if each.outcome in outcomes])
+
+    def _withdraw(self, undone: Sequence[Report]) -> None:
+        ids, harmless = set(map(id, undone)), WriteOutcome("failed", WriteStatistics(file_count=0))
+        with self._state:
+            self.let_through[:] = [each for each in self.let_through if id(each) not in ids]
+            self.reports[:] = [
+                replace(each, outcome=harmless) if id(each) in ids else each
+                for each in self.reports
+            ]
+        self._orchestrator.on_undone(undone)
 
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         if self.is_dry_run:
@@ -161,12 +235,14 @@ class Guard(Watcher):
     ) -> None:
         """Keep and publish the reports of one statement. If it is blocked, raise its refusal."""
         outcome = None if blocked else outcome
+        put_back = self._put_tables_back(reports) if blocked else []
         with self._state:
             verified = [
                 self._numbered(replace(each, blocked=blocked, outcome=outcome)) for each in reports
             ]
             if blocked:
-                self.refusals.append(refusal := ContractViolationError(verified, self.let_through))
+                refusal = ContractViolationError(verified, self.let_through, put_back)
+                self.refusals.append(refusal)
             else:
                 self.let_through += [
                     *verified,
@@ -188,6 +264,12 @@ class Guard(Watcher):
         if outcome:
             for report in verified:
                 outcome.when_ended(partial(self._ended, report))
+
+    def _put_tables_back(self, refused: Sequence[Report]) -> list[str]:
+        """Restore the tables that a refusal would leave incomplete, and say what was done."""
+        writes = _statement.get() or [each.write for each in refused]
+        guards = dict.fromkeys([self, *current_guards()])
+        return [line for guard in guards for line in guard.backups.restore_for(writes)]
 
     def publish(self, report: Report) -> None:
         """Send the report's event to the sinks that ask for it."""
@@ -226,13 +308,6 @@ class Guard(Watcher):
         self._orchestrator.prepare()
         return _declaring_contract(self.contracts, write, self.settings.root) is not None
 
-    def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
-        report = self.verify(write, settings)
-        if write.query and settings.refuses_bad_rows and not settings.blocking([report]):
-            checker = RowChecker(write.with_query(None), write.query.rows, report)
-            report = self.verify(checker.checked_first(), settings)
-        return settings.blocking([report])
-
     def as_verified(self, write: ObservedWrite) -> ObservedWrite:
         earlier = (it.write for it in self.let_through if it.write.observed_at == write.observed_at)
         if (verified := next(earlier, None)) is None:
@@ -254,15 +329,19 @@ class Guard(Watcher):
         return overlap(write, contracts, settings.scratch, find_table)
 
     def note_restored(self, table: ObservedDataset) -> None:
-        self.let_through[:] = without_backups_of(table, self.let_through)
-        self._orchestrator.on_restored(table)
+        renames = (each for each in self.let_through if each.write.renamed_to)
+        self._withdraw([each for each in renames if is_same_place(each.write.target, table)])
 
     def continue_in_child(self) -> None:
         super().continue_in_child()
+        self.backups = Backups(self._note_put_back)
         self._publisher = Publisher(self.settings.sinks)
 
     def close(self) -> None:
-        super().close()
+        try:
+            self.settle_backups()
+        finally:
+            super().close()
         self._flush()
 
     def _flush(self) -> None:
@@ -301,6 +380,22 @@ class Guard(Watcher):
         """Return a report with no findings, so that an unverified write counts as a change."""
         contract, options = self.contracts[0], self.settings.options
         return Report(contract, write, options, None, (), (), (), {}, outcome=outcome)
+
+
+def current_guards() -> list[Guard]:
+    """Return the guards that this thread's statements go to."""
+    return [each for each in current_watchers() if isinstance(each, Guard)]
+
+
+def backup_names() -> list[str]:
+    """Return the names of the backups that the job's listings of tables must leave out."""
+    return [name for guard in current_guards() for name in guard.backups.listed_names]
+
+
+def settle_all_backups() -> None:
+    """Settle the backups of this thread's guards now, because their session is about to stop."""
+    for guard in current_guards():
+        guard.settle_backups()
 
 
 def _declaring_contract(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.verify import ObservedWrite, Report
-from invaract_dagster.writes.model import ObservedDataset
 
 
 class Orchestrator:
@@ -46,5 +45,5 @@ class Orchestrator:
     def on_uncontracted(self, writes: Sequence[ObservedWrite]) -> None:
         """Hear of writes that were let through without being verified."""
 
-    def on_restored(self, table: ObservedDataset) -> None:
-        """Hear that a table which was renamed into scratch has its old name again."""
+    def on_undone(self, reports: Sequence[Report]) -> None:
+        """Hear that nothing is left of these changes, since their table was put back."""

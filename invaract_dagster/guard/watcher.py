@@ -35,7 +35,7 @@ from invaract_dagster.guard.scratch.tracking import (
 )
 from invaract_dagster.guard.settings import GuardSettings, refuse_pinned_settings
 from invaract_dagster.patching import UnsupportedLibraryError
-from invaract_dagster.verify import ContractViolationError, ObservedWrite, Violation
+from invaract_dagster.verify import ContractViolationError, ObservedWrite
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import (
     DriverRead,
@@ -106,10 +106,6 @@ class Watcher(ABC):
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Decide on the writes of one statement, and raise to stop them all."""
 
-    def blocking_violations(self, write: ObservedWrite, settings: GuardSettings) -> list[Violation]:
-        """Return what a write would be refused for, and report nothing."""
-        return []
-
     def as_verified(self, write: ObservedWrite) -> ObservedWrite:
         """Return an earlier write with what was then found of its constraints."""
         return write
@@ -170,8 +166,7 @@ class Watcher(ABC):
             else:
                 checked.append(self._as_retry(self._as_refill(write)))
         if checked:
-            refused = [swap for each in checked for swap in self._refused_swaps(each, settings)]
-            self._judge_redacted(refused or checked, settings)
+            self._judge_redacted(checked, settings)
         with self._state:
             for write in scratch:
                 self._record_scratch(write)
@@ -218,6 +213,10 @@ class Watcher(ABC):
 
     def _forget_emptied(self, emptied: tuple[ObservedDataset, bool]) -> None:
         self._emptied = [each for each in self._emptied if each is not emptied]
+
+    def _forget_removals(self, table: ObservedDataset) -> None:
+        with self._state:
+            self._emptied = [it for it in self._emptied if not is_same_place(it[0], table)]
 
     def _if_it_fails(self, correct: Callable[[], None]) -> None:
         """Correct what was just remembered of the submitted statement, should it fail."""
@@ -279,32 +278,6 @@ class Watcher(ABC):
             return write.with_query(_query_of_table(rename.source, write))
         except Exception as error:
             return unverified(rename.as_write(), error)
-
-    def _refused_swaps(self, drop: ObservedWrite, settings: GuardSettings) -> list[ObservedWrite]:
-        """Return the swaps that this drop prepares and that are certain to be refused.
-
-        Refusing one now keeps the live table. But a job may also drop a table and rebuild it with
-        a query of a scratch table, so the scratch table's name must tell what it is for.
-        """
-        if drop.operation != "drop" or not drop.target.table or not self.declares(drop):
-            return []
-        with self._state:
-            waiting = [it for it in self._scratch.entries if it.contents.writes]
-        refused = []
-        for entry in waiting:
-            is_named = swaps.is_swap_table(entry.dataset, drop.target)
-            if is_named or (
-                swaps.is_working_copy(entry.dataset, drop.target) and not entry.was_read
-            ):
-                rename = Rename(engine=drop.engine, source=entry.dataset, target=drop.target)
-                write = self._overwrite_by(rename)
-                # A working copy's rows may yet be filtered on their way to the live table.
-                found = self.blocking_violations(
-                    write if is_named else write.with_query(None), settings
-                )
-                if any(is_named or swaps.survives_any_query(each) for each in found):
-                    refused.append(write)
-        return refused
 
     @property
     def is_open(self) -> bool:
@@ -477,7 +450,7 @@ def is_declared(dataset: ObservedDataset) -> bool:
     Creating a view or adding a column concerns the guard only then, so an engine asks first.
     """
     write = ObservedWrite(engine=Engine(name="python"), target=as_in_production(dataset))
-    return any(watcher.declares(write) for watcher in _own_watchers() or list(_open))
+    return any(watcher.declares(write) for watcher in current_watchers())
 
 
 def _find_table(name: tuple[str, ...]) -> ObservedDataset | None:
@@ -565,7 +538,7 @@ def note_driver_reads(reads: DeferredReads) -> None:
         >>> recorder.writes[0].driver_reads[0].dataset.location
         '/lake/days'
     """
-    for watcher in _own_watchers() or list(_open):
+    for watcher in current_watchers():
         watcher.note_driver_reads(reads)
 
 
@@ -580,7 +553,7 @@ def needs_queries(configured: EngineSettings) -> bool:
 
 def note_new_table(name: tuple[str, ...]) -> None:
     """Tell the watchers of this thread that a table is about to be created, with no older rows."""
-    for watcher in _own_watchers() or list(_open):
+    for watcher in current_watchers():
         watcher.note_new_table(ObservedDataset(table=as_in_production(name)))
 
 
@@ -589,8 +562,13 @@ def note_absent_table_dropped(name: tuple[str, ...]) -> None:
 
     A job that drops and rebuilds a table then overwrites it on its first run, as on every other.
     """
-    for watcher in _own_watchers() or list(_open):
+    for watcher in current_watchers():
         watcher.note_absent_table_dropped(ObservedDataset(table=as_in_production(name)))
+
+
+def current_watchers() -> list[Watcher]:
+    """Return the watchers that this thread's statements go to."""
+    return _own_watchers() or list(_open)
 
 
 def _own_watchers() -> list[Watcher]:

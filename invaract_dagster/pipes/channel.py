@@ -6,7 +6,8 @@ import logging
 import sys
 import threading
 import uuid
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -46,6 +47,7 @@ class PipesChannel:
         self._on_close = on_close
         self._sender = uuid.uuid4().hex
         self._sent = 0
+        self._numbers: weakref.WeakKeyDictionary[WriteOutcome, int] = weakref.WeakKeyDictionary()
         self._lock = threading.RLock()
         self._exception: PipesException | None = None
         self._patches = Patches(
@@ -84,7 +86,15 @@ class PipesChannel:
         """Tell Dagster of a statement now, and of its outcome once it has one."""
         number = self._send(statement=statement.model_copy(update={"is_followed": bool(outcome)}))
         if outcome:
+            self._numbers[outcome] = number
             outcome.when_ended(partial(self._report_outcome, number, outcome))
+
+    def report_undone(self, outcomes: Sequence[WriteOutcome]) -> None:
+        """Tell Dagster that nothing is left of the statements with these outcomes."""
+        numbers = tuple(self._numbers[each] for each in outcomes if each in self._numbers)
+        with self._lock:
+            if numbers and not self._context.is_closed:
+                self._send(undone=numbers)
 
     def end(self, ending: JobEnd) -> None:
         """Send the last message and close Pipes, raising nothing.

@@ -109,6 +109,7 @@ class PipesJob(Orchestrator):
 
     def end(self, failed: bool) -> None:
         if self._channel:
+            self.guard.settle_backups()
             self._channel.end(JobEnd(failed=failed, error=str(self.error) if self.error else None))
 
     def prepare(self) -> None:
@@ -138,6 +139,10 @@ class PipesJob(Orchestrator):
     def before_undecided_statement(self) -> None:
         """Send a message with no content, which raises if the verdict could not be sent either."""
         self.connect().greet()
+
+    def on_undone(self, reports: Sequence[Report]) -> None:
+        if self._channel:
+            self._channel.report_undone([each.outcome for each in reports if each.outcome])
 
     def _open_channel(self, context: PipesContext | None) -> None:
         try:

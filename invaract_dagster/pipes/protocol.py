@@ -75,6 +75,8 @@ class JobMessage(Stored):
     statement: Statement | None = None
     outcome: Annotated[StatementOutcome | None, AddedIn(2)] = None
     ending: JobEnd | None = None
+    undone: Annotated[tuple[int, ...], AddedIn(3)] = ()
+    """The numbers of the messages whose statements were undone, when their table was put back."""
 
 
 def packed(value: Stored) -> dict[str, Any]:

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from invaract_dagster.guard import submit
+from invaract_dagster.guard.backups import Backup, offering
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
+from invaract_dagster.spark.backups.catalog import Catalog
+from invaract_dagster.spark.backups.choice import back_up
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.row_checks.rows import QueryRows, RowSource, SparkRows
@@ -30,6 +33,8 @@ class Tables:
     rows: Callable[[Name], RowSource]
     delta_version: Callable[[ObservedDataset], int | None]
     """Returns the newest version of a Delta table, or None if it has none or does not say."""
+    catalog: Catalog | None = None
+    """What backs up a table that the statement removes, if the statement is about to run."""
 
 
 @dataclass(eq=False)
@@ -92,13 +97,30 @@ def submit_writes(
     """Submit one statement's writes under the session's settings. Raise if they must not run."""
     outcome = WriteOutcome()
     lookups = (tables.find, partial(_query_of_table, tables)) if tables else ()
-    submit(writes, partial(session_settings, facts.settings), outcome, *lookups)
+    with offering(partial(_back_up, facts, writes, tables) if tables else None):
+        submit(writes, partial(session_settings, facts.settings), outcome, *lookups)
     running = RunningWrite(writes, outcome)
     if tables and len(writes) == 1 and writes[0].is_idempotent:
         version = partial(tables.delta_version, writes[0].target)
         if (before := version()) is not None:
             running.committed_nothing = lambda: version() == before
     return running
+
+
+def _back_up(facts: SessionFacts, writes: Sequence[ObservedWrite], tables: Tables) -> Backup | None:
+    if (catalog := tables.catalog) is None:
+        return None
+
+    def run_again(statement: str) -> None:
+        removal = submit_writes(facts, writes[:1], tables)
+        try:
+            catalog.rows(statement)
+        except Exception as error:
+            removal.fail(error)
+            raise
+        removal.finish()
+
+    return back_up(catalog, writes[0], run_again)
 
 
 def _query_of_table(tables: Tables, name: Name, write: ObservedWrite) -> SparkQuery:

@@ -23,14 +23,21 @@ class ContractViolationError(InvaractError):
     """A write was refused before it changed anything.
 
     `report` is the first failing report; `reports` has one for each write of the statement.
+    `put_back` says what became of the tables that the job had dropped or emptied before it.
     """
 
-    def __init__(self, reports: Sequence[Report], earlier: Sequence[Report] = ()) -> None:
+    def __init__(
+        self,
+        reports: Sequence[Report],
+        earlier: Sequence[Report] = (),
+        put_back: Sequence[str] = (),
+    ) -> None:
+        self.put_back = tuple(put_back)
         self.reports = tuple(reports)
         self.earlier = tuple(earlier)
         self.report = next(report for report in reports if not report.passed)
         failures = [explain(report) for report in reports if not report.passed]
-        outcome = "\n".join(_outcome(self.report, earlier))
+        outcome = "\n".join([*map(printable, put_back), *_outcome(self.report, earlier)])
         super().__init__(self._lead() + "\n\n".join([*failures, outcome]))
 
     def _lead(self) -> str:
@@ -38,7 +45,7 @@ class ContractViolationError(InvaractError):
         return ""
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.reports, self.earlier)
+        return type(self), (self.reports, self.earlier, self.put_back)
 
 
 def explain(report: Report) -> str:
@@ -100,7 +107,7 @@ def _outcome(refused: Report, earlier: Sequence[Report]) -> Iterator[str]:
 
 
 def _state_of_target(write: ObservedWrite, earlier: Sequence[Report]) -> Iterator[str]:
-    """Say that the refusal changed nothing and, if the job had removed the target, what to do."""
+    """Say that the refusal changed nothing and, if the target is still removed, that it is."""
     name = write.target.location
     landed = (each.write for each in reversed(earlier) if each.counts_as_landed)
     last = next((each for each in landed if each.target.location == name), None)
@@ -114,21 +121,9 @@ def _state_of_target(write: ObservedWrite, earlier: Sequence[Report]) -> Iterato
             yield f"{_HARMLESS}."
         else:
             yield "Nothing was written: the target is exactly as it was."
-        if write.renamed_from:
-            yield f"The rows that were to replace the target are still in {write.renamed_from}."
     elif last.renamed_to:
         yield f"{_HARMLESS}, but the job had already renamed {name} to {last.renamed_to}."
-        yield f"To put the old table back, run: {_rename(last.renamed_to, name)}"
     else:
         yield f"{_HARMLESS}, but the job had already dropped {name}."
-        yield "To get the table back, fix the job and run it again."
-        if write.renamed_from:
-            yield (
-                "To accept the refused rows instead, run outside the guard: "
-                + _rename(write.renamed_from, name)
-            )
-
-
-def _rename(table: str, new_name: str) -> str:
-    """Return the SQL of a rename. The new name has no catalog: some take it for a namespace."""
-    return f"ALTER TABLE {table} RENAME TO {new_name.partition('.')[2]}"
+    if write.renamed_from:
+        yield f"The rows that were to replace the target are still in {write.renamed_from}."

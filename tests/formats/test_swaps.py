@@ -14,15 +14,7 @@ FAST_FORWARD = "CALL ice.system.fast_forward('{short}', 'main', 'audit')"
 @on(DELTA, ICEBERG)
 def test_a_swap_is_one_overwrite_on_every_run(table):
     if table.format == ICEBERG:
-        # A Hadoop catalog cannot rename.
-        catalog = "spark.sql.catalog.mem"
-        table.spark.conf.set(catalog, "org.apache.iceberg.spark.SparkCatalog")
-        table.spark.conf.set(
-            f"{catalog}.catalog-impl", "org.apache.iceberg.inmemory.InMemoryCatalog"
-        )
-        table.spark.conf.set(f"{catalog}.warehouse", table.path)
-        table.run("CREATE NAMESPACE IF NOT EXISTS mem.db")
-        table.name = table.name.replace("ice.", "mem.")
+        table.in_memory_catalog()
     terms = contract(location=table.name, format=table.format, saveMode="overwrite")
     for away in ("DROP TABLE IF EXISTS {t}", "ALTER TABLE {t} RENAME TO {short}_old"):
         with enforce(table.spark, terms, scratch=f"{table.name}_*", role_consistency=True) as guard:

@@ -12,7 +12,7 @@ from tests.support.writes import CAL, ORDERS, cases, contract, observed, result_
 
 STRICT = VerificationOptions(role_consistency=True, reject_undeclared_inputs=True)
 UNVERIFIABLE = "UNVERIFIABLE_WRITE"
-GOOD, UNDECLARED, INCOMPLETE = ["/lake/orders"], ["/lake/orders", "/lake/extra"], []
+GOOD, INCOMPLETE = ["/lake/orders"], []
 
 
 def guarding(against, scratch):
@@ -111,11 +111,8 @@ def swapping(mode="overwrite"):
 @cases(
     ("name", "reads", "refused_at", "result"),
     {
-        "passes as one overwrite": ("out_swap", GOOD, None, "passes"),
-        "keeps the table if named _swap": ("out_swap", INCOMPLETE, 1, "MISSING_INPUT"),
-        "keeps the table if no query could pass": ("out_tmp", UNDECLARED, 1, "UNDECLARED_INPUT"),
-        "fails at the rename if a query could": ("out_tmp", INCOMPLETE, 2, "MISSING_INPUT"),
-        "fails at the rename by any other name": ("out_b", UNDECLARED, 2, "UNDECLARED_INPUT"),
+        "passes as one overwrite": ("out_b", GOOD, None, "passes"),
+        "fails at the rename": ("out_b", INCOMPLETE, 2, "MISSING_INPUT"),
     },
 )
 def test_a_swap(removal, name, reads, refused_at, result):
@@ -142,11 +139,11 @@ def test_a_table_that_the_guard_did_not_see_made_cannot_be_swapped_in(source):
     assert results(guard) == [UNVERIFIABLE]
 
 
-def test_a_late_refusal_gives_the_statement_that_restores_the_backup_and_allows_it():
+def test_an_engine_with_no_backups_is_told_where_the_table_is_and_may_rename_it_back():
     with swapping() as guard:
         run(create("out_b", INCOMPLETE), rename("out", "out_old"))
         with pytest.raises(
-            ContractViolationError, match=r"main\.gold\.out_old RENAME TO gold\.out"
+            ContractViolationError, match=r"already renamed main\.gold\.out to main\.gold\.out_old"
         ):
             submit([rename("out_b", "out")])
         assert run(rename("out_old", "out")) is None

@@ -294,7 +294,7 @@ def test_a_struct_that_goes_in_by_position_is_checked_under_the_tables_names(spa
     spark.sql("DROP TABLE pairs")
 
 
-def test_a_swap_is_refused_before_the_live_table_is_dropped(spark, rows):
+def test_a_swap_that_is_refused_for_its_rows_keeps_the_live_table(spark, rows):
     def swap(view):
         spark.sql("DROP TABLE IF EXISTS sums_swap")
         spark.sql(f"CREATE TABLE sums_swap USING parquet AS TABLE {view}")

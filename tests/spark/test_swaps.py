@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from invaract_dagster import ContractViolationError
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import GuardSettings, Recorder
 from invaract_dagster.spark import enforce
@@ -86,38 +85,10 @@ def test_a_swap_through_a_backup(job):
     assert job.ids() == [1, 2]
 
 
-def test_after_a_refusal_the_backup_can_be_put_back_as_the_message_says(job):
-    with job.guard():
-        job.run("CREATE TABLE {t}_tmp USING parquet AS SELECT id FROM orders")
-        with pytest.raises(ContractViolationError, match="had already renamed") as refusal:
-            job.run("ALTER TABLE {t} RENAME TO {t}_old", SWAP[1])
-        job.run(str(refusal.value).partition("run: ")[2].splitlines()[0])
-    assert types_of(refusal.value.report) == ["MISSING_OUTPUT_FIELD"]
-    assert job.ids() == [0]
-
-
-def test_a_refusal_after_the_drop_says_so(job):
-    with job.guard():
-        job.run("CREATE TABLE {t}_tmp USING parquet AS SELECT id FROM orders")
-        with pytest.raises(ContractViolationError, match="had already dropped") as refusal:
-            job.run(*SWAP)
-    assert "exactly as it was" not in str(refusal.value)
-    job.run(str(refusal.value).partition("guard: ")[2].splitlines()[0])
-    assert job.ids() == [1, 2]
-
-
-@pytest.mark.parametrize(
-    ("suffix", "query", "violation"),
-    [
-        ("swap", "SELECT id FROM orders", "MISSING_OUTPUT_FIELD"),
-        ("tmp", f"{GOOD} JOIN cal USING (day)", "UNDECLARED_INPUT"),
-    ],
-)
-def test_a_swap_that_is_certain_to_fail_is_refused_at_the_drop(job, suffix, query, violation):
-    with job.guard():
-        job.run(f"CREATE TABLE {{t}}_{suffix} USING parquet AS {query}")
-        assert types_of(refused(lambda: job.run(SWAP[0]))) == [violation]
-    assert job.ids() == [0]
+def test_a_job_may_put_its_own_backup_back(job):
+    with job.guard() as guard:
+        job.run("ALTER TABLE {t} RENAME TO {t}_old", "ALTER TABLE {t}_old RENAME TO {t}")
+    assert (guard.let_through, job.ids()) == ([], [0])
 
 
 def test_a_job_that_drops_and_rebuilds_with_a_query_of_scratch_is_not_refused(job):

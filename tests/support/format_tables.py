@@ -55,6 +55,16 @@ class Table:
         (writer.partitionedBy("cust") if partitioned else writer).create()
         return self
 
+    def in_memory_catalog(self):
+        """Move to an Iceberg catalog that can rename, which the Hadoop one cannot."""
+        catalog, settings = "spark.sql.catalog.mem", self.spark.conf
+        settings.set(catalog, "org.apache.iceberg.spark.SparkCatalog")
+        settings.set(f"{catalog}.catalog-impl", "org.apache.iceberg.inmemory.InMemoryCatalog")
+        settings.set(f"{catalog}.warehouse", self.path)
+        self.run("CREATE NAMESPACE IF NOT EXISTS mem.db")
+        self.name = self.location = self.name.replace("ice.", "mem.")
+        return self
+
     def run(self, change):
         """SQL in which `{t}` is this table, or a function of it."""
         if callable(change):

@@ -1,13 +1,10 @@
 """Describes a table that is built in scratch and renamed into place as one overwrite."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.scratch.splicing import Contents, spliced
-from invaract_dagster.verify.findings import Violation, ViolationType
-from invaract_dagster.verify.report import Report
 from invaract_dagster.writes.fingerprints import merged
-from invaract_dagster.writes.matching import is_same_place
 from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
@@ -16,26 +13,6 @@ from invaract_dagster.writes.model import (
     PlanShape,
     SourceColumn,
     UnverifiableReason,
-)
-
-_WORKING_COPY_NAMES = [
-    form
-    for word in ("tmp", "temp", "new", "next", "staging", "stage", "stg")
-    for form in ("{}_" + word, word + "_{}")
-]
-_INHERITED_BY_ANY_READER = frozenset(
-    [
-        ViolationType.UNDECLARED_INPUT,
-        ViolationType.MISSING_INPUT_FIELD,
-        ViolationType.UNDECLARED_INPUT_COLUMN,
-        ViolationType.INPUT_FIELD_TYPE_MISMATCH,
-        ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH,
-        ViolationType.INPUT_FORMAT_MISMATCH,
-        ViolationType.MISSING_INPUT_CATALOG_REGISTRATION,
-        ViolationType.INPUT_CATALOG_MISMATCH,
-        ViolationType.INPUT_CSV_OPTIONS_MISMATCH,
-        ViolationType.RULE_CROSS_JOIN_VIOLATION,
-    ]
 )
 
 
@@ -81,38 +58,9 @@ def drop_by(rename: Rename) -> ObservedWrite:
     )
 
 
-def without_backups_of(table: ObservedDataset, changes: Iterable[Report]) -> list[Report]:
-    """Return the changes, less the renames of this table into scratch."""
-    return [
-        each
-        for each in changes
-        if not (each.write.renamed_to and is_same_place(each.write.target, table))
-    ]
-
-
 def by_name_only(write: ObservedWrite) -> ObservedWrite:
     """Return one side of a rename without its folder."""
     return write.model_copy(update={"target": write.target.model_copy(update={"paths": ()})})
-
-
-def is_swap_table(scratch: ObservedDataset, live: ObservedDataset) -> bool:
-    """Return whether the scratch table's name says that it will be renamed to the live one."""
-    return _is_named(scratch, live, "{}_swap")
-
-
-def is_working_copy(scratch: ObservedDataset, live: ObservedDataset) -> bool:
-    """Return whether its name says that the live table will be made from it, in some way."""
-    return any(_is_named(scratch, live, form) for form in _WORKING_COPY_NAMES)
-
-
-def survives_any_query(violation: Violation) -> bool:
-    """Return whether a write that reads the scratch table would have this violation too."""
-    return violation.type in _INHERITED_BY_ANY_READER
-
-
-def _is_named(scratch: ObservedDataset, live: ObservedDataset, form: str) -> bool:
-    *namespace, name = live.table or ("",)
-    return is_same_place(scratch, ObservedDataset(table=(*namespace, form.format(name))))
 
 
 def _has_unseen_write(contents: Contents) -> bool:

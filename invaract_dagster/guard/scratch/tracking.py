@@ -64,8 +64,6 @@ class ScratchEntry:
     dataset: ObservedDataset
     contents: Contents
     is_dropped: bool = False
-    was_read: bool = False
-    """Whether a write to another place has read it."""
     backup_of: ObservedDataset | None = None
     """The table that it was before a rename into scratch, if nothing has been written since."""
 
@@ -137,7 +135,7 @@ class ScratchTracker:
         """Return the write, with each read of scratch replaced by what that was made from."""
         if not self.entries:
             return write
-        behind = {index: self.behind(read, write.target) for index, read in enumerate(write.reads)}
+        behind = {index: self.behind(read) for index, read in enumerate(write.reads)}
         known = {index: contents for index, contents in behind.items() if contents is not None}
         return spliced(write, known) if known else write
 
@@ -152,9 +150,7 @@ class ScratchTracker:
                 update = {"dataset": ObservedDataset(), "queried_database": database}
                 yield read.model_copy(update=update)
 
-    def behind(
-        self, read: ObservedDataset, written_to: ObservedDataset | None = None
-    ) -> Contents | None:
+    def behind(self, read: ObservedDataset) -> Contents | None:
         """Return what the job put at this read's places, or None unless it wrote them all."""
         places = [read.model_copy(update={"paths": (path,)}) for path in read.paths] or [read]
         found = [[it for it in self.entries if _is_read_by(it.dataset, at)] for at in places]
@@ -163,8 +159,6 @@ class ScratchTracker:
             return None
         if read.is_metadata_table:
             return Contents()
-        for entry in entries:
-            entry.was_read |= not (written_to is None or is_same_place(entry.dataset, written_to))
         writes = {id(write): write for entry in entries for write in entry.contents.writes}
         return Contents(
             tuple(_read_through(read.views, write) for write in writes.values()),

@@ -155,6 +155,8 @@ class RemoteJob:
         """A configuration or protocol error. The step is then not retried."""
         self._contracts = sent
         self._on_statement = on_statement
+        self.on_undone: Callable[[Sequence[WriteOutcome]], None] | None = None
+        """It is called with the outcomes of statements whose table the job has put back."""
         self._received: dict[str, set[int]] = defaultdict(set)
         self._parts = PartJoiner()
         self._endings: dict[str, JobEnd] = {}
@@ -212,6 +214,8 @@ class RemoteJob:
                 outcome.skip()
             else:
                 outcome.fail(told.statistics)
+        if message.undone and self.on_undone:
+            self.on_undone([self._outcomes[message.sender, each] for each in message.undone])
         if message.ending:
             self._endings[message.sender] = message.ending
             if message.ending.error:

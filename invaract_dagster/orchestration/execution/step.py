@@ -198,7 +198,9 @@ class GuardedStep:
         guard, uncontracted = self._guard, self.writes.allows_uncontracted_writes()
         on_statement = self.writes.record_remote
         job = remote_job(extras, on_statement, guard.settings, guard.contracts, uncontracted)
-        self._remote_jobs += [job] if job else []
+        if job:
+            job.on_undone = guard.withdraw
+            self._remote_jobs.append(job)
         return job
 
     def _writes_metadata(self, asset: AssetWrites) -> dict[str, Any]:

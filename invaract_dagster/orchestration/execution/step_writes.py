@@ -12,7 +12,6 @@ import dagster as dg
 from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Guard, GuardSettings
 from invaract_dagster.guard.orchestrator import Orchestrator
-from invaract_dagster.guard.scratch.swaps import without_backups_of
 from invaract_dagster.orchestration.execution.asset_writes import (
     AssetWrites,
     assets_behind,
@@ -20,7 +19,7 @@ from invaract_dagster.orchestration.execution.asset_writes import (
 )
 from invaract_dagster.pipes.protocol import Statement
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report
-from invaract_dagster.writes.model import Engine, ObservedDataset, UnverifiableReason
+from invaract_dagster.writes.model import Engine, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 
 
@@ -99,10 +98,10 @@ class StepWrites(Orchestrator):
             for asset in self._assets:
                 asset.unverified += [each.summary for each in writes]
 
-    def on_restored(self, table: ObservedDataset) -> None:
+    def on_undone(self, reports: Sequence[Report]) -> None:
+        undone = set(map(id, reports))
         for asset in self._assets:
-            own = without_backups_of(table, asset.changes[asset.inherited :])
-            asset.changes[asset.inherited :] = own
+            asset.changes[:] = [each for each in asset.changes if id(each) not in undone]
 
     @property
     def _being_stored(self) -> AssetWrites | None:

@@ -17,10 +17,13 @@ import pyspark
 from pyspark.errors import PySparkException, StreamingQueryException
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import SparkConnectClient
+from pyspark.sql.connect.session import SparkSession
 
 from invaract_dagster.errors import InvaractError
+from invaract_dagster.guard.guard import settle_all_backups
 from invaract_dagster.guard.running import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.spark.connect import listings
 from invaract_dagster.spark.connect.commands.dispatch import verify_request
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
 from invaract_dagster.spark.connect.plans.queries import CHECKPOINTS, trace_query
@@ -46,10 +49,9 @@ class ConnectHooks:
         ]
         if not pyspark.__version__.startswith("3."):
             senders.append(("execute_command_as_iterator", "command", _send_lazily))
-        self._patches = Patches(
-            f"PySpark {pyspark.__version__}",
-            [Patch(SparkConnectClient, name, ("self", it), send) for name, it, send in senders],
-        )
+        patches = [Patch(SparkConnectClient, name, ("self", it), to) for name, it, to in senders]
+        patches.append(Patch(SparkSession, "stop", ("self",), _stop))
+        self._patches = Patches(f"PySpark {pyspark.__version__}", patches)
 
     def install(self) -> None:
         self._patches.install()
@@ -61,12 +63,17 @@ class ConnectHooks:
         _STREAMS.clear()
 
 
+def _stop(stop: Function, *arguments: Any, **keywords: Any) -> Any:
+    settle_all_backups()
+    return stop(*arguments, **keywords)
+
+
 def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywords: Any) -> Any:
     if is_own_request.get():
         return send(client, message, *arguments, **keywords)
     request, server = _unpacked(message), Server(client)
     server.observations = arguments[0] if arguments else keywords.get("observations")
-    refusal = None
+    message, refusal = listings.without_backups(message), None
     try:
         result = _verified(partial(send, client, message, *arguments, **keywords), server, request)
     except PySparkException as error:
@@ -117,6 +124,8 @@ def _verified(send: Callable[[], Any], server: Server, request: Proto) -> Any:
         write.finish()
     elif kind in _STREAM_COMMANDS:
         _STREAMS.refresh(after_stop=request.streaming_query_command.stop)
+    elif kind == "sql_command":
+        listings.hide_backups(server, request.sql_command, result[1])
     elif kind == "checkpoint_command":
         _remember_checkpoint(server, request.checkpoint_command.relation, result)
     return result

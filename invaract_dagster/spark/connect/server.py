@@ -15,6 +15,7 @@ from typing import Any
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
+from invaract_dagster.spark.backups.catalog import RemovalClauses
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.outline import Explained, read_explain
 from invaract_dagster.spark.connect.protos import Proto
@@ -49,6 +50,7 @@ class Server:
         self.client = client
         self._schemas: dict[bytes, Any] = {}
         self.starts_stream = False
+        self.removal_clauses = RemovalClauses()
         self.writer_input: Proto = None
         """The query within the request of a DataFrame's writer. A change to it is sent."""
         self.writer_options: Mapping[str, str] = {}

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import takewhile
-from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException, PySparkException
 
 from invaract_dagster.guard.watcher import note_new_table
-from invaract_dagster.spark import iceberg, places
+from invaract_dagster.spark import described, iceberg, places
+from invaract_dagster.spark.backups.catalog import Catalog
 from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.definitions import with_outside_folders
@@ -21,7 +21,6 @@ from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
 
-_DETAILS = "# Detailed Table Information"
 _MOST_PARTITIONS = 10
 
 
@@ -43,8 +42,8 @@ def existing_table(server: Server, name: Name) -> DescribedTable | None:
         if re.search(r"NOT_FOUND|NOT_EXIST|DELTA_MISSING|DELTA_PATH", str(error)[:80]):
             return None
         raise
-    sections = _sections(rows)
-    details = dict(sections.get(_DETAILS, ()))
+    sections = described.sections(rows)
+    details = dict(sections.get(described.DETAILS, ()))
     is_view = details.get("Type", "VIEW") == "VIEW" and "Provider" not in details
     dataset = _on_branch(
         places.named(server, full_name(server, name), _storage(server, details)), server, details
@@ -71,6 +70,19 @@ def delta_version(server: Server, table: ObservedDataset) -> int | None:
         return next((row[0] for row in server.rows(f"DESCRIBE HISTORY {name} LIMIT 1")), None)
     except PySparkException:
         return None
+
+
+def own_catalog(server: Server) -> Catalog:
+    """Return the server's catalog, for the backup of what the request at hand removes."""
+
+    # A backup outlives the request, and so must not use what that has cached.
+    def exists(name: Name) -> bool:
+        return existing_table(Server(server.client), name) is not None
+
+    def folder_exists(folder: str) -> bool | None:
+        return Server(server.client).exists(ObservedDataset(paths=(folder,)))
+
+    return Catalog(server.rows, exists, folder_exists, lambda: server.removal_clauses)
 
 
 def _on_branch(
@@ -101,21 +113,15 @@ def with_partition_folders(
     try:
         clause = f" PARTITION ({', '.join(values)})" if values else ""
         listed = [each for (each,) in server.rows(f"SHOW PARTITIONS {name}{clause}")]
-        folders = [_partition_folder(server, name, it) for it in listed[-_MOST_PARTITIONS:]]
+        folders = [
+            described.partition_folder(server.rows, name, it) for it in listed[-_MOST_PARTITIONS:]
+        ]
     except AnalysisException:
         return write  # The catalog keeps no partitions of this table.
     if len(listed) > _MOST_PARTITIONS:
         fact = f"that every partition of '{write.target.location}' lies in the table's folder"
         write = write.model_copy(update={"unchecked": (fact,)})
     return with_outside_folders(write, filter(None, folders))
-
-
-def _partition_folder(server: Server, table: str, partition: str) -> str | None:
-    pairs = (map(unquote, each.split("=", 1)) for each in partition.split("/"))
-    escaped = ((key, re.sub(r"(['\\])", r"\\\1", value)) for key, value in pairs)
-    values = ", ".join(f"{quoted([key])} = '{value}'" for key, value in escaped)
-    rows = server.rows(f"DESCRIBE TABLE EXTENDED {table} PARTITION ({values})")
-    return dict(_sections(rows).get("# Detailed Partition Information", ())).get("Location")
 
 
 def note_if_absent(server: Server, name: Name) -> None:
@@ -149,17 +155,6 @@ def full_name(server: Server, name: Name, catalog: str | None = None) -> Name:
         name = (catalog or current, *(namespace.split(".") if is_bare else ()), *name)
     folds_case = name[0] == "spark_catalog" and "/" not in name[-1]
     return tuple(part.lower() for part in name) if folds_case else name
-
-
-def _sections(rows: list[tuple[str, ...]]) -> dict[str, list[tuple[str, str]]]:
-    sections: dict[str, list[tuple[str, str]]] = {"": []}
-    current = sections[""]
-    for key, value, *_ in rows:
-        if key.startswith("# ") and not value:
-            current = sections[key] = []
-        elif key and key != "# col_name":
-            current.append((key, value))
-    return sections
 
 
 def _storage_options(details: Mapping[str, str]) -> dict[str, str]:

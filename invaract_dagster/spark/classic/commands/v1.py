@@ -178,18 +178,11 @@ def _removal(operation: Operation) -> Describe:
         if table.tableType().name() == "VIEW":
             yield from view_drop(session, session.table_name(identifier))
             return
-        specs, target = _named_partitions(command), datasets.catalog_table(session, table)
+        specs, target = partitions.named_partitions(command), datasets.catalog_table(session, table)
         change = removal(session, operation, target, in_part=bool(specs))
         yield partitions.with_deleted_folders(session, change, specs)
 
     return describe
-
-
-def _named_partitions(command: Jvm) -> list[Jvm]:
-    kind = simple_name(command)
-    if kind == "TruncateTableCommand":
-        return scala.items(command.partitionSpec().toList())
-    return scala.items(command.specs()) if kind == "AlterTableDropPartitionCommand" else []
 
 
 def _drop_database(session: Session, command: Jvm) -> Iterator[ObservedWrite]:

@@ -11,7 +11,9 @@ from functools import partial
 from typing import Any
 
 from invaract_dagster.guard import note_driver_reads
+from invaract_dagster.guard.guard import backup_names, settle_all_backups
 from invaract_dagster.guard.watcher import needs_queries
+from invaract_dagster.spark.backups.catalog import LISTING, is_not_backup
 from invaract_dagster.spark.classic.commands import writers
 from invaract_dagster.spark.classic.commands.early_effects import (
     early_effects,
@@ -52,6 +54,8 @@ class Invocation:
     call: JvmCall
     attach: Callable[[Jvm], None]
     afterwards: Callable[[Any], None] | None = None
+    narrowed: Callable[[Any], Any] | None = None
+    """Turns the call's result into the one that the job gets."""
 
     def is_on(self, *classes: str) -> bool:
         return is_jvm_object(self.receiver) and simple_name(self.receiver) in classes
@@ -72,9 +76,26 @@ def _sql(invocation: Invocation) -> None:
         if not isinstance(statement := invocation.arguments[0], str):
             return
         invocation.call.may_hide_errors = _ERROR_HANDLER.search(statement) is not None
+        if LISTING.match(statement):
+            _hide_backups(invocation)
         if may_act_early(statement):
             session = Session(invocation.receiver)
             verify_statement(session, partial(early_effects, session, statement))
+
+
+def _tables_listed(invocation: Invocation) -> None:
+    if invocation.is_on("Catalog", "CatalogImpl"):
+        _hide_backups(invocation)
+
+
+def _hide_backups(invocation: Invocation) -> None:
+    if names := backup_names():
+        invocation.narrowed = lambda it: it.where(is_not_backup(names, list(it.columns())))
+
+
+def _stopped(invocation: Invocation) -> None:
+    if invocation.is_on("JavaSparkContext", "SparkContext", "SparkSession"):
+        settle_all_backups()
 
 
 def _merge(invocation: Invocation) -> None:
@@ -182,6 +203,7 @@ INTERCEPTORS: dict[str, Interceptor] = {
     "convertToDelta": _convert_to_delta,
     "handleOverwrite": lambda it: saves.verify_model_deletion(it.receiver, it.arguments),
     "javaToPython": _fetch(returns_values=True, as_rdd=True),
+    "listTables": _tables_listed,
     "merge": _merge,
     "pyWriteDynamicFrame": lambda _: saves.verify_dynamic_frame_save(),
     "save": _saved,
@@ -189,5 +211,6 @@ INTERCEPTORS: dict[str, Interceptor] = {
     "setActiveSession": _session_activated,
     "sql": _sql,
     "start": _stream_started(writers.stream_start),
+    "stop": _stopped,
     "toTable": _stream_started(writers.stream_to_table),
 }

@@ -119,6 +119,9 @@ class ClassicHooks:
         if invocation.afterwards:
             with calls.own_calls():
                 invocation.afterwards(result)
+        if invocation.narrowed:
+            with calls.own_statements(member.gateway_client):
+                return invocation.narrowed(result)
         return result
 
 

@@ -16,6 +16,7 @@ from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
 from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session
 from invaract_dagster.spark.classic.row_source import table_rows
 from invaract_dagster.spark.classic.tables.datasets import find_table
+from invaract_dagster.spark.classic.tables.own_catalog import own_catalog
 from invaract_dagster.spark.running import RunningWrite, Tables, submit_statement
 from invaract_dagster.writes.model import ObservedWrite
 
@@ -31,10 +32,14 @@ _ONLY_PLANS = frozenset({"analyzed", "assertAnalyzed", "executePlan", "explainSt
 def verify_statement(session: Session, describe: Callable[[], Iterable[ObservedWrite]]) -> bool:
     """Raise if the described writes must not run. Otherwise return whether there are any."""
     with calls.own_calls():
+        call = calls.intercepted_call()
+        command = call.command if call and call.method not in _ONLY_PLANS else None
+        catalog = None if command is None else own_catalog(session, command)
         tables = Tables(
             partial(find_table, session),
             partial(table_rows, session),
             partial(delta_version, session),
+            catalog,
         )
         if statement := submit_statement(session, describe, tables):
             OUTCOMES.statement_began(statement, session)

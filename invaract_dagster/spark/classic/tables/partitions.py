@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from invaract_dagster.spark.classic.jvm import scala
-from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, scala_object
+from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, scala_object, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.definitions import with_outside_folders
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
@@ -39,6 +39,14 @@ def with_deleted_folders(
     if table is None or table.tableType().name() != "MANAGED":
         return write
     return with_partition_folders(session, write, table, specs)
+
+
+def named_partitions(command: Jvm) -> list[Jvm]:
+    """Return the spec of each PARTITION clause of a command that removes partitions."""
+    kind = simple_name(command)
+    if kind == "TruncateTableCommand":
+        return scala.items(command.partitionSpec().toList())
+    return scala.items(command.specs()) if kind == "AlterTableDropPartitionCommand" else []
 
 
 def no_values(beside: Jvm) -> Jvm:

@@ -14,6 +14,7 @@ from functools import partial
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
+from invaract_dagster.spark.backups.catalog import RemovalClauses
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.commands import writers
 from invaract_dagster.spark.connect.commands.definitions import table_in_folder
@@ -27,7 +28,7 @@ from invaract_dagster.spark.connect.row_source import table_rows
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.parser import Removal
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
-from invaract_dagster.spark.connect.tables import delta_version, find_table, note_if_absent
+from invaract_dagster.spark.connect.tables import delta_version, find_table, note_if_absent, own_catalog
 from invaract_dagster.spark.running import RunningWrite, Tables, submit_statement
 from invaract_dagster.spark.writes import model_save, unknown_command
 from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
@@ -88,7 +89,7 @@ def _submit(server: Server, describe: Describe, message: Proto) -> RunningWrite 
             return [_unsupported_write(server, str(error))]
 
     tables = Tables(
-        partial(find_table, server), partial(table_rows, server), partial(delta_version, server)
+        partial(find_table, server), partial(table_rows, server), partial(delta_version, server), own_catalog(server)
     )
     # The server's error is the job's own mistake, such as a column that does not exist.
     return submit_statement(server, writes, tables, (PySparkException,))
@@ -145,7 +146,10 @@ def _catalog_call(server: Server, catalog: Proto) -> Iterator[ObservedWrite]:
         driver_reads.describe_pending()
     if kind in ("drop_table", "truncate_table"):
         operation: Operation = "drop" if kind == "drop_table" else "truncate"
-        yield from removals(server, Removal(parse_name(call.table_name), operation))
+        clauses = RemovalClauses(purges=getattr(call, "purge", False))
+        yield from removals(
+            server, Removal(parse_name(call.table_name), operation, clauses=clauses)
+        )
     elif kind == "drop_database":
         if call.cascade:
             yield from removals(server, Removal(parse_name(call.db_name), "drop", False, True))

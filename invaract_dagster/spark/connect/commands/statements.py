@@ -124,6 +124,7 @@ def removals(server: Server, change: parser.Removal) -> Iterator[ObservedWrite]:
         namespace = tables.full_name(server, (*change.name, "_"))[:-1]
         yield removal(server, change.operation, ObservedDataset(table=namespace))
     elif (table := tables.existing_table(server, change.name)) and not table.is_view:
+        server.removal_clauses = change.clauses
         write = removal(server, change.operation, table.dataset, in_part=change.in_part)
         # Spark deletes the files of a managed table's partitions, wherever they lie.
         if table.is_managed:

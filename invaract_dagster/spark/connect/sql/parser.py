@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from invaract_dagster.spark.backups.catalog import RemovalClauses
 from invaract_dagster.spark.connect.sql.tokens import (
     QUERY_STARTS,
     Reader,
@@ -79,6 +80,7 @@ class Removal:
     in_part: bool = False
     is_namespace: bool = False
     partition_values: tuple[str, ...] = field(default=(), compare=False)
+    clauses: RemovalClauses = field(default=RemovalClauses(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -244,7 +246,7 @@ def _removal(reader: Reader) -> list[Change]:
         return [] if is_empty else [Removal(name, "drop", is_namespace=True)]
     if reader.take("DROP TABLE"):
         reader.take("IF EXISTS")
-        return [Removal(reader.name(), "drop")]
+        return [Removal(reader.name(), "drop", clauses=RemovalClauses(reader.take("PURGE")))]
     if reader.take("TRUNCATE TABLE"):
         table = reader.name()
         in_part = reader.take("PARTITION")
@@ -308,8 +310,15 @@ def _literal_values(specs: Sequence[Reader]) -> tuple[str, ...]:
 
 def _partition_removal(reader: Reader, table: Name) -> Removal:
     """Parse a removal of partitions. With several PARTITION clauses, any may be meant."""
-    values = _literal_values(reader.items()) if reader.peek() == "(" else ()
-    return Removal(table, "truncate", True, partition_values=() if reader.take(",") else values)
+    specs = []
+    while reader.peek() == "(":
+        specs.append(reader.items())
+        if not reader.take(", PARTITION"):
+            break
+    texts = [", ".join(it.text_of(0, len(it.tokens)) for it in each if it.tokens) for each in specs]
+    values = _literal_values(specs[0]) if len(specs) == 1 else ()
+    clauses = RemovalClauses(partitions=tuple(texts))
+    return Removal(table, "truncate", True, partition_values=values, clauses=clauses)
 
 
 def _replace_clause(reader: Reader) -> str:

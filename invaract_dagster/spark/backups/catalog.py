@@ -1,0 +1,79 @@
+"""What a backup needs of a session: statements of its own, and the files if it can reach them."""
+
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Protocol
+
+from pyspark.errors import AnalysisException
+
+from invaract_dagster.spark.described import DETAILS, Rows, sections
+from invaract_dagster.spark.places import Name, quoted
+
+LISTING = re.compile(
+    r"(\s|--.*\n|/\*.*?\*/)*SHOW\s+(TABLES|VIEWS|TABLE\s+EXTENDED)\b", re.IGNORECASE
+)
+"""Matches the statements that would show a backup to the job."""
+_LONGEST_STEM = 30
+
+
+class Folders(Protocol):
+    """The file systems of a session."""
+
+    def move_contents(self, source: str, target: str) -> None:
+        """Move all that one folder holds, if it exists, into another. Make that one if need be."""
+
+    def delete(self, folder: str, *, keep_folder: bool = False) -> None: ...
+
+
+@dataclass(frozen=True)
+class RemovalClauses:
+    """What a statement that removes rows says beyond its table's name."""
+
+    purges: bool = False
+    partitions: Sequence[str] = ()
+    """The text within each PARTITION clause, such as `day = '2026-01-01'`."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The tables of a session. No guard verifies the statements that run through it."""
+
+    rows: Rows
+    exists: Callable[[Name], bool]
+    folder_exists: Callable[[str], bool | None]
+    clauses: Callable[[], RemovalClauses]
+    """Returns the clauses of the job's statement."""
+    folders: Folders | None = None
+
+    def details(self, table: Name) -> dict[str, str]:
+        """Return what DESCRIBE says of a table beside its columns, such as its `Location`."""
+        described = self.rows(f"DESCRIBE TABLE EXTENDED {quoted(table)}")
+        return dict(sections(described).get(DETAILS, ()))
+
+    def partitions(self, table: Name, clause: str = "") -> list[str]:
+        """Return the partitions that match a PARTITION clause, if the catalog keeps any."""
+        try:
+            return [each for (each,) in self.rows(f"SHOW PARTITIONS {quoted(table)} {clause}")]
+        except AnalysisException:
+            return []
+
+
+def backup_name(table: Name) -> Name:
+    """Return a new name beside the table. It is short enough for a database's 63 characters."""
+    moment = f"{datetime.now(timezone.utc):%Y%m%d%H%M%S}"
+    return (*table[:-1], f"{table[-1][:_LONGEST_STEM]}__invaract_{moment}_{uuid.uuid4().hex[:6]}")
+
+
+def beside(folder: str, backup: Name) -> str:
+    """Return the path of a backup's folder, which lies next to the table's."""
+    return f"{folder.rstrip('/').rpartition('/')[0]}/{backup[-1]}"
+
+
+def is_not_backup(names: Sequence[str], columns: Sequence[str]) -> str:
+    """Return the SQL condition that leaves these backups out of a listing with these columns."""
+    column = "name" if "name" in columns else columns[1]
+    suffixes = "|".join(name.rpartition("__invaract_")[2] for name in names)
+    return f"NOT lower({column}) RLIKE '__invaract_({suffixes})$'"

@@ -1,0 +1,175 @@
+"""Backs up a table that is dropped, by renaming it. The job's DROP then removes a placeholder."""
+
+from collections.abc import Callable
+from posixpath import basename
+from urllib.parse import quote
+
+from invaract_dagster.guard.backups import Backup, NoBackupError
+from invaract_dagster.spark.backups.catalog import Catalog, backup_name, beside
+from invaract_dagster.spark.described import partition_clause, partition_folder, string
+from invaract_dagster.spark.places import Name, quoted
+from invaract_dagster.writes.model import ObservedDataset
+
+_HADOOP_CATALOG = "Cannot rename Hadoop tables"
+
+
+def rename_statement(old: Name, new: Name, kind: str = "TABLE") -> str:
+    """Return the SQL of a rename. The new name has no catalog: some take it for a namespace."""
+    return f"ALTER {kind} {quoted(old)} RENAME TO {quoted(new[1:])}"
+
+
+class RenamedTable(Backup):
+    """A table or a view under another name, which the job gave it."""
+
+    def __init__(self, catalog: Catalog, table: Name, new_name: Name, kind: str = "TABLE") -> None:
+        self.place = f"in the {kind.lower()} {'.'.join(new_name)}"
+        self._catalog, self._table, self._new_name, self._kind = catalog, table, new_name, kind
+        self._details = catalog.details(table)
+        self._folder = self._details.get("Location", "")
+        self._escaped_folders = self._folders_with_escapes()
+
+    def restore(self) -> None:
+        if not self._catalog.exists(self._new_name):
+            raise NoBackupError("its backup is gone")
+        self._free_name()
+        self._put_back()
+
+    def discard(self) -> None:
+        """Leave the table, which is the job's to drop."""
+
+    def cancel(self) -> None:
+        """Do nothing, since the job's own statement was to make the backup."""
+
+    def _free_name(self) -> None:
+        """Drop what the job has made under the old name. A retry can then not go on from there."""
+        if self._catalog.exists(self._table):
+            self.repeat = None
+            is_view = self._catalog.details(self._table).get("Type") == "VIEW"
+            self._catalog.rows(f"DROP {'VIEW' if is_view else 'TABLE'} {quoted(self._table)}")
+
+    def _put_back(self) -> None:
+        rows, name = self._catalog.rows, quoted(self._table)
+        rows(rename_statement(self._new_name, self._table, self._kind))
+        for partition, folder in self._escaped_folders.items():
+            if folder and partition_folder(rows, name, partition) != folder:
+                clause = partition_clause(partition)
+                rows(f"ALTER TABLE {name} {clause} SET LOCATION {string(folder)}")
+
+    def _folders_with_escapes(self) -> dict[str, str | None]:
+        """Return the folder of each partition whose path a rename may garble.
+
+        Spark's own catalog escapes such a path once more, and then finds no rows there.
+        """
+        is_listed = self._details.get("Partition Provider") == "Catalog"
+        if not (is_listed and self._details.get("Type") == "MANAGED"):
+            return {}
+        paths = {it: f"{self._folder}/{it}" for it in self._catalog.partitions(self._table)}
+        escaped = (it for it, path in paths.items() if quote(path, safe="/:=@") != path)
+        return {it: partition_folder(self._catalog.rows, quoted(self._table), it) for it in escaped}
+
+
+class DroppedTable(RenamedTable):
+    """A table or a view under a name of the guard's, until it is really dropped."""
+
+    def __init__(self, catalog: Catalog, table: ObservedDataset) -> None:
+        assert table.table
+        kind = "VIEW" if table.format == "view" else "TABLE"
+        super().__init__(catalog, table.table, backup_name(table.table), kind)
+        self.listed_name = self._new_name[-1]
+        self._format = table.format
+        self._purge = " PURGE" if catalog.clauses().purges else ""
+        self.is_external = self._details.get("Type") == "EXTERNAL" and table.format != "iceberg"
+        self._moved_folder: str | None = None
+        self._undo_later_commits: Callable[[], None] | None = None
+
+    @property
+    def drop_statement(self) -> str:
+        return f"DROP {self._kind} {quoted(self._table)}{self._purge}"
+
+    def set_aside(self, version: Backup | None) -> None:
+        """Rename the table. `version` restores an external table's files, if it has a log."""
+        try:
+            self._catalog.rows(rename_statement(self._table, self._new_name, self._kind))
+        except Exception as error:
+            if not (_HADOOP_CATALOG in str(error) and self._catalog.folders):
+                raise NoBackupError("its catalog cannot rename it") from error
+            self._moved_folder = beside(self._folder, self._new_name)
+            self.place = f"in the folder {self._moved_folder}"
+        try:
+            if self._moved_folder:
+                self._move_files(self._folder, self._moved_folder)
+            self._check_folder(version)
+            self._catalog.rows(self._placeholder())
+        except Exception:
+            self._put_back()
+            raise
+
+    def restore(self) -> None:
+        if self.is_external and self._catalog.folder_exists(self._folder) is False:
+            raise NoBackupError("the job has deleted its files")
+        if not (self._moved_folder or self._catalog.exists(self._new_name)):
+            raise NoBackupError("its backup is gone")
+        self._free_name()
+        self._put_back()
+        if self._undo_later_commits:
+            self._undo_later_commits()
+
+    def cancel(self) -> None:
+        self._free_name()
+        self._put_back()
+
+    def discard(self) -> None:
+        if self._moved_folder and self._catalog.folders:
+            self._catalog.folders.delete(self._moved_folder)
+        else:
+            self._catalog.rows(f"DROP {self._kind} {quoted(self._new_name)}{self._purge}")
+
+    def _put_back(self) -> None:
+        if self._moved_folder and self._catalog.folders:
+            self._move_files(self._moved_folder, self._folder)
+            self._catalog.folders.delete(self._moved_folder)
+        else:
+            super()._put_back()
+
+    def _move_files(self, source: str, target: str) -> None:
+        """Move a table of Iceberg's Hadoop catalog, which is nothing but its folder."""
+        assert self._catalog.folders
+        if source == self._folder:
+            self._catalog.rows(f"REFRESH TABLE {quoted(self._table)}")
+        self._catalog.folders.move_contents(source, target)
+
+    def _check_folder(self, version: Backup | None) -> None:
+        """Deal with files that have stayed where the next table of this name may put its own.
+
+        Iceberg's tables can share a folder, since each knows its own files.
+        """
+        if not self._folder or self._format == "iceberg":
+            return
+        if self._catalog.details(self._new_name).get("Location") != self._folder:
+            self.is_external = False
+            return
+        purges = "external.table.purge=true" in self._details.get("Table Properties", "").lower()
+        if purges or (not self.is_external and self._has_default_folder):
+            raise NoBackupError("its files do not move when it is renamed, and a drop deletes them")
+        if version:
+            self._undo_later_commits = version.restore
+        elif self.is_external:
+            self.unprotected_folders = (self._folder,)
+
+    @property
+    def _has_default_folder(self) -> bool:
+        return basename(self._folder).lower() == self._table[-1].lower()
+
+    def _placeholder(self) -> str:
+        name = quoted(self._table)
+        if self._kind == "VIEW":
+            return f"CREATE VIEW {name} AS SELECT 1 AS id"
+        if self._format == "iceberg":
+            return f"CREATE TABLE {name} (id int) USING iceberg"
+        if self._table[0] != "spark_catalog":
+            return f"CREATE TABLE {name} (id int)"
+        create = f"CREATE TABLE {name} (id int, part int) USING parquet"
+        if self.is_external and self._has_default_folder:
+            # A managed table might be given this very folder. With a key, Spark lists no files.
+            return f"{create} PARTITIONED BY (part) LOCATION {string(self._folder)}"
+        return create

@@ -1,0 +1,80 @@
+"""Gives backups the tables and the files of a classic session."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from invaract_dagster.spark.backups.catalog import Catalog, RemovalClauses
+from invaract_dagster.spark.classic.jvm import calls, scala
+from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, has_method, java_class
+from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.tables.partitions import named_partitions
+from invaract_dagster.spark.described import string
+from invaract_dagster.spark.places import Name, quoted
+
+_BETWEEN_VALUES = "\x1f"
+
+
+def own_catalog(session: Session, command: Jvm) -> Catalog:
+    """Return the session's catalog, for the backup of what this command removes."""
+    own = _OwnAccess(session)
+    return Catalog(own.rows, own.exists, own.folder_exists, partial(_clauses, command), own)
+
+
+def _clauses(command: Jvm) -> RemovalClauses:
+    def clause(spec: Jvm) -> str:
+        values = ((it._1(), it._2()) for it in scala.items(spec.toList()))
+        pairs = (f"{quoted([key])} = {'NULL' if it is None else string(it)}" for key, it in values)
+        return ", ".join(pairs)
+
+    with calls.own_calls():
+        purges = has_method(command, "purge") and command.purge()
+        return RemovalClauses(purges, list(map(clause, named_partitions(command))))
+
+
+class _OwnAccess:
+    """Runs statements and moves files in a session, unseen by the guard."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def rows(self, statement: str) -> list[tuple[str, ...]]:
+        with self._unseen():
+            rows = self._session.jvm.sql(statement).collectAsList()
+            texts = [rows.get(at).mkString(_BETWEEN_VALUES) for at in range(rows.size())]
+        return [tuple(each.split(_BETWEEN_VALUES)) for each in texts]
+
+    def exists(self, table: Name) -> bool:
+        with self._unseen():
+            return bool(self._session.jvm.catalog().tableExists(quoted(table)))
+
+    def folder_exists(self, folder: str) -> bool | None:
+        with self._unseen():
+            files, path = self._opened(folder)
+            return bool(files.exists(path))
+
+    def move_contents(self, source: str, target: str) -> None:
+        with self._unseen():
+            (files, old), (_, new) = self._opened(source), self._opened(target)
+            files.mkdirs(new)
+            for each in self._entries(files, old):
+                if not files.rename(each, java_class(PATH_CLASS, files)(new, each.getName())):
+                    raise OSError(f"could not move the files of {source}")
+
+    def delete(self, folder: str, *, keep_folder: bool = False) -> None:
+        with self._unseen():
+            files, path = self._opened(folder)
+            for each in self._entries(files, path) if keep_folder else [path]:
+                files.delete(each, True)
+
+    def _entries(self, files: Jvm, folder: Jvm) -> list[Jvm]:
+        return [it.getPath() for it in files.listStatus(folder)] if files.exists(folder) else []
+
+    def _opened(self, folder: str) -> tuple[Jvm, Jvm]:
+        path = java_class(PATH_CLASS, self._session.jvm)(folder)
+        return path.getFileSystem(self._session.state.newHadoopConf()), path
+
+    @contextmanager
+    def _unseen(self) -> Iterator[None]:
+        with calls.own_statements(self._session.jvm._gateway_client):
+            yield

@@ -1,0 +1,207 @@
+"""A table that is dropped or emptied has its old rows again if a later write is refused."""
+
+import itertools
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from invaract_dagster import ContractViolationError, govern
+from invaract_dagster.spark import enforce
+from tests.support.spark import fields
+from tests.support.writes import ORDERS, cases, contract, types_of
+
+GOOD, BAD = "SELECT id, cust FROM orders", "SELECT id, cust FROM orders JOIN cal USING (day)"
+OLD, NEW = [(0, "old"), (9, "x/y")], [(1, "ann"), (2, "bob")]
+DROP, TRUNCATE = "DROP TABLE {t}", "TRUNCATE TABLE {t}"
+CTAS, INSERT = "CREATE TABLE {t} USING parquet AS {rows}", "INSERT INTO {t} {rows}"
+CREATE = "CREATE TABLE {t} (id long, cust string) USING parquet"
+STAGE, SWAP = "CREATE TABLE {t}_b USING parquet AS {rows}", "ALTER TABLE {t}_b RENAME TO {t}"
+AWAY, DROP_AWAY = "ALTER TABLE {t} RENAME TO {t}_a", "DROP TABLE {t}_a"
+MANAGED = "USING parquet PARTITIONED BY (cust) COMMENT 'kept' TBLPROPERTIES (team = 'sales')"
+EXTERNAL = "USING parquet PARTITIONED BY (cust) LOCATION '{path}'"
+OLD_PARTITIONS = "PARTITION (cust = 'old'), PARTITION (cust = 'x/y')"
+_numbers = itertools.count()
+
+
+class Job:
+    """The table `{t}`, and the statements that replace it."""
+
+    def __init__(self, spark, folder):
+        self.spark, self.name, self.path = spark, f"kept{next(_numbers)}x", folder / "table"
+        self.warehouse = Path(spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:"))
+        schema = fields(id="long", cust="string")
+        self.terms = contract([ORDERS], location=self.name, saveMode="overwrite", schema=schema)
+
+    def create(self, clauses="USING parquet"):
+        self.run(f"CREATE TABLE {{t}} {clauses} AS VALUES (0L, 'old'), (9L, 'x/y') AS t(id, cust)")
+        return self
+
+    def run(self, *statements, rows=GOOD):
+        for each in statements:
+            result = self.spark.sql(each.format(t=self.name, rows=rows, path=self.path))
+        return result
+
+    def refused(self, *statements):
+        with pytest.raises(ContractViolationError) as refusal:
+            self.run(*statements, rows=BAD)
+        return refusal.value
+
+    def ended_by(self, error, *statements):
+        with self.guard():
+            self.run(*statements)
+            raise error
+
+    def guard(self, **settings):
+        scratch = [f"{self.name}_a", f"{self.name}_b"]
+        return enforce(
+            self.spark, self.terms, scratch=scratch, reject_undeclared_inputs=True, **settings
+        )
+
+    def rows(self):
+        return sorted(map(tuple, self.spark.table(self.name).collect()))
+
+    def definition(self):
+        (row,) = self.run("SHOW CREATE TABLE {t}").collect()
+        is_partitioned = "PARTITIONED" in row[0]
+        return row[0], is_partitioned and self.run("SHOW PARTITIONS {t}").collect()
+
+    def backups(self):
+        """Return the tables and folders that the guard has made."""
+        tables = [row.tableName for row in self.run("SHOW TABLES").collect()]
+        folders = [each.name for each in self.warehouse.iterdir()]
+        return [each for each in tables + folders if each.startswith(f"{self.name}__")]
+
+
+@pytest.fixture
+def job(lake, tmp_path):
+    return Job(lake.spark, tmp_path)
+
+
+@cases(
+    ("table", "statements"),
+    {
+        "drop and create": (MANAGED, [DROP, CTAS]),
+        "drop, create and insert": (MANAGED, [DROP, CREATE, INSERT]),
+        "truncate and insert": (MANAGED, [TRUNCATE, INSERT]),
+        "drop and rename": (MANAGED, [STAGE, DROP, SWAP]),
+        "rename twice": (MANAGED, [STAGE, AWAY, SWAP, DROP_AWAY]),
+        "drop the job's backup early": (MANAGED, [STAGE, AWAY, DROP_AWAY, SWAP]),
+        "drop partitions": (MANAGED, [f"ALTER TABLE {{t}} DROP {OLD_PARTITIONS}", INSERT]),
+        "drop external partitions": (
+            EXTERNAL,
+            [f"ALTER TABLE {{t}} DROP {OLD_PARTITIONS}", INSERT],
+        ),
+        "the same location": (
+            EXTERNAL,
+            [DROP, f"{CREATE} LOCATION '{{path}}'", "INSERT OVERWRITE {t} {rows}"],
+        ),
+    },
+)
+def test_a_refused_job_leaves_the_old_table_and_a_correct_one_the_new(job, table, statements):
+    job.create(table)
+    before = job.definition()
+    with job.guard() as guard:
+        refusal = job.refused(*statements)
+        assert (job.rows(), job.definition()) == (OLD, before)
+    assert types_of(refusal.report) == ["UNDECLARED_INPUT"]
+    assert "The guard has put" in str(refusal)
+    assert "already" not in str(refusal)
+    assert (guard.let_through, job.backups()) == ([], [])
+
+    with job.guard():
+        job.run("DROP TABLE IF EXISTS {t}_b", *statements)
+    assert (job.rows(), job.backups()) == (NEW, [])
+
+
+def test_the_statements_in_between_see_no_table_and_no_backup(job):
+    job.create()
+
+    def listed():
+        shown = [row.tableName for row in job.run("SHOW TABLES LIKE '{t}*'").collect()]
+        return shown + [it.name for it in job.spark.catalog.listTables(pattern=f"{job.name}*")]
+
+    with job.guard():
+        job.run(TRUNCATE)
+        assert (job.rows(), listed()) == ([], [job.name, job.name])
+        job.run(DROP)
+        assert (job.spark.catalog.tableExists(job.name), listed()) == (False, [])
+    assert (listed(), job.backups()) == ([], [])
+
+
+@pytest.mark.parametrize("steps", [[DROP, CTAS], [TRUNCATE, INSERT], [AWAY, CTAS]], ids=str)
+def test_a_job_may_catch_the_refusal_and_try_the_write_again(job, steps):
+    with job.create().guard():
+        job.refused(*steps)
+        job.refused(steps[-1])
+        assert job.rows() == OLD
+        job.run(steps[-1])
+    assert (job.rows(), job.backups()) == (NEW, [])
+
+
+def test_a_refusal_takes_back_the_writes_that_had_begun_to_refill_the_table(job):
+    with job.create(MANAGED).guard() as guard:
+        before = job.definition()
+        job.run(TRUNCATE, INSERT)
+        job.refused(INSERT)
+        with pytest.raises(ContractViolationError, match="Start again"):
+            job.run(INSERT)
+    assert (job.rows(), job.definition()) == (OLD, before)
+    assert not any(report.landed for report in guard.reports)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [[DROP, CTAS], ["INSERT OVERWRITE {t} {rows}"], [STAGE.replace("{t}_b", "other{t}")]],
+    ids=str,
+)
+def test_a_replacement_that_has_landed_outlasts_the_refusal_of_another(job, later):
+    with job.create().guard():
+        job.run(DROP, CTAS)
+        job.refused(*later)
+    assert (job.rows(), job.backups()) == (NEW, [])
+
+
+def test_a_job_that_fails_before_it_has_refilled_the_table_gets_it_back(job):
+    with pytest.raises(ZeroDivisionError):
+        job.create().ended_by(ZeroDivisionError, DROP, CREATE)
+    assert (job.rows(), job.backups()) == (OLD, [])
+
+
+def test_an_interrupted_job_leaves_the_old_rows_where_the_log_says(job, caplog):
+    with pytest.raises(KeyboardInterrupt):
+        job.create().ended_by(KeyboardInterrupt, DROP)
+    backup = caplog.text.partition("are in the table ")[2].split()[0].rstrip(".")
+    job.run(f"ALTER TABLE {backup} RENAME TO {{t}}")
+    assert job.rows() == OLD
+
+
+def test_warn_mode_makes_no_backup(job):
+    with job.create().guard(mode="warn"):
+        job.run(DROP)
+        assert job.backups() == []
+
+
+def test_a_dropped_view_is_put_back(job):
+    job.run("CREATE VIEW {t} AS SELECT 0L id, 'old' cust")
+    job.spark.sql("SELECT 'x' id").write.saveAsTable(f"source{job.name}")
+    with job.guard():
+        job.refused("DROP VIEW {t}", "CREATE VIEW {t} AS TABLE source{t}")
+    assert (job.rows(), job.backups()) == (OLD[:1], [])
+
+
+def test_dagster_records_no_change_to_a_table_that_was_put_back(job):
+    @dg.asset(name=job.terms.outputs[0].name)
+    def table():
+        job.run(DROP, CTAS, rows=BAD)
+
+    job.create()
+    definitions = dg.Definitions(assets=[table], jobs=[dg.define_asset_job("build")])
+    governed = govern(definitions, job.terms, reject_undeclared_inputs=True)
+    result = governed.resolve_job_def("build").execute_in_process(raise_on_error=False)
+    (failure,) = result.get_step_failure_events()
+    said = [failure.step_failure_data.error.message]
+    said += [each.description or "" for each in result.get_asset_check_evaluations()]
+    assert "Nothing was written" in said[0]
+    assert "drop of" not in " ".join(said)
+    assert job.rows() == OLD
