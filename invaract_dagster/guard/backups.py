@@ -102,8 +102,12 @@ class Replacement:
 
     @property
     def undone(self) -> list[WriteOutcome]:
-        """The statements of which nothing is left once the backups are restored."""
-        return [*self.removals, *(self.refills if self.is_whole else ())]
+        """The statements of which nothing is left once the backups are restored.
+
+        A write that failed stays on the record, as the reason that the job did not finish.
+        """
+        landed = [each for each in self.refills if each.state != "failed"]
+        return [*self.removals, *(landed if self.is_whole else ())]
 
 
 class Backups:

@@ -5,10 +5,11 @@ import shutil
 import signal
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow.parquet as pq
 
+from invaract_dagster import ContractViolationError
 from invaract_dagster.contract import parse_contract
 from tests.support.spark import fields, files_under
 
@@ -128,6 +129,16 @@ class Lake:
                     raise
 
     def _run_step(self, step):
+        before, first = self.contents(), len(self.journal)
+        try:
+            self._run_statements(step)
+        except ContractViolationError:
+            # The guard puts back what the step had removed, so only what is left counts.
+            left = {name for name, now in self.contents().items() if now != before[name]}
+            self.journal[first:] = [replace(it, changed=left) for it in self.journal[first:]]
+            raise
+
+    def _run_statements(self, step):
         statements = self.statements(step)
         query_at = 0 if step.action == "swap" else len(statements) - 1
         for index, statement in enumerate(statements):

@@ -78,6 +78,6 @@ class IcebergSnapshot(_Version):
         return None if snapshot == "none" else snapshot
 
     def _defined(self) -> str:
-        """Return the table's CREATE statement, less the properties, which a REPLACE keeps."""
+        """Return the table's CREATE statement, less what a REPLACE keeps anyway."""
         ((statement,),) = self._catalog.rows(f"SHOW CREATE TABLE {self._name}")
-        return re.split(r"\nTBLPROPERTIES \(", statement)[0]
+        return re.split(r"\n(?:LOCATION |TBLPROPERTIES \()", statement)[0]

@@ -28,7 +28,12 @@ from invaract_dagster.spark.connect.row_source import table_rows
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.parser import Removal
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
-from invaract_dagster.spark.connect.tables import delta_version, find_table, note_if_absent, own_catalog
+from invaract_dagster.spark.connect.tables import (
+    delta_version,
+    find_table,
+    note_if_absent,
+    own_catalog,
+)
 from invaract_dagster.spark.running import RunningWrite, Tables, submit_statement
 from invaract_dagster.spark.writes import model_save, unknown_command
 from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
@@ -89,7 +94,10 @@ def _submit(server: Server, describe: Describe, message: Proto) -> RunningWrite 
             return [_unsupported_write(server, str(error))]
 
     tables = Tables(
-        partial(find_table, server), partial(table_rows, server), partial(delta_version, server), own_catalog(server)
+        partial(find_table, server),
+        partial(table_rows, server),
+        partial(delta_version, server),
+        own_catalog(server),
     )
     # The server's error is the job's own mistake, such as a column that does not exist.
     return submit_statement(server, writes, tables, (PySparkException,))
