@@ -3,10 +3,9 @@
 import itertools
 from pathlib import Path
 
-import dagster as dg
 import pytest
 
-from invaract_dagster import ContractViolationError, govern
+from invaract_dagster import ContractViolationError
 from invaract_dagster.spark import enforce
 from tests.support.spark import fields
 from tests.support.writes import ORDERS, cases, contract, types_of
@@ -191,6 +190,9 @@ def test_a_dropped_view_is_put_back(job):
 
 
 def test_dagster_records_no_change_to_a_table_that_was_put_back(job):
+    dg = pytest.importorskip("dagster")
+    from invaract_dagster import govern
+
     @dg.asset(name=job.terms.outputs[0].name)
     def table():
         job.run(DROP, CTAS, rows=BAD)

@@ -73,7 +73,7 @@ class IcebergSnapshot(_Version):
         return True
 
     def _current(self) -> str | None:
-        properties = dict(self._catalog.rows(f"SHOW TBLPROPERTIES {self._name}"))
+        properties: dict[str, str] = dict(self._catalog.rows(f"SHOW TBLPROPERTIES {self._name}"))
         snapshot = properties.get("current-snapshot-id", "none")
         return None if snapshot == "none" else snapshot
 
