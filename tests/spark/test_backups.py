@@ -113,6 +113,14 @@ def test_a_refused_job_leaves_the_old_table_and_a_correct_one_the_new(job, table
     assert (job.rows(), job.backups()) == (NEW, [])
 
 
+def test_deleting_the_backup_spares_the_new_partitions_of_the_same_name(job):
+    with job.create(MANAGED).guard():
+        job.refused(DROP, CTAS)
+        rows = "SELECT id, IF(id = 1, 'old', 'x/y') cust FROM orders"
+        job.run(DROP, f"CREATE TABLE {{t}} {MANAGED} AS {{rows}}", rows=rows)
+    assert job.rows() == [(1, "old"), (2, "x/y")]
+
+
 def test_the_statements_in_between_see_no_table_and_no_backup(job):
     job.create()
 

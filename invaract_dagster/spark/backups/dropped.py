@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from posixpath import basename
-from urllib.parse import quote
 
 from invaract_dagster.guard.backups import Backup, NoBackupError
 from invaract_dagster.spark.backups.catalog import Catalog, backup_name, beside
@@ -26,7 +25,7 @@ class RenamedTable(Backup):
         self._catalog, self._table, self._new_name, self._kind = catalog, table, new_name, kind
         self._details = catalog.details(table)
         self._folder = self._details.get("Location", "")
-        self._escaped_folders = self._folders_with_escapes()
+        self._partition_folders = self._folders_at_risk()
 
     def restore(self) -> None:
         if not self._catalog.exists(self._new_name):
@@ -48,24 +47,41 @@ class RenamedTable(Backup):
             self._catalog.rows(f"DROP {'VIEW' if is_view else 'TABLE'} {quoted(self._table)}")
 
     def _put_back(self) -> None:
-        rows, name = self._catalog.rows, quoted(self._table)
-        rows(rename_statement(self._new_name, self._table, self._kind))
-        for partition, folder in self._escaped_folders.items():
-            if folder and partition_folder(rows, name, partition) != folder:
-                clause = partition_clause(partition)
-                rows(f"ALTER TABLE {name} {clause} SET LOCATION {string(folder)}")
+        self._catalog.rows(rename_statement(self._new_name, self._table, self._kind))
+        self._repoint_partitions(self._table)
 
-    def _folders_with_escapes(self) -> dict[str, str | None]:
-        """Return the folder of each partition whose path a rename may garble.
+    def _folders_at_risk(self) -> dict[str, str]:
+        """Return the path below the table's folder of each partition that a rename may lose.
 
-        Spark's own catalog escapes such a path once more, and then finds no rows there.
+        Spark's in-memory catalog escapes such a path once more, or leaves it in the old folder.
         """
         is_listed = self._details.get("Partition Provider") == "Catalog"
         if not (is_listed and self._details.get("Type") == "MANAGED"):
             return {}
-        paths = {it: f"{self._folder}/{it}" for it in self._catalog.partitions(self._table)}
-        escaped = (it for it, path in paths.items() if quote(path, safe="/:=@") != path)
-        return {it: partition_folder(self._catalog.rows, quoted(self._table), it) for it in escaped}
+        rows, inside = self._catalog.rows, f"{self._folder}/"
+        if rows("SET spark.sql.catalogImplementation")[0][1] != "in-memory":
+            return {}
+        partitions = self._catalog.partitions(self._table)
+        folders = {it: partition_folder(rows, quoted(self._table), it) or "" for it in partitions}
+        return {it: at.removeprefix(inside) for it, at in folders.items() if at.startswith(inside)}
+
+    def _repoint_partitions(self, table: Name) -> None:
+        """Point the partitions of a table that was just renamed at the folders with their files."""
+        if not self._partition_folders:
+            return
+        rows, name = self._catalog.rows, quoted(table)
+        own = self._catalog.details(table)["Location"]
+        for partition, below in self._partition_folders.items():
+            if partition_folder(rows, name, partition) == (folder := f"{own}/{below}"):
+                continue
+            clause = partition_clause(partition)
+            if below == partition:
+                # The drop deletes a folder that does not exist. Unlike SET LOCATION, this spells
+                # the path as the job's own later renames expect it.
+                rows(f"ALTER TABLE {name} DROP {clause}")
+                rows(f"ALTER TABLE {name} ADD {clause}")
+            else:
+                rows(f"ALTER TABLE {name} {clause} SET LOCATION {string(folder)}")
 
 
 class DroppedTable(RenamedTable):
@@ -98,6 +114,7 @@ class DroppedTable(RenamedTable):
         try:
             if self._moved_folder:
                 self._move_files(self._folder, self._moved_folder)
+            self._repoint_partitions(self._new_name)
             self._check_folder(version)
             self._catalog.rows(self._placeholder())
         except Exception:
