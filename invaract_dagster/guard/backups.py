@@ -118,6 +118,7 @@ class Backups:
         self._lock = threading.RLock()
         self._pending: list[Replacement] = []
         self._restored: list[Replacement] = []
+        self._ever_restored: list[ObservedDataset] = []
 
     @property
     def is_empty(self) -> bool:
@@ -177,12 +178,14 @@ class Backups:
         with self._lock:
             return [self._restore(it) for it in list(self._pending) if _depends_on(it, refused)]
 
-    def settle(self, was_refused: bool) -> None:
+    def settle(self) -> None:
         """Delete the backups as the job ends, or put back what a failed job has not refilled."""
         error = _current_error()
         with self._lock:
             self._restored.clear()
             for each in list(self._pending):
+                # A job that cleans up after a refusal means to drop its new table, not the old one.
+                was_refused = any(holds_same_rows(it, each.table) for it in self._ever_restored)
                 has_failed = was_refused or (error is not each.handled_error and _is_failure(error))
                 if has_failed and is_interrupt(error):
                     # A write may still be running, and the job must end at once.
@@ -269,6 +272,7 @@ class Backups:
                 failure = f"The guard could not put {name} back ({type(error).__name__})."
                 return f"{failure} {_whereabouts(replacement)}"
         self._restored.append(replacement)
+        self._ever_restored.append(replacement.table)
         self._on_restored(replacement)
         if not replacement.is_whole:
             return f"The guard has put back the partitions that the job had removed from {name}."

@@ -133,7 +133,7 @@ class Guard(Watcher):
     def settle_backups(self) -> None:
         """Delete the backups or, after a failure, put back the tables that were not refilled."""
         atexit.unregister(self.settle_backups)
-        self.backups.settle(bool(self.refusals))
+        self.backups.settle()
 
     def _note_put_back(self, replacement: Replacement) -> None:
         for guard in {self, *current_guards()}:

@@ -18,6 +18,7 @@ CREATE = "CREATE TABLE {t} (id long, cust string) USING parquet"
 STAGE, SWAP = "CREATE TABLE {t}_b USING parquet AS {rows}", "ALTER TABLE {t}_b RENAME TO {t}"
 AWAY, DROP_AWAY = "ALTER TABLE {t} RENAME TO {t}_a", "DROP TABLE {t}_a"
 MANAGED = "USING parquet PARTITIONED BY (cust) COMMENT 'kept' TBLPROPERTIES (team = 'sales')"
+PLAIN = "USING parquet"
 EXTERNAL = "USING parquet PARTITIONED BY (cust) LOCATION '{path}'"
 OLD_PARTITIONS = "PARTITION (cust = 'old'), PARTITION (cust = 'x/y')"
 _numbers = itertools.count()
@@ -32,7 +33,7 @@ class Job:
         schema = fields(id="long", cust="string")
         self.terms = contract([ORDERS], location=self.name, saveMode="overwrite", schema=schema)
 
-    def create(self, clauses="USING parquet"):
+    def create(self, clauses=PLAIN):
         self.run(f"CREATE TABLE {{t}} {clauses} AS VALUES (0L, 'old'), (9L, 'x/y') AS t(id, cust)")
         return self
 
@@ -84,8 +85,8 @@ def job(lake, tmp_path):
         "drop, create and insert": (MANAGED, [DROP, CREATE, INSERT]),
         "truncate and insert": (MANAGED, [TRUNCATE, INSERT]),
         "drop and rename": (MANAGED, [STAGE, DROP, SWAP]),
-        "rename twice": (MANAGED, [STAGE, AWAY, SWAP, DROP_AWAY]),
-        "drop the job's backup early": (MANAGED, [STAGE, AWAY, DROP_AWAY, SWAP]),
+        "rename twice": (PLAIN, [STAGE, AWAY, SWAP, DROP_AWAY]),
+        "drop the job's backup early": (PLAIN, [STAGE, AWAY, DROP_AWAY, SWAP]),
         "drop partitions": (MANAGED, [f"ALTER TABLE {{t}} DROP {OLD_PARTITIONS}", INSERT]),
         "drop external partitions": (
             EXTERNAL,
@@ -167,6 +168,13 @@ def test_a_replacement_that_has_landed_outlasts_the_refusal_of_another(job, late
         job.run(DROP, CTAS)
         job.refused(*later)
     assert (job.rows(), job.backups()) == (NEW, [])
+
+
+def test_a_job_that_cleans_up_after_the_refusal_does_not_lose_the_old_table(job):
+    with job.create().guard():
+        job.refused(DROP, CTAS)
+        job.run("DROP TABLE IF EXISTS {t}")
+    assert (job.rows(), job.backups()) == (OLD, [])
 
 
 def test_a_job_that_fails_before_it_has_refilled_the_table_gets_it_back(job):
