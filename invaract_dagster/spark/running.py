@@ -10,7 +10,7 @@ from invaract_dagster.guard import submit
 from invaract_dagster.guard.backups import Backup, offering
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
-from invaract_dagster.spark.backups.catalog import Catalog
+from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.backups.choice import back_up
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.places import Name
@@ -33,7 +33,7 @@ class Tables:
     rows: Callable[[Name], RowSource]
     delta_version: Callable[[ObservedDataset], int | None]
     """Returns the newest version of a Delta table, or None if it has none or does not say."""
-    catalog: Catalog | None = None
+    catalog: OwnCatalog | None = None
     """What backs up a table that the statement removes, if the statement is about to run."""
 
 

@@ -301,7 +301,8 @@ def test_a_swap_that_is_refused_for_its_rows_keeps_the_live_table(spark, rows):
         spark.sql("DROP TABLE IF EXISTS sums")
         spark.sql("ALTER TABLE sums_swap RENAME TO sums")
 
-    with checking(spark, "default.sums", N, scratch="default.sums_swap") as guard:
+    terms = contract([], location="default.sums", saveMode="overwrite", schema={"fields": [N]})
+    with enforce(spark, terms, scratch="default.sums_swap", runtime_data_quality=True) as guard:
         swap("good")
         refused_for_rows(lambda: swap("bad"))
     assert when_checked(guard.reports[0]) == FIRST

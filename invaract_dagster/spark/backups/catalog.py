@@ -38,7 +38,7 @@ class RemovalClauses:
 
 
 @dataclass(frozen=True)
-class Catalog:
+class OwnCatalog:
     """The tables of a session. No guard verifies the statements that run through it."""
 
     rows: Rows

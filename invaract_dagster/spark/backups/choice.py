@@ -5,7 +5,7 @@ from functools import partial
 
 from invaract_dagster.guard.backups import Backup, NoBackupError
 from invaract_dagster.guard.changes import Rename
-from invaract_dagster.spark.backups.catalog import Catalog
+from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.backups.dropped import DroppedTable, RenamedTable, rename_statement
 from invaract_dagster.spark.backups.emptied import CopiedRows, MovedFiles, UnlistedPartitions
 from invaract_dagster.spark.backups.versions import DeltaVersion, IcebergSnapshot
@@ -15,7 +15,7 @@ from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 
 def back_up(
-    catalog: Catalog, write: ObservedWrite, run_again: Callable[[str], None]
+    catalog: OwnCatalog, write: ObservedWrite, run_again: Callable[[str], None]
 ) -> Backup | None:
     """Back up what a statement removes, or return None if it loses no rows.
 
@@ -34,7 +34,7 @@ def back_up(
 
 
 def _backup_and_statement(
-    catalog: Catalog, write: ObservedWrite
+    catalog: OwnCatalog, write: ObservedWrite
 ) -> tuple[Backup | None, str | None]:
     """Return the backup, and SQL that does what the job's statement does, if there is such."""
     table = write.target
@@ -62,7 +62,7 @@ def _backup_and_statement(
     return _emptied(catalog, name), None if partitions else f"TRUNCATE TABLE {quoted(name)}"
 
 
-def _emptied(catalog: Catalog, name: Name) -> Backup | None:
+def _emptied(catalog: OwnCatalog, name: Name) -> Backup | None:
     partitions, details = catalog.clauses().partitions, catalog.details(name)
     is_in_files = name[0] == "spark_catalog" and details.get("Provider") != "hudi"
     if is_in_files and details.get("Type") == "EXTERNAL":

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from posixpath import basename
 
 from invaract_dagster.guard.backups import Backup, NoBackupError
-from invaract_dagster.spark.backups.catalog import Catalog, backup_name, beside
+from invaract_dagster.spark.backups.catalog import OwnCatalog, backup_name, beside
 from invaract_dagster.spark.described import partition_clause, partition_folder, string
 from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.writes.model import ObservedDataset
@@ -20,7 +20,9 @@ def rename_statement(old: Name, new: Name, kind: str = "TABLE") -> str:
 class RenamedTable(Backup):
     """A table or a view under another name, which the job gave it."""
 
-    def __init__(self, catalog: Catalog, table: Name, new_name: Name, kind: str = "TABLE") -> None:
+    def __init__(
+        self, catalog: OwnCatalog, table: Name, new_name: Name, kind: str = "TABLE"
+    ) -> None:
         self.place = f"in the {kind.lower()} {'.'.join(new_name)}"
         self._catalog, self._table, self._new_name, self._kind = catalog, table, new_name, kind
         self._details = catalog.details(table)
@@ -87,7 +89,7 @@ class RenamedTable(Backup):
 class DroppedTable(RenamedTable):
     """A table or a view under a name of the guard's, until it is really dropped."""
 
-    def __init__(self, catalog: Catalog, table: ObservedDataset) -> None:
+    def __init__(self, catalog: OwnCatalog, table: ObservedDataset) -> None:
         assert table.table
         kind = "VIEW" if table.format == "view" else "TABLE"
         super().__init__(catalog, table.table, backup_name(table.table), kind)

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 
 from invaract_dagster.guard.backups import Backup
-from invaract_dagster.spark.backups.catalog import Catalog, backup_name, beside
+from invaract_dagster.spark.backups.catalog import OwnCatalog, backup_name, beside
 from invaract_dagster.spark.described import (
     partition_clause,
     partition_folder,
@@ -19,7 +19,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 class EmptiedTable(Backup):
     """The rows of a table, or of the partitions that `clauses` name. The table itself stays."""
 
-    def __init__(self, catalog: Catalog, table: Name, clauses: Sequence[str]) -> None:
+    def __init__(self, catalog: OwnCatalog, table: Name, clauses: Sequence[str]) -> None:
         self._catalog, self._table, self._name = catalog, table, quoted(table)
         self._backup, self._details = backup_name(table), catalog.details(table)
         self._is_whole = not clauses

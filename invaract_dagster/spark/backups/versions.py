@@ -3,13 +3,13 @@
 import re
 
 from invaract_dagster.guard.backups import Backup
-from invaract_dagster.spark.backups.catalog import Catalog
+from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.described import string
 from invaract_dagster.spark.places import Name, quoted
 
 
-class _Version(Backup):
-    def __init__(self, catalog: Catalog, table: Name) -> None:
+class _NotedVersion(Backup):
+    def __init__(self, catalog: OwnCatalog, table: Name) -> None:
         self._catalog, self._table, self._name = catalog, table, quoted(table)
 
     def discard(self) -> None:
@@ -19,10 +19,10 @@ class _Version(Backup):
         """Do nothing, since a statement that fails makes no commit."""
 
 
-class DeltaVersion(_Version):
+class DeltaVersion(_NotedVersion):
     """A version of a Delta table, which has its rows, schema and properties."""
 
-    def __init__(self, catalog: Catalog, table: Name) -> None:
+    def __init__(self, catalog: OwnCatalog, table: Name) -> None:
         super().__init__(catalog, table)
         self._version, self._columns = self._latest(), self._described()
         self.place = f"in its version {self._version}"
@@ -41,10 +41,10 @@ class DeltaVersion(_Version):
         return self._catalog.rows(f"DESCRIBE TABLE {self._name}")
 
 
-class IcebergSnapshot(_Version):
+class IcebergSnapshot(_NotedVersion):
     """The snapshot of an Iceberg table's main branch, and the table's definition."""
 
-    def __init__(self, catalog: Catalog, table: Name) -> None:
+    def __init__(self, catalog: OwnCatalog, table: Name) -> None:
         super().__init__(catalog, table)
         self._snapshot, self._definition = self._current(), self._defined()
         self.place = f"in its snapshot {self._snapshot}" if self._snapshot else "none"

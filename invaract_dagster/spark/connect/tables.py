@@ -12,7 +12,7 @@ from pyspark.errors import AnalysisException, PySparkException
 
 from invaract_dagster.guard.watcher import note_new_table
 from invaract_dagster.spark import described, iceberg, places
-from invaract_dagster.spark.backups.catalog import Catalog
+from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.definitions import with_outside_folders
@@ -72,7 +72,7 @@ def delta_version(server: Server, table: ObservedDataset) -> int | None:
         return None
 
 
-def own_catalog(server: Server) -> Catalog:
+def own_catalog(server: Server) -> OwnCatalog:
     """Return the server's catalog, for the backup of what the request at hand removes."""
 
     # A backup outlives the request, and so must not use what that has cached.
@@ -82,7 +82,7 @@ def own_catalog(server: Server) -> Catalog:
     def folder_exists(folder: str) -> bool | None:
         return Server(server.client).exists(ObservedDataset(paths=(folder,)))
 
-    return Catalog(server.rows, exists, folder_exists, lambda: server.removal_clauses)
+    return OwnCatalog(server.rows, exists, folder_exists, lambda: server.removal_clauses)
 
 
 def _on_branch(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from invaract_dagster.spark.backups.catalog import Catalog, RemovalClauses
+from invaract_dagster.spark.backups.catalog import OwnCatalog, RemovalClauses
 from invaract_dagster.spark.classic.jvm import calls, scala
 from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, has_method, java_class
 from invaract_dagster.spark.classic.jvm.session import Session
@@ -15,10 +15,10 @@ from invaract_dagster.spark.places import Name, quoted
 _BETWEEN_VALUES = "\x1f"
 
 
-def own_catalog(session: Session, command: Jvm) -> Catalog:
+def own_catalog(session: Session, command: Jvm) -> OwnCatalog:
     """Return the session's catalog, for the backup of what this command removes."""
     own = _OwnAccess(session)
-    return Catalog(own.rows, own.exists, own.folder_exists, partial(_clauses, command), own)
+    return OwnCatalog(own.rows, own.exists, own.folder_exists, partial(_clauses, command), own)
 
 
 def _clauses(command: Jvm) -> RemovalClauses:
