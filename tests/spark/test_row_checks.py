@@ -12,6 +12,7 @@ from pyspark.sql import functions as F
 from invaract_dagster.contract.constraints import constraints_of
 from invaract_dagster.evidence.replay import verify_record
 from invaract_dagster.policy import parse_policy
+from invaract_dagster.spark import enforce
 from invaract_dagster.verify import RecordedWrite, VerificationOptions
 from tests.support.row_checks import (
     BAD_ROWS,
