@@ -1,6 +1,7 @@
 """A table that is dropped or emptied has its old rows again if a later write is refused."""
 
 import itertools
+import re
 from pathlib import Path
 
 import pytest
@@ -186,7 +187,7 @@ def test_a_job_that_fails_before_it_has_refilled_the_table_gets_it_back(job):
 def test_an_interrupted_job_leaves_the_old_rows_where_the_log_says(job, caplog):
     with pytest.raises(KeyboardInterrupt):
         job.create().ended_by(KeyboardInterrupt, DROP)
-    backup = caplog.text.partition("are in the table ")[2].split()[0].rstrip(".")
+    (backup,) = set(re.findall(r"are in the table ([\w.]+\w)", caplog.text))
     job.run(f"ALTER TABLE {backup} RENAME TO {{t}}")
     assert job.rows() == OLD
 
