@@ -10,10 +10,14 @@ from invaract_dagster.contract.constraints import FieldConstraint, constraints_o
 from invaract_dagster.contract.model import Rule
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.writes.matching import output_of, sole_input
-from invaract_dagster.writes.model import ConstraintResult, ObservedWrite
+from invaract_dagster.writes.model import NULL_PARTITION, ConstraintResult, ObservedWrite
 
 _log = logging.getLogger("invaract_dagster")
-_NOT_EMPTY = Rule.model_validate({"type": "length", "min": 1})
+# A text of these lengths is neither empty nor the name of the null partition.
+_SAFE_KEY_LENGTHS = (
+    Rule.model_validate({"type": "length", "min": 1, "max": len(NULL_PARTITION) - 1}),
+    Rule.model_validate({"type": "length", "min": len(NULL_PARTITION) + 1}),
+)
 
 
 def with_proofs(contract: Contract, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
@@ -63,9 +67,10 @@ def _as_stored(
     not_null = [at for at in not_null if results[at].verdict == "Guaranteed"]
     # CSV trims a text first, so no length shows that something is left of it.
     keys = [at for at in not_null if write.stores_empty_text_as_null(constraints[at].field)]
-    lengths = prove([replace(constraints[at], rule=_NOT_EMPTY) for at in keys]) if keys else []
+    asked = [(at, rule) for at in keys for rule in _SAFE_KEY_LENGTHS]
+    lengths = prove([replace(constraints[at], rule=rule) for at, rule in asked]) if keys else []
     filled = {
-        at for at, length in zip(keys, lengths, strict=True) if length.is_proved_by_plan_alone
+        at for (at, _), length in zip(asked, lengths, strict=True) if length.is_proved_by_plan_alone
     }
     decided.update(set(not_null) - filled)
     return [result.unproved() if at in decided else result for at, result in enumerate(results)]

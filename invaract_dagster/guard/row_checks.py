@@ -74,7 +74,9 @@ class RowChecker:
         if self._output is None or not (constraints := self._unproved(self._output)):
             return None
         if self.rows is None:
-            return _NO_ROWS
+            # Registering files that are already there writes no row. They stay unproven.
+            only_registers = self.write.has_no_query and self.write.target.given_folders
+            return None if only_registers else _NO_ROWS
         try:
             check = self.rows.check(constraints, self._output)
         except UncheckableRowsError as error:

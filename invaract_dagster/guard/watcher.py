@@ -40,13 +40,14 @@ from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import (
     DriverRead,
     Engine,
+    NameOrigins,
     ObservedDataset,
     UnverifiableReason,
     WrittenQuery,
 )
 from invaract_dagster.writes.outcome import State, WriteOutcome
 
-DeferredReads = Callable[[], Iterable[DriverRead]]
+DeferredReads = Callable[[], Iterable[DriverRead | NameOrigins]]
 EngineSettings = Callable[[], GuardSettings]
 """Returns what an engine's own configuration asks for, and raises if that cannot be used."""
 QueryOfTable = Callable[[tuple[str, ...], ObservedWrite], WrittenQuery]
@@ -89,6 +90,7 @@ class Watcher(ABC):
         self._state = threading.RLock()
         self._deferred_reads: list[DeferredReads] = []
         self._driver_reads: dict[DriverRead, None] = {}
+        self._fetched_names = NameOrigins()
         self._scratch = ScratchTracker()
         self._branches = BranchWrites()
         # Each table that rows were removed from, and whether that was all of them.
@@ -362,6 +364,12 @@ class Watcher(ABC):
         while self._deferred_reads:
             # Dropped only once described: a read that we failed on must not be forgotten.
             for read in self._deferred_reads[0]():
+                if isinstance(read, NameOrigins):
+                    self._fetched_names += read
+                    continue
+                contents = self._scratch.behind(read.dataset)
+                for earlier in contents.writes if contents else ():
+                    self._fetched_names += earlier.name_origins or NameOrigins()
                 self._driver_reads.update(
                     dict.fromkeys(self._scratch.origins(as_in_production(read)))
                 )
@@ -389,7 +397,9 @@ class Watcher(ABC):
 
     def _with_driver_reads(self, write: ObservedWrite) -> ObservedWrite:
         self._describe_driver_reads()
-        return write.model_copy(update={"driver_reads": (*write.driver_reads, *self._driver_reads)})
+        reads = (*write.driver_reads, *self._driver_reads)
+        names = write.name_origins and write.name_origins + self._fetched_names
+        return write.model_copy(update={"driver_reads": reads, "name_origins": names})
 
 
 def submit(

@@ -59,6 +59,11 @@ class InferredNames:
                 self._sort(members, (), "keys" if _may_be_inferred(members) else "job")
             self._sort(_columns_of_unknown_origin(write), (), "job", keeps=False)
             self._values.update(map(_spelling, origins.values))
+            self._values.update(
+                _spelling(name)
+                for name in (() if self._is_for_draft else origins.untraced)
+                if not (self._is_known(name, ()) or ends_like_a_name(name))
+            )
         self._telling = {it for it in self._values if not (is_generic(it) or it.isdigit())}
         if self._values:
             self._kept.update(name for it in reads if not it.name_source for name in names_in(it))

@@ -81,6 +81,9 @@ IN_PLACE = ("merge", "update", "delete")
 FILE_FORMATS = frozenset({"avro", "csv", "json", "orc", "parquet", "text", "xml"})
 """The formats that are plain files in a folder, with no log of commits."""
 
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+"""The value in the name of a null partition's folder. Spark reads this text back as null too."""
+
 UNKNOWN_TYPE = DataType("unknown")
 """The type of a column, or of a part of one, for which the engine states none."""
 
@@ -102,6 +105,8 @@ class NameOrigins(Value):
     """The columns that are named after a literal, or after the values of a pivot."""
     parsed_types: tuple[_TypeAsText, ...] = ()
     """The types that it parses texts as, which may have been inferred from one."""
+    untraced: tuple[str, ...] = ()
+    """The columns of a checkpoint whose plan was not seen, any of which may be a pivot's."""
 
     def __add__(self, other: NameOrigins) -> NameOrigins:
         return NameOrigins(

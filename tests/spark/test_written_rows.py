@@ -8,6 +8,7 @@ from pyarrow import parquet
 from pyspark.sql import Observation
 from pyspark.sql import functions as F
 
+from invaract_dagster.spark import enforce
 from tests.support.row_checks import (
     POSITIVE,
     UNSUPPORTED,
@@ -18,8 +19,8 @@ from tests.support.row_checks import (
     when_checked,
 )
 from tests.support.sessions import is_remote
-from tests.support.spark import refused
-from tests.support.writes import cases, types_of
+from tests.support.spark import classic, refused
+from tests.support.writes import cases, contract, types_of
 
 N = field("n", "long", POSITIVE, nullable=False)
 DERBY = "jdbc:derby:memory:stored;create=true"
@@ -158,11 +159,84 @@ def test_text_is_judged_as_a_csv_file_holds_it(spark, out):
         blank.csv(out, nullValue="NULL")
 
 
+@cases(
+    ("value", "kind", "spelling", "other"),
+    {
+        "a number": ("-1", "int", "-1", "-1.0"),
+        "a boolean": ("false", "boolean", "false", "true"),
+        "a date": ("DATE'2000-01-01'", "date", "2000-01-01", "2000-01-02"),
+    },
+)
+def test_a_value_that_is_spelt_as_a_csv_files_null_is_null(
+    spark, out, value, kind, spelling, other
+):
+    writer = spark.sql(f"SELECT {value} v").write.mode("overwrite")
+    with checking(spark, out, field("v", kind, nullable=False)) as guard:
+        refused_for_rows(lambda: writer.csv(out, nullValue=spelling))
+        writer.csv(out, nullValue=other)
+        writer.csv(out, nullValue="NULL")
+    assert guard.reports[-1].constraints[0].verdict == "Guaranteed"
+
+
+def test_the_name_of_the_null_partition_is_null(spark, out):
+    def write(region):
+        rows = spark.range(1).withColumn("region", F.lit(region))
+        rows.write.mode("overwrite").partitionBy("region").parquet(out)
+
+    with checking(spark, out, field("region", "string", nullable=False)) as guard:
+        refused_for_rows(lambda: write("__HIVE_DEFAULT_PARTITION__"))
+        write("EU")
+    assert guard.reports[-1].constraints[0].verdict == "Guaranteed"
+
+
+def test_an_external_table_is_rebuilt_over_its_files(spark, out):
+    spark.sql(f"CREATE TABLE rebuilt USING parquet LOCATION '{out}' AS SELECT 1L n")
+    terms = contract([], location="default.rebuilt", saveMode="overwrite", schema={"fields": [N]})
+    with enforce(spark, terms, runtime_data_quality=True) as guard:
+        spark.sql("DROP TABLE rebuilt")
+        spark.sql(f"CREATE TABLE rebuilt (n long) USING parquet LOCATION '{out}'")
+        assert "are not checked: range on 'n'" in str(guard.reports[-1].unproven)
+        refused_for_rows(lambda: spark.sql("INSERT OVERWRITE rebuilt SELECT -1"))
+        spark.sql("INSERT OVERWRITE rebuilt SELECT 2")
+    assert spark.table("rebuilt").collect() == [(2,)]
+    spark.sql("DROP TABLE rebuilt")
+
+
+def test_values_that_ask_the_clock_read_no_input(spark, out):
+    spark.sql(f"CREATE TABLE stamped (n long, at timestamp) USING parquet LOCATION '{out}'")
+    insert = "INSERT INTO stamped VALUES ({}, current_timestamp())"
+    with checking(spark, out, N, reject_undeclared_inputs=True, compute_fingerprint=True):
+        refused_for_rows(lambda: spark.sql(insert.format(-1)))
+        spark.sql(insert.format(1))
+    assert spark.table("stamped").select("n").collect() == [(1,)]
+    spark.sql("DROP TABLE stamped")
+
+
 def test_a_proof_that_trimming_cannot_break_still_stands(spark, out):
     with checking(spark, out, field("code", "string", {"type": "oneOf", "values": ["a"]})) as guard:
         spark.range(1).select(F.lit("a").alias("code")).write.csv(out)
     (result,) = guard.reports[0].constraints
     assert (result.verdict, result.rows_checked) == ("Guaranteed", None)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda spark, pivoted: spark.createDataFrame(pivoted.collect()),
+        classic(lambda _, pivoted: pivoted.rdd.toDF()),
+        None,
+    ],
+    ids=["collected", "rdd", "checkpoint before the guard"],
+)
+def test_a_pivots_value_is_left_out_though_its_plan_is_gone(spark, out, build):
+    pivoted = spark.sql("SELECT 1L n, 'zqann' k").groupBy("n").pivot("k", ["zqann"]).count()
+    pivoted = pivoted if build else pivoted.localCheckpoint()
+    with checking(spark, out, N, reject_undeclared_fields=True):
+        rows = (build(spark, pivoted) if build else pivoted).withColumn("flavour", F.lit(1))
+        report = refused(lambda: rows.write.parquet(out))
+    said = str([report.to_record().to_json(), report.to_event()])
+    assert "zqann" not in said
+    assert "has column 'flavour'" in said
 
 
 def test_values_are_judged_as_a_database_column_holds_them(spark):

@@ -1,6 +1,7 @@
 """Builds the trace of each kind of leaf in a plan."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, Read, scanned
 from invaract_dagster.spark.lineage.trace import Trace
@@ -25,6 +26,9 @@ def built_in(kind: str, width: int, has_no_rows: Callable[[], bool]) -> Trace | 
         return generated(width)
     if kind in ("LocalRelation", "CommandResult"):
         return local_rows(width, is_empty=kind == "LocalRelation" and has_no_rows())
+    if kind == "ResolvedInlineTable":
+        # VALUES that ask the clock. They are not called local rows, as fingerprints hash the words.
+        return replace(unnamed_source(kind, width), may_hide_reads=False)
     return opaque(_TRANSPOSED, width) if kind == "Transpose" else None
 
 

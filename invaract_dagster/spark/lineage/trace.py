@@ -107,7 +107,12 @@ class Trace:
             self.reads[own] = None
         return own
 
-    def as_driver_reads(self, *, returns_values: bool, as_rdd: bool) -> Iterator[DriverRead]:
+    def as_driver_reads(
+        self, *, returns_values: bool, as_rdd: bool
+    ) -> Iterator[DriverRead | NameOrigins]:
+        """Yield the reads behind fetched rows, and those of their names that may be values."""
+        if self.name_origins.values or self.name_origins.untraced:
+            yield self.name_origins
         taken = {origin.read for flow in self.flows for origin in flow.proven | flow.possible}
         for read in self.reads:
             values_taken = returns_values and (read in taken or self.untraced is not None)

@@ -40,16 +40,16 @@ class StoredValue:
     fold: Callable[[str], str]
     by_position: bool = False
     """Whether the target takes a struct's fields by their order, whatever their names."""
-    null_text: str | None = None
-    """The text that a reader of the target gets as null."""
+    null_when: str | None = None
+    """The condition under which a reader of the target gets the value as null."""
     keeps_null_text: bool = False
-    """Whether the target still holds that text, so that other constraints apply to it."""
+    """Whether the target then still holds its text, so that other constraints apply to it."""
 
     @property
     def as_read(self) -> str:
-        if self.null_text is None:
+        if self.null_when is None:
             return self.scalar
-        return f"nullif({self.scalar}, {text_literal(self.null_text)})"
+        return f"if({self.null_when}, NULL, {self.scalar})"
 
     @property
     def scalar(self) -> str:

@@ -15,10 +15,9 @@ from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.types import NUMERIC, DataType, name_fold
 from invaract_dagster.contract.values import FLOATING, typed_value
 from invaract_dagster.spark.row_checks.conditions import StoredValue, text_literal
-from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.model import NULL_PARTITION, ObservedWrite
 
 _STRING = DataType("string")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # Spark's CSV writer takes every character up to the space for white space.
 _WHITE_SPACE = "".join(map(chr, range(ord(" ") + 1)))
 _TRIMS = {(True, True): "BOTH", (True, False): "LEADING", (False, True): "TRAILING"}
@@ -26,6 +25,12 @@ _CHAR = re.compile(r"char\s*\(\s*(\d+)\s*\)")
 _DECIMAL = re.compile(r"(?:decimal|numeric|dec)\s*(?:\(\s*\d+\s*(?:,\s*(\d+)\s*)?\))?")
 _WHOLE_NUMBER = re.compile(r"byte|short|int(?:eger)?|long|(?:tiny|small|big)int")
 _COLUMN_TYPE = re.compile(r"(`[^`]+`|\w+)\s+(\w+(?:\s*\([^)]*\))?)")
+_NUMBER_AS_WRITTEN = re.compile(r"-?(?:\d[\d.E+-]*|Infinity)|NaN")
+_CSV_TIME_FORMATS = {
+    "date": ("dateformat", "yyyy-MM-dd"),
+    "timestamp": ("timestampformat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX"),
+    "timestamp_ntz": ("timestampntzformat", "yyyy-MM-dd'T'HH:mm:ss.SSS"),
+}
 
 SchemaJson = Mapping[str, Any]
 
@@ -45,7 +50,7 @@ class Storage:
         if key not in self._folders or key not in self._declared_types:
             return None
         text, kind = self._folders[key], self._declared_types[key]
-        if text in ("", _NULL_PARTITION):
+        if text in ("", NULL_PARTITION):
             return StoredValue("NULL", kind, kind, self._fold).null()
         try:
             typed_value(text, kind)
@@ -60,6 +65,8 @@ class Storage:
             return self._stored_text(name, value, column_type)
         if value.stored.name in (*FLOATING, "decimal") and self._database:
             return self._stored_number(value, column_type)
+        if (csv := self.write.target.csv) and not self.write.is_partition_key(name):
+            return self._stored_in_csv(value, csv.null_value or "")
         return value
 
     def may_break(self, constraint: FieldConstraint) -> bool:
@@ -71,7 +78,7 @@ class Storage:
             return False
         stored = self.stored(name, given)
         if constraint.rule is None:
-            return stored.null_text is not None
+            return stored.null_when is not None
         if (allowed := constraint.allowed_in(given.stored)) is None:
             return False
         if stored.sql != given.sql and self.write.target.format == "csv":
@@ -88,26 +95,45 @@ class Storage:
         return StoredValue("value", kind, kind, self._fold) if kind else None
 
     def _stored_text(self, name: str, value: StoredValue, column_type: str) -> StoredValue:
-        sql, null_text, csv = value.scalar, None, self.write.target.csv
+        sql, csv = value.scalar, self.write.target.csv
+        null_texts: tuple[str, ...] = ()
         is_key = self.write.stores_empty_text_as_null(name)
         is_in_csv = csv is not None and not is_key
         if is_key:
-            null_text = ""
+            null_texts = ("", NULL_PARTITION)
         elif csv:
             keys = ("ignoreleadingwhitespace", "ignoretrailingwhitespace")
             leading, trailing = (self.options.get(key, "true").lower() == "true" for key in keys)
             if side := _TRIMS.get((leading, trailing)):
                 sql = f"trim({side} {text_literal(_WHITE_SPACE)} FROM {sql})"
-            null_text = csv.null_value
+            null_texts = () if csv.null_value is None else (csv.null_value,)
         elif self._database == "oracle":
-            null_text = ""
+            null_texts = ("",)
         if char := _CHAR.fullmatch(column_type):
             # These two take the padding off again, and with it the value's own last spaces.
             is_unpadded = self._database in ("mysql", "mariadb")
             sql = f"rtrim({sql})" if is_unpadded else f"rpad({sql}, {char[1]}, ' ')"
         if sql != value.scalar:
             value = replace(value, sql=sql, given=_STRING)
-        return replace(value, null_text=null_text, keeps_null_text=is_in_csv)
+        listed = ", ".join(map(text_literal, null_texts))
+        null_when = f"{value.scalar} IN ({listed})" if listed else None
+        return replace(value, null_when=null_when, keeps_null_text=is_in_csv)
+
+    def _stored_in_csv(self, value: StoredValue, null_text: str) -> StoredValue:
+        """Return a value that is not text, which is read as null if it is spelt as `null_text`."""
+        kind, written = value.stored.name, f"CAST({value.scalar} AS string)"
+        if kind in _CSV_TIME_FORMATS:
+            pattern = self.options.get(*_CSV_TIME_FORMATS[kind])
+            written = f"date_format({value.scalar}, {text_literal(pattern)})"
+            may_be_spelt_so = any(map(str.isdigit, null_text))
+        elif kind == "boolean":
+            may_be_spelt_so = null_text in ("true", "false")
+        else:
+            may_be_spelt_so = kind in NUMERIC and bool(_NUMBER_AS_WRITTEN.fullmatch(null_text))
+        if not may_be_spelt_so:
+            return value
+        null_when = f"{written} = {text_literal(null_text)}"
+        return replace(value, null_when=null_when, keeps_null_text=True)
 
     def _stored_number(self, value: StoredValue, column_type: str) -> StoredValue:
         sql, kind = value.scalar, value.stored

@@ -37,7 +37,7 @@ from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.writes import unverifiable_change
-from invaract_dagster.writes.model import DriverRead, ObservedWrite
+from invaract_dagster.writes.model import DriverRead, NameOrigins, ObservedWrite
 
 _MAX_CHAINED_PLANS = 8
 _ERROR_HANDLER = re.compile(r"\b(CONTINUE|EXIT)\s+HANDLER\b", re.IGNORECASE)
@@ -171,7 +171,7 @@ def _remember_as(original: Jvm, checkpoint: Jvm) -> None:
 def _fetch(*, returns_values: bool, as_rdd: bool = False) -> Interceptor:
     """Return an interceptor that records the reads behind data that is fetched to the driver."""
 
-    def reads(dataset: Jvm) -> Iterator[DriverRead]:
+    def reads(dataset: Jvm) -> Iterator[DriverRead | NameOrigins]:
         with own_calls():
             trace = trace_dataset(dataset)
         return trace.as_driver_reads(returns_values=returns_values, as_rdd=as_rdd)

@@ -120,7 +120,7 @@ class JvmPlanSource:
         if built_in := leaves.built_in(kind, width, lambda: leaf.data().isEmpty()):
             return built_in
         if kind in ("LogicalRDD", "ExternalRDD"):
-            return trace_rdd(leaf.rdd(), width)
+            return trace_rdd(leaf, width)
         if kind == "StreamingRelationV2" and leaf.sourceName() in leaves.GENERATING_STREAMS:
             return leaves.generated(width)
         source = _source_of(self._session, kind, leaf)

@@ -7,13 +7,23 @@ from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, private_value, simple_name
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.writes.model import NameOrigins
 
 _MAX_CHECKPOINTS = 4096
 
 
-def trace_rdd(rdd: Jvm, width: int) -> Trace:
+def trace_rdd(leaf: Jvm, width: int) -> Trace:
+    rdd = leaf.rdd()
     if checkpointed := CHECKPOINTS.recall(rdd):
         return leaves.checkpoint(checkpointed, width)
+    trace = _trace_origin(rdd, width)
+    if rdd.checkpointData().isDefined():
+        names = tuple(column.name for column in scala.schema_columns(leaf.schema()))
+        trace.name_origins = NameOrigins(untraced=names)
+    return trace
+
+
+def _trace_origin(rdd: Jvm, width: int) -> Trace:
     steps = [rdd]
     while (parents := steps[-1].dependencies()).size() == 1:
         steps.append(parents.head().rdd())

@@ -9,7 +9,7 @@ from invaract_dagster.guard import note_driver_reads
 from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.writes.model import DriverRead, ObservedDataset
+from invaract_dagster.writes.model import DriverRead, NameOrigins, ObservedDataset
 
 _log = logging.getLogger("invaract_dagster")
 _ONLY_SHOWN = ("catalog", "html_string", "show_string", "local_relation")
@@ -22,7 +22,7 @@ class _Fetch:
         self._client, self._relation = client, relation
 
     @cached_property
-    def reads(self) -> tuple[DriverRead, ...]:
+    def reads(self) -> tuple[DriverRead | NameOrigins, ...]:
         try:
             trace = trace_query(Server(self._client), self._relation)
         except Exception:

@@ -25,7 +25,7 @@ from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.places import Name
-from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ObservedDataset
+from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, NameOrigins, ObservedDataset
 
 _STATES_ITS_SCHEMA = ("parquet", "orc", "avro", "delta")
 _CHANGELOG = re.compile(r"_commit_snapshot_id#.*[.#]changes$")
@@ -86,7 +86,7 @@ class Leaves:
             return built_in
         relation = self._relation_behind(line)
         if line.operator == "LogicalRDD":
-            return self._checkpoint(relation, width)
+            return self._checkpoint(relation, [column.name for column in leaf_columns(line)])
         if relation is None:
             dataset = self._named(line) or self._hidden_files(line)
             return self._scan(line, dataset, dataset.columns or (), {})
@@ -137,13 +137,17 @@ class Leaves:
         aliases = (it.arguments for it in line.ancestors() if it.operator == "SubqueryAlias")
         return next((self._tagged[alias] for alias in aliases if alias in self._tagged), None)
 
-    def _checkpoint(self, relation: Proto | None, width: int) -> Trace:
+    def _checkpoint(self, relation: Proto | None, names: list[str]) -> Trace:
         if relation is None and self._checkpoints:
             raise UnreadablePlanError("a view hides which checkpoint it reads")
         known = relation and self._checkpoints.get(relation.cached_remote_relation.relation_id)
         if isinstance(known, UnreadablePlanError):
             raise UnreadablePlanError(*known.args)
-        return leaves.checkpoint(known, width) if known else leaves.opaque(leaves.RDD, width)
+        if known:
+            return leaves.checkpoint(known, len(names))
+        trace = leaves.opaque(leaves.RDD, len(names))
+        trace.name_origins = NameOrigins(untraced=tuple(names))
+        return trace
 
     def _read(self, source: Proto) -> ObservedDataset | None:
         provider = source.format or self._server.facts.default_format
