@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Literal
 
 from invaract_dagster.errors import InvaractError, is_interrupt
 from invaract_dagster.guard.changes import Rename
@@ -29,6 +30,10 @@ _SAFE_FORMS = "Replace its rows in one statement, with INSERT OVERWRITE or CREAT
 
 class NoBackupError(InvaractError):
     """An engine cannot keep the rows that a statement would remove. It has changed nothing."""
+
+
+class DeletedFilesError(NoBackupError):
+    """The job has deleted the files that a backup points at, so the backup holds no rows."""
 
 
 class Backup(ABC):
@@ -55,11 +60,32 @@ class Backup(ABC):
         """Take back what making the backup has changed, since the job's statement failed."""
         self.restore()
 
+    def keep_new_rows(self) -> str | None:
+        """Keep the rows that `restore` is about to remove, and return where, if there are any."""
+        return None
+
+    def has_more_commits_than(self, count: int) -> bool:
+        """Return whether the table's log shows more changes of rows since the backup was made."""
+        return False
+
 
 BackUp = Callable[[], Backup | None]
 """Backs up what one statement removes. It returns None if the statement loses no rows."""
 
 _offered: ContextVar[list[BackUp] | None] = ContextVar("invaract_back_up", default=None)
+
+StreamPart = Literal["start", "batch"]
+_stream_part: ContextVar[StreamPart | None] = ContextVar("invaract_stream_part", default=None)
+
+
+@contextmanager
+def streaming(part: StreamPart) -> Iterator[None]:
+    """Take the writes that this block submits as a stream's start, or as one of its batches."""
+    token = _stream_part.set(part)
+    try:
+        yield
+    finally:
+        _stream_part.reset(token)
 
 
 @contextmanager
@@ -81,6 +107,16 @@ class Replacement:
     """Each statement that removed rows, oldest first, with its backup."""
     removals: list[WriteOutcome] = field(default_factory=list)
     refills: list[WriteOutcome] = field(default_factory=list)
+    empty_refills: list[WriteOutcome] = field(default_factory=list)
+    """The refills whose plan proves that they have no rows."""
+    unrepeatable_refills: list[WriteOutcome] = field(default_factory=list)
+    """The refills that a rerun would skip, because of a checkpoint or a `txnAppId`."""
+    has_stream: bool = False
+    """Whether a stream was started into it, whose batches land unseen, however it then ends."""
+    was_copied: bool = False
+    """Whether a write to another output had read its rows, and landed, before their removal."""
+    is_restore_deferred: bool = False
+    """Whether another output's write was refused, so that it is put back unless it is written."""
     renamed_to: ObservedDataset | None = None
     """The scratch table that the job itself has made of it."""
     is_lost: bool = False
@@ -93,7 +129,24 @@ class Replacement:
 
     @property
     def is_refilled(self) -> bool:
+        return any(_may_have_rows(it) for it in self.refills if it not in self.empty_refills)
+
+    @property
+    def was_written(self) -> bool:
+        """Whether a write has reached it, if only one with no rows."""
         return any(each.state != "failed" for each in self.refills)
+
+    @property
+    def own_commits(self) -> int:
+        """The most commits that the job's statements can have added to the table's log."""
+        emptyings = sum(_empties(write) for write, _ in self.steps)
+        return emptyings + sum(each.state not in ("failed", "skipped") for each in self.refills)
+
+    @property
+    def outermost_backups(self) -> list[Backup]:
+        """The backups whose restoring removes all that the table has gained."""
+        dropped = [backup for write, backup in self.steps if not _empties(write)]
+        return dropped[:1] or (self.backups[:1] if self.is_whole else self.backups)
 
     @property
     def is_whole(self) -> bool:
@@ -143,7 +196,7 @@ class Backups:
             found = next((it for it in self._restored if _is_to(it.table, write)), None)
             if found is None or write.operation == "alter":
                 return write
-            if _is_removal(write) or (write.save_mode == "overwrite" and not _was_emptied(found)):
+            if _is_removal(write) or (_leaves_nothing_of(found, write) and not _was_emptied(found)):
                 self._restored.remove(found)
                 return write
             repeats = [each.repeat for each in found.backups if each.repeat]
@@ -154,12 +207,19 @@ class Backups:
                 for repeat in repeats:
                     repeat()
                 return write
-        return write if write.save_mode == "overwrite" else _after_restoring(write)
+        return write if _leaves_nothing_of(found, write) else _after_restoring(write)
 
-    def note(self, write: ObservedWrite, outcome: WriteOutcome, is_output: bool) -> None:
+    def note(
+        self,
+        write: ObservedWrite,
+        outcome: WriteOutcome,
+        is_output: bool,
+        was_copied: Callable[[ObservedDataset], bool],
+    ) -> None:
         """Follow a statement that was let through, and back up the output that it removes.
 
         `is_output` says whether the table that it writes, removes or renames away is an output.
+        `was_copied` tells whether a landed write has taken a table's rows elsewhere.
         """
         subject = write.source if isinstance(write, Rename) else write.target
         with self._lock:
@@ -168,15 +228,31 @@ class Backups:
                     self._note_change_of_backup(each, write, outcome)
                     return
             if is_output and (isinstance(write, Rename) or _is_removal(write)):
-                self._note_removal(subject, write, outcome)
+                self._note_removal(
+                    Replacement(subject, was_copied=was_copied(subject)), write, outcome
+                )
             elif write.lands_rows:
                 for each in self._pending:
                     _note_write(each, write, outcome)
 
-    def restore_for(self, refused: Sequence[ObservedWrite]) -> list[str]:
-        """Put back the tables that this refusal would leave incomplete, and say what was done."""
+    def restore_for(self, refused: Sequence[ObservedWrite], are_outputs: bool) -> list[str]:
+        """Put back the tables that this refusal would leave incomplete, and say what was done.
+
+        If the refused writes are to other outputs, the job may catch the refusal and still fill a
+        table, so that one waits until the job ends.
+        """
+        lines = []
         with self._lock:
-            return [self._restore(it) for it in list(self._pending) if _depends_on(it, refused)]
+            for each in [it for it in self._pending if _depends_on(it, refused)]:
+                if not are_outputs or any(_is_to(each.table, write) for write in refused):
+                    lines.append(self._restore(each))
+                elif not (each.was_copied or each.was_written):
+                    each.is_restore_deferred = True
+                    lines.append(
+                        f"The guard will put {each.table.location} back as it closes, "
+                        "unless the job writes it first."
+                    )
+        return lines
 
     def settle(self) -> None:
         """Delete the backups as the job ends, or put back what a failed job has not refilled."""
@@ -186,7 +262,11 @@ class Backups:
             for each in list(self._pending):
                 # A job that cleans up after a refusal means to drop its new table, not the old one.
                 was_refused = any(holds_same_rows(it, each.table) for it in self._ever_restored)
-                has_failed = was_refused or (error is not each.handled_error and _is_failure(error))
+                is_owed = (was_refused or each.is_restore_deferred) and not each.was_written
+                # Rows that the job has moved elsewhere would be moved twice if they came back.
+                is_moved = each.was_copied and not any(it.state == "failed" for it in each.refills)
+                has_raised = error is not each.handled_error and _is_failure(error)
+                has_failed = is_owed or (has_raised and (is_interrupt(error) or not is_moved))
                 if has_failed and is_interrupt(error):
                     # A write may still be running, and the job must end at once.
                     self._pending.remove(each)
@@ -196,15 +276,13 @@ class Backups:
                 else:
                     self._discard(each)
 
-    def _note_removal(
-        self, table: ObservedDataset, write: ObservedWrite, outcome: WriteOutcome
-    ) -> None:
-        found = next((it for it in self._pending if holds_same_rows(it.table, table)), None)
+    def _note_removal(self, new: Replacement, write: ObservedWrite, outcome: WriteOutcome) -> None:
+        found = next((it for it in self._pending if holds_same_rows(it.table, new.table)), None)
         is_superseded = found and found.is_refilled and (_removes_all(write) or not found.is_whole)
         if found and (is_superseded or found.is_lost):
             self._discard(found)
             found = None
-        replacement = found or Replacement(table)
+        replacement = found or new
         if self._back_up(replacement, write, outcome):
             replacement.removals.append(outcome)
 
@@ -263,31 +341,81 @@ class Backups:
 
     def _restore(self, replacement: Replacement) -> str:
         self._pending.remove(replacement)
-        name = replacement.table.location
-        for backup in reversed(replacement.backups):
-            try:
+        name, kept = replacement.table.location, ""
+        try:
+            if reason := _reason_to_leave(replacement):
+                return f"The guard has left {name} as it is: {reason}. {_whereabouts(replacement)}"
+            if places := _keep_new_rows(replacement):
+                kept = f" The rows that had landed in it since are {' and '.join(places)}."
+            for backup in reversed(replacement.backups):
                 backup.restore()
-            except Exception as error:
-                _log.error("could not put %s back", printable(name), exc_info=True)
-                failure = f"The guard could not put {name} back ({type(error).__name__})."
-                return f"{failure} {_whereabouts(replacement)}"
+        except DeletedFilesError as error:
+            _discard_backups(replacement)
+            return f"The guard could not put {name} back: {error}.{kept}"
+        except Exception as error:
+            _log.error("could not put %s back", printable(name), exc_info=True)
+            cause = error if isinstance(error, NoBackupError) else type(error).__name__
+            return (
+                f"The guard could not put {name} back ({cause}). {_whereabouts(replacement)}{kept}"
+            )
         self._restored.append(replacement)
         self._ever_restored.append(replacement.table)
         self._on_restored(replacement)
         if not replacement.is_whole:
-            return f"The guard has put back the partitions that the job had removed from {name}."
+            return (
+                f"The guard has put back the partitions that the job had removed from {name}.{kept}"
+            )
         removal = "emptied" if _was_emptied(replacement) else "dropped or renamed"
-        return f"The guard has put {name} back as it was before the job {removal} it."
+        return f"The guard has put {name} back as it was before the job {removal} it.{kept}"
 
     def _discard(self, replacement: Replacement) -> None:
         self._pending.remove(replacement)
-        for backup in reversed(replacement.backups):
-            try:
-                backup.discard()
-            except Exception as error:
-                name, kind = replacement.table.location, type(error).__name__
-                text = f"could not delete the old rows of {name}, {backup.place} ({kind})"
-                _log.warning("%s", printable(text))
+        _discard_backups(replacement)
+
+
+def _discard_backups(replacement: Replacement) -> None:
+    for backup in reversed(replacement.backups):
+        try:
+            backup.discard()
+        except Exception as error:
+            name, kind = replacement.table.location, type(error).__name__
+            text = f"could not delete the old rows of {name}, {backup.place} ({kind})"
+            _log.warning("%s", printable(text))
+
+
+def _reason_to_leave(replacement: Replacement) -> str | None:
+    """Return why restoring the table would take away rows that no rerun writes again."""
+    if replacement.has_stream or any(map(_may_have_rows, replacement.unrepeatable_refills)):
+        return "a rerun would skip the rows that a stream or a write with a txnAppId has added"
+    if replacement.outermost_backups[0].has_more_commits_than(replacement.own_commits):
+        return "another writer has committed to it since"
+    return None
+
+
+def _keep_new_rows(replacement: Replacement) -> list[str]:
+    """Keep the rows that have landed since the removal, whose source may be gone by now."""
+    if _was_emptied(replacement) and not replacement.is_refilled:
+        return []
+    return [place for it in replacement.outermost_backups if (place := it.keep_new_rows())]
+
+
+def _may_have_rows(outcome: WriteOutcome) -> bool:
+    return outcome.state not in ("failed", "skipped") and outcome.statistics.row_count != 0
+
+
+def _leaves_nothing_of(restored: Replacement, write: ObservedWrite) -> bool:
+    """Return whether it is an overwrite that does to the restored table what the job expects.
+
+    Delta's overwrite keeps the columns of the table that the job takes to be dropped.
+    """
+    if write.save_mode != "overwrite" or (write.is_partial_overwrite and restored.is_whole):
+        return False
+    if restored.table.format != "delta" or _was_emptied(restored):
+        return True
+    old, new = (
+        [(c.name, c.type) for c in it.columns or ()] for it in (restored.table, write.target)
+    )
+    return old == new and not any(each.always_null for each in write.lineage or ())
 
 
 def without_backup(write: ObservedWrite, error: NoBackupError) -> ObservedWrite:
@@ -304,7 +432,7 @@ def _after_restoring(write: ObservedWrite) -> ObservedWrite:
     reason = UnverifiableReason(
         reason=f"a refusal has put back the old rows of '{write.target.location}', which this "
         "write expects to be gone",
-        remediation=f"Start again from the statement that removed them. Or: {_SAFE_FORMS}",
+        remediation="Start again from the statement that removed them.",
     )
     plain = write.as_write() if isinstance(write, Rename) else write
     return plain.model_copy(update={"unverifiable": reason})
@@ -322,6 +450,11 @@ def _note_write(replacement: Replacement, write: ObservedWrite, outcome: WriteOu
         replacement.removals.append(outcome)
     elif reaches_old_rows or _is_to(replacement.table, write):
         replacement.refills.append(outcome)
+        replacement.has_stream |= _stream_part.get() == "start"
+        if write.is_empty:
+            replacement.empty_refills.append(outcome)
+        if write.is_idempotent or _stream_part.get():
+            replacement.unrepeatable_refills.append(outcome)
         if reaches_old_rows:
             outcome.when_ended(partial(_note_lost, replacement, write, outcome))
 
@@ -366,7 +499,12 @@ def _removes_all(write: ObservedWrite) -> bool:
 
 
 def _was_emptied(replacement: Replacement) -> bool:
-    return all(write.operation in ("truncate", "delete") for write, _ in replacement.steps)
+    return all(_empties(write) for write, _ in replacement.steps)
+
+
+def _empties(removal: ObservedWrite) -> bool:
+    """Return whether it leaves the table in place, as a drop or a rename does not."""
+    return removal.operation in ("truncate", "delete")
 
 
 def _current_error() -> BaseException | None:

@@ -36,7 +36,12 @@ from invaract_dagster.text import printable
 from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report
 from invaract_dagster.verify.refusal import explain
 from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, write_event
-from invaract_dagster.writes.matching import is_same_place, matching_inputs, matching_output
+from invaract_dagster.writes.matching import (
+    holds_same_rows,
+    is_same_place,
+    matching_inputs,
+    matching_output,
+)
 from invaract_dagster.writes.model import Engine, ObservedDataset, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
@@ -117,7 +122,7 @@ class Guard(Watcher):
         """Keep the rows that an allowed statement removes, or refuse it if they cannot be kept."""
         is_output = self.declares(drop_by(write) if isinstance(write, Rename) else write)
         try:
-            self.backups.note(write, outcome, is_output)
+            self.backups.note(write, outcome, is_output, self._was_copied)
         except NoBackupError as error:
             unprotected = without_backup(write, error)
             _log.debug("could not back up a table", exc_info=True)
@@ -129,6 +134,12 @@ class Guard(Watcher):
             # A guard may stay open until its process ends.
             atexit.unregister(self.settle_backups)
             atexit.register(self.settle_backups)
+
+    def _was_copied(self, table: ObservedDataset) -> bool:
+        """Return whether a write to another place has read the table, and has landed."""
+        landed = [each.write for each in list(self.let_through) if each.counts_as_landed]
+        elsewhere = [each for each in landed if not holds_same_rows(table, each.target)]
+        return any(holds_same_rows(table, read) for each in elsewhere for read in each.reads)
 
     def settle_backups(self) -> None:
         """Delete the backups or, after a failure, put back the tables that were not refilled."""
@@ -269,7 +280,8 @@ class Guard(Watcher):
         """Restore the tables that a refusal would leave incomplete, and say what was done."""
         writes = _statement.get() or [each.write for each in refused]
         guards = dict.fromkeys([self, *current_guards()])
-        return [line for guard in guards for line in guard.backups.restore_for(writes)]
+        are_outputs = all(map(self.declares, writes))
+        return [line for it in guards for line in it.backups.restore_for(writes, are_outputs)]
 
     def publish(self, report: Report) -> None:
         """Send the report's event to the sinks that ask for it."""

@@ -175,8 +175,10 @@ class Watcher(ABC):
             for write in checked:
                 if write.lands_rows:
                     self._count_failure((write.target.table, write.target.paths))
-                elif write.removes_rows:
-                    self._emptied.append(emptied := (write.target, write.empties_table))
+                deletes_all = write.operation == "delete" and write.may_delete_every_row
+                if write.removes_rows or deletes_all:
+                    emptied = (write.target, write.empties_table or deletes_all)
+                    self._emptied.append(emptied)
                     self._if_it_fails(partial(self._forget_emptied, emptied))
 
     def _overlapping(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite | None:

@@ -37,7 +37,8 @@ class ContractViolationError(InvaractError):
         self.earlier = tuple(earlier)
         self.report = next(report for report in reports if not report.passed)
         failures = [explain(report) for report in reports if not report.passed]
-        outcome = "\n".join([*map(printable, put_back), *_outcome(self.report, earlier)])
+        state = _outcome(self.report, earlier, bool(put_back))
+        outcome = "\n".join([*map(printable, put_back), *state])
         super().__init__(self._lead() + "\n\n".join([*failures, outcome]))
 
     def _lead(self) -> str:
@@ -96,17 +97,19 @@ def _change_made(report: Report) -> str:
     return f"{summary}, which {UNCONFIRMED[report.state]}"
 
 
-def _outcome(refused: Report, earlier: Sequence[Report]) -> Iterator[str]:
+def _outcome(refused: Report, earlier: Sequence[Report], may_be_restored: bool) -> Iterator[str]:
     if changes := changes_made(earlier):
         has_landed = any(each.counts_as_landed for each in earlier)
         yield f"Before this, the job had already {'made' if has_landed else 'begun'} these changes:"
         yield from (printable(f"  - {change}") for change in changes[:_EARLIER_WRITES_SHOWN])
     if len(changes) > _EARLIER_WRITES_SHOWN:
         yield f"  - and {len(changes) - _EARLIER_WRITES_SHOWN} more"
-    yield from map(printable, _state_of_target(refused.write, earlier))
+    yield from map(printable, _state_of_target(refused.write, earlier, may_be_restored))
 
 
-def _state_of_target(write: ObservedWrite, earlier: Sequence[Report]) -> Iterator[str]:
+def _state_of_target(
+    write: ObservedWrite, earlier: Sequence[Report], may_be_restored: bool
+) -> Iterator[str]:
     """Say that the refusal changed nothing and, if the target is still removed, that it is."""
     name = write.target.location
     landed = (each.write for each in reversed(earlier) if each.counts_as_landed)
@@ -115,7 +118,8 @@ def _state_of_target(write: ObservedWrite, earlier: Sequence[Report]) -> Iterato
         if write.target.format == "delta" and any(
             it.stopped_write for it in write.constraint_results
         ):
-            yield "The refused write committed nothing: the table's rows and version are unchanged."
+            unchanged = "" if may_be_restored else ": the table's rows and version are unchanged"
+            yield f"The refused write committed nothing{unchanged}."
             yield "VACUUM removes any files that it left in the table's folder."
         elif earlier:
             yield f"{_HARMLESS}."

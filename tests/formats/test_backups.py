@@ -1,11 +1,15 @@
 """A Delta or Iceberg table that is dropped or emptied is put back if a later write is refused."""
 
+import re
+import threading
 from pathlib import Path
 
 import pytest
 
 from invaract_dagster import ContractViolationError
+from invaract_dagster.spark import enforce
 from tests.support.format_tables import DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on
+from tests.support.writes import contract
 
 GOOD, BAD = "TABLE orders", "SELECT id, cust FROM orders JOIN cal USING (id)"
 NEW_ROWS = [(1, "ann"), (2, "bob")]
@@ -43,7 +47,7 @@ def assert_kept_and_then_replaced(table, statements, **output):
         "drop": ([DELTA, ICEBERG], ["DROP TABLE {t}", CTAS], OVERWRITE),
         "truncate": ([ICEBERG], ["TRUNCATE TABLE {t}", INSERT], OVERWRITE),
         "replace": ([DELTA, ICEBERG], [REPLACE, INSERT], OVERWRITE),
-        "delete": ([DELTA_PATH, ICEBERG], ["DELETE FROM {t}", INSERT], {}),
+        "delete": ([DELTA_PATH, ICEBERG], ["DELETE FROM {t}", INSERT], OVERWRITE),
     },
 )
 def test_a_refused_job_leaves_the_old_table_and_a_correct_one_the_new(table, statements, output):
@@ -64,6 +68,70 @@ def test_an_external_table_is_put_back_after_a_write_to_its_location(table, tmp_
     with table.guard(**OVERWRITE):
         table.run("DROP TABLE {t}")
         table.writer.mode("overwrite").option("path", str(tmp_path)).saveAsTable(table.name)
-        with pytest.raises(ContractViolationError, match="The guard has put"):
+        with pytest.raises(ContractViolationError, match=r"has put .* are in its version 1\."):
             run(table, [INSERT], BAD)
     assert table.rows() == OLD_ROWS
+
+
+def rows_at(table, refusal):
+    """Return the rows of the version or the snapshot that a refusal names."""
+    (version,) = re.findall(r"are in its \w+ (\d+)", str(refusal.value))
+    return sorted(map(tuple, table.run(f"SELECT * FROM {{t}} VERSION AS OF {version}").collect()))
+
+
+@on(ICEBERG)
+def test_the_rows_that_had_landed_stay_in_a_snapshot(table):
+    with table.create().guard(**OVERWRITE):
+        run(table, ["TRUNCATE TABLE {t}", INSERT], GOOD)
+        with pytest.raises(ContractViolationError, match="The guard has put") as refusal:
+            run(table, [INSERT], BAD)
+    assert (table.rows(), rows_at(table, refusal)) == (OLD_ROWS, NEW_ROWS)
+
+
+@on(DELTA)
+def test_a_write_that_a_bad_row_stops_has_not_landed(table):
+    columns = [{"name": "id", "type": "long", "nullable": False}]
+    terms = contract(location=table.location, schema={"fields": columns}, **OVERWRITE)
+    with enforce(table.create().spark, terms, runtime_data_quality=True):
+        table.run("DELETE FROM {t}")
+        with pytest.raises(ContractViolationError, match=r"emptied it.\n.* committed nothing\."):
+            run(table, [INSERT], "SELECT nullif(id, 1), cust FROM orders")
+    assert table.rows() == OLD_ROWS
+
+
+@on(DELTA, ICEBERG)
+def test_the_commit_of_another_writer_is_not_undone(table):
+    def other_job():
+        with table.guard():
+            run(table, [INSERT], GOOD)
+
+    with table.create().guard(**OVERWRITE):
+        table.run("DELETE FROM {t}")
+        (thread := threading.Thread(target=other_job)).start()
+        thread.join()
+        with pytest.raises(ContractViolationError, match="another writer") as refusal:
+            run(table, [INSERT], BAD)
+    assert (table.rows(), rows_at(table, refusal)) == (NEW_ROWS, OLD_ROWS)
+
+
+@on(DELTA)
+def test_a_write_that_a_rerun_would_skip_is_not_undone(table):
+    with table.create().guard(**OVERWRITE):
+        table.run("DELETE FROM {t}")
+        table.writer.mode("append").options(txnAppId="load", txnVersion=0).saveAsTable(table.name)
+        with pytest.raises(ContractViolationError, match=r"txnAppId .* are in its version 0\."):
+            run(table, [INSERT], BAD)
+    assert table.rows() == NEW_ROWS
+
+
+@on(DELTA)
+def test_a_retry_overwrites_a_dropped_table_only_if_nothing_is_left_of_it(table):
+    wider = table.df.selectExpr("*", "id AS more").write.format("delta")
+    with table.create().guard(**OVERWRITE):
+        with pytest.raises(ContractViolationError, match="The guard has put"):
+            run(table, ["DROP TABLE {t}", CTAS], BAD)
+        for writer in (table.writer.option("replaceWhere", "id > 0"), wider):
+            with pytest.raises(ContractViolationError, match="Start again"):
+                writer.mode("overwrite").saveAsTable(table.name)
+        table.writer.mode("overwrite").saveAsTable(table.name)
+    assert table.rows() == NEW_ROWS

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,7 @@ class Job:
     def __init__(self, spark, folder):
         self.spark, self.name, self.path = spark, f"kept{next(_numbers)}x", folder / "table"
         self.warehouse = Path(spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:"))
+        self.is_remote = "connect" in type(spark).__module__
         schema = fields(id="long", cust="string")
         self.terms = contract([ORDERS], location=self.name, saveMode="overwrite", schema=schema)
 
@@ -61,6 +63,12 @@ class Job:
 
     def rows(self):
         return sorted(map(tuple, self.spark.table(self.name).collect()))
+
+    def rows_at(self, refusal, words):
+        """Return the rows in the table or the folder that a refusal names after these words."""
+        kind, place = re.search(rf"{words} in the (table|folder) (\S+\w)", str(refusal)).groups()
+        kept = self.spark.table(place) if kind == "table" else self.spark.read.parquet(place)
+        return sorted(map(tuple, kept.collect()))
 
     def definition(self):
         (row,) = self.run("SHOW CREATE TABLE {t}").collect()
@@ -152,11 +160,102 @@ def test_a_refusal_takes_back_the_writes_that_had_begun_to_refill_the_table(job)
     with job.create(MANAGED).guard() as guard:
         before = job.definition()
         job.run(TRUNCATE, INSERT)
-        job.refused(INSERT)
+        refusal = job.refused(INSERT)
         with pytest.raises(ContractViolationError, match="Start again"):
             job.run(INSERT)
     assert (job.rows(), job.definition()) == (OLD, before)
     assert not any(report.landed for report in guard.reports)
+    assert job.rows_at(refusal, "since are") == NEW
+
+
+def test_the_rows_of_a_new_table_are_kept_when_the_old_one_is_put_back(job):
+    with job.create().guard():
+        job.run(DROP, CTAS)
+        refusal = job.refused(INSERT)
+    assert (job.rows(), job.rows_at(refusal, "since are")) == (OLD, NEW)
+
+
+def test_a_managed_table_gets_its_folder_back_from_an_external_one(job):
+    if job.is_remote:
+        pytest.skip("a Connect client cannot move files")
+    job.path = job.warehouse / job.name
+    with job.create().guard():
+        job.run(DROP, "CREATE TABLE {t} USING parquet LOCATION '{path}' AS {rows}")
+        refusal = job.refused(INSERT)
+    assert (job.rows(), job.rows_at(refusal, "since are")) == (OLD, NEW)
+
+
+def test_a_table_whose_files_the_job_has_deleted_leaves_no_backup(job):
+    with job.create(EXTERNAL).guard():
+        job.run(DROP)
+        shutil.rmtree(job.path)
+        assert "back: the job has deleted its files." in str(job.refused(CTAS))
+    assert job.backups() == []
+
+
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_a_table_keeps_the_rows_that_a_stream_has_added(job, tmp_path, in_batches):
+    if in_batches and job.is_remote:
+        pytest.skip("foreachBatch is refused over Connect")
+    inbox = str(tmp_path / "inbox")
+    job.run(GOOD).write.parquet(inbox)
+    terms = contract(
+        [{"name": "inbox", "location": inbox}], location=job.name, saveMode="overwrite"
+    )
+    stream = job.spark.readStream.schema("id long, cust string").parquet(inbox).writeStream
+    stream = stream.option("checkpointLocation", str(tmp_path / "seen")).trigger(availableNow=True)
+    with enforce(job.create().spark, terms, reject_undeclared_inputs=True):
+        job.run(TRUNCATE)
+        if in_batches:
+            stream = stream.foreachBatch(lambda batch, _: batch.write.insertInto(job.name))
+        (stream.start() if in_batches else stream.toTable(job.name)).awaitTermination()
+        refusal = job.refused(INSERT)
+    job.run("REFRESH TABLE {t}")
+    assert (job.rows(), job.rows_at(refusal, f"{job.name} are")) == (NEW, OLD)
+
+
+def test_an_error_does_not_bring_back_rows_that_were_archived(job):
+    job.create().run("CREATE TABLE archive{t} LIKE {t}")
+    archive = contract([{"name": "live", "location": job.name}], location=f"archive{job.name}")
+    outputs = (*job.terms.outputs, archive.outputs[0].model_copy(update={"name": "archive"}))
+    job.terms = archive.model_copy(update={"outputs": outputs})
+    with pytest.raises(ZeroDivisionError):
+        job.ended_by(ZeroDivisionError, "INSERT INTO archive{t} TABLE {t}", TRUNCATE)
+    assert (job.rows(), job.backups()) == ([], [])
+
+
+@pytest.mark.parametrize("is_provable", [True, False])
+def test_a_write_with_no_rows_is_no_refill(job, is_provable):
+    if job.is_remote and not is_provable:
+        pytest.skip("a Connect server does not count the rows of a write")
+    with job.create().guard():
+        job.run(DROP, CREATE)
+        empty = job.spark.createDataFrame([], "id long, cust string")
+        (empty if is_provable else job.run(f"{GOOD} WHERE id < 0")).write.insertInto(job.name)
+        job.refused("INSERT OVERWRITE {t} {rows}")
+    assert (job.rows(), job.backups()) == (OLD, [])
+
+
+def test_a_caught_refusal_does_not_stop_the_writes_to_other_dropped_tables(job, tmp_path):
+    appended, inserted, forgotten = others = [Job(job.spark, tmp_path) for _ in range(3)]
+    jobs = [each.create() for each in (job, *others)]
+    outputs = tuple(it.terms.outputs[0].model_copy(update={"name": it.name}) for it in jobs)
+    job.terms = job.terms.model_copy(update={"outputs": outputs})
+    with job.guard():
+        for each in jobs:
+            each.run(DROP)
+        assert f"{forgotten.name} back as it closes" in str(job.refused(CTAS))
+        job.run(GOOD).write.mode("append").saveAsTable(appended.name)
+        inserted.run(CREATE.replace("TABLE", "TABLE IF NOT EXISTS"), INSERT)
+    assert [(it.rows(), it.backups()) for it in jobs] == [(it, []) for it in (OLD, NEW, NEW, OLD)]
+
+
+def test_a_retry_does_not_overwrite_a_part_of_a_table_that_the_job_had_dropped(job):
+    with job.create(MANAGED).guard():
+        job.refused(DROP, f"{CREATE} PARTITIONED BY (cust)", INSERT)
+        with pytest.raises(ContractViolationError, match="Start again"):
+            job.run("INSERT OVERWRITE {t} PARTITION (cust = 'ann') SELECT id FROM orders")
+    assert job.rows() == OLD
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,11 @@ class OwnCatalog:
         except AnalysisException:
             return []
 
+    def copy(self, query: str, table: Name) -> None:
+        """Create a table with the rows of a query."""
+        using = " USING parquet" if table[0] == "spark_catalog" else ""
+        self.rows(f"CREATE TABLE {quoted(table)}{using} AS {query}")
+
 
 def backup_name(table: Name) -> Name:
     """Return a new name beside the table. It is short enough for a database's 63 characters."""

@@ -53,7 +53,7 @@ def _backup_and_statement(
             return None, None
         dropped = DroppedTable(catalog, table)
         has_log = table.format == "delta" and dropped.is_external
-        dropped.set_aside(DeltaVersion(catalog, name) if has_log else None)
+        dropped.set_aside(DeltaVersion(catalog, ("delta", dropped.folder)) if has_log else None)
         return dropped, dropped.drop_statement
     if table.format in TABLE_FORMATS:
         kind = DeltaVersion if table.format == "delta" else IcebergSnapshot

@@ -1,9 +1,8 @@
 """Backs up a table that is dropped, by renaming it. The job's DROP then removes a placeholder."""
 
-from collections.abc import Callable
 from posixpath import basename
 
-from invaract_dagster.guard.backups import Backup, NoBackupError
+from invaract_dagster.guard.backups import Backup, DeletedFilesError, NoBackupError
 from invaract_dagster.spark.backups.catalog import OwnCatalog, backup_name, beside
 from invaract_dagster.spark.described import partition_clause, partition_folder, string
 from invaract_dagster.spark.places import Name, quoted
@@ -26,14 +25,34 @@ class RenamedTable(Backup):
         self.place = f"in the {kind.lower()} {'.'.join(new_name)}"
         self._catalog, self._table, self._new_name, self._kind = catalog, table, new_name, kind
         self._details = catalog.details(table)
-        self._folder = self._details.get("Location", "")
+        self.folder = self._details.get("Location", "")
         self._partition_folders = self._folders_at_risk()
+        self._new_rows = backup_name(table)
 
     def restore(self) -> None:
         if not self._catalog.exists(self._new_name):
             raise NoBackupError("its backup is gone")
         self._free_name()
+        self._free_folder()
         self._put_back()
+
+    def keep_new_rows(self) -> str | None:
+        catalog, name = self._catalog, quoted(self._table)
+        new = catalog.details(self._table) if catalog.exists(self._table) else {}
+        is_in_old_folder = new.get("Type") == "EXTERNAL" and new.get("Location") == self.folder
+        if (is_in_old_folder or not new) and self._is_folder_taken():
+            return f"in the folder {beside(self.folder, self._new_rows)}"
+        has_old_files = is_in_old_folder and self._details.get("Type") == "EXTERNAL"
+        if (
+            not new
+            or new.get("Type") == "VIEW"
+            or (has_old_files and new.get("Provider") != "iceberg")
+        ):
+            return None
+        if not catalog.rows(f"SELECT 1 FROM {name} LIMIT 1"):
+            return None
+        catalog.copy(f"SELECT * FROM {name}", self._new_rows)
+        return f"in the table {'.'.join(self._new_rows)}"
 
     def discard(self) -> None:
         """Leave the table, which is the job's to drop."""
@@ -48,6 +67,21 @@ class RenamedTable(Backup):
             is_view = self._catalog.details(self._table).get("Type") == "VIEW"
             self._catalog.rows(f"DROP {'VIEW' if is_view else 'TABLE'} {quoted(self._table)}")
 
+    def _is_folder_taken(self) -> bool:
+        """Return whether the folder that a managed table has left is back, and can be moved."""
+        catalog = self._catalog
+        is_managed = self._table[0] == "spark_catalog" and self._details.get("Type") == "MANAGED"
+        if not (is_managed and catalog.folders and catalog.folder_exists(self.folder)):
+            return False
+        is_renamed = catalog.exists(self._new_name)
+        return is_renamed and catalog.details(self._new_name).get("Location") != self.folder
+
+    def _free_folder(self) -> None:
+        """Move aside what the job has put in the old folder, which the rename back needs."""
+        if self._is_folder_taken() and (folders := self._catalog.folders):
+            folders.move_contents(self.folder, beside(self.folder, self._new_rows))
+            folders.delete(self.folder)
+
     def _put_back(self) -> None:
         self._catalog.rows(rename_statement(self._new_name, self._table, self._kind))
         self._repoint_partitions(self._table)
@@ -60,7 +94,7 @@ class RenamedTable(Backup):
         is_listed = self._details.get("Partition Provider") == "Catalog"
         if not (is_listed and self._details.get("Type") == "MANAGED"):
             return {}
-        rows, inside = self._catalog.rows, f"{self._folder}/"
+        rows, inside = self._catalog.rows, f"{self.folder}/"
         if rows("SET spark.sql.catalogImplementation")[0][1] != "in-memory":
             return {}
         partitions = self._catalog.partitions(self._table)
@@ -98,7 +132,7 @@ class DroppedTable(RenamedTable):
         self._purge = " PURGE" if catalog.clauses().purges else ""
         self.is_external = self._details.get("Type") == "EXTERNAL" and table.format != "iceberg"
         self._moved_folder: str | None = None
-        self._undo_later_commits: Callable[[], None] | None = None
+        self._version: Backup | None = None
 
     @property
     def drop_statement(self) -> str:
@@ -111,11 +145,11 @@ class DroppedTable(RenamedTable):
         except Exception as error:
             if not (_HADOOP_CATALOG in str(error) and self._catalog.folders):
                 raise NoBackupError("its catalog cannot rename it") from error
-            self._moved_folder = beside(self._folder, self._new_name)
+            self._moved_folder = beside(self.folder, self._new_name)
             self.place = f"in the folder {self._moved_folder}"
         try:
             if self._moved_folder:
-                self._move_files(self._folder, self._moved_folder)
+                self._move_files(self.folder, self._moved_folder)
             self._repoint_partitions(self._new_name)
             self._check_folder(version)
             self._catalog.rows(self._placeholder())
@@ -124,14 +158,28 @@ class DroppedTable(RenamedTable):
             raise
 
     def restore(self) -> None:
-        if self.is_external and self._catalog.folder_exists(self._folder) is False:
-            raise NoBackupError("the job has deleted its files")
+        if self._has_lost_files():
+            raise DeletedFilesError("the job has deleted its files")
         if not (self._moved_folder or self._catalog.exists(self._new_name)):
             raise NoBackupError("its backup is gone")
         self._free_name()
+        self._free_folder()
         self._put_back()
-        if self._undo_later_commits:
-            self._undo_later_commits()
+        if self._version:
+            self._version.restore()
+
+    def keep_new_rows(self) -> str | None:
+        if self._has_lost_files():
+            return None
+        return super().keep_new_rows() or (self._version and self._version.keep_new_rows())
+
+    def has_more_commits_than(self, count: int) -> bool:
+        if self._version is None or self._has_lost_files():
+            return False
+        return self._version.has_more_commits_than(count)
+
+    def _has_lost_files(self) -> bool:
+        return self.is_external and self._catalog.folder_exists(self.folder) is False
 
     def cancel(self) -> None:
         self._free_name()
@@ -145,7 +193,7 @@ class DroppedTable(RenamedTable):
 
     def _put_back(self) -> None:
         if self._moved_folder and self._catalog.folders:
-            self._move_files(self._moved_folder, self._folder)
+            self._move_files(self._moved_folder, self.folder)
             self._catalog.folders.delete(self._moved_folder)
         else:
             super()._put_back()
@@ -153,7 +201,7 @@ class DroppedTable(RenamedTable):
     def _move_files(self, source: str, target: str) -> None:
         """Move a table of Iceberg's Hadoop catalog, which is nothing but its folder."""
         assert self._catalog.folders
-        if source == self._folder:
+        if source == self.folder:
             self._catalog.rows(f"REFRESH TABLE {quoted(self._table)}")
         self._catalog.folders.move_contents(source, target)
 
@@ -162,22 +210,23 @@ class DroppedTable(RenamedTable):
 
         Iceberg's tables can share a folder, since each knows its own files.
         """
-        if not self._folder or self._format == "iceberg":
+        if not self.folder or self._format == "iceberg":
             return
-        if self._catalog.details(self._new_name).get("Location") != self._folder:
+        if self._catalog.details(self._new_name).get("Location") != self.folder:
             self.is_external = False
             return
         purges = "external.table.purge=true" in self._details.get("Table Properties", "").lower()
         if purges or (not self.is_external and self._has_default_folder):
             raise NoBackupError("its files do not move when it is renamed, and a drop deletes them")
         if version:
-            self._undo_later_commits = version.restore
+            self._version = version
+            self.place += f", {version.place}"
         elif self.is_external:
-            self.unprotected_folders = (self._folder,)
+            self.unprotected_folders = (self.folder,)
 
     @property
     def _has_default_folder(self) -> bool:
-        return basename(self._folder).lower() == self._table[-1].lower()
+        return basename(self.folder).lower() == self._table[-1].lower()
 
     def _placeholder(self) -> str:
         name = quoted(self._table)
@@ -190,5 +239,5 @@ class DroppedTable(RenamedTable):
         create = f"CREATE TABLE {name} (id int, part int) USING parquet"
         if self.is_external and self._has_default_folder:
             # A managed table might be given this very folder. With a key, Spark lists no files.
-            return f"{create} PARTITIONED BY (part) LOCATION {string(self._folder)}"
+            return f"{create} PARTITIONED BY (part) LOCATION {string(self.folder)}"
         return create

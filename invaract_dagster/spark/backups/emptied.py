@@ -22,7 +22,7 @@ class EmptiedTable(Backup):
     def __init__(self, catalog: OwnCatalog, table: Name, clauses: Sequence[str]) -> None:
         self._catalog, self._table, self._name = catalog, table, quoted(table)
         self._backup, self._details = backup_name(table), catalog.details(table)
-        self._is_whole = not clauses
+        self._clauses, self._is_whole = clauses, not clauses
         listed = [it for each in clauses for it in catalog.partitions(table, f"PARTITION ({each})")]
         self._partitions = list(dict.fromkeys(listed)) if clauses else catalog.partitions(table)
         named = () if self._is_whole else self._partitions
@@ -35,6 +35,13 @@ class EmptiedTable(Backup):
     @abstractmethod
     def _put_rows_back(self) -> None:
         """Replace the rows of the table, or of the named partitions, by those that were kept."""
+
+    def keep_new_rows(self) -> str | None:
+        new_rows = type(self)(self._catalog, self._table, self._clauses)
+        if not (self._is_whole or new_rows._partitions):
+            return None
+        new_rows.set_aside()
+        return new_rows.place
 
     def restore(self) -> None:
         rows, name = self._catalog.rows, self._name
@@ -99,10 +106,9 @@ class CopiedRows(EmptiedTable):
 
     def set_aside(self) -> None:
         self.place, self.listed_name = f"in the table {'.'.join(self._backup)}", self._backup[-1]
-        using = " USING parquet" if self._table[0] == "spark_catalog" else ""
         named = " OR ".join(map(_condition, self._partitions)) or "false"
         query = f"SELECT * FROM {self._name}{'' if self._is_whole else f' WHERE {named}'}"
-        self._catalog.rows(f"CREATE TABLE {quoted(self._backup)}{using} AS {query}")
+        self._catalog.copy(query, self._backup)
 
     def discard(self) -> None:
         self._catalog.rows(f"DROP TABLE {quoted(self._backup)}")

@@ -7,6 +7,9 @@ from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.described import string
 from invaract_dagster.spark.places import Name, quoted
 
+# The operations of Delta's history that change no rows.
+_UPKEEP = re.compile("OPTIMIZE|REORG|VACUUM|TBLPROPERTIES|COLUMN|CONSTRAINT|PROTOCOL|CLUSTER BY")
+
 
 class _NotedVersion(Backup):
     def __init__(self, catalog: OwnCatalog, table: Name) -> None:
@@ -34,6 +37,15 @@ class DeltaVersion(_NotedVersion):
             self.repeat = None
         self._catalog.rows(f"RESTORE TABLE {self._name} TO VERSION AS OF {self._version}")
 
+    def keep_new_rows(self) -> str | None:
+        return None if (latest := self._latest()) == self._version else f"in its version {latest}"
+
+    def has_more_commits_than(self, count: int) -> bool:
+        if (commits := self._latest() - self._version) <= count:
+            return False
+        history = self._catalog.rows(f"DESCRIBE HISTORY {self._name} LIMIT {commits}")
+        return sum(not _UPKEEP.search(operation) for _, _, _, _, operation, *_ in history) > count
+
     def _latest(self) -> int:
         return int(self._catalog.rows(f"DESCRIBE HISTORY {self._name} LIMIT 1")[0][0])
 
@@ -60,6 +72,24 @@ class IcebergSnapshot(_NotedVersion):
         rows(f"DELETE FROM {name}")
         if self._snapshot:
             rows(f"INSERT INTO {name} SELECT * FROM {name} VERSION AS OF {self._snapshot}")
+
+    def keep_new_rows(self) -> str | None:
+        current = self._current()
+        return None if current in (None, self._snapshot) else f"in its snapshot {current}"
+
+    def has_more_commits_than(self, count: int) -> bool:
+        self._catalog.rows(f"REFRESH TABLE {self._name}")
+        query = f"SELECT snapshot_id, parent_id, operation FROM {self._name}.snapshots"
+        snapshots = {
+            str(own): (str(parent), kind) for own, parent, kind in self._catalog.rows(query)
+        }
+        commits, snapshot = 0, self._current()
+        while snapshot in snapshots and snapshot != self._snapshot:
+            snapshot, kind = snapshots[snapshot]
+            commits += kind != "replace"  # That is a compaction.
+        # REPLACE TABLE makes no snapshot, and cuts the later ones off from the earlier.
+        was_replaced = self._snapshot not in (None, snapshot)
+        return commits + was_replaced > count
 
     def _went_back(self) -> bool:
         """Make the old snapshot the current one, if the session has Iceberg's procedures."""

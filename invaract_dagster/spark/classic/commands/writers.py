@@ -8,6 +8,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
+from invaract_dagster.guard.backups import streaming
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic.commands.query_writes import delta_write, query_write, save_mode
 from invaract_dagster.spark.classic.jvm import scala
@@ -178,4 +179,8 @@ class TracedBatches:
     def call(self, batch: Jvm, batch_id: int) -> None:
         with own_calls():
             CHECKPOINTS.remember(batch, self._trace)
-        self._context.copy().run(self._function.call, batch, batch_id)
+        self._context.copy().run(self._write, batch, batch_id)
+
+    def _write(self, batch: Jvm, batch_id: int) -> None:
+        with streaming("batch"):
+            self._function.call(batch, batch_id)

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from invaract_dagster.guard import note_driver_reads
+from invaract_dagster.guard.backups import streaming
 from invaract_dagster.guard.guard import backup_names, settle_all_backups
 from invaract_dagster.guard.watcher import needs_queries
 from invaract_dagster.spark.backups.catalog import LISTING, is_not_backup
@@ -133,7 +134,8 @@ def _stream_started(describe: Callable[[JvmWriter, Any], Iterator[ObservedWrite]
     def intercept(invocation: Invocation) -> None:
         if invocation.is_on("DataStreamWriter"):
             writer, place = JvmWriter(invocation.receiver), next(iter(invocation.arguments), None)
-            verify_statement(writer.session, partial(describe, writer, place))
+            with streaming("start"):
+                verify_statement(writer.session, partial(describe, writer, place))
             invocation.call.verified_whole = True
 
     return intercept

@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
+from invaract_dagster.guard.backups import streaming
 from invaract_dagster.spark.backups.catalog import RemovalClauses
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.commands import writers
@@ -69,7 +71,8 @@ def _verify_command(server: Server, command: Proto) -> RunningWrite | None:
     if kind in ("write_operation", "write_operation_v2"):
         server.writer_input = getattr(command, kind).input
         server.writer_options = getattr(command, kind).options
-    return _submit(server, describe, getattr(command, kind))
+    with streaming("start") if server.starts_stream else nullcontext():
+        return _submit(server, describe, getattr(command, kind))
 
 
 def _verify_query(server: Server, relation: Proto) -> RunningWrite | None:
