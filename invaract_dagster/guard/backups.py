@@ -64,6 +64,10 @@ class Backup(ABC):
         """Keep the rows that `restore` is about to remove, and return where, if there are any."""
         return None
 
+    def restored_column_names(self) -> list[str] | None:
+        """Return the columns of a dropped table that is back, if the engine can tell them."""
+        return None
+
     def has_more_commits_than(self, count: int) -> bool:
         """Return whether the table's log shows more changes of rows since the backup was made."""
         return False
@@ -412,10 +416,9 @@ def _leaves_nothing_of(restored: Replacement, write: ObservedWrite) -> bool:
         return False
     if restored.table.format != "delta" or _was_emptied(restored):
         return True
-    old, new = (
-        [(c.name, c.type) for c in it.columns or ()] for it in (restored.table, write.target)
-    )
-    return old == new and not any(each.always_null for each in write.lineage or ())
+    names = [each.name for each in write.target.columns or ()]
+    has_same_names = names == restored.backups[0].restored_column_names()
+    return has_same_names and not any(each.always_null for each in write.lineage or ())
 
 
 def without_backup(write: ObservedWrite, error: NoBackupError) -> ObservedWrite:

@@ -4,7 +4,7 @@ from posixpath import basename
 
 from invaract_dagster.guard.backups import Backup, DeletedFilesError, NoBackupError
 from invaract_dagster.spark.backups.catalog import OwnCatalog, backup_name, beside
-from invaract_dagster.spark.described import partition_clause, partition_folder, string
+from invaract_dagster.spark.described import partition_clause, partition_folder, sections, string
 from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.writes.model import ObservedDataset
 
@@ -53,6 +53,10 @@ class RenamedTable(Backup):
             return None
         catalog.copy(f"SELECT * FROM {name}", self._new_rows)
         return f"in the table {'.'.join(self._new_rows)}"
+
+    def restored_column_names(self) -> list[str]:
+        described = sections(self._catalog.rows(f"DESCRIBE TABLE {quoted(self._table)}"))
+        return [name for name, _ in described[""]]
 
     def discard(self) -> None:
         """Leave the table, which is the job's to drop."""
@@ -171,7 +175,7 @@ class DroppedTable(RenamedTable):
     def keep_new_rows(self) -> str | None:
         if self._has_lost_files():
             return None
-        return super().keep_new_rows() or (self._version and self._version.keep_new_rows())
+        return super().keep_new_rows() or (self._version.keep_new_rows() if self._version else None)
 
     def has_more_commits_than(self, count: int) -> bool:
         if self._version is None or self._has_lost_files():
