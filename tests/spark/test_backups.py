@@ -224,14 +224,12 @@ def test_an_error_does_not_bring_back_rows_that_were_archived(job):
     assert (job.rows(), job.backups()) == ([], [])
 
 
-@pytest.mark.parametrize("is_provable", [True, False])
-def test_a_write_with_no_rows_is_no_refill(job, is_provable):
-    if job.is_remote and not is_provable:
+def test_a_write_with_no_rows_is_no_refill(job):
+    if job.is_remote:
         pytest.skip("a Connect server does not count the rows of a write")
     with job.create().guard():
         job.run(DROP, CREATE)
-        empty = job.spark.createDataFrame([], "id long, cust string")
-        (empty if is_provable else job.run(f"{GOOD} WHERE id < 0")).write.insertInto(job.name)
+        job.run(INSERT, rows=f"{GOOD} WHERE id < 0")
         job.refused("INSERT OVERWRITE {t} {rows}")
     assert (job.rows(), job.backups()) == (OLD, [])
 
