@@ -1,9 +1,13 @@
 import importlib
 import json
 import sys
+from functools import partial
 
 import dagster as dg
 import pytest
+
+from invaract_dagster import cli
+from tests.support.checks import check_jobs_on
 
 
 @pytest.fixture(scope="module")
@@ -13,8 +17,11 @@ def demo(spark, tmp_path_factory):
         # A check in this process leaves its project under the same module name.
         patch.delitem(sys.modules, "definitions", raising=False)
         module = importlib.import_module("example.demo")
-    assert module.main() == 0
-    return module
+    with pytest.MonkeyPatch.context() as patch:
+        # Each check would otherwise start a JVM.
+        patch.setattr(cli.check, "_check_in_confinement", partial(check_jobs_on, spark))
+        assert module.main() == 0
+        yield module
 
 
 @pytest.mark.parametrize(

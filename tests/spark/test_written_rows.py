@@ -44,9 +44,9 @@ def temporary_views(spark):
             lambda rows, out: rows.write.option("path", out).mode("overwrite").saveAsTable("once"),
             "enforce",
         ),
-        "CTAS": ("CREATE TABLE once USING parquet LOCATION '{}' AS TABLE asked;", "enforce"),
+        "CTAS": ("CREATE TABLE once USING parquet LOCATION '{}' AS TABLE looked_up;", "enforce"),
         "INSERT": (
-            "WITH a AS (SELECT * FROM asked WHERE rand() < :most) "
+            "WITH a AS (SELECT * FROM looked_up WHERE rand() < :most) "
             "INSERT OVERWRITE DIRECTORY '{}' USING parquet SELECT n FROM a ORDER BY n",
             "enforce",
         ),
@@ -54,7 +54,7 @@ def temporary_views(spark):
 )
 def test_a_query_runs_once_and_nothing_of_it_is_kept(spark, out, tmp_path, write, mode):
     rows = spark.range(0, 1, 1, 1).select(answering_once(tmp_path, 7, "long")("id").alias("n"))
-    rows.createOrReplaceTempView("asked")
+    rows.createOrReplaceTempView("looked_up")
     before = kept_rdds(spark), temporary_views(spark)
     with checking(spark, out, N, mode=mode) as guard:
         spark.sql(write.format(out), {"most": 2}) if isinstance(write, str) else write(rows, out)

@@ -13,10 +13,11 @@ from invaract_dagster.sandbox import Sandbox
 def check_on(spark, arguments):
     """Return the exit status of `check` with these arguments. The jobs are not confined."""
     parsed = cli._parser().parse_args(["check", *arguments])
-    return cli.check.run(parsed, partial(_check_jobs, spark))
+    return cli.check.run(parsed, partial(check_jobs_on, spark))
 
 
-def _check_jobs(spark, request):
+def check_jobs_on(spark, request):
+    """Check the jobs in this process, as the confined one would."""
     sandbox = Sandbox(spark, request.conf, computes_fingerprints=request.computes_fingerprints)
     with redirect_stdout(sys.stderr), sandbox, request.open_jobs(sandbox) as (jobs, contracts):
         checker = Checker(sandbox, contracts, request.rows, list, lambda _: None)
