@@ -22,6 +22,12 @@ def _connect() -> EngineHooks:
     return CONNECT
 
 
+def _connect_session() -> EngineHooks:
+    from invaract_dagster.spark.connect.hooks import session_patches
+
+    return session_patches()
+
+
 def _model_writer(module: str, name: str) -> EngineHooks:
     from invaract_dagster.spark.models import writer_patches
 
@@ -37,6 +43,7 @@ _MODEL_WRITERS = {
 SPARK_ENGINES = (
     LateHooks("pyspark", _classic),
     LateHooks("pyspark.sql.connect.client.core", _connect),
+    LateHooks("pyspark.sql.connect.session", _connect_session),
     *(LateHooks(it, partial(_model_writer, it, name)) for it, name in _MODEL_WRITERS.items()),
 )
 

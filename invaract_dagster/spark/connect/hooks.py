@@ -17,7 +17,6 @@ import pyspark
 from pyspark.errors import PySparkException, StreamingQueryException
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import SparkConnectClient
-from pyspark.sql.connect.session import SparkSession
 
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.guard import settle_all_backups
@@ -50,7 +49,6 @@ class ConnectHooks:
         if not pyspark.__version__.startswith("3."):
             senders.append(("execute_command_as_iterator", "command", _send_lazily))
         patches = [Patch(SparkConnectClient, name, ("self", it), to) for name, it, to in senders]
-        patches.append(Patch(SparkSession, "stop", ("self",), _stop))
         self._patches = Patches(f"PySpark {pyspark.__version__}", patches)
 
     def install(self) -> None:
@@ -61,6 +59,15 @@ class ConnectHooks:
         CHECKPOINTS.clear()
         VIEW_READERS.clear()
         _STREAMS.clear()
+
+
+def session_patches() -> Patches:
+    """Return the patch of the session, whose module is still loading when the client's has."""
+    from pyspark.sql.connect.session import SparkSession
+
+    return Patches(
+        f"PySpark {pyspark.__version__}", [Patch(SparkSession, "stop", ("self",), _stop)]
+    )
 
 
 def _stop(stop: Function, *arguments: Any, **keywords: Any) -> Any:
