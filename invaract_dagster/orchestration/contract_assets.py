@@ -26,7 +26,7 @@ from invaract_dagster.orchestration.binding.matching import Producers
 from invaract_dagster.orchestration.binding.metadata import contract_document, with_contract
 from invaract_dagster.orchestration.binding.model import AssetContract, Binding, binding_of
 from invaract_dagster.orchestration.binding.project import Project, pinned_policy
-from invaract_dagster.orchestration.execution.step import guard_bound_steps
+from invaract_dagster.orchestration.execution.supervision import guard_bound_steps
 from invaract_dagster.orchestration.translator import (
     ContractTranslatorData,
     DagsterContractTranslator,

@@ -48,7 +48,7 @@ from invaract_dagster.orchestration.binding.model import (
 )
 from invaract_dagster.orchestration.binding.project import Project, pinned_policy
 from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRunMark
-from invaract_dagster.orchestration.execution.step import guard_bound_steps
+from invaract_dagster.orchestration.execution.supervision import guard_bound_steps
 from invaract_dagster.orchestration.governance.job import with_governance
 from invaract_dagster.orchestration.webserver import Webserver
 from invaract_dagster.policy import PolicySource, as_policy

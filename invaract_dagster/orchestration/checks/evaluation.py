@@ -16,12 +16,16 @@ from invaract_dagster.orchestration.checks.results import (
     changes_lead,
     check_result,
 )
+from invaract_dagster.orchestration.checks.write_warnings import (
+    GOES_ELSEWHERE,
+    not_verified,
+    write_warnings,
+)
 from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.event_log.history import History
-from invaract_dagster.verify import Aspect, Report, Verdict, Violation, ViolationType
+from invaract_dagster.verify import Aspect, Report, Violation, ViolationType
 from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made
 
-_GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 
 
@@ -169,7 +173,7 @@ def _add_attempt(
     if not_landed := _not_landed(binding, attempt, let_through, severity):
         problems.append(not_landed)
         problems += (
-            [] if is_blocked else _not_verified("the asset's write is not known to have landed")
+            [] if is_blocked else not_verified("the asset's write is not known to have landed")
         )
     problems += [
         _violation(each, _ERROR if settings.blocks(each) else _WARN)
@@ -178,9 +182,9 @@ def _add_attempt(
     ]
     if is_blocked:
         if any(each.write.operation == "start" for each in writes):
-            problems += _not_verified("the policy kept the asset from running")
+            problems += not_verified("the policy kept the asset from running")
         elif any(each.output is None and not each.write.unverifiable for each in writes):
-            problems += _not_verified(_GOES_ELSEWHERE)
+            problems += not_verified(GOES_ELSEWHERE)
     elif attempt.writes is None:
         problems += _not_verified_yet("it was materialized before, or outside, governance")
     elif any(map(binding.owns, let_through)) or attempt.outcome is Outcome.UNFINISHED:
@@ -192,7 +196,7 @@ def _add_attempt(
             problems += _no_write(binding, let_through, severity)
     if attempt.unreadable:
         problems += _not_verified_yet(attempt.unreadable)
-    problems += [problem for report in reports for problem in _warnings(report)]
+    problems += [problem for report in reports for problem in write_warnings(report)]
 
     findings.problems += [problem.in_partitions(partitions) for problem in problems]
     findings.reports += reports
@@ -271,23 +275,3 @@ def _no_write(
 
 def _not_verified_yet(reason: str) -> list[CheckFailure]:
     return [CheckFailure(aspect, _WARN, f"Not verified yet: {reason}.") for aspect in Aspect]
-
-
-def _not_verified(reason: str) -> list[CheckFailure]:
-    return [
-        CheckFailure(each, _WARN, f"Not verified: {reason}.")
-        for each in (Aspect.INPUTS, Aspect.ROLES)
-    ]
-
-
-def _warnings(report: Report) -> Iterator[CheckFailure]:
-    """Yield warnings: an unverifiable write, or a contradicted role while that option is off."""
-    if unverifiable := report.write.unverifiable:
-        yield from _not_verified(unverifiable.reason)
-    if report.misses_its_output:
-        yield from _not_verified(_GOES_ELSEWHERE)
-    elif not report.options.role_consistency:
-        for role in report.roles:
-            if role.verdict is Verdict.CONTRADICTS:
-                lead = f"Input '{role.dataset}' contradicts its role, but role consistency is off"
-                yield CheckFailure(Aspect.ROLES, _WARN, f"{lead}: {role.detail}")

@@ -10,28 +10,21 @@ import dagster as dg
 from invaract_dagster.errors import is_interrupt
 from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.asset_checks import checks_step_name
-from invaract_dagster.orchestration.binding.model import binding_of
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
 from invaract_dagster.orchestration.checks.results import changes_lead, check_name
 from invaract_dagster.orchestration.event_log import attempts
 from invaract_dagster.orchestration.event_log.attempts import Outcome
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.event_log.logic_changes import LogicTracker
+from invaract_dagster.orchestration.event_log.materializations import materialization_metadata
 from invaract_dagster.orchestration.event_log.range_writes import RangeWriter
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
-from invaract_dagster.orchestration.execution.dry_run import DraftingStep, dry_run_of
-from invaract_dagster.orchestration.execution.pipes import (
-    LAUNCH_LIMIT,
-    RemoteJob,
-    as_sentences,
-    remote_job,
-)
+from invaract_dagster.orchestration.execution.pipes import RemoteJob, as_sentences, remote_job
 from invaract_dagster.orchestration.execution.run_log import RunLog
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
-from invaract_dagster.orchestration.internals import Events, Step, Supervisor
+from invaract_dagster.orchestration.internals import Events, Step
 from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.text import printable, printable_lines
 from invaract_dagster.verify import Aspect, ContractViolationError, Report
@@ -41,27 +34,6 @@ _HANDOVER_KEY = "invaract/writes_by_asset"
 _UNVERIFIED_HANDOVER_KEY = "invaract/unverified_by_asset"
 _MOST_WRITES_ON_EACH_PARTITION = 3
 _CHANGES_IN_LEAD = 2
-
-
-def fail_if_contract_is_lost(step: Step, specs: Sequence[dg.AssetSpec]) -> None:
-    """Fail a step whose asset had an enforced contract at the run's launch, and has none now.
-
-    Each step's process loads the definitions again, so a deployment can take a contract away
-    between two steps. The job that Dagster stored at the launch still shows the asset's contract
-    checks.
-    """
-    for spec in specs:
-        binding = binding_of(spec)
-        check = dg.AssetCheckKey(spec.key, check_name(Aspect.OUTPUT))
-        # The assets of a multi-asset share one step, which is named after any of them.
-        op_names = map(checks_step_name, step.asset_keys | {spec.key})
-        if not (binding and binding.enforced) and step.had_at_launch(check, op_names):
-            raise dg.Failure(
-                f"Asset '{spec.key.to_user_string()}' had an enforced contract when this run was "
-                "launched, and has none now, so its step did not run. Restore the contract's file. "
-                "If it was removed on purpose, reload the code location and launch a new run.",
-                allow_retries=False,
-            )
 
 
 class ContractFailure(ContractViolationError, dg.Failure):
@@ -83,33 +55,6 @@ class ContractFailure(ContractViolationError, dg.Failure):
 # Dagster shows the name of an error's class, which should be the one that users import and catch.
 ContractFailure.__name__ = ContractFailure.__qualname__ = ContractViolationError.__name__
 ContractFailure.__module__ = "invaract_dagster"
-
-
-def guard_bound_steps() -> None:
-    """From now on, guard each step of this process that materializes a bound or drafted asset."""
-    internals.supervise_steps(_supervisors_for)
-    LAUNCH_LIMIT.install()
-
-
-def enforced_assets(step: Step) -> list[AssetWrites]:
-    """Return an empty list of writes for each asset of the step whose contract is enforced."""
-    return [
-        AssetWrites(binding, step.partitions_of(spec.partitions_def))
-        for spec in step.selected_specs
-        if (binding := binding_of(spec)) and binding.enforced
-    ]
-
-
-def _supervisors_for(step: Step) -> list[Supervisor]:
-    specs = step.selected_specs
-    fail_if_contract_is_lost(step, specs)
-    assets = enforced_assets(step)
-    guarded = GuardedStep(step, assets, len(assets) < len(specs)) if assets else None
-    supervisors: list[Supervisor] = [guarded] if guarded else []
-    if marks := {spec.key: mark for spec in specs if (mark := dry_run_of(spec))}:
-        seen = guarded.writes.uncontracted_writes if guarded else None
-        supervisors.append(DraftingStep(step, marks, seen))
-    return supervisors
 
 
 class GuardedStep:
@@ -176,7 +121,7 @@ class GuardedStep:
         elif asset.skipped_optional_output:
             given = {**given, attempts.NOTHING_TO_WRITE_KEY: dg.MetadataValue.bool(True)}
         is_range = len(asset.partitions) > 1
-        metadata = attempts.materialization_metadata(asset.binding, reports, given, is_range)
+        metadata = materialization_metadata(asset.binding, reports, given, is_range)
         metadata |= self._logic[asset.binding.key].metadata(reports)
         metadata |= self._writes_metadata(asset)
         if asset.changes and not reports:

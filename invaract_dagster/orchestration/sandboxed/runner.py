@@ -16,8 +16,8 @@ from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import CHECK_RUN_TAG
 from invaract_dagster.orchestration.binding.model import CHECK_KEY
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
-from invaract_dagster.orchestration.execution.step import enforced_assets, guard_bound_steps
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
+from invaract_dagster.orchestration.execution.supervision import enforced_assets, guard_bound_steps
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor, isolation
 from invaract_dagster.sandbox import Sandbox
 from invaract_dagster.text import first_few, quoted_list

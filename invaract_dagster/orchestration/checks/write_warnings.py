@@ -1,0 +1,33 @@
+"""Finds what keeps a check from passing, in a write that has no violation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import dagster as dg
+
+from invaract_dagster.orchestration.checks.results import CheckFailure
+from invaract_dagster.verify import Aspect, Report, Verdict
+
+GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
+_WARN = dg.AssetCheckSeverity.WARN
+
+
+def not_verified(reason: str) -> list[CheckFailure]:
+    return [
+        CheckFailure(each, _WARN, f"Not verified: {reason}.")
+        for each in (Aspect.INPUTS, Aspect.ROLES)
+    ]
+
+
+def write_warnings(report: Report) -> Iterator[CheckFailure]:
+    """Yield warnings: an unverifiable write, or a contradicted role while that option is off."""
+    if unverifiable := report.write.unverifiable:
+        yield from not_verified(unverifiable.reason)
+    if report.misses_its_output:
+        yield from not_verified(GOES_ELSEWHERE)
+    elif not report.options.role_consistency:
+        for role in report.roles:
+            if role.verdict is Verdict.CONTRADICTS:
+                lead = f"Input '{role.dataset}' contradicts its role, but role consistency is off"
+                yield CheckFailure(Aspect.ROLES, _WARN, f"{lead}: {role.detail}")
