@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 from py4j.java_gateway import JavaMember
+from py4j.protocol import Py4JJavaError
 
+from invaract_dagster import ContractViolationError
 from invaract_dagster.spark import enforce
 from tests.support.spark import refused, spark_is_before, verdicts
 from tests.support.writes import CAL, ORDERS, contract, types_of
@@ -102,3 +104,26 @@ def test_a_sql_variable_is_a_value_taken_out_of_the_plan(lake, out):
         lake.sql("SET VAR latest = (SELECT max(batch) FROM cal)")
         lake.sql("SELECT id, latest FROM orders").write.parquet(out)
     assert verdicts(guard.reports[0])["cal"] == "CannotDetermine"
+
+
+@pytest.mark.classic
+def test_a_jvm_error_during_verification_leaves_later_writes_guarded(lake, tmp_path, monkeypatch):
+    from invaract_dagster.spark.classic.hooks import statements
+
+    gateway, has_ended = lake.spark.sparkContext._gateway, threading.Event()
+
+    def run_out_of_memory(*_):
+        try:
+            gateway.new_array(gateway.jvm.int, 2**31 - 1)
+        finally:
+            has_ended.set()
+
+    with enforce(lake.spark, contract([ORDERS])):
+        with monkeypatch.context() as patch:
+            patch.setattr(statements, "changes_in", run_out_of_memory)
+            with pytest.raises((ContractViolationError, Py4JJavaError)):
+                lake.orders.write.parquet(str(tmp_path / "first"))
+        assert has_ended.wait(60)
+        refusal = refused(lambda: lake.orders.write.parquet(str(tmp_path / "second")))
+    assert types_of(refusal) == ["OUTPUT_LOCATION_MISMATCH"]
+    assert not any((tmp_path / name).exists() for name in ("first", "second"))

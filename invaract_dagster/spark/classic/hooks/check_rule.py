@@ -11,12 +11,14 @@ from pyspark.java_gateway import ensure_callback_server_started
 from invaract_dagster.spark.classic.jvm.handles import Handles
 from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
+    class_name,
     private_field,
     private_value,
     scala_object,
 )
 
 _CATALYST = "org.apache.spark.sql.catalyst"
+_PINNED_CLIENT = "py4j.PythonClient"
 _REFUSED = "invaract-dagster refused this write; the Python driver has the reason"
 
 
@@ -42,9 +44,7 @@ class CheckRule:
         self._enabled = self.gateway.jvm.java.util.concurrent.atomic.AtomicBoolean(False)
         must_stop = handles.both(
             handles.both(handles.flag(self._enabled), _may_write(handles, self._enabled)),
-            handles.method("java.util.function.Predicate", "test", "java.lang.Object").bindTo(
-                _Predicate(refuses)
-            ),
+            _asking_python(handles, self.gateway, refuses),
         )
         self._rule = handles.function(handles.throwing_if(must_stop, _REFUSED))
         self._builder = handles.function(handles.constant(self._rule))
@@ -97,6 +97,22 @@ class CheckRule:
 
 def _set_rules(analyzer: Jvm, rules: Jvm) -> None:
     private_field(analyzer, "extendedCheckRules").set(analyzer, rules)
+
+
+def _asking_python(handles: Handles, gateway: Jvm, test: Callable[[Jvm], bool]) -> Jvm:
+    """Return a handle that calls back into Python, and closes the connection after a JVM `Error`.
+
+    py4j does not answer a request that ends in one, such as a class that cannot be loaded. Python
+    would go on waiting inside its test, and take each later command for a part of that request.
+    """
+    predicate = handles.method("java.util.function.Predicate", "test", "java.lang.Object")
+    asks = predicate.bindTo(_Predicate(test))
+    client = gateway.java_gateway_server.getCallbackClient()
+    if class_name(client) != _PINNED_CLIENT:
+        return asks
+    connection = handles.method(_PINNED_CLIENT, "getPerThreadConnection")
+    shutdown = handles.method("py4j.ClientServerConnection", "shutdown")
+    return handles.on_error(asks, handles.followed_by(connection.bindTo(client), shutdown))
 
 
 def _may_write(handles: Handles, beside: Jvm) -> Jvm:

@@ -63,6 +63,10 @@ class Handles:
             handle = self._handles.filterReturnValue(self._untyped(step), handle)
         return handle
 
+    def followed_by(self, first: Jvm, second: Jvm) -> Jvm:
+        """Return a handle that gives `second` what `first` returns, with their own types."""
+        return self._handles.filterReturnValue(first, second)
+
     def joined(self, separator: str, *parts: Jvm) -> Jvm:
         """Return a handle that applies each of `parts` to its value, and joins the texts."""
         texts = self._gateway.new_array(self._lang.CharSequence, 0).getClass()
@@ -90,6 +94,14 @@ class Handles:
             self._handles.throwException(self._object, self.class_named(error)),
         )
         return self._handles.guardWithTest(test, self._ignoring_value(throw), self.constant(None))
+
+    def on_error(self, handle: Jvm, action: Jvm) -> Jvm:
+        """Return a handle that runs `action` when `handle` throws an `Error`, and throws it on."""
+        error = self.class_named("java.lang.Error")
+        throw = self._handles.throwException(handle.type().returnType(), error)
+        return self._handles.catchException(
+            handle, error, self._handles.foldArguments(throw, action)
+        )
 
     def function(self, handle: Jvm) -> Jvm:
         proxies = self._lang.invoke.MethodHandleProxies
