@@ -6,6 +6,12 @@ import pytest
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 os.environ["PYSPARK_PYTHON"] = sys.executable
+# Every JVM of the tests runs tiny queries, so these halve its start and cost it nothing after.
+# The quick compiler alone gets a code cache of 48 MB, which a long run fills.
+os.environ["SPARK_SUBMIT_OPTS"] = (
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC "
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+)
 
 
 def pytest_addoption(parser):

@@ -177,21 +177,21 @@ def test_a_shared_session_is_left_as_it_was_found(spark, real):
             dict(hadoop.getValByRegex(r"^(fs\.|spark\.)")),
             spark.catalog.currentDatabase(),
             [it.name for it in (*spark.catalog.listDatabases(), *spark.catalog.listTables())],
-            spark.catalog.isCached("mine.orders"),
-            ids(spark.table("mine.orders")),
+            spark.catalog.isCached("mine.sales"),
+            ids(spark.table("mine.sales")),
             files_in(Path(spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:"))),
             JavaMember.__call__,
         )
 
     spark.sql("CREATE DATABASE mine")
     try:
-        spark.read.parquet(f"{real}/orders").write.saveAsTable("mine.orders")
-        spark.catalog.cacheTable("mine.orders")
+        spark.read.parquet(f"{real}/orders").write.saveAsTable("mine.sales")
+        spark.catalog.cacheTable("mine.sales")
         spark.sql("USE mine")
         before = state()
-        with suppress(ZeroDivisionError), sandbox(spark, copying("mine.orders", "gold.out")):
-            assert ids(spark.table("orders")) == [1, 2, 3]
-            spark.table("mine.orders").cache().write.saveAsTable("gold.out")
+        with suppress(ZeroDivisionError), sandbox(spark, copying("mine.sales", "gold.out")):
+            assert ids(spark.table("sales")) == [1, 2, 3]
+            spark.table("mine.sales").cache().write.saveAsTable("gold.out")
             spark.range(1).createTempView("left_over")
             spark.sql("USE main.gold")
             spark._jsc.hadoopConfiguration().set("fs.s3a.endpoint", "lake.invalid")
