@@ -1,8 +1,10 @@
 """What checking rows costs, beside the plain job and beside pandera with the same checks.
 
 The job joins orders to customers and writes every order as Parquet. An append is checked inside
-the write. An overwrite's rows are computed and kept, then checked, and then written. All arms
-share one warm JVM and take turns.
+the write. An overwrite's rows are computed and kept, then checked, and then written. pandera
+runs twice: as it comes, when it checks one run of the query and writes another, and on a cached
+frame, when it too writes the rows that it checked. The floor is Spark's own cost of computing the
+rows once and writing them, with no check. All arms share one warm JVM and take turns.
 """
 
 import argparse
@@ -29,6 +31,7 @@ FIELDS = [
     field("amount", "double", POSITIVE, nullable=False),
     field("region", "string", {"type": "oneOf", "values": REGIONS}),
 ]
+COMPRESSES_CACHE = "spark.sql.inMemoryColumnarStorage.compressed"
 _groups = count()
 
 
@@ -55,6 +58,15 @@ def validated(frame):
     return frame
 
 
+def cached_and_validated(frame):
+    return validated(frame.cache())
+
+
+def computed_once(frame):
+    frame.cache().count()
+    return frame
+
+
 def filtered(frame):
     kept = F.col("day").between(0, 365) & F.col("amount").between(0, 1e9)
     return frame.where(kept & F.col("id").isNotNull() & F.col("region").isin(REGIONS))
@@ -76,7 +88,9 @@ def job(spark, root, mode, last_step=lambda frame: frame, guarded=False):
             last_step(orders.join(customers, "customer")).write.mode(mode).parquet(f"{root}/out")
         guards.append(guard)
 
-    return seconds(run), guards[0].reports[0] if guarded else None
+    elapsed = seconds(run)
+    spark.catalog.clearCache()
+    return elapsed, guards[0].reports[0] if guarded else None
 
 
 def spark_jobs(spark, action) -> int:
@@ -87,42 +101,68 @@ def spark_jobs(spark, action) -> int:
     return len(context.statusTracker().getJobIdsForGroup(group))
 
 
+def checked(spark, root, mode, when) -> float:
+    elapsed, report = job(spark, root, mode, guarded=True)
+    assert (report.landed, when_checked(report)) == (True, when)
+    return elapsed
+
+
+def floor(spark, root) -> float:
+    # The guard keeps its rows uncompressed, which is the fastest way that Spark has.
+    spark.conf.set(COMPRESSES_CACHE, "false")
+    elapsed, _ = job(spark, root, "overwrite", computed_once)
+    spark.conf.unset(COMPRESSES_CACHE)
+    return elapsed
+
+
+def misses_inside(spark, root, rounds) -> bool:
+    arms = {
+        "plain": lambda: job(spark, root, "append")[0],
+        "inside": partial(checked, spark, root, "append", "in_write"),
+    }
+    times = interleaved(arms, rounds)
+    return misses_limit("inside the write, against plain", times["inside"], times["plain"], 1.1)
+
+
+def misses_first(spark, root, rounds) -> bool:
+    arms = {
+        "first": partial(checked, spark, root, "overwrite", "before_write"),
+        "floor": partial(floor, spark, root),
+        "pandera": lambda: job(spark, root, "overwrite", validated)[0],
+        "cached": lambda: job(spark, root, "overwrite", cached_and_validated)[0],
+    }
+    times = interleaved(arms, rounds)
+    for name in ("first", "floor"):
+        ratio = times[name] / times["pandera"]
+        print(
+            f"{name}: {times[name]:.2f} s against pandera's {times['pandera']:.2f} s, {ratio:.2f}x"
+        )
+    return misses_limit("checked first, against cached pandera", times["first"], times["cached"], 1)
+
+
+def misses_proved(spark, root, _) -> bool:
+    plain, proved = (
+        spark_jobs(spark, partial(job, spark, root, "overwrite", filtered, guarded))
+        for guarded in (False, True)
+    )
+    print(f"all proved: {proved} Spark jobs, against the plain job's {plain}")
+    return proved != plain
+
+
+PARTS = {"inside": misses_inside, "first": misses_first, "proved": misses_proved}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
+    print(f"{arguments.rows:,} rows, median of {arguments.rounds} rounds")
     with local_spark() as (spark, root):
         create_inputs(spark, root, arguments.rows)
-        run = partial(job, spark, root)
-
-        def checked(mode, when):
-            time, report = run(mode, guarded=True)
-            assert (report.landed, when_checked(report)) == (True, when)
-            return time
-
-        arms = {
-            "plain": lambda: run("append")[0],
-            "inside": partial(checked, "append", "in_write"),
-            "first": partial(checked, "overwrite", "before_write"),
-            "pandera": lambda: run("overwrite", validated)[0],
-        }
-        times = interleaved(arms, arguments.rounds)
-        plain, proved = (
-            spark_jobs(spark, partial(run, "overwrite", filtered, guarded=it))
-            for it in (False, True)
-        )
-    print(f"{arguments.rows:,} rows, median of {arguments.rounds} rounds")
-    for name in ("first", "pandera"):
-        print(f"{name}: {times[name] / times['plain']:.2f}x the plain job")
-    missed = [
-        misses_limit(
-            "inside the write, against the plain job", times["inside"], times["plain"], 1.1
-        ),
-        misses_limit("checked first, against pandera", times["first"], times["pandera"], 1.0),
-    ]
-    print(f"all proved: {proved} Spark jobs, against the plain job's {plain}")
-    return int(any(missed) or proved != plain)
+        missed = [PARTS[name](spark, root, arguments.rounds) for name in arguments.parts]
+    return int(any(missed))
 
 
 if __name__ == "__main__":
