@@ -10,6 +10,7 @@ from typing import Any
 
 import dagster as dg
 
+from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import Binding, binding_of
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
@@ -17,6 +18,7 @@ from invaract_dagster.orchestration.checks.results import check_name
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
+from invaract_dagster.orchestration.governance.shown import show_after_step, show_lint
 from invaract_dagster.orchestration.markdown import escaped_lines
 from invaract_dagster.text import first_few
 from invaract_dagster.verify import Aspect
@@ -84,11 +86,18 @@ def run_checks(
         by_partition = evaluator.evaluations_by_partition(partitions) if step.covers_range else ()
         yield from (each for each in by_partition if each.asset_check_key in selected)
     if binding.partitions_def and not partitions and internals.HAS_PARTITIONED_CHECKS:
-        latest = history.latest_materializations(binding.key, ()).get(None)
+        latest = history.latest_materialization(binding.key)
         for result in results:
             yield from step.without_partition(result, latest)
     else:
         yield from results
+    if active_sandbox():
+        return
+    # These results decide what the run does next. Dagster may show others in their place.
+    if results and results[0].check_name == LINT_CHECK:
+        show_lint(step.instance, results[0])
+    if any(each.check_name != LINT_CHECK for each in results):
+        show_after_step(step, binding, partitions)
 
 
 def build_contract_checks(

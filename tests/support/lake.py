@@ -4,6 +4,7 @@ import asyncio
 
 import dagster as dg
 import yaml
+from dagster._core.event_api import PartitionKeyFilter
 from dagster._core.loader import LoadingContextForTest
 
 from tests.support.shop import ID, write
@@ -47,10 +48,20 @@ def statuses(evaluations):
 
 
 def shown_lint(instance, asset):
+    return shown_result(instance, asset, "contract_lint")
+
+
+def shown_status(instance, asset="orders", check="contract_output", partition=None):
+    shown = shown_result(instance, asset, check, partition)
+    return shown if shown in (None, "in progress") else status(shown)
+
+
+def shown_result(instance, asset, check, partition=None):
     """The result that the UI shows, by Dagster's own rules: None if it has none to show."""
-    record = instance.get_latest_asset_check_evaluation_record(
-        dg.AssetCheckKey(dg.AssetKey(asset), "contract_lint")
-    )
+    key = dg.AssetCheckKey(dg.AssetKey(asset), check)
+    only = [PartitionKeyFilter(key=partition)] if partition else []
+    latest = instance.event_log_storage.get_latest_asset_check_execution_by_key([key], *only)
+    record = latest.get(key)
 
     async def shown():
         context = LoadingContextForTest(instance)

@@ -22,6 +22,7 @@ from invaract_dagster.orchestration.checks.write_warnings import (
     write_warnings,
 )
 from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
+from invaract_dagster.orchestration.event_log.damage import Damage, Extent
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.verify import Aspect, Report, Violation, ViolationType
 from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made
@@ -37,6 +38,7 @@ class _Attempts(NamedTuple):
     """Bad attempts that only a run with nothing to write has followed."""
     before_blocked: Sequence[Attempt]
     """Bad attempts that only blocked ones have followed."""
+    damage: Sequence[Damage]
     is_of_partitions: bool
 
 
@@ -52,6 +54,7 @@ class Evaluator:
         self._binding = binding
         self._run_id = run_id
         self._uncleared = {each.partition: each for each in history.uncleared(binding)}
+        self._damage = history.damage(binding)
         in_run = history.in_run(binding.key, run_id) if run_id else []
         self._in_run = {each.partition: each for each in in_run}
 
@@ -94,6 +97,7 @@ class Evaluator:
             chosen = self._attempts_for(own, [partition])
             groups = (chosen.attempts, chosen.before_idle, chosen.before_blocked)
             content = tuple(tuple(each.content for each in group) for group in groups)
+            content += (tuple((it.run_id, it.timestamp) for it in chosen.damage),)
             if content not in known:
                 findings = _findings(binding, chosen, names_partitions=False)
                 known[content] = [
@@ -117,7 +121,44 @@ class Evaluator:
             attempts = list({each.record.storage_id: each for each in found}.values())
         is_blocked = attempts and all(each.outcome is Outcome.BLOCKED for each in attempts)
         before_blocked = self._history.bad_before(binding, attempts[0]) if is_blocked else []
-        return _Attempts(attempts, before_idle, before_blocked, bool(partitions))
+        damage = self._damage_to(partitions or [each.partition for each in in_run], attempts)
+        return _Attempts(attempts, before_idle, before_blocked, damage, bool(partitions))
+
+    def _damage_to(
+        self, partitions: Sequence[str | None], attempts: Sequence[Attempt]
+    ) -> list[Damage]:
+        """Return the damage to these partitions, or to any, that these attempts do not tell of."""
+        if not self._damage:
+            return []
+        wanted, found = set(partitions), []
+        told = {(it.record.run_id, it.partition) for it in attempts if _tells_of_damage(it)}
+        for each in self._damage:
+            kept = [it for it in each.partitions if it in wanted or not wanted]
+            if kept := [it for it in kept if (each.run_id, it) not in told]:
+                found.append(each.model_copy(update={"partitions": tuple(kept)}))
+        return found
+
+
+def _tells_of_damage(attempt: Attempt) -> bool:
+    return attempt.outcome is Outcome.FAILED or attempt.is_left_incomplete
+
+
+def _damaged(binding: Binding, damage: Damage) -> CheckFailure:
+    """Return the failure of an asset that a write may have left incomplete."""
+    change, severity = f"The {damage.change} in run {damage.run_id[:8]}", _WARN
+    if not damage.step_has_ended:
+        reason = f"{change} has not finished, so the asset's data may be incomplete."
+    elif not damage.lost:
+        reason = f"{change} was not recorded, because the step's process was killed."
+    else:
+        mend = "the whole asset" if damage.lost is Extent.ALL else "those rows"
+        reason = (
+            f"{change} may have removed rows that were never written again, because its step "
+            f"failed or was killed. This check fails until an overwrite of {mend} lands."
+        )
+        severity = _WARN if binding.config.settings.mode == "warn" else _ERROR
+    partitions = sorted(filter(None, damage.partitions))
+    return CheckFailure(Aspect.OUTPUT, severity, reason).in_partitions(partitions)
 
 
 def _findings(binding: Binding, chosen: _Attempts, names_partitions: bool) -> CheckFindings:
@@ -127,6 +168,7 @@ def _findings(binding: Binding, chosen: _Attempts, names_partitions: bool) -> Ch
         findings.problems += _not_verified_yet(f"{subject} has never been materialized")
     for attempt, partitions in _distinct(chosen.attempts):
         _add_attempt(binding, attempt, partitions, findings)
+    findings.problems += [_damaged(binding, each) for each in chosen.damage]
     lead = "This run had nothing to write, and no good write has followed an earlier failure. "
     findings.problems += _standing_problems(binding, chosen.before_idle, lead)
     lead = "No good write has followed an earlier failure of this check. "
@@ -181,10 +223,10 @@ def _add_attempt(
         for each in report.main_violations
     ]
     if is_blocked:
-        if any(each.write.operation == "start" for each in writes):
-            problems += not_verified("the policy kept the asset from running")
-        elif any(each.output is None and not each.write.unverifiable for each in writes):
-            problems += not_verified(GOES_ELSEWHERE)
+        problems += _not_verified_when_blocked(attempt)
+    elif attempt.outcome is Outcome.NOT_WRITTEN:
+        reason = f"The asset was not written, because its step was stopped. {attempt.reason}"
+        problems += [CheckFailure(aspect, _WARN, reason) for aspect in Aspect]
     elif attempt.writes is None:
         problems += _not_verified_yet("it was materialized before, or outside, governance")
     elif any(map(binding.owns, let_through)) or attempt.outcome is Outcome.UNFINISHED:
@@ -203,6 +245,14 @@ def _add_attempt(
     findings.unverified += attempt.unverified
     findings.changes += attempt.changes or ()
     findings.outcomes.add(attempt.outcome)
+
+
+def _not_verified_when_blocked(attempt: Attempt) -> list[CheckFailure]:
+    writes = attempt.writes or ()
+    if any(each.write.operation == "start" for each in writes):
+        return not_verified("the policy kept the asset from running")
+    goes_elsewhere = any(each.output is None and not each.write.unverifiable for each in writes)
+    return not_verified(GOES_ELSEWHERE) if goes_elsewhere else []
 
 
 def _violation(

@@ -40,6 +40,7 @@ class Outcome(str, Enum):
     UNFINISHED = "write not finished"
     VIOLATED = "written with violations"
     NO_WRITE = "no write observed"
+    NOT_WRITTEN = "not written, since another write of its step was refused"
     NOT_MATERIALIZED = "written, but not materialized"
     WRITTEN_LATE = "written after its materialization"
     UNVERIFIED_LATE = "followed by a write that no contract declares"
@@ -69,6 +70,8 @@ class Attempt:
     outcome: Outcome | None = None
     """How it ended, or None for a materialization."""
     refused_for: tuple[Violation, ...] = ()
+    reason: str = ""
+    """The first violation, which for an asset that was not written is that of another asset."""
     nothing_to_write: bool = False
     unreadable: str | None = None
     unverified: tuple[str, ...] = ()
@@ -105,7 +108,7 @@ class Attempt:
         """Return whether a guard saw the step leave the output unwritten, as it was allowed to."""
         if self.writes is None or self.unreadable:
             return False
-        if self.outcome and self.outcome.is_bad_write:
+        if self.outcome and (self.outcome.is_bad_write or self.outcome is Outcome.NOT_WRITTEN):
             return False
         may_be_idle = self.nothing_to_write or binding.config.output.optional
         return may_be_idle and not any(map(binding.owns, map(binding.verify_again, self.writes)))
@@ -128,7 +131,8 @@ def read_attempt(record: dg.EventLogRecord, ranges: RangeReader) -> Attempt | No
         # An outcome from a newer release is not known to be good.
         known = {outcome.value: outcome for outcome in Outcome}
         outcome = known.get(str(metadata[OUTCOME_KEY].value), Outcome.VIOLATED)
-        attempt = replace(attempt, outcome=outcome)
+        reason = str(plain_value(metadata.get(REASON_KEY, "")))
+        attempt = replace(attempt, outcome=outcome, reason=reason)
     if WRITES_KEY not in metadata:
         return attempt
     try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 import dagster as dg
@@ -11,6 +12,7 @@ import dagster as dg
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome, read_attempt
+from invaract_dagster.orchestration.event_log.damage import Damage, DamageList
 from invaract_dagster.orchestration.event_log.range_writes import RangeReader
 
 # Most look-ups stop at the first record, and each record holds whole writes.
@@ -32,6 +34,7 @@ class History:
         self._materializations: dict[dg.AssetKey, dg.EventLogRecord | None] = {}
         self._observed: tuple[dict[dg.AssetKey | None, int], int] | None = None
         self._newest: dict[dg.AssetKey, Attempt | None] = {}
+        self._latest: dict[tuple[dg.AssetKey, str | None], dg.EventLogRecord | None] = {}
 
     def preload(self, keys: Iterable[dg.AssetKey]) -> None:
         """Fetch the latest materialization of many assets at once.
@@ -43,8 +46,57 @@ class History:
             self._preloaded.update(new)
             self._observed = None
 
-    def preloaded_materialization(self, key: dg.AssetKey) -> dg.EventLogRecord | None:
-        return self._materializations.get(key)
+    def latest_materialization(
+        self, key: dg.AssetKey, partition: str | None = None
+    ) -> dg.EventLogRecord | None:
+        if key in self._preloaded and not partition:
+            return self._materializations.get(key)
+        if (key, partition) not in self._latest:
+            found = self.latest_materializations(key, [partition] if partition else ())
+            self._latest[key, partition] = found.get(None)
+        return self._latest[key, partition]
+
+    def damage(self, binding: Binding) -> list[Damage]:
+        """Return the writes that may have left the asset incomplete, and are not yet mended.
+
+        A write that is still running is among them only if it removes old rows.
+        """
+        found = []
+        for each in self._damage.get(binding.key, ()):
+            existing = tuple(it for it in each.partitions if self._still_exists(binding, it))
+            if existing and (each.step_has_ended or each.lost):
+                found.append(each.model_copy(update={"partitions": existing}))
+        return found
+
+    def is_being_replaced(self, binding: Binding) -> bool:
+        return any(not each.step_has_ended for each in self.damage(binding))
+
+    @cached_property
+    def _damage(self) -> dict[dg.AssetKey, list[Damage]]:
+        listed = DamageList(self.instance).by_asset()
+        entries = (each for of_asset in listed.values() for each in of_asset.values())
+        open_runs = {each.run_id for each in entries if not each.step_has_ended}
+        running = internals.unfinished_runs(self.instance, open_runs)
+        return {
+            key: [
+                it if it.run_id in running else it.model_copy(update={"step_has_ended": True})
+                for it in listed[key].values()
+                if it.timestamp > wiped_at
+            ]
+            for key, wiped_at in internals.wipe_times(self.instance, list(listed)).items()
+        }
+
+    def attempted_by_other_runs(
+        self, key: dg.AssetKey, partitions: Sequence[str], run_id: str
+    ) -> list[str]:
+        """Return those of a run's partitions that another run has attempted since its launch."""
+        if not partitions:
+            return []
+        began = internals.run_began_at(self.instance, run_id)
+        wanted = dg.AssetRecordsFilter(key, asset_partitions=partitions, after_timestamp=began)
+        fetches = (self.instance.fetch_materializations, self.instance.fetch_observations)
+        records = (each for fetch in fetches for each in _newest_first(fetch, wanted))
+        return sorted({str(each.partition_key) for each in records if each.run_id != run_id})
 
     def newest_first(self, key: dg.AssetKey) -> Iterator[Attempt]:
         if not self._knows_newest(key):
@@ -82,14 +134,14 @@ class History:
         return found
 
     def latest(self, binding: Binding, partition: str | None = None) -> list[Attempt]:
-        """Return the latest attempt and, if it had nothing to write, the one that left the data."""
+        """Return the latest attempt and, if it left the data alone, the one that wrote it."""
         attempts = (
             self._attempts(dg.AssetRecordsFilter(binding.key, asset_partitions=[partition]))
             if partition
             else self.newest_first(binding.key)
         )
         latest = list(islice(attempts, 1))
-        if not latest or not latest[0].is_idle(binding):
+        if not latest or not (latest[0].is_idle(binding) or _is_not_written(latest[0])):
             return latest
         with_data = (
             it for it in attempts if it.writes is None or it.unreadable or it.wrote(binding)
@@ -101,15 +153,25 @@ class History:
         if self._is_known_to_be_sound(binding):
             return []
         bad: dict[str | None, Attempt] = {}
+        not_written: dict[str | None, Attempt] = {}
         everything = dg.AssetRecordsFilter(binding.key)
         for record in _newest_first(self.instance.fetch_observations, everything):
             found = None if record.partition_key in bad else self._read(record)
             # A missing write is no longer a fault once the contract makes the output optional.
             if found and found.is_bad and not found.is_idle(binding):
                 bad[record.partition_key] = found
+            elif found and _is_not_written(found):
+                not_written.setdefault(record.partition_key, found)
+        # That a sibling's refusal kept the asset from being written hides no fault of its own.
+        return list((self._standing(binding, not_written) | self._standing(binding, bad)).values())
+
+    def _standing(
+        self, binding: Binding, bad: dict[str | None, Attempt]
+    ) -> dict[str | None, Attempt]:
+        """Return those of these attempts, by partition, that no later one has cleared."""
         bad = {key: each for key, each in bad.items() if self._still_exists(binding, key)}
         if not bad:
-            return []
+            return {}
         since = dg.AssetRecordsFilter(
             binding.key,
             asset_partitions=[key for key in bad if key is not None] or None,
@@ -120,7 +182,7 @@ class History:
                 del bad[later.partition]
             if not bad:
                 break
-        return list(bad.values())
+        return bad
 
     def bad_before(self, binding: Binding, attempt: Attempt) -> list[Attempt]:
         """Return the last few bad attempts on the same partition, back to a write that landed."""
@@ -205,7 +267,12 @@ def _clears(later: Attempt, bad: Attempt, binding: Binding) -> bool:
     """
     if later.record.storage_id <= bad.record.storage_id:
         return False
-    return later.wrote(binding) or (bad.outcome is Outcome.NO_WRITE and later.is_idle(binding))
+    has_no_write = bad.outcome in (Outcome.NO_WRITE, Outcome.NOT_WRITTEN)
+    return later.wrote(binding) or (has_no_write and later.is_idle(binding))
+
+
+def _is_not_written(attempt: Attempt) -> bool:
+    return attempt.outcome is Outcome.NOT_WRITTEN
 
 
 def _newest_first(

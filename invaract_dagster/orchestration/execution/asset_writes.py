@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.event_log.attempts import Outcome
+from invaract_dagster.orchestration.event_log.damage import Extent
 from invaract_dagster.verify import Report
 from invaract_dagster.writes.outcome import State
+
+_ATOMIC_FORMATS = ("delta", "iceberg")
 
 
 @dataclass
@@ -85,22 +89,63 @@ class AssetWrites:
         """Return whether the step ended with the asset emptied, or with a write still running."""
         unconfirmed = self.binding.unconfirmed_writes(self.changes)
         if all(each.may_have_been_skipped for each in unconfirmed):
-            return self._is_left_emptied and (step_failed or self.has_landed_write)
+            return bool(self._left_emptied) and (step_failed or self.has_landed_write)
         return step_failed or not self.is_materialized
 
+    def lost(self, step_failed: bool) -> Extent:
+        """Return how many old rows may be gone with none in their place, if the step ends now."""
+        is_incomplete = self.is_left_incomplete(step_failed)
+        broken_off = [
+            each
+            for each in self.binding.unconfirmed_writes(self.changes)
+            if each.may_have_done_harm or (is_incomplete and each.state == "unknown")
+        ]
+        emptied = self._left_emptied if is_incomplete or broken_off else Extent.NONE
+        harmful = (each for each in broken_off if each.write.target.format not in _ATOMIC_FORMATS)
+        return max([emptied, *map(self.removed_by, harmful)])
+
     @property
-    def _is_left_emptied(self) -> bool:
-        """Whether the table was emptied, or rows were removed for a write that never came.
+    def replaced(self) -> Extent | None:
+        """How many old rows the writes that landed have replaced, or None if none landed."""
+        extents, removed = [], Extent.NONE
+        for change in filter(self.binding.owns, self.changes):
+            if change.counts_as_landed and change.write.removes_rows:
+                removed = max(removed, self.removed_by(change))
+            elif change.counts_as_landed and change.write.lands_rows:
+                # A write in the default mode lands only where there was nothing.
+                is_new = change.write.save_mode == "error"
+                extents.append(max(removed, self._reach(change) if is_new else Extent.NONE))
+                extents.append(self.removed_by(change))
+        return max(extents, default=None)
+
+    def removed_by(self, change: Report) -> Extent:
+        """Return how many old rows an overwrite, a drop or a truncate removes."""
+        write = change.write
+        overwrites = write.save_mode == "overwrite" and not write.changes_rows_in_place
+        return self._reach(change) if overwrites or write.removes_rows else Extent.NONE
+
+    def _reach(self, change: Report) -> Extent:
+        """Return how much of the asset a change is about. A partition's run answers for its own."""
+        write = change.write
+        is_partial = not write.empties_table if write.removes_rows else write.is_partial_overwrite
+        is_part = is_partial or self.binding.partitions_def or is_pattern(write.target.location)
+        return Extent.SOME if is_part else Extent.ALL
+
+    @property
+    def _left_emptied(self) -> Extent:
+        """How much of the table was emptied, or was removed for a write that never came.
 
         Dropping some partitions after the write is upkeep, and leaves nothing missing.
         """
-        is_emptied = has_landed = False
+        emptied, has_landed = Extent.NONE, False
         for change in filter(self.binding.owns, self.changes):
-            if change.write.lands_rows and change.counts_as_landed:
-                is_emptied, has_landed = False, True
-            elif change.write.removes_rows and change.landed is not False:
-                is_emptied = is_emptied or change.write.empties_table or not has_landed
-        return is_emptied
+            write = change.write
+            if write.lands_rows and change.counts_as_landed:
+                emptied, has_landed = Extent.NONE, True
+            elif write.removes_rows and change.landed is not False:
+                is_upkeep = has_landed and not write.empties_table
+                emptied = emptied if is_upkeep else max(emptied, self._reach(change))
+        return emptied
 
 
 def assets_behind(

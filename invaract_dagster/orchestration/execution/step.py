@@ -9,6 +9,7 @@ import dagster as dg
 
 from invaract_dagster.errors import is_interrupt
 from invaract_dagster.guard.running import refresh_outcomes
+from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
 from invaract_dagster.orchestration.checks.results import changes_lead, check_name
@@ -19,11 +20,17 @@ from invaract_dagster.orchestration.event_log.logic_changes import LogicTracker
 from invaract_dagster.orchestration.event_log.materializations import materialization_metadata
 from invaract_dagster.orchestration.event_log.range_writes import RangeWriter
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
+from invaract_dagster.orchestration.execution.damage_tracker import DamageTracker
 from invaract_dagster.orchestration.execution.pipes import RemoteJob, as_sentences, remote_job
 from invaract_dagster.orchestration.execution.run_log import RunLog
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
+from invaract_dagster.orchestration.governance.shown import (
+    keep_failed_lint,
+    show_after_step,
+    show_lint,
+)
 from invaract_dagster.orchestration.internals import Events, Step
 from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.text import printable, printable_lines
@@ -70,6 +77,8 @@ class GuardedStep:
         self._has_recorded_outcomes = False
         self.writes = StepWrites(assets, has_uncontracted_assets, step.identity)
         self._guard = self.writes.guard
+        self._damage = {key: DamageTracker(step, asset) for key, asset in self._assets.items()}
+        self._track_damage()
         self._run_log = RunLog(step)
         self._remote_jobs: list[RemoteJob] = []
         self._recorded_jobs: set[RemoteJob] = set()
@@ -83,6 +92,9 @@ class GuardedStep:
     def run(self, events: Events) -> Events:
         if self._step.is_in_graph:
             self._read_earlier_ops()
+        for key, tracker in self._damage.items():
+            tracker.open()
+            self._keep_failed_lint(key)
         try:
             with self._run_log.listening(), self._guard:
                 self._guard.check_policy()
@@ -106,6 +118,9 @@ class GuardedStep:
         self.writes.key_being_stored = key
         yield from events
         self.writes.key_being_stored = None
+        if key and key in self._assets:
+            self._keep_failed_lint(key)
+            self._damage[key].after_materialization()
 
     def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
         self._fail_unless_verified()
@@ -146,7 +161,30 @@ class GuardedStep:
         if job:
             job.on_undone = guard.withdraw
             self._remote_jobs.append(job)
+            # The job's messages may arrive long after its writes have begun.
+            for key, tracker in self._damage.items():
+                if not self._assets[key].is_materialized:
+                    tracker.before("write of a Pipes job")
         return job
+
+    def _track_damage(self) -> None:
+        assign_to_assets, trackers = self._guard.on_verified, self._damage.values()
+
+        def before_write(report: Report) -> None:
+            if assign_to_assets:
+                assign_to_assets(report)
+            for tracker in trackers:
+                tracker.before_write(report)
+
+        def after_write(_: Report) -> None:
+            for tracker in trackers:
+                tracker.after_write()
+
+        self._guard.on_verified, self._guard.on_ended = before_write, after_write
+
+    def _keep_failed_lint(self, key: dg.AssetKey) -> None:
+        if not active_sandbox():
+            keep_failed_lint(self._step.instance, key)
 
     def _writes_metadata(self, asset: AssetWrites) -> dict[str, Any]:
         reports = asset.reports
@@ -222,21 +260,32 @@ class GuardedStep:
             self._step.forbid_run_retry()
         errors: list[str] = []
         for key, asset in self._assets.items():
-            if not failed and key not in self._step.produced_keys and not asset.is_materialized:
+            is_concerned = self._is_concerned(asset, failed)
+            observed = is_concerned and self._observe(asset, failed)
+            self._damage[key].close(failed)
+            if not is_concerned:
                 continue
-            if asset.recorded_by_earlier_op and len(asset.changes) == asset.inherited:
-                continue
-            observed = self._observe(asset, failed)
-            check = dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
-            if observed or (asset.is_materialized and (failed or self._step.skips(check))):
+            step, check = self._step, dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
+            if observed or (asset.is_materialized and (failed or step.skips(check))):
                 errors += self._check(asset, failed)
+            if (failed or errors or not step.is_checked_elsewhere(check)) and not active_sandbox():
+                show_after_step(step, asset.binding, [each for each in asset.partitions if each])
         return errors
+
+    def _is_concerned(self, asset: AssetWrites, failed: bool) -> bool:
+        """Return False if another op of the graph has recorded the asset's attempt, or will."""
+        if asset.recorded_by_earlier_op and len(asset.changes) == asset.inherited:
+            return False
+        return failed or asset.is_materialized or asset.binding.key in self._step.produced_keys
 
     def _observe(self, asset: AssetWrites, failed: bool) -> bool:
         """Log an observation for each partition that needs one, and return whether any did."""
         observed, crashed = False, failed and not self._guard.refusals
+        is_stopped = self._guard.refusals and asset.binding.key in self._step.produced_keys
         for partition in asset.partitions:
             outcome = asset.outcome(partition, failed)
+            if outcome is None and is_stopped and not asset.is_materialized:
+                outcome = Outcome.NOT_WRITTEN
             # The writes of a step that crashed may be only some of those that the asset needs.
             if crashed and outcome is Outcome.NOT_MATERIALIZED and asset.has_landed_write:
                 outcome = Outcome.UNFINISHED
@@ -244,6 +293,8 @@ class GuardedStep:
                 continue
             metadata = attempts.observation_metadata(outcome, asset.reports, self._changes(asset))
             metadata |= self._writes_metadata(asset)
+            if outcome is Outcome.NOT_WRITTEN:
+                metadata[attempts.REASON_KEY] = self._first_refusal()
             if asset.is_left_incomplete(failed):
                 metadata[attempts.INCOMPLETE_KEY] = True
             if outcome is Outcome.UNVERIFIED_LATE and asset.is_idle(partition):
@@ -254,6 +305,16 @@ class GuardedStep:
             self._unsent.append(self._step.log_observation(observation))
             observed = True
         return observed
+
+    def _first_refusal(self) -> str:
+        """Return a sentence that says which write of the step was refused, and for what."""
+        report = self._guard.refusals[0].report
+        violation = report.main_violations[0]
+        is_start = report.write.operation == "start"
+        refused = (
+            f"Contract {report.contract.reference}" if is_start else f"The {report.write.summary}"
+        )
+        return f"{refused} was refused. {violation.type}: {violation.message}"
 
     def _check(self, asset: AssetWrites, failed: bool) -> list[str]:
         """Log the asset's check results, unless their own step will, and return their errors."""
@@ -267,12 +328,14 @@ class GuardedStep:
         logged = list(Evaluator(history, asset.binding, step.run_id).evaluations(partitions))
         # Each check's last result is of the whole run.
         results = {each.check_name: each for each in logged}.values()
+        self._unsent += map(step.log_check, logged)
         if dg.AssetCheckKey(key, LINT_CHECK) not in self._evaluated:
             # Left to its skipped step, the check would lose the sensor's last result.
             lint = lint_in_run(step.instance, step.run_id, step.repository, asset.binding)
-            target = history.latest_materializations(key, ()).get(None)
-            logged.append(internals.as_evaluation(lint, target))
-        self._unsent += map(step.log_check, logged)
+            target = history.latest_materialization(key)
+            self._unsent.append(step.log_check(internals.as_evaluation(lint, target)))
+            if not active_sandbox():
+                show_lint(step.instance, lint)
         red = (each for each in results if not each.passed)
         errors = (each for each in red if each.severity is dg.AssetCheckSeverity.ERROR)
         reasons = (reason_in(each.description) for each in errors)

@@ -2,24 +2,35 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import dagster as dg
 
-from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.lint import Level
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
 from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.checks.evaluation import Evaluator
+from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.findings import StoredFinding
 from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
-from invaract_dagster.orchestration.governance.lost import lost_contracts
-from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
+from invaract_dagster.orchestration.governance.lost import lost_contracts, lost_result
+from invaract_dagster.orchestration.governance.recorded import InstanceEvidence, changes_since
 from invaract_dagster.orchestration.governance.sensor import contract_lint_sensor
+from invaract_dagster.orchestration.governance.shown import (
+    WRITE_CHECKS,
+    AssetToShow,
+    ShownChecks,
+    assets_to_show,
+    check_of,
+    is_red,
+    keep_failed_lint,
+    show_standing_results,
+    standing_results,
+)
 from invaract_dagster.orchestration.governance.snapshot import read_lint_inputs
 from invaract_dagster.orchestration.markdown import (
     MOST_ROWS,
-    check_description,
     escaped_line,
     markdown_table,
     reason_in,
@@ -36,6 +47,7 @@ class GovernanceResult:
 
     lint: LocationLint
     lint_results: Sequence[dg.AssetCheckResult]
+    """The result of the lint check of each asset that has a contract, or has lost one."""
     writes: dict[dg.AssetKey, list[dg.AssetCheckResult]]
     """The results of the inputs, roles and output checks of each enforced asset."""
     ungoverned: Sequence[dg.AssetKey]
@@ -46,23 +58,44 @@ class GovernanceResult:
         None is filed under a partition, so one bad partition holds no other back.
         """
         history = self.lint.evidence.history
-        for result in (
-            *(it for results in self.writes.values() for it in results),
-            *self.lint_results,
-        ):
-            assert result.asset_key is not None
-            target = history.preloaded_materialization(result.asset_key)
+        shown = ShownChecks(history, self.writes, WRITE_CHECKS)
+        for result in filter(shown.may_report, self._results):
+            target = history.latest_materialization(check_of(result).asset_key)
             yield internals.as_evaluation(result, target)
 
+    def show_later_changes(self) -> None:
+        """Correct the results of the assets that other runs have written since they were read."""
+        lint, evidence = self.lint, self.lint.evidence
+        instance = evidence.history.instance
+        changed, _ = changes_since(instance, evidence.position, lint.bindings)
+        for key in changed:
+            keep_failed_lint(instance, key)
+        before, now = evidence.history, History(instance)
+        in_doubt = {
+            key: ()
+            for key, binding in lint.bindings.items()
+            if key in self.writes
+            and (key in changed or before.damage(binding) != now.damage(binding))
+        }
+        show_standing_results(
+            instance, assets_to_show(lint.bindings, lint.stale_bindings, in_doubt)
+        )
+
     def assets_with(self, severity: dg.AssetCheckSeverity) -> dict[dg.AssetKey, str]:
-        """Return the description of each asset's worst check of a write, if of this severity."""
-        found = {}
-        for key, results in self.writes.items():
-            failed = [each for each in results if not each.passed]
-            failed.sort(key=lambda each: each.severity is not dg.AssetCheckSeverity.ERROR)
-            if failed and failed[0].severity is severity:
-                found[key] = failed[0].description or ""
-        return found
+        """Return the description of each asset's worst failed check, if it has this severity."""
+        worst: dict[dg.AssetKey, dg.AssetCheckResult] = {}
+        failed = (each for each in self._results if not each.passed)
+        for result in sorted(failed, key=is_red, reverse=True):
+            worst.setdefault(check_of(result).asset_key, result)
+        return {
+            key: worst[key].description or ""
+            for key in sorted(worst)
+            if worst[key].severity is severity
+        }
+
+    @cached_property
+    def _results(self) -> list[dg.AssetCheckResult]:
+        return [*(it for results in self.writes.values() for it in results), *self.lint_results]
 
     @property
     def headline(self) -> str:
@@ -98,32 +131,19 @@ def run_governance(
     inputs, evidence = read_lint_inputs(specs), InstanceEvidence(instance)
     evidence.history.preload(each.key for each in inputs.bindings)
     lint = LocationLint(inputs, evidence)
-    lint.add_lost(lost_contracts(instance, inputs, materializable))
-    lint_results, writes = [], {}
+    lost = lost_contracts(instance, inputs, materializable)
+    lint.add_lost(lost)
+    evidence.history.preload(lost)
+    lint_results, writes = list(map(lost_result, lost)), {}
     for key, binding in lint.bindings.items():
         findings = findings_on(instance, lint, key)
         lint.add_stored(findings, [key])
         lint_results.append(lint_result(binding, findings))
         if binding.enforced and key in materializable:
-            results = Evaluator(evidence.history, binding).results()
-            writes[key] = [
-                _unverified_if_stale(each, lint.stale_bindings.get(key)) for each in results
-            ]
+            asset = AssetToShow(binding, load_failures=lint.stale_bindings.get(key, ()))
+            writes[key] = standing_results(evidence.history, asset)
     return GovernanceResult(
         lint, lint_results, writes, sorted(set(materializable) - set(lint.bindings))
-    )
-
-
-def _unverified_if_stale(
-    result: dg.AssetCheckResult, causes: Sequence[LintFinding] | None
-) -> dg.AssetCheckResult:
-    """Turn a pass into a warning if the asset's current contract or policy does not load."""
-    if not causes or not result.passed:
-        return result
-    return result._replace(
-        passed=False,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=check_description(f"Not verified. {causes[0].message}"),
     )
 
 
@@ -131,7 +151,7 @@ def summary(result: GovernanceResult) -> str:
     """Return the run's report in Markdown. It uses lists, since tables would be too wide."""
     red = result.assets_with(dg.AssetCheckSeverity.ERROR)
     yellow = result.assets_with(dg.AssetCheckSeverity.WARN)
-    verified = len(result.writes) - len(red) - len(yellow)
+    verified = len(result.writes.keys() - red.keys() - yellow.keys())
     outcome = "failed" if result.failure else "passed" if verified else "verified nothing"
     counts = f"Verified: {verified} of {counted(len(result.writes), 'enforced asset')}."
     sections = [
@@ -144,24 +164,28 @@ def summary(result: GovernanceResult) -> str:
         *_section(f"Exemptions that expire within {EXPIRING_WITHIN_DAYS} days", _expiring(result)),
         *_section("Notes", _findings(result, Level.OK)),
         "## Coverage",
-        markdown_table(["What", "Count"], _coverage(result, len(red), len(yellow))),
+        markdown_table(["What", "Count"], _coverage(result, red, yellow)),
         "## Assets with no contract",
         escaped_line(_some_of(result.ungoverned, MOST_ROWS) or "None."),
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def _coverage(result: GovernanceResult, red: int, yellow: int) -> list[Sequence[object]]:
+def _coverage(
+    result: GovernanceResult, red: Collection[dg.AssetKey], yellow: Collection[dg.AssetKey]
+) -> list[Sequence[object]]:
     lint = result.lint
+    green = lint.bindings.keys() - {*red, *yellow}
     return [
         ("Contracts", len(lint.current.contracts)),
         ("Contracts of other code locations", sum(map(len, lint.remote.values()))),
         ("Assets bound to a contract", len(lint.bindings)),
-        ("Of those, verified", len(result.writes) - red - yellow),
-        ("Of those, red", red),
-        ("Of those, unverified or with warnings", yellow),
-        ("Of those, external or not enforced", len(lint.bindings) - len(result.writes)),
+        ("Of those, verified", len(green & result.writes.keys())),
+        ("Of those, red", len(lint.bindings.keys() & red)),
+        ("Of those, unverified or with warnings", len(yellow)),
+        ("Of those, external or not enforced", len(green - result.writes.keys())),
         ("Assets with no contract", len(result.ungoverned)),
+        ("Of those, red for a lost contract", len(set(red) - lint.bindings.keys())),
         ("Outputs with no asset", len(lint.unbound)),
     ]
 
@@ -214,6 +238,7 @@ def _build_job(
     def audit_contracts(context: dg.OpExecutionContext) -> Iterator[object]:
         result = run_governance(context.instance, specs, materializable)
         yield from result.evaluations()
+        result.show_later_changes()
         metadata = {"summary": dg.MetadataValue.md(summary(result))}
         if failure := result.failure:
             raise dg.Failure(failure, metadata=metadata, allow_retries=False)

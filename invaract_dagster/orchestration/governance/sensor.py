@@ -1,4 +1,4 @@
-"""The sensor that keeps each asset's `contract_lint` check showing today's finding."""
+"""The sensor that keeps `contract_lint` showing today's finding, and restores erased verdicts."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from invaract_dagster.lint import Level
 from invaract_dagster.memory import without_full_collections
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.event_log.history import History
+from invaract_dagster.orchestration.governance.ended_runs import EndedRuns
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK, digest, level_label
 from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import (
@@ -23,6 +24,11 @@ from invaract_dagster.orchestration.governance.lint_check import (
 )
 from invaract_dagster.orchestration.governance.lost import lost_contracts, lost_result
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence, changes_since
+from invaract_dagster.orchestration.governance.shown import (
+    ShownChecks,
+    assets_to_show,
+    show_standing_results,
+)
 from invaract_dagster.orchestration.governance.snapshot import LintInputs, read_lint_inputs
 from invaract_dagster.text import counted, printable
 from invaract_dagster.writes.stored import AddedIn, Stored, UnreadableRecordError
@@ -30,6 +36,7 @@ from invaract_dagster.writes.stored import AddedIn, Stored, UnreadableRecordErro
 # Dagster ends a tick after 60 seconds, and its daemon stores the results one by one.
 _MOST_SECONDS = 35
 _MOST_RESULTS = 2_500
+_MOST_SECONDS_FOR_WRITE_CHECKS = 10
 
 
 class _Cursor(Stored):
@@ -42,6 +49,8 @@ class _Cursor(Stored):
     """How many assets the ticks so far got through, or 0 once they have been through them all."""
     evidence_position: int | None = None
     """How far the event log is accounted for; None while no guarantee uses evidence."""
+    runs_position: Annotated[int | None, AddedIn(3)] = None
+    """The end of the last failed or cancelled run whose assets' write checks have been seen to."""
 
 
 @dg.sensor(default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=30)
@@ -66,8 +75,13 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
     shown = ShownResults(evidence.history, inputs, lost)
     fingerprint = digest([inputs.fingerprint, lost])
     is_settled = not (cursor.resume_at or shown.has_gaps) and shown.checksum == cursor.checksum
-    is_unchanged = is_settled and fingerprint == cursor.fingerprint
+    ended, runs_position = EndedRuns(instance, cursor.runs_position), cursor.runs_position
+    written = graph.materializable_asset_keys
+    enforced = {it.key: it for it in inputs.bindings if it.enforced and it.key in written}
+    in_doubt = ended.assets_in_doubt(evidence.history, enforced, shown.erased)
+    is_unchanged = is_settled and fingerprint == cursor.fingerprint and not in_doubt
     if is_unchanged and (quiet := _past_unrelated_events(instance, inputs, cursor)):
+        quiet = quiet.model_copy(update={"runs_position": ended.position})
         return dg.SensorResult(skip_reason="Nothing has changed.", cursor=_text(quiet))
 
     lint = LocationLint(inputs, evidence)
@@ -75,6 +89,9 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
     for finding, keys in lint.findings.items():
         if keys.isdisjoint(lint.bindings) and finding.level is not Level.OK:
             context.log.warning(printable(f"[{level_label(finding.level)}] {finding.message}"))
+    assets = assets_to_show(lint.bindings, lint.stale_bindings, in_doubt)
+    if show_standing_results(instance, assets, time.monotonic() + _MOST_SECONDS_FOR_WRITE_CHECKS):
+        runs_position = ended.position
     reports_all = not cursor.fingerprint
     if not (cursor.resume_at and fingerprint == cursor.fingerprint):
         position = evidence.position if lint.uses_evidence else None
@@ -89,13 +106,14 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
         )
         checksum += (own := shown.checksum_of(result))
         if reports_all or not shown.shows(key, own):
-            target = evidence.history.preloaded_materialization(key)
+            target = evidence.history.latest_materialization(key)
             to_report.append(internals.as_evaluation(result, target))
         done += 1
         if len(to_report) >= _MOST_RESULTS or time.monotonic() > deadline:
             break
     left = len(remaining) - done
-    progress = {"checksum": checksum, "resume_at": cursor.resume_at + done if left else 0}
+    resume_at = cursor.resume_at + done if left else 0
+    progress = {"checksum": checksum, "resume_at": resume_at, "runs_position": runs_position}
     rest = f" The next tick goes on with {counted(left, 'asset')}." if left else ""
     return dg.SensorResult(
         asset_events=[*to_report],
@@ -137,16 +155,12 @@ class ShownResults:
         self._references = {it.key: it.config.contract.reference for it in inputs.current.bindings}
         keys = [*self._references, *lost]
         history.preload(keys)
-        checks = [dg.AssetCheckKey(key, LINT_CHECK) for key in keys]
-        executions = internals.latest_executions(history.instance, checks)
-        self._results = {
-            key: each.evaluation
-            for key, each in executions.items()
-            if each.evaluation and _is_of(history.preloaded_materialization(key), each)
-        }
-        planned = {key: each.run_id for key, each in executions.items() if not each.evaluation}
-        running = _unfinished(history.instance, set(planned.values()))
-        self._in_progress = {key for key, run_id in planned.items() if run_id in running}
+        shown = ShownChecks(history, keys, [LINT_CHECK])
+        checks = {check.asset_key: check for check in shown.executions}
+        self._results = {key: it for key, check in checks.items() if (it := shown.result(check))}
+        self._in_progress = {key for key, check in checks.items() if shown.is_in_progress(check)}
+        self.erased = checks.keys() - self._results.keys() - self._in_progress
+        """The assets whose lint result was erased, as their other results may have been with it."""
         self.has_gaps = len(self._results) + len(self._in_progress) < len(keys)
 
     @property
@@ -166,15 +180,3 @@ class ShownResults:
         if key in self._in_progress:
             return checksum == 0
         return key in self._results and self.checksum_of(self._results[key]) == checksum
-
-
-def _is_of(latest: dg.EventLogRecord | None, execution: internals.CheckExecution) -> bool:
-    if latest is None or (execution.run_id and execution.run_id == latest.run_id):
-        return True
-    target = execution.evaluation.target_materialization_data if execution.evaluation else None
-    return target is not None and target.storage_id == latest.storage_id
-
-
-def _unfinished(instance: dg.DagsterInstance, run_ids: Collection[str]) -> set[str]:
-    runs = instance.get_runs(dg.RunsFilter(run_ids=list(run_ids))) if run_ids else ()
-    return {run.run_id for run in runs if not run.is_finished}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import dagster as dg
+from dagster._core import event_api
 from dagster._core.definitions.asset_checks.asset_check_evaluation import (
     AssetCheckEvaluationTargetMaterializationData,
 )
@@ -15,10 +16,14 @@ from dagster._core.storage.asset_check_execution_record import (
 
 _PAGE_SIZE = 500
 _T = TypeVar("_T")
+_PLANNED = {
+    dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED,
+    dg.DagsterEventType.ASSET_CHECK_EVALUATION_PLANNED,
+}
 
 
 def as_evaluation(
-    result: dg.AssetCheckResult,
+    result: dg.AssetCheckResult | dg.AssetCheckEvaluation,
     materialization: dg.EventLogRecord | None,
     partition: str | None = None,
 ) -> dg.AssetCheckEvaluation:
@@ -59,6 +64,51 @@ def run_began_at(instance: dg.DagsterInstance, run_id: str) -> float | None:
     return first[0].timestamp if first else None
 
 
+def unfinished_runs(instance: dg.DagsterInstance, run_ids: Collection[str]) -> set[str]:
+    runs = instance.get_runs(dg.RunsFilter(run_ids=list(run_ids))) if run_ids else ()
+    return {run.run_id for run in runs if not run.is_finished}
+
+
+def planned_assets(instance: dg.DagsterInstance, run_id: str) -> set[dg.AssetKey]:
+    """Return the assets that a run was launched to materialize or to check."""
+    events = (each.get_dagster_event() for each in instance.all_logs(run_id, of_type=_PLANNED))
+    return {each.asset_key or each.asset_check_planned_data.asset_key for each in events}
+
+
+def partitions_of_run(
+    instance: dg.DagsterInstance,
+    run: dg.DagsterRun,
+    partitions: dg.PartitionsDefinition[str] | None,
+) -> Sequence[str]:
+    """Return the partitions that a run covers, or none if they no longer exist."""
+    only = run.tags.get("dagster/partition")
+    first, last = (
+        run.tags.get(f"dagster/asset_partition_range_{end}", only) for end in ("start", "end")
+    )
+    if not (partitions and first and last):
+        return ()
+    with dg.partition_loading_context(dynamic_partitions_store=instance):
+        if not all(map(partitions.has_partition_key, {first, last})):
+            return ()
+        return partitions.get_partition_keys_in_range(dg.PartitionKeyRange(first, last))
+
+
+def report_in_run(
+    instance: dg.DagsterInstance, run_id: str, evaluation: dg.AssetCheckEvaluation
+) -> bool:
+    """Log a result in a run, in place of the run's own. Return False if the run is gone."""
+    if not (run := instance.get_run_by_id(run_id)):
+        return False
+    event = dg.DagsterEvent(
+        dg.DagsterEventType.ASSET_CHECK_EVALUATION.value,
+        run.job_name,
+        event_specific_data=evaluation,
+        message=f"Check '{evaluation.check_name}' now shows the partition's standing result.",
+    )
+    instance.report_dagster_event(event, run_id)
+    return True
+
+
 def has_partition(
     instance: dg.DagsterInstance, partitions: dg.PartitionsDefinition[str], key: str
 ) -> bool:
@@ -91,21 +141,43 @@ class CheckExecution(NamedTuple):
     run_id: str
     evaluation: dg.AssetCheckEvaluation | None
     """The result, or None if its run has not evaluated the check, and may never."""
+    partition: str | None
+    timestamp: float
+    """When it was first stored, which for a run's check is at the run's launch."""
+
+    def is_of(self, latest: dg.EventLogRecord | None) -> bool:
+        """Return whether the UI takes the result to be about this materialization."""
+        if latest is None or (self.run_id and self.run_id == latest.run_id):
+            return True
+        target = self.evaluation.target_materialization_data if self.evaluation else None
+        if target is None:
+            return latest.timestamp < self.timestamp
+        return target.storage_id == latest.storage_id
 
 
 def latest_executions(
     instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey]
 ) -> dict[dg.AssetKey, CheckExecution]:
     """Return the latest execution of each check by its asset, so pass one check of each."""
-    storage = instance.event_log_storage
-    pages = map(storage.get_latest_asset_check_execution_by_key, _pages(checks))
+    return {check.asset_key: it for check, it in executions_by_check(instance, checks).items()}
+
+
+def executions_by_check(
+    instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey], partition: str | None = None
+) -> dict[dg.AssetCheckKey, CheckExecution]:
+    """Return the latest execution of each check, of this partition or else of any."""
+    fetch = instance.event_log_storage.get_latest_asset_check_execution_by_key
+    only = [event_api.PartitionKeyFilter(key=partition)] if partition else []
     completed = COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
     return {
-        check.asset_key: CheckExecution(
-            it.run_id, it.evaluation if it.status in completed else None
+        check: CheckExecution(
+            it.run_id,
+            it.evaluation if it.status in completed else None,
+            getattr(it, "partition", None),
+            it.create_timestamp,
         )
-        for page in pages
-        for check, it in page.items()
+        for page in _pages(checks)
+        for check, it in fetch(page, *only).items()
     }
 
 
@@ -115,6 +187,17 @@ def latest_materializations(
     """Return an entry for each of these assets that has any event since it was last wiped."""
     entries = (it.asset_entry for page in _pages(keys) for it in instance.get_asset_records(page))
     return {entry.asset_key: entry.last_materialization_record for entry in entries}
+
+
+def wipe_times(
+    instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]
+) -> dict[dg.AssetKey, float]:
+    """Return when each asset was last wiped, or 0. One with no event since then is left out."""
+    entries = (it.asset_entry for page in _pages(keys) for it in instance.get_asset_records(page))
+    return {
+        it.asset_key: (it.asset_details and it.asset_details.last_wipe_timestamp) or 0
+        for it in entries
+    }
 
 
 def _pages(items: Sequence[_T]) -> Iterator[Sequence[_T]]:

@@ -25,6 +25,11 @@ class Step:
         self._context = context
         self.instance = context.instance
         self.run_id = context.run_id
+        self.key = context.step.key
+
+    @property
+    def is_retry(self) -> bool:
+        return self._context.previous_attempt_count > 0
 
     @property
     def repository(self) -> dg.RepositoryDefinition | None:

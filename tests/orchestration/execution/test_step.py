@@ -281,7 +281,8 @@ def test_a_misplaced_write_of_an_io_manager_is_charged_to_the_output_it_handles(
     storage = Storage(lambda name: write("elsewhere" if name == "refunds" else name))
     shop.load(job, resources={"io_manager": storage}).run()
     assert shop.materialized == ["scratch"]
-    assert (shop.statuses("refunds")["output"], shop.statuses("orders")) == ("ERROR", {})
+    assert shop.statuses("refunds")["output"] == "ERROR"
+    assert "was not written" in shop.evaluations("orders")["output"].description
 
 
 def test_a_graph_keeps_apart_the_assets_of_its_ops(shop):

@@ -351,3 +351,18 @@ def test_a_bad_address_is_refused_at_load_and_not_repeated(url):
     with pytest.raises(InvaractError, match="webserver_url") as raised:
         govern(dg.Definitions(), webserver_url=url)
     assert "secret" not in str(raised.value)
+
+
+def test_governance_counts_each_asset_that_has_a_red_check(shop, folder):
+    load(shop, folder)
+    assert shop.run().success
+    save(folder / "report.yaml", AT_ODDS)
+    _, summary = run_governance(shop.defs, shop.instance)
+    assert "1 blocking finding, 2 red assets. Verified: 1 of 3" in summary
+    assert "| Of those, red | 2 |" in summary
+
+    (folder / "stock.yaml").unlink()
+    load(shop, folder)
+    _, summary = run_governance(shop.defs, shop.instance)
+    assert "2 blocking findings, 3 red assets. Verified: 0 of 2" in summary
+    assert "| Of those, red for a lost contract | 1 |" in summary

@@ -158,9 +158,7 @@ def test_after_any_events_one_tick_shows_todays_finding(deployment, seed):
         assert deployment.sensor.last.skip_message == "Nothing has changed.", happened
 
 
-@pytest.mark.parametrize(
-    "event", [Deployment.cancel, Deployment.fail_upstream, Deployment.run_without_checks]
-)
+@pytest.mark.parametrize("event", [Deployment.cancel, Deployment.fail_upstream])
 def test_a_red_lint_that_a_run_has_erased_is_back_at_the_next_tick(deployment, event):
     deployment.edit_role()
     deployment.sensor.tick()

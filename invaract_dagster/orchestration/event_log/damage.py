@@ -1,0 +1,91 @@
+"""Keeps the list of writes that were begun and not seen to end well, until they are mended.
+
+A process that is killed records nothing, so a step adds an entry before it writes, and removes it
+afterwards. The list is a set of dynamic partitions that no asset uses. That is the one store in
+Dagster's public API whose members many processes can add and remove at once, and that one query
+reads for every asset. Events would add one to each good run, and have to be searched.
+"""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from enum import IntEnum
+from typing import Annotated
+
+import dagster as dg
+
+from invaract_dagster.writes.stored import AddedIn, Stored, UnreadableRecordError
+
+_LIST = "invaract_damage"
+# PostgreSQL indexes no member of more than 2,700 bytes.
+_MOST_CHARACTERS_OF_PARTITIONS = 1_000
+
+
+class Extent(IntEnum):
+    """How many of an asset's old rows a change removes. The values are stored."""
+
+    NONE = 0
+    SOME = 1
+    ALL = 2
+
+
+class Damage(Stored):
+    """A write that may have left an asset incomplete. One that replaces as much mends it."""
+
+    asset: tuple[str, ...]
+    partitions: tuple[str | None, ...]
+    run_id: str
+    step_key: str
+    timestamp: float
+    change: str
+    """A few words on the write, such as `overwrite of /lake/orders`."""
+    lost: Annotated[Extent, AddedIn(3)] = Extent.NONE
+    step_has_ended: bool = False
+    """Whether the step is known to be over. If it is not, the step runs as long as its run does."""
+
+
+class DamageList:
+    """The entries of an instance. Each has a text, by which it is removed."""
+
+    def __init__(self, instance: dg.DagsterInstance) -> None:
+        self._instance = instance
+
+    def by_asset(self) -> dict[dg.AssetKey, dict[str, Damage]]:
+        found: dict[dg.AssetKey, dict[str, Damage]] = defaultdict(dict)
+        for text in self._instance.get_dynamic_partitions(_LIST):
+            with suppress(UnreadableRecordError):
+                damage = Damage.from_json(text.partition(" ")[2])
+                found[dg.AssetKey(damage.asset)][text] = damage
+        return dict(found)
+
+    def of(self, key: dg.AssetKey) -> dict[str, Damage]:
+        return self.by_asset().get(key, {})
+
+    def replace(self, old: Iterable[str], new: Iterable[Damage]) -> list[str]:
+        """Add the new entries and return their texts. The old go last, in case of a kill."""
+        texts = [
+            _text(damage.model_copy(update={"partitions": partitions}))
+            for damage in new
+            for partitions in _short_lists(damage.partitions)
+        ]
+        if texts:
+            self._instance.add_dynamic_partitions(_LIST, texts)
+        for text in old:
+            self._instance.delete_dynamic_partition(_LIST, text)
+        return texts
+
+
+def _text(damage: Damage) -> str:
+    # MySQL tells members apart by their first characters, and Dagster forbids three dots.
+    return f"{uuid.uuid4().hex} {json.dumps(damage.to_json())}".replace("..", r".\u002e")
+
+
+def _short_lists(partitions: Sequence[str | None]) -> Iterator[tuple[str | None, ...]]:
+    longest = max((len(json.dumps(each)) + 2 for each in partitions), default=1)
+    size = max(1, _MOST_CHARACTERS_OF_PARTITIONS // longest)
+    for start in range(0, len(partitions), size):
+        yield tuple(partitions[start : start + size])

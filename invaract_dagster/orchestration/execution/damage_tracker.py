@@ -1,0 +1,107 @@
+"""Keeps one asset's entries in the list of damage true while a step writes it."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+from invaract_dagster.guard.sandboxed import active_sandbox
+from invaract_dagster.orchestration.event_log.damage import Damage, DamageList, Extent
+from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
+from invaract_dagster.orchestration.internals import Step
+from invaract_dagster.verify import Report
+
+_LONGEST_CHANGE = 150
+
+
+class DamageTracker:
+    """At each moment, the list says what the asset would have lost if the step were killed."""
+
+    def __init__(self, step: Step, asset: AssetWrites) -> None:
+        self._step, self._asset = step, asset
+        self._list = DamageList(step.instance)
+        self._own: list[str] = []
+        self._lost = Extent.NONE
+        self._change = ""
+        self._earlier: dict[str, Damage] = {}
+        """The entries that were there when the write began. It cannot mend any later ones."""
+        self._is_closed = False
+        self._lock = threading.RLock()
+
+    def open(self) -> None:
+        """Take over from an attempt that was killed, and from the earlier ops of a graph."""
+        step, asset = self._step, self._asset
+        if step.is_retry:
+            for text, each in self._list.of(asset.binding.key).items():
+                if (each.run_id, each.step_key) == (step.run_id, step.key):
+                    self._list.replace([text], [each.model_copy(update={"step_has_ended": True})])
+        if asset.lost(step_failed=True):
+            self.before(asset.changes[-1].write.summary)
+
+    def before_write(self, report: Report) -> None:
+        write = report.write
+        is_change = not report.blocked and (write.lands_rows or write.removes_rows)
+        if not is_change or write.on_stand_ins or not self._asset.binding.owns(report):
+            return
+        if not self._own or self._asset.removed_by(report) > self._lost:
+            self.before(write.summary)
+
+    def before(self, change: str) -> None:
+        """List a change that is about to be made."""
+        with self._lock:
+            if self._is_closed or active_sandbox():
+                return
+            lost = self._asset.lost(step_failed=True)
+            if not self._own or lost > self._lost:
+                listed = self._list.of(self._asset.binding.key)
+                self._earlier = {text: it for text, it in listed.items() if text not in self._own}
+                self._change = change[:_LONGEST_CHANGE]
+                self._list_own(lost)
+
+    def after_write(self) -> None:
+        """Note that less is at stake. A range has many entries, so its step leaves them be."""
+        with self._lock:
+            may_shrink = self._own and self._lost and len(self._asset.partitions) == 1
+            if may_shrink and (lost := self._asset.lost(step_failed=True)) < self._lost:
+                self._list_own(lost)
+
+    def after_materialization(self) -> None:
+        with self._lock:
+            self._mend()
+            if not self._asset.binding.unconfirmed_writes(self._asset.changes):
+                self._own = self._list.replace(self._own, [])
+
+    def close(self, step_failed: bool) -> None:
+        """Leave an entry only if old rows may be gone. An observation tells any other failure."""
+        with self._lock:
+            self._is_closed = True
+            if self._change and (lost := self._asset.lost(step_failed)):
+                self._list_own(lost)
+                self._own = []
+            self._mend()
+            self._own = self._list.replace(self._own, [])
+
+    def _list_own(self, lost: Extent) -> None:
+        damage = Damage(
+            asset=tuple(self._asset.binding.key.path),
+            partitions=tuple(self._asset.partitions),
+            run_id=self._step.run_id,
+            step_key=self._step.key,
+            timestamp=time.time(),
+            change=self._change,
+            lost=lost,
+            step_has_ended=self._is_closed,
+        )
+        self._own, self._lost = self._list.replace(self._own, [damage]), lost
+
+    def _mend(self) -> None:
+        if not self._earlier or (replaced := self._asset.replaced) is None:
+            return
+        written = set(self._asset.partitions) - self._asset.idle_partitions
+        # Another step may have mended other partitions of the same entries since.
+        began = {(it.run_id, it.step_key, it.timestamp) for it in self._earlier.values()}
+        for text, each in self._list.of(self._asset.binding.key).items():
+            is_earlier = (each.run_id, each.step_key, each.timestamp) in began
+            if is_earlier and each.lost <= replaced and not written.isdisjoint(each.partitions):
+                rest = tuple(it for it in each.partitions if it not in written)
+                self._list.replace([text], [each.model_copy(update={"partitions": rest})])
