@@ -124,6 +124,11 @@ def rows(evaluation, table):
     return [{key: cell.replace("\n", "") for key, cell in each.data.items()} for each in records]
 
 
+def unwrapped(markdown):
+    """Without the line breaks that keep an entry within an asset's Overview."""
+    return " ".join(markdown.split())
+
+
 def orders_that(action, **arguments):
     @dg.asset(**arguments)
     def orders():

@@ -12,7 +12,7 @@ from tests.support import servers
 from tests.support.lake import run_governance, save
 from tests.ui import long_names
 from tests.ui.long_names import AMOUNT, ASSET, LEDGER
-from tests.ui.test_ui import expect_at_a_glance, open_check
+from tests.ui.test_ui import expect_at_a_glance, expect_uncut, open_check, row
 
 pytestmark = [pytest.mark.slow, pytest.mark.browser]
 
@@ -73,6 +73,12 @@ def test_a_failed_run_says_without_a_click_that_nothing_was_written(page, projec
 
 def test_a_materialization_shows_which_column_comes_from_which(page):
     page.goto(f"/assets/{LEDGER}?view=events")
-    expect(page.get_by_role("row").filter(has_text=AMOUNT).last).to_contain_text(
-        f"raw_postings.{AMOUNT}"
-    )
+    row(page, "invaract/columns").get_by_text("[Show Markdown]").click()
+    expect(row(page.get_by_role("dialog"), AMOUNT)).to_contain_text(f"raw_postings.{AMOUNT}")
+
+
+def test_the_verdict_is_whole_beside_a_long_path(page):
+    page.goto(f"/assets/{LEDGER}")
+    verdict = row(page, "invaract/verdict").get_by_role("paragraph").first
+    expect(verdict).to_contain_text("No violation of")
+    expect_uncut(page, "invaract/verdict")

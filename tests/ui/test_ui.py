@@ -33,6 +33,22 @@ def row(page, text):
     return page.get_by_role("row").filter(has_text=text).last
 
 
+def expect_uncut(page, entry):
+    """Each line of the entry's value ends within the part of its table that is shown."""
+    overhang = row(page, entry).evaluate(
+        """row => {
+            const shown = row.closest("table").parentElement.getBoundingClientRect();
+            const text = document.createRange();
+            const ends = [...row.querySelectorAll("p")].flatMap(paragraph => {
+                text.selectNodeContents(paragraph);
+                return [...text.getClientRects()].map(line => line.right);
+            });
+            return ends.length ? Math.max(...ends) - shown.right : null;
+        }"""
+    )
+    assert overhang <= 0
+
+
 def screenshot(page, name, down_to):
     """Right of the navigation, and no lower than `down_to`: further down come local paths."""
     if folder := os.environ.get("SCREENSHOTS"):
@@ -67,11 +83,25 @@ def test_an_asset_shows_its_columns_and_contract(page):
     expect(link).to_have_attribute("href", re.compile("contracts/customer_position.yaml"))
 
 
+def test_a_materialization_opens_with_its_verdict_and_shows_no_hash(page):
+    page.goto("/assets/customer_position")
+    first = row(page, "invaract/verdict").locator("../tr[1]")
+    expect(first.get_by_role("paragraph").first).to_have_text(
+        "No violation of customer_position@1.0.0 in 1 write."
+    )
+    expect(row(page, "invaract/logic").get_by_role("paragraph").first).to_contain_text("No recent")
+    expect_uncut(page, "invaract/verdict")
+    expect_uncut(page, "invaract/logic")
+    expect(row(page, "invaract/fingerprints")).to_contain_text("[Show JSON]")
+    row(page, "invaract/columns").get_by_text("[Show Markdown]").click()
+    expect(row(page, "vendor_feed.balance_date")).to_be_in_viewport(ratio=1)
+
+
 def test_a_green_check_says_what_it_verified(page):
     open_check(page, "orders_summary", "contract_roles")
     expect_result(page, "Passed")
     expect_at_a_glance(page, "No violation of order_reporting@1.0.0 in 1 write.")
-    expect(row(page, re.compile(r"orders.\s?amount -> revenue"))).to_contain_text("Conforms")
+    expect(row(page, "orders.amount -> revenue")).to_contain_text("Conforms")
 
 
 def test_a_blocked_write_shows_its_reason_and_fix_without_a_click(page):
@@ -95,6 +125,7 @@ def test_the_sensor_puts_its_finding_on_the_asset(page):
     expect_result(page, "Failed")
     expect_at_a_glance(page, re.compile("lacks the tag 'pii'.*bronze/customers.email"))
     expect_at_a_glance(page, re.compile(r"^Fix: .*sensitivityTags: \[pii\]"))
+    expect(row(page, "lacks the tag")).to_contain_text("of mailing_list@1.0.0 lacks")
     screenshot(page, "lost-tag", down_to=page.get_by_text("Evaluation result").locator(".."))
 
 

@@ -17,6 +17,7 @@ from invaract_dagster.text import counted, first_few
 from invaract_dagster.verify import Aspect, Report, Verdict, Violation
 from invaract_dagster.verify.refusal import changes_made
 
+FAILED_WRITE_FIX = "Find the cause in the log of that run, correct it, and write the data again."
 _MAX_NAMED = 3
 
 
@@ -60,15 +61,15 @@ def check_result(
 ) -> dg.AssetCheckResult:
     problems = [each for each in _worst_first(findings.problems) if each.aspect is aspect]
     summary = _reasons(problems) if problems else _passing_summary(binding, aspect, findings)
-    fix = problems[0].violation.remediation if problems and problems[0].violation else ""
+    fix, contract = _fix(problems, findings), binding.config.contract.reference
     return dg.AssetCheckResult(
         asset_key=binding.key,
         check_name=check_name(aspect),
         passed=not problems,
         severity=problems[0].severity if problems else dg.AssetCheckSeverity.ERROR,
-        description=check_description(summary, fix, _still_bad(findings.elsewhere)),
+        description=check_description(summary, fix, _still_bad(findings.elsewhere), contract),
         metadata={
-            "contract": binding.config.contract.reference,
+            "contract": contract,
             **(_tables(aspect, problems, findings) if has_tables else {}),
         },
     )
@@ -82,6 +83,18 @@ def changes_lead(changes: Sequence[str], most: int = _MAX_NAMED) -> str:
 def _worst_first(problems: Iterable[CheckFailure]) -> list[CheckFailure]:
     distinct = dict.fromkeys(problems)
     return sorted(distinct, key=lambda each: each.severity is not dg.AssetCheckSeverity.ERROR)
+
+
+def _fix(problems: Sequence[CheckFailure], findings: CheckFindings) -> str:
+    """Return the fix for a check's worst problem, or for the block that a passed check tells of."""
+    if not problems and findings.reports and Outcome.BLOCKED in findings.outcomes:
+        problems = _worst_first(findings.problems)
+    if not problems:
+        return ""
+    if problems[0].violation:
+        return problems[0].violation.remediation
+    has_failed = findings.outcomes & {Outcome.FAILED, Outcome.UNFINISHED}
+    return FAILED_WRITE_FIX if has_failed else ""
 
 
 def _reasons(problems: Sequence[CheckFailure]) -> str:

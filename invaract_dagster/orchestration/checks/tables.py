@@ -1,24 +1,27 @@
 """The tables of an asset check, kept narrow enough for a screen of 1280 pixels.
 
 Dagster makes a column as wide as its longest word, and the whole page as wide as the table, which
-pushes the check's description off the screen. So where a table would not fit, its longest words
-get line breaks. Removing those gives the text back.
+pushes the check's description off the screen. So where the columns would not fit side by side, some
+are joined to the one that has the row's text. Only a word that is too long even for that column
+gets line breaks, and removing those gives the word back.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
+
+from invaract_dagster.orchestration.markdown import pieces_of
 
 Rows = Sequence[Mapping[str, str]]
 
 _MAX_ROWS = 200
 # In characters: the width of the page, and what each column adds to that of its text.
-_PAGE_WIDTH, _PADDING, _NARROWEST = 78, 2, 8
-_NEVER_BROKEN = {"level", "outcome", "result", "role", "type", "verdict"}
+_PAGE_WIDTH, _PADDING = 78, 2
+_NEVER_JOINED = {"level", "outcome", "result", "verdict"}
 _WORD = re.compile(r"\S+")
 
 
@@ -35,20 +38,44 @@ def tables(rows_by_name: Mapping[str, Rows], beside: Sequence[str] = ()) -> dict
 
 
 def _table(rows: Rows, width: int) -> dg.TableMetadataValue:
-    widths = {
-        column: max(len(word) for row in rows for word in (column, *row[column].split()))
-        for column in rows[0]
-    }
-    breakable = [column for column in widths if column not in _NEVER_BROKEN]
-    for _ in range(sum(widths.values()) + _PADDING * len(widths) - width):
-        widest = max(breakable, key=widths.__getitem__)
-        widths[widest] = max(widths[widest] - 1, _NARROWEST)
+    columns = list(rows[0])
+    text_column = "message" if "message" in columns else columns[-1]
+    widths = _widths(rows)
+    # A fix reads as well after its message as beside it, so it is joined first.
+    joinable = sorted(
+        (each for each in columns if each != text_column and each not in _NEVER_JOINED),
+        key=lambda column: (column != "remediation", -widths[column]),
+    )
+    narrowed = rows
+    for count in range(1, len(joinable) + 1):
+        if sum(widths.values()) <= width:
+            break
+        narrowed = [_joined(row, joinable[:count], text_column) for row in rows]
+        widths = _widths(narrowed)
+    room = width - sum(widths.values()) + widths[text_column] - _PADDING
     return dg.MetadataValue.table(
-        [dg.TableRecord({it: _broken(row[it], widths[it]) for it in widths}) for row in rows]
+        [dg.TableRecord({**row, text_column: _broken(row[text_column], room)}) for row in narrowed]
     )
 
 
+def _widths(rows: Rows) -> dict[str, int]:
+    return {
+        column: _PADDING + max(len(word) for row in rows for word in (column, *row[column].split()))
+        for column in rows[0]
+    }
+
+
+def _joined(row: Mapping[str, str], moved: Collection[str], text_column: str) -> dict[str, str]:
+    """Return the row with the cells of the `moved` columns in its text, in their own order."""
+    columns, text = list(row), row[text_column]
+    position = columns.index(text_column)
+    before = [row[each] for each in columns[:position] if each in moved and row[each]]
+    for column in columns[position:]:
+        if column in moved and row[column]:
+            text = f"{text.removesuffix('.')}. {column.capitalize()}: {row[column]}"
+    kept = {column: cell for column, cell in row.items() if column not in moved}
+    return {**kept, text_column: ": ".join([*before, text])}
+
+
 def _broken(text: str, width: int) -> str:
-    """Break each word that is wider than this, after a separator if it has one."""
-    piece = re.compile(rf".{{1,{width}}}$|.{{0,{width - 1}}}[_./:-]|.{{{width}}}")
-    return _WORD.sub(lambda word: "\n".join(piece.findall(word[0])), text)
+    return _WORD.sub(lambda word: "\n".join(pieces_of(word[0], width)), text)

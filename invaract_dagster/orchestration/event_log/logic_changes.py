@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import dagster as dg
 
 from invaract_dagster.orchestration.binding.model import Binding, plain_value
 from invaract_dagster.orchestration.event_log.attempts import STAND_INS_KEY
-from invaract_dagster.text import printable
+from invaract_dagster.orchestration.markdown import LINKED_LENGTH, narrow_paragraphs
 from invaract_dagster.verify import Report, UnreadableRecordError
 from invaract_dagster.writes.fingerprints import (
     Fingerprints,
@@ -19,7 +20,7 @@ from invaract_dagster.writes.fingerprints import (
     merged,
     without_run_values,
 )
-from invaract_dagster.writes.stored import Stored
+from invaract_dagster.writes.stored import AddedIn, Stored
 
 FINGERPRINTS_KEY = "invaract/fingerprints"
 LOGIC_KEY = "invaract/logic"
@@ -33,6 +34,12 @@ class _StoredLogic(Stored):
     fingerprints: Fingerprints
     partitions: str
     """A hash of the run's partition keys less their dates, since a job's logic may name its key."""
+    padding: Annotated[str, AddedIn(3)] = ""
+    """Spaces that make the JSON so long that Dagster shows a link, and not lines of hashes."""
+
+    def padded(self) -> _StoredLogic:
+        missing = LINKED_LENGTH - len(json.dumps(self.to_json()))
+        return self.model_copy(update={"padding": " " * missing})
 
 
 class LogicTracker:
@@ -49,12 +56,11 @@ class LogicTracker:
         current = merged(it.write.fingerprints for it in own if it.write.lands_rows)
         if current is None:
             return {}
-        stored = _StoredLogic(fingerprints=current, partitions=self._partitions)
+        stored = _StoredLogic(fingerprints=current, partitions=self._partitions).padded()
         summary, details = self._comparison(current)
-        if current.not_covered:
-            summary += f" Not covered: {'; '.join(current.not_covered)}."
+        caveat = f"Not covered: {'; '.join(current.not_covered)}." if current.not_covered else ""
         return {
-            LOGIC_KEY: dg.MetadataValue.text(printable(summary)),
+            LOGIC_KEY: dg.MetadataValue.md(narrow_paragraphs(summary, caveat)),
             **details,
             FINGERPRINTS_KEY: dg.MetadataValue.json(stored.to_json()),
         }

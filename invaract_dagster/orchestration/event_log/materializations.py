@@ -8,24 +8,28 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.contract.locations import is_pattern
-from invaract_dagster.orchestration.binding.matching import key_for_location
 from invaract_dagster.orchestration.binding.model import Binding
-from invaract_dagster.orchestration.event_log.attempts import sandbox_metadata
-from invaract_dagster.orchestration.markdown import markdown_table
-from invaract_dagster.verify import Report
+from invaract_dagster.orchestration.event_log.attempts import has_nothing_to_write, sandbox_metadata
+from invaract_dagster.orchestration.event_log.column_sources import lineage_metadata
+from invaract_dagster.orchestration.markdown import narrow_paragraphs
+from invaract_dagster.text import counted, quoted_list
+from invaract_dagster.verify import Report, Verdict
 
 
 def materialization_metadata(
     binding: Binding, reports: Sequence[Report], given: Mapping[str, Any], is_one_of_many: bool
 ) -> dict[str, Any]:
-    """Return the metadata that the asset gave, with the lineage and the size of its writes.
+    """Return the metadata that the asset gave, after the verdict, size and lineage of its writes.
 
+    Dagster shows an event's entries in this order.
     `is_one_of_many` says that the same writes stand behind other partitions' materializations.
     """
     landed = [each for each in reports if binding.owns(each) and each.counts_as_landed]
+    verdict = _verdict(binding, reports, is_idle=has_nothing_to_write(given))
     return {
-        **_lineage_metadata(binding, landed),
+        "invaract/verdict": dg.MetadataValue.md(narrow_paragraphs(*verdict)),
         **statistics_metadata(binding, landed, is_one_of_many),
+        **lineage_metadata(binding, landed),
         **given,
         **sandbox_metadata(),
     }
@@ -41,12 +45,12 @@ def statistics_metadata(
     """
     if not landed or any(each.write.on_stand_ins for each in landed):
         return {}
-    counted = () if is_one_of_many else [each.statistics for each in landed]
-    rows, last = _total([each.row_count for each in counted]), landed[-1].statistics
+    shares = () if is_one_of_many else [each.statistics for each in landed]
+    rows, last = _total([each.row_count for each in shares]), landed[-1].statistics
     found = {
         "dagster/row_count": rows if _is_whole_asset(binding, landed) else None,
         "invaract/rows_written": rows,
-        "invaract/bytes_written": _total([each.bytes_written for each in counted]),
+        "invaract/bytes_written": _total([each.bytes_written for each in shares]),
         "invaract/delta_version": last.delta_version,
         # The UI would round a number of this size.
         "invaract/iceberg_snapshot_id": last.iceberg_snapshot_id and str(last.iceberg_snapshot_id),
@@ -69,29 +73,33 @@ def _is_whole_asset(binding: Binding, landed: Sequence[Report]) -> bool:
     )
 
 
-def _lineage_metadata(binding: Binding, reports: Sequence[Report]) -> dict[str, Any]:
-    """Return column lineage, and the same as a table, since open-source Dagster draws none."""
-    sources: dict[str, dict[str, None]] = {}
-    for report in reports:
-        for column, names in report.column_lineage.items():
-            sources.setdefault(column, {}).update(dict.fromkeys(names))
-    if not sources:
-        return {}
-    deps = {
-        column: list(dict.fromkeys(_column_dep(binding, name) for name in names))
-        for column, names in sources.items()
-    }
-    rows = [(column, ", ".join(names) or "none proven") for column, names in sources.items()]
-    return {
-        "dagster/column_lineage": dg.TableColumnLineage(deps),
-        "invaract/columns": dg.MetadataValue.md(markdown_table(("Column", "Comes from"), rows)),
-    }
-
-
-def _column_dep(binding: Binding, source: str) -> dg.TableColumnDep:
-    """Split `input name.column` into an asset and a column. Either half may have dots."""
-    keys = binding.config.input_keys
-    if name := max((each for each in keys if source.startswith(f"{each}.")), key=len, default=""):
-        return dg.TableColumnDep(keys[name], source[len(name) + 1 :])
-    location, _, column = source.rpartition(".")
-    return dg.TableColumnDep(key_for_location(location), column)
+def _verdict(binding: Binding, reports: Sequence[Report], is_idle: bool) -> list[str]:
+    """Return paragraphs on the writes behind a materialization: the verdict, its reason and fix."""
+    contract, output = binding.config.contract.reference, binding.config.output.name
+    if violations := [each for report in reports for each in report.main_violations]:
+        first, count = violations[0], counted(len(violations), "violation")
+        return [
+            f"Materialized in warn mode, with {count} of {contract}.",
+            f"{first.type}: {first.message}",
+            f"Fix: {first.remediation}",
+        ]
+    own = [each for each in reports if binding.owns(each)]
+    if not own and is_idle:
+        return [f"Nothing to write to the output '{output}' of {contract}."]
+    if not own:
+        return [
+            f"Not verified: no write to the output '{output}' of {contract} was observed.",
+            "The check contract_output has the fix.",
+        ]
+    verdict = f"No violation of {contract} in {counted(len(own), 'write')}."
+    roles = (role for report in own for role in report.roles)
+    contradicted = dict.fromkeys(it.dataset for it in roles if it.verdict is Verdict.CONTRADICTS)
+    unproven = {each.message for report in own for each in report.unproven}
+    caveats = []
+    if binding.unconfirmed_writes(own):
+        caveats.append("Not known to have landed: see contract_output.")
+    if contradicted:
+        caveats.append(f"Role contradicted by {quoted_list(contradicted)}: see contract_roles.")
+    if unproven:
+        caveats.append(f"Unproven: {counted(len(unproven), 'fact')}, listed in the checks.")
+    return [verdict, *caveats]

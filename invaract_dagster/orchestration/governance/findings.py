@@ -12,12 +12,19 @@ import pydantic
 
 from invaract_dagster.documents import Problem
 from invaract_dagster.lint.findings import Level, LintFinding, problem_finding
+from invaract_dagster.orchestration.binding.model import OUTPUT_KEY
+from invaract_dagster.orchestration.markdown import escaped_line
 from invaract_dagster.text import place_text
 from invaract_dagster.verify import Verdict
 from invaract_dagster.writes.stored import AddedIn, Value
 
 LINT_CHECK = "contract_lint"
 RUNS_WILL_FAIL = "Until that is fixed, every run of this code location will fail as it starts."
+RESTORE_OR_LET_GO = (
+    "Restore the contract's file. Do not just reload the code location: if no contract declares "
+    "the asset's output, a reload removes its checks and it runs unguarded. To let an asset go on "
+    f'purpose, give it metadata={{"{OUTPUT_KEY}": False}}, and then reload.'
+)
 
 # These are unproven, but two contracts disagree and their authors can settle it.
 _DISAGREEMENTS = {"several_producers", "control_or_data_asset", "suffix_match"}
@@ -75,6 +82,16 @@ def _is_only_a_note(found: LintFinding) -> bool:
     if found.check in _ADVICE:
         return not found.is_unevaluated
     return found.verdict is Verdict.CANNOT_DETERMINE and found.check not in _DISAGREEMENTS
+
+
+def note_items(findings: Iterable[StoredFinding]) -> list[list[str]]:
+    """Return a summary's item for each note. A note fails nothing, so its advice is not a fix."""
+    items = []
+    for note in (each for each in findings if each.level is Level.OK):
+        where = f" ({note.where})" if note.where else ""
+        advice = f" *Optional:* {escaped_line(note.remediation)}" if note.remediation else ""
+        items.append([escaped_line(f"{note.message.removesuffix('.')}{where}.") + advice])
+    return items
 
 
 def load_failures(noun: str, problems: Iterable[Problem]) -> list[LintFinding]:

@@ -9,7 +9,7 @@ import dagster as dg
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import OUTPUT_KEY, plain_value
-from invaract_dagster.orchestration.governance.findings import LINT_CHECK
+from invaract_dagster.orchestration.governance.findings import LINT_CHECK, RESTORE_OR_LET_GO
 from invaract_dagster.orchestration.governance.snapshot import LintInputs
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import first_few
@@ -39,8 +39,7 @@ def lost_finding(keys: Sequence[dg.AssetKey]) -> LintFinding:
         Level.FAIL,
         "lost_contract",
         f"{subject} {names} had a contract and {verb} none now, so no write is verified.",
-        "Restore the contract's file. To let an asset go on purpose, give it "
-        f'metadata={{"{OUTPUT_KEY}": False}}. Then reload the code location.',
+        RESTORE_OR_LET_GO,
     )
 
 

@@ -108,7 +108,7 @@ def test_a_file_that_breaks_or_goes_is_a_finding_on_its_assets(folder, sensor, t
     file.unlink() if text is None else file.write_text(text)
     reported = sensor.tick()
     assert statuses(reported) == {"stock": "ERROR"}
-    assert f", at {folder.name}/{file.name}" in rows(reported["stock"], "findings")[0]["check"]
+    assert f", at {folder.name}/{file.name}" in str(rows(reported["stock"], "findings")[0])
     save(file, contract("stock"))
     assert statuses(sensor.tick()) == {"stock": "passed"}
 

@@ -1,0 +1,139 @@
+"""What a person needs comes first, and is whole: the verdict, the contract and the fix."""
+
+import dagster as dg
+import pytest
+from pyspark.sql import functions as F
+
+from invaract_dagster.guard import submit
+from invaract_dagster.orchestration.checks.tables import tables
+from invaract_dagster.writes.outcome import WriteOutcome
+from tests.support.shop import bad_write, describe, orders_that, unwrapped, write
+
+PASSED = "No violation of sales@1.0.0 in 1 write."
+FINDING = {
+    "level": "FAIL",
+    "check": "sensitivity_tag_propagation, at contracts/mailing_list.yaml:24",
+    "message": "'address' of mailing_list@1.0.0 lacks the tag 'pii': gold/customer_master.email",
+    "remediation": "Give the field `sensitivityWaivers: [{tag: pii}]`.",
+}
+
+
+def unfinished_write():
+    submit([describe()], outcome=WriteOutcome())
+
+
+def failed_write():
+    outcome = WriteOutcome()
+    submit([describe()], outcome=outcome)
+    outcome.fail()
+    raise RuntimeError("the disk is full")
+
+
+def nothing_to_write():
+    return dg.MaterializeResult(metadata={"invaract/nothing_to_write": True})
+
+
+@pytest.mark.parametrize(
+    ("action", "mode", "said"),
+    [
+        (write, "enforce", [PASSED]),
+        (lambda: write(from_read=1), "enforce", [PASSED, "Role contradicted by 'calendar'"]),
+        (unfinished_write, "enforce", [PASSED, "Not known to have landed"]),
+        (nothing_to_write, "enforce", ["Nothing to write to the output 'orders' of sales@1.0.0."]),
+        (lambda: None, "enforce", ["Not verified: no write", "sales@1.0.0"]),
+        (
+            bad_write,
+            "warn",
+            [
+                "Materialized in warn mode, with 1 violation of sales@1.0.0. MISSING_OUTPUT_",
+                "Fix: ",
+            ],
+        ),
+    ],
+)
+def test_a_materialization_opens_with_its_verdict(shop, action, mode, said):
+    shop.load(orders_that(action), mode=mode).run()
+    key, verdict = next(iter(shop.metadata().items()))
+    assert key == "invaract/verdict"
+    assert unwrapped(verdict).startswith(said[0])
+    assert said[-1] in unwrapped(verdict)
+
+
+def test_each_column_says_what_it_comes_from(shop, spark, tmp_path):
+    spark.range(3).write.parquet(f"{tmp_path}/bronze/raw")
+
+    @dg.asset
+    def refunds():
+        counts = spark.read.parquet(f"{tmp_path}/bronze/raw").groupBy("id").count()
+        counts.select(
+            "*",
+            F.lit("web").alias("channel"),
+            F.lit(None).cast("int").alias("spare"),
+            F.expr("row_number() OVER (ORDER BY id)").alias("place"),
+        ).write.parquet(f"{tmp_path}/gold/refunds")
+
+    assert shop.load(refunds).run().success
+    table = shop.metadata("refunds")["invaract/columns"]
+    assert table.rstrip().splitlines()[2:] == [
+        "| id | raw.id |",
+        "| count | the rows of raw if it is a count; otherwise constant or generated |",
+        "| channel | no input's column: constant or generated |",
+        "| spare | always null |",
+        "| place | possibly raw.id |",
+    ]
+    assert len(table) >= 1000, "It is too wide for the Overview, so it must open in a dialog"
+
+
+def test_an_untraced_column_is_not_called_constant(shop):
+    untraced = describe().model_copy(update={"lineage": None, "untraced": "the plan is too deep"})
+    shop.load(orders_that(lambda: submit([untraced]))).run()
+    assert "| id | unknown: the plan is too deep |" in shop.metadata()["invaract/columns"]
+    assert "Unproven: " in shop.metadata()["invaract/verdict"]
+
+
+def test_whichever_check_is_opened_after_a_refusal_has_the_contract_and_the_fix(shop):
+    shop.load(orders_that(bad_write)).run()
+    checks = shop.evaluations()
+    reason, reference, fix = checks["output"].description.split("\n\n")
+    assert reason.startswith("The write was blocked, and nothing was written. MISSING_OUTPUT_FIELD")
+    assert (reference, fix[:8]) == ("**Contract:** sales@1.0.0", "**Fix:**")
+    reason, same_fix = checks["inputs"].description.split("\n\n")
+    assert reason.startswith("No violation of sales@1.0.0 here, but contract_output failed.")
+    assert same_fix == fix
+
+
+def test_the_check_of_a_failed_write_has_a_fix(shop):
+    shop.load(orders_that(failed_write)).run()
+    assert "**Fix:** Find the cause in the log" in shop.evaluations()["output"].description
+
+
+def test_a_step_that_fails_for_a_missing_write_has_the_contract_and_the_fix(shop):
+    result = shop.load(orders_that(lambda: None)).run(dg.AssetSelection.all().without_checks())
+    reason, reference, fix = result.failure_data_for_node("orders").error.message.splitlines()
+    assert "orders: MISSING_OUTPUT" in reason
+    assert reference == "Contract: sales@1.0.0"
+    assert fix.startswith("Fix: Write the output")
+
+
+def shown(row):
+    (record,) = tables({"findings": [row]})["findings"].records
+    return record.data
+
+
+def test_a_table_that_fits_keeps_its_columns():
+    row = {**FINDING, "check": "binding", "message": "It is gone.", "remediation": "Restore it."}
+    assert shown(row) == row
+
+
+def test_a_table_that_does_not_fit_joins_columns_and_keeps_each_word_whole():
+    message = f"{FINDING['message']}. Remediation: {FINDING['remediation']}"
+    assert shown(FINDING) == {"level": "FAIL", "check": FINDING["check"], "message": message}
+    name = "customer_position_by_legal_entity_and_trading_book@1.0.0"
+    row = shown({**FINDING, "message": name, "remediation": ""})
+    assert row == {"level": "FAIL", "message": f"{FINDING['check']}: {name}"}
+
+
+def test_a_path_that_is_wider_than_the_page_is_broken_between_its_folders():
+    bucket = "s3://enterprise-analytics-lakehouse-production.invalid/"
+    row = shown({"level": "FAIL", "message": f"{bucket}customer_reporting/daily_orders"})
+    assert row["message"].splitlines() == [bucket, "customer_reporting/daily_orders"]
