@@ -134,6 +134,6 @@ def test_a_table_that_does_not_fit_joins_columns_and_keeps_each_word_whole():
 
 
 def test_a_path_that_is_wider_than_the_page_is_broken_between_its_folders():
-    bucket = "s3://enterprise-analytics-lakehouse-production.invalid/"
+    bucket = "s3://enterprise.analytics.lakehouse.production.invalid/"
     row = shown({"level": "FAIL", "message": f"{bucket}customer_reporting/daily_orders"})
     assert row["message"].splitlines() == [bucket, "customer_reporting/daily_orders"]

@@ -22,7 +22,8 @@ _MAX_ROWS = 200
 # In characters: the width of the page, and what each column adds to that of its text.
 _PAGE_WIDTH, _PADDING = 78, 2
 _NEVER_JOINED = {"level", "outcome", "result", "verdict"}
-_WORD = re.compile(r"\S+")
+# A browser ends a line at a space, or after a hyphen within a word.
+_WORD = re.compile(r"\S+?(?:(?<=[^\W_])-(?=[^\W_])|(?!\S))")
 
 
 def tables(rows_by_name: Mapping[str, Rows], beside: Sequence[str] = ()) -> dict[str, Any]:
@@ -59,10 +60,8 @@ def _table(rows: Rows, width: int) -> dg.TableMetadataValue:
 
 
 def _widths(rows: Rows) -> dict[str, int]:
-    return {
-        column: _PADDING + max(len(word) for row in rows for word in (column, *row[column].split()))
-        for column in rows[0]
-    }
+    texts = {column: " ".join([column, *(row[column] for row in rows)]) for column in rows[0]}
+    return {column: _PADDING + max(map(len, _WORD.findall(it))) for column, it in texts.items()}
 
 
 def _joined(row: Mapping[str, str], moved: Collection[str], text_column: str) -> dict[str, str]:

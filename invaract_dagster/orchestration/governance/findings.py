@@ -89,7 +89,7 @@ def note_items(findings: Iterable[StoredFinding]) -> list[list[str]]:
     items = []
     for note in (each for each in findings if each.level is Level.OK):
         where = f" ({note.where})" if note.where else ""
-        advice = f" *Optional:* {escaped_line(note.remediation)}" if note.remediation else ""
+        advice = f" **Optional:** {escaped_line(note.remediation)}" if note.remediation else ""
         items.append([escaped_line(f"{note.message.removesuffix('.')}{where}.") + advice])
     return items
 

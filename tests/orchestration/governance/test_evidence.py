@@ -33,7 +33,8 @@ def materialize_without_checks(shop):
 
 
 def failures(evaluation):
-    return [it["message"] for it in rows(evaluation, "findings") if it["level"] == "FAIL"]
+    failed = (it["message"] for it in rows(evaluation, "findings") if it["level"] == "FAIL")
+    return [message.partition(" Remediation: ")[0].removesuffix(".") for message in failed]
 
 
 def test_every_way_of_linting_finds_the_same(tmp_path, monkeypatch, capsys):
@@ -56,7 +57,7 @@ def test_every_way_of_linting_finds_the_same(tmp_path, monkeypatch, capsys):
     assert main(["lint", str(folder), *flags, "--format", "json"]) == 1
     found = [it for it in json.loads(capsys.readouterr().out)["findings"] if it["level"] == "FAIL"]
     assert [it["check"] for it in found] == ["sensitivity_tag_propagation", "replay"]
-    assert by_sensor == by_job == [it["message"] for it in found]
+    assert by_sensor == by_job == [it["message"].removesuffix(".") for it in found]
 
     with dg.DagsterInstance.get() as instance:
         damaged = {WRITES_KEY: dg.MetadataValue.json([{"formatVersion": 99}])}
