@@ -9,7 +9,7 @@ from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.shop import bad_write, describe, orders_that, unwrapped, write
 
-PASSED = "No violation of sales@1.0.0 in 1 write."
+PASSED = "Materialized with no violation of sales@1.0.0 in 1 write."
 FINDING = {
     "level": "FAIL",
     "check": "sensitivity_tag_propagation, at contracts/mailing_list.yaml:24",

@@ -80,5 +80,5 @@ def test_a_materialization_shows_which_column_comes_from_which(page):
 def test_the_verdict_is_whole_beside_a_long_path(page):
     page.goto(f"/assets/{LEDGER}")
     verdict = row(page, "invaract/verdict").get_by_role("paragraph").first
-    expect(verdict).to_contain_text("No violation of")
+    expect(verdict).to_contain_text("no violation of")
     expect_uncut(page, "invaract/verdict")

@@ -87,7 +87,7 @@ def test_a_materialization_opens_with_its_verdict_and_shows_no_hash(page):
     page.goto("/assets/customer_position")
     first = row(page, "invaract/verdict").locator("../tr[1]")
     expect(first.get_by_role("paragraph").first).to_have_text(
-        "No violation of customer_position@1.0.0 in 1 write."
+        "Materialized with no violation of customer_position@1.0.0 in 1 write."
     )
     expect(row(page, "invaract/logic").get_by_role("paragraph").first).to_contain_text("No recent")
     expect_uncut(page, "invaract/verdict")

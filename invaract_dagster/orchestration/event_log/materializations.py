@@ -91,7 +91,7 @@ def _verdict(binding: Binding, reports: Sequence[Report], is_idle: bool) -> list
             f"Not verified: no write to the output '{output}' of {contract} was observed.",
             "The check contract_output has the fix.",
         ]
-    verdict = f"No violation of {contract} in {counted(len(own), 'write')}."
+    verdict = f"Materialized with no violation of {contract} in {counted(len(own), 'write')}."
     roles = (role for report in own for role in report.roles)
     contradicted = dict.fromkeys(it.dataset for it in roles if it.verdict is Verdict.CONTRADICTS)
     unproven = {each.message for report in own for each in report.unproven}
