@@ -107,6 +107,15 @@ def test_the_check_of_a_failed_write_has_a_fix(shop):
     assert "**Fix:** Find the cause in the log" in shop.evaluations()["output"].description
 
 
+def test_the_sibling_of_a_refused_asset_points_to_the_fix(shop):
+    @dg.multi_asset(specs=[dg.AssetSpec("orders"), dg.AssetSpec("refunds")])
+    def both():
+        bad_write()
+
+    shop.load(both).run()
+    assert "**Fix:** Follow the fix in" in shop.evaluations("refunds")["output"].description
+
+
 def test_a_step_that_fails_for_a_missing_write_has_the_contract_and_the_fix(shop):
     result = shop.load(orders_that(lambda: None)).run(dg.AssetSelection.all().without_checks())
     reason, reference, fix = result.failure_data_for_node("orders").error.message.splitlines()

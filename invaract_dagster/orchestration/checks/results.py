@@ -17,7 +17,13 @@ from invaract_dagster.text import counted, first_few
 from invaract_dagster.verify import Aspect, Report, Verdict, Violation
 from invaract_dagster.verify.refusal import changes_made
 
-FAILED_WRITE_FIX = "Find the cause in the log of that run, correct it, and write the data again."
+_FAILED_WRITE_FIX = "Find the cause in the log of that run, correct it, and repeat the write."
+FIX_BY_OUTCOME = {
+    Outcome.FAILED: _FAILED_WRITE_FIX,
+    Outcome.UNFINISHED: _FAILED_WRITE_FIX,
+    Outcome.NOT_WRITTEN: "Follow the fix in the error of that run's step, and materialize again.",
+}
+"""What to do after an attempt that went wrong with no violation of its own."""
 _MAX_NAMED = 3
 
 
@@ -93,8 +99,7 @@ def _fix(problems: Sequence[CheckFailure], findings: CheckFindings) -> str:
         return ""
     if problems[0].violation:
         return problems[0].violation.remediation
-    has_failed = findings.outcomes & {Outcome.FAILED, Outcome.UNFINISHED}
-    return FAILED_WRITE_FIX if has_failed else ""
+    return next((fix for each, fix in FIX_BY_OUTCOME.items() if each in findings.outcomes), "")
 
 
 def _reasons(problems: Sequence[CheckFailure]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.orchestration.binding.model import Binding, plain_value
-from invaract_dagster.orchestration.checks.results import FAILED_WRITE_FIX, changes_lead
+from invaract_dagster.orchestration.checks.results import FIX_BY_OUTCOME, changes_lead
 from invaract_dagster.orchestration.event_log.attempts import (
     CHANGES_KEY,
     OUTCOME_KEY,
@@ -17,8 +17,7 @@ from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.verify import Report
 
 _FIXES = {
-    Outcome.FAILED: FAILED_WRITE_FIX,
-    Outcome.UNFINISHED: FAILED_WRITE_FIX,
+    **FIX_BY_OUTCOME,
     Outcome.NO_WRITE: "The asset's check contract_output says how to write or declare the output.",
 }
 
