@@ -62,7 +62,8 @@ def test_the_summary_leads_with_what_is_red_and_its_fix(page, project):
     page.get_by_text("[Show Markdown]").first.click()
     dialog = page.get_by_role("dialog")
     for text in ("but a SOURCE", "Fix: Declare input", "MISSING_INPUT", "Fix: Read"):
-        expect(dialog.get_by_role("paragraph").filter(has_text=text)).to_be_in_viewport(ratio=1)
+        paragraph = dialog.get_by_role("paragraph").filter(has_text=text).first
+        expect(paragraph).to_be_in_viewport(ratio=1)
     assert str(folder) not in dialog.inner_text()
 
 
