@@ -10,7 +10,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from functools import partial
 
-from invaract_dagster.contract import Contract, load_contract
+from invaract_dagster.contract import Contract, Dataset, load_contract
 from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.references import with_locations
 from invaract_dagster.errors import is_interrupt
@@ -39,11 +39,13 @@ from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, write_eve
 from invaract_dagster.writes.matching import (
     holds_same_rows,
     is_same_place,
+    is_write_to,
     matching_inputs,
     matching_output,
 )
 from invaract_dagster.writes.model import Engine, ObservedDataset, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
+from invaract_dagster.writes.own_partitions import compare_with_run
 
 _log = logging.getLogger("invaract_dagster")
 _statement: ContextVar[Sequence[ObservedWrite]] = ContextVar("invaract_statement", default=())
@@ -327,6 +329,58 @@ class Guard(Watcher):
         found = ("constraint_results", "uncheckable_rows", "unchecked")
         return write.model_copy(update={name: getattr(verified, name) for name in found})
 
+    def with_value_facts(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+        if self.is_dry_run or write.unverifiable:
+            return write
+        try:
+            if reason := self._replaced_input(write, settings):
+                return write.model_copy(update={"unverifiable": reason})
+            return self._with_partitioned_run(write, settings)
+        except Exception as error:
+            return unverified(write, error)
+
+    def _with_partitioned_run(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+        if not settings.own_partitions:
+            return write
+        contract = self._contract_for(write, settings).with_root(settings.root)
+        if (output := matching_output(contract, write.target)) is None:
+            return write
+        references = (None, f"{contract.id}/{output.name}")
+        candidates = [each for each in settings.own_partitions if each.output in references]
+        earlier = (it for it in list(self.let_through) if it.reached_its_output)
+        has_written = any(
+            (it.contract.id, it.output) == (contract.id, output.name) for it in earlier
+        )
+        runs = [compare_with_run(write, output, each, has_written) for each in candidates]
+        # Several assets of one step may share an output, and the write may be that of any.
+        run = min(runs, key=lambda each: each.replaces is not None, default=None)
+        return write.model_copy(update={"partitioned_run": run}) if run else write
+
+    def _replaced_input(
+        self, write: ObservedWrite, settings: GuardSettings
+    ) -> UnverifiableReason | None:
+        """Return why an asset with no contract may not make this change to an input, if so."""
+        is_free = self._orchestrator.allows_uncontracted_writes() and not self.declares(write)
+        if not (is_free and write.may_change_old_rows):
+            return None
+        for contract in self.contracts:
+            for dataset in contract.with_root(settings.root).inputs:
+                if is_write_to(dataset, write.target) and self.protects(
+                    contract, dataset, settings
+                ):
+                    return UnverifiableReason(
+                        reason=f"the job would replace or remove rows of input '{dataset.name}' of "
+                        f"contract '{contract.id}', which no asset of this step stands for",
+                        remediation="Write somewhere else. If the asset does produce this input, "
+                        "make it a dependency of the assets that read it, or declare the dataset "
+                        'as an output. To exempt the asset, give it "invaract/enforce": False.',
+                    )
+        return None
+
+    def protects(self, contract: Contract, dataset: Dataset, settings: GuardSettings) -> bool:
+        """Return whether an asset with no contract must leave the rows of this input alone."""
+        return f"{contract.id}/{dataset.name}" in settings.protected_inputs
+
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
         """Return whether the write goes to scratch. A declared input is never scratch."""
         return super().is_scratch(write, settings) and not any(
@@ -362,6 +416,8 @@ class Guard(Watcher):
     def _announce(self, report: Report) -> None:
         if not report.passed and not report.blocked:
             _log.warning("%s", explain(report))
+        for each in () if report.blocked else report.write_warnings:
+            _log.warning("%s", printable(f"warning[{each.type}]: {each.message}"))
         self.publish(report)
         if self._on_report:
             self._on_report(report)

@@ -17,6 +17,7 @@ from invaract_dagster.policy.enforcement import is_required_by, verify_under
 from invaract_dagster.terminal import FINDINGS
 from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions, Violation
 from invaract_dagster.verify.options import MODES, Mode, OptionKeywords
+from invaract_dagster.writes.own_partitions import OwnPartitions
 from invaract_dagster.writes.redaction import redacted
 
 _PINNED_VARIABLE = "INVARACT_PINNED_CONF"
@@ -33,6 +34,10 @@ class GuardSettings:
     scratch: tuple[str, ...] = ()
     root: str | None = None
     """The folder that relative paths, in a contract or in `scratch`, lie under. See `as_root`."""
+    own_partitions: tuple[OwnPartitions, ...] = ()
+    """The partitions that an orchestrator runs the job for."""
+    protected_inputs: tuple[str, ...] = ()
+    """The inputs, as `contract id/input name`, that not even an asset with no contract replaces."""
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:
@@ -72,6 +77,10 @@ class GuardSettings:
             sinks=(*self.sinks, *(sink for sink in other.sinks if sink not in self.sinks)),
             scratch=tuple(dict.fromkeys((*self.scratch, *other.scratch))),
             root=common_root(self.root, other.root),
+            own_partitions=tuple(dict.fromkeys((*self.own_partitions, *other.own_partitions))),
+            protected_inputs=tuple(
+                dict.fromkeys((*self.protected_inputs, *other.protected_inputs))
+            ),
         )
 
     @property

@@ -45,7 +45,7 @@ from invaract_dagster.writes.model import (
     UnverifiableReason,
     WrittenQuery,
 )
-from invaract_dagster.writes.outcome import State, WriteOutcome
+from invaract_dagster.writes.outcome import State, WriteOutcome, WriteStatistics
 
 DeferredReads = Callable[[], Iterable[DriverRead | NameOrigins]]
 EngineSettings = Callable[[], GuardSettings]
@@ -56,7 +56,7 @@ _W = TypeVar("_W", bound="Watcher")
 
 # Describing a plan costs time and most jobs write far less often than they collect, so it waits
 # for the next write; the cap keeps a long loop from holding every plan in memory.
-_MAX_DEFERRED_READS = 64
+MAX_DEFERRED_READS = 64
 
 _log = logging.getLogger("invaract_dagster")
 _lock = threading.RLock()
@@ -80,6 +80,9 @@ class EngineHooks(Protocol):
 
 class Watcher(ABC):
     """Sees the writes of its thread, and of threads with no watcher, for as long as it is open."""
+
+    is_bystander = False
+    """Whether it only looks on: it takes no write from another watcher, and owns no thread."""
 
     def __init__(
         self, engines: Sequence[EngineHooks], settings: GuardSettings | None = None
@@ -110,6 +113,14 @@ class Watcher(ABC):
 
     def as_verified(self, write: ObservedWrite) -> ObservedWrite:
         """Return an earlier write with what was then found of its constraints."""
+        return write
+
+    def follows(self, target: ObservedDataset) -> bool:
+        """Return whether it needs to know what a write to this target is made from."""
+        return True
+
+    def with_value_facts(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+        """Return the write with what only its values can show, before they are removed."""
         return write
 
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
@@ -239,7 +250,8 @@ class Watcher(ABC):
 
     def _judge_redacted(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
         """Remove the writes' values and pass them on. Only scratch tracking sees those values."""
-        redacted = [settings.redacted(it, self.contracts).with_query(it.query) for it in writes]
+        compared = (self.with_value_facts(it, settings).with_selection(None) for it in writes)
+        redacted = [settings.redacted(it, self.contracts).with_query(it.query) for it in compared]
         self.judge(redacted, settings)
 
     def _rename(self, rename: Rename, settings: GuardSettings) -> None:
@@ -334,7 +346,7 @@ class Watcher(ABC):
     def note_driver_reads(self, reads: DeferredReads) -> None:
         with self._state:
             self._deferred_reads.append(reads)
-            if len(self._deferred_reads) > _MAX_DEFERRED_READS:
+            if len(self._deferred_reads) > MAX_DEFERRED_READS:
                 self._describe_driver_reads()
 
     def note_unguarded(self, error: UnsupportedLibraryError) -> bool:
@@ -438,7 +450,7 @@ def submit(
     except BaseException:
         if outcome:
             # Another watcher may have let the statement through, and it will not run.
-            outcome.fail()
+            outcome.fail(WriteStatistics(file_count=0))
         raise
     finally:
         _outcome.reset(token)
@@ -463,6 +475,12 @@ def is_declared(dataset: ObservedDataset) -> bool:
     """
     write = ObservedWrite(engine=Engine(name="python"), target=as_in_production(dataset))
     return any(watcher.declares(write) for watcher in current_watchers())
+
+
+def is_followed(dataset: ObservedDataset) -> bool:
+    """Return whether a write to the dataset is worth tracing. To a bystander most are not."""
+    target = as_in_production(dataset)
+    return any(watcher.follows(target) for watcher in current_watchers())
 
 
 def _find_table(name: tuple[str, ...]) -> ObservedDataset | None:
@@ -508,13 +526,17 @@ def submitted_outcome() -> WriteOutcome | None:
 
 def _distribute(writes: Sequence[ObservedWrite], configured: EngineSettings) -> None:
     """Give each write to the watchers that declare it or have it in scratch, or else to all."""
-    own = _own_watchers()
-    candidates = own or list(_open)
+    watchers = current_watchers()
+    candidates = [each for each in watchers if not each.is_bystander]
+    own = set(candidates).intersection(_own.get())
+    if bystanders := [each for each in watchers if each.is_bystander]:
+        unclaimed = [it for it in writes if not any(_declares(each, it) for each in candidates)]
+        for each in bystanders:
+            each.receive(unclaimed, each.settings_with(configured))
     settings = {each: each.settings_with(configured) for each in candidates}
     assigned: dict[Watcher, list[ObservedWrite]] = {}
     for write in writes:
-        sides = [write, swaps.drop_by(write)] if isinstance(write, Rename) else [write]
-        owners = [each for each in candidates if any(map(each.declares, sides))] or [
+        owners = [each for each in candidates if _declares(each, write)] or [
             each for each in candidates if each.is_scratch(write, settings[each])
         ]
         if not owners and not own and len(candidates) > 1:
@@ -523,6 +545,11 @@ def _distribute(writes: Sequence[ObservedWrite], configured: EngineSettings) -> 
             assigned.setdefault(watcher, []).append(write)
     for watcher, its_writes in assigned.items():
         watcher.receive(its_writes, settings[watcher])
+
+
+def _declares(watcher: Watcher, write: ObservedWrite) -> bool:
+    sides = [write, swaps.drop_by(write)] if isinstance(write, Rename) else [write]
+    return any(map(watcher.declares, sides))
 
 
 def _ownerless(write: ObservedWrite) -> ObservedWrite:
@@ -580,7 +607,10 @@ def note_absent_table_dropped(name: tuple[str, ...]) -> None:
 
 def current_watchers() -> list[Watcher]:
     """Return the watchers that this thread's statements go to."""
-    return _own_watchers() or list(_open)
+    own = _own_watchers()
+    if all(each.is_bystander for each in own):
+        return [each for each in list(_open) if each in own or not (own and each.is_bystander)]
+    return own
 
 
 def _own_watchers() -> list[Watcher]:

@@ -24,6 +24,8 @@ from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.memory import without_full_collections
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import build_contract_checks, check_specs
+from invaract_dagster.orchestration.binding.declared import UNBOUND_KEY, UnboundMark
+from invaract_dagster.orchestration.binding.lost import lost_since_load, stand_in_binding
 from invaract_dagster.orchestration.binding.matching import (
     UNBOUND_OUTPUT,
     AssetMatches,
@@ -34,6 +36,7 @@ from invaract_dagster.orchestration.binding.matching import (
     pair,
 )
 from invaract_dagster.orchestration.binding.metadata import (
+    binding_metadata,
     contract_document,
     described,
     with_contract,
@@ -161,12 +164,27 @@ class _AssetBinder:
         _refuse_unguarded_jobs(self.jobs, bound)
         changed = {**self._drafted(assets), **bound}
         self.project.specs[:] = [changed.get(key, spec) for key, spec in self.met.items()]
+        if is_last:
+            changed |= lost_since_load(self.project)
+            changed |= self._carrier_of_contracts(specs, changed, has_bound=bool(bound))
         return changed
 
     def built_late(self, assets: Sequence[object], is_last: bool) -> list[object]:
         changed = self.changed_specs(assets, is_last)
         governed = [with_specs(each, changed) for each in assets]
         return [*governed, *missing_checks(governed)]
+
+    def _carrier_of_contracts(
+        self,
+        specs: Mapping[dg.AssetKey, dg.AssetSpec],
+        changed: Mapping[dg.AssetKey, dg.AssetSpec],
+        has_bound: bool,
+    ) -> dict[dg.AssetKey, dg.AssetSpec]:
+        """Mark one asset if none is bound, since a step finds its contracts through the assets."""
+        if has_bound or not (specs and self.project.unbound):
+            return {}
+        spec = changed.get(key := min(specs), specs[key])
+        return {key: spec.merge_attributes(metadata={UNBOUND_KEY: UnboundMark.of(self.project)})}
 
     def _drafted(self, assets: Sequence[object]) -> dict[dg.AssetKey, dg.AssetSpec]:
         computed = (each for each in assets if isinstance(each, dg.AssetsDefinition))
@@ -230,16 +248,16 @@ def _bound_specs(
     documents = {contract.id: contract_document(contract) for contract in contracts}
     matches = pair(specs, contracts)
     producers = _producers(matches)
+    with_assets = {output.contract.id for output in matches.outputs_by_key.values()}
+    project.unbound[:] = [(each, settings) for each in contracts if each.id not in with_assets]
 
     def bind(spec: dg.AssetSpec, output: DeclaredOutput) -> dg.AssetSpec:
+        contract, document = output.contract, documents[output.contract.id]
         if config := earlier.get(spec.key):
-            config = _tightened(config, project, settings)
-        else:
-            inputs = output.contract.inputs
-            keys = {each.name: _input_key(each, spec, producers) for each in inputs}
-            config = AssetContract(output.contract, output.dataset, settings, keys, (project,))
-            spec = described(spec, output.contract, output.dataset)
-        return with_contract(spec, config, documents[output.contract.id])
+            return with_contract(spec, _tightened(config, project, settings), document)
+        keys = {each.name: _input_key(each, spec, producers) for each in contract.inputs}
+        config = AssetContract(contract, output.dataset, settings, keys, (project,))
+        return described(spec, contract, output.dataset, binding_metadata(config, document))
 
     outputs = matches.outputs_by_key
     bound = {spec.key: bind(spec, outputs[spec.key]) for spec in specs if spec.key in outputs}
@@ -289,7 +307,7 @@ def missing_checks(definitions: Sequence[object]) -> list[dg.AssetChecksDefiniti
     sharing = {id(it) for it in computed if len(it.keys) > 1 and _can_share_a_step(it)}
     specs = {spec.key: spec for each in definitions for spec in specs_of(each)}
     steps: dict[object, tuple[list[Binding], list[dg.AssetCheckSpec]]] = {}
-    for binding in filter(None, map(binding_of, specs.values())):
+    for binding in filter(None, (binding_of(it) or stand_in_binding(it) for it in specs.values())):
         writer = id(writers.get(binding.key))
         wanted = check_specs(
             binding if binding.key in writers else replace(binding, enforced=False)

@@ -167,7 +167,15 @@ class PipesJob(Orchestrator):
 
     def _load_contracts(self, sent: JobContracts) -> None:
         policy = parse_policy(sent.policy) if sent.policy else None
-        given = GuardSettings(sent.options, sent.mode, policy, scratch=sent.scratch, root=sent.root)
+        given = GuardSettings(
+            sent.options,
+            sent.mode,
+            policy,
+            scratch=sent.scratch,
+            root=sent.root,
+            own_partitions=sent.own_partitions,
+            protected_inputs=sent.protected_inputs,
+        )
         self.guard.contracts = tuple(map(parse_contract, sent.contracts))
         self.guard.settings = given.adding(self.guard.settings)
         self._has_uncontracted_assets = sent.has_uncontracted_assets

@@ -10,6 +10,7 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import Mode
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, Violation
 from invaract_dagster.writes.outcome import WriteStatistics
+from invaract_dagster.writes.own_partitions import OwnPartitions
 from invaract_dagster.writes.stored import AddedIn, Stored, Value
 
 KEY = "invaract"
@@ -36,6 +37,8 @@ class JobContracts(Stored):
     scratch: tuple[str, ...] = ()
     has_uncontracted_assets: bool = Field(default=False, alias="hasFreeAssets")
     root: Annotated[str | None, AddedIn(2)] = None
+    own_partitions: Annotated[tuple[OwnPartitions, ...], AddedIn(3)] = ()
+    protected_inputs: Annotated[tuple[str, ...], AddedIn(3)] = ()
 
 
 class Statement(Value):

@@ -31,7 +31,8 @@ def verify_under(
     findings = policy.findings(contract)
     enforced = [_violation(finding) for finding in findings if finding.enforced]
     warnings = [_violation(finding) for finding in findings if not finding.enforced]
-    return replace(report, violations=(*enforced, *report.violations), warnings=tuple(warnings))
+    violations = (*enforced, *report.violations)
+    return replace(report, violations=violations, warnings=(*warnings, *report.warnings))
 
 
 def is_required_by(policy: OrgPolicy | None, violation: Violation) -> bool:

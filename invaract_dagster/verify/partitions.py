@@ -2,13 +2,17 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.locations import partition_columns_in, segments_below
+from invaract_dagster.contract.locations import is_pattern, partition_columns_in, segments_below
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
 
 _REPLACES = {"static": "every partition", "dynamic": "only the partitions that it writes"}
+_WRITE_OWN_PARTITION = (
+    "Replace only the rows of the run's partition key, by its folder, a condition such as "
+    '`replaceWhere`, or option("partitionOverwriteMode", "dynamic").'
+)
 
 
 def key_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
@@ -49,11 +53,92 @@ def overwrite_mode_findings(context: CheckContext, output: DatasetPair) -> Itera
     # An overwrite that selects its rows by a condition or a key has no mode, and meets either.
     if actual is None or not (dataset.partition_keys or dataset.partition_overwrite_mode):
         return
+    if write.partitioned_run and not dataset.partition_overwrite_mode:
+        return  # Either mode may be right, and `own_partition_findings` tells which.
     has_no_keys = write.partition_keys == ()
     if declared == "dynamic" and (actual == "static" or has_no_keys):
         yield from _whole_overwrite(context, output)
     elif actual != declared and not has_no_keys:
         yield _other_mode(output, declared, actual)
+
+
+def own_partition_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
+    """Refuse a write that is sure to replace other partitions than those which its run is for."""
+    write, run = context.write, context.write.partitioned_run
+    if run is None or run.covers_all:
+        return
+    is_named = run.is_column_named
+    if not _replaces_whole_output(context, output):
+        yield from _misplaced(context, output) if is_named else ()
+    elif output.declared.partition_overwrite_mode:
+        return  # `static` allows it, and `dynamic` has checks of its own.
+    elif not (output.declared.partition_keys or is_named):
+        return
+    elif write.target_exists is False:
+        yield output.unproven(
+            f"that later runs keep the other partitions of {output.subject}: "
+            "this one creates the table"
+        )
+    else:
+        yield output.violation(
+            ViolationType.OUTPUT_PARTITIONING_MISMATCH,
+            f"the run is for some partitions of {output.subject}, "
+            f"but this {_action(context)} removes the rows of all of them",
+            f"{_WRITE_OWN_PARTITION} If each run is meant to replace the whole output, declare "
+            "`partitionOverwriteMode: static`.",
+            at=("partitionOverwriteMode",),
+            expected="dynamic",
+            actual="static",
+        )
+
+
+def own_partition_warnings(context: CheckContext) -> Iterator[Violation]:
+    """Warn of a write that replaces other partitions, if their column was only guessed."""
+    output, run = context.output_pair, context.write.partitioned_run
+    if not (output and run) or run.is_column_named or context.write.unverifiable:
+        return
+    dataset = output.declared
+    is_judged = dataset.partition_keys or dataset.partition_overwrite_mode
+    if not (is_judged and _replaces_whole_output(context, output)):
+        yield from _misplaced(context, output)
+
+
+def _replaces_whole_output(context: CheckContext, output: DatasetPair) -> bool:
+    is_one_of_many = is_pattern(output.declared.location) or _fixed_by_path(output)
+    return context.write.replaces_all_at_target and not is_one_of_many
+
+
+def _misplaced(context: CheckContext, output: DatasetPair) -> Iterator[Violation]:
+    run, action = context.write.partitioned_run, _action(context)
+    if run is None or run.replaces is None:
+        return
+    if run.replaces == "every" and output.declared.partition_overwrite_mode == "static":
+        return
+    if run.replaces == "every":
+        effect = f"takes in every value of '{run.column}', and not only the run's own"
+    else:
+        sign = f"column '{run.column}'" if run.column else "its folder's name"
+        effect = f"is of another partition than the run's own, going by {sign}"
+    remediation = _WRITE_OWN_PARTITION
+    if action != "overwrite":
+        remediation += " To expire old partitions, use a cut-off with `<`, or write first."
+    if not run.is_column_named:
+        remediation += (
+            ' If the asset names its column in metadata={"partition_expr": ...}, only that column '
+            "counts, and such a write is refused."
+        )
+    yield output.violation(
+        ViolationType.OUTPUT_PARTITIONING_MISMATCH,
+        f"this {action} of {output.subject} {effect}",
+        remediation,
+        at=("location",),
+        column=run.column,
+    )
+
+
+def _action(context: CheckContext) -> str:
+    operation = context.write.operation
+    return "overwrite" if operation == "write" else operation.upper()
 
 
 def _whole_overwrite(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:

@@ -60,7 +60,7 @@ class Report(_Landing):
     column_lineage: Mapping[str, tuple[str, ...]]
     """Each written column, with the `input name.column`s proven to reach it."""
     warnings: tuple[Violation, ...] = ()
-    """The findings of policies in warn mode. They fail nothing."""
+    """The findings of policies in warn mode, and those that rest on a guess. They stop nothing."""
     blocked: bool = False
     """Whether the write was stopped, perhaps for another write of the same statement."""
     sequence: int = 1
@@ -107,8 +107,14 @@ class Report(_Landing):
 
     @property
     def counts_as_write(self) -> bool:
-        """Whether it is listed among the writes: it lands rows, or has a violation."""
-        return self.write.lands_rows or not self.passed
+        """Whether it is listed among the writes: it lands rows, or something is wrong with it."""
+        return self.write.lands_rows or not self.passed or bool(self.write_warnings)
+
+    @property
+    def write_warnings(self) -> tuple[Violation, ...]:
+        """The warnings that are about the write. A policy's are about the contract."""
+        policy = ViolationType.ORG_POLICY_VIOLATION
+        return tuple(each for each in self.warnings if each.type is not policy)
 
     @property
     def root(self) -> str | None:

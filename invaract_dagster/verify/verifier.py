@@ -56,6 +56,7 @@ _WRITE_CHECKS: tuple[_Check, ...] = (
         storage.csv_findings,
         partitions.key_findings,
         partitions.overwrite_mode_findings,
+        partitions.own_partition_findings,
         storage.whole_table_deletes,
         schemas.misplaced_columns,
         schemas.schema_findings,
@@ -71,11 +72,16 @@ _WRITE_CHECKS: tuple[_Check, ...] = (
     features.missing_fingerprint,
     features.untraced_steps,
 )
+_REMOVAL_CHECKS: tuple[_Check, ...] = (
+    storage.removal_violations,
+    _on_the_output(partitions.own_partition_findings),
+    rules.rule_findings,
+)
 # An operation that lands no rows gets these checks instead.
 _OTHER_CHECKS: dict[Operation, tuple[_Check, ...]] = {
     "alter": (storage.folder_findings, schemas.added_column_violations),
-    "drop": (storage.removal_violations, rules.rule_findings),
-    "truncate": (storage.removal_violations, rules.rule_findings),
+    "drop": _REMOVAL_CHECKS,
+    "truncate": _REMOVAL_CHECKS,
 }
 
 
@@ -113,6 +119,7 @@ def verify(
         roles=() if write.unverifiable else tuple(roles.role_verdicts(context)),
         unproven=tuple(each for each in findings if isinstance(each, Unproven)),
         column_lineage=_column_lineage(context),
+        warnings=tuple(partitions.own_partition_warnings(context)),
         constraints=tuple(context.constraint_results.values()),
     )
 

@@ -15,6 +15,7 @@ from invaract_dagster.contract.model import CsvOptions, Dataset
 from invaract_dagster.contract.types import DataType, parse_type
 from invaract_dagster.writes.fingerprints import Fingerprints, ReadIdentity
 from invaract_dagster.writes.rows import WrittenRows
+from invaract_dagster.writes.selection import LazySelection
 from invaract_dagster.writes.stored import AddedIn, Stored, Value
 
 
@@ -181,6 +182,19 @@ class SchemaDrift(Value):
     """The table's columns that the query lacks, and that nothing else gives a value."""
 
 
+class PartitionedRun(Value):
+    """How a write compares with the partitions that its run is for. It holds no key or value."""
+
+    covers_all: bool = False
+    """Whether the run is for a range that has every partition of the asset."""
+    replaces: Literal["other", "every"] | None = None
+    """Set if it replaces only other partitions than the run's, or all that one column has."""
+    column: str | None = None
+    """The column that shows this, or None if it is a folder that the location's `*` matches."""
+    is_column_named: bool = False
+    """Whether the asset says that this column holds its partitions. If not, that is a guess."""
+
+
 class SourceColumn(Value):
     """A column of `ObservedWrite.reads[read]`; `path` goes on into its struct fields."""
 
@@ -313,6 +327,7 @@ class WrittenQuery(Protocol):
 @dataclass(frozen=True)
 class _Attached:
     query: WrittenQuery | None = field(default=None, compare=False)
+    selection: LazySelection | None = field(default=None, compare=False)
     owed_only_required_fields: bool = field(default=False, compare=False)
 
 
@@ -328,6 +343,8 @@ class ObservedWrite(Stored):
     partition_overwrite_mode: Literal["static", "dynamic"] | None = None
     is_selective_overwrite: Annotated[bool, AddedIn(2)] = False
     """Whether a condition or a key, such as `replaceWhere`, says which rows are replaced."""
+    partitioned_run: Annotated[PartitionedRun | None, AddedIn(3)] = None
+    """Set by the guard if an orchestrator runs the job for some partitions of this output."""
     target_exists: Annotated[bool | None, AddedIn(2)] = None
     """Whether the target is there already: for mode `ignore`, and Delta or Iceberg overwrites."""
     misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
@@ -404,6 +421,18 @@ class ObservedWrite(Stored):
         return copy
 
     @property
+    def selection(self) -> LazySelection | None:
+        """The rows that it replaces or removes, if the engine says. It is never stored."""
+        return self._attached.selection
+
+    def with_selection(self, selection: LazySelection | None) -> ObservedWrite:
+        if selection is self.selection:
+            return self
+        copy = self.model_copy()
+        copy._attached = replace(self._attached, selection=selection)
+        return copy
+
+    @property
     def owed_only_required_fields(self) -> bool:
         """Whether it was recorded by a release in which an output could leave other fields out."""
         return self._attached.owed_only_required_fields
@@ -448,6 +477,21 @@ class ObservedWrite(Stored):
         """Whether it is an overwrite that may keep some rows: a selective or a dynamic one."""
         is_partial = self.is_selective_overwrite or self.partition_overwrite_mode == "dynamic"
         return self.save_mode == "overwrite" and is_partial
+
+    @property
+    def replaces_all_at_target(self) -> bool:
+        """Whether no row is sure to stay in the table, or in the folder that it writes."""
+        if self.save_mode != "overwrite":
+            return self.empties_table or self.may_delete_every_row
+        mode = self.partition_overwrite_mode
+        return mode == "static" or (mode == "dynamic" and self.partition_keys == ())
+
+    @property
+    def may_change_old_rows(self) -> bool:
+        """Whether it can replace, change or remove rows that its target already holds."""
+        only_inserts = self.row_change is not None and self.row_change.only_inserts
+        in_place = self.changes_rows_in_place and not only_inserts
+        return self.save_mode == "overwrite" or self.removes_rows or in_place
 
     @property
     def empties_table(self) -> bool:

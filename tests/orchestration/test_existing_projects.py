@@ -58,7 +58,7 @@ def test_a_job_that_holds_an_unguarded_copy_of_an_asset_is_refused_at_load(liste
 
 
 def test_prefixed_assets_keep_their_dependencies_and_get_their_own_verdicts(shop):
-    staged = orders_that(bad_write, key_prefix="staging")
+    staged = orders_that(lambda: bad_write("staged"), key_prefix="staging")
     gold = orders_that(write, key_prefix="gold", deps=[staged])
     assert shop.load(staged, gold).run().success
     assert {each.asset_key for each in shop.last.get_asset_check_evaluations()} == {gold.key}
@@ -69,7 +69,7 @@ def test_prefixed_assets_keep_their_dependencies_and_get_their_own_verdicts(shop
 def test_an_asset_with_no_contract_leaves_the_same_events_as_before(shop):
     @dg.asset(retry_policy=dg.RetryPolicy())
     def other(context):
-        bad_write()
+        bad_write("other")
         if not context.retry_number:
             raise OSError("disk")
         return dg.MaterializeResult(metadata={"rows": 1})

@@ -457,3 +457,26 @@ def test_a_jobs_fingerprints_reach_the_materialization(shop, job):
     for rows_hash in "ab":
         assert shop.load(job.asset(body.format(rows_hash)), compute_fingerprint=True).run().success
     assert shop.metadata()["invaract/row_selection_changed"] is True
+
+
+def test_the_job_is_held_to_its_runs_partition_and_to_the_steps_inputs(shop, job):
+    body = """
+        def overwrite(folder):
+            target = {"paths": [f"/lake/{folder}"], "columns": good.target.columns}
+            facts = {"save_mode": "overwrite", "partition_overwrite_mode": "static"}
+            with suppress(Exception):
+                submit([ObservedWrite(**{**dict(good), **facts, "target": target})])
+                print(folder, file=open("landed", "a"), flush=True)
+        good = ObservedWrite.from_json(json.load(open("writes.json"))["good"])
+        for folder in "gold/orders/day=2026-01-04 gold/orders/day=2026-01-05 bronze/raw x".split():
+            overwrite(folder)
+    """
+    specs = [dg.AssetSpec("orders", metadata={"partition_expr": "day"}), dg.AssetSpec("free")]
+
+    @dg.multi_asset(specs=specs, partitions_def=dg.DailyPartitionsDefinition("2026-01-01"))
+    def both(context):
+        yield from job.run(context, body).get_results()
+
+    assert not shop.load(both).run(partition_key="2026-01-05").success
+    assert job.landed == ["gold/orders/day=2026-01-05", "x"]
+    assert "another partition than the run's" in shop.evaluations()["output"].description

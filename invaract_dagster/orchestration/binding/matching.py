@@ -28,8 +28,7 @@ _FILE_EXTENSION = re.compile(r"\.(parquet|orc|avro|csv|jsonl?|txt|delta)(\.gz)?$
 
 
 UNBOUND_OUTPUT = (
-    "Such an output has no asset checks, and is verified only when it is written by the step of "
-    "an asset that has the same contract."
+    "Such an output has no asset checks, though a step that writes it is held to its contract."
 )
 
 

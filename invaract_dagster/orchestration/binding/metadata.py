@@ -39,20 +39,28 @@ def with_contract(
     spec: dg.AssetSpec, config: AssetContract, document: Mapping[str, Any]
 ) -> dg.AssetSpec:
     """Return the spec, bound to a contract's output. `document` is its `contract_document`."""
+    return spec.replace_attributes(metadata={**spec.metadata, **binding_metadata(config, document)})
+
+
+def binding_metadata(config: AssetContract, document: Mapping[str, Any]) -> dict[str, Any]:
     bound = BoundDocument(formatVersion=1, output=config.output.name, contract=document)
     bound.config = config
-    metadata = {**spec.metadata, OUTPUT_KEY: config.reference, CONTRACT_KEY: bound}
-    return spec.replace_attributes(metadata=metadata)
+    return {OUTPUT_KEY: config.reference, CONTRACT_KEY: bound}
 
 
-def described(spec: dg.AssetSpec, contract: Contract, output: Dataset) -> dg.AssetSpec:
-    """Return the spec, with whatever it leaves unsaid taken from the contract."""
+def described(
+    spec: dg.AssetSpec, contract: Contract, output: Dataset, added: Mapping[str, Any] | None = None
+) -> dg.AssetSpec:
+    """Return the spec, with whatever it leaves unsaid taken from the contract.
+
+    `added` is further metadata. Dagster is slow to copy a spec, so both are done in one copy.
+    """
     role = {"invaract/role": str(output.type)} if output.type else {}
     return spec.replace_attributes(
         tags={**role, **spec.tags},
         description=spec.description or _shown(output.description or _purpose(contract)),
         owners=spec.owners or [_dagster_owner(owner) for owner in _owners(contract)],
-        metadata={**_metadata(contract, output), **spec.metadata},
+        metadata={**_metadata(contract, output), **spec.metadata, **(added or {})},
     )
 
 

@@ -10,6 +10,7 @@ import dagster as dg
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract_files import load_sources
+from invaract_dagster.guard import GuardSettings
 from invaract_dagster.orchestration.webserver import Webserver
 from invaract_dagster.policy import OrgPolicy, PolicySource
 from invaract_dagster.policy.loading import policy_layers_in
@@ -27,6 +28,8 @@ class Project:
     locations: Mapping[str, str] = field(default_factory=dict, repr=False)
     specs: list[dg.AssetSpec] = field(default_factory=list, repr=False)
     """The assets that the call returned, for a run that has no code location to ask."""
+    unbound: list[tuple[Contract, GuardSettings]] = field(default_factory=list, repr=False)
+    """The contracts that the call bound no asset to, with the settings that they are held to."""
 
     def load_contracts(self) -> list[Contract]:
         return load_sources(self.sources, self.locations)

@@ -21,7 +21,9 @@ def not_verified(reason: str) -> list[CheckFailure]:
 
 
 def write_warnings(report: Report) -> Iterator[CheckFailure]:
-    """Yield warnings: an unverifiable write, or a contradicted role while that option is off."""
+    """Yield the write's own warnings, what was not verified, and roles that are not enforced."""
+    for each in report.write_warnings:
+        yield CheckFailure(each.aspect, _WARN, f"{each.type}: {each.message}", each)
     if unverifiable := report.write.unverifiable:
         yield from not_verified(unverifiable.reason)
     if report.misses_its_output:

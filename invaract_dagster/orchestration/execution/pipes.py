@@ -31,10 +31,12 @@ from invaract_dagster.pipes.protocol import (
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.writes.model import UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.own_partitions import OwnPartitions
 
 # ECS has the lowest limit, and it covers the command and the other variables too.
 _ECS_LIMIT = 8_192
 _MOST_CHARACTERS = 7_000
+_MOST_OTHER_KEYS = 100
 
 
 OnStatement = Callable[[Statement, WriteOutcome | None], None]
@@ -132,8 +134,19 @@ def remote_job(
         scratch=tuple(map(without_credentials, settings.scratch)),
         has_uncontracted_assets=has_uncontracted_assets,
         root=settings.root,
+        own_partitions=tuple(map(_with_few_other_keys, settings.own_partitions)),
+        protected_inputs=settings.protected_inputs,
     )
     return RemoteJob(sent, on_statement)
+
+
+def _with_few_other_keys(own: OwnPartitions) -> OwnPartitions:
+    """Keep the newest keys of other runs, since an asset may have thousands."""
+    dimensions = tuple(
+        each.model_copy(update={"other_keys": each.other_keys[-_MOST_OTHER_KEYS:]})
+        for each in own.dimensions
+    )
+    return own.model_copy(update={"dimensions": dimensions})
 
 
 def _injections(policy: OrgPolicy | None) -> tuple[dict[str, Any], ...]:

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import dagster as dg
 
+from invaract_dagster.guard import Guard
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import checks_step_name
-from invaract_dagster.orchestration.binding.model import binding_of
+from invaract_dagster.orchestration.binding.declared import declared_datasets
+from invaract_dagster.orchestration.binding.lost import was_enforced
+from invaract_dagster.orchestration.binding.model import (
+    ENFORCE_KEY,
+    Binding,
+    binding_of,
+    plain_value,
+)
 from invaract_dagster.orchestration.checks.results import check_name
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.dry_run import DraftingStep, dry_run_of
+from invaract_dagster.orchestration.execution.other_writers import OtherWriters, bystander_guards
+from invaract_dagster.orchestration.execution.own_partitions import own_partitions
 from invaract_dagster.orchestration.execution.pipes import LAUNCH_LIMIT
 from invaract_dagster.orchestration.execution.step import GuardedStep
-from invaract_dagster.orchestration.internals import Step, Supervisor
+from invaract_dagster.orchestration.internals import Step, Supervisor, location
 from invaract_dagster.verify import Aspect
 
 
 def guard_bound_steps() -> None:
-    """From now on, guard each step of this process that materializes a bound or drafted asset."""
+    """From now on, guard each step of this process whose definitions have a contract."""
     internals.supervise_steps(_supervisors_for)
     LAUNCH_LIMIT.install()
 
@@ -27,10 +38,42 @@ def guard_bound_steps() -> None:
 def enforced_assets(step: Step) -> list[AssetWrites]:
     """Return an empty list of writes for each asset of the step whose contract is enforced."""
     return [
-        AssetWrites(binding, step.partitions_of(spec.partitions_def))
+        AssetWrites(_for_step(binding, spec, step), step.partitions_of(spec.partitions_def))
         for spec in step.selected_specs
         if (binding := binding_of(spec)) and binding.enforced
     ]
+
+
+def _for_step(binding: Binding, spec: dg.AssetSpec, step: Step) -> Binding:
+    """Add to an asset's settings its partitions in this run, and the inputs to protect."""
+    config, protected = binding.config, []
+    if _assets_with_no_contract(step) and (graph := location.graph_of_location(step)):
+        declared, keys = declared_datasets(graph), [each.key for each in step.selected_specs]
+        protected = [it for it in config.contract.inputs if not declared.may_replace(keys, it)]
+    settings = replace(
+        config.settings,
+        own_partitions=own_partitions(step, spec, config.reference),
+        protected_inputs=tuple(f"{config.contract.id}/{each.name}" for each in protected),
+    )
+    return replace(binding, config=replace(config, settings=settings))
+
+
+def _assets_with_no_contract(step: Step) -> list[dg.AssetSpec]:
+    """Return none if an asset has opted out or is in a dry run, since any write may be its."""
+    specs = step.selected_specs
+    if any(plain_value(it.metadata.get(ENFORCE_KEY)) is False or dry_run_of(it) for it in specs):
+        return []
+    return [spec for spec in specs if not binding_of(spec)]
+
+
+def _other_writers(step: Step, own_guard: Guard | None) -> OtherWriters | None:
+    free, tags = _assets_with_no_contract(step), location.tags_of_plain_op(step)
+    is_watched = free or (tags is not None and tags.get(ENFORCE_KEY, "").lower() != "false")
+    if not (is_watched or own_guard) or not (graph := location.graph_of_location(step)):
+        return None
+    own = own_guard.contracts if own_guard else ()
+    bystanders = bystander_guards(step, declared_datasets(graph), free, own) if is_watched else []
+    return OtherWriters(step, graph, bystanders, own_guard) if bystanders or own_guard else None
 
 
 def _supervisors_for(step: Step) -> list[Supervisor]:
@@ -42,6 +85,8 @@ def _supervisors_for(step: Step) -> list[Supervisor]:
     if marks := {spec.key: mark for spec in specs if (mark := dry_run_of(spec))}:
         seen = guarded.writes.uncontracted_writes if guarded else None
         supervisors.append(DraftingStep(step, marks, seen))
+    if other_writers := _other_writers(step, guarded.writes.guard if guarded else None):
+        supervisors.append(other_writers)
     return supervisors
 
 
@@ -50,17 +95,27 @@ def fail_if_contract_is_lost(step: Step, specs: Sequence[dg.AssetSpec]) -> None:
 
     Each step's process loads the definitions again, so a deployment can take a contract away
     between two steps. The job that Dagster stored at the launch still shows the asset's contract
-    checks.
+    checks. If the contract had gone before the launch, `govern` has marked the asset.
     """
+    for spec in () if specs else location.checked_specs(step):
+        if was_enforced(spec) is not None:
+            raise _lost_contract(spec, "had a contract when this run was planned", "its checks")
     for spec in specs:
         binding = binding_of(spec)
         check = dg.AssetCheckKey(spec.key, check_name(Aspect.OUTPUT))
         # The assets of a multi-asset share one step, which is named after any of them.
         op_names = map(checks_step_name, step.asset_keys | {spec.key})
-        if not (binding and binding.enforced) and step.had_at_launch(check, op_names):
-            raise dg.Failure(
-                f"Asset '{spec.key.to_user_string()}' had an enforced contract when this run was "
-                "launched, and has none now, so its step did not run. Restore the contract's file. "
-                "If it was removed on purpose, reload the code location and launch a new run.",
-                allow_retries=False,
-            )
+        if not (binding and binding.enforced) and (
+            was_enforced(spec) or step.had_at_launch(check, op_names)
+        ):
+            had = "had an enforced contract when this run was planned"
+            raise _lost_contract(spec, had, "its step")
+
+
+def _lost_contract(spec: dg.AssetSpec, had: str, stopped: str) -> dg.Failure:
+    return dg.Failure(
+        f"Asset '{spec.key.to_user_string()}' {had}, and has none now, so {stopped} did not run. "
+        "Restore the contract's file. If it was removed on purpose, reload the code location: the "
+        "asset then runs with no guard and no checks.",
+        allow_retries=False,
+    )

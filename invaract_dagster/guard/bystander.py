@@ -1,0 +1,152 @@
+"""The guard of a job that has no contract of its own, and may yet write a declared dataset."""
+
+import logging
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.contract.locations import canonical_location, endings_of, is_pattern
+from invaract_dagster.errors import InvaractError
+from invaract_dagster.guard.changes import Rename
+from invaract_dagster.guard.guard import Guard
+from invaract_dagster.guard.orchestrator import Orchestrator
+from invaract_dagster.guard.scratch.swaps import drop_by
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import (
+    MAX_DEFERRED_READS,
+    DeferredReads,
+    EngineHooks,
+    EngineSettings,
+)
+from invaract_dagster.patching import UnsupportedLibraryError
+from invaract_dagster.verify import Report
+from invaract_dagster.writes.matching import is_write_to, matching_output
+from invaract_dagster.writes.model import DriverRead, Engine, ObservedDataset, ObservedWrite
+
+MayReplace = Callable[[Dataset, bool], bool]
+"""Tells whether the job may replace an input, given whether it has written from that input."""
+
+_log = logging.getLogger("invaract_dagster")
+_UNKNOWN_READ = DriverRead(dataset=ObservedDataset(), values_taken=True)
+
+
+class _NoContract(Orchestrator):
+    def __init__(self, attributes: Mapping[str, str]) -> None:
+        self._attributes = attributes
+
+    def attributes_of(self, report: Report) -> dict[str, str]:
+        return dict(self._attributes)
+
+    def allows_uncontracted_writes(self) -> bool:
+        return True
+
+
+class BystanderGuard(Guard):
+    """Verifies the writes to some contracts' outputs, protects their inputs, and stops no other.
+
+    A project may have thousands of contracts, so `contracts` has only those that the job has
+    touched. `exempt_outputs`, as `contract id/output name`, are not enforced. `attributes` are
+    what its events say of the run.
+    """
+
+    is_bystander = True
+
+    def __init__(
+        self,
+        known: Sequence[Contract],
+        settings: GuardSettings,
+        engines: Sequence[EngineHooks],
+        may_replace: MayReplace,
+        exempt_outputs: Collection[str],
+        attributes: Mapping[str, str],
+    ) -> None:
+        super().__init__((), settings, engines=engines, orchestrator=_NoContract(attributes))
+        self._known, self._may_replace, self._exempt_outputs = known, may_replace, exempt_outputs
+
+    def declares(self, write: ObservedWrite) -> bool:
+        contracts = [each.with_root(self.settings.root) for each in self._touched_by(write.target)]
+        inputs = [it for each in contracts for it in each.inputs if is_write_to(it, write.target)]
+        # The output `orders` matches `bronze/orders` too, which an input may name more exactly.
+        too_short = {endings[-1] for it in inputs if (endings := endings_of(it.location))}
+        return any(
+            f"{contract.id}/{output.name}" not in self._exempt_outputs
+            and canonical_location(output.location) not in too_short
+            for contract in contracts
+            if (output := matching_output(contract, write.target))
+        )
+
+    def protects(self, contract: Contract, dataset: Dataset, settings: GuardSettings) -> bool:
+        has_written = any(each.contract.id == contract.id for each in self.reports)
+        return not self._may_replace(dataset, has_written)
+
+    def follows(self, target: ObservedDataset) -> bool:
+        write = ObservedWrite(engine=Engine(name="python"), target=target)
+        return self.declares(write) or self.is_scratch(write, self.settings)
+
+    def receive(
+        self, writes: Sequence[ObservedWrite], settings: GuardSettings | None = None
+    ) -> None:
+        settings = settings or self.settings
+        if relevant := [each for each in writes if self._concerns(each, settings)]:
+            super().receive(relevant, settings)
+
+    def settings_with(self, configured: EngineSettings) -> GuardSettings:
+        """Add the engine's settings. A mistake in them must not stop a write that is free."""
+        with suppress(InvaractError):
+            return super().settings_with(configured)
+        return self.settings
+
+    def note_driver_reads(self, reads: DeferredReads) -> None:
+        """Keep the latest reads, and trace none until a write needs them."""
+        with self._state:
+            self._deferred_reads.append(reads)
+            if len(self._deferred_reads) > MAX_DEFERRED_READS:
+                del self._deferred_reads[0]
+                self._driver_reads[_UNKNOWN_READ] = None
+
+    def note_unguarded(self, error: UnsupportedLibraryError) -> bool:
+        if not self._is_unguarded:
+            self._is_unguarded = True
+            _log.warning("%s A write of this step to a declared dataset may go unseen.", error)
+        return False
+
+    def _concerns(self, write: ObservedWrite, settings: GuardSettings) -> bool:
+        sides = [write]
+        if isinstance(write, Rename):
+            sides = [drop_by(write), write.as_write()]
+        if any(self.declares(each) or self._replaced_input(each, settings) for each in sides):
+            return True
+        return all(self.is_scratch(each, settings) for each in sides)
+
+    def _touched_by(self, target: ObservedDataset) -> list[Contract]:
+        """Return the contracts that declare the target, and add them to `contracts`."""
+        text = " ".join((*target.paths, *(target.table or ()))).lower()
+        touched = [
+            contract
+            for contract, words in zip(self._known, self._last_words, strict=True)
+            if any(word in text for word in words)
+            and any(
+                is_write_to(it, target) for it in _datasets(contract.with_root(self.settings.root))
+            )
+        ]
+        with self._state:
+            ids = {each.id for each in self.contracts}
+            self.contracts += tuple(each for each in touched if each.id not in ids)
+        return touched
+
+    @cached_property
+    def _last_words(self) -> list[set[str]]:
+        """For each contract, the last word of each location. A target there must hold it too."""
+        return [{_last_word(it.location) for it in _datasets(each)} for each in self._known]
+
+
+def _datasets(contract: Contract) -> tuple[Dataset, ...]:
+    return (*contract.inputs, *contract.outputs)
+
+
+def _last_word(location: str) -> str:
+    """Return "" for a pattern, whose end a sharded target leaves out."""
+    words = re.findall(r"[a-z0-9]+", canonical_location(location).lower())
+    return words[-1] if words and not is_pattern(location) else ""

@@ -1,0 +1,143 @@
+"""Finds the datasets that a code location declares, and the assets that stand for them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.contract.locations import may_end
+from invaract_dagster.contract.model import Contract, Dataset, DatasetType
+from invaract_dagster.guard import GuardSettings
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.binding.matching import keys_ending
+from invaract_dagster.orchestration.binding.model import Binding, binding_of, plain_value
+from invaract_dagster.orchestration.binding.project import Project
+
+UNBOUND_KEY = "invaract/unbound_contracts"
+_LOCATION_KEYS = ("dagster/uri", "dagster/table_name")
+
+
+class UnboundMark(dict[str, Any]):
+    """Spec metadata by which a step finds a project in which no asset is bound."""
+
+    project: Project
+
+    @classmethod
+    def of(cls, project: Project) -> UnboundMark:
+        mark = cls(formatVersion=1, contracts=[contract.id for contract, _ in project.unbound])
+        mark.project = project
+        return mark
+
+
+class DeclaredDatasets:
+    """The contracts that the assets of one code location carry, bound to an asset or not."""
+
+    def __init__(self, graph: dg.AssetGraph) -> None:
+        assets = graph.assets_defs
+        self._specs = {spec.key: spec for asset in assets for spec in asset.specs}
+        computed = filter(internals.is_materializable, assets)
+        self.materializable = {key for asset in computed for key in asset.keys}
+        self._bindings = list(filter(None, map(binding_of, self._specs.values())))
+
+    @cached_property
+    def contracts(self) -> list[tuple[Contract, GuardSettings]]:
+        """Each contract that some asset enforces, or that has no asset, with its settings."""
+        marks = (plain_value(spec.metadata.get(UNBOUND_KEY)) for spec in self._specs.values())
+        projects = dict.fromkeys(it for each in self._bindings for it in each.config.projects)
+        projects |= dict.fromkeys(it.project for it in marks if isinstance(it, UnboundMark))
+        found = {it.id: (it, settings) for each in projects for it, settings in each.unbound}
+        bound = {each.config.contract.id for each in self._bindings}
+        found = {name: each for name, each in found.items() if name not in bound}
+        for each in self._bindings:
+            contract = each.config.contract
+            if {f"{contract.id}/{it.name}" for it in contract.outputs} - self.exempt_outputs:
+                found.setdefault(contract.id, (contract, each.config.settings))
+        return list(found.values())
+
+    @cached_property
+    def exempt_outputs(self) -> set[str]:
+        """The outputs, as `contract id/output name`, whose every asset has opted out."""
+        enforced = {each.config.reference for each in self._bindings if each.enforced}
+        return {each.config.reference for each in self._bindings} - enforced
+
+    def bound_to(self, contract_id: str, output: str | None) -> list[Binding]:
+        reference = f"{contract_id}/{output}"
+        return [it for it in self._bindings if it.enforced and it.config.reference == reference]
+
+    def may_replace(
+        self,
+        step_keys: Collection[dg.AssetKey],
+        dataset: Dataset,
+        has_written_from_it: bool = False,
+    ) -> bool:
+        """Return whether a step may replace the rows of a contract's input.
+
+        An input's producer needs no contract, and may have any key. So the answer is no only where
+        the asset graph shows that none of the step's assets is that producer.
+        """
+        readers = {
+            each.key for each in self._bindings if _is_among(dataset, each.config.contract.inputs)
+        }
+        upstream = self._upstream_of(readers)
+        free = [self._specs[key] for key in step_keys if not binding_of(self._specs[key])]
+        if any(each.key in upstream or _is_named_after(each, dataset) for each in free):
+            return True
+        if _is_among(dataset, self._unbound_outputs):
+            return True  # The write is verified as that output.
+        if not readers.isdisjoint(step_keys):
+            return False
+        # A watermark is moved on by a later step, or by the job that has just used it.
+        if dataset.type is DatasetType.CONTROL:
+            return True
+        if has_written_from_it or not readers.isdisjoint(self._upstream_of(step_keys)):
+            return False
+        producers = (self._specs[key] for key in upstream & self.materializable)
+        return not (step_keys and any(_is_named_after(each, dataset) for each in producers))
+
+    @cached_property
+    def _unbound_outputs(self) -> list[Dataset]:
+        bound = {each.config.reference for each in self._bindings}
+        return [
+            output
+            for contract, _ in self.contracts
+            for output in contract.outputs
+            if f"{contract.id}/{output.name}" not in bound
+        ]
+
+    def _upstream_of(self, keys: Iterable[dg.AssetKey]) -> set[dg.AssetKey]:
+        found: set[dg.AssetKey] = set()
+        pending = list(keys)
+        while pending:
+            new = set(self._parents(pending.pop())) - found
+            found |= new
+            pending += new
+        return found
+
+    def _parents(self, key: dg.AssetKey) -> Iterator[dg.AssetKey]:
+        deps = self._specs[key].deps if key in self._specs else ()
+        return (dep.asset_key for dep in deps if dep.asset_key != key)
+
+
+@lru_cache(maxsize=1)
+def declared_datasets(graph: dg.AssetGraph) -> DeclaredDatasets:
+    """Return what the graph declares. The steps of one process nearly always share a graph."""
+    return DeclaredDatasets(graph)
+
+
+def _is_among(dataset: Dataset, others: Sequence[Dataset]) -> bool:
+    return any(_may_be_same(dataset.location, each.location) for each in others)
+
+
+def _may_be_same(one: str, other: str) -> bool:
+    return may_end(one, other) or may_end(other, one)
+
+
+def _is_named_after(spec: dg.AssetSpec, dataset: Dataset) -> bool:
+    """Return whether the asset's key or its metadata names the dataset."""
+    if spec.key.path[-1] == dataset.name or tuple(spec.key.path) in keys_ending(dataset.location):
+        return True
+    places = (plain_value(spec.metadata.get(key)) for key in _LOCATION_KEYS)
+    return any(isinstance(it, str) and _may_be_same(it, dataset.location) for it in places)

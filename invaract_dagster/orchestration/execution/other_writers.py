@@ -1,0 +1,215 @@
+"""Guards a declared dataset against the steps of other assets, and tells its own asset of them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import dagster as dg
+
+from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.engines import available_engines
+from invaract_dagster.errors import error_summary, is_interrupt
+from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard.bystander import BystanderGuard
+from invaract_dagster.guard.sandboxed import active_sandbox
+from invaract_dagster.orchestration.binding.declared import DeclaredDatasets, declared_datasets
+from invaract_dagster.orchestration.binding.model import Binding, binding_of
+from invaract_dagster.orchestration.event_log import attempts
+from invaract_dagster.orchestration.event_log.attempts import Outcome
+from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
+from invaract_dagster.orchestration.execution.damage_tracker import DamageTracker
+from invaract_dagster.orchestration.execution.own_partitions import own_partitions
+from invaract_dagster.orchestration.execution.run_log import RunLog
+from invaract_dagster.orchestration.execution.step import ContractFailure
+from invaract_dagster.orchestration.governance.shown import AssetToShow, show_standing_results
+from invaract_dagster.orchestration.internals import Events, Step
+from invaract_dagster.verify import Report
+from invaract_dagster.writes.matching import matching_output
+
+WRITTEN_BY_KEY = "invaract/written_by"
+
+
+def bystander_guards(
+    step: Step, declared: DeclaredDatasets, free: Sequence[dg.AssetSpec], own: Sequence[Contract]
+) -> list[Guard]:
+    """Return a guard for the contracts of each set of settings, less the step's `own` contracts.
+
+    `free` are the step's assets that have no contract.
+    """
+    own_ids = {each.id for each in own}
+    groups: list[tuple[GuardSettings, list[Contract]]] = []
+    for contract, settings in declared.contracts:
+        if contract.id not in own_ids:
+            if not (group := next((it for it in groups if it[0] == settings), None)):
+                groups.append(group := (settings, []))
+            group[1].append(contract)
+    keys = [spec.key for spec in step.selected_specs]
+
+    def may_replace(dataset: Dataset, has_written_from_it: bool) -> bool:
+        return declared.may_replace(keys, dataset, has_written_from_it)
+
+    # Where one of the assets has no partitions, a write may be that asset's.
+    is_partitioned = groups and all(spec.partitions_def for spec in free)
+    partitions = own_partitions(step, free[0], None) if is_partitioned and free else ()
+    return [
+        BystanderGuard(
+            contracts,
+            replace(settings, own_partitions=partitions),
+            available_engines(),
+            may_replace,
+            declared.exempt_outputs,
+            step.identity,
+        )
+        for settings, contracts in groups
+    ]
+
+
+class OtherWriters:
+    """The `Supervisor` of a step's writes to datasets that are not its own assets' outputs.
+
+    It opens the `bystanders`, and listens to them and to the step's `own_guard`. A write that
+    reaches another asset's output is recorded on that asset. A refused one has touched nothing, so
+    it fails this step and leaves that asset's checks as they were.
+    """
+
+    def __init__(
+        self, step: Step, graph: dg.AssetGraph, bystanders: Sequence[Guard], own_guard: Guard | None
+    ) -> None:
+        self._step, self._graph, self._bystanders = step, graph, bystanders
+        self._own_bindings = list(filter(None, map(binding_of, step.selected_specs)))
+        self._has_own_guard = own_guard is not None
+        self._guards = [*bystanders, *filter(None, [own_guard])]
+        self._written: dict[dg.AssetKey, tuple[AssetWrites, DamageTracker]] = {}
+        self._unsent: list[dg.DagsterEvent] = []
+        self._run_log = RunLog(step)
+        for guard in self._guards:
+            self._listen_to(guard)
+
+    def run(self, events: Events) -> Events:
+        try:
+            with ExitStack() as stack:
+                if not self._has_own_guard:
+                    stack.enter_context(self._run_log.listening())
+                self._open_bystanders(stack)
+                for event in events:
+                    yield from self._drain()
+                    yield event
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._record(failed=True)
+            yield from self._drain()
+            if not (is_interrupt(error) or isinstance(error, ContractFailure)):
+                self._fail_if_refused()
+            raise
+
+    def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
+        self._fail_if_refused()
+        yield from events
+
+    def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
+        self._fail_if_refused()
+        return materialization
+
+    def succeed(self) -> None:
+        for guard in self._bystanders:
+            guard.close()
+        self._fail_if_refused()
+        self._record(failed=False)
+
+    def pipes_listener(self, extras: Mapping[str, Any]) -> None:
+        return
+
+    def _open_bystanders(self, stack: ExitStack) -> None:
+        try:
+            for guard in self._bystanders:
+                stack.enter_context(guard)
+        except Exception as error:
+            lead = "A write of this step to a declared dataset may go unseen."
+            self._step.log(logging.WARNING, f"{lead} {error_summary(error)}")
+
+    def _listen_to(self, guard: Guard) -> None:
+        earlier = guard.on_verified
+
+        def on_verified(report: Report) -> None:
+            if earlier:
+                earlier(report)
+            output = matching_output(report.contract, report.write.target)
+            if output and output.name == report.output and not report.blocked:
+                self._note(report)
+
+        guard.on_verified = on_verified
+
+    def _note(self, report: Report) -> None:
+        """Add a statement that is about to run to each other asset whose output it changes."""
+        if any(each.owns(report) for each in self._own_bindings):
+            return  # Of the assets that share an output, each answers for its own runs.
+        for binding in declared_datasets(self._graph).bound_to(report.contract.id, report.output):
+            if binding.key not in self._written:
+                asset = AssetWrites(binding, self._partitions_of(binding))
+                self._written[binding.key] = asset, DamageTracker(self._step, asset)
+            asset, damage = self._written[binding.key]
+            asset.changes.append(report)
+            damage.before_write(report)
+
+    def _partitions_of(self, binding: Binding) -> Sequence[str | None]:
+        """Return the run's partitions, if the other asset is partitioned as this step's are."""
+        definitions = [spec.partitions_def for spec in self._step.selected_specs]
+        is_alike = binding.partitions_def in definitions
+        return self._step.partitions_of(binding.partitions_def if is_alike else None)
+
+    def _fail_if_refused(self) -> None:
+        """Fail the step with the first refusal, whatever its code did with the error."""
+        for guard in self._bystanders:
+            if guard.refusals:
+                self._step.forbid_run_retry()
+                first = guard.refusals[0]
+                changes = [change for each in self._guards for change in each.let_through]
+                failure = ContractFailure(first.reports, changes)
+                raise failure.with_traceback(first.__traceback__) from None
+
+    def _record(self, failed: bool) -> None:
+        written, self._written = self._written, {}
+        kept = {id(change) for guard in self._guards for change in guard.let_through}
+        for asset, damage in written.values():
+            # A table that was put back, or a write that never started, has changed nothing.
+            asset.changes[:] = [
+                each for each in asset.changes if id(each) in kept and not each.changed_nothing
+            ]
+            is_observed = self._observe(asset, failed)
+            damage.close(step_failed=True)
+            checked = asset.binding.key in declared_datasets(self._graph).materializable
+            if is_observed and checked and not active_sandbox():
+                partitions = list(filter(None, asset.partitions))
+                show_standing_results(self._step.instance, [AssetToShow(asset.binding, partitions)])
+
+    def _observe(self, asset: AssetWrites, failed: bool) -> bool:
+        """Log an observation for each partition, unless the asset's rows were left alone."""
+        # No later step of the asset will fill a table that this one has emptied.
+        is_incomplete = asset.is_left_incomplete(step_failed=True)
+        outcome = asset.outcome(None, failed or is_incomplete)
+        if outcome is None:
+            return False
+        if failed and outcome is Outcome.NOT_MATERIALIZED:
+            outcome = Outcome.UNFINISHED
+        metadata = {
+            WRITTEN_BY_KEY: self._step.identity["dagster.stepKey"],
+            **attempts.observation_metadata(outcome, asset.reports, asset.changes),
+            **({attempts.INCOMPLETE_KEY: True} if is_incomplete else {}),
+            attempts.WRITES_KEY: dg.MetadataValue.json(attempts.stored_writes(asset.reports)),
+        }
+        for partition in asset.partitions:
+            observation = dg.AssetObservation(
+                asset.binding.key, partition=partition, metadata=metadata
+            )
+            self._unsent.append(self._step.log_observation(observation))
+        return True
+
+    def _drain(self) -> Events:
+        self._run_log.pass_on()
+        while self._unsent:
+            yield self._unsent.pop(0)
