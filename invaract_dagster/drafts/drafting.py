@@ -309,8 +309,15 @@ def _fields(
     if len(names) < len(seen.columns) or not all(map(str.strip, names)):
         notes.append(f"{location} has no schema, as a column's name is blank or repeated.")
         return ()
+    drift = write.schema_drift if seen is write.target else None
+    left_out = set(drift.left_null if drift else ())
     return tuple(
-        Field(name=it.name, type=str(it.type), required=True, nullable=it.nullable)
+        Field(
+            name=it.name,
+            type=str(it.type),
+            required=(it.name,) not in left_out,
+            nullable=it.nullable,
+        )
         for it in _named_columns(location, seen.columns, write, notes)
     )
 

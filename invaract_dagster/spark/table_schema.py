@@ -79,6 +79,14 @@ def fit_to_table(
     return [Column(name=it.name, type=it.type, nullable=it.nullable) for it, _ in fitted]
 
 
+def note_left_out(trace: Trace, names: Sequence[str]) -> None:
+    """Add to a trace the table's columns that the engine itself has filled with nulls."""
+    if names:
+        drift = trace.schema_drift or SchemaDrift(added=(), left_null=())
+        left_null = (*drift.left_null, *((name,) for name in names))
+        trace.schema_drift = SchemaDrift(added=drift.added, left_null=left_null)
+
+
 def with_merge_drift(merge: ObservedWrite, old_columns: Iterable[str]) -> ObservedWrite:
     """Note the columns that a MERGE adds to its table, if it also inserts rows without others."""
     old = {name.lower() for name in old_columns}
@@ -130,7 +138,7 @@ class _Fitter:
             for path in self._paths_only_in(self.table.columns, given)
             if len(path) > 1 or not (self.table.may_generate or path[0] in self.table.filled)
         )
-        return SchemaDrift(added=added, left_null=left_null) if added and left_null else None
+        return SchemaDrift(added=added, left_null=left_null) if left_null else None
 
     def _paths_only_in(
         self, fields: Sequence[Column | Member], others: Sequence[Column | Member]

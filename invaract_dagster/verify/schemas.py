@@ -16,6 +16,10 @@ from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ColumnLineage
 
 # A table of these formats can fill a column by itself, and a write does not show that table.
 _DATABASE_FORMATS = ("jdbc", "bigquery")
+_MAY_BE_FILLED = (
+    "the write leaves that out, which a real run refuses unless the table has a default or "
+    "generates the value"
+)
 
 
 def schema_findings(
@@ -99,9 +103,11 @@ class _SchemaCheck:
         for index, wanted in enumerate(declared):
             name, at = self.context.fold(wanted.name), (*key_path, index)
             is_owed = wanted.must_be_present(in_output=self.is_promise)
-            if is_owed and added and self.context.fold(prefix + name) in self._left_null:
-                # The table keeps the old name of a renamed column, and fills it with nulls.
-                yield self._missing(wanted, added, prefix, at)
+            if is_owed and self._is_left_out(wanted, prefix, added):
+                if added or not self.context.write.on_stand_ins:
+                    yield self._missing(wanted, added, prefix, at)
+                else:
+                    self.excused.setdefault(_MAY_BE_FILLED, []).append(prefix + wanted.name)
             elif name in columns:
                 yield from self._field(wanted, columns[name], traced.get(name), prefix, at)
             elif is_owed and (prefix or name not in self._fixed_by_path()):
@@ -142,6 +148,19 @@ class _SchemaCheck:
                 wanted.properties, members or (), inner, f"{path}.", (*at, "properties")
             )
 
+    def _is_left_out(self, wanted: Field, prefix: str, added: Sequence[str]) -> bool:
+        """Return whether the table has this field only because it fills it with nulls.
+
+        `added` are the undeclared fields beside it that the table gains, as it does by a rename.
+        Without those, a MERGE may set only some columns, and a not-null field is reported as NULL.
+        """
+        write = self.context.write
+        if self.context.fold(prefix + wanted.name) not in self._left_null:
+            return False
+        is_reported_as_null = not wanted.nullable and write.lineage is not None
+        is_partial = write.changes_rows_in_place or write.adds_no_rows
+        return bool(added) or not (is_partial or is_reported_as_null)
+
     def _excuse(self, undeclared: Sequence[str]) -> str | None:
         """Return why this write may lack a field that does not say `required`, if it may."""
         write = self.context.write
@@ -161,7 +180,7 @@ class _SchemaCheck:
 
     @cached_property
     def _left_null(self) -> set[str]:
-        drift = self.context.write.schema_drift
+        drift = self.context.write.schema_drift if self.is_promise else None
         return {self.context.fold(".".join(path)) for path in drift.left_null} if drift else set()
 
     def _missing(self, wanted: Field, extra: list[str], prefix: str, at: KeyPath) -> Violation:

@@ -60,8 +60,9 @@ KEEPING_WRITES = {
 def test_an_omitted_column_is_null_and_a_narrow_one_is_widened(table, write):
     create(table, BATCH, **ANY_SCHEMA).df = table.df.selectExpr(*NARROW)
     assert table.blocked(write, schema=not_null("note")) == ["OUTPUT_FIELD_NULLABILITY_MISMATCH"]
-    note = {"name": "note", "type": "string", "required": True, "nullable": True}
-    fields = [{"name": "id", "type": "int"}, note]
+    note = {"name": "note", "type": "string"}
+    assert table.blocked(write, schema={"fields": [note]}) == ["MISSING_OUTPUT_FIELD"]
+    fields = [{"name": "id", "type": "int"}, {**note, "required": False}]
     report = table.allowed(write, schema={"fields": fields})
     assert_predicted(table, report)
     assert report.column_lineage["id"] == ("orders.id",)

@@ -86,3 +86,16 @@ def test_spark_ignores_an_option_that_asks_insert_into_for_a_dynamic_overwrite(l
         writer.insertInto("wiped", overwrite=True)
     assert guard.reports[0].write.partition_overwrite_mode == "static"
     assert lake.spark.table("wiped").where("cust = 'old'").isEmpty()
+
+
+def test_a_declared_column_that_an_insert_leaves_null_is_missing(lake, table):
+    declared = [{"name": "amt", "type": "long"}, {"name": "note", "type": "string"}]
+    output = {"location": table, "schema": {"fields": declared}}
+    insert = f"INSERT INTO {table} (id, cust) SELECT id, cust FROM orders"
+    report = refused(lambda: report_of(lake, lambda: lake.sql(insert), **output))
+    assert [(it.type, it.column) for it in report.violations] == [("MISSING_OUTPUT_FIELD", "amt")]
+    insert = f"INSERT INTO {table} (id, amt, cust) SELECT id, NULL, cust FROM orders"
+    assert report_of(lake, lambda: lake.sql(insert), **output).passed
+    rows = lake.sql("WITH o AS (TABLE orders) TABLE o")
+    rows = rows.selectExpr("id", "NULL amt", "CAST(NULL AS string) note", "cust")
+    assert report_of(lake, lambda: rows.write.insertInto(table), **output).passed

@@ -12,6 +12,7 @@ from invaract_dagster.lint.replay import replay
 from invaract_dagster.orchestration.binding.metadata import contract_document
 from invaract_dagster.verify import RecordedWrite, VerificationOptions, verify
 from invaract_dagster.writes.model import Column, SchemaDrift
+from tests.support.drafts import merged
 from tests.support.writes import (
     cases,
     contract,
@@ -89,13 +90,37 @@ def test_a_member(keys, written, missing):
     {
         "fails": ([AMOUNT], MISSING),
         "passes if the old one is optional": ([OPTIONAL], "passes"),
-        "passes if the new one is declared": ([AMOUNT, {**AMOUNT, "name": "eur"}], "passes"),
+        "fails if the new one is declared too": ([AMOUNT, {**AMOUNT, "name": "eur"}], MISSING),
     },
 )
 def test_a_rename_that_a_table_takes_in_as_a_new_column(fields, result):
     drift = SchemaDrift(added=[["eur"]], left_null=[["amount"]])
     write = writing({"amount": "long", "eur": "long"}, schema_drift=drift)
     assert result_of(verify(declaring(*fields), write)) == result
+
+
+def leaving_amount_null(**facts):
+    drift = SchemaDrift(added=[], left_null=[["amount"]])
+    return writing({"amount": "long"}, schema_drift=drift, **facts)
+
+
+@cases(
+    ("field", "facts", "result"),
+    {
+        "fails": (AMOUNT, {}, MISSING),
+        "passes when optional": (OPTIONAL, {}, "passes"),
+        "passes in a merge": (AMOUNT, {"operation": "merge"}, "passes"),
+        "passes with no rows": (AMOUNT, {"is_empty": True, "save_mode": "append"}, "passes"),
+        "is unproven on a stand-in": (AMOUNT, {"on_stand_ins": True}, "unproven"),
+    },
+)
+def test_a_column_that_a_table_fills_with_nulls(field, facts, result):
+    assert result_of(verify(declaring(field), leaving_amount_null(**facts))) == result
+
+
+def test_a_draft_does_not_require_a_column_that_its_table_fills_with_nulls():
+    drafted = merged(leaving_amount_null()).contract
+    assert [it.required for it in drafted.outputs[0].fields] == [True, False]
 
 
 def stored_record(*, by_older_release):

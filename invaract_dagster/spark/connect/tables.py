@@ -120,7 +120,7 @@ def with_partition_folders(
         return write  # The catalog keeps no partitions of this table.
     if len(listed) > _MOST_PARTITIONS:
         fact = f"that every partition of '{write.target.location}' lies in the table's folder"
-        write = write.model_copy(update={"unchecked": (fact,)})
+        write = write.model_copy(update={"unchecked": (*write.unchecked, fact)})
     return with_outside_folders(write, filter(None, folders))
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from invaract_dagster.spark.classic.commands.clauses import MATCHES, Clause, Clauses, RowOperation
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
-    misplaced_by_insert,
+    fitting_of_insert,
     query_write,
 )
 from invaract_dagster.spark.classic.commands.row_changes import row_change_write
@@ -123,7 +123,7 @@ def _replace_by_key(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         into=replace(old.schema, casts=True) if old else None,
         partition_keys=old.partition_keys if old else None,
         target_exists=old is not None,
-        misplaced_columns=misplaced_by_insert(session, command),
+        **fitting_of_insert(session, command),
         options=scala.options_of(settings.options()),
         **(extent_by_condition(parse_condition(condition)) if condition else SELECTED_ROWS),
     )

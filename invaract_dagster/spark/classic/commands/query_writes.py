@@ -1,7 +1,7 @@
 """Builds the `ObservedWrite` for a query's rows going to a target. Most commands end up here."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from invaract_dagster.spark.classic.jvm import scala
@@ -12,6 +12,7 @@ from invaract_dagster.spark.classic.plans.queries import trace_query
 from invaract_dagster.spark.classic.row_source import JvmRowSource
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at
+from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.overwrites import extent_by_options
 from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.row_checks.storage import SchemaJson
@@ -19,6 +20,7 @@ from invaract_dagster.spark.table_schema import (
     TableSchema,
     fit_to_table,
     misplaced_columns,
+    note_left_out,
     replaces_schema,
 )
 from invaract_dagster.spark.writes import traced_write, unnamed_sink
@@ -48,6 +50,7 @@ def query_write(
     columns: Sequence[Column] | None = None,
     query_columns: Sequence[Column] | None = None,
     into: TableSchema | None = None,
+    left_out: Sequence[str] = (),
     stores_rows: bool = True,
     options: Mapping[str, str] | None = None,
     table_schema: Callable[[], SchemaJson | None] = lambda: None,
@@ -57,7 +60,8 @@ def query_write(
 
     They land under the query's own names, unless `columns` gives others. If that changes their
     types, `query_columns` has the query's. `into` is the schema of a table that exists and will fit
-    them to itself. Only a view stores no rows. `options` and `table_schema` are as in `QueryRows`.
+    them to itself. `left_out` are the columns that Spark has already filled with nulls. Only a view
+    stores no rows. `options` and `table_schema` are as in `QueryRows`.
     """
     if target is None:
         return unnamed_sink(session)
@@ -69,6 +73,7 @@ def query_write(
     rows = QueryRows(source, names, options=options or {}, table_schema=table_schema)
     if into:
         written = fit_to_table(into, written, trace, case_sensitive=session.facts.case_sensitive)
+    note_left_out(trace, left_out)
     return traced_write(
         session, target, written, trace, mode, rows if stores_rows else None, **facts
     )
@@ -117,29 +122,43 @@ def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrit
     )
 
 
-def misplaced_by_insert(session: Session, command: Jvm) -> tuple[tuple[str, str], ...]:
-    """Find the columns that land under another column's name, each with that name.
+def fitting_of_insert(session: Session, command: Jvm) -> dict[str, Any]:
+    """Return the columns that an insert misplaces or leaves out, as arguments of `query_write`.
 
-    Spark has renamed them by now, in projections that it put on top of the job's own query.
+    Spark has renamed or added them by now, in projections that it put on top of the job's query.
     """
     query, added = command.query(), []
     while _is_added_by_spark(query, command):
         added.append(read_expressions(query.projectList()))
         query = query.child()
     if not added:
-        return ()
+        return {}
+    nulls: set[int] = set()
     own_names = {column.id: column["name"] for column in read_expressions(query.output())}
     for projection in reversed(added):
         for column in projection:
             used = (it.id for it in column.descendants() if it.kind == "AttributeReference")
             if name := own_names.get(next(used, -1)):
                 own_names[column.id] = name
+            elif _is_filled_with_null(column, nulls):
+                nulls.add(column.id)
     landed = added[0]
-    return misplaced_columns(
+    misplaced = misplaced_columns(
         ((own_names[it.id], it["name"]) for it in landed if it.id in own_names),
         (it["name"] for it in landed),
         case_sensitive=session.facts.case_sensitive,
     )
+    left_out = [it["name"] for it in landed if it.id in nulls]
+    return {"misplaced_columns": misplaced, "left_out": left_out}
+
+
+def _is_filled_with_null(column: PlanNode, earlier: Collection[int]) -> bool:
+    """Recognize the NULL that Spark supplies. Unlike the job's own, it has a type with no cast."""
+    *_, value = column.descendants()
+    if value.kind == "AttributeReference":
+        return value.id in earlier
+    is_null = value.kind == "Literal" and value.fields.get("value") is None
+    return is_null and value in column.children and value.fields.get("dataType") != "void"
 
 
 def _is_added_by_spark(plan: Jvm, command: Jvm) -> bool:

@@ -9,7 +9,7 @@ from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
     append_to_existing,
     delta_write,
-    misplaced_by_insert,
+    fitting_of_insert,
     query_write,
     save_mode,
 )
@@ -23,6 +23,7 @@ from invaract_dagster.spark.definitions import view_drop
 from invaract_dagster.spark.lineage.flow import CONSTANT
 from invaract_dagster.spark.row_checks.conditions import text_literal
 from invaract_dagster.spark.row_checks.rows import QueryRows
+from invaract_dagster.spark.table_schema import note_left_out
 from invaract_dagster.spark.writes import removal, renamed, traced_write
 from invaract_dagster.writes.model import (
     Column,
@@ -50,7 +51,7 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         columns=_renamed(query, command.outputColumnNames()),
         options=options,
         partition_keys=keys,
-        misplaced_columns=misplaced_by_insert(session, command),
+        **fitting_of_insert(session, command),
         **overwrites.extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
     )
     if table is not None and keys:
@@ -93,8 +94,8 @@ def _insert_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrit
     target = datasets.v1_relation(
         session, relation.relation(), scala.optional(relation.catalogTable())
     )
-    mode, misplaced = _insert_mode(command), misplaced_by_insert(session, command)
-    yield query_write(session, target, command.query(), mode, misplaced_columns=misplaced)
+    fitting = fitting_of_insert(session, command)
+    yield query_write(session, target, command.query(), _insert_mode(command), **fitting)
 
 
 def _insert_mode(command: Jvm) -> SaveMode:
@@ -127,6 +128,8 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
     rows = QueryRows(JvmRowSource(session, lambda: query), [it.name for it in columns], constants)
     columns += [column for column in scala.schema_columns(table.schema()) if column.name in fixed]
     trace.flows += [CONSTANT] * len(fixed)
+    fitting = fitting_of_insert(session, command)
+    note_left_out(trace, fitting.pop("left_out", ()))
     write = traced_write(
         session,
         datasets.catalog_table(session, table),
@@ -135,7 +138,7 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         _insert_mode(command),
         rows,
         partition_keys=keys,
-        misplaced_columns=misplaced_by_insert(session, command),
+        **fitting,
         **overwrites.extent_by_partitions(
             overwrites.WRITTEN_PARTITIONS if keys else {}, len(keys), len(fixed)
         ),

@@ -7,7 +7,7 @@ from invaract_dagster.spark.classic.commands import v2_row_changes
 from invaract_dagster.spark.classic.commands.procedures import is_compaction
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
-    misplaced_by_insert,
+    fitting_of_insert,
     query_write,
 )
 from invaract_dagster.spark.classic.jvm import scala
@@ -63,7 +63,7 @@ def _write(
         options=options,
         partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
         target_exists=True if old else None,
-        misplaced_columns=misplaced_by_insert(session, command),
+        **fitting_of_insert(session, command),
         **extent_by_options(session, target, options, extent),
     )
 

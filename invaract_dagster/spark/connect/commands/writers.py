@@ -32,6 +32,7 @@ from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TableSchema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, traced_write, unnamed_sink
+from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
 _MODES: dict[str, SaveMode] = {
@@ -284,6 +285,7 @@ def insertion(
         given = _by_position(table, names, given, trace)
     if not (table.dataset.format == "delta" and table_schema.replaces_schema(mode, options or {})):
         schema = _schema(server, table, given, options or {}, constants)
+        facts["unchecked"] = _unproven_fillings(schema, given)
         given = table_schema.fit_to_table(
             replace(schema, casts=casts), given, trace, case_sensitive=is_exact
         )
@@ -304,6 +306,18 @@ def insertion(
     )
     write = traced_write(server, table.dataset, given, trace, mode, rows, **facts)
     return tables.with_partition_folders(server, write, table, partition_values)
+
+
+def _unproven_fillings(schema: TableSchema, given: Sequence[Column]) -> tuple[str, ...]:
+    """Say which columns the query leaves to a table that may or may not generate them."""
+    supplied = {name.lower() for name in (*schema.filled, *(it.name for it in given))}
+    left_out = [it.name for it in schema.columns if it.name.lower() not in supplied]
+    if not (schema.may_generate and left_out):
+        return ()
+    return (
+        f"that the table generates {quoted_list(left_out)}, which the write leaves out: "
+        "Spark Connect does not show that",
+    )
 
 
 def _stored_schema(server: Server, table: DescribedTable) -> SchemaJson:
