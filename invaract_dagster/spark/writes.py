@@ -8,6 +8,7 @@ from invaract_dagster.contract.locations import is_partition_folder
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.row_checks.rows import QueryRows, SparkRows
 from invaract_dagster.spark.session_facts import AnySession
+from invaract_dagster.spark.upserts import with_effect_of_append
 from invaract_dagster.spark.written_query import SparkQuery
 from invaract_dagster.writes.model import (
     Column,
@@ -52,6 +53,7 @@ def traced_write(
         **trace.as_write_fields(columns),
         **facts,
     )
+    write = with_effect_of_append(write, rows.options if rows else {}, session.facts.settings)
     checkable = SparkRows(rows, write, trace) if rows else None
     return write.with_query(SparkQuery(trace, tuple(columns), write.case_sensitive, checkable))
 

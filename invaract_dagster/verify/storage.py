@@ -169,6 +169,11 @@ def _changed_in_place(
         "change with the rules merge_condition, allowed_update_columns and "
         "forbid_unconditional_delete."
     )
+    if pair.observed.format == "hudi":
+        remediation += (
+            " Hudi upserts by default, even in mode append: to only add rows, set the option "
+            "hoodie.datasource.write.operation to insert."
+        )
     if change.only_inserts:
         remediation = "Declare `saveMode: append`, which allows a MERGE that only inserts."
     return pair.violation(
