@@ -178,6 +178,18 @@ def test_a_value_that_is_spelt_as_a_csv_files_null_is_null(
     assert guard.reports[-1].constraints[0].verdict == "Guaranteed"
 
 
+@pytest.mark.parametrize("file_format", ["csv", "json"])
+def test_text_is_judged_as_its_encoding_stores_it(spark, out, file_format):
+    def write(sign, encoding):
+        rows = spark.range(1).select(F.lit(sign).alias("sign"))
+        rows.write.save(out, file_format, "overwrite", encoding=encoding)
+
+    with checking(spark, out, field("sign", "string", {"type": "oneOf", "values": ["£", "€"]})):
+        refused_for_rows(lambda: write("€", "ISO-8859-1"))
+        write("£", "ISO-8859-1")
+        write("€", "UTF-8")
+
+
 def test_the_name_of_the_null_partition_is_null(spark, out):
     def write(region):
         rows = spark.range(1).withColumn("region", F.lit(region))

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from invaract_dagster.contract.constraints import FieldConstraint
+from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
 from invaract_dagster.contract.locations import is_partition_folder, segments_below
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.types import NUMERIC, DataType, name_fold
@@ -33,6 +33,14 @@ _CSV_TIME_FORMATS = {
 }
 
 SchemaJson = Mapping[str, Any]
+
+
+def _can_encode(character: str, encoding: str) -> bool:
+    """Return whether an encoding has a character. One that only Java knows is taken to have all."""
+    try:
+        return character.isascii() or bool(character.encode(encoding, errors="ignore"))
+    except LookupError:
+        return True
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,8 @@ class Storage:
             return stored.null_when is not None
         if (allowed := constraint.allowed_in(given.stored)) is None:
             return False
+        if self._lost_characters.get(self._fold(name)):
+            return True
         if stored.sql != given.sql and self.write.target.format == "csv":
             texts = allowed.values or ()
             is_lost = any(text != text.strip(_WHITE_SPACE) for text in texts)
@@ -109,6 +119,8 @@ class Storage:
             null_texts = () if csv.null_value is None else (csv.null_value,)
         elif self._database == "oracle":
             null_texts = ("",)
+        if lost := self._lost_characters.get(self._fold(name)):
+            sql = f"regexp_replace({sql}, {text_literal(f'[{lost}]')}, '?')"
         if char := _CHAR.fullmatch(column_type):
             # These two take the padding off again, and with it the value's own last spaces.
             is_unpadded = self._database in ("mysql", "mariadb")
@@ -167,6 +179,25 @@ class Storage:
     @cached_property
     def _written_types(self) -> dict[str, DataType]:
         return {self._fold(column.name): column.type for column in self.write.target.columns or ()}
+
+    @cached_property
+    def _lost_characters(self) -> dict[str, str]:
+        """The characters of each column's allowed texts that the file's encoding stores as `?`.
+
+        Losing any other character changes no verdict, since a text keeps its length.
+        """
+        encoding = self.options.get("encoding", self.options.get("charset"))
+        if encoding is None or self.write.target.format not in ("csv", "json"):
+            return {}
+        found: dict[str, str] = {}
+        for constraint in constraints_of(self.output):
+            name = self._fold(constraint.path[0])
+            allowed = constraint.rule and constraint.allowed_in(_STRING)
+            if allowed and not self.write.is_partition_key(name):
+                used = sorted(set("".join(allowed.values or ())))
+                lost = (it for it in used if not _can_encode(it, encoding))
+                found[name] = found.get(name, "") + "".join(lost)
+        return found
 
     @cached_property
     def _folders(self) -> dict[str, str]:
