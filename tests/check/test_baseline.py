@@ -52,7 +52,8 @@ def test_a_changed_column_is_listed_with_all_that_it_feeds(folder):
     ]
     assert logic(checked)[0] == (
         "logic_changed",
-        "asset totals: the logic of output 'totals' changed in column 'total'; the row selection",
+        "asset totals: the logic of output 'totals' changed in column 'total'; the row selection "
+        "(not covered: the session's ANSI mode)",
     )
     assert [check for check, _ in logic(checked)[1:]] == 4 * ["impact/feeds"] + 2 * [
         "logic_unchanged"
@@ -85,9 +86,11 @@ def test_a_check_has_the_hashes_of_a_real_run(folder, spark, tmp_path):
         return logic(folder.check(*arguments))
 
     what = "job.py: the logic of output 'totals'"
-    dates = "(not covered: the query's dates and UUIDs, which may be the run's own)"
-    assert checked(2) == [("logic_unchanged", f"{what} is unchanged {dates}")]
-    assert checked(4) == [("logic_changed", f"{what} changed in column 'total' {dates}")]
+    parts = guard.reports[0].write.fingerprints.not_covered
+    assert "the query's dates and UUIDs, which may be the run's own" in parts
+    listed = f"(not covered: {'; '.join(parts)})"
+    assert checked(2) == [("logic_unchanged", f"{what} is unchanged {listed}")]
+    assert checked(4) == [("logic_changed", f"{what} changed in column 'total' {listed}")]
 
 
 def test_a_baseline_that_cannot_be_used_says_why_and_blocks_nothing(folder):

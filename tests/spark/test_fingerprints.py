@@ -15,6 +15,7 @@ from tests.support.writes import contract
 
 ROWS = "<rows>"
 DATES = "the query's dates and UUIDs, which may be the run's own"
+ZONE, ANSI = "the session's time zone", "the session's ANSI mode"
 
 
 def fingerprints(lake, query):
@@ -162,12 +163,33 @@ MOVES = {
 def test_the_same_logic_has_the_same_hashes(lake, case):
     before, after = (fingerprints(lake, query) for query in SAME[case])
     assert moved(before, after) == set()
-    assert after.not_covered == ((DATES,) if case.startswith("a run's") else ())
+    assert set(after.not_covered) - {ZONE, ANSI} == ({DATES} if "a run's" in case else set())
+
+
+@pytest.mark.parametrize(
+    ("value", "settings"),
+    [
+        ("upper(cust)", set()),
+        ("id + 1", {ANSI}),
+        ("hour(timestamp_seconds(id))", {ZONE}),
+        ("CAST(timestamp_seconds(id) AS date)", {ZONE, ANSI}),
+    ],
+)
+def test_a_setting_that_decides_a_value_is_listed_as_not_covered(lake, value, settings):
+    assert set(fingerprints(lake, sql(value)).not_covered) == settings
+
+
+def test_a_readers_options_are_listed_as_not_covered(lake, tmp_path):
+    (tmp_path / "a.csv").write_text("1\n")
+    read, listed = lake.spark.read, ("the options and the schema given to a reader",)
+    assert fingerprints(lake, lambda _: read.csv(str(tmp_path))).not_covered == listed
+    some_files = read.parquet(str(lake.root / "cal"), pathGlobFilter="*.parquet")
+    assert fingerprints(lake, lambda _: some_files).not_covered == listed
 
 
 @pytest.mark.parametrize("cut_off", ["day > '2026-01-01'", "id > 20260101"])
 def test_a_cut_off_that_may_be_the_runs_date_is_listed_as_not_covered(lake, cut_off):
-    assert fingerprints(lake, sql(1, f"WHERE {cut_off}")).not_covered == (DATES,)
+    assert DATES in fingerprints(lake, sql(1, f"WHERE {cut_off}")).not_covered
 
 
 def test_what_a_udfs_hash_cannot_see_is_listed_with_its_name(lake):

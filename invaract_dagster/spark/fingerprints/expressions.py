@@ -44,6 +44,12 @@ _MISSING_FROM_JSON = ("escapeChar", "options", "patterns", "pivotColumnValues")
 _WHOLE_NUMBERS = ("binWidthMicros", "n", "num", "numResults", "precision")
 _SMALLEST_DRAWN_SEED = 10**12
 _RUN_VALUES = "the query's dates and UUIDs, which may be the run's own"
+_TIME_ZONE, _ANSI_MODE = "the session's time zone", "the session's ANSI mode"
+# A plan's text has no types, so any cast to or from a time's text may use the zone.
+_SETTINGS_IN_TEXT = {
+    _TIME_ZONE: re.compile(rf"{printed.TIME_ZONE}| as (?:date|string|timestamp\w*)\)"),
+    _ANSI_MODE: re.compile(r" [-+*/%] |#\d+\[|\b(?:abs|avg|cast|element_at|pmod|sum|to_\w+)\("),
+}
 
 
 @dataclass
@@ -151,12 +157,24 @@ class ExpressionHasher:
             return self.coverage.unseen_function(str(name))
         if node.kind == "GetStructField":
             return str(fields.get("name") or _jvm(node).extractFieldName()).lower()
+        self._note_settings(node)
         missing = (it for it in _MISSING_FROM_JSON if fields.get(it, "") is None)
         asked = [_asked(node, it, self.coverage) for it in missing]
         return parameters(fields), asked, _is_try(node)
 
+    def _note_settings(self, call: PlanNode) -> None:
+        """List the session's settings that decide a call's result, since no hash has them."""
+        not_covered = self.coverage.not_covered
+        if call.fields.keys() & _ERROR_MODES:
+            not_covered[_ANSI_MODE] = None
+        may_add_zone = "timeZoneId" in call.fields and _TIME_ZONE not in not_covered
+        if may_add_zone and (call.kind != "Cast" or _jvm(call).needsTimeZone()):
+            not_covered[_TIME_ZONE] = None
+
     def _printed(self, node: PlanNode) -> Walk[str]:
         pieces: list[str] = []
+        used = (it for it, found in _SETTINGS_IN_TEXT.items() if found.search(node["text"]))
+        self.coverage.not_covered |= dict.fromkeys(used)
         for piece in printed.pieces(node):
             if isinstance(piece, str):
                 pieces.append(printed.text_hash(self.coverage.without_run_values(piece)))

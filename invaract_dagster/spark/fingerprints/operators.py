@@ -122,6 +122,8 @@ class _PlanHasher:
             return replace(earlier, columns=list(zip(ids, earlier.hashes, strict=True)))
         unseen = [*leaf.opaque_sources, *(["what precedes a checkpoint"] if leaf.untraced else [])]
         self._shared.coverage.not_covered |= dict.fromkeys(unseen)
+        if leaf.has_reader_options:
+            self._shared.coverage.not_covered["the options and the schema given to a reader"] = None
         if len(leaf.reads) == 1 and not unseen:
             return self._read(self._shared.identify(next(iter(leaf.reads)).dataset), ids)
         made_from: list[object] = [*unseen]

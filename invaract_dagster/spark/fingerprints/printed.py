@@ -14,6 +14,7 @@ from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
 from invaract_dagster.writes.fingerprints import hash_of
 
 KIND = "PrintedExpression"
+TIME_ZONE = r"Some\((?:[A-Z]\w+/[\w/+-]+|UTC|GMT|Z|[+-]\d\d:\d\d)\)"
 
 _PRIME = 2**255 - 19
 _ID = re.compile(r"#(\d+)L?")
@@ -25,7 +26,7 @@ _NOT_LOGIC = re.compile(
     # A seed that Spark drew, the session's time zone, and the number of a range's partitions.
     r"(?:(?<=rand\()|(?<=randn\()|(?<=Some\())-?\d{13,19}(?=\))"
     r"|(?<=, )-?\d{13,19}(?=, (?:true|false|[A-Z]\w+)\b|$)"
-    r"|Some\((?:[A-Z]\w+/[\w/+-]+|UTC|GMT|Z|[+-]\d\d:\d\d)\)|splits=\S+"
+    rf"|{TIME_ZONE}|splits=\S+"
 )
 _NAMED_LISTS = {
     "Project": "projectList",

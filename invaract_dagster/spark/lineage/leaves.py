@@ -1,6 +1,6 @@
 """Builds the trace of each kind of leaf in a plan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from invaract_dagster.spark.lineage.flow import CONSTANT, Flow, Read, scanned
@@ -8,6 +8,7 @@ from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.writes.model import Column, ObservedDataset
 
 _GENERATORS = frozenset({"EmptyRelation", "OneRowRelation", "Range"})
+_LOCATING_OPTIONS = frozenset({"dbtable", "driver", "password", "path", "paths", "url", "user"})
 GENERATING_STREAMS = frozenset({"rate", "rate-micro-batch"})
 LOCAL_ROWS = "local rows"
 _DATABASE_QUERY = "a query that a database runs"
@@ -15,9 +16,14 @@ _TRANSPOSED = "a transposed table, which Spark computes on the driver"
 RDD = "an RDD, or a checkpoint made before the guard was opened"
 
 
-def scan(dataset: ObservedDataset, columns: Sequence[Column]) -> Trace:
+def scan(dataset: ObservedDataset, columns: Sequence[Column], options: Iterable[str] = ()) -> Trace:
+    """Trace a scan. `options` are the names of its reader's options."""
     read = Read(dataset)
-    return Trace([scanned(read, (column.name,), column.type) for column in columns], {read: None})
+    flows = [scanned(read, (column.name,), column.type) for column in columns]
+    # A reader that parses text depends on its options even where the job has just removed them.
+    is_parsed = dataset.name_source is not None or dataset.schema_is_asserted
+    has_options = not _LOCATING_OPTIONS.issuperset(map(str.lower, options))
+    return Trace(flows, {read: None}, has_reader_options=is_parsed or has_options)
 
 
 def built_in(kind: str, width: int, has_no_rows: Callable[[], bool]) -> Trace | None:

@@ -76,6 +76,8 @@ class Trace:
     plan: TracedPlan | None = None
     checkpoint_depth: int = 0
     """The longest chain of checkpoints behind it."""
+    has_reader_options: bool = False
+    """Whether it is a scan whose rows may depend on how the job has set up its reader."""
     schema_drift: SchemaDrift | None = None
     query_columns: Sequence[Column] | None = None
     """The plan's own columns, where a table takes them by name and `flows` has the table's."""

@@ -19,7 +19,7 @@ from pyspark import SparkContext
 from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.jvm.handles import Handles
-from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm
+from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, scala_object
 from invaract_dagster.spark.lineage.tree import PlanNode
 
 _log = logging.getLogger("invaract_dagster")
@@ -34,6 +34,10 @@ _VIEW = f"{_LOGICAL}.View"
 # Any leaf that holds one string would serve, and any operator that holds only its child.
 _SCAN_STAND_IN, _VIEW_STAND_IN = f"{_SOURCES}.RefreshResource", f"{_LOGICAL}.ReturnAnswer"
 _SEPARATOR, _NAME_SEPARATOR = "\x00", "\x02"
+# By Spark's estimate of a value's size, this is a struct of 20 texts or of 50 longs.
+_WIDE_BYTES = 400
+TYPE_LEFT_OUT = "interval"
+"""Stands in for a wide type. Any would serve, since such a column's real type is asked for."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class ScanSummary:
     """The name of a catalog's table, and the format that the catalog gives it."""
     is_recursive: bool
     has_own_schema: bool
+    option_names: tuple[str, ...]
 
     def __iter__(self) -> Iterator[PlanNode]:
         fields = json.loads(self.schema_json)["fields"]
@@ -68,11 +73,46 @@ def abridged(plan: Jvm) -> Jvm:
         return plan
 
 
+def without_wide_types(handles: Handles) -> Jvm:
+    """Build the function that gives each wide column of a tree the type `TYPE_LEFT_OUT`.
+
+    The JSON spells a column's whole type at each use. So selecting every field of a struct would
+    take the square of their number. A tree that reads no field is returned as it is.
+    """
+    chain, method, bound = handles.chain, handles.method, handles.with_arguments
+    types, column = "org.apache.spark.sql.types", f"{_EXPRESSIONS}.AttributeReference"
+    trees, rule = "org.apache.spark.sql.catalyst.trees", "scala.PartialFunction"
+    same = handles.identity()
+    sizes = scala_object("scala.collection.immutable.Range", same).apply(0, _WIDE_BYTES)
+    is_narrow = chain(
+        method(column, "dataType"),
+        method(f"{types}.DataType", "defaultSize"),
+        method("scala.collection.immutable.Range", "contains", "java.lang.Object").bindTo(sizes),
+    )
+    retyped = bound(
+        method(column, "withDataType", f"{types}.DataType"),
+        scala_object(f"{types}.CalendarIntervalType", same),
+    )
+    narrowing = handles.partial_function({column: handles.choice(is_narrow, same, retyped)})
+    plan = "org.apache.spark.sql.catalyst.plans.QueryPlan"
+    narrowed = handles.choice(
+        handles.is_instance(plan),
+        bound(method(plan, "transformAllExpressionsWithSubqueries", rule), narrowing),
+        bound(method(f"{trees}.TreeNode", "transformUp", rule), narrowing),
+    )
+    reads_a_field = bound(
+        method(f"{trees}.TreePatternBits", "containsPattern", "scala.Enumeration$Value"),
+        scala_object(f"{trees}.TreePattern", same).EXTRACT_VALUE(),
+    )
+    return handles.choice(reads_a_field, narrowed, same)
+
+
 def scan_in(fields: dict[str, Any]) -> ScanSummary | None:
     """Return the scan that a node of the JSON stands in for, or None for any other node."""
     if fields["class"] != _SCAN_STAND_IN:
         return None
-    ids, schema_json, file_format, flags, table, provider, *paths = fields["path"].split(_SEPARATOR)
+    ids, schema_json, file_format, flags, options, *place = fields["path"].split(_SEPARATOR)
+    table, provider, *paths = place
     return ScanSummary(
         list(map(int, ids.split())),
         schema_json,
@@ -82,6 +122,7 @@ def scan_in(fields: dict[str, Any]) -> ScanSummary | None:
         provider,
         is_recursive="R" in flags,
         has_own_schema="S" in flags,
+        option_names=tuple(filter(None, options.split(_NAME_SEPARATOR))),
     )
 
 
@@ -137,10 +178,17 @@ def _files_as_text(handles: Handles) -> Jvm:
         handles.joined(_SEPARATOR, nothing, nothing, paths),
         chain(table, method("scala.Option", "get"), _table_as_text(handles)),
     )
+    options = chain(
+        relation,
+        method(_FILES, "options"),
+        method("scala.collection.Map", "keysIterator"),
+        _as_text(handles, "scala.collection.Iterator", _NAME_SEPARATOR),
+    )
+    flags = chain(index, _flags_as_text(handles))
     return handles.choice(
         chain(relation, handles.is_instance(_FILES)),
-        handles.joined(_SEPARATOR, file_format, chain(index, _flags_as_text(handles)), place),
-        handles.constant(_SEPARATOR * 3),
+        handles.joined(_SEPARATOR, file_format, flags, options, place),
+        handles.constant(_SEPARATOR * 4),
     )
 
 

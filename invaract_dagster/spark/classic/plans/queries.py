@@ -81,7 +81,7 @@ class JvmPlanSource:
             files = places.named(self._session, scan.table, files) if scan.table else files
             source = _LeafSource(files, has_own_schema=scan.has_own_schema)
             self._files[scan] = self._with_columns(files, source, scan.schema_json)
-        return leaves.scan(*self._files[scan])
+        return leaves.scan(*self._files[scan], scan.option_names)
 
     def view(self, node: PlanNode) -> ObservedDataset | None:
         return self._view(cast(JvmNode, node).jvm)
@@ -131,7 +131,8 @@ class JvmPlanSource:
                 if address
                 else leaves.unnamed_source(kind, width)
             )
-        trace = leaves.scan(*self._with_columns(source.dataset, source, leaf.schema().json()))
+        dataset, columns = self._with_columns(source.dataset, source, leaf.schema().json())
+        trace = leaves.scan(dataset, columns, source.options)
         if address:
             trace.queried_databases[address] = None
         return trace

@@ -127,7 +127,7 @@ class Leaves:
             and _CHANGELOG.search(line.arguments) is not None,
         )
         yielded = [stored.get(name) or Column(name=name, type=UNKNOWN_TYPE) for name in names]
-        return leaves.scan(read, yielded)
+        return leaves.scan(read, yielded, options)
 
     def _with_globs_expanded(self, dataset: ObservedDataset, relation: Proto) -> ObservedDataset:
         scan = next(iter(self._server.explain(relation).scans.values()), None)
