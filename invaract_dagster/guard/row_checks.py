@@ -73,10 +73,10 @@ class RowChecker:
         """The check, or why there can be none. It is None if there is nothing to check."""
         if self._output is None or not (constraints := self._unproved(self._output)):
             return None
+        if self.write.has_no_query and self.write.target.given_folders:
+            return None  # It registers files that the job did not write. They stay unproven.
         if self.rows is None:
-            # Registering files that are already there writes no row. They stay unproven.
-            only_registers = self.write.has_no_query and self.write.target.given_folders
-            return None if only_registers else _NO_ROWS
+            return _NO_ROWS
         try:
             check = self.rows.check(constraints, self._output)
         except UncheckableRowsError as error:

@@ -10,9 +10,12 @@ from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.watcher import is_declared
 from invaract_dagster.spark import places
+from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.row_checks.folders import FolderRows, ReadFolders
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import removal, unverifiable_change, write_without_query
+from invaract_dagster.spark.written_query import SparkQuery
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, UnverifiableReason
 
 NewColumn = tuple[Sequence[str], DataType]
@@ -24,6 +27,7 @@ def registration(
     session: AnySession,
     table: ObservedDataset,
     partition_keys: tuple[str, ...] | None,
+    read: ReadFolders,
 ) -> Iterator[ObservedWrite]:
     """Describe a statement that makes the files in `table.given_folders` rows of the table."""
     if not (table.given_folders and is_declared(table.without_given_folders())):
@@ -31,7 +35,9 @@ def registration(
     folders = (ObservedDataset(paths=(each,)) for each in table.given_folders)
     if any(session.exists(it) is not False for it in folders if not is_declared(it)):
         origin = "the files that are already at its LOCATION"
-        yield write_without_query(session, table, origin, partition_keys=partition_keys)
+        write = write_without_query(session, table, origin, partition_keys=partition_keys)
+        rows, trace = FolderRows(write, read), Trace(untraced=write.untraced)
+        yield write.with_query(SparkQuery(trace, table.columns or (), write.case_sensitive, rows))
     else:
         yield ObservedWrite(engine=session.facts.engine, operation="alter", target=table)
 

@@ -130,6 +130,19 @@ def test_an_update_may_read_the_clock_but_not_ask_a_udf_for_a_checked_value(tabl
 
 
 @on(DELTA)
+def test_a_clause_of_a_merge_may_not_ask_a_database_for_a_checked_value(table):
+    arriving(table.create(), "id = 1")
+    database = {"url": "jdbc:derby:memory:asked;create=true", "dbtable": "SYSIBM.SYSDUMMY1"}
+    reader = table.spark.read.format("jdbc").options(**database)
+    reader.load(driver="org.apache.derby.jdbc.EmbeddedDriver").createOrReplaceTempView("asked")
+    merge = MERGE + "WHEN MATCHED THEN UPDATE SET cust = (SELECT min(%s) FROM %s)"
+    with checking(table.spark, table.location, CUST):
+        (violation,) = refused(lambda: table.run(merge % ("IBMREQD", "asked"))).violations
+        table.run(merge % ("cust", "orders"))
+    assert "a database" in violation.message
+
+
+@on(DELTA)
 def test_a_column_that_the_table_computes_cannot_be_checked(table):
     from delta.tables import DeltaTable
 

@@ -3,6 +3,7 @@
 import pytest
 
 from invaract_dagster.spark import enforce
+from tests.support.row_checks import POSITIVE, field, refused_for_rows, when_checked
 from tests.support.spark import fields, files_under, refused
 from tests.support.writes import contract, types_of
 
@@ -71,6 +72,20 @@ def test_a_partition_that_was_built_in_scratch_is_verified(lake, sql, guarded, t
     assert [row[0] for row in sql(f"SHOW PARTITIONS {TABLE}").collect()] == ["day=1"]
 
 
+def test_the_rows_of_a_scratch_folder_are_checked_as_it_is_registered(lake, sql, guarded, tmp_path):
+    create = f"CREATE TABLE {TABLE} USING {{}} LOCATION '{tmp_path}/work/{{}}'"
+    options = {"scratch": [str(tmp_path / "work")], "runtime_data_quality": True}
+    with guarded(schema={"fields": [field("id", "long", POSITIVE)]}, **options) as guard:
+        lake.spark.range(-1, 1).write.parquet(f"{tmp_path}/work/bad")
+        lake.spark.range(1).write.json(f"{tmp_path}/work/text")
+        lake.spark.range(1).write.parquet(f"{tmp_path}/work/good")
+        refused_for_rows(lambda: sql(create.format("parquet", "bad")))
+        (violation,) = refused(lambda: sql(create.format("json", "text"))).violations
+        assert "registers a scratch folder" in violation.message
+        sql(create.format("parquet", "good"))
+    assert when_checked(guard.reports[-1]) == "before_write"
+
+
 def test_a_view_under_a_declared_name_is_verified_as_its_query(lake, sql, guarded):
     source = f"parquet.`{lake.root}/orders`"
     with guarded(ORDERS) as guard:
@@ -81,6 +96,17 @@ def test_a_view_under_a_declared_name_is_verified_as_its_query(lake, sql, guarde
         assert types_of(refused(lambda: sql(f"DROP VIEW {TABLE}"))) == ["OUTPUT_SAVE_MODE_MISMATCH"]
     assert guard.reports[0].column_lineage == {"id": ("source.id",)}
     assert sql(f"SELECT * FROM {TABLE}").count() == 2
+
+
+@pytest.mark.parametrize("name", ["IDENTIFIER('defs.' || '{}')", "${{defs_schema}}.{}"])
+def test_a_view_is_verified_though_its_name_is_computed(sql, guarded, name):
+    sql("SET defs_schema = defs")
+    create = f"CREATE OR REPLACE VIEW {name} AS SELECT 'text' AS id"
+    with guarded():
+        sql(create.format("undeclared"))
+        report = refused(lambda: sql(create.format("orders")))
+    sql("RESET defs_schema")
+    assert types_of(report) == ["OUTPUT_FIELD_TYPE_MISMATCH"]
 
 
 def test_a_view_that_is_renamed_to_a_declared_name_is_unproven(sql, guarded):

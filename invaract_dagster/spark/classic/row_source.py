@@ -167,7 +167,7 @@ class JvmRowSource:
 
 
 class _TableRows(JvmRowSource):
-    """The rows of a table that a rename makes the output's. They are stored already."""
+    """The rows of a table or a folder that becomes the output's. They are stored already."""
 
     def pin(self, checked_columns: Collection[str]) -> bool:
         return True
@@ -178,6 +178,14 @@ class _TableRows(JvmRowSource):
 
 def table_rows(session: Session, name: Sequence[str]) -> JvmRowSource:
     return _TableRows(session, lambda: session.jvm.table(quoted(name)).queryExecution().analyzed())
+
+
+def folder_rows(session: Session, file_format: str, folders: Sequence[str]) -> JvmRowSource:
+    def query() -> Jvm:
+        reader = session.jvm.read().format(file_format)
+        return reader.load(_texts(*folders) if folders[1:] else folders[0]).logicalPlan()
+
+    return _TableRows(session, query)
 
 
 def database_schema(session: Session, options: Jvm) -> SchemaJson | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
 from invaract_dagster.spark.connect import protos
+from invaract_dagster.spark.connect.explain.steps import steps_in_text
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server, own_requests
 from invaract_dagster.spark.connect.sql import parser
@@ -23,10 +23,6 @@ from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError
-
-_CALL = re.compile(r"(\w+)\(")
-# Spark prints an id after a Python UDF's call. A column that is named after a call has no id in it.
-_PYTHON_UDF = re.compile(r"#\d+L?(?: as [\w(),]+|, [^#()]*)?\)+#\d")
 
 
 @dataclass
@@ -49,11 +45,11 @@ class RemoteRowSource:
         return self.server.columns(self.query)
 
     def steps(self) -> Iterator[str]:
-        for line in self.server.explain(self.query).root.descendants():
-            yield line.operator
-            yield from _CALL.findall(line.arguments)
-            if _PYTHON_UDF.search(line.arguments):
-                yield "PythonUDF"
+        return steps_in_text(self.server.explain(self.query).root, self._user_functions)
+
+    def _user_functions(self) -> list[str]:
+        listed = self.server.rows("SHOW USER FUNCTIONS")
+        return [name.rpartition(".")[2].strip("`").lower() for (name,) in listed]
 
     def pin(self, checked_columns: Collection[str]) -> bool:
         """Checkpoint the rows on the server, which Spark 3.5 cannot do, nor every platform."""
@@ -184,6 +180,11 @@ class RemoteRowSource:
 def table_rows(server: Server, name: Sequence[str]) -> RemoteRowSource:
     table = protos.table_relation(quoted(name))
     return RemoteRowSource(server, table, stored_rows=table)
+
+
+def folder_rows(server: Server, file_format: str, folders: Sequence[str]) -> RemoteRowSource:
+    files = protos.files_relation(file_format, folders)
+    return RemoteRowSource(server, files, stored_rows=files)
 
 
 def database_schema(server: Server) -> SchemaJson | None:

@@ -4,7 +4,7 @@ import pytest
 from pyspark.sql.functions import lit
 
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.plans.plan_json import read_query, read_tree
+from invaract_dagster.spark.classic.plans.plan_json import json_of, read_query, read_tree
 from invaract_dagster.spark.classic.plans.queries import JvmPlanSource
 from invaract_dagster.spark.lineage.operators import trace_plan
 from tests.support.spark import observe
@@ -58,6 +58,18 @@ def test_an_abridged_scan_has_the_columns_of_the_whole_one(spark, tmp_path):
     )
     assert abridged == whole
     assert [name for _, name, *_ in abridged] == [AWKWARD, "tags"]
+
+
+def test_the_fields_of_a_wide_struct_do_not_each_repeat_its_type(spark, tmp_path):
+    def fields_of(width):
+        members = ", ".join(f"f{at}: long" for at in range(width))
+        return spark.read.schema(f"s struct<{members}>").parquet(str(tmp_path)).select("s.*")
+
+    narrow, wide = fields_of(60), fields_of(180)
+    assert len(json_of(plan_of(wide))) < 3.5 * len(json_of(plan_of(narrow)))
+    *_, struct = read_query(plan_of(wide))["projectList"][-1].descendants()
+    assert len(struct["dataType"]["fields"]) == 180
+    assert observe(lambda: wide).lineage[-1].sources[0].path == ("s", "f179")
 
 
 def test_a_distinct_over_bare_scans_names_their_columns(spark, scan):

@@ -19,6 +19,7 @@ from invaract_dagster.spark.classic.jvm.objects import (
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.pinning import as_dataset, checkpointed, steps_of
 from invaract_dagster.spark.classic.plans.plan_json import JvmNode
+from invaract_dagster.spark.classic.plans.queries import trace_query
 from invaract_dagster.spark.classic.row_source import (
     JvmRowSource,
     is_one_statement,
@@ -65,7 +66,14 @@ class ChangedRowSource(JvmRowSource):
             self._command = command
             run_instead(self._session, call, command)
             self._counted = as_dataset(self._session, self._changed_rows(self._names))
-        return source is not None and not unrepeatable_part(self.steps(), Trace())
+        return source is not None and not unrepeatable_part(self.steps(), self._subquery_reads())
+
+    def _subquery_reads(self) -> Trace:
+        """Trace the subqueries of the clauses, which run again though the source is kept."""
+        trace = Trace()
+        for subquery in scala.items(self._changed_rows(self._checked_names).subqueriesAll()):
+            trace.include(trace_query(self._session, subquery))
+        return trace
 
     def _changed_rows(self, names: Sequence[str]) -> Jvm:
         clauses = self._read_clauses(self._command)

@@ -16,6 +16,7 @@ from invaract_dagster.spark.classic.jvm.objects import (
     simple_name,
 )
 from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.row_source import folder_rows
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.writes import removal, renamed, write_without_query
@@ -28,7 +29,8 @@ def _register(
     """Describe a table defined over existing files. With no columns, its keys are unknown too."""
     columns = scala.schema_columns(schema) or None
     table = table.model_copy(update={"columns": columns})
-    return definitions.registration(session, table, keys if columns else None)
+    read = partial(folder_rows, session)
+    return definitions.registration(session, table, keys if columns else None, read)
 
 
 def _create_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:

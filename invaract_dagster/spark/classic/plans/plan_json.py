@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from functools import lru_cache, partial
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
+from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.handles import Handles
@@ -18,8 +19,14 @@ from invaract_dagster.spark.classic.jvm.objects import (
     scala_object,
     simple_name,
 )
-from invaract_dagster.spark.classic.plans.abridged import abridged, scan_in
+from invaract_dagster.spark.classic.plans.abridged import (
+    TYPE_LEFT_OUT,
+    abridged,
+    scan_in,
+    without_wide_types,
+)
 from invaract_dagster.spark.lineage.tree import PlanNode
+from invaract_dagster.spark.row_checks.repeatability import steps_in
 
 _Step = int | tuple[str | int, ...]
 """The way from a node to the next: a child's position, or a field and positions within it."""
@@ -101,8 +108,14 @@ def _read(tree: Jvm, text: str) -> JvmNode:
     pending: list[JvmNode] = []
     root = _build(json.loads(text), None, 0, pending)
     root._jvm = tree
+    wide_types: dict[int, Any] = {}
     while pending:
         node = pending.pop()
+        if node.kind == "AttributeReference":
+            if node.id not in wide_types:
+                wide_types[node.id] = json.loads(node.jvm.dataType().json())
+            node.fields["dataType"] = wide_types[node.id]
+            continue
         for name, value in node.fields.items():
             if type(value) is list and value:
                 node.fields[name] = _trees_in(value, node, (name,), pending)
@@ -127,9 +140,13 @@ def _build(
         else:
             node._leaves, leaves = (root, leaves), leaves + 1
     for node in nodes:
-        if node.kind not in _HOLDS_NO_TREE:
+        if node.kind not in _HOLDS_NO_TREE or _lacks_its_type(node):
             pending.append(node)
     return root
+
+
+def _lacks_its_type(node: JvmNode) -> bool:
+    return node.kind == "AttributeReference" and node.fields["dataType"] == TYPE_LEFT_OUT
 
 
 def _trees_in(
@@ -187,8 +204,8 @@ def read_expressions(sequence: Jvm) -> list[PlanNode]:
 
 
 def class_names_in(tree: Jvm) -> list[str]:
-    """Return the simple name of the class of each operator and expression."""
-    return re.findall(r'"class":"(?:[\w.$]*\.)?(\w+)"', json_of(tree))
+    """Name each operator and expression, as `steps_in` does."""
+    return list(steps_in(read_tree(tree)))
 
 
 def json_of(tree: Jvm) -> str:
@@ -197,13 +214,21 @@ def json_of(tree: Jvm) -> str:
     py4j sends a reply in writes of 8 kB, on a socket that holds back each small write until the one
     before is acknowledged, and the receiver delays that. On Linux a longer reply waits 40 ms.
     """
-    pieces_of, next_piece = _functions(SparkContext._gateway)
-    pieces = iter(partial(next_piece.apply, pieces_of.apply(tree)), None)
+    pieces_of_narrowed, pieces_of, next_piece = _functions(SparkContext._gateway)
+    try:
+        matcher = pieces_of_narrowed.apply(tree)
+    except (
+        Py4JJavaError,
+        PySparkException,
+    ):
+        # A node may check its columns' types as it is copied.
+        matcher = pieces_of.apply(tree)
+    pieces = iter(partial(next_piece.apply, matcher), None)
     return "".join(pieces).replace(_BACKSLASH, "\\")
 
 
 @lru_cache(maxsize=1)
-def _functions(gateway: Jvm) -> tuple[Jvm, Jvm]:
+def _functions(gateway: Jvm) -> tuple[Jvm, ...]:
     handles = Handles(gateway)
     text = "java.lang.CharSequence"
     replace = handles.method("java.lang.String", "replace", text, text)
@@ -226,4 +251,5 @@ def _functions(gateway: Jvm) -> tuple[Jvm, Jvm]:
         handles.method("java.util.regex.Matcher", "group"),
         handles.constant(None),
     )
-    return handles.function(pieces_of), handles.function(next_piece)
+    pieces_of_narrowed = handles.chain(without_wide_types(handles), pieces_of)
+    return tuple(map(handles.function, (pieces_of_narrowed, pieces_of, next_piece)))

@@ -1,15 +1,18 @@
 """Describes the SQL statements that create tables and views, or add partitions and columns."""
 
+import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise, takewhile
 
 from invaract_dagster.guard.watcher import is_declared
 from invaract_dagster.spark import definitions, places
 from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto, sql_relation
+from invaract_dagster.spark.connect.row_source import folder_rows
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql.parser import has_query, table_option
-from invaract_dagster.spark.connect.sql.tokens import Reader, UnsupportedStatementError
+from invaract_dagster.spark.connect.sql.tokens import Reader, UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import (
     DescribedTable,
     existing_table,
@@ -31,6 +34,7 @@ _VIEW_MODES: dict[str, SaveMode | None] = {
     "ALTER VIEW": "overwrite",
 }
 _TABLE_HEADS = ("CREATE TABLE", "CREATE EXTERNAL TABLE", "CREATE OR REPLACE TABLE", "REPLACE TABLE")
+_VARIABLE = re.compile(r"\$\{[\w.:-]+\}")
 _AFTER_TYPE = ("NOT", "COMMENT", "DEFAULT", "FIRST", "AFTER", "GENERATED")
 
 
@@ -41,9 +45,12 @@ def definition_writes(server: Server, sql: str, query_of: QueryOf) -> Iterator[O
         return
     _ = reader.take("IF NOT EXISTS") or reader.take("IF EXISTS")
     try:
-        name = reader.name()
+        name = _evaluated_name(server, reader, query_of) or reader.name()
     except UnsupportedStatementError:
-        return  # Most such statements concern no output, so one that hides its name may run.
+        # If no variable hides the name, it is one that Spark rejects too.
+        if (plain := _with_first_variable_filled(server, sql)) != sql:
+            yield from definition_writes(server, plain, query_of)
+        return
     if head == "DROP VIEW":
         yield from definitions.view_drop(server, full_name(server, name))
     elif head.startswith("ALTER") and reader.take("RENAME TO"):
@@ -59,12 +66,28 @@ def definition_writes(server: Server, sql: str, query_of: QueryOf) -> Iterator[O
         yield from _creation(server, name, reader)
 
 
+def _evaluated_name(server: Server, reader: Reader, query_of: QueryOf) -> Name | None:
+    """Read an `IDENTIFIER(...)`, and ask the server which name it stands for."""
+    start = reader.position + 1
+    if [it.keyword for it in reader.tokens[start - 1 : start + 1]] != ["IDENTIFIER", "("]:
+        return None
+    reader.take("IDENTIFIER")
+    reader.items()
+    ((text,),) = server.rows_of(query_of(f"SELECT {reader.text_of(start, reader.position)}"))
+    return parse_name(str(text))
+
+
+def _with_first_variable_filled(server: Server, sql: str) -> str:
+    """Replace a statement's first `${variable}` with the value that the server gives it."""
+    return _VARIABLE.sub(lambda found: server.rows(f"SELECT r'{found[0]}'")[0][0], sql, count=1)
+
+
 def table_in_folder(
     server: Server, name: Name, provider: str | None, folder: str
 ) -> Iterator[ObservedWrite]:
     """Describe a table that is created over a folder, with no query."""
     table = new_table(server, name, provider, {"path": folder})
-    return definitions.registration(server, table, None)
+    return definitions.registration(server, table, None, partial(folder_rows, server))
 
 
 def _view(
@@ -115,7 +138,8 @@ def _new_partitions(
     placed = (it for it in given if it.startswith("/") or ":" in it or ".." in it.split("/"))
     folders = definitions.folders_outside(table.dataset, map(server.qualified_path, placed))
     target = table.dataset.model_copy(update={"given_folders": folders, "columns": table.columns})
-    return definitions.registration(server, target, table.partition_keys)
+    read = partial(folder_rows, server)
+    return definitions.registration(server, target, table.partition_keys, read)
 
 
 def _column_items(reader: Reader) -> Iterator[Reader]:

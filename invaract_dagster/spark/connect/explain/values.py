@@ -51,7 +51,7 @@ lambdafunction map MapType mod precisetimestampconversion Some specifiedwindowfr
 StructField StructType time try_cast unboundedfollowing$ unboundedpreceding$ unspecifiedframe$
 update_fields varchar VarcharType windowspecdefinition WithField YearMonthIntervalType
 readSidePadding charTypeWriteSideCheck varcharTypeWriteSideCheck"""
-_BUILT_INS = frozenset(map(plain_name, [*dir(functions), *_OTHER_BUILT_INS.split()]))
+BUILT_INS = frozenset(map(plain_name, [*dir(functions), *_OTHER_BUILT_INS.split()]))
 
 # The kind of each function, and the type of each argument: text, integer, or any. A `*` repeats.
 _FUNCTIONS = {
@@ -191,7 +191,7 @@ class _ValueText(ExpressionText):
         rest = _NAME_OF_NO_COLUMN.sub("", "".join(pieces))
         calls = _CALLED.findall(rest)
         # An id that is no column's is that of a Python function's result, or of a subquery.
-        is_built_in = _BUILT_INS.issuperset(map(plain_name, calls)) and not re.search(r"#\d", rest)
+        is_built_in = BUILT_INS.issuperset(map(plain_name, calls)) and not re.search(r"#\d", rest)
         return PlanNode("Unknown", {"built_in_calls": calls} if is_built_in else {}, columns)
 
     def _node(self, kind: str, *spans: Span, **fields: object) -> PlanNode:

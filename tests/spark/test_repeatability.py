@@ -1,0 +1,55 @@
+"""What may answer otherwise when a query runs twice is found on both kinds of session."""
+
+import pytest
+from pyspark.sql import functions as F
+
+from invaract_dagster.spark.lineage import leaves
+from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.row_checks.repeatability import unrepeatable_part
+from invaract_dagster.writes.model import ObservedDataset
+from tests.support.sessions import is_remote
+
+OWN_CODE, ORDER = "the job's own code", "the order of its rows"
+
+
+def part_of(spark, rows):
+    if is_remote(spark):
+        from invaract_dagster.spark.connect.row_source import RemoteRowSource
+        from invaract_dagster.spark.connect.server import Server
+
+        steps = RemoteRowSource(Server(spark.client), rows._plan.plan(spark.client)).steps()
+    else:
+        from invaract_dagster.spark.classic.pinning import steps_of
+
+        steps = steps_of(rows._jdf.queryExecution().analyzed())
+    return unrepeatable_part(steps, Trace())
+
+
+@pytest.mark.parametrize(
+    ("value", "part"),
+    [
+        ("upper(cust), id + 1, id `Price(USD)`, CAST(amt AS decimal(9,1))", None),
+        ("count(1), sum(id + 1)", None),
+        ("sum(id) OVER (), sum(id) OVER (ORDER BY day), rank() OVER (ORDER BY day)", None),
+        ("sum(id) OVER (ORDER BY day ROWS 1 PRECEDING)", ORDER),
+        ("mode(cust)", ORDER),
+        ("percentile_approx(id, 0.5)", "an estimate"),
+        ("CAST('now' AS timestamp)", "the clock"),
+        ("(SELECT rand())", "a random value"),
+    ],
+)
+def test_sparks_own_functions(lake, value, part):
+    assert part_of(lake.spark, lake.sql(f"SELECT {value} FROM orders").select("*")) == part
+
+
+@pytest.mark.parametrize("arguments", [(), (1,)])
+def test_a_udf_that_takes_no_column(lake, arguments):
+    call = F.udf(lambda *_: 1, "long")(*map(F.lit, arguments))
+    assert part_of(lake.spark, lake.orders.select(call)) == OWN_CODE
+    assert part_of(lake.spark, lake.orders.where(call > 0)) == OWN_CODE
+
+
+@pytest.mark.parametrize(("source", "is_repeatable"), [("delta", True), ("kafka", False)])
+def test_a_source(source, is_repeatable):
+    trace = leaves.scan(ObservedDataset(format=source), [])
+    assert (unrepeatable_part([], trace) is None) == is_repeatable
