@@ -5,6 +5,7 @@ find the writes that made them. Any other may change rows with no query, and is 
 """
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -103,6 +104,12 @@ class IcebergHistory:
             head = found[-1].get("parent_id")
         return found[::-1] if head == self.heads.get(MAIN) else None
 
+    def clock_lag(self) -> float:
+        """Return the least by which the clock that dates snapshots is behind ours, in seconds."""
+        asked_at = time.time()
+        (row,) = self.rows("SELECT unix_millis(current_timestamp()) AS now_ms")
+        return max(asked_at - int(row["now_ms"]) / 1000, 0)
+
     def _select(self, columns: str, metadata_table: str) -> Sequence[_Row]:
         name = quoted((*(self.dataset.table or ()), metadata_table))
         return self.rows(f"SELECT {columns} FROM {name}")
@@ -179,12 +186,13 @@ def _publication(
     )
     if engine.run_id and any(row.get("app_id") not in (None, engine.run_id) for row in rows):
         return unseen
-    return Publication(**dict(unseen), snapshots=tuple(map(_snapshot, rows)))
+    lag = table.clock_lag() if session.facts.is_remote else 0
+    return Publication(**dict(unseen), snapshots=tuple(_snapshot(row, lag) for row in rows))
 
 
-def _snapshot(row: _Row) -> Snapshot:
+def _snapshot(row: _Row, clock_lag: float) -> Snapshot:
     return Snapshot(
         id=row["snapshot_id"],
-        committed_at=datetime.fromtimestamp(row["committed_ms"] / 1000, timezone.utc),
+        committed_at=datetime.fromtimestamp(row["committed_ms"] / 1000 + clock_lag, timezone.utc),
         is_staged=row.get("wap_id") is not None,
     )
