@@ -63,8 +63,8 @@ class History:
         """
         found = []
         for each in self._damage.get(binding.key, ()):
-            existing = tuple(it for it in each.partitions if self._still_exists(binding, it))
-            if existing and (each.step_has_ended or each.lost):
+            partitions = each.partitions if each.step_has_ended or each.lost else ()
+            if existing := tuple(it for it in partitions if self._still_exists(binding, it)):
                 found.append(each.model_copy(update={"partitions": existing}))
         return found
 

@@ -50,7 +50,7 @@ class _Cursor(Stored):
     evidence_position: int | None = None
     """How far the event log is accounted for; None while no guarantee uses evidence."""
     runs_position: Annotated[int | None, AddedIn(3)] = None
-    """The end of the last failed or cancelled run whose assets' write checks have been seen to."""
+    """The end of the last run whose assets' write checks have been seen to."""
 
 
 @dg.sensor(default_status=dg.DefaultSensorStatus.RUNNING, minimum_interval_seconds=30)
@@ -75,10 +75,13 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
     shown = ShownResults(evidence.history, inputs, lost)
     fingerprint = digest([inputs.fingerprint, lost])
     is_settled = not (cursor.resume_at or shown.has_gaps) and shown.checksum == cursor.checksum
-    ended, runs_position = EndedRuns(instance, cursor.runs_position), cursor.runs_position
+    runs_position = cursor.runs_position
+    ended = EndedRuns(evidence.history, runs_position, watches_successes=bool(shown.failed))
     written = graph.materializable_asset_keys
     enforced = {it.key: it for it in inputs.bindings if it.enforced and it.key in written}
-    in_doubt = ended.assets_in_doubt(evidence.history, enforced, shown.erased)
+    # A run that succeeds may skip checks. That erases the lint, unless it has been put back.
+    others = shown.erased | shown.failed if ended.any_succeeded else shown.erased
+    in_doubt = ended.assets_in_doubt(enforced, others)
     is_unchanged = is_settled and fingerprint == cursor.fingerprint and not in_doubt
     if is_unchanged and (quiet := _past_unrelated_events(instance, inputs, cursor)):
         quiet = quiet.model_copy(update={"runs_position": ended.position})
@@ -161,6 +164,7 @@ class ShownResults:
         self._in_progress = {key for key, check in checks.items() if shown.is_in_progress(check)}
         self.erased = checks.keys() - self._results.keys() - self._in_progress
         """The assets whose lint result was erased, as their other results may have been with it."""
+        self.failed = {key for key, result in self._results.items() if not result.passed}
         self.has_gaps = len(self._results) + len(self._in_progress) < len(keys)
 
     @property

@@ -30,6 +30,7 @@ from invaract_dagster.verify import Aspect
 
 WRITE_CHECKS = tuple(map(check_name, Aspect))
 _MOST_ROUNDS = 4
+_PARTITIONS_AT_ONCE = 50
 
 Result = dg.AssetCheckResult | dg.AssetCheckEvaluation
 
@@ -188,10 +189,14 @@ def show_lint(instance: dg.DagsterInstance, result: Result) -> None:
 def assets_to_show(
     bindings: Mapping[dg.AssetKey, Binding],
     load_failures: Mapping[dg.AssetKey, Sequence[LintFinding]],
-    partitions: Mapping[dg.AssetKey, Collection[str]],
+    partitions: Mapping[dg.AssetKey, Sequence[str]],
 ) -> list[AssetToShow]:
-    """Return each asset that `partitions` names, with the contract that the lint has read."""
+    """Return each asset that `partitions` names, with the contract that the lint has read.
+
+    One with many partitions comes several times, so that a deadline can fall between.
+    """
     return [
-        AssetToShow(bindings[key], its_partitions, load_failures.get(key, ()))
-        for key, its_partitions in partitions.items()
+        AssetToShow(bindings[key], its[at : at + _PARTITIONS_AT_ONCE], load_failures.get(key, ()))
+        for key, its in partitions.items()
+        for at in range(0, len(its) or 1, _PARTITIONS_AT_ONCE)
     ]

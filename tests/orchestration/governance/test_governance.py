@@ -366,3 +366,12 @@ def test_governance_counts_each_asset_that_has_a_red_check(shop, folder):
     _, summary = run_governance(shop.defs, shop.instance)
     assert "2 blocking findings, 3 red assets. Verified: 0 of 2" in summary
     assert "| Of those, red for a lost contract | 1 |" in summary
+
+
+def test_with_every_contract_deleted_governance_names_each(shop, folder, sensor):
+    for name in CLEAN:
+        (folder / f"{name}.yaml").unlink()
+    result, summary = run_governance(shop.defs, shop.instance)
+    assert not result.success
+    assert "3 red assets" in summary
+    assert all(f"No contract declares '{name}_job/{name}'" in summary for name in CLEAN)

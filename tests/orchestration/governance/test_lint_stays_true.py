@@ -14,11 +14,12 @@ from tests.support.lake import (
     run_governance,
     save,
     shown_lint,
+    shown_status,
     status,
     statuses,
     writer,
 )
-from tests.support.shop import write
+from tests.support.shop import bad_write, orders_that, write
 
 ASSETS = ("orders", "report", "stock")
 
@@ -231,3 +232,39 @@ def test_governance_that_verified_nothing_does_not_say_passed(deployment):
     assert summary.startswith("# Contract governance verified nothing")
     assert "Verified: 0 of 3 enforced assets." in summary
     assert "passed" not in summary
+
+
+def test_a_refusal_that_a_skipped_step_has_erased_is_back_behind_a_red_lint(shop, tmp_path):
+    save(tmp_path / "orders.yaml", contract("orders"))
+    save(tmp_path / "audit.yaml", contract("audit", {"orders": "SOURCE"}))
+
+    @dg.asset(output_required=False)
+    def feed():
+        assert statuses(sensor.tick()) == {"orders": "ERROR"}
+        yield from ()
+
+    shop.load(feed, orders_that(bad_write, deps=[feed]), contracts=tmp_path)
+    sensor = Sensor(shop.defs, shop.instance)
+    assert not shop.run(["orders"]).success
+    sensor.tick()
+    assert shop.run().success
+    assert shown_status(shop.instance) is None
+    sensor.tick()
+    assert shown_status(shop.instance) == "ERROR"
+
+
+def test_a_cancelled_backfill_erases_no_partitions_verdict_and_invents_none(shop):
+    days = ["good", "refused", "new"]
+    arguments = {"partitions_def": dg.StaticPartitionsDefinition(days)}
+    for day, action in [("good", write), ("refused", bad_write)]:
+        shop.load(orders_that(action, **arguments)).run(partition_key=day)
+    job, sensor = (
+        shop.defs.resolve_implicit_global_asset_job_def(),
+        Sensor(shop.defs, shop.instance),
+    )
+    for day in days:
+        run = shop.instance.create_run_for_job(job, tags={"dagster/partition": day})
+        shop.instance.report_run_canceled(run)
+    sensor.tick()
+    shown = [shown_status(shop.instance, partition=day) for day in (None, *days)]
+    assert shown == ["ERROR", "passed", "ERROR", None]
