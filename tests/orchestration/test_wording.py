@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from invaract_dagster.guard import submit
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.writes.outcome import WriteOutcome
-from tests.support.shop import bad_write, describe, orders_that, unwrapped, write
+from tests.support.shop import bad_write, describe, orders_that, sales, unwrapped, write
 
 PASSED = "Materialized with no violation of sales@1.0.0 in 1 write."
 FINDING = {
@@ -57,6 +57,16 @@ def test_a_materialization_opens_with_its_verdict(shop, action, mode, said):
     assert key == "invaract/verdict"
     assert unwrapped(verdict).startswith(said[0])
     assert said[-1] in unwrapped(verdict)
+
+
+def test_a_materialization_that_replaced_another_day_opens_with_the_warning(shop):
+    days = dg.DailyPartitionsDefinition("2026-01-01", end_date="2026-01-08")
+    other_day = describe("orders/day=2026-01-04").model_copy(update={"save_mode": "overwrite"})
+    asset = orders_that(lambda: submit([other_day]), partitions_def=days)
+    shop.load(asset, contracts=sales(location="gold/orders/day=*")).run(partition_key="2026-01-05")
+    verdict = unwrapped(shop.metadata()["invaract/verdict"])
+    assert verdict.startswith("Materialized with 1 warning from sales@1.0.0.")
+    assert "Fix: " in verdict
 
 
 def test_each_column_says_what_it_comes_from(shop, spark, tmp_path):

@@ -13,7 +13,7 @@ from invaract_dagster.orchestration.event_log.attempts import has_nothing_to_wri
 from invaract_dagster.orchestration.event_log.column_sources import lineage_metadata
 from invaract_dagster.orchestration.markdown import narrow_paragraphs
 from invaract_dagster.text import counted, quoted_list
-from invaract_dagster.verify import Report, Verdict
+from invaract_dagster.verify import Report, Verdict, Violation
 
 
 def materialization_metadata(
@@ -77,12 +77,11 @@ def _verdict(binding: Binding, reports: Sequence[Report], is_idle: bool) -> list
     """Return paragraphs on the writes behind a materialization: the verdict, its reason and fix."""
     contract, output = binding.config.contract.reference, binding.config.output.name
     if violations := [each for report in reports for each in report.main_violations]:
-        first, count = violations[0], counted(len(violations), "violation")
-        return [
-            f"Materialized in warn mode, with {count} of {contract}.",
-            f"{first.type}: {first.message}",
-            f"Fix: {first.remediation}",
-        ]
+        count = counted(len(violations), "violation")
+        return [f"Materialized in warn mode, with {count} of {contract}.", *_explained(violations)]
+    if warnings := [each for report in reports for each in report.write_warnings]:
+        count = counted(len(warnings), "warning")
+        return [f"Materialized with {count} from {contract}.", *_explained(warnings)]
     own = [each for each in reports if binding.owns(each)]
     if not own and is_idle:
         return [f"Nothing to write to the output '{output}' of {contract}."]
@@ -103,3 +102,8 @@ def _verdict(binding: Binding, reports: Sequence[Report], is_idle: bool) -> list
     if unproven:
         caveats.append(f"Unproven: {counted(len(unproven), 'fact')}, listed in the checks.")
     return [verdict, *caveats]
+
+
+def _explained(violations: Sequence[Violation]) -> list[str]:
+    first = violations[0]
+    return [f"{first.type}: {first.message}", f"Fix: {first.remediation}"]
