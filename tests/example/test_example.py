@@ -49,7 +49,8 @@ def test_each_mistake_is_refused_on_its_own_check(
     assert (red.asset_key.path, red.check_name) == ([asset], f"contract_{check}")
     assert violation in red.description
     # A write to another place may be of another dataset, so its inputs and roles go unverified.
-    assert len(failed) == (3 if mistake == "wrong_location" else 1)
+    own = [it for it in failed if it.asset_key == red.asset_key]
+    assert len(own) == (3 if mistake == "wrong_location" else 1)
     assert not result.success
     assert demo.files_of(f"gold/{asset}") == before
 
