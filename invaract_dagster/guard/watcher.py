@@ -519,6 +519,18 @@ def reporting_unsupported_platform() -> Iterator[None]:
             raise unsupported from None
 
 
+@contextmanager
+def sparing_free_jobs() -> Iterator[None]:
+    """Wrap the reading of a statement. If only bystanders watch, nothing but a refusal stops it."""
+    try:
+        yield
+    except Exception as error:
+        is_free = all(each.is_bystander for each in current_watchers())
+        if isinstance(error, ContractViolationError) or not is_free:
+            raise
+        _log.debug("could not read a statement of a job that has no contract", exc_info=True)
+
+
 def submitted_outcome() -> WriteOutcome | None:
     """Return the outcome of the statement that this thread's watchers are deciding on."""
     return _outcome.get()

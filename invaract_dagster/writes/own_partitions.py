@@ -48,7 +48,7 @@ class Dimension(Value):
     """Where its time windows start and end, in the partitions' own time zone."""
     key_format: str | None = None
     keys: tuple[str, ...] = ()
-    """Its keys, if they are not time windows."""
+    """Its keys, or for time windows the first and the last."""
     other_keys: tuple[str, ...] = ()
     """The keys of other runs, by which a column that the asset does not name is recognized."""
     covers_all: bool = False
@@ -174,7 +174,10 @@ class _Comparison:
     def _may_hold(self, dimension: Dimension, tests: _Tests) -> bool:
         """Return whether a row of the run's partitions may pass these tests."""
         if dimension.window:
-            return self._may_fall_in(dimension.window, tests, dimension.key_format)
+            # A key is right by definition, even in a format that reads as another time.
+            keys = set(dimension.keys)
+            tests = [it for it in tests if it.operator != "in" or keys.isdisjoint(it.values)]
+            return not tests or self._may_fall_in(dimension.window, tests, dimension.key_format)
         own = set(map(_comparable, dimension.keys))
         for test in tests:
             if test.operator == "in":
@@ -188,6 +191,8 @@ class _Comparison:
     ) -> bool:
         local = Period(*(each.replace(tzinfo=None) for each in window))
         utc = Period(*(each.astimezone(timezone.utc).replace(tzinfo=None) for each in window))
+        if local.end <= local.start:  # The clocks go back within it.
+            local = Period(local.start, local.start + (utc.end - utc.start))
         values = (periods_of(it, test.column, None) for test in tests for it in test.values)
         # A time of day may be in UTC. A day's date is that of the partitions' own time zone.
         has_times = any(it.is_shorter_than_a_day for periods in values for it in periods)

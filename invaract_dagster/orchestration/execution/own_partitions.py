@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 
@@ -14,11 +15,22 @@ from invaract_dagster.writes.own_partitions import Dimension, OwnPartitions
 PARTITION_COLUMN_KEY = "partition_expr"
 """The metadata in which Dagster's own IO managers look for the column of an asset's partitions."""
 
+_log = logging.getLogger("invaract_dagster")
 _PLAIN_COLUMN = re.compile(r"""\s*(?:(\w+)|`([^`]+)`|"([^"]+)")\s*""")
 
 
 def own_partitions(step: Step, spec: dg.AssetSpec, output: str | None) -> tuple[OwnPartitions, ...]:
     """Return the partitions of the asset that the step is for, or nothing if it has none."""
+    try:
+        dimensions = _dimensions(step, spec)
+    except Exception:
+        # A run's tags can hold a key that the asset does not have, which Dagster lets it run with.
+        _log.debug("could not read the partitions of a run", exc_info=True)
+        return ()
+    return (OwnPartitions(dimensions=dimensions, output=output),) if dimensions else ()
+
+
+def _dimensions(step: Step, spec: dg.AssetSpec) -> tuple[Dimension, ...]:
     definition = spec.partitions_def
     keys = [key for key in step.partitions_of(definition) if key]
     if not (definition and keys):
@@ -28,7 +40,7 @@ def own_partitions(step: Step, spec: dg.AssetSpec, output: str | None) -> tuple[
         if isinstance(definition, dg.MultiPartitionsDefinition):
             named = columns if isinstance(columns, Mapping) else {}
             split = [definition.get_partition_key_from_str(key).keys_by_dimension for key in keys]
-            dimensions = tuple(
+            return tuple(
                 _dimension(
                     each.partitions_def,
                     list(dict.fromkeys(key[each.name] for key in split)),
@@ -37,9 +49,7 @@ def own_partitions(step: Step, spec: dg.AssetSpec, output: str | None) -> tuple[
                 )
                 for each in definition.partitions_defs
             )
-        else:
-            dimensions = (_dimension(definition, keys, columns),)
-    return (OwnPartitions(dimensions=dimensions, output=output),)
+        return (_dimension(definition, keys, columns),)
 
 
 def _dimension(
@@ -70,6 +80,7 @@ def _dimension(
         column=column,
         window=(window(first).start, window(last).end),
         key_format=definition.fmt,
+        keys=(first, last),
         covers_all=is_range
         and first == definition.get_first_partition_key()
         and last == definition.get_last_partition_key(),

@@ -14,7 +14,7 @@ from tests.support.writes import cases, contract, observed, with_target
 DAILY = dg.DailyPartitionsDefinition("2026-01-01", end_date="2026-01-08")
 HOURLY = dg.HourlyPartitionsDefinition("2026-01-01-00:00", end_date="2026-01-09-00:00")
 IN_NEW_YORK = dg.HourlyPartitionsDefinition(
-    "2026-01-01-00:00", end_date="2026-01-09-00:00", timezone="America/New_York"
+    "2025-11-01-00:00", end_date="2026-01-09-00:00", timezone="America/New_York"
 )
 WEEKLY = dg.WeeklyPartitionsDefinition("2026-01-04", end_date="2026-04-05")
 MONTHLY = dg.MonthlyPartitionsDefinition("2026-01-01", end_date="2026-06-01")
@@ -107,6 +107,7 @@ def test_what_counts_as_the_whole_output(shop, write, arguments, status):
         "day and hour": (HOURLY, f"{DAY}-03:00", f"day={DAY}/hour=3", "day=2026-01-06/hour=3"),
         "hour and day": (HOURLY, f"{DAY}-03:00", f"day={DAY}/hour=03", f"day={DAY}/hour=04"),
         "in UTC": (IN_NEW_YORK, f"{DAY}-22:00", "at=2026-01-06T03", "at=2026-01-06T04"),
+        "clocks go back": (IN_NEW_YORK, "2025-11-02-01:00", "at=2025-11-02T01", "at=2025-11-02T02"),
         "weekly": (WEEKLY, "2026-01-11", "day=2026-01-17", "day=2026-01-18"),
         "monthly": (MONTHLY, "2026-02-01", "year=2026/month=2", "year=2026/month=3"),
         "a format": (DAY_FIRST, "05.01.2026", "day=05.01.2026", "day=01.05.2026"),
