@@ -1,4 +1,4 @@
-"""Keeps the tables that a job drops or empties, so that a later refusal can put them back.
+"""Keeps the rows that a job removes from its outputs, so that a later refusal can put them back.
 
 The engine knows how to keep a table's rows. This module decides when they are put back, and when
 they are deleted for good.
@@ -19,6 +19,13 @@ from typing import Literal
 
 from invaract_dagster.errors import InvaractError, is_interrupt
 from invaract_dagster.guard.changes import Rename
+from invaract_dagster.guard.removals import (
+    is_also_a_result,
+    is_empty_overwrite,
+    is_removal,
+    keeps_table,
+    removes_all,
+)
 from invaract_dagster.text import printable
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
@@ -27,6 +34,8 @@ from invaract_dagster.writes.outcome import WriteOutcome
 _log = logging.getLogger("invaract_dagster")
 _SAFE_FORMS = "Replace its rows in one statement, with INSERT OVERWRITE or CREATE OR REPLACE TABLE."
 
+_OTHER_WRITER = "another writer has changed it since"
+
 
 class NoBackupError(InvaractError):
     """An engine cannot keep the rows that a statement would remove. It has changed nothing."""
@@ -34,6 +43,10 @@ class NoBackupError(InvaractError):
 
 class DeletedFilesError(NoBackupError):
     """The job has deleted the files that a backup points at, so the backup holds no rows."""
+
+
+class OtherWriterError(InvaractError):
+    """Another writer has changed a table since its backup was made, so it is left as it is."""
 
 
 class Backup(ABC):
@@ -45,6 +58,8 @@ class Backup(ABC):
     """The name that it has in the catalog, which the job's listings of tables leave out."""
     unprotected_folders: tuple[str, ...] = ()
     """Folders that still hold the rows under their old path, where a write could replace them."""
+    is_version = False
+    """Whether it is a version in the table's log, which holds what later statements remove too."""
     repeat: Callable[[], None] | None = None
     """Submits and runs the removal again after `restore`, if that leaves what the job had made."""
 
@@ -68,8 +83,16 @@ class Backup(ABC):
         """Return the columns of a dropped table that is back, if the engine can tell them."""
         return None
 
-    def has_more_commits_than(self, count: int) -> bool:
-        """Return whether the table's log shows more changes of rows since the backup was made."""
+    def follow(self, write: ObservedWrite, outcome: WriteOutcome) -> None:
+        """Hear of a statement of the job's own on the table, just before it runs."""
+        return
+
+    def was_changed_by_others(self) -> bool:
+        """Return whether the table shows a change that none of the followed statements made."""
+        return False
+
+    def is_table_empty(self) -> bool:
+        """Return whether the table is known to have no rows now."""
         return False
 
 
@@ -108,17 +131,19 @@ class Replacement:
 
     table: ObservedDataset
     steps: list[tuple[ObservedWrite, Backup]] = field(default_factory=list)
-    """Each statement that removed rows, oldest first, with its backup."""
+    """Each statement that removed rows, oldest first, with its backup. They may share a version."""
     removals: list[WriteOutcome] = field(default_factory=list)
     refills: list[WriteOutcome] = field(default_factory=list)
     empty_refills: list[WriteOutcome] = field(default_factory=list)
-    """The refills whose plan proves that they have no rows."""
-    unrepeatable_refills: list[WriteOutcome] = field(default_factory=list)
-    """The refills that a rerun would skip, because of a checkpoint or a `txnAppId`."""
+    """The refills that have no rows, as their plan or the table shows."""
+    unrepeatable: list[WriteOutcome] = field(default_factory=list)
+    """The statements that a rerun would skip, because of a checkpoint or a `txnAppId`."""
     has_stream: bool = False
     """Whether a stream was started into it, whose batches land unseen, however it then ends."""
     was_copied: bool = False
     """Whether a write to another output had read its rows, and landed, before their removal."""
+    follows_load: bool = False
+    """Whether the job had written the table before it removed any rows from it."""
     is_restore_deferred: bool = False
     """Whether another output's write was refused, so that it is put back unless it is written."""
     renamed_to: ObservedDataset | None = None
@@ -129,11 +154,14 @@ class Replacement:
 
     @property
     def backups(self) -> list[Backup]:
-        return [backup for _, backup in self.steps]
+        return list(dict.fromkeys(backup for _, backup in self.steps))
 
     @property
     def is_refilled(self) -> bool:
-        return any(_may_have_rows(it) for it in self.refills if it not in self.empty_refills)
+        """Whether it has new rows. After a removal of only some rows, any write will do."""
+        if not self.is_whole:
+            return self.was_written
+        return any(may_have_rows(it) for it in self.refills if it not in self.empty_refills)
 
     @property
     def was_written(self) -> bool:
@@ -141,21 +169,30 @@ class Replacement:
         return any(each.state != "failed" for each in self.refills)
 
     @property
-    def own_commits(self) -> int:
-        """The most commits that the job's statements can have added to the table's log."""
-        emptyings = sum(_empties(write) for write, _ in self.steps)
-        return emptyings + sum(each.state not in ("failed", "skipped") for each in self.refills)
+    def has_failed_write(self) -> bool:
+        return any(each.state == "failed" for each in self.refills)
 
     @property
     def outermost_backups(self) -> list[Backup]:
         """The backups whose restoring removes all that the table has gained."""
-        dropped = [backup for write, backup in self.steps if not _empties(write)]
-        return dropped[:1] or (self.backups[:1] if self.is_whole else self.backups)
+        dropped = [backup for write, backup in self.steps if not keeps_table(write)]
+        whole = [backup for write, backup in self.steps if removes_all(write)]
+        return (dropped or whole)[:1] or self.backups
 
     @property
     def is_whole(self) -> bool:
-        """Whether all of the table was backed up, and not only some partitions."""
-        return _removes_all(self.steps[0][0])
+        """Whether all of the table's rows were removed, and not only some."""
+        return any(removes_all(write) for write, _ in self.steps)
+
+    @property
+    def was_emptied(self) -> bool:
+        """Whether it lost only rows, and was neither dropped nor renamed."""
+        return all(keeps_table(write) for write, _ in self.steps)
+
+    @property
+    def is_cleanup(self) -> bool:
+        """Whether the job removed some rows after its load, and so may mean to write no more."""
+        return self.follows_load and not self.is_whole
 
     @property
     def undone(self) -> list[WriteOutcome]:
@@ -163,8 +200,14 @@ class Replacement:
 
         A write that failed stays on the record, as the reason that the job did not finish.
         """
-        landed = [each for each in self.refills if each.state != "failed"]
-        return [*self.removals, *(landed if self.is_whole else ())]
+        return [*self.removals, *(each for each in self.refills if each.state != "failed")]
+
+    def follow(self, write: ObservedWrite, outcome: WriteOutcome) -> None:
+        """Note a statement of the job's on the table, to tell it from those of other writers."""
+        if write.is_idempotent:
+            self.unrepeatable.append(outcome)
+        for backup in self.outermost_backups:
+            backup.follow(write, outcome)
 
 
 class Backups:
@@ -176,6 +219,8 @@ class Backups:
         self._pending: list[Replacement] = []
         self._restored: list[Replacement] = []
         self._ever_restored: list[ObservedDataset] = []
+        self._loaded: set[ObservedDataset] = set()
+        """The outputs in which a write has landed that followed no removal."""
 
     @property
     def is_empty(self) -> bool:
@@ -200,13 +245,14 @@ class Backups:
             found = next((it for it in self._restored if _is_to(it.table, write)), None)
             if found is None or write.operation == "alter":
                 return write
-            if _is_removal(write) or (_leaves_nothing_of(found, write) and not _was_emptied(found)):
+            if _starts_again(found, write):
                 self._restored.remove(found)
                 return write
             repeats = [each.repeat for each in found.backups if each.repeat]
             creates = isinstance(write, Rename) or write.save_mode in ("error", "ignore")
-            is_repeatable = len(repeats) == len(found.steps) and not found.is_refilled
-            if is_repeatable and (creates or _was_emptied(found) or not write.target.table):
+            is_repeatable = len(repeats) == len(found.backups) and not found.is_refilled
+            is_repeatable &= creates or found.was_emptied or not write.target.table
+            if is_repeatable and not _was_changed_by_others(found):
                 self._restored.remove(found)
                 for repeat in repeats:
                     repeat()
@@ -231,13 +277,22 @@ class Backups:
                 if _has_name(each.renamed_to, subject):
                     self._note_change_of_backup(each, write, outcome)
                     return
-            if is_output and (isinstance(write, Rename) or _is_removal(write)):
-                self._note_removal(
-                    Replacement(subject, was_copied=was_copied(subject)), write, outcome
-                )
+            found = next((it for it in self._pending if _is_to(it.table, write)), None)
+            # Jobs also create the new table this way, and then it has no rows to lose.
+            only_defines = (
+                found and found.is_whole and not found.is_refilled and is_empty_overwrite(write)
+            )
+            if is_output and (isinstance(write, Rename) or is_removal(write)) and not only_defines:
+                new = Replacement(subject, was_copied=was_copied(subject))
+                new.follows_load = any(holds_same_rows(it, subject) for it in self._loaded)
+                self._note_removal(new, write, outcome)
             elif write.lands_rows:
                 for each in self._pending:
                     _note_write(each, write, outcome)
+                if is_output and not found:
+                    outcome.when_ended(partial(self._note_load, subject, outcome))
+            elif found:
+                found.follow(write, outcome)
 
     def restore_for(self, refused: Sequence[ObservedWrite], are_outputs: bool) -> list[str]:
         """Put back the tables that this refusal would leave incomplete, and say what was done.
@@ -264,31 +319,45 @@ class Backups:
         with self._lock:
             self._restored.clear()
             for each in list(self._pending):
-                # A job that cleans up after a refusal means to drop its new table, not the old one.
-                was_refused = any(holds_same_rows(it, each.table) for it in self._ever_restored)
-                is_owed = (was_refused or each.is_restore_deferred) and not each.was_written
-                # Rows that the job has moved elsewhere would be moved twice if they came back.
-                is_moved = each.was_copied and not any(it.state == "failed" for it in each.refills)
-                has_raised = error is not each.handled_error and _is_failure(error)
-                has_failed = is_owed or (has_raised and (is_interrupt(error) or not is_moved))
+                has_failed = self._is_left_incomplete(each, error)
                 if has_failed and is_interrupt(error):
                     # A write may still be running, and the job must end at once.
                     self._pending.remove(each)
                     _log.warning("%s", printable(f"The job was interrupted. {_whereabouts(each)}"))
-                elif has_failed and not (each.is_refilled or each.is_lost):
+                elif has_failed and not (each.is_lost or _holds_new_rows(each)):
                     _log.warning("%s", printable(self._restore(each)))
                 else:
                     self._discard(each)
 
+    def _is_left_incomplete(self, replacement: Replacement, error: BaseException | None) -> bool:
+        """Return whether the job has ended, by an error or after a refusal, before it was done."""
+        # A job that cleans up after a refusal means to drop its new table, not the old one.
+        was_refused = any(holds_same_rows(it, replacement.table) for it in self._ever_restored)
+        cleans_up = was_refused and not all(is_also_a_result(it) for it, _ in replacement.steps)
+        if (cleans_up or replacement.is_restore_deferred) and not replacement.was_written:
+            return True
+        if error is replacement.handled_error or not _is_failure(error):
+            return False
+        # Rows that the job has moved or superseded would be there twice if they came back.
+        is_final = replacement.was_copied or replacement.is_cleanup
+        return is_interrupt(error) or replacement.has_failed_write or not is_final
+
+    def _note_load(self, table: ObservedDataset, outcome: WriteOutcome) -> None:
+        if outcome.state == "landed":
+            with self._lock:
+                self._loaded.add(table)
+
     def _note_removal(self, new: Replacement, write: ObservedWrite, outcome: WriteOutcome) -> None:
         found = next((it for it in self._pending if holds_same_rows(it.table, new.table)), None)
-        is_superseded = found and found.is_refilled and (_removes_all(write) or not found.is_whole)
+        is_superseded = found and found.is_refilled and (removes_all(write) or not found.is_whole)
         if found and (is_superseded or found.is_lost):
             self._discard(found)
             found = None
         replacement = found or new
         if self._back_up(replacement, write, outcome):
             replacement.removals.append(outcome)
+        if replacement.steps and keeps_table(write):
+            replacement.follow(write, outcome)
 
     def _note_change_of_backup(
         self, replacement: Replacement, write: ObservedWrite, outcome: WriteOutcome
@@ -297,7 +366,7 @@ class Backups:
         if _is_to(replacement.table, write) or replacement.is_refilled:
             # The job puts the old table back itself, or is done with it.
             outcome.when_ended(partial(self._discard_if_landed, replacement, outcome))
-        elif isinstance(write, Rename) or _is_removal(write):
+        elif isinstance(write, Rename) or is_removal(write):
             self._back_up(replacement, write, outcome)
         elif write.lands_rows:
             replacement.is_lost = True
@@ -305,14 +374,17 @@ class Backups:
     def _back_up(
         self, replacement: Replacement, write: ObservedWrite, outcome: WriteOutcome
     ) -> bool:
-        if not (offered := _offered.get()) or (backup := offered.pop()()) is None:
-            return False
-        _log.info("%s", printable(f"kept the rows of {replacement.table.location} {backup.place}"))
+        backup = replacement.steps[-1][1] if replacement.steps else None
+        if not (backup and backup.is_version and keeps_table(write)):
+            if not (offered := _offered.get()) or (backup := offered.pop()()) is None:
+                return False
+            text = f"kept the rows of {replacement.table.location} {backup.place}"
+            _log.info("%s", printable(text))
         replacement.steps.append((write, backup))
         if replacement not in self._pending:
             self._pending.append(replacement)
         outcome.when_ended(
-            partial(self._undo_if_failed, replacement, backup, outcome, replacement.renamed_to)
+            partial(self._undo_if_failed, replacement, write, outcome, replacement.renamed_to)
         )
         if isinstance(write, Rename):
             replacement.renamed_to = write.target
@@ -323,16 +395,16 @@ class Backups:
     def _undo_if_failed(
         self,
         replacement: Replacement,
-        backup: Backup,
+        write: ObservedWrite,
         outcome: WriteOutcome,
         renamed_to: ObservedDataset | None,
     ) -> None:
         """Take back the backup of a statement that Spark then failed to run."""
         with self._lock:
-            is_last = replacement in self._pending and replacement.backups[-1] is backup
+            is_last = replacement in self._pending and replacement.steps[-1][0] is write
             if outcome.state != "failed" or not is_last:
                 return
-            replacement.steps.pop()
+            _, backup = replacement.steps.pop()
             replacement.renamed_to = renamed_to
             if not replacement.steps:
                 self._pending.remove(replacement)
@@ -348,11 +420,13 @@ class Backups:
         name, kept = replacement.table.location, ""
         try:
             if reason := _reason_to_leave(replacement):
-                return f"The guard has left {name} as it is: {reason}. {_whereabouts(replacement)}"
+                return _left_as_it_is(replacement, reason)
             if places := _keep_new_rows(replacement):
                 kept = f" The rows that had landed in it since are {' and '.join(places)}."
             for backup in reversed(replacement.backups):
                 backup.restore()
+        except OtherWriterError:
+            return _left_as_it_is(replacement, _OTHER_WRITER)
         except DeletedFilesError as error:
             _discard_backups(replacement)
             return f"The guard could not put {name} back: {error}.{kept}"
@@ -366,10 +440,8 @@ class Backups:
         self._ever_restored.append(replacement.table)
         self._on_restored(replacement)
         if not replacement.is_whole:
-            return (
-                f"The guard has put back the partitions that the job had removed from {name}.{kept}"
-            )
-        removal = "emptied" if _was_emptied(replacement) else "dropped or renamed"
+            return f"The guard has put back the rows that the job had removed from {name}.{kept}"
+        removal = "emptied" if replacement.was_emptied else "dropped or renamed"
         return f"The guard has put {name} back as it was before the job {removal} it.{kept}"
 
     def _discard(self, replacement: Replacement) -> None:
@@ -388,23 +460,55 @@ def _discard_backups(replacement: Replacement) -> None:
 
 
 def _reason_to_leave(replacement: Replacement) -> str | None:
-    """Return why restoring the table would take away rows that no rerun writes again."""
-    if replacement.has_stream or any(map(_may_have_rows, replacement.unrepeatable_refills)):
-        return "a rerun would skip the rows that a stream or a write with a txnAppId has added"
-    if replacement.outermost_backups[0].has_more_commits_than(replacement.own_commits):
-        return "another writer has committed to it since"
-    return None
+    """Return why restoring the table would take away what must stay."""
+    if replacement.has_stream or any(map(may_have_rows, replacement.unrepeatable)):
+        return "a rerun would skip what a stream or a statement with a txnAppId has done to it"
+    if replacement.is_refilled and not replacement.is_whole:
+        return "a write has landed since the job removed some of its rows"
+    return _OTHER_WRITER if _was_changed_by_others(replacement) else None
+
+
+def _was_changed_by_others(replacement: Replacement) -> bool:
+    return any(each.was_changed_by_others() for each in replacement.outermost_backups)
+
+
+def _left_as_it_is(replacement: Replacement, reason: str) -> str:
+    name = replacement.table.location
+    return f"The guard has left {name} as it is: {reason}. {_whereabouts(replacement)}"
 
 
 def _keep_new_rows(replacement: Replacement) -> list[str]:
     """Keep the rows that have landed since the removal, whose source may be gone by now."""
-    if _was_emptied(replacement) and not replacement.is_refilled:
+    if replacement.was_emptied and not replacement.is_refilled:
         return []
     return [place for it in replacement.outermost_backups if (place := it.keep_new_rows())]
 
 
-def _may_have_rows(outcome: WriteOutcome) -> bool:
+def _holds_new_rows(replacement: Replacement) -> bool:
+    """Return whether it is refilled, and ask the table if the engine has counted no rows.
+
+    Delta and Spark Connect count none. Only a job that was refused or has failed pays for this.
+    """
+    refills = [each for each in replacement.refills if each.state != "failed"]
+    is_uncounted = all(it.state == "landed" and not it.statistics.row_count for it in refills)
+    if replacement.is_whole and replacement.is_refilled and is_uncounted:
+        try:
+            if replacement.outermost_backups[0].is_table_empty():
+                replacement.empty_refills += refills
+        except Exception:
+            _log.debug("could not tell whether a table has rows", exc_info=True)
+    return replacement.is_refilled
+
+
+def may_have_rows(outcome: WriteOutcome) -> bool:
     return outcome.state not in ("failed", "skipped") and outcome.statistics.row_count != 0
+
+
+def _starts_again(restored: Replacement, write: ObservedWrite) -> bool:
+    """Return whether the job itself now removes the rows that were put back."""
+    if write.save_mode == "overwrite" and not restored.was_emptied:
+        return _leaves_nothing_of(restored, write)
+    return is_removal(write) and (removes_all(write) or not restored.is_whole)
 
 
 def _leaves_nothing_of(restored: Replacement, write: ObservedWrite) -> bool:
@@ -414,7 +518,7 @@ def _leaves_nothing_of(restored: Replacement, write: ObservedWrite) -> bool:
     """
     if write.save_mode != "overwrite" or (write.is_partial_overwrite and restored.is_whole):
         return False
-    if restored.table.format != "delta" or _was_emptied(restored):
+    if restored.table.format != "delta" or restored.was_emptied:
         return True
     names = [each.name for each in write.target.columns or ()]
     has_same_names = names == restored.backups[0].restored_column_names()
@@ -451,13 +555,15 @@ def _note_write(replacement: Replacement, write: ObservedWrite, outcome: WriteOu
         ObservedDataset(paths=replacement.table.paths), ObservedDataset(paths=write.target.paths)
     ):
         replacement.removals.append(outcome)
+        replacement.follow(write, outcome)
     elif reaches_old_rows or _is_to(replacement.table, write):
         replacement.refills.append(outcome)
+        replacement.follow(write, outcome)
         replacement.has_stream |= _stream_part.get() == "start"
         if write.is_empty:
             replacement.empty_refills.append(outcome)
-        if write.is_idempotent or _stream_part.get():
-            replacement.unrepeatable_refills.append(outcome)
+        if _stream_part.get():
+            replacement.unrepeatable.append(outcome)
         if reaches_old_rows:
             outcome.when_ended(partial(_note_lost, replacement, write, outcome))
 
@@ -471,15 +577,16 @@ def _depends_on(replacement: Replacement, refused: Sequence[ObservedWrite]) -> b
 
     One that was refilled is complete unless they were to add to it.
     """
-    if replacement.is_lost:
+    own = [each for each in refused if _is_to(replacement.table, each)]
+    if replacement.is_lost or (replacement.is_cleanup and not own):
         return False
-    return not replacement.is_refilled or any(
-        _is_to(replacement.table, each)
-        and each.lands_rows
-        and not (isinstance(each, Rename) or _is_removal(each))
-        and (each.save_mode != "overwrite" or each.is_partial_overwrite)
-        for each in refused
-    )
+    return any(map(_adds_rows, own)) or not _holds_new_rows(replacement)
+
+
+def _adds_rows(write: ObservedWrite) -> bool:
+    """Return whether it builds on the rows that its table has, and does not replace them."""
+    keeps_rows = write.save_mode != "overwrite" or write.is_partial_overwrite
+    return write.lands_rows and keeps_rows and not (isinstance(write, Rename) or is_removal(write))
 
 
 def _is_to(table: ObservedDataset, write: ObservedWrite) -> bool:
@@ -489,25 +596,6 @@ def _is_to(table: ObservedDataset, write: ObservedWrite) -> bool:
 def _has_name(table: ObservedDataset | None, other: ObservedDataset) -> bool:
     """Return whether it has the other's name. A renamed table may share its folder with others."""
     return table is not None and is_same_place(ObservedDataset(table=table.table), other)
-
-
-def _is_removal(write: ObservedWrite) -> bool:
-    return write.removes_rows or (_removes_all(write) and not isinstance(write, Rename))
-
-
-def _removes_all(write: ObservedWrite) -> bool:
-    has_condition = write.row_change is None or write.row_change.has_condition is not False
-    deletes_all = write.operation == "delete" and not has_condition
-    return write.empties_table or deletes_all or isinstance(write, Rename)
-
-
-def _was_emptied(replacement: Replacement) -> bool:
-    return all(_empties(write) for write, _ in replacement.steps)
-
-
-def _empties(removal: ObservedWrite) -> bool:
-    """Return whether it leaves the table in place, as a drop or a rename does not."""
-    return removal.operation in ("truncate", "delete")
 
 
 def _current_error() -> BaseException | None:

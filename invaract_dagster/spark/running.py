@@ -11,7 +11,7 @@ from invaract_dagster.guard.backups import Backup, offering
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
 from invaract_dagster.spark.backups.catalog import OwnCatalog
-from invaract_dagster.spark.backups.choice import back_up
+from invaract_dagster.spark.backups.choice import BackupMaker
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.row_checks.rows import QueryRows, RowSource, SparkRows
@@ -111,16 +111,16 @@ def _back_up(facts: SessionFacts, writes: Sequence[ObservedWrite], tables: Table
     if (catalog := tables.catalog) is None:
         return None
 
-    def run_again(statement: str) -> None:
+    def run_again(remove: Callable[[], object]) -> None:
         removal = submit_writes(facts, writes[:1], tables)
         try:
-            catalog.rows(statement)
+            remove()
         except Exception as error:
             removal.fail(error)
             raise
         removal.finish()
 
-    return back_up(catalog, writes[0], run_again)
+    return BackupMaker(catalog, tables.delta_version, run_again).back_up(writes[0])
 
 
 def _query_of_table(tables: Tables, name: Name, write: ObservedWrite) -> SparkQuery:

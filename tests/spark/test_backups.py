@@ -3,6 +3,7 @@
 import itertools
 import re
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
@@ -176,8 +177,6 @@ def test_the_rows_of_a_new_table_are_kept_when_the_old_one_is_put_back(job):
 
 
 def test_a_managed_table_gets_its_folder_back_from_an_external_one(job):
-    if job.is_remote:
-        pytest.skip("a Connect client cannot move files")
     job.path = job.warehouse / job.name
     with job.create().guard():
         job.run(DROP, "CREATE TABLE {t} USING parquet LOCATION '{path}' AS {rows}")
@@ -225,13 +224,52 @@ def test_an_error_does_not_bring_back_rows_that_were_archived(job):
 
 
 def test_a_write_with_no_rows_is_no_refill(job):
-    if job.is_remote:
-        pytest.skip("a Connect server does not count the rows of a write")
     with job.create().guard():
         job.run(DROP, CREATE)
         job.run(INSERT, rows=f"{GOOD} WHERE id < 0")
         job.refused("INSERT OVERWRITE {t} {rows}")
     assert (job.rows(), job.backups()) == (OLD, [])
+
+
+@pytest.mark.parametrize("table", [MANAGED, EXTERNAL], ids=["managed", "external"])
+def test_an_overwrite_with_no_rows_is_undone_like_a_truncation(job, table):
+    steps = ["INSERT OVERWRITE {t} SELECT id, cust FROM orders LIMIT 0", INSERT]
+    job.terms = contract([ORDERS], location=job.name)
+    before = job.create(table).definition()
+    with job.guard():
+        job.refused(*steps)
+        assert (job.rows(), job.definition()) == (OLD, before)
+        job.run(*steps)
+    assert (job.rows(), job.backups()) == (NEW, [])
+
+
+def test_so_is_one_of_a_folder(job, tmp_path):
+    if job.is_remote:
+        pytest.skip("a Connect client cannot move files")
+    folder = str(job.path)
+    job.run("VALUES (0L, 'old'), (9L, 'x/y') AS t(id, cust)").write.parquet(folder)
+    job.terms = contract([ORDERS], location=folder)
+    with job.guard():
+        job.run(GOOD).limit(0).write.parquet(folder, "overwrite")
+        with pytest.raises(ContractViolationError, match="The guard has put"):
+            job.run(BAD).write.parquet(folder, "append")
+    assert sorted(map(tuple, job.spark.read.parquet(folder).collect())) == OLD
+    with job.guard():
+        job.run(GOOD).limit(0).write.parquet(folder, "overwrite")
+    assert (job.spark.read.parquet(folder).count(), list(tmp_path.iterdir())) == (0, [job.path])
+
+
+def test_a_partition_that_another_writer_has_filled_is_left(job):
+    def other_job():
+        with enforce(job.spark, contract([ORDERS], location=job.name)):
+            job.run(INSERT, rows="SELECT id, 'old' cust FROM orders")
+
+    with job.create(MANAGED).guard():
+        job.run("ALTER TABLE {t} DROP PARTITION (cust = 'old')")
+        (thread := threading.Thread(target=other_job)).start()
+        thread.join()
+        assert "another writer" in str(job.refused(INSERT))
+    assert job.rows() == [(1, "old"), (2, "old"), (9, "x/y")]
 
 
 def test_a_caught_refusal_does_not_stop_the_writes_to_other_dropped_tables(job, tmp_path):

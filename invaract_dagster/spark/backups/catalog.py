@@ -9,7 +9,7 @@ from typing import Protocol
 
 from pyspark.errors import AnalysisException
 
-from invaract_dagster.spark.described import DETAILS, Rows, sections
+from invaract_dagster.spark.described import DETAILS, Rows, sections, string
 from invaract_dagster.spark.places import Name, quoted
 
 LISTING = re.compile(
@@ -35,6 +35,8 @@ class RemovalClauses:
     purges: bool = False
     partitions: Sequence[str] = ()
     """The text within each PARTITION clause, such as `day = '2026-01-01'`."""
+    recreates_table: bool = False
+    """Whether it is a `saveAsTable`, which drops a table of files that it overwrites."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,39 @@ class OwnCatalog:
         except AnalysisException:
             return []
 
+    def has_rows(self, table: Name, condition: str = "true") -> bool:
+        self.rows(f"REFRESH TABLE {quoted(table)}")
+        return bool(self.rows(f"SELECT 1 FROM {quoted(table)} WHERE {condition} LIMIT 1"))
+
+    def move_folder(self, folder: str, backup: Name) -> None:
+        """Move a folder of the warehouse to the place that a managed table of this name has.
+
+        A session that cannot reach the files lends the folder to a table, and renames that.
+        """
+        if self.folders:
+            self.folders.move_contents(folder, beside(folder, backup))
+            self.folders.delete(folder)
+            return
+        carrier = backup_name(backup)
+        self.rows(f"CREATE TABLE {quoted(carrier)} (id int) USING parquet")
+        empty_folder = self.details(carrier)["Location"]
+        try:
+            self.rows(f"ALTER TABLE {quoted(carrier)} SET LOCATION {string(folder)}")
+            self.rows(rename_statement(carrier, backup))
+            carrier = backup
+        finally:
+            self.rows(f"ALTER TABLE {quoted(carrier)} SET LOCATION {string(empty_folder)}")
+            self.rows(f"DROP TABLE {quoted(carrier)}")
+
     def copy(self, query: str, table: Name) -> None:
         """Create a table with the rows of a query."""
         using = " USING parquet" if table[0] == "spark_catalog" else ""
         self.rows(f"CREATE TABLE {quoted(table)}{using} AS {query}")
+
+
+def rename_statement(old: Name, new: Name, kind: str = "TABLE") -> str:
+    """Return the SQL of a rename. The new name has no catalog: some take it for a namespace."""
+    return f"ALTER {kind} {quoted(old)} RENAME TO {quoted(new[1:])}"
 
 
 def backup_name(table: Name) -> Name:

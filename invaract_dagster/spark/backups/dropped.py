@@ -3,17 +3,13 @@
 from posixpath import basename
 
 from invaract_dagster.guard.backups import Backup, DeletedFilesError, NoBackupError
-from invaract_dagster.spark.backups.catalog import OwnCatalog, backup_name, beside
+from invaract_dagster.spark.backups.catalog import OwnCatalog, backup_name, beside, rename_statement
 from invaract_dagster.spark.described import partition_clause, partition_folder, sections, string
 from invaract_dagster.spark.places import Name, quoted
-from invaract_dagster.writes.model import ObservedDataset
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.outcome import WriteOutcome
 
 _HADOOP_CATALOG = "Cannot rename Hadoop tables"
-
-
-def rename_statement(old: Name, new: Name, kind: str = "TABLE") -> str:
-    """Return the SQL of a rename. The new name has no catalog: some take it for a namespace."""
-    return f"ALTER {kind} {quoted(old)} RENAME TO {quoted(new[1:])}"
 
 
 class RenamedTable(Backup):
@@ -49,10 +45,15 @@ class RenamedTable(Backup):
             or (has_old_files and new.get("Provider") != "iceberg")
         ):
             return None
-        if not catalog.rows(f"SELECT 1 FROM {name} LIMIT 1"):
+        if not catalog.has_rows(self._table):
             return None
         catalog.copy(f"SELECT * FROM {name}", self._new_rows)
         return f"in the table {'.'.join(self._new_rows)}"
+
+    def is_table_empty(self) -> bool:
+        catalog = self._catalog
+        is_table = catalog.exists(self._table) and not self._is_view()
+        return is_table and not catalog.has_rows(self._table)
 
     def restored_column_names(self) -> list[str]:
         described = sections(self._catalog.rows(f"DESCRIBE TABLE {quoted(self._table)}"))
@@ -68,23 +69,25 @@ class RenamedTable(Backup):
         """Drop what the job has made under the old name. A retry can then not go on from there."""
         if self._catalog.exists(self._table):
             self.repeat = None
-            is_view = self._catalog.details(self._table).get("Type") == "VIEW"
-            self._catalog.rows(f"DROP {'VIEW' if is_view else 'TABLE'} {quoted(self._table)}")
+            kind = "VIEW" if self._is_view() else "TABLE"
+            self._catalog.rows(f"DROP {kind} {quoted(self._table)}")
+
+    def _is_view(self) -> bool:
+        return self._catalog.details(self._table).get("Type") == "VIEW"
 
     def _is_folder_taken(self) -> bool:
-        """Return whether the folder that a managed table has left is back, and can be moved."""
+        """Return whether the folder that a managed table has left is back."""
         catalog = self._catalog
         is_managed = self._table[0] == "spark_catalog" and self._details.get("Type") == "MANAGED"
-        if not (is_managed and catalog.folders and catalog.folder_exists(self.folder)):
+        if not (is_managed and catalog.folder_exists(self.folder)):
             return False
         is_renamed = catalog.exists(self._new_name)
         return is_renamed and catalog.details(self._new_name).get("Location") != self.folder
 
     def _free_folder(self) -> None:
         """Move aside what the job has put in the old folder, which the rename back needs."""
-        if self._is_folder_taken() and (folders := self._catalog.folders):
-            folders.move_contents(self.folder, beside(self.folder, self._new_rows))
-            folders.delete(self.folder)
+        if self._is_folder_taken():
+            self._catalog.move_folder(self.folder, self._new_rows)
 
     def _put_back(self) -> None:
         self._catalog.rows(rename_statement(self._new_name, self._table, self._kind))
@@ -177,10 +180,14 @@ class DroppedTable(RenamedTable):
             return None
         return super().keep_new_rows() or (self._version.keep_new_rows() if self._version else None)
 
-    def has_more_commits_than(self, count: int) -> bool:
+    def follow(self, write: ObservedWrite, outcome: WriteOutcome) -> None:
+        if self._version:
+            self._version.follow(write, outcome)
+
+    def was_changed_by_others(self) -> bool:
         if self._version is None or self._has_lost_files():
             return False
-        return self._version.has_more_commits_than(count)
+        return self._version.was_changed_by_others()
 
     def _has_lost_files(self) -> bool:
         return self.is_external and self._catalog.folder_exists(self.folder) is False

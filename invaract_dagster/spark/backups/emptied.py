@@ -1,10 +1,13 @@
-"""Backs up a table with no log of versions that is truncated, or that loses some partitions."""
+"""Backs up a table with no log of versions that loses its rows, or some partitions."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from posixpath import basename
 
-from invaract_dagster.guard.backups import Backup
-from invaract_dagster.spark.backups.catalog import OwnCatalog, backup_name, beside
+from invaract_dagster.guard.backups import Backup, may_have_rows
+from invaract_dagster.guard.removals import is_removal
+from invaract_dagster.spark.backups.catalog import Folders, OwnCatalog, backup_name, beside
 from invaract_dagster.spark.described import (
     partition_clause,
     partition_folder,
@@ -12,8 +15,8 @@ from invaract_dagster.spark.described import (
     string,
 )
 from invaract_dagster.spark.places import Name, quoted
-
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+from invaract_dagster.writes.model import NULL_PARTITION, ObservedWrite
+from invaract_dagster.writes.outcome import WriteOutcome
 
 
 class EmptiedTable(Backup):
@@ -27,6 +30,8 @@ class EmptiedTable(Backup):
         self._partitions = list(dict.fromkeys(listed)) if clauses else catalog.partitions(table)
         named = () if self._is_whole else self._partitions
         self._folders = {it: partition_folder(catalog.rows, self._name, it) for it in named}
+        self._own_writes: list[WriteOutcome] = []
+        self._is_restored = False
 
     @abstractmethod
     def set_aside(self) -> None:
@@ -36,10 +41,28 @@ class EmptiedTable(Backup):
     def _put_rows_back(self) -> None:
         """Replace the rows of the table, or of the named partitions, by those that were kept."""
 
+    def follow(self, write: ObservedWrite, outcome: WriteOutcome) -> None:
+        if not (write.is_empty or is_removal(write)):
+            self._own_writes.append(outcome)
+
+    def was_changed_by_others(self) -> bool:
+        """Return whether rows have come back, which is all that a table with no log can show."""
+        # A write to a database may leave rows though it fails.
+        is_atomic = self._table[0] == "spark_catalog"
+        has_own_rows = any(may_have_rows(it) or not is_atomic for it in self._own_writes)
+        return not (has_own_rows or self._is_restored or self.is_table_empty())
+
+    def is_table_empty(self) -> bool:
+        return not self._catalog.has_rows(self._table, self._selected_rows)
+
+    @property
+    def _selected_rows(self) -> str:
+        """The condition that the rows which were backed up meet."""
+        named = " OR ".join(map(_condition, self._partitions)) or "false"
+        return "true" if self._is_whole else named
+
     def keep_new_rows(self) -> str | None:
         new_rows = type(self)(self._catalog, self._table, self._clauses)
-        if not (self._is_whole or new_rows._partitions):
-            return None
         new_rows.set_aside()
         return new_rows.place
 
@@ -55,6 +78,7 @@ class EmptiedTable(Backup):
         rows(f"REFRESH TABLE {name}")
         if "Statistics" in self._details:
             rows(f"ANALYZE TABLE {name} COMPUTE STATISTICS NOSCAN")
+        self._is_restored = True
         self.discard()
 
 
@@ -73,32 +97,85 @@ class UnlistedPartitions(EmptiedTable):
 
 
 class MovedFiles(EmptiedTable):
-    """The files of a managed table, in a folder beside the table's own."""
+    """The files of a table, in a folder beside the table's own."""
 
     def set_aside(self) -> None:
         assert self._catalog.folders
-        self._kept = beside(folder := self._details["Location"], self._backup)
-        self.place = f"in the folder {self._kept}"
-        parts = {at: f"{self._kept}/{it}" for it, at in self._folders.items() if at}
-        self._moves = {folder: self._kept} if self._is_whole else parts
-        try:
-            for own, kept in self._moves.items():
-                self._catalog.folders.move_contents(own, kept)
-        except Exception:
-            for own, kept in self._moves.items():
-                self._catalog.folders.move_contents(kept, own)
-            self.discard()
-            raise
+        kept = beside(folder := self._details["Location"], self._backup)
+        parts = {at: f"{kept}/{it}" for it, at in self._folders.items() if at}
+        moves = {folder: kept} if self._is_whole else parts
+        self._files = _MovedContents(self._catalog.folders, kept, moves)
+        self.place = f"in the folder {kept}"
 
     def discard(self) -> None:
-        assert self._catalog.folders
-        self._catalog.folders.delete(self._kept)
+        self._files.delete()
 
     def _put_rows_back(self) -> None:
-        assert self._catalog.folders
-        for own, kept in self._moves.items():
-            self._catalog.folders.delete(own, keep_folder=True)
-            self._catalog.folders.move_contents(kept, own)
+        self._files.put_back()
+
+
+class MovedFolder(Backup):
+    """The files of a folder that is no table's, in a folder beside it that readers skip."""
+
+    def __init__(self, catalog: OwnCatalog, folder: str) -> None:
+        assert catalog.folders
+        self._catalog, self._folder = catalog, folder
+        kept = beside(folder, backup_name((f".{basename(folder.rstrip('/'))}",)))
+        self._files = _MovedContents(catalog.folders, kept, {folder: kept})
+        self.place = f"in the folder {kept}"
+        self._own_writes: list[WriteOutcome] = []
+        self._files_with_no_rows: set[tuple[str, ...]] = set()
+
+    def follow(self, write: ObservedWrite, outcome: WriteOutcome) -> None:
+        self._own_writes += [] if write.is_empty else [outcome]
+        outcome.when_ended(partial(self._note_end, outcome))
+
+    def was_changed_by_others(self) -> bool:
+        return not self._has_own_rows() and bool(self._listed() - self._files_with_no_rows)
+
+    def _note_end(self, outcome: WriteOutcome) -> None:
+        if outcome.state == "landed" and not self._has_own_rows():
+            self._files_with_no_rows = self._listed()
+
+    def _has_own_rows(self) -> bool:
+        return any(map(may_have_rows, self._own_writes))
+
+    def _listed(self) -> set[tuple[str, ...]]:
+        return set(self._catalog.rows(f"SELECT path FROM binaryFile.{quoted([self._folder])}"))
+
+    def keep_new_rows(self) -> str | None:
+        return MovedFolder(self._catalog, self._folder).place
+
+    def restore(self) -> None:
+        self._files.put_back()
+        self._catalog.rows(f"REFRESH {string(self._folder)}")
+        self.discard()
+
+    def discard(self) -> None:
+        self._files.delete()
+
+
+class _MovedContents:
+    """Moves what some folders hold to places within the folder `kept`, either all or nothing."""
+
+    def __init__(self, folders: Folders, kept: str, moves: Mapping[str, str]) -> None:
+        self._folders, self._kept, self._moves = folders, kept, moves
+        try:
+            for own, aside in moves.items():
+                folders.move_contents(own, aside)
+        except Exception:
+            for own, aside in moves.items():
+                folders.move_contents(aside, own)
+            self.delete()
+            raise
+
+    def put_back(self) -> None:
+        for own, aside in self._moves.items():
+            self._folders.delete(own, keep_folder=True)
+            self._folders.move_contents(aside, own)
+
+    def delete(self) -> None:
+        self._folders.delete(self._kept)
 
 
 class CopiedRows(EmptiedTable):
@@ -106,19 +183,21 @@ class CopiedRows(EmptiedTable):
 
     def set_aside(self) -> None:
         self.place, self.listed_name = f"in the table {'.'.join(self._backup)}", self._backup[-1]
-        named = " OR ".join(map(_condition, self._partitions)) or "false"
-        query = f"SELECT * FROM {self._name}{'' if self._is_whole else f' WHERE {named}'}"
-        self._catalog.copy(query, self._backup)
+        self._catalog.copy(f"SELECT * FROM {self._name} WHERE {self._selected_rows}", self._backup)
 
     def discard(self) -> None:
         self._catalog.rows(f"DROP TABLE {quoted(self._backup)}")
 
     def _put_rows_back(self) -> None:
         rows, name, backup = self._catalog.rows, self._name, quoted(self._backup)
-        for clause in [""] if self._is_whole else map(partition_clause, self._partitions):
-            rows(f"TRUNCATE TABLE {name} {clause}")
+        insert = "INSERT INTO"
+        if self._details.get("Type") == "EXTERNAL" and self._table[0] == "spark_catalog":
+            insert = "INSERT OVERWRITE"  # Spark does not truncate an external table.
+        else:
+            for clause in [""] if self._is_whole else map(partition_clause, self._partitions):
+                rows(f"TRUNCATE TABLE {name} {clause}")
         if not (self._partitions and self._details.get("Provider") == "hive"):
-            rows(f"INSERT INTO {name} SELECT * FROM {backup}")
+            rows(f"{insert} {name} SELECT * FROM {backup}")
             return
         # By default, Hive takes no insert that leaves every partition key open.
         described = [column for column, *_ in rows(f"DESCRIBE TABLE {backup}")]
@@ -126,12 +205,12 @@ class CopiedRows(EmptiedTable):
         columns = ", ".join(quoted([each]) for each in stored)
         for each in self._partitions:
             query = f"SELECT {columns} FROM {backup} WHERE {_condition(each)}"
-            rows(f"INSERT INTO {name} {partition_clause(each)} {query}")
+            rows(f"{insert} {name} {partition_clause(each)} {query}")
 
 
 def _condition(partition: str) -> str:
     """Return the condition that the rows of a partition meet."""
     return " AND ".join(
-        f"{quoted([key])} <=> {'NULL' if value == _NULL_PARTITION else string(value)}"
+        f"{quoted([key])} <=> {'NULL' if value == NULL_PARTITION else string(value)}"
         for key, value in partition_values(partition).items()
     )

@@ -2,23 +2,31 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 import pyspark
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.commands.procedures import procedure_call
+from invaract_dagster.spark.classic.commands.scripts import executed_expressions, possible_starts
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, has_method, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.tables import datasets
+from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.writes import unverifiable
-from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
-_KEYWORDS = re.compile(r"\b(CALL|EVOLUTION)\b", re.IGNORECASE)
-_GAP = r"(?:\s|/\*.*?\*/|--[^\n]*\n)"
-_CALL = re.compile(rf"\bCALL{_GAP}+((?:[\w.]|`[^`]*`)+){_GAP}*\(", re.IGNORECASE | re.DOTALL)
-_HOLDS_STATEMENTS = ("CompoundBody", "ExecuteImmediateQuery", "UnresolvedExecuteImmediate")
+_KEYWORDS = re.compile(r"\b(CALL|EVOLUTION|IMMEDIATE)\b", re.IGNORECASE)
+_GAP, _NAME = r"(?:\s|/\*.*?\*/|--[^\n]*\n)", r"(?:[\w.]|`[^`]*`)+"
+_ANY_TEXT = re.IGNORECASE | re.DOTALL
+_CALL = re.compile(rf"\bCALL{_GAP}+({_NAME}){_GAP}*\(", _ANY_TEXT)
+_EVOLVING_MERGE = re.compile(
+    rf"\bWITH{_GAP}+SCHEMA{_GAP}+EVOLUTION{_GAP}+INTO{_GAP}+(?:({_NAME}){_GAP}+(?!\())?", _ANY_TEXT
+)
+_HIDES_STATEMENT = re.compile(rf"{_GAP}*(CALL\b(?!{_GAP}+{_NAME}{_GAP}*\()|\Z)", _ANY_TEXT)
+_RUNS_TEXT = ("ExecuteImmediateQuery", "UnresolvedExecuteImmediate")
 
 
 def may_act_early(statement: str) -> bool:
@@ -28,9 +36,12 @@ def may_act_early(statement: str) -> bool:
 
 def early_effects(session: Session, statement: str) -> Iterator[ObservedWrite]:
     plan = _parsed(session, statement)
-    if plan is None or simple_name(plan) in _HOLDS_STATEMENTS:
-        for name in _CALL.findall(statement):
-            yield from procedure_call(session, name.rpartition(".")[2].strip("`"), "", ())
+    runs_text = plan is not None and simple_name(plan) in _RUNS_TEXT
+    if runs_text and (text := _value_of(session, next(executed_expressions(statement), ""))):
+        # Spark runs no EXECUTE IMMEDIATE within another.
+        yield from () if any(executed_expressions(text)) else early_effects(session, text)
+    elif plan is None or runs_text or simple_name(plan) == "CompoundBody":
+        yield from _effects_of_script(session, statement)
     elif simple_name(plan) == "Call":
         procedure = plan.procedure()
         is_named = simple_name(procedure) == "UnresolvedProcedure"
@@ -41,6 +52,50 @@ def early_effects(session: Session, statement: str) -> Iterator[ObservedWrite]:
         yield from schema_evolution(
             session, plan.child() if simple_name(plan) == "UnresolvedWith" else plan
         )
+
+
+def _effects_of_script(session: Session, script: str) -> Iterator[ObservedWrite]:
+    """Search a script's text, since Spark analyzes each statement only when its turn comes."""
+    starts = [
+        each
+        for expression in executed_expressions(script)
+        for each in possible_starts(expression, script, partial(_value_of, session))
+    ]
+    text = "\n;".join(dict.fromkeys([script, *filter(None, starts)]))
+    for name in dict.fromkeys(_CALL.findall(text)):
+        yield from procedure_call(session, name.rpartition(".")[2].strip("`"), "", ())
+    if not (catalogs := _iceberg_catalogs(session)):
+        return
+    for name in dict.fromkeys(_EVOLVING_MERGE.findall(text)):
+        full = session.resolve_name(name) if name and not name.endswith(".") else None
+        table = datasets.find_table(session, full) if full else None
+        if table.format == "iceberg" if table else full is None or full[0] in catalogs:
+            yield _evolving_merge(session, table or ObservedDataset())
+    if any(each is None or _HIDES_STATEMENT.match(each) for each in starts):
+        yield unverifiable(
+            session,
+            "EXECUTE IMMEDIATE runs a text that is not known in advance, and Spark would run a "
+            "CALL in it before it can be verified",
+            "Start the text with a literal that shows the kind of statement, as in "
+            "'INSERT INTO ' || name, or run the text with `spark.sql`.",
+        )
+
+
+def _iceberg_catalogs(session: Session) -> set[str]:
+    prefix, settings = "spark.sql.catalog.", session.facts.settings
+    classes = {
+        key.removeprefix(prefix): it for key, it in settings.items() if key.startswith(prefix)
+    }
+    return {name for name, it in classes.items() if format_name(it) == "iceberg"}
+
+
+def _value_of(session: Session, expression: str) -> str | None:
+    """Return the text that an expression of literals and session variables has now."""
+    try:
+        value: str | None = session.jvm.sql(f"SELECT string({expression})").head().getString(0)
+    except (Py4JError, PySparkException):
+        return None
+    return value
 
 
 def _parsed(session: Session, statement: str) -> Jvm | None:
@@ -66,9 +121,13 @@ def schema_evolution(session: Session, merge: Jvm) -> Iterator[ObservedWrite]:
     target = datasets.v2_relation(session, leaf, leaf.options())
     evolves = "AUTOMATIC_SCHEMA_EVOLUTION" in leaf.table().capabilities().toString()
     if evolves and target and target.format != "delta":
-        refusal = unverifiable(
-            session,
-            "a MERGE with schema evolution alters this table before it can be verified",
-            "Add the new columns with ALTER TABLE, then merge without schema evolution.",
-        )
-        yield refusal.model_copy(update={"target": target})
+        yield _evolving_merge(session, target)
+
+
+def _evolving_merge(session: Session, target: ObservedDataset) -> ObservedWrite:
+    refusal = unverifiable(
+        session,
+        "a MERGE with schema evolution alters this table before it can be verified",
+        "Add the new columns with ALTER TABLE, then merge without schema evolution.",
+    )
+    return refusal.model_copy(update={"target": target})

@@ -1,0 +1,42 @@
+"""Tells which statements remove rows and add none, as the first step of a reload does."""
+
+from invaract_dagster.guard.changes import Rename
+from invaract_dagster.writes.model import ObservedWrite
+
+
+def is_removal(write: ObservedWrite) -> bool:
+    """Return whether it drops, truncates or deletes from its target, or overwrites it with nothing.
+
+    A MERGE whose clauses all delete counts too, since Delta's DELETE takes no subquery.
+    """
+    if write.operation == "merge":
+        clauses = write.row_change.clauses if write.row_change else ()
+        # Spark adds clauses that assign nothing, to copy the rows which stay.
+        changing = (it for it in clauses if it.action != "update" or it.assigned_columns)
+        return {each.action for each in changing} == {"delete"}
+    return write.removes_rows or write.operation == "delete" or is_empty_overwrite(write)
+
+
+def is_empty_overwrite(write: ObservedWrite) -> bool:
+    return write.save_mode == "overwrite" and write.is_empty and not write.adds_no_rows
+
+
+def removes_all(removal: ObservedWrite) -> bool:
+    """Return whether a removal, or a rename, is known to leave none of its table's rows."""
+    if is_empty_overwrite(removal):
+        return not removal.is_selective_overwrite and (
+            removal.partition_keys == () or removal.partition_overwrite_mode == "static"
+        )
+    deletes_all = removal.operation == "delete" and removal.may_delete_every_row
+    return removal.empties_table or deletes_all or isinstance(removal, Rename)
+
+
+def keeps_table(removal: ObservedWrite) -> bool:
+    """Return whether it leaves a table under the same name, as a drop or a rename does not."""
+    return removal.operation != "drop" and not isinstance(removal, Rename)
+
+
+def is_also_a_result(removal: ObservedWrite) -> bool:
+    """Return whether a job may well end with it: a DELETE of some rows, or an empty overwrite."""
+    deletes_some = removal.changes_rows_in_place and not removes_all(removal)
+    return deletes_some or is_empty_overwrite(removal)
