@@ -13,6 +13,24 @@ from tests.support.format_tables import Table
 from tests.support.sessions import INTERPRETED, local_session
 
 _numbers = itertools.count()
+# Work that only pays on large tables, or in Spark's UI. None of it shows in an analyzed plan.
+_LESS_WORK = {
+    "spark.broadcast.compress": "false",
+    "spark.databricks.delta.allFilesInCrc.enabled": "false",
+    "spark.databricks.delta.stats.collect": "false",
+    "spark.databricks.delta.stats.skipping": "false",
+    "spark.shuffle.compress": "false",
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.dataFrameQueryContext.enabled": "false",
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    "spark.sql.lightweightPlanChangeValidation": "false",
+    "spark.sql.subexpressionElimination.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
+    "spark.sql.ui.retainedExecutions": "10",
+    "spark.ui.retainedJobs": "10",
+    "spark.ui.retainedStages": "10",
+}
 
 
 def pytest_itemcollected(item):
@@ -33,7 +51,7 @@ def lakehouse(tmp_path_factory):
         _unavailable(f"no table format is listed for Spark {SPARK_LINE}")
     home = tmp_path_factory.mktemp("formats")
     try:
-        spark = local_session(home, settings(home) | INTERPRETED)
+        spark = local_session(home, settings(home) | INTERPRETED | _LESS_WORK)
     except PySparkRuntimeError as error:
         _unavailable(f"Spark could not fetch {', '.join(PACKAGES.values())}: {error}")
     for name, query in {

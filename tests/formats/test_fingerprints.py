@@ -1,9 +1,7 @@
 """The fingerprints of MERGE, UPDATE and DELETE."""
 
-from invaract_dagster.spark import enforce
 from invaract_dagster.writes.fingerprints import compare
 from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, on
-from tests.support.writes import ORDERS, contract
 
 MERGE = """MERGE INTO {t} t USING orders s ON t.id = s.id WHEN MATCHED AND s.id > 90 THEN DELETE
 WHEN MATCHED THEN UPDATE SET cust = upper(s.cust) WHEN NOT MATCHED THEN INSERT *"""
@@ -18,12 +16,9 @@ EDITS = {
 @on(DELTA, ICEBERG, ICEBERG_DELTAS)
 def test_assigned_values_and_conditions_each_move_their_own_hash(table):
     table.create()
-    terms = contract([{**ORDERS, "optional": True}], location=table.location)
 
     def fingerprints(statement):
-        with enforce(table.spark, terms, compute_fingerprint=True) as guard:
-            table.run(statement)
-        return guard.reports[0].write.fingerprints
+        return table.unrun_report(statement, compute_fingerprint=True).write.fingerprints
 
     for statement, edits in EDITS.items():
         before = fingerprints(statement)

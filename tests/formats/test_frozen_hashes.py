@@ -1,10 +1,7 @@
 """The hashes of MERGE, UPDATE and DELETE do not move while `HASH_VERSION` stays."""
 
-from invaract_dagster.spark import enforce
 from tests.released.frozen_hashes import assert_frozen
 from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, on
-from tests.support.spark import refused
-from tests.support.writes import ORDERS, contract
 
 STATEMENTS = {
     "upsert": """MERGE INTO {t} t USING orders s ON t.id = s.id
@@ -21,9 +18,6 @@ STATEMENTS = {
 @on(DELTA, ICEBERG, ICEBERG_DELTAS)
 def test_each_change_to_rows_keeps_its_hashes(table):
     table.create()
-    # The wrong format has each statement refused, so that none has to run.
-    terms = contract([{**ORDERS, "optional": True}], location=table.location, format="csv")
     for name, statement in STATEMENTS.items():
-        with enforce(table.spark, terms, compute_fingerprint=True):
-            write = refused(lambda statement=statement: table.run(statement)).write
+        write = table.unrun_report(statement, compute_fingerprint=True).write
         assert_frozen(f"{table.kind}: {name}", write.fingerprints)

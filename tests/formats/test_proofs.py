@@ -2,11 +2,10 @@
 
 import pytest
 
-from invaract_dagster.spark import enforce
 from tests.support.format_tables import DELTA, ICEBERG, cases, on
 from tests.support.proof_cases import NO, UNPROVED, YES
 from tests.support.proofs import NOT_NULL, one_of, verdicts_of
-from tests.support.writes import ORDERS, contract, types_of
+from tests.support.writes import types_of
 
 pytestmark = pytest.mark.usefixtures("proofs_may_not_crash")
 
@@ -17,11 +16,7 @@ INSERT = " WHEN NOT MATCHED THEN INSERT (id, cust) VALUES "
 
 def report_of(table, change, promise):
     schema = {"fields": [{"name": "cust", "type": "string", **promise}]}
-    terms = contract([{**ORDERS, "optional": True}], location=table.location, schema=schema)
-    with enforce(table.spark, terms, static_data_quality=True, mode="warn") as guard:
-        table.run(change)
-    (report,) = guard.reports
-    return report
+    return table.unrun_report(change, schema, static_data_quality=True)
 
 
 @cases(
@@ -57,7 +52,8 @@ def report_of(table, change, promise):
 def test_the_verdict_is_of_the_rows_that_are_written(table, change, expected):
     report = report_of(table.create(), change, one_of("a", "b"))
     assert verdicts_of(report) == {"cust IN (a, b)": expected}
-    assert types_of(report) == (["DATA_QUALITY_VIOLATION"] if expected == NO else [])
+    found = ["DATA_QUALITY_VIOLATION"] if expected == NO else []
+    assert sorted(types_of(report)) == [*found, "OUTPUT_FORMAT_MISMATCH"]
 
 
 @on(*BOTH)

@@ -183,8 +183,9 @@ def test_a_merge_that_would_alter_an_iceberg_table_first_is_refused(table):
         writer = merge_into(it, it.df.selectExpr("*", "1 extra").alias("s"))
         writer.withSchemaEvolution().whenMatched().updateAll().merge()
 
-    table.create()
-    for merge in (EVOLVING, evolve):
+    table.create().run(f"DECLARE OR REPLACE evolving = '{EVOLVING}'")
+    in_scripts = (f"BEGIN {it}; END" for it in (EVOLVING, "EXECUTE IMMEDIATE evolving"))
+    for merge in (EVOLVING, evolve, "EXECUTE IMMEDIATE evolving", *in_scripts):
         assert table.blocked(merge, BOTH_INPUTS) == ["UNVERIFIABLE_WRITE"]
 
 

@@ -8,6 +8,7 @@ from tests.support.format_tables import (
     ICEBERG,
     ICEBERG_DELTAS,
     OLD_ROWS,
+    any_spark,
     cases,
     on,
 )
@@ -154,6 +155,7 @@ def test_a_column_that_the_table_computes_cannot_be_checked(table):
         assert types_of(refused(lambda: writer.save(table.path))) == UNSUPPORTED
 
 
+@any_spark
 @on(ICEBERG)
 @pytest.mark.parametrize("mode", ["enforce", "warn"])
 def test_a_branch_is_published_with_what_its_rows_showed(table, mode):

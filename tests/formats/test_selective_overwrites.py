@@ -5,7 +5,16 @@ from pyspark.sql.functions import expr, lit
 
 from invaract_dagster.spark import enforce
 from tests.support.format_builds import SPARK_LINE
-from tests.support.format_tables import DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on, spark_4
+from tests.support.format_tables import (
+    BOTH_INPUTS,
+    DELTA,
+    DELTA_PATH,
+    ICEBERG,
+    OLD_ROWS,
+    cases,
+    on,
+    spark_4,
+)
 from tests.support.writes import contract
 
 DYNAMIC = {"partitionOverwriteMode": "dynamic"}
@@ -45,9 +54,7 @@ BY_KEY = {
     ),
 }
 WHOLE = {
-    "save": ([DELTA_PATH], overwrite("save")),
     "replaceWhere true": ([DELTA_PATH], overwrite("save", replaceWhere="1 = 1")),
-    "saveAsTable": ([DELTA, ICEBERG], overwrite("saveAsTable")),
     "an option of Delta's": ([ICEBERG], overwrite("insertInto", replaceWhere=NEW)),
     "writeTo": ([DELTA, ICEBERG], by_condition(lambda: lit(True))),
     "dynamic, with no keys": (
@@ -63,8 +70,13 @@ else:
 
 
 def assert_selective(table, write):
-    seen = table.create(partitioned=True).allowed(write, saveMode="overwrite", **DYNAMIC).write
-    assert seen.is_selective_overwrite
+    assert table.create(partitioned=True).blocked(write, BOTH_INPUTS) == ["MISSING_INPUT"]
+    report = table.allowed(write, saveMode="overwrite", **DYNAMIC)
+    assert (report.write.is_selective_overwrite, report.write.partition_overwrite_mode) == (
+        True,
+        None,
+    )
+    assert (report.write.partition_keys, report.column_lineage["id"]) == (("cust",), ("orders.id",))
     assert set(table.rows()) > set(OLD_ROWS)
 
 
@@ -95,7 +107,7 @@ def test_only_the_run_that_creates_the_table_may_write_all_of_it(table):
 @on(DELTA, ICEBERG)
 @pytest.mark.parametrize("option", ["partitionOverwriteMode", "overwrite-mode"])
 def test_an_option_makes_an_overwrite_dynamic_only_where_the_format_reads_it(table, option):
-    table.run("CREATE TABLE {t} USING {using} PARTITIONED BY (cust) AS SELECT 0L id, 'old' cust")
+    table.create(partitioned=True)
     with enforce(table.spark, contract(location=table.name)) as guard:
         overwrite("insertInto", **{option: "dynamic"})(table)
     is_dynamic = guard.reports[0].write.partition_overwrite_mode == "dynamic"

@@ -3,7 +3,7 @@
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.support.format_tables import DELTA, ICEBERG, OLD_ROWS, on
+from tests.support.format_tables import DELTA, ICEBERG, OLD_ROWS, any_spark, on
 from tests.support.spark import refused, verdicts
 from tests.support.writes import contract, types_of
 
@@ -28,7 +28,7 @@ def test_a_swap_is_one_overwrite_on_every_run(table):
         (report,) = guard.reports
         assert (report.write.save_mode, report.write.partition_keys) == ("overwrite", ("cust",))
         assert report.column_lineage == {"id": ("orders.id",), "cust": ("orders.cust",)}
-        assert table.rows() == NEW_ROWS
+        assert table.queried_rows() == NEW_ROWS
 
 
 def head_of_audit(table):
@@ -75,6 +75,7 @@ def test_write_audit_publish_by_a_session_setting(table, setting, publish):
     assert table.rows() == sorted(OLD_ROWS + NEW_ROWS)
 
 
+@any_spark
 @on(ICEBERG)
 def test_a_branch_with_rows_that_the_guard_did_not_see_is_not_published(table):
     table.create().run("ALTER TABLE {t} CREATE BRANCH audit")

@@ -13,8 +13,8 @@ NARROW = ["smallint(id) id", "cust", "named_struct('city', cust) address"]
 
 def create(table, columns, **properties):
     listed = ", ".join(f"'{key}' = '{value}'" for key, value in {"a": "b", **properties}.items())
-    table.run(f"CREATE TABLE {{t}} ({columns}) USING {{using}} TBLPROPERTIES ({listed})")
-    return table
+    definition = f"({columns}) USING {table.format} TBLPROPERTIES ({listed})"
+    return table.made_by(lambda it: table.run(f"CREATE TABLE {it} {definition}"), definition)
 
 
 def not_null(*names):
@@ -140,7 +140,7 @@ def test_an_insert_by_position_tells_where_a_column_lands(table, columns, mispla
         f"INSERT INTO {{t}} {query}",
         lambda it: it.spark.sql(query).write.insertInto(it.name),
     ):
-        assert table.allowed(insert).write.misplaced_columns == misplaced
+        assert table.unrun_report(insert).write.misplaced_columns == misplaced
 
 
 @on(DELTA, ICEBERG)

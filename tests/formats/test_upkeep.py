@@ -135,9 +135,29 @@ def test_a_procedure_is_refused_however_it_is_called(table):
     def with_parameter(it):
         it.spark.sql("CALL ice.system.set_current_snapshot(:t, 1)", {"t": it.name})
 
-    table.create()
-    for call in (with_parameter, f'EXECUTE IMMEDIATE "{ROLLBACK}"', f"BEGIN {ROLLBACK}; END"):
+    table.create().run(f'DECLARE OR REPLACE back = "{ROLLBACK}"')
+    for call in (
+        with_parameter,
+        f'EXECUTE IMMEDIATE "{ROLLBACK}"',
+        f"BEGIN {ROLLBACK}; END",
+        "EXECUTE IMMEDIATE back",
+        "BEGIN EXECUTE IMMEDIATE back; END",
+        "BEGIN DECLARE s = 'CALL '; SET s = s || substr(back, 6); EXECUTE IMMEDIATE s; END",
+        "BEGIN DECLARE s STRING; SET s = (SELECT max(back)); EXECUTE IMMEDIATE s; END",
+    ):
         assert table.blocked(call) == ["UNVERIFIABLE_WRITE"], call
+
+
+@spark_4
+@on(ICEBERG)
+def test_a_text_that_is_built_may_be_any_other_statement(table):
+    table.create().run("DECLARE OR REPLACE load = 'INSERT INTO {t} TABLE orders'")
+    for statement in (
+        "EXECUTE IMMEDIATE load",
+        "BEGIN DECLARE s STRING; SET s = 'INSERT INTO ' || '{t}'; SET s = s || ' TABLE orders';"
+        " EXECUTE IMMEDIATE s; END",
+    ):
+        assert table.allowed(statement).passed, statement
 
 
 @on(DELTA)

@@ -1,7 +1,5 @@
 """Whole-row writes to Delta and Iceberg tables, and reads of them."""
 
-from pyspark.sql.functions import col
-
 from invaract_dagster.spark import enforce
 from tests.support.format_tables import BOTH_INPUTS, DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on
 from tests.support.writes import contract
@@ -23,8 +21,8 @@ def write_to(method):
     return lambda it: getattr(it.df.writeTo(it.name).using(it.format), method)()
 
 
-def write_into(method, *arguments):
-    return lambda it: getattr(it.df.writeTo(it.name), method)(*(each() for each in arguments))
+def write_into(method):
+    return lambda it: getattr(it.df.writeTo(it.name), method)()
 
 
 NEW_TABLES = {
@@ -38,13 +36,6 @@ NEW_TABLES = {
 OLD_TABLES = {
     "save, append": ([DELTA_PATH], save("append"), "append", None, ALL_ROWS),
     "save, overwrite": ([DELTA_PATH], save("overwrite"), "overwrite", "static", NEW_ROWS),
-    "save, replaceWhere": (
-        [DELTA_PATH],
-        save("overwrite", replaceWhere="cust != 'old'"),
-        "overwrite",
-        None,
-        ALL_ROWS,
-    ),
     "save, dynamic": (
         [DELTA_PATH],
         save("overwrite", partitionOverwriteMode="dynamic"),
@@ -55,13 +46,6 @@ OLD_TABLES = {
     "saveAsTable, append": (BOTH, save_as_table("append"), "append", None, ALL_ROWS),
     "saveAsTable, overwrite": (BOTH, save_as_table("overwrite"), "overwrite", "static", NEW_ROWS),
     "append": (BOTH, write_into("append"), "append", None, ALL_ROWS),
-    "overwrite": (
-        BOTH,
-        write_into("overwrite", lambda: col("cust").isin("ann", "bob")),
-        "overwrite",
-        None,
-        ALL_ROWS,
-    ),
     "overwritePartitions": (
         BOTH,
         write_into("overwritePartitions"),

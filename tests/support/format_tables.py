@@ -1,10 +1,12 @@
 """One table of either format, and the two trials that every change to it goes through."""
 
+import shutil
 from pathlib import Path
 
 import pytest
 
 from invaract_dagster.spark import enforce
+from tests.support import delta_files
 from tests.support.format_builds import SPARK_LINE
 from tests.support.spark import files_under, refused
 from tests.support.writes import CAL, ORDERS, contract, types_of
@@ -18,7 +20,10 @@ _PROPERTIES = {
     DELTA_VECTORS: {"delta.enableDeletionVectors": "true"},
     ICEBERG_DELTAS: {f"write.{it}.mode": "merge-on-read" for it in ("merge", "update", "delete")},
 }
+_originals = {}
+"""The name of a Delta table for each definition that was asked for, which later ones copy."""
 spark_4 = pytest.mark.skipif(SPARK_LINE == "3.5", reason="new in Spark 4")
+any_spark = pytest.mark.skipif(SPARK_LINE == "3.5", reason="it takes the same path on Spark 4")
 
 
 def on(*kinds):
@@ -48,11 +53,30 @@ class Table:
             self.name, self.location = f"delta.`{self.path}`", self.path
 
     def create(self, partitioned=False, **properties):
-        old = self.spark.sql("SELECT id, 'old' cust FROM range(0, 2, 1, 1)")
-        writer = old.writeTo(self.name).using(self.format)
-        for key, value in {**_PROPERTIES.get(self.kind, {}), **properties}.items():
-            writer = writer.tableProperty(key, value)
-        (writer.partitionedBy("cust") if partitioned else writer).create()
+        """Make the table, with `OLD_ROWS`."""
+        properties = {**_PROPERTIES.get(self.kind, {}), **properties}
+
+        def write(name):
+            old = self.spark.sql("SELECT id, 'old' cust FROM range(0, 2, 1, 1)")
+            writer = old.writeTo(name).using(self.format)
+            for key, value in properties.items():
+                writer = writer.tableProperty(key, value)
+            (writer.partitionedBy("cust") if partitioned else writer).create()
+
+        return self.made_by(write, (partitioned, *properties.items()))
+
+    def made_by(self, make, definition):
+        """Have `make` create the table of a name, or copy what it made of the same definition."""
+        if self.format != DELTA:
+            make(self.name)
+            return self
+        if definition not in _originals:
+            make(name := f"original{len(_originals)}")
+            _originals[definition] = name
+        if self.kind == DELTA_PATH:
+            shutil.copytree(delta_files.folder_of(self.spark, _originals[definition]), self.path)
+        else:
+            delta_files.copy_table(self.spark, _originals[definition], self.name)
         return self
 
     def in_memory_catalog(self):
@@ -85,6 +109,15 @@ class Table:
         return DeltaTable.forName(self.spark, self.name.partition(".")[2])
 
     def rows(self):
+        """The rows that are committed, read the cheapest way."""
+        if self.kind == DELTA:
+            return sorted(delta_files.rows_in(delta_files.folder_of(self.spark, self.name)))
+        if self.kind == DELTA_PATH:
+            return sorted(delta_files.rows_in(Path(self.path)))
+        return self.queried_rows()
+
+    def queried_rows(self):
+        """The rows as the job's session sees them, which a stale cache would get wrong."""
         return sorted(map(tuple, self.spark.table(self.name).collect()))
 
     def state(self):
@@ -97,6 +130,16 @@ class Table:
         output = {"location": self.location, "format": self.format, **output}
         terms = contract(inputs, rules=rules, **output)
         return enforce(self.spark, terms, role_consistency=True, reject_undeclared_inputs=True)
+
+    def unrun_report(self, change, schema=None, **options):
+        """The report of a change that is refused for its format, so that Spark need not run it."""
+        output = {
+            "location": self.location,
+            "format": "csv",
+            **({"schema": schema} if schema else {}),
+        }
+        with enforce(self.spark, contract([{**ORDERS, "optional": True}], **output), **options):
+            return refused(lambda: self.run(change))
 
     def blocked(self, change, inputs=(ORDERS,), **terms):
         """The types of the violations, once it is sure that nothing changed."""
