@@ -144,6 +144,8 @@ class Replacement:
     """Whether a write to another output had read its rows, and landed, before their removal."""
     follows_load: bool = False
     """Whether the job had written the table before it removed any rows from it."""
+    is_published: bool = False
+    """Whether an orchestrator has recorded the removal as the result of its asset."""
     is_restore_deferred: bool = False
     """Whether another output's write was refused, so that it is put back unless it is written."""
     renamed_to: ObservedDataset | None = None
@@ -190,9 +192,9 @@ class Replacement:
         return all(keeps_table(write) for write, _ in self.steps)
 
     @property
-    def is_cleanup(self) -> bool:
-        """Whether the job removed some rows after its load, and so may mean to write no more."""
-        return self.follows_load and not self.is_whole
+    def is_result(self) -> bool:
+        """Whether the job may mean to write no more, as when it removes some rows after a load."""
+        return self.is_published or (self.follows_load and not self.is_whole)
 
     @property
     def undone(self) -> list[WriteOutcome]:
@@ -313,6 +315,13 @@ class Backups:
                     )
         return lines
 
+    def note_published(self, outcomes: Sequence[WriteOutcome | None]) -> None:
+        """Let these statements stand, whatever becomes of the job's other outputs."""
+        with self._lock:
+            for each in self._pending:
+                if each.removals and each.removals[-1] in outcomes:
+                    each.is_published, each.is_restore_deferred = True, False
+
     def settle(self) -> None:
         """Delete the backups as the job ends, or put back what a failed job has not refilled."""
         error = _current_error()
@@ -339,7 +348,7 @@ class Backups:
         if error is replacement.handled_error or not _is_failure(error):
             return False
         # Rows that the job has moved or superseded would be there twice if they came back.
-        is_final = replacement.was_copied or replacement.is_cleanup
+        is_final = replacement.was_copied or replacement.is_result
         return is_interrupt(error) or replacement.has_failed_write or not is_final
 
     def _note_load(self, table: ObservedDataset, outcome: WriteOutcome) -> None:
@@ -578,7 +587,7 @@ def _depends_on(replacement: Replacement, refused: Sequence[ObservedWrite]) -> b
     One that was refilled is complete unless they were to add to it.
     """
     own = [each for each in refused if _is_to(replacement.table, each)]
-    if replacement.is_lost or (replacement.is_cleanup and not own):
+    if replacement.is_lost or (replacement.is_result and not own):
         return False
     return any(map(_adds_rows, own)) or not _holds_new_rows(replacement)
 
