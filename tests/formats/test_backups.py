@@ -13,6 +13,7 @@ from tests.support.format_tables import (
     DELTA,
     DELTA_PATH,
     ICEBERG,
+    ICEBERG_4,
     OLD_ROWS,
     any_spark,
     cases,
@@ -68,9 +69,9 @@ def assert_kept_and_then_replaced(table, statements, **output):
     "statements, output",
     {
         "drop": ([DELTA, ICEBERG], ["DROP TABLE {t}", CTAS], OVERWRITE),
-        "truncate": ([ICEBERG], ["TRUNCATE TABLE {t}", INSERT], OVERWRITE),
+        "truncate": ([ICEBERG_4], ["TRUNCATE TABLE {t}", INSERT], OVERWRITE),
         "replace": ([DELTA, ICEBERG], [REPLACE, INSERT], OVERWRITE),
-        "delete": ([ICEBERG], ["DELETE FROM {t}", INSERT], OVERWRITE),
+        "delete": ([ICEBERG_4], ["DELETE FROM {t}", INSERT], OVERWRITE),
         "empty overwrite": ([DELTA_PATH], [f"INSERT OVERWRITE {{t}} {NO_ROWS}", INSERT], {}),
         "delete some": ([ICEBERG], [DELETE % 0, DELETE % 1, INSERT], {}),
         "empty saveAsTable": ([ICEBERG], [save_no_rows, INSERT], {}),
@@ -80,7 +81,7 @@ def test_a_refused_job_leaves_the_old_table_and_a_correct_one_the_new(table, sta
     assert_kept_and_then_replaced(table.create(True, team="sales"), statements, **output)
 
 
-@on(ICEBERG)
+@on(ICEBERG_4)
 def test_a_catalog_that_can_rename(table):
     table.in_memory_catalog().create(True, team="sales")
     assert_kept_and_then_replaced(table, ["DROP TABLE {t} PURGE", CTAS], **OVERWRITE)
@@ -96,7 +97,7 @@ def test_an_external_table_is_put_back_after_a_write_to_its_location(table, tmp_
         table.writer.mode("overwrite").option("path", str(tmp_path)).saveAsTable(table.name)
         with pytest.raises(ContractViolationError, match=r"has put .* are in its version 1\."):
             run(table, [INSERT], BAD)
-    assert table.queried_rows() == OLD_ROWS
+    assert table.rows() == OLD_ROWS
 
 
 def rows_at(table, refusal):
@@ -112,7 +113,7 @@ def test_the_rows_that_had_landed_stay_in_a_snapshot(table):
         run(table, ["TRUNCATE TABLE {t}", INSERT], GOOD)
         with pytest.raises(ContractViolationError, match="The guard has put") as refusal:
             run(table, [INSERT], BAD)
-    assert (table.queried_rows(), rows_at(table, refusal)) == (OLD_ROWS, NEW_ROWS)
+    assert (table.rows(), rows_at(table, refusal)) == (OLD_ROWS, NEW_ROWS)
 
 
 @any_spark
@@ -124,7 +125,7 @@ def test_a_write_that_a_bad_row_stops_has_not_landed(table):
         table.run("DELETE FROM {t}")
         with pytest.raises(ContractViolationError, match=r"emptied it.\n.* committed nothing\."):
             run(table, [INSERT], "SELECT nullif(id, 1), cust FROM orders")
-    assert table.queried_rows() == OLD_ROWS
+    assert table.rows() == OLD_ROWS
 
 
 def insert_as_another_job(table):
@@ -136,6 +137,7 @@ def insert_as_another_job(table):
     thread.join()
 
 
+@any_spark
 @on(DELTA, ICEBERG)
 def test_the_commit_of_another_writer_is_not_undone(table):
     with table.create(True).guard():
@@ -201,7 +203,7 @@ def test_a_write_that_a_rerun_would_skip_is_not_undone(table):
         table.writer.mode("append").options(txnAppId="load", txnVersion=0).saveAsTable(table.name)
         with pytest.raises(ContractViolationError, match=r"txnAppId .* are in its version 0\."):
             run(table, [INSERT], BAD)
-    assert table.queried_rows() == NEW_ROWS
+    assert table.rows() == NEW_ROWS
 
 
 @any_spark
@@ -215,4 +217,4 @@ def test_a_retry_overwrites_a_dropped_table_only_if_nothing_is_left_of_it(table)
             with pytest.raises(ContractViolationError, match="Start again"):
                 writer.mode("overwrite").saveAsTable(table.name)
         table.writer.mode("overwrite").saveAsTable(table.name)
-    assert table.queried_rows() == NEW_ROWS
+    assert table.rows() == NEW_ROWS

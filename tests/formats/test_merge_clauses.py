@@ -1,6 +1,6 @@
 """The update and delete rules, and not-null fields, hold for each clause of a MERGE."""
 
-from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, on
+from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, any_spark, on
 
 PLANS = (DELTA, ICEBERG, ICEBERG_DELTAS)
 MERGE = "MERGE INTO {t} t USING orders s ON t.id = s.id "
@@ -55,6 +55,7 @@ def test_no_clause_may_leave_a_not_null_column_null(table):
         assert found == ["OUTPUT_FIELD_NULLABILITY_MISMATCH"]
 
 
+@any_spark
 @on(*PLANS)
 def test_a_slowly_changing_dimension_and_a_soft_delete_pass(table):
     table.create().run("ALTER TABLE {t} ADD COLUMNS (ended date, tags struct<a: int>)")

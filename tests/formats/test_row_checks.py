@@ -6,6 +6,7 @@ from tests.support.format_tables import (
     DELTA,
     DELTA_PATH,
     ICEBERG,
+    ICEBERG_4,
     ICEBERG_DELTAS,
     OLD_ROWS,
     any_spark,
@@ -24,7 +25,7 @@ from tests.support.spark import refused
 from tests.support.writes import types_of
 
 CUST = field("cust", "string", {"type": "oneOf", "values": ["old", "ann"]})
-BOTH, ALL = (DELTA, ICEBERG), (DELTA, ICEBERG, ICEBERG_DELTAS)
+BOTH, ALL = (DELTA, ICEBERG_4), (DELTA, ICEBERG, ICEBERG_DELTAS)
 INSIDE, FIRST = "in_write", "before_write"
 MERGE = "MERGE INTO {t} t USING incoming s ON t.id = s.id "
 
@@ -53,7 +54,11 @@ def delta_merge(table):
         "append": ((DELTA_PATH,), lambda t: t.writer.mode("append").save(t.path), INSIDE),
         "overwrite": ((DELTA_PATH,), lambda t: t.writer.mode("overwrite").save(t.path), INSIDE),
         "saveAsTable": (BOTH, lambda t: t.writer.mode("overwrite").saveAsTable(t.name), INSIDE),
-        "writeTo": (BOTH, lambda t: t.df.select("cust", "id").writeTo(t.name).append(), INSIDE),
+        "writeTo": (
+            (DELTA, ICEBERG),
+            lambda t: t.df.select("cust", "id").writeTo(t.name).append(),
+            INSIDE,
+        ),
         "replace": (BOTH, lambda t: t.df.writeTo(t.name).using(t.format).replace(), INSIDE),
         "INSERT": (BOTH, "INSERT INTO {t} SELECT int(id) cust, cust id FROM incoming", INSIDE),
         "INSERT OVERWRITE": (BOTH, "INSERT OVERWRITE {t} TABLE incoming", INSIDE),
@@ -63,7 +68,11 @@ def delta_merge(table):
             MERGE + "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *",
             FIRST,
         ),
-        "MERGE that only inserts": (BOTH, MERGE + "+ 5 WHEN NOT MATCHED THEN INSERT *", FIRST),
+        "MERGE that only inserts": (
+            (DELTA, ICEBERG),
+            MERGE + "+ 5 WHEN NOT MATCHED THEN INSERT *",
+            FIRST,
+        ),
         "DeltaTable.merge": ((DELTA,), delta_merge, FIRST),
     },
 )
@@ -89,7 +98,7 @@ def test_a_new_table_is_checked_first(table):
     assert table.state() == before
 
 
-@on(*ALL)
+@on(DELTA, ICEBERG_4, ICEBERG_DELTAS)
 def test_only_the_rows_that_a_clause_writes_are_checked(table):
     table.create().run("INSERT INTO {t} VALUES (2, 'odd'), (3, 'odd')")
     arriving(table, "id > 0")

@@ -5,7 +5,15 @@ from contextlib import contextmanager
 from pyspark.sql.functions import col, lit
 
 from invaract_dagster.spark import enforce
-from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, OLD_ROWS, cases, on
+from tests.support.format_tables import (
+    DELTA,
+    ICEBERG,
+    ICEBERG_4,
+    ICEBERG_DELTAS,
+    OLD_ROWS,
+    cases,
+    on,
+)
 from tests.support.writes import contract, types_of
 
 DYNAMIC = {"partitionOverwriteMode": "dynamic"}
@@ -15,7 +23,7 @@ NO_FULL_DELETE = {"type": "forbid_unconditional_delete"}
 PARTITIONING, SAVE_MODE = ["OUTPUT_PARTITIONING_MISMATCH"], ["OUTPUT_SAVE_MODE_MISMATCH"]
 MERGE = "MERGE INTO {t} t USING orders s ON t.id = s.id "
 RTAS = "CREATE OR REPLACE TABLE {t} USING {using} PARTITIONED BY (cust) AS TABLE orders"
-BOTH = [DELTA, ICEBERG]
+BOTH = [DELTA, ICEBERG_4]
 
 
 @contextmanager
@@ -85,7 +93,7 @@ def test_the_save_as_table_that_creates_a_table_is_dynamic_as_the_next_will_be(t
         assert table.blocked("INSERT OVERWRITE {t} TABLE orders", **DYNAMIC) == PARTITIONING
 
 
-@on(*BOTH)
+@on(DELTA, ICEBERG)
 def test_an_append_only_output_takes_only_a_merge_that_inserts(table):
     table.create()
     for change in (
@@ -126,7 +134,7 @@ def test_a_subquery_is_a_condition_only_if_it_depends_on_the_row(table):
     assert table.allowed(delete % "t.id", **DYNAMIC).passed
 
 
-@on(*BOTH)
+@on(DELTA, ICEBERG)
 def test_a_merge_from_an_empty_source_needs_no_input_unless_it_can_change_rows(table):
     table.create().spark.createDataFrame([], "id long, cust string").createOrReplaceTempView("none")
     merge = "MERGE INTO {t} t USING none s ON t.id = s.id "

@@ -10,6 +10,7 @@ from tests.support.format_tables import (
     DELTA,
     DELTA_PATH,
     ICEBERG,
+    ICEBERG_4,
     OLD_ROWS,
     cases,
     on,
@@ -38,10 +39,10 @@ SELECTIVE = {
     "save": ([DELTA_PATH], overwrite("save", replaceWhere=NEW)),
     "saveAsTable": ([DELTA], overwrite("saveAsTable", replaceWhere=NEW)),
     "insertInto": ([DELTA], overwrite("insertInto", replaceWhere=NEW)),
-    "writeTo": ([DELTA, ICEBERG], by_condition(lambda: expr(NEW))),
-    "REPLACE WHERE": ([DELTA, ICEBERG], f"INSERT INTO {{t}} REPLACE WHERE {NEW} TABLE orders"),
+    "writeTo": ([DELTA, ICEBERG_4], by_condition(lambda: expr(NEW))),
+    "REPLACE WHERE": ([DELTA, ICEBERG_4], f"INSERT INTO {{t}} REPLACE WHERE {NEW} TABLE orders"),
     "PARTITION": (
-        [DELTA, ICEBERG],
+        [DELTA, ICEBERG_4],
         "INSERT OVERWRITE {t} PARTITION (cust = 'ann') SELECT id FROM orders",
     ),
 }
@@ -56,12 +57,12 @@ BY_KEY = {
 WHOLE = {
     "replaceWhere true": ([DELTA_PATH], overwrite("save", replaceWhere="1 = 1")),
     "an option of Delta's": ([ICEBERG], overwrite("insertInto", replaceWhere=NEW)),
-    "writeTo": ([DELTA, ICEBERG], by_condition(lambda: lit(True))),
+    "writeTo": ([DELTA, ICEBERG_4], by_condition(lambda: lit(True))),
     "dynamic, with no keys": (
-        [DELTA, ICEBERG],
+        [DELTA, ICEBERG_4],
         lambda it: it.df.writeTo(it.name).overwritePartitions(),
     ),
-    "RTAS": ([DELTA, ICEBERG], "REPLACE TABLE {t} USING {using} AS TABLE orders"),
+    "RTAS": ([DELTA, ICEBERG_4], "REPLACE TABLE {t} USING {using} AS TABLE orders"),
 }
 if SPARK_LINE == "3.5":
     WHOLE["replaceUsing, which Delta 3 ignores"] = BY_KEY["save, replaceUsing"]
@@ -96,7 +97,7 @@ def test_an_overwrite_of_a_whole_table_with_no_keys_is_refused(table, write):
     assert table.create().blocked(write, **DYNAMIC) == MISMATCH
 
 
-@on(DELTA_PATH, DELTA, ICEBERG)
+@on(DELTA_PATH, DELTA, ICEBERG_4)
 def test_only_the_run_that_creates_the_table_may_write_all_of_it(table):
     write = overwrite("save" if table.kind == DELTA_PATH else "saveAsTable")
     (unproven,) = table.allowed(write, **DYNAMIC).unproven
@@ -104,7 +105,7 @@ def test_only_the_run_that_creates_the_table_may_write_all_of_it(table):
     assert table.blocked(write, **DYNAMIC) == MISMATCH
 
 
-@on(DELTA, ICEBERG)
+@on(DELTA, ICEBERG_4)
 @pytest.mark.parametrize("option", ["partitionOverwriteMode", "overwrite-mode"])
 def test_an_option_makes_an_overwrite_dynamic_only_where_the_format_reads_it(table, option):
     table.create(partitioned=True)

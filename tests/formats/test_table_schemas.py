@@ -3,7 +3,7 @@
 import pytest
 
 from invaract_dagster.spark.schema import columns_of
-from tests.support.format_tables import DELTA, DELTA_PATH, ICEBERG, cases, on
+from tests.support.format_tables import DELTA, DELTA_PATH, ICEBERG, ICEBERG_4, cases, on
 from tests.support.spark import spark_is_before
 
 ANY_SCHEMA = {"write.spark.accept-any-schema": "true"}
@@ -69,7 +69,7 @@ def test_an_omitted_column_is_null_and_a_narrow_one_is_widened(table, write):
     assert report.column_lineage["note"] == ()
 
 
-@on(DELTA_PATH, DELTA, ICEBERG)
+@on(DELTA_PATH, DELTA, ICEBERG_4)
 def test_a_stream_is_fitted_to_its_table(table, tmp_path):
     create(table, BATCH)
     zip_code = {"name": "zip", "type": "int", "nullable": False}
@@ -132,7 +132,7 @@ def test_delta_fills_generated_identity_and_defaulted_columns(table):
     ("columns", "misplaced"),
     [("id + 1 total, id", (("id", "amount"),)), ("id + 1 id, id amount", ())],
 )
-@on(DELTA, ICEBERG)
+@on(DELTA, ICEBERG_4)
 def test_an_insert_by_position_tells_where_a_column_lands(table, columns, misplaced):
     create(table, "id long, amount double")
     query = f"SELECT {columns} FROM orders"
@@ -143,7 +143,7 @@ def test_an_insert_by_position_tells_where_a_column_lands(table, columns, mispla
         assert table.unrun_report(insert).write.misplaced_columns == misplaced
 
 
-@on(DELTA, ICEBERG)
+@on(DELTA, ICEBERG_4)
 def test_a_renamed_column_is_refused_though_the_table_keeps_the_old_one(table):
     create(table, "id long, cust string", **ANY_SCHEMA)
     write = with_options("append", mergeSchema="true")

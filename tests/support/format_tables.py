@@ -24,6 +24,8 @@ _originals = {}
 """The name of a Delta table for each definition that was asked for, which later ones copy."""
 spark_4 = pytest.mark.skipif(SPARK_LINE == "3.5", reason="new in Spark 4")
 any_spark = pytest.mark.skipif(SPARK_LINE == "3.5", reason="it takes the same path on Spark 4")
+ICEBERG_4 = pytest.param(ICEBERG, marks=any_spark)
+"""Iceberg, for a case in which neither Spark 3.5's plan nor our code for it is a different one."""
 
 
 def on(*kinds):
@@ -33,9 +35,9 @@ def on(*kinds):
 def cases(names, by_name):
     """Parameters from `{name: (kinds of table, *values)}`."""
     rows = [
-        pytest.param(kind, *values, id=f"{kind}: {name}")
+        pytest.param(*kind.values, *values, id=f"{kind.values[0]}: {name}", marks=kind.marks)
         for name, (kinds, *values) in by_name.items()
-        for kind in kinds
+        for kind in (pytest.param(it) if isinstance(it, str) else it for it in kinds)
     ]
     return pytest.mark.parametrize(f"table, {names}", rows, indirect=["table"])
 
