@@ -608,8 +608,11 @@ def _has_name(table: ObservedDataset | None, other: ObservedDataset) -> bool:
 
 
 def _current_error() -> BaseException | None:
-    """Return the error that is being handled, or the one that has ended the script."""
-    return sys.exc_info()[1] or getattr(sys, "last_value", None)
+    """Return the error that is being handled, or the one that has ended the script.
+
+    A shell or a notebook outlives its last error, which so says nothing of how the job ended.
+    """
+    return sys.exc_info()[1] or (None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
 
 
 def _is_failure(error: BaseException | None) -> bool:

@@ -119,6 +119,9 @@ class BackupMaker:
         details = self.catalog.details(name)
         if (provider := details.get("Provider")) in TABLE_FORMATS:
             return self._dropped(write.target.model_copy(update={"format": provider}))
+        is_plain = provider == "hive" or write.target.format in FILE_FORMATS
+        if name[0] == "spark_catalog" and not is_plain:
+            return None  # Another format may need its old files to commit the overwrite.
         is_same_folder = details.get("Type") == "EXTERNAL" and any(
             same_dataset(details["Location"], each) for each in write.target.paths
         )
