@@ -26,6 +26,12 @@ def parse_condition(sql: str) -> PlanNode:
     return _expression(list(tokens_of(sql)))
 
 
+def parse_partition_clause(sql: str) -> PlanNode:
+    """Parse the items of a PARTITION clause as one condition, less those that give no value."""
+    items = (item for item in _split(list(tokens_of(sql)), ",") if len(item) > 1)
+    return operation("AND", list(map(_expression, items)))
+
+
 def named_column(name: str) -> PlanNode:
     """Return a column that is not resolved, and so is known only by its name."""
     return PlanNode("AttributeReference", {"exprId": name.lower()})
@@ -59,7 +65,8 @@ def _predicate(tokens: _Tokens) -> PlanNode | None:
     if operator in (*_COMPARISONS, "!=", "<>") and signs[-1] - signs[0] < len(signs):
         sides = tokens[: signs[0]], tokens[signs[-1] + 1 :]
         return operation(operator, list(map(_expression, sides)))
-    at = next((at for at in outer if at and tokens[at].keyword in ("IS", "IN", "LIKE")), None)
+    keywords = ("BETWEEN", "IS", "IN", "LIKE")
+    at = next((at for at in outer if at and tokens[at].keyword in keywords), None)
     if at is None:
         return None
     keyword, rest = tokens[at].keyword, tokens[at + 1 :]
@@ -67,7 +74,7 @@ def _predicate(tokens: _Tokens) -> PlanNode | None:
         name = "".join(token.keyword for token in tokens[at:])
         return operation(name, [_expression(tokens[:at])])
     is_negated = tokens[at - 1].keyword == "NOT"
-    arguments = _split(rest[1:-1], ",") if keyword == "IN" else [rest]
+    arguments = _split(rest[1:-1], ",") if keyword == "IN" else _split(rest, "AND")
     test = operation(keyword, list(map(_expression, [tokens[: at - is_negated], *arguments])))
     return operation("NOT", [test]) if is_negated else test
 

@@ -1,14 +1,17 @@
 """Works out how much of its target an overwrite replaces, as fields of an `ObservedWrite`."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from invaract_dagster.spark.condition_text import parse_condition
 from invaract_dagster.spark.lineage.constants import constant_value
 from invaract_dagster.spark.lineage.tautologies import is_always_true
 from invaract_dagster.spark.lineage.tree import PlanNode
+from invaract_dagster.spark.replaced_rows import by_condition
 from invaract_dagster.spark.session_facts import AnySession, SessionFacts
 from invaract_dagster.writes.model import FILE_FORMATS, ObservedDataset
+from invaract_dagster.writes.selection import LazySelection
 
 Extent = Mapping[str, Any]
 
@@ -27,7 +30,9 @@ def extent_by_condition(condition: PlanNode) -> Extent:
     """Return the extent of an overwrite of the rows that meet a condition."""
     if constant_value(condition) is True:
         return WHOLE_TABLE
-    return _ALL_SELECTED if is_always_true(condition) else SELECTED_ROWS
+    if is_always_true(condition):
+        return _ALL_SELECTED
+    return {**SELECTED_ROWS, "selection": partial(by_condition, condition)}
 
 
 def extent_by_options(
@@ -96,9 +101,9 @@ def _delta_extent(
     return WRITTEN_PARTITIONS if is_dynamic and is_allowed else WHOLE_TABLE
 
 
-def extent_by_partitions(extent: Extent, keys: int, named: int) -> Extent:
+def extent_by_partitions(extent: Extent, keys: int, named: int, selection: LazySelection) -> Extent:
     """Narrow an extent by a PARTITION clause that gives a value to `named` of the table's keys."""
     if not named:
         return extent
     is_dynamic = named < keys and extent == WRITTEN_PARTITIONS
-    return {**SELECTED_ROWS, **extent} if is_dynamic else SELECTED_ROWS
+    return {**SELECTED_ROWS, **(extent if is_dynamic else {}), "selection": selection}

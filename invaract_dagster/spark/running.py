@@ -10,6 +10,7 @@ from invaract_dagster.guard import submit
 from invaract_dagster.guard.backups import Backup, offering
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
+from invaract_dagster.guard.watcher import sparing_free_jobs
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.backups.choice import BackupMaker
 from invaract_dagster.spark.lineage.trace import Trace
@@ -82,12 +83,14 @@ def submit_statement(
 
     An error in `describe` makes the statement unverifiable, unless it is one of `job_errors`.
     """
-    try:
-        writes = list(describe())
-    except job_errors:
-        raise
-    except Exception as error:
-        writes = [faulty_write(session.facts.engine, error)]
+    writes = []
+    with sparing_free_jobs():
+        try:
+            writes = list(describe())
+        except job_errors:
+            raise
+        except Exception as error:
+            writes = [faulty_write(session.facts.engine, error)]
     return submit_writes(session.facts, writes, tables) if writes else None
 
 

@@ -1,11 +1,13 @@
 """Builds each kind of `ObservedWrite`, for classic Spark and Spark Connect alike."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from posixpath import basename
 from typing import Any
 
 from invaract_dagster.contract.locations import is_partition_folder
 from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.spark.replaced_rows import by_written_partitions
 from invaract_dagster.spark.row_checks.rows import QueryRows, SparkRows
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.upserts import with_effect_of_append
@@ -19,6 +21,7 @@ from invaract_dagster.writes.model import (
     SaveMode,
     UnverifiableReason,
 )
+from invaract_dagster.writes.selection import LazySelection
 
 SINKS_WITH_NO_LOCATION = frozenset({"console", "foreach", "memory", "noop"})
 _OVERWRITE_FACTS = ("partition_overwrite_mode", "is_selective_overwrite", "target_exists")
@@ -32,6 +35,7 @@ def traced_write(
     trace: Trace,
     mode: SaveMode | None,
     rows: QueryRows | None = None,
+    selection: LazySelection | None = None,
     **facts: Any,
 ) -> ObservedWrite:
     if mode != "overwrite":
@@ -55,7 +59,10 @@ def traced_write(
     )
     write = with_effect_of_append(write, rows.options if rows else {}, session.facts.settings)
     checkable = SparkRows(rows, write, trace) if rows else None
-    return write.with_query(SparkQuery(trace, tuple(columns), write.case_sensitive, checkable))
+    query = SparkQuery(trace, tuple(columns), write.case_sensitive, checkable)
+    if write.partition_overwrite_mode == "dynamic":
+        selection = partial(by_written_partitions, query, write.partition_keys or (), selection)
+    return write.with_query(query).with_selection(selection)
 
 
 def _is_dynamic_with_no_keys(facts: Mapping[str, Any]) -> bool:
@@ -77,6 +84,13 @@ def write_without_query(
         untraced=f"there is no query behind {origin}",
         **facts,
     )
+
+
+def untraced_write(
+    session: AnySession, target: ObservedDataset, mode: SaveMode | None
+) -> ObservedWrite:
+    """Describe only where a write goes and in which mode, since no guard needs more of it."""
+    return write_without_query(session, target, "a write that no guard follows", save_mode=mode)
 
 
 def renamed(columns: Sequence[Column], names: Sequence[str]) -> list[Column]:

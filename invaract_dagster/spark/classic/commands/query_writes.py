@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from invaract_dagster.guard.watcher import is_followed
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
@@ -23,7 +24,7 @@ from invaract_dagster.spark.table_schema import (
     note_left_out,
     replaces_schema,
 )
-from invaract_dagster.spark.writes import traced_write, unnamed_sink
+from invaract_dagster.spark.writes import traced_write, unnamed_sink, untraced_write
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
 _SAVE_MODES: Mapping[str, SaveMode] = {
@@ -65,6 +66,8 @@ def query_write(
     """
     if target is None:
         return unnamed_sink(session)
+    if not is_followed(target):
+        return untraced_write(session, target, mode)
     written = scala.schema_columns(query.schema()) if columns is None else columns
     trace = trace_query(session, query)
     trace.query_columns = query_columns

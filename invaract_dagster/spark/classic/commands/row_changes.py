@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 from invaract_dagster.spark.classic.commands.changed_row_source import ChangedRowSource
@@ -17,6 +18,7 @@ from invaract_dagster.spark.lineage.operators import trace_plan
 from invaract_dagster.spark.lineage.tautologies import is_always_true
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import PlanNode
+from invaract_dagster.spark.replaced_rows import by_condition
 from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.writes import traced_write
 from invaract_dagster.writes.model import (
@@ -44,8 +46,10 @@ def row_change_write(
 ) -> ObservedWrite:
     """Describe the statement. If its clauses cannot be read, list what `plans` read, and why."""
     source, change = JvmPlanSource(session), RowChange(only_inserts=False)
+    selection = None
     try:
         clauses = read_clauses(command)
+        selection = partial(by_condition, clauses.condition or _TRUE)
         change = _row_change(operation, clauses)
         trace, flows = _trace(clauses, columns, source)
         change = _row_change(operation, clauses, flows)
@@ -60,6 +64,7 @@ def row_change_write(
         trace,
         None,
         QueryRows(ChangedRowSource(session, command, read_clauses, names)),
+        selection,
         operation=operation,
         row_change=change,
         partition_keys=partition_keys,

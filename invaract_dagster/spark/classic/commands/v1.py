@@ -1,10 +1,10 @@
 """Describes the commands of the V1 data source API: files, JDBC, and session-catalog tables."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-from invaract_dagster.spark import overwrites, places
+from invaract_dagster.spark import overwrites, places, replaced_rows
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
     append_to_existing,
@@ -32,6 +32,7 @@ from invaract_dagster.writes.model import (
     Operation,
     SaveMode,
 )
+from invaract_dagster.writes.selection import Selection
 
 
 def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -52,13 +53,22 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         options=options,
         partition_keys=keys,
         **fitting_of_insert(session, command),
-        **overwrites.extent_by_partitions(extent, len(keys), command.staticPartitions().size()),
+        **overwrites.extent_by_partitions(
+            extent,
+            len(keys),
+            command.staticPartitions().size(),
+            lambda: _rows_of([command.staticPartitions()]),
+        ),
     )
     if table is not None and keys:
         write = partitions.with_partition_folders(
             session, write, table, [command.staticPartitions()]
         )
     yield write
+
+
+def _rows_of(specs: Sequence[Jvm]) -> Selection:
+    return replaced_rows.by_partitions(map(scala.text_map, specs))
 
 
 def _renamed(query: Jvm, names: Jvm) -> list[Column]:
@@ -140,7 +150,10 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         partition_keys=keys,
         **fitting,
         **overwrites.extent_by_partitions(
-            overwrites.WRITTEN_PARTITIONS if keys else {}, len(keys), len(fixed)
+            overwrites.WRITTEN_PARTITIONS if keys else {},
+            len(keys),
+            len(fixed),
+            partial(replaced_rows.by_partitions, [values]),
         ),
     )
     spec = partitions.no_values(command)
@@ -183,6 +196,7 @@ def _removal(operation: Operation) -> Describe:
             return
         specs, target = partitions.named_partitions(command), datasets.catalog_table(session, table)
         change = removal(session, operation, target, in_part=bool(specs))
+        change = change.with_selection(partial(_rows_of, specs))
         yield partitions.with_deleted_folders(session, change, specs)
 
     return describe

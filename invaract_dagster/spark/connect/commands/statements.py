@@ -18,6 +18,7 @@ from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError,
 from invaract_dagster.spark.connect.tables import DescribedTable
 from invaract_dagster.spark.definitions import table_rename
 from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.replaced_rows import by_partition_texts
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
@@ -106,7 +107,12 @@ def _insert(server: Server, insert: parser.Insert, query: Proto) -> ObservedWrit
         None if insert.by_name else insert.columns or open_columns,
         constants=fixed,
         partition_values=insert.partition_values,
-        **overwrites.extent_by_partitions(extent, len(table.partition_keys), len(fixed)),
+        **overwrites.extent_by_partitions(
+            extent,
+            len(table.partition_keys),
+            len(fixed),
+            partial(by_partition_texts, [", ".join(insert.partition_values)]),
+        ),
     )
 
 
@@ -126,6 +132,7 @@ def removals(server: Server, change: parser.Removal) -> Iterator[ObservedWrite]:
     elif (table := tables.existing_table(server, change.name)) and not table.is_view:
         server.removal_clauses = change.clauses
         write = removal(server, change.operation, table.dataset, in_part=change.in_part)
+        write = write.with_selection(partial(by_partition_texts, change.clauses.partitions))
         # Spark deletes the files of a managed table's partitions, wherever they lie.
         if table.is_managed:
             write = tables.with_partition_folders(server, write, table, change.partition_values)

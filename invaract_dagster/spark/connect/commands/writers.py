@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from invaract_dagster.guard.watcher import is_followed
 from invaract_dagster.spark import places, table_schema
 from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.plans.conditions import condition_of
@@ -31,7 +32,12 @@ from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TableSchema
-from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, traced_write, unnamed_sink
+from invaract_dagster.spark.writes import (
+    SINKS_WITH_NO_LOCATION,
+    traced_write,
+    unnamed_sink,
+    untraced_write,
+)
 from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
@@ -55,6 +61,8 @@ def query_write(
 ) -> ObservedWrite:
     if target is None:
         return unnamed_sink(server)
+    if not is_followed(target):
+        return untraced_write(server, target, mode)
     columns, rows = (
         server.columns(query),
         QueryRows(RemoteRowSource(server, query), options=options),
@@ -270,6 +278,8 @@ def insertion(
     `constants` are the columns that a PARTITION clause gives a value, and `partition_values` the
     text of those of its items whose value is a literal.
     """
+    if not is_followed(table.dataset):
+        return untraced_write(server, table.dataset, mode)
     given: Sequence[Column] = server.columns(query)
     trace, is_exact = trace_query(server, query), server.facts.case_sensitive
     if names is not None:

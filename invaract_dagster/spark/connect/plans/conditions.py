@@ -1,5 +1,7 @@
 """Reads a condition that a request holds as a `Column`, as far as `is_always_true` needs."""
 
+from datetime import date, timedelta
+
 from invaract_dagster.spark.condition_text import named_column, operation, parse_condition
 from invaract_dagster.spark.connect.protos import Proto, messages_in
 from invaract_dagster.spark.lineage.tree import PlanNode, Walk, run
@@ -28,7 +30,9 @@ def _node(expression: Proto) -> Walk[PlanNode]:
     for inner in messages_in(getattr(expression, kind)):
         if isinstance(inner, type(expression)):
             operands.append((yield _node(inner)))
-    return PlanNode("Unknown", {"text": str(getattr(expression, kind))}, operands)
+    return PlanNode(
+        "Cast" if kind == "cast" else "Unknown", {"text": str(getattr(expression, kind))}, operands
+    )
 
 
 def _literal(literal: Proto) -> PlanNode | None:
@@ -37,6 +41,9 @@ def _literal(literal: Proto) -> PlanNode | None:
         return PlanNode("Literal")
     if data_type == "string":
         return PlanNode("Literal", {"value": literal.string, "dataType": "string"})
+    if data_type == "date":
+        day = date(1970, 1, 1) + timedelta(days=literal.date)
+        return PlanNode("Literal", {"value": day.isoformat(), "dataType": "date"})
     if data_type in _PLAIN_LITERALS:
         return PlanNode("Literal", {"value": str(getattr(literal, data_type)).lower()})
     return None
