@@ -13,12 +13,13 @@ from tests.support.format_tables import Table
 from tests.support.sessions import INTERPRETED, local_session
 
 _numbers = itertools.count()
-# Work that only pays on large tables, or in Spark's UI. None of it shows in an analyzed plan.
+# Work that only pays on large or shared tables, or in Spark's UI. No analyzed plan shows it.
 _LESS_WORK = {
     "spark.broadcast.compress": "false",
     "spark.databricks.delta.allFilesInCrc.enabled": "false",
     "spark.databricks.delta.stats.collect": "false",
     "spark.databricks.delta.stats.skipping": "false",
+    "spark.delta.logStore.file.impl": "io.delta.storage.LocalLogStore",
     "spark.shuffle.compress": "false",
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.sql.constraintPropagation.enabled": "false",

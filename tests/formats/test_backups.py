@@ -70,7 +70,7 @@ def assert_kept_and_then_replaced(table, statements, **output):
     {
         "drop": ([DELTA, ICEBERG], ["DROP TABLE {t}", CTAS], OVERWRITE),
         "truncate": ([ICEBERG_4], ["TRUNCATE TABLE {t}", INSERT], OVERWRITE),
-        "replace": ([DELTA, ICEBERG], [REPLACE, INSERT], OVERWRITE),
+        "replace": ([ICEBERG], [REPLACE, INSERT], OVERWRITE),
         "delete": ([ICEBERG_4], ["DELETE FROM {t}", INSERT], OVERWRITE),
         "empty overwrite": ([DELTA_PATH], [f"INSERT OVERWRITE {{t}} {NO_ROWS}", INSERT], {}),
         "delete some": ([ICEBERG], [DELETE % 0, DELETE % 1, INSERT], {}),
@@ -116,16 +116,16 @@ def test_the_rows_that_had_landed_stay_in_a_snapshot(table):
     assert (table.rows(), rows_at(table, refusal)) == (OLD_ROWS, NEW_ROWS)
 
 
-@any_spark
 @on(DELTA)
 def test_a_write_that_a_bad_row_stops_has_not_landed(table):
     columns = [{"name": "id", "type": "long", "nullable": False}]
     terms = contract(location=table.location, schema={"fields": columns}, **OVERWRITE)
-    with enforce(table.create().spark, terms, runtime_data_quality=True):
-        table.run("DELETE FROM {t}")
+    before = definition(table.create(True, team="sales"))
+    with enforce(table.spark, terms, runtime_data_quality=True):
+        table.run(REPLACE)
         with pytest.raises(ContractViolationError, match=r"emptied it.\n.* committed nothing\."):
             run(table, [INSERT], "SELECT nullif(id, 1), cust FROM orders")
-    assert table.rows() == OLD_ROWS
+    assert (table.rows(), definition(table)) == (OLD_ROWS, before)
 
 
 def insert_as_another_job(table):

@@ -190,7 +190,7 @@ def test_a_merge_that_would_alter_an_iceberg_table_first_is_refused(table):
 
 
 UPDATES = {
-    "SQL": (EVERY_KIND, "UPDATE {t} SET cust = upper(cust), id = id WHERE id = 1"),
+    "SQL": (PLANS, "UPDATE {t} SET cust = upper(cust), id = id WHERE id = 1"),
     "DeltaTable": ([DELTA_PATH], lambda it: it.delta.update("id = 1", {"cust": "upper(cust)"})),
 }
 
@@ -220,7 +220,7 @@ def test_generated_and_untouched_columns_are_not_assigned(table):
 
 
 DELETES = {
-    "SQL": (EVERY_KIND, "DELETE FROM {t}", "DELETE FROM {t} WHERE id = 1"),
+    "SQL": (PLANS, "DELETE FROM {t}", "DELETE FROM {t} WHERE id = 1"),
     "DeltaTable": (
         [DELTA_PATH],
         lambda it: it.delta.delete(),

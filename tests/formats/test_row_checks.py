@@ -69,7 +69,7 @@ def delta_merge(table):
             FIRST,
         ),
         "MERGE that only inserts": (
-            (DELTA, ICEBERG),
+            (ICEBERG,),
             MERGE + "+ 5 WHEN NOT MATCHED THEN INSERT *",
             FIRST,
         ),

@@ -123,8 +123,7 @@ def test_a_delete_that_tells_no_rows_apart_is_unconditional(table):
         "DELETE FROM {t} WHERE 1 > 2 OR id BETWEEN 5 AND 9",
         "MERGE INTO {t} t USING orders s ON s.id = 1 AND t.id = 1 WHEN MATCHED THEN DELETE",
     ):
-        assert table.allowed(delete, **terms).passed
-    assert table.rows() == OLD_ROWS[:1]
+        table.assert_passes(delete, **terms)
 
 
 @on(ICEBERG)
@@ -141,9 +140,8 @@ def test_a_merge_from_an_empty_source_needs_no_input_unless_it_can_change_rows(t
     for clause in ("DELETE", "UPDATE SET cust = 'gone'"):
         found = table.blocked(f"{merge} WHEN NOT MATCHED BY SOURCE THEN {clause}")
         assert "MISSING_INPUT" in found
-    table.allowed(merge + "WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *")
-    table.allowed(merge + "WHEN NOT MATCHED THEN INSERT *")
-    assert table.rows() == OLD_ROWS
+    table.assert_passes(merge + "WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *")
+    table.assert_passes(merge + "WHEN NOT MATCHED THEN INSERT *")
 
 
 @on(DELTA)

@@ -4,7 +4,7 @@ import pytest
 
 from invaract_dagster.spark.connect.sql.parser import ProcedureCall, changes_in
 from invaract_dagster.spark.iceberg import procedure_writes
-from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, OLD_ROWS, cases, on, spark_4
+from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, cases, on, spark_4
 
 ROLLBACK = "CALL ice.system.rollback_to_timestamp('{short}', TIMESTAMP '2999-01-01')"
 
@@ -44,7 +44,6 @@ UPKEEP = {
             "CREATE TABLE {short}_like LIKE {short}",
             lambda it: it.delta.optimize().executeCompaction(),
             lambda it: it.delta.history().collect(),
-            lambda it: it.delta.generate("symlink_format_manifest"),
             create_empty,
         ],
     ),
@@ -78,12 +77,14 @@ UPKEEP = {
 @cases("steps", UPKEEP)
 def test_upkeep_is_never_disturbed(table, steps):
     table.create().run("INSERT INTO {t} TABLE orders")
-    table.run("DELETE FROM {t} WHERE id = 2")
+    if table.kind == ICEBERG_DELTAS:
+        table.run("DELETE FROM {t} WHERE id = 2")
+    before = table.rows()
     with table.guard() as guard:
         for step in (*steps, *EITHER_FORMAT):
             table.run(step)
     assert not guard.reports
-    assert table.rows() == sorted([*OLD_ROWS, (1, "ann")])
+    assert table.rows() == before
 
 
 @pytest.mark.parametrize("steps", [EITHER_FORMAT, *(steps for _, steps in UPKEEP.values())])

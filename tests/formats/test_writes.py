@@ -1,8 +1,11 @@
 """Whole-row writes to Delta and Iceberg tables, and reads of them."""
 
+from functools import partial
+
 from invaract_dagster.spark import enforce
 from tests.support.format_tables import BOTH_INPUTS, DELTA, DELTA_PATH, ICEBERG, OLD_ROWS, cases, on
-from tests.support.writes import contract
+from tests.support.spark import refused
+from tests.support.writes import contract, types_of
 
 BOTH = (DELTA, ICEBERG)
 NEW_ROWS = [(1, "ann"), (2, "bob")]
@@ -165,11 +168,13 @@ def reads_of(it):
 def test_a_table_is_an_input_however_it_is_read(table, tmp_path):
     table.create(**{"delta.enableChangeDataFeed": "true"})
     for frame, location in reads_of(table):
-        terms = contract([{"name": "history", "location": location, "format": table.format}])
-        with enforce(table.spark, terms, reject_undeclared_inputs=True) as guard:
-            frame.select("id").write.parquet(str(tmp_path / "out"), "overwrite")
-        assert guard.reports[0].column_lineage == {"id": ("history.id",)}
-        assert guard.reports[0].write.reads[0].format == table.format
+        inputs = [{"name": "history", "location": location, "format": table.format}]
+        write = partial(frame.select("id").write.parquet, str(tmp_path / "out"))
+        with enforce(table.spark, contract(inputs, format="csv"), reject_undeclared_inputs=True):
+            report = refused(write)
+        assert types_of(report) == ["OUTPUT_FORMAT_MISMATCH"]
+        assert report.column_lineage == {"id": ("history.id",)}
+        assert report.write.reads[0].format == table.format
 
 
 @on(DELTA, ICEBERG)

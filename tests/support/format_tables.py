@@ -153,6 +153,10 @@ class Table:
         assert self.state() == before
         return types_of(report)
 
+    def assert_passes(self, change, inputs=(ORDERS,), **terms):
+        """Check that only a wrong format is held against a change, which so need not run."""
+        assert self.blocked(change, inputs, format="csv", **terms) == ["OUTPUT_FORMAT_MISMATCH"]
+
     def allowed(self, change, inputs=(ORDERS,), **terms):
         """The one report."""
         with self.guard(inputs, **terms) as guard:
