@@ -9,7 +9,7 @@ from pyspark import SparkContext
 from pyspark.errors import PySparkRuntimeError
 
 from tests.support.format_builds import LEFT_OUT, PACKAGES, SPARK_LINE, settings
-from tests.support.format_tables import Table
+from tests.support.format_tables import DELTA_VECTORS, Table
 from tests.support.sessions import INTERPRETED, local_session
 
 _numbers = itertools.count()
@@ -17,8 +17,6 @@ _numbers = itertools.count()
 _LESS_WORK = {
     "spark.broadcast.compress": "false",
     "spark.databricks.delta.allFilesInCrc.enabled": "false",
-    "spark.databricks.delta.stats.collect": "false",
-    "spark.databricks.delta.stats.skipping": "false",
     "spark.delta.logStore.file.impl": "io.delta.storage.LocalLogStore",
     "spark.shuffle.compress": "false",
     "spark.sql.artifact.isolation.enabled": "false",
@@ -43,6 +41,12 @@ def _unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def _set_delta_statistics(spark, is_on):
+    """They cost a Spark job for each read, and only a table with deletion vectors needs them."""
+    for use in ("collect", "skipping"):
+        spark.conf.set(f"spark.databricks.delta.stats.{use}", is_on)
+
+
 @pytest.fixture(scope="session")
 def lakehouse(tmp_path_factory):
     """A session with every format that has a build for it, and the views `orders` and `cal`."""
@@ -55,6 +59,7 @@ def lakehouse(tmp_path_factory):
         spark = local_session(home, settings(home) | INTERPRETED | _LESS_WORK)
     except PySparkRuntimeError as error:
         _unavailable(f"Spark could not fetch {', '.join(PACKAGES.values())}: {error}")
+    _set_delta_statistics(spark, False)
     for name, query in {
         "orders": "SELECT * FROM VALUES (1L, 'ann'), (2L, 'bob') AS t(id, cust)",
         "cal": "SELECT 1L id, 7L batch",
@@ -71,4 +76,5 @@ def table(request, lakehouse):
     if (table_format := request.param.split()[0]) not in PACKAGES:
         pytest.skip(f"{table_format} on Spark {SPARK_LINE}: {LEFT_OUT[table_format]}")
     warehouse = Path(lakehouse.conf.get("spark.sql.warehouse.dir").removeprefix("file:"))
+    _set_delta_statistics(lakehouse, request.param == DELTA_VECTORS)
     return Table(lakehouse, request.param, warehouse, f"t{next(_numbers)}")
