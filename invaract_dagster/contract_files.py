@@ -23,6 +23,10 @@ PathLike = str | os.PathLike[str]
 ContractSources = PathLike | Contract | Iterable[PathLike | Contract]
 
 
+class NoContractError(ConfigurationError):
+    """A file or a folder that was named holds no contract."""
+
+
 class ContractFile(NamedTuple):
     path: Path
     content: bytes | None
@@ -76,6 +80,15 @@ def load_sources(
     return [it if locations is None else with_locations(it, locations) for it in contracts]
 
 
+def holds_contracts(source: Path | Contract) -> bool:
+    """Return whether the source has a contract, even one that does not load."""
+    try:
+        _load(source)
+    except NoContractError:
+        return False
+    return True
+
+
 def pinned_sources(sources: ContractSources) -> Iterator[Path | Contract]:
     """Yield each source with an absolute path, which survives a change of working directory."""
     if isinstance(sources, Contract):
@@ -101,10 +114,14 @@ def _load(source: Path | Contract) -> tuple[Iterable[Contract], Iterable[Sequenc
     if loaded.contracts or loaded.broken:
         return loaded.contracts.values(), loaded.broken.values()
     if files:
-        raise ConfigurationError(
+        raise NoContractError(
             f"There is a policy at {source}, but no contract. Pass a policy as org_policy."
         )
-    raise ConfigurationError(
+    if source.is_dir():
+        raise NoContractError(
+            f"No contract file at {source}. If its files were deleted, restore them."
+        )
+    raise NoContractError(
         f"No contract file at {source}. A relative path starts at the working "
         'directory; to start at your module, use Path(__file__).parent / "contracts".'
     )

@@ -331,6 +331,15 @@ def test_a_killed_jobs_violation_arrives_once_by_its_log(shop, job, tmp_path):
     assert [each["status"] for each in events] == ["FAILED"]
 
 
+def test_a_job_that_dies_with_its_messages_unsent_is_not_green(shop, job):
+    shop.load(orders_that(write)).run()
+    assert not shop.load(job.asset("os.kill(os.getpid(), 9)")).run().success
+    shop.check_again()
+    assert shop.statuses() == {**GREEN, "output": "WARN"}
+    shop.load(orders_that(write)).run()
+    assert shop.statuses() == GREEN
+
+
 def test_a_refusal_by_the_jobs_own_policy_arrives(shop, job, tmp_path):
     rule = {"id": "tables-only", "type": "require_catalog"}
     (tmp_path / "policy.yaml").write_text(json.dumps({"version": "1.0", "policies": [rule]}))

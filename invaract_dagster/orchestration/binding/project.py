@@ -9,8 +9,9 @@ from pathlib import Path
 import dagster as dg
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract_files import load_sources
+from invaract_dagster.contract_files import NoContractError, holds_contracts, load_sources
 from invaract_dagster.guard import GuardSettings
+from invaract_dagster.orchestration.internals.location import value_at_first_load
 from invaract_dagster.orchestration.webserver import Webserver
 from invaract_dagster.policy import OrgPolicy, PolicySource
 from invaract_dagster.policy.loading import policy_layers_in
@@ -32,7 +33,19 @@ class Project:
     """The contracts that the call bound no asset to, with the settings that they are held to."""
 
     def load_contracts(self) -> list[Contract]:
-        return load_sources(self.sources, self.locations)
+        """Load the contracts. A run passes over a source that was emptied since the first load.
+
+        Its assets' steps then fail for their lost contracts, and governance can name them.
+        """
+        name = f"invaract/loaded/{[str(it) for it in self.sources if isinstance(it, Path)]}"
+        try:
+            contracts = load_sources(self.sources, self.locations)
+        except NoContractError:
+            if value_at_first_load(name, "no") == "no":
+                raise
+            return load_sources(filter(holds_contracts, self.sources), self.locations)
+        value_at_first_load(name, "yes")
+        return contracts
 
 
 def pinned_policy(source: PolicySource | None) -> tuple[PolicyLayer, ...]:

@@ -149,7 +149,7 @@ def _damaged(binding: Binding, damage: Damage) -> CheckFailure:
     if not damage.step_has_ended:
         reason = f"{change} has not finished, so the asset's data may be incomplete."
     elif not damage.lost:
-        reason = f"{change} was not recorded, because the step's process was killed."
+        reason = f"{change} is not known to have landed, because its process died."
     else:
         mend = "the whole asset" if damage.lost is Extent.ALL else "those rows"
         reason = (

@@ -71,11 +71,12 @@ class DamageTracker:
             if not self._asset.binding.unconfirmed_writes(self._asset.changes):
                 self._own = self._list.replace(self._own, [])
 
-    def close(self, step_failed: bool) -> None:
-        """Leave an entry only if old rows may be gone. An observation tells any other failure."""
+    def close(self, step_failed: bool, may_have_unseen_writes: bool = False) -> None:
+        """Leave an entry if old rows may be gone, or if no observation can tell what happened."""
         with self._lock:
             self._is_closed = True
-            if self._change and (lost := self._asset.lost(step_failed)):
+            lost = self._asset.lost(step_failed)
+            if self._change and (lost or (may_have_unseen_writes and self._own)):
                 self._list_own(lost)
                 self._own = []
             self._mend()

@@ -186,6 +186,11 @@ class RemoteJob:
                 return _CUT_SHORT
         return _FAILED if any(each.failed for each in self._endings.values()) else None
 
+    @property
+    def has_lost_messages(self) -> bool:
+        """Whether the job may have made writes that never reached the step."""
+        return self.incompleteness in (_CUT_SHORT, _NO_GUARD)
+
     def extras(self) -> Mapping[str, Any]:
         return {KEY: packed(self._contracts)}
 

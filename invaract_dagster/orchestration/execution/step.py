@@ -26,11 +26,7 @@ from invaract_dagster.orchestration.execution.run_log import RunLog
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
-from invaract_dagster.orchestration.governance.shown import (
-    keep_failed_lint,
-    show_after_step,
-    show_lint,
-)
+from invaract_dagster.orchestration.governance.shown import show_after_step, show_lint
 from invaract_dagster.orchestration.internals import Events, Step
 from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.text import printable, printable_lines
@@ -92,9 +88,8 @@ class GuardedStep:
     def run(self, events: Events) -> Events:
         if self._step.is_in_graph:
             self._read_earlier_ops()
-        for key, tracker in self._damage.items():
+        for tracker in self._damage.values():
             tracker.open()
-            self._keep_failed_lint(key)
         try:
             with self._run_log.listening(), self._guard:
                 self._guard.check_policy()
@@ -119,7 +114,6 @@ class GuardedStep:
         yield from events
         self.writes.key_being_stored = None
         if key and key in self._assets:
-            self._keep_failed_lint(key)
             self._damage[key].after_materialization()
 
     def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
@@ -181,10 +175,6 @@ class GuardedStep:
                 tracker.after_write()
 
         self._guard.on_verified, self._guard.on_ended = before_write, after_write
-
-    def _keep_failed_lint(self, key: dg.AssetKey) -> None:
-        if not active_sandbox():
-            keep_failed_lint(self._step.instance, key)
 
     def _writes_metadata(self, asset: AssetWrites) -> dict[str, Any]:
         reports = asset.reports
@@ -259,10 +249,12 @@ class GuardedStep:
         if self._guard.refusals:
             self._step.forbid_run_retry()
         errors: list[str] = []
+        unrecorded = (each for each in self._remote_jobs if each not in self._recorded_jobs)
+        is_blind = not self._guard.refusals and any(each.has_lost_messages for each in unrecorded)
         for key, asset in self._assets.items():
             is_concerned = self._is_concerned(asset, failed)
             observed = is_concerned and self._observe(asset, failed)
-            self._damage[key].close(failed)
+            self._damage[key].close(failed, may_have_unseen_writes=is_blind)
             if not is_concerned:
                 continue
             step, check = self._step, dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))

@@ -8,6 +8,7 @@ from dataclasses import replace
 import dagster as dg
 
 from invaract_dagster.guard import Guard
+from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import checks_step_name
 from invaract_dagster.orchestration.binding.declared import declared_datasets
@@ -21,6 +22,7 @@ from invaract_dagster.orchestration.binding.model import (
 from invaract_dagster.orchestration.checks.results import check_name
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.dry_run import DraftingStep, dry_run_of
+from invaract_dagster.orchestration.execution.lint_keeper import LintKeeper
 from invaract_dagster.orchestration.execution.other_writers import OtherWriters, bystander_guards
 from invaract_dagster.orchestration.execution.own_partitions import own_partitions
 from invaract_dagster.orchestration.execution.pipes import LAUNCH_LIMIT
@@ -87,6 +89,8 @@ def _supervisors_for(step: Step) -> list[Supervisor]:
         supervisors.append(DraftingStep(step, marks, seen))
     if other_writers := _other_writers(step, guarded.writes.guard if guarded else None):
         supervisors.append(other_writers)
+    if (bound := {spec.key for spec in specs if binding_of(spec)}) and not active_sandbox():
+        supervisors.append(LintKeeper(step, bound))
     return supervisors
 
 

@@ -268,3 +268,12 @@ def test_a_cancelled_backfill_erases_no_partitions_verdict_and_invents_none(shop
     sensor.tick()
     shown = [shown_status(shop.instance, partition=day) for day in (None, *days)]
     assert shown == ["ERROR", "passed", "ERROR", None]
+
+
+def test_a_red_lint_outlasts_the_materialization_of_an_asset_that_is_not_enforced(shop, tmp_path):
+    save(tmp_path / "orders.yaml", contract("orders"))
+    save(tmp_path / "audit.yaml", contract("audit", {"orders": "SOURCE"}))
+    shop.load(writer("orders", metadata={"invaract/enforce": False}), contracts=tmp_path)
+    Sensor(shop.defs, shop.instance).tick()
+    assert shop.run(dg.AssetSelection.all().without_checks()).success
+    assert status(shown_lint(shop.instance, "orders")) == "ERROR"
