@@ -26,6 +26,8 @@ class ContractViolationError(InvaractError):
     `put_back` says what became of the tables that the job had dropped or emptied before it.
     """
 
+    _is_fix_first = False
+
     def __init__(
         self,
         reports: Sequence[Report],
@@ -36,7 +38,7 @@ class ContractViolationError(InvaractError):
         self.reports = tuple(reports)
         self.earlier = tuple(earlier)
         self.report = next(report for report in reports if not report.passed)
-        failures = [explain(report) for report in reports if not report.passed]
+        failures = [explain(report, self._is_fix_first) for report in reports if not report.passed]
         state = _outcome(self.report, earlier, bool(put_back))
         outcome = "\n".join([*map(printable, put_back), *state])
         super().__init__(self._lead() + "\n\n".join([*failures, outcome]))
@@ -49,28 +51,34 @@ class ContractViolationError(InvaractError):
         return type(self), (self.reports, self.earlier, self.put_back)
 
 
-def explain(report: Report) -> str:
-    """Describe a failed report: the contract, the write, and each violation with its fix."""
+def explain(report: Report, is_fix_first: bool = False) -> str:
+    """Describe a failed report: the contract, the write, and each violation with its fix.
+
+    `is_fix_first` is for a page that shows only the first lines, and wraps them by itself.
+    """
     action = "refused" if report.blocked else "would refuse"
     subject = "a job" if report.write.operation == "start" else "a write"
     output = f" (output '{report.output}')" if report.output else ""
     lines = [
         f"Contract {report.contract.reference} {action} {subject}, "
         f"for {counted(len(report.main_violations), 'violation')}",
-        f"  write: {report.write.summary}{output}",
     ]
-    for violation in report.main_violations:
-        lines += ["", *_violation_lines(report, violation)]
+    write = f"  write: {report.write.summary}{output}"
+    first, *rest = (_violation_lines(report, it, is_fix_first) for it in report.main_violations)
+    lines += [*first, write] if is_fix_first else [write, "", *first]
+    lines += [line for each in rest for line in ("", *each)]
     if hidden := len(report.violations) - len(report.main_violations):
         lines += [f"  note: at the declared location it would have {counted(hidden, 'violation')}."]
     return printable_lines("\n".join(map(printable, lines)))
 
 
-def _violation_lines(report: Report, violation: Violation) -> list[str]:
+def _violation_lines(report: Report, violation: Violation, is_fix_first: bool) -> list[str]:
     headline = f"{'error' if report.blocked else 'warning'}[{violation.type}]: {violation.message}"
     contract, key_path = report.contract, violation.declared_at
     position = contract.position(key_path) if key_path else None
     places = [f"--> {place_text(contract.path, *position or ())}"] if contract.path else []
+    if is_fix_first:
+        return [*finding_lines(headline, (), violation.remediation), *(f"  {it}" for it in places)]
     return finding_lines(headline, places, violation.remediation, width=100)
 
 

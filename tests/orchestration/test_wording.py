@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 from invaract_dagster.guard import submit
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.writes.outcome import WriteOutcome
+from tests.support.lake import Sensor, contract, run_governance, save, writer
 from tests.support.shop import bad_write, describe, orders_that, sales, unwrapped, write
 
 PASSED = "Materialized with no violation of sales@1.0.0 in 1 write."
@@ -132,6 +133,62 @@ def test_a_step_that_fails_for_a_missing_write_has_the_contract_and_the_fix(shop
     assert "orders: MISSING_OUTPUT" in reason
     assert reference == "Contract: sales@1.0.0"
     assert fix.startswith("Fix: Write the output")
+
+
+def last_observation(shop):
+    (record,) = shop.instance.fetch_observations(dg.AssetKey("orders"), limit=1).records
+    return record.asset_observation
+
+
+def test_a_refusal_opens_with_its_fix_in_the_observation_and_in_the_step(shop):
+    result = shop.load(orders_that(bad_write)).run()
+    observation = last_observation(shop)
+    reason, reference, fix = observation.description.split("\n\n")
+    assert reason.startswith("Blocked. Nothing was written. MISSING_OUTPUT_FIELD")
+    assert (reference, fix[:8]) == ("**Contract:** sales@1.0.0", "**Fix:**")
+    assert list(observation.metadata)[:2] == ["invaract/outcome", "invaract/reason"]
+    lines = result.failure_data_for_node("orders").error.message.splitlines()
+    assert "Nothing was written. Contract sales@1.0.0 refused a write" in lines[0]
+    assert [line.split()[0] for line in lines[1:4]] == [
+        "error[MISSING_OUTPUT_FIELD]:",
+        "fix:",
+        "write:",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("action", "lead"),
+    [
+        (failed_write, "Write failed. The step's changes: write to /lake/gold/orders"),
+        (lambda: write() or bad_write(), "Blocked. The step's changes: write to /lake/gold/orders"),
+        (lambda: None, "No write observed.\n"),
+    ],
+)
+def test_an_observation_does_not_say_that_nothing_was_written_unless_that_is_known(
+    shop, action, lead
+):
+    shop.load(orders_that(action)).run()
+    description = last_observation(shop).description
+    assert description.startswith(lead)
+    assert "**Fix:**" in description
+    assert "Nothing was written" not in description
+
+
+def test_governance_offers_no_fix_until_one_is_needed_and_says_what_a_reload_does(shop, tmp_path):
+    lonely = {"name": "lonely", "location": "gold/lonely"}
+    save(tmp_path / "lonely.yaml", {"id": "lonely", "version": "1.0", "outputs": [lonely]})
+    file = save(tmp_path / "stock.yaml", contract("stock"))
+    assert shop.load(writer("stock"), contracts=tmp_path).run().success
+    _, summary = run_governance(shop.defs, shop.instance)
+    assert summary.startswith("# Contract governance passed")
+    assert "Fix" not in summary
+    assert summary.index("## Coverage") < summary.index("No asset is bound to 'lonely/lonely'")
+
+    file.unlink()
+    advice = "a reload removes its checks and it runs unguarded"
+    assert advice in Sensor(shop.defs, shop.instance).tick()["stock"].description
+    result, _ = run_governance(shop.defs, shop.instance)
+    assert advice in result.failure_data_for_node("audit_contracts").error.message
 
 
 def shown(row):

@@ -117,6 +117,9 @@ def test_the_other_ways_in_show_that_reason_too(page):
     page.goto("/assets/customer_position?view=checks")
     expect_at_a_glance(page, LEAK)
     page.get_by_role("tab", name="Events").click()
+    expect_at_a_glance(page, re.compile(f"^Blocked. Nothing was written.*{LEAK}"))
+    expect_at_a_glance(page, "Contract: customer_position@1.0.0")
+    expect_at_a_glance(page, re.compile("^Fix: .*vendor_feed.balance_date"))
     expect(row(page, "invaract/reason")).to_contain_text(LEAK)
 
 

@@ -22,6 +22,7 @@ from invaract_dagster.orchestration.event_log import attempts
 from invaract_dagster.orchestration.event_log.attempts import Outcome
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.damage_tracker import DamageTracker
+from invaract_dagster.orchestration.execution.observations import readable_observation
 from invaract_dagster.orchestration.execution.own_partitions import own_partitions
 from invaract_dagster.orchestration.execution.run_log import RunLog
 from invaract_dagster.orchestration.execution.step import ContractFailure
@@ -203,9 +204,7 @@ class OtherWriters:
             attempts.WRITES_KEY: dg.MetadataValue.json(attempts.stored_writes(asset.reports)),
         }
         for partition in asset.partitions:
-            observation = dg.AssetObservation(
-                asset.binding.key, partition=partition, metadata=metadata
-            )
+            observation = readable_observation(asset.binding, partition, asset.reports, metadata)
             self._unsent.append(self._step.log_observation(observation))
         return True
 

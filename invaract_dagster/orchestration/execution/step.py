@@ -21,6 +21,7 @@ from invaract_dagster.orchestration.event_log.materializations import materializ
 from invaract_dagster.orchestration.event_log.range_writes import RangeWriter
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.damage_tracker import DamageTracker
+from invaract_dagster.orchestration.execution.observations import readable_observation
 from invaract_dagster.orchestration.execution.pipes import RemoteJob, as_sentences, remote_job
 from invaract_dagster.orchestration.execution.run_log import RunLog
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
@@ -41,6 +42,8 @@ _CHANGES_IN_LEAD = 2
 
 class ContractFailure(ContractViolationError, dg.Failure):
     """A violation, in the form that fails a step whatever its retry policy."""
+
+    _is_fix_first = True
 
     def __init__(self, reports: Sequence[Report], earlier: Sequence[Report] = ()) -> None:
         super().__init__(reports, earlier)
@@ -291,9 +294,7 @@ class GuardedStep:
                 metadata[attempts.INCOMPLETE_KEY] = True
             if outcome is Outcome.UNVERIFIED_LATE and asset.is_idle(partition):
                 metadata[attempts.NOTHING_TO_WRITE_KEY] = True
-            observation = dg.AssetObservation(
-                asset.binding.key, partition=partition, metadata=metadata
-            )
+            observation = readable_observation(asset.binding, partition, asset.reports, metadata)
             self._unsent.append(self._step.log_observation(observation))
             observed = True
         return observed

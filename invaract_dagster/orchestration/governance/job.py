@@ -11,7 +11,7 @@ from invaract_dagster.lint import Level
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.event_log.history import History
-from invaract_dagster.orchestration.governance.findings import StoredFinding
+from invaract_dagster.orchestration.governance.findings import StoredFinding, note_items
 from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
 from invaract_dagster.orchestration.governance.lost import lost_contracts, lost_result
@@ -31,6 +31,7 @@ from invaract_dagster.orchestration.governance.shown import (
 from invaract_dagster.orchestration.governance.snapshot import read_lint_inputs
 from invaract_dagster.orchestration.markdown import (
     MOST_ROWS,
+    check_description,
     escaped_line,
     markdown_table,
     reason_in,
@@ -120,7 +121,8 @@ class GovernanceResult:
 
     @property
     def _blocking(self) -> list[str]:
-        return [each.message for each in self.lint.findings if each.level is Level.FAIL]
+        blocking = (each for each in self.lint.findings if each.level is Level.FAIL)
+        return [reason_in(check_description(it.message, it.remediation)) for it in blocking]
 
 
 def run_governance(
@@ -162,9 +164,9 @@ def summary(result: GovernanceResult) -> str:
         *_section("Warnings", _findings(result, Level.WARN)),
         *_section("Assets that are unverified or have warnings", _assets(yellow)),
         *_section(f"Exemptions that expire within {EXPIRING_WITHIN_DAYS} days", _expiring(result)),
-        *_section("Notes", _findings(result, Level.OK)),
         "## Coverage",
         markdown_table(["What", "Count"], _coverage(result, red, yellow)),
+        *_section("Notes, which fail nothing", note_items(result.lint.findings)),
         "## Assets with no contract",
         escaped_line(_some_of(result.ungoverned, MOST_ROWS) or "None."),
     ]

@@ -24,7 +24,12 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.orchestration.binding.model import Binding, binding_of
 from invaract_dagster.orchestration.binding.project import PolicyLayer, Project, policy_layers
-from invaract_dagster.orchestration.governance.findings import RUNS_WILL_FAIL, digest, load_failures
+from invaract_dagster.orchestration.governance.findings import (
+    RESTORE_OR_LET_GO,
+    RUNS_WILL_FAIL,
+    digest,
+    load_failures,
+)
 from invaract_dagster.orchestration.governance.remote import OtherLocations, read_other_locations
 
 RELOAD = "reload"
@@ -181,8 +186,7 @@ def _rebound(binding: Binding, current: CurrentContracts) -> Binding:
                     current.edited[binding.key] = _edited(loaded)
                 return replace(binding, config=replace(config, contract=contract, output=output))
     message = f"No contract declares '{config.reference}' any longer."
-    remediation = "Restore it, or reload the code location to bind its assets anew."
-    gone = _finding(Level.FAIL, "binding", message, remediation, loaded)
+    gone = _finding(Level.FAIL, "binding", message, RESTORE_OR_LET_GO, loaded)
     current.stale_bindings[binding.key] = [gone]
     return binding
 
