@@ -68,13 +68,13 @@ def compare_with_run(
 ) -> PartitionedRun:
     """Return whether the write replaces other partitions of the output than the run's own."""
     covers_all = all(each.covers_all for each in own.dimensions)
-    comparison = _Comparison(write, output, own.dimensions, follows_own_write)
+    comparison = _PartitionComparison(write, output, own.dimensions, follows_own_write)
     fault = None if covers_all else comparison.fault()
     return fault or PartitionedRun(covers_all=covers_all)
 
 
 @dataclass
-class _Comparison:
+class _PartitionComparison:
     write: ObservedWrite
     output: Dataset
     dimensions: Sequence[Dimension]

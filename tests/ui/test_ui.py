@@ -89,9 +89,8 @@ def test_a_materialization_opens_with_its_verdict_and_shows_no_hash(page):
     expect(first.get_by_role("paragraph").first).to_have_text(
         "Materialized with no violation of customer_position@1.0.0 in 1 write."
     )
-    expect(row(page, "invaract/logic").get_by_role("paragraph").first).to_contain_text("No recent")
+    expect(first.get_by_role("paragraph").last).to_contain_text("Logic: No recent")
     expect_uncut(page, "invaract/verdict")
-    expect_uncut(page, "invaract/logic")
     expect(row(page, "invaract/fingerprints")).to_contain_text("[Show JSON]")
     row(page, "invaract/columns").get_by_text("[Show Markdown]").click()
     expect(row(page, "vendor_feed.balance_date")).to_be_in_viewport(ratio=1)

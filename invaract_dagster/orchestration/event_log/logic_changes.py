@@ -11,7 +11,8 @@ import dagster as dg
 
 from invaract_dagster.orchestration.binding.model import Binding, plain_value
 from invaract_dagster.orchestration.event_log.attempts import STAND_INS_KEY
-from invaract_dagster.orchestration.markdown import LINKED_LENGTH, narrow_paragraphs
+from invaract_dagster.orchestration.markdown import LINKED_LENGTH
+from invaract_dagster.text import printable
 from invaract_dagster.verify import Report, UnreadableRecordError
 from invaract_dagster.writes.fingerprints import (
     Fingerprints,
@@ -58,9 +59,10 @@ class LogicTracker:
             return {}
         stored = _StoredLogic(fingerprints=current, partitions=self._partitions).padded()
         summary, details = self._comparison(current)
-        caveat = f"Not covered: {'; '.join(current.not_covered)}." if current.not_covered else ""
+        if current.not_covered:
+            summary += f" Not covered: {'; '.join(current.not_covered)}."
         return {
-            LOGIC_KEY: dg.MetadataValue.md(narrow_paragraphs(summary, caveat)),
+            LOGIC_KEY: dg.MetadataValue.text(printable(summary)),
             **details,
             FINGERPRINTS_KEY: dg.MetadataValue.json(stored.to_json()),
         }

@@ -11,27 +11,36 @@ from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.event_log.attempts import has_nothing_to_write, sandbox_metadata
 from invaract_dagster.orchestration.event_log.column_sources import lineage_metadata
+from invaract_dagster.orchestration.event_log.logic_changes import LOGIC_KEY
 from invaract_dagster.orchestration.markdown import narrow_paragraphs
 from invaract_dagster.text import counted, quoted_list
 from invaract_dagster.verify import Report, Verdict, Violation
 
 
 def materialization_metadata(
-    binding: Binding, reports: Sequence[Report], given: Mapping[str, Any], is_one_of_many: bool
+    binding: Binding,
+    reports: Sequence[Report],
+    given: Mapping[str, Any],
+    logic: Mapping[str, Any],
+    is_one_of_many: bool,
 ) -> dict[str, Any]:
     """Return the metadata that the asset gave, after the verdict, size and lineage of its writes.
 
-    Dagster shows an event's entries in this order.
+    Dagster shows an event's entries in this order. `logic` is a `LogicTracker`'s metadata. The
+    verdict ends with its summary, since an asset's Overview can cut off an entry of plain text.
     `is_one_of_many` says that the same writes stand behind other partitions' materializations.
     """
     landed = [each for each in reports if binding.owns(each) and each.counts_as_landed]
     verdict = _verdict(binding, reports, is_idle=has_nothing_to_write(given))
+    if LOGIC_KEY in logic:
+        verdict.append(f"Logic: {logic[LOGIC_KEY].text}")
     return {
         "invaract/verdict": dg.MetadataValue.md(narrow_paragraphs(*verdict)),
         **statistics_metadata(binding, landed, is_one_of_many),
         **lineage_metadata(binding, landed),
         **given,
         **sandbox_metadata(),
+        **logic,
     }
 
 

@@ -133,8 +133,8 @@ class GuardedStep:
         elif asset.skipped_optional_output:
             given = {**given, attempts.NOTHING_TO_WRITE_KEY: dg.MetadataValue.bool(True)}
         is_range = len(asset.partitions) > 1
-        metadata = materialization_metadata(asset.binding, reports, given, is_range)
-        metadata |= self._logic[asset.binding.key].metadata(reports)
+        logic = self._logic[asset.binding.key].metadata(reports)
+        metadata = materialization_metadata(asset.binding, reports, given, logic, is_range)
         metadata |= self._writes_metadata(asset)
         if asset.changes and not reports:
             metadata |= attempts.changes_metadata(asset.changes)

@@ -13,9 +13,13 @@ from invaract_dagster.spark.classic.jvm.objects import (
 )
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.abridged import abridged
-from invaract_dagster.spark.classic.plans.plan_json import class_names_in
+from invaract_dagster.spark.classic.plans.plan_json import read_tree
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.row_checks.repeatability import NONDETERMINISTIC, unrepeatable_part
+from invaract_dagster.spark.row_checks.repeatability import (
+    NONDETERMINISTIC,
+    steps_in,
+    unrepeatable_part,
+)
 
 _CATALYST = "org.apache.spark.sql.catalyst"
 _IN_MEMORY = "org.apache.spark.sql.execution.columnar.InMemoryRelation"
@@ -32,7 +36,8 @@ def as_dataset(session: Session, plan: Jvm) -> Jvm:
 
 def steps_of(plan: Jvm) -> list[str]:
     """Name a plan's operators and functions."""
-    return class_names_in(abridged(plan)) + ([] if plan.deterministic() else [NONDETERMINISTIC])
+    steps = list(steps_in(read_tree(abridged(plan))))
+    return steps if plan.deterministic() else [*steps, NONDETERMINISTIC]
 
 
 def checkpointed(dataset: Jvm, call: JvmCall) -> Jvm:

@@ -27,12 +27,7 @@ def materialize(shop, column="a", rows="r", engine="Spark 4.0", partitions=None,
 
     asset = orders_that(action, partitions_def=partitions, io_manager_key="memory", **policy)
     assert shop.load(asset, resources={"memory": Nowhere()}).run(**run).success
-    return metadata_of(shop)
-
-
-def metadata_of(shop):
-    metadata = shop.metadata()
-    return {key: unwrapped(it) if key == "invaract/logic" else it for key, it in metadata.items()}
+    return shop.metadata()
 
 
 class Nowhere(dg.IOManager):
@@ -50,7 +45,7 @@ def test_on_spark_a_materialization_names_the_column_that_changed(shop, spark, t
     def run(column, **options):
         asset = orders_that(lambda: write_orders(spark, tmp_path, column))
         assert shop.load(asset, **options).run().success
-        return metadata_of(shop)
+        return shop.metadata()
 
     assert "invaract/logic" not in run("raw.id")
     assert run("raw.id", compute_fingerprint=True)["invaract/logic"].startswith("No recent")
@@ -63,14 +58,12 @@ def test_on_spark_a_materialization_names_the_column_that_changed(shop, spark, t
 
 def test_what_a_person_reads_comes_first_and_the_hashes_are_behind_a_link(shop):
     materialize(shop)
-    materialize(shop, "b")
-    metadata = shop.metadata()
+    metadata = materialize(shop, "b")
     keys = list(metadata)
     assert keys[0] == "invaract/verdict"
+    assert unwrapped(metadata[keys[0]]).endswith(f"Logic: {metadata['invaract/logic']}")
     assert keys[-2:] == ["invaract/fingerprints", "invaract/writes"]
     assert len(json.dumps(metadata["invaract/fingerprints"])) >= 1000
-    lines = [line.strip() for line in metadata["invaract/logic"].splitlines()]
-    assert lines == ["Changed since the last", "materialization: column", "'id'."]
 
 
 def test_hashes_of_another_engine_are_not_compared(shop):
@@ -93,7 +86,7 @@ def test_a_range_of_days_is_compared_with_the_last_day_in_one_query(shop):
 
     with_logic = queries(rows="other")
     events = shop.last.get_asset_materialization_events()
-    told = [unwrapped(it.materialization.metadata["invaract/logic"].value) for it in events]
+    told = [it.materialization.metadata["invaract/logic"].value for it in events]
     assert told == 3 * ["Changed since the last materialization: the row selection."]
     with mock.patch("invaract_dagster.orchestration.event_log.logic_changes.merged") as merged:
         merged.return_value = None

@@ -26,7 +26,6 @@ from invaract_dagster.spark.classic.plans.abridged import (
     without_wide_types,
 )
 from invaract_dagster.spark.lineage.tree import PlanNode
-from invaract_dagster.spark.row_checks.repeatability import steps_in
 
 _Step = int | tuple[str | int, ...]
 """The way from a node to the next: a child's position, or a field and positions within it."""
@@ -201,11 +200,6 @@ def read_expressions(sequence: Jvm) -> list[PlanNode]:
     """Read many expressions in one call, by giving them a temporary parent."""
     holder = java_class(f"{_EXPRESSIONS}.Coalesce", sequence)
     return read_tree(holder(sequence)).children if sequence.nonEmpty() else []
-
-
-def class_names_in(tree: Jvm) -> list[str]:
-    """Name each operator and expression, as `steps_in` does."""
-    return list(steps_in(read_tree(tree)))
 
 
 def json_of(tree: Jvm) -> str:
