@@ -22,6 +22,7 @@ from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.changes import BranchWrites, Move, Publication, Rename
 from invaract_dagster.guard.faults import as_unsupported, faulty_write, unverified
 from invaract_dagster.guard.fingerprints import with_fingerprints
+from invaract_dagster.guard.removals import is_removal, removes_all
 from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.guard.sandboxed import active_sandbox, as_in_production
 from invaract_dagster.guard.scratch import swaps
@@ -186,9 +187,9 @@ class Watcher(ABC):
             for write in checked:
                 if write.lands_rows:
                     self._count_failure((write.target.table, write.target.paths))
-                deletes_all = write.operation == "delete" and write.may_delete_every_row
-                if write.removes_rows or deletes_all:
-                    emptied = (write.target, write.empties_table or deletes_all)
+                if is_removal(write):
+                    # An empty overwrite has itself been verified for how much it replaces.
+                    emptied = (write.target, removes_all(write) and not write.save_mode)
                     self._emptied.append(emptied)
                     self._if_it_fails(partial(self._forget_emptied, emptied))
 

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.types import name_fold
 from invaract_dagster.spark.fingerprints.written import fingerprints_of
+from invaract_dagster.spark.lineage.emptiness import is_empty_given
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.proofs.verdicts import WrittenColumn, prove
 from invaract_dagster.writes.fingerprints import Fingerprints
-from invaract_dagster.writes.model import Column, ConstraintResult, DeclaredInput, IdentifyRead
+from invaract_dagster.writes.model import (
+    Column,
+    ConstraintResult,
+    DeclaredInput,
+    IdentifyRead,
+    ObservedDataset,
+)
 from invaract_dagster.writes.rows import WrittenRows
 
 
@@ -38,6 +45,9 @@ class SparkQuery:
             return None
         positions = dict(zip((it.name for it in self.columns), self.positions(), strict=True))
         return fingerprints_of(self.trace.plan, positions, identify)
+
+    def is_empty_given(self, is_empty: Callable[[ObservedDataset], bool]) -> bool:
+        return self.trace.plan is not None and is_empty_given(self.trace.plan, is_empty)
 
     def prove(
         self, constraints: Sequence[FieldConstraint], input_of: DeclaredInput

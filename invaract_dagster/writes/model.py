@@ -318,6 +318,9 @@ class WrittenQuery(Protocol):
     def rows(self) -> WrittenRows | None:
         """The rows that it gives, if the engine can check them."""
 
+    def is_empty_given(self, is_empty: Callable[[ObservedDataset], bool]) -> bool:
+        """Return whether it changes no row, if the reads that `is_empty` picks have none."""
+
     def prove(
         self, constraints: Sequence[FieldConstraint], input_of: DeclaredInput
     ) -> list[ConstraintResult]:

@@ -11,7 +11,6 @@ from invaract_dagster.spark import enforce
 from invaract_dagster.spark.backups.versions import DeltaVersion, IcebergSnapshot
 from tests.support.format_tables import (
     DELTA,
-    DELTA_PATH,
     ICEBERG,
     ICEBERG_4,
     OLD_ROWS,
@@ -23,7 +22,7 @@ from tests.support.format_tables import (
 from tests.support.writes import contract
 
 GOOD, BAD = "TABLE orders", "SELECT id, cust FROM orders JOIN cal USING (id)"
-NO_ROWS, GOOD_ROW = "SELECT * FROM orders LIMIT 0", "SELECT * FROM orders WHERE id ="
+GOOD_ROW = "SELECT * FROM orders WHERE id ="
 REFUSED_MERGE = "MERGE INTO {t} t USING cal s ON t.id = s.id WHEN MATCHED THEN UPDATE SET cust = ''"
 NEW_ROWS = [(1, "ann"), (2, "bob")]
 CTAS, INSERT = "CREATE TABLE {t} USING {using} AS ROWS", "INSERT INTO {t} ROWS"
@@ -72,9 +71,8 @@ def assert_kept_and_then_replaced(table, statements, **output):
         "truncate": ([ICEBERG_4], ["TRUNCATE TABLE {t}", INSERT], OVERWRITE),
         "replace": ([ICEBERG], [REPLACE, INSERT], OVERWRITE),
         "delete": ([ICEBERG_4], ["DELETE FROM {t}", INSERT], OVERWRITE),
-        "empty overwrite": ([DELTA_PATH], [f"INSERT OVERWRITE {{t}} {NO_ROWS}", INSERT], {}),
-        "delete some": ([ICEBERG], [DELETE % 0, DELETE % 1, INSERT], {}),
-        "empty saveAsTable": ([ICEBERG], [save_no_rows, INSERT], {}),
+        "delete some": ([ICEBERG], [DELETE % 0, DELETE % 1, INSERT], OVERWRITE),
+        "empty saveAsTable": ([DELTA, ICEBERG], [save_no_rows, INSERT], OVERWRITE),
     },
 )
 def test_a_refused_job_leaves_the_old_table_and_a_correct_one_the_new(table, statements, output):

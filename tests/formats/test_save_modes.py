@@ -1,6 +1,7 @@
 """`append` allows nothing that changes rows, and `dynamic` nothing that replaces them all."""
 
 from contextlib import contextmanager
+from functools import partial
 
 from pyspark.sql.functions import col, lit
 
@@ -14,6 +15,7 @@ from tests.support.format_tables import (
     cases,
     on,
 )
+from tests.support.spark import refused
 from tests.support.writes import contract, types_of
 
 DYNAMIC = {"partitionOverwriteMode": "dynamic"}
@@ -142,6 +144,21 @@ def test_a_merge_from_an_empty_source_needs_no_input_unless_it_can_change_rows(t
         assert "MISSING_INPUT" in found
     table.assert_passes(merge + "WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT *")
     table.assert_passes(merge + "WHEN NOT MATCHED THEN INSERT *")
+
+
+@on(*BOTH)
+def test_nor_does_a_merge_from_a_scratch_table_that_is_empty(table):
+    staged, none = f"{table.name}_tmp", table.spark.createDataFrame([], "id long, cust string")
+    merge = "MERGE INTO {t} t USING %s s ON t.id = s.id WHEN MATCHED THEN DELETE"
+    with enforce(table.create().spark, contract(location=table.name), scratch=staged):
+        none.writeTo(staged).using(table.format).create()
+        for can_delete in (
+            f"{merge % staged} WHEN NOT MATCHED BY SOURCE AND t.id > 0 THEN DELETE",
+            merge % f"(TABLE {staged} UNION ALL SELECT 1L, 'made up')",
+        ):
+            assert types_of(refused(partial(table.run, can_delete))) == ["MISSING_INPUT"]
+        table.run(f"{merge % staged} WHEN NOT MATCHED THEN INSERT *")
+    assert table.rows() == OLD_ROWS
 
 
 @on(DELTA)

@@ -243,6 +243,17 @@ def test_an_overwrite_with_no_rows_is_undone_like_a_truncation(job, table):
     assert (job.rows(), job.backups()) == (NEW, [])
 
 
+def test_so_is_a_save_as_table_with_no_rows(job):
+    before = job.create(MANAGED).definition()
+    with job.guard():
+        job.run(GOOD).limit(0).write.saveAsTable(job.name, mode="overwrite")
+        job.refused(INSERT)
+        assert (job.rows(), job.definition()) == (OLD, before)
+        job.run(GOOD).limit(0).write.saveAsTable(job.name, mode="overwrite")
+        job.run(INSERT)
+    assert (job.rows(), job.backups()) == (NEW, [])
+
+
 def test_so_is_one_of_a_folder(job, tmp_path):
     if job.is_remote:
         pytest.skip("a Connect client cannot move files")
@@ -339,6 +350,23 @@ def test_a_dropped_view_is_put_back(job):
     with job.guard():
         job.refused("DROP VIEW {t}", "CREATE VIEW {t} AS TABLE source{t}")
     assert (job.rows(), job.backups()) == (OLD[:1], [])
+
+
+def test_an_asset_that_was_materialized_empty_stays_so_when_its_op_fails(job):
+    dg = pytest.importorskip("dagster")
+    from invaract_dagster import govern
+
+    @dg.multi_asset(specs=[dg.AssetSpec(job.terms.outputs[0].name)])
+    def tables():
+        job.run("INSERT OVERWRITE {t} {rows} LIMIT 0")
+        yield dg.MaterializeResult()
+        raise ZeroDivisionError
+
+    definitions = dg.Definitions(assets=[tables], jobs=[dg.define_asset_job("build")])
+    governed = govern(definitions, job.create().terms)
+    result = governed.resolve_job_def("build").execute_in_process(raise_on_error=False)
+    assert (len(result.get_asset_materialization_events()), result.success) == (1, False)
+    assert (job.rows(), job.backups()) == ([], [])
 
 
 def test_dagster_records_no_change_to_a_table_that_was_put_back(job):

@@ -25,6 +25,11 @@ class Contents:
     writes: tuple[ObservedWrite, ...] = ()
     may_hold_more: bool = False
 
+    @property
+    def is_empty(self) -> bool:
+        is_known = bool(self.writes) and not self.may_hold_more
+        return is_known and all(each.is_empty for each in self.writes)
+
 
 def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWrite:
     """Return the write with some reads replaced. `behind` has their contents, by position."""
@@ -52,16 +57,13 @@ def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWri
 
 
 def _copies_only_empty_scratch(write: ObservedWrite, behind: Mapping[int, Contents]) -> bool:
-    """Return whether the write is empty because all that it reads is.
+    """Return whether a write with no query to ask is empty, because all that it reads is.
 
     An aggregate makes a row out of none, and so may any part of a plan that is not understood.
     """
-    if write.shape is None or () in write.shape.groupings or write.opaque_sources:
+    if write.query or write.shape is None or () in write.shape.groupings or write.opaque_sources:
         return False
-    return len(behind) == len(write.reads) and all(
-        it.writes and not it.may_hold_more and all(each.is_empty for each in it.writes)
-        for it in behind.values()
-    )
+    return len(behind) == len(write.reads) and all(each.is_empty for each in behind.values())
 
 
 def _why_untraced(write: ObservedWrite) -> str | None:

@@ -14,6 +14,7 @@ from invaract_dagster.contract.locations import (
     under_root,
 )
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.guard.sandboxed import as_in_production
 from invaract_dagster.guard.scratch.splicing import Contents, spliced
 from invaract_dagster.writes.matching import are_told_apart_by_name, holds_same_rows, is_same_place
 from invaract_dagster.writes.model import (
@@ -137,7 +138,14 @@ class ScratchTracker:
             return write
         behind = {index: self.behind(read) for index, read in enumerate(write.reads)}
         known = {index: contents for index, contents in behind.items() if contents is not None}
+        has_empty_read = any(each.is_empty for each in known.values())
+        if has_empty_read and write.query and write.query.is_empty_given(self._is_empty):
+            write = write.model_copy(update={"is_empty": True})
         return spliced(write, known) if known else write
+
+    def _is_empty(self, read: ObservedDataset) -> bool:
+        contents = self.behind(as_in_production(read))
+        return contents is not None and contents.is_empty
 
     def origins(self, read: DriverRead) -> Iterator[DriverRead]:
         """Yield the reads behind a driver's read of scratch, or else that read itself."""

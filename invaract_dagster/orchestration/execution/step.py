@@ -126,6 +126,7 @@ class GuardedStep:
         refresh_outcomes()
         self._fail_if_write_failed(asset)
         reports, given = asset.reports, materialization.metadata
+        self.writes.guard.backups.note_published([each.outcome for each in asset.changes])
         asset.mark_as_recorded()
         asset.unverified_recorded = len(asset.unverified)
         if attempts.has_nothing_to_write(given):

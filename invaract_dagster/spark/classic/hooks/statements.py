@@ -33,8 +33,9 @@ def verify_statement(session: Session, describe: Callable[[], Iterable[ObservedW
     """Raise if the described writes must not run. Otherwise return whether there are any."""
     with calls.own_calls():
         call = calls.intercepted_call()
-        command = call.command if call and call.method not in _ONLY_PLANS else None
-        catalog = None if command is None else own_catalog(session, command)
+        catalog = None
+        if call and call.method not in _ONLY_PLANS:
+            catalog = own_catalog(session, call.command)
         tables = Tables(
             partial(find_table, session),
             partial(table_rows, session),

@@ -6,7 +6,13 @@ from functools import partial
 
 from invaract_dagster.spark.backups.catalog import OwnCatalog, RemovalClauses
 from invaract_dagster.spark.classic.jvm import calls, scala
-from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, has_method, java_class
+from invaract_dagster.spark.classic.jvm.objects import (
+    PATH_CLASS,
+    Jvm,
+    has_method,
+    java_class,
+    simple_name,
+)
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.tables.partitions import named_partitions
 from invaract_dagster.spark.described import string
@@ -16,7 +22,10 @@ _BETWEEN_VALUES = "\x1f"
 
 
 def own_catalog(session: Session, command: Jvm) -> OwnCatalog:
-    """Return the session's catalog, for the backup of what this command removes."""
+    """Return the session's catalog, for the backup of what this command removes.
+
+    A `saveAsTable` that is verified before Spark has planned it has no command.
+    """
     own = _OwnAccess(session)
     return OwnCatalog(own.rows, own.exists, own.folder_exists, partial(_clauses, command), own)
 
@@ -28,6 +37,8 @@ def _clauses(command: Jvm) -> RemovalClauses:
         return ", ".join(pairs)
 
     with calls.own_calls():
+        if command is None or simple_name(command) == "SaveAsV1TableCommand":
+            return RemovalClauses(recreates_table=True)
         purges = has_method(command, "purge") and command.purge()
         return RemovalClauses(purges, list(map(clause, named_partitions(command))))
 

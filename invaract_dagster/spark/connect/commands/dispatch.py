@@ -184,6 +184,8 @@ def _ml_command(server: Server, command: Proto) -> Iterator[ObservedWrite]:
 
 
 def _write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
+    is_saved_as_table = write.table.save_method == write.table.TABLE_SAVE_METHOD_SAVE_AS_TABLE
+    server.removal_clauses = RemovalClauses(recreates_table=is_saved_as_table)
     yield from writers.write_operation(server, write)
     has_path = write.path or "path" in protos.lowered(write.options)
     if write.HasField("table") and not has_path and write.mode != write.SAVE_MODE_ERROR_IF_EXISTS:
