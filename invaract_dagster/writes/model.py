@@ -353,7 +353,7 @@ class ObservedWrite(Stored):
     misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
     """Query columns that an insert by position puts under another column's name, with that name."""
     schema_drift: Annotated[SchemaDrift | None, AddedIn(3)] = None
-    """Set if the query both adds columns to its table and leaves others out, as a rename does."""
+    """Set if the write leaves out columns of its table, or a MERGE also adds others."""
     retries: Annotated[int, AddedIn(2)] = 0
     """How many failed writes to the very same paths it repeats, which redaction would hide."""
     is_idempotent: Annotated[bool, AddedIn(3)] = False

@@ -123,4 +123,6 @@ def test_the_step_fails_with_the_error_that_users_import(shop):
     with pytest.raises(ContractViolationError) as raised:
         dg.materialize([*shop.defs.assets, *shop.defs.asset_checks])
     copied = pickle.loads(pickle.dumps(raised.value))
-    assert str(raised.value) == f"Nothing was written. {copied}"
+    assert type(copied) is ContractViolationError
+    assert copied.report.violations == raised.value.report.violations
+    assert str(raised.value).startswith(f"Nothing was written. {str(copied).splitlines()[0]}")

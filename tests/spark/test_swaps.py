@@ -158,3 +158,10 @@ def test_an_overwrite_of_one_partition_after_a_drop_is_one_of_the_whole_table(jo
         )
     write = guard.reports[-1].write
     assert (write.partition_overwrite_mode, write.is_selective_overwrite) == ("static", False)
+
+
+def test_a_column_that_no_write_gave_a_value_is_missing(job):
+    job.run("CREATE TABLE {t}_tmp (id long, cust string) USING parquet")
+    with job.guard(schema={"fields": [{"name": "cust", "type": "string"}]}):
+        job.run("INSERT OVERWRITE {t}_tmp (id) SELECT id FROM orders")
+        assert types_of(refused(lambda: job.run(*SWAP))) == ["MISSING_OUTPUT_FIELD"]

@@ -11,6 +11,7 @@ from invaract_dagster.writes.model import (
     ObservedDataset,
     ObservedWrite,
     PlanShape,
+    SchemaDrift,
     SourceColumn,
     UnverifiableReason,
 )
@@ -42,6 +43,7 @@ def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
         lineage=tuple(_copied((it.name,), [w.lineage or () for w in made]) for it in columns),
         shape=PlanShape(),
         misplaced_columns=tuple(pair for each in made for pair in each.misplaced_columns),
+        schema_drift=_left_out_by_all(made),
         renamed_from=rename.source.location,
         fingerprints=merged(each.fingerprints for each in contents.writes),
     )
@@ -61,6 +63,13 @@ def drop_by(rename: Rename) -> ObservedWrite:
 def by_name_only(write: ObservedWrite) -> ObservedWrite:
     """Return one side of a rename without its folder."""
     return write.model_copy(update={"target": write.target.model_copy(update={"paths": ()})})
+
+
+def _left_out_by_all(writes: Sequence[ObservedWrite]) -> SchemaDrift | None:
+    """Return the columns to which none of the writes has given a value."""
+    each = (set(it.schema_drift.left_null if it.schema_drift else ()) for it in writes)
+    left_null = tuple(sorted(set.intersection(*each)))
+    return SchemaDrift(added=(), left_null=left_null) if left_null else None
 
 
 def _has_unseen_write(contents: Contents) -> bool:

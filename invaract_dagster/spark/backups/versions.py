@@ -30,7 +30,7 @@ _ICEBERG_KINDS: dict[str, _CommitKind] = {"replace": "compaction", "append": "ap
 
 
 @dataclass(frozen=True)
-class _Commit:
+class _TableCommit:
     parent: Version
     kind: _CommitKind
     application: str | None = None
@@ -50,7 +50,7 @@ class _OwnStatement:
         if not self.has_ended:
             self.after, self.has_ended = version, True
 
-    def may_have_made(self, commit: _Commit) -> bool:
+    def may_have_made(self, commit: _TableCommit) -> bool:
         """Return whether a commit that was made while it ran can be its own."""
         own = self.write.engine.run_id
         only_deletes = self.write.changes_rows_in_place and is_removal(self.write)
@@ -81,7 +81,7 @@ class NotedVersion(Backup):
         """Return the table's columns and partitioning, in any form that can be compared."""
 
     @abstractmethod
-    def _commits(self) -> Mapping[Version, _Commit]:
+    def _commits(self) -> Mapping[Version, _TableCommit]:
         """Return at least the commits since `_start`, as other processes see them too."""
 
     @abstractmethod
@@ -182,13 +182,13 @@ class DeltaVersion(NotedVersion):
     def _defined(self) -> object:
         return self._catalog.rows(f"DESCRIBE TABLE {self._name}")
 
-    def _commits(self) -> Mapping[Version, _Commit]:
+    def _commits(self) -> Mapping[Version, _TableCommit]:
         def kind(operation: str) -> _CommitKind:
             found = (it for it, names in _DELTA_KINDS.items() if re.search(names, operation))
             return next(found, "other")
 
         history = self._history(self._latest() - (self._start or 0))
-        return {version: _Commit(version - 1, kind(it)) for version, it in history.items()}
+        return {version: _TableCommit(version - 1, kind(it)) for version, it in history.items()}
 
     def _go_to(self, version: Version) -> Version:
         before = self._latest()
@@ -219,14 +219,16 @@ class IcebergSnapshot(NotedVersion):
         ((statement,),) = self._catalog.rows(f"SHOW CREATE TABLE {self._name}")
         return re.split(r"\n(?:LOCATION |TBLPROPERTIES \()", statement)[0]
 
-    def _commits(self) -> Mapping[Version, _Commit]:
+    def _commits(self) -> Mapping[Version, _TableCommit]:
         self._catalog.rows(f"REFRESH TABLE {self._name}")
         snapshots = self._catalog.rows(
             "SELECT snapshot_id, coalesce(parent_id, 0), operation, "
             f"coalesce(try_element_at(summary, 'spark.app.id'), '') FROM {self._name}.snapshots"
         )
         return {
-            int(own): _Commit(int(parent) or None, _ICEBERG_KINDS.get(kind, "other"), app or None)
+            int(own): _TableCommit(
+                int(parent) or None, _ICEBERG_KINDS.get(kind, "other"), app or None
+            )
             for own, parent, kind, app in snapshots
         }
 
