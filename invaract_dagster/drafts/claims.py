@@ -45,6 +45,8 @@ class AssetWriter(DocumentModel):
     """How many writes the asset made before this one."""
     is_certain: bool = False
     """Whether the write is known to be the asset's own output, as that of an IO manager is."""
+    is_partitioned: bool = False
+    """Whether the run was for some of the asset's partitions."""
 
 
 class DraftEvidence(DocumentModel):

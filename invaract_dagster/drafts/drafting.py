@@ -80,7 +80,7 @@ def draft_of(
     if not (location := written_location(write.target, root)):
         return _no_draft(write, "the job does not say where it goes.")
     notes: list[str] = []
-    output = _output_claim(location, write, root, notes)
+    output = _output_claim(location, write, root, notes, bool(writer and writer.is_partitioned))
     reads = _InputClaims(write, root, notes)
     inputs = dict(reads.inputs(name_for(location)))
     if tested := reads.tested_source():
@@ -249,7 +249,7 @@ def _claim_on(
 
 
 def _output_claim(
-    location: str, write: ObservedWrite, root: str | None, notes: list[str]
+    location: str, write: ObservedWrite, root: str | None, notes: list[str], is_partitioned: bool
 ) -> DatasetClaim:
     if not write.lands_rows:
         notes.append(f"The job runs a {write.summary}, which takes `saveMode: overwrite`.")
@@ -267,7 +267,8 @@ def _output_claim(
     varies = claim.facts.varies
     # The next run finds the output there, unless each run has a location of its own.
     is_first = write.save_mode in ("error", "ignore") or write.target_exists is False
-    creates = is_first and write.lands_rows and not (is_pattern(location) or folder_keys)
+    is_one_of_many = is_pattern(location) or bool(folder_keys)
+    creates = is_first and write.lands_rows and not is_one_of_many
     if creates:
         declared["save_mode"] = None
     if fields:
@@ -286,6 +287,12 @@ def _output_claim(
     is_selective = write.is_selective_overwrite or drops_partitions
     if is_selective:
         declared["partition_overwrite_mode"] = "dynamic"
+    elif is_partitioned and write.replaces_all_at_target and not is_one_of_many:
+        declared["partition_overwrite_mode"] = "static"
+        notes.append(
+            f"The run for one partition replaces all of {location}, which `partitionOverwriteMode: "
+            "static` allows. If the other partitions should stay, change the job and remove that."
+        )
     facts = {
         "operation": write.operation,
         "varies": varies,

@@ -171,7 +171,7 @@ class MergedDataset:
         keys = self._stated(
             lambda it: tuple(map(self._fold, it.partition_keys)) if it.fields else None
         )
-        modes = self._stated(lambda it: it.partition_overwrite_mode)
+        modes = self._overwrite_modes()
         is_selective = any(claim.facts.is_selective_overwrite for claim in self._claims)
         is_emptied = any(claim.facts.may_delete_every_row for claim in self._claims)
         is_mixed = len(modes) > 1 or ("dynamic" in modes and is_emptied)
@@ -187,7 +187,17 @@ class MergedDataset:
             )
         elif fields and "partitioning" not in self._varies:
             return fields, modes[0] if modes else None
-        return unpartitioned(fields), "dynamic" if is_selective else None
+        if is_selective:
+            return unpartitioned(fields), "dynamic"
+        return unpartitioned(fields), "static" if modes == ("static",) else None
+
+    def _overwrite_modes(self) -> tuple[str, ...]:
+        """Return the stated modes. Creating the table is `static` only if no write is `dynamic`."""
+        modes = self._stated(lambda it: it.partition_overwrite_mode)
+        static = (it for it in self._claims if it.dataset.partition_overwrite_mode == "static")
+        if "dynamic" in modes and all(claim.facts.created_in_mode for claim in static):
+            return ("dynamic",)
+        return modes
 
     def _replaces_all(self, claim: DatasetClaim) -> bool:
         if claim.dataset.partition_overwrite_mode == "dynamic":

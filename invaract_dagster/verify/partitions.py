@@ -122,6 +122,10 @@ def _misplaced(context: CheckContext, output: DatasetPair) -> Iterator[Violation
     remediation = _WRITE_OWN_PARTITION
     if action != "overwrite":
         remediation += " To expire old partitions, use a cut-off with `<`, or write first."
+    if run.replaces == "other":
+        remediation += (
+            ' If that is on purpose, give the asset "invaract/replaces_other_partitions": True.'
+        )
     if not run.is_column_named:
         remediation += (
             ' If the asset names its column in metadata={"partition_expr": ...}, only that column '

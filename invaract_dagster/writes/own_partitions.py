@@ -61,6 +61,8 @@ class OwnPartitions(Value):
     dimensions: tuple[Dimension, ...]
     output: str | None = None
     """The asset's output, as `contract id/output name`. None stands for any that it writes."""
+    may_replace_others: bool = False
+    """Whether the asset says that a run replaces other partitions on purpose, though never all."""
 
 
 def compare_with_run(
@@ -68,7 +70,9 @@ def compare_with_run(
 ) -> PartitionedRun:
     """Return whether the write replaces other partitions of the output than the run's own."""
     covers_all = all(each.covers_all for each in own.dimensions)
-    comparison = _PartitionComparison(write, output, own.dimensions, follows_own_write)
+    comparison = _PartitionComparison(
+        write, output, own.dimensions, follows_own_write, own.may_replace_others
+    )
     fault = None if covers_all else comparison.fault()
     return fault or PartitionedRun(covers_all=covers_all)
 
@@ -79,6 +83,7 @@ class _PartitionComparison:
     output: Dataset
     dimensions: Sequence[Dimension]
     follows_own_write: bool
+    may_replace_others: bool
 
     def fault(self) -> PartitionedRun | None:
         """Return how the write goes wrong. Beside the run's own partition it may name others."""
@@ -86,7 +91,7 @@ class _PartitionComparison:
         missed = [
             _surest([self._other(it, tests) for it in self.dimensions]) for tests in alternatives
         ]
-        if missed and all(missed):
+        if missed and all(missed) and not self.may_replace_others:
             return min(filter(None, missed), key=lambda each: each.is_column_named)
         return _surest([self._every(it, tests) for tests in alternatives for it in self.dimensions])
 

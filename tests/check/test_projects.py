@@ -303,3 +303,31 @@ def test_rows_go_by_the_producers_name_too_and_hide_no_failure_to_load(folder):
     assert folder.check_project("--rows", "rows.yaml").statuses == {"asset second": "passed"}
     folder.write("broken.py", "import no_such_module")
     assert "do not load" in folder.check("-f", "broken.py", "--rows", "rows.yaml").only()["message"]
+
+
+def test_a_partitioned_asset_must_replace_only_its_own_partition(folder):
+    fields = [{"name": "id", "type": "long"}, {"name": "day", "type": "date", "partitioned": True}]
+    for name in ("whole", "other", "own"):
+        folder.contract(name, outputs=[dataset(name, schema={"fields": fields})])
+    folder.project("""
+        days = dg.DailyPartitionsDefinition("2026-01-01", end_date="2026-01-06")
+        daily = dg.asset(partitions_def=days, metadata={"partition_expr": "day"})
+
+        @daily
+        def whole():
+            read().select("id", "day").write.parquet(LAKE + "whole", "overwrite", "day")  # whole
+
+        @daily
+        def other():
+            read().select("id").write.parquet(LAKE + "other/day=2026-01-02", "overwrite")  # other
+
+        @daily
+        def own(context):
+            rows = read().select("id", "day").where(F.col("day") == context.partition_key)
+            writer = rows.write.option("partitionOverwriteMode", "dynamic")
+            writer.parquet(LAKE + "own", "overwrite", "day")
+    """)
+    checked = folder.check_project()
+    assert checked.statuses["asset own"] == "passed"
+    mismatch = "OUTPUT_PARTITIONING_MISMATCH"
+    assert checked.places() == [(mismatch, "other"), (mismatch, "whole")]

@@ -187,6 +187,9 @@ class DraftingStep:
             run=self._step.run_id,
             position=position,
             is_certain=unshown.by_io_manager,
+            is_partitioned=any(
+                spec.partitions_def for spec in self._step.selected_specs if spec.key in owners
+            ),
         )
 
     def _handover(self) -> dg.JsonMetadataValue:

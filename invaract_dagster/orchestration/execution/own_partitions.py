@@ -14,6 +14,7 @@ from invaract_dagster.writes.own_partitions import Dimension, OwnPartitions
 
 PARTITION_COLUMN_KEY = "partition_expr"
 """The metadata in which Dagster's own IO managers look for the column of an asset's partitions."""
+OTHER_PARTITIONS_KEY = "invaract/replaces_other_partitions"
 
 _log = logging.getLogger("invaract_dagster")
 _PLAIN_COLUMN = re.compile(r"""\s*(?:(\w+)|`([^`]+)`|"([^"]+)")\s*""")
@@ -27,7 +28,9 @@ def own_partitions(step: Step, spec: dg.AssetSpec, output: str | None) -> tuple[
         # A run's tags can hold a key that the asset does not have, which Dagster lets it run with.
         _log.debug("could not read the partitions of a run", exc_info=True)
         return ()
-    return (OwnPartitions(dimensions=dimensions, output=output),) if dimensions else ()
+    on_purpose = plain_value(spec.metadata.get(OTHER_PARTITIONS_KEY)) is True
+    own = OwnPartitions(dimensions=dimensions, output=output, may_replace_others=on_purpose)
+    return (own,) if dimensions else ()
 
 
 def _dimensions(step: Step, spec: dg.AssetSpec) -> tuple[Dimension, ...]:

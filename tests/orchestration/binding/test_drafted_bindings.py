@@ -11,6 +11,7 @@ from invaract_dagster.orchestration.binding.model import binding_of
 from invaract_dagster.writes.model import DriverRead
 from tests.support.drafts import dataset, write
 from tests.support.shop import sales
+from tests.support.writes import cases
 
 pytestmark = pytest.mark.filterwarnings(
     "error::invaract_dagster.orchestration.govern.UnboundOutputWarning"
@@ -123,3 +124,39 @@ def test_an_assets_only_draft_binds_without_a_merge(shop, tmp_path):
     orders = dg.asset(lambda: save("sales", "in"), name="orders")
     draft(shop, [orders], tmp_path)
     assert enforce(shop, [orders], tmp_path) == {"orders": ("orders", "sales")}
+
+
+WHOLE = {"save_mode": "overwrite", "partition_overwrite_mode": "static"}
+BY_DAY = {**WHOLE, "partition_keys": ("day",)}
+CREATES = {**BY_DAY, "target_exists": False}
+DYNAMIC = {**BY_DAY, "partition_overwrite_mode": "dynamic"}
+
+
+@cases(
+    "drafted, later, mode",
+    {
+        "no keys": ([[{**WHOLE, "partition_keys": ()}]], None, "static"),
+        "created": ([[CREATES]], [BY_DAY], "static"),
+        "created, then by day": ([[CREATES], [DYNAMIC]], None, "dynamic"),
+        "truncated": ([[{"operation": "truncate"}, {"save_mode": "append"}]], None, "static"),
+    },
+)
+def test_a_partitioned_asset_passes_its_own_draft(shop, tmp_path, drafted, later, mode):
+    days = dg.StaticPartitionsDefinition(["d1", "d2"])
+
+    def passes(writes, *contracts, **options):
+        @dg.asset(partitions_def=days, metadata={"partition_expr": "day"})
+        def orders():
+            for facts in writes:
+                save("orders", **facts)
+
+        shop.defs = govern(dg.Definitions([orders]), *contracts, root="/lake", **options)
+        return shop.run(partition_key="d1").success
+
+    for writes in drafted:
+        assert passes(writes, dry_run=True, drafts=tmp_path)
+    merged = merge_drafts(read_drafts([tmp_path]))
+    assert merged.contract.outputs[0].partition_overwrite_mode == mode
+    assert "The run for one partition replaces all of orders" in merged.text
+    assert passes(later or drafted[-1], merged.contract)
+    assert shop.statuses()["output"] == "passed"

@@ -4,6 +4,7 @@ import dagster as dg
 import pytest
 
 from invaract_dagster.orchestration.event_log.damage import DamageList
+from invaract_dagster.writes.model import RowChange
 from tests.orchestration.execution.test_outcomes import crash, failed, landed, run, script
 from tests.support.lake import run_governance, shown_result, shown_status
 from tests.support.shop import bad_write, describe, sales, span, write
@@ -13,6 +14,7 @@ OVERWRITE, APPEND = {"save_mode": "overwrite"}, {"save_mode": "append"}
 DYNAMIC = {**OVERWRITE, "partition_overwrite_mode": "dynamic"}
 DELTA = {"target": describe().target.model_copy(update={"format": "delta"})}
 TRUNCATE = landed(operation="truncate")
+DELETE_SOME = landed(operation="delete", row_change=RowChange(has_condition=True))
 
 
 def nothing_to_write():
@@ -25,6 +27,12 @@ def nothing_to_write():
         "an append": ([failed(**OVERWRITE)], [landed(**APPEND)], "ERROR"),
         "an overwrite": ([failed(**OVERWRITE)], [landed(**OVERWRITE)], "passed"),
         "some partitions of all": ([failed(**OVERWRITE)], [landed(**DYNAMIC)], "ERROR"),
+        "a reload of some rows": ([failed(**OVERWRITE)], [DELETE_SOME, landed(**APPEND)], "ERROR"),
+        "a reload of some rows again": (
+            [DELETE_SOME, failed(**APPEND)],
+            [DELETE_SOME, landed(**APPEND)],
+            "passed",
+        ),
         "a dynamic overwrite again": ([failed(**DYNAMIC)], [landed(**DYNAMIC)], "passed"),
         "a new table": ([failed(**OVERWRITE)], [landed(save_mode="error")], "passed"),
         "interrupted": ([lambda: run("unknown", **OVERWRITE)], [landed(**APPEND)], "ERROR"),

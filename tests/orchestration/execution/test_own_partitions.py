@@ -43,7 +43,9 @@ def delete(*where):
     )
 
 
-def verdict(shop, writes, partitions=DAILY, key=DAY, keys=("day",), column=None, **output):
+def verdict(
+    shop, writes, partitions=DAILY, key=DAY, keys=("day",), column=None, metadata=(), **output
+):
     """Run the asset, and return what its output check finds in the stored record."""
     fields = [{"name": each, "type": "string", "partitioned": True} for each in keys]
     schema = {"fields": [{"name": "id", "type": "long"}, *fields]}
@@ -55,7 +57,7 @@ def verdict(shop, writes, partitions=DAILY, key=DAY, keys=("day",), column=None,
             submit([with_target(write, columns=columns)])
         return dg.MaterializeResult()
 
-    metadata = {"partition_expr": column} if column else {}
+    metadata = dict(metadata) | ({"partition_expr": column} if column else {})
     shop.load(orders_that(body, partitions_def=partitions, metadata=metadata), contracts=held_to)
     which = {"tags": span(*key)} if isinstance(key, tuple) else {"partition_key": key}
     succeeded, status = shop.run(**which).success, shop.statuses()["output"]
@@ -200,3 +202,11 @@ def test_the_other_partitions_value_is_in_no_event(shop, column):
     logged = [dg.serialize_value(it) for run in runs for it in shop.instance.all_logs(run)]
     assert "OUTPUT_PARTITIONING_MISMATCH" in json.dumps(logged)
     assert "02-17" not in json.dumps(logged)
+
+
+@pytest.mark.parametrize("column", [None, "day"])
+def test_an_asset_may_say_that_it_replaces_other_partitions_but_not_all(shop, column):
+    said = {"column": column, "metadata": {"invaract/replaces_other_partitions": True}}
+    look_back = [overwrite("day=2026-01-04"), overwrite(f"day={DAY}")]
+    assert verdict(shop, look_back, **said) == "passed"
+    assert verdict(shop, [overwrite(keys=("day",))], **said) == "ERROR"
