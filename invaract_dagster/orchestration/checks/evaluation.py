@@ -29,6 +29,11 @@ from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made
 
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 
+_DAMAGE_UNKNOWN = (
+    "An earlier write may have left the asset incomplete: Dagster's storage failed to give the "
+    "list of unfinished writes. The run's log has the error. Execute the check again."
+)
+
 
 class _Attempts(NamedTuple):
     """The attempts that one set of results rests on."""
@@ -38,7 +43,8 @@ class _Attempts(NamedTuple):
     """Bad attempts that only a run with nothing to write has followed."""
     before_blocked: Sequence[Attempt]
     """Bad attempts that only blocked ones have followed."""
-    damage: Sequence[Damage]
+    damage: Sequence[Damage] | None
+    """None if the list of damage could not be read."""
     is_of_partitions: bool
 
 
@@ -97,7 +103,7 @@ class Evaluator:
             chosen = self._attempts_for(own, [partition])
             groups = (chosen.attempts, chosen.before_idle, chosen.before_blocked)
             content = tuple(tuple(each.content for each in group) for group in groups)
-            content += (tuple((it.run_id, it.timestamp) for it in chosen.damage),)
+            content += (tuple((it.run_id, it.timestamp) for it in chosen.damage or ()),)
             if content not in known:
                 findings = _findings(binding, chosen, names_partitions=False)
                 known[content] = [
@@ -126,10 +132,10 @@ class Evaluator:
 
     def _damage_to(
         self, partitions: Sequence[str | None], attempts: Sequence[Attempt]
-    ) -> list[Damage]:
+    ) -> list[Damage] | None:
         """Return the damage to these partitions, or to any, that these attempts do not tell of."""
         if not self._damage:
-            return []
+            return None if self._history.is_damage_unknown else []
         wanted, found = set(partitions), []
         told = {(it.record.run_id, it.partition) for it in attempts if _tells_of_damage(it)}
         for each in self._damage:
@@ -168,7 +174,9 @@ def _findings(binding: Binding, chosen: _Attempts, names_partitions: bool) -> Ch
         findings.problems += _not_verified_yet(f"{subject} has never been materialized")
     for attempt, partitions in _distinct(chosen.attempts):
         _add_attempt(binding, attempt, partitions, findings)
-    findings.problems += [_damaged(binding, each) for each in chosen.damage]
+    findings.problems += [_damaged(binding, each) for each in chosen.damage or ()]
+    if chosen.damage is None:
+        findings.problems.append(CheckFailure(Aspect.OUTPUT, _WARN, _DAMAGE_UNKNOWN))
     lead = "This run had nothing to write, and no good write has followed an earlier failure. "
     findings.problems += _standing_problems(binding, chosen.before_idle, lead)
     lead = "No good write has followed an earlier failure of this check. "

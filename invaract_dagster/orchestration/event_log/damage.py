@@ -9,6 +9,7 @@ reads for every asset. Events would add one to each good run, and have to be sea
 from __future__ import annotations
 
 import json
+import logging
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,8 +19,10 @@ from typing import Annotated
 
 import dagster as dg
 
+from invaract_dagster.errors import error_summary
 from invaract_dagster.writes.stored import AddedIn, Stored, UnreadableRecordError
 
+_log = logging.getLogger("invaract_dagster")
 _LIST = "invaract_damage"
 # PostgreSQL indexes no member of more than 2,700 bytes.
 _MOST_CHARACTERS_OF_PARTITIONS = 1_000
@@ -49,14 +52,18 @@ class Damage(Stored):
 
 
 class DamageList:
-    """The entries of an instance. Each has a text, by which it is removed."""
+    """The entries of an instance. Each has a text, by which it is removed.
+
+    A failure of the instance's storage is logged and not raised, since it must fail no user's step.
+    """
 
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self._instance = instance
+        self.could_not_be_read = False
 
     def by_asset(self) -> dict[dg.AssetKey, dict[str, Damage]]:
         found: dict[dg.AssetKey, dict[str, Damage]] = defaultdict(dict)
-        for text in self._instance.get_dynamic_partitions(_LIST):
+        for text in self._texts():
             with suppress(UnreadableRecordError):
                 damage = Damage.from_json(text.partition(" ")[2])
                 found[dg.AssetKey(damage.asset)][text] = damage
@@ -66,17 +73,38 @@ class DamageList:
         return self.by_asset().get(key, {})
 
     def replace(self, old: Iterable[str], new: Iterable[Damage]) -> list[str]:
-        """Add the new entries and return their texts. The old go last, in case of a kill."""
+        """Add the new entries, and then remove the old ones, in case of a kill between the two.
+
+        Return the texts of the new entries, and of any old ones that could not be removed.
+        """
         texts = [
             _text(damage.model_copy(update={"partitions": partitions}))
             for damage in new
             for partitions in _short_lists(damage.partitions)
         ]
-        if texts:
-            self._instance.add_dynamic_partitions(_LIST, texts)
-        for text in old:
-            self._instance.delete_dynamic_partition(_LIST, text)
-        return texts
+        left = list(old)
+        try:
+            if texts:
+                self._instance.add_dynamic_partitions(_LIST, texts)
+            while left:
+                self._instance.delete_dynamic_partition(_LIST, left[-1])
+                left.pop()
+        except Exception as error:
+            _warn("changed, so a check may be wrong about whether this write finished", error)
+        return [*left, *texts]
+
+    def _texts(self) -> Sequence[str]:
+        try:
+            return self._instance.get_dynamic_partitions(_LIST)
+        except Exception as error:
+            self.could_not_be_read = True
+            _warn("read", error)
+            return ()
+
+
+def _warn(problem: str, error: Exception) -> None:
+    reason = error_summary(error)
+    _log.warning("The dynamic partitions '%s' could not be %s. %s", _LIST, problem, reason)
 
 
 def _text(damage: Damage) -> str:

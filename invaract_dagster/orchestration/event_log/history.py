@@ -30,6 +30,7 @@ class History:
     def __init__(self, instance: dg.DagsterInstance) -> None:
         self.instance = instance
         self._ranges = RangeReader(instance)
+        self._damage_list = DamageList(instance)
         self._preloaded: set[dg.AssetKey] = set()
         self._materializations: dict[dg.AssetKey, dg.EventLogRecord | None] = {}
         self._observed: tuple[dict[dg.AssetKey | None, int], int] | None = None
@@ -68,12 +69,17 @@ class History:
                 found.append(each.model_copy(update={"partitions": existing}))
         return found
 
+    @property
+    def is_damage_unknown(self) -> bool:
+        """Whether `damage` found none only because the instance failed to give the list."""
+        return not self._damage and self._damage_list.could_not_be_read
+
     def is_being_replaced(self, binding: Binding) -> bool:
         return any(not each.step_has_ended for each in self.damage(binding))
 
     @cached_property
     def _damage(self) -> dict[dg.AssetKey, list[Damage]]:
-        listed = DamageList(self.instance).by_asset()
+        listed = self._damage_list.by_asset()
         entries = (each for of_asset in listed.values() for each in of_asset.values())
         open_runs = {each.run_id for each in entries if not each.step_has_ended}
         running = internals.unfinished_runs(self.instance, open_runs)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Sequence
 
 from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.orchestration.event_log.damage import Damage, DamageList, Extent
@@ -15,10 +16,14 @@ _LONGEST_CHANGE = 150
 
 
 class DamageTracker:
-    """At each moment, the list says what the asset would have lost if the step were killed."""
+    """At each moment, the list says what the asset would have lost if the step were killed.
 
-    def __init__(self, step: Step, asset: AssetWrites) -> None:
+    `partitions` are those at stake, if they are not the ones that the step is for.
+    """
+
+    def __init__(self, step: Step, asset: AssetWrites, partitions: Sequence[str] = ()) -> None:
         self._step, self._asset = step, asset
+        self._partitions = partitions or asset.partitions
         self._list = DamageList(step.instance)
         self._own: list[str] = []
         self._lost = Extent.NONE
@@ -26,6 +31,8 @@ class DamageTracker:
         self._earlier: dict[str, Damage] = {}
         """The entries that were there when the write began. It cannot mend any later ones."""
         self._is_closed = False
+        self.changed_partitions: set[str | None] = set()
+        """The partitions that the step has left damaged, or has mended."""
         self._lock = threading.RLock()
 
     def open(self) -> None:
@@ -61,7 +68,7 @@ class DamageTracker:
     def after_write(self) -> None:
         """Note that less is at stake. A range has many entries, so its step leaves them be."""
         with self._lock:
-            may_shrink = self._own and self._lost and len(self._asset.partitions) == 1
+            may_shrink = self._own and self._lost and len(self._partitions) == 1
             if may_shrink and (lost := self._asset.lost(step_failed=True)) < self._lost:
                 self._list_own(lost)
 
@@ -79,13 +86,14 @@ class DamageTracker:
             if self._change and (lost or (may_have_unseen_writes and self._own)):
                 self._list_own(lost)
                 self._own = []
+                self.changed_partitions.update(self._partitions)
             self._mend()
             self._own = self._list.replace(self._own, [])
 
     def _list_own(self, lost: Extent) -> None:
         damage = Damage(
             asset=tuple(self._asset.binding.key.path),
-            partitions=tuple(self._asset.partitions),
+            partitions=tuple(self._partitions),
             run_id=self._step.run_id,
             step_key=self._step.key,
             timestamp=time.time(),
@@ -98,7 +106,7 @@ class DamageTracker:
     def _mend(self) -> None:
         if not self._earlier or (replaced := self._asset.replaced) is None:
             return
-        written = set(self._asset.partitions) - self._asset.idle_partitions
+        written = set(self._partitions) - self._asset.idle_partitions
         # Another step may have mended other partitions of the same entries since.
         began = {(it.run_id, it.step_key, it.timestamp) for it in self._earlier.values()}
         for text, each in self._list.of(self._asset.binding.key).items():
@@ -106,3 +114,4 @@ class DamageTracker:
             if is_earlier and each.lost <= replaced and not written.isdisjoint(each.partitions):
                 rest = tuple(it for it in each.partitions if it not in written)
                 self._list.replace([text], [each.model_copy(update={"partitions": rest})])
+                self.changed_partitions.update(written.intersection(each.partitions))

@@ -11,6 +11,7 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import error_summary, is_interrupt
 from invaract_dagster.guard import Guard, GuardSettings
@@ -152,7 +153,8 @@ class OtherWriters:
         for binding in declared_datasets(self._graph).bound_to(report.contract.id, report.output):
             if binding.key not in self._written:
                 asset = AssetWrites(binding, self._partitions_of(binding))
-                self._written[binding.key] = asset, DamageTracker(self._step, asset)
+                at_stake = self._partitions_replaced(asset, report)
+                self._written[binding.key] = asset, DamageTracker(self._step, asset, at_stake)
             asset, damage = self._written[binding.key]
             asset.changes.append(report)
             damage.before_write(report)
@@ -162,6 +164,14 @@ class OtherWriters:
         definitions = [spec.partitions_def for spec in self._step.selected_specs]
         is_alike = binding.partitions_def in definitions
         return self._step.partitions_of(binding.partitions_def if is_alike else None)
+
+    def _partitions_replaced(self, asset: AssetWrites, report: Report) -> list[str]:
+        """Return all of the asset's partitions, if a step that is for none of them replaces all."""
+        write = report.write
+        is_whole = write.replaces_all_at_target and not is_pattern(write.target.location)
+        if not (is_whole and asset.binding.partitions_def) or any(asset.partitions):
+            return []
+        return sorted(self._step.instance.get_materialized_partitions(asset.binding.key))
 
     def _fail_if_refused(self) -> None:
         """Fail the step with the first refusal, whatever its code did with the error."""
@@ -185,7 +195,7 @@ class OtherWriters:
             damage.close(step_failed=True)
             checked = asset.binding.key in declared_datasets(self._graph).materializable
             if is_observed and checked and not active_sandbox():
-                partitions = list(filter(None, asset.partitions))
+                partitions = sorted(filter(None, {*asset.partitions, *damage.changed_partitions}))
                 show_standing_results(self._step.instance, [AssetToShow(asset.binding, partitions)])
 
     def _observe(self, asset: AssetWrites, failed: bool) -> bool:

@@ -139,3 +139,39 @@ def test_a_siblings_refusal_does_not_hide_an_assets_own(shop, run_both):
     run_both(refunds=bad_write)
     run_both(orders=bad_write)
     assert shown_status(shop.instance, "refunds") == "ERROR"
+
+
+@pytest.mark.parametrize(
+    ("broken", "status"),
+    [
+        ("add_dynamic_partitions", "passed"),
+        ("get_dynamic_partitions", "WARN"),
+        ("delete_dynamic_partition", "WARN"),
+    ],
+)
+def test_a_storage_that_cannot_keep_the_list_fails_no_step(shop, monkeypatch, broken, status):
+    monkeypatch.setattr(type(shop.instance.event_log_storage), broken, lambda *_, **__: crash())
+    assert shop.load(script(landed(**OVERWRITE))).run().success
+    assert (shop.materialized, shop.statuses()["output"]) == (["orders"], status)
+    logs = shop.instance.all_logs(shop.last.run_id)
+    assert any("'invaract_damage' could not be" in each.user_message for each in logs)
+
+
+def test_a_failed_compaction_by_another_asset_damages_every_partition(shop):
+    days = dg.StaticPartitionsDefinition(["d1", "d2"])
+
+    def run_beside(compact, selection, **which):
+        compaction = dg.asset(lambda: compact() and None, name="compaction")
+        daily = script(landed(**DYNAMIC), partitions_def=days)
+        return shop.load(daily, compaction).run([selection], **which).success
+
+    whole = {**OVERWRITE, "partition_overwrite_mode": "static"}
+    for day in ("d1", "d2"):
+        assert run_beside(None, "orders", partition_key=day)
+    run_beside(failed(**whole), "compaction")
+    assert shown_status(shop.instance, partition="d1") == "ERROR"
+    assert run_beside(None, "orders", partition_key="d2")
+    shown = [shown_status(shop.instance, partition=each) for each in (None, "d1", "d2")]
+    assert shown == ["ERROR", "ERROR", "passed"]
+    assert run_beside(landed(**whole), "compaction")
+    assert [shown_status(shop.instance, partition=it) for it in (None, "d1")] == ["passed"] * 2
