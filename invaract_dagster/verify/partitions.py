@@ -80,12 +80,14 @@ def own_partition_findings(context: CheckContext, output: DatasetPair) -> Iterat
             "this one creates the table"
         )
     else:
+        lacks_keys = write.save_mode == "overwrite" and write.partition_keys == ()
+        lead = "It has no partition keys, which a dynamic overwrite needs. " if lacks_keys else ""
         yield output.violation(
             ViolationType.OUTPUT_PARTITIONING_MISMATCH,
             f"the run is for some partitions of {output.subject}, "
             f"but this {_action(context)} removes the rows of all of them",
-            f"{_WRITE_OWN_PARTITION} If each run is meant to replace the whole output, declare "
-            "`partitionOverwriteMode: static`.",
+            f"{lead}{_WRITE_OWN_PARTITION} If each run is meant to replace the whole output, "
+            "declare `partitionOverwriteMode: static`.",
             at=("partitionOverwriteMode",),
             expected="dynamic",
             actual="static",

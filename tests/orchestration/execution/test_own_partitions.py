@@ -97,6 +97,11 @@ def test_what_counts_as_the_whole_output(shop, write, arguments, status):
     assert verdict(shop, [write], **arguments) == status
 
 
+def test_the_fix_for_an_unpartitioned_table_is_not_only_a_dynamic_overwrite(shop):
+    assert verdict(shop, [overwrite(mode="dynamic")], keys=(), column="id") == "ERROR"
+    assert "It has no partition keys" in shop.evaluations()["output"].description
+
+
 @cases(
     "partitions, key, own, other",
     {
