@@ -1,4 +1,4 @@
-"""Patches `Pipeline.run` to verify each pipeline, whatever the runner, and records how it ended."""
+"""Patches Beam to verify each pipeline, whatever the runner, and records how it ended."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import sys
 import time
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from apache_beam import Pipeline, __version__
-from apache_beam.runners.runner import PipelineState
+from apache_beam.runners.runner import PipelineRunner, PipelineState
 
 from invaract_dagster.beam.pipelines import engine_of, writes_of
 from invaract_dagster.errors import is_interrupt
@@ -25,19 +26,26 @@ _BEAM = f"Apache Beam {__version__}"
 
 class BeamHooks:
     def __init__(self) -> None:
-        self._patches = Patches(_BEAM, [Patch(Pipeline, "run", ("self",), self._run)])
+        run = Patch(Pipeline, "run", ("self",), self._run)
+        # Each runner has its own `run_pipeline`, and its class may be imported only later.
+        look_up = Patch(PipelineRunner, "__getattribute__", (), self._attribute_of_runner)
+        self._patches = Patches(_BEAM, [run, look_up])
         self._running: list[_RunningPipeline] = []
 
     def install(self) -> None:
         self._patches.install()
 
     def uninstall(self) -> None:
-        """Remove the patch, and read the state of each pipeline that the job did not wait for."""
+        """Remove the patches, and read the state of each pipeline that the job did not wait for."""
         self._patches.uninstall()
         running, self._running = self._running, []
         if not is_interrupt(sys.exc_info()[1]):
             for each in running:
                 each.read_state()
+
+    def _attribute_of_runner(self, original: Function, runner: Any, name: str) -> Any:
+        found = original(runner, name)
+        return partial(self._run, found) if name == "run_pipeline" else found
 
     def _run(self, original: Function, pipeline: Any, *arguments: Any, **keywords: Any) -> Any:
         if _is_running.get():

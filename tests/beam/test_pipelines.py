@@ -18,6 +18,7 @@ from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Recorder
 from invaract_dagster.policy import parse_policy
 from tests.support.beam import ID, parquet_folder, pipeline, refusal, run, verified
+from tests.support.spark import refused
 from tests.support.writes import CAL, ORDERS, contract, types_of
 
 
@@ -210,3 +211,16 @@ def test_a_pipeline_lands_or_fails_as_a_whole(lake):
         with pytest.raises(Exception, match="division"), pipeline() as it:
             build(it, lambda row: {"id": 1 // 0})
     assert [each.landed for each in guard.reports] == [True, False]
+
+
+def test_a_pipeline_that_is_given_straight_to_its_runner_is_verified(lake):
+    def run_directly(output):
+        with enforce(contract([ORDERS], location=str(lake.root / "out"))) as guard:
+            built = pipeline()
+            lake.read(built) | lake.write(output)
+            built.runner.run_pipeline(built, built.options).wait_until_finish()
+        return guard.reports
+
+    assert types_of(refused(lambda: run_directly("other"))) == ["OUTPUT_LOCATION_MISMATCH"]
+    assert [report.landed for report in run_directly("out")] == [True]
+    assert lake.written() == ["out"]
