@@ -192,9 +192,15 @@ class Replacement:
         return all(keeps_table(write) for write, _ in self.steps)
 
     @property
+    def may_be_whole_job(self) -> bool:
+        """Whether each removal is of a kind that a job may end with, as an erasure does."""
+        return all(is_also_a_result(write) for write, _ in self.steps)
+
+    @property
     def is_result(self) -> bool:
-        """Whether the job may mean to write no more, as when it removes some rows after a load."""
-        return self.is_published or (self.follows_load and not self.is_whole)
+        """Whether the job may mean to write no more, so that only a write to it can undo it."""
+        is_cleanup = self.follows_load and not self.is_whole
+        return self.may_be_whole_job or is_cleanup or self.is_published
 
     @property
     def undone(self) -> list[WriteOutcome]:
@@ -342,12 +348,12 @@ class Backups:
         """Return whether the job has ended, by an error or after a refusal, before it was done."""
         # A job that cleans up after a refusal means to drop its new table, not the old one.
         was_refused = any(holds_same_rows(it, replacement.table) for it in self._ever_restored)
-        cleans_up = was_refused and not all(is_also_a_result(it) for it, _ in replacement.steps)
+        cleans_up = was_refused and not replacement.may_be_whole_job
         if (cleans_up or replacement.is_restore_deferred) and not replacement.was_written:
             return True
         if error is replacement.handled_error or not _is_failure(error):
             return False
-        # Rows that the job has moved or superseded would be there twice if they came back.
+        # Rows that the job has moved would be there twice, and those it has erased must stay gone.
         is_final = replacement.was_copied or replacement.is_result
         return is_interrupt(error) or replacement.has_failed_write or not is_final
 
@@ -358,8 +364,7 @@ class Backups:
 
     def _note_removal(self, new: Replacement, write: ObservedWrite, outcome: WriteOutcome) -> None:
         found = next((it for it in self._pending if holds_same_rows(it.table, new.table)), None)
-        is_superseded = found and found.is_refilled and (removes_all(write) or not found.is_whole)
-        if found and (is_superseded or found.is_lost):
+        if found and (found.is_lost or _is_finished_before(found, write)):
             self._discard(found)
             found = None
         replacement = found or new
@@ -466,6 +471,13 @@ def _discard_backups(replacement: Replacement) -> None:
             name, kind = replacement.table.location, type(error).__name__
             text = f"could not delete the old rows of {name}, {backup.place} ({kind})"
             _log.warning("%s", printable(text))
+
+
+def _is_finished_before(replacement: Replacement, removal: ObservedWrite) -> bool:
+    """Return whether a further removal starts afresh, so that undoing it spares the earlier."""
+    if replacement.is_refilled:
+        return removes_all(removal) or not replacement.is_whole
+    return replacement.may_be_whole_job and not replacement.is_whole and removes_all(removal)
 
 
 def _reason_to_leave(replacement: Replacement) -> str | None:
@@ -587,9 +599,14 @@ def _depends_on(replacement: Replacement, refused: Sequence[ObservedWrite]) -> b
     One that was refilled is complete unless they were to add to it.
     """
     own = [each for each in refused if _is_to(replacement.table, each)]
-    if replacement.is_lost or (replacement.is_result and not own):
+    if replacement.is_lost or (replacement.is_result and not any(map(_may_refill, own))):
         return False
     return any(map(_adds_rows, own)) or not _holds_new_rows(replacement)
+
+
+def _may_refill(write: ObservedWrite) -> bool:
+    """Return whether it can bring new rows, as an UPDATE, an ALTER or a further removal cannot."""
+    return write.lands_rows and write.operation != "update" and not is_removal(write)
 
 
 def _adds_rows(write: ObservedWrite) -> bool:

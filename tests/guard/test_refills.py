@@ -1,6 +1,9 @@
 """Which removals a refusal or an error undoes, whatever the engine."""
 
+import sys
 from contextlib import suppress
+
+import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard, submit
@@ -16,16 +19,19 @@ from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.writes import cases, contract
 
 ELSEWHERE = ObservedDataset(table=("main", "gold", "other"), columns=())
+OTHER_OUTPUT = ObservedDataset(table=("main", "gold", "items"), columns=())
 DROP = {"operation": "drop"}
+DROP_PARTITION = DROP | {"row_change": RowChange(has_condition=True)}
 DELETE = {"operation": "delete", "row_change": RowChange(has_condition=True)}
 WRITE = {"save_mode": "overwrite", "partition_overwrite_mode": "static"}
 APPEND, EMPTY = {"save_mode": "append"}, {"is_empty": True}
 BAD = {"unverifiable": UnverifiableReason(reason="", remediation="")}
+FAILS = {"outcome": "failed"}
 ERROR = None
 BACK, GONE = "restored", "discarded"
 
 
-def fates_of_backups(steps):
+def fates_of_backups(steps, at_end=lambda: None):
     """Run a job that catches each refusal, and return what became of each backup in turn."""
     fates = []
 
@@ -36,19 +42,23 @@ def fates_of_backups(steps):
         def discard(self):
             fates.append(GONE)
 
-    mode = {"saveMode": "overwrite"} if DROP in steps else {}
+    mode = {"saveMode": "overwrite"} if DROP in steps or DROP_PARTITION in steps else {}
     target = ObservedDataset(table=("main", "gold", "orders"), columns=())
-    with suppress(ZeroDivisionError), Guard([contract([], location="gold.orders", **mode)]):
+    terms = [contract([], location="gold.orders", **mode), contract([], location="gold.items")]
+    with suppress(ZeroDivisionError), Guard(terms):
         for facts in steps:
             if facts is ERROR:
                 raise ZeroDivisionError
-            write = ObservedWrite(engine=Engine(name="python"), **{"target": target, **facts})
+            stated = {"target": target, **facts}
+            fails = stated.pop("outcome", None)
+            write = ObservedWrite(engine=Engine(name="python"), **stated)
             try:
                 with offering(Noted):
                     submit([write], outcome=(outcome := WriteOutcome()))
-                outcome.land()
+                (outcome.fail if fails else outcome.land)()
             except ContractViolationError:
                 assert write.unverifiable
+        at_end()
     return fates
 
 
@@ -60,19 +70,47 @@ def fates_of_backups(steps):
         "an empty new table": ([DROP, WRITE | EMPTY, APPEND | BAD], [BACK]),
         "only a delete": ([DELETE], [GONE]),
         "a refused reload": ([DELETE, APPEND | BAD], [BACK]),
-        "a failed reload": ([DELETE, ERROR], [BACK]),
+        "a failed reload": ([DELETE, APPEND | FAILS, ERROR], [BACK]),
+        "an erasure, then an error": ([DELETE, ERROR], [GONE]),
+        "an erasure, then a stray write": ([DELETE, BAD | {"target": ELSEWHERE}], [GONE]),
+        "an erasure, then another output": ([DELETE, BAD | {"target": OTHER_OUTPUT}], [GONE]),
+        "an erasure, then a failure elsewhere": (
+            [DELETE, APPEND | FAILS | {"target": OTHER_OUTPUT}, ERROR],
+            [GONE],
+        ),
+        "an erasure, then a refused one": ([DELETE, DELETE | BAD], [GONE]),
+        "an erasure, then a refused update": ([DELETE, BAD | {"operation": "update"}], [GONE]),
+        "an erasure, then a drop and an error": ([DELETE, DROP, ERROR], [GONE, BACK]),
+        "a drop, then an error": ([DROP, ERROR], [BACK]),
+        "a drop, then another output": ([DROP, BAD | {"target": OTHER_OUTPUT}], [BACK]),
         "a reload, then an error": ([DELETE, APPEND, ERROR], [GONE]),
         "a reload, then a refused append": ([DELETE, APPEND, APPEND | BAD], []),
         "the second day is refused": ([DELETE, APPEND, DELETE, APPEND | BAD], [GONE, BACK]),
         "the first day is empty": ([DELETE, APPEND | EMPTY, DELETE, APPEND | BAD], [GONE, BACK]),
         "the first day is refused": ([DELETE, APPEND | BAD, DELETE, APPEND], [BACK, GONE]),
         "a purge after a refusal": ([DELETE, APPEND | BAD, DELETE], [BACK, GONE]),
-        "a cleanup, then an error": ([APPEND, DELETE, ERROR], [GONE]),
-        "a cleanup, then a stray write": ([APPEND, DELETE, BAD | {"target": ELSEWHERE}], [GONE]),
+        "a dropped partition, then an error": ([DROP_PARTITION, ERROR], [BACK]),
+        "a cleanup, then an error": ([WRITE, DROP_PARTITION, ERROR], [GONE]),
         "a load, then a refused reload": ([APPEND, DELETE, APPEND | BAD], [BACK]),
         "only an empty overwrite": ([WRITE | EMPTY], [GONE]),
+        "an empty overwrite, then an error": ([WRITE | EMPTY, ERROR], [GONE]),
+        "an empty overwrite, then another output": (
+            [WRITE | EMPTY, BAD | {"target": OTHER_OUTPUT}],
+            [GONE],
+        ),
+        "an empty overwrite, then a failure": ([WRITE | EMPTY, APPEND | FAILS, ERROR], [BACK]),
         "an empty overwrite as a truncation": ([WRITE | EMPTY, APPEND | BAD], [BACK]),
     },
 )
 def test_the_old_rows_come_back_only_if_the_job_has_not_replaced_them(steps, fates):
     assert fates_of_backups(steps) == fates
+
+
+@pytest.mark.parametrize(("is_notebook", "fate"), [(False, BACK), (True, GONE)])
+def test_the_last_error_ends_a_script_but_not_a_notebook(monkeypatch, is_notebook, fate):
+    def leave_an_error():
+        monkeypatch.setattr(sys, "last_value", ZeroDivisionError(), raising=False)
+
+    if is_notebook:
+        monkeypatch.setattr(sys, "ps1", "In : ", raising=False)
+    assert fates_of_backups([DROP], at_end=leave_an_error) == [fate]

@@ -243,7 +243,13 @@ def test_an_overwrite_with_no_rows_is_undone_like_a_truncation(job, table):
     assert (job.rows(), job.backups()) == (NEW, [])
 
 
-def test_so_is_a_save_as_table_with_no_rows(job):
+def test_but_an_error_elsewhere_does_not_undo_it(job):
+    with pytest.raises(ZeroDivisionError):
+        job.create().ended_by(ZeroDivisionError, "INSERT OVERWRITE {t} {rows} LIMIT 0")
+    assert (job.rows(), job.backups()) == ([], [])
+
+
+def test_a_save_as_table_with_no_rows_is_undone_too(job):
     before = job.create(MANAGED).definition()
     with job.guard():
         job.run(GOOD).limit(0).write.saveAsTable(job.name, mode="overwrite")
@@ -358,7 +364,7 @@ def test_an_asset_that_was_materialized_empty_stays_so_when_its_op_fails(job):
 
     @dg.multi_asset(specs=[dg.AssetSpec(job.terms.outputs[0].name)])
     def tables():
-        job.run("INSERT OVERWRITE {t} {rows} LIMIT 0")
+        job.run(TRUNCATE)
         yield dg.MaterializeResult()
         raise ZeroDivisionError
 
