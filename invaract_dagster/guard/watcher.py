@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import InvaractError
@@ -69,6 +69,15 @@ _table_queries: ContextVar[QueryOfTable | None] = ContextVar("invaract_tables", 
 _verified_folder: ContextVar[str | None] = ContextVar("invaract_verified_folder", default=None)
 
 
+class _Removal(NamedTuple):
+    """A statement of the job's that has removed rows from a table."""
+
+    table: ObservedDataset
+    is_whole: bool
+    is_overwrite: bool = False
+    """Whether it is an empty overwrite, which has itself been verified for how much it replaces."""
+
+
 class EngineHooks(Protocol):
     """The hooks that make one engine call `submit` before it writes."""
 
@@ -97,8 +106,7 @@ class Watcher(ABC):
         self._fetched_names = NameOrigins()
         self._scratch = ScratchTracker()
         self._branches = BranchWrites()
-        # Each table that rows were removed from, and whether that was all of them.
-        self._emptied: list[tuple[ObservedDataset, bool]] = []
+        self._emptied: list[_Removal] = []
         self._failures_by_target: Counter[object] = Counter()
         self._is_inherited = False
         self._is_unguarded = False
@@ -188,8 +196,7 @@ class Watcher(ABC):
                 if write.lands_rows:
                     self._count_failure((write.target.table, write.target.paths))
                 if is_removal(write):
-                    # An empty overwrite has itself been verified for how much it replaces.
-                    emptied = (write.target, removes_all(write) and not write.save_mode)
+                    emptied = _Removal(write.target, removes_all(write), bool(write.save_mode))
                     self._emptied.append(emptied)
                     self._if_it_fails(partial(self._forget_emptied, emptied))
 
@@ -227,12 +234,12 @@ class Watcher(ABC):
         retries = self._failures_by_target[write.target.table, write.target.paths]
         return write.model_copy(update={"retries": retries}) if retries else write
 
-    def _forget_emptied(self, emptied: tuple[ObservedDataset, bool]) -> None:
+    def _forget_emptied(self, emptied: _Removal) -> None:
         self._emptied = [each for each in self._emptied if each is not emptied]
 
     def _forget_removals(self, table: ObservedDataset) -> None:
         with self._state:
-            self._emptied = [it for it in self._emptied if not is_same_place(it[0], table)]
+            self._emptied = [it for it in self._emptied if not is_same_place(it.table, table)]
 
     def _if_it_fails(self, correct: Callable[[], None]) -> None:
         """Correct what was just remembered of the submitted statement, should it fail."""
@@ -280,7 +287,7 @@ class Watcher(ABC):
             entry = self._scratch.entry_of(rename.source)
             if entry and entry.backup_of and is_same_place(entry.backup_of, rename.target):
                 # The old table goes back under its old name, which undoes its removal.
-                undone = [it for it in self._emptied if is_same_place(it[0], rename.target)]
+                undone = [it for it in self._emptied if is_same_place(it.table, rename.target)]
                 self._emptied = [it for it in self._emptied if it not in undone]
                 self._if_it_fails(lambda: self._emptied.extend(undone))
                 self._once_it_has("landed", partial(self.note_restored, rename.target))
@@ -373,7 +380,7 @@ class Watcher(ABC):
 
     def note_absent_table_dropped(self, table: ObservedDataset) -> None:
         with self._state:
-            self._emptied.append((table, True))
+            self._emptied.append(_Removal(table, is_whole=True))
 
     def _describe_driver_reads(self) -> None:
         while self._deferred_reads:
@@ -401,12 +408,14 @@ class Watcher(ABC):
             return unverified(write, error)
 
     def _as_refill(self, write: ObservedWrite) -> ObservedWrite:
-        """Return the write as an overwrite if the job has emptied its table before it."""
-        wholly = [is_all for table, is_all in self._emptied if holds_same_rows(table, write.target)]
-        if not (write.save_mode and wholly):
+        """Return the write as an overwrite of what the job has removed from its table before."""
+        removals = [it for it in self._emptied if holds_same_rows(it.table, write.target)]
+        if not (write.save_mode and removals):
             return write
         update: dict[str, object] = {"save_mode": "overwrite"}
-        if any(wholly) and write.save_mode == "overwrite":
+        if write.save_mode != "overwrite":
+            update["is_selective_overwrite"] = not any(each.is_whole for each in removals)
+        elif any(each.is_whole and not each.is_overwrite for each in removals):
             update |= {"partition_overwrite_mode": "static", "is_selective_overwrite": False}
         return write.model_copy(update=update)
 

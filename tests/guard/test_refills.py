@@ -18,6 +18,7 @@ from invaract_dagster.writes.model import (
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.writes import cases, contract
 
+TARGET = ObservedDataset(table=("main", "gold", "orders"), columns=())
 ELSEWHERE = ObservedDataset(table=("main", "gold", "other"), columns=())
 OTHER_OUTPUT = ObservedDataset(table=("main", "gold", "items"), columns=())
 DROP = {"operation": "drop"}
@@ -43,13 +44,12 @@ def fates_of_backups(steps, at_end=lambda: None):
             fates.append(GONE)
 
     mode = {"saveMode": "overwrite"} if DROP in steps or DROP_PARTITION in steps else {}
-    target = ObservedDataset(table=("main", "gold", "orders"), columns=())
     terms = [contract([], location="gold.orders", **mode), contract([], location="gold.items")]
     with suppress(ZeroDivisionError), Guard(terms):
         for facts in steps:
             if facts is ERROR:
                 raise ZeroDivisionError
-            stated = {"target": target, **facts}
+            stated = {"target": TARGET, **facts}
             fails = stated.pop("outcome", None)
             write = ObservedWrite(engine=Engine(name="python"), **stated)
             try:
@@ -114,3 +114,20 @@ def test_the_last_error_ends_a_script_but_not_a_notebook(monkeypatch, is_noteboo
     if is_notebook:
         monkeypatch.setattr(sys, "ps1", "In : ", raising=False)
     assert fates_of_backups([DROP], at_end=leave_an_error) == [fate]
+
+
+@cases(
+    ("removal", "is_partial"),
+    {
+        "a delete": (DELETE, True),
+        "a dropped partition": (DROP_PARTITION, True),
+        "a drop": (DROP, False),
+        "an empty overwrite": (WRITE | EMPTY, False),
+    },
+)
+def test_an_append_replaces_only_as_much_as_the_job_has_removed(removal, is_partial):
+    with Guard([contract([], location="gold.orders", saveMode="overwrite")]) as guard:
+        for facts in (removal, APPEND):
+            submit([ObservedWrite(engine=Engine(name="python"), target=TARGET, **facts)])
+    append = guard.reports[-1].write
+    assert (append.save_mode, append.is_partial_overwrite) == ("overwrite", is_partial)

@@ -10,6 +10,9 @@ import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.spark import enforce
+from invaract_dagster.spark.backups.catalog import OwnCatalog, RemovalClauses
+from invaract_dagster.spark.backups.choice import BackupMaker
+from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite, RowChange
 from tests.support.spark import fields
 from tests.support.writes import ORDERS, cases, contract, types_of
 
@@ -155,6 +158,27 @@ def test_a_job_may_catch_the_refusal_and_try_the_write_again(job, steps):
         assert job.rows() == OLD
         job.run(steps[-1])
     assert (job.rows(), job.backups()) == (NEW, [])
+
+
+@pytest.mark.parametrize(("in_part", "rows_left"), [(False, []), (True, OLD)])
+def test_a_retry_truncates_only_a_table_that_the_job_had_emptied_whole(job, in_part, rows_left):
+    """A V2 DROP PARTITION shows no clauses. No catalog at hand has one, so it is described here."""
+
+    def rows(statement):
+        return [tuple(map(str, row)) for row in job.spark.sql(statement).collect()]
+
+    removal = ObservedWrite(
+        engine=Engine(name="spark"),
+        operation="truncate",
+        target=ObservedDataset(table=("spark_catalog", "default", job.create().name)),
+        row_change=RowChange(has_condition=True) if in_part else None,
+    )
+    catalog = OwnCatalog(rows, lambda _: True, lambda _: None, RemovalClauses)
+    backup = BackupMaker(catalog, lambda _: None, lambda remove: remove()).back_up(removal)
+    backup.discard()
+    if backup.repeat:
+        backup.repeat()
+    assert job.rows() == rows_left
 
 
 def test_a_refusal_takes_back_the_writes_that_had_begun_to_refill_the_table(job):
