@@ -177,6 +177,15 @@ def test_a_reload_keeps_its_finished_days_and_may_try_the_refused_one_again(tabl
     assert table.rows() == NEW_ROWS
 
 
+@any_spark
+@on(DELTA, ICEBERG)
+def test_an_erasure_outlasts_a_refusal_elsewhere_that_ends_the_job(table):
+    stray = "CREATE TABLE {t}_copy USING {using} AS TABLE orders"
+    with pytest.raises(ContractViolationError), table.create().guard():
+        run(table, [DELETE % 0, stray], GOOD)
+    assert table.rows() == OLD_ROWS[1:]
+
+
 @on(ICEBERG)
 def test_the_rows_that_a_merge_has_deleted_are_put_back(table):
     merge = "MERGE INTO {t} t USING orders s ON t.id = s.id WHEN MATCHED THEN DELETE"

@@ -1,11 +1,13 @@
 """Inserts into the session catalog's own tables: where columns land, and what is replaced."""
 
 import itertools
+from logging.handlers import BufferingHandler
 
 import pytest
 
 from invaract_dagster.spark import enforce
-from tests.support.spark import refused
+from tests.support.sessions import is_remote
+from tests.support.spark import refused, since
 from tests.support.writes import contract, types_of
 
 _numbers = itertools.count()
@@ -99,3 +101,18 @@ def test_a_declared_column_that_an_insert_leaves_null_is_missing(lake, table):
     rows = lake.sql("WITH o AS (TABLE orders) TABLE o")
     rows = rows.selectExpr("id", "NULL amt", "CAST(NULL AS string) note", "cust")
     assert report_of(lake, lambda: rows.write.insertInto(table), **output).passed
+
+
+@pytest.mark.parametrize(
+    "script",
+    [since("4.1", "BEGIN DECLARE s = 'INSERT INTO {} (id) VALUES (1)'; EXECUTE IMMEDIATE s; END")],
+)
+def test_a_correct_script_leaves_no_error_in_the_log(lake, table, script, monkeypatch):
+    if is_remote(lake.spark):
+        pytest.skip("a script is refused over Connect")
+    from pyspark.logger import PySparkLogger
+
+    logged = BufferingHandler(capacity=100)
+    monkeypatch.setattr(PySparkLogger.getLogger("SQLQueryContextLogger"), "handlers", [logged])
+    report_of(lake, lambda: lake.spark.sql(script.format(table)), inputs=[], location=table)
+    assert (lake.spark.table(table).count(), logged.buffer) == (1, [])

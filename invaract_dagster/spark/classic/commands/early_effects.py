@@ -1,7 +1,10 @@
 """Describes the changes that Spark 4 makes during analysis, before any check rule can run."""
 
+import logging
 import re
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import pyspark
@@ -92,10 +95,28 @@ def _iceberg_catalogs(session: Session) -> set[str]:
 def _value_of(session: Session, expression: str) -> str | None:
     """Return the text that an expression of literals and session variables has now."""
     try:
-        value: str | None = session.jvm.sql(f"SELECT string({expression})").head().getString(0)
+        with _errors_unlogged():
+            value: str | None = session.jvm.sql(f"SELECT string({expression})").head().getString(0)
     except (Py4JError, PySparkException):
         return None
     return value
+
+
+@contextmanager
+def _errors_unlogged() -> Iterator[None]:
+    """Keep the errors of this block's own queries out of the job's log, where PySpark puts each."""
+    from pyspark.logger import PySparkLogger  # It is new in Spark 4.
+
+    logger, thread = PySparkLogger.getLogger("SQLQueryContextLogger"), threading.get_ident()
+
+    def is_of_other_thread(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logger.addFilter(is_of_other_thread)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_of_other_thread)
 
 
 def _parsed(session: Session, statement: str) -> Jvm | None:
