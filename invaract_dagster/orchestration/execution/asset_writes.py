@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
 
 from invaract_dagster.contract.locations import is_pattern
-from invaract_dagster.guard.removals import is_removal, removes_all
 from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.event_log.attempts import Outcome
 from invaract_dagster.orchestration.event_log.damage import Extent
@@ -131,15 +129,7 @@ class AssetWrites:
         write = change.write
         is_partial = not write.empties_table if write.removes_rows else write.is_partial_overwrite
         is_part = is_partial or self.binding.partitions_def or is_pattern(write.target.location)
-        return Extent.SOME if is_part or self._refills_a_part(change) else Extent.ALL
-
-    def _refills_a_part(self, change: Report) -> bool:
-        """Return whether it is an append that counts as an overwrite only of some removed rows."""
-        if change.write.save_mode != "overwrite" or change.write.partition_overwrite_mode:
-            return False
-        earlier = takewhile(lambda each: each is not change, self.changes)
-        removals = [it.write for it in earlier if self.binding.owns(it) and is_removal(it.write)]
-        return bool(removals) and not any(map(removes_all, removals))
+        return Extent.SOME if is_part else Extent.ALL
 
     @property
     def _left_emptied(self) -> Extent:
