@@ -21,3 +21,23 @@ def without_full_collections() -> Iterator[None]:
         # If another thread had put them off already, that thread restores them.
         if thresholds[2] != _NEVER:
             gc.set_threshold(*thresholds)
+
+
+@contextmanager
+def as_long_lived() -> Iterator[None]:
+    """Put the objects that the block makes in the oldest generation, with no collection.
+
+    Definitions live as long as their process. Aged in the usual way, so many new objects would set
+    off a full collection as soon as the block ends.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        # Unfreezing would also release the objects that the program has frozen itself.
+        if not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()

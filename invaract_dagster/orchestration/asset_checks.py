@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -109,18 +110,19 @@ def build_contract_checks(
     subject = "the asset" if len(by_key) == 1 else f"{len(by_key)} assets"
     description = f"Checks {subject} against {first_few(references, _CONTRACTS_NAMED)}."
 
-    @dg.multi_asset_check(
-        name=checks_step_name(min(by_key)),
-        specs=specs,
-        description=escaped_lines(description),
-        can_subset=True,
-    )
     def contract_checks(context):  # type: ignore[no-untyped-def]
         for spec in internals.specs_in_job(context):
             # A later `govern` may have added to the settings.
             yield from run_checks(context, binding_of(spec) or by_key[spec.key])
 
-    return contract_checks
+    # Dagster asks for an op's signature many times as it loads, and this spares working it out.
+    contract_checks.__signature__ = inspect.signature(contract_checks)  # type: ignore[attr-defined]
+    return dg.multi_asset_check(
+        name=checks_step_name(min(by_key)),
+        specs=specs,
+        description=escaped_lines(description),
+        can_subset=True,
+    )(contract_checks)
 
 
 def checks_step_name(key: dg.AssetKey) -> str:

@@ -21,7 +21,7 @@ from invaract_dagster.events import SinkSources
 from invaract_dagster.guard import GuardSettings, Mode
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
-from invaract_dagster.memory import without_full_collections
+from invaract_dagster.memory import as_long_lived
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import build_contract_checks, check_specs
 from invaract_dagster.orchestration.binding.declared import UNBOUND_KEY, UnboundMark
@@ -62,7 +62,7 @@ class UnboundOutputWarning(UserWarning):
     """A contract declares an output that no asset is bound to, so it has no asset checks."""
 
 
-@without_full_collections()
+@as_long_lived()
 @takes_options
 def govern(
     defs: dg.Definitions,
