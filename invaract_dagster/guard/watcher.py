@@ -69,7 +69,7 @@ _table_queries: ContextVar[QueryOfTable | None] = ContextVar("invaract_tables", 
 _verified_folder: ContextVar[str | None] = ContextVar("invaract_verified_folder", default=None)
 
 
-class _Removal(NamedTuple):
+class _RemovedRows(NamedTuple):
     """A statement of the job's that has removed rows from a table."""
 
     table: ObservedDataset
@@ -106,7 +106,7 @@ class Watcher(ABC):
         self._fetched_names = NameOrigins()
         self._scratch = ScratchTracker()
         self._branches = BranchWrites()
-        self._emptied: list[_Removal] = []
+        self._emptied: list[_RemovedRows] = []
         self._failures_by_target: Counter[object] = Counter()
         self._is_inherited = False
         self._is_unguarded = False
@@ -196,7 +196,7 @@ class Watcher(ABC):
                 if write.lands_rows:
                     self._count_failure((write.target.table, write.target.paths))
                 if is_removal(write):
-                    emptied = _Removal(write.target, removes_all(write), bool(write.save_mode))
+                    emptied = _RemovedRows(write.target, removes_all(write), bool(write.save_mode))
                     self._emptied.append(emptied)
                     self._if_it_fails(partial(self._forget_emptied, emptied))
 
@@ -234,7 +234,7 @@ class Watcher(ABC):
         retries = self._failures_by_target[write.target.table, write.target.paths]
         return write.model_copy(update={"retries": retries}) if retries else write
 
-    def _forget_emptied(self, emptied: _Removal) -> None:
+    def _forget_emptied(self, emptied: _RemovedRows) -> None:
         self._emptied = [each for each in self._emptied if each is not emptied]
 
     def _forget_removals(self, table: ObservedDataset) -> None:
@@ -380,7 +380,7 @@ class Watcher(ABC):
 
     def note_absent_table_dropped(self, table: ObservedDataset) -> None:
         with self._state:
-            self._emptied.append(_Removal(table, is_whole=True))
+            self._emptied.append(_RemovedRows(table, is_whole=True))
 
     def _describe_driver_reads(self) -> None:
         while self._deferred_reads:

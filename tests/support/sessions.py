@@ -5,8 +5,7 @@ import warnings
 
 from pyspark.sql import SparkSession
 
-# The quick compiler alone gets a code cache of 48 MB, which a long run fills.
-_JVM_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xms1g"
+_JVM_OPTIONS = "-Xms1g"
 # Hadoop starts a process for nearly every file that it writes, and this way is the cheapest.
 _JVM_OPTIONS += " -Djdk.lang.Process.launchMechanism=vfork" if sys.platform == "linux" else ""
 INTERPRETED = {"spark.sql.codegen.factoryMode": "NO_CODEGEN"}
