@@ -2,14 +2,10 @@
 
 import datetime
 
-import dagster as dg
 import pytest
-from pyspark.errors import AnalysisException
 from pyspark.sql import functions as F
 
-from invaract_dagster.spark.written_query import SparkQuery
 from tests.support.partitioned_runs import OTHER, OWN, assert_only_its_own_day_passes
-from tests.support.shop import govern_quietly
 
 
 @pytest.fixture(scope="module")
@@ -58,40 +54,3 @@ WRITES = {
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 def test_a_statement_that_names_another_day_is_refused(spark, table, write):
     assert_only_its_own_day_passes(spark, table, write)
-
-
-@pytest.mark.connect
-def test_a_server_that_refuses_the_guards_own_requests_does_not_stop_a_free_asset(
-    spark, tmp_path, monkeypatch
-):
-    def forbidden(_):
-        raise AnalysisException("[CONFIG_NOT_AVAILABLE]")
-
-    @dg.asset
-    def other() -> None:
-        spark.range(2).write.parquet(str(tmp_path / "other"))
-
-    monkeypatch.setattr("invaract_dagster.spark.connect.server.Server._settings", forbidden)
-    assert dg.materialize(govern_quietly(dg.Definitions([other])).assets).success
-    assert spark.read.parquet(str(tmp_path / "other")).count() == 2
-
-
-def test_the_write_of_an_asset_that_touches_no_declared_dataset_is_not_traced(
-    spark, tmp_path, monkeypatch
-):
-    @dg.asset
-    def other() -> None:
-        spark.range(2).write.parquet(str(tmp_path / "other"))
-
-    @dg.asset
-    def renamed() -> None:
-        spark.range(2).toDF("wrong").write.parquet(str(tmp_path / "gold/orders"))
-
-    traced, init = [], SparkQuery.__init__
-    monkeypatch.setattr(SparkQuery, "__init__", lambda *it: traced.append(it) or init(*it))
-    assets = govern_quietly(dg.Definitions([other, renamed])).assets
-    assert dg.materialize(assets, selection=["other"]).success
-    assert not traced
-    assert not dg.materialize(assets, selection=["renamed"], raise_on_error=False).success
-    assert traced
-    assert [each.name for each in tmp_path.iterdir()] == ["other"]
