@@ -76,8 +76,8 @@ class Guard(Watcher):
         self.refusals: list[ContractViolationError] = []
         self.let_through: list[Report] = []
         """Every change that was allowed, with drops and truncates, however it then ended."""
-        self.on_verified: Callable[[Report], None] | None = None
-        """It is called with each report. Unlike `on_report`, it gets drops and truncates too."""
+        self.on_verified: list[Callable[[Report], None]] = []
+        """Each gets every report in turn. Unlike `on_report`, they get drops and truncates too."""
         self.on_ended: Callable[[Report], None] | None = None
         """It is called with each of those reports again, once the write has landed or failed."""
         self.was_interrupted = False
@@ -263,9 +263,9 @@ class Guard(Watcher):
                 ]
             of_writes = [each for each in verified if each.counts_as_write]
             self.reports += of_writes
-        if self.on_verified:
-            for report in verified:
-                self.on_verified(report)
+        for report in verified:
+            for listener in self.on_verified:
+                listener(report)
         self._start_runs(verified)
         for report in of_writes:
             self._announce(report)

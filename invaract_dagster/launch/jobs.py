@@ -192,7 +192,8 @@ class RecordingRun:
         self.watcher = guard
         self._job = job
         self._saver = saver
-        guard.on_verified = guard.on_ended = saver.save
+        guard.on_verified.append(saver.save)
+        guard.on_ended = saver.save
 
     def start(self) -> None:
         self._job.start()

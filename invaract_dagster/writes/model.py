@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 import pydantic
 
@@ -417,11 +417,7 @@ class ObservedWrite(Stored):
         return self._attached.query
 
     def with_query(self, query: WrittenQuery | None) -> ObservedWrite:
-        if query is self.query:
-            return self
-        copy = self.model_copy()
-        copy._attached = replace(self._attached, query=query)
-        return copy
+        return self if query is self.query else self._attaching(query=query)
 
     @property
     def selection(self) -> LazySelection | None:
@@ -429,11 +425,7 @@ class ObservedWrite(Stored):
         return self._attached.selection
 
     def with_selection(self, selection: LazySelection | None) -> ObservedWrite:
-        if selection is self.selection:
-            return self
-        copy = self.model_copy()
-        copy._attached = replace(self._attached, selection=selection)
-        return copy
+        return self if selection is self.selection else self._attaching(selection=selection)
 
     @property
     def owed_only_required_fields(self) -> bool:
@@ -441,8 +433,11 @@ class ObservedWrite(Stored):
         return self._attached.owed_only_required_fields
 
     def owing_only_required_fields(self) -> ObservedWrite:
+        return self._attaching(owed_only_required_fields=True)
+
+    def _attaching(self, **values: Any) -> ObservedWrite:
         copy = self.model_copy()
-        copy._attached = replace(self._attached, owed_only_required_fields=True)
+        copy._attached = replace(self._attached, **values)
         return copy
 
     @pydantic.model_validator(mode="after")

@@ -32,7 +32,7 @@ class Runs:
         self.clock += timedelta(days=after_days)
         saver = EvidenceSaver(str(self.folder), job)
         with Guard([terms], GuardSettings(mode=mode)) as guard:
-            guard.on_verified = saver.save
+            guard.on_verified.append(saver.save)
             try:
                 for label, facts in (it if isinstance(it, tuple) else (it, {}) for it in writes):
                     self.clock += timedelta(seconds=1)

@@ -77,7 +77,7 @@ def test_rows_that_are_lost_after_the_check_are_not_computed_again(spark, out):
             spark.sparkContext._jsc.sc().unpersistRDD(number, True)
 
     with checking(spark, out, N) as guard:
-        guard.on_verified = lose_rows
+        guard.on_verified.append(lose_rows)
         with pytest.raises(Exception, match="Checkpoint block"):
             spark.range(2).selectExpr("crc32(string(id)) n").write.parquet(out)
 

@@ -89,7 +89,7 @@ class OtherWriters:
         self._unsent: list[dg.DagsterEvent] = []
         self._run_log = RunLog(step)
         for guard in self._guards:
-            self._listen_to(guard)
+            guard.on_verified.append(self._note)
 
     def run(self, events: Events) -> Events:
         try:
@@ -134,20 +134,11 @@ class OtherWriters:
             lead = "A write of this step to a declared dataset may go unseen."
             self._step.log(logging.WARNING, f"{lead} {error_summary(error)}")
 
-    def _listen_to(self, guard: Guard) -> None:
-        earlier = guard.on_verified
-
-        def on_verified(report: Report) -> None:
-            if earlier:
-                earlier(report)
-            output = matching_output(report.contract, report.write.target)
-            if output and output.name == report.output and not report.blocked:
-                self._note(report)
-
-        guard.on_verified = on_verified
-
     def _note(self, report: Report) -> None:
         """Add a statement that is about to run to each other asset whose output it changes."""
+        output = matching_output(report.contract, report.write.target)
+        if report.blocked or not (output and output.name == report.output):
+            return
         if any(each.owns(report) for each in self._own_bindings):
             return  # Of the assets that share an output, each answers for its own runs.
         for binding in declared_datasets(self._graph).bound_to(report.contract.id, report.output):

@@ -27,7 +27,7 @@ from invaract_dagster.orchestration.execution.run_log import RunLog
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
-from invaract_dagster.orchestration.governance.shown import show_after_step, show_lint
+from invaract_dagster.orchestration.governance.shown import is_red, show_after_step, show_lint
 from invaract_dagster.orchestration.internals import Events, Step
 from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.text import printable, printable_lines
@@ -77,7 +77,8 @@ class GuardedStep:
         self.writes = StepWrites(assets, has_uncontracted_assets, step.identity)
         self._guard = self.writes.guard
         self._damage = {key: DamageTracker(step, asset) for key, asset in self._assets.items()}
-        self._track_damage()
+        self._guard.on_verified += [tracker.before_write for tracker in self._damage.values()]
+        self._guard.on_ended = self._after_write
         self._run_log = RunLog(step)
         self._remote_jobs: list[RemoteJob] = []
         self._recorded_jobs: set[RemoteJob] = set()
@@ -165,20 +166,9 @@ class GuardedStep:
                     tracker.before("write of a Pipes job")
         return job
 
-    def _track_damage(self) -> None:
-        assign_to_assets, trackers = self._guard.on_verified, self._damage.values()
-
-        def before_write(report: Report) -> None:
-            if assign_to_assets:
-                assign_to_assets(report)
-            for tracker in trackers:
-                tracker.before_write(report)
-
-        def after_write(_: Report) -> None:
-            for tracker in trackers:
-                tracker.after_write()
-
-        self._guard.on_verified, self._guard.on_ended = before_write, after_write
+    def _after_write(self, _: Report) -> None:
+        for tracker in self._damage.values():
+            tracker.after_write()
 
     def _writes_metadata(self, asset: AssetWrites) -> dict[str, Any]:
         reports = asset.reports
@@ -330,9 +320,7 @@ class GuardedStep:
             self._unsent.append(step.log_check(internals.as_evaluation(lint, target)))
             if not active_sandbox():
                 show_lint(step.instance, lint)
-        red = (each for each in results if not each.passed)
-        errors = (each for each in red if each.severity is dg.AssetCheckSeverity.ERROR)
-        reasons = (reason_in(each.description) for each in errors)
+        reasons = (reason_in(each.description) for each in filter(is_red, results))
         return list(dict.fromkeys(f"{key.to_user_string()}: {reason}" for reason in reasons))
 
     def _drain(self) -> Events:

@@ -41,7 +41,7 @@ class StepWrites(Orchestrator):
         settings = sorted((each.settings for each in bound), key=lambda each: each.mode == "warn")
         strictest = reduce(GuardSettings.adding, settings)
         self.guard = Guard(contracts, strictest, engines=available_engines(), orchestrator=self)
-        self.guard.on_verified = self._assign_to_assets
+        self.guard.on_verified.append(self._assign_to_assets)
         self.key_being_stored: dg.AssetKey | None = None
         """The asset whose value an IO manager is handling right now."""
         self.uncontracted_writes: list[ObservedWrite] = []

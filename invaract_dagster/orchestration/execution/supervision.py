@@ -39,17 +39,23 @@ def guard_bound_steps() -> None:
 
 def enforced_assets(step: Step) -> list[AssetWrites]:
     """Return an empty list of writes for each asset of the step whose contract is enforced."""
+    graph = location.graph_of_location(step) if _assets_with_no_contract(step) else None
     return [
-        AssetWrites(_for_step(binding, spec, step), step.partitions_of(spec.partitions_def))
+        AssetWrites(_for_step(binding, spec, step, graph), step.partitions_of(spec.partitions_def))
         for spec in step.selected_specs
         if (binding := binding_of(spec)) and binding.enforced
     ]
 
 
-def _for_step(binding: Binding, spec: dg.AssetSpec, step: Step) -> Binding:
-    """Add to an asset's settings its partitions in this run, and the inputs to protect."""
+def _for_step(
+    binding: Binding, spec: dg.AssetSpec, step: Step, graph: dg.AssetGraph | None
+) -> Binding:
+    """Add to an asset's settings its partitions in this run, and the inputs to protect.
+
+    `graph` is given if the step also has an asset with no contract, which may replace an input.
+    """
     config, protected = binding.config, []
-    if _assets_with_no_contract(step) and (graph := location.graph_of_location(step)):
+    if graph:
         declared, keys = declared_datasets(graph), [each.key for each in step.selected_specs]
         protected = [it for it in config.contract.inputs if not declared.may_replace(keys, it)]
     settings = replace(

@@ -211,10 +211,7 @@ def json_of(tree: Jvm) -> str:
     pieces_of_narrowed, pieces_of, next_piece = _functions(SparkContext._gateway)
     try:
         matcher = pieces_of_narrowed.apply(tree)
-    except (
-        Py4JJavaError,
-        PySparkException,
-    ):
+    except (Py4JJavaError, PySparkException):
         # A node may check its columns' types as it is copied.
         matcher = pieces_of.apply(tree)
     pieces = iter(partial(next_piece.apply, matcher), None)
