@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.contract.model import Dataset, Field
-from invaract_dagster.contract.types import DataType, Member, clashing_names, name_fold, parse_type
+from invaract_dagster.contract.types import (
+    CONTAINERS,
+    DataType,
+    Member,
+    clashing_names,
+    name_fold,
+    parse_type,
+)
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.spark.schema import to_spark_json
 
 if TYPE_CHECKING:
     from pyspark.sql.types import StructType
@@ -22,28 +32,14 @@ _BARE_DEFAULTS = {
     "struct": "struct<value:string>",
 }
 _HOLDING_STRUCTS = {"array": "array<struct>", "map": "map<string,struct>"}
-_SPARK_CLASSES = {
-    "string": "StringType",
-    "json": "StringType",
-    "boolean": "BooleanType",
-    "binary": "BinaryType",
-    "byte": "ByteType",
-    "short": "ShortType",
-    "integer": "IntegerType",
-    "long": "LongType",
-    "float": "FloatType",
-    "double": "DoubleType",
-    "decimal": "DecimalType",
-    "date": "DateType",
-    "time": "TimeType",
-    "timestamp": "TimestampType",
-    "timestamp_ntz": "TimestampNTZType",
-    "variant": "VariantType",
-}
-_INTERVAL_UNITS = {
-    "DayTimeIntervalType": ("day", "hour", "minute", "second"),
-    "YearMonthIntervalType": ("year", "month"),
-}
+_STAND_IN_SCALARS = {"json": "string", "time": "time(6)"}
+# PySpark also reads other types, such as `void`, which no file stores or no row is made for.
+_STORABLE = re.compile(
+    r"string|boolean|binary|byte|short|integer|long|float|double|date|timestamp(_ntz)?|variant"
+    r"|time\(\d+\)|decimal\((?P<precision>\d+),(?P<scale>\d+)\)"
+    r"|interval (year( to month)?|month|day( to (hour|minute|second))?"
+    r"|hour( to (minute|second))?|minute( to second)?|second)"
+)
 _MAX_PRECISION = 38
 
 
@@ -66,12 +62,13 @@ def promised_fields(
     by_producer, by_reader = _by_name(chain(*producers)), _by_name(asked)
     kept = []
     for field in fields:
-        theirs, own = (it.get(field.name.lower(), []) for it in (by_producer, by_reader))
-        if own or field.partitioned or all(it.must_be_written for it in theirs):
+        name = field.name.lower()
+        produced, read = by_producer.get(name, []), by_reader.get(name, [])
+        if read or field.partitioned or all(other.must_be_written for other in produced):
             members = promised_fields(
                 field.properties,
-                [it.properties for it in theirs],
-                [member for it in own for member in _declared_members(it)],
+                [other.properties for other in produced],
+                [member for other in read for member in _declared_members(other)],
             )
             kept.append(field.model_copy(update={"properties": members}))
     return tuple(kept)
@@ -85,12 +82,13 @@ def _by_name(fields: Iterable[Field]) -> dict[str, list[Field]]:
 
 
 def _union(declarations: Sequence[Sequence[Field]]) -> tuple[Field, ...]:
-    fold = name_fold(any(clashing_names(it.name for it in each) for each in declarations))
+    clashes = (clashing_names(field.name for field in fields) for fields in declarations)
+    fold = name_fold(any(clashes))
     merged: dict[str, Field] = {}
     for rank, fields in enumerate(declarations):
         for field in fields:
             if (name := fold(field.name)) in merged:
-                merged[name] = _merged(merged[name], field)
+                merged[name] = _merge_field(merged[name], field)
             elif rank:
                 unpartitioned = {"partitioned": False, "partition_key_position": None}
                 merged[name] = field.model_copy(update=unpartitioned)
@@ -99,20 +97,20 @@ def _union(declarations: Sequence[Sequence[Field]]) -> tuple[Field, ...]:
     return tuple(merged.values())
 
 
-def _merged(first: Field, later: Field) -> Field:
-    added = [it for it in later.constraints if it not in first.constraints]
+def _merge_field(first: Field, later: Field) -> Field:
+    added = [constraint for constraint in later.constraints if constraint not in first.constraints]
     update: dict[str, Any] = {
         "nullable": first.nullable and later.nullable,
         "constraints": (*first.constraints, *added),
     }
-    if (refined := _refined(first.data_type, later.data_type)) != first.data_type:
+    if (refined := _refine_type(first.data_type, later.data_type)) != first.data_type:
         update["type"] = refined.text(nullability=True)
     if (first.properties or later.properties) and first.data_type.name == later.data_type.name:
         update["properties"] = _union([_declared_members(first), _declared_members(later)])
     return first.model_copy(update=update)
 
 
-def _refined(first: DataType, later: DataType) -> DataType:
+def _refine_type(first: DataType, later: DataType) -> DataType:
     """Return the first type, with what the later one says where the first is silent."""
     if first.name != later.name:
         return first
@@ -122,7 +120,8 @@ def _refined(first: DataType, later: DataType) -> DataType:
         return first
     fields = _union([_as_fields(first.members), _as_fields(later.members)])
     return replace(
-        first, members=tuple(Member(it.name, it.data_type, it.nullable) for it in fields)
+        first,
+        members=tuple(Member(field.name, field.data_type, field.nullable) for field in fields),
     )
 
 
@@ -133,18 +132,18 @@ def _is_bare(data_type: DataType) -> bool:
 def _as_fields(members: Sequence[Member]) -> list[Field]:
     return [
         Field.model_construct(
-            name=it.name, type=it.type.text(nullability=True), nullable=it.nullable
+            name=member.name, type=member.type.text(nullability=True), nullable=member.nullable
         )
-        for it in members
+        for member in members
     ]
 
 
 def _declared_members(field: Field) -> tuple[Field, ...]:
     """Return the members of the field's innermost struct: those of its type, then `properties`."""
     spelled = _as_fields(field.data_type.innermost.members or ())
-    places = {it.name.lower(): place for place, it in enumerate(spelled)}
+    places = {member.name.lower(): place for place, member in enumerate(spelled)}
     members = _union([field.properties, spelled])
-    return tuple(sorted(members, key=lambda it: places.get(it.name.lower(), len(places))))
+    return tuple(sorted(members, key=lambda member: places.get(member.name.lower(), len(places))))
 
 
 def stored_type(field: Field) -> DataType:
@@ -169,49 +168,31 @@ def parts_of(field: Field) -> tuple[Field, ...]:
 
 def struct_type(fields: Sequence[Field]) -> StructType:
     """Return the Spark schema of the fields. It starts no JVM."""
-    return _struct(fields, "")
+    from pyspark.sql.types import StructType
+
+    members = tuple(_stored_member(field, field.name) for field in fields)
+    return StructType.fromJson(to_spark_json(DataType("struct", members=members)))
 
 
-def _struct(fields: Sequence[Field], prefix: str) -> StructType:
-    from pyspark.sql.types import StructField, StructType
-
-    return StructType(
-        [StructField(it.name, _spark_type(it, prefix + it.name), it.nullable) for it in fields]
-    )
-
-
-def _spark_type(field: Field, path: str) -> Any:
+def _stored_member(field: Field, path: str) -> Member:
+    """Return the field with its whole type. `path` names it in an error."""
     import pyspark
-    from pyspark.sql import types
+    from pyspark.sql.types import ArrayType
 
-    data_type, parts = stored_type(field), parts_of(field)
-    if data_type.name == "struct":
-        return _struct(parts, f"{path}.")
-    if parts:
-        container: Any = types.ArrayType if data_type.name == "array" else types.MapType
-        return container(*(_spark_type(it, path) for it in parts), parts[-1].nullable)
-    name, arguments = _spark_class(data_type)
-    if not hasattr(types, name):
-        raise ConfigurationError(
-            f"The field {path!r} has the type {data_type}, which Spark {pyspark.__version__} "
-            "cannot store. Declare it with one of Spark's types."
+    data_type = stored_type(field)
+    if data_type.name in CONTAINERS:
+        members = (
+            _stored_member(part, f"{path}.{part.name}" if data_type.name == "struct" else path)
+            for part in parts_of(field)
         )
-    return getattr(types, name)(*arguments)
-
-
-def _spark_class(data_type: DataType) -> tuple[str, list[int]]:
-    """Return the name of PySpark's class for a scalar type, or "", and its arguments."""
-    match data_type.name.split(), data_type.parameters:
-        case ["interval", *units], () if len(units) == 1 or units[1:-1] == ["to"]:
-            for name, known in _INTERVAL_UNITS.items():
-                if units[0] in known and units[-1] in known:
-                    first, last = known.index(units[0]), known.index(units[-1])
-                    return name if first <= last else "", [first, last]
-        case ["decimal"], (precision, scale):
-            if 0 <= int(scale) <= int(precision) <= _MAX_PRECISION:
-                return "DecimalType", [int(precision), int(scale)]
-        case ["time"], (precision,) if precision.isdecimal():
-            return "TimeType", [int(precision)]
-        case [name], ():
-            return _SPARK_CLASSES.get(name, ""), []
-    return "", []
+        return Member(field.name, replace(data_type, members=tuple(members)), field.nullable)
+    text = _STAND_IN_SCALARS.get(str(data_type), str(data_type))
+    found = _STORABLE.fullmatch(text)
+    if found and int(found["scale"] or 0) <= int(found["precision"] or 0) <= _MAX_PRECISION:
+        with suppress(ValueError):  # An older PySpark lacks some of these types.
+            ArrayType.fromJson({"elementType": text, "containsNull": True})
+            return Member(field.name, parse_type(text), field.nullable)
+    raise ConfigurationError(
+        f"The field {path!r} has the type {data_type}, which Spark {pyspark.__version__} "
+        "cannot store. Declare it with one of Spark's types."
+    )

@@ -1,5 +1,6 @@
-"""Converts Spark's JSON for schemas and types to columns and `DataType`s."""
+"""Converts between Spark's JSON for schemas and types, and columns and `DataType`s."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -17,11 +18,14 @@ def columns_of(schema: dict[str, Any]) -> tuple[Column, ...]:
 def data_type(spark_type: Any) -> DataType:
     match spark_type:
         case str(name):
-            return _named(name)
+            return _scalar_type(name)
         case []:  # how a plan's JSON spells a struct with no fields
             return DataType("struct", members=())
         case {"type": "struct", "fields": fields}:
-            members = (Member(it["name"], data_type(it["type"]), it["nullable"]) for it in fields)
+            members = (
+                Member(field["name"], data_type(field["type"]), field["nullable"])
+                for field in fields
+            )
             return DataType("struct", members=tuple(members))
         case {"type": "array", "elementType": element}:
             return DataType("array", members=(Member("element", data_type(element)),))
@@ -29,14 +33,40 @@ def data_type(spark_type: Any) -> DataType:
             entry = (Member("key", data_type(key)), Member("value", data_type(value)))
             return DataType("map", members=entry)
         case {"class": str(user_defined)} | {"pyClass": str(user_defined)}:
-            return _named(user_defined.rpartition(".")[2].removesuffix("UDT"))
-    return _named(str(spark_type["type"]))
+            return _scalar_type(user_defined.rpartition(".")[2].removesuffix("UDT"))
+    return _scalar_type(str(spark_type["type"]))
 
 
 @lru_cache(maxsize=1024)
-def _named(name: str) -> DataType:
+def _scalar_type(name: str) -> DataType:
     try:
         # A collation is spelled out for a lone column, and left out within a schema.
         return parse_type(name.partition(" collate ")[0])
     except TypeSyntaxError:
-        return DataType("".join(it if it.isalnum() else "_" for it in name.lower()) or "unknown")
+        return DataType(re.sub(r"\W", "_", name.lower()) or "unknown")
+
+
+def to_spark_json(type_: DataType) -> Any:
+    """Return Spark's JSON for a type. A scalar is its text, whether or not Spark has that type."""
+    match type_.name, type_.members:
+        case "struct", tuple(members):
+            return {"type": "struct", "fields": list(map(_field_json, members))}
+        case "array", (element,):
+            return {
+                "type": "array",
+                "elementType": to_spark_json(element.type),
+                "containsNull": element.nullable,
+            }
+        case "map", (key, value):
+            return {
+                "type": "map",
+                "keyType": to_spark_json(key.type),
+                "valueType": to_spark_json(value.type),
+                "valueContainsNull": value.nullable,
+            }
+    return str(type_)
+
+
+def _field_json(member: Member) -> dict[str, Any]:
+    field_type = to_spark_json(member.type)
+    return {"name": member.name, "type": field_type, "nullable": member.nullable, "metadata": {}}
