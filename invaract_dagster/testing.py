@@ -12,6 +12,16 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 from typing_extensions import Unpack
 
+from invaract_dagster.check.sandbox import NotCheckedError, Sandbox, SandboxJob
+from invaract_dagster.check.sandbox.declarations import (
+    datasets_of,
+    declarations_named,
+    require_usable_rows,
+)
+from invaract_dagster.check.sandbox.jobs import Rows
+from invaract_dagster.check.sandbox.rows import stand_in_rows
+from invaract_dagster.check.sandbox.schemas import merged_fields, struct_type
+from invaract_dagster.check.sandbox.sessions import require_local
 from invaract_dagster.contract.locations import without_partition_folders
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.contract_files import ContractSources, load_sources, pinned_sources
@@ -21,16 +31,6 @@ from invaract_dagster.guard import Guard, GuardSettings, Mode
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.policy import PolicySource
-from invaract_dagster.sandbox import NotCheckedError, Sandbox, SandboxJob
-from invaract_dagster.sandbox.declarations import (
-    datasets_of,
-    declarations_named,
-    require_usable_rows,
-)
-from invaract_dagster.sandbox.jobs import Rows
-from invaract_dagster.sandbox.rows import stand_in_rows
-from invaract_dagster.sandbox.schemas import merged_fields, struct_type
-from invaract_dagster.sandbox.sessions import require_local
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.settings import PREFIX

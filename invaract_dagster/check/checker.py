@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
+from invaract_dagster.check.confinement.stops import Stop
 from invaract_dagster.check.findings import Stack, Wording, stack_of
 from invaract_dagster.check.jobs import Failure, JobResult, JobToCheck
 from invaract_dagster.check.promises import (
@@ -19,6 +20,10 @@ from invaract_dagster.check.promises import (
     ways_to_add,
     with_columns,
 )
+from invaract_dagster.check.sandbox import NotCheckedError, Sandbox, SandboxJob
+from invaract_dagster.check.sandbox.declarations import require_usable_rows
+from invaract_dagster.check.sandbox.jobs import Rows
+from invaract_dagster.check.sandbox.sessions import has_jvm_ended
 from invaract_dagster.check.scripts import exit_failure
 from invaract_dagster.check.spark_errors import (
     MissingColumn,
@@ -31,14 +36,9 @@ from invaract_dagster.check.stop_findings import (
     stops_that_ended,
     without_stopped_handler,
 )
-from invaract_dagster.confinement.stops import Stop
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.evidence.runs import RunRecords
 from invaract_dagster.lint import Level, LintFinding
-from invaract_dagster.sandbox import NotCheckedError, Sandbox, SandboxJob
-from invaract_dagster.sandbox.declarations import require_usable_rows
-from invaract_dagster.sandbox.jobs import Rows
-from invaract_dagster.sandbox.sessions import has_jvm_ended
 from invaract_dagster.verify import RecordedWrite, Report, Violation
 
 _MAX_FURTHER_RUNS = 12

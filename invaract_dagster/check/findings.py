@@ -12,6 +12,7 @@ from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToChec
 from invaract_dagster.check.own_code import places_in, shown
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
 from invaract_dagster.check.quotable_names import QuotableNames
+from invaract_dagster.check.sandbox import NotCheckedError
 from invaract_dagster.check.spark_errors import MissingColumn
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.contract.credentials import (
@@ -23,7 +24,6 @@ from invaract_dagster.contract.partition_values import PathRedactor
 from invaract_dagster.documents import KeyPath
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.lint.findings import subject_at
-from invaract_dagster.sandbox import NotCheckedError
 from invaract_dagster.text import counted, first_few, nearest, quoted_list
 from invaract_dagster.verify import Report, Verdict, Violation
 

@@ -61,7 +61,7 @@ def with_fetched_jars(settings: Mapping[str, str], jars: Sequence[str]) -> dict[
 def _resolve(settings: Mapping[str, str], is_heard: bool) -> list[str]:
     from pyspark.find_spark_home import _find_spark_home
 
-    from invaract_dagster.sandbox.sessions import without_cluster_settings
+    from invaract_dagster.check.sandbox.sessions import without_cluster_settings
 
     output = sys.__stderr__ if is_heard else subprocess.DEVNULL
     options = [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]

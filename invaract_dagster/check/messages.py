@@ -13,7 +13,7 @@ from invaract_dagster.lint import LintFinding
 from invaract_dagster.verify import RecordedWrite
 
 if TYPE_CHECKING:
-    from invaract_dagster.sandbox import Sandbox
+    from invaract_dagster.check.sandbox import Sandbox
 
 OpenJobs = AbstractContextManager[tuple[list[JobToCheck], list[Contract]]]
 """The jobs, which can be run until the block ends, and all the project's contracts."""

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+from invaract_dagster.check.sandbox.declarations import declarations_of
+from invaract_dagster.check.sandbox.schemas import parts_of
 from invaract_dagster.check.spark_errors import MissingColumn
 from invaract_dagster.contract.locations import is_table_name, key_segments
 from invaract_dagster.contract.model import Contract, Dataset, Field, Rule, Schema, walk_fields
-from invaract_dagster.sandbox.declarations import declarations_of
-from invaract_dagster.sandbox.schemas import parts_of
 from invaract_dagster.text import nearest
 from invaract_dagster.verify import Report
 from invaract_dagster.writes.matching import sole_input

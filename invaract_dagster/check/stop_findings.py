@@ -11,14 +11,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from invaract_dagster.check.confinement.process import ProcessEnd
+from invaract_dagster.check.confinement.rules import COMPANION_SUFFIX
+from invaract_dagster.check.confinement.stops import Action, Stop
 from invaract_dagster.check.error_text import LEFT_OUT, text_without_path_values
 from invaract_dagster.check.findings import Stack, Wording, stack_of
 from invaract_dagster.check.jobs import NOT_CHECKED, Failure, JobToCheck
 from invaract_dagster.check.own_code import places_in, shown
 from invaract_dagster.check.quotable_names import without_keys
-from invaract_dagster.confinement.process import ProcessEnd
-from invaract_dagster.confinement.rules import COMPANION_SUFFIX
-from invaract_dagster.confinement.stops import Action, Stop
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.text import counted
 

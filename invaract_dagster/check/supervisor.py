@@ -10,10 +10,10 @@ from multiprocessing.connection import Connection
 from typing import TypeVar
 
 from invaract_dagster.check import messages
+from invaract_dagster.check.confinement.process import ConfinedProcess, confined_process
+from invaract_dagster.check.confinement.rules import Rules
 from invaract_dagster.check.jars import fetch_jars
 from invaract_dagster.check.jobs import DEFINITIONS, CheckOutcome, JobResult, JobToCheck
-from invaract_dagster.confinement.process import ConfinedProcess, confined_process
-from invaract_dagster.confinement.rules import Rules
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.lint import LintFinding
 from invaract_dagster.terminal import write

@@ -13,18 +13,18 @@ from pyspark import SparkContext
 
 from invaract_dagster.check import messages
 from invaract_dagster.check.checker import Checker
+from invaract_dagster.check.confinement.audit_hooks import starting_spark
+from invaract_dagster.check.confinement.rules import Rules
+from invaract_dagster.check.confinement.stops import StopLog
 from invaract_dagster.check.jars import with_fetched_jars
 from invaract_dagster.check.jobs import DEFINITIONS, JobResult, JobToCheck
+from invaract_dagster.check.sandbox import Sandbox
+from invaract_dagster.check.sandbox.sessions import has_jvm_ended, launch_jvm
 from invaract_dagster.check.stop_findings import stop_findings
 from invaract_dagster.check.threads import busy_threads
-from invaract_dagster.confinement.audit_hooks import starting_spark
-from invaract_dagster.confinement.rules import Rules
-from invaract_dagster.confinement.stops import StopLog
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.launch.exits import before_immediate_exit
-from invaract_dagster.sandbox import Sandbox
-from invaract_dagster.sandbox.sessions import has_jvm_ended, launch_jvm
 
 
 def serve(request: messages.CheckRequest, connection: Connection, rules: Rules) -> None:

@@ -33,7 +33,7 @@ from invaract_dagster.text import counted, place_text, printable
 
 if TYPE_CHECKING:
     from invaract_dagster.check.baseline import Baseline
-    from invaract_dagster.sandbox import Sandbox
+    from invaract_dagster.check.sandbox import Sandbox
 
 SUMMARY = "Run a project's assets, or a script, on stand-ins, and report what breaks a contract."
 
@@ -239,7 +239,7 @@ def _project(arguments: argparse.Namespace, sandbox: Sandbox) -> OpenJobs:
         raise ConfigurationError(f"There is no file at {file}. Give the definitions' path.")
     if not folder.is_dir():
         raise ConfigurationError(f"There is no folder at {folder}. Give -d one that exists.")
-    from invaract_dagster.orchestration.sandboxed.project import ProjectRequest, project_jobs
+    from invaract_dagster.check.assets.project import ProjectRequest, project_jobs
 
     request = ProjectRequest(
         folder,

@@ -1,7 +1,7 @@
 """What a guard does differently while a sandbox is open in this process.
 
 It describes each write as production would see it, sends no event, and tells the sandbox of each
-report. The sandbox itself needs Spark, and lies in `invaract_dagster.sandbox`.
+report. The sandbox itself needs Spark, and lies in `invaract_dagster.check.sandbox`.
 """
 
 from collections.abc import Iterator, Sequence

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from invaract_dagster.confinement import landlock
+from invaract_dagster.check.confinement import landlock
 from tests.check.conftest import Checked, Folder, comment_at, dataset
 from tests.support.side_effects import PRELUDE, SIDE_EFFECTS, canaries, processes_with, state_of
 
@@ -56,7 +56,7 @@ ENDINGS = {
 def command(*arguments, machine="kernel", user=None):
     start = f"""
 from invaract_dagster.cli import main
-from invaract_dagster.confinement import landlock, seccomp
+from invaract_dagster.check.confinement import landlock, seccomp
 {MACHINES[machine]}
 raise SystemExit(main())
 """

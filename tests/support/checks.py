@@ -7,7 +7,7 @@ from functools import partial
 from invaract_dagster import cli
 from invaract_dagster.check.checker import Checker
 from invaract_dagster.check.jobs import CheckOutcome
-from invaract_dagster.sandbox import Sandbox
+from invaract_dagster.check.sandbox import Sandbox
 
 
 def check_on(spark, arguments):

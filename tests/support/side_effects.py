@@ -154,7 +154,7 @@ def processes_with(variable):
 
 def serve_snippets(connection, rules):
     """Run each snippet that arrives, and answer with its error and what it was stopped from."""
-    from invaract_dagster.confinement.stops import StopLog
+    from invaract_dagster.check.confinement.stops import StopLog
 
     exec(PRELUDE, shared := {"__name__": "job"})
     while True:

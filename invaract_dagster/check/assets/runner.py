@@ -1,0 +1,192 @@
+"""Runs one asset on a throw-away instance, and tells why it stopped if it did."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import dagster as dg
+
+from invaract_dagster.check.assets import isolation
+from invaract_dagster.check.error_text import error_text
+from invaract_dagster.check.jobs import Failure
+from invaract_dagster.check.sandbox import Sandbox
+from invaract_dagster.check.spark_errors import causes_of
+from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.asset_checks import CHECK_RUN_TAG
+from invaract_dagster.orchestration.binding.model import CHECK_KEY
+from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
+from invaract_dagster.orchestration.execution.step_writes import StepWrites
+from invaract_dagster.orchestration.execution.supervision import enforced_assets, guard_bound_steps
+from invaract_dagster.orchestration.internals import Events, Step, Supervisor
+from invaract_dagster.text import first_few, quoted_list
+
+_OPT_OUT = f'give the asset the metadata "{CHECK_KEY}": False'
+_CHECK_THE_SCRIPT = (
+    f"Check the job's script with `check --contract FILE script.py`, and {_OPT_OUT}."
+)
+_PROBLEMS_NAMED = 3
+_VARIABLE = re.compile(r'(?:fetch the environment|stored in env) variable "(\w+)"')
+
+
+class AssetRunner:
+    """Runs assets, one run each. `config` is run configuration for the whole project."""
+
+    def __init__(
+        self, sandbox: Sandbox, instance: dg.DagsterInstance, config: Mapping[str, Any], logs: bool
+    ) -> None:
+        self._sandbox, self._instance, self._config, self._logs = sandbox, instance, config, logs
+        self._error: BaseException | None = None
+        self._unloaded: str | None = None
+
+    @contextmanager
+    def in_charge(self) -> Iterator[None]:
+        """Take over every step of this process. The definitions must have been loaded."""
+        internals.supervise_steps(self._supervisors_for)
+        try:
+            with isolation.isolated_steps(self):
+                yield
+        finally:
+            guard_bound_steps()
+
+    def run(
+        self,
+        graph: dg.AssetGraph,
+        resources: Mapping[str, Any],
+        keys: Collection[dg.AssetKey],
+        partition: str | None,
+    ) -> Failure | None:
+        self._error = self._unloaded = None
+        try:
+            job = isolation.job_of_assets(graph, resources, keys)
+            needed = isolation.required_resources(job)
+            # They store values without Spark, and so would reach the real bucket or database.
+            replaced = [key for key, it in needed.items() if isolation.is_dagsters_io_manager(it)]
+            job.execute_in_process(
+                run_config=self._run_config(job, needed.keys() - replaced),
+                instance=self._instance,
+                partition_key=partition,
+                resources=dict.fromkeys(replaced, dg.mem_io_manager),
+                tags={CHECK_RUN_TAG: "true"},
+            )
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
+        except (Exception, SystemExit) as error:
+            self._error = self._error or error
+        return self._failure(self._error) if self._error else None
+
+    def refuse_pipes(self) -> NoReturn:
+        self._sandbox.stop("it launches a job through Pipes", _CHECK_THE_SCRIPT)
+
+    def refuse_step_launcher(self) -> NoReturn:
+        self._sandbox.stop(
+            "it has a step launcher, which would run it elsewhere",
+            f"Check definitions that give it no step launcher, or {_OPT_OUT}.",
+        )
+
+    def input_failed(self, name: str, upstream: dg.AssetKey | None) -> None:
+        self._unloaded = upstream.to_user_string() if upstream else name
+
+    def step_failed(self, error: BaseException) -> None:
+        self._error = self._error or error
+
+    def _supervisors_for(self, step: Step) -> list[Supervisor]:
+        assets = enforced_assets(step)
+        return [_SandboxedStep(step, assets, self)] if assets else []
+
+    def _run_config(self, job: dg.JobDefinition, resources: Collection[str]) -> dict[str, Any]:
+        """Return the part of the project's configuration that this job has a use for."""
+        names = {"ops": [node.name for node in job.nodes], "resources": resources}
+        own = {
+            section: {key: it for key, it in self._config.get(section, {}).items() if key in known}
+            for section, known in names.items()
+        }
+        level = "INFO" if self._logs else "CRITICAL"
+        return own | {"loggers": {"console": {"config": {"log_level": level}}}}
+
+    def _failure(self, raised: BaseException) -> Failure | None:
+        causes = list(causes_of(raised))
+        wrappers = (dg.DagsterUserCodeExecutionError, dg.RetryRequested)
+        error = next((each for each in causes if not isinstance(each, wrappers)), causes[-1])
+        if isinstance(error, isolation.AssetCheckFailedError):
+            # The asset's own checks judge its rows, which here are made up.
+            return None
+        if isinstance(error, dg.DagsterInvalidConfigError):
+            problems = first_few(list(map(_config_problem, error.errors)), _PROBLEMS_NAMED, "; ")
+            return Failure(
+                error,
+                f"its configuration is incomplete or wrong: {problems}",
+                "Give run configuration with --config FILE. Set each environment variable that "
+                "it names; for a credential, any value will do.",
+            )
+        if isinstance(raised, dg.DagsterResourceFunctionError):
+            return Failure(
+                error,
+                f"one of its resources did not start: {error_text(error)}",
+                "Have the resource connect when it is first used, set what it needs in the "
+                f"environment or with --config FILE, or {_OPT_OUT}.",
+            )
+        if self._unloaded:
+            return Failure(
+                error,
+                f"its IO manager could not load '{self._unloaded}': {error_text(error)}",
+                "Only what Spark reads from a declared input has a stand-in. Have the IO manager "
+                f"read it so, name the upstream asset in `deps` instead, or {_OPT_OUT}.",
+            )
+        return Failure(error)
+
+
+def _config_problem(problem: Any) -> str:
+    """Return which entry is wrong, and how. Dagster's own message quotes the entry's value."""
+    # The keys of a map are values too, and have no `field_name`.
+    path = ".".join(getattr(entry, "field_name", "*") for entry in problem.stack.entries)
+    place, reason, details = (
+        f"'{path}'" if path else "the root",
+        problem.reason.name,
+        problem.error_data,
+    )
+    if reason.startswith("MISSING_REQUIRED_FIELD") or reason.endswith("_NOT_DEFINED"):
+        entries = quoted_list(getattr(details, "field_names", None) or [details.field_name])
+        return f"{place} {'lacks' if reason.startswith('MISSING') else 'does not take'} {entries}"
+    if reason == "FAILED_POST_PROCESSING" and (variable := _VARIABLE.search(details.message)):
+        return f"{place} needs a valid value in the environment variable '{variable[1]}'"
+    expected = getattr(getattr(details, "config_type_snap", None), "given_name", None)
+    return f"{place} is not a valid {expected or 'value'}"
+
+
+class _SandboxedStep:
+    """The `Supervisor` of a step in a check. It opens the step's guard, and records nothing."""
+
+    def __init__(self, step: Step, assets: Sequence[AssetWrites], runner: AssetRunner) -> None:
+        has_uncontracted_assets = len(assets) < len(step.selected_specs)
+        self._writes = StepWrites(assets, has_uncontracted_assets, step.identity)
+        self._assets, self._runner = assets, runner
+
+    def run(self, events: Events) -> Events:
+        try:
+            with self._writes.guard as guard:
+                guard.check_policy()
+                yield from events
+        except (Exception, SystemExit) as error:
+            self._runner.step_failed(error)
+            # The error may be a request for a retry.
+            raise dg.Failure(allow_retries=False) from error
+
+    def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
+        self._writes.key_being_stored = key
+        yield from events
+        self._writes.key_being_stored = None
+
+    def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
+        for asset in self._assets:
+            if asset.binding.key == materialization.asset_key:
+                asset.mark_as_recorded()
+        return materialization
+
+    def succeed(self) -> None:
+        return
+
+    def pipes_listener(self, extras: Mapping[str, Any]) -> None:
+        return

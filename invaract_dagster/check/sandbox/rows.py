@@ -1,0 +1,271 @@
+"""The rows of a stand-in: a few that keep a dataset's constraints, or those that a test gives."""
+
+from __future__ import annotations
+
+import json
+import re
+import string
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from invaract_dagster.check.sandbox.numbers import Comparison, NumberChoices, narrowed
+from invaract_dagster.check.sandbox.schemas import parts_of, stored_type
+from invaract_dagster.contract.constraints import allowed_by, comparable
+from invaract_dagster.contract.model import Field
+from invaract_dagster.contract.types import NUMERIC, DataType, clashing_names, name_fold
+from invaract_dagster.contract.values import typed_value
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.text import choose_from
+
+_USUAL_ROWS = 3
+_MAX_ROWS = 20
+# At noon, a timestamp has the same date in nearly every time zone.
+_NOON = time(12)
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_DATE_WORDS = ("date", "day", "dt")
+_DATE_PARTS = ("year", "month", "day")
+_TIMESTAMP_WORDS = ("at", "time", "ts", "timestamp", "datetime")
+
+
+def stand_in_rows(
+    fields: Sequence[Field],
+    *,
+    day: date,
+    is_control: bool = False,
+    given: Sequence[Mapping[str, object]] | None = None,
+) -> list[dict[str, object]]:
+    """Return rows for `createDataFrame`, under the schema that `struct_type` gives the fields.
+
+    Where constraints allow, a row has the same values in every dataset, so that joins match, and
+    other values than the other rows, so that a MERGE finds one match. The first three rows lead up
+    to `day`, and any more lie before them. CONTROL data lies before the second, like a watermark.
+
+    With `given`, the rows are exactly those, and whatever they leave out is filled in.
+    """
+    columns = [_RowColumn(field, field.name) for field in fields]
+    if given is None:
+        listed = min(max((it.listed_count for it in columns), default=0), _MAX_ROWS)
+        count = max(listed, 1 if is_control else _USUAL_ROWS)
+        given = [{}] * count
+        days_back = [*reversed(range(_USUAL_ROWS)), *range(_USUAL_ROWS, count)]
+    elif isinstance(given, str) or not isinstance(given, Sequence):
+        raise ConfigurationError("The rows are not a list. Give a list, with a mapping for each.")
+    else:
+        days_back = list(reversed(range(len(given))))
+    if is_control:
+        days_back = [_USUAL_ROWS - 1 + index for index in range(len(given))]
+    rows = [_Row(at + 1, len(given), day - timedelta(days_back[at])) for at in range(len(given))]
+    # The first pass finds the given numbers, so that an earlier row is not filled with one of them.
+    for _ in range(2 if any(given) else 1):
+        for column in columns:
+            column.forget_made_numbers()
+        made = [row.record(columns, each, "") for row, each in zip(rows, given, strict=True)]
+    return made
+
+
+class _RowColumn:
+    """A field at any depth, with what it allows and the numbers that earlier rows have in it."""
+
+    def __init__(self, field: Field, path: str) -> None:
+        self.name, self.path, self.type = field.name, path, stored_type(field)
+        self.nullable = field.nullable
+        is_whole = self.type.name in ("short", "integer", "long")
+        self.is_date_part = field.partitioned and is_whole and field.name.lower() in _DATE_PARTS
+        self.allowed = allowed_by(field.constraints, self.type)
+        self.parts = [_RowColumn(it, f"{path}.{it.name}") for it in parts_of(field)]
+        listed = self.allowed.values or ()
+        self.listed = [it for it in listed if self.allowed.permits(it)] or listed
+        self.used: set[Fraction] = set()
+        self.given: set[Fraction] = set()
+
+    def forget_made_numbers(self) -> None:
+        self.used = set(self.given)
+        for part in self.parts:
+            part.forget_made_numbers()
+
+    @property
+    def listed_count(self) -> int:
+        return max([len(self.listed), *(it.listed_count for it in self.parts)])
+
+    @cached_property
+    def choices(self) -> NumberChoices:
+        numeric = self.type if self.type.name in NUMERIC else DataType("decimal")
+        return NumberChoices.of(numeric, self.allowed)
+
+
+@dataclass(frozen=True)
+class _Row:
+    """Makes the values of one row."""
+
+    number: int
+    count: int
+    day: date
+
+    def record(self, columns: Sequence[_RowColumn], given: Any, path: str) -> dict[str, object]:
+        """Return the row itself, or the struct at `path`, from the members that are given."""
+        members = given.asDict() if hasattr(given, "asDict") else given
+        if not isinstance(members, Mapping):
+            subject = f"{path!r} in row {self.number}" if path else f"Row {self.number}"
+            raise ConfigurationError(
+                f"{subject} is {given!r}, which names no fields. Give a mapping of names to values."
+            )
+        fold = name_fold(bool(clashing_names(it.name for it in columns)))
+        by_name = {fold(it.name): it for it in columns}
+        values: dict[str, object] = {}
+        for name, value in members.items():
+            if (column := by_name.get(fold(str(name)))) is None:
+                unknown = f"{path}.{name}" if path else name
+                fix = choose_from(str(name), [it.name for it in columns]) if columns else ""
+                raise ConfigurationError(
+                    f"Row {self.number} has {unknown!r}, which no contract declares. "
+                    + (fix or "Declare the dataset's fields.")
+                )
+            values[column.name] = self._converted(column, value)
+        for column in (it for it in columns if it.is_date_part and it.name not in values):
+            if column.allowed.permits(part := getattr(self.day, column.name.lower())):
+                values[column.name] = part
+        numeric = {fold(it.name): it for it in columns if it.type.name in NUMERIC}
+        comparisons = [
+            (column.name, key, numeric[fold(other)].name)
+            for column in numeric.values()
+            for key, other in column.allowed.field_bounds
+            if fold(other) in numeric
+        ]
+        values |= self._numbers(list(numeric.values()), comparisons, values)
+        return {it.name: values[it.name] if it.name in values else self._made(it) for it in columns}
+
+    def _converted(self, column: _RowColumn, value: Any) -> object:
+        if value is None:
+            if column.nullable:
+                return None
+            raise ConfigurationError(
+                f"Row {self.number} has None in {column.path!r}, which is declared not null. "
+                "Give a value, or leave it out."
+            )
+        kind, parts = column.type.name, column.parts
+        if kind == "struct":
+            return self.record(parts, value, column.path)
+        if kind == "array" and isinstance(value, list | tuple):
+            return [self._converted(parts[0], it) for it in value]
+        if kind == "map" and isinstance(value, Mapping):
+            return {
+                _hashable(self._converted(parts[0], key)): self._converted(parts[1], item)
+                for key, item in value.items()
+            }
+        try:
+            return _variant(value) if kind == "variant" else typed_value(value, column.type)
+        except (ValueError, TypeError):
+            raise ConfigurationError(
+                f"Row {self.number} has {value!r} in {column.path!r}, whose type {column.type} "
+                f"cannot hold that. Give a value such as {self._made(column)}."
+            ) from None
+
+    def _numbers(
+        self, columns: list[_RowColumn], comparisons: list[Comparison], given: Mapping[str, object]
+    ) -> dict[str, object]:
+        """Return a value for each numeric column that is not given."""
+        choices = {it.name: it.choices for it in columns if it.name not in given}
+        for column in columns:
+            # Null and NaN are no numbers, and bound nothing.
+            with suppress(KeyError, ValueError):
+                number = comparable(given[column.name])
+                choices[column.name] = column.choices.among([number])
+                column.used.add(number)
+                column.given.add(number)
+        kept: list[Comparison] = []
+        for each in comparisons:
+            own, _, other = each
+            if {own, other} <= choices.keys() and (left := narrowed(choices, [*kept, each])):
+                choices = left
+                kept.append(each)
+        values: dict[str, object] = {}
+        for column in (it for it in columns if it.name not in given):
+            own_choices = choices[column.name]
+            # Once the choices are narrowed, the lowest of every column always go together.
+            for number in (own_choices.pick(self.number, column.used, self.count), own_choices.low):
+                chosen = {**choices, column.name: own_choices.among([number])}
+                if left := narrowed(chosen, kept):
+                    choices = left
+                    break
+            column.used.add(number)
+            values[column.name] = typed_value(number, column.type)
+        return values
+
+    def _made(self, column: _RowColumn) -> object:
+        kind, parts = column.type.name, column.parts
+        if kind in NUMERIC:
+            return self._numbers([column], [], {})[column.name]
+        if column.listed:
+            return column.listed[(self.number - 1) % len(column.listed)]
+        if kind == "struct":
+            return self.record(parts, {}, column.path)
+        if kind == "array":
+            return [self._made(parts[0])]
+        if kind == "map":
+            return {_hashable(self._made(parts[0])): self._made(parts[1])}
+        return self._scalar(column)
+
+    def _scalar(self, column: _RowColumn) -> object:
+        kind = column.type.name
+        match kind.split():
+            case ["string"]:
+                texts = list(self._texts(column))
+                return next(filter(column.allowed.permits, texts), texts[0])
+            case ["variant"]:
+                return _variant({})
+            # PySpark takes no value for an interval of years or months.
+            case ["interval", *_, "day" | "hour" | "minute" | "second"]:
+                return timedelta(days=self.number)
+        moment = datetime.combine(self.day, _NOON)
+        usual = {
+            "boolean": self.number % 2 == 1,
+            "binary": str(self.number).encode(),
+            "json": "{}",
+            "date": self.day,
+            "timestamp": moment,
+            "timestamp_ntz": moment,
+            "time": (moment + timedelta(seconds=self.number)).time(),
+        }
+        if kind not in usual:
+            raise ConfigurationError(
+                f"No value can be made for the field {column.path!r}, whose type is "
+                f"{column.type}. Declare it with a type that PySpark has values for."
+            )
+        return usual[kind]
+
+    def _texts(self, column: _RowColumn) -> Iterator[str]:
+        """Yield texts for a string, starting with those that the likeliest cast can read."""
+        last_word = "".join(_NAME_WORD.findall(column.name)[-1:]).lower()
+        if last_word in _TIMESTAMP_WORDS:
+            yield str(datetime.combine(self.day, _NOON))
+        if last_word in (*_DATE_WORDS, *_TIMESTAMP_WORDS):
+            yield from (self.day.isoformat(), self.day.strftime("%Y%m%d"))
+        digits = str(self.number)
+        if column.allowed.bounds:
+            number = column.choices.pick(self.number, column.used, self.count)
+            column.used.add(number)
+            digits = f"{typed_value(number, DataType('decimal')):f}".rstrip("0").rstrip(".")
+        yield digits.zfill(column.allowed.min_length)
+        yield from (string.ascii_letters[self.number % len(string.ascii_letters)], "")
+
+
+def _hashable(key: object) -> object:
+    """Return a map's key with its structs and arrays as tuples, which Spark takes for either."""
+    if isinstance(key, dict | list):
+        return tuple(map(_hashable, key.values() if isinstance(key, dict) else key))
+    return key
+
+
+def _variant(value: object) -> object:
+    from pyspark.sql import types
+
+    if not hasattr(types, "VariantVal"):
+        raise ConfigurationError("The type variant needs Spark 4. Install that, or use a string.")
+    if isinstance(value, types.VariantVal):
+        return value
+    return types.VariantVal.parseJson(json.dumps(value))

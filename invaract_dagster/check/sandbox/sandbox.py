@@ -1,0 +1,240 @@
+"""The sandbox: one local Spark whose files and catalogs are all stand-ins."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from datetime import date
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar, cast
+
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from invaract_dagster.check.confinement.rules import Rules
+from invaract_dagster.check.sandbox.catalog import StandInCatalog
+from invaract_dagster.check.sandbox.earlier_objects import EarlierObjects
+from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
+from invaract_dagster.check.sandbox.interceptors import Interceptors, is_intercepted
+from invaract_dagster.check.sandbox.job_calls import JobCall
+from invaract_dagster.check.sandbox.jobs import Rows, SandboxJob
+from invaract_dagster.check.sandbox.names import SESSION_CATALOG, TableNames
+from invaract_dagster.check.sandbox.patches import patched
+from invaract_dagster.check.sandbox.sessions import (
+    launch_jvm,
+    local_settings,
+    require_local,
+    without_cluster_settings,
+)
+from invaract_dagster.check.sandbox.stand_ins import StandIns
+from invaract_dagster.check.sandbox.work import SparkWork
+from invaract_dagster.contract import Contract
+from invaract_dagster.guard.sandboxed import activated
+from invaract_dagster.spark.classic.hooks.patches import CLASSIC
+from invaract_dagster.spark.classic.jvm.calls import own_calls
+from invaract_dagster.spark.classic.jvm.objects import Jvm
+from invaract_dagster.spark.places import Name
+from invaract_dagster.verify import Report
+
+_T = TypeVar("_T")
+
+
+class Sandbox:
+    """While it is open, nothing that this process does through Spark reaches real data.
+
+    It takes over the session that is given or already running, and otherwise starts one when a job
+    first asks. `conf` holds settings for that session, and `launch` starts its JVM. `rules` are
+    those of the process, if it is confined.
+    """
+
+    def __init__(
+        self,
+        spark: SparkSession | None = None,
+        conf: Mapping[str, str] | None = None,
+        *,
+        refuses_writes: bool = False,
+        computes_fingerprints: bool = False,
+        launch: Callable[[Mapping[str, str]], SparkContext] = launch_jvm,
+        rules: Rules | None = None,
+    ) -> None:
+        self._launch, self._rules = launch, rules
+        self.refuses_writes = refuses_writes
+        self.computes_fingerprints = computes_fingerprints
+        self._spark, self._conf = spark, dict(conf or {})
+        self._project: Sequence[Contract] = ()
+        self._names = TableNames()
+        self._lock = threading.RLock()
+        self._undo, self._undo_job = ExitStack(), ExitStack()
+        self._files: StandInFileSystems | None = None
+        self._catalog: StandInCatalog | None = None
+        self._idle = self._job = SandboxJob()
+        self._interceptors: Interceptors | None = None
+        self._fields: dict[tuple[str, str], Jvm] = {}
+        self._carried_settings: dict[str, str] = {}
+        self._has_built_session = False
+        self._earlier: EarlierObjects | None = None
+        self._streams_before_job: frozenset[str] = frozenset()
+        self.work = SparkWork()
+
+    def __enter__(self) -> Sandbox:
+        with ExitStack() as undo:
+            undo.enter_context(activated(self))
+            self._folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="invaract-")))
+            undo.enter_context(without_cluster_settings(self._folder))
+            undo.enter_context(patched(self))
+            undo.callback(self._close_spark)
+            self._spark = self._spark or SparkSession._instantiatedSession
+            if self._spark is not None:
+                require_local(self._spark)
+                self.session()
+            self._undo_all = undo.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.work.stopped():
+            self._undo_all.close()
+
+    def declare(self, contracts: Iterable[Contract]) -> None:
+        """Take all the project's contracts, so that an input gets its producer's schema too."""
+        self._project = list(contracts)
+
+    @contextmanager
+    def job(
+        self,
+        contracts: Sequence[Contract],
+        rows: Rows | None = None,
+        day: date | None = None,
+        written_by_others: Collection[str] = (),
+    ) -> Iterator[SandboxJob]:
+        """Run the block as one job with these contracts, and then remove all that it made."""
+        self._job = SandboxJob(contracts, rows or {}, day or date.today(), written_by_others)
+        self._interceptors, self._has_built_session = None, False
+        try:
+            if self._catalog:
+                with own_calls():
+                    self._begin_job(self._catalog)
+            yield self._job
+        finally:
+            with self.work.stopped(self._streams_before_job):
+                self._job, self._interceptors = self._idle, None
+                self._undo_job.close()
+
+    def is_running(self, job: SandboxJob) -> bool:
+        return job is self._job
+
+    def session(self, settings: Mapping[str, Any] | None = None) -> SparkSession:
+        """Return the one session, with the settings of the job's builder applied."""
+        texts = {key: str(value) for key, value in (settings or {}).items() if value is not None}
+        with self._lock, own_calls():
+            catalog = self._catalog or self._confine(texts)
+            if settings is not None and self._job is not self._idle:
+                if not self._has_built_session:
+                    catalog.unset(self._carried_settings)
+                    catalog.set(self._conf)
+                    self._carried_settings, self._has_built_session = {}, True
+                self._carried_settings |= texts
+            self.mount_all_in(" ".join(texts.values()))
+            catalog.set(texts | self._conf if texts else {})
+        return cast(SparkSession, self._spark)
+
+    def as_in_production(self, value: _T) -> _T:
+        return cast(_T, self._names.as_in_production(value))
+
+    def stored_name(self, name: Name) -> Name:
+        return (SESSION_CATALOG, *self._catalog.stored_name(name)) if self._catalog else name
+
+    def note_reports(self, reports: Sequence[Report]) -> None:
+        self._job.note_reports(reports)
+
+    def stop(self, reason: str, remediation: str) -> NoReturn:
+        self._job.stop(reason, remediation)
+
+    def mount_all_in(self, text: str) -> None:
+        if self._files:
+            with self._lock, own_calls():
+                self._files.mount_all_in(text)
+
+    def intercepts(self, call: JobCall) -> bool:
+        return is_intercepted(call) or bool(self._earlier and self._earlier.unexamined_in(call))
+
+    def intercept(self, call: JobCall) -> None:
+        if self._catalog is None:
+            # A JVM that has no session yet can be reached too.
+            self.session()
+        if not (self._spark and self._files and self._catalog and self._earlier):
+            return
+        with self._lock:
+            if self._interceptors is None:
+                stand_ins = StandIns(
+                    self._spark,
+                    self._files,
+                    self._catalog,
+                    self._job,
+                    self._project,
+                    outputs_start_empty=self.refuses_writes,
+                )
+                self._interceptors = Interceptors(
+                    self._job,
+                    stand_ins,
+                    self._catalog,
+                    self._files,
+                    self._fields,
+                    self._earlier,
+                    self._rules,
+                )
+            interceptors = self._interceptors
+        # A stream's batches call back on other threads while the job waits for them.
+        waits = call.method.startswith("await")
+        with cast(AbstractContextManager[Any], ExitStack() if waits else self._lock):
+            interceptors.intercept(call)
+
+    def _confine(self, builder_settings: Mapping[str, str]) -> StandInCatalog:
+        """Replace the file systems and then the catalog, starting Spark if there is none."""
+        if self._spark is None:
+            with_delta = self._needs_delta(builder_settings)
+            context = self._launch(local_settings(self._conf, with_delta=with_delta))
+            self._undo.callback(context.stop)
+        else:
+            context = self._spark.sparkContext
+        files = StandInFileSystems(cast(Jvm, context._jsc), self._folder / "files")
+        self._undo.enter_context(files.in_place())
+        self._files = files
+        files.mount_all_in(context.getConf().get("spark.sql.warehouse.dir", ""))
+        files.empty()
+        if self._spark is None:
+            self._spark = SparkSession(context)
+            self._undo.callback(self._spark.stop)
+        self._earlier = EarlierObjects(context._jsc)
+        catalog = StandInCatalog(self._spark._jsparkSession, self._names)
+        self._undo.enter_context(catalog.in_place())
+        catalog.set(self._conf)
+        self.work.watch(self._spark._jsparkSession)
+        self._catalog = catalog
+        CLASSIC.watch(self._spark)
+        if self._job is not self._idle:
+            self._begin_job(catalog)
+        return catalog
+
+    def _begin_job(self, catalog: StandInCatalog) -> None:
+        cast(StandInFileSystems, self._files).empty()
+        self._streams_before_job = self.work.stream_ids()
+        self._undo_job.enter_context(catalog.for_one_job())
+        # A job that keeps an earlier job's session object expects that builder's settings.
+        catalog.set(self._carried_settings)
+
+    def _needs_delta(self, builder_settings: Mapping[str, str]) -> bool:
+        contracts = (*self._project, *self._job.contracts)
+        formats = (it.format or "" for each in contracts for it in (*each.inputs, *each.outputs))
+        texts = (*formats, *builder_settings.values(), *self._conf.values())
+        return "delta" in sys.modules or any("delta" in text.lower() for text in texts)
+
+    def _close_spark(self) -> None:
+        try:
+            # A job is still open if an interrupt came just as it began to close.
+            with own_calls(), self._undo:
+                self._undo_job.close()
+        finally:
+            self._files = self._catalog = None
