@@ -6,7 +6,7 @@ import dagster as dg
 
 from benchmarks.project import QUIET, contract_folder, observed_write
 from invaract_dagster import govern
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 
 SIZES, LIMIT = (20, 200), 11
 

@@ -13,9 +13,10 @@ from typing import NamedTuple
 from invaract_dagster.cli.graph import flowchart
 from invaract_dagster.contract.compatibility import compare_contracts
 from invaract_dagster.lint import lint_contracts
-from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.policy.model import BUILT_IN_GUARANTEES
-from invaract_dagster.versioning import Diff, impact_findings, impacts_of
+from invaract_dagster.versioning import Diff
+from invaract_dagster.versioning.impact import impact_findings, impacts_of
 from tests.support.flows import contract, dataset, field, record
 from tests.support.lint import guarantees
 

@@ -17,7 +17,7 @@ SIZE, ROUNDS, LIMIT = 10, 3, 1.15
 
 def governed(folder):
     from invaract_dagster import govern
-    from invaract_dagster.guard import submit
+    from invaract_dagster.guard.watcher import submit
 
     plain = assets(SIZE, lambda number: submit([observed_write(number)]))
     defs = dg.Definitions(assets=plain, jobs=[dg.define_asset_job("everything")])

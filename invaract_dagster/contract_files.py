@@ -15,9 +15,11 @@ from invaract_dagster.contract import (
     parse_contract,
 )
 from invaract_dagster.contract.references import with_locations
-from invaract_dagster.documents import Problem, find_documents, leading_bytes, parse_document
+from invaract_dagster.documents.files import find_documents, leading_bytes
+from invaract_dagster.documents.problems import Problem
+from invaract_dagster.documents.reader import parse_document
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.policy import looks_like_policy
+from invaract_dagster.policy.loading import looks_like_policy
 
 PathLike = str | os.PathLike[str]
 ContractSources = PathLike | Contract | Iterable[PathLike | Contract]

@@ -1,7 +1,7 @@
 """Lists the engines that a guard can watch. None is imported until the job imports it."""
 
 from invaract_dagster.beam.enforcement import BEAM_ENGINE
-from invaract_dagster.guard import EngineHooks
+from invaract_dagster.guard.watcher import EngineHooks
 from invaract_dagster.spark.engines import SPARK_ENGINES
 
 

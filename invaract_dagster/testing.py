@@ -27,15 +27,16 @@ from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.contract_files import ContractSources, load_sources, pinned_sources
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard import Guard, GuardSettings, Mode
+from invaract_dagster.guard import Guard
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
-from invaract_dagster.policy import PolicySource
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.policy.loading import PolicySource
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.settings import PREFIX
 from invaract_dagster.verify import Report
-from invaract_dagster.verify.options import OptionKeywords, takes_options
+from invaract_dagster.verify.options import Mode, OptionKeywords, takes_options
 from invaract_dagster.writes.matching import is_write_to
 from invaract_dagster.writes.model import ObservedDataset
 

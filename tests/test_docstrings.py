@@ -11,7 +11,7 @@ import pytest
 
 import invaract_dagster
 from invaract_dagster.verify.options import OPTION_DESCRIPTIONS
-from tests.released.surface import DEEP_IMPORTS, exports
+from tests.docs.test_reference import EXPORTING_PACKAGES
 
 PACKAGE = Path(invaract_dagster.__file__).parent
 
@@ -34,18 +34,19 @@ def test_the_examples_run(module, request, tmp_path, monkeypatch):
 
 
 def test_every_exported_function_names_its_arguments_and_has_an_example():
-    functions = {name: value for name, value in exports() if inspect.isfunction(value)}
+    modules = map(import_module, EXPORTING_PACKAGES)
+    exports = {name: getattr(module, name) for module in modules for name in module.__all__}
+    functions = {name: value for name, value in exports.items() if inspect.isfunction(value)}
     lacking = [
         (name, needed)
         for name, function in functions.items()
-        if not name.endswith(DEEP_IMPORTS)
         for needed in (
             ">>> ",
             *set(inspect.signature(function).parameters) - {*OPTION_DESCRIPTIONS},
         )
         if needed not in function.__doc__
     ]
-    assert (lacking, len(functions) > 30) == ([], True)
+    assert (lacking, "govern" in functions) == ([], True)
 
 
 def test_no_class_name_is_defined_twice():

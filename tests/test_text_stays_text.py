@@ -12,9 +12,9 @@ from markdown_it import MarkdownIt
 from invaract_dagster import ContractViolationError
 from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.drafts import drafts_text, parse_drafts
 from invaract_dagster.drafts.draft import Draft
-from invaract_dagster.guard import submit
+from invaract_dagster.drafts.files import drafts_text, parse_drafts
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.orchestration.governance.job import run_governance, summary
 from invaract_dagster.writes.model import Column
 from tests.support import drafts

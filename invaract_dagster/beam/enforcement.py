@@ -3,14 +3,16 @@
 from typing_extensions import Unpack
 
 from invaract_dagster.contract.references import LocationSource, location_map
-from invaract_dagster.events import SinkSources
-from invaract_dagster.guard import EngineHooks, Guard, GuardSettings, Mode
+from invaract_dagster.events.sinks import SinkSources
+from invaract_dagster.guard import Guard
 from invaract_dagster.guard.guard import ContractSource, open_guard
 from invaract_dagster.guard.late_hooks import LateHooks
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
-from invaract_dagster.policy import PolicySource
-from invaract_dagster.verify.options import OptionKeywords, takes_options
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import EngineHooks
+from invaract_dagster.policy.loading import PolicySource
+from invaract_dagster.verify.options import Mode, OptionKeywords, takes_options
 
 
 def _hooks() -> EngineHooks:

@@ -14,8 +14,8 @@ from apache_beam.runners.runner import PipelineRunner, PipelineState
 
 from invaract_dagster.beam.pipelines import engine_of, writes_of
 from invaract_dagster.errors import is_interrupt
-from invaract_dagster.guard import submit
 from invaract_dagster.guard.faults import faulty_write
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.patching import Function, Patch, Patches, UnsupportedLibraryError
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 

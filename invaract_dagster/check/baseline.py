@@ -14,7 +14,7 @@ from invaract_dagster.evidence import Evidence, load_evidence
 from invaract_dagster.evidence.retention import current
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.lint.findings import subject_at
-from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.spread import PathStep
 from invaract_dagster.text import counted
 from invaract_dagster.verify import RecordedWrite

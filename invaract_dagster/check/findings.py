@@ -21,7 +21,7 @@ from invaract_dagster.contract.credentials import (
 )
 from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.partition_values import PathRedactor
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.lint.findings import subject_at
 from invaract_dagster.text import counted, first_few, nearest, quoted_list

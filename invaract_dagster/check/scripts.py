@@ -21,7 +21,8 @@ from invaract_dagster.check.own_code import is_own
 from invaract_dagster.check.threads import wait_for_threads
 from invaract_dagster.contract import Contract
 from invaract_dagster.engines import available_engines
-from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.launch.scripts import require_script
 
 _SEE_ITS_OUTPUT = (

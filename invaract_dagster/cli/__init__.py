@@ -21,8 +21,6 @@ from invaract_dagster.cli import (
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.terminal import BAD_USAGE, INTERRUPTED, report_error
 
-__all__ = ["main"]
-
 
 class Command(Protocol):
     """A subcommand, often a module. It imports an engine or Dagster only inside `run`."""

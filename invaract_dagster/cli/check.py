@@ -22,7 +22,7 @@ from invaract_dagster.cli.run import add_guard_options, job_config
 from invaract_dagster.contract import InvalidContractError
 from invaract_dagster.contract.references import location_map
 from invaract_dagster.contract_files import load_files, read_files, try_locations
-from invaract_dagster.documents import read_document
+from invaract_dagster.documents.reader import read_document
 from invaract_dagster.documents.scalars import as_value
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence.runs import save_run, writable_folder

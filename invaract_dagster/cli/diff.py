@@ -9,14 +9,9 @@ from invaract_dagster.contract.compatibility import Comparison
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import load_evidence
 from invaract_dagster.text import counted
-from invaract_dagster.versioning import (
-    Diff,
-    diff_against,
-    diff_findings,
-    diff_paths,
-    impact_findings,
-    impacts_of,
-)
+from invaract_dagster.versioning import Diff, diff_against, diff_paths
+from invaract_dagster.versioning.findings import diff_findings
+from invaract_dagster.versioning.impact import impact_findings, impacts_of
 
 SUMMARY = "List what changed in contracts, and check that their versions own up to it."
 

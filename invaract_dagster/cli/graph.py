@@ -12,7 +12,9 @@ from invaract_dagster.contract import DatasetType
 from invaract_dagster.contract.locations import dataset_key
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.lint.declarations import Declaration, some_of
-from invaract_dagster.lint.flow import FlowGraph, Job, Place
+from invaract_dagster.lint.flow.graph import FlowGraph
+from invaract_dagster.lint.flow.jobs import Job
+from invaract_dagster.lint.flow.places import Place
 from invaract_dagster.terminal import CLEAN, FINDINGS, write
 from invaract_dagster.text import counted, printable
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from invaract_dagster.cli.arguments import path
 from invaract_dagster.cli.saving import add_output_options, print_file, save
 from invaract_dagster.contract import InvalidContractError, parse_contract
-from invaract_dagster.drafts import Draft, merge_drafts, parse_drafts, read_drafts
+from invaract_dagster.drafts import Draft, merge_drafts, read_drafts
+from invaract_dagster.drafts.files import parse_drafts
 from invaract_dagster.drafts.merging import DEFAULT_ID, DEFAULT_VERSION
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.terminal import CLEAN, write

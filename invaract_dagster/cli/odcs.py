@@ -7,7 +7,7 @@ from pathlib import Path
 from invaract_dagster.cli.arguments import path
 from invaract_dagster.cli.saving import add_output_options, print_file, save
 from invaract_dagster.contract import load_contract
-from invaract_dagster.documents import read_document
+from invaract_dagster.documents.reader import read_document
 from invaract_dagster.drafts.draft import contract_yaml, tidy_yaml
 from invaract_dagster.odcs.exporting import export_odcs
 from invaract_dagster.odcs.importing import import_odcs

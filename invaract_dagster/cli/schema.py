@@ -10,9 +10,10 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from invaract_dagster.contract import Contract, CsvOptions, Rule
-from invaract_dagster.documents import DocumentModel
-from invaract_dagster.policy import PolicyDocument, PolicyEntry
+from invaract_dagster.documents.models import DocumentModel
+from invaract_dagster.policy import PolicyEntry
 from invaract_dagster.policy.built_in import POLICY_TYPES
+from invaract_dagster.policy.model import PolicyDocument
 from invaract_dagster.terminal import CLEAN, write
 
 SUMMARY = "Print the JSON Schema of a contract or a policy file, for completion in editors."

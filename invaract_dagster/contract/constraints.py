@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from invaract_dagster.contract.model import BOUNDS, Dataset, Rule, walk_fields
 from invaract_dagster.contract.types import CONTAINERS, NUMERIC, DataType
 from invaract_dagster.contract.values import FLOATING, exact_number, number_grid, typed_value
-from invaract_dagster.documents import KeyPath
 from invaract_dagster.documents.scalars import as_text
+from invaract_dagster.documents.source_map import KeyPath
 
 _T = TypeVar("_T")
 

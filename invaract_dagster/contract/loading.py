@@ -7,15 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from invaract_dagster.contract.model import Contract
-from invaract_dagster.contract.validation import contract_problems
-from invaract_dagster.documents import (
-    Document,
-    InvalidDocumentError,
-    Problem,
-    build_model,
-    parse_document,
-    read_document,
-)
+from invaract_dagster.contract.validation.datasets import contract_problems
+from invaract_dagster.documents.models import build_model
+from invaract_dagster.documents.problems import InvalidDocumentError, Problem
+from invaract_dagster.documents.reader import Document, parse_document, read_document
 
 
 class InvalidContractError(InvalidDocumentError):

@@ -14,20 +14,19 @@ import pydantic
 
 from invaract_dagster.contract.locations import under_root, without_credentials
 from invaract_dagster.contract.types import DataType, parse_type
-from invaract_dagster.documents import (
+from invaract_dagster.documents.models import (
     Boolean,
     DocumentModel,
     Integer,
-    KeyPath,
     Name,
-    Position,
-    Problem,
-    SourceMap,
     Text,
     Values,
+    document_keys,
+    mistake,
 )
-from invaract_dagster.documents.models import document_keys, mistake
+from invaract_dagster.documents.problems import Problem
 from invaract_dagster.documents.scalars import as_boolean, as_text, as_value
+from invaract_dagster.documents.source_map import KeyPath, Position, SourceMap
 
 BOUNDS = ("gte", "gt", "lte", "lt")
 _VERSION = re.compile(r"([0-9]{1,18})\.([0-9]{1,18})(?:\.([0-9]{1,18}))?")

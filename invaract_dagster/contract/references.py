@@ -7,7 +7,7 @@ from pathlib import Path
 
 from invaract_dagster.contract.locations import without_credentials
 from invaract_dagster.contract.model import Contract, Dataset
-from invaract_dagster.documents import encoding_of, whole_bytes
+from invaract_dagster.documents.files import encoding_of, whole_bytes
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.text import nearest, printable
 

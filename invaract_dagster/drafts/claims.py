@@ -7,7 +7,7 @@ from typing import Literal
 
 from invaract_dagster.contract import Dataset
 from invaract_dagster.contract.locations import dataset_key, segments_below
-from invaract_dagster.documents import DocumentModel
+from invaract_dagster.documents.models import DocumentModel
 
 EVIDENCE_KEY = "draftEvidence"
 REMOVALS = ("drop", "truncate")

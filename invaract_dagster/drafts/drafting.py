@@ -20,7 +20,7 @@ from invaract_dagster.contract.locations import (
 )
 from invaract_dagster.contract.types import CONTAINERS, DataType, name_fold
 from invaract_dagster.contract.validation.csv_options import csv_problems
-from invaract_dagster.documents import Node
+from invaract_dagster.documents.nodes import Node
 from invaract_dagster.drafts.claims import (
     EVIDENCE_KEY,
     AssetWriter,

@@ -9,13 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from invaract_dagster.contract import Contract, InvalidContractError, parse_contract
-from invaract_dagster.documents import (
-    Problem,
-    encoding_of,
-    find_documents,
-    read_document,
-    whole_bytes,
-)
+from invaract_dagster.documents.files import encoding_of, find_documents, whole_bytes
+from invaract_dagster.documents.problems import Problem
+from invaract_dagster.documents.reader import read_document
 from invaract_dagster.drafts.claims import AssetWriter
 from invaract_dagster.drafts.draft import Draft, idle_asset_in, notes_in
 from invaract_dagster.drafts.drafting import draft_of

@@ -300,7 +300,7 @@ def _earliest(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 def _as_read(output: DatasetClaim) -> DatasetClaim:
     kept = output.dataset.model_dump(include={"name", "location", "format", "csv"})
     schema = Schema(fields=unpartitioned(output.dataset.fields))
-    return DatasetClaim(Dataset(**kept, schema=schema), output.facts, output.origin)
+    return DatasetClaim(Dataset(**kept, schema_=schema), output.facts, output.origin)
 
 
 def _removal_conflicts(writes: Sequence[DatasetClaim]) -> Iterator[str]:

@@ -10,10 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from invaract_dagster.documents import whole_bytes
+from invaract_dagster.documents.files import whole_bytes
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence.retention import current
-from invaract_dagster.verify import RecordedWrite, UnreadableRecordError
+from invaract_dagster.verify import RecordedWrite
+from invaract_dagster.writes.stored import UnreadableRecordError
 
 _MAX_NAME_PART = 60
 

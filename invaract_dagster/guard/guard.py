@@ -33,8 +33,8 @@ from invaract_dagster.guard.watcher import (
     submitted_outcome,
 )
 from invaract_dagster.text import printable
-from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report
-from invaract_dagster.verify.refusal import explain
+from invaract_dagster.verify import ObservedWrite, Report
+from invaract_dagster.verify.refusal import ContractViolationError, explain
 from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, write_event
 from invaract_dagster.writes.matching import (
     holds_same_rows,

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.events import Sink, SinkSources, as_sinks
+from invaract_dagster.events.sinks import Sink, SinkSources, as_sinks
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.root import RootSource, as_root, common_root
 from invaract_dagster.guard.scratch.tracking import ScratchSources, scratch_locations
-from invaract_dagster.policy import OrgPolicy, PolicySource, as_policy
+from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.policy.enforcement import is_required_by, verify_under
+from invaract_dagster.policy.loading import PolicySource, as_policy
 from invaract_dagster.terminal import FINDINGS
 from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions, Violation
 from invaract_dagster.verify.options import MODES, Mode, OptionKeywords

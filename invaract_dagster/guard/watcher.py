@@ -36,7 +36,8 @@ from invaract_dagster.guard.scratch.tracking import (
 )
 from invaract_dagster.guard.settings import GuardSettings, refuse_pinned_settings
 from invaract_dagster.patching import UnsupportedLibraryError
-from invaract_dagster.verify import ContractViolationError, ObservedWrite
+from invaract_dagster.verify import ObservedWrite
+from invaract_dagster.verify.refusal import ContractViolationError
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import (
     DriverRead,
@@ -443,7 +444,7 @@ def submit(
         query_of_table: Gives the rows of a scratch table that is renamed into place.
 
     Example:
-        >>> from invaract_dagster.guard import Recorder
+        >>> from invaract_dagster.guard.recorder import Recorder
         >>> target = ObservedDataset(paths=("/lake/orders",))
         >>> with Recorder(engines=()) as recorder:
         ...     submit([ObservedWrite(engine=Engine(name="mine"), target=target)])
@@ -591,7 +592,7 @@ def note_driver_reads(reads: DeferredReads) -> None:
         reads: Returns what was read. It is not called until a write needs it.
 
     Example:
-        >>> from invaract_dagster.guard import Recorder
+        >>> from invaract_dagster.guard.recorder import Recorder
         >>> read = DriverRead(dataset=ObservedDataset(paths=("/lake/days",)), values_taken=True)
         >>> with Recorder(engines=()) as recorder:
         ...     note_driver_reads(lambda: [read])

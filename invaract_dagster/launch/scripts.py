@@ -14,7 +14,7 @@ from invaract_dagster.guard import Guard
 from invaract_dagster.launch.exits import before_immediate_exit
 from invaract_dagster.launch.jobs import ScriptRun
 from invaract_dagster.terminal import FINDINGS, INTERRUPTED, write
-from invaract_dagster.verify import ContractViolationError
+from invaract_dagster.verify.refusal import ContractViolationError
 
 
 def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:

@@ -2,7 +2,6 @@
 
 from invaract_dagster.lint.findings import Level, LintFinding, LintResult, Subject
 from invaract_dagster.lint.guarantees.custom import TypeGuaranteeCheck, TypeGuaranteeResult
-from invaract_dagster.lint.guarantees.registry import uses_evidence
 from invaract_dagster.lint.linter import lint_contracts, lint_paths
 
 __all__ = [
@@ -14,5 +13,4 @@ __all__ = [
     "TypeGuaranteeResult",
     "lint_contracts",
     "lint_paths",
-    "uses_evidence",
 ]

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.documents import KeyPath, Problem
+from invaract_dagster.documents.problems import Problem
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.verify import Verdict
 
 

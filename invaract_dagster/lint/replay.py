@@ -7,7 +7,7 @@ from pathlib import Path
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.references import references_in
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.evidence import Evidence, Skipped
 from invaract_dagster.evidence.age import IN_A_CHECK, evidence_age
 from invaract_dagster.evidence.replay import output_at_target, verify_record

@@ -3,7 +3,7 @@
 import re
 
 from invaract_dagster.contract.types import CONTAINERS, NUMERIC, DataType, Member
-from invaract_dagster.documents import Node
+from invaract_dagster.documents.nodes import Node
 from invaract_dagster.odcs.custom_properties import custom_property
 from invaract_dagster.odcs.physical_types import array_of, decimal_of, known_type, spark_type
 from invaract_dagster.odcs.reading import Reading

@@ -8,7 +8,7 @@ from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import CONTAINERS, NUMERIC, DataType
 from invaract_dagster.contract.validation.fields import field_problems
 from invaract_dagster.contract.values import exact_number
-from invaract_dagster.documents import Node
+from invaract_dagster.documents.nodes import Node
 from invaract_dagster.documents.scalars import as_value, unquoted_scalar
 from invaract_dagster.odcs.custom_properties import Keys, custom_property
 from invaract_dagster.odcs.reading import Reading

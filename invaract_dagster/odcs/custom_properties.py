@@ -7,7 +7,7 @@ has been edited, and the edit wins.
 
 from typing import Any
 
-from invaract_dagster.documents import Node
+from invaract_dagster.documents.nodes import Node
 from invaract_dagster.documents.scalars import as_value
 from invaract_dagster.odcs.reading import Reading
 

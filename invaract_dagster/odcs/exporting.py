@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from invaract_dagster.contract import Contract, Dataset, parse_contract
 from invaract_dagster.contract.locations import without_credentials
-from invaract_dagster.documents import Node
+from invaract_dagster.documents.nodes import Node
 from invaract_dagster.odcs.custom_properties import IN_PLACE_OF, KEPT, Keys, keep, keep_differences
 from invaract_dagster.odcs.fields import exported_property, field_keys
 from invaract_dagster.odcs.importing import (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import CONTAINERS, DataType
 from invaract_dagster.contract.validation.common import duplicate_names
-from invaract_dagster.documents import Node
+from invaract_dagster.documents.nodes import Node
 from invaract_dagster.odcs.column_types import logical_type, outer_type, with_members
 from invaract_dagster.odcs.constraints import (
     exported_constraints,

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from invaract_dagster.contract import Contract, InvalidContractError, parse_contract
 from invaract_dagster.contract.locations import dataset_key
 from invaract_dagster.contract.validation.common import duplicate_names, repeats
-from invaract_dagster.documents import Document, Node, Problem
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem
+from invaract_dagster.documents.reader import Document
 from invaract_dagster.documents.scalars import as_value
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.odcs.custom_properties import (

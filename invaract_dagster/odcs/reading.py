@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from invaract_dagster.documents import KeyPath, Node, Problem
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.text import first_few
 
 _MOST_KEYS = 25

@@ -13,7 +13,7 @@ from invaract_dagster.contract.locations import (
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.contract.validation.datasets import FORMATS
-from invaract_dagster.documents import Node
+from invaract_dagster.documents.nodes import Node
 from invaract_dagster.odcs.custom_properties import Keys
 from invaract_dagster.odcs.reading import Reading
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import pydantic
 
-from invaract_dagster.documents import InvalidDocumentError, Node, Problem, build_model
-from invaract_dagster.documents.models import document_keys
+from invaract_dagster.documents.models import build_model, document_keys
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import InvalidDocumentError, Problem
 from invaract_dagster.errors import ConfigurationError
 
 # A mistake under any other key, such as a price, need not stop an import.

@@ -22,7 +22,7 @@ from invaract_dagster.orchestration.governance.lint_check import lint_in_run
 from invaract_dagster.orchestration.governance.shown import show_after_step, show_lint
 from invaract_dagster.orchestration.markdown import escaped_lines
 from invaract_dagster.text import first_few
-from invaract_dagster.verify import Aspect
+from invaract_dagster.verify.findings import Aspect
 
 CHECK_RUN_TAG = "invaract/in_check"
 """Marks a run of `invaract-dagster check`, which gives its own verdicts and discards the run."""

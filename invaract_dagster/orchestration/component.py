@@ -6,13 +6,11 @@ from typing import Any
 import dagster as dg
 from pydantic import Field, create_model
 
-from invaract_dagster.events import as_sinks
-from invaract_dagster.events.sinks import is_sink_file
-from invaract_dagster.guard import Mode
+from invaract_dagster.events.sinks import as_sinks, is_sink_file
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.govern import govern
-from invaract_dagster.verify.options import OPTION_DESCRIPTIONS
+from invaract_dagster.verify.options import OPTION_DESCRIPTIONS, Mode
 
 _OPTION_FIELDS: dict[str, Any] = {
     name: (bool, Field(default=False, description=description))

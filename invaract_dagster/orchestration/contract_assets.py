@@ -16,10 +16,10 @@ from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.contract_files import ContractSources, pinned_sources
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.events import SinkSources
-from invaract_dagster.guard import GuardSettings, Mode
+from invaract_dagster.events.sinks import SinkSources
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
 from invaract_dagster.orchestration.binding.matching import Producers
@@ -31,8 +31,8 @@ from invaract_dagster.orchestration.translator import (
     ContractTranslatorData,
     DagsterContractTranslator,
 )
-from invaract_dagster.policy import PolicySource, as_policy
-from invaract_dagster.verify.options import OPTION_DESCRIPTIONS, OptionKeywords, takes_options
+from invaract_dagster.policy.loading import PolicySource, as_policy
+from invaract_dagster.verify.options import OPTION_DESCRIPTIONS, Mode, OptionKeywords, takes_options
 
 _Translated = tuple[Dataset, dg.AssetSpec]
 

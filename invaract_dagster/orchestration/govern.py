@@ -17,10 +17,10 @@ from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.contract_files import ContractSources, pinned_sources, unique_contracts
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.events import SinkSources
-from invaract_dagster.guard import GuardSettings, Mode
+from invaract_dagster.events.sinks import SinkSources
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.memory import as_long_lived
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import build_contract_checks, check_specs
@@ -54,8 +54,8 @@ from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRun
 from invaract_dagster.orchestration.execution.supervision import guard_bound_steps
 from invaract_dagster.orchestration.governance.job import with_governance
 from invaract_dagster.orchestration.webserver import Webserver
-from invaract_dagster.policy import PolicySource, as_policy
-from invaract_dagster.verify.options import OptionKeywords, takes_options
+from invaract_dagster.policy.loading import PolicySource, as_policy
+from invaract_dagster.verify.options import Mode, OptionKeywords, takes_options
 
 
 class UnboundOutputWarning(UserWarning):

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, ClassVar
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import InvaractError
-from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard import Guard
 from invaract_dagster.guard.orchestrator import Orchestrator
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.watcher import submitted_outcome
 from invaract_dagster.pipes.channel import PipesChannel
 from invaract_dagster.pipes.parameters import open_pipes, split_parameters

@@ -7,21 +7,20 @@ import base64
 import json
 import zlib
 from collections import defaultdict
-from typing import Annotated, Any
+from typing import Any
 
-from invaract_dagster.pipes.protocol import JobMessage, packed, unpacked
-from invaract_dagster.writes.stored import AddedIn, Stored
+from invaract_dagster.pipes.protocol import JobMessage, Payload, packed, unpacked
 
 _MOST_CHARACTERS = 12_000
 
 
-class _Part(Stored):
+class _Part(Payload):
     """A piece of a message's JSON, which was compressed and encoded as base64."""
 
     sender: str
     number: int
     index: int
-    parts: Annotated[int, AddedIn(2)] = 0
+    parts: int
     data: str
 
 

@@ -2,16 +2,16 @@
 
 from functools import cache
 from importlib import metadata
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import ConfigDict
 
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard import Mode
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, Violation
+from invaract_dagster.verify.options import Mode
 from invaract_dagster.writes.outcome import WriteStatistics
 from invaract_dagster.writes.own_partitions import OwnPartitions
-from invaract_dagster.writes.stored import AddedIn, Stored, Value
+from invaract_dagster.writes.stored import Value
 
 KEY = "invaract"
 """The key of our entry among the extras, and in a custom message."""
@@ -20,14 +20,20 @@ STORE_KEY = "invaract_store"
 INTERVAL_KEY = "invaract_interval"
 """The message parameter that gives the seconds which the reader waits between two chunks."""
 
-_S = TypeVar("_S", bound=Stored)
+_M = TypeVar("_M", bound="Payload")
+
+
+class Payload(Value):
+    """What one side sends whole. Both sides are one release, so an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid")
 
 
 class ReleaseMismatchError(ConfigurationError):
     """Dagster and the job have different releases, which could give different verdicts."""
 
 
-class JobContracts(Stored):
+class JobContracts(Payload):
     """The contracts and settings that a job is held to. A dry run has no contracts."""
 
     contracts: tuple[dict[str, Any], ...] = ()
@@ -35,10 +41,10 @@ class JobContracts(Stored):
     options: VerificationOptions = VerificationOptions()
     mode: Mode = "enforce"
     scratch: tuple[str, ...] = ()
-    has_uncontracted_assets: bool = Field(default=False, alias="hasFreeAssets")
-    root: Annotated[str | None, AddedIn(2)] = None
-    own_partitions: Annotated[tuple[OwnPartitions, ...], AddedIn(3)] = ()
-    protected_inputs: Annotated[tuple[str, ...], AddedIn(3)] = ()
+    has_uncontracted_assets: bool = False
+    root: str | None = None
+    own_partitions: tuple[OwnPartitions, ...] = ()
+    protected_inputs: tuple[str, ...] = ()
 
 
 class Statement(Value):
@@ -47,10 +53,10 @@ class Statement(Value):
     writes: tuple[ObservedWrite, ...]
     options: VerificationOptions = VerificationOptions()
     refused_for: tuple[Violation, ...] = ()
-    root: Annotated[str | None, AddedIn(2)] = None
+    root: str | None = None
     """The job's root, which its own settings may name where Dagster has none."""
-    is_followed: Annotated[bool, AddedIn(2)] = False
-    """Whether the job will tell how it ends. If not, it counts as landed, as in format 1."""
+    is_followed: bool = False
+    """Whether the job will tell how it ends. If not, it counts as landed."""
 
 
 class StatementOutcome(Value):
@@ -70,24 +76,24 @@ class JobEnd(Value):
     """Why the guard could not load its contracts."""
 
 
-class JobMessage(Stored):
+class JobMessage(Payload):
     """One message of a job. Each guard numbers its own from 0, so a lost or repeated one shows."""
 
     sender: str
     number: int
     statement: Statement | None = None
-    outcome: Annotated[StatementOutcome | None, AddedIn(2)] = None
+    outcome: StatementOutcome | None = None
     ending: JobEnd | None = None
-    undone: Annotated[tuple[int, ...], AddedIn(3)] = ()
+    undone: tuple[int, ...] = ()
     """The numbers of the messages whose statements were undone, when their table was put back."""
 
 
-def packed(value: Stored) -> dict[str, Any]:
+def packed(value: Payload) -> dict[str, Any]:
     """Return the value as JSON, with the release that sends it."""
     return {"release": release(), **value.to_json()}
 
 
-def unpacked(kind: type[_S], body: object) -> _S:
+def unpacked(kind: type[_M], body: object) -> _M:
     """Read what `packed` gave. Raise if it is damaged, or comes from another release."""
     if isinstance(body, dict):
         body = dict(body)

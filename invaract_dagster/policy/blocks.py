@@ -10,8 +10,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator
 
 from invaract_dagster.contract import Rule
-from invaract_dagster.documents import DocumentModel, Name, Text
-from invaract_dagster.documents.models import mistake
+from invaract_dagster.documents.models import DocumentModel, Name, Text, mistake
 from invaract_dagster.documents.scalars import as_boolean, as_text
 from invaract_dagster.verify import VerificationOptions
 

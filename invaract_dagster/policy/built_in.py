@@ -18,9 +18,9 @@ from invaract_dagster.contract.location_index import LocationIndex
 from invaract_dagster.contract.locations import canonical_location, is_absolute, table_key
 from invaract_dagster.contract.model import folded_tag, walk_fields
 from invaract_dagster.contract.types import TypeSyntaxError, parse_type
-from invaract_dagster.documents import Boolean, DocumentModel, KeyPath, Name, Text
-from invaract_dagster.documents.models import mistake
+from invaract_dagster.documents.models import Boolean, DocumentModel, Name, Text, mistake
 from invaract_dagster.documents.scalars import as_text
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.policy.blocks import ControlTable, OneOrMore
 from invaract_dagster.policy.fields import all_names, has_type
 from invaract_dagster.policy.findings import PolicyBreach

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.contract.location_index import LocationIndex
 from invaract_dagster.contract.locations import canonical_location
-from invaract_dagster.documents import KeyPath, Node, Problem, SourceMap
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem
+from invaract_dagster.documents.source_map import KeyPath, SourceMap
 from invaract_dagster.policy.blocks import ControlTable, Exemption
 from invaract_dagster.policy.built_in import POLICY_TYPES, ControlRegistry
 from invaract_dagster.policy.extensions import (

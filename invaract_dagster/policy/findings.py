@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,19 +7,10 @@ from typing import Any, NamedTuple
 
 from invaract_dagster.contract.locations import dataset_key
 from invaract_dagster.contract.validation.rules import rule_problems
-from invaract_dagster.documents import (
-    Document,
-    DocumentModel,
-    InvalidDocumentError,
-    Node,
-    Problem,
-    build_model,
-    choose_from,
-    nearest,
-    parse_document,
-    read_document,
-)
-from invaract_dagster.documents.models import document_keys
+from invaract_dagster.documents.models import DocumentModel, build_model, document_keys
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import InvalidDocumentError, Problem
+from invaract_dagster.documents.reader import Document, parse_document, read_document
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.policy.blocks import ControlTable, Exemption, Inject, TypeGuarantees
 from invaract_dagster.policy.built_in import POLICY_TYPES
@@ -38,6 +29,7 @@ from invaract_dagster.policy.model import (
     PolicyEntry,
 )
 from invaract_dagster.policy.org_policy import OrgPolicy
+from invaract_dagster.text import choose_from, nearest
 
 _Path = str | os.PathLike[str]
 _Source = str | bytes | Mapping[str, Any]

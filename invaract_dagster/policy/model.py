@@ -7,8 +7,7 @@ import pydantic
 
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.contract.model import walk_fields
-from invaract_dagster.documents import DocumentModel, Name, Text
-from invaract_dagster.documents.models import document_keys
+from invaract_dagster.documents.models import DocumentModel, Name, Text, document_keys
 from invaract_dagster.documents.scalars import as_text, as_value
 from invaract_dagster.policy.blocks import (
     AnyCase,

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from invaract_dagster.contract import Contract, Rule
-from invaract_dagster.documents import Problem
-from invaract_dagster.documents.problems import in_file_order
+from invaract_dagster.documents.problems import Problem, in_file_order
 from invaract_dagster.policy.evaluation import Layer
 from invaract_dagster.policy.findings import EnabledGuarantee, Expiry, PolicyFinding
 from invaract_dagster.verify import VerificationOptions

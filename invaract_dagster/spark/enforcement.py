@@ -8,15 +8,16 @@ from typing_extensions import Unpack
 
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.events import SinkSources
-from invaract_dagster.guard import Guard, GuardSettings, Mode
+from invaract_dagster.events.sinks import SinkSources
+from invaract_dagster.guard import Guard
 from invaract_dagster.guard.guard import ContractSource, open_guard
 from invaract_dagster.guard.root import RootSource, as_root
 from invaract_dagster.guard.scratch.tracking import ScratchSources
-from invaract_dagster.policy import PolicySource
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.policy.loading import PolicySource
 from invaract_dagster.spark.engines import SPARK_ENGINES, SessionHooks
 from invaract_dagster.spark.settings import PREFIX
-from invaract_dagster.verify.options import OptionKeywords, takes_options
+from invaract_dagster.verify.options import Mode, OptionKeywords, takes_options
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -3,8 +3,8 @@
 from functools import partial
 from importlib.util import find_spec
 
-from invaract_dagster.guard import EngineHooks
 from invaract_dagster.guard.late_hooks import LateHooks
+from invaract_dagster.guard.watcher import EngineHooks
 
 
 def _classic() -> EngineHooks | None:

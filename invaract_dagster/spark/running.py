@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from invaract_dagster.guard import submit
 from invaract_dagster.guard.backups import Backup, offering
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
-from invaract_dagster.guard.watcher import sparing_free_jobs
+from invaract_dagster.guard.watcher import sparing_free_jobs, submit
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.backups.choice import BackupMaker
 from invaract_dagster.spark.lineage.trace import Trace

@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import cast
 
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard import GuardSettings, Mode
-from invaract_dagster.guard.settings import JobConfig
+from invaract_dagster.guard.settings import GuardSettings, JobConfig
 from invaract_dagster.terminal import FINDINGS, is_failing_exit_code
 from invaract_dagster.text import nearest
 from invaract_dagster.verify import VerificationOptions
-from invaract_dagster.verify.options import MODES
+from invaract_dagster.verify.options import MODES, Mode
 
 PREFIX = "spark.invaract."
 

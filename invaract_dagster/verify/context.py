@@ -10,7 +10,7 @@ from typing import Literal
 from invaract_dagster.contract.constraints import constraints_of
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
 from invaract_dagster.contract.types import name_fold
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.verify.findings import Aspect, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.writes.matching import (

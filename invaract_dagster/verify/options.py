@@ -10,7 +10,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypedDict, TypeVar, get_args
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from invaract_dagster.text import choose_from
 from invaract_dagster.verify.findings import ViolationType
@@ -25,6 +25,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 class VerificationOptions(Value):
     """The checks that are off unless a job, a session or a policy turns them on."""
+
+    # An option that is misspelled, or that comes from a later release, must not be taken as off.
+    model_config = ConfigDict(extra="forbid")
 
     reject_undeclared_inputs: bool = Field(
         default=False, description="Refuse a read that is not among the output's inputs."

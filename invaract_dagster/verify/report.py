@@ -7,7 +7,7 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
 import pydantic
 
@@ -18,7 +18,7 @@ from invaract_dagster.writes.fingerprints import hash_of
 from invaract_dagster.writes.model import ConstraintResult, Engine, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import State, WriteOutcome, WriteStatistics
 from invaract_dagster.writes.sampling import with_sampled_paths
-from invaract_dagster.writes.stored import AddedIn, Stored, Value
+from invaract_dagster.writes.stored import Stored, Value
 
 EVENT_SCHEMA_VERSION = 1
 CONTRACT_VALIDATION = "CONTRACT_VALIDATION"
@@ -185,7 +185,7 @@ class JobRun(Value):
     id: str
     job: str
     """A script's file name, or an asset's key."""
-    parts: Annotated[tuple[str, ...], AddedIn(2)] = ()
+    parts: tuple[str, ...] = ()
     """The jobs, as real runs name them, that a check had to run as one."""
     position: int = 1
     """The number of this write among the run's different writes to this output, from 1."""
@@ -204,14 +204,14 @@ class RecordedWrite(Stored, _Landing):
     output: str | None = None
     options: VerificationOptions = VerificationOptions()
     mode: Mode = "enforce"
-    root: Annotated[str | None, AddedIn(2)] = None
+    root: str | None = None
     """The root that the job ran under. The write is verified again under the same one."""
     blocked: bool = False
-    state: Annotated[State | None, AddedIn(2)] = None
+    state: State | None = None
     """How the write ended. It is None if the write was refused, or if no engine followed it."""
-    statistics: Annotated[WriteStatistics, AddedIn(2)] = WriteStatistics()
+    statistics: WriteStatistics = WriteStatistics()
     had_violations: bool = False
-    owed_declared_fields: Annotated[bool, AddedIn(3)] = False
+    owed_declared_fields: bool = False
     """Whether the write had to have each declared field, and not only the `required: true` ones."""
     run: JobRun | None = None
     """The run that made the write. It is left out on a materialization, which has its own."""

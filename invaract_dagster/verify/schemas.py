@@ -8,7 +8,7 @@ from invaract_dagster.contract.constraints import NOT_NULL
 from invaract_dagster.contract.locations import partition_columns_in
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import Member, type_differences
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.text import nearest, quoted_list
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType

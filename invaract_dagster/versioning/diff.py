@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract.compatibility import Comparison, Version, compare_contracts
+from invaract_dagster.contract.compatibility import Comparison, compare_contracts
+from invaract_dagster.contract.compatibility.changes import Version
 from invaract_dagster.contract_files import ContractFile, LoadedFiles, load_files, read_files
-from invaract_dagster.documents import Problem, Severity
+from invaract_dagster.documents.problems import Problem, Severity
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.versioning.git import Commit
 

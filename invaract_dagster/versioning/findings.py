@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract.compatibility import Bump, Change, Comparison, Version
-from invaract_dagster.documents import Problem
+from invaract_dagster.contract.compatibility import Change, Comparison
+from invaract_dagster.contract.compatibility.changes import Bump, Version
+from invaract_dagster.documents.problems import Problem
 from invaract_dagster.lint.findings import (
     Level,
     LintFinding,

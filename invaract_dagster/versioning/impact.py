@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from invaract_dagster.contract import Contract, Dataset
-from invaract_dagster.contract.compatibility import ChangeKind
+from invaract_dagster.contract.compatibility.changes import ChangeKind
 from invaract_dagster.evidence import Skipped
 from invaract_dagster.lint.findings import Level, LintFinding, Subject, subject_at
-from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.spread import PathStep
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.versioning.diff import Diff

@@ -9,9 +9,9 @@ from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.lint.declarations import Declaration
-from invaract_dagster.lint.flow import FlowGraph, Job, Place
-from invaract_dagster.lint.flow.jobs import basis_of
-from invaract_dagster.lint.flow.places import ColumnPath
+from invaract_dagster.lint.flow.graph import FlowGraph
+from invaract_dagster.lint.flow.jobs import Job, basis_of
+from invaract_dagster.lint.flow.places import ColumnPath, Place
 from invaract_dagster.lint.flow.spread import PathStep, PathWriter, spread
 
 

@@ -16,7 +16,7 @@ from invaract_dagster.contract.types import DataType, parse_type
 from invaract_dagster.writes.fingerprints import Fingerprints, ReadIdentity
 from invaract_dagster.writes.rows import WrittenRows
 from invaract_dagster.writes.selection import LazySelection
-from invaract_dagster.writes.stored import AddedIn, Stored, Value
+from invaract_dagster.writes.stored import Stored, Value
 
 
 class Join(Value):
@@ -56,8 +56,8 @@ class RowChange(Value):
     matched_on: tuple[str, ...] | None = None
     assigned_columns: tuple[str, ...] | None = None
     has_condition: bool | None = None
-    clauses: Annotated[tuple[MergeClause, ...], AddedIn(2)] = ()
-    only_inserts: Annotated[bool | None, AddedIn(3)] = None
+    clauses: tuple[MergeClause, ...] = ()
+    only_inserts: bool | None = None
     """Whether it is known to be a MERGE that only inserts. It is None only in older records."""
 
 
@@ -136,26 +136,26 @@ class ObservedDataset(Value):
     catalog: ObservedCatalog | None = None
     csv: CsvOptions | None = None
     """The CSV options in effect, the engine's defaults included."""
-    views: Annotated[tuple[ObservedDataset, ...], AddedIn(2)] = ()
+    views: tuple[ObservedDataset, ...] = ()
     """The permanent views that it is read through, outermost first, each with its own columns."""
-    is_metadata_table: Annotated[bool, AddedIn(2)] = False
+    is_metadata_table: bool = False
     """Whether it only describes a table, as `orders.snapshots` and `orders/_delta_log` do.
 
     One that has a name has the described table's `paths`. Any other has its own.
     """
-    is_recursive: Annotated[bool, AddedIn(2)] = False
+    is_recursive: bool = False
     """Whether the read takes in the files of every folder below its paths."""
-    schema_is_asserted: Annotated[bool, AddedIn(2)] = False
+    schema_is_asserted: bool = False
     """Whether the job gave the reader `columns`, so that they say nothing of the data."""
-    branch: Annotated[str | None, AddedIn(2)] = None
+    branch: str | None = None
     """The Iceberg branch, where it is not the main one."""
-    given_folders: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
+    given_folders: tuple[_Location, ...] = ()
     """Folders that the job chose for a table or its partitions, by LOCATION or a `path` option."""
-    broker: Annotated[str | None, AddedIn(2)] = None
+    broker: str | None = None
     """The host and port of a Kafka topic's first bootstrap server."""
-    omitted_paths: Annotated[int, AddedIn(2)] = 0
+    omitted_paths: int = 0
     """How many more paths were read than the sample that a record keeps."""
-    name_source: Annotated[NameSource | None, AddedIn(3)] = None
+    name_source: NameSource | None = None
     """Where `columns` got their names, if no stored schema has them. Redaction clears it."""
 
     def without_given_folders(self) -> ObservedDataset:
@@ -217,9 +217,9 @@ class ColumnLineage(Value):
     """The read columns that are proven to reach it."""
     possible_sources: tuple[SourceColumn, ...] = ()
     """Those that might reach it: window keys, and the inputs of code that cannot be seen into."""
-    view_sources: Annotated[tuple[ViewColumn, ...], AddedIn(2)] = ()
+    view_sources: tuple[ViewColumn, ...] = ()
     """The columns of permanent views that `sources` passed through, or that a view made."""
-    possible_view_sources: Annotated[tuple[ViewColumn, ...], AddedIn(2)] = ()
+    possible_view_sources: tuple[ViewColumn, ...] = ()
     opaque_sources: tuple[str, ...] = ()
     always_null: bool = False
     members: tuple[ColumnLineage, ...] = ()
@@ -233,7 +233,7 @@ class DriverRead(Value):
     values_taken: bool
     """False if the dataset only decided which rows came back, or how many."""
     as_rdd: bool = False
-    queried_database: Annotated[_Location | None, AddedIn(2)] = None
+    queried_database: _Location | None = None
     """The database whose own query gave the rows. `dataset` is then unknown."""
 
 
@@ -246,7 +246,7 @@ class Engine(Value):
     job_name: str | None = None
     user: str | None = None
     start_time_ms: int | None = None
-    openlineage_settings: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
+    openlineage_settings: tuple[tuple[str, str], ...] = ()
     """The namespace and the parent runs that `spark.openlineage.*` names, less that prefix."""
 
 
@@ -344,28 +344,28 @@ class ObservedWrite(Stored):
     save_mode: SaveMode | None = None
     partition_keys: tuple[str, ...] | None = None
     partition_overwrite_mode: Literal["static", "dynamic"] | None = None
-    is_selective_overwrite: Annotated[bool, AddedIn(2)] = False
+    is_selective_overwrite: bool = False
     """Whether a condition or a key, such as `replaceWhere`, says which rows are replaced."""
-    partitioned_run: Annotated[PartitionedRun | None, AddedIn(3)] = None
+    partitioned_run: PartitionedRun | None = None
     """Set by the guard if an orchestrator runs the job for some partitions of this output."""
-    target_exists: Annotated[bool | None, AddedIn(2)] = None
+    target_exists: bool | None = None
     """Whether the target is there already: for mode `ignore`, and Delta or Iceberg overwrites."""
-    misplaced_columns: Annotated[tuple[tuple[str, str], ...], AddedIn(2)] = ()
+    misplaced_columns: tuple[tuple[str, str], ...] = ()
     """Query columns that an insert by position puts under another column's name, with that name."""
-    schema_drift: Annotated[SchemaDrift | None, AddedIn(3)] = None
+    schema_drift: SchemaDrift | None = None
     """Set if the write leaves out columns of its table, or a MERGE also adds others."""
-    retries: Annotated[int, AddedIn(2)] = 0
+    retries: int = 0
     """How many failed writes to the very same paths it repeats, which redaction would hide."""
-    is_idempotent: Annotated[bool, AddedIn(3)] = False
+    is_idempotent: bool = False
     """Whether it has a Delta `txnAppId`, so that it is skipped if it repeats a `txnVersion`."""
     row_change: RowChange | None = None
-    renamed_from: Annotated[str | None, AddedIn(2)] = None
+    renamed_from: str | None = None
     """The scratch table whose rename to the target this write stands for."""
-    renamed_to: Annotated[str | None, AddedIn(2)] = None
+    renamed_to: str | None = None
     """The table's new name, if this drop is really a rename into scratch."""
-    added_column: Annotated[str | None, AddedIn(2)] = None
+    added_column: str | None = None
     """The column that an `alter` adds, with dots if it is a field of a struct."""
-    has_no_query: Annotated[bool, AddedIn(2)] = False
+    has_no_query: bool = False
     """Whether no plan shows what the rows are made from, as when a model is saved."""
     case_sensitive: bool = False
     reads: tuple[ObservedDataset, ...] = ()
@@ -373,23 +373,21 @@ class ObservedWrite(Stored):
     """Sources in the plan that cannot be seen into, such as an RDD or local rows."""
     may_hide_reads: bool = False
     """Whether one of them could be reading a dataset, as an RDD can and local rows cannot."""
-    queried_databases: Annotated[tuple[_Location, ...], AddedIn(2)] = ()
+    queried_databases: tuple[_Location, ...] = ()
     """The address, as `jdbc:<url>`, of each database that is read through a query of its own."""
-    is_empty: Annotated[bool, AddedIn(2)] = False
+    is_empty: bool = False
     """Whether the plan proves that the query has no rows, or that a MERGE can change none."""
     driver_reads: tuple[DriverRead, ...] = ()
-    name_origins: Annotated[NameOrigins | None, AddedIn(3)] = None
+    name_origins: NameOrigins | None = None
     """Which of the query's names may be values, if the engine says. Redaction clears it."""
-    spared_names: Annotated[tuple[str, ...] | None, AddedIn(3)] = None
+    spared_names: tuple[str, ...] | None = None
     """The declared names, which redaction kept, if it left out others that came from the data."""
     lineage: tuple[ColumnLineage, ...] | None = None
     """One entry for each written column, or None with the reason in `untraced`."""
     untraced: str | None = None
     join_keys: tuple[tuple[SourceColumn, SourceColumn], ...] = ()
     """Pairs of read columns that a join holds equal."""
-    view_join_keys: Annotated[
-        tuple[tuple[SourceColumn | ViewColumn, SourceColumn | ViewColumn], ...], AddedIn(2)
-    ] = ()
+    view_join_keys: tuple[tuple[SourceColumn | ViewColumn, SourceColumn | ViewColumn], ...] = ()
     """The join keys again, where one side or both is a column of a permanent view."""
     shape: PlanShape | None = None
     """The query's joins, groupings and filters, or None where the engine cannot show them."""
@@ -397,16 +395,16 @@ class ObservedWrite(Stored):
     """What this kind of write has no notion of, so that no contract may demand it."""
     trusted_steps: tuple[str, ...] = ()
     """Other steps of the same pipeline, which run unverified."""
-    unchecked: Annotated[tuple[str, ...], AddedIn(2)] = ()
+    unchecked: tuple[str, ...] = ()
     """What the engine did not look at. Each is reported as unproven."""
     unverifiable: UnverifiableReason | None = None
-    on_stand_ins: Annotated[bool, AddedIn(2)] = False
+    on_stand_ins: bool = False
     """Whether a check or a test made it in a sandbox, so that it says nothing of real data."""
-    constraint_results: Annotated[tuple[ConstraintResult, ...], AddedIn(2)] = ()
+    constraint_results: tuple[ConstraintResult, ...] = ()
     """What was found of the output's constraints, if an option asked for that."""
-    fingerprints: Annotated[Fingerprints | None, AddedIn(2)] = None
+    fingerprints: Fingerprints | None = None
     """The hashes of the query's logic, if an option asked for them and they could be computed."""
-    uncheckable_rows: Annotated[UnverifiableReason | None, AddedIn(2)] = None
+    uncheckable_rows: UnverifiableReason | None = None
     """Why its rows could not be checked, if an option asked for that."""
 
     _attached: _Attached = pydantic.PrivateAttr(default=_Attached())

@@ -5,7 +5,7 @@ import pytest
 
 from invaract_dagster.cli import main
 from invaract_dagster.contract import load_contract
-from invaract_dagster.drafts import drafts_text, save_drafts
+from invaract_dagster.drafts.files import drafts_text, save_drafts
 from tests.support.drafts import dataset, merged, write
 
 WRITES = [write("/gold/a", "/in"), write("/gold/b", "/in")]

@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 from invaract_dagster.contract import check_contract_file, parse_contract
-from invaract_dagster.contract.compatibility import Bump, compare_contracts
+from invaract_dagster.contract.compatibility import compare_contracts
+from invaract_dagster.contract.compatibility.changes import Bump
 from tests.support.corpora import corpus
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.contract.compatibility import Bump, compare_contracts
+from invaract_dagster.contract.compatibility import compare_contracts
+from invaract_dagster.contract.compatibility.changes import Bump
 from tests.contract.test_compatibility import OPTIONAL_A, TABLE, A, column, keyed, members
 
 MERGE = "type: merge_condition, columns: [id, day]"

@@ -13,7 +13,8 @@ import yaml
 from invaract_dagster import DataContractsComponent, cli
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.contract.validation.fields import CONSTRAINT_KEYS
-from invaract_dagster.policy import check_policy_files, looks_like_policy
+from invaract_dagster.policy import check_policy_files
+from invaract_dagster.policy.loading import looks_like_policy
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"

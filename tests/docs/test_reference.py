@@ -55,12 +55,8 @@ def test_every_argument_and_component_attribute():
 
 
 @pytest.mark.parametrize("package", EXPORTING_PACKAGES)
-def test_every_export_is_described_or_kept_for_compatibility(package):
-    api = sections("python-api")
-    rows = re.findall(rf"^\| `{package}` \|(.*)", api["Kept for compatibility"], re.M)
-    exported, kept = set(import_module(package).__all__), code_words("".join(rows))
-    assert kept <= exported
-    assert exported - kept - code_words(api.get(package, "")) == set()
+def test_every_export_is_described(package):
+    assert set(import_module(package).__all__) <= code_words(sections("python-api")[package])
 
 
 @pytest.mark.parametrize("kind", ["contract", "policy"])

@@ -6,15 +6,12 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from invaract_dagster.documents import (
-    InvalidDocumentError,
-    find_documents,
-    nearest,
-    parse_document,
-    read_document,
-    reader,
-)
+from invaract_dagster.documents import reader
+from invaract_dagster.documents.files import find_documents
+from invaract_dagster.documents.problems import InvalidDocumentError
+from invaract_dagster.documents.reader import parse_document, read_document
 from invaract_dagster.documents.scalars import as_value
+from invaract_dagster.text import nearest
 
 
 @pytest.fixture(params=["libyaml", "python"])

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from invaract_dagster.contract import CsvOptions, load_contract, parse_contract
-from invaract_dagster.drafts import contract_yaml, draft_of, parse_drafts, save_drafts
+from invaract_dagster.drafts import contract_yaml, draft_of
+from invaract_dagster.drafts.files import parse_drafts, save_drafts
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.writes.model import ColumnLineage, SourceColumn, UnverifiableReason
 from tests.support.drafts import dataset, merged, write

@@ -1,5 +1,6 @@
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.drafts import Draft, parse_drafts
+from invaract_dagster.drafts import Draft
+from invaract_dagster.drafts.files import parse_drafts
 
 
 def test_no_character_in_a_note_breaks_the_yaml_below_it():

@@ -14,8 +14,11 @@ from openlineage.client import OpenLineageClient
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.events import OpenLineageSink, as_sinks
-from invaract_dagster.guard import Guard, GuardSettings, submit
+from invaract_dagster.events import OpenLineageSink
+from invaract_dagster.events.sinks import as_sinks
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.writes.model import ConstraintResult, Engine, ObservedCatalog
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
@@ -251,8 +254,9 @@ def python(script):
 
 def test_only_the_sink_needs_the_extra():
     script = """import sys; sys.modules["openlineage"] = None
-from invaract_dagster.guard import GuardSettings
-from invaract_dagster.events import as_sinks; print(as_sinks("log")); as_sinks("openlineage")"""
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.events.sinks import as_sinks
+print(as_sinks("log")); as_sinks("openlineage")"""
     output = python(script)
     assert output.startswith("(LogSink(")
     assert "install the extra invaract-dagster[openlineage]" in output
@@ -260,7 +264,7 @@ from invaract_dagster.events import as_sinks; print(as_sinks("log")); as_sinks("
 
 def test_a_guard_that_is_never_closed_ends_its_runs_at_exit(backend):
     script = """from invaract_dagster.guard import Guard, GuardSettings, submit
-from invaract_dagster.events import as_sinks
+from invaract_dagster.events.sinks import as_sinks
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.writes import contract, observed
 Guard([contract()], GuardSettings(sinks=as_sinks("openlineage"))).open()

@@ -8,8 +8,11 @@ import pytest
 
 from invaract_dagster import ContractViolationError, InvaractError
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.events import FileSink, HttpSink, LogSink, as_sinks, delivery
-from invaract_dagster.guard import Guard, GuardSettings, submit
+from invaract_dagster.events import FileSink, HttpSink, LogSink, delivery
+from invaract_dagster.events.sinks import as_sinks
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from tests.support.writes import contract, observed
 

@@ -11,8 +11,11 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import load_evidence, save_record
 from invaract_dagster.evidence.retention import upcoming
 from invaract_dagster.evidence.runs import EvidenceSaver
-from invaract_dagster.guard import Guard, GuardSettings, submit
-from invaract_dagster.verify import ContractViolationError, verify
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import submit
+from invaract_dagster.verify import verify
+from invaract_dagster.verify.refusal import ContractViolationError
 from invaract_dagster.writes.model import Engine
 from tests.support.writes import contract, observed
 

@@ -10,7 +10,8 @@ import yaml
 from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.evidence import load_evidence, save_record
-from invaract_dagster.guard import GuardSettings, submit
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.verify import VerificationOptions

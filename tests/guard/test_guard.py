@@ -6,7 +6,10 @@ from contextlib import ExitStack
 import pytest
 
 from invaract_dagster import ContractViolationError
-from invaract_dagster.guard import Guard, GuardSettings, Recorder, submit
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.recorder import Recorder
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import VerificationOptions
 from invaract_dagster.writes.model import Column, Join, PlanShape, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics

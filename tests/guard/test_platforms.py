@@ -3,7 +3,8 @@
 import pytest
 
 from invaract_dagster import InvaractError
-from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.settings import GuardSettings
 from tests.support.writes import contract, types_of
 
 FORBIDDEN = "py4j.security.Py4JSecurityException: Method public x org.Session.sessionState() is not"

@@ -6,8 +6,9 @@ from contextlib import suppress
 import pytest
 
 from invaract_dagster import ContractViolationError
-from invaract_dagster.guard import Guard, submit
+from invaract_dagster.guard import Guard
 from invaract_dagster.guard.backups import Backup, offering
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.model import (
     Engine,
     ObservedDataset,

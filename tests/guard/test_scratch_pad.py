@@ -3,7 +3,9 @@
 import pytest
 
 from invaract_dagster import ContractViolationError
-from invaract_dagster.guard import Guard, GuardSettings, Recorder
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.recorder import Recorder
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.watcher import note_absent_table_dropped
 from invaract_dagster.writes.model import ObservedDataset, PlanShape
 from tests.support.writes import contract, observed

@@ -3,8 +3,10 @@
 import pytest
 
 from invaract_dagster import ContractViolationError
-from invaract_dagster.guard import Guard, GuardSettings, submit
+from invaract_dagster.guard import Guard
 from invaract_dagster.guard.changes import Rename
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import VerificationOptions
 from invaract_dagster.writes.model import PlanShape, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome

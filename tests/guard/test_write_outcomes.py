@@ -3,7 +3,8 @@
 import pytest
 
 from invaract_dagster import ContractViolationError
-from invaract_dagster.guard import Guard, submit
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.drafts import write

@@ -11,7 +11,8 @@ import pytest
 
 from invaract_dagster import cli
 from invaract_dagster.contract import load_contract
-from invaract_dagster.drafts import parse_drafts, read_drafts
+from invaract_dagster.drafts import read_drafts
+from invaract_dagster.drafts.files import parse_drafts
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import load_evidence
 from invaract_dagster.spark.settings import job_config
@@ -24,7 +25,7 @@ outputs: [{name: out, location: out}, {name: other, location: other}]
 """
 PRELUDE = """
 import sys
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from tests.support.writes import observed
 def write(target="/data/out", reads=("/lake/orders",)):
     submit([observed(target, reads)])

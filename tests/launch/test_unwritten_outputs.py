@@ -3,7 +3,8 @@
 import pytest
 
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.launch.jobs import GuardedRun
 
 

@@ -3,7 +3,8 @@ import random
 import pytest
 
 from invaract_dagster.contract import InvalidContractError
-from invaract_dagster.lint import lint_contracts, uses_evidence
+from invaract_dagster.lint import lint_contracts
+from invaract_dagster.lint.guarantees.registry import uses_evidence
 from invaract_dagster.spark import enforce
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.model import DriverRead

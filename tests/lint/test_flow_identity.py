@@ -5,7 +5,7 @@ import pytest
 from invaract_dagster.cli.graph import flowchart
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.evidence import Evidence
-from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.replay import replay
 from invaract_dagster.writes.model import ObservedDataset
 from tests.lint.test_flow_guarantees import (

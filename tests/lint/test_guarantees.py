@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from invaract_dagster.lint import TypeGuaranteeResult, lint_contracts
-from invaract_dagster.policy import BUILT_IN_GUARANTEES
+from invaract_dagster.policy.model import BUILT_IN_GUARANTEES
 from invaract_dagster.verify import Verdict
 from tests.support.lint import CONSUMPTION, SCHEMAS, contract, dataset, field, guarantees, outline
 

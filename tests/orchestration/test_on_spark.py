@@ -3,7 +3,8 @@ import pytest
 from dagster_pyspark import PySparkResource
 from pyspark.sql import SparkSession
 
-from invaract_dagster.drafts import merge_drafts, parse_drafts
+from invaract_dagster.drafts import merge_drafts
+from invaract_dagster.drafts.files import parse_drafts
 from tests.support import spark_project
 from tests.support.shop import GREEN, dashboard
 from tests.support.spark_project import write_orders

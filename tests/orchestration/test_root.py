@@ -6,7 +6,7 @@ import pytest
 from invaract_dagster import build_contract_asset_specs, contract_assets
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from tests.support.lake import contract
 from tests.support.shop import GREEN, describe, govern_quietly, orders_that, sales, write
 from tests.support.writes import observed

@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 from pyspark.sql import functions as F
 
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.lake import Sensor, contract, run_governance, save, writer

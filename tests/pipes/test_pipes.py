@@ -24,7 +24,7 @@ WRITES = {
 PRELUDE = """
 import json, os, sys
 from contextlib import suppress
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import ObservedWrite
 def write(name):
     submit([ObservedWrite.from_json(json.load(open("writes.json"))[name])])
@@ -132,7 +132,7 @@ DAMAGED = OPEN + "write('good'); open_dagster_pipes().report_custom_message({'in
             "job failed",
         ),
         (DAMAGED % "'text'", {}, "damaged"),
-        (DAMAGED % "{'formatVersion': 99}", {}, "upgrade invaract-dagster"),
+        (DAMAGED % "dict(sender='a', number=0, added=1)", {}, "damaged: added"),
         (
             OPEN + "p = open_dagster_pipes(); p.report_custom_message = print\n"
             "write('good'); del p.report_custom_message",
@@ -147,7 +147,7 @@ DAMAGED = OPEN + "write('good'); open_dagster_pipes().report_custom_message({'in
         "failed",
         "failed after one line",
         "damaged",
-        "newer",
+        "unknown key",
         "lost",
     ],
 )

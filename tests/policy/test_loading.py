@@ -8,13 +8,12 @@ import yaml
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.policy import (
     InvalidPolicyError,
-    PolicyDocument,
-    as_policy,
     check_policy_files,
     load_policy,
-    looks_like_policy,
     parse_policy,
 )
+from invaract_dagster.policy.loading import as_policy, looks_like_policy
+from invaract_dagster.policy.model import PolicyDocument
 from invaract_dagster.verify import VerificationOptions
 from tests.support.corpora import expected_outcomes
 from tests.support.policy import contract, policy, text

@@ -18,8 +18,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 import dagster as dg
+import models
 import outputs
-import surface
 from pyspark.sql import SparkSession
 
 from invaract_dagster import govern, load_contract
@@ -29,25 +29,17 @@ from invaract_dagster.orchestration.governance.recorded import instance_evidence
 from invaract_dagster.verify import ObservedWrite, VerificationOptions, verify
 from invaract_dagster.verify.report import JobRun
 from invaract_dagster.writes.outcome import WriteStatistics
+from invaract_dagster.writes.stored import FORMAT_VERSION
 from tests.support.checks import check_on
 
 PIPES_JOB = """
-import json, sys
-from dagster_pipes import PipesContext, open_dagster_pipes
-from invaract_dagster.guard import submit
+import sys
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.pipes import enforce_pipes
 from invaract_dagster.verify import ObservedWrite
 
-sent = {"messages": []}
-send = PipesContext.report_custom_message
-PipesContext.report_custom_message = lambda self, it: (sent["messages"].append(it), send(self, it))
-try:
-    with open_dagster_pipes() as pipes:
-        sent["extras"] = dict(pipes.extras)
-        enforce_pipes()
-        submit([ObservedWrite.from_json(sys.argv[1])])
-finally:
-    json.dump(sent, open(sys.argv[2], "w"))
+enforce_pipes()
+submit([ObservedWrite.from_json(sys.argv[1])])
 """
 
 CHECKED_JOB = """
@@ -97,8 +89,10 @@ def assets_on(spark, lake, instance):
     def bounces(context):
         earlier = instance.get_latest_materialization_event(dg.AssetKey("orders"))
         write = earlier.asset_materialization.metadata["invaract/writes"].value[0]["write"]
-        write = json.dumps({"formatVersion": 1, **write}).replace("gold/orders", "gold/bounces")
-        command = [sys.executable, "-c", PIPES_JOB, write, f"{lake}/pipes.json"]
+        write = json.dumps({"formatVersion": FORMAT_VERSION, **write}).replace(
+            "gold/orders", "gold/bounces"
+        )
+        command = [sys.executable, "-c", PIPES_JOB, write]
         dg.PipesSubprocessClient().run(context=context, command=command)
 
     @dg.asset
@@ -157,7 +151,6 @@ def from_dagster(spark, lake, instance):
         .metadata["invaract/contract"],
         "cursor": json.loads(cursor),
         "events": events,
-        "pipes": json.loads(Path(lake, "pipes.json").read_text()),
     }
 
 
@@ -322,7 +315,8 @@ def rare_values(folder):
     statistics = WriteStatistics(**dict.fromkeys(WriteStatistics.model_fields, 2**60 + 1))
     for position, report in enumerate(reports, 1):
         job_run = JobRun(id="run-1", job="customers.py", parts=("a", "b"), position=position)
-        save_record(report.to_record().model_copy(update={"mode": "warn", "run": job_run}), folder)
+        rare = {"mode": "warn", "run": job_run, "statistics": statistics}
+        save_record(report.to_record().model_copy(update=rare), folder)
     texts = dict.fromkeys(("column", "location", "expected", "actual", "rule"), "text")
     finding = StoredFinding(
         weight="FAIL",
@@ -337,18 +331,9 @@ def rare_values(folder):
         "_AcrossCodeLocations": {"findings": [finding]},
         "_Cursor": {"fingerprint": "0f", "checksum": 7, "resume_at": 3, "evidence_position": 12},
         "_Refusal": {"violations": [reports[-1].violations[0].model_copy(update=texts)]},
-        "JobTerms": {"mode": "warn", "hasFreeAssets": True},
-        "News": {
-            "sender": "a",
-            "number": 2,
-            "statement": {"writes": [], "root": "/lake", "is_followed": True},
-            "outcome": {"number": 1, "state": "landed", "statistics": statistics},
-            "ending": {"failed": True, "error": "No terms."},
-        },
         "_Note": {"id": "b", "follows": "a", "kept": 1},
-        "_Part": {"sender": "a", "number": 1, "index": 0, "parts": 2, "data": "eJw="},
     }
-    return {name: surface.stored_models()[name](**each).to_json() for name, each in values.items()}
+    return {name: models.stored_models()[name](**each).to_json() for name, each in values.items()}
 
 
 def save(name, value):
@@ -374,7 +359,6 @@ def main():
         shutil.copytree(f"{lake}/stored", ".", dirs_exist_ok=True)
         stored = json.loads(json.dumps(stored).replace(lake, "/lake"))
     records = outputs.record_files()
-    fields = surface.stored_fields(surface.stored_models().values())
     for name, value in {
         **stored,
         **{name: outputs.command_output(name) for name in outputs.COMMANDS},
@@ -382,7 +366,7 @@ def main():
         "check_results": outputs.check_results(stored["asset_events"]),
         "merged_drafts": outputs.merged_drafts(),
         "every_key": outputs.every_key(),
-        "stored_fields": {name: list(each) for name, each in sorted(fields.items())},
+        "stored_fields": dict(sorted(models.stored_fields().items())),
     }.items():
         save(name, value)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from invaract_dagster.pipes.protocol import KEY
 from tests.released import outputs
+from tests.released.models import PIPES_MODELS
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*.[0-9]*"))
 
@@ -22,13 +22,9 @@ def records():
     return {file.name: json.loads(file.read_text()) for file in outputs.record_files()}
 
 
-def from_pipes(packed):
-    return {key: value for key, value in packed[KEY].items() if key != "release"}
-
-
 def stored_values(released):
     """List every stored value of a release, each with the name of its model."""
-    notes, pipes = released("hand_overs"), released("pipes")
+    notes = released("hand_overs")
     metadata = [event["metadata"] for event in released("asset_events")]
     handed_over = notes["invaract/writes_by_asset"].values()
     to_draft = notes["invaract/writes_to_draft"].values()
@@ -44,9 +40,7 @@ def stored_values(released):
         *(("_StoredLogic", each) for each in logic),
         *(("_Note", each) for each in ranged.get("notes", ())),
         *(("_NoteReference", each) for each in references),
-        *(("News", from_pipes(each)) for each in pipes["messages"]),
-        ("JobTerms", from_pipes(pipes["extras"])),
         ("_Published", released("published")),
         ("_Cursor", released("cursor")),
-        *released("rare_values").items(),
+        *(pair for pair in released("rare_values").items() if pair[0] not in PIPES_MODELS),
     ]

@@ -16,11 +16,11 @@ from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts.files import read_drafts
 from invaract_dagster.evidence import load_evidence, save_record
 from invaract_dagster.orchestration.event_log.range_writes import RangeReader, referenced_note
-from invaract_dagster.policy import parse_policy
-from invaract_dagster.verify import RecordedWrite, verify
+from invaract_dagster.verify import RecordedWrite
+from invaract_dagster.writes.stored import FORMAT_VERSION
 from tests.released import outputs
-from tests.released.folders import from_pipes, having, records, stored_values
-from tests.released.surface import RETIRED_FIELDS, released_name, stored_models
+from tests.released.folders import having, records, stored_values
+from tests.released.models import PIPES_MODELS, RETIRED_FIELDS, released_name, stored_models
 from tests.support.lake import Sensor, contract, statuses, writer
 from tests.support.shop import Shop
 
@@ -32,6 +32,7 @@ CORRECTED = {
         "roles": {"changes": "CannotDetermine", "batch": "CannotDetermine"},
     },
 }
+SET_ONLY_THROUGH_PIPES = {("WriteStatistics", key) for key in ("deltaVersion", "icebergSnapshotId")}
 
 
 def key_paths(value, path=""):
@@ -54,7 +55,8 @@ def fields_set_in(value):
 def test_each_stored_value_is_read_whole_and_stored_again_as_it_was(released):
     for name, stored in stored_values(released):
         again = stored_models()[name].from_json(json.dumps(stored)).to_json()
-        assert again == {key: it for key, it in stored.items() if (name, key) not in RETIRED_FIELDS}
+        kept = {key: value for key, value in stored.items() if (name, key) not in RETIRED_FIELDS}
+        assert again == {**kept, "formatVersion": FORMAT_VERSION}
 
 
 def test_a_released_cursor_makes_the_sensor_bring_the_instance_up_to_date(released):
@@ -68,16 +70,19 @@ def test_a_released_cursor_makes_the_sensor_bring_the_instance_up_to_date(releas
 
 def test_the_files_set_every_field_that_the_release_could_store(released):
     values = tuple(stored_models()[name].from_json(it) for name, it in stored_values(released))
-    fields = {(model, it) for model, names in released("stored_fields").items() for it in names}
-    assert fields - fields_set_in(values) == fields & RETIRED_FIELDS
+    keys = released("stored_fields")
+    fields = {(model, key) for model in keys.keys() - PIPES_MODELS for key in keys[model]}
+    assert fields - fields_set_in(values) - SET_ONLY_THROUGH_PIPES == fields & RETIRED_FIELDS
 
 
-def test_each_record_gets_the_same_verdict(released):
+def test_each_record_gets_the_same_verdict_even_when_stored_again(released):
     before, today = released("verdicts"), records()
     assert set(before) == set(today)
     for name, verdict in before.items():
         correction = CORRECTED.get((today[name]["contractId"], *verdict["violations"]), {})
         assert outputs.verdict_of(today[name]) == verdict | correction
+        stored_again = RecordedWrite.from_json(today[name]).to_json()
+        assert outputs.verdict_of(stored_again) == verdict | correction
 
 
 @pytest.mark.usefixtures("released")
@@ -140,16 +145,6 @@ def test_no_file_names_a_folder_of_the_machine_that_made_it():
 def test_the_published_contract_loads(released):
     document = released("published")["contract"]
     assert parse_contract(document).to_document() == document
-
-
-def test_the_terms_of_a_pipes_job_refuse_what_they_refused(released):
-    pipes = released("pipes")
-    terms = stored_models()["JobTerms"].from_json(from_pipes(pipes["extras"]))
-    news = [stored_models()["News"].from_json(from_pipes(each)) for each in pipes["messages"]]
-    (statement,) = (each.statement for each in news if each.statement)
-    options = terms.options | parse_policy(terms.policy).min_options
-    report = verify(parse_contract(terms.contracts[0]), statement.writes[0], options)
-    assert [it.type for it in report.violations] == [it.type for it in statement.refused_for] != []
 
 
 def test_the_drafts_load_and_merge_into_the_same_contract(released):

@@ -1,7 +1,8 @@
 """Writes to draft from, and the promise that a merged contract must keep."""
 
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.drafts import drafts_text, merge_drafts, parse_drafts
+from invaract_dagster.drafts import merge_drafts
+from invaract_dagster.drafts.files import drafts_text, parse_drafts
 from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.writes.model import Column, Engine, ObservedDataset, ObservedWrite
 

@@ -2,7 +2,7 @@
 
 import yaml
 
-from invaract_dagster.documents import parse_document
+from invaract_dagster.documents.reader import parse_document
 from invaract_dagster.drafts.draft import tidy_yaml
 from invaract_dagster.odcs.exporting import export_odcs
 from invaract_dagster.odcs.importing import import_odcs

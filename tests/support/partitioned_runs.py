@@ -6,7 +6,8 @@ import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.engines import available_engines
-from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard import Guard
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.writes.own_partitions import Dimension, OwnPartitions
 from tests.support.writes import contract
 

@@ -6,7 +6,7 @@ import dagster as dg
 
 from invaract_dagster import govern
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.orchestration.govern import UnboundOutputWarning
 from invaract_dagster.writes.model import (
     Column,

@@ -5,7 +5,8 @@ import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.engines import available_engines
-from invaract_dagster.guard import GuardSettings, Watcher
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import Watcher
 from invaract_dagster.verify import VerificationOptions, verify
 from tests.support.writes import CAL, ORDERS, contract
 

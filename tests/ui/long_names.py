@@ -6,7 +6,7 @@ import dagster as dg
 import yaml
 
 from invaract_dagster import govern
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,

@@ -6,7 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from invaract_dagster import govern
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.model import Column, Engine, ObservedDataset, ObservedWrite
 
 HERE = Path(__file__).parent

@@ -5,7 +5,8 @@ import pickle
 from datetime import datetime, timezone
 
 from invaract_dagster.contract import load_contract, parse_contract
-from invaract_dagster.verify import ContractViolationError, VerificationOptions, verify
+from invaract_dagster.verify import VerificationOptions, verify
+from invaract_dagster.verify.refusal import ContractViolationError
 from invaract_dagster.writes.model import Column, Engine
 from tests.support.writes import CAL, ORDERS, cases, contract, observed, result_of, with_target
 

@@ -34,9 +34,8 @@ def test_a_rule_holds_only_for_the_outputs_that_it_names():
     assert verify(terms, merge("/data/audit", matched_on=(), clauses=CLAUSES)).passed
 
 
-def test_the_clauses_of_a_merge_survive_storage_in_the_newer_format():
+def test_the_clauses_of_a_merge_survive_storage():
     stored = merge(matched_on=("id",), clauses=CLAUSES).to_json()
-    assert stored["formatVersion"] == 2
     assert types_of(verify(contract(rules=RULES), ObservedWrite.from_json(stored))) == BROKEN
 
 

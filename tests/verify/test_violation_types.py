@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import invaract_dagster
-from invaract_dagster.verify import Aspect, ViolationType
+from invaract_dagster.verify import ViolationType
+from invaract_dagster.verify.findings import Aspect
 
 
 @pytest.mark.parametrize("kind", ViolationType)

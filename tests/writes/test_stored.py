@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from invaract_dagster.verify import ObservedWrite, UnreadableRecordError, verify
+from invaract_dagster.verify import ObservedWrite, RecordedWrite, VerificationOptions, verify
 from invaract_dagster.writes.model import Column, ObservedDataset
+from invaract_dagster.writes.stored import UnreadableRecordError
 from tests.support.writes import contract, observed
 
 
@@ -29,12 +30,12 @@ def test_an_unreadable_record_says_why(stored, named):
         ObservedWrite.from_json(stored)
 
 
-def test_a_record_takes_a_newer_format_only_when_it_sets_a_newer_field():
-    write = observed()
-    recursive = write.reads[0].model_copy(update={"is_recursive": True})
-    newer = write.model_copy(update={"reads": (recursive,)})
-    assert [each.to_json()["formatVersion"] for each in (write, newer)] == [1, 2]
-    assert ObservedWrite.from_json(newer.to_json()) == newer
+def test_an_unknown_option_is_never_taken_as_off():
+    stored = verify(contract(), observed()).to_record().to_json()
+    with pytest.raises(UnreadableRecordError, match="rejectMore"):
+        RecordedWrite.from_json({**stored, "options": {"rejectMore": True}})
+    with pytest.raises(ValueError, match="role_consistncy"):
+        VerificationOptions(role_consistncy=True)
 
 
 def test_keys_from_a_later_release_are_skipped_at_any_depth():

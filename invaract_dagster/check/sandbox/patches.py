@@ -27,8 +27,9 @@ from invaract_dagster.check.sandbox.job_calls import JobCall
 from invaract_dagster.check.sandbox.jobs import CALLING_FRAME
 from invaract_dagster.check.sandbox.settings import set_aside
 from invaract_dagster.check.sandbox.work import SparkWork
-from invaract_dagster.guard import EngineHooks, Recorder
 from invaract_dagster.guard.late_hooks import LateHooks
+from invaract_dagster.guard.recorder import Recorder
+from invaract_dagster.guard.watcher import EngineHooks
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.classic.hooks.patches import is_sparks
 from invaract_dagster.spark.classic.jvm import calls

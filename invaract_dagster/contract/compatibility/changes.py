@@ -7,7 +7,7 @@ from enum import Enum, IntEnum
 from typing import Any, Literal, NamedTuple
 
 from invaract_dagster.contract.model import Contract
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 
 
 class Bump(IntEnum):

@@ -7,7 +7,7 @@ from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, 
 from invaract_dagster.contract.compatibility.safeguards import field_safeguard_changes
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import DataType, Member, clashing_names, name_fold
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 
 
 class _ComparedField(NamedTuple):

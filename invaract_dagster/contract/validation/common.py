@@ -2,8 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from invaract_dagster.documents import DocumentModel, Node, Problem, choose_from, misspelled_keys
+from invaract_dagster.documents.models import DocumentModel, misspelled_keys
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem
 from invaract_dagster.documents.source_map import key_path_text
+from invaract_dagster.text import choose_from
 
 # Keys of the Open Data Contract Standard, some of which look like slips for ours.
 _ODCS_KEYS = frozenset(

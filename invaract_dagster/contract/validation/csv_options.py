@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from invaract_dagster.documents import Node, Problem
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem
 
 # The letters of java.time's patterns, each with the lengths that a run of it may have.
 _PATTERN_RUN = re.compile(

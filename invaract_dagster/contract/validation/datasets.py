@@ -13,7 +13,9 @@ from invaract_dagster.contract.validation.common import (
 from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.contract.validation.fields import field_problems, partition_problems
 from invaract_dagster.contract.validation.rules import rule_problems
-from invaract_dagster.documents import Node, Problem, choose_from, nearest
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem
+from invaract_dagster.text import choose_from, nearest
 
 FORMATS = (
     *("parquet", "orc", "avro", "csv", "json", "text", "table"),

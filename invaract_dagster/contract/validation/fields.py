@@ -13,8 +13,10 @@ from invaract_dagster.contract.types import (
 )
 from invaract_dagster.contract.validation.common import duplicate_names, key_problems, repeats
 from invaract_dagster.contract.values import exact_number
-from invaract_dagster.documents import Node, Problem, choose_from, nearest
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem
 from invaract_dagster.documents.scalars import as_value
+from invaract_dagster.text import choose_from, nearest
 
 CONSTRAINT_KEYS = {
     "equals": ("value",),

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from invaract_dagster.documents import Node, Problem, choose_from
+from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.problems import Problem
+from invaract_dagster.text import choose_from
 
 RULE_KEYS = {
     "merge_condition": ("columns",),

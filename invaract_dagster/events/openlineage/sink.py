@@ -26,7 +26,7 @@ class OpenLineageSink:
             one from OpenLineage's own configuration, such as `OPENLINEAGE_URL`.
 
     Example:
-        >>> from invaract_dagster.events import as_sinks
+        >>> from invaract_dagster.events.sinks import as_sinks
         >>> as_sinks("openlineage") == (OpenLineageSink(),)
         True
     """

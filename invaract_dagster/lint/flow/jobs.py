@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract.compatibility import Version
+from invaract_dagster.contract.compatibility.changes import Version
 from invaract_dagster.contract.locations import is_pattern, partition_columns_in
 from invaract_dagster.contract.types import clashing_names
 from invaract_dagster.evidence.age import IN_A_CHECK, evidence_age

@@ -22,7 +22,7 @@ from invaract_dagster.contract.locations import (
     without_partition_folders,
 )
 from invaract_dagster.contract.model import walk_fields
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.writes.model import ObservedDataset
 from invaract_dagster.writes.redaction import UNNAMED

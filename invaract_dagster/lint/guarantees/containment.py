@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from invaract_dagster.contract import DatasetType
 from invaract_dagster.lint.declarations import Declaration, typed
 from invaract_dagster.lint.findings import LintFinding
-from invaract_dagster.lint.flow import FlowGraph, Place
 from invaract_dagster.lint.flow.edges import Edge
-from invaract_dagster.lint.flow.places import DeclaredFields
+from invaract_dagster.lint.flow.graph import FlowGraph
+from invaract_dagster.lint.flow.places import DeclaredFields, Place
 from invaract_dagster.lint.flow.spread import PathStep, spread
 from invaract_dagster.lint.guarantees.verdicts import (
     FlowFindings,

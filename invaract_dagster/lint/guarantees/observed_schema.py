@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from invaract_dagster.contract import Dataset, DatasetType
 from invaract_dagster.lint.declarations import Declaration, some_of
 from invaract_dagster.lint.findings import LintFinding
-from invaract_dagster.lint.flow import FlowGraph, Job, Place
 from invaract_dagster.lint.flow.edges import RECORD_IT
-from invaract_dagster.lint.flow.jobs import basis_of
+from invaract_dagster.lint.flow.graph import FlowGraph
+from invaract_dagster.lint.flow.jobs import Job, basis_of
+from invaract_dagster.lint.flow.places import Place
 from invaract_dagster.lint.guarantees.verdicts import FlowFindings
 from invaract_dagster.verify import Verdict, VerificationOptions, Violation, ViolationType
 from invaract_dagster.verify.context import CheckContext, DatasetPair

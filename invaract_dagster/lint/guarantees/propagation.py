@@ -7,9 +7,9 @@ from invaract_dagster.contract import Field
 from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.findings import LintFinding
-from invaract_dagster.lint.flow import FlowGraph, Place
 from invaract_dagster.lint.flow.edges import RECORD_IT, Doubt, Edge
-from invaract_dagster.lint.flow.places import ColumnPath, DeclaredFields
+from invaract_dagster.lint.flow.graph import FlowGraph
+from invaract_dagster.lint.flow.places import ColumnPath, DeclaredFields, Place
 from invaract_dagster.lint.flow.spread import PathStep, spread
 from invaract_dagster.lint.guarantees.verdicts import FlowFindings, PossibleFlow, of_unknown_origin
 

@@ -7,7 +7,7 @@ from functools import cache
 from invaract_dagster.contract import Contract
 from invaract_dagster.lint.declarations import ByLocation
 from invaract_dagster.lint.findings import Level, LintFinding, Subject
-from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.guarantees import (
     consumption,
     containment,

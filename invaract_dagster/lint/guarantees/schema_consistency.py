@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from invaract_dagster.contract import DatasetType, Field
 from invaract_dagster.contract.types import DataType, clashing_names
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.lint.declarations import (
     ByLocation,
     Counterparts,

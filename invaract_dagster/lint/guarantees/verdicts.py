@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from invaract_dagster.documents import KeyPath
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.lint.declarations import Declaration, some_of
 from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt

@@ -10,7 +10,7 @@ import dagster as dg
 
 from invaract_dagster.contract.locations import may_end
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
-from invaract_dagster.guard import GuardSettings
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.matching import keys_ending
 from invaract_dagster.orchestration.binding.model import Binding, binding_of, plain_value

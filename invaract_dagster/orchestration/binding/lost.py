@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import dagster as dg
 
 from invaract_dagster.contract import Contract, parse_contract
-from invaract_dagster.guard import GuardSettings
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.binding.model import (
     AssetContract,
     Binding,

@@ -12,7 +12,7 @@ from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence.replay import verify_record
-from invaract_dagster.guard import GuardSettings
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.binding.project import Project
 from invaract_dagster.verify import RecordedWrite, Report
 from invaract_dagster.verify.left_out_names import with_doubts_unproven

@@ -10,11 +10,11 @@ import dagster as dg
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract_files import NoContractError, holds_contracts, load_sources
-from invaract_dagster.guard import GuardSettings
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.internals.location import value_at_first_load
 from invaract_dagster.orchestration.webserver import Webserver
-from invaract_dagster.policy import OrgPolicy, PolicySource
-from invaract_dagster.policy.loading import policy_layers_in
+from invaract_dagster.policy import OrgPolicy
+from invaract_dagster.policy.loading import PolicySource, policy_layers_in
 
 PolicyLayer = Path | OrgPolicy
 

@@ -24,7 +24,8 @@ from invaract_dagster.orchestration.checks.write_warnings import (
 from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.event_log.damage import Damage, Extent
 from invaract_dagster.orchestration.event_log.history import History
-from invaract_dagster.verify import Aspect, Report, Violation, ViolationType
+from invaract_dagster.verify import Report, Violation, ViolationType
+from invaract_dagster.verify.findings import Aspect
 from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made
 
 _ERROR, _WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN

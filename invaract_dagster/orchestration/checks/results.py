@@ -14,7 +14,8 @@ from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import counted, first_few
-from invaract_dagster.verify import Aspect, Report, Verdict, Violation
+from invaract_dagster.verify import Report, Verdict, Violation
+from invaract_dagster.verify.findings import Aspect
 from invaract_dagster.verify.refusal import changes_made
 
 _FAILED_WRITE_FIX = "Find the cause in the log of that run, correct it, and repeat the write."

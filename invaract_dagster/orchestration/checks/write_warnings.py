@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import dagster as dg
 
 from invaract_dagster.orchestration.checks.results import CheckFailure
-from invaract_dagster.verify import Aspect, Report, Verdict
+from invaract_dagster.verify import Report, Verdict
+from invaract_dagster.verify.findings import Aspect
 
 GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
 _WARN = dg.AssetCheckSeverity.WARN

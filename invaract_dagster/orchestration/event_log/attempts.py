@@ -16,9 +16,9 @@ import dagster as dg
 from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.orchestration.binding.model import Binding, plain_value
 from invaract_dagster.orchestration.event_log.range_writes import RangeReader, referenced_note
-from invaract_dagster.verify import RecordedWrite, Report, UnreadableRecordError, Violation
+from invaract_dagster.verify import RecordedWrite, Report, Violation
 from invaract_dagster.verify.refusal import changes_made
-from invaract_dagster.writes.stored import Stored
+from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 WRITES_KEY = "invaract/writes"
 OUTCOME_KEY = "invaract/outcome"

@@ -15,12 +15,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
-from typing import Annotated
 
 import dagster as dg
 
 from invaract_dagster.errors import error_summary
-from invaract_dagster.writes.stored import AddedIn, Stored, UnreadableRecordError
+from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 _log = logging.getLogger("invaract_dagster")
 _LIST = "invaract_damage"
@@ -46,7 +45,7 @@ class Damage(Stored):
     timestamp: float
     change: str
     """A few words on the write, such as `overwrite of /lake/orders`."""
-    lost: Annotated[Extent, AddedIn(3)] = Extent.NONE
+    lost: Extent = Extent.NONE
     step_has_ended: bool = False
     """Whether the step is known to be over. If it is not, the step runs as long as its run does."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 import dagster as dg
 
@@ -13,7 +13,7 @@ from invaract_dagster.orchestration.binding.model import Binding, plain_value
 from invaract_dagster.orchestration.event_log.attempts import STAND_INS_KEY
 from invaract_dagster.orchestration.markdown import LINKED_LENGTH
 from invaract_dagster.text import printable
-from invaract_dagster.verify import Report, UnreadableRecordError
+from invaract_dagster.verify import Report
 from invaract_dagster.writes.fingerprints import (
     Fingerprints,
     compare,
@@ -21,7 +21,7 @@ from invaract_dagster.writes.fingerprints import (
     merged,
     without_run_values,
 )
-from invaract_dagster.writes.stored import AddedIn, Stored
+from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 FINGERPRINTS_KEY = "invaract/fingerprints"
 LOGIC_KEY = "invaract/logic"
@@ -35,7 +35,7 @@ class _StoredLogic(Stored):
     fingerprints: Fingerprints
     partitions: str
     """A hash of the run's partition keys less their dates, since a job's logic may name its key."""
-    padding: Annotated[str, AddedIn(3)] = ""
+    padding: str = ""
     """Spaces that make the JSON so long that Dagster shows a link, and not lines of hashes."""
 
     def padded(self) -> _StoredLogic:

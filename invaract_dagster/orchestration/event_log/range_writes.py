@@ -9,14 +9,14 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
-from typing import Annotated, Any
+from typing import Any
 
 import dagster as dg
 
 from invaract_dagster.orchestration import internals
-from invaract_dagster.verify import RecordedWrite, Report, UnreadableRecordError
+from invaract_dagster.verify import RecordedWrite, Report
 from invaract_dagster.writes.outcome import State
-from invaract_dagster.writes.stored import AddedIn, Stored
+from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 _NOTE_KEY = "invaract/writes_of_range"
 
@@ -31,7 +31,7 @@ class _Note(Stored):
 
 
 class _NoteReference(Stored):
-    note: Annotated[str | None, AddedIn(2)] = None
+    note: str | None = None
 
 
 class RangeWriter:

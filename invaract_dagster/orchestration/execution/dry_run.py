@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
-from invaract_dagster.drafts import drafts_text, save_drafts
 from invaract_dagster.drafts.claims import AssetWriter
-from invaract_dagster.drafts.files import save_idle_asset
+from invaract_dagster.drafts.files import drafts_text, save_drafts, save_idle_asset
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import error_summary
-from invaract_dagster.guard import GuardSettings, Recorder
+from invaract_dagster.guard.recorder import Recorder
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import binding_of, plain_value
 from invaract_dagster.orchestration.execution.pipes import RemoteJob, remote_job

@@ -14,9 +14,10 @@ from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import error_summary, is_interrupt
-from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard import Guard
 from invaract_dagster.guard.bystander import BystanderGuard
 from invaract_dagster.guard.sandboxed import active_sandbox
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.binding.declared import DeclaredDatasets, declared_datasets
 from invaract_dagster.orchestration.binding.model import Binding, binding_of
 from invaract_dagster.orchestration.event_log import attempts

@@ -13,7 +13,7 @@ from dagster_pipes import encode_param
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import without_credentials
 from invaract_dagster.errors import ConfigurationError, InvaractError
-from invaract_dagster.guard import GuardSettings
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.metadata import contract_document
 from invaract_dagster.patching import Function, Patch, Patches

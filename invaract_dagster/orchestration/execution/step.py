@@ -31,8 +31,9 @@ from invaract_dagster.orchestration.governance.shown import is_red, show_after_s
 from invaract_dagster.orchestration.internals import Events, Step
 from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.text import printable, printable_lines
-from invaract_dagster.verify import Aspect, ContractViolationError, Report
-from invaract_dagster.verify.refusal import changes_made
+from invaract_dagster.verify import Report
+from invaract_dagster.verify.findings import Aspect
+from invaract_dagster.verify.refusal import ContractViolationError, changes_made
 
 _HANDOVER_KEY = "invaract/writes_by_asset"
 _UNVERIFIED_HANDOVER_KEY = "invaract/unverified_by_asset"

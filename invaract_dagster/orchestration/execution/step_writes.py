@@ -10,15 +10,17 @@ from functools import reduce
 import dagster as dg
 
 from invaract_dagster.engines import available_engines
-from invaract_dagster.guard import Guard, GuardSettings
+from invaract_dagster.guard import Guard
 from invaract_dagster.guard.orchestrator import Orchestrator
+from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.execution.asset_writes import (
     AssetWrites,
     assets_behind,
     still_to_write,
 )
 from invaract_dagster.pipes.protocol import Statement
-from invaract_dagster.verify import ContractViolationError, ObservedWrite, Report
+from invaract_dagster.verify import ObservedWrite, Report
+from invaract_dagster.verify.refusal import ContractViolationError
 from invaract_dagster.writes.model import Engine, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 

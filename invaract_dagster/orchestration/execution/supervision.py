@@ -28,7 +28,7 @@ from invaract_dagster.orchestration.execution.own_partitions import own_partitio
 from invaract_dagster.orchestration.execution.pipes import LAUNCH_LIMIT
 from invaract_dagster.orchestration.execution.step import GuardedStep
 from invaract_dagster.orchestration.internals import Step, Supervisor, location
-from invaract_dagster.verify import Aspect
+from invaract_dagster.verify.findings import Aspect
 
 
 def guard_bound_steps() -> None:

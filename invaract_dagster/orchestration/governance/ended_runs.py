@@ -13,7 +13,7 @@ from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.checks.results import check_name
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.shown import WRITE_CHECKS, ShownChecks, is_red
-from invaract_dagster.verify import Aspect
+from invaract_dagster.verify.findings import Aspect
 
 _MOST_RUNS = 50
 _SUCCESS = dg.DagsterEventType.RUN_SUCCESS

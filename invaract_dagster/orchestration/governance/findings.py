@@ -10,13 +10,13 @@ from typing import Annotated
 
 import pydantic
 
-from invaract_dagster.documents import Problem
+from invaract_dagster.documents.problems import Problem
 from invaract_dagster.lint.findings import Level, LintFinding, problem_finding
 from invaract_dagster.orchestration.binding.model import OUTPUT_KEY
 from invaract_dagster.orchestration.markdown import escaped_line
 from invaract_dagster.text import place_text
 from invaract_dagster.verify import Verdict
-from invaract_dagster.writes.stored import AddedIn, Value
+from invaract_dagster.writes.stored import Value
 
 LINT_CHECK = "contract_lint"
 RUNS_WILL_FAIL = "Until that is fixed, every run of this code location will fail as it starts."
@@ -52,7 +52,7 @@ class StoredFinding(Value):
     places: tuple[str, ...] = ()
     code_locations: tuple[str, ...] = ()
     """The other code locations whose contracts it rests on."""
-    ageless_message: Annotated[str | None, AddedIn(2)] = None
+    ageless_message: str | None = None
 
     @classmethod
     def of(cls, found: LintFinding, code_locations: Mapping[Path | None, str]) -> StoredFinding:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import dagster as dg
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.documents import InvalidDocumentError
+from invaract_dagster.documents.problems import InvalidDocumentError
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.evidence.retention import upcoming
 from invaract_dagster.lint import Level, LintFinding, Subject, lint_contracts
@@ -29,7 +29,8 @@ from invaract_dagster.orchestration.governance.lost import lost_finding
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from invaract_dagster.orchestration.governance.remote import document_text
 from invaract_dagster.orchestration.governance.snapshot import LintInputs
-from invaract_dagster.policy import OrgPolicy, as_policy
+from invaract_dagster.policy import OrgPolicy
+from invaract_dagster.policy.loading import as_policy
 from invaract_dagster.verify import RecordedWrite
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Collection
-from typing import Annotated
 
 import dagster as dg
 
@@ -31,7 +30,7 @@ from invaract_dagster.orchestration.governance.shown import (
 )
 from invaract_dagster.orchestration.governance.snapshot import LintInputs, read_lint_inputs
 from invaract_dagster.text import counted, printable
-from invaract_dagster.writes.stored import AddedIn, Stored, UnreadableRecordError
+from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 # Dagster ends a tick after 60 seconds, and its daemon stores the results one by one.
 _MOST_SECONDS = 35
@@ -43,13 +42,13 @@ class _Cursor(Stored):
     """What lets a tick skip a lint that would find the same. Its size is fixed for any project."""
 
     fingerprint: str = ""
-    checksum: Annotated[int, AddedIn(2)] = 0
+    checksum: int = 0
     """The `ShownResults.checksum` that the instance has while it shows today's findings."""
-    resume_at: Annotated[int, AddedIn(2)] = 0
+    resume_at: int = 0
     """How many assets the ticks so far got through, or 0 once they have been through them all."""
     evidence_position: int | None = None
     """How far the event log is accounted for; None while no guarantee uses evidence."""
-    runs_position: Annotated[int | None, AddedIn(3)] = None
+    runs_position: int | None = None
     """The end of the last run whose assets' write checks have been seen to."""
 
 

@@ -26,7 +26,7 @@ from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import result_checksum
 from invaract_dagster.orchestration.markdown import check_description
-from invaract_dagster.verify import Aspect
+from invaract_dagster.verify.findings import Aspect
 
 WRITE_CHECKS = tuple(map(check_name, Aspect))
 _MOST_ROUNDS = 4

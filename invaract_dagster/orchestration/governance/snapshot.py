@@ -19,7 +19,7 @@ from invaract_dagster.contract_files import (
     read_files,
     try_locations,
 )
-from invaract_dagster.documents import leading_bytes
+from invaract_dagster.documents.files import leading_bytes
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.orchestration.binding.model import Binding, binding_of

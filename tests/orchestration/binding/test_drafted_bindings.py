@@ -6,7 +6,7 @@ import pytest
 from invaract_dagster import govern
 from invaract_dagster.drafts import merge_drafts, read_drafts
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.orchestration.binding.model import binding_of
 from invaract_dagster.writes.model import DriverRead
 from tests.support.drafts import dataset, write

@@ -4,8 +4,8 @@ import dagster as dg
 import pytest
 
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.guard import submit
-from invaract_dagster.lint.flow import FlowGraph
+from invaract_dagster.guard.watcher import submit
+from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.replay import Replayed
 from invaract_dagster.orchestration.binding.model import binding_of
 from invaract_dagster.orchestration.checks.evaluation import Evaluator

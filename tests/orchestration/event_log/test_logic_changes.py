@@ -6,7 +6,7 @@ from unittest import mock
 import dagster as dg
 import pytest
 
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.fingerprints import ColumnFingerprint, Fingerprints
 from tests.support.shop import describe, orders_that, span, unwrapped
 from tests.support.spark_project import write_orders

@@ -10,8 +10,7 @@ import pytest
 from dagster._core.definitions.reconstruct import ReconstructableRepository
 
 from invaract_dagster import ContractViolationError
-from invaract_dagster.guard import note_driver_reads, submit
-from invaract_dagster.guard.watcher import is_followed
+from invaract_dagster.guard.watcher import is_followed, note_driver_reads, submit
 from invaract_dagster.writes.model import ObservedDataset, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.shop import bad_write, describe, govern_quietly, orders_that, sales, write

@@ -8,7 +8,7 @@ import dagster as dg
 import pytest
 
 from invaract_dagster import ContractViolationError, govern
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from tests.support.lake import contract, save
 from tests.support.shop import GREEN, bad_write, describe, orders_that, rows, sales, write

@@ -5,7 +5,7 @@ import json
 import dagster as dg
 import pytest
 
-from invaract_dagster.guard import submit
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.model import Column, RowChange
 from invaract_dagster.writes.selection import ValueTest
 from tests.support.shop import orders_that, span

@@ -10,8 +10,11 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from invaract_dagster.guard import note_driver_reads
-from invaract_dagster.guard.watcher import note_absent_table_dropped, note_new_table
+from invaract_dagster.guard.watcher import (
+    note_absent_table_dropped,
+    note_driver_reads,
+    note_new_table,
+)
 from invaract_dagster.spark.classic.commands.definitions import DEFINITION_COMMANDS
 from invaract_dagster.spark.classic.commands.delta import DELTA_COMMANDS
 from invaract_dagster.spark.classic.commands.procedures import PROCEDURE_COMMANDS

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from invaract_dagster.guard import note_driver_reads
 from invaract_dagster.guard.backups import streaming
 from invaract_dagster.guard.guard import backup_names, settle_all_backups
-from invaract_dagster.guard.watcher import needs_queries
+from invaract_dagster.guard.watcher import needs_queries, note_driver_reads
 from invaract_dagster.spark.backups.catalog import LISTING, is_not_backup
 from invaract_dagster.spark.classic.commands import writers
 from invaract_dagster.spark.classic.commands.early_effects import (
