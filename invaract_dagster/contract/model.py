@@ -28,7 +28,7 @@ from invaract_dagster.documents.problems import Problem
 from invaract_dagster.documents.scalars import as_boolean, as_text, as_value
 from invaract_dagster.documents.source_map import KeyPath, Position, SourceMap
 
-BOUNDS = ("gte", "gt", "lte", "lt")
+_BOUNDS = ("gte", "gt", "lte", "lt")
 _VERSION = re.compile(r"([0-9]{1,18})\.([0-9]{1,18})(?:\.([0-9]{1,18}))?")
 
 
@@ -97,7 +97,7 @@ class Rule(DocumentModel):
     def prepare(cls, data: dict[str, Any], *, from_document: bool) -> dict[str, Any]:
         values: dict[str, Any] = as_value(data)
         # These keys name things, and a column may be called 2024.
-        for key in ("type", "outputs", *(BOUNDS if data.get("type") == "fieldRange" else ())):
+        for key in ("type", "outputs", *(_BOUNDS if data.get("type") == "fieldRange" else ())):
             if text := as_text(data.get(key)):
                 values[key] = text
         for key in ("columns", "outputs"):

@@ -3,13 +3,14 @@
 import math
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from invaract_dagster.contract.types import NUMERIC, DataType
-from invaract_dagster.documents.scalars import as_boolean, as_text
+from invaract_dagster.documents.scalars import as_boolean, as_text, as_value, unquoted_scalar
 
 _BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
 _LARGEST_FLOAT = {"float": Fraction(3.4028234e38), "double": Fraction(1.7976931348623157e308)}
@@ -26,7 +27,8 @@ def number_grid(data_type: DataType) -> tuple[Fraction, Fraction, Fraction]:
         return Fraction(-(2 ** (bits - 1))), Fraction(2 ** (bits - 1) - 1), Fraction(1)
     if largest := _LARGEST_FLOAT.get(data_type.name):
         return -largest, largest, Fraction(1, 2**1074)
-    precision, scale = (min(abs(int(it)), _MAX_EXPONENT) for it in data_type.parameters or (38, 18))
+    parameters = data_type.parameters or (38, 18)
+    precision, scale = (min(abs(int(digits)), _MAX_EXPONENT) for digits in parameters)
     step = Fraction(1, 10**scale)
     return (1 - 10**precision) * step, (10**precision - 1) * step, step
 
@@ -42,6 +44,15 @@ def exact_number(value: object) -> Fraction:
     if not number.is_finite() or abs(number.adjusted()) > _MAX_EXPONENT:
         raise ValueError("not a finite number")
     return Fraction(number)
+
+
+def plain_number(text: str | None) -> Any:
+    """Return the finite int or float that YAML reads the text as, or else None."""
+    value = as_value(unquoted_scalar((text or "").strip()))
+    with suppress(ValueError):
+        exact_number(value)
+        return None if isinstance(value, str) else value
+    return None
 
 
 def typed_value(value: object, data_type: DataType) -> Any:
@@ -107,7 +118,7 @@ _CONVERSIONS: dict[str, Callable[[object], object]] = {
     "date": _date,
     "timestamp": _timestamp,
     "timestamp_ntz": _timestamp,
-    "time": lambda it: time.fromisoformat(str(it)),
+    "time": lambda value: time.fromisoformat(str(value)),
     "binary": _binary,
-    "interval": lambda it: it if isinstance(it, timedelta) else None,
+    "interval": lambda value: value if isinstance(value, timedelta) else None,
 }

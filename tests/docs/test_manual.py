@@ -12,7 +12,7 @@ import yaml
 
 from invaract_dagster import DataContractsComponent, cli
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.contract.validation.fields import CONSTRAINT_KEYS
+from invaract_dagster.contract.constraints.kinds import KINDS
 from invaract_dagster.policy import check_policy_files
 from invaract_dagster.policy.loading import looks_like_policy
 
@@ -99,7 +99,7 @@ def assert_is_a_contract(fragment):
     assert set(contract.extensions) == set(document.pop("extensions", {}))
     schema = json.loads((ROOT / "schemas/contract.schema.json").read_text())
     # The schema leaves open the keys that depend on the type of a rule or a constraint.
-    rule_keys = {"columns"}.union(*CONSTRAINT_KEYS.values())
+    rule_keys = {"columns"}.union(*(kind.keys for kind in KINDS.values()))
     assert keys_in(document) - keys_in(schema) - rule_keys == set()
 
 

@@ -43,6 +43,8 @@ def level_of(promised, assumed):
         ("string", [rule("oneOf", values=["EUR", "GBP"])], rule("length", exact=3), "OK"),
         ("string", [rule("length", exact=3)], rule("length", min=1, max=5), "OK"),
         ("string", [rule("length", min=1)], rule("length", max=5), "FAIL"),
+        ("string", [rule("range", gte=5)], rule("range", gt=0), "OK"),
+        ("string", [rule("range", gte=0)], rule("range", gt=0), "FAIL"),
         ("boolean", [], rule("oneOf", values=[True, False]), "OK"),
         ("long", [rule("fieldRange", gt="b")], rule("fieldRange", gte="B"), "OK"),
         ("long", [rule("fieldRange", gte="b")], rule("fieldRange", gt="b"), "FAIL"),

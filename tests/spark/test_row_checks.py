@@ -10,10 +10,12 @@ from pyarrow import parquet
 from pyspark.sql import functions as F
 
 from invaract_dagster.contract.constraints import constraints_of
+from invaract_dagster.contract.constraints.kinds import KINDS
 from invaract_dagster.evidence.replay import verify_record
 from invaract_dagster.policy import parse_policy
 from invaract_dagster.spark import enforce
 from invaract_dagster.verify import RecordedWrite, VerificationOptions
+from tests.support.prefix_kind import PrefixKind
 from tests.support.row_checks import (
     BAD_ROWS,
     POSITIVE,
@@ -341,6 +343,7 @@ AWKWARD = {
             one_of("a", "it's \\ ${x}", "😀😀"),
             within(gt=0),
             within(gte=0),
+            {"type": "prefix", "text": "a"},
         ],
     ),
     "date": ([date(2026, 1, 1), date(2026, 1, 2)], [{"type": "equals", "value": "2026-01-01"}]),
@@ -357,7 +360,8 @@ def counts(spark, out, frame, *declared):
     return report, {(it.field, it.constraint): it.bad_rows or 0 for it in report.constraints}
 
 
-def test_spark_counts_the_values_that_a_constraint_does_not_permit(spark, out):
+def test_spark_counts_the_values_that_a_constraint_does_not_permit(spark, out, monkeypatch):
+    monkeypatch.setitem(KINDS, "prefix", PrefixKind())
     kinds = {f"c{at}": kind for at, kind in enumerate(AWKWARD)}
     values = {name: AWKWARD[kind][0] for name, kind in kinds.items()}
     table = [[next(iter(it[at:]), None) for it in values.values()] for at in range(12)]

@@ -13,9 +13,18 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from invaract_dagster.check.sandbox.numbers import Comparison, NumberChoices, narrowed
+from invaract_dagster.check.sandbox.numbers import (
+    Comparison,
+    narrow_choices,
+    number_choices,
+    only_number,
+    pick_number,
+)
 from invaract_dagster.check.sandbox.schemas import parts_of, stored_type
-from invaract_dagster.contract.constraints import allowed_by, comparable
+from invaract_dagster.contract.constraints import Allowed, comparable
+from invaract_dagster.contract.constraints.conditions import ValueBound
+from invaract_dagster.contract.constraints.fields import allowed_by, known_kinds
+from invaract_dagster.contract.constraints.known_values import KnownValues
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import NUMERIC, DataType, clashing_names, name_fold
 from invaract_dagster.contract.values import typed_value
@@ -49,7 +58,7 @@ def stand_in_rows(
     """
     columns = [_RowColumn(field, field.name) for field in fields]
     if given is None:
-        listed = min(max((it.listed_count for it in columns), default=0), _MAX_ROWS)
+        listed = min(max((column.listed_count for column in columns), default=0), _MAX_ROWS)
         count = max(listed, 1 if is_control else _USUAL_ROWS)
         given = [{}] * count
         days_back = [*reversed(range(_USUAL_ROWS)), *range(_USUAL_ROWS, count)]
@@ -77,9 +86,14 @@ class _RowColumn:
         is_whole = self.type.name in ("short", "integer", "long")
         self.is_date_part = field.partitioned and is_whole and field.name.lower() in _DATE_PARTS
         self.allowed = allowed_by(field.constraints, self.type)
-        self.parts = [_RowColumn(it, f"{path}.{it.name}") for it in parts_of(field)]
-        listed = self.allowed.values or ()
-        self.listed = [it for it in listed if self.allowed.permits(it)] or listed
+        self.bounds = tuple(
+            each for each in self.allowed.conditions if isinstance(each, ValueBound)
+        )
+        self.parts = [_RowColumn(part, f"{path}.{part.name}") for part in parts_of(field)]
+        kinds = known_kinds(field.constraints)
+        offered = (value for kind, keys in kinds for value in kind.stand_in_values(keys, self.type))
+        listed = list(dict.fromkeys(offered))
+        self.listed = list(filter(self.allowed.permits, listed)) or listed
         self.used: set[Fraction] = set()
         self.given: set[Fraction] = set()
 
@@ -90,12 +104,14 @@ class _RowColumn:
 
     @property
     def listed_count(self) -> int:
-        return max([len(self.listed), *(it.listed_count for it in self.parts)])
+        return max([len(self.listed), *(part.listed_count for part in self.parts)])
 
     @cached_property
-    def choices(self) -> NumberChoices:
-        numeric = self.type if self.type.name in NUMERIC else DataType("decimal")
-        return NumberChoices.of(numeric, self.allowed)
+    def choices(self) -> KnownValues:
+        """The numbers that it may hold, or that it may spell if it is a text."""
+        if self.type.name in NUMERIC:
+            return number_choices(self.type, self.allowed, self.listed)
+        return number_choices(DataType("decimal"), Allowed(self.bounds), ())
 
 
 @dataclass(frozen=True)
@@ -114,32 +130,35 @@ class _Row:
             raise ConfigurationError(
                 f"{subject} is {given!r}, which names no fields. Give a mapping of names to values."
             )
-        fold = name_fold(bool(clashing_names(it.name for it in columns)))
-        by_name = {fold(it.name): it for it in columns}
+        fold = name_fold(bool(clashing_names(column.name for column in columns)))
+        by_name = {fold(column.name): column for column in columns}
         values: dict[str, object] = {}
         for name, value in members.items():
             if (column := by_name.get(fold(str(name)))) is None:
                 unknown = f"{path}.{name}" if path else name
-                fix = choose_from(str(name), [it.name for it in columns]) if columns else ""
+                fix = choose_from(str(name), [column.name for column in columns]) if columns else ""
                 raise ConfigurationError(
                     f"Row {self.number} has {unknown!r}, which no contract declares. "
                     + (fix or "Declare the dataset's fields.")
                 )
-            values[column.name] = self._converted(column, value)
-        for column in (it for it in columns if it.is_date_part and it.name not in values):
+            values[column.name] = self._convert_given(column, value)
+        for column in (each for each in columns if each.is_date_part and each.name not in values):
             if column.allowed.permits(part := getattr(self.day, column.name.lower())):
                 values[column.name] = part
-        numeric = {fold(it.name): it for it in columns if it.type.name in NUMERIC}
+        numeric = {fold(column.name): column for column in columns if column.type.name in NUMERIC}
         comparisons = [
             (column.name, key, numeric[fold(other)].name)
             for column in numeric.values()
             for key, other in column.allowed.field_bounds
             if fold(other) in numeric
         ]
-        values |= self._numbers(list(numeric.values()), comparisons, values)
-        return {it.name: values[it.name] if it.name in values else self._made(it) for it in columns}
+        values |= self._make_numbers(list(numeric.values()), comparisons, values)
+        return {
+            column.name: values[column.name] if column.name in values else self._make_value(column)
+            for column in columns
+        }
 
-    def _converted(self, column: _RowColumn, value: Any) -> object:
+    def _convert_given(self, column: _RowColumn, value: Any) -> object:
         if value is None:
             if column.nullable:
                 return None
@@ -151,10 +170,10 @@ class _Row:
         if kind == "struct":
             return self.record(parts, value, column.path)
         if kind == "array" and isinstance(value, list | tuple):
-            return [self._converted(parts[0], it) for it in value]
+            return [self._convert_given(parts[0], item) for item in value]
         if kind == "map" and isinstance(value, Mapping):
             return {
-                _hashable(self._converted(parts[0], key)): self._converted(parts[1], item)
+                _hashable(self._convert_given(parts[0], key)): self._convert_given(parts[1], item)
                 for key, item in value.items()
             }
         try:
@@ -162,55 +181,56 @@ class _Row:
         except (ValueError, TypeError):
             raise ConfigurationError(
                 f"Row {self.number} has {value!r} in {column.path!r}, whose type {column.type} "
-                f"cannot hold that. Give a value such as {self._made(column)}."
+                f"cannot hold that. Give a value such as {self._make_value(column)}."
             ) from None
 
-    def _numbers(
+    def _make_numbers(
         self, columns: list[_RowColumn], comparisons: list[Comparison], given: Mapping[str, object]
     ) -> dict[str, object]:
         """Return a value for each numeric column that is not given."""
-        choices = {it.name: it.choices for it in columns if it.name not in given}
+        choices = {column.name: column.choices for column in columns if column.name not in given}
         for column in columns:
             # Null and NaN are no numbers, and bound nothing.
             with suppress(KeyError, ValueError):
                 number = comparable(given[column.name])
-                choices[column.name] = column.choices.among([number])
+                choices[column.name] = only_number(column.choices, number)
                 column.used.add(number)
                 column.given.add(number)
         kept: list[Comparison] = []
         for each in comparisons:
             own, _, other = each
-            if {own, other} <= choices.keys() and (left := narrowed(choices, [*kept, each])):
+            if {own, other} <= choices.keys() and (left := narrow_choices(choices, [*kept, each])):
                 choices = left
                 kept.append(each)
         values: dict[str, object] = {}
-        for column in (it for it in columns if it.name not in given):
+        for column in (each for each in columns if each.name not in given):
             own_choices = choices[column.name]
+            picked = pick_number(own_choices, column.listed, self.number, column.used, self.count)
             # Once the choices are narrowed, the lowest of every column always go together.
-            for number in (own_choices.pick(self.number, column.used, self.count), own_choices.low):
-                chosen = {**choices, column.name: own_choices.among([number])}
-                if left := narrowed(chosen, kept):
+            for number in (picked, Fraction(own_choices.low)):
+                chosen = {**choices, column.name: only_number(own_choices, number)}
+                if left := narrow_choices(chosen, kept):
                     choices = left
                     break
             column.used.add(number)
             values[column.name] = typed_value(number, column.type)
         return values
 
-    def _made(self, column: _RowColumn) -> object:
+    def _make_value(self, column: _RowColumn) -> object:
         kind, parts = column.type.name, column.parts
         if kind in NUMERIC:
-            return self._numbers([column], [], {})[column.name]
+            return self._make_numbers([column], [], {})[column.name]
         if column.listed:
             return column.listed[(self.number - 1) % len(column.listed)]
         if kind == "struct":
             return self.record(parts, {}, column.path)
         if kind == "array":
-            return [self._made(parts[0])]
+            return [self._make_value(parts[0])]
         if kind == "map":
-            return {_hashable(self._made(parts[0])): self._made(parts[1])}
-        return self._scalar(column)
+            return {_hashable(self._make_value(parts[0])): self._make_value(parts[1])}
+        return self._make_scalar(column)
 
-    def _scalar(self, column: _RowColumn) -> object:
+    def _make_scalar(self, column: _RowColumn) -> object:
         kind = column.type.name
         match kind.split():
             case ["string"]:
@@ -246,11 +266,11 @@ class _Row:
         if last_word in (*_DATE_WORDS, *_TIMESTAMP_WORDS):
             yield from (self.day.isoformat(), self.day.strftime("%Y%m%d"))
         digits = str(self.number)
-        if column.allowed.bounds:
-            number = column.choices.pick(self.number, column.used, self.count)
+        if column.bounds:
+            number = pick_number(column.choices, (), self.number, column.used, self.count)
             column.used.add(number)
             digits = f"{typed_value(number, DataType('decimal')):f}".rstrip("0").rstrip(".")
-        yield digits.zfill(column.allowed.min_length)
+        yield digits.zfill(column.allowed.narrow(KnownValues(column.type)).shortest)
         yield from (string.ascii_letters[self.number % len(string.ascii_letters)], "")
 
 

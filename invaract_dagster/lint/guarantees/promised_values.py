@@ -4,16 +4,12 @@ A proof takes an input's constraints on trust, so this is what makes that trust 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 from invaract_dagster.contract import Dataset, DatasetType
-from invaract_dagster.contract.constraints import (
-    MIRRORED,
-    FieldConstraint,
-    allowed_by,
-    constraints_of,
-)
+from invaract_dagster.contract.constraints import MIRRORED, FieldConstraint, constraints_of
+from invaract_dagster.contract.constraints.fields import allowed_by
+from invaract_dagster.contract.constraints.known_values import KnownValues
 from invaract_dagster.contract.model import Field, walk_fields
 from invaract_dagster.contract.types import clashing_names, name_fold
 from invaract_dagster.lint.declarations import ByLocation, Declaration, Declared, some_of, typed
@@ -31,14 +27,14 @@ _CONSTRAINTS_SHOWN = 10
 def promised_values(locations: ByLocation) -> Iterator[LintFinding]:
     findings: dict[Declaration, list[LintFinding]] = {}
     for declared in locations.values():
-        outputs = [it for it in (*declared.everyone, *declared.of_the_whole) if it.is_output]
+        outputs = [each for each in (*declared.everyone, *declared.of_the_whole) if each.is_output]
         has_asset = bool(typed(outputs, DatasetType.DATA_ASSET))
-        for reader in (it for it in declared.everyone if not it.is_output):
+        for reader in (each for each in declared.everyone if not each.is_output):
             is_asset = has_asset or reader.dataset.type is DatasetType.DATA_ASSET
             if is_asset and (assumed := constraints_of(reader.dataset)):
                 findings.setdefault(reader, []).extend(_compare(reader, assumed, outputs, declared))
     for reader, found in findings.items():
-        worse = [it for it in found if it.verdict is not Verdict.CONFORMS]
+        worse = [finding for finding in found if finding.verdict is not Verdict.CONFORMS]
         yield from worse or found[:1] or [_without_producer(reader)]
 
 
@@ -48,7 +44,7 @@ def _compare(
     outputs: Sequence[Declaration],
     declared: Declared,
 ) -> Iterator[LintFinding]:
-    producers = (it for it in outputs if declared.concerns([reader, it]))
+    producers = (output for output in outputs if declared.concerns([reader, output]))
     for producer in islice(producers, _MAX_PRODUCERS):
         assumes = f"{reader} assumes"
         subjects = (reader.subject("schema"), producer.subject("schema"))
@@ -56,12 +52,12 @@ def _compare(
             verdict, remediation = Verdict.CANNOT_DETERMINE, "Declare its fields under 'schema'."
             message = f"{assumes} constraints, and {producer} has no fields"
         elif missing := _unpromised(assumed, reader.dataset, producer.dataset):
-            texts = [f"'{it.field}' is {it.text}" for it in missing]
+            texts = [f"'{constraint.field}' is {constraint.text}" for constraint in missing]
             listed = first_few(texts, _CONSTRAINTS_SHOWN)
             verdict = Verdict.CONTRADICTS
             message = f"{assumes} what {producer} does not promise: {listed}"
             remediation = "Add it to the producer's contract, or remove it from the reader's."
-            if implied := [f"'{it.field}'" for it in missing if it.rule is None]:
+            if implied := [f"'{each.field}'" for each in missing if each.rule is None]:
                 remediation += f" To allow nulls in {some_of(implied)}, write 'nullable: true'."
             subjects = (reader.subject(*missing[0].key_path), subjects[1])
         else:
@@ -84,10 +80,10 @@ def _without_producer(reader: Declaration) -> LintFinding:
 def _unpromised(
     assumed: Sequence[FieldConstraint], reader: Dataset, producer: Dataset
 ) -> list[FieldConstraint]:
-    sides = [list(walk_fields(it.fields)) for it in (reader, producer)]
-    fold = name_fold(any(clashing_names(".".join(it[0]) for it in side) for side in sides))
+    sides = [list(walk_fields(dataset.fields)) for dataset in (reader, producer)]
+    fold = name_fold(any(clashing_names(".".join(path) for path, *_ in side) for side in sides))
     promised = {tuple(map(fold, path)): field for path, field, _ in sides[1]}
-    return [it for it in assumed if not _is_promised(it, promised, fold)]
+    return [constraint for constraint in assumed if not _is_promised(constraint, promised, fold)]
 
 
 def _is_promised(
@@ -102,13 +98,14 @@ def _is_promised(
         return False
 
     def orders_of(name: str) -> set[tuple[str, str]]:
-        its = promised.get((*parent, name))
-        bounds = allowed_by(its.constraints, its.data_type).field_bounds if its else ()
-        return {(it, fold(other)) for key, other in bounds for it in (key, f"{key[:2]}e")}
+        """Return the bounds that other fields set on this one, and what a strict one implies."""
+        named = promised.get((*parent, name))
+        bounds = allowed_by(named.constraints, named.data_type).field_bounds if named else ()
+        return {(implied, fold(other)) for key, other in bounds for implied in (key, f"{key[:2]}e")}
 
     is_ordered = all(
         (key, fold(other)) in orders_of(name) or (MIRRORED[key], name) in orders_of(fold(other))
         for key, other in wanted.field_bounds
     )
     own = allowed_by(field.constraints, field.data_type)
-    return is_ordered and own.is_within(replace(wanted, field_bounds=()), field.data_type)
+    return is_ordered and wanted.follows_from(KnownValues(field.data_type).but(), own)

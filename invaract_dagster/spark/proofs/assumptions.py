@@ -19,12 +19,13 @@ class Inputs:
     fold: Fold
 
     def assuming(self, columns: dict[str, Facts], dataset: ObservedDataset) -> dict[str, Facts]:
+        """Return the facts of a dataset's columns, given that they keep its constraints."""
         row = Facts(DataType("struct"), members=columns)
         if declared := self.input_of(dataset):
-            row = self._assumed(row, constraints_of(declared), declared.name, depth=0)
+            row = self._narrow_members(row, constraints_of(declared), declared.name, depth=0)
         return dict(row.members or {})
 
-    def _assumed(
+    def _narrow_members(
         self, holder: Facts, constraints: Sequence[FieldConstraint], input_name: str, depth: int
     ) -> Facts:
         """Narrow the fields of a struct, or of the structs in an array or a map.
@@ -34,7 +35,7 @@ class Inputs:
         members = dict(holder.members or {})
         if holder.kind != "struct":
             for name in list(members)[-1:]:
-                members[name] = self._assumed(members[name], constraints, input_name, depth)
+                members[name] = self._narrow_members(members[name], constraints, input_name, depth)
             return replace(holder, members=members or None)
         spellings = by_unique_name(((name, name) for name in members), self.fold)
         nested: dict[str, list[FieldConstraint]] = {}
@@ -44,21 +45,21 @@ class Inputs:
             if len(each.path) > depth + 1:
                 nested.setdefault(spelt, []).append(each)
             else:
-                members[spelt] = self._kept_to(members[spelt], each, holder, input_name)
+                members[spelt] = self._narrow_field(members[spelt], each, holder, input_name)
         for name, inner in nested.items():
-            members[name] = self._assumed(members[name], inner, input_name, depth + 1)
+            members[name] = self._narrow_members(members[name], inner, input_name, depth + 1)
         return replace(holder, members=members or None)
 
-    def _kept_to(
+    def _narrow_field(
         self, facts: Facts, constraint: FieldConstraint, holder: Facts, input_name: str
     ) -> Facts:
         """Return the facts of a field of the holder, given that it keeps the constraint."""
         if not (facts.type and (allowed := constraint.allowed_in(facts.type))):
             return facts
         assumed = Assumption(input=input_name, field=constraint.field, constraint=constraint.text)
-        others = ((key, holder.member(it, self.fold)) for key, it in allowed.field_bounds)
-        return facts.within(allowed).but(
+        others = ((key, holder.member(name, self.fold)) for key, name in allowed.field_bounds)
+        return allowed.narrow(facts).but(
             may_be_null=facts.may_be_null and constraint.rule is not None,
-            order=facts.order | {(key, it.identity) for key, it in others if it},
+            order=facts.order | {(key, other.identity) for key, other in others if other},
             assumptions=facts.assumptions | {assumed},
         )

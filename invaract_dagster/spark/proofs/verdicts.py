@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache
 
-from invaract_dagster.contract.constraints import COMPARISONS, MIRRORED, Allowed, FieldConstraint
+from invaract_dagster.contract.constraints import COMPARISONS, MIRRORED, FieldConstraint
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.proofs.assumptions import Inputs
 from invaract_dagster.spark.proofs.facts import (
     ANY_DECIMAL,
     NEGATED,
-    WHOLE,
     Facts,
     Fold,
     by_unique_name,
     compared_with_itself,
-    listed_values,
     opaque,
 )
 from invaract_dagster.spark.proofs.literals import typed
 from invaract_dagster.spark.proofs.numbers import cast
 from invaract_dagster.spark.proofs.operators import Output, output_of_plan
 from invaract_dagster.writes.model import Column, ConstraintResult, DeclaredInput, ProofVerdict
-
-_MAX_ENUMERATED = 1000
 
 
 @dataclass(frozen=True)
@@ -64,18 +59,19 @@ def prove(
             inputs = Inputs(input_of if with_assumptions else lambda _: None, fold)
             output = output_of_plan(trace.plan, inputs)
         facts = output.facts
-        members = {it.column.name: _as_written(it, facts, fold) for it in written}
+        members = {each.column.name: _written_facts(each, facts, fold) for each in written}
         whole = Facts(DataType("struct"), False, members=members)
         return whole if output.empty_given is None else whole.in_no_row(output.empty_given)
 
-    columns = (Member(it.column.name, it.column.type, it.column.nullable) for it in written)
+    targets = (each.column for each in written)
+    columns = (Member(column.name, column.type, column.nullable) for column in targets)
     fields = _IndexedField(Member("", DataType("struct", members=tuple(columns))), fold)
     results = []
     for each in constraints:
-        verdict, used = _judged(each, row(False), fields, fold)
+        verdict, used = _judge(each, row(False), fields, fold)
         if verdict != "Guaranteed":
             # Even a violation gives way, if the assumptions show that no row is written.
-            assuming = _judged(each, row(True), fields, fold)
+            assuming = _judge(each, row(True), fields, fold)
             if verdict != "Violated" or assuming[0] == "Guaranteed":
                 verdict, used = assuming
         assumed = sorted(used.assumptions, key=str) if verdict in ("Guaranteed", "Violated") else []
@@ -87,14 +83,14 @@ def prove(
     return results
 
 
-def _as_written(written: WrittenColumn, facts: Sequence[Facts], fold: Fold) -> Facts:
+def _written_facts(written: WrittenColumn, facts: Sequence[Facts], fold: Fold) -> Facts:
     position, column = written.position, written.column
     value = facts[position] if position is not None and position < len(facts) else opaque()
-    stored = _as_stored(value, written.query_type, column.type, fold)
+    stored = _stored_facts(value, written.query_type, column.type, fold)
     return stored.but(may_be_null=stored.may_be_null and column.nullable)
 
 
-def _as_stored(value: Facts, own: DataType | None, stored: DataType, fold: Fold) -> Facts:
+def _stored_facts(value: Facts, own: DataType | None, stored: DataType, fold: Fold) -> Facts:
     """Return the facts of a value of the query's type, once the target has it in its own."""
     value = typed(value, own)
     if stored.members is None:
@@ -102,19 +98,22 @@ def _as_stored(value: Facts, own: DataType | None, stored: DataType, fold: Fold)
         if value.type == ANY_DECIMAL and own and own.name == "decimal":
             value = value.but(type=own)
         return cast(value, stored, None).resting_on([value])
-    types = {fold(it.name): it.type for it in (own and own.members) or ()}
+    types = {fold(member.name): member.type for member in (own and own.members) or ()}
     # Where the names differ, the target takes the fields by position.
     known = value if list(map(fold, value.members or ())) == list(types) else Facts()
     members = {
-        it.name: _as_stored(
-            known.member(it.name, fold) or opaque(), types.get(fold(it.name)), it.type, fold
+        member.name: _stored_facts(
+            known.member(member.name, fold) or opaque(),
+            types.get(fold(member.name)),
+            member.type,
+            fold,
         )
-        for it in stored.members
+        for member in stored.members
     }
     return replace(value, type=stored, members=members)
 
 
-def _judged(
+def _judge(
     constraint: FieldConstraint, row: Facts, fields: _IndexedField, fold: Fold
 ) -> tuple[ProofVerdict, Facts]:
     """Return a constraint's verdict, and the facts that it rests on."""
@@ -130,64 +129,31 @@ def _judged(
         holders.append(facts)
         is_always_there = is_always_there and not facts.may_be_null
         member, facts = named, facts.member(name, fold) or opaque()
-    if absent := next((it for it in holders if it.has_no_value), None):
+    if absent := next((holder for holder in holders if holder.has_no_value), None):
         return "Guaranteed", absent
     if (allowed := constraint.allowed_in(member.type)) is None:
         return "NotStaticallyVerifiable", Facts()
-    others = [(key, holders[-1].member(it, fold) or opaque()) for key, it in allowed.field_bounds]
+    others = [
+        (key, holders[-1].member(name, fold) or opaque()) for key, name in allowed.field_bounds
+    ]
     used = facts.resting_on(
-        [*(it for _, it in others), *(replace(it, is_opaque=False) for it in holders)]
+        [*(other for _, other in others), *(replace(each, is_opaque=False) for each in holders)]
     )
     if constraint.rule is None:
         keeps, breaks = not (facts.may_be_null and member.nullable), facts.has_no_value
     else:
-        keeps = facts.has_no_value or (
-            _keeps(facts, allowed) and all(_is_ordered(facts, *it) for it in others)
-        )
+        is_in_order = all(_is_ordered(facts, key, other) for key, other in others)
+        keeps = facts.has_no_value or (is_in_order and allowed.follows_from(facts))
         is_out_of_order = any(
-            not it.may_be_null and _is_ordered(facts, NEGATED[key], it) for key, it in others
+            not other.may_be_null and _is_ordered(facts, NEGATED[key], other)
+            for key, other in others
         )
-        breaks = not facts.may_be_null and (is_out_of_order or _breaks(facts, allowed))
+        breaks = not facts.may_be_null and (is_out_of_order or allowed.rules_out(facts))
     if keeps:
         return "Guaranteed", used
     if breaks and is_always_there:
         return "Violated", used
     return ("NotStaticallyVerifiable" if used.is_opaque else "NotGuaranteed"), used
-
-
-def _keeps(facts: Facts, allowed: Allowed) -> bool:
-    if (values := _enumerated(facts)) is not None:
-        return all(_permitted(values, facts, allowed))
-    if allowed.values is not None or (allowed.bounds and (facts.may_be_nan or not facts.is_number)):
-        return False
-    ends = (
-        (key, facts.low if key.startswith("g") else facts.high, bound)
-        for key, bound in allowed.bounds
-    )
-    is_short_enough = allowed.max_length is None or facts.longest <= allowed.max_length
-    is_within = all(COMPARISONS[key](end, bound) for key, end, bound in ends)
-    return is_within and is_short_enough and facts.shortest >= allowed.min_length
-
-
-def _breaks(facts: Facts, allowed: Allowed) -> bool:
-    """Return whether no value is allowed. A NaN breaks every constraint."""
-    if (values := _enumerated(facts)) is not None:
-        return not any(_permitted(values, facts, allowed))
-    left = facts.within(allowed)
-    return left.has_no_value or left.shortest > left.longest
-
-
-def _enumerated(facts: Facts) -> frozenset[object] | None:
-    """Return every value, if they are listed or are a short run of whole numbers."""
-    if facts.values is None and facts.kind in WHOLE and facts.high - facts.low < _MAX_ENUMERATED:
-        return frozenset(map(Fraction, range(int(facts.low), int(facts.high) + 1)))
-    return facts.values
-
-
-def _permitted(values: frozenset[object], facts: Facts, allowed: Allowed) -> Iterator[bool]:
-    listed = None if allowed.values is None else listed_values(allowed, facts)
-    others = replace(allowed, values=None)
-    return ((listed is None or it in listed) and others.permits(it) for it in values)
 
 
 def _is_ordered(facts: Facts, key: str, other: Facts) -> bool:
@@ -199,9 +165,8 @@ def _is_ordered(facts: Facts, key: str, other: Facts) -> bool:
     # Spark compares a floating-point number with another kind only after rounding that one.
     if facts.is_floating != other.is_floating:
         return False
-    ends = (facts.low, other.high) if key.startswith("g") else (facts.high, other.low)
     return (
-        COMPARISONS[key](*ends)
+        COMPARISONS[key](facts.end(key), other.end(MIRRORED[key]))
         or (key, other.identity) in compared_with_itself(facts)
         or (MIRRORED[key], facts.identity) in compared_with_itself(other)
     )

@@ -13,12 +13,24 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from invaract_dagster.contract.constraints import COMPARISONS, Allowed, FieldConstraint
+from invaract_dagster.contract.constraints import FieldConstraint
+from invaract_dagster.contract.constraints.conditions import (
+    LengthBetween,
+    MatchesRegex,
+    ValueBound,
+    ValueCondition,
+    ValueIn,
+)
+from invaract_dagster.contract.constraints.known_values import (
+    COMPARISONS,
+    LOWER_BOUNDS,
+    SIGNS,
+    KnownValues,
+)
 from invaract_dagster.contract.types import NUMERIC, DataType
 from invaract_dagster.contract.values import FLOATING, nearest_floating, typed_value
 from invaract_dagster.spark.places import quoted
 
-_SIGNS = {"gte": ">=", "gt": ">", "lte": "<=", "lt": "<"}
 _DOUBLE = DataType("double")
 _NUMBER_IN_TEXT = "^ *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)? *$"
 
@@ -63,7 +75,7 @@ class StoredValue:
         for position, stored in enumerate(self.stored.members or ()):
             if self.fold(stored.name) != self.fold(name):
                 continue
-            named = [it for it in given if self.fold(it.name) == self.fold(name)]
+            named = [member for member in given if self.fold(member.name) == self.fold(name)]
             for source in given[position:][:1] if self.by_position else named:
                 sql = self.sql + _field_access(source.name)
                 return replace(self, sql=sql, given=source.type, stored=stored.type)
@@ -77,7 +89,7 @@ class StoredValue:
 def breaking_condition(constraint: FieldConstraint, column: Find) -> str | None:
     """Return the condition, or None if the constraint does not apply to what is written."""
     try:
-        return _in_struct(constraint, constraint.path, column, 0)
+        return _condition_in_struct(constraint, constraint.path, column, 0)
     except _NotApplicableError:
         return None
 
@@ -95,24 +107,24 @@ def _field_access(name: str) -> str:
     return f"['{''.join(escaped)}']"
 
 
-def _in_struct(constraint: FieldConstraint, path: tuple[str, ...], find: Find, depth: int) -> str:
+def _condition_in_struct(
+    constraint: FieldConstraint, path: tuple[str, ...], find: Find, depth: int
+) -> str:
     if (value := find(path[0])) is None:
         raise _NotApplicableError
     if path[1:]:
-        return _within(constraint, path[1:], value, depth)
+        return _condition_in_container(constraint, path[1:], value, depth)
     if constraint.rule is None:
         return f"({value.as_read} IS NULL)"
     if (allowed := constraint.allowed_in(value.stored)) is None:
         raise _NotApplicableError
-    kept = [
-        *_kept(value, allowed),
-        *(_kept_beside(value, find, *it) for it in allowed.field_bounds),
-    ]
+    tests = [sql for each in allowed.conditions for sql in _tests(each, value.scalar, value.stored)]
+    tests += [_field_bound_test(value, find, key, name) for key, name in allowed.field_bounds]
     present = value.scalar if value.keeps_null_text else value.as_read
-    return f"({present} IS NOT NULL AND NOT ({' AND '.join(kept) or 'true'}))"
+    return f"({present} IS NOT NULL AND NOT ({' AND '.join(dict.fromkeys(tests)) or 'true'}))"
 
 
-def _within(
+def _condition_in_container(
     constraint: FieldConstraint, path: tuple[str, ...], holder: StoredValue, depth: int
 ) -> str:
     """Follow the path into a struct, or into each of an array's elements or of a map's values."""
@@ -123,52 +135,56 @@ def _within(
     ):
         raise _NotApplicableError
     if holder.stored.name == "struct":
-        return f"({holder.sql} IS NOT NULL AND {_in_struct(constraint, path, holder.field, depth)})"
+        inner = _condition_in_struct(constraint, path, holder.field, depth)
+        return f"({holder.sql} IS NOT NULL AND {inner})"
     items = holder.sql if holder.stored.name == "array" else f"map_values({holder.sql})"
     given, stored = holder.given.members[-1].type, holder.stored.members[-1].type
     item = replace(holder, sql=f"invaract_item_{depth}", given=given, stored=stored)
-    return f"exists({items}, {item.sql} -> {_within(constraint, path, item, depth + 1)})"
+    inner = _condition_in_container(constraint, path, item, depth + 1)
+    return f"exists({items}, {item.sql} -> {inner})"
 
 
-def _kept(value: StoredValue, allowed: Allowed) -> Iterator[str]:
-    sql, kind = value.scalar, value.stored
-    if allowed.values is not None:
-        listed = ", ".join(_literal(it, kind) for it in _as_spark_lists(allowed.values))
-        yield f"{sql} IN ({listed})" if listed else "false"
-    if allowed.min_length:
-        yield f"length({sql}) >= {allowed.min_length}"
-    if allowed.max_length is not None:
-        yield f"length({sql}) <= {allowed.max_length}"
-    if not allowed.bounds:
-        return
+def _tests(condition: ValueCondition, sql: str, kind: DataType) -> Iterator[str]:
+    """Yield the tests that a value passes, all of them, just if the condition holds for it."""
+    match condition:
+        case ValueIn(values):
+            listed = ", ".join(_literal(value, kind) for value in _with_both_zeros(values))
+            yield f"{sql} IN ({listed})" if listed else "false"
+        case ValueBound(key, Fraction() as bound):
+            yield from _number_bound_tests(sql, kind, key, bound)
+        case ValueBound(key, bound):
+            yield f"{sql} {SIGNS[key]} {_literal(bound, kind)}"
+        case LengthBetween(shortest, longest):
+            if shortest:
+                yield f"length({sql}) >= {shortest}"
+            if longest < math.inf:
+                yield f"length({sql}) <= {longest}"
+        case MatchesRegex(regex):
+            yield f"{sql} RLIKE {text_literal(regex)}"
+        case _:
+            raise NotImplementedError(f"Spark has no test for {condition}")
+
+
+def _number_bound_tests(sql: str, kind: DataType, key: str, bound: Fraction) -> Iterator[str]:
     if kind.name == "string":
         yield f"{sql} RLIKE {text_literal(_NUMBER_IN_TEXT)}"
         yield _is_finite(f"try_cast({sql} AS double)")
-        yield from (_kept_by_text(sql, *it) for it in allowed.bounds)
+        yield _text_bound_test(sql, key, bound)
     elif kind.name in FLOATING:
         yield f"NOT isnan({sql})"
-        for key, bound in allowed.bounds:
-            yield f"{sql} {_SIGNS[key]} {_literal(float(bound), kind)}"
+        yield f"{sql} {SIGNS[key]} {_literal(float(bound), kind)}"
+    elif (left := KnownValues(kind).bounded(key, bound)).has_no_value:
+        yield "false"
     else:
-        yield _kept_by_exact_number(sql, kind, allowed)
+        # This is the nearest value of the column's own type, so that Spark rounds nothing.
+        nearest = _literal(typed_value(left.end(key), kind), kind)
+        yield f"{sql} {'>=' if key in LOWER_BOUNDS else '<='} {nearest}"
 
 
-def _kept_by_exact_number(sql: str, kind: DataType, allowed: Allowed) -> str:
-    """Compare with the nearest values of the column's own type, so that Spark rounds nothing."""
-    low, high, _ = allowed.number_grid(kind)
-    if low > high:
-        return "false"
-    least, greatest = (_literal(typed_value(it, kind), kind) for it in (low, high))
-    return f"{sql} >= {least} AND {sql} <= {greatest}"
-
-
-def _as_spark_lists(values: Iterable[Any]) -> Iterator[Any]:
-    """Leave out NaN, which Spark alone finds equal to itself. A long IN tells 0.0 from -0.0."""
+def _with_both_zeros(values: Iterable[Any]) -> Iterator[Any]:
+    """Yield the values, with 0.0 and -0.0 for either, because a long IN tells them apart."""
     for value in values:
-        if not isinstance(value, float):
-            yield value
-        elif not math.isnan(value):
-            yield from (0.0, -0.0) if value == 0 else (value,)
+        yield from (0.0, -0.0) if isinstance(value, float) and value == 0 else (value,)
 
 
 def _is_finite(sql: str) -> str:
@@ -176,22 +192,23 @@ def _is_finite(sql: str) -> str:
     return f"abs({sql}) <= {_literal(sys.float_info.max, _DOUBLE)}"
 
 
-def _kept_by_text(sql: str, key: str, bound: Fraction) -> str:
+def _text_bound_test(sql: str, key: str, bound: Fraction) -> str:
     """Compare as doubles and, where those are too coarse to tell, as decimals."""
     rough, near = f"try_cast({sql} AS double)", _literal(nearest_floating(bound, _DOUBLE), _DOUBLE)
     exact = f"try_cast('{bound * 10**18 // 1}E-18' AS decimal(38,18))"
-    finely = f"try_cast({sql} AS decimal(38,18)) {_SIGNS[key]} {exact}"
+    finely = f"try_cast({sql} AS decimal(38,18)) {SIGNS[key]} {exact}"
     if (bound * 10**18).denominator != 1:
         finely = "NULL"
     tied = f"coalesce({finely}, {COMPARISONS[key](0, 0)})"
-    return f"if({rough} = {near}, {tied}, {rough} {_SIGNS[key]} {near})"
+    return f"if({rough} = {near}, {tied}, {rough} {SIGNS[key]} {near})"
 
 
-def _kept_beside(value: StoredValue, find: Find, key: str, name: str) -> str:
+def _field_bound_test(value: StoredValue, find: Find, key: str, name: str) -> str:
     if (other := find(name)) is None or other.stored.name not in NUMERIC:
         raise _NotApplicableError
-    numbers = [f"NOT isnan({it.scalar})" for it in (value, other) if it.stored.name in FLOATING]
-    ordered = " AND ".join([f"{value.scalar} {_SIGNS[key]} {other.scalar}", *numbers])
+    floating = (side for side in (value, other) if side.stored.name in FLOATING)
+    numbers = [f"NOT isnan({side.scalar})" for side in floating]
+    ordered = " AND ".join([f"{value.scalar} {SIGNS[key]} {other.scalar}", *numbers])
     return f"({other.scalar} IS NULL OR ({ordered}))"
 
 

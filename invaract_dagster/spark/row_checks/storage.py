@@ -5,11 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
 from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
+from invaract_dagster.contract.constraints.conditions import (
+    LengthBetween,
+    MatchesRegex,
+    ValueBound,
+    ValueCondition,
+    ValueIn,
+)
 from invaract_dagster.contract.locations import is_partition_folder, segments_below
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.types import NUMERIC, DataType, name_fold
@@ -41,6 +49,22 @@ def _can_encode(character: str, encoding: str) -> bool:
         return character.isascii() or bool(character.encode(encoding, errors="ignore"))
     except LookupError:
         return True
+
+
+def _survives_trimming(condition: ValueCondition) -> bool:
+    """Return whether a text that passes still does so without the white space at its ends."""
+    match condition:
+        case ValueIn(texts):
+            return all(text == text.strip(_WHITE_SPACE) for text in texts)
+        case LengthBetween(shortest=0) | ValueBound(bound=Fraction()):
+            return True
+    return False
+
+
+def _named_characters(condition: ValueCondition) -> str:
+    if isinstance(condition, ValueIn):
+        return "".join(condition.values)
+    return condition.regex if isinstance(condition, MatchesRegex) else ""
 
 
 @dataclass(frozen=True)
@@ -92,9 +116,7 @@ class Storage:
         if self._lost_characters.get(self._fold(name)):
             return True
         if stored.sql != given.sql and self.write.target.format == "csv":
-            texts = allowed.values or ()
-            is_lost = any(text != text.strip(_WHITE_SPACE) for text in texts)
-            return is_lost or allowed.min_length > 0
+            return not all(map(_survives_trimming, allowed.conditions))
         others = ((other, self._as_given(other)) for _, other in allowed.field_bounds)
         return stored.sql != given.sql or any(
             value and self.stored(other, value).sql != value.sql for other, value in others
@@ -194,8 +216,8 @@ class Storage:
             name = self._fold(constraint.path[0])
             allowed = constraint.rule and constraint.allowed_in(_STRING)
             if allowed and not self.write.is_partition_key(name):
-                used = sorted(set("".join(allowed.values or ())))
-                lost = (it for it in used if not _can_encode(it, encoding))
+                used = sorted(set("".join(map(_named_characters, allowed.conditions))))
+                lost = (letter for letter in used if not _can_encode(letter, encoding))
                 found[name] = found.get(name, "") + "".join(lost)
         return found
 
