@@ -5,8 +5,8 @@ from datetime import date
 import pytest
 
 from invaract_dagster.check.sandbox.rows import stand_in_rows
-from invaract_dagster.contract.constraints import Allowed, FieldConstraint
-from invaract_dagster.contract.constraints.conditions import ValueBound, ValueIn
+from invaract_dagster.contract.constraints import FieldConstraint
+from invaract_dagster.contract.constraints.conditions import Allowed, ValueBound, ValueIn
 from invaract_dagster.contract.constraints.kinds import KINDS
 from invaract_dagster.contract.constraints.known_values import KnownValues
 from invaract_dagster.contract.model import Field, Rule

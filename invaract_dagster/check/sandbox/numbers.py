@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from invaract_dagster.contract.constraints import MIRRORED, Allowed
+from invaract_dagster.contract.constraints import MIRRORED
+from invaract_dagster.contract.constraints.conditions import Allowed
 from invaract_dagster.contract.constraints.known_values import KnownValues
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.contract.values import number_grid

@@ -21,8 +21,8 @@ from invaract_dagster.check.sandbox.numbers import (
     pick_number,
 )
 from invaract_dagster.check.sandbox.schemas import parts_of, stored_type
-from invaract_dagster.contract.constraints import Allowed, comparable
-from invaract_dagster.contract.constraints.conditions import ValueBound
+from invaract_dagster.contract.constraints import comparable
+from invaract_dagster.contract.constraints.conditions import Allowed, ValueBound
 from invaract_dagster.contract.constraints.fields import allowed_by, known_kinds
 from invaract_dagster.contract.constraints.known_values import KnownValues
 from invaract_dagster.contract.model import Field
