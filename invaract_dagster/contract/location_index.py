@@ -85,7 +85,7 @@ class LocationIndex(Generic[_T]):
     def overlapping(self, location: str) -> Iterator[_T]:
         """Yield the values at each other location that shares a dataset with this one."""
         wanted = _IndexedLocation.of(location)
-        exactly, beyond = self._by_end
+        exactly, beyond = self._entries_by_fixed_end
         # Two segments overlap only if, at each end, the fixed text of one starts the other's.
         # Whichever end leaves the fewest candidates is searched.
         searches = [
@@ -95,7 +95,7 @@ class LocationIndex(Generic[_T]):
             ]
             for end, text in wanted.ends()
         ]
-        for entry in chain.from_iterable(min(searches, key=lambda it: sum(map(len, it)))):
+        for entry in chain.from_iterable(min(searches, key=lambda groups: sum(map(len, groups)))):
             if entry.key != wanted.key and segments_overlap(entry.segments, wanted.segments):
                 yield from self._values[entry.key]
 
@@ -104,7 +104,7 @@ class LocationIndex(Generic[_T]):
         if (name := table_key(location)) is None:
             return []
         if is_table_name(location):
-            return [value for key in self._slashed.get(name, ()) for value in self._values[key]]
+            return [value for key in self._path_keys.get(name, ()) for value in self._values[key]]
         return [*self.at(name), *self.covering(name)] if name != dataset_key(location) else []
 
     def _add_pattern(self, pattern: _IndexedLocation) -> None:
@@ -115,7 +115,7 @@ class LocationIndex(Generic[_T]):
             for piece in segment.split("*")
         ]
         position, piece = min(
-            pieces, key=lambda it: (not it[1], len(self._by_piece.get(it, ())), -len(it[1]))
+            pieces, key=lambda slot: (not slot[1], len(self._by_piece.get(slot, ())), -len(slot[1]))
         )
         self._by_piece.setdefault((position, piece), []).append(pattern)
         self._piece_lengths.setdefault(position, set()).add(len(piece))
@@ -128,7 +128,7 @@ class LocationIndex(Generic[_T]):
                     yield from self._by_piece.get((position, piece), ())
 
     @cached_property
-    def _by_end(
+    def _entries_by_fixed_end(
         self,
     ) -> tuple[dict[object, list[_IndexedLocation]], dict[object, list[_IndexedLocation]]]:
         """The entries by the text at each end, and by each shorter text that starts it."""
@@ -142,7 +142,7 @@ class LocationIndex(Generic[_T]):
         return exactly, beyond
 
     @cached_property
-    def _slashed(self) -> dict[str, list[str]]:
+    def _path_keys(self) -> dict[str, list[str]]:
         """The keys of the relative paths, by the table that each could name."""
         found: dict[str, list[str]] = {}
         for key, location in self._locations.items():

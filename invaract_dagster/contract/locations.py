@@ -21,6 +21,7 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
 _ABSOLUTE = re.compile(r"/|[A-Za-z][A-Za-z0-9+.-]*:/|jdbc:")
 _TOP_FOLDER = re.compile(r"(?:[^/]+://|/)?[^/]*")
 _GLOB = re.compile(r"[*?\[{]")
+_ALL_FILES = re.compile(r"\*+(?:\..*)?|part-?\*.*")
 _SHARDS = re.compile(r"[-_.]?(?:[*?[]|(?<!\d)\d{5}-of-\d{5}).*", re.DOTALL)
 _PARTITION_FOLDER = re.compile(r"[^=/]+=[^/]*")
 _FILE_NAME = re.compile(r"\.(?:csv|tsv|txt|jsonl?|xml|parquet|orc|avro|gz|bz2|zst)$", re.IGNORECASE)
@@ -42,13 +43,13 @@ def canonical_location(location: str) -> str:
     text = location.replace("\\", "/")
     # One step can make another necessary, as the last slash of `orders /` does.
     for _ in range(_MAX_PASSES):
-        before, text = text, _respelled(text)
+        before, text = text, _normalize_once(text)
         if text == before:
             break
     return text
 
 
-def _respelled(location: str) -> str:
+def _normalize_once(location: str) -> str:
     text = without_credentials(location.strip())
     if text[:5].lower() == "file:":
         text = re.sub(r"^(//localhost)?/+(?=[A-Za-z]:/)|^//localhost(?=/)", "", text[5:])
@@ -107,10 +108,10 @@ def dataset_key(location: str) -> str:
     """
     text = canonical_location(location)
     if is_table_name(text):
-        return _folded_name(text)
+        return _name_key(text)
     if is_jdbc(text):
         database, slash, table = text.rpartition("/")
-        return database + slash + _folded_name(jdbc_table_name(table) or table)
+        return database + slash + _name_key(jdbc_table_name(table) or table)
     return text if is_absolute(text) else text.replace("`", "")
 
 
@@ -124,10 +125,10 @@ def table_key(location: str) -> str | None:
     """
     if is_absolute(location):
         return None
-    return _folded_name(canonical_location(location).replace("/", "."))
+    return _name_key(canonical_location(location).replace("/", "."))
 
 
-def _folded_name(name: str) -> str:
+def _name_key(name: str) -> str:
     return _SQL_QUOTES.sub("", name.replace(":", ".")).lower()
 
 
@@ -252,7 +253,7 @@ def segments_below(declared: str, actual: str) -> tuple[str, ...] | None:
 def table_matches(declared: str, table: Sequence[str]) -> bool:
     """Return whether the declared location ends this table's name, with dots or with slashes."""
     # Catalogs fold the case of names, so the job may not report the one that was typed.
-    wanted = _folded_name(canonical_location(declared))
+    wanted = _name_key(canonical_location(declared))
     parts = [part.lower() for part in table]
     mark = "/" if "/" in wanted else "."
     endings = (mark.join(parts[start:]) for start in range(len(parts)))
@@ -330,6 +331,27 @@ def without_partition_folders(path: str) -> str:
     while steps and is_partition_folder(steps[-1]):
         steps.pop()
     return "/".join([top, *steps])
+
+
+def whole_dataset(path: str, *, keeps_patterns: bool = False) -> str:
+    """Return the path less what selects a part of a dataset: partitions, their files and globs.
+
+    With `keeps_patterns`, a glob that names some files of a folder, as `orders_*.csv` does, stays.
+
+    >>> whole_dataset("/lake/orders/day=1/part-0.parquet"), whole_dataset("/lake/orders/*.csv")
+    ('/lake/orders', '/lake/orders')
+    """
+    top, steps = top_and_steps(path)
+    if len(steps) > 1 and is_partition_folder(steps[-2]) and is_file_name(steps[-1]):
+        steps.pop()
+    while steps and (is_within_dataset(steps[-1]) or (has_glob(steps[-1]) and not keeps_patterns)):
+        steps.pop()
+    return "/".join([top, *steps])
+
+
+def is_within_dataset(segment: str) -> bool:
+    """Return whether a step of a path is a partition's folder, or a glob for all of its files."""
+    return is_partition_folder(segment) or _ALL_FILES.fullmatch(segment) is not None
 
 
 def top_and_steps(path: str) -> tuple[str, list[str]]:

@@ -44,7 +44,7 @@ class PathRedactor:
             if pattern and (segment if equals else without_shards(segment)) in self._literals:
                 pattern = None
             if pattern and segment not in self._literals:
-                parts[at] = self._narrowed(pattern, segment).replace("*", filler)
+                parts[at] = self._narrow_pattern(pattern, segment).replace("*", filler)
                 if equals:
                     values += filter(None, re.split(r"[{},*]", segment[equals.end() :]))
             follows_partition = bool(equals and pattern) or (follows_partition and not segment)
@@ -62,27 +62,29 @@ class PathRedactor:
         shorter = _without(values, segment)
         return None if shorter == segment else shorter
 
-    def _narrowed(self, pattern: str, segment: str) -> str:
+    def _narrow_pattern(self, pattern: str, segment: str) -> str:
         """Add the fixed text of each declared pattern that the segment matches, to match on."""
-        matched = [it for it in self._patterns if segments_match([it], [segment])]
-        if all(segments_match([it], [pattern]) for it in matched):
+        matched = [pattern for pattern in self._patterns if segments_match([pattern], [segment])]
+        if all(segments_match([declared], [pattern]) for declared in matched):
             return pattern
-        pieces = [it.split("*") for it in (pattern, *matched)]
-        first, last = (max((it[end] for it in pieces), key=len) for end in (0, -1))
-        return "*".join([first, *(middle for it in pieces[1:] for middle in it[1:-1]), last])
+        pieces = [text.split("*") for text in (pattern, *matched)]
+        first, last = (max((fixed[end] for fixed in pieces), key=len) for end in (0, -1))
+        return "*".join([first, *(middle for fixed in pieces[1:] for middle in fixed[1:-1]), last])
 
     @cached_property
     def _segments(self) -> list[str]:
         locations = (*self._declared, *map(without_shards, self._declared), self._root or "")
-        return sorted({it for each in locations for it in canonical_location(each).split("/")})
+        return sorted(
+            {segment for each in locations for segment in canonical_location(each).split("/")}
+        )
 
     @cached_property
     def _literals(self) -> set[str]:
-        return {"", ".", "..", *(it for it in self._segments if "*" not in it)}
+        return {"", ".", "..", *(segment for segment in self._segments if "*" not in segment)}
 
     @cached_property
     def _patterns(self) -> list[str]:
-        return [it for it in self._segments if "*" in it]
+        return [segment for segment in self._segments if "*" in segment]
 
 
 def _without(values: Sequence[str], name: str) -> str:

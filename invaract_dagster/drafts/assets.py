@@ -103,18 +103,20 @@ class AssetOutputs:
         )
         names = dict(zip(keys, distinct_names(wanted), strict=True))
         rest = [output for output in self._outputs if output not in names]
-        others = distinct_names((name_for(it.location) for it in rest), names.values())
+        others = distinct_names((name_for(output.location) for output in rest), names.values())
         names |= zip(rest, others, strict=True)
         return [names[output] for output in self._outputs]
 
     def listing(self) -> Mapping[str, list[str]]:
         """Return what `govern` binds by: the keys of each output's assets, by its name."""
         named = zip(self.names(), self._outputs, strict=True)
-        return {name: self._assets[it] for name, it in named if it.writers}
+        return {name: self._assets[output] for name, output in named if output.writers}
 
     def assets_that_skip(self, output: WrittenOutput, idle: Collection[str]) -> list[str]:
         """Return the output's assets that had a run in which they did not write it."""
-        assets = self._assets[output] or [it.assets[0] for it in output.writers if it.assets]
+        assets = self._assets[output] or [
+            writer.assets[0] for writer in output.writers if writer.assets
+        ]
         return [
             asset
             for asset in dict.fromkeys(assets)
@@ -124,7 +126,9 @@ class AssetOutputs:
     def notes(self) -> Iterator[str]:
         for output, assets in self._assets.items():
             for asset in assets:
-                is_guess = all(len(it.assets) > 1 for it in output.writers if asset in it.assets)
+                is_guess = all(
+                    len(writer.assets) > 1 for writer in output.writers if asset in writer.assets
+                )
                 if is_guess and name_for(output.location) != name_for(f"/{asset}"):
                     yield (
                         f"{output.location} is taken to be the output of asset {asset}, but any "

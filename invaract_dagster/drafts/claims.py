@@ -81,7 +81,7 @@ def by_location(claims: Sequence[DatasetClaim]) -> dict[str, list[DatasetClaim]]
         # A table answers to its path, but a path does not answer to the table's name.
         if key not in pathless and (path := dataset_key(claim.facts.stored_at or key)) in spellings:
             key = path
-        groups.setdefault(spellings[_gathered(key, gatherers)], []).append(claim)
+        groups.setdefault(spellings[_covering_folder_key(key, gatherers)], []).append(claim)
     return groups
 
 
@@ -103,14 +103,15 @@ def _key(claim: DatasetClaim) -> str:
     return dataset_key(claim.dataset.location)
 
 
-def _gathered(key: str, gatherers: Collection[tuple[str, str]]) -> str:
+def _covering_folder_key(key: str, gatherers: Collection[tuple[str, str]]) -> str:
     """Return the key of the widest folder input that covers this file, or else the file's own.
 
     As an input of its own, the file would capture the reads of that folder.
     """
     places = [place for place, pattern in gatherers if _gathers(place, pattern, key)]
     widest = min(places, key=lambda place: (len(place), place), default=key)
-    return _gathered(widest, [it for it in gatherers if it[0] != key]) if places else key
+    others = [(place, pattern) for place, pattern in gatherers if place != key]
+    return _covering_folder_key(widest, others) if places else key
 
 
 def _gathers(place: str, pattern: str, key: str) -> bool:

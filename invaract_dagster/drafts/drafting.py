@@ -149,7 +149,7 @@ class _InputClaims:
             if not read.dataset.is_metadata_table
             for claim in self._claims(read.dataset, "a read on the driver")
         ]
-        self._sources = [it for it in self._queried if not self._is_reworked(it)]
+        self._sources = [claim for claim in self._queried if not self._is_reworked(claim)]
 
     def _claims(self, read: ObservedDataset, origin: str) -> Iterator[DatasetClaim]:
         """Yield a read's claims. A read through a view is declared as that view."""
@@ -173,7 +173,7 @@ class _InputClaims:
     def inputs(self, output: str) -> Iterator[tuple[DatasetClaim, bool]]:
         """Yield each input, and whether the output is derived from it."""
         listed = [*self._sources, *self._fetched]
-        queried = [it for it in self._queried if it in listed or overlaps(it, listed)]
+        queried = [claim for claim in self._queried if claim in listed or overlaps(claim, listed)]
         groups = by_location([*queried, *self._fetched])
         for number, (location, claims) in enumerate(groups.items(), 1):
             merged = MergedDataset(location, claims)
@@ -198,16 +198,20 @@ class _InputClaims:
 
     def tested_source(self) -> str | None:
         """Return a source that the job looked at before it wrote, as `isEmpty()` does."""
-        sources = (it for it in self._sources if not self._is_output(it.dataset))
-        return next((it.dataset.location for it in sources if overlaps(it, self._fetched)), None)
+        sources = (claim for claim in self._sources if not self._is_output(claim.dataset))
+        return next(
+            (claim.dataset.location for claim in sources if overlaps(claim, self._fetched)), None
+        )
 
 
 def _usage(write: ObservedWrite, reads: set[int], output: str) -> str | None:
     if write.lineage is None:
         return None
-    if any(it.read in reads for column in write.lineage for it in column.sources):
+    if any(source.read in reads for column in write.lineage for source in column.sources):
         return f"Observed: contributes to a produced output column of {output}."
-    might = any(it.read in reads for column in write.lineage for it in column.possible_sources)
+    might = any(
+        source.read in reads for column in write.lineage for source in column.possible_sources
+    )
     if might or any(column.opaque_sources for column in write.lineage):
         return (
             f"Observed: might reach a column of {output}, as a window key or through code that "
@@ -259,7 +263,7 @@ def _output_claim(
         claim = _claim_on(DraftLocation(location), write.target, write, root, notes)
     folder_keys = _folder_keys(write.target)
     keys = (*folder_keys, *(write.partition_keys or ())) if write.lands_rows else ()
-    fields = _with_keys(claim.dataset.fields, keys, write.case_sensitive)
+    fields = _mark_partition_keys(claim.dataset.fields, keys, write.case_sensitive)
     declared: dict[str, object] = {
         "name": "output",
         "save_mode": write.save_mode if write.lands_rows else "overwrite",
@@ -312,7 +316,7 @@ def _fields(
     if not seen.columns:
         notes.append(f"{location} has no schema, as the job states none.")
         return ()
-    names = {name_fold(write.case_sensitive)(it.name) for it in seen.columns}
+    names = {name_fold(write.case_sensitive)(column.name) for column in seen.columns}
     if len(names) < len(seen.columns) or not all(map(str.strip, names)):
         notes.append(f"{location} has no schema, as a column's name is blank or repeated.")
         return ()
@@ -320,28 +324,32 @@ def _fields(
     left_out = set(drift.left_null if drift else ())
     return tuple(
         Field(
-            name=it.name,
-            type=str(it.type),
-            required=(it.name,) not in left_out,
-            nullable=it.nullable,
+            name=column.name,
+            type=str(column.type),
+            required=(column.name,) not in left_out,
+            nullable=column.nullable,
         )
-        for it in _named_columns(location, seen.columns, write, notes)
+        for column in _columns_named_by_code(location, seen.columns, write, notes)
     )
 
 
-def _named_columns(
+def _columns_named_by_code(
     location: str, columns: Sequence[Column], write: ObservedWrite, notes: list[str]
 ) -> Sequence[Column]:
     """Leave out the columns and struct members that the data named, as other data will not."""
-    if write.spared_names is None or not any(UNNAMED in f"{it.name} {it.type}" for it in columns):
+    if write.spared_names is None or not any(
+        UNNAMED in f"{column.name} {column.type}" for column in columns
+    ):
         return columns
     notes.append(
         f"{location} has names that may be values, which are left out. Declare any that are not."
     )
     return [
-        it.model_copy(update={"type": DataType(it.type.name)}) if UNNAMED in str(it.type) else it
-        for it in columns
-        if not it.name.startswith(UNNAMED)
+        column.model_copy(update={"type": DataType(column.type.name)})
+        if UNNAMED in str(column.type)
+        else column
+        for column in columns
+        if not column.name.startswith(UNNAMED)
     ]
 
 
@@ -363,12 +371,12 @@ def _folder_keys(target: ObservedDataset) -> tuple[str, ...]:
     return partition_columns_in(path.removeprefix(without_partition_folders(path)))
 
 
-def _with_keys(
+def _mark_partition_keys(
     fields: Sequence[Field], keys: Sequence[str], case_sensitive: bool
 ) -> tuple[Field, ...] | None:
     """Return the fields with the partition keys marked, or None if none can be declared."""
     fold = name_fold(case_sensitive)
-    simple = {fold(it.name) for it in fields if it.data_type.name not in CONTAINERS}
+    simple = {fold(field.name) for field in fields if field.data_type.name not in CONTAINERS}
     positions = {fold(key): at for at, key in enumerate(keys, 1) if fold(key) in simple}
     if not 0 < len(positions) == len(keys) < len(fields):
         return None

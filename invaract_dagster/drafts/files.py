@@ -148,7 +148,7 @@ def parse_drafts(content: str | bytes, path: Path | None = None) -> list[Draft]:
         >>> parse_drafts("{id: a, version: 1.0, outputs: [{name: o, location: o}]}")[0].contract.id
         'a'
     """
-    documents = list(_documents(_decoded(content)))
+    documents = list(_documents(_decode(content)))
     drafts: list[Draft] = []
     problems: list[Problem] = []
     for line, text in documents:
@@ -174,7 +174,7 @@ def _contract_at(line: int, text: str, path: Path | None) -> Contract:
         return parse_contract("\n" * line + text, path=path)
 
 
-def _decoded(content: str | bytes) -> str:
+def _decode(content: str | bytes) -> str:
     if isinstance(content, bytes):
         # Bytes that are no text are kept, and refused only in a draft.
         encoding = encoding_of(content)

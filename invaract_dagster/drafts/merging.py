@@ -23,11 +23,11 @@ from invaract_dagster.drafts.claims import (
 )
 from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.drafts.places import distinct_names, name_for
-from invaract_dagster.drafts.run_patterns import numbered_families
 from invaract_dagster.drafts.unifying import MergedDataset, distinct, unpartitioned
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.text import counted, quoted_list
 from invaract_dagster.writes.model import IN_PLACE
+from invaract_dagster.writes.run_values import numbered_families
 
 # These operations need not read every input of their output, so they do not show which are needed.
 _PARTIAL = ("update", "delete", *REMOVALS)
@@ -177,14 +177,18 @@ class _Merge:
 
     def _unified_inputs(self) -> Iterator[Dataset]:
         # A change in place reads its target too, and that read must pass any input declared there.
-        reworked = (_as_read(it) for it in self._outputs if it.facts.operation in IN_PLACE)
+        reworked = (
+            _input_claim_of(output)
+            for output in self._outputs
+            if output.facts.operation in IN_PLACE
+        )
         groups = by_location(
-            [*self._inputs, *(it for it in reworked if overlaps(it, self._inputs))]
+            [*self._inputs, *(claim for claim in reworked if overlaps(claim, self._inputs))]
         )
         names = distinct_names(map(name_for, groups))
         for name, (location, claims) in zip(names, groups.items(), strict=True):
             self._names.update(dict.fromkeys(claims, name))
-            yield self._unified("input", location, claims).model_copy(update={"name": name})
+            yield self._unify_dataset("input", location, claims).model_copy(update={"name": name})
 
     @cached_property
     def _has_optional_write(self) -> bool:
@@ -196,7 +200,7 @@ class _Merge:
 
     def _output(self, output: WrittenOutput, assets: AssetOutputs) -> Dataset:
         location, writes = output.location, output.writes
-        dataset = self._unified("output", location, writes)
+        dataset = self._unify_dataset("output", location, writes)
         self.conflicts += (f"output {location}: {each}" for each in _removal_conflicts(writes))
         if skipping := assets.assets_that_skip(output, self._idle_assets):
             self.notes.append(
@@ -211,7 +215,7 @@ class _Merge:
             )
         update: dict[str, object] = {"optional": is_optional}
         is_only_created = all(each.facts.created_in_mode for each in writes)
-        if is_only_created and not all(it.nullable for it in dataset.fields):
+        if is_only_created and not all(field.nullable for field in dataset.fields):
             self.notes.append(
                 f"Every field of {location} is nullable, as only the write that creates it was "
                 "seen. Draft a later run too."
@@ -220,7 +224,7 @@ class _Merge:
             update["schema_"] = Schema(fields=fields)
         return dataset.model_copy(update=update)
 
-    def _unified(self, side: str, location: str, claims: Sequence[DatasetClaim]) -> Dataset:
+    def _unify_dataset(self, side: str, location: str, claims: Sequence[DatasetClaim]) -> Dataset:
         merged = MergedDataset(location, claims)
         self.notes += merged.notes
         self.conflicts += (f"{side} {location}: {each}" for each in merged.conflicts)
@@ -246,15 +250,15 @@ class _OutputSources:
     ) -> _OutputSources:
         """Classify the inputs. `writes` maps each write to its inputs, which `names` names."""
         full = [
-            frozenset(names[it] for it in reads if not it.dataset.optional)
+            frozenset(names[read] for read in reads if not read.dataset.optional)
             for write, reads in writes.items()
             if write.facts.operation not in _PARTIAL and not write.facts.adds_no_rows
         ]
         needed = frozenset.intersection(*full) if full else frozenset()
-        every = [it for reads in writes.values() for it in reads]
-        fetched = {it for it in every if it.facts.fetched and it.dataset.optional}
-        queried = frozenset(names[it] for it in every if it not in fetched)
-        return cls(needed, queried - needed, frozenset(names[it] for it in fetched))
+        every = [read for reads in writes.values() for read in reads]
+        fetched = {read for read in every if read.facts.fetched and read.dataset.optional}
+        queried = frozenset(names[read] for read in every if read not in fetched)
+        return cls(needed, queried - needed, frozenset(names[read] for read in fetched))
 
 
 def _settle_inputs(
@@ -270,7 +274,9 @@ def _settle_inputs(
     optional = (sometimes | {name for each in sources for name in each.fetched}) - needed
     names = [each.name for each in inputs]
     both = [name for name in names if name in needed and name in sometimes]
-    twins = dict(zip(both, distinct_names((f"{it}_optional" for it in both), names), strict=True))
+    twins = dict(
+        zip(both, distinct_names((f"{name}_optional" for name in both), names), strict=True)
+    )
 
     declared: list[Dataset] = []
     for dataset in inputs:
@@ -283,7 +289,11 @@ def _settle_inputs(
 
     def listed(each: _OutputSources) -> tuple[str, ...]:
         unsure = {twins.get(name, name) for name in each.sometimes} | (each.fetched & optional)
-        return tuple(it.name for it in declared if it.name in each.needed or it.name in unsure)
+        return tuple(
+            dataset.name
+            for dataset in declared
+            if dataset.name in each.needed or dataset.name in unsure
+        )
 
     return declared, list(map(listed, sources))
 
@@ -297,16 +307,16 @@ def _earliest(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return merged
 
 
-def _as_read(output: DatasetClaim) -> DatasetClaim:
+def _input_claim_of(output: DatasetClaim) -> DatasetClaim:
     kept = output.dataset.model_dump(include={"name", "location", "format", "csv"})
     schema = Schema(fields=unpartitioned(output.dataset.fields))
     return DatasetClaim(Dataset(**kept, schema_=schema), output.facts, output.origin)
 
 
 def _removal_conflicts(writes: Sequence[DatasetClaim]) -> Iterator[str]:
-    removal = next((it for it in writes if it.facts.operation in REMOVALS), None)
-    modes = {it: it.dataset.save_mode or it.facts.created_in_mode for it in writes}
-    other = next((it for it in writes if modes[it] not in (None, "overwrite")), None)
+    removal = next((write for write in writes if write.facts.operation in REMOVALS), None)
+    modes = {write: write.dataset.save_mode or write.facts.created_in_mode for write in writes}
+    other = next((write for write in writes if modes[write] not in (None, "overwrite")), None)
     if removal and other:
         yield (
             f"the {removal.facts.operation} in {removal.origin} takes `saveMode: overwrite`, but "

@@ -17,13 +17,13 @@ from invaract_dagster.contract.locations import (
     without_partition_folders,
     without_shards,
 )
-from invaract_dagster.drafts.run_patterns import (
+from invaract_dagster.writes.model import ObservedDataset
+from invaract_dagster.writes.run_values import (
     is_run_label,
     name_pattern,
     steps_pattern,
     unrooted_pattern,
 )
-from invaract_dagster.writes.model import ObservedDataset
 
 _WILDCARDS = re.compile(r"(?:[*?]|\[[^]/]*\]|\{[^}/]*\})+")
 _ALTERNATIVE_PATHS = re.compile(r"[^/]*\{[^}]*/.*")
@@ -60,7 +60,9 @@ def read_places(read: ObservedDataset, root: str | None = None) -> list[DraftLoc
         families[_family(path)][path] = None
     places = (_place_of(family, list(paths), root) for family, paths in families.items())
     return list(
-        dict.fromkeys(DraftLocation(_relative(it.location, root), it.gathers) for it in places)
+        dict.fromkeys(
+            DraftLocation(_relative(place.location, root), place.gathers) for place in places
+        )
     )
 
 

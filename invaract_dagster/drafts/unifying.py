@@ -50,38 +50,38 @@ class MergedDataset:
         )
 
     def _dataset(self) -> Dataset:
-        fields, overwrite_mode = self._partitioned(self._fields())
+        fields, overwrite_mode = self._shared_partitioning(self._fields())
         descriptions = distinct(claim.dataset.description for claim in self._claims)
         csv = {name: self._csv_option(name) for name in CsvOptions.model_fields}
         return Dataset.model_validate(
             {
                 "name": self._claims[0].dataset.name,
                 "location": self._location,
-                "format": self._common("format", lambda it: _word(it.format)),
+                "format": self._common("format", lambda dataset: _word(dataset.format)),
                 "save_mode": self._save_mode(),
-                "type": self._agreed("type", lambda it: it.type),
+                "type": self._agreed_value("type", lambda dataset: dataset.type),
                 "description": " ".join(filter(None, descriptions)) or None,
-                "catalog": self._agreed("catalog", lambda it: it.catalog),
+                "catalog": self._agreed_value("catalog", lambda dataset: dataset.catalog),
                 "csv": csv if any(value is not None for value in csv.values()) else None,
                 "partition_overwrite_mode": overwrite_mode,
                 **({"schema": Schema(fields=fields)} if fields else {}),
             }
         )
 
-    def _stated(self, value_of: Callable[[Dataset], _T | None]) -> tuple[_T, ...]:
+    def _stated_values(self, value_of: Callable[[Dataset], _T | None]) -> tuple[_T, ...]:
         values = (value_of(claim.dataset) for claim in self._claims)
         return distinct(value for value in values if value is not None)
 
     def _common(self, key: str, value_of: Callable[[Dataset], _T | None]) -> _T | None:
         """Return an observed setting, or None with a note if the job does it in two ways."""
-        if len(values := self._stated(value_of)) > 1:
+        if len(values := self._stated_values(value_of)) > 1:
             self._varies.add(key)
             ways = " and ".join(map(repr, values))
             self.notes.append(f"{self._location} has no {key}, as the job uses {ways}.")
         return values[0] if values and key not in self._varies else None
 
     def _save_mode(self) -> str | None:
-        mode = self._common("saveMode", lambda it: _word(it.save_mode))
+        mode = self._common("saveMode", lambda dataset: _word(dataset.save_mode))
         first = distinct(filter(None, (claim.facts.created_in_mode for claim in self._claims)))
         operations = {claim.facts.operation for claim in self._claims}
         if first and first != (mode,):
@@ -96,9 +96,9 @@ class MergedDataset:
 
     def _csv_option(self, name: str) -> Any:
         key = f"csv.{CsvOptions.model_fields[name].alias}"
-        return self._common(key, lambda it: getattr(it.csv, name, None))
+        return self._common(key, lambda dataset: getattr(dataset.csv, name, None))
 
-    def _agreed(self, key: str, value_of: Callable[[Dataset], _T | None]) -> _T | None:
+    def _agreed_value(self, key: str, value_of: Callable[[Dataset], _T | None]) -> _T | None:
         """Return a setting that a person chose. Two values conflict, as only a person can pick."""
         stating = [claim for claim in self._claims if value_of(claim.dataset) is not None]
         for claim in stating:
@@ -117,13 +117,13 @@ class MergedDataset:
         claims = [claim for claim in self._claims if claim.dataset.fields]
         # A file may tell `ID` from `id` without saying so.
         self._case_sensitive |= any(
-            clashing_names(it.name for it in claim.dataset.fields) for claim in claims
+            clashing_names(field.name for field in claim.dataset.fields) for claim in claims
         )
         by_name: dict[str, dict[DatasetClaim, Field]] = {}
         for claim in claims:
             for field in claim.dataset.fields:
                 by_name.setdefault(self._fold(field.name), {})[claim] = field
-        if conflicts := [it for each in by_name.values() if (it := self._conflict(each))]:
+        if conflicts := list(filter(None, map(self._conflict, by_name.values()))):
             self.conflicts += conflicts
             self._varies.add("schema")
         if "schema" in self._varies:
@@ -135,7 +135,7 @@ class MergedDataset:
         if lost := [
             field.name
             for field, each in zip(fields, by_name.values(), strict=True)
-            if not field.must_be_written and all(it.must_be_written for it in each.values())
+            if not field.must_be_written and all(field.must_be_written for field in each.values())
         ]:
             self.notes.append(
                 f"{self._location} does not require {quoted_list(lost)}, which only some of its "
@@ -158,7 +158,10 @@ class MergedDataset:
     ) -> bool:
         """Return whether each claim has the column, in its data or as a folder of its path."""
         name = self._fold(next(iter(fields.values())).name)
-        return all(it in fields or name in map(self._fold, it.facts.fixed_columns) for it in claims)
+        return all(
+            claim in fields or name in map(self._fold, claim.facts.fixed_columns)
+            for claim in claims
+        )
 
     def _same_type(self, one: Field, other: Field) -> bool:
         pairs = ((one.data_type, other.data_type), (other.data_type, one.data_type))
@@ -166,10 +169,14 @@ class MergedDataset:
             any(type_differences(*pair, case_sensitive=self._case_sensitive)) for pair in pairs
         )
 
-    def _partitioned(self, fields: tuple[Field, ...]) -> tuple[tuple[Field, ...], str | None]:
+    def _shared_partitioning(
+        self, fields: tuple[Field, ...]
+    ) -> tuple[tuple[Field, ...], str | None]:
         """Return the fields with the partition keys that all share, and the overwrite mode."""
-        keys = self._stated(
-            lambda it: tuple(map(self._fold, it.partition_keys)) if it.fields else None
+        keys = self._stated_values(
+            lambda dataset: (
+                tuple(map(self._fold, dataset.partition_keys)) if dataset.fields else None
+            )
         )
         modes = self._overwrite_modes()
         is_selective = any(claim.facts.is_selective_overwrite for claim in self._claims)
@@ -193,8 +200,10 @@ class MergedDataset:
 
     def _overwrite_modes(self) -> tuple[str, ...]:
         """Return the stated modes. Creating the table is `static` only if no write is `dynamic`."""
-        modes = self._stated(lambda it: it.partition_overwrite_mode)
-        static = (it for it in self._claims if it.dataset.partition_overwrite_mode == "static")
+        modes = self._stated_values(lambda dataset: dataset.partition_overwrite_mode)
+        static = (
+            claim for claim in self._claims if claim.dataset.partition_overwrite_mode == "static"
+        )
         if "dynamic" in modes and all(claim.facts.created_in_mode for claim in static):
             return ("dynamic",)
         return modes
@@ -218,21 +227,23 @@ def unpartitioned(fields: Iterable[Field]) -> tuple[Field, ...]:
 def _field(fields: Sequence[Field], is_always_there: bool) -> Field:
     return fields[0].model_copy(
         update={
-            "required": is_always_there and _required(fields),
-            "nullable": not is_always_there or any(it.nullable for it in fields),
-            "description": next(filter(None, (it.description for it in fields)), None),
-            "sensitivity_tags": distinct(tag for it in fields for tag in it.sensitivity_tags),
-            "sensitivity_waivers": distinct(w for it in fields for w in it.sensitivity_waivers),
-            "constraints": distinct(rule for it in fields for rule in it.constraints),
+            "required": is_always_there and _weakest_required(fields),
+            "nullable": not is_always_there or any(field.nullable for field in fields),
+            "description": next(filter(None, (field.description for field in fields)), None),
+            "sensitivity_tags": distinct(tag for field in fields for tag in field.sensitivity_tags),
+            "sensitivity_waivers": distinct(
+                w for field in fields for w in field.sensitivity_waivers
+            ),
+            "constraints": distinct(rule for field in fields for rule in field.constraints),
         }
     )
 
 
-def _required(fields: Sequence[Field]) -> bool | None:
+def _weakest_required(fields: Sequence[Field]) -> bool | None:
     """Return the weakest `required` of these declarations of one field."""
-    if not all(it.must_be_written for it in fields):
+    if not all(field.must_be_written for field in fields):
         return False
-    return all(it.required for it in fields) or None
+    return all(field.required for field in fields) or None
 
 
 def _word(text: str | None) -> str | None:

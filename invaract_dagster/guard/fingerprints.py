@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract.locations import canonical_location, is_partition_folder
+from invaract_dagster.contract.locations import is_partition_folder, whole_dataset
 from invaract_dagster.guard.sandboxed import active_sandbox, as_in_production
 from invaract_dagster.guard.scratch.splicing import Contents
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.writes.fingerprints import ReadIdentity, merged, without_run_values
 from invaract_dagster.writes.matching import matching_output, sole_input
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.run_values import name_pattern, steps_pattern
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -34,7 +35,7 @@ def with_fingerprints(
     try:
         rooted = [contract.with_root(settings.root) for contract in contracts]
         # The contract that declares the target comes first, so that its names are used.
-        rooted.sort(key=lambda it: matching_output(it, write.target) is None)
+        rooted.sort(key=lambda contract: matching_output(contract, write.target) is None)
         fingerprints = write.query.fingerprints(partial(_identify, rooted, behind))
     except Exception:
         _log.debug("could not compute the fingerprints of a write", exc_info=True)
@@ -47,16 +48,17 @@ def _identify(
 ) -> ReadIdentity:
     read = as_in_production(read)
     if (contents := behind(read)) is not None:
-        earlier = merged(it.fingerprints for it in contents.writes)
+        earlier = merged(write.fingerprints for write in contents.writes)
         return ReadIdentity("scratch", written_by=earlier)
     for contract in contracts:
         if declared := sole_input(contract, read) or matching_output(contract, read):
-            columns = frozenset(it.name.lower() for it in declared.fields)
+            columns = frozenset(field.name.lower() for field in declared.fields)
             return ReadIdentity(declared.name, is_declared=True, declared_columns=columns)
-    places = [read.location.lower()] if read.table else map(_without_partitions, read.paths)
-    return ReadIdentity(",".join(sorted(set(map(without_run_values, places)))))
+    table = ".".join(map(name_pattern, read.table or ())).lower()
+    patterns = [table] if table else map(_path_pattern, read.paths)
+    return ReadIdentity(",".join(sorted(set(map(without_run_values, patterns)))))
 
 
-def _without_partitions(path: str) -> str:
-    steps = canonical_location(path).split("/")
-    return "/".join(step for step in steps if not is_partition_folder(step))
+def _path_pattern(path: str) -> str:
+    steps = whole_dataset(path, keeps_patterns=True).split("/")
+    return "/".join(steps_pattern([step for step in steps if not is_partition_folder(step)]))

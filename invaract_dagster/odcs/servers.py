@@ -7,7 +7,7 @@ from invaract_dagster.contract.locations import (
     has_glob,
     is_absolute,
     is_file_name,
-    is_partition_folder,
+    is_within_dataset,
     without_credentials,
 )
 from invaract_dagster.contract.model import Dataset
@@ -30,7 +30,6 @@ _FORMAT_NAMES = {"jsonl": "json", "ndjson": "json", "txt": "text", "deltalake": 
 _NAME_PLACEHOLDER = re.compile(r"(?<!\$)\{(?:model|object|table)\}", re.IGNORECASE)
 _VARIABLE_WITH_DEFAULT = re.compile(r"\$\{\w+:-([^{}]*)\}")
 _ANY_TEXT = re.compile(r"(?:\$?\{\{[^{}]*\}\}|\$?\{[^{}]*\}|\[[^\[\]]*\]|[?*])+")
-_ALL_FILES = re.compile(r"\*+(?:\..*)?|part-?\*.*")
 _SERVER_TYPES = {"s3": "s3", "s3a": "s3", "abfs": "azure", "abfss": "azure", "wasbs": "azure"}
 _PLAIN_URL = re.compile(r"[a-z][a-z0-9]*://[\w@.:/=*-]+", re.ASCII)
 
@@ -38,7 +37,7 @@ _PLAIN_URL = re.compile(r"[a-z][a-z0-9]*://[\w@.:/=*-]+", re.ASCII)
 def imported_storage(table: Node, reading: Reading, *, is_alone: bool) -> Keys:
     """Return the `location` of an object on the chosen server, with its `format` and `csv`."""
     server, kind = reading.server, reading.server_type
-    name = _with_defaults(reading.name(table))
+    name = _fill_in_defaults(reading.name(table))
     reading.use(server["server"], server["id"], server["type"])
     if kind in _STREAMS:
         reading.note(
@@ -61,19 +60,17 @@ def imported_storage(table: Node, reading: Reading, *, is_alone: bool) -> Keys:
     return {"location": location, **_format(reading)}
 
 
-def _with_defaults(text: str) -> str:
+def _fill_in_defaults(text: str) -> str:
     """Fill in each `${NAME:-default}`. The environment is not read, as it may hold secrets."""
     return without_credentials(_VARIABLE_WITH_DEFAULT.sub(r"\1", text))
 
 
 def _path(folder: str, name: str, reading: Reading, *, is_alone: bool) -> str:
-    address, placeholders = _NAME_PLACEHOLDER.subn(lambda _: name, _with_defaults(folder))
+    address, placeholders = _NAME_PLACEHOLDER.subn(lambda _: name, _fill_in_defaults(folder))
     scheme, separator, rest = address.rpartition("://")
     steps = rest.removeprefix("./").rstrip("/").split("/")
     # A job writes the folder, so what selects the files and partitions within it goes.
-    while steps[1:] and has_glob(last := steps[-1]):
-        if not _ALL_FILES.fullmatch(last) and not is_partition_folder(last):
-            break
+    while steps[1:] and has_glob(steps[-1]) and is_within_dataset(steps[-1]):
         steps.pop()
     is_bucket = bool(separator) and len(steps) == 1
     holds_file = is_file_name(name) and not is_file_name(steps[-1])
@@ -97,7 +94,7 @@ def _table_name(name: str, reading: Reading) -> str:
     keys = [key for key in dict.fromkeys((catalog, schema)) if key and schema]
     # A name that is already qualified takes only the parts that it lacks.
     for key in reversed(keys[: max(len(keys) - name.count("."), 0)]):
-        part = _with_defaults(reading.text(server[key]) or "")
+        part = _fill_in_defaults(reading.text(server[key]) or "")
         if has_glob(part):
             reading.note("a variable in the server was left out of the table's name", key)
         if not part or has_glob(part):

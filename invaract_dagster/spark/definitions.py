@@ -33,7 +33,7 @@ def registration(
     if not (table.given_folders and is_declared(table.without_given_folders())):
         return
     folders = (ObservedDataset(paths=(each,)) for each in table.given_folders)
-    if any(session.exists(it) is not False for it in folders if not is_declared(it)):
+    if any(session.exists(folder) is not False for folder in folders if not is_declared(folder)):
         origin = "the files that are already at its LOCATION"
         write = write_without_query(session, table, origin, partition_keys=partition_keys)
         rows, trace = FolderRows(write, read), Trace(untraced=write.untraced)
@@ -48,7 +48,7 @@ def new_columns(
     """Describe ADD COLUMNS, with a change for each column."""
     for full_path, data_type in added:
         # A contract names the fields of an array's structs as it does those of a struct.
-        path = [full_path[0], *(it for it in full_path[1:-1] if it != "element")]
+        path = [full_path[0], *(step for step in full_path[1:-1] if step != "element")]
         path += full_path[1:][-1:]
         for name in reversed(path[1:]):
             data_type = DataType("struct", members=(Member(name, data_type),))
@@ -117,7 +117,11 @@ def property_change(session: AnySession, keys: Iterable[str]) -> Iterator[Observ
 
 def folders_outside(table: ObservedDataset, folders: Iterable[str]) -> tuple[str, ...]:
     """Return those of a table's partition folders that do not lie in the table's own."""
-    outside = (it for it in folders if all(segments_below(at, it) is None for at in table.paths))
+    outside = (
+        folder
+        for folder in folders
+        if all(segments_below(at, folder) is None for at in table.paths)
+    )
     return tuple(dict.fromkeys(outside))
 
 

@@ -44,7 +44,10 @@ SPARK_ENGINES = (
     LateHooks("pyspark", _classic),
     LateHooks("pyspark.sql.connect.client.core", _connect),
     LateHooks("pyspark.sql.connect.session", _connect_session),
-    *(LateHooks(it, partial(_model_writer, it, name)) for it, name in _MODEL_WRITERS.items()),
+    *(
+        LateHooks(module, partial(_model_writer, module, name))
+        for module, name in _MODEL_WRITERS.items()
+    ),
 )
 
 

@@ -137,23 +137,30 @@ def procedure_writes(
         )
     elif given.get("branch", MAIN) == MAIN:
         table = find_table(table_name)
-        yield _publication(session, f"procedure {name}", table, lambda it: _chosen(it, name, given))
+        yield _publication(
+            session,
+            f"procedure {name}",
+            table,
+            lambda history: _snapshots_to_publish(history, name, given),
+        )
 
 
 def main_replaced(
     session: AnySession, table: IcebergHistory | None, head: int
 ) -> Iterator[ObservedWrite]:
-    yield _publication(session, "REPLACE BRANCH main", table, lambda it: it.ahead_of_main(head))
+    yield _publication(
+        session, "REPLACE BRANCH main", table, lambda history: history.ahead_of_main(head)
+    )
 
 
-def _chosen(
+def _snapshots_to_publish(
     table: IcebergHistory, procedure: str, given: Mapping[str, str | None]
 ) -> list[_Row] | None:
     """Return the snapshots that a procedure would publish, or None if they cannot be found."""
     everything = table.snapshots.values()
     if procedure == "publish_changes":
-        return [it for it in everything if it.get("wap_id") == given.get("wap_id")] or None
-    numbered = [it for it in everything if str(it["snapshot_id"]) == given.get("snapshot_id")]
+        return [row for row in everything if row.get("wap_id") == given.get("wap_id")] or None
+    numbered = [row for row in everything if str(row["snapshot_id"]) == given.get("snapshot_id")]
     if procedure == "cherrypick_snapshot":
         return numbered or None
     branch = given.get("to") or given.get("ref") or ""

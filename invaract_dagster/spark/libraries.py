@@ -24,5 +24,5 @@ def library_of(file: str) -> Path | None:
     # Cython's frames name their source by a path within its own repository.
     if path.suffix in (".pxi", ".pyx"):
         return path
-    installed = (it for it in (path, *path.parents) if it.parent.name in _PACKAGE_FOLDERS)
+    installed = (step for step in (path, *path.parents) if step.parent.name in _PACKAGE_FOLDERS)
     return next(installed, None) or next(filter(path.is_relative_to, _LIBRARIES), None)

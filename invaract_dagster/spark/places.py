@@ -39,7 +39,7 @@ def files(paths: tuple[str, ...], provider: str, options: Mapping[str, str]) -> 
         format=name,
         other_formats=_hive_formats(options) if name == "hive" else (),
         csv=csv_options(name, options),
-        is_metadata_table=bool(paths) and all("_delta_log" in it.split("/") for it in paths),
+        is_metadata_table=bool(paths) and all("_delta_log" in path.split("/") for path in paths),
         is_recursive=options.get("recursivefilelookup", "").lower() == "true",
     )
 
@@ -173,7 +173,9 @@ def as_read(
 
 
 def _asks_for_changes(options: Mapping[str, str]) -> bool:
-    return any(options.get(it, "").lower() == "true" for it in ("readchangefeed", "readchangedata"))
+    return any(
+        options.get(key, "").lower() == "true" for key in ("readchangefeed", "readchangedata")
+    )
 
 
 def _added_columns(

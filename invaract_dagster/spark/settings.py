@@ -49,12 +49,12 @@ def job_config(settings: Mapping[str, str]) -> JobConfig:
     return JobConfig(
         contract=values.get("contract") or None,
         location_map=values.get("locationMap") or None,
-        policy_files=(base, *_listed(values, "orgPolicyOverlays")) if base else (),
+        policy_files=(base, *_list_setting(values, "orgPolicyOverlays")) if base else (),
         options=VerificationOptions(**{name: key in on for key, name in _OPTIONS.items()}),
         mode=cast(Mode, values.get("mode", "enforce").lower()),
-        scratch=_listed(values, "scratch"),
-        sinks=_listed(values, "sinks"),
-        sink_event_types=_listed(values, "sinkEventTypes"),
+        scratch=_list_setting(values, "scratch"),
+        sinks=_list_setting(values, "sinks"),
+        sink_event_types=_list_setting(values, "sinkEventTypes"),
         fail_on_missing_output="failOnMissingOutput" in on,
         dry_run="dryRun" in on,
         drafts=values.get("drafts") or None,
@@ -73,7 +73,7 @@ def problems_in(settings: Mapping[str, str]) -> dict[str, str]:
 def _problems(values: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for key, value in sorted(values.items()):
         if key not in KEYS:
-            yield key, _unknown(key)
+            yield key, _unknown_key_text(key)
         elif key in _SWITCHES and value.lower() not in ("true", "false"):
             yield key, f"is {value!r}; set it to true or false"
         elif key == "mode" and value.lower() not in MODES:
@@ -86,7 +86,7 @@ def _problems(values: Mapping[str, str]) -> Iterator[tuple[str, str]]:
             yield key, f"needs a base policy; set {PREFIX}orgPolicy too"
 
 
-def _unknown(key: str) -> str:
+def _unknown_key_text(key: str) -> str:
     for start, instead in _NOT_SUPPORTED.items():
         if key.startswith(start):
             return f"is not supported; remove it, and {instead}"
@@ -100,5 +100,5 @@ def _ours(settings: Mapping[str, str]) -> dict[str, str]:
     return {key.removeprefix(PREFIX): settings[key].strip() for key in keys}
 
 
-def _listed(values: Mapping[str, str], key: str) -> tuple[str, ...]:
+def _list_setting(values: Mapping[str, str], key: str) -> tuple[str, ...]:
     return tuple(filter(None, map(str.strip, values.get(key, "").split(","))))

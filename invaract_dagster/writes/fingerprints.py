@@ -70,22 +70,22 @@ def merged(each: Iterable[Fingerprints | None]) -> Fingerprints | None:
     Neither the order of the writes matters, nor how often a loop repeats one.
     """
     given = list(each)
-    known = [it for it in given if it]
+    known = [hashes for hashes in given if hashes]
     if not known or len(known) < len(given):
         return None
     columns: dict[str, set[str]] = {}
-    for column in (column for it in known for column in it.columns):
+    for column in (column for hashes in known for column in hashes.columns):
         columns.setdefault(column.name, set()).add(column.hash)
     return Fingerprints(
         version=known[0].version,
         engine=known[0].engine,
-        python=next((it.python for it in known if it.python), None),
-        rows=hash_of_any(sorted({it.rows for it in known})),
+        python=next((hashes.python for hashes in known if hashes.python), None),
+        rows=hash_of_any(sorted({hashes.rows for hashes in known})),
         columns=tuple(
             ColumnFingerprint(name=name, hash=hash_of_any(sorted(hashes)))
             for name, hashes in columns.items()
         ),
-        not_covered=tuple(dict.fromkeys(part for it in known for part in it.not_covered)),
+        not_covered=tuple(dict.fromkeys(part for hashes in known for part in hashes.not_covered)),
     )
 
 
@@ -127,9 +127,9 @@ def compare(before: Fingerprints, after: Fingerprints) -> LogicChange:
             )
     old, new = before.by_column, after.by_column
     return LogicChange(
-        changed=tuple(it.name for it in after.columns if _differs(it, old, new)),
-        added=tuple(it.name for it in after.columns if it.name.lower() not in old),
-        removed=tuple(it.name for it in before.columns if it.name.lower() not in new),
+        changed=tuple(column.name for column in after.columns if _differs(column, old, new)),
+        added=tuple(column.name for column in after.columns if column.name.lower() not in old),
+        removed=tuple(column.name for column in before.columns if column.name.lower() not in new),
         rows_changed=before.rows != after.rows,
     )
 

@@ -32,7 +32,7 @@ _TABLE_FORMATS = ("delta", "iceberg", "hudi")
 
 def inputs_of(write: ObservedWrite) -> list[InputDataset]:
     """Return what the query reads and, if it has rows from the driver, what the driver read."""
-    on_driver = [it.dataset for it in write.driver_reads if write.opaque_sources]
+    on_driver = [read.dataset for read in write.driver_reads if write.opaque_sources]
     inputs: dict[DatasetName, InputDataset] = {}
     for read in (*write.reads, *on_driver):
         facets = _storage_facets(read) | _schema_facet(read)
@@ -56,7 +56,7 @@ def outputs_of(report: Report, state: str) -> list[OutputDataset]:
     if report.blocked:
         facets.pop("storage", None)
     return [
-        OutputDataset(*it, facets=facets, outputFacets=results) for it in names_of(write.target)
+        OutputDataset(*name, facets=facets, outputFacets=results) for name in names_of(write.target)
     ]
 
 
@@ -113,11 +113,16 @@ def _lineage_facet(write: ObservedWrite) -> dict[str, Any]:
         ]
 
     columns = {
-        it.name: fields(it.sources, "DIRECT") + fields(it.possible_sources, without=it.sources)
-        for it in write.lineage
+        column.name: fields(column.sources, "DIRECT")
+        + fields(column.possible_sources, without=column.sources)
+        for column in write.lineage
     }
     facet = column_lineage_dataset.ColumnLineageDatasetFacet(
-        fields={name: column_lineage_dataset.Fields(it) for name, it in columns.items() if it},
+        fields={
+            name: column_lineage_dataset.Fields(inputs)
+            for name, inputs in columns.items()
+            if inputs
+        },
         dataset=fields([key for pair in write.join_keys for key in pair], "INDIRECT", "JOIN"),
         producer=PRODUCER,
     )

@@ -8,12 +8,10 @@ from typing import NamedTuple
 from invaract_dagster.contract.credentials import JDBC_PREFIX
 from invaract_dagster.contract.locations import (
     canonical_location,
-    has_glob,
     is_file_name,
     is_jdbc,
-    is_partition_folder,
     jdbc_address,
-    top_and_steps,
+    whole_dataset,
 )
 from invaract_dagster.writes.model import ObservedDataset
 
@@ -50,7 +48,7 @@ def names_of(dataset: ObservedDataset) -> list[DatasetName]:
         return [_table_name(dataset, dataset.table)]
     paths = dataset.paths[:1] if dataset.table else dataset.paths
     if len(paths) > 1:
-        paths = tuple(dirname(it) if is_file_name(it) else it for it in paths)
+        paths = tuple(dirname(path) if is_file_name(path) else path for path in paths)
     return list(dict.fromkeys(map(_location_name, paths)))
 
 
@@ -66,23 +64,13 @@ def _location_name(location: str) -> DatasetName:
     if is_jdbc(location):
         address, _, table = location.rpartition("/")
         return _jdbc_name(address, table)
-    path = _whole_dataset(location)
+    path = whole_dataset(location)
     if not (url := _URL.fullmatch(path)):
         return DatasetName("file", path)
     scheme, host, name = url[1], url[2], url[3] or "/"
     if scheme in _OBJECT_STORES:
         return DatasetName(f"{_OBJECT_STORES[scheme]}://{host}", name[1:] or "/")
     return DatasetName(f"{scheme}://{host}" if host else scheme, name)
-
-
-def _whole_dataset(path: str) -> str:
-    """Return the path less what selects a part of a dataset: partitions, their files and globs."""
-    top, steps = top_and_steps(path)
-    if len(steps) > 1 and is_partition_folder(steps[-2]) and is_file_name(steps[-1]):
-        steps.pop()
-    while steps and (is_partition_folder(steps[-1]) or has_glob(steps[-1])):
-        steps.pop()
-    return "/".join([top, *steps])
 
 
 def _jdbc_name(url: str, table: str) -> DatasetName:
@@ -92,7 +80,7 @@ def _jdbc_name(url: str, table: str) -> DatasetName:
         return DatasetName(address, table)
     scheme = _JDBC_SCHEMES.get(driver := parts["driver"].lower(), driver)
     hosts, database = [], parts["database"].strip("/:") or parts["property"]
-    for host, port, oracle_sid in (_HOST.findall(it)[0] for it in parts["hosts"].split(",")):
+    for host, port, oracle_sid in (_HOST.findall(entry)[0] for entry in parts["hosts"].split(",")):
         hosts.append(":".join(filter(None, [host.lower(), port or _DEFAULT_PORTS.get(scheme)])))
         database = database or oracle_sid
     namespace = f"{scheme}://{','.join(hosts)}"

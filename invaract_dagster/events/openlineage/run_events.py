@@ -72,8 +72,8 @@ def _job_name(report: Report) -> str:
 
 def _tags(report: Report) -> tags_run.TagsRunFacet:
     tags = {"invaract.contract": report.contract.reference, "invaract.mode": report.mode}
-    tags |= {key: it for key, it in report.attributes.items() if key in _TAGGED}
-    fields = [tags_run.TagsRunFacetFields(key, it, "INTEGRATION") for key, it in tags.items()]
+    tags |= {key: value for key, value in report.attributes.items() if key in _TAGGED}
+    fields = [tags_run.TagsRunFacetFields(key, value, "INTEGRATION") for key, value in tags.items()]
     return tags_run.TagsRunFacet(fields, producer=PRODUCER)
 
 
@@ -98,10 +98,10 @@ def _parent(
     """Return the Dagster run, or else the one that is configured. The root is the outermost."""
     ancestors = [
         _dagster_run(report.attributes, namespace),
-        _configured(settings, "parent", "OPENLINEAGE_PARENT_ID"),
-        _configured(settings, "rootParent", "OPENLINEAGE_ROOT_PARENT_ID"),
+        _configured_run(settings, "parent", "OPENLINEAGE_PARENT_ID"),
+        _configured_run(settings, "rootParent", "OPENLINEAGE_ROOT_PARENT_ID"),
     ]
-    if not (known := [it for it in ancestors if it and _has_valid_id(it)]):
+    if not (known := [run for run in ancestors if run and _has_valid_id(run)]):
         return None
     parent, root = known[0], known[-1]
     return parent_run.ParentRunFacet(
@@ -118,7 +118,7 @@ def _dagster_run(attributes: Mapping[str, str], namespace: str) -> _RunOfJob | N
     return namespace, attributes.get("dagster.jobName", "dagster"), attributes["dagster.runId"]
 
 
-def _configured(settings: Mapping[str, str], prefix: str, variable: str) -> _RunOfJob | None:
+def _configured_run(settings: Mapping[str, str], prefix: str, variable: str) -> _RunOfJob | None:
     """Read a run from Spark's settings, or else from a variable, as `namespace/name/runId`."""
     parts = [settings.get(prefix + key, "") for key in ("JobNamespace", "JobName", "RunId")]
     if not any(parts):

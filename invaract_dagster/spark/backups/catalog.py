@@ -72,7 +72,7 @@ class OwnCatalog:
         A session that cannot reach the files lends the folder to a table, and renames that.
         """
         if self.folders:
-            self.folders.move_contents(folder, beside(folder, backup))
+            self.folders.move_contents(folder, backup_folder(folder, backup))
             self.folders.delete(folder)
             return
         carrier = backup_name(backup)
@@ -103,7 +103,7 @@ def backup_name(table: Name) -> Name:
     return (*table[:-1], f"{table[-1][:_LONGEST_STEM]}__invaract_{moment}_{uuid.uuid4().hex[:6]}")
 
 
-def beside(folder: str, backup: Name) -> str:
+def backup_folder(folder: str, backup: Name) -> str:
     """Return the path of a backup's folder, which lies next to the table's."""
     return f"{folder.rstrip('/').rpartition('/')[0]}/{backup[-1]}"
 

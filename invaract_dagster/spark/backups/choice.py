@@ -65,15 +65,15 @@ class BackupMaker:
             renamed = RenamedTable(self.catalog, *names)
             if write.source.paths == table.paths and table.format != "iceberg":
                 renamed.unprotected_folders = table.paths
-            return self._repeated_by(rename_statement(*names), renamed)
+            return self._set_repeat(rename_statement(*names), renamed)
         if (name := _name_in_sql(table)) is None:
-            return self._overwritten_folder(write) if is_empty_overwrite(write) else None
+            return self._folder_overwrite_backup(write) if is_empty_overwrite(write) else None
         # In this case the catalog only points at rows that another system keeps.
         is_pointer = name[0] == "spark_catalog" and table.format in FORMATS_WITH_NO_FOLDER
         if is_pointer or table.branch:
             return None
         if write.operation == "drop":
-            return self._dropped(table) if table.table and self.catalog.exists(name) else None
+            return self._drop_backup(table) if table.table and self.catalog.exists(name) else None
         if is_empty_overwrite(write) and not self._exists(write, name):
             return None
         if table.format in TABLE_FORMATS:
@@ -81,9 +81,9 @@ class BackupMaker:
             version.repeat = partial(self.run_again, version.remove_again)
             return version
         if is_empty_overwrite(write):
-            return self._overwritten_table(write, name) if removes_all(write) else None
+            return self._table_overwrite_backup(write, name) if removes_all(write) else None
         # To keep a few rows of a database's table, all of it would be copied and later replaced.
-        return None if is_also_a_result(write) else self._truncated(write, name)
+        return None if is_also_a_result(write) else self._truncation_backup(write, name)
 
     def _exists(self, write: ObservedWrite, name: Name) -> bool:
         if write.target_exists is not None:
@@ -97,15 +97,15 @@ class BackupMaker:
             return IcebergSnapshot(self.catalog, name)
         return DeltaVersion(self.catalog, name, partial(self.delta_version, table))
 
-    def _dropped(self, table: ObservedDataset) -> Backup:
+    def _drop_backup(self, table: ObservedDataset) -> Backup:
         dropped, version = DroppedTable(self.catalog, table), None
         if table.format == "delta" and dropped.is_external:
             folder = ObservedDataset(paths=(dropped.folder,), format="delta")
             version = self._version(folder, ("delta", dropped.folder))
         dropped.set_aside(version)
-        return self._repeated_by(dropped.drop_statement, dropped)
+        return self._set_repeat(dropped.drop_statement, dropped)
 
-    def _truncated(self, write: ObservedWrite, name: Name) -> Backup | None:
+    def _truncation_backup(self, write: ObservedWrite, name: Name) -> Backup | None:
         partitions, details = self.catalog.clauses().partitions, self.catalog.details(name)
         if _is_in_files(name, details) and details.get("Type") == "EXTERNAL":
             if not partitions:
@@ -113,12 +113,12 @@ class BackupMaker:
             backup: EmptiedTable = UnlistedPartitions(self.catalog, name, partitions)
             backup.set_aside()
             return backup
-        return self._emptied(write, name, details)
+        return self._rows_backup(write, name, details)
 
-    def _overwritten_table(self, write: ObservedWrite, name: Name) -> Backup | None:
+    def _table_overwrite_backup(self, write: ObservedWrite, name: Name) -> Backup | None:
         details = self.catalog.details(name)
         if (provider := details.get("Provider")) in TABLE_FORMATS:
-            return self._dropped(write.target.model_copy(update={"format": provider}))
+            return self._drop_backup(write.target.model_copy(update={"format": provider}))
         is_plain = provider == "hive" or write.target.format in FILE_FORMATS
         if name[0] == "spark_catalog" and not is_plain:
             return None  # Another format may need its old files to commit the overwrite.
@@ -126,10 +126,10 @@ class BackupMaker:
             same_dataset(details["Location"], each) for each in write.target.paths
         )
         if self.catalog.clauses().recreates_table and not is_same_folder:
-            return self._dropped(write.target)
-        return self._emptied(write, name, details)
+            return self._drop_backup(write.target)
+        return self._rows_backup(write, name, details)
 
-    def _overwritten_folder(self, write: ObservedWrite) -> Backup | None:
+    def _folder_overwrite_backup(self, write: ObservedWrite) -> Backup | None:
         # A write into a partition's folder is selective, and yet replaces all of that folder.
         replaces_all = removes_all(write.model_copy(update={"is_selective_overwrite": False}))
         folder = write.target
@@ -138,15 +138,15 @@ class BackupMaker:
         exists = self.catalog.folder_exists(folder.paths[0])
         return MovedFolder(self.catalog, folder.paths[0]) if exists else None
 
-    def _emptied(self, write: ObservedWrite, name: Name, details: dict[str, str]) -> Backup:
+    def _rows_backup(self, write: ObservedWrite, name: Name, details: dict[str, str]) -> Backup:
         kind = MovedFiles if _is_in_files(name, details) and self.catalog.folders else CopiedRows
         backup = kind(self.catalog, name, self.catalog.clauses().partitions)
         backup.set_aside()
         if removes_all(write) and details.get("Type") != "EXTERNAL":
-            return self._repeated_by(f"TRUNCATE TABLE {quoted(name)}", backup)
+            return self._set_repeat(f"TRUNCATE TABLE {quoted(name)}", backup)
         return backup
 
-    def _repeated_by(self, statement: str, backup: Backup) -> Backup:
+    def _set_repeat(self, statement: str, backup: Backup) -> Backup:
         backup.repeat = partial(self.run_again, partial(self.catalog.rows, statement))
         return backup
 

@@ -3,7 +3,12 @@
 from posixpath import basename
 
 from invaract_dagster.guard.backups import Backup, DeletedFilesError, NoBackupError
-from invaract_dagster.spark.backups.catalog import OwnCatalog, backup_name, beside, rename_statement
+from invaract_dagster.spark.backups.catalog import (
+    OwnCatalog,
+    backup_folder,
+    backup_name,
+    rename_statement,
+)
 from invaract_dagster.spark.described import partition_clause, partition_folder, sections, string
 from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
@@ -37,7 +42,7 @@ class RenamedTable(Backup):
         new = catalog.details(self._table) if catalog.exists(self._table) else {}
         is_in_old_folder = new.get("Type") == "EXTERNAL" and new.get("Location") == self.folder
         if (is_in_old_folder or not new) and self._is_folder_taken():
-            return f"in the folder {beside(self.folder, self._new_rows)}"
+            return f"in the folder {backup_folder(self.folder, self._new_rows)}"
         has_old_files = is_in_old_folder and self._details.get("Type") == "EXTERNAL"
         if (
             not new
@@ -105,8 +110,15 @@ class RenamedTable(Backup):
         if rows("SET spark.sql.catalogImplementation")[0][1] != "in-memory":
             return {}
         partitions = self._catalog.partitions(self._table)
-        folders = {it: partition_folder(rows, quoted(self._table), it) or "" for it in partitions}
-        return {it: at.removeprefix(inside) for it, at in folders.items() if at.startswith(inside)}
+        folders = {
+            partition: partition_folder(rows, quoted(self._table), partition) or ""
+            for partition in partitions
+        }
+        return {
+            partition: at.removeprefix(inside)
+            for partition, at in folders.items()
+            if at.startswith(inside)
+        }
 
     def _repoint_partitions(self, table: Name) -> None:
         """Point the partitions of a table that was just renamed at the folders with their files."""
@@ -152,7 +164,7 @@ class DroppedTable(RenamedTable):
         except Exception as error:
             if not (_HADOOP_CATALOG in str(error) and self._catalog.folders):
                 raise NoBackupError("its catalog cannot rename it") from error
-            self._moved_folder = beside(self.folder, self._new_name)
+            self._moved_folder = backup_folder(self.folder, self._new_name)
             self.place = f"in the folder {self._moved_folder}"
         try:
             if self._moved_folder:

@@ -7,7 +7,7 @@ from posixpath import basename
 
 from invaract_dagster.guard.backups import Backup, may_have_rows
 from invaract_dagster.guard.removals import is_removal
-from invaract_dagster.spark.backups.catalog import Folders, OwnCatalog, backup_name, beside
+from invaract_dagster.spark.backups.catalog import Folders, OwnCatalog, backup_folder, backup_name
 from invaract_dagster.spark.described import (
     partition_clause,
     partition_folder,
@@ -26,10 +26,16 @@ class EmptiedTable(Backup):
         self._catalog, self._table, self._name = catalog, table, quoted(table)
         self._backup, self._details = backup_name(table), catalog.details(table)
         self._clauses, self._is_whole = clauses, not clauses
-        listed = [it for each in clauses for it in catalog.partitions(table, f"PARTITION ({each})")]
+        listed = [
+            partition
+            for each in clauses
+            for partition in catalog.partitions(table, f"PARTITION ({each})")
+        ]
         self._partitions = list(dict.fromkeys(listed)) if clauses else catalog.partitions(table)
         named = () if self._is_whole else self._partitions
-        self._folders = {it: partition_folder(catalog.rows, self._name, it) for it in named}
+        self._folders = {
+            partition: partition_folder(catalog.rows, self._name, partition) for partition in named
+        }
         self._own_writes: list[WriteOutcome] = []
         self._is_restored = False
 
@@ -49,7 +55,7 @@ class EmptiedTable(Backup):
         """Return whether rows have come back, which is all that a table with no log can show."""
         # A write to a database may leave rows though it fails.
         is_atomic = self._table[0] == "spark_catalog"
-        has_own_rows = any(may_have_rows(it) or not is_atomic for it in self._own_writes)
+        has_own_rows = any(may_have_rows(write) or not is_atomic for write in self._own_writes)
         return not (has_own_rows or self._is_restored or self.is_table_empty())
 
     def is_table_empty(self) -> bool:
@@ -101,8 +107,8 @@ class MovedFiles(EmptiedTable):
 
     def set_aside(self) -> None:
         assert self._catalog.folders
-        kept = beside(folder := self._details["Location"], self._backup)
-        parts = {at: f"{kept}/{it}" for it, at in self._folders.items() if at}
+        kept = backup_folder(folder := self._details["Location"], self._backup)
+        parts = {at: f"{kept}/{partition}" for partition, at in self._folders.items() if at}
         moves = {folder: kept} if self._is_whole else parts
         self._files = _MovedContents(self._catalog.folders, kept, moves)
         self.place = f"in the folder {kept}"
@@ -120,7 +126,7 @@ class MovedFolder(Backup):
     def __init__(self, catalog: OwnCatalog, folder: str) -> None:
         assert catalog.folders
         self._catalog, self._folder = catalog, folder
-        kept = beside(folder, backup_name((f".{basename(folder.rstrip('/'))}",)))
+        kept = backup_folder(folder, backup_name((f".{basename(folder.rstrip('/'))}",)))
         self._files = _MovedContents(catalog.folders, kept, {folder: kept})
         self.place = f"in the folder {kept}"
         self._own_writes: list[WriteOutcome] = []
@@ -131,16 +137,16 @@ class MovedFolder(Backup):
         outcome.when_ended(partial(self._note_end, outcome))
 
     def was_changed_by_others(self) -> bool:
-        return not self._has_own_rows() and bool(self._listed() - self._files_with_no_rows)
+        return not self._has_own_rows() and bool(self._list_files() - self._files_with_no_rows)
 
     def _note_end(self, outcome: WriteOutcome) -> None:
         if outcome.state == "landed" and not self._has_own_rows():
-            self._files_with_no_rows = self._listed()
+            self._files_with_no_rows = self._list_files()
 
     def _has_own_rows(self) -> bool:
         return any(map(may_have_rows, self._own_writes))
 
-    def _listed(self) -> set[tuple[str, ...]]:
+    def _list_files(self) -> set[tuple[str, ...]]:
         return set(self._catalog.rows(f"SELECT path FROM binaryFile.{quoted([self._folder])}"))
 
     def keep_new_rows(self) -> str | None:

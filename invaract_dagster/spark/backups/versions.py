@@ -66,7 +66,7 @@ class NotedVersion(Backup):
 
     def __init__(self, catalog: OwnCatalog, table: Name) -> None:
         self._catalog, self._table, self._name = catalog, table, quoted(table)
-        self._version, self._definition = self._latest(), self._defined()
+        self._version, self._definition = self._latest(), self._read_definition()
         self.place = self._place_of(self._version) or "none"
         self._statements: list[_OwnStatement] = []
         self._is_whole = False
@@ -77,7 +77,7 @@ class NotedVersion(Backup):
     def _latest(self) -> Version: ...
 
     @abstractmethod
-    def _defined(self) -> object:
+    def _read_definition(self) -> object:
         """Return the table's columns and partitioning, in any form that can be compared."""
 
     @abstractmethod
@@ -141,7 +141,7 @@ class NotedVersion(Backup):
         if self._latest() != self._checked and self.was_changed_by_others():
             raise OtherWriterError
         self._undone = self._checked
-        if self._is_whole and self._defined() != self._definition:
+        if self._is_whole and self._read_definition() != self._definition:
             self.repeat = None
             self._restore_definition()
         # Neither format can go back on the condition that nobody has committed meanwhile.
@@ -179,23 +179,26 @@ class DeltaVersion(NotedVersion):
     def _latest(self) -> int:
         return next(iter(self._history(1))) if (known := self._newest()) is None else known
 
-    def _defined(self) -> object:
+    def _read_definition(self) -> object:
         return self._catalog.rows(f"DESCRIBE TABLE {self._name}")
 
     def _commits(self) -> Mapping[Version, _TableCommit]:
         def kind(operation: str) -> _CommitKind:
-            found = (it for it, names in _DELTA_KINDS.items() if re.search(names, operation))
+            found = (name for name, words in _DELTA_KINDS.items() if re.search(words, operation))
             return next(found, "other")
 
         history = self._history(self._latest() - (self._start or 0))
-        return {version: _TableCommit(version - 1, kind(it)) for version, it in history.items()}
+        return {
+            version: _TableCommit(version - 1, kind(operation))
+            for version, operation in history.items()
+        }
 
     def _go_to(self, version: Version) -> Version:
         before = self._latest()
         self._catalog.rows(f"RESTORE TABLE {self._name} TO VERSION AS OF {version}")
         if (commits := self._latest() - before) <= 1:
             return before
-        restores = (at for at, it in self._history(commits).items() if it == "RESTORE")
+        restores = (at for at, name in self._history(commits).items() if name == "RESTORE")
         return next(restores, before + 1) - 1
 
     def _history(self, commits: int) -> dict[int, str]:
@@ -214,7 +217,7 @@ class IcebergSnapshot(NotedVersion):
         snapshot = properties.get("current-snapshot-id", "none")
         return None if snapshot == "none" else int(snapshot)
 
-    def _defined(self) -> str:
+    def _read_definition(self) -> str:
         """Return the table's CREATE statement, less what a REPLACE keeps anyway."""
         ((statement,),) = self._catalog.rows(f"SHOW CREATE TABLE {self._name}")
         return re.split(r"\n(?:LOCATION |TBLPROPERTIES \()", statement)[0]

@@ -48,7 +48,10 @@ class ConnectHooks:
         ]
         if not pyspark.__version__.startswith("3."):
             senders.append(("execute_command_as_iterator", "command", _send_lazily))
-        patches = [Patch(SparkConnectClient, name, ("self", it), to) for name, it, to in senders]
+        patches = [
+            Patch(SparkConnectClient, name, ("self", parameter), to)
+            for name, parameter, to in senders
+        ]
         self._patches = Patches(f"PySpark {pyspark.__version__}", patches)
 
     def install(self) -> None:
@@ -78,11 +81,13 @@ def _stop(stop: Function, *arguments: Any, **keywords: Any) -> Any:
 def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywords: Any) -> Any:
     if is_own_request.get():
         return send(client, message, *arguments, **keywords)
-    request, server = _unpacked(message), Server(client)
+    request, server = _request_in(message), Server(client)
     server.observations = arguments[0] if arguments else keywords.get("observations")
     message, refusal = listings.without_backups(message), None
     try:
-        result = _verified(partial(send, client, message, *arguments, **keywords), server, request)
+        result = _guard_send(
+            partial(send, client, message, *arguments, **keywords), server, request
+        )
     except PySparkException as error:
         if (refusal := _end_row_check(server, str(error))) is None:
             raise
@@ -116,7 +121,7 @@ def _end_row_check(server: Server, error: str) -> InvaractError | None:
     return None
 
 
-def _verified(send: Callable[[], Any], server: Server, request: Proto) -> Any:
+def _guard_send(send: Callable[[], Any], server: Server, request: Proto) -> Any:
     kind = request.WhichOneof("command_type") if isinstance(request, proto.Command) else None
     write = verify_request(server, request)
     try:
@@ -141,12 +146,12 @@ def _verified(send: Callable[[], Any], server: Server, request: Proto) -> Any:
 def _send_lazily(
     send: Function, client: Any, message: Proto, *arguments: Any, **keywords: Any
 ) -> Any:
-    write = verify_request(Server(client), _unpacked(message))
+    write = verify_request(Server(client), _request_in(message))
     responses = send(client, message, *arguments, **keywords)
     return _finishing_when_read(write, responses) if write else responses
 
 
-def _unpacked(message: Proto) -> Proto:
+def _request_in(message: Proto) -> Proto:
     """Return the command or the relation that a message holds."""
     if isinstance(message, proto.Command):
         return message

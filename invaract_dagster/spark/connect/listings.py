@@ -19,20 +19,20 @@ def without_backups(message: Proto) -> Proto:
     is_listing = isinstance(message, proto.Plan) and message.root.catalog.HasField("list_tables")
     if not (is_listing and (names := backup_names())):
         return message
-    return proto.Plan(root=_filtered(message.root, names, ["name"]))
+    return proto.Plan(root=_filter_out_backups(message.root, names, ["name"]))
 
 
 def hide_backups(server: Server, command: Proto, answer: dict[str, Any]) -> None:
     """Filter the server's answer to a SQL command, if that was SHOW TABLES or the like."""
     if _RESULT not in answer or not (names := backup_names()):
         return
-    texts = (it for each in protos.messages_in(command) for it in protos.text_fields(each))
+    texts = (pair for each in protos.messages_in(command) for pair in protos.text_fields(each))
     if any(field in ("sql", "query") and LISTING.match(text) for field, text in texts):
         columns = server.schema(answer[_RESULT]).names
-        answer[_RESULT] = _filtered(answer[_RESULT], names, columns)
+        answer[_RESULT] = _filter_out_backups(answer[_RESULT], names, columns)
 
 
-def _filtered(listing: Proto, names: Sequence[str], columns: Sequence[str]) -> Proto:
+def _filter_out_backups(listing: Proto, names: Sequence[str], columns: Sequence[str]) -> Proto:
     text = proto.Expression.ExpressionString(expression=is_not_backup(names, columns))
     condition = proto.Expression(expression_string=text)
     return proto.Relation(filter=proto.Filter(input=listing, condition=condition))

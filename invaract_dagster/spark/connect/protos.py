@@ -29,7 +29,12 @@ def relations_in(root: Proto) -> list[Proto]:
 
 def text_fields(message: Proto) -> list[tuple[str, str]]:
     fields = message.ListFields()
-    return [(it.name, text) for it, value in fields for text in _values(value) if type(text) is str]
+    return [
+        (field.name, text)
+        for field, value in fields
+        for text in _values(value)
+        if type(text) is str
+    ]
 
 
 def _values(value: Any) -> list[Any]:

@@ -43,6 +43,15 @@ def own_requests() -> Iterator[None]:
         is_own_request.reset(token)
 
 
+def error_class(error: PySparkException) -> str:
+    """Return the class of a server's error, such as `PATH_NOT_FOUND`, or "" if it has none."""
+    if hasattr(error, "getCondition") and (condition := error.getCondition()):
+        return condition
+    # Spark 3.5 sends it only at the start of the message.
+    found = re.search(r"\[([A-Z][\w.]+)\]", str(error)[:80])
+    return found[1] if found else ""
+
+
 class Server:
     """A Connect session. Each request gets a new one, so its cache is never stale."""
 
@@ -93,7 +102,7 @@ class Server:
         try:
             self.schema(relation)
         except PySparkException as error:
-            return False if "NOT_FOUND]" in str(error)[:80] else None
+            return False if error_class(error).endswith("NOT_FOUND") else None
         return True
 
     def columns(self, relation: Proto) -> tuple[Column, ...]:
@@ -102,12 +111,12 @@ class Server:
     @property
     def has_seen_collation(self) -> bool:
         """Whether any schema that was asked for has text with a collation."""
-        return any("collat" in it.json().lower() for it in self._schemas.values())
+        return any("collat" in schema.json().lower() for schema in self._schemas.values())
 
     def explain(self, relation: Proto, like: Proto | None = None) -> Explained:
         """Explain a relation. `like` has the same columns, and its schema may be cached already."""
         header = self.schema(like or relation).simpleString()
-        with self._unabridged():
+        with self._lift_text_limits():
             text = self.client.explain_string(proto.Plan(root=relation), "extended")
         return read_explain(text, 1 + header.count("\n"))
 
@@ -130,7 +139,7 @@ class Server:
         return self._schemas[key]
 
     @contextmanager
-    def _unabridged(self) -> Iterator[None]:
+    def _lift_text_limits(self) -> Iterator[None]:
         """Lift Spark's limits on a plan's text. If it refuses, the text shows where it was cut."""
         with _settings_lock:
             before = self._settings()

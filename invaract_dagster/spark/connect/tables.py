@@ -14,7 +14,7 @@ from invaract_dagster.guard.watcher import note_new_table
 from invaract_dagster.spark import described, iceberg, places
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.connect.protos import table_relation
-from invaract_dagster.spark.connect.server import Server
+from invaract_dagster.spark.connect.server import Server, error_class
 from invaract_dagster.spark.definitions import with_outside_folders
 from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.session_facts import format_name
@@ -39,13 +39,13 @@ def existing_table(server: Server, name: Name) -> DescribedTable | None:
     try:
         rows = server.rows(f"DESCRIBE TABLE EXTENDED {quoted(name)}")
     except AnalysisException as error:
-        if re.search(r"NOT_FOUND|NOT_EXIST|DELTA_MISSING|DELTA_PATH", str(error)[:80]):
+        if re.search(r"NOT_FOUND|NOT_EXIST|DELTA_MISSING|DELTA_PATH", error_class(error)):
             return None
         raise
     sections = described.sections(rows)
     details = dict(sections.get(described.DETAILS, ()))
     is_view = details.get("Type", "VIEW") == "VIEW" and "Provider" not in details
-    dataset = _on_branch(
+    dataset = _set_branch(
         places.named(server, full_name(server, name), _storage(server, details)), server, details
     )
     return DescribedTable(
@@ -85,7 +85,7 @@ def own_catalog(server: Server) -> OwnCatalog:
     return OwnCatalog(server.rows, exists, folder_exists, lambda: server.removal_clauses)
 
 
-def _on_branch(
+def _set_branch(
     dataset: ObservedDataset, server: Server, details: Mapping[str, str]
 ) -> ObservedDataset:
     """Set the Iceberg branch, from a name such as `orders.branch_audit` or from the session."""
@@ -114,7 +114,8 @@ def with_partition_folders(
         clause = f" PARTITION ({', '.join(values)})" if values else ""
         listed = [each for (each,) in server.rows(f"SHOW PARTITIONS {name}{clause}")]
         folders = [
-            described.partition_folder(server.rows, name, it) for it in listed[-_MOST_PARTITIONS:]
+            described.partition_folder(server.rows, name, partition)
+            for partition in listed[-_MOST_PARTITIONS:]
         ]
     except AnalysisException:
         return write  # The catalog keeps no partitions of this table.

@@ -80,7 +80,8 @@ def _create_v2_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 def _add_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     given = [
-        (it._1(), scala.optional(it._2())) for it in scala.items(command.partitionSpecsAndLocs())
+        (pair._1(), scala.optional(pair._2()))
+        for pair in scala.items(command.partitionSpecsAndLocs())
     ]
     given = [(spec, location) for spec, location in given if location]
     if not given or (table := session.existing_table(command.tableName())) is None:
@@ -99,15 +100,20 @@ def _add_columns(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if (table := session.existing_table(command.table())) is None:
         return
     if is_declared(target := datasets.catalog_table(session, table)):
-        added = (_column(it.name(), it.dataType()) for it in scala.items(command.colsToAdd()))
-        yield from definitions.new_columns(session, target, [((it.name,), it.type) for it in added])
+        added = (
+            _column(field.name(), field.dataType()) for field in scala.items(command.colsToAdd())
+        )
+        yield from definitions.new_columns(
+            session, target, [((column.name,), column.type) for column in added]
+        )
 
 
 def _add_v2_columns(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if (target := datasets.v2_existing(session, command.table())) and is_declared(target):
         columns = scala.items(command.columnsToAdd())
         added = [
-            (scala.texts(it.name()), _column(it.colName(), it.dataType()).type) for it in columns
+            (scala.texts(column.name()), _column(column.colName(), column.dataType()).type)
+            for column in columns
         ]
         yield from definitions.new_columns(session, target, added)
 
@@ -119,7 +125,7 @@ def _column(name: str, data_type: Jvm) -> Column:
 
 def _create_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if command.isAnalyzed() and command.viewType().toString().startswith("PersistedView"):
-        names = [it._1() for it in scala.items(command.userSpecifiedColumns())]
+        names = [column._1() for column in scala.items(command.userSpecifiedColumns())]
         mode: SaveMode | None = "overwrite" if command.replace() else None
         yield from _view_write(
             session, session.table_name(command.name()), command.plan, mode, names

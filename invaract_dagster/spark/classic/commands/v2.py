@@ -68,7 +68,7 @@ def _write(
     )
 
 
-def _as_select(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+def _table_from_query(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if not command.isAnalyzed():
         return  # Spark checks it once more, when it has marked it so.
     mode: SaveMode = "overwrite"
@@ -141,7 +141,7 @@ def _drop_namespace(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 V2_COMMANDS: dict[str, Describe] = {
     "AppendData": _append,
-    "CreateTableAsSelect": _as_select,
+    "CreateTableAsSelect": _table_from_query,
     "DeleteFromTable": v2_row_changes.delete_from,
     "DeltaDynamicPartitionOverwriteCommand": _overwrite_partitions,
     "DropNamespace": _drop_namespace,
@@ -151,7 +151,7 @@ V2_COMMANDS: dict[str, Describe] = {
     "OverwriteByExpression": _overwrite,
     "OverwritePartitionsDynamic": _overwrite_partitions,
     "ReplaceData": v2_row_changes.rewritten,
-    "ReplaceTableAsSelect": _as_select,
+    "ReplaceTableAsSelect": _table_from_query,
     "TruncatePartition": _removal("truncate", "table"),
     "TruncateTable": _removal("truncate", "table"),
     "WriteDelta": v2_row_changes.rewritten,

@@ -191,9 +191,15 @@ def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> Obse
 def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
     """Return the columns that a table is partitioned by. Bucketing and clustering make no keys."""
     partitioning = (
-        it for it in transforms if "bucket" not in it.name() and it.name() != "cluster_by"
+        transform
+        for transform in transforms
+        if "bucket" not in transform.name() and transform.name() != "cluster_by"
     )
-    return tuple(".".join(column.fieldNames()) for it in partitioning for column in it.references())
+    return tuple(
+        ".".join(column.fieldNames())
+        for transform in partitioning
+        for column in transform.references()
+    )
 
 
 def v2_existing(session: Session, resolved: Jvm) -> ObservedDataset | None:

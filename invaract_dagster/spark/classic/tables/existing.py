@@ -84,4 +84,6 @@ def _delta_table(session: Session, snapshot: Jvm) -> ExistingTable | None:
 
 def _columns_in(session: Session, expression: str) -> Sequence[str]:
     leaves = scala.items(session.state.sqlParser().parseExpression(expression).collectLeaves())
-    return [it.nameParts().head() for it in leaves if simple_name(it) == "UnresolvedAttribute"]
+    return [
+        leaf.nameParts().head() for leaf in leaves if simple_name(leaf) == "UnresolvedAttribute"
+    ]

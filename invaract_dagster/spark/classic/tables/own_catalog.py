@@ -32,8 +32,11 @@ def own_catalog(session: Session, command: Jvm) -> OwnCatalog:
 
 def _clauses(command: Jvm) -> RemovalClauses:
     def clause(spec: Jvm) -> str:
-        values = ((it._1(), it._2()) for it in scala.items(spec.toList()))
-        pairs = (f"{quoted([key])} = {'NULL' if it is None else string(it)}" for key, it in values)
+        values = ((pair._1(), pair._2()) for pair in scala.items(spec.toList()))
+        pairs = (
+            f"{quoted([key])} = {'NULL' if value is None else string(value)}"
+            for key, value in values
+        )
         return ", ".join(pairs)
 
     with calls.own_calls():
@@ -50,42 +53,49 @@ class _OwnAccess:
         self._session = session
 
     def rows(self, statement: str) -> list[tuple[str, ...]]:
-        with self._unseen():
+        with self._own_calls():
             rows = self._session.jvm.sql(statement).collectAsList()
             texts = [rows.get(at).mkString(_BETWEEN_VALUES) for at in range(rows.size())]
         return [tuple(each.split(_BETWEEN_VALUES)) for each in texts]
 
     def exists(self, table: Name) -> bool:
-        with self._unseen():
+        with self._own_calls():
             return bool(self._session.jvm.catalog().tableExists(quoted(table)))
 
     def folder_exists(self, folder: str) -> bool | None:
-        with self._unseen():
-            files, path = self._opened(folder)
+        with self._own_calls():
+            files, path = self._locate(folder)
             return bool(files.exists(path))
 
     def move_contents(self, source: str, target: str) -> None:
-        with self._unseen():
-            (files, old), (_, new) = self._opened(source), self._opened(target)
+        with self._own_calls():
+            (files, old), (_, new) = (
+                self._locate(source),
+                self._locate(target),
+            )
             files.mkdirs(new)
             for each in self._entries(files, old):
                 if not files.rename(each, java_class(PATH_CLASS, files)(new, each.getName())):
                     raise OSError(f"could not move the files of {source}")
 
     def delete(self, folder: str, *, keep_folder: bool = False) -> None:
-        with self._unseen():
-            files, path = self._opened(folder)
+        with self._own_calls():
+            files, path = self._locate(folder)
             for each in self._entries(files, path) if keep_folder else [path]:
                 files.delete(each, True)
 
     def _entries(self, files: Jvm, folder: Jvm) -> list[Jvm]:
-        return [it.getPath() for it in files.listStatus(folder)] if files.exists(folder) else []
+        return (
+            [status.getPath() for status in files.listStatus(folder)]
+            if files.exists(folder)
+            else []
+        )
 
-    def _opened(self, folder: str) -> tuple[Jvm, Jvm]:
+    def _locate(self, folder: str) -> tuple[Jvm, Jvm]:
         path = java_class(PATH_CLASS, self._session.jvm)(folder)
         return path.getFileSystem(self._session.state.newHadoopConf()), path
 
     @contextmanager
-    def _unseen(self) -> Iterator[None]:
+    def _own_calls(self) -> Iterator[None]:
         with calls.own_statements(self._session.jvm._gateway_client):
             yield

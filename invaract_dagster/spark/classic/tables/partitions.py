@@ -21,10 +21,12 @@ def with_partition_folders(
     if not (is_listed and scala.texts(table.partitionColumnNames())):
         return write
     some, name = java_class("scala.Some", table), table.identifier()
-    found = (session.catalog.listPartitions(name, some(it)) for it in specs or [no_values(table)])
+    found = (
+        session.catalog.listPartitions(name, some(spec)) for spec in specs or [no_values(table)]
+    )
     # As one text, since a call for each of thousands of partitions would take seconds.
     return with_outside_folders(
-        write, [it for each in found for it in _LOCATION.findall(each.mkString("\n"))]
+        write, [folder for each in found for folder in _LOCATION.findall(each.mkString("\n"))]
     )
 
 

@@ -116,7 +116,7 @@ def _unsupported_write(server: Server, reason: str) -> ObservedWrite:
     return ObservedWrite(engine=server.facts.engine, operation="unknown", unverifiable=why)
 
 
-def _unsupported(reason: str, *_: object) -> Iterator[ObservedWrite]:
+def _raise_unsupported(reason: str, *_: object) -> Iterator[ObservedWrite]:
     raise UnsupportedStatementError(reason)
 
 
@@ -194,7 +194,7 @@ def _write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
 
 _COMMANDS: dict[str, Describe] = {
     "extension": extension_writes,
-    "merge_into_table_command": partial(_unsupported, "MERGE is not verified"),
+    "merge_into_table_command": partial(_raise_unsupported, "MERGE is not verified"),
     "ml_command": _ml_command,
     "sql_command": _sql_command,
     "write_operation": _write_operation,

@@ -84,7 +84,7 @@ def _is_in_session_catalog(table: DescribedTable) -> bool:
 def _history(server: Server, name: Name) -> iceberg.IcebergHistory | None:
     def rows(query: str) -> list[dict[str, object]]:
         return [
-            json.loads(it) for (it,) in server.rows(f"SELECT to_json(struct(*)) FROM ({query})")
+            json.loads(text) for (text,) in server.rows(f"SELECT to_json(struct(*)) FROM ({query})")
         ]
 
     table = tables.existing_table(server, name)
@@ -116,13 +116,21 @@ def _insert(server: Server, insert: parser.Insert, query: Proto) -> ObservedWrit
     )
 
 
-def _creation(server: Server, it: parser.Creation, query: Proto) -> ObservedWrite:
-    if it.table:
+def _creation(server: Server, creation: parser.Creation, query: Proto) -> ObservedWrite:
+    if creation.table:
         return writers.creation(
-            server, it.table, query, it.mode, it.provider, it.options, it.partition_keys
+            server,
+            creation.table,
+            query,
+            creation.mode,
+            creation.provider,
+            creation.options,
+            creation.partition_keys,
         )
-    target = places.from_options(server, it.provider or "text", it.options)
-    return writers.query_write(server, target, query, it.mode, it.options, partition_keys=())
+    target = places.from_options(server, creation.provider or "text", creation.options)
+    return writers.query_write(
+        server, target, query, creation.mode, creation.options, partition_keys=()
+    )
 
 
 def removals(server: Server, change: parser.Removal) -> Iterator[ObservedWrite]:

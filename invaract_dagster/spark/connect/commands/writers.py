@@ -78,11 +78,11 @@ def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     if write.path:
         options["path"] = write.path
     if write.HasField("table"):
-        yield _to_table(server, write, mode, options)
+        yield _table_write(server, write, mode, options)
         return
     target = places.from_options(server, write.source or server.facts.default_format, options)
     if mode in ("append", "overwrite") and (old := delta_table_at(server, target)):
-        yield _to_delta(server, old, write, mode, options)
+        yield _delta_write(server, old, write, mode, options)
         return
     is_delta = target and target.format == "delta"
     yield query_write(
@@ -97,7 +97,7 @@ def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     )
 
 
-def _to_delta(
+def _delta_write(
     server: Server, old: DescribedTable, write: Proto, mode: SaveMode, options: dict[str, str]
 ) -> ObservedWrite:
     """Describe a `save` or `saveAsTable` that keeps a Delta table's columns and keys, uncast."""
@@ -115,7 +115,7 @@ def _to_delta(
     )
 
 
-def _to_table(
+def _table_write(
     server: Server, write: Proto, mode: SaveMode, options: dict[str, str]
 ) -> ObservedWrite:
     name = parse_name(write.table.table_name)
@@ -142,7 +142,7 @@ def _to_table(
     may_keep_table = mode == "append" or (mode == "overwrite" and provider.lower() == "delta")
     if may_keep_table and (old := tables.existing_table(server, name)) and not old.is_view:
         if old.dataset.format == "delta":
-            return _to_delta(server, old, write, mode, options)
+            return _delta_write(server, old, write, mode, options)
         if mode == "append":
             return insertion(server, old, write.input, mode, None)
     keys = write.partitioning_columns
@@ -287,12 +287,12 @@ def insertion(
             raise UnsupportedStatementError(
                 f"the query has {len(given)} columns, and the insert takes {len(names)}"
             )
-        moves = zip((it.name for it in given), names, strict=True)
-        stored = (it.name for it in table.columns)
+        moves = zip((column.name for column in given), names, strict=True)
+        stored = (column.name for column in table.columns)
         facts["misplaced_columns"] = table_schema.misplaced_columns(
             moves, stored, case_sensitive=is_exact
         )
-        given = _by_position(table, names, given, trace)
+        given = _rename_by_position(table, names, given, trace)
     if not (table.dataset.format == "delta" and table_schema.replaces_schema(mode, options or {})):
         schema = _schema(server, table, given, options or {}, constants)
         facts["unchecked"] = _unproven_fillings(schema, given)
@@ -303,7 +303,7 @@ def insertion(
     if table.dataset.format in table_schema.TABLE_FORMATS:
         facts["target_exists"] = True
     values = {
-        parse_name(key)[-1]: it for key, _, it in (v.partition("=") for v in partition_values)
+        parse_name(key)[-1]: value for key, _, value in (v.partition("=") for v in partition_values)
     }
     source = RemoteRowSource(server, query, has_table=True)
     rows = QueryRows(
@@ -320,8 +320,8 @@ def insertion(
 
 def _unproven_fillings(schema: TableSchema, given: Sequence[Column]) -> tuple[str, ...]:
     """Say which columns the query leaves to a table that may or may not generate them."""
-    supplied = {name.lower() for name in (*schema.filled, *(it.name for it in given))}
-    left_out = [it.name for it in schema.columns if it.name.lower() not in supplied]
+    supplied = {name.lower() for name in (*schema.filled, *(column.name for column in given))}
+    left_out = [column.name for column in schema.columns if column.name.lower() not in supplied]
     if not (schema.may_generate and left_out):
         return ()
     return (
@@ -338,11 +338,11 @@ def _name_of(table: DescribedTable) -> str:
     return quoted(table.dataset.table or (table.dataset.format or "delta", table.dataset.paths[0]))
 
 
-def _by_position(
+def _rename_by_position(
     table: DescribedTable, names: Sequence[str], given: Sequence[Column], trace: Trace
 ) -> list[Column]:
     """Rename the query's columns. A struct's fields go by position too, whatever their names."""
-    nested = {it.name.lower(): it.type for it in table.columns if it.type.members}
+    nested = {column.name.lower(): column.type for column in table.columns if column.type.members}
     columns = []
     for position, (name, column) in enumerate(zip(names, given, strict=True)):
         data_type = nested.get(name.lower(), column.type)
@@ -360,11 +360,11 @@ def _schema(
     constants: Collection[str],
 ) -> TableSchema:
     """Return the table's schema, asking for defaults and features only if the query needs them."""
-    types = {it.name.lower(): it.type for it in given}
+    types = {column.name.lower(): column.type for column in given}
     fixed = set(map(str.lower, constants))
-    filled = {it.name: () for it in table.columns if it.name.lower() in fixed}
-    others = (it for it in table.columns if it.name not in filled)
-    if all(types.get(it.name.lower()) == it.type for it in others):
+    filled = {column.name: () for column in table.columns if column.name.lower() in fixed}
+    others = (column for column in table.columns if column.name not in filled)
+    if all(types.get(column.name.lower()) == column.type for column in others):
         return TableSchema(table.columns, filled)
     is_delta = table.dataset.format == "delta"
     name, schema = _name_of(table), dict(_stored_schema(server, table))

@@ -1,4 +1,7 @@
-"""Replaces the parts of a location that change from run to run with `*`."""
+"""Finds the parts of a name or a path that change from run to run, such as dates and run ids.
+
+A draft has `*` for them in its locations, and a fingerprint leaves them out.
+"""
 
 import re
 from collections import defaultdict
