@@ -68,7 +68,7 @@ def running_backend(folder):
             yield backend
         finally:
             backend.shutdown()
-    if (corpora.CORPORA / "openlineage").is_dir():
+    if corpora.has_corpus("openlineage"):
         for event in backend.events:
             validate(event)
 
