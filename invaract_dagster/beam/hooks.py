@@ -40,8 +40,8 @@ class BeamHooks:
         self._patches.uninstall()
         running, self._running = self._running, []
         if not is_interrupt(sys.exc_info()[1]):
-            for each in running:
-                each.read_state()
+            for pipeline in running:
+                pipeline.read_state()
 
     def _attribute_of_runner(self, original: Function, runner: Any, name: str) -> Any:
         found = original(runner, name)
@@ -64,7 +64,9 @@ class BeamHooks:
             _is_running.reset(token)
         running = _RunningPipeline(result, outcome, started)
         running.follow()
-        self._running = [each for each in (*self._running, running) if not each.has_ended]
+        self._running = [
+            pipeline for pipeline in (*self._running, running) if not pipeline.has_ended
+        ]
         return result
 
 
@@ -94,7 +96,8 @@ class _RunningPipeline:
         if self.has_ended:
             return
         patches = [
-            Patch(self._result, it, (), self._call) for it in ("wait_until_finish", "cancel")
+            Patch(self._result, method, (), self._call)
+            for method in ("wait_until_finish", "cancel")
         ]
         # The pipeline is verified and running. A result that cannot be followed stays unknown.
         with suppress(UnsupportedLibraryError, TypeError):

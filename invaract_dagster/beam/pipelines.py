@@ -95,9 +95,11 @@ class _PipelineGraph:
             target=sink.target,
             save_mode=sink.save_mode,
             case_sensitive=True,
-            reads=tuple(dict.fromkeys(it.dataset for it in sources if it.dataset)),
-            opaque_sources=tuple(dict.fromkeys(it.opaque for it in sources if it.opaque)),
-            may_hide_reads=any(it.may_hide_reads for it in sources),
+            reads=tuple(dict.fromkeys(source.dataset for source in sources if source.dataset)),
+            opaque_sources=tuple(
+                dict.fromkeys(source.opaque for source in sources if source.opaque)
+            ),
+            may_hide_reads=any(source.may_hide_reads for source in sources),
             untraced="Beam's steps are code that cannot be seen into",
             lacks=("partitioning",) if sink.save_mode else ("partitioning", "saveMode"),
             trusted_steps=trusted,

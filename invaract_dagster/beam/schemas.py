@@ -15,11 +15,15 @@ from invaract_dagster.writes.model import UNKNOWN_TYPE, Column
 Columns = tuple[Column, ...] | None
 
 
-def _table(names_by_type: Mapping[str, str]) -> dict[str, DataType]:
-    return {name: parse_type(it) for it, names in names_by_type.items() for name in names.split()}
+def _types_by_name(names_by_type: Mapping[str, str]) -> dict[str, DataType]:
+    return {
+        name: parse_type(type_text)
+        for type_text, names in names_by_type.items()
+        for name in names.split()
+    }
 
 
-_ARROW = _table(
+_ARROW = _types_by_name(
     {
         "boolean": "bool",
         "byte": "int8",
@@ -33,7 +37,7 @@ _ARROW = _table(
         "date": "date32 date64",
     }
 )
-_AVRO = _table(
+_AVRO = _types_by_name(
     {
         **{name: name for name in ("boolean", "long", "float", "double", "date")},
         "integer": "int",
@@ -43,7 +47,7 @@ _AVRO = _table(
         "timestamp_ntz": "local-timestamp-millis local-timestamp-micros",
     }
 )
-_BIGQUERY = _table(
+_BIGQUERY = _types_by_name(
     {
         **{name: name.upper() for name in ("string", "date", "timestamp", "time", "json")},
         "geography": "GEOGRAPHY",
@@ -54,7 +58,7 @@ _BIGQUERY = _table(
         "timestamp_ntz": "DATETIME",
     }
 )
-_BEAM = _table(
+_BEAM = _types_by_name(
     {
         **{name: name.upper() for name in ("boolean", "byte", "float", "double", "string")},
         "short": "INT16",
@@ -68,7 +72,9 @@ _BEAM = _table(
 
 
 def _columns(members: Iterable[Member]) -> tuple[Column, ...]:
-    return tuple(Column(name=it.name, type=it.type, nullable=it.nullable) for it in members)
+    return tuple(
+        Column(name=member.name, type=member.type, nullable=member.nullable) for member in members
+    )
 
 
 def _struct(members: Iterable[Member]) -> DataType:
@@ -97,21 +103,21 @@ def _arrow_field(field: Any) -> Member:
     return Member(field.name, _arrow_type(field.type), field.nullable)
 
 
-def _arrow_type(it: Any) -> DataType:
+def _arrow_type(stated: Any) -> DataType:
     kinds = pyarrow.types
-    if kinds.is_struct(it):
-        return _struct(map(_arrow_field, it))
-    if kinds.is_map(it):
-        return _map(_arrow_type(it.key_type), _arrow_type(it.item_type))
-    if kinds.is_dictionary(it):
-        return _arrow_type(it.value_type)
-    if hasattr(it, "value_type"):
-        return _array(_arrow_type(it.value_type))
-    if kinds.is_decimal(it):
-        return _decimal(it.precision, it.scale)
-    if kinds.is_timestamp(it):
-        return parse_type("timestamp" if it.tz else "timestamp_ntz")
-    return _ARROW.get(str(it).partition("[")[0], UNKNOWN_TYPE)
+    if kinds.is_struct(stated):
+        return _struct(map(_arrow_field, stated))
+    if kinds.is_map(stated):
+        return _map(_arrow_type(stated.key_type), _arrow_type(stated.item_type))
+    if kinds.is_dictionary(stated):
+        return _arrow_type(stated.value_type)
+    if hasattr(stated, "value_type"):
+        return _array(_arrow_type(stated.value_type))
+    if kinds.is_decimal(stated):
+        return _decimal(stated.precision, stated.scale)
+    if kinds.is_timestamp(stated):
+        return parse_type("timestamp" if stated.tz else "timestamp_ntz")
+    return _ARROW.get(str(stated).partition("[")[0], UNKNOWN_TYPE)
 
 
 def avro_columns(schema: Any) -> Columns:
@@ -124,8 +130,8 @@ def _avro_field(field: Mapping[str, Any]) -> Member:
     return Member(field["name"], _avro_type(choices), "null" in choices)
 
 
-def _avro_type(it: Any) -> DataType:
-    match it:
+def _avro_type(stated: Any) -> DataType:
+    match stated:
         case list(choices):
             present = [choice for choice in choices if choice != "null"]
             return _avro_type(present[0]) if len(present) == 1 else UNKNOWN_TYPE
@@ -136,10 +142,10 @@ def _avro_type(it: Any) -> DataType:
         case {"type": "map", "values": value}:
             return _map(_AVRO["string"], _avro_type(value))
         case {"logicalType": "decimal"}:
-            return _decimal(it["precision"], it.get("scale", 0))
+            return _decimal(stated["precision"], stated.get("scale", 0))
         case {"logicalType": name} | {"type": name}:
             return _avro_type(name)
-    return _AVRO.get(str(it), UNKNOWN_TYPE)
+    return _AVRO.get(str(stated), UNKNOWN_TYPE)
 
 
 def bigquery_columns(schema: Mapping[str, Any]) -> tuple[Column, ...]:
@@ -172,16 +178,18 @@ def _beam_field(field: Any) -> Member:
     return Member(field.name, _beam_type(field.type), field.type.nullable)
 
 
-def _beam_type(it: Any) -> DataType:
-    match it.WhichOneof("type_info"):
+def _beam_type(stated: Any) -> DataType:
+    match stated.WhichOneof("type_info"):
         case "row_type":
-            return _struct(map(_beam_field, it.row_type.schema.fields))
+            return _struct(map(_beam_field, stated.row_type.schema.fields))
         case "array_type" | "iterable_type" as kind:
-            return _array(_beam_type(getattr(it, kind).element_type))
+            return _array(_beam_type(getattr(stated, kind).element_type))
         case "map_type":
-            return _map(_beam_type(it.map_type.key_type), _beam_type(it.map_type.value_type))
+            return _map(
+                _beam_type(stated.map_type.key_type), _beam_type(stated.map_type.value_type)
+            )
         case "logical_type":
             # Such as `beam:logical_type:date:v1`.
-            names = (name for name in it.logical_type.urn.split(":") if name in _BEAM)
+            names = (name for name in stated.logical_type.urn.split(":") if name in _BEAM)
             return _BEAM.get(next(names, ""), UNKNOWN_TYPE)
-    return _BEAM.get(schema_pb2.AtomicType.Name(it.atomic_type), UNKNOWN_TYPE)
+    return _BEAM.get(schema_pb2.AtomicType.Name(stated.atomic_type), UNKNOWN_TYPE)

@@ -101,10 +101,12 @@ def _patterns(step: Step, own: object) -> list[str | None]:
 def _file_source(step: Step, patterns: list[str | None], file_format: str | None) -> StepSource:
     paths = [pattern for pattern in patterns if pattern]
     if not paths or len(paths) < len(patterns):
-        return _computed(step)
+        return _computed_source(step)
     # Of a read of some columns, the others may be there or not.
     is_partial = getattr(getattr(step.transform, "_source", None), "_columns", None)
-    return StepSource(_files(paths, file_format, None if is_partial else _stated_columns(step)))
+    return StepSource(
+        _file_dataset(paths, file_format, None if is_partial else _stated_columns(step))
+    )
 
 
 def _pandas_source(reader: Any, columns: Columns) -> StepSource:
@@ -113,7 +115,7 @@ def _pandas_source(reader: Any, columns: Columns) -> StepSource:
     has_header = not options.get("names") if header == "infer" else header is not None
     csv = _csv_options(options, has_header=has_header) if file_format == "csv" else None
     stated = None if options.get("usecols") else columns
-    return StepSource(_files([reader.path], file_format, stated, csv))
+    return StepSource(_file_dataset([reader.path], file_format, stated, csv))
 
 
 def _bigquery_source(step: Step) -> StepSource:
@@ -121,12 +123,12 @@ def _bigquery_source(step: Step) -> StepSource:
     given |= step.transform._kwargs
     table = _table_reference(given.get("table"), given.get("dataset"), given.get("project"))
     if table is None:
-        return _computed(step)
+        return _computed_source(step)
     columns = None if given.get("selected_fields") else _stated_columns(step)
     return StepSource(_bigquery_table(step, table, columns))
 
 
-def _computed(step: Step) -> StepSource:
+def _computed_source(step: Step) -> StepSource:
     where = f"the step '{step.full_label}', which reads a query or a computed location"
     return StepSource(opaque=where, may_hide_reads=True)
 
@@ -141,7 +143,7 @@ def _file_sink(sink: Any, file_format: str, columns_of: Callable[[Any], Columns]
     if prefix is None or suffix is None:
         return StepSink(unverifiable=_COMPUTED)
     path = prefix if sink.shard_name_template else prefix + suffix
-    return StepSink(_files([path], file_format, columns_of(getattr(sink, "_schema", None))))
+    return StepSink(_file_dataset([path], file_format, columns_of(getattr(sink, "_schema", None))))
 
 
 def _pandas_sink(writer: Any, columns: Columns) -> StepSink:
@@ -149,7 +151,9 @@ def _pandas_sink(writer: Any, columns: Columns) -> StepSink:
     has_header = bool(options.get("header", True))
     csv = _csv_options(options, has_header=has_header) if file_format == "csv" else None
     is_reshaped = options.get("columns") or not isinstance(options.get("header", True), bool)
-    return StepSink(_files([writer.path], file_format, None if is_reshaped else columns, csv))
+    return StepSink(
+        _file_dataset([writer.path], file_format, None if is_reshaped else columns, csv)
+    )
 
 
 def _bigquery_sink(step: Step) -> StepSink:
@@ -167,10 +171,10 @@ def _bigquery_sink(step: Step) -> StepSink:
 def kind_of(step: Step) -> str:
     """Return the name of the transform's class, if that class is Beam's own and not a user's."""
     transform_class = type(step.transform)
-    for each in transform_class.__mro__:
-        if each.__module__.startswith("apache_beam."):
+    for base in transform_class.__mro__:
+        if base.__module__.startswith("apache_beam."):
             # A subclass that expands in its own way is a composite like any other.
-            return each.__name__ if each.expand is transform_class.expand else ""  # type: ignore[attr-defined]
+            return base.__name__ if base.expand is transform_class.expand else ""  # type: ignore[attr-defined]
     return ""
 
 
@@ -181,7 +185,7 @@ def _fixed_text(value: object) -> str | None:
     return os.fspath(value) if isinstance(value, str | os.PathLike) else None
 
 
-def _files(
+def _file_dataset(
     paths: list[str],
     file_format: str | None,
     columns: Columns = None,

@@ -1,1 +1,1 @@
-"""Reading YAML documents into models, with every problem placed at its file and line."""
+"""Reads YAML documents into models, with every problem placed at its file and line."""

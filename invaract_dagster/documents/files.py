@@ -17,13 +17,6 @@ def find_documents(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[st
 
     Each comes once, however many paths or links lead to it. Hidden files and folders are skipped
     unless named. A path that does not exist is kept, so that reading it reports it.
-
-    Args:
-        paths: One file or folder, or several. Folders are searched at every depth.
-
-    Example:
-        >>> [each.name for each in find_documents(["b.yaml", "a.yaml", "./b.yaml"])]
-        ['a.yaml', 'b.yaml']
     """
     found: dict[str, Path] = {}
     for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
@@ -52,43 +45,19 @@ def _refuse(error: OSError) -> None:
 
 
 def leading_bytes(path: Path) -> bytes:
-    """Read a file up to one byte past the size limit, so that a parser sees that it is over.
-
-    Args:
-        path: The file.
-
-    Example:
-        >>> leading_bytes(Path(os.devnull))
-        b''
-    """
+    """Read a file up to one byte past the size limit, so that a parser sees that it is over."""
     with path.open("rb") as stream:
         return stream.read(MAX_FILE_BYTES + 1)
 
 
 def whole_bytes(path: Path) -> bytes:
-    """Read a whole file. Raise `OSError` if it cannot be read, or is over the size limit.
-
-    Args:
-        path: The file.
-
-    Example:
-        >>> whole_bytes(Path(os.devnull))
-        b''
-    """
+    """Read a whole file. Raise `OSError` if it cannot be read, or is over the size limit."""
     if len(content := leading_bytes(path)) > MAX_FILE_BYTES:
         raise OSError(errno.EFBIG, f"larger than {MAX_FILE_BYTES >> 20} MiB", str(path))
     return content
 
 
 def encoding_of(content: bytes) -> str:
-    """Return UTF-8, unless a byte order mark says UTF-16, which is what PowerShell writes.
-
-    Args:
-        content: The bytes of a text file.
-
-    Example:
-        >>> encoding_of("id: a".encode("utf-16"))
-        'utf-16'
-    """
+    """Return UTF-8, unless a byte order mark says UTF-16, which is what PowerShell writes."""
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return "utf-16" if is_utf16 else "utf-8-sig"

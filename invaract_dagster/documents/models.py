@@ -41,7 +41,7 @@ def _name(value: object) -> str:
     return text
 
 
-def _read_by(convert: Callable[[object], object], error: ErrorType) -> BeforeValidator:
+def _converting_validator(convert: Callable[[object], object], error: ErrorType) -> BeforeValidator:
     def read(value: object) -> object:
         if (converted := convert(value)) is None:
             raise PydanticKnownError(error)
@@ -52,8 +52,8 @@ def _read_by(convert: Callable[[object], object], error: ErrorType) -> BeforeVal
 
 Text = Annotated[str, BeforeValidator(_text)]
 Name = Annotated[str, BeforeValidator(_name)]
-Boolean = Annotated[bool, _read_by(as_boolean, "bool_type")]
-Integer = Annotated[int, _read_by(as_integer, "int_type")]
+Boolean = Annotated[bool, _converting_validator(as_boolean, "bool_type")]
+Integer = Annotated[int, _converting_validator(as_integer, "int_type")]
 Values = Annotated[Mapping[Text, Annotated[Any, AfterValidator(as_value)]], AfterValidator(dict)]
 
 
@@ -111,16 +111,7 @@ _EXPECTED = {
 
 
 def build_model(model: type[M], node: Node) -> tuple[M | None, list[Problem]]:
-    """Return the model that a node describes, or None and each problem with its shape.
-
-    Args:
-        model: The class to build.
-        node: The part of a document to build it from.
-
-    Example:
-        >>> build_model(DocumentModel, Node([]))[1][0].message
-        'must be a mapping, not a list'
-    """
+    """Return the model that a node describes, or None and each problem with its shape."""
     try:
         return model.model_validate(node.value, context=FROM_DOCUMENT), []
     except pydantic.ValidationError as error:
@@ -131,24 +122,15 @@ def build_model(model: type[M], node: Node) -> tuple[M | None, list[Problem]]:
 def misspelled_keys(
     node: Node, model: type[pydantic.BaseModel], *, allowed: Collection[str] = ()
 ) -> Iterator[Problem]:
-    """Yield a problem for each unknown key that is nearly a known one.
-
-    Args:
-        node: A mapping in a document.
-        model: The class whose keys are known.
-        allowed: Other keys to pass over.
-
-    Example:
-        >>> from invaract_dagster.contract import Dataset
-        >>> next(misspelled_keys(Node({"fromat": "csv"}), Dataset)).remediation
-        "Did you mean 'format'?"
-    """
+    """Yield a problem for each key, other than those `allowed`, that is nearly the model's."""
     known = document_keys(model)
     for key in node.keys:
         if key not in known and key not in allowed and (problem := node.unknown_key(key, known)):
             # A mandatory key that is missing has an error of its own.
             mandatory = [
-                it.alias or name for name, it in model.model_fields.items() if it.is_required()
+                field.alias or name
+                for name, field in model.model_fields.items()
+                if field.is_required()
             ]
             is_reported = nearest(key, known) in mandatory
             yield replace(problem, severity=Severity.WARNING) if is_reported else problem

@@ -44,49 +44,34 @@ class Document:
 
 
 def read_document(path: str | os.PathLike[str]) -> Document:
-    """Read a YAML file. Whatever is wrong with it goes into the document's `problems`.
-
-    Args:
-        path: The file.
-
-    Example:
-        >>> read_document("missing.yaml").problems[0].message
-        'no such file'
-    """
+    """Read a YAML file. Whatever is wrong with it goes into the document's `problems`."""
     file = Path(path)
     try:
         if file.is_dir():
-            return _unreadable(file, "this is a folder", "Name one YAML file in it.")
+            return _no_document(file, "this is a folder", "Name one YAML file in it.")
         content = leading_bytes(file)
     except FileNotFoundError:
-        return _unreadable(file, "no such file", _missing_file_remediation(file))
+        return _no_document(file, "no such file", _missing_file_remediation(file))
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or error
-        return _unreadable(file, f"cannot be read: {reason}", "Check the path and its permissions.")
+        return _no_document(
+            file, f"cannot be read: {reason}", "Check the path and its permissions."
+        )
     return parse_document(content, file=file)
 
 
 def parse_document(
     source: str | bytes | Mapping[str, Any], *, file: Path | None = None
 ) -> Document:
-    """Parse a document. Whatever is wrong with it goes into the document's `problems`.
-
-    Args:
-        source: YAML text, or a mapping.
-        file: The file to cite in problems. It is never opened.
-
-    Example:
-        >>> parse_document("version: 1.10").root["version"].text
-        '1.10'
-    """
+    """Parse YAML text or a mapping. What is wrong goes into `problems`, which cite `file`."""
     if isinstance(source, Mapping):
         return _from_mapping(source, file)
     content = source.encode(errors="surrogatepass") if isinstance(source, str) else source
     if not isinstance(content, bytes):
         kind = type(source).__name__
-        return _unreadable(file, f"a {kind} is not a document", "Pass YAML text or a mapping.")
+        return _no_document(file, f"a {kind} is not a document", "Pass YAML text or a mapping.")
     if len(content) > MAX_FILE_BYTES:
-        return _unreadable(file, f"larger than {MAX_FILE_BYTES >> 20} MiB", "Split the document.")
+        return _no_document(file, f"larger than {MAX_FILE_BYTES >> 20} MiB", "Split the document.")
     return _from_yaml(content, file)
 
 
@@ -97,15 +82,15 @@ def _from_yaml(content: bytes, file: Path | None) -> Document:
     except InvalidDocumentError as error:
         return _document(None, SourceMap(file), error.problems)
     except yaml.MarkedYAMLError as error:
-        return _document(None, SourceMap(file), [*composer.problems, _syntax(error, content)])
+        return _document(None, SourceMap(file), [*composer.problems, _yaml_problem(error, content)])
     except (yaml.YAMLError, ValueError) as error:
-        return _document(None, SourceMap(file), [_not_text(error, content)])
+        return _document(None, SourceMap(file), [_encoding_problem(error, content)])
     if root is None:
-        return _unreadable(file, "the document is empty", _WRITE_A_MAPPING, 1, 1)
+        return _no_document(file, "the document is empty", _WRITE_A_MAPPING, 1, 1)
     if not isinstance(root.value, dict):
         kind = "a list" if isinstance(root.value, list) else "text"
         message = f"the document is {kind}, not a mapping"
-        return _unreadable(file, message, _WRITE_A_MAPPING, *root.mark[:2])
+        return _no_document(file, message, _WRITE_A_MAPPING, *root.mark[:2])
     return _document(root.value, SourceMap(file, root.mark), composer.problems)
 
 
@@ -118,21 +103,19 @@ def _from_mapping(data: Mapping[str, Any], file: Path | None) -> Document:
         if isinstance(value, Mapping | list | tuple):
             if depth > MAX_DEPTH:
                 message = f"the document nests more than {MAX_DEPTH} levels deep, or holds itself"
-                return _unreadable(file, message, "Flatten it.")
+                return _no_document(file, message, "Flatten it.")
             items = value.values() if isinstance(value, Mapping) else value
             pending.extend((item, depth + 1) for item in items)
-    return _unreadable(file, f"more than {MAX_EXPANDED_VALUES:,} values", "Split the document.")
+    return _no_document(file, f"more than {MAX_EXPANDED_VALUES:,} values", "Split the document.")
 
 
-def _syntax(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
+def _yaml_problem(error: yaml.MarkedYAMLError, content: bytes) -> Problem:
     mark = error.problem_mark or error.context_mark
     line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
     message = f"not valid YAML: {error.problem}"
     if error.context and error.context_mark:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
-    remediation = _syntax_remediation(
-        message, _decoded(content).splitlines()[:line] or [""], column
-    )
+    remediation = _syntax_remediation(message, _decode(content).splitlines()[:line] or [""], column)
     return Problem(Severity.ERROR, message, remediation, None, line, column)
 
 
@@ -155,15 +138,15 @@ def _syntax_remediation(message: str, lines: list[str], column: int) -> str:
     return "Check indentation, brackets and quotes here and above. Quote text that holds ': '."
 
 
-def _not_text(error: Exception, content: bytes) -> Problem:
-    before = _decoded(content[: getattr(error, "position", 0)])
+def _encoding_problem(error: Exception, content: bytes) -> Problem:
+    before = _decode(content[: getattr(error, "position", 0)])
     message = f"not UTF-8 or UTF-16 text: {getattr(error, 'reason', error)}"
     remediation = "Save the file as UTF-8, with no control characters."
     column = len(before) - before.rfind("\n")
     return Problem(Severity.ERROR, message, remediation, None, before.count("\n") + 1, column)
 
 
-def _decoded(content: bytes) -> str:
+def _decode(content: bytes) -> str:
     return content.decode(encoding_of(content), errors="replace")
 
 
@@ -175,7 +158,7 @@ def _missing_file_remediation(file: Path) -> str:
     return f"Check the path; it is relative to the working directory, {Path.cwd()}."
 
 
-def _unreadable(file: Path | None, message: str, remediation: str, *position: int) -> Document:
+def _no_document(file: Path | None, message: str, remediation: str, *position: int) -> Document:
     line, column = position or (None, None)
     problem = Problem(Severity.ERROR, message, remediation, file, line, column)
     return Document(None, SourceMap(file), (problem,))

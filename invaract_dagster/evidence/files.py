@@ -59,8 +59,8 @@ def load_evidence(folder: str | os.PathLike[str]) -> Evidence:
     """
     found = [_read(path) for path in _files_under(folder)]
     return Evidence(
-        current(each for each in found if isinstance(each, RecordedWrite)),
-        tuple(each for each in found if isinstance(each, Skipped)),
+        current(record for record in found if isinstance(record, RecordedWrite)),
+        tuple(skipped for skipped in found if isinstance(skipped, Skipped)),
     )
 
 

@@ -14,9 +14,11 @@ _RETIRED_AFTER = timedelta(days=35)
 def current(records: Iterable[RecordedWrite]) -> tuple[RecordedWrite, ...]:
     """Return what each job would write next, and what it last landed if later writes have not."""
     ordered = sorted(records, key=observed_at)
-    landed = upcoming(it for it in ordered if it.counts_as_landed and not it.write.on_stand_ins)
-    kept = {id(each) for each in (*upcoming(ordered), *landed)}
-    return tuple(each for each in ordered if id(each) in kept)
+    landed = upcoming(
+        record for record in ordered if record.counts_as_landed and not record.write.on_stand_ins
+    )
+    kept = {id(record) for record in (*upcoming(ordered), *landed)}
+    return tuple(record for record in ordered if id(record) in kept)
 
 
 def upcoming(records: Iterable[RecordedWrite]) -> list[RecordedWrite]:
@@ -27,7 +29,7 @@ def upcoming(records: Iterable[RecordedWrite]) -> list[RecordedWrite]:
     groups: dict[tuple[str, bool], list[RecordedWrite]] = defaultdict(list)
     for record in sorted(records, key=observed_at, reverse=True):
         groups[record.contract_id, record.write.on_stand_ins].append(record)
-    kept = (record for each in groups.values() for record in _unreplaced(each))
+    kept = (record for group in groups.values() for record in _records_not_replaced(group))
     return sorted(kept, key=observed_at)
 
 
@@ -38,17 +40,23 @@ def superseded_by_checks(records: Sequence[RecordedWrite]) -> set[int]:
     that output, and one that was cut short may have missed a write.
     """
     checked: dict[tuple[str, str | None], set[str]] = defaultdict(set)
-    for each in (it for it in records if it.write.on_stand_ins and it.counts_as_landed):
-        write, run = each.write, _run_of(each)
+    for check in (
+        record for record in records if record.write.on_stand_ins and record.counts_as_landed
+    ):
+        write, run = check.write, _run_of(check)
         if write.lands_rows and run.finished:
             is_whole = write.save_mode == "overwrite" and not write.is_partial_overwrite
-            checked[each.contract_id, each.output] |= {""} if is_whole else {run.job, *run.parts}
+            checked[check.contract_id, check.output] |= {""} if is_whole else {run.job, *run.parts}
 
     def is_superseded(record: RecordedWrite) -> bool:
         jobs, job = checked.get((record.contract_id, record.output)), _run_of(record).job
         return bool(jobs and (not job or "" in jobs or job in jobs))
 
-    return {id(it) for it in records if checked and not it.write.on_stand_ins and is_superseded(it)}
+    return {
+        id(record)
+        for record in records
+        if checked and not record.write.on_stand_ins and is_superseded(record)
+    }
 
 
 def observed_at(record: RecordedWrite) -> datetime:
@@ -56,10 +64,10 @@ def observed_at(record: RecordedWrite) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
 
 
-def _unreplaced(newest_first: Sequence[RecordedWrite]) -> Iterator[RecordedWrite]:
+def _records_not_replaced(newest_first: Sequence[RecordedWrite]) -> Iterator[RecordedWrite]:
     kept: list[RecordedWrite] = []
     for record in newest_first:
-        is_copy = any(record == each for each in kept)
+        is_copy = any(record == later_record for later_record in kept)
         if not is_copy and not any(_replaces(later, record) for later in kept):
             kept.append(record)
             yield record

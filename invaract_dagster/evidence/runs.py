@@ -65,12 +65,15 @@ class RunRecords:
         incomplete = {output for output, _ in self._unconfirmed}
         records = self._landed_or_refused.values()
         return [
-            *(_marked(each, finished and each.output not in incomplete) for each in records),
-            *(_marked(each, finished) for each in self._unconfirmed.values()),
+            *(
+                _mark_finished(record, finished and record.output not in incomplete)
+                for record in records
+            ),
+            *(_mark_finished(record, finished) for record in self._unconfirmed.values()),
         ]
 
 
-def _marked(record: RecordedWrite, finished: bool) -> RecordedWrite:
+def _mark_finished(record: RecordedWrite, finished: bool) -> RecordedWrite:
     run = record.run and record.run.model_copy(update={"finished": finished})
     return record.model_copy(update={"run": run})
 

@@ -66,10 +66,18 @@ class BystanderGuard(Guard):
         self._known, self._may_replace, self._exempt_outputs = known, may_replace, exempt_outputs
 
     def declares(self, write: ObservedWrite) -> bool:
-        contracts = [each.with_root(self.settings.root) for each in self._touched_by(write.target)]
-        inputs = [it for each in contracts for it in each.inputs if is_write_to(it, write.target)]
+        contracts = [
+            contract.with_root(self.settings.root)
+            for contract in self._load_contracts_declaring(write.target)
+        ]
+        inputs = [
+            dataset
+            for contract in contracts
+            for dataset in contract.inputs
+            if is_write_to(dataset, write.target)
+        ]
         # The output `orders` matches `bronze/orders` too, which an input may name more exactly.
-        too_short = {endings[-1] for it in inputs if (endings := endings_of(it.location))}
+        too_short = {endings[-1] for dataset in inputs if (endings := endings_of(dataset.location))}
         return any(
             f"{contract.id}/{output.name}" not in self._exempt_outputs
             and canonical_location(output.location) not in too_short
@@ -78,7 +86,7 @@ class BystanderGuard(Guard):
         )
 
     def protects(self, contract: Contract, dataset: Dataset, settings: GuardSettings) -> bool:
-        has_written = any(each.contract.id == contract.id for each in self.reports)
+        has_written = any(report.contract.id == contract.id for report in self.reports)
         return not self._may_replace(dataset, has_written)
 
     def follows(self, target: ObservedDataset) -> bool:
@@ -89,7 +97,7 @@ class BystanderGuard(Guard):
         self, writes: Sequence[ObservedWrite], settings: GuardSettings | None = None
     ) -> None:
         settings = settings or self.settings
-        if relevant := [each for each in writes if self._concerns(each, settings)]:
+        if relevant := [write for write in writes if self._concerns(write, settings)]:
             super().receive(relevant, settings)
 
     def settings_with(self, configured: EngineSettings) -> GuardSettings:
@@ -116,11 +124,11 @@ class BystanderGuard(Guard):
         sides = [write]
         if isinstance(write, Rename):
             sides = [drop_by(write), write.as_write()]
-        if any(self.declares(each) or self._replaced_input(each, settings) for each in sides):
+        if any(self.declares(side) or self._replaced_input(side, settings) for side in sides):
             return True
-        return all(self.is_scratch(each, settings) for each in sides)
+        return all(self.is_scratch(side, settings) for side in sides)
 
-    def _touched_by(self, target: ObservedDataset) -> list[Contract]:
+    def _load_contracts_declaring(self, target: ObservedDataset) -> list[Contract]:
         """Return the contracts that declare the target, and add them to `contracts`."""
         text = " ".join((*target.paths, *(target.table or ()))).lower()
         touched = [
@@ -128,18 +136,22 @@ class BystanderGuard(Guard):
             for contract, words in zip(self._known, self._last_words, strict=True)
             if any(word in text for word in words)
             and any(
-                is_write_to(it, target) for it in _datasets(contract.with_root(self.settings.root))
+                is_write_to(dataset, target)
+                for dataset in _datasets(contract.with_root(self.settings.root))
             )
         ]
         with self._state:
-            ids = {each.id for each in self.contracts}
-            self.contracts += tuple(each for each in touched if each.id not in ids)
+            ids = {contract.id for contract in self.contracts}
+            self.contracts += tuple(contract for contract in touched if contract.id not in ids)
         return touched
 
     @cached_property
     def _last_words(self) -> list[set[str]]:
         """For each contract, the last word of each location. A target there must hold it too."""
-        return [{_last_word(it.location) for it in _datasets(each)} for each in self._known]
+        return [
+            {_last_word(dataset.location) for dataset in _datasets(contract)}
+            for contract in self._known
+        ]
 
 
 def _datasets(contract: Contract) -> tuple[Dataset, ...]:

@@ -58,7 +58,7 @@ class BranchWrites:
 
     def forget(self, write: ObservedWrite) -> None:
         """Forget a failed write, so that another job's later snapshot is not taken for its own."""
-        self._unpaired = [each for each in self._unpaired if each is not write]
+        self._unpaired = [other for other in self._unpaired if other is not write]
 
     def published_by(
         self, publication: Publication, as_verified: Callable[[ObservedWrite], ObservedWrite]

@@ -94,7 +94,7 @@ class Guard(Watcher):
             return
         start = ObservedWrite(engine=Engine(name="python"), operation="start")
         reports = [self.settings.verify(contract, start) for contract in self.contracts]
-        for warning in (each for report in reports for each in report.warnings):
+        for warning in (warning for report in reports for warning in report.warnings):
             _log.warning("%s", printable(f"warning[{warning.type}]: {warning.message}"))
         failed = [report for report in reports if not report.passed]
         self.record(failed, bool(self.settings.blocking(failed)), submitted_outcome())
@@ -139,9 +139,9 @@ class Guard(Watcher):
 
     def _was_copied(self, table: ObservedDataset) -> bool:
         """Return whether a write to another place has read the table, and has landed."""
-        landed = [each.write for each in list(self.let_through) if each.counts_as_landed]
-        elsewhere = [each for each in landed if not holds_same_rows(table, each.target)]
-        return any(holds_same_rows(table, read) for each in elsewhere for read in each.reads)
+        landed = [report.write for report in list(self.let_through) if report.counts_as_landed]
+        elsewhere = [report for report in landed if not holds_same_rows(table, report.target)]
+        return any(holds_same_rows(table, read) for write in elsewhere for read in write.reads)
 
     def settle_backups(self) -> None:
         """Delete the backups or, after a failure, put back the tables that were not refilled."""
@@ -155,15 +155,15 @@ class Guard(Watcher):
 
     def withdraw(self, outcomes: Sequence[WriteOutcome]) -> None:
         """Take the statements with these outcomes off the record of what the job has changed."""
-        self._withdraw([each for each in self.let_through if each.outcome in outcomes])
+        self._withdraw([report for report in self.let_through if report.outcome in outcomes])
 
     def _withdraw(self, undone: Sequence[Report]) -> None:
         ids, harmless = set(map(id, undone)), WriteOutcome("failed", WriteStatistics(file_count=0))
         with self._state:
-            self.let_through[:] = [each for each in self.let_through if id(each) not in ids]
+            self.let_through[:] = [report for report in self.let_through if id(report) not in ids]
             self.reports[:] = [
-                replace(each, outcome=harmless) if id(each) in ids else each
-                for each in self.reports
+                replace(report, outcome=harmless) if id(report) in ids else report
+                for report in self.reports
             ]
         self._orchestrator.on_undone(undone)
 
@@ -171,8 +171,8 @@ class Guard(Watcher):
         if self.is_dry_run:
             self._orchestrator.before_statement(writes, (), settings)
             return
-        rows = [each.query.rows if each.query else None for each in writes]
-        writes = [self._with_proofs(each, settings) for each in writes]
+        rows = [write.query.rows if write.query else None for write in writes]
+        writes = [self._with_proofs(write, settings) for write in writes]
         reports, uncontracted = self.verify_statement(writes, settings)
         # A write that is refused anyway is not worth reading.
         if not settings.options_in_force.runtime_data_quality or settings.blocking(reports):
@@ -187,7 +187,10 @@ class Guard(Watcher):
             self._check_in_write_or_first(checkers[0], settings)
         else:
             pairs = zip(writes, checkers, strict=True)
-            self._conclude([it.checked_first() if it else write for write, it in pairs], settings)
+            self._conclude(
+                [checker.checked_first() if checker else write for write, checker in pairs],
+                settings,
+            )
 
     def _check_in_write_or_first(self, checker: RowChecker, settings: GuardSettings) -> None:
         """A write whose rows are checked inside it has no verdict, and no report, until it ends."""
@@ -216,7 +219,9 @@ class Guard(Watcher):
     ) -> tuple[list[Report], list[ObservedWrite]]:
         """Return the reports of a statement's writes, and the writes that go unverified."""
         uncontracted = list(filter(self._is_uncontracted, writes))
-        return [self.verify(it, settings) for it in writes if it not in uncontracted], uncontracted
+        return [
+            self.verify(write, settings) for write in writes if write not in uncontracted
+        ], uncontracted
 
     def verify(self, write: ObservedWrite, settings: GuardSettings) -> Report:
         """Verify a write against the contract that declares its target, and record nothing."""
@@ -228,7 +233,7 @@ class Guard(Watcher):
 
     def _contract_for(self, write: ObservedWrite, settings: GuardSettings) -> Contract:
         expected = self._orchestrator.expected_contract_id() if len(self.contracts) > 1 else None
-        contracts = sorted(self.contracts, key=lambda each: each.id != expected)
+        contracts = sorted(self.contracts, key=lambda contract: contract.id != expected)
         return _declaring_contract(contracts, write, settings.root) or contracts[0]
 
     def _with_proofs(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
@@ -251,7 +256,8 @@ class Guard(Watcher):
         put_back = self._put_tables_back(reports) if blocked else []
         with self._state:
             verified = [
-                self._numbered(replace(each, blocked=blocked, outcome=outcome)) for each in reports
+                self._numbered(replace(report, blocked=blocked, outcome=outcome))
+                for report in reports
             ]
             if blocked:
                 refusal = ContractViolationError(verified, self.let_through, put_back)
@@ -259,9 +265,9 @@ class Guard(Watcher):
             else:
                 self.let_through += [
                     *verified,
-                    *(self._unverified_report(it, outcome) for it in uncontracted),
+                    *(self._unverified_report(write, outcome) for write in uncontracted),
                 ]
-            of_writes = [each for each in verified if each.counts_as_write]
+            of_writes = [report for report in verified if report.counts_as_write]
             self.reports += of_writes
         for report in verified:
             for listener in self.on_verified:
@@ -280,10 +286,10 @@ class Guard(Watcher):
 
     def _put_tables_back(self, refused: Sequence[Report]) -> list[str]:
         """Restore the tables that a refusal would leave incomplete, and say what was done."""
-        writes = _statement.get() or [each.write for each in refused]
+        writes = _statement.get() or [report.write for report in refused]
         guards = dict.fromkeys([self, *current_guards()])
         are_outputs = all(map(self.declares, writes))
-        return [line for it in guards for line in it.backups.restore_for(writes, are_outputs)]
+        return [line for guard in guards for line in guard.backups.restore_for(writes, are_outputs)]
 
     def publish(self, report: Report) -> None:
         """Send the report's event to the sinks that ask for it."""
@@ -323,7 +329,11 @@ class Guard(Watcher):
         return _declaring_contract(self.contracts, write, self.settings.root) is not None
 
     def as_verified(self, write: ObservedWrite) -> ObservedWrite:
-        earlier = (it.write for it in self.let_through if it.write.observed_at == write.observed_at)
+        earlier = (
+            report.write
+            for report in self.let_through
+            if report.write.observed_at == write.observed_at
+        )
         if (verified := next(earlier, None)) is None:
             return write
         found = ("constraint_results", "uncheckable_rows", "unchecked")
@@ -346,14 +356,14 @@ class Guard(Watcher):
         if (output := matching_output(contract, write.target)) is None:
             return write
         references = (None, f"{contract.id}/{output.name}")
-        candidates = [each for each in settings.own_partitions if each.output in references]
-        earlier = (it for it in list(self.let_through) if it.reached_its_output)
+        candidates = [own for own in settings.own_partitions if own.output in references]
+        earlier = (report for report in list(self.let_through) if report.reached_its_output)
         has_written = any(
-            (it.contract.id, it.output) == (contract.id, output.name) for it in earlier
+            (report.contract.id, report.output) == (contract.id, output.name) for report in earlier
         )
-        runs = [compare_with_run(write, output, each, has_written) for each in candidates]
+        runs = [compare_with_run(write, output, own, has_written) for own in candidates]
         # Several assets of one step may share an output, and the write may be that of any.
-        run = min(runs, key=lambda each: each.replaces is not None, default=None)
+        run = min(runs, key=lambda candidate: candidate.replaces is not None, default=None)
         return write.model_copy(update={"partitioned_run": run}) if run else write
 
     def _replaced_input(
@@ -395,8 +405,8 @@ class Guard(Watcher):
         return overlap(write, contracts, settings.scratch, find_table)
 
     def note_restored(self, table: ObservedDataset) -> None:
-        renames = (each for each in self.let_through if each.write.renamed_to)
-        self._withdraw([each for each in renames if is_same_place(each.write.target, table)])
+        renames = (report for report in self.let_through if report.write.renamed_to)
+        self._withdraw([report for report in renames if is_same_place(report.write.target, table)])
 
     def continue_in_child(self) -> None:
         super().continue_in_child()
@@ -416,8 +426,8 @@ class Guard(Watcher):
     def _announce(self, report: Report) -> None:
         if not report.passed and not report.blocked:
             _log.warning("%s", explain(report))
-        for each in () if report.blocked else report.write_warnings:
-            _log.warning("%s", printable(f"warning[{each.type}]: {each.message}"))
+        for warning in () if report.blocked else report.write_warnings:
+            _log.warning("%s", printable(f"warning[{warning.type}]: {warning.message}"))
         self.publish(report)
         if self._on_report:
             self._on_report(report)
@@ -434,7 +444,9 @@ class Guard(Watcher):
     def _is_under_other_root(self, write: ObservedWrite) -> bool:
         """Return whether the write goes to an output's relative path, outside this job's root."""
         root = self.settings.root
-        if root is None or any(segments_below(root, it) is not None for it in write.target.paths):
+        if root is None or any(
+            segments_below(root, path) is not None for path in write.target.paths
+        ):
             return False
         return _declaring_contract(self.contracts, write, None) is not None
 
@@ -452,7 +464,7 @@ class Guard(Watcher):
 
 def current_guards() -> list[Guard]:
     """Return the guards that this thread's statements go to."""
-    return [each for each in current_watchers() if isinstance(each, Guard)]
+    return [watcher for watcher in current_watchers() if isinstance(watcher, Guard)]
 
 
 def backup_names() -> list[str]:
@@ -469,7 +481,11 @@ def settle_all_backups() -> None:
 def _declaring_contract(
     contracts: Sequence[Contract], write: ObservedWrite, root: str | None
 ) -> Contract | None:
-    declaring = (it for it in contracts if matching_output(it.with_root(root), write.target))
+    declaring = (
+        contract
+        for contract in contracts
+        if matching_output(contract.with_root(root), write.target)
+    )
     return next(declaring, None)
 
 

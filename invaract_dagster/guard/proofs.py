@@ -34,19 +34,21 @@ def with_proofs(contract: Contract, write: ObservedWrite, settings: GuardSetting
         results = prove(constraints)
         if output and query.rows:
             breakable = query.rows.breakable_by_storage(constraints, output)
-            results = _as_stored(constraints, results, breakable, write, prove)
+            results = _withdraw_broken_by_storage(constraints, results, breakable, write, prove)
     except Exception:
         # Each constraint is then not verifiable, which refuses no correct job.
         _log.debug("could not prove the constraints of a write", exc_info=True)
         return write
     results = [
-        it.unproved() if it.verdict == "Violated" and _is_left_alone(each.path[0], write) else it
-        for each, it in zip(constraints, results, strict=True)
+        result.unproved()
+        if result.verdict == "Violated" and _is_left_alone(constraint.path[0], write)
+        else result
+        for constraint, result in zip(constraints, results, strict=True)
     ]
     return write.model_copy(update={"constraint_results": tuple(results)})
 
 
-def _as_stored(
+def _withdraw_broken_by_storage(
     constraints: Sequence[FieldConstraint],
     results: Sequence[ConstraintResult],
     breakable: Sequence[bool],
@@ -58,22 +60,30 @@ def _as_stored(
     A text that is not null stays so, if it is proved to be none of those that are read as null.
     """
     decided = {
-        at
-        for at, result in enumerate(results)
-        if breakable[at] and result.verdict in ("Guaranteed", "Violated")
+        index
+        for index, result in enumerate(results)
+        if breakable[index] and result.verdict in ("Guaranteed", "Violated")
     }
-    not_null = [at for at in decided if constraints[at].rule is None]
+    not_null = [index for index in decided if constraints[index].rule is None]
     decided.difference_update(not_null)
-    not_null = [at for at in not_null if results[at].verdict == "Guaranteed"]
+    not_null = [index for index in not_null if results[index].verdict == "Guaranteed"]
     # CSV trims a text first, so no length shows that something is left of it.
-    keys = [at for at in not_null if write.stores_empty_text_as_null(constraints[at].field)]
-    asked = [(at, rule) for at in keys for rule in _SAFE_KEY_LENGTHS]
-    lengths = prove([replace(constraints[at], rule=rule) for at, rule in asked]) if keys else []
+    keys = [
+        index for index in not_null if write.stores_empty_text_as_null(constraints[index].field)
+    ]
+    asked = [(index, rule) for index in keys for rule in _SAFE_KEY_LENGTHS]
+    lengths = (
+        prove([replace(constraints[index], rule=rule) for index, rule in asked]) if keys else []
+    )
     filled = {
-        at for (at, _), length in zip(asked, lengths, strict=True) if length.is_proved_by_plan_alone
+        index
+        for (index, _), length in zip(asked, lengths, strict=True)
+        if length.is_proved_by_plan_alone
     }
     decided.update(set(not_null) - filled)
-    return [result.unproved() if at in decided else result for at, result in enumerate(results)]
+    return [
+        result.unproved() if index in decided else result for index, result in enumerate(results)
+    ]
 
 
 def _is_left_alone(column: str, write: ObservedWrite) -> bool:
@@ -82,7 +92,7 @@ def _is_left_alone(column: str, write: ObservedWrite) -> bool:
     A statement that picks out bad rows, perhaps to mark them, is not what made them bad.
     """
     change = write.row_change
-    if change is None or any(it.action == "insert" for it in change.clauses):
+    if change is None or any(clause.action == "insert" for clause in change.clauses):
         return False
     by_clauses = (name for clause in change.clauses for name in clause.assigned_columns)
     return column.lower() not in map(str.lower, [*(change.assigned_columns or ()), *by_clauses])

@@ -30,9 +30,9 @@ class Recorder(Watcher):
         return False
 
     def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
-        writes = [each.with_query(None) for each in writes]
+        writes = [write.with_query(None) for write in writes]
         self.writes += writes
-        self._outcomes += [(each, submitted_outcome()) for each in writes]
+        self._outcomes += [(write, submitted_outcome()) for write in writes]
         # The root may be set on the session alone, and drafts are relative to it.
         self.settings = replace(self.settings, root=settings.root)
 

@@ -12,8 +12,10 @@ def is_removal(write: ObservedWrite) -> bool:
     if write.operation == "merge":
         clauses = write.row_change.clauses if write.row_change else ()
         # Spark adds clauses that assign nothing, to copy the rows which stay.
-        changing = (it for it in clauses if it.action != "update" or it.assigned_columns)
-        return {each.action for each in changing} == {"delete"}
+        changing = (
+            clause for clause in clauses if clause.action != "update" or clause.assigned_columns
+        )
+        return {clause.action for clause in changing} == {"delete"}
     return write.removes_rows or write.operation == "delete" or is_empty_overwrite(write)
 
 
@@ -23,12 +25,10 @@ def is_empty_overwrite(write: ObservedWrite) -> bool:
 
 def removes_all(removal: ObservedWrite) -> bool:
     """Return whether a removal, or a rename, is known to leave none of its table's rows."""
-    if is_empty_overwrite(removal):
-        return not removal.is_selective_overwrite and (
-            removal.partition_keys == () or removal.partition_overwrite_mode == "static"
-        )
-    deletes_all = removal.operation == "delete" and removal.may_delete_every_row
-    return removal.empties_table or deletes_all or isinstance(removal, Rename)
+    # A MERGE may only delete every row, and a partition's folder is not the whole table.
+    is_sure = removal.operation != "merge" and not removal.is_selective_overwrite
+    is_whole = is_removal(removal) and removal.replaces_all_at_target and is_sure
+    return is_whole or isinstance(removal, Rename)
 
 
 def keeps_table(removal: ObservedWrite) -> bool:

@@ -44,7 +44,7 @@ class RowChecker:
             return False
         try:
             return check.add_to_write(
-                lambda broken: when_ended(self._after_write(check, outcome, broken))
+                lambda broken: when_ended(self._record_check_in_write(check, outcome, broken))
             )
         except Exception:
             _log.debug("could not plan a check inside a write, so it runs first", exc_info=True)
@@ -59,7 +59,7 @@ class RowChecker:
         if (sandbox := active_sandbox()) and not sandbox.refuses_writes:
             return _with_unchecked(self.write, _MADE_UP)
         try:
-            return self._counted(check)
+            return self._count_bad_rows(check)
         except UncheckableRowsError as error:
             return self.write.model_copy(update={"uncheckable_rows": _reason_of(error)})
 
@@ -71,7 +71,7 @@ class RowChecker:
     @cached_property
     def _check(self) -> RowCheck | UnverifiableReason | None:
         """The check, or why there can be none. It is None if there is nothing to check."""
-        if self._output is None or not (constraints := self._unproved(self._output)):
+        if self._output is None or not (constraints := self._unproved_constraints(self._output)):
             return None
         if self.write.has_no_query and self.write.target.given_folders:
             return None  # It registers files that the job did not write. They stay unproven.
@@ -85,45 +85,52 @@ class RowChecker:
             return _reason_of(unplannable(error))
         return check if check.constraints else None
 
-    def _unproved(self, output: Dataset) -> list[FieldConstraint]:
+    def _unproved_constraints(self, output: Dataset) -> list[FieldConstraint]:
         write, report = self.write, self.report
         is_skipped = write.save_mode == "ignore" and write.target_exists
         if not report.options.runtime_data_quality or write.unverifiable or is_skipped:
             return []
         left = {
-            (it.field, it.constraint)
-            for it in report.constraints
-            if not (it.is_proved_by_plan_alone or it.rows_checked)
+            (result.field, result.constraint)
+            for result in report.constraints
+            if not (result.is_proved_by_plan_alone or result.rows_checked)
         }
-        declared = {(it.field, it.text): it for it in constraints_of(output)}
+        declared = {
+            (constraint.field, constraint.text): constraint for constraint in constraints_of(output)
+        }
         return [constraint for key, constraint in declared.items() if key in left]
 
-    def _counted(self, check: RowCheck) -> ObservedWrite:
+    def _count_bad_rows(self, check: RowCheck) -> ObservedWrite:
         counts = zip(check.constraints, check.count_bad_rows(), strict=True)
-        return self._with_results(
-            {it: {"rows_checked": "before_write", "bad_rows": count} for it, count in counts}
-        )
-
-    def _after_write(
-        self, check: RowCheck, outcome: WriteOutcome, broken: FieldConstraint | None
-    ) -> ObservedWrite:
-        bad_rows = 0 if outcome.state == "landed" else None
-        return self._with_results(
+        return self._record_results(
             {
-                it: {
-                    "rows_checked": "in_write",
-                    "bad_rows": bad_rows,
-                    "stopped_write": it == broken,
-                }
-                for it in check.constraints
+                constraint: {"rows_checked": "before_write", "bad_rows": count}
+                for constraint, count in counts
             }
         )
 
-    def _with_results(self, found: Mapping[FieldConstraint, dict[str, object]]) -> ObservedWrite:
-        updates = {(it.field, it.text): update for it, update in found.items()}
+    def _record_check_in_write(
+        self, check: RowCheck, outcome: WriteOutcome, broken: FieldConstraint | None
+    ) -> ObservedWrite:
+        bad_rows = 0 if outcome.state == "landed" else None
+        return self._record_results(
+            {
+                constraint: {
+                    "rows_checked": "in_write",
+                    "bad_rows": bad_rows,
+                    "stopped_write": constraint == broken,
+                }
+                for constraint in check.constraints
+            }
+        )
+
+    def _record_results(self, found: Mapping[FieldConstraint, dict[str, object]]) -> ObservedWrite:
+        updates = {
+            (constraint.field, constraint.text): update for constraint, update in found.items()
+        }
         results = (
-            it.model_copy(update=updates.get((it.field, it.constraint)))
-            for it in self.report.constraints
+            result.model_copy(update=updates.get((result.field, result.constraint)))
+            for result in self.report.constraints
         )
         return self.write.model_copy(update={"constraint_results": tuple(results)})
 

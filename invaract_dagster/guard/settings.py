@@ -97,7 +97,11 @@ class GuardSettings:
     def redacted(self, write: ObservedWrite, contracts: Sequence[Contract]) -> ObservedWrite:
         """Return the write without the values that no contract, injected rule or root spells."""
         try:
-            held = [self.policy.inject_into(it) for it in contracts] if self.policy else contracts
+            held = (
+                [self.policy.inject_into(contract) for contract in contracts]
+                if self.policy
+                else contracts
+            )
             return redacted(write, held, self.root)
         except Exception as error:
             return faulty_write(write.engine, error)
@@ -116,7 +120,12 @@ class GuardSettings:
 
     def blocking(self, reports: Sequence[Report]) -> list[Violation]:
         """Return the violations of these reports that stop a write."""
-        return [it for report in reports for it in report.violations if self.blocks(it)]
+        return [
+            violation
+            for report in reports
+            for violation in report.violations
+            if self.blocks(violation)
+        ]
 
     def blocks(self, violation: Violation) -> bool:
         """Return whether the violation stops a write.

@@ -108,11 +108,13 @@ class GuardedRun:
         if guard.refusals:
             _print_refusals(guard)
             return self._refusal_exit_code
-        unsure = [each for each in guard.let_through if not each.counts_as_landed]
+        unsure = [report for report in guard.let_through if not report.counts_as_landed]
         if status or unsure:
             _print_changes(guard.let_through)
-        attempted = {(each.contract.id, each.output) for each in unsure}
-        repeated = {(each.contract.id, each.output) for each in unsure if each.state == "skipped"}
+        attempted = {(report.contract.id, report.output) for report in unsure}
+        repeated = {
+            (report.contract.id, report.output) for report in unsure if report.state == "skipped"
+        }
         missing, skipped = [], []
         for contract, output in self._unwritten_outputs():
             was_attempted = (contract.id, output.name) in attempted
@@ -135,7 +137,9 @@ class GuardedRun:
 
     def _unwritten_outputs(self) -> list[tuple[Contract, Dataset]]:
         reports = self.watcher.reports
-        written = {(it.contract.id, it.output) for it in reports if it.reached_its_output}
+        written = {
+            (report.contract.id, report.output) for report in reports if report.reached_its_output
+        }
         return [
             (contract, output)
             for contract in self.watcher.contracts
@@ -174,7 +178,7 @@ class DryRun:
 
     def conclude(self, status: int) -> int:
         writes, root = self.watcher.writes, self.watcher.settings.root
-        for summary in dict.fromkeys(each.summary for each in self.watcher.failed_writes):
+        for summary in dict.fromkeys(failed.summary for failed in self.watcher.failed_writes):
             warning = f"the {summary} failed; it is drafted as the job attempted it"
             write(printable(f"invaract-dagster: warning: {warning}"), sys.stderr)
         if not writes:
@@ -284,7 +288,12 @@ def _print_refusals(guard: Guard) -> None:
     messages = list(map(str, refusals))
     if len(guard.let_through) > len(refusals[0].earlier):
         _print_changes(guard.let_through)
-        messages = [explain(it) for each in refusals for it in each.reports if not it.passed]
+        messages = [
+            explain(report)
+            for refusal in refusals
+            for report in refusal.reports
+            if not report.passed
+        ]
         messages.append("What was refused changed nothing.")
     write("\n\n".join(dict.fromkeys(messages)), sys.stderr)
 

@@ -36,7 +36,7 @@ def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:
         atexit.unregister(ending.at_exit)
         job.watcher.close()
         raise
-    if any(not each.daemon for each in set(threading.enumerate()) - earlier_threads):
+    if any(not thread.daemon for thread in set(threading.enumerate()) - earlier_threads):
         return ending.status
     return ending.now()
 
@@ -88,7 +88,7 @@ def _execute(job: ScriptRun, script: str) -> int:
     except Exception as error:
         # The job's own refusal is printed once, at its end, with no traceback to wade through.
         if error not in getattr(job.watcher, "refusals", ()):
-            frames = _from_the_script(error.__traceback__)
+            frames = _script_frames(error.__traceback__)
             sys.excepthook(type(error), error.with_traceback(frames), frames)
         return FINDINGS
     return 0
@@ -111,7 +111,7 @@ def _exit_status(code: object) -> int:
     return 1
 
 
-def _from_the_script(frames: TracebackType | None) -> TracebackType | None:
+def _script_frames(frames: TracebackType | None) -> TracebackType | None:
     while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
         frames = frames.tb_next
     return frames

@@ -91,7 +91,7 @@ class PipesChannel:
 
     def report_undone(self, outcomes: Sequence[WriteOutcome]) -> None:
         """Tell Dagster that nothing is left of the statements with these outcomes."""
-        numbers = tuple(self._numbers[each] for each in outcomes if each in self._numbers)
+        numbers = tuple(self._numbers[outcome] for outcome in outcomes if outcome in self._numbers)
         with self._lock:
             if numbers and not self._context.is_closed:
                 self._send(undone=numbers)

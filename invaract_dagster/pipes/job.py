@@ -143,7 +143,7 @@ class PipesJob(Orchestrator):
 
     def on_undone(self, reports: Sequence[Report]) -> None:
         if self._channel:
-            self._channel.report_undone([each.outcome for each in reports if each.outcome])
+            self._channel.report_undone([report.outcome for report in reports if report.outcome])
 
     def _open_channel(self, context: PipesContext | None) -> None:
         try:

@@ -33,9 +33,11 @@ def in_parts(message: JobMessage) -> list[dict[str, Any]]:
     pieces = [data[at : at + _MOST_CHARACTERS] for at in range(0, len(data), _MOST_CHARACTERS)]
     return [
         packed(
-            _Part(sender=message.sender, number=message.number, index=i, parts=len(pieces), data=it)
+            _Part(
+                sender=message.sender, number=message.number, index=i, parts=len(pieces), data=piece
+            )
         )
-        for i, it in enumerate(pieces)
+        for i, piece in enumerate(pieces)
     ]
 
 

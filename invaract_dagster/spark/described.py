@@ -26,14 +26,14 @@ def sections(rows: Iterable[tuple[str, ...]]) -> dict[str, list[tuple[str, str]]
 
 def partition_values(partition: str) -> dict[str, str]:
     """Return the value of each key in a row of SHOW PARTITIONS."""
-    pairs = (each.partition("=") for each in partition.split("/"))
+    pairs = (folder.partition("=") for folder in partition.split("/"))
     return {unquote(key): unquote(value) for key, _, value in pairs}
 
 
 def partition_clause(partition: str) -> str:
     """Return the PARTITION clause that names a row of SHOW PARTITIONS."""
     values = partition_values(partition).items()
-    return f"PARTITION ({', '.join(f'{quoted([key])} = {string(it)}' for key, it in values)})"
+    return f"PARTITION ({', '.join(f'{quoted([key])} = {string(value)}' for key, value in values)})"
 
 
 def partition_folder(rows: Rows, table: str, partition: str) -> str | None:

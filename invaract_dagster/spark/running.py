@@ -66,7 +66,7 @@ class RunningWrite:
 
     def fail(self, error: Exception) -> None:
         """Record that Spark failed. It checks for an existing target before it touches that."""
-        is_harmless = [each.save_mode for each in self.writes] == ["error"] and (
+        is_harmless = [write.save_mode for write in self.writes] == ["error"] and (
             _TARGET_EXISTS.search(str(error))
         )
         self.outcome.fail(WriteStatistics(file_count=0) if is_harmless else None)

@@ -42,7 +42,7 @@ def traced_write(
         facts = {key: value for key, value in facts.items() if key not in _OVERWRITE_FACTS}
         if mode == "ignore":
             facts["target_exists"] = session.exists(target)
-    elif not target.table and any(is_partition_folder(basename(it)) for it in target.paths):
+    elif not target.table and any(is_partition_folder(basename(path)) for path in target.paths):
         facts["is_selective_overwrite"] = True
     elif _is_dynamic_with_no_keys(facts) and session.exists(target):
         facts["target_exists"] = True
@@ -95,8 +95,11 @@ def untraced_write(
 
 def renamed(columns: Sequence[Column], names: Sequence[str]) -> list[Column]:
     """Return the columns under these names, or under their own if no names are given."""
-    pairs = zip(columns, names or [each.name for each in columns], strict=False)
-    return [it if it.name == name else it.model_copy(update={"name": name}) for it, name in pairs]
+    pairs = zip(columns, names or [column.name for column in columns], strict=False)
+    return [
+        column if column.name == name else column.model_copy(update={"name": name})
+        for column, name in pairs
+    ]
 
 
 def model_save(session: AnySession, path: str, *, overwrites: bool) -> ObservedWrite:

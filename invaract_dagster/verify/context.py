@@ -87,7 +87,7 @@ class CheckContext:
     def _rank(self, read: ObservedDataset) -> int:
         """Rank this output's own inputs highest: another output may list the table under a view."""
         inputs = inputs_at(self.contract, read)
-        return max((2 if each in self.expected_inputs else 1 for each in inputs), default=0)
+        return max((2 if dataset in self.expected_inputs else 1 for dataset in inputs), default=0)
 
     @property
     def output_name(self) -> str | None:
@@ -115,21 +115,24 @@ class CheckContext:
         if not (self.output and self.options.needs_proofs and self.write.lands_rows):
             return {}
         declared = {
-            Assumption(input=dataset.name, field=it.field, constraint=it.text)
+            Assumption(input=dataset.name, field=constraint.field, constraint=constraint.text)
             for dataset in self.contract.inputs
-            for it in constraints_of(dataset)
+            for constraint in constraints_of(dataset)
         }
         stored = {
-            (it.field, it.constraint): it if declared.issuperset(it.assumptions) else it.unproved()
-            for it in self.write.constraint_results
+            (result.field, result.constraint): result
+            if declared.issuperset(result.assumptions)
+            else result.unproved()
+            for result in self.write.constraint_results
         }
         keys = (
-            (it.field, it.text)
-            for it in constraints_of(self.output)
+            (constraint.field, constraint.text)
+            for constraint in constraints_of(self.output)
             if self.write.operation != "delete"
         )
         return {
-            it: stored.get(it) or ConstraintResult(field=it[0], constraint=it[1]) for it in keys
+            key: stored.get(key) or ConstraintResult(field=key[0], constraint=key[1])
+            for key in keys
         }
 
     def reads_of(self, dataset: Dataset) -> list[int]:
@@ -170,7 +173,9 @@ class CheckContext:
 
     @property
     def has_unknown_driver_read(self) -> bool:
-        return not all(it.dataset.is_known or it.queried_database for it in self.write.driver_reads)
+        return not all(
+            read.dataset.is_known or read.queried_database for read in self.write.driver_reads
+        )
 
     def may_arrive_from_driver(self, dataset: Dataset) -> bool:
         """Return whether taking the dataset to the driver or to an RDD counts as reading it.
@@ -186,9 +191,9 @@ class CheckContext:
 
     def is_queried(self, dataset: Dataset) -> bool:
         """Return whether the write runs a query in a database that can hold this expected input."""
-        return any(is_in_database(dataset, each) for each in self.write.queried_databases) and (
-            dataset in self.expected_inputs
-        )
+        return any(
+            is_in_database(dataset, database) for database in self.write.queried_databases
+        ) and (dataset in self.expected_inputs)
 
     def is_read(self, dataset: Dataset) -> bool:
         """Return whether the write reads the dataset, in its plan or in a way that is unproven."""
@@ -217,7 +222,7 @@ class CheckContext:
             for dataset in self.contract.inputs
             for read in (
                 *(self.write.reads[index] for index in self.reads_of(dataset)),
-                *(each.dataset for each in self.counted_driver_reads(dataset)),
+                *(fetched.dataset for fetched in self.counted_driver_reads(dataset)),
             )
             if read.is_known
         )
@@ -287,7 +292,9 @@ class _ReadRenumbering:
         return column.model_copy(
             update={
                 "sources": tuple(proven),
-                "possible_sources": tuple(dict.fromkeys(it for it in possible if it not in proven)),
+                "possible_sources": tuple(
+                    dict.fromkeys(source for source in possible if source not in proven)
+                ),
                 "view_sources": (),
                 "possible_view_sources": (),
                 "members": tuple(map(self.column, column.members)),

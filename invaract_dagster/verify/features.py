@@ -8,7 +8,9 @@ from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violatio
 
 def unsupported_features(context: CheckContext) -> Iterator[Finding]:
     options, contract = context.options, context.contract
-    is_left = not all(it.is_proved_by_plan_alone for it in context.constraint_results.values())
+    is_left = not all(
+        result.is_proved_by_plan_alone for result in context.constraint_results.values()
+    )
     if (why := context.write.uncheckable_rows) and options.runtime_data_quality and is_left:
         yield unsupported("runtimeDataQuality", why.reason, why.remediation)
     for rule in contract.rules:

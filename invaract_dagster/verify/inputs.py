@@ -22,18 +22,18 @@ def input_findings(context: CheckContext) -> Iterator[Finding]:
     if context.write.operation in ("update", "delete") or context.write.adds_no_rows:
         return
     if context.write.has_no_query and context.options.reject_undeclared_inputs:
-        message = f"that no undeclared input is behind {_opaque(context)}"
+        message = f"that no undeclared input is behind {_opaque_text(context)}"
         yield Unproven(aspect=Aspect.INPUTS, message=message)
     for dataset in context.expected_inputs:
         if context.reads_of(dataset):
             continue
         if context.write.has_no_query:
-            message = f"that input '{dataset.name}' is behind {_opaque(context)}"
+            message = f"that input '{dataset.name}' is behind {_opaque_text(context)}"
             yield Unproven(aspect=Aspect.INPUTS, message=message)
         elif context.is_read(dataset):
             yield from _unproven_read(context, dataset)
         elif not dataset.optional or _is_read_under_other_root(context, dataset):
-            yield _missing(context, dataset)
+            yield _missing_input(context, dataset)
 
 
 def _is_read_under_other_root(context: CheckContext, dataset: Dataset) -> bool:
@@ -46,7 +46,7 @@ def _is_read_under_other_root(context: CheckContext, dataset: Dataset) -> bool:
         and segments_below(dataset.location, place) is not None
         and relative_to_root(place, dataset.root) is None
         and not is_own_target(context.write, place)
-        for read in (*context.write.reads, *(each.dataset for each in fetched))
+        for read in (*context.write.reads, *(fetch.dataset for fetch in fetched))
         for place, declared in inputs_by_place(context.contract, read)
     )
 
@@ -55,18 +55,18 @@ def _unproven_read(context: CheckContext, dataset: Dataset) -> Iterator[Unproven
     fetched = context.counted_driver_reads(dataset)
     if enclosing := context.enclosing_reads_of(dataset):
         how = f"it lies within '{context.write.reads[enclosing[0]].location}', which is read whole"
-    elif context.is_queried(dataset) or all(each.queried_database for each in fetched):
+    elif context.is_queried(dataset) or all(fetch.queried_database for fetch in fetched):
         how = "the job runs a query in its database, and what that reads cannot be seen"
     elif dataset.type is DatasetType.CONTROL:
         return  # Fetching is how CONTROL data is usually read, and its role verdict says so.
     else:
-        where = "an RDD" if all(each.as_rdd for each in fetched) else "the driver"
+        where = "an RDD" if all(fetch.as_rdd for fetch in fetched) else "the driver"
         how = f"the job took it to {where}, and writes rows that cannot be traced back to it"
     message = f"that this write reads input '{dataset.name}': {how}"
     yield Unproven(aspect=Aspect.INPUTS, message=message)
 
 
-def _missing(context: CheckContext, dataset: Dataset) -> Violation:
+def _missing_input(context: CheckContext, dataset: Dataset) -> Violation:
     if context.has_unknown_driver_read and context.may_arrive_from_driver(dataset):
         return unsupported(
             f"input '{dataset.name}'",
@@ -105,8 +105,8 @@ def _remediations_for_missing(context: CheckContext, dataset: Dataset) -> Iterat
         yield "The job took it to the driver, and the write has no local rows or RDD that could"
         yield f"bring it back; that counts as a read only for a {DatasetType.CONTROL} input."
     elif context.write.opaque_sources:
-        yield f"The plan has a source that cannot be seen into ({_opaque(context)}): if the input"
-        yield "arrives through it, read it under the guard, or in the same query or pipeline."
+        yield f"The plan has a source that cannot be seen into ({_opaque_text(context)}): if the"
+        yield "input arrives through it, read it under the guard, or in the same query or pipeline."
 
 
 def undeclared_inputs(context: CheckContext) -> Iterator[Violation]:
@@ -114,14 +114,16 @@ def undeclared_inputs(context: CheckContext) -> Iterator[Violation]:
         return
     for read in context.write.reads:
         for place, declared in inputs_by_place(context.contract, read):
-            if any(each in context.expected_inputs for each in declared):
+            if any(dataset in context.expected_inputs for dataset in declared):
                 continue
             if not is_own_target(context.write, place):
                 named = read.views[0].location if read.views else place
-                yield _undeclared(context, named, declared)
+                yield _undeclared_input(context, named, declared)
 
 
-def _undeclared(context: CheckContext, place: str, declared: tuple[Dataset, ...]) -> Violation:
+def _undeclared_input(
+    context: CheckContext, place: str, declared: tuple[Dataset, ...]
+) -> Violation:
     if declared and context.output:
         dataset, output = declared[0], context.output
         listed = quoted_list(output.derived_from or ()) or "no inputs"
@@ -154,11 +156,11 @@ def hidden_inputs(context: CheckContext) -> Iterator[Violation]:
         yield Violation(
             type=ViolationType.UNVERIFIABLE_WRITE,
             message="undeclared inputs cannot be ruled out: the plan has a source that cannot be "
-            f"seen into ({_opaque(context)})",
+            f"seen into ({_opaque_text(context)})",
             remediation="Read each input from its location, in the same query or pipeline; "
             "or turn rejectUndeclaredInputs off.",
         )
 
 
-def _opaque(context: CheckContext) -> str:
+def _opaque_text(context: CheckContext) -> str:
     return "; ".join(context.write.opaque_sources)

@@ -19,7 +19,9 @@ def violations_in_doubt(report: Report) -> list[Violation]:
     """Return those that concern a name which the contract has declared only since the write."""
     write = report.write
     new_names = names_possibly_left_out(write, report.contract)
-    return [it for it in report.violations if is_in_doubt(it, write, new_names)]
+    return [
+        violation for violation in report.violations if is_in_doubt(violation, write, new_names)
+    ]
 
 
 def may_miss_an_expression(violation: Violation, write: ObservedWrite) -> bool:
@@ -35,7 +37,7 @@ def is_in_doubt(violation: Violation, write: ObservedWrite, new_names: set[str])
         return False
     if violation.type in _MISSING:
         is_input = violation.type.aspect is Aspect.INPUTS
-        sides = [*write.reads, *(it.dataset for it in write.driver_reads)]
+        sides = [*write.reads, *(read.dataset for read in write.driver_reads)]
         is_new = not new_names.isdisjoint([column, column.rpartition(".")[2]])
         return is_new and any(map(has_unnamed_columns, sides if is_input else [write.target]))
     if violation.broken_rule:
@@ -50,7 +52,8 @@ def with_doubts_unproven(report: Report) -> Report:
         return report
     why = "the record left out names that may be values, so only the next run can tell"
     unproven = (
-        Unproven(aspect=it.type.aspect, message=f"whether {it.message}: {why}") for it in doubted
+        Unproven(aspect=violation.type.aspect, message=f"whether {violation.message}: {why}")
+        for violation in doubted
     )
-    certain = tuple(it for it in report.violations if it not in doubted)
+    certain = tuple(violation for violation in report.violations if violation not in doubted)
     return replace(report, violations=certain, unproven=(*report.unproven, *unproven))

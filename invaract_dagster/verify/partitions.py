@@ -26,7 +26,7 @@ def key_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding
     if context.write.partition_keys is None:
         yield output.unproven(f"the partition keys of {output.subject}: the write states none")
         return
-    actual = (*_fixed_by_path(output), *context.write.partition_keys)
+    actual = (*_keys_in_path(output), *context.write.partition_keys)
     if list(map(context.fold, declared)) != list(map(context.fold, actual)):
         written = f"partitioned by {quoted_list(actual)}" if actual else "unpartitioned"
         yield output.violation(
@@ -41,7 +41,7 @@ def key_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding
         )
 
 
-def _fixed_by_path(output: DatasetPair) -> tuple[str, ...]:
+def _keys_in_path(output: DatasetPair) -> tuple[str, ...]:
     """Return the keys of the partition folder that is written into, if it is one."""
     below = (segments_below(output.declared.path, path) for path in output.observed.paths)
     return partition_columns_in("/".join(next(filter(None, below), ())))
@@ -57,9 +57,9 @@ def overwrite_mode_findings(context: CheckContext, output: DatasetPair) -> Itera
         return  # Either mode may be right, and `own_partition_findings` tells which.
     has_no_keys = write.partition_keys == ()
     if declared == "dynamic" and (actual == "static" or has_no_keys):
-        yield from _whole_overwrite(context, output)
+        yield from _whole_overwrite_findings(context, output)
     elif actual != declared and not has_no_keys:
-        yield _other_mode(output, declared, actual)
+        yield _mode_mismatch(output, declared, actual)
 
 
 def own_partition_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
@@ -69,7 +69,7 @@ def own_partition_findings(context: CheckContext, output: DatasetPair) -> Iterat
         return
     is_named = run.is_column_named
     if not _replaces_whole_output(context, output):
-        yield from _misplaced(context, output) if is_named else ()
+        yield from _other_partition_violations(context, output) if is_named else ()
     elif output.declared.partition_overwrite_mode:
         return  # `static` allows it, and `dynamic` has checks of its own.
     elif not (output.declared.partition_keys or is_named):
@@ -102,15 +102,15 @@ def own_partition_warnings(context: CheckContext) -> Iterator[Violation]:
     dataset = output.declared
     is_judged = dataset.partition_keys or dataset.partition_overwrite_mode
     if not (is_judged and _replaces_whole_output(context, output)):
-        yield from _misplaced(context, output)
+        yield from _other_partition_violations(context, output)
 
 
 def _replaces_whole_output(context: CheckContext, output: DatasetPair) -> bool:
-    is_one_of_many = is_pattern(output.declared.location) or _fixed_by_path(output)
+    is_one_of_many = is_pattern(output.declared.location) or _keys_in_path(output)
     return context.write.replaces_all_at_target and not is_one_of_many
 
 
-def _misplaced(context: CheckContext, output: DatasetPair) -> Iterator[Violation]:
+def _other_partition_violations(context: CheckContext, output: DatasetPair) -> Iterator[Violation]:
     run, action = context.write.partitioned_run, _action(context)
     if run is None or run.replaces is None:
         return
@@ -147,10 +147,10 @@ def _action(context: CheckContext) -> str:
     return "overwrite" if operation == "write" else operation.upper()
 
 
-def _whole_overwrite(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
+def _whole_overwrite_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
     """Check a write that replaces everything at its path, though the output says `dynamic`."""
     write = context.write
-    if _fixed_by_path(output):
+    if _keys_in_path(output):
         return
     if write.target_exists is False:
         yield output.unproven(
@@ -158,7 +158,7 @@ def _whole_overwrite(context: CheckContext, output: DatasetPair) -> Iterator[Fin
             "this one creates the table"
         )
     elif write.partition_keys != ():
-        yield _other_mode(output, "dynamic", "static")
+        yield _mode_mismatch(output, "dynamic", "static")
     elif output.declared.partition_keys and not write.target_exists:
         return  # Its lack of keys is reported, and is what the job must fix.
     elif write.partition_overwrite_mode == "dynamic" and not write.target_exists:
@@ -179,7 +179,7 @@ def _whole_overwrite(context: CheckContext, output: DatasetPair) -> Iterator[Fin
         )
 
 
-def _other_mode(output: DatasetPair, declared: str, actual: str) -> Violation:
+def _mode_mismatch(output: DatasetPair, declared: str, actual: str) -> Violation:
     how = f'Write with option("partitionOverwriteMode", "{declared}")'
     if declared == "dynamic" and output.observed.format in ("delta", "iceberg"):
         how = (

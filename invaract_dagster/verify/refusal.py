@@ -64,9 +64,11 @@ def explain(report: Report, is_fix_first: bool = False) -> str:
         f"for {counted(len(report.main_violations), 'violation')}",
     ]
     write = f"  write: {report.write.summary}{output}"
-    first, *rest = (_violation_lines(report, it, is_fix_first) for it in report.main_violations)
+    first, *rest = (
+        _violation_lines(report, violation, is_fix_first) for violation in report.main_violations
+    )
     lines += [*first, write] if is_fix_first else [write, "", *first]
-    lines += [line for each in rest for line in ("", *each)]
+    lines += [line for further in rest for line in ("", *further)]
     if hidden := len(report.violations) - len(report.main_violations):
         lines += [f"  note: at the declared location it would have {counted(hidden, 'violation')}."]
     return printable_lines("\n".join(map(printable, lines)))
@@ -78,7 +80,10 @@ def _violation_lines(report: Report, violation: Violation, is_fix_first: bool) -
     position = contract.position(key_path) if key_path else None
     places = [f"--> {place_text(contract.path, *position or ())}"] if contract.path else []
     if is_fix_first:
-        return [*finding_lines(headline, (), violation.remediation), *(f"  {it}" for it in places)]
+        return [
+            *finding_lines(headline, (), violation.remediation),
+            *(f"  {place}" for place in places),
+        ]
     return finding_lines(headline, places, violation.remediation, width=100)
 
 
@@ -88,8 +93,8 @@ def changes_made(reports: Sequence[Report]) -> list[str]:
     A refused write changed nothing, and is left out. Every message about what a job did or did
     not write starts from this list.
     """
-    let_through = [each for each in reports if not (each.blocked or each.changed_nothing)]
-    landed_first = sorted(let_through, key=lambda each: not each.counts_as_landed)
+    let_through = [report for report in reports if not (report.blocked or report.changed_nothing)]
+    landed_first = sorted(let_through, key=lambda report: not report.counts_as_landed)
     counts = Counter(map(_change_made, landed_first))
     return [
         change if count == 1 else f"{change} ({count} times)" for change, count in counts.items()
@@ -107,7 +112,7 @@ def _change_made(report: Report) -> str:
 
 def _outcome(refused: Report, earlier: Sequence[Report], may_be_restored: bool) -> Iterator[str]:
     if changes := changes_made(earlier):
-        has_landed = any(each.counts_as_landed for each in earlier)
+        has_landed = any(report.counts_as_landed for report in earlier)
         yield f"Before this, the job had already {'made' if has_landed else 'begun'} these changes:"
         yield from (printable(f"  - {change}") for change in changes[:_EARLIER_WRITES_SHOWN])
     if len(changes) > _EARLIER_WRITES_SHOWN:
@@ -120,11 +125,11 @@ def _state_of_target(
 ) -> Iterator[str]:
     """Say that the refusal changed nothing and, if the target is still removed, that it is."""
     name = write.target.location
-    landed = (each.write for each in reversed(earlier) if each.counts_as_landed)
-    last = next((each for each in landed if each.target.location == name), None)
+    landed = (report.write for report in reversed(earlier) if report.counts_as_landed)
+    last = next((change for change in landed if change.target.location == name), None)
     if last is None or last.operation != "drop":
         if write.target.format == "delta" and any(
-            it.stopped_write for it in write.constraint_results
+            result.stopped_write for result in write.constraint_results
         ):
             unchanged = "" if may_be_restored else ": the table's rows and version are unchanged"
             yield f"The refused write committed nothing{unchanged}."

@@ -114,26 +114,34 @@ class Report(_Landing):
     def write_warnings(self) -> tuple[Violation, ...]:
         """The warnings that are about the write. A policy's are about the contract."""
         policy = ViolationType.ORG_POLICY_VIOLATION
-        return tuple(each for each in self.warnings if each.type is not policy)
+        return tuple(warning for warning in self.warnings if warning.type is not policy)
 
     @property
     def root(self) -> str | None:
         """The root that the contract's relative paths lay under, if one was set."""
-        return next((each.root for each in self.contract.outputs), None)
+        return next((output.root for output in self.contract.outputs), None)
 
     @property
     def reached_its_output(self) -> bool:
         """Whether rows landed at the output's own location."""
-        strayed = any(it.type is ViolationType.OUTPUT_LOCATION_MISMATCH for it in self.violations)
+        strayed = any(
+            violation.type is ViolationType.OUTPUT_LOCATION_MISMATCH
+            for violation in self.violations
+        )
         return bool(self.output) and self.write.lands_rows and self.counts_as_landed and not strayed
 
     @property
     def misses_its_output(self) -> Violation | None:
         """The violation that says that the target is not the declared location, if there is one."""
         mismatches = (
-            it for it in self.violations if it.type is ViolationType.OUTPUT_LOCATION_MISMATCH
+            violation
+            for violation in self.violations
+            if violation.type is ViolationType.OUTPUT_LOCATION_MISMATCH
         )
-        return next((it for it in mismatches if it.actual == self.write.target.location), None)
+        return next(
+            (mismatch for mismatch in mismatches if mismatch.actual == self.write.target.location),
+            None,
+        )
 
     @property
     def main_violations(self) -> tuple[Violation, ...]:
@@ -155,7 +163,7 @@ class Report(_Landing):
             "dataQuality": list(map(_as_json, results)),
             "roleConformance": [_as_json(role) for role in roles],
             "unverifiableInputs": [],
-            "columnLineage": {name: list(each) for name, each in self.column_lineage.items()},
+            "columnLineage": {name: list(sources) for name, sources in self.column_lineage.items()},
         }
         return _event(CONTRACT_VALIDATION, self, self.write.observed_at.timestamp(), details)
 
@@ -165,7 +173,7 @@ class Report(_Landing):
             contract_id=self.contract.id,
             contract_version=self.contract.version,
             contract_digest=hashlib.sha256(document.encode()).hexdigest()[:16],
-            contract_outputs=tuple(each.name for each in self.contract.outputs),
+            contract_outputs=tuple(output.name for output in self.contract.outputs),
             output=self.output,
             options=self.options,
             mode=self.mode,
@@ -219,7 +227,7 @@ class RecordedWrite(Stored, _Landing):
 
     @pydantic.field_validator("write")
     @classmethod
-    def _with_what_it_owed(
+    def _mark_fields_owed(
         cls, write: ObservedWrite, info: pydantic.ValidationInfo
     ) -> ObservedWrite:
         """Mark the write itself, so that it keeps its verdict wherever it is verified again."""
@@ -236,15 +244,17 @@ def write_event(report: Report) -> dict[str, Any]:
     """Return the event of a write that has just landed."""
     write, target = report.write, report.write.target
     statistics = report.statistics
-    output = next((each for each in report.contract.outputs if each.name == report.output), None)
+    output = next(
+        (declared for declared in report.contract.outputs if declared.name == report.output), None
+    )
     details = {
         "location": target.location,
         "format": target.format,
         "saveMode": None if write.changes_rows_in_place else write.save_mode,
         "operation": write.operation if write.changes_rows_in_place else None,
         "schema": [
-            {"name": each.name, "type": each.type.text(), "nullable": each.nullable}
-            for each in target.columns or ()
+            {"name": column.name, "type": column.type.text(), "nullable": column.nullable}
+            for column in target.columns or ()
         ],
         "partitionColumns": list(write.partition_keys or ()),
         "catalog": _catalog(target),
@@ -309,7 +319,7 @@ def _fingerprints(report: Report) -> dict[str, Any] | None:
 
 
 def _job(engine: Engine, attributes: Mapping[str, str]) -> dict[str, Any]:
-    return _known(
+    return _drop_nulls(
         engine=engine.name,
         engineVersion=engine.version,
         runId=engine.run_id,
@@ -326,7 +336,7 @@ def _catalog(target: ObservedDataset) -> dict[str, Any] | None:
         return None
     *qualifiers, table = target.table
     catalog = target.catalog
-    return _known(
+    return _drop_nulls(
         technology=next(iter(catalog.technologies), None) if catalog else None,
         catalogName=next(iter(qualifiers), None),
         location=catalog.location if catalog else None,
@@ -335,7 +345,7 @@ def _catalog(target: ObservedDataset) -> dict[str, Any] | None:
     )
 
 
-def _known(**values: object) -> dict[str, Any]:
+def _drop_nulls(**values: object) -> dict[str, Any]:
     """Drop the values that are None, since Invaract's schema forbids null in nested objects."""
     return {key: value for key, value in values.items() if value is not None}
 

@@ -28,9 +28,13 @@ def role_violations(context: CheckContext) -> Iterator[Violation]:
     if not context.options.role_consistency:
         return
     if context.write.engine.lineage == "none":
-        yield unsupported("roleConsistency", _untraced(context), "Turn it off for this job.")
+        yield unsupported(
+            "roleConsistency", _unknown_lineage_text(context), "Turn it off for this job."
+        )
         return
-    controls = [each for each in context.contract.inputs if each.type is DatasetType.CONTROL]
+    controls = [
+        dataset for dataset in context.contract.inputs if dataset.type is DatasetType.CONTROL
+    ]
     for dataset in controls:
         if paths := _paths(context, dataset):
             yield _contradiction(context, dataset, paths)
@@ -41,10 +45,10 @@ def role_violations(context: CheckContext) -> Iterator[Violation]:
 def _no_lineage(context: CheckContext) -> Violation:
     remediation = "Simplify the query, or turn roleConsistency off for this job."
     if context.write.engine.lineage == "partial":
-        return unsupported("roleConsistency", _untraced(context), remediation)
+        return unsupported("roleConsistency", _unknown_lineage_text(context), remediation)
     return Violation(
         type=ViolationType.UNVERIFIABLE_WRITE,
-        message=f"roles cannot be checked: {_untraced(context)}",
+        message=f"roles cannot be checked: {_unknown_lineage_text(context)}",
         remediation=remediation,
     )
 
@@ -52,7 +56,7 @@ def _no_lineage(context: CheckContext) -> Violation:
 def _role_verdict(context: CheckContext, dataset: Dataset) -> tuple[Verdict, str]:
     is_control = dataset.type is DatasetType.CONTROL
     if paths := _paths(context, dataset):
-        feeds = f"contributes to a produced output column ({_shown(dataset, paths)})"
+        feeds = f"contributes to a produced output column ({_paths_text(dataset, paths)})"
         if is_control:
             return Verdict.CONTRADICTS, f"{feeds}; CONTROL data may only steer the job"
         return Verdict.CONFORMS, feeds
@@ -70,12 +74,12 @@ def _role_verdict(context: CheckContext, dataset: Dataset) -> tuple[Verdict, str
 def _unproven_routes(context: CheckContext, dataset: Dataset) -> Iterator[str]:
     """Describe each way in which an input with no proven path could reach a written column."""
     if context.write.lineage is None:
-        yield _untraced(context)
+        yield _unknown_lineage_text(context)
         return
     if paths := _paths(context, dataset, possible=True):
         yield (
-            f"might reach a written column ({_shown(dataset, paths)}), as a window key or a file's "
-            "name, or through code that cannot be seen into"
+            f"might reach a written column ({_paths_text(dataset, paths)}), as a window key or a "
+            "file's name, or through code that cannot be seen into"
         )
     for index in context.enclosing_reads_of(dataset):
         if _reaches_a_column(context, index):
@@ -100,11 +104,13 @@ def _unproven_routes(context: CheckContext, dataset: Dataset) -> Iterator[str]:
 def _reaches_a_column(context: CheckContext, read: int) -> bool:
     columns = context.write.lineage or ()
     return any(
-        it.read == read for each in columns for it in (*each.sources, *each.possible_sources)
+        source.read == read
+        for column in columns
+        for source in (*column.sources, *column.possible_sources)
     )
 
 
-def _untraced(context: CheckContext) -> str:
+def _unknown_lineage_text(context: CheckContext) -> str:
     return f"column lineage is unknown ({context.write.untraced or 'the engine gives none'})"
 
 
@@ -118,7 +124,7 @@ def _paths(context: CheckContext, dataset: Dataset, *, possible: bool = False) -
     ]
 
 
-def _shown(dataset: Dataset, paths: list[_Path]) -> str:
+def _paths_text(dataset: Dataset, paths: list[_Path]) -> str:
     arrows = list(dict.fromkeys(f"{dataset.name}.{'.'.join(s.path)} -> {to}" for s, to in paths))
     return first_few(arrows, _PATHS_SHOWN)
 
@@ -126,7 +132,7 @@ def _shown(dataset: Dataset, paths: list[_Path]) -> str:
 def _contradiction(context: CheckContext, dataset: Dataset, paths: list[_Path]) -> Violation:
     written = list(dict.fromkeys(column for _, column in paths))
     remediations = [
-        *dict.fromkeys(_other_sides(context, dataset, paths)),
+        *dict.fromkeys(_join_key_advice(context, dataset, paths)),
         f"Use '{dataset.name}' only in filters and join conditions, so that it does not reach "
         f"{quoted_list(written[:_PATHS_SHOWN])}.",
         "If it really is business data, declare it DATA_ASSET or SOURCE.",
@@ -134,7 +140,7 @@ def _contradiction(context: CheckContext, dataset: Dataset, paths: list[_Path]) 
     return Violation(
         type=ViolationType.ROLE_CONSISTENCY_VIOLATION,
         message=f"input '{dataset.name}' is declared CONTROL, but its data reaches the output: "
-        f"{_shown(dataset, paths)}",
+        f"{_paths_text(dataset, paths)}",
         remediation=" ".join(remediations),
         column=written[0],
         location=dataset.public_location,
@@ -142,12 +148,12 @@ def _contradiction(context: CheckContext, dataset: Dataset, paths: list[_Path]) 
     )
 
 
-def _other_sides(context: CheckContext, dataset: Dataset, paths: list[_Path]) -> Iterator[str]:
+def _join_key_advice(context: CheckContext, dataset: Dataset, paths: list[_Path]) -> Iterator[str]:
     """Suggest taking each written join key from the other side of its join instead."""
     leaked = {source for source, _ in paths}
     for left, right in context.write.join_keys:
         for own, other in ((left, right), (right, left)):
-            roles = {each.type for each in context.inputs_by_read[other.read]}
+            roles = {input_read.type for input_read in context.inputs_by_read[other.read]}
             if own in leaked and DatasetType.CONTROL not in roles:
                 yield (
                     f"{dataset.name}.{own.path[0]} is a join key: select the other side's "

@@ -34,7 +34,7 @@ class _RuleCheck:
 
     def fewest_absent(self, candidates: Iterable[Iterable[str]]) -> list[str]:
         """Return the rule's columns that the closest of these joins or groupings lacks."""
-        lacking = (self.absent(self.columns, each) for each in candidates)
+        lacking = (self.absent(self.columns, candidate) for candidate in candidates)
         return min(lacking, key=len, default=self.columns)
 
     def broken(self, kind: ViolationType, message: str, remediation: str) -> Violation:
@@ -138,7 +138,9 @@ def _allowed_update_columns(check: _RuleCheck) -> Iterator[Finding]:
     if operation == "merge":
         yield from _unread_clauses(check)
         clauses = check.change.clauses
-        assigned = tuple(dict.fromkeys(name for it in clauses for name in it.assigned_columns))
+        assigned = tuple(
+            dict.fromkeys(name for clause in clauses for name in clause.assigned_columns)
+        )
     elif operation != "update":
         return
     if assigned is None:

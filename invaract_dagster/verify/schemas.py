@@ -55,13 +55,13 @@ def added_column_violations(context: CheckContext) -> Iterator[Violation]:
         return
     added = context.fold(f"{context.write.added_column}.")
     kinds = (ViolationType.UNDECLARED_OUTPUT_COLUMN, ViolationType.OUTPUT_FIELD_TYPE_MISMATCH)
-    for each in schema_findings(context, context.output_pair):
+    for finding in schema_findings(context, context.output_pair):
         if (
-            isinstance(each, Violation)
-            and each.type in kinds
-            and context.fold(f"{each.column}.").startswith(added)
+            isinstance(finding, Violation)
+            and finding.type in kinds
+            and context.fold(f"{finding.column}.").startswith(added)
         ):
-            yield each
+            yield finding
 
 
 def misplaced_columns(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
@@ -97,26 +97,26 @@ class _SchemaCheck:
         """Compare the columns of a dataset, or the members of one struct."""
         columns = {self.context.fold(column.name): column for column in actual}
         traced = {self.context.fold(column.name): column for column in lineage}
-        names = {self.context.fold(each.name) for each in declared}
+        names = {self.context.fold(declared_field.name) for declared_field in declared}
         extra = [column.name for name, column in columns.items() if name not in names]
-        added = [name for name in extra if self.context.fold(prefix + name) in self._added]
+        added = [name for name in extra if self.context.fold(prefix + name) in self._added_paths]
         for index, wanted in enumerate(declared):
             name, at = self.context.fold(wanted.name), (*key_path, index)
             is_owed = wanted.must_be_present(in_output=self.is_promise)
             if is_owed and self._is_left_out(wanted, prefix, added):
                 if added or not self.context.write.on_stand_ins:
-                    yield self._missing(wanted, added, prefix, at)
+                    yield self._missing_field(wanted, added, prefix, at)
                 else:
                     self.excused.setdefault(_MAY_BE_FILLED, []).append(prefix + wanted.name)
             elif name in columns:
                 yield from self._field(wanted, columns[name], traced.get(name), prefix, at)
-            elif is_owed and (prefix or name not in self._fixed_by_path()):
+            elif is_owed and (prefix or name not in self._keys_in_path()):
                 if not wanted.required and (reason := self._excuse(extra)):
                     self.excused.setdefault(reason, []).append(prefix + wanted.name)
                 else:
-                    yield self._missing(wanted, extra, prefix, at)
+                    yield self._missing_field(wanted, extra, prefix, at)
         if self.context.options.reject_undeclared_fields:
-            yield from (self._undeclared(prefix + name) for name in extra)
+            yield from (self._undeclared_column(prefix + name) for name in extra)
 
     def _field(
         self,
@@ -127,7 +127,7 @@ class _SchemaCheck:
         at: KeyPath,
     ) -> Iterator[Violation]:
         path = prefix + wanted.name
-        if UNKNOWN_TYPE in (found.type, *(each.type for each in found.type.walk_members())):
+        if UNKNOWN_TYPE in (found.type, *(member.type for member in found.type.walk_members())):
             self.untyped.append(path)
             return
         differences = list(
@@ -174,7 +174,7 @@ class _SchemaCheck:
         return None
 
     @cached_property
-    def _added(self) -> set[str]:
+    def _added_paths(self) -> set[str]:
         drift = self.context.write.schema_drift if self.is_promise else None
         return {self.context.fold(".".join(path)) for path in drift.added} if drift else set()
 
@@ -183,7 +183,9 @@ class _SchemaCheck:
         drift = self.context.write.schema_drift if self.is_promise else None
         return {self.context.fold(".".join(path)) for path in drift.left_null} if drift else set()
 
-    def _missing(self, wanted: Field, extra: list[str], prefix: str, at: KeyPath) -> Violation:
+    def _missing_field(
+        self, wanted: Field, extra: list[str], prefix: str, at: KeyPath
+    ) -> Violation:
         path = prefix + wanted.name
         remediation = f"Add '{path}' to the data, or make it `required: false`."
         if not wanted.required:
@@ -202,7 +204,7 @@ class _SchemaCheck:
             kind, message, remediation, at, column=path, expected=wanted.type
         )
 
-    def _undeclared(self, path: str) -> Violation:
+    def _undeclared_column(self, path: str) -> Violation:
         message = f"{self.pair.subject} has column '{path}', which the contract does not declare"
         remediation = f"Declare '{path}' in its schema, or remove it from the data."
         kind = self.pair.by_side(
@@ -278,11 +280,11 @@ class _SchemaCheck:
         change = self.context.write.row_change if self.pair.side == "output" else None
         clauses = change.clauses if change else ()
         return {
-            self.context.fold(".".join(path)): it.action
-            for it in clauses
-            for path in it.null_columns
+            self.context.fold(".".join(path)): clause.action
+            for clause in clauses
+            for path in clause.null_columns
         }
 
-    def _fixed_by_path(self) -> set[str]:
+    def _keys_in_path(self) -> set[str]:
         paths = self.pair.observed.paths
         return {self.context.fold(name) for path in paths for name in partition_columns_in(path)}

@@ -58,9 +58,9 @@ def folder_findings(context: CheckContext) -> Iterator[Finding]:
     if not target.given_folders:
         return
     table = target.without_given_folders()
-    own = [each for each in context.contract.outputs if is_write_to(each, table)]
+    own = [output for output in context.contract.outputs if is_write_to(output, table)]
     for folder in target.given_folders if own else ():
-        if not any(is_write_to(each, ObservedDataset(paths=(folder,))) for each in own):
+        if not any(is_write_to(output, ObservedDataset(paths=(folder,))) for output in own):
             key_path = ("outputs", context.contract.outputs.index(own[0]))
             yield _other_folder(context, DatasetPair("output", own[0], target, key_path), folder)
 
@@ -93,7 +93,7 @@ def _datasets_at(context: CheckContext, folder: str) -> Iterator[Dataset]:
             continue
         # Only a read shows the folder of an input that is declared by name or by a relative path.
         paths = [
-            it for index in context.reads_of(dataset) for it in context.write.reads[index].paths
+            path for index in context.reads_of(dataset) for path in context.write.reads[index].paths
         ]
         paths += [dataset.path] if is_absolute(dataset.path) else []
         if is_write_to(dataset, ObservedDataset(paths=(folder,))) or any(
@@ -139,7 +139,7 @@ def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Fin
     change = context.write.row_change
     if declared != "overwrite" and change and change.only_inserts is not None:
         if not (declared == "append" and change.only_inserts):
-            yield _changed_in_place(pair, str(declared), context.write.operation, change)
+            yield _in_place_violation(pair, str(declared), context.write.operation, change)
         return
     if actual is None:
         yield pair.unproven(
@@ -157,7 +157,7 @@ def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Fin
     )
 
 
-def _changed_in_place(
+def _in_place_violation(
     pair: DatasetPair, declared: str, operation: str, change: RowChange
 ) -> Violation:
     """Refuse a MERGE, an UPDATE or a DELETE of an output whose mode leaves its rows alone."""
@@ -195,7 +195,7 @@ def whole_table_deletes(context: CheckContext, output: DatasetPair) -> Iterator[
         return
     statement = write.operation.upper()
     if write.may_delete_every_row:
-        yield _whole_table_removed(
+        yield _whole_table_violation(
             output,
             f"this {statement} can delete every row",
             "Give the DELETE a condition that names the rows to remove",
@@ -207,7 +207,7 @@ def whole_table_deletes(context: CheckContext, output: DatasetPair) -> Iterator[
         )
 
 
-def _whole_table_removed(output: DatasetPair, how: str, remediation: str) -> Violation:
+def _whole_table_violation(output: DatasetPair, how: str, remediation: str) -> Violation:
     return output.violation(
         ViolationType.OUTPUT_PARTITIONING_MISMATCH,
         f"an overwrite of {output.subject} must replace only a part of it (dynamic), but {how}",
@@ -241,7 +241,7 @@ def removal_violations(context: CheckContext) -> Iterator[Violation]:
             actual="overwrite",
         )
     elif output.declared.partition_overwrite_mode == "dynamic" and write.empties_table:
-        yield _whole_table_removed(
+        yield _whole_table_violation(
             output,
             f"the job would {write.operation} the whole table",
             "Overwrite only the part that changes",
@@ -321,14 +321,14 @@ def csv_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
                     ViolationType.INPUT_CSV_OPTIONS_MISMATCH,
                     ViolationType.OUTPUT_CSV_OPTIONS_MISMATCH,
                 ),
-                f"{pair.subject} is declared with CSV {key} {_shown(wanted)} "
-                f"but {pair.verb} with {_shown(found)}",
-                f"Set the option {key} to {_shown(wanted)}, or declare the one in use.",
+                f"{pair.subject} is declared with CSV {key} {_option_text(wanted)} "
+                f"but {pair.verb} with {_option_text(found)}",
+                f"Set the option {key} to {_option_text(wanted)}, or declare the one in use.",
                 at=("csv", key),
-                expected=f"{key}={_shown(wanted)}",
-                actual=f"{key}={_shown(found)}",
+                expected=f"{key}={_option_text(wanted)}",
+                actual=f"{key}={_option_text(found)}",
             )
 
 
-def _shown(value: str | bool) -> str:
+def _option_text(value: str | bool) -> str:
     return str(value).lower() if isinstance(value, bool) else repr(value)

@@ -115,9 +115,9 @@ def verify(
         write=write,
         options=options,
         output=context.output_name,
-        violations=tuple(each for each in findings if isinstance(each, Violation)),
+        violations=tuple(finding for finding in findings if isinstance(finding, Violation)),
         roles=() if write.unverifiable else tuple(roles.role_verdicts(context)),
-        unproven=tuple(each for each in findings if isinstance(each, Unproven)),
+        unproven=tuple(finding for finding in findings if isinstance(finding, Unproven)),
         column_lineage=_column_lineage(context),
         warnings=tuple(partitions.own_partition_warnings(context)),
         constraints=tuple(context.constraint_results.values()),
@@ -128,9 +128,9 @@ def _findings(context: CheckContext) -> Iterator[Finding]:
     if context.write.operation == "start":
         return
     if context.write.unverifiable:
-        yield _unverifiable(context, context.write.unverifiable)
+        yield _unverifiable_violation(context, context.write.unverifiable)
         return
-    yield from (Unproven(aspect=Aspect.OUTPUT, message=each) for each in context.write.unchecked)
+    yield from (Unproven(aspect=Aspect.OUTPUT, message=text) for text in context.write.unchecked)
     for check in _OTHER_CHECKS.get(context.write.operation, _WRITE_CHECKS):
         yield from check(context)
 
@@ -141,7 +141,7 @@ def _run_on(
     return (finding for pair in pairs for check in checks for finding in check(context, pair))
 
 
-def _unverifiable(context: CheckContext, why: UnverifiableReason) -> Violation:
+def _unverifiable_violation(context: CheckContext, why: UnverifiableReason) -> Violation:
     if why.unsupported_feature:
         return features.unsupported(why.unsupported_feature, why.reason, why.remediation)
     target = context.write.target

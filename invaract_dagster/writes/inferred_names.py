@@ -47,11 +47,13 @@ class InferredNames:
         self._declared, self._is_for_draft = declared, not contracts
         self._kept: set[str] = set()
         self._values: set[str] = set()
-        reads = [*write.reads, *(each.dataset for each in write.driver_reads)]
+        reads = [*write.reads, *(fetch.dataset for fetch in write.driver_reads)]
         for read in reads:
             if read.name_source:
-                inputs = [it for each in contracts for it in matching_inputs(each, read)]
-                fields = [field for each in inputs for field in each.fields]
+                inputs = [
+                    dataset for contract in contracts for dataset in matching_inputs(contract, read)
+                ]
+                fields = [field for dataset in inputs for field in dataset.fields]
                 self._sort(read.columns or (), fields, read.name_source)
         if origins := write.name_origins:
             for parsed in origins.parsed_types:
@@ -64,12 +66,16 @@ class InferredNames:
                 for name in (() if self._is_for_draft else origins.untraced)
                 if not (self._is_known(name, ()) or ends_like_a_name(name))
             )
-        self._telling = {it for it in self._values if not (is_generic(it) or it.isdigit())}
+        self._telling = {
+            value for value in self._values if not (is_generic(value) or value.isdigit())
+        }
         if self._values:
-            self._kept.update(name for it in reads if not it.name_source for name in names_in(it))
+            self._kept.update(
+                name for read in reads if not read.name_source for name in names_in(read)
+            )
 
     def __contains__(self, name: str) -> bool:
-        """Return whether the name is such a value, or was made from one, as by `f"{it}_total"`."""
+        """Return whether the name is such a value, or was made from one, as `alice_total` is."""
         if not self._values or name.lower() in self._kept:
             return False
         pieces = _PIECE.findall(name.lower())[:_MOST_PIECES]
@@ -92,11 +98,11 @@ class InferredNames:
         values = self._values_among(level, fields, source, is_nested)
         self._values.update(map(_spelling, values))
         if keeps:
-            self._kept.update(it.name.lower() for it in level if it.name not in values)
+            self._kept.update(column.name.lower() for column in level if column.name not in values)
         by_name = {field.name.lower(): field for field in fields}
-        for each in level:
-            if members := each.type.innermost.members:
-                inner = _inner_fields(by_name.get(each.name.lower()))
+        for column in level:
+            if members := column.type.innermost.members:
+                inner = _inner_fields(by_name.get(column.name.lower()))
                 self._sort(members, inner, source, is_nested=True, keeps=keeps)
 
     def _values_among(
@@ -104,24 +110,26 @@ class InferredNames:
     ) -> set[str]:
         # A partition column's name comes from a folder, and so says nothing of the files.
         expected = {field.name.lower() for field in fields if not field.partitioned}
-        missing = sorted(expected - {it.name.lower() for it in level})
-        unknown = [it for it in level if not self._is_known(it.name, missing)]
-        unfamiliar = [it for it in unknown if not ends_like_a_name(it.name)]
+        missing = sorted(expected - {column.name.lower() for column in level})
+        unknown = [column for column in level if not self._is_known(column.name, missing)]
+        unfamiliar = [column for column in unknown if not ends_like_a_name(column.name)]
         # With no contract yet, a schema is taken at its word unless it has the shape of a map.
-        has_shape_of_map = len({_kind(it.type) for it in level}) == 1 and (
+        has_shape_of_map = len({_kind(column.type) for column in level}) == 1 and (
             is_nested or level[0].type.members is not None
         )
         is_presumed = source == "job" or (
             self._is_for_draft and not (source == "keys" and has_shape_of_map)
         )
         if not _is_schema(level, unfamiliar, len(expected), len(missing), is_presumed, source):
-            return {it.name for it in unknown}
-        values = {it.name for it in unknown if reads_as_value(it.name)}
+            return {column.name for column in unknown}
+        values = {column.name for column in unknown if reads_as_value(column.name)}
         if source == "keys":
             # An object may have entries beside its fields, and they are of one type.
-            kinds = Counter(_kind(it.type) for it in unfamiliar if not is_presumed)
+            kinds = Counter(_kind(column.type) for column in unfamiliar if not is_presumed)
             values.update(
-                it.name for it in unfamiliar if kinds[_kind(it.type)] > 1 or " " in it.name
+                column.name
+                for column in unfamiliar
+                if kinds[_kind(column.type)] > 1 or " " in column.name
             )
         return values
 
@@ -143,10 +151,10 @@ def _is_schema(
     if expected and not missing:
         return True
     familiar = len(level) - len(unfamiliar)
-    values = sum(reads_as_value(it.name) for it in unfamiliar)
+    values = sum(reads_as_value(column.name) for column in unfamiliar)
     if expected and 2 * missing <= expected and not values:
         return True
-    phrases = sum(reads_as_phrase(it.name) for it in unfamiliar if source != "job")
+    phrases = sum(reads_as_phrase(column.name) for column in unfamiliar if source != "job")
     if (values or phrases) and (familiar <= values or familiar < values + phrases):
         return False
     return is_presumed or 3 * familiar >= len(level)
@@ -162,21 +170,22 @@ def _is_renaming(name: str, missing: Sequence[str]) -> bool:
         return False
     words, spelling = set(words_of(name)), _spelling(name)
     return any(
-        not words.isdisjoint(words_of(it)) or (len(spelling) > 3 and it.startswith(spelling))
-        for it in missing
+        not words.isdisjoint(words_of(declared))
+        or (len(spelling) > 3 and declared.startswith(spelling))
+        for declared in missing
     )
 
 
 def _may_be_inferred(level: _Level) -> bool:
     """Return whether Spark could have inferred the struct: it sorts them, and uses few types."""
-    names = [it.name for it in level]
-    return names == sorted(names) and all(it.type.name in _INFERRED_TYPES for it in level)
+    names = [column.name for column in level]
+    return names == sorted(names) and all(column.type.name in _INFERRED_TYPES for column in level)
 
 
 def _columns_of_unknown_origin(write: ObservedWrite) -> _Level:
     """Return the written columns that come from rows of the driver, an RDD or an untraced plan."""
-    traced = {it.name for it in write.lineage or () if not it.opaque_sources}
-    return [it for it in write.target.columns or () if it.name not in traced]
+    traced = {column.name for column in write.lineage or () if not column.opaque_sources}
+    return [column for column in write.target.columns or () if column.name not in traced]
 
 
 def _inner_fields(field: Field | None) -> Sequence[Field]:
@@ -184,7 +193,7 @@ def _inner_fields(field: Field | None) -> Sequence[Field]:
         return field.properties if field else ()
     with suppress(TypeSyntaxError):
         members = field.data_type.innermost.members or ()
-        return [Field(name=it.name, type=str(it.type)) for it in members]
+        return [Field(name=member.name, type=str(member.type)) for member in members]
     return ()
 
 
@@ -192,7 +201,7 @@ def names_in(dataset: ObservedDataset) -> Iterator[str]:
     """Yield the name of each column and member, in lower case."""
     for column in dataset.columns or ():
         yield column.name.lower()
-        yield from (it.name.lower() for it in column.type.walk_members())
+        yield from (member.name.lower() for member in column.type.walk_members())
 
 
 def _kind(data_type: DataType) -> str:

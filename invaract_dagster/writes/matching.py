@@ -30,7 +30,7 @@ def output_of(contract: Contract, write: ObservedWrite, name: str | None = None)
     """
     if write.operation == "start":
         return None
-    named = next((each for each in contract.outputs if each.name == name), None)
+    named = next((output for output in contract.outputs if output.name == name), None)
     only = contract.outputs[0] if len(contract.outputs) == 1 else None
     return named or matching_output(contract, write.target) or only
 
@@ -53,7 +53,7 @@ def are_told_apart_by_name(one: ObservedDataset, other: ObservedDataset) -> bool
 
     A renamed Iceberg table keeps its folder, which the next table of its old name shares.
     """
-    return all(each.table and each.format == "iceberg" for each in (one, other))
+    return all(dataset.table and dataset.format == "iceberg" for dataset in (one, other))
 
 
 def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:
@@ -83,7 +83,9 @@ def matching_output(contract: Contract, target: ObservedDataset) -> Dataset | No
 
 def matching_inputs(contract: Contract, read: ObservedDataset) -> tuple[Dataset, ...]:
     """Return the declared inputs that this read reads. Each of its paths and views counts."""
-    found = {it.name for each in (read, *read.views) for it in inputs_at(contract, each)}
+    found = {
+        dataset.name for level in (read, *read.views) for dataset in inputs_at(contract, level)
+    }
     return tuple(dataset for dataset in contract.inputs if dataset.name in found)
 
 
@@ -96,38 +98,43 @@ def inputs_by_place(
     contract: Contract, read: ObservedDataset
 ) -> Iterator[tuple[str, tuple[Dataset, ...]]]:
     """Yield each place that a read covers, with the inputs declared there."""
-    by_name = [each for each in contract.inputs if _is_named(each, read)]
+    by_name = [dataset for dataset in contract.inputs if _is_named(dataset, read)]
     if read.is_metadata_table:
         # The table's own folder holds its metadata too, but does not declare it.
-        for_metadata = [each for each in contract.inputs if _METADATA_PATH.search(each.path)]
+        for_metadata = [
+            dataset for dataset in contract.inputs if _METADATA_PATH.search(dataset.path)
+        ]
         own_paths = () if read.table else read.paths
         yield (
             read.location,
-            (*by_name, *(it for path in own_paths for it in _nearest(for_metadata, path))),
+            (
+                *by_name,
+                *(dataset for path in own_paths for dataset in _closest_inputs(for_metadata, path)),
+            ),
         )
     elif read.table or by_name or not read.paths:
         # A name is exact, so it outranks a folder that merely holds the table's files.
         by_path = [
-            each
+            dataset
             for path in read.paths
-            for each in _nearest(contract.inputs, path)
-            if each not in by_name and (not by_name or path_matches(each.path, path))
+            for dataset in _closest_inputs(contract.inputs, path)
+            if dataset not in by_name and (not by_name or path_matches(dataset.path, path))
         ]
         yield read.location, (*by_name, *by_path)
     else:
         for path in read.paths:
-            yield canonical_location(path), _nearest(contract.inputs, path, read.is_sharded)
+            yield canonical_location(path), _closest_inputs(contract.inputs, path, read.is_sharded)
 
 
 def sole_input(contract: Contract, read: ObservedDataset) -> Dataset | None:
     """Return the input that every place of a read belongs to, if there is exactly one."""
     by_place = [inputs for _, inputs in inputs_by_place(contract, read)]
-    is_sole = len(by_place[0]) == 1 and all(it == by_place[0] for it in by_place)
+    is_sole = len(by_place[0]) == 1 and all(at_place == by_place[0] for at_place in by_place)
     if not is_sole or read.is_metadata_table:
         return None
     found = by_place[0][0]
-    others = (it for it in contract.inputs if it is not found)
-    return None if any(is_nested_in(it, read) for it in others) else found
+    others = (dataset for dataset in contract.inputs if dataset is not found)
+    return None if any(is_nested_in(other, read) for other in others) else found
 
 
 def is_nested_in(declared: Dataset, read: ObservedDataset) -> bool:
@@ -163,7 +170,9 @@ def _vagueness(dataset: Dataset) -> tuple[bool, int]:
     return is_pattern(dataset.location), -len(canonical_location(dataset.path))
 
 
-def _nearest(inputs: Iterable[Dataset], path: str, is_sharded: bool = False) -> tuple[Dataset, ...]:
+def _closest_inputs(
+    inputs: Iterable[Dataset], path: str, is_sharded: bool = False
+) -> tuple[Dataset, ...]:
     """Return the inputs declared closest above a path: `bronze/orders` wins over `bronze`."""
     distances = [
         ((len(steps), *_vagueness(dataset)), dataset)

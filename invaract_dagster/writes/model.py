@@ -71,8 +71,10 @@ Operation = Literal[
 _Location = Annotated[str, pydantic.AfterValidator(without_credentials)]
 _TypeAsText = Annotated[
     DataType,
-    pydantic.PlainValidator(lambda it: it if isinstance(it, DataType) else parse_type(str(it))),
-    pydantic.PlainSerializer(lambda it: it.text(nullability=True), return_type=str),
+    pydantic.PlainValidator(
+        lambda value: value if isinstance(value, DataType) else parse_type(str(value))
+    ),
+    pydantic.PlainSerializer(lambda data_type: data_type.text(nullability=True), return_type=str),
 ]
 
 
@@ -415,7 +417,7 @@ class ObservedWrite(Stored):
         return self._attached.query
 
     def with_query(self, query: WrittenQuery | None) -> ObservedWrite:
-        return self if query is self.query else self._attaching(query=query)
+        return self if query is self.query else self._copy_and_attach(query=query)
 
     @property
     def selection(self) -> LazySelection | None:
@@ -423,7 +425,7 @@ class ObservedWrite(Stored):
         return self._attached.selection
 
     def with_selection(self, selection: LazySelection | None) -> ObservedWrite:
-        return self if selection is self.selection else self._attaching(selection=selection)
+        return self if selection is self.selection else self._copy_and_attach(selection=selection)
 
     @property
     def owed_only_required_fields(self) -> bool:
@@ -431,9 +433,9 @@ class ObservedWrite(Stored):
         return self._attached.owed_only_required_fields
 
     def owing_only_required_fields(self) -> ObservedWrite:
-        return self._attaching(owed_only_required_fields=True)
+        return self._copy_and_attach(owed_only_required_fields=True)
 
-    def _attaching(self, **values: Any) -> ObservedWrite:
+    def _copy_and_attach(self, **values: Any) -> ObservedWrite:
         copy = self.model_copy()
         copy._attached = replace(self._attached, **values)
         return copy
@@ -443,7 +445,9 @@ class ObservedWrite(Stored):
         columns = list(self.lineage or ())
         for column in columns:
             columns += column.members
-        sources = [it for each in columns for it in (*each.sources, *each.possible_sources)]
+        sources = [
+            source for column in columns for source in (*column.sources, *column.possible_sources)
+        ]
         sources += [source for pair in self.join_keys for source in pair]
         if any(source.read >= len(self.reads) for source in sources):
             raise ValueError("its lineage refers to a read that it does not list")

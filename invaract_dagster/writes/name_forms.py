@@ -41,7 +41,7 @@ def words_of(name: str) -> tuple[str, ...]:
 def is_generic(name: str) -> bool:
     """Return whether it is made only of words that any schema may have, and so tells of nobody."""
     words = words_of(name)
-    are_common = all(it in _COMMON_WORDS or (len(it) == 1 and it.isalpha()) for it in words)
+    are_common = all(word in _COMMON_WORDS or (len(word) == 1 and word.isalpha()) for word in words)
     return are_common or _GIVEN_BY_ENGINE.fullmatch(name) is not None
 
 

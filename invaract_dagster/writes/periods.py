@@ -45,7 +45,7 @@ def periods_of(value: str, column: str, key_format: str | None) -> list[Period]:
         if key_format:
             start = datetime.strptime(value, key_format).replace(tzinfo=None)
             length = _INSTANT if "%H" in key_format else _DAY
-            periods.append(_widened(Period(start, start + length), column))
+            periods.append(_widen_to_column_unit(Period(start, start + length), column))
     return periods
 
 
@@ -59,15 +59,15 @@ def _period(found: re.Match[str], column: str) -> Period | None:
         return None  # Such a folder is named after the time at which its job ran.
     if found["day"]:
         length = timedelta(minutes=1) if found["minute"] else _HOUR if found["hour"] else _DAY
-        return _widened(Period(start, start + length), column)
+        return _widen_to_column_unit(Period(start, start + length), column)
     # `2026-10` may be a week, and `202601` or `2026` may be a shop's number.
     unit = "month" if found["month"] else "year"
     if counts_other_units(column) or not (found["mark"] or unit in column):
         return None
-    return _widened(Period(start, start), unit)
+    return _widen_to_column_unit(Period(start, start), unit)
 
 
-def _widened(period: Period, column: str) -> Period:
+def _widen_to_column_unit(period: Period, column: str) -> Period:
     """Stretch a period to the unit that its column is named after, which its first day labels."""
     start = period.start
     if "week" in column:

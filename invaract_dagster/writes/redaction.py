@@ -94,7 +94,7 @@ def names_possibly_left_out(write: ObservedWrite, contract: Contract) -> set[str
     """Return, in lower case, the contract's names that a stored write may hold as placeholders."""
     if write.spared_names is None:
         return set()
-    shown = (name for it in (write.target, *write.reads) for name in names_in(it))
+    shown = (name for dataset in (write.target, *write.reads) for name in names_in(dataset))
     return _declared_names([contract]).difference(write.spared_names, shown)
 
 
@@ -118,7 +118,7 @@ class _Placeholders:
     @cached_property
     def _by_name(self) -> dict[str, str]:
         columns = self._dataset.columns or ()
-        names = [name for it in columns for name in (it.name, *_member_names(it.type))]
+        names = [name for column in columns for name in (column.name, *_member_names(column.type))]
         by_name = {name: name for name in names if name.startswith(UNNAMED)}
         self._taken.update(by_name)
         # Expressions come first, since their numbers must not depend on the data.
@@ -141,8 +141,10 @@ class _Redactor:
         self, write: ObservedWrite, contracts: Sequence[Contract], root: str | None
     ) -> None:
         self._write, self._contracts = write, contracts
-        self._datasets = [it for each in contracts for it in (*each.inputs, *each.outputs)]
-        self._paths = PathRedactor([it.path for it in self._datasets], root)
+        self._datasets = [
+            dataset for contract in contracts for dataset in (*contract.inputs, *contract.outputs)
+        ]
+        self._paths = PathRedactor([dataset.path for dataset in self._datasets], root)
         self._placeholders: dict[int, _Placeholders] = {}
         # After opaque code every column shares one long tuple of sources, which is walked once.
         self._tuples: dict[int, tuple[Any, ...]] = {}
@@ -150,18 +152,18 @@ class _Redactor:
         self._has_left_out_inferred = False
 
     def write(self) -> ObservedWrite:
-        write = self._value(self._write, self._write.target)
+        write = self._redact_value(self._write, self._write.target)
         if self._has_left_out_inferred:
             write = write.model_copy(update={"spared_names": tuple(sorted(self._declared_names))})
         if write.untraced:
             write = write.model_copy(update={"untraced": _QUOTED.sub("'...'", write.untraced)})
         if write.changes_rows_in_place:
             pairs = zip(self._write.reads, write.reads, strict=True)
-            reads = tuple(self._apart_from(write, *pair) for pair in pairs)
+            reads = tuple(self._redact_read_of_merge(write, *pair) for pair in pairs)
             write = write.model_copy(update={"reads": reads})
         return write
 
-    def _apart_from(
+    def _redact_read_of_merge(
         self, write: ObservedWrite, original: ObservedDataset, read: ObservedDataset
     ) -> ObservedDataset:
         """Keep a MERGE's read of another partition from looking like the read of its target."""
@@ -173,7 +175,7 @@ class _Redactor:
 
         return read.model_copy(update={"paths": tuple(dict.fromkeys(map(path_of, original.paths)))})
 
-    def _value(self, value: _V, owner: ObservedDataset) -> _V:
+    def _redact_value(self, value: _V, owner: ObservedDataset) -> _V:
         """Redact one part of the write. The column names in it are those of `owner`."""
         update: dict[str, Any] = {}
         if isinstance(value, ObservedWrite) and value.name_origins:
@@ -182,47 +184,55 @@ class _Redactor:
             owner = self._write.reads[value.read]
         elif isinstance(value, ViewColumn):
             views = (view for read in self._write.reads for view in (*read.views, read))
-            owner = next((it for it in views if it.table == value.view), owner)
+            owner = next((view for view in views if view.table == value.view), owner)
         elif isinstance(value, ObservedDataset):
             owner = value
             update["paths"] = tuple(dict.fromkeys(map(self._paths.redacted, value.paths)))
             update["given_folders"] = tuple(map(self._paths.redacted, value.given_folders))
             update["name_source"] = None
-            update["table"] = value.table and self._table(value.table)
+            update["table"] = value.table and self._redact_table_name(value.table)
         names, texts = _COLUMN_NAMES.get(type(value), ()), _TEXTS.get(type(value), ())
         for key, part in vars(value).items():
             if not part or key in update:
                 continue
             if key in names:
-                new = self._names(part, owner)
+                new = self._redact_names(part, owner)
             else:
-                new = self._texts(part) if key in texts else self._part(part, owner)
+                new = self._redact_texts(part) if key in texts else self._redact_part(part, owner)
             if new is not part:
                 update[key] = new
         return value.model_copy(update=update) if update else value
 
-    def _part(self, part: Any, owner: ObservedDataset) -> Any:
+    def _redact_part(self, part: Any, owner: ObservedDataset) -> Any:
         if isinstance(part, tuple):
             if id(part) not in self._tuples:
-                self._tuples[id(part)] = _same_or(part, [self._part(it, owner) for it in part])
+                self._tuples[id(part)] = _old_tuple_if_unchanged(
+                    part, [self._redact_part(element, owner) for element in part]
+                )
             return self._tuples[id(part)]
         if isinstance(part, Column) and not (part.type.members or self._is_value(part.name)):
             return part
         if isinstance(part, DataType):
-            return self._type(part, owner)
-        return self._value(part, owner) if Value in type(part).__mro__ else part
+            return self._redact_type(part, owner)
+        return self._redact_value(part, owner) if Value in type(part).__mro__ else part
 
-    def _type(self, tree: DataType, owner: ObservedDataset) -> DataType:
+    def _redact_type(self, tree: DataType, owner: ObservedDataset) -> DataType:
         if not tree.members or not any(map(self._is_value, _member_names(tree))):
             return tree
-        members = (replace(each, type=self._type(each.type, owner)) for each in tree.members)
+        members = (
+            replace(member, type=self._redact_type(member.type, owner)) for member in tree.members
+        )
         if tree.name == "struct":
-            members = (replace(each, name=self._names(each.name, owner)) for each in members)
+            members = (
+                replace(member, name=self._redact_names(member.name, owner)) for member in members
+            )
         return replace(tree, members=tuple(members))
 
-    def _names(self, part: Any, owner: ObservedDataset) -> Any:
+    def _redact_names(self, part: Any, owner: ObservedDataset) -> Any:
         if not isinstance(part, str):
-            return _same_or(part, [self._names(each, owner) for each in part])
+            return _old_tuple_if_unchanged(
+                part, [self._redact_names(element, owner) for element in part]
+            )
         if not self._is_value(part) or part.lower() in self._declared_names:
             return part
         self._has_left_out_inferred |= part in self._inferred
@@ -234,17 +244,17 @@ class _Redactor:
     def _is_value(self, name: str) -> bool:
         return may_hold_a_value(name) or (name in self._inferred and not name.startswith(UNNAMED))
 
-    def _texts(self, part: Any) -> Any:
+    def _redact_texts(self, part: Any) -> Any:
         if not isinstance(part, str):
-            return _same_or(part, list(map(self._texts, part)))
+            return _old_tuple_if_unchanged(part, list(map(self._redact_texts, part)))
         text = text_without_credentials(part)
-        return _PATH_IN_TEXT.sub(lambda it: self._paths.redacted(it[0]), text)
+        return _PATH_IN_TEXT.sub(lambda path: self._paths.redacted(path[0]), text)
 
-    def _table(self, table: tuple[str, ...]) -> tuple[str, ...]:
+    def _redact_table_name(self, table: tuple[str, ...]) -> tuple[str, ...]:
         """Redact a table's name: a `dbtable` option may hold a query, and backticks a path."""
         if not (_QUERY.match(table[0]) or "/" in table[-1]):
             return table
-        if any(name_matches(it.location, table, ()) for it in self._datasets):
+        if any(name_matches(dataset.location, table, ()) for dataset in self._datasets):
             return table
         if _QUERY.match(table[0]):
             return ("<query>",)
@@ -256,15 +266,17 @@ class _Redactor:
 
 
 def _declared_names(contracts: Sequence[Contract]) -> set[str]:
-    datasets = (it for each in contracts for it in (*each.inputs, *each.outputs))
-    names = [name for each in datasets for name in _field_names(each.fields)]
-    for rule in (rule for each in contracts for rule in each.rules):
+    datasets = (
+        dataset for contract in contracts for dataset in (*contract.inputs, *contract.outputs)
+    )
+    names = [name for dataset in datasets for name in _field_names(dataset.fields)]
+    for rule in (rule for contract in contracts for rule in contract.rules):
         for value in rule.properties.values():
             names += map(str, value if isinstance(value, list | tuple) else [value])
     return {name.lower() for name in names}
 
 
-def _same_or(parts: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:
+def _old_tuple_if_unchanged(parts: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:
     """Return the old tuple if nothing in it changed, which saves copying all that holds it."""
     return parts if all(map(operator.is_, parts, new)) else tuple(new)
 

@@ -12,30 +12,35 @@ _MOST_PATHS = 20
 
 def with_sampled_paths(contract: Contract, write: ObservedWrite) -> ObservedWrite:
     """Return the write with a sample of each long list of paths that gets the same verdict."""
-    datasets = (*write.reads, *(each.dataset for each in write.driver_reads))
-    if all(len(each.paths) <= _MOST_PATHS for each in datasets):
+    datasets = (*write.reads, *(fetch.dataset for fetch in write.driver_reads))
+    if all(len(dataset.paths) <= _MOST_PATHS for dataset in datasets):
         return write
-    reads = tuple(_sampled(contract, each) for each in write.reads)
+    reads = tuple(_sample_paths(contract, read) for read in write.reads)
     driver_reads = tuple(
-        each.model_copy(update={"dataset": _sampled(contract, each.dataset)})
-        for each in write.driver_reads
+        fetch.model_copy(update={"dataset": _sample_paths(contract, fetch.dataset)})
+        for fetch in write.driver_reads
     )
     return write.model_copy(update={"reads": reads, "driver_reads": driver_reads})
 
 
-def _sampled(contract: Contract, read: ObservedDataset) -> ObservedDataset:
+def _sample_paths(contract: Contract, read: ObservedDataset) -> ObservedDataset:
     places = list(inputs_by_place(contract, read))
     if len(read.paths) <= _MOST_PATHS or len(places) != len(read.paths):
         return read
     alike: dict[object, list[str]] = defaultdict(list)
     for path, (_, inputs) in zip(read.paths, places, strict=True):
-        alike[tuple(each.name for each in inputs), tuple(partition_columns_in(path))].append(path)
-    kept = {read.paths[0], *(it for paths in alike.values() for it in _spread(sorted(paths)))}
-    paths = tuple(each for each in read.paths if each in kept)
+        alike[tuple(dataset.name for dataset in inputs), tuple(partition_columns_in(path))].append(
+            path
+        )
+    kept = {
+        read.paths[0],
+        *(path for paths in alike.values() for path in _pick_evenly(sorted(paths))),
+    }
+    paths = tuple(path for path in read.paths if path in kept)
     omitted = read.omitted_paths + len(read.paths) - len(paths)
     return read.model_copy(update={"paths": paths, "omitted_paths": omitted})
 
 
-def _spread(paths: list[str]) -> list[str]:
+def _pick_evenly(paths: list[str]) -> list[str]:
     """Take paths evenly from first to last, since a later contract may tell more of them apart."""
     return [paths[step * (len(paths) - 1) // (_MOST_PATHS - 1)] for step in range(_MOST_PATHS)]

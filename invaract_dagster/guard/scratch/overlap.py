@@ -74,11 +74,14 @@ class _ScratchChange:
             return
         tables = self._tables(declared)
         folders = [
-            path for it in tables if not are_told_apart_by_name(it, target) for path in it.paths
+            path
+            for table in tables
+            if not are_told_apart_by_name(table, target)
+            for path in table.paths
         ]
         if not (tables or is_qualified_name(declared.location)):
             folders.append(declared.path)
-        places = dict.fromkeys(form for folder in folders for form in _forms(folder))
+        places = dict.fromkeys(form for folder in folders for form in _path_spellings(folder))
         for path in self._paths:
             for place in places:
                 if relation := self._relation(path, place):
@@ -91,7 +94,7 @@ class _ScratchChange:
     def _paths(self) -> list[str]:
         target = self.write.target
         paths = () if target.format in ("jdbc", "kafka") else target.paths
-        return list(dict.fromkeys(form for path in paths for form in _forms(path)))
+        return list(dict.fromkeys(form for path in paths for form in _path_spellings(path)))
 
     @property
     def _is_namespace(self) -> bool:
@@ -154,7 +157,7 @@ def _table_name(declared: Dataset) -> tuple[str, ...]:
     return tuple(key.split(".")) if key else ()
 
 
-def _forms(location: str) -> list[str]:
+def _path_spellings(location: str) -> list[str]:
     """Return the path as it is spelled, and where `..` and local links lead it."""
     path = canonical_location(location)
     scheme, mark, rest = path.partition("://")

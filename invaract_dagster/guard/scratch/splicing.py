@@ -28,28 +28,34 @@ class Contents:
     @property
     def is_empty(self) -> bool:
         is_known = bool(self.writes) and not self.may_hold_more
-        return is_known and all(each.is_empty for each in self.writes)
+        return is_known and all(write.is_empty for write in self.writes)
 
 
 def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWrite:
     """Return the write with some reads replaced. `behind` has their contents, by position."""
     splice = _Splice(write, behind)
-    earlier = [each for contents in behind.values() for each in contents.writes]
+    earlier = [made for contents in behind.values() for made in contents.writes]
     everything = [write, *earlier]
     untraced = next(filter(None, map(_why_untraced, everything)), None)
-    shapes = [each.shape for each in everything if each.shape is not None]
-    origins = [each.name_origins for each in everything if each.name_origins]
-    unseen = [each.unverifiable.reason for each in earlier if each.unverifiable]
+    shapes = [member.shape for member in everything if member.shape is not None]
+    origins = [member.name_origins for member in everything if member.name_origins]
+    unseen = [made.unverifiable.reason for made in earlier if made.unverifiable]
     return write.model_copy(
         update={
             "reads": tuple(splice.numbers),
             "lineage": None if untraced else tuple(map(splice.column, write.lineage or ())),
             "untraced": untraced,
-            "opaque_sources": _once([*unseen, *(s for w in everything for s in w.opaque_sources)]),
-            "may_hide_reads": bool(unseen) or any(each.may_hide_reads for each in everything),
-            "queried_databases": _once(it for w in everything for it in w.queried_databases),
+            "opaque_sources": _distinct(
+                [*unseen, *(source for member in everything for source in member.opaque_sources)]
+            ),
+            "may_hide_reads": bool(unseen) or any(member.may_hide_reads for member in everything),
+            "queried_databases": _distinct(
+                database for member in everything for database in member.queried_databases
+            ),
             "is_empty": write.is_empty or _copies_only_empty_scratch(write, behind),
-            "join_keys": _once(pair for each in everything for pair in splice.join_keys(each)),
+            "join_keys": _distinct(
+                pair for member in everything for pair in splice.join_keys(member)
+            ),
             "shape": None if untraced or write.shape is None else sum(shapes, PlanShape()),
             "name_origins": sum(origins, NameOrigins()) if origins else None,
         }
@@ -63,7 +69,9 @@ def _copies_only_empty_scratch(write: ObservedWrite, behind: Mapping[int, Conten
     """
     if write.query or write.shape is None or () in write.shape.groupings or write.opaque_sources:
         return False
-    return len(behind) == len(write.reads) and all(each.is_empty for each in behind.values())
+    return len(behind) == len(write.reads) and all(
+        contents.is_empty for contents in behind.values()
+    )
 
 
 def _why_untraced(write: ObservedWrite) -> str | None:
@@ -78,64 +86,74 @@ class _Splice:
         self.numbers: dict[ObservedDataset, int] = {}
         for index, read in enumerate(write.reads):
             earlier = behind[index].writes if index in behind else None
-            for dataset in [read] if earlier is None else [r for w in earlier for r in w.reads]:
+            for dataset in (
+                [read] if earlier is None else [source for made in earlier for source in made.reads]
+            ):
                 self.numbers.setdefault(dataset, len(self.numbers))
 
     def column(self, column: ColumnLineage) -> ColumnLineage:
         certain = [part for source in column.sources for part in self._origins(source)]
         doubtful = [part for source in column.possible_sources for part in self._origins(source)]
-        proven = _once(source for part in certain for source in part.sources)
+        proven = _distinct(source for part in certain for source in part.sources)
         possible = [source for part in doubtful for source in part.sources]
         possible += [source for part in (*certain, *doubtful) for source in part.possible_sources]
-        opaque = [each for part in (column, *certain, *doubtful) for each in part.opaque_sources]
+        opaque = [
+            opaque_source
+            for part in (column, *certain, *doubtful)
+            for opaque_source in part.opaque_sources
+        ]
         return column.model_copy(
             update={
                 "sources": proven,
-                "possible_sources": _once(each for each in possible if each not in proven),
-                "opaque_sources": _once(opaque),
+                "possible_sources": _distinct(
+                    source for source in possible if source not in proven
+                ),
+                "opaque_sources": _distinct(opaque),
                 "members": tuple(map(self.column, column.members)),
             }
         )
 
     def join_keys(self, write: ObservedWrite) -> Iterator[tuple[SourceColumn, ...]]:
         for pair in write.join_keys:
-            if write is not self._write or not any(each.read in self._behind for each in pair):
-                yield self._renumbered(write, pair)
+            if write is not self._write or not any(key.read in self._behind for key in pair):
+                yield self._renumber(write, pair)
 
     def _origins(self, source: SourceColumn) -> Iterator[ColumnLineage]:
         """Yield what reaches one column of one read, with the reads under their new numbers."""
         if (contents := self._behind.get(source.read)) is None:
-            yield ColumnLineage(name="", sources=self._renumbered(self._write, [source]))
+            yield ColumnLineage(name="", sources=self._renumber(self._write, [source]))
             return
         if contents.may_hold_more:
             yield ColumnLineage(name="", opaque_sources=(_OLDER_ROWS,))
         for earlier in contents.writes:
             if earlier.operation != "delete":
-                yield self._written(earlier, source)
+                yield self._written_lineage(earlier, source)
 
-    def _written(self, earlier: ObservedWrite, source: SourceColumn) -> ColumnLineage:
-        column = _find(earlier.lineage or (), source.path)
+    def _written_lineage(self, earlier: ObservedWrite, source: SourceColumn) -> ColumnLineage:
+        column = _find_column(earlier.lineage or (), source.path)
         if column and _keeps_names(earlier, self._write.reads[source.read]):
             return ColumnLineage(
                 name="",
-                sources=self._renumbered(earlier, column.sources),
-                possible_sources=self._renumbered(earlier, column.possible_sources),
+                sources=self._renumber(earlier, column.sources),
+                possible_sources=self._renumber(earlier, column.possible_sources),
                 opaque_sources=column.opaque_sources,
             )
         columns = earlier.lineage or ()
-        anything = [source for it in columns for source in (*it.sources, *it.possible_sources)]
+        anything = [
+            source for traced in columns for source in (*traced.sources, *traced.possible_sources)
+        ]
         return ColumnLineage(
             name="",
-            possible_sources=self._renumbered(earlier, anything),
+            possible_sources=self._renumber(earlier, anything),
             opaque_sources=(_UNSEEN_COLUMN,),
         )
 
-    def _renumbered(
+    def _renumber(
         self, write: ObservedWrite, sources: Iterable[SourceColumn]
     ) -> tuple[SourceColumn, ...]:
         return tuple(
-            SourceColumn(read=self.numbers[write.reads[each.read]], path=each.path)
-            for each in sources
+            SourceColumn(read=self.numbers[write.reads[source.read]], path=source.path)
+            for source in sources
         )
 
 
@@ -147,18 +165,24 @@ def _keeps_names(write: ObservedWrite, read: ObservedDataset) -> bool:
     if read.format != "csv":
         return True
     written, found = (
-        [it.name for it in each.columns or () if it.name not in (write.partition_keys or ())]
-        for each in (write.target, read)
+        [
+            column.name
+            for column in dataset.columns or ()
+            if column.name not in (write.partition_keys or ())
+        ]
+        for dataset in (write.target, read)
     )
     return written == found
 
 
-def _find(columns: Sequence[ColumnLineage], path: tuple[str, ...]) -> ColumnLineage | None:
+def _find_column(columns: Sequence[ColumnLineage], path: tuple[str, ...]) -> ColumnLineage | None:
     """Return the deepest traced column or struct field on the way to this path."""
-    named = [each for each in columns if each.name.lower() == path[0].lower()]
-    column = next((each for each in named if each.name == path[0]), named[0] if named else None)
-    return (column and path[1:] and _find(column.members, path[1:])) or column
+    named = [candidate for candidate in columns if candidate.name.lower() == path[0].lower()]
+    column = next(
+        (candidate for candidate in named if candidate.name == path[0]), named[0] if named else None
+    )
+    return (column and path[1:] and _find_column(column.members, path[1:])) or column
 
 
-def _once(values: Iterable[_T]) -> tuple[_T, ...]:
+def _distinct(values: Iterable[_T]) -> tuple[_T, ...]:
     return tuple(dict.fromkeys(values))

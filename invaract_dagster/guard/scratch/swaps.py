@@ -19,9 +19,9 @@ from invaract_dagster.writes.model import (
 
 def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
     """Return the overwrite of the rename's target with all that its source was filled with."""
-    made = [it for it in contents.writes if it.operation != "delete"] if contents else []
+    made = [write for write in contents.writes if write.operation != "delete"] if contents else []
     if contents is None or not made or contents.may_hold_more or _has_unseen_write(contents):
-        return _not_seen_filled(rename)
+        return _unverifiable_swap(rename)
     columns = _columns(rename.source, made)
     whole = ObservedWrite(
         engine=rename.engine,
@@ -40,12 +40,15 @@ def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
         partition_overwrite_mode="static",
         case_sensitive=made[-1].case_sensitive,
         reads=(ObservedDataset(),),
-        lineage=tuple(_copied((it.name,), [w.lineage or () for w in made]) for it in columns),
+        lineage=tuple(
+            _copied_lineage((column.name,), [write.lineage or () for write in made])
+            for column in columns
+        ),
         shape=PlanShape(),
-        misplaced_columns=tuple(pair for each in made for pair in each.misplaced_columns),
+        misplaced_columns=tuple(pair for write in made for pair in write.misplaced_columns),
         schema_drift=_left_out_by_all(made),
         renamed_from=rename.source.location,
-        fingerprints=merged(each.fingerprints for each in contents.writes),
+        fingerprints=merged(write.fingerprints for write in contents.writes),
     )
     return spliced(whole, {0: contents})
 
@@ -67,8 +70,8 @@ def by_name_only(write: ObservedWrite) -> ObservedWrite:
 
 def _left_out_by_all(writes: Sequence[ObservedWrite]) -> SchemaDrift | None:
     """Return the columns to which none of the writes has given a value."""
-    each = (set(it.schema_drift.left_null if it.schema_drift else ()) for it in writes)
-    left_null = tuple(sorted(set.intersection(*each)))
+    by_write = (set(write.schema_drift.left_null if write.schema_drift else ()) for write in writes)
+    left_null = tuple(sorted(set.intersection(*by_write)))
     return SchemaDrift(added=(), left_null=left_null) if left_null else None
 
 
@@ -76,7 +79,7 @@ def _has_unseen_write(contents: Contents) -> bool:
     return any(write.unverifiable for write in contents.writes)
 
 
-def _not_seen_filled(rename: Rename) -> ObservedWrite:
+def _unverifiable_swap(rename: Rename) -> ObservedWrite:
     reason = UnverifiableReason(
         reason=f"'{rename.source.location}' would become '{rename.target.location}', but this "
         "guard did not see where all of its rows came from",
@@ -92,25 +95,38 @@ def _columns(table: ObservedDataset, writes: Sequence[ObservedWrite]) -> tuple[C
 
     A catalog calls most columns nullable, and only the writes show which are not.
     """
-    written = [{it.name.lower(): it for it in each.target.columns or ()} for each in writes]
+    written = [
+        {column.name.lower(): column for column in write.target.columns or ()} for write in writes
+    ]
     columns = []
     for stored in table.columns or writes[-1].target.columns or ():
-        found = [each.get(stored.name.lower()) for each in written]
-        types = {each.type.text(nullability=True) if each else None for each in found}
+        found = [by_name.get(stored.name.lower()) for by_name in written]
+        types = {match.type.text(nullability=True) if match else None for match in found}
         column = found[0] if found[0] and len(types) == 1 else stored
-        nullable = any(each is None or each.nullable for each in found)
+        nullable = any(match is None or match.nullable for match in found)
         columns.append(column.model_copy(update={"name": stored.name, "nullable": nullable}))
     return tuple(columns)
 
 
-def _copied(path: tuple[str, ...], written: Sequence[Sequence[ColumnLineage]]) -> ColumnLineage:
+def _copied_lineage(
+    path: tuple[str, ...], written: Sequence[Sequence[ColumnLineage]]
+) -> ColumnLineage:
     """Return the lineage of a column, or a struct's field, that is taken from scratch unchanged."""
-    found = [it for each in written for it in each if it.name.lower() == path[-1].lower()]
-    members = [each.members for each in found]
-    names = dict.fromkeys(it.name for each in members for it in each) if all(members) else ()
+    found = [
+        column
+        for columns in written
+        for column in columns
+        if column.name.lower() == path[-1].lower()
+    ]
+    members = [column.members for column in found]
+    names = (
+        dict.fromkeys(member.name for fields in members for member in fields)
+        if all(members)
+        else ()
+    )
     return ColumnLineage(
         name=path[-1],
         sources=(SourceColumn(read=0, path=path),),
-        always_null=bool(found) and all(each.always_null for each in found),
-        members=tuple(_copied((*path, name), members) for name in names),
+        always_null=bool(found) and all(column.always_null for column in found),
+        members=tuple(_copied_lineage((*path, name), members) for name in names),
     )

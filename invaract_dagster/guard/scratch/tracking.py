@@ -32,13 +32,13 @@ ScratchSources = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | Non
 def scratch_locations(sources: ScratchSources) -> tuple[str, ...]:
     """Return the `scratch` argument as a tuple of locations, and raise for a bad one."""
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources or ())
-    for each in given:
-        is_text = isinstance(each, str | os.PathLike)
-        if not is_text or canonical_location(os.fspath(each)) in ("", "/"):
+    for source in given:
+        is_text = isinstance(source, str | os.PathLike)
+        if not is_text or canonical_location(os.fspath(source)) in ("", "/"):
             raise ConfigurationError(
-                f"scratch cannot be {each!r}. Name a folder, a table or a namespace."
+                f"scratch cannot be {source!r}. Name a folder, a table or a namespace."
             )
-    return tuple(os.fspath(each) for each in given)
+    return tuple(os.fspath(source) for source in given)
 
 
 def is_within(locations: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
@@ -81,7 +81,9 @@ class ScratchTracker:
         self._new_tables.add(table_key(table.location))
 
     def entry_of(self, dataset: ObservedDataset) -> ScratchEntry | None:
-        return next((it for it in self.entries if holds_same_rows(it.dataset, dataset)), None)
+        return next(
+            (entry for entry in self.entries if holds_same_rows(entry.dataset, dataset)), None
+        )
 
     def record(self, write: ObservedWrite) -> None:
         before, contents = self._take(write.target), Contents()
@@ -98,7 +100,7 @@ class ScratchTracker:
         """Mark the target's contents as uncertain: a failed write may have changed some rows."""
         entry = self.entry_of(write.target)
         writes = entry.contents.writes if entry else ()
-        others = tuple(each for each in writes if each is not write)
+        others = tuple(other for other in writes if other is not write)
         if writes and not others:
             others = before.writes
         self._take(write.target)
@@ -108,13 +110,13 @@ class ScratchTracker:
         """Make a change, and return a function that takes it back and leaves later ones alone."""
         entries, new_tables = list(self.entries), set(self._new_tables)
         change()
-        added, removed = _less(self.entries, entries), _less(entries, self.entries)
+        added, removed = _difference(self.entries, entries), _difference(entries, self.entries)
         noted = self._new_tables - new_tables
 
         def undo() -> None:
             self._new_tables -= noted
-            if not _less(added, self.entries):
-                self.entries = [*_less(self.entries, added), *removed]
+            if not _difference(added, self.entries):
+                self.entries = [*_difference(self.entries, added), *removed]
 
         return undo
 
@@ -138,7 +140,7 @@ class ScratchTracker:
             return write
         behind = {index: self.behind(read) for index, read in enumerate(write.reads)}
         known = {index: contents for index, contents in behind.items() if contents is not None}
-        has_empty_read = any(each.is_empty for each in known.values())
+        has_empty_read = any(contents.is_empty for contents in known.values())
         if has_empty_read and write.query and write.query.is_empty_given(self._is_empty):
             write = write.model_copy(update={"is_empty": True})
         return spliced(write, known) if known else write
@@ -153,7 +155,7 @@ class ScratchTracker:
             yield read
             return
         for write in contents.writes:
-            yield from (read.model_copy(update={"dataset": each}) for each in write.reads)
+            yield from (read.model_copy(update={"dataset": dataset}) for dataset in write.reads)
             for database in write.queried_databases:
                 update = {"dataset": ObservedDataset(), "queried_database": database}
                 yield read.model_copy(update=update)
@@ -161,22 +163,27 @@ class ScratchTracker:
     def behind(self, read: ObservedDataset) -> Contents | None:
         """Return what the job put at this read's places, or None unless it wrote them all."""
         places = [read.model_copy(update={"paths": (path,)}) for path in read.paths] or [read]
-        found = [[it for it in self.entries if _is_read_by(it.dataset, at)] for at in places]
-        entries = [entry for each in found for entry in each]
+        found = [
+            [entry for entry in self.entries if _is_read_by(entry.dataset, at)] for at in places
+        ]
+        entries = [entry for at_place in found for entry in at_place]
         if not all(found) or any(entry.backup_of for entry in entries):
             return None
         if read.is_metadata_table:
             return Contents()
         writes = {id(write): write for entry in entries for write in entry.contents.writes}
         return Contents(
-            tuple(_read_through(read.views, write) for write in writes.values()),
-            any(it.contents.may_hold_more or _may_read_others(it.dataset, read) for it in entries),
+            tuple(_add_views_to_reads(read.views, write) for write in writes.values()),
+            any(
+                entry.contents.may_hold_more or _may_read_others(entry.dataset, read)
+                for entry in entries
+            ),
         )
 
     def _take(self, dataset: ObservedDataset) -> Contents:
         """Forget the dataset, and return what it held."""
         entry = self.entry_of(dataset)
-        self.entries = [each for each in self.entries if each is not entry]
+        self.entries = [other for other in self.entries if other is not entry]
         if dataset.table and (name := table_key(dataset.location)) in self._new_tables:
             self._new_tables.remove(name)
             return Contents()
@@ -184,7 +191,7 @@ class ScratchTracker:
         return entry.contents if entry and not entry.is_dropped else Contents(may_hold_more=True)
 
 
-def _less(entries: list[ScratchEntry], others: list[ScratchEntry]) -> list[ScratchEntry]:
+def _difference(entries: list[ScratchEntry], others: list[ScratchEntry]) -> list[ScratchEntry]:
     left_out = set(others)
     return [entry for entry in entries if entry not in left_out]
 
@@ -223,11 +230,11 @@ def _may_read_others(written: ObservedDataset, read: ObservedDataset) -> bool:
     )
 
 
-def _read_through(views: tuple[ObservedDataset, ...], write: ObservedWrite) -> ObservedWrite:
+def _add_views_to_reads(views: tuple[ObservedDataset, ...], write: ObservedWrite) -> ObservedWrite:
     """Return a scratch write, with the views over its table added to each of its reads."""
     if not views:
         return write
-    reads = (each.model_copy(update={"views": (*views, *each.views)}) for each in write.reads)
+    reads = (read.model_copy(update={"views": (*views, *read.views)}) for read in write.reads)
     return write.model_copy(update={"reads": tuple(reads)})
 
 
@@ -250,17 +257,17 @@ def with_known_origin(write: ObservedWrite, scratch: ScratchTracker) -> Observed
         return write
     names = {column.name.lower() for column in written}
     keys = set(map(str.lower, write.partition_keys or ())) - names
-    fixed = tuple(it for it in write.target.columns or () if it.name.lower() in keys)
+    fixed = tuple(column for column in write.target.columns or () if column.name.lower() in keys)
     copied = (
-        ColumnLineage(name=it.name, sources=(SourceColumn(read=0, path=(it.name,)),))
-        for it in written
+        ColumnLineage(name=column.name, sources=(SourceColumn(read=0, path=(column.name,)),))
+        for column in written
     )
     return write.model_copy(
         update={
             "has_no_query": False,
             "target": write.target.model_copy(update={"columns": (*written, *fixed)}),
             "reads": (folders.model_copy(update={"columns": written}),),
-            "lineage": (*copied, *(ColumnLineage(name=it.name) for it in fixed)),
+            "lineage": (*copied, *(ColumnLineage(name=column.name) for column in fixed)),
             "opaque_sources": (),
             "untraced": None,
             "shape": PlanShape(),
