@@ -84,7 +84,7 @@ def _database_property(address: str, properties: str) -> str:
     else:
         separator = "," if address.endswith(("/", ",")) and properties[:1] != ";" else ";"
     each = re.findall(rf"(?:{_QUOTED_VALUE}|[^{separator}])+", properties.removeprefix("?"))
-    return next((f";{found[0]}" for it in each if (found := _JDBC_DATABASE.match(it))), "")
+    return next((f";{found[0]}" for part in each if (found := _JDBC_DATABASE.match(part))), "")
 
 
 def _jdbc_location(location: str) -> str:

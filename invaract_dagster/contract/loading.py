@@ -45,7 +45,7 @@ def load_contract(path: str | os.PathLike[str]) -> Contract:
         >>> load_contract("a.yml").reference
         'a@1.0.0'
     """
-    return _valid(check_contract_file(path))
+    return _contract_or_raise(check_contract_file(path))
 
 
 def parse_contract(
@@ -61,7 +61,9 @@ def parse_contract(
         >>> parse_contract("{id: a, version: 1.0, outputs: [{name: o, location: o}]}").id
         'a'
     """
-    return _valid(_check(parse_document(source, file=None if path is None else Path(path))))
+    return _contract_or_raise(
+        _check(parse_document(source, file=None if path is None else Path(path)))
+    )
 
 
 def check_contract_file(path: str | os.PathLike[str]) -> ContractCheck:
@@ -87,7 +89,7 @@ def _check(document: Document) -> ContractCheck:
     return ContractCheck(contract.with_origin(document.source_map, problems), problems)
 
 
-def _valid(check: ContractCheck) -> Contract:
+def _contract_or_raise(check: ContractCheck) -> Contract:
     if check.contract is None:
         raise InvalidContractError(check.problems)
     return check.contract

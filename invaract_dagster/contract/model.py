@@ -85,7 +85,7 @@ class Rule(DocumentModel):
         """Return whether the rule holds for that output. None stands for a write to no output."""
         return self.output_names is None or output_name in self.output_names
 
-    def among(self, declared: Collection[str]) -> Rule:
+    def check_output_names(self, declared: Collection[str]) -> Rule:
         """Return the rule, marked to apply everywhere if it names an undeclared output."""
         if all(name in declared for name in self.output_names or ()):
             return self
@@ -248,11 +248,11 @@ class CsvOptions(DocumentModel):
         return data
 
 
-def _upper(value: object) -> object:
+def upper_case_word(value: object) -> object:
     return value.strip().upper() if isinstance(value, str) else value
 
 
-def _lower(value: object) -> object:
+def lower_case_word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
@@ -269,7 +269,7 @@ class Dataset(DocumentModel):
     """The storage format, such as parquet, csv or delta."""
     save_mode: Text | None = None
     """append, overwrite, ignore or error. Outputs only."""
-    type: Annotated[DatasetType | None, pydantic.BeforeValidator(_upper)] = None
+    type: Annotated[DatasetType | None, pydantic.BeforeValidator(upper_case_word)] = None
     """DATA_ASSET is a governed product, SOURCE comes from outside, CONTROL only steers the job."""
     description: Text | None = None
     """For people; never compared with a job."""
@@ -284,7 +284,7 @@ class Dataset(DocumentModel):
     csv: CsvOptions | None = None
     """Options of the csv format."""
     partition_overwrite_mode: Annotated[
-        Literal["static", "dynamic"] | None, pydantic.BeforeValidator(_lower)
+        Literal["static", "dynamic"] | None, pydantic.BeforeValidator(lower_case_word)
     ] = None
     """Whether an overwrite replaces all partitions (static, the default) or the written ones."""
 
@@ -430,7 +430,7 @@ class Contract(DocumentModel):
         cls, rules: tuple[Rule, ...], info: pydantic.ValidationInfo
     ) -> tuple[Rule, ...]:
         declared = {output.name for output in info.data.get("outputs", ())}
-        return tuple(rule.among(declared) for rule in rules)
+        return tuple(rule.check_output_names(declared) for rule in rules)
 
     @pydantic.field_validator("version")
     @classmethod

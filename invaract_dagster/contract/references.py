@@ -48,7 +48,7 @@ def with_locations(contract: Contract, locations: Mapping[str, str]) -> Contract
     if not resolved:
         return contract
     inputs, outputs = (
-        tuple(_located(dataset, resolved) for dataset in side)
+        tuple(_locate_dataset(dataset, resolved) for dataset in side)
         for side in (contract.inputs, contract.outputs)
     )
     return contract.model_copy(update={"inputs": inputs, "outputs": outputs})
@@ -64,19 +64,19 @@ def _reference(dataset: Dataset) -> str | None:
     return match[1] if match else None
 
 
-def _located(dataset: Dataset, resolved: Mapping[str, str | None]) -> Dataset:
+def _locate_dataset(dataset: Dataset, resolved: Mapping[str, str | None]) -> Dataset:
     name = _reference(dataset)
     return dataset.model_copy(update={"location": resolved[name]}) if name else dataset
 
 
-def _ids(name: str) -> list[str]:
+def _candidate_ids(name: str) -> list[str]:
     """List the ids that can resolve a reference, longest first: `lake/gold`, then `lake`."""
     segments = name.split("/")
     return ["/".join(segments[:length]) for length in range(len(segments), 0, -1)]
 
 
 def _entry(name: str, locations: Mapping[str, str]) -> str | None:
-    return next((each for each in _ids(name) if each in locations), None)
+    return next((each for each in _candidate_ids(name) if each in locations), None)
 
 
 def _resolve(name: str, locations: Mapping[str, str]) -> str | None:
@@ -97,7 +97,7 @@ def _remediation(name: str, locations: Mapping[str, str]) -> str:
     where = "the location map, given as `locations`, --location-map or spark.invaract.locationMap."
     if (blank := _entry(name, locations)) is not None:
         return f"The entry '{blank}' is empty. Write `{blank}=<location>` in {where}"
-    ids = _ids(name)
+    ids = _candidate_ids(name)
     filled = {entry for entry, location in locations.items() if location.strip()}
     near = next(filter(None, (nearest(each, filled) for each in ids)), None)
     lines = " or ".join(f"`{each}=<location>`" for each in dict.fromkeys((ids[-1], name)) if each)
@@ -115,7 +115,7 @@ def parse_properties(text: str) -> dict[str, str]:
                 raise ValueError("it holds NUL, as UTF-16 with no byte order mark does")
             if _WINDOWS_PATH.match(entry[2]):
                 raise ValueError("a backslash starts an escape, so write this path with /")
-            properties[_unescaped(entry[1])] = _unescaped(entry[2])
+            properties[_unescape(entry[1])] = _unescape(entry[2])
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
     return properties
@@ -135,7 +135,7 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
             parts = []
 
 
-def _unescaped(text: str) -> str:
+def _unescape(text: str) -> str:
     # An emoji is escaped as two UTF-16 units.
     return _ESCAPE.sub(_character, text).encode("utf-16", "surrogatepass").decode("utf-16")
 

@@ -11,9 +11,9 @@ from invaract_dagster.lint.declarations import (
     Declared,
     contracts_of,
     covering_pairs,
+    filter_by_counterpart,
+    filter_by_type,
     some_of,
-    typed,
-    with_counterpart,
 )
 from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.verify import Verdict
@@ -27,11 +27,11 @@ _SPELL_ALIKE = "If they are one dataset, spell its location the same way in each
 def contradictions(locations: ByLocation) -> Iterator[LintFinding]:
     for declared in locations.values():
         if len(declared.everyone) > 1 or declared.of_the_whole:
-            yield from _produced_yet_source(declared)
+            yield from _role_contradictions(declared)
             yield from _several_producers(declared)
-            yield from _control_yet_data_asset(declared)
+            yield from _control_and_asset_warnings(declared)
     for (key, how), longer in _lookalikes(locations).items():
-        yield from _lookalike(locations[key].own, longer, how)
+        yield from _lookalike_warnings(locations[key].own, longer, how)
     yield from _overlapping_patterns(locations)
 
 
@@ -39,12 +39,12 @@ def _asset_and_source_pairs(
     producers: Sequence[Declaration], readers: Sequence[Declaration]
 ) -> Iterator[tuple[Declaration, Declaration]]:
     return covering_pairs(
-        [each for each in typed(producers, DatasetType.DATA_ASSET) if each.is_output],
-        [each for each in typed(readers, DatasetType.SOURCE) if not each.is_output],
+        [each for each in filter_by_type(producers, DatasetType.DATA_ASSET) if each.is_output],
+        [each for each in filter_by_type(readers, DatasetType.SOURCE) if not each.is_output],
     )
 
 
-def _produced_yet_source(declared: Declared) -> Iterator[LintFinding]:
+def _role_contradictions(declared: Declared) -> Iterator[LintFinding]:
     pairs = (
         *_asset_and_source_pairs(declared.own, declared.everyone),
         *_asset_and_source_pairs((*declared.by_pattern, *declared.of_the_whole), declared.own),
@@ -63,17 +63,17 @@ def _produced_yet_source(declared: Declared) -> Iterator[LintFinding]:
 
 def _several_producers(declared: Declared) -> Iterator[LintFinding]:
     outputs = [each for each in declared.everyone if each.is_output]
-    if declared.concerns(producers := with_counterpart(outputs, outputs)):
+    if declared.concerns(producers := filter_by_counterpart(outputs, outputs)):
         location = producers[0].location
         message = f"'{location}' is written by more than one contract: {contracts_of(producers)}"
         remediation = "Give the location one producer, unless they are meant to share it."
         yield _warning("several_producers", message, remediation, location, producers)
 
 
-def _control_yet_data_asset(declared: Declared) -> Iterator[LintFinding]:
-    assets = typed(declared.everyone, DatasetType.DATA_ASSET)
-    controls = with_counterpart(typed(declared.everyone, DatasetType.CONTROL), assets)
-    assets = with_counterpart(assets, controls)
+def _control_and_asset_warnings(declared: Declared) -> Iterator[LintFinding]:
+    assets = filter_by_type(declared.everyone, DatasetType.DATA_ASSET)
+    controls = filter_by_counterpart(filter_by_type(declared.everyone, DatasetType.CONTROL), assets)
+    assets = filter_by_counterpart(assets, controls)
     if declared.concerns((*controls, *assets)):
         location = declared.own[0].location
         message = (
@@ -104,10 +104,14 @@ def _lookalikes(locations: ByLocation) -> dict[tuple[str, str], list[Declaration
 
 def _overlapping_patterns(locations: ByLocation) -> Iterator[LintFinding]:
     """Warn of a SOURCE pattern that shares some names, but not all, with a DATA_ASSET's."""
-    patterns = [it for key, each in locations.items() if "*" in key for it in each.own]
-    assets = typed((each for each in patterns if each.is_output), DatasetType.DATA_ASSET)
+    patterns = [
+        declaration for key, each in locations.items() if "*" in key for declaration in each.own
+    ]
+    assets = filter_by_type((each for each in patterns if each.is_output), DatasetType.DATA_ASSET)
     index = LocationIndex((each.location, each) for each in assets)
-    for source in typed((each for each in patterns if not each.is_output), DatasetType.SOURCE):
+    for source in filter_by_type(
+        (each for each in patterns if not each.is_output), DatasetType.SOURCE
+    ):
         in_part = (
             each
             for each in index.overlapping(source.location)
@@ -123,7 +127,7 @@ def _overlapping_patterns(locations: ByLocation) -> Iterator[LintFinding]:
             yield _warning("pattern_overlap", message, _NARROW, source.location, (source, asset))
 
 
-def _lookalike(
+def _lookalike_warnings(
     short: Sequence[Declaration], long: Sequence[Declaration], how: str
 ) -> Iterator[LintFinding]:
     at_odds = [*_asset_and_source_pairs(short, long), *_asset_and_source_pairs(long, short)]
@@ -134,7 +138,7 @@ def _lookalike(
         )
         yield _warning("suffix_match", message, _SPELL_ALIKE, short[0].location, (source, asset))
     named = {each for pair in at_odds for each in pair}
-    short, long = with_counterpart(short, long), with_counterpart(long, short)
+    short, long = filter_by_counterpart(short, long), filter_by_counterpart(long, short)
     if not named.issuperset((*short, *long)):
         endings = some_of(f"'{each.location}'" for each in long)
         message = (

@@ -89,7 +89,7 @@ def by_location(contracts: Iterable[Contract]) -> ByLocation:
     return {
         key: Declared(
             _producers_first(own),
-            _unshadowed(own, patterns.covering(own[0].location)),
+            _patterns_in_force(own, patterns.covering(own[0].location)),
             _outputs_holding(own[0].location, outputs),
         )
         for key, own in found.items()
@@ -117,7 +117,7 @@ def _first_of_each_kind(declarations: Iterable[Declaration]) -> list[Declaration
     return kept
 
 
-def _unshadowed(
+def _patterns_in_force(
     own: Sequence[Declaration], patterns: Sequence[Sequence[Declaration]]
 ) -> list[Declaration]:
     """Leave out a pattern whose contract also declares something narrower, as the guard does."""
@@ -129,7 +129,9 @@ def _unshadowed(
     return kept
 
 
-def typed(declarations: Iterable[Declaration], dataset_type: DatasetType) -> list[Declaration]:
+def filter_by_type(
+    declarations: Iterable[Declaration], dataset_type: DatasetType
+) -> list[Declaration]:
     return [each for each in declarations if each.dataset.type is dataset_type]
 
 
@@ -174,7 +176,7 @@ def covering_pairs(
             yield declaration, other
 
 
-def with_counterpart(
+def filter_by_counterpart(
     declarations: Iterable[Declaration], others: Iterable[Declaration]
 ) -> list[Declaration]:
     """Return the declarations for which `others` holds one of another contract id."""

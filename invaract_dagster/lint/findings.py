@@ -138,7 +138,7 @@ def no_contracts_finding(message: str) -> LintFinding:
     return LintFinding(Level.FAIL, "no_contracts", message, remediation)
 
 
-def with_age(finding: LintFinding, age: str, date: str) -> LintFinding:
+def append_age(finding: LintFinding, age: str, date: str) -> LintFinding:
     """Append the age of the evidence to the message, and keep a copy that has only its date."""
     message = finding.message
     return replace(finding, message=f"{message} ({age})", ageless_message=f"{message} ({date})")

@@ -61,7 +61,7 @@ def lint_paths(
         >>> lint_paths("missing.yaml").findings[0].message
         'no such file'
     """
-    paths, overlays, extra = _listed(paths), _listed(overlays), tuple(extra_contracts)
+    paths, overlays, extra = _as_path_list(paths), _as_path_list(overlays), tuple(extra_contracts)
     policy, policy_files, findings = _load_policy(org_policy, overlays)
     try:
         loaded = load_files(read_files(paths), policy_files)
@@ -72,15 +72,19 @@ def lint_paths(
         if not (loaded.contracts or loaded.broken) and (paths or not extra):
             where = f" in {quoted_list(map(str, paths))}" if paths else ""
             findings.append(no_contracts_finding(f"no contract files found{where}"))
-    findings += (problem_finding("contract", it) for each in loaded.broken.values() for it in each)
+    findings += (
+        problem_finding("contract", problem) for each in loaded.broken.values() for problem in each
+    )
     contracts = [*loaded.contracts.values(), *extra]
     if locations is not None:
         located = [try_locations(each, locations) for each in contracts]
         contracts = [contract for contract, _ in located]
         # A reference that the map lacks would stop the job, so it fails the lint.
         findings += (
-            LintFinding(Level.FAIL, "location_map", error, subjects=(subject_at(it, ("id",)),))
-            for it, error in located
+            LintFinding(
+                Level.FAIL, "location_map", error, subjects=(subject_at(contract, ("id",)),)
+            )
+            for contract, error in located
             if error
         )
     result = lint_contracts(
@@ -110,7 +114,7 @@ def _load_policy(
     return policy, [base, *overlays], findings
 
 
-def _listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
+def _as_path_list(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
     return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
@@ -137,7 +141,7 @@ def lint_contracts(
         >>> lint_contracts(parse_contract(text % name) for name in "ab").findings[-1].check
         'several_producers'
     """
-    distinct = _distinct(contracts)
+    distinct = _distinct_contracts(contracts)
     locations = by_location(distinct)
     findings = [
         problem_finding("contract", warning, contract)
@@ -153,7 +157,7 @@ def lint_contracts(
     return LintResult(tuple(findings), distinct)
 
 
-def _distinct(contracts: Iterable[Contract]) -> tuple[Contract, ...]:
+def _distinct_contracts(contracts: Iterable[Contract]) -> tuple[Contract, ...]:
     """Drop the repeats of a contract that was passed twice, as by two assets that share it."""
     return tuple(contract for contract, _ in dict.fromkeys((each, each.path) for each in contracts))
 

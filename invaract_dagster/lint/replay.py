@@ -16,9 +16,9 @@ from invaract_dagster.lint.findings import (
     Level,
     LintFinding,
     Subject,
+    append_age,
     subject_at,
     verdict_finding,
-    with_age,
 )
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.policy.enforcement import is_required_by
@@ -45,25 +45,27 @@ def replay(
 ) -> Iterator[LintFinding]:
     """Yield the findings on each recorded write, and a warning for each output that has none."""
     yield from skipped_findings(evidence.skipped)
-    assigned, orphans = _assigned(contracts, upcoming(evidence.records))
+    assigned, orphans = _assign_records(contracts, upcoming(evidence.records))
     superseded = superseded_by_checks(evidence.records)
     for contract, records in zip(contracts, assigned, strict=True):
         if references := references_in(contract):
-            yield _undetermined(
+            yield _undetermined_finding(
                 f"the writes of {contract.reference} cannot be replayed, since it has no location "
                 f"for {', '.join(f'ref://{name}' for name in references)}",
                 "Give --location-map the file that the job runs with.",
                 subject_at(contract, ("id",)),
             )
             continue
-        writes = [Replayed(contract, policy, it, id(it) in superseded) for it in records]
+        writes = [
+            Replayed(contract, policy, record, id(record) in superseded) for record in records
+        ]
         findings = dict.fromkeys(finding for each in writes for finding in each.findings())
         # The record that cannot be read may be the newer one.
         is_doubtful = any(each.may_be_of(contract.id) for each in evidence.skipped)
         yield from (each for each in findings if not (is_doubtful and each.level is Level.OK))
-        yield from _unwritten(contract, writes)
+        yield from _unwritten_output_findings(contract, writes)
     if orphans:
-        yield _undetermined(
+        yield _undetermined_finding(
             f"the writes recorded under {quoted_list(sorted(orphans))} were not replayed, since "
             "no contract with such an id was linted",
             "A job that still runs needs its contract. If the job is gone, delete its records.",
@@ -90,7 +92,7 @@ class Replayed:
 
     def findings(self) -> list[LintFinding]:
         return [*self.violations(), *self._unenforced_roles()] or [
-            self._unconfirmed() if self.record.is_unconfirmed else self._passed()
+            self._unconfirmed_finding() if self.record.is_unconfirmed else self._pass_finding()
         ]
 
     def violations(self) -> list[LintFinding]:
@@ -108,7 +110,8 @@ class Replayed:
             level, outcome = Level.WARN, "would be let through only by warn mode"
         else:
             level, outcome = Level.FAIL, f"would {'still ' if record.blocked else ''}be blocked"
-        message = f"{violation.type}: {violation.message.removesuffix('.')}. {self._says(outcome)}"
+        problem = f"{violation.type}: {violation.message.removesuffix('.')}"
+        message = f"{problem}. {self._outcome_text(outcome)}"
         return self._finding(level, message, violation.remediation, verdict, violation.declared_at)
 
     def _unenforced_roles(self) -> Iterator[LintFinding]:
@@ -120,24 +123,26 @@ class Replayed:
                 yield self._finding(
                     Level.WARN,
                     f"input '{role.dataset}' contradicts its role: {role.detail.removesuffix('.')}"
-                    f". {self._says('would pass only because role consistency is off')}",
+                    f". {self._outcome_text('would pass only because role consistency is off')}",
                     "Fix the job or the input's type, then turn role consistency on.",
                     Verdict.CONTRADICTS,
                     ("inputs", names.index(role.dataset), "type"),
                 )
 
-    def _unconfirmed(self) -> LintFinding:
-        message = self._says(f"would be let through, but it {UNCONFIRMED[self.record.state]}")
+    def _unconfirmed_finding(self) -> LintFinding:
+        message = self._outcome_text(
+            f"would be let through, but it {UNCONFIRMED[self.record.state]}"
+        )
         remediation = "Look at the job's log, and record a run in which the write lands."
         return self._finding(Level.WARN, message, remediation, Verdict.CANNOT_DETERMINE)
 
-    def _passed(self) -> LintFinding:
+    def _pass_finding(self) -> LintFinding:
         outcome = "was blocked, and would now pass" if self.record.blocked else "would pass"
         if unproven := len(self.report.unproven):
             outcome += f", with {counted(unproven, 'fact')} unproven"
-        return self._finding(Level.OK, self._says(outcome), None, None)
+        return self._finding(Level.OK, self._outcome_text(outcome), None, None)
 
-    def _says(self, outcome: str) -> str:
+    def _outcome_text(self, outcome: str) -> str:
         write, run = self.record.write, self.record.run
         job = (run and run.job) or write.engine.job_name or f"the job of {self.record.contract_id}"
         where = f", {IN_A_CHECK}," if write.on_stand_ins else ""
@@ -157,12 +162,12 @@ class Replayed:
         subjects, recorded = (subject_at(self.contract, at),), observed_at(self.record)
         finding = LintFinding(level, "replay", message, remediation, None, subjects, verdict)
         age = evidence_age(recorded, datetime.now(timezone.utc))
-        return with_age(finding, age, evidence_age(recorded, None))
+        return append_age(finding, age, evidence_age(recorded, None))
 
 
 def skipped_findings(skipped: Iterable[Skipped]) -> list[LintFinding]:
     return [
-        _undetermined(
+        _undetermined_finding(
             f"{each.source} is skipped, and proves nothing: {each.reason}",
             "Run its job to record the write again. If it is a damaged file, delete it.",
             *([Subject(file=Path(each.source))] if each.is_file else []),
@@ -171,7 +176,7 @@ def skipped_findings(skipped: Iterable[Skipped]) -> list[LintFinding]:
     ]
 
 
-def _assigned(
+def _assign_records(
     contracts: Sequence[Contract], records: Sequence[RecordedWrite]
 ) -> tuple[list[list[RecordedWrite]], set[str]]:
     """Return each contract's records, and the ids of the recorded contracts that are gone."""
@@ -184,9 +189,11 @@ def _assigned(
     orphans = set()
     for record in records:
         namesakes = by_id.get(record.contract_id, [])
-        owners = [it for it in namesakes if contracts[it].version == record.contract_version]
+        owners = [
+            index for index in namesakes if contracts[index].version == record.contract_version
+        ]
         # A renamed contract is known by where it writes, until it has records of its own.
-        renamed = (it for it in unrecorded if output_at_target(record, contracts[it]))
+        renamed = (index for index in unrecorded if output_at_target(record, contracts[index]))
         owners = owners or namesakes or list(renamed)
         for index in owners:
             assigned[index].append(record)
@@ -195,13 +202,15 @@ def _assigned(
     return assigned, orphans
 
 
-def _unwritten(contract: Contract, writes: Sequence[Replayed]) -> Iterator[LintFinding]:
+def _unwritten_output_findings(
+    contract: Contract, writes: Sequence[Replayed]
+) -> Iterator[LintFinding]:
     written = {each.report.output for each in writes if each.record.write.lands_rows}
     # With no record at all, and no output that must be written, nothing else would say so.
     is_unknown = not writes and all(output.optional for output in contract.outputs)
     for index, output in enumerate(contract.outputs):
         if output.name not in written and (is_unknown or not output.optional):
-            yield _undetermined(
+            yield _undetermined_finding(
                 f"no write to output '{output.name}' of {contract.reference} is recorded, so "
                 "whether its job would pass is not known",
                 "Run its job with --evidence, or materialize its asset and export the evidence.",
@@ -209,7 +218,7 @@ def _unwritten(contract: Contract, writes: Sequence[Replayed]) -> Iterator[LintF
             )
 
 
-def _undetermined(message: str, remediation: str, *subjects: Subject) -> LintFinding:
+def _undetermined_finding(message: str, remediation: str, *subjects: Subject) -> LintFinding:
     return verdict_finding(
         Verdict.CANNOT_DETERMINE, "evidence", message, remediation, None, subjects
     )

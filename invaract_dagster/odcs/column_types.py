@@ -49,7 +49,7 @@ def outer_type(node: Node, reading: Reading, column: str, known: DataType | None
         reading.note("logicalType disagrees with physicalType, which was taken", column)
     found = found or spark_type(physical or "", reading.server_type) or known
     if found is None:
-        return _from_logical_type(node, reading, column)
+        return _type_for_logical_type(node, reading, column)
     _note_lost_detail(physical or "", found, reading, column)
     is_sized = found.name != "decimal" or "(" in (physical or "")
     return found if is_sized else _declared_decimal(node, reading) or found
@@ -58,7 +58,7 @@ def outer_type(node: Node, reading: Reading, column: str, known: DataType | None
 def _note_lost_detail(physical: str, found: DataType, reading: Reading, column: str) -> None:
     """Say what the brackets of a `physicalType` hold that the type found for it does not."""
     types = (found, *(member.type for member in found.walk_members()))
-    is_open = any(it.name in CONTAINERS and it.members is None for it in types)
+    is_open = any(each.name in CONTAINERS and each.members is None for each in types)
     if is_open and re.search("[(<]", physical) and not known_type(physical):
         reading.note("the members in a physicalType could not be read", column)
     elif found.name == "string" and re.search("[(\\[][0-9]", physical):
@@ -80,7 +80,7 @@ def _declared_decimal(node: Node, reading: Reading) -> DataType | None:
     return decimal_of(*numbers) if numbers else None
 
 
-def _from_logical_type(node: Node, reading: Reading, column: str) -> DataType:
+def _type_for_logical_type(node: Node, reading: Reading, column: str) -> DataType:
     logical = (node["logicalType"].text or "").strip().lower()
     value_format = node["logicalTypeOptions"]["format"]
     # ODCS 3.0 has no logicalType for a timestamp, so only a date's format tells the two apart.
@@ -103,15 +103,13 @@ def _from_logical_type(node: Node, reading: Reading, column: str) -> DataType:
     return found or DataType("string")
 
 
-def with_members(outer: DataType, node: Node, reading: Reading, column: str) -> DataType:
+def whole_type(outer: DataType, node: Node, reading: Reading, column: str) -> DataType:
     """Return the whole type of a property whose own keys give `outer`."""
     known = {member.name: member.type for member in outer.members or ()}
 
     def member(name: str, child: Node) -> Member:
         path = f"{column}.{name}"
-        found = with_members(
-            outer_type(child, reading, path, known.get(name)), child, reading, path
-        )
+        found = whole_type(outer_type(child, reading, path, known.get(name)), child, reading, path)
         # Nothing checks `not null` within a type, so in another tool's file it is listed instead.
         return Member(name, found, not (reading.is_exported and reading.flag(child["required"])))
 
@@ -120,8 +118,12 @@ def with_members(outer: DataType, node: Node, reading: Reading, column: str) -> 
         reading.use(node["items"]["name"])
         found = DataType("array", members=(member("element", node["items"]),))
     elif outer.name in ("map", "struct") and entry["key"].keys and entry["value"].keys:
-        found = DataType("map", members=tuple(member(it, entry[it]) for it in ("key", "value")))
+        found = DataType(
+            "map", members=tuple(member(name, entry[name]) for name in ("key", "value"))
+        )
     elif outer.name in ("array", "struct") and (children := node["properties"].items):
-        found = DataType("struct", members=tuple(member(reading.name(it), it) for it in children))
+        found = DataType(
+            "struct", members=tuple(member(reading.name(child), child) for child in children)
+        )
         found = array_of(found) if outer.name == "array" else found
     return found if outer.members is None else outer

@@ -22,7 +22,7 @@ _ABSENT = object()
 def custom_property(element: Node, name: str) -> Node:
     """Return the element's entry of that name, with its `value`, or else an empty node."""
     entries = element["customProperties"].items
-    return next((it for it in entries if it["property"].text == name), Node(None))
+    return next((entry for entry in entries if entry["property"].text == name), Node(None))
 
 
 def kept_keys(element: Node, name: str = KEPT) -> Keys:
@@ -40,38 +40,38 @@ def keep(element: Keys, keys: Keys, name: str = KEPT) -> None:
 
 def keep_differences(element: Keys, exact: Keys, imported: Keys) -> None:
     """Add what it takes for an element that gives `imported` to give `exact`."""
-    if kept := _differing(exact, imported):
+    if kept := _differing_keys(exact, imported):
         keep(element, kept)
-    if in_place_of := _differing(imported, exact):
+    if in_place_of := _differing_keys(imported, exact):
         keep(element, in_place_of, IN_PLACE_OF)
 
 
-def _differing(keys: Keys, other: Keys, by_key: tuple[str, ...] = _MERGED_BY_KEY) -> Keys:
+def _differing_keys(keys: Keys, other: Keys, by_key: tuple[str, ...] = _MERGED_BY_KEY) -> Keys:
     found = {key: value for key, value in keys.items() if other.get(key, _ABSENT) != value}
     for key in filter(other.__contains__, by_key):
-        if inner := _differing(found.pop(key, {}), other[key], ()):
+        if inner := _differing_keys(found.pop(key, {}), other[key], ()):
             found[key] = inner
     return found
 
 
-def restored(native: Keys, element: Node, reading: Reading) -> Keys:
+def restore_keys(native: Keys, element: Node, reading: Reading) -> Keys:
     """Return what the native keys gave, with the kept keys that no edit has outdated."""
     for entry in (custom_property(element, name) for name in (KEPT, IN_PLACE_OF)):
         if isinstance(entry["value"].value, dict):
             reading.use(entry)
     kept, before = kept_keys(element), kept_keys(element, IN_PLACE_OF)
-    keys = _merged(native, kept, before)
+    keys = _merge_keys(native, kept, before)
     for key in _MERGED_BY_KEY:
-        each = [it.get(key, {}) for it in (native, kept, before)]
-        if key in native and all(isinstance(it, dict) for it in each):
-            keys[key] = _merged(*each)
+        each = [side.get(key, {}) for side in (native, kept, before)]
+        if key in native and all(isinstance(side, dict) for side in each):
+            keys[key] = _merge_keys(*each)
     if "constraints" in kept and native.get("constraints") != before.get("constraints"):
-        by_type = _merged(*(_constraints_by_type(it) for it in (native, kept, before)))
+        by_type = _merge_keys(*(_constraints_by_type(side) for side in (native, kept, before)))
         keys["constraints"] = [each for group in by_type.values() for each in group]
     return keys
 
 
-def _merged(native: Keys, kept: Keys, before: Keys) -> Keys:
+def _merge_keys(native: Keys, kept: Keys, before: Keys) -> Keys:
     keys = dict(native)
     for key in {**kept, **before}:
         if native.get(key, _ABSENT) == before.get(key, _ABSENT):

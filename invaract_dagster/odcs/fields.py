@@ -6,7 +6,7 @@ from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import CONTAINERS, DataType
 from invaract_dagster.contract.validation.common import duplicate_names
 from invaract_dagster.documents.nodes import Node
-from invaract_dagster.odcs.column_types import logical_type, outer_type, with_members
+from invaract_dagster.odcs.column_types import logical_type, outer_type, whole_type
 from invaract_dagster.odcs.constraints import (
     exported_constraints,
     forbids_null,
@@ -18,7 +18,7 @@ from invaract_dagster.odcs.custom_properties import (
     keep,
     keep_differences,
     kept_keys,
-    restored,
+    restore_keys,
 )
 from invaract_dagster.odcs.physical_types import known_type, parsed_type
 from invaract_dagster.odcs.reading import Reading
@@ -43,15 +43,17 @@ def imported_columns(table: Node, reading: Reading) -> list[Keys]:
     elif len(set(positions)) < len(positions):
         dropped = ("partitionKeyPosition",)
         reading.note("partition keys share a position, so they go in the columns' order", name)
-    return [{key: it for key, it in field.items() if key not in dropped} for field in fields]
+    return [{key: value for key, value in field.items() if key not in dropped} for field in fields]
 
 
 def _fields(
     parent: Node, reading: Reading, path: str, struct: DataType, *, is_nested: bool
 ) -> list[Keys]:
     children = parent["properties"].items
-    named = [it["physicalName"] if it["physicalName"].text else it["name"] for it in children]
-    owners = (Node({"name": it.value}, it.key_path[:-1]) for it in named)
+    named = [
+        child["physicalName"] if child["physicalName"].text else child["name"] for child in children
+    ]
+    owners = (Node({"name": node.value}, node.key_path[:-1]) for node in named)
     reading.errors += duplicate_names(owners, "column")
     known = {member.name: member.type for member in struct.members or ()}
     fields = [_field(child, reading, path, known, is_nested=is_nested) for child in children]
@@ -64,7 +66,7 @@ def _fields(
                 reading.use(name)
                 field["required"] = True
     listed = {str(field.get("name")).lower() for field in fields}
-    unlisted = () if reading.is_exported else [it for it in known if it.lower() not in listed]
+    unlisted = () if reading.is_exported else [name for name in known if name.lower() not in listed]
     return [*fields, *({"name": name, "type": str(known[name])} for name in unlisted)]
 
 
@@ -83,7 +85,7 @@ def _field(
         data_type, inner_tags = DataType("struct"), []
         is_as_written = True
     else:
-        outer, data_type = data_type, with_members(data_type, node, reading, path)
+        outer, data_type = data_type, whole_type(data_type, node, reading, path)
         inner_tags = list(_inner_tags(node, reading))
         is_as_written = outer == data_type
     field["type"] = _type_text(node, data_type, spelling, reading.is_exported and is_as_written)
@@ -101,7 +103,7 @@ def _field(
         if (position := node["partitionKeyPosition"]).integer is not None and position.integer >= 0:
             reading.use(position)
             field["partitionKeyPosition"] = position.integer
-    return restored(field, node, reading)
+    return restore_keys(field, node, reading)
 
 
 def _type_text(node: Node, data_type: DataType, spelling: str | None, is_as_written: bool) -> str:
@@ -152,7 +154,9 @@ def exported_property(field: Field, *, is_nested: bool = False) -> Keys:
     element |= {key: value for key, value in optional.items() if value}
     element |= exported_constraints(field)
     if has_properties:
-        element["properties"] = [exported_property(it, is_nested=True) for it in field.properties]
+        element["properties"] = [
+            exported_property(member, is_nested=True) for member in field.properties
+        ]
 
     def imported() -> Keys:
         return _field(Node(element), Reading(is_exported=True), "", {}, is_nested=is_nested)
@@ -173,8 +177,8 @@ def _type_keys(data_type: DataType, depth: int) -> Keys:
         return keys | {"physicalType": data_type.text(nullability=True)}
     keys["physicalType"] = data_type.name
     inner = [
-        _type_keys(it.type, depth + 1) | ({} if it.nullable else {"required": True})
-        for it in members
+        _type_keys(member.type, depth + 1) | ({} if member.nullable else {"required": True})
+        for member in members
     ]
     if data_type.name == "array":
         return keys | {"items": inner[0]}
@@ -187,4 +191,6 @@ def field_keys(field: Field) -> Keys:
     keys = field.model_dump(mode="json", by_alias=True, exclude={"properties"})
     keys["properties"] = list(map(field_keys, field.properties))
     stated = ("nullable",) if field.required is None else ("required", "nullable")
-    return {key: it for key, it in keys.items() if key in stated or it not in (None, False, [])}
+    return {
+        key: value for key, value in keys.items() if key in stated or value not in (None, False, [])
+    }

@@ -20,7 +20,7 @@ from invaract_dagster.odcs.custom_properties import (
     Keys,
     custom_property,
     kept_keys,
-    restored,
+    restore_keys,
 )
 from invaract_dagster.odcs.fields import imported_columns
 from invaract_dagster.odcs.reading import Reading
@@ -50,15 +50,17 @@ def import_odcs(document: Document, server_name: str | None = None) -> Imported:
     standard_model()
     _raise_errors(document, standard_problems(document.root) if document.data is not None else ())
     servers = document.root["servers"].items
-    names = [it["server"].text or it["id"].text or it["type"].text or "" for it in servers]
+    names = [node["server"].text or node["id"].text or node["type"].text or "" for node in servers]
     if server_name is not None:
         if server_name not in names:
             remediation = choose_from(server_name, names) if names else "Leave --server out."
             raise ConfigurationError(f"The file has no server {server_name!r}. {remediation}")
         servers = [servers[names.index(server_name)]]
-    first = _imported(document, servers[0] if servers else Reading().server)
-    if any(_imported(document, other).contract != first.contract for other in servers[1:]):
-        listed = [f"{name} ({it['type'].text})" for name, it in zip(names, servers, strict=True)]
+    first = _import_document(document, servers[0] if servers else Reading().server)
+    if any(_import_document(document, other).contract != first.contract for other in servers[1:]):
+        listed = [
+            f"{name} ({node['type'].text})" for name, node in zip(names, servers, strict=True)
+        ]
         raise ConfigurationError(
             "The file's servers give different contracts. Choose one with --server: "
             f"{first_few(listed, _MOST_SERVERS_LISTED)}."
@@ -71,11 +73,11 @@ def _raise_errors(document: Document, found: Iterable[Problem]) -> None:
         raise InvalidOdcsError(errors)
 
 
-def _imported(document: Document, server: Node) -> Imported:
+def _import_document(document: Document, server: Node) -> Imported:
     root = document.root
     reading = Reading(server, is_exported=custom_property(root, KEPT).is_given)
     reading.use(root["apiVersion"], root["kind"])
-    reading.use(*(it for it in root["servers"].items if it.key_path != server.key_path))
+    reading.use(*(other for other in root["servers"].items if other.key_path != server.key_path))
     keys = imported_header(root, reading) | {"outputs": _outputs(root["schema"], reading)}
     _raise_errors(document, reading.errors)
     try:
@@ -83,12 +85,12 @@ def _imported(document: Document, server: Node) -> Imported:
     except InvalidContractError as error:
         raise InvalidOdcsError(
             replace(
-                it,
-                message=f"in the contract that it gives, {it.keyed_message}",
+                problem,
+                message=f"in the contract that it gives, {problem.keyed_message}",
                 key_path=(),
                 file=document.source_map.file,
             )
-            for it in error.errors
+            for problem in error.errors
         ) from None
     for warning in contract.warnings:
         reading.note(warning.message, warning.key)
@@ -96,7 +98,7 @@ def _imported(document: Document, server: Node) -> Imported:
 
 
 def _outputs(schema: Node, reading: Reading) -> list[Keys]:
-    tables = [it for it in schema.items if it["properties"].items or reading.is_exported]
+    tables = [table for table in schema.items if table["properties"].items or reading.is_exported]
     if not schema.items:
         message = "lists no object, so there is no table to make an output of"
         reading.errors.append(schema.error(message, "Describe each table under 'schema'."))
@@ -108,7 +110,7 @@ def _outputs(schema: Node, reading: Reading) -> list[Keys]:
             reading.use(table)
             reading.note("an object with no properties gives no output", table["name"].text or "")
     reading.errors += duplicate_names(tables, "object")
-    outputs = [imported_output(it, reading, is_alone=len(schema.items) == 1) for it in tables]
+    outputs = [imported_output(table, reading, is_alone=len(schema.items) == 1) for table in tables]
     places = (
         Node(dataset_key(str(output.get("location"))), table.key_path)
         for output, table in zip(outputs, tables, strict=True)
@@ -127,7 +129,7 @@ def imported_output(table: Node, reading: Reading, *, is_alone: bool) -> Keys:
         output["description"] = description
     if fields := imported_columns(table, reading):
         output["schema"] = {"fields": fields}
-    return restored(output, table, reading)
+    return restore_keys(output, table, reading)
 
 
 def imported_header(root: Node, reading: Reading) -> Keys:
@@ -139,7 +141,7 @@ def imported_header(root: Node, reading: Reading) -> Keys:
         "status": reading.text(root["status"]) or "active",
         "extensions": extensions,
     }
-    return restored(keys, root, reading)
+    return restore_keys(keys, root, reading)
 
 
 def _id(root: Node, reading: Reading, extensions: Keys) -> str:
@@ -160,7 +162,11 @@ def _id(root: Node, reading: Reading, extensions: Keys) -> str:
 
 
 def _as_id(text: str) -> str:
-    letters = (it for it in unicodedata.normalize("NFKD", text) if not unicodedata.combining(it))
+    letters = (
+        letter
+        for letter in unicodedata.normalize("NFKD", text)
+        if not unicodedata.combining(letter)
+    )
     return "_".join(re.findall("[A-Za-z0-9_.-]+", "".join(letters)))
 
 
@@ -183,7 +189,7 @@ def _extensions(root: Node, reading: Reading) -> Keys:
         "owner": _owner(root, reading),
         "description": reading.text(description["purpose"] if description.keys else description),
         **{key: reading.text(root[key]) for key in TEXT_EXTENSIONS},
-        "tags": [tag for it in root["tags"].items if (tag := reading.text(it))],
+        "tags": [tag for node in root["tags"].items if (tag := reading.text(node))],
     }
     extensions = {key: value for key, value in found.items() if value}
     for entry in root["customProperties"].items:

@@ -16,11 +16,11 @@ from invaract_dagster.contract.types import (
 _MAX_PRECISION = 38
 
 
-def _by_name(names_by_type: dict[str, str]) -> dict[str, str]:
+def _types_by_name(names_by_type: dict[str, str]) -> dict[str, str]:
     return {name: ours for ours, names in names_by_type.items() for name in names.split(", ")}
 
 
-_COMMON = _by_name(
+_COMMON = _types_by_name(
     {
         "string": "text, str, utf8, character, character varying, char varying, bpchar, nchar, "
         "nvarchar, varchar2, nvarchar2, ntext, tinytext, mediumtext, longtext, citext, clob, "
@@ -47,7 +47,7 @@ _COMMON = _by_name(
     }
 )
 _BY_SERVER = {
-    "bigquery": _by_name(
+    "bigquery": _types_by_name(
         {
             "long": "int, integer, smallint, tinyint, byteint",
             "double": "float",
@@ -55,7 +55,7 @@ _BY_SERVER = {
             "timestamp_ntz": "datetime",
         }
     ),
-    "snowflake": _by_name(
+    "snowflake": _types_by_name(
         {
             "decimal(38,0)": "number, numeric, decimal, int, integer, bigint, smallint, tinyint, "
             "byteint",
@@ -106,13 +106,13 @@ def spark_type(text: str, server_type: str = "", depth: int = 0) -> DataType | N
     if wrapped:
         inner = spark_type(wrapped[2] or wrapped[3] or "", server_type, depth + 1)
         return array_of(inner) if (wrapped[1] or "array").lower() == "array" else inner
-    nested = parsed_type(_in_angle_brackets(text))
+    nested = parsed_type(_respell_containers(text))
     if nested and nested.members is not None:
         return _nested_type(nested, server_type)
     return None if "<" in text else _simple_type(text, server_type)
 
 
-def _in_angle_brackets(text: str) -> str:
+def _respell_containers(text: str) -> str:
     """Respell the containers of other dialects, such as Trino's `row(a int)`, as Spark does."""
     closers: list[str] = []
 

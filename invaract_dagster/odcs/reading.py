@@ -66,8 +66,10 @@ class Reading:
             listed = first_few([*dict.fromkeys(filter(None, subjects))], _MOST_SUBJECTS)
             lines.append(f"note: {message}: {listed}" if listed else f"note: {message}")
         entered = {path[:end] for path in self._used for end in range(len(path))}
-        groups = {it: Counter[str]() for it in ("the contract", *_SECTIONS.values(), "properties")}
-        for node in self._unused(root, entered):
+        groups = {
+            group: Counter[str]() for group in ("the contract", *_SECTIONS.values(), "properties")
+        }
+        for node in self._unused_nodes(root, entered):
             group, label = _group_and_label(node)
             groups[group][label] += 1
         for group, labels in groups.items():
@@ -76,12 +78,12 @@ class Reading:
                 lines.append(f"left out of {group}: {first_few(keys, _MOST_KEYS)}")
         return lines
 
-    def _unused(self, node: Node, entered: set[KeyPath]) -> Iterator[Node]:
+    def _unused_nodes(self, node: Node, entered: set[KeyPath]) -> Iterator[Node]:
         if node.key_path in self._used or _says_nothing(node):
             return
         if node.key_path in entered or (node.key_path[-1:] == ("quality",) and node.items):
             for child in node.items or map(node.__getitem__, node.keys):
-                yield from self._unused(child, entered)
+                yield from self._unused_nodes(child, entered)
         elif node.key_path[-1:] == ("logicalTypeOptions",) and node.keys:
             yield from map(node.__getitem__, node.keys)
         else:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, TypeVar
 import pydantic
 from pydantic import AfterValidator, BeforeValidator
 
-from invaract_dagster.contract import Rule
+from invaract_dagster.contract.model import Rule, lower_case_word
 from invaract_dagster.documents.models import DocumentModel, Name, Text, mistake
 from invaract_dagster.documents.scalars import as_boolean, as_text
 from invaract_dagster.verify import VerificationOptions
@@ -25,27 +25,23 @@ def _day(value: object) -> date:
     raise mistake(f"{text or value!r} is not a date", "Write YYYY-MM-DD, such as 2030-01-31.")
 
 
-def _not_empty(items: tuple[T, ...]) -> tuple[T, ...]:
+def _require_items(items: tuple[T, ...]) -> tuple[T, ...]:
     if not items:
         raise mistake("must not be an empty list", "List at least one value.")
     return items
 
 
-def _listed(value: object) -> object:
+def _as_list(value: object) -> object:
     return value if as_text(value) is None else [value]
 
 
-def _lower_case(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-AnyCase = BeforeValidator(_lower_case)
+AnyCase = BeforeValidator(lower_case_word)
 Day = Annotated[date, BeforeValidator(_day)]
 Mode = Annotated[Literal["enforce", "warn"], AnyCase]
 OneOrMore = Annotated[
     tuple[T, ...],
-    BeforeValidator(_listed),
-    AfterValidator(_not_empty),
+    BeforeValidator(_as_list),
+    AfterValidator(_require_items),
     pydantic.WithJsonSchema(
         {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1}
     ),

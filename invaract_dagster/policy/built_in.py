@@ -40,7 +40,7 @@ _TOKEN = re.compile(r"\\p\{(\w+)\}|\\Q(.*?)(?:\\E|\Z)|\\.|\(\?<(?=[A-Za-z])|.", 
 _RESPELLED = {r"\z": r"\Z", "(?<": "(?P<"}
 
 
-def _regex(pattern: str) -> str:
+def _check_regex(pattern: str) -> str:
     try:
         _compile_pattern(pattern)
     except re.error as error:
@@ -51,7 +51,7 @@ def _regex(pattern: str) -> str:
     return pattern
 
 
-def _column_type(text: str) -> str:
+def _check_column_type(text: str) -> str:
     try:
         parse_type(text)
     except TypeSyntaxError as error:
@@ -74,12 +74,12 @@ class CatalogKeys(DocumentModel):
 class FieldKeys(DocumentModel):
     name: Name
     """The exact name of a top-level field."""
-    field_type: Annotated[Name, AfterValidator(_column_type)] | None = None
+    field_type: Annotated[Name, AfterValidator(_check_column_type)] | None = None
     """Its type, in any spelling. Absent: any."""
 
 
 class NamingKeys(DocumentModel):
-    pattern: Annotated[Name, AfterValidator(_regex)]
+    pattern: Annotated[Name, AfterValidator(_check_regex)]
     """A regular expression that every field name, nested too, must match in full."""
 
 
@@ -168,7 +168,9 @@ def require_catalog(dataset: Dataset, keys: CatalogKeys, _: ControlRegistry) -> 
     if catalog is None or not catalog.required:
         yield _breach("does not require a catalog", remediation, ("catalog", "required"))
     elif keys.technology and catalog.technology != keys.technology:
-        message = f"must be in a '{keys.technology}' catalog, but {_declares(catalog.technology)}"
+        message = (
+            f"must be in a '{keys.technology}' catalog, but {_declared_text(catalog.technology)}"
+        )
         yield _breach(message, remediation, ("catalog", "technology"))
 
 
@@ -195,7 +197,9 @@ def _optional_registered_fields(
 @_policy_type(FieldKeys, on_outputs=lambda output, keys, _: _optional_fields(output, [keys.name]))
 def require_field(dataset: Dataset, keys: FieldKeys, _: ControlRegistry) -> _Breaches:
     name, wanted = keys.name, keys.field_type
-    index, field = next((it for it in enumerate(dataset.fields) if it[1].name == name), (0, None))
+    index, field = next(
+        (pair for pair in enumerate(dataset.fields) if pair[1].name == name), (0, None)
+    )
     if field is None:
         remediation = f"Add '{name}' to its schema{f', as {wanted}' if wanted else ''}."
         yield _breach(f"lacks the field '{name}'", remediation, ("schema",), name)
@@ -214,9 +218,11 @@ def field_naming_convention(dataset: Dataset, keys: NamingKeys, _: ControlRegist
 
 @_policy_type(FormatKeys)
 def require_format(dataset: Dataset, keys: FormatKeys, _: ControlRegistry) -> _Breaches:
-    if (dataset.format or "").strip().lower() not in (it.strip().lower() for it in keys.formats):
+    if (dataset.format or "").strip().lower() not in (
+        name.strip().lower() for name in keys.formats
+    ):
         allowed = " or ".join(keys.formats)
-        message = f"must have the format {allowed}, but {_declares(dataset.format)}"
+        message = f"must have the format {allowed}, but {_declared_text(dataset.format)}"
         yield _breach(message, f"Store it as {allowed}, and say so in 'format'.", ("format",))
 
 
@@ -231,7 +237,7 @@ def require_dataset_type(dataset: Dataset, keys: DatasetTypeKeys, _: ControlRegi
     types = keys.types or tuple(DatasetType)
     if dataset.type not in types:
         allowed = " or ".join(filter(None, [", ".join(types[:-1]), types[-1]]))
-        message = f"must have the type {allowed}, but {_declares(dataset.type)}"
+        message = f"must have the type {allowed}, but {_declared_text(dataset.type)}"
         yield _breach(message, f"Set its 'type' to {allowed}.", ("type",))
 
 
@@ -297,7 +303,7 @@ def require_registered_control_type(
 ) -> _Breaches:
     if dataset.type is DatasetType.CONTROL:
         return
-    tables, location, declares = registry.tables, dataset.location, _declares(dataset.type)
+    tables, location, declares = registry.tables, dataset.location, _declared_text(dataset.type)
     if tables.get(location):
         message = f"is a registered control table, so must be CONTROL, but {declares}"
         yield _breach(message, "Set its 'type' to CONTROL.", ("type",))
@@ -348,7 +354,7 @@ def _key_path_of(dataset: Dataset, column: str) -> KeyPath:
     return ("schema",)
 
 
-def _declares(value: str | None) -> str:
+def _declared_text(value: str | None) -> str:
     return f"declares '{value}'" if value else "declares none"
 
 
@@ -358,12 +364,12 @@ def _compile_pattern(pattern: str) -> re.Pattern[str]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
-            return re.compile(_for_python(pattern), re.ASCII)
+            return re.compile(_translate_java_pattern(pattern), re.ASCII)
     except (Warning, ValueError, OverflowError, RecursionError) as error:
         raise re.error(str(error)) from error
 
 
-def _for_python(pattern: str) -> str:
+def _translate_java_pattern(pattern: str) -> str:
     parts = []
     in_class = False
     for token in _TOKEN.finditer(pattern):

@@ -157,14 +157,22 @@ class _BuiltInEvaluator:
         self._keys = self._type.keys.model_validate(entry.properties)
 
     def breaches(self, contract: Contract, registry: ControlRegistry) -> _Placed:
-        selected = (it for it in _datasets(contract) if self.entry.applies_to(it.side, it.dataset))
-        for it in [None] if self._type.per_contract else selected:
-            found = [*self._type.evaluate(it.dataset if it else contract, self._keys, registry)]
-            if it and it.side == "outputs" and self._type.evaluate_output:
-                found += self._type.evaluate_output(it.dataset, self._keys, registry)
+        selected = (
+            each for each in _datasets(contract) if self.entry.applies_to(each.side, each.dataset)
+        )
+        for listed in [None] if self._type.per_contract else selected:
+            found = [
+                *self._type.evaluate(listed.dataset if listed else contract, self._keys, registry)
+            ]
+            if listed and listed.side == "outputs" and self._type.evaluate_output:
+                found += self._type.evaluate_output(listed.dataset, self._keys, registry)
             for breach in found:
-                name = f"{it.side[:-1]} '{it.dataset.name}'" if it else f"contract '{contract.id}'"
-                yield it, replace(breach, message=f"{name} {breach.message}")
+                name = (
+                    f"{listed.side[:-1]} '{listed.dataset.name}'"
+                    if listed
+                    else f"contract '{contract.id}'"
+                )
+                yield listed, replace(breach, message=f"{name} {breach.message}")
 
 
 class _CustomEvaluator:
@@ -180,7 +188,7 @@ class _CustomEvaluator:
     def breaches(self, contract: Contract, registry: ControlRegistry) -> _Placed:
         try:
             for breach in _as_breaches(self._extension.evaluate(contract, self.entry)):
-                yield from self._placed(contract, breach)
+                yield from self._place_breach(contract, breach)
         except (Exception, SystemExit) as error:
             culprit = f"the policy type '{self.entry.type}' ({self._reference})"
             remediation = f"Fix {self._reference}; until then the contract cannot meet this policy."
@@ -189,12 +197,12 @@ class _CustomEvaluator:
                 PolicyBreach(f"{culprit} gave no verdict: {describe_error(error)}", remediation),
             )
 
-    def _placed(self, contract: Contract, given: PolicyBreach) -> _Placed:
+    def _place_breach(self, contract: Contract, given: PolicyBreach) -> _Placed:
         remediation = (
             given.remediation or self.entry.description or "Change the contract to comply."
         )
         breach = PolicyBreach(str(given.message), str(remediation), column=given.column)
-        named = [it for it in _datasets(contract) if it.dataset.name == given.dataset]
+        named = [listed for listed in _datasets(contract) if listed.dataset.name == given.dataset]
         if given.dataset is None:
             yield None, breach
         elif not named:
@@ -202,7 +210,7 @@ class _CustomEvaluator:
                 f"{reprlib.repr(given.dataset)} is not a dataset's name (in: {given.message})"
             )
         elif first := next(
-            (it for it in named if self.entry.applies_to(it.side, it.dataset)), None
+            (each for each in named if self.entry.applies_to(each.side, each.dataset)), None
         ):
             yield first, breach
 

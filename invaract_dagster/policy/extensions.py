@@ -46,7 +46,7 @@ class ExtensionError(InvaractError):
 def load_extension(reference: str, point: ExtensionPoint, folder: Path | None) -> Any:
     """Load the named code as an object with the point's method. `folder` is the policy's."""
     try:
-        with _searching(folder):
+        with _extended_search_path(folder):
             found = _resolve(reference.strip(), point, folder)
             loaded = found() if isinstance(found, type) else found
     except (Exception, SystemExit) as error:
@@ -56,7 +56,9 @@ def load_extension(reference: str, point: ExtensionPoint, folder: Path | None) -
         return loaded
     if callable(loaded):
         return SimpleNamespace(**{point.method: loaded})
-    raise ExtensionError(f"{reference!r} has no method {point.method!r}", _shape(point))
+    raise ExtensionError(
+        f"{reference!r} has no method {point.method!r}", _expected_shape_text(point)
+    )
 
 
 def describe_error(error: BaseException) -> str:
@@ -94,7 +96,7 @@ def _import_name(package: str, folder: Path | None) -> str:
 
 
 @contextmanager
-def _searching(folder: Path | None) -> Iterator[None]:
+def _extended_search_path(folder: Path | None) -> Iterator[None]:
     """Put the policy's folder and the working one on `sys.path`, as a command has neither."""
     with _SEARCH_PATH_LOCK:
         added = [str(path) for path in (folder, Path.cwd()) if path and str(path) not in sys.path]
@@ -108,7 +110,7 @@ def _searching(folder: Path | None) -> Iterator[None]:
 
 def _remediation(reference: str, point: ExtensionPoint, error: BaseException) -> str:
     if not isinstance(error, ModuleNotFoundError):
-        return f"Fix the code or its name. {_shape(point)}"
+        return f"Fix the code or its name. {_expected_shape_text(point)}"
     where = (
         "Name it as package.module:Name (installed, beside this file or in the working "
         f"directory), or as an entry point in the group {point.group}."
@@ -118,7 +120,7 @@ def _remediation(reference: str, point: ExtensionPoint, error: BaseException) ->
     return where
 
 
-def _shape(point: ExtensionPoint) -> str:
+def _expected_shape_text(point: ExtensionPoint) -> str:
     return (
         f"It must be a function of ({point.parameters}), or a class that takes no arguments "
         f"and has {point.method}({point.parameters})."

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from invaract_dagster.contract import Field
+from invaract_dagster.contract.compatibility.fields import accepts_type
 from invaract_dagster.contract.model import walk_fields
-from invaract_dagster.contract.types import DataType, Member, TypeSyntaxError, type_differences
+from invaract_dagster.contract.types import DataType, Member, TypeSyntaxError
 
 
 def all_names(fields: Iterable[Field]) -> Iterator[tuple[str, str]]:
@@ -12,7 +13,7 @@ def all_names(fields: Iterable[Field]) -> Iterator[tuple[str, str]]:
     for path, field, _ in walk_fields(fields):
         yield ".".join(path), field.name
         if "<" in field.type:
-            yield from _member_names(_tree(field), ".".join(path))
+            yield from _member_names(_whole_type(field), ".".join(path))
 
 
 def _member_names(tree: DataType, path: str) -> Iterator[tuple[str, str]]:
@@ -23,24 +24,15 @@ def _member_names(tree: DataType, path: str) -> Iterator[tuple[str, str]]:
 
 
 def has_type(field: Field, wanted: DataType) -> bool:
-    found = _tree(field)
-    return not any(type_differences(wanted, found)) and _is_as_detailed(found, wanted)
+    return accepts_type(wanted, _whole_type(field))
 
 
-def _is_as_detailed(found: DataType, wanted: DataType) -> bool:
-    """Return whether `found` states all that `wanted` does, as `array` does not `array<int>`."""
-    if wanted.members is None or found.members is None:
-        return wanted.members is None
-    pairs = zip(found.members, wanted.members, strict=True)
-    return all(_is_as_detailed(ours.type, theirs.type) for ours, theirs in pairs)
-
-
-def _tree(field: Field) -> DataType:
+def _whole_type(field: Field) -> DataType:
     try:
         tree = field.data_type
     except TypeSyntaxError:
         return DataType(field.type)
     if tree == DataType("struct") and field.properties:
-        members = (Member(member.name, _tree(member)) for member in field.properties)
+        members = (Member(member.name, _whole_type(member)) for member in field.properties)
         return DataType("struct", members=tuple(members))
     return tree

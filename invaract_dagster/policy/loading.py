@@ -63,7 +63,7 @@ def load_policy(path: _Path, overlays: Iterable[_Path] = ()) -> OrgPolicy:
         >>> load_policy("policy.yaml").paths[0].name
         'policy.yaml'
     """
-    return _valid(check_policy_files(path, overlays))
+    return _policy_or_raise(check_policy_files(path, overlays))
 
 
 def check_policy_files(path: _Path, overlays: Iterable[_Path] = ()) -> PolicyCheck:
@@ -92,7 +92,7 @@ def parse_policy(documents: _Source | Iterable[_Source]) -> OrgPolicy:
         2
     """
     sources = [documents] if isinstance(documents, str | bytes | Mapping) else documents
-    return _valid(_check(map(parse_document, sources)))
+    return _policy_or_raise(_check(map(parse_document, sources)))
 
 
 def as_policy(source: PolicySource | None) -> OrgPolicy | None:
@@ -109,7 +109,7 @@ def as_policy(source: PolicySource | None) -> OrgPolicy | None:
     if len(layers) == 1 and isinstance(layers[0], OrgPolicy):
         return layers[0]
     read = (each if isinstance(each, OrgPolicy) else read_document(each) for each in layers)
-    return _valid(_check(read)) if layers else None
+    return _policy_or_raise(_check(read)) if layers else None
 
 
 def policy_layers_in(source: PolicySource | None) -> list[OrgPolicy | _Path]:
@@ -172,7 +172,7 @@ def _layer(document: Document) -> tuple[Layer | None, tuple[Problem, ...]]:
     return layer, problems
 
 
-def _valid(check: PolicyCheck) -> OrgPolicy:
+def _policy_or_raise(check: PolicyCheck) -> OrgPolicy:
     if check.policy is None:
         raise InvalidPolicyError(check.problems)
     return check.policy

@@ -46,7 +46,7 @@ class OrgPolicy:
             for warning in in_file_order(
                 [
                     *layer.load_warnings,
-                    *_expired(layer, day),
+                    *_expiry_warnings(layer, day),
                     *_repeated_ids(layer, self.layers[:index]),
                 ]
             )
@@ -66,7 +66,7 @@ class OrgPolicy:
 
     def inject_into(self, contract: Contract) -> Contract:
         """Return the contract with each injected rule that it lacks and that applies to it."""
-        fitted = (_limited_to_outputs_of(contract, rule) for rule in self.injected_rules)
+        fitted = (_limit_to_outputs(contract, rule) for rule in self.injected_rules)
         added = [rule for rule in fitted if rule and rule not in contract.rules]
         if not added:
             return contract
@@ -105,7 +105,7 @@ class OrgPolicy:
         ]
 
 
-def _limited_to_outputs_of(contract: Contract, rule: Rule) -> Rule | None:
+def _limit_to_outputs(contract: Contract, rule: Rule) -> Rule | None:
     """Drop the names of other contracts' outputs from a rule. Return None if no name is left."""
     if rule.output_names is None:
         return rule
@@ -118,7 +118,7 @@ def _implementation(custom: object) -> object:
     return getattr(check, "__func__", check)
 
 
-def _expired(layer: Layer, today: date) -> Iterator[Problem]:
+def _expiry_warnings(layer: Layer, today: date) -> Iterator[Problem]:
     for key_path, expiry in layer.expiries.items():
         if expiry.review_by < today:
             message = f"{expiry.description} expired after {expiry.review_by}"

@@ -73,7 +73,7 @@ def _is_decided(context: CheckContext, result: ConstraintResult | None) -> bool:
 
 def assumed_text(assumptions: Iterable[Assumption]) -> str:
     """Return a few words such as `orders.amount is >= 0`."""
-    texts = [f"{it.input}.{it.field} is {it.constraint}" for it in assumptions]
+    texts = [f"{each.input}.{each.field} is {each.constraint}" for each in assumptions]
     return first_few(texts, _CONSTRAINTS_SHOWN)
 
 

@@ -58,7 +58,7 @@ def diff_paths(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> Diff
         raise ConfigurationError(
             f"Only one of '{old}' and '{new}' is a folder. Name two files or two folders."
         )
-    return _diff(_on_disk(Path(old)), _on_disk(Path(new)))
+    return _diff(_load_from_disk(Path(old)), _load_from_disk(Path(new)))
 
 
 def diff_against(ref: str, path: str | os.PathLike[str]) -> Diff:
@@ -80,22 +80,24 @@ def diff_against(ref: str, path: str | os.PathLike[str]) -> Diff:
     stored, exists = commit.documents(top), os.path.lexists(path)
     if stored is None and not exists:
         raise ConfigurationError(f"'{path}' exists neither now nor at {ref}. Check the path.")
-    old = _at_commit(commit, stored or [], top)
-    new = _on_disk(Path(path)) if exists else LoadedFiles()
-    old.contracts.update(_moved_in(commit, _ids(new) - _ids(old)))
+    old = _load_from_commit(commit, stored or [], top)
+    new = _load_from_disk(Path(path)) if exists else LoadedFiles()
+    old.contracts.update(_contracts_in_deleted_files(commit, _ids(new) - _ids(old)))
     return _diff(old, new)
 
 
-def _on_disk(top: Path) -> LoadedFiles:
+def _load_from_disk(top: Path) -> LoadedFiles:
     files = read_files([top])
     return _load(files, {file.path: file.path.relative_to(top) for file in files})
 
 
-def _at_commit(commit: Commit, stored: Sequence[ContractFile], top: Path) -> LoadedFiles:
+def _load_from_commit(commit: Commit, stored: Sequence[ContractFile], top: Path) -> LoadedFiles:
     """Load a commit's files. Their problems and positions cite them as `ref:path`."""
     cited = {path: Path(f"{commit.ref}:{path.as_posix()}") for path, _ in stored}
     names = {cited[path]: path.relative_to(top) for path in cited}
-    side = _load([ContractFile(cited[path], it) for path, it in stored if it is not None], names)
+    side = _load(
+        [ContractFile(cited[path], data) for path, data in stored if data is not None], names
+    )
     message = "it is a submodule, or a link to something that the commit does not hold"
     remediation = "Compare it in the repository that holds it."
     for file in (cited[path] for path, content in stored if content is None):
@@ -119,10 +121,12 @@ def _ids(side: LoadedFiles) -> set[str]:
     return {contract.id for contract in side.contracts.values()}
 
 
-def _moved_in(commit: Commit, ids: set[str]) -> Iterator[tuple[Path, Contract]]:
+def _contracts_in_deleted_files(commit: Commit, ids: set[str]) -> Iterator[tuple[Path, Contract]]:
     """Yield the contracts with these ids that the commit has in files that were since deleted."""
     if ids:
-        for file, each in _at_commit(commit, commit.deleted_documents(), Path()).contracts.items():
+        for file, each in _load_from_commit(
+            commit, commit.deleted_documents(), Path()
+        ).contracts.items():
             if each.id in ids:
                 yield commit.root / file, each
 
@@ -153,7 +157,7 @@ def _diff(old: LoadedFiles, new: LoadedFiles) -> Diff:
 
 def _predecessors(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[Path, Path]:
     """Map each new file to its old one: by contract id or, if the id changed, by path."""
-    found = _alike(old, new)
+    found = _pair_by_keys(old, new)
     files_by_id = defaultdict(list)
     for file, contract in old.items():
         files_by_id[contract.id].append(file)
@@ -162,13 +166,13 @@ def _predecessors(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) ->
         if file in found:
             continue
         if contract.id in files_by_id:
-            found[file] = _nearest(Version.of(contract), files_by_id[contract.id], old)
+            found[file] = _nearest_version_file(Version.of(contract), files_by_id[contract.id], old)
         elif file in old and old[file].id not in new_ids:
             found[file] = file
     return found
 
 
-def _alike(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[Path, Path]:
+def _pair_by_keys(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[Path, Path]:
     found: dict[Path, Path] = {}
     for key_of in _PAIRING_KEYS:
         taken = set(found.values())
@@ -179,7 +183,9 @@ def _alike(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[P
     return found
 
 
-def _nearest(version: Version, files: Sequence[Path], old: Mapping[Path, Contract]) -> Path:
+def _nearest_version_file(
+    version: Version, files: Sequence[Path], old: Mapping[Path, Contract]
+) -> Path:
     """Return the file of the highest version that is not above this one, or else of the lowest."""
     ordered = sorted(files, key=lambda file: Version.of(old[file]))
     return next((f for f in reversed(ordered) if Version.of(old[f]) <= version), ordered[0])

@@ -39,10 +39,10 @@ def diff_findings(diff: Diff) -> list[LintFinding]:
     """
     findings = [
         *(problem_finding("contract", error) for error in diff.errors),
-        *map(_not_compared, diff.old_errors),
-        *(_about(each, Level.OK, "contract_added", "is new") for each in diff.added),
-        *(_about(each, Level.WARN, "version_retired", *_RETIRED) for each in diff.retired),
-        *(_about(each, Level.FAIL, "contract_removed", *_REMOVED) for each in diff.removed),
+        *map(_not_compared_finding, diff.old_errors),
+        *(_id_finding(each, Level.OK, "contract_added", "is new") for each in diff.added),
+        *(_id_finding(each, Level.WARN, "version_retired", *_RETIRED) for each in diff.retired),
+        *(_id_finding(each, Level.FAIL, "contract_removed", *_REMOVED) for each in diff.removed),
         *(finding for each in diff.comparisons for finding in _comparison_findings(each)),
     ]
     if findings or diff.comparisons:
@@ -50,7 +50,7 @@ def diff_findings(diff: Diff) -> list[LintFinding]:
     return [no_contracts_finding("neither side holds a contract file")]
 
 
-def _not_compared(error: Problem) -> LintFinding:
+def _not_compared_finding(error: Problem) -> LintFinding:
     """Warn of an old file that does not load. A failure would block the change that fixes it."""
     finding = problem_finding("not_compared", error)
     return replace(
@@ -61,7 +61,7 @@ def _not_compared(error: Problem) -> LintFinding:
     )
 
 
-def _about(
+def _id_finding(
     contract: Contract, level: Level, check: str, predicate: str, remediation: str | None = None
 ) -> LintFinding:
     subjects = (subject_at(contract, ("id",)),)
@@ -95,13 +95,13 @@ def _version_finding(comparison: Comparison) -> LintFinding:
     return LintFinding(
         Level.OK if passed else Level.FAIL,
         "version",
-        f"{comparison.new.id} {_step(comparison)}; {need}",
+        f"{comparison.new.id} {_versions_text(comparison)}; {need}",
         None if passed else f"Set `version: {comparison.lowest_version}`.",
         subjects=(subject_at(comparison.new, ("version",)),),
     )
 
 
-def _step(comparison: Comparison) -> str:
+def _versions_text(comparison: Comparison) -> str:
     old, new = Version.of(comparison.old), Version.of(comparison.new)
     if new == old:
         return f"stays at {old}"

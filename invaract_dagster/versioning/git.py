@@ -38,7 +38,7 @@ class Commit:
         """Return the commit that `ref` names in the repository around `path`, existing or not."""
         if not ref.strip() or ref.startswith("-"):
             raise ConfigurationError(f"{ref!r} is not a git ref. Name a branch, tag or commit.")
-        root = _root_around(path)
+        root = _repository_root(path)
         unknown = (
             f"{ref!r} names no commit in {root}. Check its spelling, or fetch it: "
             "a shallow clone, as CI makes, lacks other branches and earlier commits."
@@ -85,7 +85,7 @@ class Commit:
             if mode == _SUBMODULE:
                 yield ContractFile(path, None)
             elif mode == _LINK:
-                yield from self._linked(path, seen)
+                yield from self._linked_files(path, seen)
 
     def _entries(self, tree: str, top: Path) -> Iterator[tuple[str, str, Path]]:
         """Yield the mode, id and path of all that is below a tree and not hidden."""
@@ -96,7 +96,7 @@ class Commit:
             if not any(part.startswith(".") for part in name.split("/")):
                 yield mode, object_id, top / name
 
-    def _linked(self, link: Path, seen: set[str]) -> Iterator[ContractFile]:
+    def _linked_files(self, link: Path, seen: set[str]) -> Iterator[ContractFile]:
         target = self._follow(link)
         if target is None or target.type not in ("blob", "tree"):
             if _is_yaml(link) or (self.root / link).is_dir():
@@ -143,7 +143,7 @@ def _is_yaml(path: Path) -> bool:
     return path.suffix.lower() in YAML_SUFFIXES
 
 
-def _root_around(path: Path) -> Path:
+def _repository_root(path: Path) -> Path:
     real = Path(os.path.realpath(path))
     folder = next(each for each in (real, *real.parents) if os.path.isdir(each))  # noqa: PTH112
     outside = (

@@ -83,7 +83,7 @@ def impacts_of(diff: Diff, records: Iterable[RecordedWrite]) -> list[Impact]:
     # The jobs ran under the old contracts, so those say what their reads and writes were.
     old = {id(each.old): each.old for each in diff.comparisons}.values()
     graph = FlowGraph((*old, *diff.removed, *diff.retired, *diff.added), records)
-    current = {each.id: each for each in (*diff.added, *(it.new for it in diff.comparisons))}
+    current = {each.id: each for each in (*diff.added, *(pair.new for pair in diff.comparisons))}
     finder = UserFinder(graph, current)
     places = (graph.places.at(changed.output.location) for changed in changes)
     return [

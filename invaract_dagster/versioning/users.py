@@ -64,7 +64,7 @@ class UserFinder:
                 for place in sources:
                     self._readers.setdefault(place, {}).setdefault(job, []).append(index)
         for consumer in (each for each in graph.declarations if not each.is_output):
-            for place in graph.places.behind(graph.place_of(consumer)):
+            for place in graph.places.sources_of(graph.place_of(consumer)):
                 self._consumers.setdefault(place, []).append(consumer)
         self._with_opaque_source: dict[str, list[Job]] = {}
         for job in filter(_opaque_source, graph.jobs):
@@ -72,15 +72,17 @@ class UserFinder:
 
     def users(self, origin: PathStep) -> list[User]:
         paths = PathWriter()
-        reached = [it for node, it in spread(self._graph, [origin]).items() if node != origin.node]
-        users = [self._fed(step, paths) for step in reached]
+        reached = [
+            step for node, step in spread(self._graph, [origin]).items() if node != origin.node
+        ]
+        users = [self._column_user(step, paths) for step in reached]
         for step in (origin, *reached):
             users += self._row_users(step, paths)
-            users += self._unseen(step, paths)
-        users += self._idle(origin, {user.contract_id for user in users})
+            users += self._opaque_readers(step, paths)
+        users += self._readers_without_use(origin, {user.contract_id for user in users})
         return list(dict.fromkeys(users))
 
-    def _fed(self, step: PathStep, paths: PathWriter) -> User:
+    def _column_user(self, step: PathStep, paths: PathWriter) -> User:
         edge, doubt = step.edge, step.doubt
         assert edge
         use = Use.FEEDS if not doubt else Use.UNKNOWN if doubt.is_gap else Use.POSSIBLE
@@ -88,7 +90,7 @@ class UserFinder:
         owner = _owner(edge.job, edge.output)
         return User(use, *owner, step.column, paths.text(step), doubt and doubt.reason, age)
 
-    def _by_job(self, use: Use, job: Job, step: PathStep, path: str, reason: str) -> User:
+    def _job_user(self, use: Use, job: Job, step: PathStep, path: str, reason: str) -> User:
         age = self._graph.age(basis_of([job], step.basis))
         return User(use, *_owner(job, job.output), None, path, reason, age)
 
@@ -98,24 +100,24 @@ class UserFinder:
             return
         for job, reads in self._readers.get(step.place, {}).items():
             keys = (key for pair in job.write.join_keys for key in pair if key.read in reads)
-            if key := next((each for each in keys if _overlap(step, each.path)), None):
+            if key := next((each for each in keys if _paths_overlap(step, each.path)), None):
                 is_sure = not step.doubt and not job.reads[key.read][step.place]
                 use = Use.JOINS if is_sure else Use.POSSIBLE
-                yield self._by_job(use, job, step, paths.text(step), "it joins on that column")
-            elif step.path and (how := _named_in_plan(job, step.path[0])):
+                yield self._job_user(use, job, step, paths.text(step), "it joins on that column")
+            elif step.path and (how := _use_in_plan(job, step.path[0])):
                 reason = f"it {how} a column named '{step.path[0]}'"
-                yield self._by_job(Use.POSSIBLE, job, step, paths.text(step), reason)
+                yield self._job_user(Use.POSSIBLE, job, step, paths.text(step), reason)
 
-    def _unseen(self, step: PathStep, paths: PathWriter) -> Iterator[User]:
+    def _opaque_readers(self, step: PathStep, paths: PathWriter) -> Iterator[User]:
         """Yield the readers that have an opaque source, through which they may use the column."""
         jobs = list(self._readers.get(step.place, ()))
         for consumer in self._consumers.get(step.place, ()):
             jobs += self._with_opaque_source.get(consumer.contract.id, ())
         for job in dict.fromkeys(jobs):
             if reason := _opaque_source(job):
-                yield self._by_job(Use.UNKNOWN, job, step, paths.text(step), reason)
+                yield self._job_user(Use.UNKNOWN, job, step, paths.text(step), reason)
 
-    def _idle(self, origin: PathStep, named: set[str]) -> Iterator[User]:
+    def _readers_without_use(self, origin: PathStep, named: set[str]) -> Iterator[User]:
         """Yield the direct consumers and readers that show no sign of using the column."""
         readers: dict[str, list[Job]] = {}
         for job in self._readers.get(origin.place, ()):
@@ -136,7 +138,9 @@ class UserFinder:
     def _still_declares(self, consumer: Declaration, origin: PathStep) -> bool:
         contract = self._current.get(consumer.contract.id)
         inputs = contract.inputs if contract else ()
-        return any(it.name == consumer.dataset.name and _declares(it, origin) for it in inputs)
+        return any(
+            each.name == consumer.dataset.name and _declares(each, origin) for each in inputs
+        )
 
 
 def _owner(job: Job | None, output: Declaration | None) -> tuple[str, str]:
@@ -147,7 +151,7 @@ def _owner(job: Job | None, output: Declaration | None) -> tuple[str, str]:
     return job.record.contract_id, (not job.contract and job.record.output) or job.target.name
 
 
-def _overlap(step: PathStep, path: Sequence[str]) -> bool:
+def _paths_overlap(step: PathStep, path: Sequence[str]) -> bool:
     ours, theirs = step.place.key(step.path), step.place.key(path)
     return ours[: len(theirs)] == theirs[: len(ours)]
 
@@ -168,7 +172,7 @@ def _spelled_paths(data_type: DataType) -> Iterator[ColumnPath]:
         yield from (name + inner for inner in _spelled_paths(member.type))
 
 
-def _named_in_plan(job: Job, column: str) -> str | None:
+def _use_in_plan(job: Job, column: str) -> str | None:
     shape, change = job.write.shape, job.write.row_change
     clauses = {"matches rows on": change.matched_on or () if change else ()}
     if shape:

@@ -135,7 +135,7 @@ class Change:
     def level(self) -> ChangeLevel:
         return self.own_level or self.kind.usual_level
 
-    def rated(self, level: ChangeLevel) -> Change:
+    def at_level(self, level: ChangeLevel) -> Change:
         return replace(self, own_level=level)
 
     def to_json(self) -> dict[str, Any]:

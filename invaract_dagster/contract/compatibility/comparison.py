@@ -14,7 +14,7 @@ from invaract_dagster.contract.compatibility.changes import (
     Version,
 )
 from invaract_dagster.contract.compatibility.fields import field_changes
-from invaract_dagster.contract.compatibility.safeguards import rule_changes
+from invaract_dagster.contract.compatibility.tags_and_rules import rule_changes
 from invaract_dagster.contract.locations import (
     covers,
     may_be_same_dataset,
@@ -114,7 +114,7 @@ def _derivation_changes(old: Contract, new: Contract) -> Iterator[Change]:
                 ", ".join(before),
                 ", ".join(after),
             )
-            yield change if lost_counts or {*gained} - optional else change.rated("minor")
+            yield change if lost_counts or {*gained} - optional else change.at_level("minor")
 
 
 def _derivation_text(
@@ -172,17 +172,17 @@ def _location_changes(old: Dataset, new: Dataset, site: ChangeSite) -> Iterator[
     else:
         level = "breaking"
     predicate = f"{verb} location from '{before}' to '{after}'{caveat}"
-    yield site.change(ChangeKind.LOCATION_CHANGED, predicate, before, after).rated(level)
+    yield site.change(ChangeKind.LOCATION_CHANGED, predicate, before, after).at_level(level)
 
 
 def _optional_changes(old: Dataset, new: Dataset, site: ChangeSite) -> Iterator[Change]:
     if new.optional and not old.optional:
         effect = "a run may leave it unwritten" if site.is_output else "a write need not read it"
         change = site.change(ChangeKind.DATASET_NOW_OPTIONAL, f"is now optional, so {effect}")
-        yield change if site.is_output else change.rated("note")
+        yield change if site.is_output else change.at_level("note")
     elif old.optional and not new.optional:
         change = site.change(ChangeKind.DATASET_NOW_REQUIRED, "is no longer optional")
-        yield change.rated("minor") if site.is_output else change
+        yield change.at_level("minor") if site.is_output else change
 
 
 def _dropped_setting(setting: _Setting, site: ChangeSite) -> Iterator[Change]:
@@ -191,7 +191,7 @@ def _dropped_setting(setting: _Setting, site: ChangeSite) -> Iterator[Change]:
     change = site.at(*key.split(".")).change(kind, f"no longer declares {key} '{text}'", text)
     if kind is ChangeKind.DATASET_TYPE_CHANGED:
         was_promised = site.is_output and meaning is DatasetType.DATA_ASSET
-        yield change if was_promised else change.rated("review")
+        yield change if was_promised else change.at_level("review")
     elif site.is_output:
         yield change
 

@@ -4,7 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, ChangeSite
-from invaract_dagster.contract.compatibility.safeguards import field_safeguard_changes
+from invaract_dagster.contract.compatibility.tags_and_rules import (
+    constraint_changes,
+    tag_changes,
+    waiver_changes,
+)
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import DataType, Member, clashing_names, name_fold
 from invaract_dagster.documents.source_map import KeyPath
@@ -35,7 +39,7 @@ def field_changes(old: Sequence[Field], new: Sequence[Field], site: ChangeSite) 
 def _level_changes(
     old: Sequence[_ComparedField], new: Sequence[_ComparedField], parent: ChangeSite
 ) -> Iterator[Change]:
-    for before, after in _paired(old, new):
+    for before, after in _pair_by_name(old, new):
         if before and after:
             yield from _column_changes(before, after, parent.member(before.name).at(*after.keys))
         elif after:
@@ -50,27 +54,29 @@ def _addition(column: _ComparedField, site: ChangeSite) -> Change:
         kind, predicate = ChangeKind.REQUIRED_FIELD_ADDED, "was added, and is required"
     else:
         kind, predicate = ChangeKind.OPTIONAL_FIELD_ADDED, "was added, and is optional"
-    return _rated_as_promise(site.change(kind, predicate, after=str(column.type)), column)
+    return _rate_owed_field(site.change(kind, predicate, after=str(column.type)), column)
 
 
-def _rated_as_promise(change: Change, column: _ComparedField) -> Change:
+def _rate_owed_field(change: Change, column: _ComparedField) -> Change:
     """Rate a field that is owed only because an output declares it. Its readers lose nothing."""
     is_only_declared = column.required and not (column.declared.required or column.is_spelled)
-    return change.rated("minor") if is_only_declared else change
+    return change.at_level("minor") if is_only_declared else change
 
 
 def _column_changes(old: _ComparedField, new: _ComparedField, site: ChangeSite) -> Iterator[Change]:
     if new.required and not old.required:
         change = site.at("required").change(ChangeKind.FIELD_NOW_REQUIRED, "is now required")
-        yield _rated_as_promise(change, new)
+        yield _rate_owed_field(change, new)
     if old.nullable and not new.nullable:
         yield site.at("nullable").change(ChangeKind.FIELD_NOW_NOT_NULL, "is no longer nullable")
     if site.is_output and old.required and not new.required:
         yield site.at("required").change(ChangeKind.FIELD_NOW_OPTIONAL, "is no longer required")
     if site.is_output and new.nullable and not old.nullable:
         yield site.at("nullable").change(ChangeKind.FIELD_NOW_NULLABLE, "may now hold nulls")
-    yield from field_safeguard_changes(old.declared, new.declared, site)
-    if _same_outline(old.type, new.type) and not (site.is_output and _is_vaguer(old, new)):
+    yield from tag_changes(old.declared, new.declared, site.at("sensitivityTags"))
+    yield from waiver_changes(old.declared, new.declared, site.at("sensitivityWaivers"))
+    yield from constraint_changes(old.declared, new.declared, site.at("constraints"))
+    if _has_same_outline(old.type, new.type) and not (site.is_output and _is_vaguer(old, new)):
         yield from _level_changes(_members(old, site), _members(new, site), site)
     else:
         before, after = str(old.type), str(new.type)
@@ -83,24 +89,24 @@ def _is_vaguer(old: _ComparedField, new: _ComparedField) -> bool:
     if new.type.members is None and old.type.innermost.name == "struct":
         # The members may have moved to `properties`. Each one that did not is reported as removed.
         return False
-    return not _same_outline(new.type, old.type) and new.type.innermost != DataType("struct")
+    return not _has_same_outline(new.type, old.type) and new.type.innermost != DataType("struct")
 
 
-def _same_outline(old: DataType, new: DataType) -> bool:
+def _has_same_outline(old: DataType, new: DataType) -> bool:
     """Return whether the types agree, apart from struct members, which are compared singly."""
     if old.name != new.name or not (old.members and new.members):
-        return _accepts(new, old)
+        return accepts_type(new, old)
     if new.name == "struct":
         before, after = _names(old.members), _names(new.members)
         shared = {*before} & {*after}
         return [n for n in before if n in shared] == [n for n in after if n in shared]
     keys = zip(new.members[:-1], old.members[:-1], strict=True)
-    return all(_accepts(wide.type, narrow.type) for wide, narrow in keys) and _same_outline(
+    return all(accepts_type(wide.type, narrow.type) for wide, narrow in keys) and _has_same_outline(
         old.members[-1].type, new.members[-1].type
     )
 
 
-def _accepts(wide: DataType, narrow: DataType) -> bool:
+def accepts_type(wide: DataType, narrow: DataType) -> bool:
     """Return whether they are one type, or differ only where `wide` omits the details."""
     if wide.name != narrow.name:
         return False
@@ -108,7 +114,9 @@ def _accepts(wide: DataType, narrow: DataType) -> bool:
         return wide == DataType("decimal") or wide.parameters == narrow.parameters
     if narrow.members is None or _names(wide.members) != _names(narrow.members):
         return False
-    return all(_accepts(a.type, b.type) for a, b in zip(wide.members, narrow.members, strict=True))
+    return all(
+        accepts_type(a.type, b.type) for a, b in zip(wide.members, narrow.members, strict=True)
+    )
 
 
 def _names(members: Sequence[Member]) -> list[str]:
@@ -139,16 +147,16 @@ def _members(column: _ComparedField, site: ChangeSite) -> list[_ComparedField]:
     ]
     members = []
     properties = _columns(column.declared.properties, "properties", site)
-    for in_type, listed in _paired(spelled, properties):
+    for in_type, listed in _pair_by_name(spelled, properties):
         if in_type and listed:
-            narrower = listed if _accepts(in_type.type, listed.type) else in_type
+            narrower = listed if accepts_type(in_type.type, listed.type) else in_type
             members.append(listed._replace(type=narrower.type, required=True, is_spelled=True))
         elif only := in_type or listed:
             members.append(only)
     return members
 
 
-def _paired(
+def _pair_by_name(
     old: Sequence[_ComparedField], new: Sequence[_ComparedField]
 ) -> Iterator[tuple[_ComparedField | None, _ComparedField | None]]:
     """Pair the old fields with the new ones by name. One with no partner is paired with None."""

@@ -90,11 +90,15 @@ def _view_edges(job: Job, lineage: Sequence[ColumnLineage]) -> Iterator[Edge]:
         for each in views.items():
             reads.setdefault(each, set()).add(index)
     for (place, view), indexes in reads.items():
-        beneath = {it.name.lower() for at in indexes for it in job.write.reads[at].columns or ()}
+        beneath = {
+            column.name.lower() for at in indexes for column in job.write.reads[at].columns or ()
+        }
         renamed = [each.name for each in view.columns or () if each.name.lower() not in beneath]
         why = Doubt(f"the view '{view.location}' renames or computes that column", _TAG_THE_TABLE)
         for column in lineage:
-            if any(it.read in indexes for it in (*column.sources, *column.possible_sources)):
+            if any(
+                source.read in indexes for source in (*column.sources, *column.possible_sources)
+            ):
                 for name in renamed:
                     yield Edge(place, (name,), job.target, (column.name,), job, job.output, why)
 
@@ -104,7 +108,7 @@ class _LineageEdges:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._read_types = [_types(read.columns or ()) for read in job.write.reads]
+        self._read_types = [_types_by_name(read.columns or ()) for read in job.write.reads]
         self._possible = Doubt(
             f"{job} uses it as a window key, or in code that cannot be seen into", _KEEP_IN_PLAN
         )
@@ -112,17 +116,17 @@ class _LineageEdges:
     def edges(
         self, lineage: Sequence[ColumnLineage], columns: Sequence[Column | Member], at: ColumnPath
     ) -> Iterator[Edge]:
-        types = _types(columns)
+        types = _types_by_name(columns)
         for column in lineage:
             path, data_type = (*at, column.name), types.get(column.name)
             if column.members:
                 yield from self.edges(column.members, _members(data_type), path)
-                column = _beyond_members(column)
+                column = _own_sources(column)
             yield from self._column_edges(column, path, data_type)
         traced = {column.name.lower() for column in lineage}
         for name in types:
             if name.lower() not in traced:
-                yield self._unknown((*at, name), f"{self._job} recorded no lineage for it")
+                yield self._gap_edge((*at, name), f"{self._job} recorded no lineage for it")
 
     def _column_edges(
         self, column: ColumnLineage, path: ColumnPath, data_type: DataType | None
@@ -131,18 +135,18 @@ class _LineageEdges:
         for sources, doubt in ((column.sources, None), (column.possible_sources, self._possible)):
             for source in sources:
                 source_type = self._type_of(source) if is_struct else None
-                leaves = _leaves(source_type)
-                is_copy = is_struct and _folded(leaves) == _folded(_leaves(data_type))
+                leaves = _leaf_paths(source_type)
+                is_copy = is_struct and _fold_paths(leaves) == _fold_paths(_leaf_paths(data_type))
                 blurs = is_struct and not is_copy and (len(sources) > 1 or len(leaves) > 1)
                 for leaf in leaves if is_copy else [()]:
-                    yield from self._from(source, leaf, (*path, *leaf), doubt, blurs)
+                    yield from self._source_edges(source, leaf, (*path, *leaf), doubt, blurs)
         if column.opaque_sources:
             named = "; ".join(column.opaque_sources)
-            yield self._unknown(
+            yield self._gap_edge(
                 path, f"{self._job} has a source that cannot be seen into ({named})"
             )
 
-    def _from(
+    def _source_edges(
         self,
         source: SourceColumn,
         leaf: ColumnPath,
@@ -152,25 +156,25 @@ class _LineageEdges:
     ) -> Iterator[Edge]:
         job = self._job
         if not (places := job.reads[source.read]):
-            yield self._unknown(path, f"{job} reads a dataset whose location is unknown")
+            yield self._gap_edge(path, f"{job} reads a dataset whose location is unknown")
         for place, unsure in places.items():
             why = doubt or (Doubt(unsure, _SPELL_ALIKE) if unsure else None)
             if place.is_produced and any(map(is_unnamed, source.path + leaf)):
                 why = why or _UNNAMED_COLUMN
             yield Edge(place, source.path + leaf, job.target, path, job, job.output, why, blurs)
 
-    def _unknown(self, path: ColumnPath, reason: str) -> Edge:
+    def _gap_edge(self, path: ColumnPath, reason: str) -> Edge:
         job = self._job
         return Edge(ANYWHERE, (), job.target, path, job, job.output, gap(reason, _KEEP_IN_PLAN))
 
     def _type_of(self, source: SourceColumn) -> DataType | None:
         found = self._read_types[source.read].get(source.path[0])
         for name in source.path[1:]:
-            found = _types(_members(found)).get(name)
+            found = _types_by_name(_members(found)).get(name)
         return found
 
 
-def _beyond_members(column: ColumnLineage) -> ColumnLineage:
+def _own_sources(column: ColumnLineage) -> ColumnLineage:
     """Keep the sources of a struct that reach none of its members, such as a condition."""
     rest = {}
     for kind in ("sources", "possible_sources", "opaque_sources"):
@@ -189,7 +193,7 @@ def _beyond_members(column: ColumnLineage) -> ColumnLineage:
     return column.model_copy(update=rest)
 
 
-def _types(columns: Sequence[Column | Member]) -> dict[str, DataType]:
+def _types_by_name(columns: Sequence[Column | Member]) -> dict[str, DataType]:
     return {column.name: column.type for column in columns}
 
 
@@ -200,10 +204,10 @@ def _members(data_type: DataType | None) -> Sequence[Member]:
     return (data_type.members or ()) if data_type and data_type.name == "struct" else ()
 
 
-def _leaves(data_type: DataType | None) -> list[ColumnPath]:
+def _leaf_paths(data_type: DataType | None) -> list[ColumnPath]:
     members = _members(data_type)
-    return [(each.name, *leaf) for each in members for leaf in _leaves(each.type)] or [()]
+    return [(each.name, *leaf) for each in members for leaf in _leaf_paths(each.type)] or [()]
 
 
-def _folded(paths: Sequence[ColumnPath]) -> list[ColumnPath]:
+def _fold_paths(paths: Sequence[ColumnPath]) -> list[ColumnPath]:
     return [tuple(map(str.lower, path)) for path in paths]

@@ -5,9 +5,9 @@ from datetime import datetime, timezone
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.lint.declarations import Declaration, declarations_of
-from invaract_dagster.lint.findings import LintFinding, with_age
+from invaract_dagster.lint.findings import LintFinding, append_age
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt, Edge, blind_edges, edges_of, gap
-from invaract_dagster.lint.flow.jobs import Basis, Job, age_of, placed_jobs
+from invaract_dagster.lint.flow.jobs import Basis, Job, age_of, places_and_jobs
 from invaract_dagster.lint.flow.places import ColumnPath, Place, Sources
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.verify.refusal import UNCONFIRMED
@@ -22,7 +22,7 @@ class FlowGraph:
     def __init__(self, contracts: Iterable[Contract], evidence: Iterable[object]) -> None:
         records = [each for each in evidence if isinstance(each, RecordedWrite)]
         self.declarations = [each for contract in contracts for each in declarations_of(contract)]
-        self.places, self.jobs = placed_jobs(self.declarations, records)
+        self.places, self.jobs = places_and_jobs(self.declarations, records)
         self.unrecorded: dict[Declaration, Doubt] = {}
         """The outputs for which no recorded write shows how their rows are built."""
         self._now = datetime.now(timezone.utc)
@@ -37,13 +37,17 @@ class FlowGraph:
             self._used.update((name, "inputs", place) for each in reads for place in each)
             self._writers.setdefault(job.target, []).append(job)
             jobs_of.setdefault(job.output, []).append(job)
-            self._add(edges_of(job, self._inputs_of(job.output)))
-        unlanded = {(it.contract_id, it.output): it for it in records if not it.counts_as_landed}
+            self._add_edges(edges_of(job, self._inputs_of(job.output)))
+        unlanded = {
+            (record.contract_id, record.output): record
+            for record in records
+            if not record.counts_as_landed
+        }
         for output in (each for each in self.declarations if each.is_output):
             attempt = unlanded.get((output.contract.id, output.dataset.name))
             if attempt and attempt.is_unconfirmed:
                 self._used.add((output.contract.id, "outputs", self.place_of(output)))
-            self._add(self._gaps(output, jobs_of.get(output, []), attempt))
+            self._add_edges(self._gap_edges(output, jobs_of.get(output, []), attempt))
 
     def place_of(self, declaration: Declaration) -> Place:
         return self.places.at(declaration.location)
@@ -60,9 +64,9 @@ class FlowGraph:
     def age(self, basis: Basis | None) -> str:
         return age_of(basis, self._now)
 
-    def with_age(self, finding: LintFinding, basis: Basis | None) -> LintFinding:
+    def append_age(self, finding: LintFinding, basis: Basis | None) -> LintFinding:
         """Append the age of the oldest write that the finding rests on."""
-        return with_age(finding, self.age(basis), age_of(basis, None))
+        return append_age(finding, self.age(basis), age_of(basis, None))
 
     def columns_read(self, place: Place) -> list[ColumnPath]:
         edges = self._from_inside.get((place, ()), ())
@@ -75,7 +79,7 @@ class FlowGraph:
             yield from self._from.get((place, path[:length]), ())
         yield from self._from_inside.get(node, ())
 
-    def _add(self, edges: Iterable[Edge]) -> None:
+    def _add_edges(self, edges: Iterable[Edge]) -> None:
         for edge in edges:
             path = edge.source.key(edge.source_path)
             self._from.setdefault((edge.source, path), []).append(edge)
@@ -84,15 +88,15 @@ class FlowGraph:
 
     def _inputs_of(self, output: Declaration | None) -> list[Sources]:
         inputs = output.contract.inputs_of(output.dataset) if output else ()
-        return [self.places.behind(self.places.at(each.location)) for each in inputs]
+        return [self.places.sources_of(self.places.at(each.location)) for each in inputs]
 
-    def _gaps(
+    def _gap_edges(
         self, output: Declaration, jobs: Sequence[Job], attempt: RecordedWrite | None
     ) -> Iterator[Edge]:
         """Yield the possible edges that stand in for an output's missing or outdated evidence."""
         if any(job.write.operation not in ("update", "delete") for job in jobs):
             if jobs[-1].is_stale:
-                yield from self._declared_since(output, jobs)
+                yield from self._unrecorded_edges(output, jobs)
             return
         why = gap(f"no write of {output} is recorded")
         if jobs:
@@ -105,14 +109,19 @@ class FlowGraph:
         sources: list[Sources] = [*self._inputs_of(output), {ANYWHERE: None}]
         yield from blind_edges(sources, self.place_of(output), None, output, why)
 
-    def _declared_since(self, output: Declaration, jobs: Sequence[Job]) -> Iterator[Edge]:
+    def _unrecorded_edges(self, output: Declaration, jobs: Sequence[Job]) -> Iterator[Edge]:
         """Yield possible edges for the inputs and columns that were declared after these writes."""
         job, target = jobs[-1], self.place_of(output)
         why = gap(f"the evidence is of {job}, and {output} declares more than that write had")
-        read = {place for each in jobs for it in (*each.reads, *each.driver_reads) for place in it}
+        read = {
+            place
+            for each in jobs
+            for sources in (*each.reads, *each.driver_reads)
+            for place in sources
+        }
         inputs = output.contract.inputs_of(output.dataset)
         required = (self.places.at(each.location) for each in inputs if not each.optional)
-        unread = [self.places.behind(each) for each in required if each not in read]
+        unread = [self.places.sources_of(each) for each in required if each not in read]
         yield from blind_edges(unread, target, job, output, why)
         written = {column.name.lower() for each in jobs for column in each.write.lineage or ()}
         for field in output.dataset.fields:

@@ -97,7 +97,7 @@ def age_of(basis: Basis | None, now: datetime | None) -> str:
     return f"{age}, {IN_A_CHECK}" if job.write.on_stand_ins else f"{age}, partly {IN_A_CHECK}"
 
 
-def placed_jobs(
+def places_and_jobs(
     declarations: Sequence[Declaration], records: Sequence[RecordedWrite]
 ) -> tuple[Places, list[Job]]:
     index = _ContractIndex(declarations)
@@ -106,12 +106,13 @@ def placed_jobs(
     landed = (each for each in standing if each.write.lands_rows and each.counts_as_landed)
     seen = [each for each in map(index.match, landed) if each.is_placeable]
     places = Places(
-        declarations, [it for each in seen for it in (each.target, *each.reads, *each.driver_reads)]
+        declarations,
+        [use for each in seen for use in (each.target, *each.reads, *each.driver_reads)],
     )
     jobs = [each.job(places) for each in seen]
     for job in jobs:
-        _note_twins(job)
-    return places, _still_standing(jobs)
+        _note_case_clashes(job)
+    return places, _drop_overwritten(jobs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,7 +177,7 @@ def _read(contract: Contract | None, dataset: ObservedDataset) -> DatasetUse:
     return DatasetUse.of_read(dataset, [each.location for each in inputs])
 
 
-def _note_twins(job: Job) -> None:
+def _note_case_clashes(job: Job) -> None:
     """Note the column names that differ only in case, in each dataset of a case-sensitive job."""
     if not job.write.case_sensitive:
         return
@@ -187,7 +188,7 @@ def _note_twins(job: Job) -> None:
             place.twins |= clashing_names(column.name for column in dataset.columns or ())
 
 
-def _still_standing(jobs: Iterable[Job]) -> list[Job]:
+def _drop_overwritten(jobs: Iterable[Job]) -> list[Job]:
     """Drop the writes that a later full overwrite by their contract replaced. Sort oldest first."""
     standing: dict[tuple[str, Place, bool], list[Job]] = {}
     for job in sorted(jobs, key=lambda job: job.observed_at):

@@ -65,9 +65,7 @@ class DatasetUse:
 
     @property
     def written_names(self) -> list[str]:
-        """The keys of the dataset written. A partition folder counts as its dataset, unless
-        declared.
-        """
+        """The written dataset's keys. An undeclared partition folder counts as its dataset."""
         own = [name for location in self.declared for name in self.names_of(location)]
         if self.dataset.table or not own:
             own += map(without_partition_folders, self.names)
@@ -118,17 +116,17 @@ class Places:
 
     def __init__(self, declarations: Sequence[Declaration], uses: Sequence[DatasetUse]) -> None:
         uses = [each for use in uses for each in (use, *use.views)]
-        self._leaders = {key: key for key in (dataset_key(it.location) for it in declarations)}
+        self._leaders = {key: key for key in (dataset_key(each.location) for each in declarations)}
         self._anchored: set[str] = set()
         self._lookalikes: dict[str, list[str]] = {}
         for use in uses:
-            self._learn(use)
+            self._join_names_of(use)
         self._match_endings(declarations, uses)
         self._places: dict[str, Place] = {}
         self._undeclared: dict[str, Place] = {}
         self._behind: dict[Place, Sources] = {}
-        self._populate(declarations, uses)
-        self._patterns = LocationIndex((it, it) for it in self._leaders if _is_pattern(it))
+        self._make_places(declarations, uses)
+        self._patterns = LocationIndex((name, name) for name in self._leaders if _is_pattern(name))
         produced = [
             (name, place)
             for place in self._places.values()
@@ -136,7 +134,7 @@ class Places:
             for name in place.names
         ]
         self._produced = LocationIndex(produced)
-        self._produced_patterns = LocationIndex(it for it in produced if _is_pattern(it[0]))
+        self._produced_patterns = LocationIndex(pair for pair in produced if _is_pattern(pair[0]))
         self._below: dict[str, list[tuple[Place, bool]]] = {}
         self._matched: dict[str, list[Place]] = {}
         for name, place in produced:
@@ -151,16 +149,16 @@ class Places:
 
     def at(self, location: str) -> Place:
         """Return the place of a declared location."""
-        return self._named(dataset_key(location))
+        return self._place_named(dataset_key(location))
 
     def written(self, use: DatasetUse) -> Place:
-        return self._named(use.written_names[0])
+        return self._place_named(use.written_names[0])
 
     def read(self, use: DatasetUse) -> Sources:
         names = use.names
-        found = self._covered(names)
+        found = self._covered_places(names)
         for location in use.declared:
-            found.update(self._over(dataset_key(location)))
+            found.update(self._covering_patterns(dataset_key(location)))
             found[self.at(location)] = None
         if names and None not in found.values():
             name = without_partition_folders(names[0])
@@ -172,7 +170,7 @@ class Places:
         return {
             place: view.dataset
             for view in use.views
-            for place, doubt in self._covered(view.names).items()
+            for place, doubt in self._covered_places(view.names).items()
             if place.declarations and not doubt
         }
 
@@ -182,52 +180,57 @@ class Places:
         A dataset holds its partition folders.
         """
         wholes = [self._produced.get(without_partition_folders(name)) for name in place.names]
-        over = [it for name in place.names for it, doubt in self._over(name) if not doubt]
-        under = [it for name in place.names for it in self._matched.get(name, ())]
+        over = [
+            other
+            for name in place.names
+            for other, doubt in self._covering_patterns(name)
+            if not doubt
+        ]
+        under = [other for name in place.names for other in self._matched.get(name, ())]
         found = dict.fromkeys((*over, *under, *filter(None, wholes)))
-        return [it for it in found if it.is_produced and it is not place]
+        return [other for other in found if other.is_produced and other is not place]
 
-    def behind(self, place: Place) -> Sources:
+    def sources_of(self, place: Place) -> Sources:
         """Return the datasets that a job would read if it read this one."""
         if place not in self._behind:
-            self._behind[place] = {**self._covered(place.names), place: None}
+            self._behind[place] = {**self._covered_places(place.names), place: None}
         return self._behind[place]
 
-    def _covered(self, names: Iterable[str]) -> Sources:
+    def _covered_places(self, names: Iterable[str]) -> Sources:
         found: Sources = {}
         for name in names:
-            for place, doubt in (*self._at_or_above(name), *self._near(name)):
+            for place, doubt in (*self._places_holding(name), *self._overlapping_places(name)):
                 if doubt is None or place not in found:
                     found[place] = doubt
         return found
 
-    def _at_or_above(self, name: str) -> Iterator[tuple[Place, str | None]]:
+    def _places_holding(self, name: str) -> Iterator[tuple[Place, str | None]]:
         """Yield the datasets that hold a name: all for a partition, or else the nearest."""
         is_found = is_produced = False
         for folder, only_partitions in ((name, True), *_folders_above(name)):
             if is_produced and not only_partitions:
                 return
-            exact = [(self._named(folder), None)] if folder in self._leaders else []
+            exact = [(self._place_named(folder), None)] if folder in self._leaders else []
             here = [
                 (place, doubt)
-                for place, doubt in (*exact, *self._over(folder))
+                for place, doubt in (*exact, *self._covering_patterns(folder))
                 if only_partitions or place.is_produced or not is_found
             ]
             is_found = is_found or bool(here)
             is_produced = is_produced or any(place.is_produced for place, _ in here)
             yield from here
 
-    def _over(self, name: str) -> Iterator[tuple[Place, str | None]]:
+    def _covering_patterns(self, name: str) -> Iterator[tuple[Place, str | None]]:
         """Yield the patterns that cover a name. The closest producer is taken to write it."""
         producer = next(iter(self._produced.at(name)), None)
         for pattern in self._patterns.covering(name):
-            place = self._named(pattern)
+            place = self._place_named(pattern)
             if place.is_produced and (producer := producer or place) is not place:
                 yield place, f"'{name}' matches '{place.name}', but has a producer of its own"
             else:
                 yield place, None
 
-    def _near(self, name: str) -> Iterator[tuple[Place, str | None]]:
+    def _overlapping_places(self, name: str) -> Iterator[tuple[Place, str | None]]:
         """Yield the datasets below a name, those that overlap it, and its lookalikes."""
         is_declared_pattern = _is_pattern(name) and name in self._leaders
         folder = name if is_declared_pattern else before_first_glob(name)
@@ -244,9 +247,9 @@ class Places:
                 yield place, f"a read of '{name}' may cover '{place.name}'"
             yield from ((place, None) for place in self._matched.get(name, ()))
         for location in self._lookalikes.get(without_partition_folders(name), ()):
-            yield self._named(location), f"'{location}' matches '{name}' by suffix only"
+            yield self._place_named(location), f"'{location}' matches '{name}' by suffix only"
 
-    def _learn(self, use: DatasetUse) -> None:
+    def _join_names_of(self, use: DatasetUse) -> None:
         """Join the names that one read or write shows to be the same dataset."""
         dataset = use.dataset
         if use.is_written:
@@ -267,7 +270,7 @@ class Places:
         several, if it is a pattern, or if that dataset is declared under another spelling.
         """
         keys = {dataset_key(each.location) for each in declarations}
-        declared = set(map(self._leader, keys))
+        declared = set(map(self._group_name, keys))
         loose = LocationIndex((key, key) for key in sorted(keys - self._anchored))
         seen = (name for each in uses for name in each.names) if keys - self._anchored else ()
         matches: dict[str, dict[str, None]] = {}
@@ -278,17 +281,17 @@ class Places:
                 for location in (*loose.at(ending), *loose.covering(ending), *slashed):
                     matches.setdefault(location, {})[name] = None
         for location, names in sorted(matches.items()):
-            leaders = {self._leader(name) for name in names}
+            leaders = {self._group_name(name) for name in names}
             if len(leaders) == 1 and not leaders & declared and not _is_pattern(location):
                 self._join([location, *names])
-                declared.add(self._leader(location))
+                declared.add(self._group_name(location))
             else:
                 for name in (each for each in names if not covers(location, each)):
                     self._lookalikes.setdefault(name, []).append(location)
 
-    def _populate(self, declarations: Sequence[Declaration], uses: Sequence[DatasetUse]) -> None:
+    def _make_places(self, declarations: Sequence[Declaration], uses: Sequence[DatasetUse]) -> None:
         for name in self._leaders:
-            self._places.setdefault(self._leader(name), Place(name)).names.append(name)
+            self._places.setdefault(self._group_name(name), Place(name)).names.append(name)
         for declaration in sorted(declarations, key=lambda each: not each.is_output):
             place = self.at(declaration.location)
             if not place.declarations:
@@ -298,15 +301,15 @@ class Places:
             if use.is_written:
                 self.written(use).is_produced = True
 
-    def _named(self, name: str) -> Place:
-        return self._places[self._leader(name)]
+    def _place_named(self, name: str) -> Place:
+        return self._places[self._group_name(name)]
 
     def _join(self, names: Sequence[str]) -> None:
         for name in names:
             self._leaders.setdefault(name, name)
-            self._leaders[self._leader(name)] = self._leader(names[0])
+            self._leaders[self._group_name(name)] = self._group_name(names[0])
 
-    def _leader(self, name: str) -> str:
+    def _group_name(self, name: str) -> str:
         """Return the name that represents all the names joined to this one, as in union-find."""
         while (above := self._leaders.get(name, name)) != name:
             self._leaders[name] = self._leaders[above]
@@ -324,14 +327,14 @@ class DeclaredFields:
             for path, field, keys in walk_fields(declaration.dataset.fields)
         }
 
-    def around(self, path: ColumnPath) -> list[Field]:
+    def enclosing_fields(self, path: ColumnPath) -> list[Field]:
         """Return the declared fields from the column down to this member, as far as they go."""
-        return [field for field, _ in self._along(path)]
+        return [field for field, _ in self._fields_on_path(path)]
 
     def key_path(self, path: ColumnPath) -> KeyPath:
-        return next((keys for _, keys in reversed(self._along(path))), ("schema",))
+        return next((keys for _, keys in reversed(self._fields_on_path(path))), ("schema",))
 
-    def _along(self, path: ColumnPath) -> list[tuple[Field, KeyPath]]:
+    def _fields_on_path(self, path: ColumnPath) -> list[tuple[Field, KeyPath]]:
         key = self._place.key(path)
         prefixes = (key[:length] for length in range(1, len(key) + 1))
         return [self._found[prefix] for prefix in prefixes if prefix in self._found]

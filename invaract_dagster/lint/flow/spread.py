@@ -45,7 +45,7 @@ class PathStep:
     def column(self) -> str:
         return ".".join(self.path) or "*"
 
-    def along(self, edge: Edge) -> PathStep:
+    def extend(self, edge: Edge) -> PathStep:
         doubt = self.doubt or edge.doubt
         if not doubt and self.edge and self.edge.blurs and len(edge.source_path) > len(self.path):
             doubt = _BLURRED
@@ -69,9 +69,9 @@ def spread(
     """
     # Search twice. The first search drops each origin that an earlier one reaches. The second
     # takes the rest backwards, so that every path starts as far upstream as it can.
-    firsts = _Search(graph, stops).from_each(origins) if len(origins) > 1 else origins
+    firsts = _Search(graph, stops).follow_proven(origins) if len(origins) > 1 else origins
     search = _Search(graph, stops)
-    search.from_each(reversed(firsts))
+    search.follow_proven(reversed(firsts))
     return search.follow_doubts()
 
 
@@ -84,20 +84,20 @@ class _Search:
         self._doubtful: deque[PathStep] = deque()
         self._reached: dict[Node, PathStep] = {}
 
-    def from_each(self, origins: Iterable[PathStep]) -> list[PathStep]:
+    def follow_proven(self, origins: Iterable[PathStep]) -> list[PathStep]:
         """Follow the proven edges, and return the origins that no earlier origin had reached."""
         openers = []
         for origin in origins:
             if origin.node not in self._left:
                 openers.append(origin)
-                self._drain(deque([origin]))
+                self._follow_edges(deque([origin]))
         return openers
 
     def follow_doubts(self) -> dict[Node, PathStep]:
-        self._drain(self._doubtful)
+        self._follow_edges(self._doubtful)
         return self._reached
 
-    def _drain(self, pending: deque[PathStep]) -> None:
+    def _follow_edges(self, pending: deque[PathStep]) -> None:
         while pending:
             step = pending.popleft()
             node = step.node
@@ -108,7 +108,7 @@ class _Search:
             self._left.add(node)
             for edge in self._graph.edges_from(node):
                 if not self._stops(edge):
-                    after = step.along(edge)
+                    after = step.extend(edge)
                     (self._doubtful if after.doubt else pending).append(after)
 
 
@@ -119,7 +119,7 @@ class PathWriter:
         self._shown_for: dict[PathStep, PathStep] = {}
 
     def text(self, end: PathStep) -> str:
-        steps = list(self._unshown(end))[::-1]
+        steps = list(self._steps_to_show(end))[::-1]
         first = steps[0]
         opening = str(first)
         if first.previous:
@@ -127,9 +127,9 @@ class PathWriter:
             opening = f"{first.origin} -> ... {shown} -> {first}"
         for step in steps:
             self._shown_for.setdefault(step, end)
-        return opening + "".join(map(_hop, steps[1:]))
+        return opening + "".join(map(_hop_text, steps[1:]))
 
-    def _unshown(self, end: PathStep) -> Iterator[PathStep]:
+    def _steps_to_show(self, end: PathStep) -> Iterator[PathStep]:
         step: PathStep | None = end
         while step:
             yield step
@@ -138,7 +138,7 @@ class PathWriter:
             step = step.previous
 
 
-def _hop(step: PathStep) -> str:
+def _hop_text(step: PathStep) -> str:
     edge, previous = step.edge, step.previous
     assert edge
     assert previous

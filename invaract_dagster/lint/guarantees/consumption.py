@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from invaract_dagster.contract import DatasetType
-from invaract_dagster.lint.declarations import ByLocation, Counterparts, Declaration, typed
+from invaract_dagster.lint.declarations import ByLocation, Counterparts, Declaration, filter_by_type
 from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.verify import Verdict
 
@@ -14,7 +14,9 @@ NAME = "data_asset_downstream_consumption"
 def downstream_consumption(locations: ByLocation) -> Iterator[LintFinding]:
     readers = _readers(locations)
     for declared in locations.values():
-        for asset in typed((it for it in declared.own if it.is_output), DatasetType.DATA_ASSET):
+        for asset in filter_by_type(
+            (each for each in declared.own if each.is_output), DatasetType.DATA_ASSET
+        ):
             verdict, remediation = Verdict.CONFORMS, None
             if reader := readers[asset].counterpart_of(asset):
                 who = reader.contract.reference

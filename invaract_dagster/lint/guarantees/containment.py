@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from invaract_dagster.contract import DatasetType
-from invaract_dagster.lint.declarations import Declaration, typed
+from invaract_dagster.lint.declarations import Declaration, filter_by_type
 from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow.edges import Edge
 from invaract_dagster.lint.flow.graph import FlowGraph
@@ -12,8 +12,8 @@ from invaract_dagster.lint.flow.spread import PathStep, spread
 from invaract_dagster.lint.guarantees.verdicts import (
     FlowFindings,
     PossibleFlow,
-    by_place,
-    of_unknown_origin,
+    columns_of_unknown_origin,
+    group_by_place,
 )
 
 NAME = "control_data_containment"
@@ -25,12 +25,17 @@ def control_containment(graph: FlowGraph) -> Iterator[LintFinding]:
     if not controls:
         return
 
-    def stays_put(edge: Edge) -> bool:
+    def is_within_control_dataset(edge: Edge) -> bool:
         return edge.source is edge.target and edge.source in controls
 
-    origins = [PathStep(it, path) for it in controls for path in graph.columns_read(it) or [()]]
-    reached = spread(graph, origins, stays_put)
-    leaks, unknown = by_place(reached.values()), of_unknown_origin(graph, lambda _: False)
+    origins = [
+        PathStep(place, path) for place in controls for path in graph.columns_read(place) or [()]
+    ]
+    reached = spread(graph, origins, is_within_control_dataset)
+    leaks, unknown = (
+        group_by_place(reached.values()),
+        columns_of_unknown_origin(graph, lambda _: False),
+    )
     check = _ContainmentCheck(graph, controls)
     for place in graph.places:
         for asset in (each for each in _assets(place) if not graph.is_unused(each)):
@@ -39,7 +44,7 @@ def control_containment(graph: FlowGraph) -> Iterator[LintFinding]:
 
 def _assets(place: Place) -> Sequence[Declaration]:
     """Return a DATA_ASSET's producers, or else the first reader that declares it one."""
-    assets = typed(place.declarations, DatasetType.DATA_ASSET) if place.is_produced else []
+    assets = filter_by_type(place.declarations, DatasetType.DATA_ASSET) if place.is_produced else []
     return [each for each in assets if each.is_output] or assets[:1]
 
 
@@ -59,7 +64,7 @@ class _ContainmentCheck:
         for step in proven:
             yield self._verdicts.contradicts(
                 asset,
-                f"{self._named(step)} reaches '{step.column}' of {asset}, a DATA_ASSET",
+                f"{self._origin_text(step)} reaches '{step.column}' of {asset}, a DATA_ASSET",
                 step,
                 f"Use '{step.origin.place.name}' only in filters and join conditions. If it "
                 "really is business data, declare it DATA_ASSET or SOURCE in every contract.",
@@ -68,7 +73,9 @@ class _ContainmentCheck:
         settled = {step.node for step in leaks}
         unsettled = [*leaks, *(step for step in unknown if step.node not in settled)]
         possible_flows = [
-            PossibleFlow(self._named(it), it, it.doubt) for it in unsettled if it.doubt
+            PossibleFlow(self._origin_text(step), step, step.doubt)
+            for step in unsettled
+            if step.doubt
         ]
         yield from self._verdicts.possible(asset, possible_flows)
         if unsettled:
@@ -77,8 +84,8 @@ class _ContainmentCheck:
             message = f"{asset} is a DATA_ASSET, but is itself CONTROL as {control}"
             yield self._verdicts.undecided(asset, message, "Agree on one type.")
         else:
-            yield self._verdicts.clears(asset, f"no CONTROL data reaches {asset}")
+            yield self._verdicts.conforms(asset, f"no CONTROL data reaches {asset}")
 
-    def _named(self, step: PathStep) -> str:
+    def _origin_text(self, step: PathStep) -> str:
         control = self._controls.get(step.origin.place)
         return f"CONTROL data ({control})" if control else "CONTROL data"

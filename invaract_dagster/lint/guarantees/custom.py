@@ -91,11 +91,14 @@ def run_custom(
     try:
         for result in _call(guarantee, contracts, evidence):
             if not isinstance(result, TypeGuaranteeResult):
-                return [*findings, _broken(name, f"returned {reprlib.repr(result)}", declared_at)]
+                return [
+                    *findings,
+                    _failure_finding(name, f"returned {reprlib.repr(result)}", declared_at),
+                ]
             findings.append(_finding(name, result, _subjects(result, by_name) or (declared_at,)))
     # A `sys.exit(0)` in the check would otherwise end the lint as a success.
     except (Exception, SystemExit) as error:
-        findings.append(_broken(name, _raised(error), declared_at))
+        findings.append(_failure_finding(name, _error_text(error), declared_at))
     return findings
 
 
@@ -110,21 +113,25 @@ def _call(
     guarantee: Any, contracts: Sequence[Contract], evidence: Sequence[object]
 ) -> Iterable[object]:
     # Copies, so that a check which sorts or empties its list cannot affect the next one.
-    real = [it for it in evidence if not (isinstance(it, RecordedWrite) and it.write.on_stand_ins)]
+    real = [
+        each
+        for each in evidence
+        if not (isinstance(each, RecordedWrite) and each.write.on_stand_ins)
+    ]
     extra = {"evidence": real} if wants_evidence(guarantee) else {}
     results = guarantee.check(list(contracts), **extra)
     is_collection = isinstance(results, Iterable) and not isinstance(results, str | bytes | Mapping)
     return results if is_collection else [results]
 
 
-def _raised(error: BaseException) -> str:
+def _error_text(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if frame.filename != __file__]
     where = f" at {theirs[-1].filename}:{theirs[-1].lineno}" if theirs else ""
     return f"raised {''.join(traceback.format_exception_only(error)).strip()}{where}"
 
 
-def _broken(name: str, what: str, declared_at: Subject) -> LintFinding:
+def _failure_finding(name: str, what: str, declared_at: Subject) -> LintFinding:
     return LintFinding(
         Level.FAIL,
         name,

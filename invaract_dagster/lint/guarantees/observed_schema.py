@@ -26,7 +26,7 @@ def observed_schema(graph: FlowGraph) -> Iterator[LintFinding]:
     check = _ObservedSchemaCheck(graph)
     for place in graph.places:
         if consumers := [each for each in place.declarations if not each.is_output]:
-            holders = [each for each, doubt in graph.places.behind(place).items() if not doubt]
+            holders = [each for each, doubt in graph.places.sources_of(place).items() if not doubt]
             if any(each.declared_as(DatasetType.DATA_ASSET) for each in holders):
                 yield from check.findings(consumers, holders)
 
@@ -42,7 +42,7 @@ class _ObservedSchemaCheck:
         self, consumers: Sequence[Declaration], holders: Sequence[Place]
     ) -> Iterator[LintFinding]:
         graph = self._graph
-        jobs = _of_distinct_shapes([job for each in holders for job in graph.writers_of(each)])
+        jobs = _newest_of_each_schema([job for each in holders for job in graph.writers_of(each)])
         producers = (each for place in holders for each in place.declarations)
         if jobs:
             producers = (each for each in producers if not graph.is_unused(each))
@@ -54,7 +54,7 @@ class _ObservedSchemaCheck:
             found = [each for job in jobs for each in self._mismatches(consumer, job, jobs[-1])]
             yield from found
             if (gaps and not graph.is_unused(consumer)) or not (gaps or found):
-                yield graph.with_age(self._summary(consumer, jobs, gaps), basis_of(jobs))
+                yield graph.append_age(self._summary(consumer, jobs, gaps), basis_of(jobs))
 
     def _summary(
         self, consumer: Declaration, jobs: Sequence[Job], gaps: Sequence[str]
@@ -66,7 +66,7 @@ class _ObservedSchemaCheck:
             message = f"{unchecked}: it declares no fields"
             return self._verdicts.undecided(consumer, message, "Declare its fields under 'schema'.")
         message = f"what {some_of(jobs)} wrote has the fields and types of {consumer}"
-        return self._verdicts.about(consumer, Verdict.CONFORMS, message, None, ("schema",))
+        return self._verdicts.finding(consumer, Verdict.CONFORMS, message, None, ("schema",))
 
     def _mismatches(self, consumer: Declaration, job: Job, newest: Job) -> Iterator[LintFinding]:
         minds_case = consumer.contract.id in self._minds_case
@@ -86,11 +86,11 @@ class _ObservedSchemaCheck:
             )
             verdict = Verdict.CANNOT_DETERMINE if caveat else Verdict.CONTRADICTS
             at = violation.declared_at or ()
-            finding = self._verdicts.about(consumer, verdict, message, remediation, at)
-            yield self._graph.with_age(finding, basis_of([job]))
+            finding = self._verdicts.finding(consumer, verdict, message, remediation, at)
+            yield self._graph.append_age(finding, basis_of([job]))
 
 
-def _of_distinct_shapes(jobs: Sequence[Job]) -> list[Job]:
+def _newest_of_each_schema(jobs: Sequence[Job]) -> list[Job]:
     """Return the newest write of each schema, oldest first."""
     newest = {}
     for job in sorted(jobs, key=lambda job: job.observed_at):

@@ -12,7 +12,13 @@ from invaract_dagster.contract.constraints.fields import allowed_by
 from invaract_dagster.contract.constraints.known_values import KnownValues
 from invaract_dagster.contract.model import Field, walk_fields
 from invaract_dagster.contract.types import clashing_names, name_fold
-from invaract_dagster.lint.declarations import ByLocation, Declaration, Declared, some_of, typed
+from invaract_dagster.lint.declarations import (
+    ByLocation,
+    Declaration,
+    Declared,
+    filter_by_type,
+    some_of,
+)
 from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.text import first_few
 from invaract_dagster.verify import Verdict
@@ -28,14 +34,14 @@ def promised_values(locations: ByLocation) -> Iterator[LintFinding]:
     findings: dict[Declaration, list[LintFinding]] = {}
     for declared in locations.values():
         outputs = [each for each in (*declared.everyone, *declared.of_the_whole) if each.is_output]
-        has_asset = bool(typed(outputs, DatasetType.DATA_ASSET))
+        has_asset = bool(filter_by_type(outputs, DatasetType.DATA_ASSET))
         for reader in (each for each in declared.everyone if not each.is_output):
             is_asset = has_asset or reader.dataset.type is DatasetType.DATA_ASSET
             if is_asset and (assumed := constraints_of(reader.dataset)):
                 findings.setdefault(reader, []).extend(_compare(reader, assumed, outputs, declared))
     for reader, found in findings.items():
         worse = [finding for finding in found if finding.verdict is not Verdict.CONFORMS]
-        yield from worse or found[:1] or [_without_producer(reader)]
+        yield from worse or found[:1] or [_no_producer_finding(reader)]
 
 
 def _compare(
@@ -51,7 +57,7 @@ def _compare(
         if not producer.dataset.fields:
             verdict, remediation = Verdict.CANNOT_DETERMINE, "Declare its fields under 'schema'."
             message = f"{assumes} constraints, and {producer} has no fields"
-        elif missing := _unpromised(assumed, reader.dataset, producer.dataset):
+        elif missing := _unpromised_constraints(assumed, reader.dataset, producer.dataset):
             texts = [f"'{constraint.field}' is {constraint.text}" for constraint in missing]
             listed = first_few(texts, _CONSTRAINTS_SHOWN)
             verdict = Verdict.CONTRADICTS
@@ -66,7 +72,7 @@ def _compare(
         yield verdict_finding(verdict, NAME, message, remediation, reader.location, subjects)
 
 
-def _without_producer(reader: Declaration) -> LintFinding:
+def _no_producer_finding(reader: Declaration) -> LintFinding:
     return verdict_finding(
         Verdict.CANNOT_DETERMINE,
         NAME,
@@ -77,7 +83,7 @@ def _without_producer(reader: Declaration) -> LintFinding:
     )
 
 
-def _unpromised(
+def _unpromised_constraints(
     assumed: Sequence[FieldConstraint], reader: Dataset, producer: Dataset
 ) -> list[FieldConstraint]:
     sides = [list(walk_fields(dataset.fields)) for dataset in (reader, producer)]

@@ -11,7 +11,11 @@ from invaract_dagster.lint.flow.edges import RECORD_IT, Doubt, Edge
 from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.places import ColumnPath, DeclaredFields, Place
 from invaract_dagster.lint.flow.spread import PathStep, spread
-from invaract_dagster.lint.guarantees.verdicts import FlowFindings, PossibleFlow, of_unknown_origin
+from invaract_dagster.lint.guarantees.verdicts import (
+    FlowFindings,
+    PossibleFlow,
+    columns_of_unknown_origin,
+)
 
 NAME = "sensitivity_tag_propagation"
 
@@ -37,9 +41,11 @@ def tag_propagation(graph: FlowGraph) -> Iterator[LintFinding]:
         for step in spread(graph, tagged, partial(is_waived, [tag])).values():
             arrivals.setdefault(step.place, []).append((tag, step))
     tags = list(origins)
-    unknown = of_unknown_origin(graph, partial(is_waived, tags))
+    unknown = columns_of_unknown_origin(graph, partial(is_waived, tags))
     verdicts = FlowFindings(NAME, graph)
-    for output in (it for declaration, it in outputs.items() if not graph.is_unused(declaration)):
+    for output in (
+        tagged for declaration, tagged in outputs.items() if not graph.is_unused(declaration)
+    ):
         found = arrivals.get(output.place, []), unknown.get(output.place, [])
         yield from output.findings(verdicts, tags, *found)
 
@@ -74,7 +80,9 @@ class _OutputTags:
         arrivals: Sequence[tuple[str, PathStep]],
         unknown: Sequence[PathStep],
     ) -> Iterator[LintFinding]:
-        lost = [(tag, step) for tag, step in arrivals if not self._answers_for(tag, step.path)]
+        lost = [
+            (tag, step) for tag, step in arrivals if not self._carries_or_waives(tag, step.path)
+        ]
         possible_flows = []
         for tag, step in lost:
             if doubt := step.doubt or self._doubt(tag, step):
@@ -86,25 +94,25 @@ class _OutputTags:
             PossibleFlow("tagged data", step, step.doubt)
             for step in unknown
             if step.doubt and step.node not in settled
-            if not all(self._answers_for(tag, step.path) for tag in tags)
+            if not all(self._carries_or_waives(tag, step.path) for tag in tags)
         )
         yield from verdicts.possible(self._declaration, possible_flows)
         if not lost and not possible_flows:
             claim = f"{self._declaration} carries or waives every tag that reaches it"
-            yield verdicts.clears(self._declaration, claim)
+            yield verdicts.conforms(self._declaration, claim)
 
-    def _answers_for(self, tag: str, path: ColumnPath) -> bool:
+    def _carries_or_waives(self, tag: str, path: ColumnPath) -> bool:
         return self._holds(path, partial(_mentions, tag))
 
     def _holds(self, path: ColumnPath, test: Callable[[Field], bool]) -> bool:
         """Return whether the test holds for the column, a struct around it, or all its members."""
-        around = self._fields.around(path)
+        around = self._fields.enclosing_fields(path)
         if any(map(test, around)):
             return True
-        return bool(path) and len(around) == len(path) and _throughout(around[-1], test)
+        return bool(path) and len(around) == len(path) and _holds_for_all_members(around[-1], test)
 
     def _doubt(self, tag: str, step: PathStep) -> Doubt | None:
-        around, job = self._fields.around(step.path), step.edge and step.edge.job
+        around, job = self._fields.enclosing_fields(step.path), step.edge and step.edge.job
         if not around and self._declaration.dataset.fields and job and job.is_stale:
             return _SINCE_DROPPED
         members = around[-1].properties if len(around) == len(step.path) else ()
@@ -112,7 +120,7 @@ class _OutputTags:
         return _ON_A_MEMBER if on_a_member else None
 
     def _contradiction(self, verdicts: FlowFindings, tag: str, step: PathStep) -> LintFinding:
-        is_declared = len(self._fields.around(step.path)) == len(step.path)
+        is_declared = len(self._fields.enclosing_fields(step.path)) == len(step.path)
         state = "lacks" if is_declared else "is written but not declared, so it lacks"
         return verdicts.contradicts(
             self._declaration,
@@ -129,6 +137,8 @@ def _mentions(tag: str, field: Field) -> bool:
     return tag in field.tags or tag in field.waived_tags
 
 
-def _throughout(field: Field, test: Callable[[Field], bool]) -> bool:
+def _holds_for_all_members(field: Field, test: Callable[[Field], bool]) -> bool:
     members = field.properties
-    return test(field) or (bool(members) and all(_throughout(each, test) for each in members))
+    return test(field) or (
+        bool(members) and all(_holds_for_all_members(each, test) for each in members)
+    )

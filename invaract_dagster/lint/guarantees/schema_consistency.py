@@ -16,9 +16,9 @@ from invaract_dagster.lint.declarations import (
     Declaration,
     Declared,
     contracts_of,
+    filter_by_counterpart,
+    filter_by_type,
     some_of,
-    typed,
-    with_counterpart,
 )
 from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.verify import Verdict
@@ -70,7 +70,7 @@ class SchemaFacts:
     def _add_fields(
         self, fields: Sequence[Field], parent: FieldPath, prefix: str, key_path: KeyPath
     ) -> None:
-        names = _comparable([each.name for each in fields])
+        names = _comparable_names([each.name for each in fields])
         self.listed.setdefault(parent, set()).update(names)
         for index, (name, each) in enumerate(zip(names, fields, strict=True)):
             path, site = (*parent, name), FieldSite(prefix + each.name, (*key_path, index))
@@ -91,7 +91,7 @@ class SchemaFacts:
             self.types[path, "parameters"] = TypeFact(data_type.parameters, data_type, site)
         if data_type.members is None:
             return
-        names = _comparable([member.name for member in data_type.members])
+        names = _comparable_names([member.name for member in data_type.members])
         self.types[path, "members"] = TypeFact(tuple(names), data_type, site)
         self.listed.setdefault(path, set()).update(names)
         for name, member in zip(names, data_type.members, strict=True):
@@ -99,7 +99,7 @@ class SchemaFacts:
             self._add_type(member.type, (*path, name), inner)
 
 
-def _comparable(names: Sequence[str]) -> list[str]:
+def _comparable_names(names: Sequence[str]) -> list[str]:
     """Spark ignores the case of names by default, so it counts only where it tells two apart."""
     clashing = clashing_names(names)
     return [name if name.lower() in clashing else name.lower() for name in names]
@@ -122,11 +122,11 @@ class _Difference(NamedTuple):
 
 def schema_consistency(locations: ByLocation) -> Iterator[LintFinding]:
     for declared in locations.values():
-        assets = typed(declared.everyone, DatasetType.DATA_ASSET)
+        assets = filter_by_type(declared.everyone, DatasetType.DATA_ASSET)
         if declared.by_pattern and any(each.is_output for each in declared.own):
             # It has a producer of its own, so nothing shows that a pattern's producer writes it.
-            assets = [it for it in assets if not it.is_output or declared.concerns([it])]
-        if declared.concerns(assets := with_counterpart(assets, assets)):
+            assets = [each for each in assets if not each.is_output or declared.concerns([each])]
+        if declared.concerns(assets := filter_by_counterpart(assets, assets)):
             yield from _compare(assets, declared)
 
 
@@ -136,10 +136,10 @@ def _compare(assets: Sequence[Declaration], declared: Declared) -> Iterator[Lint
     if disagreements := _disagreements(schemas):
         for alike in disagreements:
             if pairs := [
-                it for it in alike if declared.concerns(s.declaration for s in it[0].sides)
+                pair for pair in alike if declared.concerns(s.declaration for s in pair[0].sides)
             ]:
                 yield _contradiction(pairs, location)
-    elif agreeing := with_counterpart(schemas, schemas):
+    elif agreeing := filter_by_counterpart(schemas, schemas):
         message = f"the schemas of '{location}' agree in {contracts_of(agreeing)}"
         subjects = tuple(each.subject("schema") for each in agreeing)
         yield verdict_finding(Verdict.CONFORMS, NAME, message, None, location, subjects)

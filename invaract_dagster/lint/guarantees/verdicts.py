@@ -22,19 +22,21 @@ class PossibleFlow(NamedTuple):
     doubt: Doubt
 
 
-def by_place(steps: Iterable[PathStep]) -> dict[Place, list[PathStep]]:
+def group_by_place(steps: Iterable[PathStep]) -> dict[Place, list[PathStep]]:
     found: dict[Place, list[PathStep]] = {}
     for step in steps:
         found.setdefault(step.place, []).append(step)
     return found
 
 
-def of_unknown_origin(graph: FlowGraph, stops: Stops) -> dict[Place, list[PathStep]]:
+def columns_of_unknown_origin(graph: FlowGraph, stops: Stops) -> dict[Place, list[PathStep]]:
     """Return, by dataset, the columns that hold data whose source the evidence does not show."""
-    return by_place(spread(graph, [PathStep(ANYWHERE, ())], stops).values())
+    return group_by_place(spread(graph, [PathStep(ANYWHERE, ())], stops).values())
 
 
 class FlowFindings:
+    """Builds the findings of one guarantee, each with its path and the age of its evidence."""
+
     def __init__(self, check: str, graph: FlowGraph) -> None:
         self._check, self._graph = check, graph
         self._paths = PathWriter()
@@ -43,8 +45,8 @@ class FlowFindings:
         self, about: Declaration, claim: str, step: PathStep, remediation: str, at: KeyPath
     ) -> LintFinding:
         message = f"{claim}: {self._paths.text(step)}"
-        finding = self.about(about, Verdict.CONTRADICTS, message, remediation, at)
-        return self._graph.with_age(finding, step.basis)
+        finding = self.finding(about, Verdict.CONTRADICTS, message, remediation, at)
+        return self._graph.append_age(finding, step.basis)
 
     def possible(
         self, about: Declaration, possible_flows: Sequence[PossibleFlow]
@@ -63,26 +65,26 @@ class FlowFindings:
             path = self._paths.text(step)
             message = f"{what} may reach {columns} of {about}, since {doubt.reason}: {path}"
             finding = self.undecided(about, message, doubt.remediation)
-            yield self._graph.with_age(finding, step.basis)
+            yield self._graph.append_age(finding, step.basis)
 
     def undecided(self, about: Declaration, message: str, remediation: str) -> LintFinding:
-        return self.about(about, Verdict.CANNOT_DETERMINE, message, remediation)
+        return self.finding(about, Verdict.CANNOT_DETERMINE, message, remediation)
 
-    def clears(self, about: Declaration, claim: str) -> LintFinding:
+    def conforms(self, about: Declaration, claim: str) -> LintFinding:
         """Return a Conforms finding, unless there is no recorded write to support it."""
         graph = self._graph
         if why := graph.unrecorded.get(about):
             return self.undecided(about, f"{why.reason} (no evidence)", why.remediation)
-        finding = self.about(about, Verdict.CONFORMS, claim, None)
-        return graph.with_age(finding, basis_of(graph.writers_of(graph.place_of(about))))
+        finding = self.finding(about, Verdict.CONFORMS, claim, None)
+        return graph.append_age(finding, basis_of(graph.writers_of(graph.place_of(about))))
 
-    def about(
+    def finding(
         self,
-        it: Declaration,
+        about: Declaration,
         verdict: Verdict,
         message: str,
         remediation: str | None,
         at: KeyPath = (),
     ) -> LintFinding:
-        subjects = (it.subject(*at),)
-        return verdict_finding(verdict, self._check, message, remediation, it.location, subjects)
+        subjects = (about.subject(*at),)
+        return verdict_finding(verdict, self._check, message, remediation, about.location, subjects)

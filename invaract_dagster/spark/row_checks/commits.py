@@ -43,7 +43,7 @@ def is_atomic_file_write(write: ObservedWrite, setting: Callable[[str], str | No
         (write.save_mode == "append" or is_dynamic)
         and target.format in FILE_FORMATS
         and not target.other_formats
-        and all(it.partition(":")[0] in _RENAMING_SCHEMES for it in target.paths)
+        and all(path.partition(":")[0] in _RENAMING_SCHEMES for path in target.paths)
         and setting("mapreduce.fileoutputcommitter.algorithm.version") == "1"
         and all(setting(key) in (None, safe) for key, safe in _SAFE_COMMITTER.items())
     )

@@ -30,7 +30,9 @@ class FolderRows:
 
     def check(self, constraints: Sequence[FieldConstraint], output: Dataset) -> RowCheck:
         table = self.write.target
-        formats = (it for it in (table.format, *table.other_formats) if it in _STATES_ITS_SCHEMA)
+        formats = (
+            name for name in (table.format, *table.other_formats) if name in _STATES_ITS_SCHEMA
+        )
         if (file_format := next(formats, None)) is None:
             raise UncheckableRowsError(
                 "the statement registers a scratch folder, and does not say that its files are "

@@ -191,13 +191,13 @@ class SparkRows:
             ),
         ).name
 
-        def with_broken(error: str) -> None:
+        def report_broken(error: str) -> None:
             found = _STOPPED_PATTERN.search(error)
             ended(constraints[int(found[1])] if found else None)
 
         expression = f"coalesce(CASE {' '.join(branches)} END, {quoted([names[name]])})"
         aliases = {alias: own for own, alias in names.items() if alias != own}
-        source.replace_column(CheckedColumn(name, expression, aliases), with_broken)
+        source.replace_column(CheckedColumn(name, expression, aliases), report_broken)
         return True
 
     def _conditions(

@@ -17,12 +17,6 @@ class _IndexedRule(NamedTuple):
     rule: Rule
 
 
-def field_safeguard_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
-    yield from _tag_changes(old, new, site.at("sensitivityTags"))
-    yield from _waiver_changes(old, new, site.at("sensitivityWaivers"))
-    yield from _constraint_changes(old, new, site.at("constraints"))
-
-
 def rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
     for before, after in _differences(old.rules, new.rules):
         was, now = _summary(before), _summary(after)
@@ -37,14 +31,14 @@ def rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
     yield from _scope_changes(old, new)
 
 
-def _tag_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
+def tag_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
     for tag in sorted(old.tags - new.tags):
         yield site.change(ChangeKind.TAG_REMOVED, f"is no longer tagged '{tag}'", tag)
     for tag in sorted(new.tags - old.tags):
         yield site.change(ChangeKind.TAG_ADDED, f"is now tagged '{tag}'", after=tag)
 
 
-def _waiver_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
+def waiver_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
     before, after = (
         {folded_tag(each.tag): " ".join(each.reason.split()) for each in field.sensitivity_waivers}
         for field in (old, new)
@@ -59,7 +53,7 @@ def _waiver_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change
         yield site.change(ChangeKind.WAIVER_REMOVED, f"no longer waives '{tag}'", tag)
 
 
-def _constraint_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
+def constraint_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Change]:
     for before, after in _differences(old.constraints, new.constraints):
         was, now = _summary(before), _summary(after)
         if before and after:
@@ -69,16 +63,19 @@ def _constraint_changes(old: Field, new: Field, site: ChangeSite) -> Iterator[Ch
         else:
             kind, predicate = ChangeKind.CONSTRAINT_REMOVED, f"no longer has constraint {was}"
         change = (site.at(after.position) if after else site).change(kind, predicate, was, now)
-        yield change if after or site.is_output else change.rated("note")
+        yield change if after or site.is_output else change.at_level("note")
 
 
 def _scope_changes(old: Contract, new: Contract) -> Iterator[Change]:
     """Find each unchanged rule that applies to other outputs, of those that both versions have."""
     earlier_names = {output.name for output in old.outputs}
     names = [output.name for output in new.outputs if output.name in earlier_names]
-    earlier, later = _by_meaning(old.rules), _by_meaning(new.rules)
+    earlier, later = _group_by_meaning(old.rules), _group_by_meaning(new.rules)
     for meaning in filter(earlier.__contains__, later):
-        before, after = _covered(names, earlier[meaning]), _covered(names, later[meaning])
+        before, after = (
+            _outputs_covered(names, earlier[meaning]),
+            _outputs_covered(names, later[meaning]),
+        )
         lost, gained = sorted({*before} - {*after}), sorted({*after} - {*before})
         clauses = [f"no longer applies to {quoted_list(lost)}"] if lost else []
         clauses += [f"now also applies to {quoted_list(gained)}"] if gained else []
@@ -91,10 +88,10 @@ def _scope_changes(old: Contract, new: Contract) -> Iterator[Change]:
                 before=", ".join(before),
                 after=", ".join(after),
             )
-            yield change if lost else change.rated("note")
+            yield change if lost else change.at_level("note")
 
 
-def _covered(names: Sequence[str], copies: Sequence[_IndexedRule]) -> list[str]:
+def _outputs_covered(names: Sequence[str], copies: Sequence[_IndexedRule]) -> list[str]:
     return [name for name in names if any(each.rule.applies_to(name) for each in copies)]
 
 
@@ -102,7 +99,7 @@ def _differences(
     old: Sequence[Rule], new: Sequence[Rule]
 ) -> Iterator[tuple[_IndexedRule | None, _IndexedRule | None]]:
     """Yield what only one version has. An old and a new one of the same type and scope pair up."""
-    earlier, later = _by_meaning(old), _by_meaning(new)
+    earlier, later = _group_by_meaning(old), _group_by_meaning(new)
     gone: dict[Hashable, list[_IndexedRule]] = {}
     for meaning, (first, *_) in earlier.items():
         if meaning not in later:
@@ -118,7 +115,7 @@ def _type_and_scope(rule: Rule) -> Hashable:
     return rule.type, frozenset(rule.output_names or ())
 
 
-def _by_meaning(rules: Sequence[Rule]) -> dict[Hashable, list[_IndexedRule]]:
+def _group_by_meaning(rules: Sequence[Rule]) -> dict[Hashable, list[_IndexedRule]]:
     """Group the rules that require the same, whatever the order and case of their columns."""
     groups: dict[Hashable, list[_IndexedRule]] = {}
     for position, rule in enumerate(rules):
