@@ -5,13 +5,14 @@ import sys
 import dagster as dg
 
 from benchmarks.project import QUIET, contract_folder, observed_write
+from benchmarks.results import Ratio, report
 from invaract_dagster import govern
 from invaract_dagster.guard.watcher import submit
 
 SIZES, LIMIT = (20, 200), 11
 
 
-def logged_bytes(size):
+def logged_megabytes(size):
     days = [f"d{day:04}" for day in range(size)]
 
     @dg.asset(
@@ -29,12 +30,11 @@ def logged_bytes(size):
     with contract_folder(1) as folder, dg.instance_for_test() as instance:
         job = govern(dg.Definitions(assets=[t1]), folder).resolve_implicit_global_asset_job_def()
         result = job.execute_in_process(QUIET, instance=instance, tags=span)
-        total = sum(len(dg.serialize_value(each)) for each in instance.all_logs(result.run_id))
-    print(f"{size} partitions: {total / 1e6:.2f} MB")
-    return total
+        events = instance.all_logs(result.run_id)
+    return sum(len(dg.serialize_value(event)) for event in events) / 1e6
 
 
 if __name__ == "__main__":
-    small, large = map(logged_bytes, SIZES)
-    print(f"growth: {large / small:.1f}x of at most {LIMIT}x")
-    sys.exit(large / small > LIMIT)
+    small, large = map(logged_megabytes, SIZES)
+    what = f"The event log of a backfill of {SIZES[1]} partitions, against {SIZES[0]}"
+    sys.exit(report(Ratio(what, large, small, LIMIT, "MB")))

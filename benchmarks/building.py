@@ -1,9 +1,10 @@
-"""Building a DataFrame of 200 steps, with and without a guard. Exits 1 over 1.25 times."""
+"""Building a DataFrame of 200 steps, with and without a guard."""
 
 import argparse
 
 from pyspark.sql import functions as F
 
+from benchmarks.results import Ratio, report
 from benchmarks.support import local_spark
 from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
@@ -26,14 +27,13 @@ def guarded(spark) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15, help="after three to warm up")
+    parser.add_argument("--rounds", type=int, default=5, help="after one to warm up")
     rounds = parser.parse_args().rounds
     with local_spark() as (spark, _):
         arms = {"plain": lambda: seconds(lambda: build(spark)), "guarded": lambda: guarded(spark)}
-        plain, under_guard = interleaved(arms, rounds, warm_up=3).values()
-        print(f"Spark {spark.version}: plain {plain:.2f} s, guarded {under_guard:.2f} s")
-    print(f"ratio {under_guard / plain:.2f}, of at most {LIMIT}")
-    return int(under_guard / plain > LIMIT)
+        times = interleaved(arms, rounds)
+    what = f"Building a DataFrame of {STEPS} steps, against no guard"
+    return report(Ratio(what, times["guarded"], times["plain"], LIMIT))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 """`check` of 100 assets, against a plain in-process run of them on one-row inputs.
 
-That run is made with their contracts, and without. All use one warm JVM, and so no confinement.
-Then one asset is checked, in a project of 1,000 and in a project of one.
+The plain run is made before and after the check, which cancels a drift in the host's speed and
+shows the noise. All use one warm JVM, and so no confinement. Then one asset is checked, in a
+project ten times as large and in a project of one.
 """
 
+import argparse
 import json
+import statistics
 import sys
 import tempfile
 from contextlib import redirect_stdout
@@ -14,12 +17,13 @@ import dagster as dg
 from pyspark.sql import SparkSession
 
 from benchmarks.project import QUIET, assets, contract_folder
+from benchmarks.results import Ratio, noise_of, report
 from benchmarks.support import local_spark
-from benchmarks.timing import interleaved, misses_limit, seconds
+from benchmarks.timing import seconds
 from invaract_dagster import govern
 from tests.support.checks import check_on
 
-SIZE, LARGE, ROUNDS, LIMIT = 100, 1000, 3, 1.5
+LIMIT = 1.5
 defs = None
 
 
@@ -31,7 +35,7 @@ def copying(size, lake):
     return assets(size, copy)
 
 
-def plain_run(spark, size, is_governed=False):
+def run_time(spark, size, is_governed=False):
     with tempfile.TemporaryDirectory() as lake, contract_folder(size, lake) as contracts:
         spark.range(1).coalesce(1).write.parquet(f"{lake}/t0")
         project = dg.Definitions(copying(size, lake))
@@ -40,7 +44,7 @@ def plain_run(spark, size, is_governed=False):
         return seconds(lambda: dg.materialize(run, run_config=QUIET))
 
 
-def check(spark, size, *options):
+def check_time(spark, size, *options):
     """Time the command, apart from the import of the definitions, which any run needs."""
     with contract_folder(size) as contracts:
         project = sys.modules[__name__]
@@ -53,19 +57,23 @@ def check(spark, size, *options):
     return taken
 
 
-if __name__ == "__main__":
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--assets", type=int, default=100)
+    parser.add_argument("--governed", action="store_true", help="also run them with contracts")
+    arguments = parser.parse_args()
+    size, what = arguments.assets, f"A check of {arguments.assets:,} assets, against their run"
     with local_spark() as (spark, _):
-        plain_run(spark, 20), check(spark, 20)
-        arms = {
-            "check": lambda: check(spark, SIZE),
-            "governed": lambda: plain_run(spark, SIZE, is_governed=True),
-            "ungoverned": lambda: plain_run(spark, SIZE),
-        }
-        times = interleaved(arms, ROUNDS, warm_up=0)
-        among_many, alone = (check(spark, it, "--select", "t1") for it in (LARGE, 1))
-    print(f"One asset of {LARGE}: {among_many:.2f} s against {alone:.2f} s for the only asset")
-    what, checked = f"A check of {SIZE} assets", times.pop("check")
-    missed = [
-        misses_limit(f"{what}, and their {it} run", checked, times[it], LIMIT) for it in times
-    ]
-    sys.exit(any(missed))
+        check_time(spark, size // 10 + 1), run_time(spark, size // 10 + 1)  # to warm up
+        before, checked, after = (arm(spark, size) for arm in (run_time, check_time, run_time))
+        runs = [before, after]
+        ratios = [Ratio(what, checked, statistics.mean(runs), LIMIT, note=noise_of(runs))]
+        if arguments.governed:
+            governed = run_time(spark, size, is_governed=True)
+            ratios.append(Ratio(f"{what} with their contracts", checked, governed, LIMIT))
+        one_asset = [check_time(spark, among, "--select", "t1") for among in (10 * size, 1)]
+    return report(*ratios, Ratio(f"One asset of {10 * size:,}, against the only one", *one_asset))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

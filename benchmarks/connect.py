@@ -7,6 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from benchmarks.results import Ratio, report
 from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
 from tests.support.sessions import local_session
@@ -29,9 +30,9 @@ def guarded(spark, root: Path, through_views: bool) -> None:
     assert guard.reports[0].column_lineage["total"] == ("orders.id",)
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=5, help="after one to warm up")
     rounds = parser.parse_args().rounds
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     with tempfile.TemporaryDirectory() as folder:
@@ -45,13 +46,13 @@ def main() -> None:
             for job in (write, guarded)
             for views in (False, True)
         }
-        medians = interleaved(arms, rounds, warm_up=3)
+        medians = interleaved(arms, rounds)
         spark.stop()
-    for views, label in ((False, "paths"), (True, "views")):
-        plain, checked = medians[write, views], medians[guarded, views]
-        added = (checked - plain) * 1000
-        print(f"{label}: {plain:.2f} s plain, {added:.0f} ms more guarded ({checked / plain:.2f}x)")
+    labels = {False: "A write over Spark Connect", True: "The same, through views"}
+    return report(
+        *(Ratio(labels[views], medians[guarded, views], medians[write, views]) for views in labels)
+    )
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,15 +1,17 @@
 """How the cost of following columns grows with the number of contracts, each of 50 columns.
 
 Times the three guarantees that use evidence, the impact of one removed column and the Mermaid
-chart, in CPU seconds, on contracts and records that are already loaded. Exits 1 if ten times the
-contracts give over 12 times the output, or 15 times the time less garbage collection.
+chart, on contracts and records that are already loaded. One project is compared with ten projects
+of a tenth the size.
 """
 
 import argparse
-import gc
-import time
+import sys
+from collections.abc import Callable
 from typing import NamedTuple
 
+from benchmarks.results import report
+from benchmarks.timing import cpu_seconds_outside_collector, tenfold_growth
 from invaract_dagster.cli.graph import flowchart
 from invaract_dagster.contract.compatibility import compare_contracts
 from invaract_dagster.lint import lint_contracts
@@ -20,30 +22,24 @@ from invaract_dagster.versioning.impact import impact_findings, impacts_of
 from tests.support.flows import contract, dataset, field, record
 from tests.support.lint import guarantees
 
-SIZES = (100, 1_000)
 TIME_LIMIT, OUTPUT_LIMIT = 15, 12
 COLUMNS = [f"c{number:02}" for number in range(50)]
 POLICY = guarantees(*BUILT_IN_GUARANTEES[2:])
 
 
 class Shape(NamedTuple):
-    name: str
-    parents: object
+    parents: Callable[[int], list[int]]
     loses_tags: bool = False
 
 
-SHAPES = (
-    Shape("tree", lambda n: [n // 2]),
-    Shape("chain", lambda n: [n - 1]),
-    Shape("chain, lost at every hop", lambda n: [n - 1], loses_tags=True),
-    Shape("diamonds and cycles", lambda n: [n - 1, max(n - 2, 0), n]),
-)
-
-
-class Cost(NamedTuple):
-    working: float
-    collecting: float
-    characters: int
+SHAPES = {
+    "In a tree": Shape(lambda n: [n // 2]),
+    "In one chain": Shape(lambda n: [n - 1]),
+    "In one chain, with a lost tag and CONTROL data in every column": Shape(
+        lambda n: [n - 1], loses_tags=True
+    ),
+    "Each reads the two before it, and itself": Shape(lambda n: [n - 1, max(n - 2, 0), n]),
+}
 
 
 def table(number: int, *, tagged: bool, columns=COLUMNS, **keys) -> dict:
@@ -69,40 +65,27 @@ def project(size: int, shape: Shape):
     return contracts, records, Diff(tuple(comparisons), (), (), (), (), ())
 
 
-def measure(contracts, records, diff) -> Cost:
-    marks = []
-    gc.collect()
-    gc.callbacks.append(lambda phase, info: marks.append(time.process_time()))
-    start = time.process_time()
-    findings = lint_contracts(contracts, POLICY, evidence=records).findings
-    impact = list(impact_findings(impacts_of(diff, records), ()))
-    chart = flowchart(FlowGraph(contracts, records), findings)
-    seconds = time.process_time() - start
-    gc.callbacks.pop()
-    collecting = sum(marks[1::2]) - sum(marks[::2])
-    characters = len(chart) + sum(len(each.message) for each in (*findings, *impact))
-    return Cost(seconds - collecting, collecting, characters)
+def mean_cost(size: int, projects: int, shape: str) -> tuple[float, float]:
+    """Return the CPU seconds that one project takes, and its kilobytes of output."""
+    loaded, texts = [project(size, SHAPES[shape]) for _ in range(projects)], []
+
+    def follow_columns():
+        for contracts, records, diff in loaded:
+            findings = lint_contracts(contracts, POLICY, evidence=records).findings
+            impact = list(impact_findings(impacts_of(diff, records), ()))
+            texts.append(flowchart(FlowGraph(contracts, records), findings))
+            texts.extend(finding.message for finding in (*findings, *impact))
+
+    seconds = cpu_seconds_outside_collector(follow_columns)
+    return seconds / projects, sum(map(len, texts)) / 1000 / projects
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2, help="runs a size; the least counts")
-    repeats = parser.parse_args().repeats
-    print("shape                      100 (s)  1,000 (s)  ratio  with collector  output")
-    missed = False
-    for shape in SHAPES:
-        projects = (project(size, shape) for size in SIZES)
-        small, large = (min(measure(*each) for _ in range(repeats)) for each in projects)
-        ratio, output = large.working / small.working, large.characters / small.characters
-        in_all = (large.working + large.collecting) / (small.working + small.collecting)
-        print(
-            f"{shape.name:<25} {small.working:>8.2f} {large.working:>10.2f} {ratio:>6.1f} "
-            f"{in_all:>15.1f} {output:>7.1f}",
-            flush=True,
-        )
-        missed |= ratio > TIME_LIMIT or output > OUTPUT_LIMIT
-    return int(missed)
+    parser.add_argument("--contracts", type=int, default=100, help="then ten times as many")
+    size = parser.parse_args().contracts
+    return report(*tenfold_growth(mean_cost, size, SHAPES, TIME_LIMIT, OUTPUT_LIMIT))
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    sys.exit(main())

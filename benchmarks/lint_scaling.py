@@ -1,23 +1,20 @@
 """How the lint's cost grows with the number of contracts.
 
-Runs the whole command in a fresh process for each size, and counts CPU time from after the
-imports, so that neither start-up nor other load on the machine flatters a ratio.
-Exits 1 if ten times the contracts cost more than twelve times the time or the output.
+Times the whole command, less its imports, on one project and on ten projects of a tenth the size.
 """
 
 import argparse
 import contextlib
-import gc
 import io
-import multiprocessing
+import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-from invaract_dagster.cli import main as command
+from benchmarks.results import report
+from benchmarks.timing import cpu_seconds_outside_collector, tenfold_growth
+from invaract_dagster import cli
 
-SIZES = (100, 1_000, 10_000)
 LIMIT = 12
 
 POLICY = """
@@ -31,12 +28,6 @@ FIELDS = """
         - {name: id, type: long, required: true}
         - {name: day, type: date}
         - {name: amount, type: "decimal(12,2)"}"""
-
-
-class Cost(NamedTuple):
-    seconds: float
-    collecting: float
-    characters: int
 
 
 def dataset(name: str, location: str, role: str = "DATA_ASSET", fields: str = FIELDS) -> str:
@@ -94,47 +85,34 @@ def write_project(folder: Path, size: int, further_input) -> None:
         (folder / f"c{number:05}.yaml").write_text(text)
 
 
-def measure(folder: Path) -> Cost:
-    marks = []
-    gc.collect()
-    gc.callbacks.append(lambda phase, info: marks.append(time.process_time()))
+SCENARIOS = {
+    "In a chain": plain,
+    "All also read one location, and agree": hot_agreeing,
+    "All also read one location, and disagree": hot_disagreeing,
+    "Each spells its neighbour's table another way": spellings,
+    "Each reads a pattern of its own": patterns,
+    "All read one pattern, which covers every output": hot_pattern,
+}
+
+
+def mean_cost(size: int, projects: int, scenario: str) -> tuple[float, float]:
+    """Return a lint's CPU seconds and its kilobytes of output. A new folder reuses no parse."""
+    seconds = 0.0
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        start = time.process_time()
-        command(["lint", str(folder), "--org-policy", str(folder / "policy.yaml")])
-        seconds = time.process_time() - start
-    gc.callbacks.clear()
-    return Cost(seconds, sum(marks[1::2]) - sum(marks[::2]), len(output.getvalue()))
-
-
-def least_cost(size: int, scenario, repeats: int) -> Cost:
-    with tempfile.TemporaryDirectory() as folder:
-        write_project(Path(folder), size, scenario)
-        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-            return min(pool.map(measure, [Path(folder)] * repeats, chunksize=1))
+        for _ in range(projects):
+            with tempfile.TemporaryDirectory() as folder:
+                write_project(Path(folder), size, SCENARIOS[scenario])
+                command = ["lint", folder, "--org-policy", f"{folder}/policy.yaml"]
+                seconds += cpu_seconds_outside_collector(partial(cli.main, command))
+    return seconds / projects, len(output.getvalue()) / 1000 / projects
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--repeats", type=int, default=3, help="runs of each size; the least counts"
-    )
-    repeats = parser.parse_args().repeats
-    print("scenario          contracts   CPU s  collector  time ratio  output ratio")
-    worst = 0.0
-    for scenario in (plain, hot_agreeing, hot_disagreeing, spellings, patterns, hot_pattern):
-        before = None
-        for size in SIZES:
-            cost = least_cost(size, scenario, repeats)
-            share = cost.collecting / cost.seconds
-            row = f"{scenario.__name__:<17} {size:>9,} {cost.seconds:>7.2f} {share:>10.0%}"
-            if before:
-                ratios = cost.seconds / before.seconds, cost.characters / before.characters
-                worst = max(worst, *ratios)
-                row += f" {ratios[0]:>11.1f} {ratios[1]:>13.1f}"
-            print(row, flush=True)
-            before = cost
-    return int(worst > LIMIT)
+    parser.add_argument("--contracts", type=int, default=200, help="then ten times as many")
+    size = parser.parse_args().contracts
+    return report(*tenfold_growth(mean_cost, size, SCENARIOS, LIMIT, LIMIT))
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    sys.exit(main())

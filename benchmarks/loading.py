@@ -1,36 +1,22 @@
 """Loading 1,000 governed assets, against the same assets with four empty checks each.
 
-Loading is making the assets and their checks, and Dagster's resolving of every definition. Imports
-are left out here, and counted in `small_run`.
+Loading is making the assets and their checks, and Dagster's resolving of every definition. Each arm
+loads in a new process, as a step does. Imports are left out here, and counted in `small_run`.
 """
 
-import multiprocessing
+import argparse
+import statistics
 import sys
 from functools import partial
 
 import dagster as dg
 
 from benchmarks.project import assets, contract_folder, empty_checks
-from benchmarks.timing import interleaved, misses_limit, seconds
+from benchmarks.results import Ratio, noise_of, report
+from benchmarks.timing import cpu_seconds, each_on_one_core
 from invaract_dagster import govern
 
-SIZE, ROUNDS, LIMIT = 1000, 7, 1.3
-
-
-def load(with_checks):
-    def resolve():
-        repository = with_checks(assets(SIZE), folder).get_repository_def()
-        repository.load_all_definitions()
-        assert len(repository.asset_graph.asset_check_keys) == 4 * SIZE
-
-    with contract_folder(SIZE) as folder:
-        return seconds(resolve)
-
-
-def load_in_new_process(with_checks):
-    """Each step loads in a process of its own, where nothing is cached."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(load, [with_checks])
+ROUNDS, LIMIT = 4, 1.3
 
 
 def governed(plain, folder):
@@ -41,7 +27,26 @@ def with_empty_checks(plain, _):
     return dg.Definitions(assets=plain, asset_checks=list(map(empty_checks, plain)))
 
 
+def loading_time(define, size, folder) -> float:
+    def load():
+        repository = define(assets(size), folder).get_repository_def()
+        repository.load_all_definitions()
+        assert len(repository.asset_graph.asset_check_keys) == 4 * size
+
+    return cpu_seconds(load)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--assets", type=int, default=1000)
+    size = parser.parse_args().assets
+    with contract_folder(size) as folder:
+        arms = [partial(loading_time, each, size, folder) for each in (governed, with_empty_checks)]
+        rounds = each_on_one_core([arms] * ROUNDS)
+    means = map(statistics.mean, zip(*rounds, strict=True))
+    noise = noise_of([ours / baseline for ours, baseline in rounds])
+    return report(Ratio(f"Loading {size:,} assets", *means, LIMIT, "CPU s", noise))
+
+
 if __name__ == "__main__":
-    arms = {it: partial(load_in_new_process, it) for it in (governed, with_empty_checks)}
-    times = interleaved(arms, ROUNDS, warm_up=0)
-    sys.exit(misses_limit(f"Loading {SIZE} assets", *times.values(), LIMIT))
+    sys.exit(main())

@@ -8,25 +8,36 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
-import yaml
 
 QUIET = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
 CHECKS = ("inputs", "roles", "output", "lint")
+CONTRACT = """\
+id: t{number}
+version: "1.0"
+inputs:
+- name: t{parent}
+  location: {lake}/t{parent}
+  schema:
+    fields:
+    - name: id
+      type: long
+outputs:
+- name: t{number}
+  location: {lake}/t{number}
+  schema:
+    fields:
+    - name: id
+      type: long
+"""
 
 
 @contextmanager
 def contract_folder(size, lake="/lake"):
     """A new folder each time, so that no parse is reused."""
-
-    def declared(number):
-        schema = {"fields": [{"name": "id", "type": "long"}]}
-        return {"name": f"t{number}", "location": f"{lake}/t{number}", "schema": schema}
-
     with tempfile.TemporaryDirectory() as folder:
         for number in range(1, size + 1):
-            datasets = {"inputs": [declared(number // 2)], "outputs": [declared(number)]}
-            document = {"id": f"t{number}", "version": "1.0", **datasets}
-            Path(folder, f"t{number}.yaml").write_text(yaml.safe_dump(document))
+            text = CONTRACT.format(number=number, parent=number // 2, lake=lake)
+            Path(folder, f"t{number}.yaml").write_text(text)
         yield Path(folder)
 
 

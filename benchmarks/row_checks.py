@@ -12,14 +12,15 @@ import shutil
 import sys
 from contextlib import nullcontext
 from functools import partial
-from itertools import count
+from itertools import chain, count
 
 import pandera.pyspark as pandera
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, LongType, StringType
 
+from benchmarks.results import Ratio, report
 from benchmarks.support import local_spark
-from benchmarks.timing import interleaved, misses_limit, seconds
+from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
 from tests.support.row_checks import POSITIVE, field, when_checked
 from tests.support.writes import contract
@@ -83,7 +84,7 @@ def job(spark, root, mode, last_step=lambda frame: frame, guarded=False):
         guard = enforce(spark, terms, runtime_data_quality=True) if guarded else nullcontext()
         with guard:
             orders, customers = (
-                spark.read.parquet(f"{root}/{it}") for it in ("orders", "customers")
+                spark.read.parquet(f"{root}/{name}") for name in ("orders", "customers")
             )
             last_step(orders.join(customers, "customer")).write.mode(mode).parquet(f"{root}/out")
         guards.append(guard)
@@ -102,8 +103,8 @@ def spark_jobs(spark, action) -> int:
 
 
 def checked(spark, root, mode, when) -> float:
-    elapsed, report = job(spark, root, mode, guarded=True)
-    assert (report.landed, when_checked(report)) == (True, when)
+    elapsed, verdict = job(spark, root, mode, guarded=True)
+    assert (verdict.landed, when_checked(verdict)) == (True, when)
     return elapsed
 
 
@@ -115,16 +116,16 @@ def floor(spark, root) -> float:
     return elapsed
 
 
-def misses_inside(spark, root, rounds) -> bool:
+def compare_inside(spark, root, rounds) -> list[Ratio]:
     arms = {
         "plain": lambda: job(spark, root, "append")[0],
         "inside": partial(checked, spark, root, "append", "in_write"),
     }
     times = interleaved(arms, rounds)
-    return misses_limit("inside the write, against plain", times["inside"], times["plain"], 1.1)
+    return [Ratio("Inside the write, against the plain job", times["inside"], times["plain"], 1.1)]
 
 
-def misses_first(spark, root, rounds) -> bool:
+def compare_first(spark, root, rounds) -> list[Ratio]:
     arms = {
         "first": partial(checked, spark, root, "overwrite", "before_write"),
         "floor": partial(floor, spark, root),
@@ -132,24 +133,25 @@ def misses_first(spark, root, rounds) -> bool:
         "cached": lambda: job(spark, root, "overwrite", cached_and_validated)[0],
     }
     times = interleaved(arms, rounds)
-    for name in ("first", "floor"):
-        ratio = times[name] / times["pandera"]
-        print(
-            f"{name}: {times[name]:.2f} s against pandera's {times['pandera']:.2f} s, {ratio:.2f}x"
-        )
-    return misses_limit("checked first, against cached pandera", times["first"], times["cached"], 1)
+    what, note = (
+        "Before the write, against pandera",
+        f"floor {times['floor'] / times['pandera']:.2f}",
+    )
+    return [
+        Ratio(f"{what} on a cached frame", times["first"], times["cached"], 1),
+        Ratio(f"{what} with no cache", times["first"], times["pandera"], note=note),
+    ]
 
 
-def misses_proved(spark, root, _) -> bool:
+def compare_proved(spark, root, _) -> list[Ratio]:
     plain, proved = (
         spark_jobs(spark, partial(job, spark, root, "overwrite", filtered, guarded))
         for guarded in (False, True)
     )
-    print(f"all proved: {proved} Spark jobs, against the plain job's {plain}")
-    return proved != plain
+    return [Ratio("All proved, against the plain job", proved, plain, 1, "Spark jobs")]
 
 
-PARTS = {"inside": misses_inside, "first": misses_first, "proved": misses_proved}
+PARTS = {"inside": compare_inside, "first": compare_first, "proved": compare_proved}
 
 
 def main() -> int:
@@ -161,8 +163,8 @@ def main() -> int:
     print(f"{arguments.rows:,} rows, median of {arguments.rounds} rounds")
     with local_spark() as (spark, root):
         create_inputs(spark, root, arguments.rows)
-        missed = [PARTS[name](spark, root, arguments.rounds) for name in arguments.parts]
-    return int(any(missed))
+        parts = [PARTS[name](spark, root, arguments.rounds) for name in arguments.parts]
+    return report(*chain(*parts))
 
 
 if __name__ == "__main__":

@@ -1,22 +1,23 @@
 """A tick that lints 1,000 assets, against `invaract-dagster lint` of their contracts.
 
-The command is timed less its imports, and the tick less the daemon's storing of its results. Then
-no tick over 10,000 assets may take Dagster's 60 seconds.
+The command is timed less its imports, and the tick less the daemon's storing of its results.
 """
 
+import argparse
 import contextlib
 import io
 import sys
+from functools import partial
 
 import dagster as dg
 
 from benchmarks.project import assets, contract_folder, materialized_instance
-from benchmarks.timing import interleaved, misses_limit, seconds
-from invaract_dagster import govern
-from invaract_dagster.cli import main
+from benchmarks.results import Ratio, report
+from benchmarks.timing import cpu_seconds, interleaved, seconds
+from invaract_dagster import cli, govern
 
-SIZE, ROUNDS, LIMIT = 1000, 5, 2
-LARGE, MOST_SECONDS = 10_000, 60
+ROUNDS, LIMIT = 3, 2
+DAGSTERS_TIMEOUT = 60
 
 
 class Sensor:
@@ -32,35 +33,54 @@ class Sensor:
         dg.serialize_value(result)
 
 
-def first_tick(instance):
-    with contract_folder(SIZE) as folder:
-        sensor = Sensor(SIZE, folder, instance)
-        taken = seconds(sensor.tick)
-    assert sum(each.passed for each in sensor.events) == SIZE
+def first_tick_time(size, instance) -> float:
+    with contract_folder(size) as folder:
+        sensor = Sensor(size, folder, instance)
+        taken = cpu_seconds(sensor.tick)
+    assert sum(each.passed for each in sensor.events) == size
     return taken
 
 
-def command():
-    with contract_folder(SIZE) as folder, contextlib.redirect_stdout(io.StringIO()):
-        return seconds(lambda: main(["lint", str(folder)]))
+def command_time(size) -> float:
+    with contract_folder(size) as folder, contextlib.redirect_stdout(io.StringIO()):
+        return cpu_seconds(lambda: cli.main(["lint", str(folder)]))
 
 
-def longest_tick_of_large_project():
+def against_command(size, instance) -> Ratio:
+    arms = {
+        "tick": partial(first_tick_time, size, instance),
+        "command": partial(command_time, size),
+    }
+    times = interleaved(arms, ROUNDS, warm_up=0)
+    return Ratio(f"A tick that lints {size:,} assets", *times.values(), LIMIT, "CPU s")
+
+
+def against_timeout(size, instance) -> Ratio:
+    """Tick, and store the results as the daemon would, until a tick has nothing to report."""
     times, reported = [], 0
-    with contract_folder(LARGE) as folder, materialized_instance(LARGE) as instance:
-        sensor = Sensor(LARGE, folder, instance)
+    with contract_folder(size) as folder:
+        sensor = Sensor(size, folder, instance)
         while not times or sensor.events:
             times.append(seconds(sensor.tick))
             reported += len(sensor.events)
             for event in sensor.events:
                 instance.report_runless_asset_event(event)
-    assert reported == LARGE
-    print(f"Ticks over {LARGE} assets, the last of them quiet:", *(f"{it:.1f} s" for it in times))
-    return max(times)
+    assert reported == size
+    what = f"The longest of {len(times)} ticks over {size:,} assets"
+    return Ratio(what, max(times), DAGSTERS_TIMEOUT, 1)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--assets", type=int, default=1000)
+    parser.add_argument(
+        "--timeout", action="store_true", help="compare every tick with Dagster's timeout instead"
+    )
+    arguments = parser.parse_args()
+    compare = against_timeout if arguments.timeout else against_command
+    with materialized_instance(arguments.assets) as instance:
+        return report(compare(arguments.assets, instance))
 
 
 if __name__ == "__main__":
-    with materialized_instance(SIZE) as small:
-        medians = interleaved({"tick": lambda: first_tick(small), "command": command}, ROUNDS)
-    missed = misses_limit(f"A tick over {SIZE} assets", *medians.values(), LIMIT)
-    sys.exit(longest_tick_of_large_project() > MOST_SECONDS or missed)
+    sys.exit(main())

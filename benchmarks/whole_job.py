@@ -16,8 +16,9 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import DoubleType, LongType, StringType
 
+from benchmarks.results import Ratio, report
 from benchmarks.support import local_spark
-from benchmarks.timing import interleaved, misses_limit, seconds
+from benchmarks.timing import interleaved, seconds
 from invaract_dagster.spark import enforce
 from tests.support.row_checks import POSITIVE, field, when_checked
 from tests.support.writes import contract
@@ -52,17 +53,19 @@ def job(spark, root, check=lambda frame: None) -> None:
 
 
 def guarded(spark, root, *, values: bool) -> None:
-    inputs = [{"name": it, "location": it, "type": "SOURCE"} for it in ("orders", "customers")]
-    fields = {name: field(name, it.typeName()) for name, it in COLUMNS.items()}
+    inputs = [
+        {"name": name, "location": name, "type": "SOURCE"} for name in ("orders", "customers")
+    ]
+    fields = {name: field(name, kind.typeName()) for name, kind in COLUMNS.items()}
     if values:
         fields["total"] = field("total", "double", POSITIVE)
         fields["region"] = field("region", "string", nullable=False)
     terms = contract(inputs, schema={"fields": list(fields.values())})
     with enforce(spark, terms, role_consistency=True, runtime_data_quality=values) as guard:
         job(spark, root)
-    (report,) = guard.reports
-    assert report.passed
-    assert not values or when_checked(report) == "before_write"
+    (verdict,) = guard.reports
+    assert verdict.passed
+    assert not values or when_checked(verdict) == "before_write"
 
 
 def listened_to(spark, root, listener) -> None:
@@ -77,8 +80,8 @@ def validated(spark, root, *, values: bool) -> None:
     checks = {"total": [pandera.Check.ge(0)]} if values else {}
     schema = pandera.DataFrameSchema(
         {
-            name: pandera.Column(it, checks.get(name), nullable=not (values and name == "region"))
-            for name, it in COLUMNS.items()
+            name: pandera.Column(kind, checks.get(name), nullable=not (values and name == "region"))
+            for name, kind in COLUMNS.items()
         }
     )
 
@@ -121,12 +124,14 @@ def main() -> int:
         timed = {name: partial(until_quiet, spark, arm) for name, arm in arms.items()}
         medians = interleaved(timed, options.rounds, warm_up=2)
         print(f"Spark {spark.version}, {options.rows:,} rows")
-        for name, spent in medians.items():
-            print(f"{name:<26} {spent:>6.2f} s {spent / medians['plain']:>6.2f}x")
         events = "".join(path.read_text() for path in root.glob("events.json*"))
         assert "columnLineage" in events, "OpenLineage drew no lineage, so its time means nothing"
     ours, theirs = (medians[f"{name}, two value checks"] for name in ("guard", "pandera"))
-    return int(misses_limit("checked first, against pandera", ours, theirs, 1.0))
+    plain = medians.pop("plain")
+    return report(
+        *(Ratio(f"{name}, against plain", spent, plain) for name, spent in medians.items()),
+        Ratio("The guard's value checks, against pandera's", ours, theirs, 1),
+    )
 
 
 if __name__ == "__main__":
