@@ -20,7 +20,7 @@ def add_lint_arguments(parser: argparse.ArgumentParser, evidence_meaning: str) -
     add_location_map_option(parser)
 
 
-def lint_by(
+def run_lint(
     arguments: argparse.Namespace, expiring_within_days: int = EXPIRING_WITHIN_DAYS
 ) -> tuple[LintResult, Evidence | None]:
     files = policy_files(arguments)

@@ -122,26 +122,26 @@ def _github(listing: Listing) -> str:
 
 def _annotation(finding: LintFinding, subject: Subject) -> str:
     properties = {
-        "file": subject.file and _within_workspace(subject.file),
+        "file": subject.file and _workspace_path(subject.file),
         "line": subject.line,
         "col": subject.column,
         "title": finding.check,
     }
     listed = ",".join(
-        f"{key}={_percent_encoded(str(value), '[%:,]')}"
+        f"{key}={_percent_encode(str(value), '[%:,]')}"
         for key, value in properties.items()
         if value
     )
     lines = filter(None, (_headline(finding), finding.remediation))
-    body = "%0A".join(_percent_encoded(line, "%") for line in lines)
+    body = "%0A".join(_percent_encode(line, "%") for line in lines)
     return f"::{_ANNOTATIONS[finding.level]} {listed}::{body}"
 
 
-def _percent_encoded(text: str, special: str) -> str:
+def _percent_encode(text: str, special: str) -> str:
     return re.sub(special, lambda match: f"%{ord(match[0]):02X}", printable(text))
 
 
-def _within_workspace(file: Path) -> str:
+def _workspace_path(file: Path) -> str:
     """Return the path from the repository's root, which GitHub needs to place an annotation."""
     root = Path(os.environ.get("GITHUB_WORKSPACE") or Path.cwd()).resolve()
     full = Path(os.path.realpath(file))

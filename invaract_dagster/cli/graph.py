@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from invaract_dagster.cli.arguments import add_lint_arguments, lint_by
+from invaract_dagster.cli.arguments import add_lint_arguments, run_lint
 from invaract_dagster.cli.formats import Listing, as_text
 from invaract_dagster.contract import DatasetType
 from invaract_dagster.contract.locations import dataset_key
@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Print the chart. Fail only if it is incomplete, since failing on findings is for the lint."""
-    result, evidence = lint_by(arguments)
+    result, evidence = run_lint(arguments)
     graph = FlowGraph(result.contracts, evidence.records if evidence else ())
     write(flowchart(graph, result.findings))
     drawn = {contract.id for contract in result.contracts}
@@ -67,7 +67,7 @@ def flowchart(graph: FlowGraph, findings: Iterable[LintFinding]) -> str:
 
 
 def _label(*lines: str) -> str:
-    escaped = (_NOT_PLAIN.sub(lambda it: f"#{ord(it[0])};", printable(line)) for line in lines)
+    escaped = (_NOT_PLAIN.sub(lambda mark: f"#{ord(mark[0])};", printable(line)) for line in lines)
     return f'"{"<br/>".join(escaped)}"'
 
 
@@ -77,13 +77,13 @@ class _Chart:
         self._titles = {
             job.record.contract_id: [str(job), "no contract here"] for job in graph.jobs
         }
-        self._titles |= {it.contract.id: [it.contract.reference] for it in graph.declarations}
+        self._titles |= {each.contract.id: [each.contract.reference] for each in graph.declarations}
         self._observed = _observed_links(graph.jobs)
         touched = {end for link in self._observed for end in link}
-        self._places = [it for it in graph.places if it.declarations or it in touched]
+        self._places = [place for place in graph.places if place.declarations or place in touched]
         self._ids: dict[_Owner, str] = {name: f"c{n}" for n, name in enumerate(self._titles)}
         self._ids |= {place: f"d{n}" for n, place in enumerate(self._places)}
-        self._marks = self._marked(findings)
+        self._marks = self._tally(findings)
 
     def nodes(self) -> Iterator[str]:
         for name, title in self._titles.items():
@@ -94,7 +94,7 @@ class _Chart:
 
     def links(self) -> Iterator[str]:
         declared = dict.fromkeys(
-            it for each in self._graph.declarations for it in self._links(each)
+            link for each in self._graph.declarations for link in self._links(each)
         )
         for link in {**declared, **self._observed}:
             arrow = "-.->"
@@ -122,7 +122,7 @@ class _Chart:
             return [(name, place)]
         return [(each, name) for each in (place, *self._graph.places.producers_of(place))]
 
-    def _marked(self, findings: Iterable[LintFinding]) -> dict[_Owner, Counter[tuple[str, str]]]:
+    def _tally(self, findings: Iterable[LintFinding]) -> dict[_Owner, Counter[tuple[str, str]]]:
         """Count the findings on each contract that they concern, and on the dataset they name."""
         graph = self._graph
         places = {dataset_key(each.location): graph.place_of(each) for each in graph.declarations}
@@ -174,4 +174,4 @@ def _reads(job: Job) -> Iterator[tuple[Place, str | None, str | None]]:
     for column in lineage or ():
         for mark, read_columns in (("", column.sources), ("?", column.possible_sources)):
             for source in read_columns:
-                yield from ((it, source.path[0] + mark, None) for it in job.reads[source.read])
+                yield from ((each, source.path[0] + mark, None) for each in job.reads[source.read])

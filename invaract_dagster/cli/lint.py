@@ -2,7 +2,7 @@
 
 import argparse
 
-from invaract_dagster.cli.arguments import add_lint_arguments, lint_by
+from invaract_dagster.cli.arguments import add_lint_arguments, run_lint
 from invaract_dagster.cli.formats import Listing, add_format_option, contract_json, report
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
 from invaract_dagster.memory import without_full_collections
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     with without_full_collections():
-        result, _ = lint_by(arguments, arguments.warn_expiring_within_days)
+        result, _ = run_lint(arguments, arguments.warn_expiring_within_days)
     contracts = list(map(contract_json, result.contracts))
     scope = f"{counted(len(contracts), 'contract')} checked"
     return report(

@@ -56,11 +56,11 @@ def add_guard_options(parser: argparse.ArgumentParser) -> None:
     add("--mode", choices=MODES, default="enforce", help="warn blocks nothing")
     add_location_map_option(parser)
     add("--root", type=path, metavar="LOCATION", help="the folder that relative paths lie under")
-    _list(parser, "--scratch", "LOCATION", _values, "where the job may write and drop freely")
-    _list(
+    _add_list(parser, "--scratch", "LOCATION", _values, "where the job may write and drop freely")
+    _add_list(
         parser, "--sink", "SINK", _sinks, 'where events go: "log", "openlineage", a URL or a file'
     )
-    _list(
+    _add_list(
         parser,
         "--sink-event-types",
         "TYPE",
@@ -74,7 +74,7 @@ def add_guard_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _list(
+def _add_list(
     parser: argparse.ArgumentParser,
     flag: str,
     value: str,
@@ -138,5 +138,5 @@ def run(arguments: argparse.Namespace) -> int:
         evidence=arguments.evidence,
         refusal_exit_code=arguments.refusal_exit_code,
     )
-    script, its_own = arguments.script, arguments.arguments
-    return run_script(job_for(config, script, its_own), script, its_own)
+    script, script_arguments = arguments.script, arguments.arguments
+    return run_script(job_for(config, script, script_arguments), script, script_arguments)

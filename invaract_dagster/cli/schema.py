@@ -28,19 +28,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    schema = _MODELS[arguments.document].model_json_schema(schema_generator=_AsTyped)
-    write(json.dumps({"$schema": _AsTyped.schema_dialect, **schema}, indent=2))
+    schema = _MODELS[arguments.document].model_json_schema(schema_generator=_YamlSchemaGenerator)
+    write(json.dumps({"$schema": _YamlSchemaGenerator.schema_dialect, **schema}, indent=2))
     return CLEAN
 
 
-class _AsTyped(GenerateJsonSchema):
+class _YamlSchemaGenerator(GenerateJsonSchema):
     """Generates a JSON Schema for the YAML as users write it, before its values are converted."""
 
     def str_schema(self, schema: Any) -> JsonSchemaValue:
         return {"type": ["string", "number", "boolean"]}
 
     def bool_schema(self, schema: Any) -> JsonSchemaValue:
-        return {"anyOf": [{"type": "boolean"}, _in_any_case(_BOOLEAN_WORDS)]}
+        return {"anyOf": [{"type": "boolean"}, _any_case_pattern(_BOOLEAN_WORDS)]}
 
     def int_schema(self, schema: Any) -> JsonSchemaValue:
         return {"type": ["integer", "string"], "pattern": "^[-+]?[0-9]+$"}
@@ -65,10 +65,10 @@ class _AsTyped(GenerateJsonSchema):
         if schema["cls"] is PolicyEntry:
             for clause in described["allOf"]:
                 own_keys = POLICY_TYPES[clause["if"]["properties"]["type"]["const"]].keys
-                clause["then"] = own_keys.model_json_schema(schema_generator=_AsTyped)
+                clause["then"] = own_keys.model_json_schema(schema_generator=_YamlSchemaGenerator)
         never_null = {*described.get("required", ()), *getattr(schema["cls"], "never_null", ())}
         for key, value in properties.items():
-            properties[key] = _with_null(value, allowed=key not in never_null)
+            properties[key] = _set_nullable(value, allowed=key not in never_null)
         return described
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -81,7 +81,7 @@ def _key_descriptions(model: type[DocumentModel]) -> dict[str, str]:
     pydantic can read these itself, but only on import, which every step's process would pay for.
     """
     descriptions = {}
-    for base in reversed([it for it in model.__mro__ if issubclass(it, DocumentModel)]):
+    for base in reversed([base for base in model.__mro__ if issubclass(base, DocumentModel)]):
         [definition] = ast.parse(inspect.getsource(base)).body
         for statements in pairwise(getattr(definition, "body", ())):
             match statements:
@@ -91,7 +91,7 @@ def _key_descriptions(model: type[DocumentModel]) -> dict[str, str]:
     return descriptions
 
 
-def _with_null(schema: JsonSchemaValue, *, allowed: bool) -> JsonSchemaValue:
+def _set_nullable(schema: JsonSchemaValue, *, allowed: bool) -> JsonSchemaValue:
     """Add or remove `null` as a choice, since a key that is left empty counts as absent."""
     notes = {key: schema[key] for key in ("description", "default") if schema.get(key) is not None}
     shape = {key: value for key, value in schema.items() if key not in ("description", "default")}
@@ -103,10 +103,10 @@ def _with_null(schema: JsonSchemaValue, *, allowed: bool) -> JsonSchemaValue:
 
 def _choice(words: list[str]) -> JsonSchemaValue:
     """Allow these words in any case. The `enum` is what an editor offers."""
-    return {"anyOf": [{"enum": words}, _in_any_case(words)]}
+    return {"anyOf": [{"enum": words}, _any_case_pattern(words)]}
 
 
-def _in_any_case(words: tuple[str, ...] | list[str]) -> JsonSchemaValue:
+def _any_case_pattern(words: tuple[str, ...] | list[str]) -> JsonSchemaValue:
     # JSON Schema's regular expressions have no flag for it.
     spelled = (
         "".join(f"[{char.upper()}{char.lower()}]" if char.isalpha() else char for char in word)

@@ -11,7 +11,6 @@ from typing import Any
 
 import dagster as dg
 
-from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import Binding, binding_of
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
@@ -89,11 +88,9 @@ def run_checks(
     if binding.partitions_def and not partitions and internals.HAS_PARTITIONED_CHECKS:
         latest = history.latest_materialization(binding.key)
         for result in results:
-            yield from step.without_partition(result, latest)
+            yield from step.unpartitioned_events(result, latest)
     else:
         yield from results
-    if active_sandbox():
-        return
     # These results decide what the run does next. Dagster may show others in their place.
     if results and results[0].check_name == LINT_CHECK:
         show_lint(step.instance, results[0])

@@ -8,8 +8,8 @@ from pydantic import Field, create_model
 
 from invaract_dagster.events.sinks import as_sinks, is_sink_file
 from invaract_dagster.guard.root import as_root
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.govern import govern
+from invaract_dagster.orchestration.internals import definitions
 from invaract_dagster.verify.options import OPTION_DESCRIPTIONS, Mode
 
 _OPTION_FIELDS: dict[str, Any] = {
@@ -86,11 +86,12 @@ class DataContractsComponent(dg.Component, _OptionAttributes, dg.Resolvable):
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         here = context.path if context.path.is_dir() else context.path.parent
         locations = self.locations
+        sinks = [here / sink if is_sink_file(sink) else sink for sink in _as_list(self.sinks)]
         return govern(
-            internals.definitions_below(context),
-            [here / each for each in _listed(self.contracts)],
-            org_policy=[here / each for each in _listed(self.org_policy)],
-            sinks=as_sinks([_sink(it, here) for it in _listed(self.sinks)], self.sink_event_types),
+            definitions.definitions_below(context),
+            [here / each for each in _as_list(self.contracts)],
+            org_policy=[here / each for each in _as_list(self.org_policy)],
+            sinks=as_sinks(sinks, self.sink_event_types),
             scratch=self.scratch,
             locations=here / locations if isinstance(locations, str) else locations,
             root=self._root(here),
@@ -108,9 +109,5 @@ class DataContractsComponent(dg.Component, _OptionAttributes, dg.Resolvable):
         return as_root("" if is_left_blank else self.root, here)
 
 
-def _listed(value: str | list[str] | None) -> list[str]:
+def _as_list(value: str | list[str] | None) -> list[str]:
     return [value] if isinstance(value, str) else value or []
-
-
-def _sink(sink: str, here: Path) -> str | Path:
-    return here / sink if is_sink_file(sink) else sink

@@ -23,8 +23,8 @@ from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
 from invaract_dagster.orchestration.binding.matching import Producers
-from invaract_dagster.orchestration.binding.metadata import contract_document, with_contract
-from invaract_dagster.orchestration.binding.model import AssetContract, Binding, binding_of
+from invaract_dagster.orchestration.binding.metadata import bind_spec, contract_document
+from invaract_dagster.orchestration.binding.model import AssetContract, bindings_of
 from invaract_dagster.orchestration.binding.project import Project, pinned_policy
 from invaract_dagster.orchestration.execution.supervision import guard_bound_steps
 from invaract_dagster.orchestration.translator import (
@@ -34,7 +34,7 @@ from invaract_dagster.orchestration.translator import (
 from invaract_dagster.policy.loading import PolicySource, as_policy
 from invaract_dagster.verify.options import OPTION_DESCRIPTIONS, Mode, OptionKeywords, takes_options
 
-_Translated = tuple[Dataset, dg.AssetSpec]
+_OutputSpec = tuple[Dataset, dg.AssetSpec]
 
 
 @takes_options
@@ -75,7 +75,7 @@ def build_contract_asset_specs(
         options, "enforce" if mode is None else mode, policy, sinks, scratch, root
     )
     translator = translator or DagsterContractTranslator()
-    translated = [(each, _outputs(each, translator)) for each in project.load_contracts()]
+    translated = [(each, _output_specs(each, translator)) for each in project.load_contracts()]
     producers = _producers(translated)
 
     specs = []
@@ -90,15 +90,13 @@ def build_contract_asset_specs(
             config = AssetContract(
                 contract, output, settings, keys, (project,), inherits_mode=mode is None
             )
-            specs.append(
-                with_contract(_with_dependencies(spec, config, producers), config, document)
-            )
+            specs.append(bind_spec(_add_dependencies(spec, config, producers), config, document))
     project.specs.extend(specs)
     guard_bound_steps()
     return specs
 
 
-def _outputs(contract: Contract, translator: DagsterContractTranslator) -> list[_Translated]:
+def _output_specs(contract: Contract, translator: DagsterContractTranslator) -> list[_OutputSpec]:
     return [
         (output, translator.get_asset_spec(ContractTranslatorData(contract, output, True)))
         for output in contract.outputs
@@ -106,7 +104,7 @@ def _outputs(contract: Contract, translator: DagsterContractTranslator) -> list[
 
 
 def _producers(
-    translated: Sequence[tuple[Contract, Sequence[_Translated]]],
+    translated: Sequence[tuple[Contract, Sequence[_OutputSpec]]],
 ) -> Producers:
     references: dict[dg.AssetKey, str] = {}
     for contract, outputs in translated:
@@ -123,18 +121,18 @@ def _producers(
     )
 
 
-def _with_dependencies(
+def _add_dependencies(
     spec: dg.AssetSpec, config: AssetContract, producers: Producers
 ) -> dg.AssetSpec:
     # An incremental job reads its own output, which is no dependency in Dagster's sense.
-    settled = {spec.key, *(dep.asset_key for dep in spec.deps)}
+    excluded = {spec.key, *(dep.asset_key for dep in spec.deps)}
     inputs = config.contract.inputs_of(config.output)
     keys = dict.fromkeys(
         key
         for each in inputs
         for key in producers.of(each.location) or [config.input_keys[each.name]]
     )
-    return spec.merge_attributes(deps=[key for key in keys if key not in settled])
+    return spec.merge_attributes(deps=[key for key in keys if key not in excluded])
 
 
 @takes_options
@@ -196,13 +194,9 @@ def contract_assets(
             can_subset=can_subset or len(specs) == 1,
             partitions_def=partitions_def,
             **multi_asset_arguments,
-        )(_with_checks(function, may_skip=can_subset))
+        )(_add_checks(function, may_skip=can_subset))
 
     return decorate
-
-
-def _bindings(specs: Iterable[dg.AssetSpec]) -> list[Binding]:
-    return [binding for spec in specs if (binding := binding_of(spec))]
 
 
 def _contract_checks(
@@ -210,30 +204,30 @@ def _contract_checks(
 ) -> list[dg.AssetCheckSpec]:
     return [
         check
-        for each in _bindings(specs)
+        for each in bindings_of(specs)
         for check in check_specs(
             replace(each, partitions_def=each.partitions_def or partitions_def)
         )
     ]
 
 
-def _with_checks(function: Callable[..., Any], may_skip: bool) -> Callable[..., Any]:
+def _add_checks(function: Callable[..., Any], may_skip: bool) -> Callable[..., Any]:
     yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
     def run(*args: Any, **kwargs: Any) -> Iterator[object]:
         call = _FunctionCall(skips_what_it_omits=may_skip and yields)
         if call.needs_the_function:
-            yield from map(call.noted, _as_results(function(*args, **kwargs)))
+            yield from map(call.note_result, _as_results(function(*args, **kwargs)))
         yield from call.finish()
 
     async def run_async(*args: Any, **kwargs: Any) -> AsyncIterator[object]:
         call = _FunctionCall(skips_what_it_omits=may_skip and yields)
         if call.needs_the_function and yields:
             async for result in function(*args, **kwargs):
-                yield call.noted(result)
+                yield call.note_result(result)
         elif call.needs_the_function:
             for result in _as_results(await function(*args, **kwargs)):
-                yield call.noted(result)
+                yield call.note_result(result)
         for result in call.finish():
             yield result
 
@@ -269,7 +263,7 @@ class _FunctionCall:
         ours = {check.key for check in _contract_checks(self._specs)}
         return not ours.issuperset(self._context.selected_asset_check_keys)
 
-    def noted(self, result: object) -> object:
+    def note_result(self, result: object) -> object:
         if self._context and isinstance(result, dg.MaterializeResult):
             keys = [result.asset_key] if result.asset_key else self._context.selected_asset_keys
             self._reported.update(keys)
@@ -287,6 +281,6 @@ class _FunctionCall:
             for key in order.static_order():
                 if key in omitted:
                     yield dg.MaterializeResult(asset_key=key)
-        for binding in _bindings(self._specs):
+        for binding in bindings_of(self._specs):
             if not (self._skips_what_it_omits and binding.key in omitted):
                 yield from run_checks(context, binding)

@@ -22,40 +22,42 @@ from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.memory import as_long_lived
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import build_contract_checks, check_specs
-from invaract_dagster.orchestration.binding.declared import UNBOUND_KEY, UnboundMark
+from invaract_dagster.orchestration.binding.declared import UNBOUND_KEY
 from invaract_dagster.orchestration.binding.lost import lost_since_load, stand_in_binding
 from invaract_dagster.orchestration.binding.matching import (
     UNBOUND_OUTPUT,
-    AssetMatches,
     DeclaredOutput,
     Producers,
     key_for_location,
     keys_ending,
-    pair,
+    match_assets,
 )
 from invaract_dagster.orchestration.binding.metadata import (
+    bind_spec,
     binding_metadata,
     contract_document,
-    described,
-    with_contract,
+    describe_spec,
 )
 from invaract_dagster.orchestration.binding.model import (
-    ENFORCE_KEY,
     OUTPUT_KEY,
     AssetContract,
     Binding,
     binding_of,
-    plain_value,
+    bindings_of,
+    has_opted_out,
+    json_with_object,
 )
 from invaract_dagster.orchestration.binding.project import Project, pinned_policy
 from invaract_dagster.orchestration.execution.dry_run import DRY_RUN_KEY, DryRunMark
 from invaract_dagster.orchestration.execution.supervision import guard_bound_steps
-from invaract_dagster.orchestration.governance.job import with_governance
+from invaract_dagster.orchestration.governance.job import add_governance
+from invaract_dagster.orchestration.internals import RUNS_PAST_SKIPPED_CHECKS, definitions
 from invaract_dagster.orchestration.webserver import Webserver
 from invaract_dagster.policy.loading import PolicySource, as_policy
 from invaract_dagster.verify.options import Mode, OptionKeywords, takes_options
+
+__all__ = ["UnboundOutputWarning", "govern"]
 
 
 class UnboundOutputWarning(UserWarning):
@@ -121,24 +123,28 @@ def govern(
     policy = as_policy(project.policy_layers)
     settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch, root)
     folder = Path(drafts).absolute() if drafts else None
-    mark = DryRunMark.of(settings.scratch, folder, settings.root) if dry_run else None
-    jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]
-    binder = _AssetBinder(project, project.load_contracts(), settings, mark, jobs)
+    drafting = GuardSettings(scratch=settings.scratch, root=settings.root)
+    mark = DryRunMark(drafting, folder) if dry_run else None
+    binder = _AssetBinder(
+        project, project.load_contracts(), settings, mark, definitions.all_jobs(defs)
+    )
 
     assets, checks = list(defs.assets or ()), list(defs.asset_checks or ())
-    assets += _only_targeted(defs, [*assets, *checks])
-    last_cacheable = next(filter(internals.is_cacheable, reversed(assets)), None)
+    assets += _unlisted_targets(defs, [*assets, *checks])
+    last_cacheable = next(filter(definitions.is_cacheable, reversed(assets)), None)
     changed = binder.changed_specs([*assets, *checks], is_last=last_cacheable is None)
     assets = [
-        internals.when_built(each, partial(binder.built_late, is_last=each is last_cacheable))
-        if internals.is_cacheable(each)
-        else with_specs(each, changed)
+        definitions.change_when_built(
+            each, partial(binder.bind_late, is_last=each is last_cacheable)
+        )
+        if definitions.is_cacheable(each)
+        else _replace_specs(each, changed)
         for each in assets
     ]
-    checks = [with_specs(each, changed) for each in checks]
+    checks = [_replace_specs(each, changed) for each in checks]
     guard_bound_steps()
-    checks += missing_checks([*assets, *checks])
-    return with_governance(internals.with_fields(defs, assets=assets, asset_checks=checks))
+    checks += _missing_checks([*assets, *checks])
+    return add_governance(definitions.replace_fields(defs, assets=assets, asset_checks=checks))
 
 
 @dataclass
@@ -156,23 +162,23 @@ class _AssetBinder:
         self, assets: Sequence[object], is_last: bool
     ) -> dict[dg.AssetKey, dg.AssetSpec]:
         """Return the spec of each asset met so far that gains a contract or a dry run's mark."""
-        specs = {spec.key: spec for asset in assets for spec in specs_of(asset)}
+        specs = {spec.key: spec for asset in assets for spec in _specs_of(asset)}
         self.met |= specs
         bound, unbound = _bound_specs(list(self.met.values()), self)
         if is_last:
-            _warn_of(unbound)
+            _warn_of_unbound(unbound)
         _refuse_unguarded_jobs(self.jobs, bound)
-        changed = {**self._drafted(assets), **bound}
+        changed = {**self._dry_run_specs(assets), **bound}
         self.project.specs[:] = [changed.get(key, spec) for key, spec in self.met.items()]
         if is_last:
             changed |= lost_since_load(self.project)
             changed |= self._carrier_of_contracts(specs, changed, has_bound=bool(bound))
         return changed
 
-    def built_late(self, assets: Sequence[object], is_last: bool) -> list[object]:
+    def bind_late(self, assets: Sequence[object], is_last: bool) -> list[object]:
         changed = self.changed_specs(assets, is_last)
-        governed = [with_specs(each, changed) for each in assets]
-        return [*governed, *missing_checks(governed)]
+        governed = [_replace_specs(each, changed) for each in assets]
+        return [*governed, *_missing_checks(governed)]
 
     def _carrier_of_contracts(
         self,
@@ -184,22 +190,24 @@ class _AssetBinder:
         if has_bound or not (specs and self.project.unbound):
             return {}
         spec = changed.get(key := min(specs), specs[key])
-        return {key: spec.merge_attributes(metadata={UNBOUND_KEY: UnboundMark.of(self.project)})}
+        ids = [contract.id for contract, _ in self.project.unbound]
+        mark = json_with_object(self.project, contracts=ids)
+        return {key: spec.merge_attributes(metadata={UNBOUND_KEY: mark})}
 
-    def _drafted(self, assets: Sequence[object]) -> dict[dg.AssetKey, dg.AssetSpec]:
+    def _dry_run_specs(self, assets: Sequence[object]) -> dict[dg.AssetKey, dg.AssetSpec]:
         computed = (each for each in assets if isinstance(each, dg.AssetsDefinition))
         return {
-            spec.key: spec.merge_attributes(metadata={DRY_RUN_KEY: self.dry_run})
+            spec.key: spec.merge_attributes(metadata={DRY_RUN_KEY: json_with_object(self.dry_run)})
             for asset in computed
-            if self.dry_run and internals.is_materializable(asset)
+            if self.dry_run and asset.is_materializable
             for spec in asset.specs
-            if plain_value(spec.metadata.get(ENFORCE_KEY)) is not False
+            if not has_opted_out(spec)
         }
 
 
 def _refuse_unguarded_jobs(jobs: Iterable[Any], bound: Mapping[dg.AssetKey, dg.AssetSpec]) -> None:
     for job in jobs:
-        for spec in internals.specs_in_resolved_job(job):
+        for spec in definitions.specs_in_resolved_job(job):
             binding = binding_of(bound[spec.key]) if spec.key in bound else None
             if binding and binding.enforced and not binding_of(spec):
                 raise ConfigurationError(
@@ -209,33 +217,32 @@ def _refuse_unguarded_jobs(jobs: Iterable[Any], bound: Mapping[dg.AssetKey, dg.A
                 )
 
 
-def specs_of(asset: object) -> Iterable[dg.AssetSpec]:
+def _specs_of(asset: object) -> Iterable[dg.AssetSpec]:
     if isinstance(asset, dg.AssetsDefinition):
         return asset.specs
     if isinstance(asset, dg.SourceAsset):
-        return [internals.source_asset_spec(asset)]
+        return [definitions.source_asset_spec(asset)]
     return [asset] if isinstance(asset, dg.AssetSpec) else []
 
 
-def with_specs(asset: Any, bound: Mapping[dg.AssetKey, dg.AssetSpec]) -> Any:
-    if not any(spec.key in bound for spec in specs_of(asset)):
+def _replace_specs(asset: Any, bound: Mapping[dg.AssetKey, dg.AssetSpec]) -> Any:
+    if not any(spec.key in bound for spec in _specs_of(asset)):
         return asset
     if isinstance(asset, dg.AssetsDefinition):
         changed = dg.map_asset_specs(lambda spec: bound.get(spec.key, spec), [asset])[0]
-        return _with_checks_in_mode(changed) if changed.check_keys else changed
+        return _apply_mode_to_checks(changed) if changed.check_keys else changed
     if isinstance(asset, dg.SourceAsset):
-        return internals.source_asset_with(asset, bound[asset.key])
+        return definitions.replace_source_asset_spec(asset, bound[asset.key])
     return bound[asset.key]
 
 
-def _with_checks_in_mode(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
+def _apply_mode_to_checks(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
     """Make the asset's own contract checks blocking or not, as the mode asks.
 
     `contract_assets` makes its checks before `govern` chooses the mode.
     """
-    bindings = filter(None, map(binding_of, asset.specs))
-    specs = (spec for binding in bindings for spec in check_specs(binding))
-    return internals.with_blocking(asset, {spec.key: spec.blocking for spec in specs})
+    specs = (spec for binding in bindings_of(asset.specs) for spec in check_specs(binding))
+    return definitions.set_blocking(asset, {spec.key: spec.blocking for spec in specs})
 
 
 def _bound_specs(
@@ -246,36 +253,32 @@ def _bound_specs(
     earlier = {spec.key: binding.config for spec in specs if (binding := binding_of(spec))}
     contracts = unique_contracts([*given, *(config.contract for config in earlier.values())])
     documents = {contract.id: contract_document(contract) for contract in contracts}
-    matches = pair(specs, contracts)
-    producers = _producers(matches)
-    with_assets = {output.contract.id for output in matches.outputs_by_key.values()}
+    outputs, unbound = match_assets(specs, contracts)
+    producers = Producers((output.dataset.location, key) for key, output in outputs.items())
+    with_assets = {output.contract.id for output in outputs.values()}
     project.unbound[:] = [(each, settings) for each in contracts if each.id not in with_assets]
 
     def bind(spec: dg.AssetSpec, output: DeclaredOutput) -> dg.AssetSpec:
         contract, document = output.contract, documents[output.contract.id]
         if config := earlier.get(spec.key):
-            return with_contract(spec, _tightened(config, project, settings), document)
+            return bind_spec(spec, _add_settings(config, project, settings), document)
         keys = {each.name: _input_key(each, spec, producers) for each in contract.inputs}
         config = AssetContract(contract, output.dataset, settings, keys, (project,))
-        return described(spec, contract, output.dataset, binding_metadata(config, document))
+        return describe_spec(spec, contract, output.dataset, binding_metadata(config, document))
 
-    outputs = matches.outputs_by_key
     bound = {spec.key: bind(spec, outputs[spec.key]) for spec in specs if spec.key in outputs}
-    return bound, matches.unbound
+    return bound, unbound
 
 
-def _tightened(config: AssetContract, project: Project, settings: GuardSettings) -> AssetContract:
+def _add_settings(
+    config: AssetContract, project: Project, settings: GuardSettings
+) -> AssetContract:
     """Add this call's settings to an asset that was bound before. Its policy becomes an overlay."""
     mode = settings.mode if config.inherits_mode else config.settings.mode
     united = replace(settings.adding(config.settings), mode=mode)
     return replace(
         config, settings=united, projects=(project, *config.projects), inherits_mode=False
     )
-
-
-def _producers(matches: AssetMatches) -> Producers:
-    bound = matches.outputs_by_key.items()
-    return Producers((output.dataset.location, key) for key, output in bound)
 
 
 def _input_key(dataset: Dataset, reader: dg.AssetSpec, producers: Producers) -> dg.AssetKey:
@@ -289,7 +292,7 @@ def _input_key(dataset: Dataset, reader: dg.AssetSpec, producers: Producers) -> 
     return candidates[0] if candidates else key_for_location(dataset.location)
 
 
-def _warn_of(unbound: Sequence[DeclaredOutput]) -> None:
+def _warn_of_unbound(unbound: Sequence[DeclaredOutput]) -> None:
     if unbound:
         names = ", ".join(f"'{output.reference}'" for output in unbound)
         message = (
@@ -299,20 +302,22 @@ def _warn_of(unbound: Sequence[DeclaredOutput]) -> None:
         warnings.warn(message, UnboundOutputWarning, stacklevel=5)
 
 
-def missing_checks(definitions: Sequence[object]) -> list[dg.AssetChecksDefinition]:
+def _missing_checks(assets: Sequence[object]) -> list[dg.AssetChecksDefinition]:
     """Build the checks that bound assets still lack. The assets of one op share a step."""
-    computed = [each for each in definitions if isinstance(each, dg.AssetsDefinition)]
+    computed = [each for each in assets if isinstance(each, dg.AssetsDefinition)]
     declared = {key for each in computed for key in each.check_keys}
-    writers = {key: it for it in computed if internals.is_materializable(it) for key in it.keys}
-    sharing = {id(it) for it in computed if len(it.keys) > 1 and _can_share_a_step(it)}
-    specs = {spec.key: spec for each in definitions for spec in specs_of(each)}
+    writers = {key: asset for asset in computed if asset.is_materializable for key in asset.keys}
+    sharing = {id(asset) for asset in computed if len(asset.keys) > 1 and _can_share_a_step(asset)}
+    specs = {spec.key: spec for each in assets for spec in _specs_of(each)}
     steps: dict[object, tuple[list[Binding], list[dg.AssetCheckSpec]]] = {}
-    for binding in filter(None, (binding_of(it) or stand_in_binding(it) for it in specs.values())):
+    for spec in specs.values():
+        if not (binding := binding_of(spec) or stand_in_binding(spec)):
+            continue
         writer = id(writers.get(binding.key))
         wanted = check_specs(
             binding if binding.key in writers else replace(binding, enforced=False)
         )
-        if missing := [spec for spec in wanted if spec.key not in declared]:
+        if missing := [check for check in wanted if check.key not in declared]:
             step = (writer, binding.partitions_def) if writer in sharing else binding.key
             bindings, checks = steps.setdefault(step, ([], []))
             bindings.append(binding)
@@ -327,17 +332,14 @@ def _can_share_a_step(asset: dg.AssetsDefinition) -> bool:
     """
     names = {key.to_python_identifier().replace(".", "_") for key in asset.keys}
     return (
-        internals.is_one_op(asset)
+        definitions.is_one_op(asset)
         and len(names) == len(asset.keys)
-        and (internals.RUNS_PAST_SKIPPED_CHECKS or not internals.may_leave_out_outputs(asset))
+        and (RUNS_PAST_SKIPPED_CHECKS or not definitions.may_leave_out_outputs(asset))
     )
 
 
-__all__ = ["UnboundOutputWarning", "govern"]
-
-
-def _only_targeted(defs: dg.Definitions, listed: Sequence[object]) -> list[dg.AssetsDefinition]:
+def _unlisted_targets(defs: dg.Definitions, listed: Sequence[object]) -> list[dg.AssetsDefinition]:
     """Return the assets that only a schedule's or a sensor's `target` names. Dagster loads them."""
-    known = {spec.key for asset in listed for spec in specs_of(asset)}
-    targeted = dict.fromkeys(internals.targeted_assets(defs))
+    known = {spec.key for asset in listed for spec in _specs_of(asset)}
+    targeted = dict.fromkeys(definitions.targeted_assets(defs))
     return [asset for asset in targeted if asset.keys and known.isdisjoint(asset.keys)]

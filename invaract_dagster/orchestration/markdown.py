@@ -70,7 +70,7 @@ def pieces_of(word: str, width: int) -> list[str]:
     """Split a word into pieces of at most this width, between its names where that is possible."""
     pieces = []
     while len(word) > width:
-        ends = ([it.end() for it in each.finditer(word[: width + 1], 1)] for each in _BREAKS)
+        ends = ([match.end() for match in each.finditer(word[: width + 1], 1)] for each in _BREAKS)
         fitting = ([end for end in each if end <= width] for each in ends)
         cut = next((each[-1] for each in fitting if each), width)
         pieces.append(word[:cut])

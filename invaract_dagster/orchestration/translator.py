@@ -6,7 +6,7 @@ import dagster as dg
 
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.orchestration.binding.matching import key_for_location
-from invaract_dagster.orchestration.binding.metadata import described
+from invaract_dagster.orchestration.binding.metadata import describe_spec
 
 
 @dataclass(frozen=True)
@@ -30,4 +30,4 @@ class DagsterContractTranslator:
         added afterwards, each under the key that this method gives it.
         """
         spec = dg.AssetSpec(key_for_location(data.dataset.location))
-        return described(spec, data.contract, data.dataset) if data.is_output else spec
+        return describe_spec(spec, data.contract, data.dataset) if data.is_output else spec

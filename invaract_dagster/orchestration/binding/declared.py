@@ -4,56 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
 
 import dagster as dg
 
-from invaract_dagster.contract.locations import may_end
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.binding.matching import keys_ending
-from invaract_dagster.orchestration.binding.model import Binding, binding_of, plain_value
-from invaract_dagster.orchestration.binding.project import Project
+from invaract_dagster.orchestration.binding.matching import keys_ending, may_be_same_place
+from invaract_dagster.orchestration.binding.model import (
+    Binding,
+    attached_object,
+    binding_of,
+    bindings_of,
+    plain_value,
+)
+from invaract_dagster.verify import Report
 
 UNBOUND_KEY = "invaract/unbound_contracts"
+"""The metadata by which a step finds a project in which no asset is bound."""
 _LOCATION_KEYS = ("dagster/uri", "dagster/table_name")
-
-
-class UnboundMark(dict[str, Any]):
-    """Spec metadata by which a step finds a project in which no asset is bound."""
-
-    project: Project
-
-    @classmethod
-    def of(cls, project: Project) -> UnboundMark:
-        mark = cls(formatVersion=1, contracts=[contract.id for contract, _ in project.unbound])
-        mark.project = project
-        return mark
 
 
 class DeclaredDatasets:
     """The contracts that the assets of one code location carry, bound to an asset or not."""
 
     def __init__(self, graph: dg.AssetGraph) -> None:
-        assets = graph.assets_defs
-        self._specs = {spec.key: spec for asset in assets for spec in asset.specs}
-        computed = filter(internals.is_materializable, assets)
-        self.materializable = {key for asset in computed for key in asset.keys}
-        self._bindings = list(filter(None, map(binding_of, self._specs.values())))
+        self._specs = {spec.key: spec for asset in graph.assets_defs for spec in asset.specs}
+        self.materializable = graph.materializable_asset_keys
+        self._bindings = bindings_of(self._specs.values())
 
     @cached_property
     def contracts(self) -> list[tuple[Contract, GuardSettings]]:
         """Each contract that some asset enforces, or that has no asset, with its settings."""
-        marks = (plain_value(spec.metadata.get(UNBOUND_KEY)) for spec in self._specs.values())
-        projects = dict.fromkeys(it for each in self._bindings for it in each.config.projects)
-        projects |= dict.fromkeys(it.project for it in marks if isinstance(it, UnboundMark))
-        found = {it.id: (it, settings) for each in projects for it, settings in each.unbound}
+        marked = (attached_object(spec, UNBOUND_KEY) for spec in self._specs.values())
+        of_bindings = (project for each in self._bindings for project in each.config.projects)
         bound = {each.config.contract.id for each in self._bindings}
-        found = {name: each for name, each in found.items() if name not in bound}
+        found = {
+            contract.id: (contract, settings)
+            for project in dict.fromkeys([*of_bindings, *filter(None, marked)])
+            for contract, settings in project.unbound
+            if contract.id not in bound
+        }
         for each in self._bindings:
             contract = each.config.contract
-            if {f"{contract.id}/{it.name}" for it in contract.outputs} - self.exempt_outputs:
+            if {f"{contract.id}/{each.name}" for each in contract.outputs} - self.exempt_outputs:
                 found.setdefault(contract.id, (contract, each.config.settings))
         return list(found.values())
 
@@ -63,9 +56,9 @@ class DeclaredDatasets:
         enforced = {each.config.reference for each in self._bindings if each.enforced}
         return {each.config.reference for each in self._bindings} - enforced
 
-    def bound_to(self, contract_id: str, output: str | None) -> list[Binding]:
-        reference = f"{contract_id}/{output}"
-        return [it for it in self._bindings if it.enforced and it.config.reference == reference]
+    def owners_of(self, report: Report) -> list[Binding]:
+        """Return the enforced assets whose output the write was verified as."""
+        return [each for each in self._bindings if each.enforced and each.owns(report)]
 
     def may_replace(
         self,
@@ -128,11 +121,7 @@ def declared_datasets(graph: dg.AssetGraph) -> DeclaredDatasets:
 
 
 def _is_among(dataset: Dataset, others: Sequence[Dataset]) -> bool:
-    return any(_may_be_same(dataset.location, each.location) for each in others)
-
-
-def _may_be_same(one: str, other: str) -> bool:
-    return may_end(one, other) or may_end(other, one)
+    return any(may_be_same_place(dataset.location, each.location) for each in others)
 
 
 def _is_named_after(spec: dg.AssetSpec, dataset: Dataset) -> bool:
@@ -140,4 +129,4 @@ def _is_named_after(spec: dg.AssetSpec, dataset: Dataset) -> bool:
     if spec.key.path[-1] == dataset.name or tuple(spec.key.path) in keys_ending(dataset.location):
         return True
     places = (plain_value(spec.metadata.get(key)) for key in _LOCATION_KEYS)
-    return any(isinstance(it, str) and _may_be_same(it, dataset.location) for it in places)
+    return any(isinstance(uri, str) and may_be_same_place(uri, dataset.location) for uri in places)

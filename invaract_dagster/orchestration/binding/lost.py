@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
 
 import dagster as dg
 
-from invaract_dagster.contract import Contract, parse_contract
+from invaract_dagster.contract import parse_contract
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.binding.model import (
     AssetContract,
@@ -29,8 +28,7 @@ LOST_KEY = "invaract/lost_contract"
 
 def lost_since_load(project: Project) -> dict[dg.AssetKey, dg.AssetSpec]:
     """Return the marked spec of each asset that has a contract in the code server only."""
-    files = [str(each) for each in project.sources if not isinstance(each, Contract)]
-    if not files:
+    if not (files := project.paths):
         return {}
     specs = {spec.key.to_user_string(): spec for spec in project.specs}
     bindings = {name: binding_of(spec) for name, spec in specs.items()}
@@ -55,7 +53,7 @@ def stand_in_binding(spec: dg.AssetSpec) -> Binding | None:
     """Return a binding that gives an asset the checks of its lost contract. They never run."""
     if (enforced := was_enforced(spec)) is None:
         return None
-    outputs: Sequence[object] = [{"name": "lost", "location": "lost"}]
+    outputs = [{"name": "lost", "location": "lost"}]
     contract = parse_contract({"id": "lost", "version": "1.0", "outputs": outputs})
     config = AssetContract(contract, contract.outputs[0], GuardSettings())
     return Binding(spec.key, config, enforced, spec.partitions_def)

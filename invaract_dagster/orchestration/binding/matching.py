@@ -15,6 +15,7 @@ from invaract_dagster.contract.locations import (
     dataset_key,
     is_partition_folder,
     is_pattern,
+    may_end,
     without_partition_folders,
 )
 from invaract_dagster.contract.model import Contract, Dataset
@@ -40,14 +41,19 @@ def key_for_location(location: str) -> dg.AssetKey:
     >>> key_for_location("exports/batch_*").to_user_string()
     'exports/batch'
     """
-    parts = _parts(dataset_key(location))
+    parts = _key_parts(dataset_key(location))
     return dg.AssetKey([re.sub(r"\W", "_", part, flags=re.ASCII) for part in parts])
 
 
 def keys_ending(location: str) -> set[tuple[str, ...]]:
     """Return the path of every asset key that ends this location."""
-    spellings = (_parts(canonical_location(location)), key_for_location(location).path)
+    spellings = (_key_parts(canonical_location(location)), key_for_location(location).path)
     return {tuple(parts[start:]) for parts in spellings for start in range(len(parts))}
+
+
+def may_be_same_place(one: str, other: str) -> bool:
+    """Return whether either location may end the other."""
+    return may_end(one, other) or may_end(other, one)
 
 
 class Producers:
@@ -71,14 +77,14 @@ class Producers:
         return next(iter(self.of(location)), None)
 
 
-def _parts(location: str) -> list[str]:
+def _key_parts(location: str) -> list[str]:
     text = _FILE_EXTENSION.sub("", _SCHEME.sub("", location)).replace("`", "")
     *folders, last = text.split("/")
-    parts = map(_without_stars, (*folders, *last.split(".")))
+    parts = map(_remove_stars, (*folders, *last.split(".")))
     return [part for part in parts if part] or ["root"]
 
 
-def _without_stars(part: str) -> str:
+def _remove_stars(part: str) -> str:
     if "*" not in part:
         return part
     pieces = () if is_partition_folder(part) else part.split("*")
@@ -95,19 +101,16 @@ class DeclaredOutput:
         return f"{self.contract.id}/{self.dataset.name}"
 
 
-@dataclass(frozen=True)
-class AssetMatches:
-    """The output that each asset is bound to, and the outputs that have no asset."""
+def match_assets(
+    specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]
+) -> tuple[dict[dg.AssetKey, DeclaredOutput], list[DeclaredOutput]]:
+    """Return the output of each asset that has one, and the outputs that have no asset.
 
-    outputs_by_key: Mapping[dg.AssetKey, DeclaredOutput]
-    unbound: Sequence[DeclaredOutput]
-
-
-def pair(specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]) -> AssetMatches:
-    """Match assets to outputs: by metadata, by `dagsterAssets`, by name, and last by location."""
+    They are matched by metadata, by `dagsterAssets`, by name, and last by location.
+    """
     declared = (DeclaredOutput(each, output) for each in contracts for output in each.outputs)
     outputs = {output.reference: output for output in declared}
-    paired = dict(_by_metadata(specs, outputs))
+    paired = dict(_match_by_metadata(specs, outputs))
     listed = dict(_listed_outputs(contracts, outputs))
     free = {
         spec.key.to_user_string(): spec.key for spec in specs if OUTPUT_KEY not in spec.metadata
@@ -115,7 +118,7 @@ def pair(specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]) -> AssetM
     for output, names in listed.items():
         for key in (free[name] for name in names if name in free):
             if paired.setdefault(key, output) is not output:
-                raise _tie([key], [paired[key], output])
+                raise _tie_error([key], [paired[key], output])
     side_outputs = {output for output, names in listed.items() if not names}
     claimed = {*paired.values(), *side_outputs}
 
@@ -128,10 +131,10 @@ def pair(specs: Sequence[dg.AssetSpec], contracts: Sequence[Contract]) -> AssetM
         if output not in claimed:
             outputs_by_name[output.dataset.name].append(output)
     for name, namesakes in outputs_by_name.items():
-        paired |= _among_namesakes(keys_by_name[name], namesakes)
+        paired |= _match_namesakes(keys_by_name[name], namesakes)
 
     bound = {*paired.values(), *side_outputs}
-    return AssetMatches(paired, [output for output in outputs.values() if output not in bound])
+    return paired, [output for output in outputs.values() if output not in bound]
 
 
 def _listed_outputs(
@@ -143,7 +146,7 @@ def _listed_outputs(
             yield outputs[f"{contract.id}/{name}"], keys
 
 
-def _by_metadata(
+def _match_by_metadata(
     specs: Sequence[dg.AssetSpec], outputs: Mapping[str, DeclaredOutput]
 ) -> Iterator[tuple[dg.AssetKey, DeclaredOutput]]:
     for spec in specs:
@@ -160,7 +163,7 @@ def _by_metadata(
         yield spec.key, outputs[wanted]
 
 
-def _among_namesakes(
+def _match_namesakes(
     keys: Sequence[dg.AssetKey], outputs: Sequence[DeclaredOutput]
 ) -> dict[dg.AssetKey, DeclaredOutput]:
     """Match assets and outputs that share one name, by the key that ends each location."""
@@ -175,15 +178,17 @@ def _among_namesakes(
         if not winners:
             left_over.append(output)
         elif len(winners) > 1:
-            raise _tie(winners, [output])
+            raise _tie_error(winners, [output])
         elif paired.setdefault(winners[0], output) is not output:
-            raise _tie(winners, [paired[winners[0]], output])
+            raise _tie_error(winners, [paired[winners[0]], output])
     if left_over and (unpaired := [key for key in keys if key not in paired]):
-        raise _tie(unpaired, left_over)
+        raise _tie_error(unpaired, left_over)
     return paired
 
 
-def _tie(keys: Sequence[dg.AssetKey], outputs: Sequence[DeclaredOutput]) -> ConfigurationError:
+def _tie_error(
+    keys: Sequence[dg.AssetKey], outputs: Sequence[DeclaredOutput]
+) -> ConfigurationError:
     assets = ", ".join(f"'{key.to_user_string()}'" for key in keys)
     places = ", ".join(f"'{output.reference}'" for output in outputs)
     return ConfigurationError(

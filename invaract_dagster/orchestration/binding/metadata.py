@@ -16,7 +16,7 @@ from invaract_dagster.orchestration.binding.model import (
     CONTRACT_KEY,
     OUTPUT_KEY,
     AssetContract,
-    BoundDocument,
+    json_with_object,
 )
 from invaract_dagster.orchestration.markdown import escaped_lines
 
@@ -35,7 +35,7 @@ def contract_document(contract: Contract) -> dict[str, Any]:
     return document
 
 
-def with_contract(
+def bind_spec(
     spec: dg.AssetSpec, config: AssetContract, document: Mapping[str, Any]
 ) -> dg.AssetSpec:
     """Return the spec, bound to a contract's output. `document` is its `contract_document`."""
@@ -43,12 +43,11 @@ def with_contract(
 
 
 def binding_metadata(config: AssetContract, document: Mapping[str, Any]) -> dict[str, Any]:
-    bound = BoundDocument(formatVersion=1, output=config.output.name, contract=document)
-    bound.config = config
+    bound = json_with_object(config, output=config.output.name, contract=document)
     return {OUTPUT_KEY: config.reference, CONTRACT_KEY: bound}
 
 
-def described(
+def describe_spec(
     spec: dg.AssetSpec, contract: Contract, output: Dataset, added: Mapping[str, Any] | None = None
 ) -> dg.AssetSpec:
     """Return the spec, with whatever it leaves unsaid taken from the contract.
@@ -58,7 +57,7 @@ def described(
     role = {"invaract/role": str(output.type)} if output.type else {}
     return spec.replace_attributes(
         tags={**role, **spec.tags},
-        description=spec.description or _shown(output.description or _purpose(contract)),
+        description=spec.description or _as_markdown(output.description or _purpose(contract)),
         owners=spec.owners or [_dagster_owner(owner) for owner in _owners(contract)],
         metadata={**_metadata(contract, output), **spec.metadata, **(added or {})},
     )
@@ -90,11 +89,11 @@ def _metadata(contract: Contract, output: Dataset) -> dict[str, Any]:
     if contract.path:
         file = str(contract.path.resolve())
         metadata["invaract/contract_file"] = dg.MetadataValue.path(file)
-        metadata["dagster/code_references"] = _link_to(file)
+        metadata["dagster/code_references"] = _code_reference(file)
     return metadata
 
 
-def _link_to(file: str) -> dg.CodeReferencesMetadataValue:
+def _code_reference(file: str) -> dg.CodeReferencesMetadataValue:
     with warnings.catch_warnings():
         # The user could do nothing about Dagster's warning.
         warnings.simplefilter("ignore", dg.BetaWarning)
@@ -106,13 +105,13 @@ def _column(name: str, field: Field) -> dg.TableColumn:
     return dg.TableColumn(
         name,
         field.type,
-        description=_shown(field.description),
+        description=_as_markdown(field.description),
         constraints=dg.TableColumnConstraints(nullable=field.nullable),
         tags=dict.fromkeys(field.sensitivity_tags, ""),
     )
 
 
-def _shown(description: str | None) -> str | None:
+def _as_markdown(description: str | None) -> str | None:
     return description and escaped_lines(description)
 
 

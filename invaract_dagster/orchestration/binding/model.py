@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -65,22 +65,26 @@ class Binding:
         config = self.config
         return (report.contract.id, report.output) == (config.contract.id, config.output.name)
 
+    def landed_writes(self, reports: Sequence[Report]) -> list[Report]:
+        return [each for each in reports if self.owns(each) and each.counts_as_landed]
+
     def unconfirmed_writes(self, reports: Sequence[Report]) -> list[Report]:
         """Return the asset's own writes that were let through and are not known to have landed.
 
         A failed write is left out if a later one made up for it. So is one that may have been
         skipped, beside any that landed: that is how a job creates its table if it is absent.
         """
-        own = [it for it in reports if self.owns(it) and it.write.lands_rows and not it.blocked]
+        owned = filter(self.owns, reports)
+        own = [each for each in owned if each.write.lands_rows and not each.blocked]
         has_landed = any(each.counts_as_landed for each in own)
         unconfirmed: list[Report] = []
         for report in own:
             if report.counts_as_landed:
-                repaired = [it for it in unconfirmed if _makes_up_for(report, it)]
+                repaired = [earlier for earlier in unconfirmed if _makes_up_for(report, earlier)]
                 # Redaction gives every partition's folder the same location.
                 if is_pattern(report.write.target.location):
                     repaired = repaired[::-1][: report.write.retries]
-                unconfirmed = [it for it in unconfirmed if id(it) not in map(id, repaired)]
+                unconfirmed = [old for old in unconfirmed if id(old) not in map(id, repaired)]
             elif not (has_landed and report.may_have_been_skipped):
                 unconfirmed.append(report)
         return unconfirmed
@@ -110,23 +114,41 @@ def _makes_up_for(later: Report, earlier: Report) -> bool:
     )
 
 
-class BoundDocument(dict[str, Any]):
-    """A contract as JSON metadata, which in this process also carries the `AssetContract`."""
+class _JsonWithObject(dict[str, Any]):
+    attached: object
 
-    config: AssetContract
+
+def json_with_object(attached: object, **entries: object) -> dict[str, Any]:
+    """Return JSON for a spec's metadata, which in this process also carries an object."""
+    value = _JsonWithObject(formatVersion=1, **entries)
+    value.attached = attached
+    return value
+
+
+def attached_object(spec: dg.AssetSpec, key: str) -> Any:
+    """Return the object that `json_with_object` put in this entry of the metadata, or None."""
+    value = plain_value(spec.metadata.get(key))
+    return value.attached if isinstance(value, _JsonWithObject) else None
 
 
 def binding_of(spec: dg.AssetSpec) -> Binding | None:
-    document = plain_value(spec.metadata.get(CONTRACT_KEY))
-    if not isinstance(document, BoundDocument):
+    if not (config := attached_object(spec, CONTRACT_KEY)):
         return None
     is_enforced = is_left_on(spec, ENFORCE_KEY, "keep its contract as metadata only")
-    return Binding(spec.key, document.config, is_enforced, spec.partitions_def)
+    return Binding(spec.key, config, is_enforced, spec.partitions_def)
+
+
+def bindings_of(specs: Iterable[dg.AssetSpec]) -> list[Binding]:
+    return list(filter(None, map(binding_of, specs)))
 
 
 def plain_value(value: object) -> object:
     """Return a metadata value as its author gave it, whether or not Dagster has wrapped it."""
     return value.value if isinstance(value, dg.MetadataValue) else value
+
+
+def has_opted_out(spec: dg.AssetSpec) -> bool:
+    return plain_value(spec.metadata.get(ENFORCE_KEY)) is False
 
 
 def is_left_on(spec: dg.AssetSpec, key: str, effect: str) -> bool:

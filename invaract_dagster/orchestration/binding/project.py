@@ -32,12 +32,16 @@ class Project:
     unbound: list[tuple[Contract, GuardSettings]] = field(default_factory=list, repr=False)
     """The contracts that the call bound no asset to, with the settings that they are held to."""
 
+    @property
+    def paths(self) -> list[str]:
+        return [str(source) for source in self.sources if isinstance(source, Path)]
+
     def load_contracts(self) -> list[Contract]:
         """Load the contracts. A run passes over a source that was emptied since the first load.
 
         Its assets' steps then fail for their lost contracts, and governance can name them.
         """
-        name = f"invaract/loaded/{[str(it) for it in self.sources if isinstance(it, Path)]}"
+        name = f"invaract/loaded/{self.paths}"
         try:
             contracts = load_sources(self.sources, self.locations)
         except NoContractError:
@@ -51,7 +55,7 @@ class Project:
 def pinned_policy(source: PolicySource | None) -> tuple[PolicyLayer, ...]:
     """Return the layers of an `org_policy` argument, with absolute paths."""
     layers = policy_layers_in(source)
-    return tuple(it if isinstance(it, OrgPolicy) else Path(it).absolute() for it in layers)
+    return tuple(each if isinstance(each, OrgPolicy) else Path(each).absolute() for each in layers)
 
 
 def policy_layers(projects: Iterable[Project]) -> tuple[PolicyLayer, ...]:

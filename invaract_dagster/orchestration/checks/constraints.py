@@ -11,10 +11,10 @@ _WORST_FIRST = ("broken", "neither", "checked", "proved")
 
 def constraint_rows(reports: Sequence[Report]) -> list[dict[str, str]]:
     """Return one row for each constraint, with the weakest result of any of the writes."""
-    several_outputs = len({it.output for it in reports if it.constraints}) > 1
+    several_outputs = len({report.output for report in reports if report.constraints}) > 1
     results = [(str(report.output), each) for report in reports for each in report.constraints]
     weakest: dict[tuple[str, str, str], ConstraintResult] = {}
-    for output, each in sorted(results, key=lambda it: _strength(it[1])):
+    for output, each in sorted(results, key=lambda pair: _strength(pair[1])):
         weakest.setdefault((output, each.field, each.constraint), each)
     return [
         {

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import dagster as dg
 
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import ENFORCE_KEY, Binding
 from invaract_dagster.orchestration.checks.results import (
     CheckFailure,
@@ -18,12 +17,13 @@ from invaract_dagster.orchestration.checks.results import (
 )
 from invaract_dagster.orchestration.checks.write_warnings import (
     GOES_ELSEWHERE,
-    not_verified,
+    unverified_warnings,
     write_warnings,
 )
 from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.event_log.damage import Damage, Extent
 from invaract_dagster.orchestration.event_log.history import History
+from invaract_dagster.orchestration.internals import HAS_PARTITIONED_CHECKS, storage
 from invaract_dagster.verify import Report, Violation, ViolationType
 from invaract_dagster.verify.findings import Aspect
 from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made
@@ -60,9 +60,9 @@ class Evaluator:
         self._history = history
         self._binding = binding
         self._run_id = run_id
-        self._uncleared = {each.partition: each for each in history.uncleared(binding)}
+        self._uncleared = {each.partition: each for each in history.uncleared_attempts(binding)}
         self._damage = history.damage(binding)
-        in_run = history.in_run(binding.key, run_id) if run_id else []
+        in_run = history.attempts_in_run(binding.key, run_id) if run_id else []
         self._in_run = {each.partition: each for each in in_run}
 
     def results(self, partitions: Sequence[str] = ()) -> list[dg.AssetCheckResult]:
@@ -81,20 +81,20 @@ class Evaluator:
 
     def evaluations(self, partitions: Sequence[str]) -> Iterator[dg.AssetCheckEvaluation]:
         """Yield all that the checks' own step would have logged for these partitions of the run."""
-        is_single = len(partitions) == 1 and internals.HAS_PARTITIONED_CHECKS
+        is_single = len(partitions) == 1 and HAS_PARTITIONED_CHECKS
         if not is_single:
             yield from self.evaluations_by_partition(partitions)
         target = self._history.latest_materializations(self._binding.key, partitions).get(None)
         if target and not partitions and target.run_id != self._run_id:
             target = None
         for result in self.results(partitions):
-            yield internals.as_evaluation(result, target, partitions[0] if is_single else None)
+            yield storage.as_evaluation(result, target, partitions[0] if is_single else None)
 
     def evaluations_by_partition(
         self, partitions: Sequence[str]
     ) -> Iterator[dg.AssetCheckEvaluation]:
         """Yield each partition's own results, without the tables that `results` gives once."""
-        if not (partitions and internals.HAS_PARTITIONED_CHECKS):
+        if not (partitions and HAS_PARTITIONED_CHECKS):
             return
         binding = self._binding
         targets = self._history.latest_materializations(binding.key, partitions)
@@ -104,30 +104,30 @@ class Evaluator:
             chosen = self._attempts_for(own, [partition])
             groups = (chosen.attempts, chosen.before_idle, chosen.before_blocked)
             content = tuple(tuple(each.content for each in group) for group in groups)
-            content += (tuple((it.run_id, it.timestamp) for it in chosen.damage or ()),)
+            content += (tuple((entry.run_id, entry.timestamp) for entry in chosen.damage or ()),)
             if content not in known:
                 findings = _findings(binding, chosen, names_partitions=False)
                 known[content] = [
                     check_result(binding, aspect, findings, has_tables=False) for aspect in Aspect
                 ]
             for result in known[content]:
-                yield internals.as_evaluation(result, targets.get(partition), partition)
+                yield storage.as_evaluation(result, targets.get(partition), partition)
 
     def _attempts_for(self, in_run: Sequence[Attempt], partitions: Sequence[str]) -> _Attempts:
         binding, uncleared, attempts = self._binding, self._uncleared, in_run
         before_idle = [
-            uncleared[it.partition]
-            for it in in_run
-            if it.partition in uncleared and it.is_idle(binding)
+            uncleared[attempt.partition]
+            for attempt in in_run
+            if attempt.partition in uncleared and attempt.is_idle(binding)
         ]
         if not in_run:
             found = [uncleared[each] for each in partitions or uncleared if each in uncleared]
             for partition in partitions:
-                found += self._history.latest(binding, partition)
-            found += [] if partitions else self._history.latest(binding)
+                found += self._history.latest_attempts(binding, partition)
+            found += [] if partitions else self._history.latest_attempts(binding)
             attempts = list({each.record.storage_id: each for each in found}.values())
         is_blocked = attempts and all(each.outcome is Outcome.BLOCKED for each in attempts)
-        before_blocked = self._history.bad_before(binding, attempts[0]) if is_blocked else []
+        before_blocked = self._history.earlier_failures(binding, attempts[0]) if is_blocked else []
         damage = self._damage_to(partitions or [each.partition for each in in_run], attempts)
         return _Attempts(attempts, before_idle, before_blocked, damage, bool(partitions))
 
@@ -138,10 +138,10 @@ class Evaluator:
         if not self._damage:
             return None if self._history.is_damage_unknown else []
         wanted, found = set(partitions), []
-        told = {(it.record.run_id, it.partition) for it in attempts if _tells_of_damage(it)}
+        told = {(each.record.run_id, each.partition) for each in filter(_tells_of_damage, attempts)}
         for each in self._damage:
-            kept = [it for it in each.partitions if it in wanted or not wanted]
-            if kept := [it for it in kept if (each.run_id, it) not in told]:
+            kept = [key for key in each.partitions if key in wanted or not wanted]
+            if kept := [key for key in kept if (each.run_id, key) not in told]:
                 found.append(each.model_copy(update={"partitions": tuple(kept)}))
         return found
 
@@ -150,7 +150,7 @@ def _tells_of_damage(attempt: Attempt) -> bool:
     return attempt.outcome is Outcome.FAILED or attempt.is_left_incomplete
 
 
-def _damaged(binding: Binding, damage: Damage) -> CheckFailure:
+def _damage_failure(binding: Binding, damage: Damage) -> CheckFailure:
     """Return the failure of an asset that a write may have left incomplete."""
     change, severity = f"The {damage.change} in run {damage.run_id[:8]}", _WARN
     if not damage.step_has_ended:
@@ -165,17 +165,17 @@ def _damaged(binding: Binding, damage: Damage) -> CheckFailure:
         )
         severity = _WARN if binding.config.settings.mode == "warn" else _ERROR
     partitions = sorted(filter(None, damage.partitions))
-    return CheckFailure(Aspect.OUTPUT, severity, reason).in_partitions(partitions)
+    return CheckFailure(Aspect.OUTPUT, severity, reason).name_partitions(partitions)
 
 
 def _findings(binding: Binding, chosen: _Attempts, names_partitions: bool) -> CheckFindings:
     findings = CheckFindings()
     if not chosen.attempts:
         subject = "the partition" if chosen.is_of_partitions else "the asset"
-        findings.problems += _not_verified_yet(f"{subject} has never been materialized")
-    for attempt, partitions in _distinct(chosen.attempts):
+        findings.problems += _pending_warnings(f"{subject} has never been materialized")
+    for attempt, partitions in _group_alike(chosen.attempts):
         _add_attempt(binding, attempt, partitions, findings)
-    findings.problems += [_damaged(binding, each) for each in chosen.damage or ()]
+    findings.problems += [_damage_failure(binding, each) for each in chosen.damage or ()]
     if chosen.damage is None:
         findings.problems.append(CheckFailure(Aspect.OUTPUT, _WARN, _DAMAGE_UNKNOWN))
     lead = "This run had nothing to write, and no good write has followed an earlier failure. "
@@ -185,7 +185,7 @@ def _findings(binding: Binding, chosen: _Attempts, names_partitions: bool) -> Ch
     kept = _standing_problems(binding, chosen.before_blocked, lead)
     findings.problems += [each for each in kept if each.aspect not in failed]
     if not names_partitions:
-        findings.problems = [each.in_partitions(()) for each in findings.problems]
+        findings.problems = [each.name_partitions(()) for each in findings.problems]
     return findings
 
 
@@ -194,12 +194,12 @@ def _standing_problems(
 ) -> list[CheckFailure]:
     """Repeat earlier failures as warnings, since only a write that lands may clear a check."""
     findings = CheckFindings()
-    for attempt, partitions in _distinct(earlier):
+    for attempt, partitions in _group_alike(earlier):
         _add_attempt(binding, attempt, partitions, findings)
-    return [replace(it, severity=_WARN, reason=lead + it.reason) for it in findings.problems]
+    return [replace(each, severity=_WARN, reason=lead + each.reason) for each in findings.problems]
 
 
-def _distinct(attempts: Sequence[Attempt]) -> list[tuple[Attempt, tuple[str, ...]]]:
+def _group_alike(attempts: Sequence[Attempt]) -> list[tuple[Attempt, tuple[str, ...]]]:
     """Group the attempts that fared alike, as a range's do, each group with its partitions."""
     groups: dict[object, list[Attempt]] = {}
     for each in attempts:
@@ -220,58 +220,57 @@ def _add_attempt(
     reports = [binding.verify_again(write) for write in writes]
     let_through = [report for report in reports if not report.blocked]
     is_blocked = attempt.outcome is Outcome.BLOCKED
-    problems = _blocked(attempt, let_through) if is_blocked else []
-    if not_landed := _not_landed(binding, attempt, let_through, severity):
+    problems = _refusal_failures(attempt, let_through) if is_blocked else []
+    if not_landed := _landing_failure(binding, attempt, let_through, severity):
         problems.append(not_landed)
-        problems += (
-            [] if is_blocked else not_verified("the asset's write is not known to have landed")
-        )
+        if not is_blocked:
+            problems += unverified_warnings("the asset's write is not known to have landed")
     problems += [
-        _violation(each, _ERROR if settings.blocks(each) else _WARN)
+        _violation_failure(each, _ERROR if settings.blocks(each) else _WARN)
         for report in let_through
         for each in report.main_violations
     ]
     if is_blocked:
-        problems += _not_verified_when_blocked(attempt)
+        problems += _warnings_of_blocked(attempt)
     elif attempt.outcome is Outcome.NOT_WRITTEN:
         reason = f"The asset was not written, because its step was stopped. {attempt.reason}"
         problems += [CheckFailure(aspect, _WARN, reason) for aspect in Aspect]
     elif attempt.writes is None:
-        problems += _not_verified_yet("it was materialized before, or outside, governance")
+        problems += _pending_warnings("it was materialized before, or outside, governance")
     elif any(map(binding.owns, let_through)) or attempt.outcome is Outcome.UNFINISHED:
         findings.has_own_write = True
     elif not attempt.unreadable:
         if attempt.nothing_to_write or binding.config.output.optional:
             findings.has_idle_run = True
         else:
-            problems += _no_write(binding, let_through, severity)
+            problems += _missing_write_failures(binding, let_through, severity)
     if attempt.unreadable:
-        problems += _not_verified_yet(attempt.unreadable)
+        problems += _pending_warnings(attempt.unreadable)
     problems += [problem for report in reports for problem in write_warnings(report)]
 
-    findings.problems += [problem.in_partitions(partitions) for problem in problems]
+    findings.problems += [problem.name_partitions(partitions) for problem in problems]
     findings.reports += reports
     findings.unverified += attempt.unverified
     findings.changes += attempt.changes or ()
     findings.outcomes.add(attempt.outcome)
 
 
-def _not_verified_when_blocked(attempt: Attempt) -> list[CheckFailure]:
+def _warnings_of_blocked(attempt: Attempt) -> list[CheckFailure]:
     writes = attempt.writes or ()
     if any(each.write.operation == "start" for each in writes):
-        return not_verified("the policy kept the asset from running")
+        return unverified_warnings("the policy kept the asset from running")
     goes_elsewhere = any(each.output is None and not each.write.unverifiable for each in writes)
-    return not_verified(GOES_ELSEWHERE) if goes_elsewhere else []
+    return unverified_warnings(GOES_ELSEWHERE) if goes_elsewhere else []
 
 
-def _violation(
+def _violation_failure(
     violation: Violation, severity: dg.AssetCheckSeverity, lead: str = ""
 ) -> CheckFailure:
     reason = f"{lead}{violation.type}: {violation.message}"
     return CheckFailure(violation.aspect, severity, reason, violation)
 
 
-def _not_landed(
+def _landing_failure(
     binding: Binding, attempt: Attempt, reports: Sequence[Report], severity: dg.AssetCheckSeverity
 ) -> CheckFailure | None:
     """Return the failure of a write that kept its contract but is not known to have landed."""
@@ -286,7 +285,7 @@ def _not_landed(
         reason, severity = "The asset's write is not known to have landed.", _WARN
     elif attempt.outcome is Outcome.UNFINISHED:
         reason, severity = "The step then failed, so the asset may be incomplete.", _WARN
-    elif any(it.state == "failed" and it.write.is_partial_overwrite for it in own):
+    elif any(report.state == "failed" and report.write.is_partial_overwrite for report in own):
         reason = "An overwrite of some rows failed, and the later write may be of other rows."
         severity = _WARN
     else:
@@ -298,7 +297,7 @@ def _changes_lead(attempt: Attempt, reports: Sequence[Report]) -> str:
     return changes_lead(changes_made(reports) if attempt.changes is None else attempt.changes)
 
 
-def _blocked(attempt: Attempt, let_through: Sequence[Report]) -> list[CheckFailure]:
+def _refusal_failures(attempt: Attempt, let_through: Sequence[Report]) -> list[CheckFailure]:
     if changes := _changes_lead(attempt, let_through):
         lead = f"{changes}Another write was blocked. "
     elif attempt.changes is None:
@@ -309,11 +308,11 @@ def _blocked(attempt: Attempt, let_through: Sequence[Report]) -> list[CheckFailu
     reason = f"{lead}Another write of the same statement broke its contract."
     if attempt.unreadable:
         reason = "The last attempt was blocked."
-    problems = [_violation(violation, _ERROR, lead) for violation in attempt.refused_for]
+    problems = [_violation_failure(violation, _ERROR, lead) for violation in attempt.refused_for]
     return problems or [CheckFailure(Aspect.OUTPUT, _ERROR, reason)]
 
 
-def _no_write(
+def _missing_write_failures(
     binding: Binding, others: Sequence[Report], severity: dg.AssetCheckSeverity
 ) -> list[CheckFailure]:
     output = binding.config.output
@@ -332,5 +331,5 @@ def _no_write(
     return [CheckFailure(aspect, severity, reason, violation) for aspect in Aspect]
 
 
-def _not_verified_yet(reason: str) -> list[CheckFailure]:
+def _pending_warnings(reason: str) -> list[CheckFailure]:
     return [CheckFailure(aspect, _WARN, f"Not verified yet: {reason}.") for aspect in Aspect]

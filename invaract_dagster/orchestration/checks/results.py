@@ -38,7 +38,7 @@ class CheckFailure:
     violation: Violation | None = None
     partitions: str = ""
 
-    def in_partitions(self, partitions: Sequence[str]) -> CheckFailure:
+    def name_partitions(self, partitions: Sequence[str]) -> CheckFailure:
         return replace(self, partitions=first_few(partitions, _MAX_NAMED))
 
 
@@ -63,10 +63,14 @@ def check_name(aspect: Aspect) -> str:
     return f"contract_{aspect}"
 
 
+def output_check(key: dg.AssetKey) -> dg.AssetCheckKey:
+    return dg.AssetCheckKey(key, check_name(Aspect.OUTPUT))
+
+
 def check_result(
     binding: Binding, aspect: Aspect, findings: CheckFindings, has_tables: bool = True
 ) -> dg.AssetCheckResult:
-    problems = [each for each in _worst_first(findings.problems) if each.aspect is aspect]
+    problems = [each for each in _sort_by_severity(findings.problems) if each.aspect is aspect]
     summary = _reasons(problems) if problems else _passing_summary(binding, aspect, findings)
     fix, contract = _fix(problems, findings), binding.config.contract.reference
     return dg.AssetCheckResult(
@@ -74,7 +78,7 @@ def check_result(
         check_name=check_name(aspect),
         passed=not problems,
         severity=problems[0].severity if problems else dg.AssetCheckSeverity.ERROR,
-        description=check_description(summary, fix, _still_bad(findings.elsewhere), contract),
+        description=check_description(summary, fix, _uncleared_note(findings.elsewhere), contract),
         metadata={
             "contract": contract,
             **(_tables(aspect, problems, findings) if has_tables else {}),
@@ -87,7 +91,7 @@ def changes_lead(changes: Sequence[str], most: int = _MAX_NAMED) -> str:
     return f"The step's changes: {first_few(changes, most, '; ')}. " if changes else ""
 
 
-def _worst_first(problems: Iterable[CheckFailure]) -> list[CheckFailure]:
+def _sort_by_severity(problems: Iterable[CheckFailure]) -> list[CheckFailure]:
     distinct = dict.fromkeys(problems)
     return sorted(distinct, key=lambda each: each.severity is not dg.AssetCheckSeverity.ERROR)
 
@@ -95,7 +99,7 @@ def _worst_first(problems: Iterable[CheckFailure]) -> list[CheckFailure]:
 def _fix(problems: Sequence[CheckFailure], findings: CheckFindings) -> str:
     """Return the fix for a check's worst problem, or for the block that a passed check tells of."""
     if not problems and findings.reports and Outcome.BLOCKED in findings.outcomes:
-        problems = _worst_first(findings.problems)
+        problems = _sort_by_severity(findings.problems)
     if not problems:
         return ""
     if problems[0].violation:
@@ -111,32 +115,32 @@ def _reasons(problems: Sequence[CheckFailure]) -> str:
 
 
 def _passing_summary(binding: Binding, aspect: Aspect, findings: CheckFindings) -> str:
-    unproven = len(_unproven(aspect, findings))
+    unproven = len(_unproven_facts(aspect, findings))
     caveat = f" Unproven: {counted(unproven, 'fact')}, listed below." if unproven else ""
     if not findings.reports:
-        return changes_lead(findings.changes) + _nothing_to_write(binding, "The asset") + caveat
+        return changes_lead(findings.changes) + _idle_sentence(binding, "The asset") + caveat
     summary = f"No violation of {binding.config.contract.reference}"
     if Outcome.BLOCKED in findings.outcomes:
         # The Checks tab opens on the first check by name, whichever is red.
-        worst = _worst_first(findings.problems)[0]
+        worst = _sort_by_severity(findings.problems)[0]
         return f"{summary} here, but {check_name(worst.aspect)} failed. {_reasons([worst])}"
     summary += f" in {counted(len(findings.reports), 'write')}.{caveat}"
     if findings.has_idle_run and findings.has_own_write:
-        summary += " " + _nothing_to_write(binding, "The latest run")
+        summary += " " + _idle_sentence(binding, "The latest run")
     elif findings.has_idle_run:
-        summary = f"{_nothing_to_write(binding, 'The asset')} Its step wrote elsewhere. {summary}"
+        summary = f"{_idle_sentence(binding, 'The asset')} Its step wrote elsewhere. {summary}"
     if Outcome.NOT_MATERIALIZED in findings.outcomes:
         summary += " The write landed, but its step ended with no materialization."
     return summary
 
 
-def _nothing_to_write(binding: Binding, subject: str) -> str:
+def _idle_sentence(binding: Binding, subject: str) -> str:
     output = binding.config.output
     why = f": no write to its optional output '{output.name}' was observed"
     return f"{subject} had nothing to write{why if output.optional else ''}."
 
 
-def _still_bad(attempts: Sequence[Attempt]) -> str:
+def _uncleared_note(attempts: Sequence[Attempt]) -> str:
     if not attempts:
         return ""
     partitions = sorted(each.partition for each in attempts if each.partition)
@@ -145,7 +149,7 @@ def _still_bad(attempts: Sequence[Attempt]) -> str:
     )
 
 
-def _unproven(aspect: Aspect, findings: CheckFindings) -> list[str]:
+def _unproven_facts(aspect: Aspect, findings: CheckFindings) -> list[str]:
     facts = (each for report in findings.reports for each in report.unproven)
     messages = [each.message for each in facts if each.aspect is aspect]
     if aspect is Aspect.OUTPUT:
@@ -190,7 +194,7 @@ def _tables(
             {"change": each}
             for each in dict.fromkeys(findings.changes if aspect is Aspect.OUTPUT else ())
         ],
-        "unproven": [{"fact": fact} for fact in _unproven(aspect, findings)],
+        "unproven": [{"fact": fact} for fact in _unproven_facts(aspect, findings)],
         "without_a_good_write": [
             {
                 "partition": each.partition or "",

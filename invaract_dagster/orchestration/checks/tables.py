@@ -51,20 +51,19 @@ def _table(rows: Rows, width: int) -> dg.TableMetadataValue:
     for count in range(1, len(joinable) + 1):
         if sum(widths.values()) <= width:
             break
-        narrowed = [_joined(row, joinable[:count], text_column) for row in rows]
+        narrowed = [_join_cells(row, joinable[:count], text_column) for row in rows]
         widths = _widths(narrowed)
     room = width - sum(widths.values()) + widths[text_column] - _PADDING
-    return dg.MetadataValue.table(
-        [dg.TableRecord({**row, text_column: _broken(row[text_column], room)}) for row in narrowed]
-    )
+    fitted = ({**row, text_column: _break_words(row[text_column], room)} for row in narrowed)
+    return dg.MetadataValue.table(list(map(dg.TableRecord, fitted)))
 
 
 def _widths(rows: Rows) -> dict[str, int]:
     texts = {column: " ".join([column, *(row[column] for row in rows)]) for column in rows[0]}
-    return {column: _PADDING + max(map(len, _WORD.findall(it))) for column, it in texts.items()}
+    return {column: _PADDING + max(map(len, _WORD.findall(text))) for column, text in texts.items()}
 
 
-def _joined(row: Mapping[str, str], moved: Collection[str], text_column: str) -> dict[str, str]:
+def _join_cells(row: Mapping[str, str], moved: Collection[str], text_column: str) -> dict[str, str]:
     """Return the row with the cells of the `moved` columns in its text, in their own order."""
     columns, text = list(row), row[text_column]
     position = columns.index(text_column)
@@ -76,5 +75,5 @@ def _joined(row: Mapping[str, str], moved: Collection[str], text_column: str) ->
     return {**kept, text_column: ": ".join([*before, text])}
 
 
-def _broken(text: str, width: int) -> str:
+def _break_words(text: str, width: int) -> str:
     return _WORD.sub(lambda word: "\n".join(pieces_of(word[0], width)), text)

@@ -14,7 +14,7 @@ GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
 _WARN = dg.AssetCheckSeverity.WARN
 
 
-def not_verified(reason: str) -> list[CheckFailure]:
+def unverified_warnings(reason: str) -> list[CheckFailure]:
     return [
         CheckFailure(each, _WARN, f"Not verified: {reason}.")
         for each in (Aspect.INPUTS, Aspect.ROLES)
@@ -26,9 +26,9 @@ def write_warnings(report: Report) -> Iterator[CheckFailure]:
     for each in report.write_warnings:
         yield CheckFailure(each.aspect, _WARN, f"{each.type}: {each.message}", each)
     if unverifiable := report.write.unverifiable:
-        yield from not_verified(unverifiable.reason)
+        yield from unverified_warnings(unverifiable.reason)
     if report.misses_its_output:
-        yield from not_verified(GOES_ELSEWHERE)
+        yield from unverified_warnings(GOES_ELSEWHERE)
     elif not report.options.role_consistency:
         for role in report.roles:
             if role.verdict is Verdict.CONTRADICTS:

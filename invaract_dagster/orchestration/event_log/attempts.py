@@ -101,8 +101,7 @@ class Attempt:
     def wrote(self, binding: Binding) -> bool:
         """Return whether a write landed in the asset's own output, and none is left in doubt."""
         reports = list(map(binding.verify_again, self.writes or ()))
-        has_landed = any(binding.owns(each) and each.counts_as_landed for each in reports)
-        return has_landed and not binding.unconfirmed_writes(reports)
+        return bool(binding.landed_writes(reports)) and not binding.unconfirmed_writes(reports)
 
     def is_idle(self, binding: Binding) -> bool:
         """Return whether a guard saw the step leave the output unwritten, as it was allowed to."""
@@ -118,13 +117,14 @@ def read_attempt(record: dg.EventLogRecord, ranges: RangeReader) -> Attempt | No
     """Return the attempt in an event, or None for an observation that someone else made."""
     event = record.asset_materialization or record.asset_observation
     metadata = event.metadata if event else {}
-    attempt = Attempt(record, nothing_to_write=has_nothing_to_write(metadata))
-    attempt = replace(attempt, on_stand_ins=plain_value(metadata.get(STAND_INS_KEY)) is True)
-    if isinstance(unverified := plain_value(metadata.get(UNVERIFIED_KEY)), list):
-        attempt = replace(attempt, unverified=tuple(map(str, unverified)))
-    if isinstance(changes := plain_value(metadata.get(CHANGES_KEY)), list):
-        attempt = replace(attempt, changes=tuple(map(str, changes)))
-    attempt = replace(attempt, is_left_incomplete=plain_value(metadata.get(INCOMPLETE_KEY)) is True)
+    attempt = Attempt(
+        record,
+        nothing_to_write=has_nothing_to_write(metadata),
+        unverified=_read_phrases(metadata, UNVERIFIED_KEY) or (),
+        changes=_read_phrases(metadata, CHANGES_KEY),
+        is_left_incomplete=plain_value(metadata.get(INCOMPLETE_KEY)) is True,
+        on_stand_ins=plain_value(metadata.get(STAND_INS_KEY)) is True,
+    )
     if not record.asset_materialization:
         if OUTCOME_KEY not in metadata:
             return None
@@ -144,6 +144,11 @@ def read_attempt(record: dg.EventLogRecord, ranges: RangeReader) -> Attempt | No
     except UnreadableRecordError as error:
         return replace(attempt, writes=(), unreadable=str(error))
     return replace(attempt, writes=writes, refused_for=refused_for, note=note)
+
+
+def _read_phrases(metadata: Mapping[str, Any], key: str) -> tuple[str, ...] | None:
+    phrases = plain_value(metadata.get(key))
+    return tuple(map(str, phrases)) if isinstance(phrases, list) else None
 
 
 def read_writes(stored: object) -> tuple[RecordedWrite, ...]:
@@ -169,15 +174,12 @@ def observation_metadata(
     outcome: Outcome, reports: Sequence[Report], changes: Sequence[Report]
 ) -> dict[str, Any]:
     """Return an observation's metadata, from the asset's writes and all the step's changes."""
-    blocked_first = sorted(reports, key=lambda report: not report.blocked)
-    reasons = [
-        f"{it.type}: {it.message}" for report in blocked_first for it in report.main_violations
-    ]
+    first = first_violation(reports)
     metadata = {
         OUTCOME_KEY: outcome.value,
         **changes_metadata(changes),
         **sandbox_metadata(),
-        **({REASON_KEY: reasons[0]} if reasons else {}),
+        **({REASON_KEY: f"{first.type}: {first.message}"} if first else {}),
     }
     if outcome is not Outcome.BLOCKED:
         return metadata
@@ -187,16 +189,22 @@ def observation_metadata(
     return {**metadata, REFUSAL_KEY: _Refusal(violations=violations).to_json()}
 
 
+def first_violation(reports: Sequence[Report]) -> Violation | None:
+    """Return the violation that an observation leads with: one that blocked a write, if any did."""
+    blocked_first = sorted(reports, key=lambda report: not report.blocked)
+    return next((each for report in blocked_first for each in report.main_violations), None)
+
+
 def changes_metadata(changes: Sequence[Report]) -> dict[str, Any]:
-    return {CHANGES_KEY: dg.MetadataValue.json(_first_of(changes_made(changes)))}
+    return {CHANGES_KEY: dg.MetadataValue.json(_shorten(changes_made(changes)))}
 
 
 def unverified_metadata(summaries: Sequence[str]) -> dict[str, Any]:
     distinct = list(dict.fromkeys(summaries))
-    return {UNVERIFIED_KEY: dg.MetadataValue.json(_first_of(distinct))} if distinct else {}
+    return {UNVERIFIED_KEY: dg.MetadataValue.json(_shorten(distinct))} if distinct else {}
 
 
-def _first_of(phrases: Sequence[str]) -> list[str]:
+def _shorten(phrases: Sequence[str]) -> list[str]:
     """Shorten a list that each partition of a range would repeat."""
     more = len(phrases) - _MOST_PHRASES
     return [*phrases[:_MOST_PHRASES], *([f"{more} more"] if more > 0 else [])]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import dagster as dg
@@ -58,7 +59,7 @@ class _WrittenColumns:
             return f"unknown: {context.write.untraced or 'its lineage was not traced'}"
         if lineage.always_null:
             return "always null"
-        possible = (name for it in lineage.possible_sources for name in context.column_names(it))
+        possible = chain.from_iterable(map(context.column_names, lineage.possible_sources))
         if names := list(dict.fromkeys([*possible, *lineage.opaque_sources])):
             return f"possibly {first_few(names, _MOST_NAMED)}"
         # Lineage follows columns, and `count(*)` uses none, so it looks the same as a constant.
@@ -71,7 +72,9 @@ class _WrittenColumns:
     @cached_property
     def _context(self) -> CheckContext:
         report = self._report
-        output = next((it for it in report.contract.outputs if it.name == report.output), None)
+        output = next(
+            (each for each in report.contract.outputs if each.name == report.output), None
+        )
         context = CheckContext(report.contract, report.write, report.options, output)
         return context.with_declared_views()
 

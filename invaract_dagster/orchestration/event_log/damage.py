@@ -49,6 +49,9 @@ class Damage(Stored):
     step_has_ended: bool = False
     """Whether the step is known to be over. If it is not, the step runs as long as its run does."""
 
+    def as_ended(self) -> Damage:
+        return self.model_copy(update={"step_has_ended": True})
+
 
 class DamageList:
     """The entries of an instance. Each has a text, by which it is removed.

@@ -9,11 +9,11 @@ from itertools import islice
 
 import dagster as dg
 
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome, read_attempt
 from invaract_dagster.orchestration.event_log.damage import Damage, DamageList
 from invaract_dagster.orchestration.event_log.range_writes import RangeReader
+from invaract_dagster.orchestration.internals import storage
 
 # Most look-ups stop at the first record, and each record holds whole writes.
 _FIRST_PAGE, _LARGEST_PAGE = 2, 500
@@ -22,7 +22,7 @@ _FEWEST_OBSERVATIONS_SEARCHED = 200
 
 
 class History:
-    """Looks attempts up in an instance. Make a new one to see what has happened since `preload`.
+    """Looks attempts up in an instance. It keeps what it reads: a new one sees later events.
 
     It passes over attempts on stand-ins, which neither prove nor spoil anything of real data.
     """
@@ -35,7 +35,7 @@ class History:
         self._materializations: dict[dg.AssetKey, dg.EventLogRecord | None] = {}
         self._observed: tuple[dict[dg.AssetKey | None, int], int] | None = None
         self._newest: dict[dg.AssetKey, Attempt | None] = {}
-        self._latest: dict[tuple[dg.AssetKey, str | None], dg.EventLogRecord | None] = {}
+        self._first_pages: dict[object, dg.EventRecordsResult] = {}
 
     def preload(self, keys: Iterable[dg.AssetKey]) -> None:
         """Fetch the latest materialization of many assets at once.
@@ -43,7 +43,7 @@ class History:
         For most assets that is all that is ever asked, which spares two queries for each.
         """
         if new := [key for key in keys if key not in self._preloaded]:
-            self._materializations |= internals.latest_materializations(self.instance, new)
+            self._materializations |= storage.latest_materializations(self.instance, new)
             self._preloaded.update(new)
             self._observed = None
 
@@ -52,10 +52,14 @@ class History:
     ) -> dg.EventLogRecord | None:
         if key in self._preloaded and not partition:
             return self._materializations.get(key)
-        if (key, partition) not in self._latest:
-            found = self.latest_materializations(key, [partition] if partition else ())
-            self._latest[key, partition] = found.get(None)
-        return self._latest[key, partition]
+        return self.latest_materializations(key, [partition] if partition else ()).get(None)
+
+    def as_latest_evaluation(
+        self, result: dg.AssetCheckResult | dg.AssetCheckEvaluation
+    ) -> dg.AssetCheckEvaluation:
+        """Return the result, tied to its asset's latest materialization."""
+        assert result.asset_key is not None
+        return storage.as_evaluation(result, self.latest_materialization(result.asset_key))
 
     def damage(self, binding: Binding) -> list[Damage]:
         """Return the writes that may have left the asset incomplete, and are not yet mended.
@@ -65,7 +69,7 @@ class History:
         found = []
         for each in self._damage.get(binding.key, ()):
             partitions = each.partitions if each.step_has_ended or each.lost else ()
-            if existing := tuple(it for it in partitions if self._still_exists(binding, it)):
+            if existing := tuple(key for key in partitions if self._still_exists(binding, key)):
                 found.append(each.model_copy(update={"partitions": existing}))
         return found
 
@@ -82,29 +86,30 @@ class History:
         listed = self._damage_list.by_asset()
         entries = (each for of_asset in listed.values() for each in of_asset.values())
         open_runs = {each.run_id for each in entries if not each.step_has_ended}
-        running = internals.unfinished_runs(self.instance, open_runs)
+        running = storage.unfinished_runs(self.instance, open_runs)
         return {
             key: [
-                it if it.run_id in running else it.model_copy(update={"step_has_ended": True})
-                for it in listed[key].values()
-                if it.timestamp > wiped_at
+                entry if entry.run_id in running else entry.as_ended()
+                for entry in listed[key].values()
+                if entry.timestamp > wiped_at
             ]
-            for key, wiped_at in internals.wipe_times(self.instance, list(listed)).items()
+            for key, wiped_at in storage.wipe_times(self.instance, list(listed)).items()
         }
 
-    def attempted_by_other_runs(
+    def contested_partitions(
         self, key: dg.AssetKey, partitions: Sequence[str], run_id: str
     ) -> list[str]:
         """Return those of a run's partitions that another run has attempted since its launch."""
         if not partitions:
             return []
-        began = internals.run_began_at(self.instance, run_id)
+        began = storage.run_began_at(self.instance, run_id)
         wanted = dg.AssetRecordsFilter(key, asset_partitions=partitions, after_timestamp=began)
         fetches = (self.instance.fetch_materializations, self.instance.fetch_observations)
-        records = (each for fetch in fetches for each in _newest_first(fetch, wanted))
+        records = (each for fetch in fetches for each in self._records(fetch, wanted))
         return sorted({str(each.partition_key) for each in records if each.run_id != run_id})
 
-    def newest_first(self, key: dg.AssetKey) -> Iterator[Attempt]:
+    def all_attempts(self, key: dg.AssetKey) -> Iterator[Attempt]:
+        """Yield the asset's attempts, newest first."""
         if not self._knows_newest(key):
             yield from self._attempts(dg.AssetRecordsFilter(key))
         elif newest := self._newest[key]:
@@ -112,18 +117,18 @@ class History:
             earlier = dg.AssetRecordsFilter(key, before_storage_id=newest.record.storage_id)
             yield from self._attempts(earlier)
 
-    def in_run(self, key: dg.AssetKey, run_id: str) -> list[Attempt]:
+    def attempts_in_run(self, key: dg.AssetKey, run_id: str) -> list[Attempt]:
         """Return this run's last attempt on each partition.
 
         Attempts on stand-ins count only where the instance is thrown away, as a test's is.
         """
         latest: dict[str | None, Attempt] = {}
-        for attempt in self._attempts(self._during(key, run_id), run_id):
+        for attempt in self._attempts(self._run_filter(key, run_id), run_id):
             latest.setdefault(attempt.partition, attempt)
         return list(latest.values())
 
     def is_materialized_in_run(self, key: dg.AssetKey, run_id: str) -> bool:
-        records = _newest_first(self.instance.fetch_materializations, self._during(key, run_id))
+        records = self._records(self.instance.fetch_materializations, self._run_filter(key, run_id))
         return any(record.run_id == run_id for record in records)
 
     def latest_materializations(
@@ -132,46 +137,47 @@ class History:
         """Return the latest of each of these partitions and, under None, the latest of them all."""
         found: dict[str | None, dg.EventLogRecord] = {}
         wanted = dg.AssetRecordsFilter(key, asset_partitions=partitions or None)
-        for record in _newest_first(self.instance.fetch_materializations, wanted):
+        for record in self._records(self.instance.fetch_materializations, wanted):
             found.setdefault(None, record)
             found.setdefault(record.partition_key, record)
             if len(found) > len(partitions):
                 break
         return found
 
-    def latest(self, binding: Binding, partition: str | None = None) -> list[Attempt]:
+    def latest_attempts(self, binding: Binding, partition: str | None = None) -> list[Attempt]:
         """Return the latest attempt and, if it left the data alone, the one that wrote it."""
         attempts = (
             self._attempts(dg.AssetRecordsFilter(binding.key, asset_partitions=[partition]))
             if partition
-            else self.newest_first(binding.key)
+            else self.all_attempts(binding.key)
         )
         latest = list(islice(attempts, 1))
         if not latest or not (latest[0].is_idle(binding) or _is_not_written(latest[0])):
             return latest
         with_data = (
-            it for it in attempts if it.writes is None or it.unreadable or it.wrote(binding)
+            old for old in attempts if old.writes is None or old.unreadable or old.wrote(binding)
         )
         return [*latest, *islice(with_data, 1)]
 
-    def uncleared(self, binding: Binding) -> list[Attempt]:
+    def uncleared_attempts(self, binding: Binding) -> list[Attempt]:
         """Return the last bad attempt of each partition, unless a good write has followed it."""
         if self._is_known_to_be_sound(binding):
             return []
         bad: dict[str | None, Attempt] = {}
         not_written: dict[str | None, Attempt] = {}
         everything = dg.AssetRecordsFilter(binding.key)
-        for record in _newest_first(self.instance.fetch_observations, everything):
-            found = None if record.partition_key in bad else self._read(record)
+        for record in self._records(self.instance.fetch_observations, everything):
+            found = None if record.partition_key in bad else self._read_attempt(record)
             # A missing write is no longer a fault once the contract makes the output optional.
             if found and found.is_bad and not found.is_idle(binding):
                 bad[record.partition_key] = found
             elif found and _is_not_written(found):
                 not_written.setdefault(record.partition_key, found)
         # That a sibling's refusal kept the asset from being written hides no fault of its own.
-        return list((self._standing(binding, not_written) | self._standing(binding, bad)).values())
+        standing = self._drop_cleared(binding, not_written) | self._drop_cleared(binding, bad)
+        return list(standing.values())
 
-    def _standing(
+    def _drop_cleared(
         self, binding: Binding, bad: dict[str | None, Attempt]
     ) -> dict[str | None, Attempt]:
         """Return those of these attempts, by partition, that no later one has cleared."""
@@ -190,7 +196,7 @@ class History:
                 break
         return bad
 
-    def bad_before(self, binding: Binding, attempt: Attempt) -> list[Attempt]:
+    def earlier_failures(self, binding: Binding, attempt: Attempt) -> list[Attempt]:
         """Return the last few bad attempts on the same partition, back to a write that landed."""
         wanted = dg.AssetRecordsFilter(
             binding.key,
@@ -211,7 +217,7 @@ class History:
             observed, searched_after = self._newest_observations()
             record = self._materializations.get(key)
             if record and record.storage_id > observed.get(key, searched_after):
-                if newest := self._read(record):
+                if newest := self._read_attempt(record):
                     self._newest[key] = newest
             elif not (
                 record or key in observed or (searched_after and key in self._materializations)
@@ -224,9 +230,10 @@ class History:
         if self._observed is None:
             limit = max(len(self._preloaded), _FEWEST_OBSERVATIONS_SEARCHED)
             kind = dg.DagsterEventType.ASSET_OBSERVATION
-            found = internals.newest_events(self.instance, kind, None, limit)
+            found = storage.newest_events(self.instance, kind, None, limit)
             searched_after = found[-1].storage_id if len(found) == limit else 0
-            self._observed = {it.asset_key: it.storage_id for it in reversed(found)}, searched_after
+            last_ids = {record.asset_key: record.storage_id for record in reversed(found)}
+            self._observed = last_ids, searched_after
         return self._observed
 
     def _is_known_to_be_sound(self, binding: Binding) -> bool:
@@ -242,10 +249,10 @@ class History:
     def _still_exists(self, binding: Binding, partition: str | None) -> bool:
         if binding.partitions_def is None or partition is None:
             return binding.partitions_def is None and partition is None
-        return internals.has_partition(self.instance, binding.partitions_def, partition)
+        return storage.has_partition(self.instance, binding.partitions_def, partition)
 
-    def _during(self, key: dg.AssetKey, run_id: str) -> dg.AssetRecordsFilter:
-        began = internals.run_began_at(self.instance, run_id)
+    def _run_filter(self, key: dg.AssetKey, run_id: str) -> dg.AssetRecordsFilter:
+        began = storage.run_began_at(self.instance, run_id)
         # The margin allows for the clock of a worker that is behind the launcher's.
         return dg.AssetRecordsFilter(key, after_timestamp=began and began - 600)
 
@@ -253,15 +260,31 @@ class History:
         self, wanted: dg.AssetRecordsFilter, run_id: str | None = None
     ) -> Iterator[Attempt]:
         streams = (
-            _newest_first(self.instance.fetch_materializations, wanted),
-            _newest_first(self.instance.fetch_observations, wanted),
+            self._records(self.instance.fetch_materializations, wanted),
+            self._records(self.instance.fetch_observations, wanted),
         )
         is_test = run_id is not None and self.instance.is_ephemeral
         for record in heapq.merge(*streams, key=lambda record: -record.storage_id):
-            if run_id in (None, record.run_id) and (attempt := self._read(record, is_test)):
+            if run_id in (None, record.run_id) and (attempt := self._read_attempt(record, is_test)):
                 yield attempt
 
-    def _read(self, record: dg.EventLogRecord, allows_stand_ins: bool = False) -> Attempt | None:
+    def _records(
+        self, fetch: Callable[..., dg.EventRecordsResult], wanted: dg.AssetRecordsFilter
+    ) -> Iterator[dg.EventLogRecord]:
+        """Yield the records, newest first. Many look-ups share a first page, so that is kept."""
+        query, size = (fetch, repr(wanted)), _FIRST_PAGE
+        if query not in self._first_pages:
+            self._first_pages[query] = fetch(wanted, limit=size)
+        page = self._first_pages[query]
+        yield from page.records
+        while page.has_more:
+            size = min(size * 10, _LARGEST_PAGE)
+            page = fetch(wanted, limit=size, cursor=page.cursor)
+            yield from page.records
+
+    def _read_attempt(
+        self, record: dg.EventLogRecord, allows_stand_ins: bool = False
+    ) -> Attempt | None:
         attempt = read_attempt(record, self._ranges)
         return None if attempt and attempt.on_stand_ins and not allows_stand_ins else attempt
 
@@ -279,15 +302,3 @@ def _clears(later: Attempt, bad: Attempt, binding: Binding) -> bool:
 
 def _is_not_written(attempt: Attempt) -> bool:
     return attempt.outcome is Outcome.NOT_WRITTEN
-
-
-def _newest_first(
-    fetch: Callable[..., dg.EventRecordsResult], wanted: dg.AssetRecordsFilter
-) -> Iterator[dg.EventLogRecord]:
-    cursor, size = None, _FIRST_PAGE
-    while True:
-        page = fetch(wanted, limit=size, cursor=cursor)
-        yield from page.records
-        if not page.has_more:
-            return
-        cursor, size = page.cursor, min(size * 10, _LARGEST_PAGE)

@@ -38,7 +38,7 @@ class _StoredLogic(Stored):
     padding: str = ""
     """Spaces that make the JSON so long that Dagster shows a link, and not lines of hashes."""
 
-    def padded(self) -> _StoredLogic:
+    def pad(self) -> _StoredLogic:
         missing = LINKED_LENGTH - len(json.dumps(self.to_json()))
         return self.model_copy(update={"padding": " " * missing})
 
@@ -53,11 +53,11 @@ class LogicTracker:
         self._keys = [key for key in partitions if key is not None]
 
     def metadata(self, reports: Sequence[Report]) -> dict[str, Any]:
-        own = (it for it in reports if self._binding.owns(it) and it.counts_as_landed)
-        current = merged(it.write.fingerprints for it in own if it.write.lands_rows)
+        own = self._binding.landed_writes(reports)
+        current = merged(report.write.fingerprints for report in own if report.write.lands_rows)
         if current is None:
             return {}
-        stored = _StoredLogic(fingerprints=current, partitions=self._partitions).padded()
+        stored = _StoredLogic(fingerprints=current, partitions=self._partitions).pad()
         summary, details = self._comparison(current)
         if current.not_covered:
             summary += f" Not covered: {'; '.join(current.not_covered)}."
@@ -68,10 +68,10 @@ class LogicTracker:
         }
 
     def _comparison(self, current: Fingerprints) -> tuple[str, dict[str, Any]]:
-        if not self._earlier:
+        if not self._earlier_logic:
             return "No recent materialization has fingerprints to compare with.", {}
-        alike = (it for it in self._earlier if it[1].partitions == self._partitions)
-        partition, earlier = next(alike, self._earlier[0])
+        alike = (pair for pair in self._earlier_logic if pair[1].partitions == self._partitions)
+        partition, earlier = next(alike, self._earlier_logic[0])
         change = compare(earlier.fingerprints, current)
         if change.not_compared:
             return f"Not compared: {change.not_compared}.", {}
@@ -94,7 +94,7 @@ class LogicTracker:
         return hash_of(keys)[:16] if keys else ""
 
     @cached_property
-    def _earlier(self) -> list[tuple[str | None, _StoredLogic]]:
+    def _earlier_logic(self) -> list[tuple[str | None, _StoredLogic]]:
         """The partition and the logic of the latest materializations, newest first."""
         is_static = isinstance(self._binding.partitions_def, dg.StaticPartitionsDefinition)
         by_key = is_static and all(without_run_values(key) == key for key in self._keys)
@@ -103,7 +103,7 @@ class LogicTracker:
         )
         limit = _SEARCHED_AMONG_PARTITIONS if self._partitions and not by_key else _SEARCHED
         records = self._instance.fetch_materializations(wanted, limit=limit).records
-        return [(it.partition_key, logic) for it in records if (logic := _logic_in(it))]
+        return [(record.partition_key, logic) for record in records if (logic := _logic_in(record))]
 
 
 def _logic_in(record: dg.EventLogRecord) -> _StoredLogic | None:

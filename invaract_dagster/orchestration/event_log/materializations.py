@@ -30,13 +30,13 @@ def materialization_metadata(
     verdict ends with its summary, since an asset's Overview can cut off an entry of plain text.
     `is_one_of_many` says that the same writes stand behind other partitions' materializations.
     """
-    landed = [each for each in reports if binding.owns(each) and each.counts_as_landed]
+    landed = binding.landed_writes(reports)
     verdict = _verdict(binding, reports, is_idle=has_nothing_to_write(given))
     if LOGIC_KEY in logic:
         verdict.append(f"Logic: {logic[LOGIC_KEY].text}")
     return {
         "invaract/verdict": dg.MetadataValue.md(narrow_paragraphs(*verdict)),
-        **statistics_metadata(binding, landed, is_one_of_many),
+        **_statistics_metadata(binding, landed, is_one_of_many),
         **lineage_metadata(binding, landed),
         **given,
         **sandbox_metadata(),
@@ -44,7 +44,7 @@ def materialization_metadata(
     }
 
 
-def statistics_metadata(
+def _statistics_metadata(
     binding: Binding, landed: Sequence[Report], is_one_of_many: bool
 ) -> dict[str, int | str]:
     """Return the totals of these writes, and the table's version after the last of them.
@@ -87,10 +87,10 @@ def _verdict(binding: Binding, reports: Sequence[Report], is_idle: bool) -> list
     contract, output = binding.config.contract.reference, binding.config.output.name
     if violations := [each for report in reports for each in report.main_violations]:
         count = counted(len(violations), "violation")
-        return [f"Materialized in warn mode, with {count} of {contract}.", *_explained(violations)]
+        return [f"Materialized in warn mode, with {count} of {contract}.", *_explain(violations)]
     if warnings := [each for report in reports for each in report.write_warnings]:
         count = counted(len(warnings), "warning")
-        return [f"Materialized with {count} from {contract}.", *_explained(warnings)]
+        return [f"Materialized with {count} from {contract}.", *_explain(warnings)]
     own = [each for each in reports if binding.owns(each)]
     if not own and is_idle:
         return [f"Nothing to write to the output '{output}' of {contract}."]
@@ -101,7 +101,7 @@ def _verdict(binding: Binding, reports: Sequence[Report], is_idle: bool) -> list
         ]
     verdict = f"Materialized with no violation of {contract} in {counted(len(own), 'write')}."
     roles = (role for report in own for role in report.roles)
-    contradicted = dict.fromkeys(it.dataset for it in roles if it.verdict is Verdict.CONTRADICTS)
+    contradicted = {role.dataset: None for role in roles if role.verdict is Verdict.CONTRADICTS}
     unproven = {each.message for report in own for each in report.unproven}
     caveats = []
     if binding.unconfirmed_writes(own):
@@ -113,6 +113,6 @@ def _verdict(binding: Binding, reports: Sequence[Report], is_idle: bool) -> list
     return [verdict, *caveats]
 
 
-def _explained(violations: Sequence[Violation]) -> list[str]:
+def _explain(violations: Sequence[Violation]) -> list[str]:
     first = violations[0]
     return [f"{first.type}: {first.message}", f"Fix: {first.remediation}"]

@@ -13,7 +13,7 @@ from typing import Any
 
 import dagster as dg
 
-from invaract_dagster.orchestration import internals
+from invaract_dagster.orchestration.internals import storage
 from invaract_dagster.verify import RecordedWrite, Report
 from invaract_dagster.writes.outcome import State
 from invaract_dagster.writes.stored import Stored, UnreadableRecordError
@@ -42,11 +42,11 @@ class RangeWriter:
         self._last_id: str | None = None
         self._logged: list[tuple[Report, State | None]] = []
 
-    def stored(self, reports: Sequence[Report]) -> list[dict[str, Any]]:
+    def log_writes(self, reports: Sequence[Report]) -> list[dict[str, Any]]:
         """Log what is new, and return the value that an event stores in place of the writes."""
         pairs = zip(self._logged, reports, strict=False)
-        same = takewhile(lambda it: it[0][0] is it[1] and it[0][1] == it[1].state, pairs)
-        kept = sum(1 for _ in same)
+        unchanged = (old is new and state == new.state for (old, state), new in pairs)
+        kept = sum(takewhile(bool, unchanged))
         if not kept == len(reports) == len(self._logged):
             self._logged[kept:] = [(each, each.state) for each in reports[kept:]]
             writes = tuple(each.to_record() for each in reports[kept:])
@@ -74,8 +74,8 @@ class RangeReader:
 
     def writes(self, run_id: str, note_id: str) -> tuple[RecordedWrite, ...]:
         if note_id not in self._notes:
-            stored = internals.notes_of_run(self._instance, run_id, _NOTE_KEY)
-            self._notes |= {it.id: it for it in (_Note.from_json(each) for _, each in stored)}
+            stored = storage.notes_of_run(self._instance, run_id, _NOTE_KEY)
+            self._notes |= {note.id: note for note in (_Note.from_json(each) for _, each in stored)}
         if note_id not in self._writes:
             writes: list[RecordedWrite] = []
             for note in reversed(self._chain(note_id)):

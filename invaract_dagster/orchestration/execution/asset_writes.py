@@ -33,12 +33,20 @@ class AssetWrites:
     unverified_recorded: int = 0
 
     @property
+    def partition_keys(self) -> list[str]:
+        return list(filter(None, self.partitions))
+
+    @property
     def reports(self) -> list[Report]:
         return [each for each in self.changes if each.counts_as_write]
 
     @property
+    def unconfirmed_writes(self) -> list[Report]:
+        return self.binding.unconfirmed_writes(self.changes)
+
+    @property
     def failed_writes(self) -> list[Report]:
-        return [it for it in self.binding.unconfirmed_writes(self.changes) if it.may_have_done_harm]
+        return [report for report in self.unconfirmed_writes if report.may_have_done_harm]
 
     def mark_as_recorded(self) -> None:
         self.recorded = [each.state for each in self.reports]
@@ -57,7 +65,7 @@ class AssetWrites:
 
     @property
     def has_landed_write(self) -> bool:
-        return any(self.binding.owns(each) and each.counts_as_landed for each in self.reports)
+        return bool(self.binding.landed_writes(self.reports))
 
     @property
     def skipped_optional_output(self) -> bool:
@@ -87,44 +95,43 @@ class AssetWrites:
 
     def is_left_incomplete(self, step_failed: bool) -> bool:
         """Return whether the step ended with the asset emptied, or with a write still running."""
-        unconfirmed = self.binding.unconfirmed_writes(self.changes)
-        if all(each.may_have_been_skipped for each in unconfirmed):
-            return bool(self._left_emptied) and (step_failed or self.has_landed_write)
+        if all(each.may_have_been_skipped for each in self.unconfirmed_writes):
+            return bool(self._emptied_extent) and (step_failed or self.has_landed_write)
         return step_failed or not self.is_materialized
 
-    def lost(self, step_failed: bool) -> Extent:
+    def lost_extent(self, step_failed: bool) -> Extent:
         """Return how many old rows may be gone with none in their place, if the step ends now."""
         is_incomplete = self.is_left_incomplete(step_failed)
         broken_off = [
             each
-            for each in self.binding.unconfirmed_writes(self.changes)
+            for each in self.unconfirmed_writes
             if each.may_have_done_harm or (is_incomplete and each.state == "unknown")
         ]
-        emptied = self._left_emptied if is_incomplete or broken_off else Extent.NONE
+        emptied = self._emptied_extent if is_incomplete or broken_off else Extent.NONE
         harmful = (each for each in broken_off if each.write.target.format not in _ATOMIC_FORMATS)
-        return max([emptied, *map(self.removed_by, harmful)])
+        return max([emptied, *map(self.removed_extent, harmful)])
 
     @property
-    def replaced(self) -> Extent | None:
+    def replaced_extent(self) -> Extent | None:
         """How many old rows the writes that landed have replaced, or None if none landed."""
         extents, removed = [], Extent.NONE
         for change in filter(self.binding.owns, self.changes):
             if change.counts_as_landed and change.write.removes_rows:
-                removed = max(removed, self.removed_by(change))
+                removed = max(removed, self.removed_extent(change))
             elif change.counts_as_landed and change.write.lands_rows:
                 # A write in the default mode lands only where there was nothing.
                 is_new = change.write.save_mode == "error"
-                extents.append(max(removed, self._reach(change) if is_new else Extent.NONE))
-                extents.append(self.removed_by(change))
+                extents.append(max(removed, self._extent_of(change) if is_new else Extent.NONE))
+                extents.append(self.removed_extent(change))
         return max(extents, default=None)
 
-    def removed_by(self, change: Report) -> Extent:
+    def removed_extent(self, change: Report) -> Extent:
         """Return how many old rows an overwrite, a drop or a truncate removes."""
         write = change.write
         overwrites = write.save_mode == "overwrite" and not write.changes_rows_in_place
-        return self._reach(change) if overwrites or write.removes_rows else Extent.NONE
+        return self._extent_of(change) if overwrites or write.removes_rows else Extent.NONE
 
-    def _reach(self, change: Report) -> Extent:
+    def _extent_of(self, change: Report) -> Extent:
         """Return how much of the asset a change is about. A partition's run answers for its own."""
         write = change.write
         is_partial = not write.empties_table if write.removes_rows else write.is_partial_overwrite
@@ -132,7 +139,7 @@ class AssetWrites:
         return Extent.SOME if is_part else Extent.ALL
 
     @property
-    def _left_emptied(self) -> Extent:
+    def _emptied_extent(self) -> Extent:
         """How much of the table was emptied, or was removed for a write that never came.
 
         Dropping some partitions after the write is upkeep, and leaves nothing missing.
@@ -144,11 +151,11 @@ class AssetWrites:
                 emptied, has_landed = Extent.NONE, True
             elif write.removes_rows and change.landed is not False:
                 is_upkeep = has_landed and not write.empties_table
-                emptied = emptied if is_upkeep else max(emptied, self._reach(change))
+                emptied = emptied if is_upkeep else max(emptied, self._extent_of(change))
         return emptied
 
 
-def assets_behind(
+def possible_writers(
     report: Report, assets: Sequence[AssetWrites], being_stored: AssetWrites | None
 ) -> list[AssetWrites]:
     """Return the asset whose output was written, or else those that may have meant to be.
@@ -163,10 +170,10 @@ def assets_behind(
     same_contract = [
         each for each in assets if each.binding.config.contract.id == report.contract.id
     ]
-    return still_to_write(same_contract or assets)
+    return pending_assets(same_contract or assets)
 
 
-def still_to_write(assets: Sequence[AssetWrites]) -> list[AssetWrites]:
+def pending_assets(assets: Sequence[AssetWrites]) -> list[AssetWrites]:
     """Return the assets most likely to be behind a write that goes to none of their outputs."""
     pending = [each for each in assets if not each.is_materialized]
     return [each for each in pending if not each.has_own_write] or pending or list(assets)

@@ -41,27 +41,27 @@ class DamageTracker:
         if step.is_retry:
             for text, each in self._list.of(asset.binding.key).items():
                 if (each.run_id, each.step_key) == (step.run_id, step.key):
-                    self._list.replace([text], [each.model_copy(update={"step_has_ended": True})])
-        if asset.lost(step_failed=True):
-            self.before(asset.changes[-1].write.summary)
+                    self._list.replace([text], [each.as_ended()])
+        if asset.lost_extent(step_failed=True):
+            self.before_change(asset.changes[-1].write.summary)
 
     def before_write(self, report: Report) -> None:
         write = report.write
         is_change = not report.blocked and (write.lands_rows or write.removes_rows)
         if not is_change or write.on_stand_ins or not self._asset.binding.owns(report):
             return
-        if not self._own or self._asset.removed_by(report) > self._lost:
-            self.before(write.summary)
+        if not self._own or self._asset.removed_extent(report) > self._lost:
+            self.before_change(write.summary)
 
-    def before(self, change: str) -> None:
+    def before_change(self, change: str) -> None:
         """List a change that is about to be made."""
         with self._lock:
             if self._is_closed or active_sandbox():
                 return
-            lost = self._asset.lost(step_failed=True)
+            lost = self._asset.lost_extent(step_failed=True)
             if not self._own or lost > self._lost:
                 listed = self._list.of(self._asset.binding.key)
-                self._earlier = {text: it for text, it in listed.items() if text not in self._own}
+                self._earlier = {text: listed[text] for text in listed.keys() - self._own}
                 self._change = change[:_LONGEST_CHANGE]
                 self._list_own(lost)
 
@@ -69,20 +69,20 @@ class DamageTracker:
         """Note that less is at stake. A range has many entries, so its step leaves them be."""
         with self._lock:
             may_shrink = self._own and self._lost and len(self._partitions) == 1
-            if may_shrink and (lost := self._asset.lost(step_failed=True)) < self._lost:
+            if may_shrink and (lost := self._asset.lost_extent(step_failed=True)) < self._lost:
                 self._list_own(lost)
 
     def after_materialization(self) -> None:
         with self._lock:
             self._mend()
-            if not self._asset.binding.unconfirmed_writes(self._asset.changes):
+            if not self._asset.unconfirmed_writes:
                 self._own = self._list.replace(self._own, [])
 
     def close(self, step_failed: bool, may_have_unseen_writes: bool = False) -> None:
         """Leave an entry if old rows may be gone, or if no observation can tell what happened."""
         with self._lock:
             self._is_closed = True
-            lost = self._asset.lost(step_failed)
+            lost = self._asset.lost_extent(step_failed)
             if self._change and (lost or (may_have_unseen_writes and self._own)):
                 self._list_own(lost)
                 self._own = []
@@ -104,14 +104,14 @@ class DamageTracker:
         self._own, self._lost = self._list.replace(self._own, [damage]), lost
 
     def _mend(self) -> None:
-        if not self._earlier or (replaced := self._asset.replaced) is None:
+        if not self._earlier or (replaced := self._asset.replaced_extent) is None:
             return
         written = set(self._partitions) - self._asset.idle_partitions
         # Another step may have mended other partitions of the same entries since.
-        began = {(it.run_id, it.step_key, it.timestamp) for it in self._earlier.values()}
+        began = {(old.run_id, old.step_key, old.timestamp) for old in self._earlier.values()}
         for text, each in self._list.of(self._asset.binding.key).items():
             is_earlier = (each.run_id, each.step_key, each.timestamp) in began
             if is_earlier and each.lost <= replaced and not written.isdisjoint(each.partitions):
-                rest = tuple(it for it in each.partitions if it not in written)
+                rest = tuple(key for key in each.partitions if key not in written)
                 self._list.replace([text], [each.model_copy(update={"partitions": rest})])
                 self.changed_partitions.update(written.intersection(each.partitions))

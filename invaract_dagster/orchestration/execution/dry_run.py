@@ -18,11 +18,10 @@ from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import error_summary
 from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.orchestration import internals
-from invaract_dagster.orchestration.binding.model import binding_of, plain_value
+from invaract_dagster.orchestration.binding.model import attached_object, binding_of
 from invaract_dagster.orchestration.execution.pipes import RemoteJob, remote_job
 from invaract_dagster.orchestration.execution.run_log import RunLog
-from invaract_dagster.orchestration.internals import Events, Step
+from invaract_dagster.orchestration.internals import Events, Step, Supervisor
 from invaract_dagster.verify import ObservedWrite
 
 DRY_RUN_KEY = "invaract/dry_run"
@@ -30,25 +29,16 @@ DRAFT_KEY = "invaract/draft"
 _HANDOVER_KEY = "invaract/writes_to_draft"
 
 
-class DryRunMark(dict[str, Any]):
-    """Spec metadata that marks a dry run. Its settings are attributes, and are not serialized."""
+class DryRunMark(NamedTuple):
+    """The settings of an asset's dry run, and the folder for its drafts."""
 
     settings: GuardSettings
     folder: Path | None
 
-    @classmethod
-    def of(
-        cls, scratch: tuple[str, ...], folder: Path | None, root: str | None = None
-    ) -> DryRunMark:
-        mark = cls(formatVersion=1)
-        mark.settings, mark.folder = GuardSettings(scratch=scratch, root=root), folder
-        return mark
-
 
 def dry_run_of(spec: dg.AssetSpec) -> DryRunMark | None:
     """Return the spec's mark, unless it has none or a later `govern` gave it a contract."""
-    mark = plain_value(spec.metadata.get(DRY_RUN_KEY))
-    return mark if isinstance(mark, DryRunMark) and not binding_of(spec) else None
+    return None if binding_of(spec) else attached_object(spec, DRY_RUN_KEY)
 
 
 class _UnshownWrite(NamedTuple):
@@ -59,7 +49,7 @@ class _UnshownWrite(NamedTuple):
     by_io_manager: bool = False
 
 
-class DraftingStep:
+class DraftingStep(Supervisor):
     """The `Supervisor` of a step with assets in a dry run. Nothing in it may fail the step.
 
     `writes` is the growing list of a guard that already watches the step, if there is one.
@@ -70,9 +60,10 @@ class DraftingStep:
     ) -> None:
         self._step = step
         self._marks = marks
+        self._settings = reduce(GuardSettings.adding, (mark.settings for mark in marks.values()))
         self._needs_recorder = writes is None
         self._writes = [] if writes is None else writes
-        self._sorted = 0
+        self._assigned_count = 0
         self._being_stored: dg.AssetKey | None = None
         self._unshown: list[_UnshownWrite] = []
         self._may_have_written: set[dg.AssetKey] = set()
@@ -83,14 +74,15 @@ class DraftingStep:
             with self._logging_errors():
                 if self._needs_recorder:
                     stack.enter_context(RunLog(self._step).listening())
-                    self._writes = stack.enter_context(self._recorder()).writes
+                    recorder = Recorder(available_engines(), self._settings)
+                    self._writes = stack.enter_context(recorder).writes
             yield from events
 
     def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
-        self._sort_new_writes()
+        self._assign_new_writes()
         self._being_stored = key
         yield from events
-        self._sort_new_writes()
+        self._assign_new_writes()
         self._being_stored = None
 
     def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
@@ -101,16 +93,16 @@ class DraftingStep:
             # A run over a range of partitions materializes the asset once for each.
             if key not in self._shown:
                 self._shown[key] = {}
-                unshown_writes = [*self._handed_over(key), *self._claim(key)]
+                unshown_writes = [*self._writes_of_earlier_ops(key), *self._claim(key)]
                 self._may_have_written.update(*(each.owners for each in unshown_writes))
                 self._shown[key] = self._draft(unshown_writes, self._marks[key], key)
             metadata = {**self._shown[key], **materialization.metadata}
-            return internals.with_metadata(materialization, metadata)
+            return materialization.with_metadata(metadata)
         return materialization
 
     def succeed(self) -> None:
         with self._logging_errors():
-            self._sort_new_writes()
+            self._assign_new_writes()
             self._save_idle_assets()
             if not self._unshown:
                 return
@@ -122,19 +114,14 @@ class DraftingStep:
             self._step.log_note("Drafted the writes that no materialization has shown yet.", note)
 
     def pipes_listener(self, extras: Mapping[str, Any]) -> RemoteJob | None:
-        return remote_job(extras, lambda it, _: self._writes.extend(it.writes), self._settings())
+        return remote_job(extras, lambda sent, _: self._writes.extend(sent.writes), self._settings)
 
-    def _recorder(self) -> Recorder:
-        return Recorder(available_engines(), self._settings())
-
-    def _settings(self) -> GuardSettings:
-        return reduce(GuardSettings.adding, (each.settings for each in self._marks.values()))
-
-    def _sort_new_writes(self) -> None:
-        new = self._writes[self._sorted :]
-        self._sorted += len(new)
+    def _assign_new_writes(self) -> None:
+        new = self._writes[self._assigned_count :]
+        self._assigned_count += len(new)
         by_io_manager = self._being_stored in self._marks
-        self._unshown += [_UnshownWrite(it, self._possible_owners(it), by_io_manager) for it in new]
+        for write in new:
+            self._unshown.append(_UnshownWrite(write, self._possible_owners(write), by_io_manager))
 
     def _save_idle_assets(self) -> None:
         busy = self._may_have_written.union(*(each.owners for each in self._unshown))
@@ -153,7 +140,7 @@ class DraftingStep:
 
     def _claim(self, key: dg.AssetKey) -> list[_UnshownWrite]:
         """Take the unshown writes that may be this asset's, including those of no clear owner."""
-        self._sort_new_writes()
+        self._assign_new_writes()
         own = [each for each in self._unshown if key in each.owners]
         self._unshown = [each for each in self._unshown if key not in each.owners]
         return own
@@ -170,7 +157,7 @@ class DraftingStep:
         writes, root = [each.write for each in unshown_writes], mark.settings.root
         writers = [self._writer(each, at, shown_on) for at, each in enumerate(unshown_writes)]
         text = drafts_text(writes, root, writers)
-        metadata: dict[str, Any] = {DRAFT_KEY: dg.MetadataValue.md(_fenced(text))}
+        metadata: dict[str, Any] = {DRAFT_KEY: dg.MetadataValue.md(_yaml_block(text))}
         if save and mark.folder:
             with self._logging_errors():
                 save_drafts(writes, mark.folder, root, writers)
@@ -200,9 +187,9 @@ class DraftingStep:
         }
         return dg.MetadataValue.json(writes)
 
-    def _handed_over(self, key: dg.AssetKey) -> list[_UnshownWrite]:
+    def _writes_of_earlier_ops(self, key: dg.AssetKey) -> list[_UnshownWrite]:
         step = self._step
-        stored = step.handed_over(_HANDOVER_KEY)[key.to_string()] if step.is_in_graph else ()
+        stored = step.notes_by_asset(_HANDOVER_KEY)[key.to_string()] if step.is_in_graph else ()
         return [_UnshownWrite(ObservedWrite.from_json(each), [key]) for each in stored]
 
     @contextmanager
@@ -214,7 +201,7 @@ class DraftingStep:
             self._step.log(logging.WARNING, f"The dry run lost a draft; the step goes on. {reason}")
 
 
-def _fenced(text: str) -> str:
+def _yaml_block(text: str) -> str:
     """Return a code block that no backticks in a column's name can end."""
     longest = max(map(len, re.findall("`+", text)), default=0)
     fence = "`" * max(3, longest + 1)

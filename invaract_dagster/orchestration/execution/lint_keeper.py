@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
 import dagster as dg
 
 from invaract_dagster.orchestration.governance.shown import keep_failed_lint
-from invaract_dagster.orchestration.internals import Events, Step
+from invaract_dagster.orchestration.internals import Events, Step, Supervisor
 
 
-class LintKeeper:
-    """The `Supervisor` that puts the result back after the run's launch, and after each output."""
+class LintKeeper(Supervisor):
+    """Reports the result again after the run's launch, and after each output."""
 
     def __init__(self, step: Step, keys: Collection[dg.AssetKey]) -> None:
         self._instance, self._keys = step.instance, keys
@@ -26,12 +25,3 @@ class LintKeeper:
         yield from events
         if key and key in self._keys:
             keep_failed_lint(self._instance, key)
-
-    def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
-        return materialization
-
-    def succeed(self) -> None:
-        return
-
-    def pipes_listener(self, extras: Mapping[str, Any]) -> None:
-        return

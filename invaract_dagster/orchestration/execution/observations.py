@@ -12,6 +12,7 @@ from invaract_dagster.orchestration.event_log.attempts import (
     OUTCOME_KEY,
     REASON_KEY,
     Outcome,
+    first_violation,
 )
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.verify import Report
@@ -33,11 +34,9 @@ def readable_observation(
     if not lead and any(each.blocked and not each.write.unverifiable for each in reports):
         lead = "Nothing was written. "
     reason = f"{outcome.value.capitalize()}. {lead}{metadata.get(REASON_KEY, '')}"
-    blocked_first = sorted(reports, key=lambda report: not report.blocked)
-    fixes = (each.remediation for report in blocked_first for each in report.main_violations)
-    description = check_description(
-        reason, next(fixes, _FIXES.get(outcome, "")), contract=binding.config.contract.reference
-    )
+    violation = first_violation(reports)
+    fix = violation.remediation if violation else _FIXES.get(outcome, "")
+    description = check_description(reason, fix, contract=binding.config.contract.reference)
     json_last = sorted(metadata.items(), key=lambda entry: _is_json(entry[1]))
     return dg.AssetObservation(binding.key, str(description), dict(json_last), partition)
 

@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 import dagster as dg
 
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.engines import available_engines
-from invaract_dagster.errors import error_summary, is_interrupt
+from invaract_dagster.errors import error_summary
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.bystander import BystanderGuard
-from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.binding.declared import DeclaredDatasets, declared_datasets
-from invaract_dagster.orchestration.binding.model import Binding, binding_of
+from invaract_dagster.orchestration.binding.model import Binding, bindings_of
 from invaract_dagster.orchestration.event_log import attempts
 from invaract_dagster.orchestration.event_log.attempts import Outcome
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.damage_tracker import DamageTracker
-from invaract_dagster.orchestration.execution.observations import readable_observation
+from invaract_dagster.orchestration.execution.guarding import GuardingSupervisor
 from invaract_dagster.orchestration.execution.own_partitions import own_partitions
-from invaract_dagster.orchestration.execution.run_log import RunLog
-from invaract_dagster.orchestration.execution.step import ContractFailure
 from invaract_dagster.orchestration.governance.shown import AssetToShow, show_standing_results
 from invaract_dagster.orchestration.internals import Events, Step
 from invaract_dagster.verify import Report
@@ -47,7 +43,7 @@ def bystander_guards(
     groups: list[tuple[GuardSettings, list[Contract]]] = []
     for contract, settings in declared.contracts:
         if contract.id not in own_ids:
-            if not (group := next((it for it in groups if it[0] == settings), None)):
+            if not (group := next((group for group in groups if group[0] == settings), None)):
                 groups.append(group := (settings, []))
             group[1].append(contract)
     keys = [spec.key for spec in step.selected_specs]
@@ -71,7 +67,7 @@ def bystander_guards(
     ]
 
 
-class OtherWriters:
+class OtherWriters(GuardingSupervisor):
     """The `Supervisor` of a step's writes to datasets that are not its own assets' outputs.
 
     It opens the `bystanders`, and listens to them and to the step's `own_guard`. A write that
@@ -82,33 +78,14 @@ class OtherWriters:
     def __init__(
         self, step: Step, graph: dg.AssetGraph, bystanders: Sequence[Guard], own_guard: Guard | None
     ) -> None:
-        self._step, self._graph, self._bystanders = step, graph, bystanders
-        self._own_bindings = list(filter(None, map(binding_of, step.selected_specs)))
+        super().__init__(step, bystanders)
+        self._graph = graph
+        self._own_bindings = bindings_of(step.selected_specs)
         self._has_own_guard = own_guard is not None
-        self._guards = [*bystanders, *filter(None, [own_guard])]
+        self._all_guards = [*bystanders, *filter(None, [own_guard])]
         self._written: dict[dg.AssetKey, tuple[AssetWrites, DamageTracker]] = {}
-        self._unsent: list[dg.DagsterEvent] = []
-        self._run_log = RunLog(step)
-        for guard in self._guards:
-            guard.on_verified.append(self._note)
-
-    def run(self, events: Events) -> Events:
-        try:
-            with ExitStack() as stack:
-                if not self._has_own_guard:
-                    stack.enter_context(self._run_log.listening())
-                self._open_bystanders(stack)
-                for event in events:
-                    yield from self._drain()
-                    yield event
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            self._record(failed=True)
-            yield from self._drain()
-            if not (is_interrupt(error) or isinstance(error, ContractFailure)):
-                self._fail_if_refused()
-            raise
+        for guard in self._all_guards:
+            guard.on_verified.append(self._note_write)
 
     def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
         self._fail_if_refused()
@@ -119,30 +96,29 @@ class OtherWriters:
         return materialization
 
     def succeed(self) -> None:
-        for guard in self._bystanders:
+        for guard in self._guards:
             guard.close()
         self._fail_if_refused()
-        self._record(failed=False)
+        self._record_outcomes(failed=False)
 
-    def pipes_listener(self, extras: Mapping[str, Any]) -> None:
-        return
-
-    def _open_bystanders(self, stack: ExitStack) -> None:
+    def _open_guards(self, stack: ExitStack) -> None:
+        if not self._has_own_guard:
+            stack.enter_context(self._run_log.listening())
         try:
-            for guard in self._bystanders:
+            for guard in self._guards:
                 stack.enter_context(guard)
         except Exception as error:
             lead = "A write of this step to a declared dataset may go unseen."
             self._step.log(logging.WARNING, f"{lead} {error_summary(error)}")
 
-    def _note(self, report: Report) -> None:
+    def _note_write(self, report: Report) -> None:
         """Add a statement that is about to run to each other asset whose output it changes."""
         output = matching_output(report.contract, report.write.target)
         if report.blocked or not (output and output.name == report.output):
             return
         if any(each.owns(report) for each in self._own_bindings):
             return  # Of the assets that share an output, each answers for its own runs.
-        for binding in declared_datasets(self._graph).bound_to(report.contract.id, report.output):
+        for binding in declared_datasets(self._graph).owners_of(report):
             if binding.key not in self._written:
                 asset = AssetWrites(binding, self._partitions_of(binding))
                 at_stake = self._partitions_replaced(asset, report)
@@ -165,32 +141,28 @@ class OtherWriters:
             return []
         return sorted(self._step.instance.get_materialized_partitions(asset.binding.key))
 
-    def _fail_if_refused(self) -> None:
-        """Fail the step with the first refusal, whatever its code did with the error."""
-        for guard in self._bystanders:
-            if guard.refusals:
-                self._step.forbid_run_retry()
-                first = guard.refusals[0]
-                changes = [change for each in self._guards for change in each.let_through]
-                failure = ContractFailure(first.reports, changes)
-                raise failure.with_traceback(first.__traceback__) from None
+    def _changes(self) -> list[Report]:
+        return [change for guard in self._all_guards for change in guard.let_through]
 
-    def _record(self, failed: bool) -> None:
+    def _record_failure(self) -> None:
+        self._record_outcomes(failed=True)
+
+    def _record_outcomes(self, failed: bool) -> None:
         written, self._written = self._written, {}
-        kept = {id(change) for guard in self._guards for change in guard.let_through}
+        kept = set(map(id, self._changes()))
         for asset, damage in written.values():
             # A table that was put back, or a write that never started, has changed nothing.
             asset.changes[:] = [
                 each for each in asset.changes if id(each) in kept and not each.changed_nothing
             ]
-            is_observed = self._observe(asset, failed)
+            is_observed = self._log_observations(asset, failed)
             damage.close(step_failed=True)
             checked = asset.binding.key in declared_datasets(self._graph).materializable
-            if is_observed and checked and not active_sandbox():
+            if is_observed and checked:
                 partitions = sorted(filter(None, {*asset.partitions, *damage.changed_partitions}))
                 show_standing_results(self._step.instance, [AssetToShow(asset.binding, partitions)])
 
-    def _observe(self, asset: AssetWrites, failed: bool) -> bool:
+    def _log_observations(self, asset: AssetWrites, failed: bool) -> bool:
         """Log an observation for each partition, unless the asset's rows were left alone."""
         # No later step of the asset will fill a table that this one has emptied.
         is_incomplete = asset.is_left_incomplete(step_failed=True)
@@ -206,11 +178,5 @@ class OtherWriters:
             attempts.WRITES_KEY: dg.MetadataValue.json(attempts.stored_writes(asset.reports)),
         }
         for partition in asset.partitions:
-            observation = readable_observation(asset.binding, partition, asset.reports, metadata)
-            self._unsent.append(self._step.log_observation(observation))
+            self._log_observation(asset, partition, metadata)
         return True
-
-    def _drain(self) -> Events:
-        self._run_log.pass_on()
-        while self._unsent:
-            yield self._unsent.pop(0)

@@ -67,7 +67,7 @@ def _inject_context(
     """Shorten the contracts in a context that is too long for launch parameters, or warn."""
     sent = context["extras"].get(KEY)
     if isinstance(sent, dict) and len(encode_param(context)) > _MOST_CHARACTERS:
-        contracts = [_without_field_descriptions(each) for each in sent.get("contracts", ())]
+        contracts = [_remove_field_descriptions(each) for each in sent.get("contracts", ())]
         context = {
             **context,
             "extras": {**context["extras"], KEY: {**sent, "contracts": contracts}},
@@ -82,14 +82,13 @@ def _inject_context(
     return original(injector, context, *more, **kw)
 
 
-def _without_field_descriptions(contract: Mapping[str, Any]) -> dict[str, Any]:
+def _remove_field_descriptions(contract: Mapping[str, Any]) -> dict[str, Any]:
     """Remove the fields' descriptions, which decide no verdict and are often most of the text."""
 
     def field(declared: Mapping[str, Any]) -> dict[str, Any]:
         kept = {key: value for key, value in declared.items() if key != "description"}
-        return kept | (
-            {"properties": list(map(field, it))} if (it := kept.get("properties")) else {}
-        )
+        nested = list(map(field, kept.get("properties") or ()))
+        return kept | ({"properties": nested} if nested else {})
 
     def dataset(declared: Mapping[str, Any]) -> dict[str, Any]:
         schema = declared.get("schema") or {}
@@ -134,13 +133,13 @@ def remote_job(
         scratch=tuple(map(without_credentials, settings.scratch)),
         has_uncontracted_assets=has_uncontracted_assets,
         root=settings.root,
-        own_partitions=tuple(map(_with_few_other_keys, settings.own_partitions)),
+        own_partitions=tuple(map(_trim_other_keys, settings.own_partitions)),
         protected_inputs=settings.protected_inputs,
     )
     return RemoteJob(sent, on_statement)
 
 
-def _with_few_other_keys(own: OwnPartitions) -> OwnPartitions:
+def _trim_other_keys(own: OwnPartitions) -> OwnPartitions:
     """Keep the newest keys of other runs, since an asset may have thousands."""
     dimensions = tuple(
         each.model_copy(update={"other_keys": each.other_keys[-_MOST_OTHER_KEYS:]})
@@ -200,7 +199,7 @@ class RemoteJob:
         found = {STORE_KEY: store, INTERVAL_KEY: getattr(reader, "interval", None)}
         return {key: value for key, value in found.items() if value is not None}
 
-    def takes(self, payload: object) -> bool:
+    def handle(self, payload: object) -> bool:
         if not (isinstance(payload, dict) and payload.keys() == {KEY}):
             return False
         try:

@@ -15,8 +15,8 @@ from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.execution.asset_writes import (
     AssetWrites,
-    assets_behind,
-    still_to_write,
+    pending_assets,
+    possible_writers,
 )
 from invaract_dagster.pipes.protocol import Statement
 from invaract_dagster.verify import ObservedWrite, Report
@@ -79,14 +79,14 @@ class StepWrites(Orchestrator):
         return self._has_uncontracted_assets and not self._being_stored
 
     def expected_contract_id(self) -> str:
-        return (self._being_stored or still_to_write(self._assets)[0]).binding.config.contract.id
+        return (self._being_stored or pending_assets(self._assets)[0]).binding.config.contract.id
 
     def attributes_of(self, report: Report) -> dict[str, str]:
-        assets = assets_behind(report, self._assets, self._being_stored)
+        assets = possible_writers(report, self._assets, self._being_stored)
         attributes = dict(self._identity)
         if len(assets) == 1:
             attributes["dagster.assetKey"] = assets[0].binding.key.to_user_string()
-        partitions = [each for asset in assets for each in asset.partitions if each]
+        partitions = [each for asset in assets for each in asset.partition_keys]
         if len(set(partitions)) == 1:
             attributes["dagster.partition"] = partitions[0]
         elif partitions:
@@ -107,8 +107,9 @@ class StepWrites(Orchestrator):
 
     @property
     def _being_stored(self) -> AssetWrites | None:
-        return next((it for it in self._assets if it.binding.key == self.key_being_stored), None)
+        key = self.key_being_stored
+        return next((asset for asset in self._assets if asset.binding.key == key), None)
 
     def _assign_to_assets(self, report: Report) -> None:
-        for asset in assets_behind(report, self._assets, self._being_stored):
+        for asset in possible_writers(report, self._assets, self._being_stored):
             asset.changes.append(report)

@@ -8,7 +8,6 @@ from dataclasses import replace
 import dagster as dg
 
 from invaract_dagster.guard import Guard
-from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import checks_step_name
 from invaract_dagster.orchestration.binding.declared import declared_datasets
@@ -17,9 +16,9 @@ from invaract_dagster.orchestration.binding.model import (
     ENFORCE_KEY,
     Binding,
     binding_of,
-    plain_value,
+    has_opted_out,
 )
-from invaract_dagster.orchestration.checks.results import check_name
+from invaract_dagster.orchestration.checks.results import output_check
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.dry_run import DraftingStep, dry_run_of
 from invaract_dagster.orchestration.execution.lint_keeper import LintKeeper
@@ -28,7 +27,6 @@ from invaract_dagster.orchestration.execution.own_partitions import own_partitio
 from invaract_dagster.orchestration.execution.pipes import LAUNCH_LIMIT
 from invaract_dagster.orchestration.execution.step import GuardedStep
 from invaract_dagster.orchestration.internals import Step, Supervisor, location
-from invaract_dagster.verify.findings import Aspect
 
 
 def guard_bound_steps() -> None:
@@ -41,13 +39,13 @@ def enforced_assets(step: Step) -> list[AssetWrites]:
     """Return an empty list of writes for each asset of the step whose contract is enforced."""
     graph = location.graph_of_location(step) if _assets_with_no_contract(step) else None
     return [
-        AssetWrites(_for_step(binding, spec, step, graph), step.partitions_of(spec.partitions_def))
+        AssetWrites(_bind_step(binding, spec, step, graph), step.partitions_of(spec.partitions_def))
         for spec in step.selected_specs
         if (binding := binding_of(spec)) and binding.enforced
     ]
 
 
-def _for_step(
+def _bind_step(
     binding: Binding, spec: dg.AssetSpec, step: Step, graph: dg.AssetGraph | None
 ) -> Binding:
     """Add to an asset's settings its partitions in this run, and the inputs to protect.
@@ -57,7 +55,9 @@ def _for_step(
     config, protected = binding.config, []
     if graph:
         declared, keys = declared_datasets(graph), [each.key for each in step.selected_specs]
-        protected = [it for it in config.contract.inputs if not declared.may_replace(keys, it)]
+        protected = [
+            each for each in config.contract.inputs if not declared.may_replace(keys, each)
+        ]
     settings = replace(
         config.settings,
         own_partitions=own_partitions(step, spec, config.reference),
@@ -69,7 +69,7 @@ def _for_step(
 def _assets_with_no_contract(step: Step) -> list[dg.AssetSpec]:
     """Return none if an asset has opted out or is in a dry run, since any write may be its."""
     specs = step.selected_specs
-    if any(plain_value(it.metadata.get(ENFORCE_KEY)) is False or dry_run_of(it) for it in specs):
+    if any(has_opted_out(spec) or dry_run_of(spec) for spec in specs):
         return []
     return [spec for spec in specs if not binding_of(spec)]
 
@@ -95,7 +95,7 @@ def _supervisors_for(step: Step) -> list[Supervisor]:
         supervisors.append(DraftingStep(step, marks, seen))
     if other_writers := _other_writers(step, guarded.writes.guard if guarded else None):
         supervisors.append(other_writers)
-    if (bound := {spec.key for spec in specs if binding_of(spec)}) and not active_sandbox():
+    if bound := {spec.key for spec in specs if binding_of(spec)}:
         supervisors.append(LintKeeper(step, bound))
     return supervisors
 
@@ -112,11 +112,10 @@ def fail_if_contract_is_lost(step: Step, specs: Sequence[dg.AssetSpec]) -> None:
             raise _lost_contract(spec, "had a contract when this run was planned", "its checks")
     for spec in specs:
         binding = binding_of(spec)
-        check = dg.AssetCheckKey(spec.key, check_name(Aspect.OUTPUT))
         # The assets of a multi-asset share one step, which is named after any of them.
         op_names = map(checks_step_name, step.asset_keys | {spec.key})
         if not (binding and binding.enforced) and (
-            was_enforced(spec) or step.had_at_launch(check, op_names)
+            was_enforced(spec) or step.had_at_launch(output_check(spec.key), op_names)
         ):
             had = "had an enforced contract when this run was planned"
             raise _lost_contract(spec, had, "its step")

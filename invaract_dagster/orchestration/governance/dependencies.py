@@ -6,10 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import dagster as dg
 
-from invaract_dagster.contract.locations import may_end
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.lint import Level, LintFinding, Subject
-from invaract_dagster.orchestration.binding.matching import Producers, keys_ending
+from invaract_dagster.orchestration.binding.matching import (
+    Producers,
+    keys_ending,
+    may_be_same_place,
+)
 from invaract_dagster.orchestration.binding.model import Binding
 
 
@@ -64,7 +67,7 @@ class DependencyCheck:
 
     def _may_be_at(self, key: dg.AssetKey, location: str) -> bool:
         known = self._locations.get(key)
-        return known is None or may_end(known, location) or may_end(location, known)
+        return known is None or may_be_same_place(known, location)
 
 
 def _finding(binding: Binding, predicate: str, remediation: str) -> LintFinding:

@@ -8,12 +8,11 @@ from typing import Any
 
 import dagster as dg
 
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import Binding
-from invaract_dagster.orchestration.checks.results import check_name
+from invaract_dagster.orchestration.checks.results import output_check
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.shown import WRITE_CHECKS, ShownChecks, is_red
-from invaract_dagster.verify.findings import Aspect
+from invaract_dagster.orchestration.internals import HAS_PARTITIONED_CHECKS, storage
 
 _MOST_RUNS = 50
 _SUCCESS = dg.DagsterEventType.RUN_SUCCESS
@@ -43,17 +42,17 @@ class EndedRuns:
 
         Each comes with its partitions whose own results are wrong.
         """
-        planned = self._planned(bindings)
+        planned = self._read_plans(bindings)
         keys = planned.keys() | (bindings.keys() & others)
         found: dict[dg.AssetKey, list[str]] = {
-            key: [] for key in self._wrong([bindings[key] for key in sorted(keys)], None)
+            key: [] for key in self._find_wrong([bindings[key] for key in sorted(keys)], None)
         }
         by_partition = defaultdict(list)
         for key, partitions in planned.items():
-            for partition in self._ever_attempted(bindings[key], partitions):
+            for partition in self._attempted_partitions(bindings[key], partitions):
                 by_partition[partition].append(bindings[key])
         for partition, of_partition in by_partition.items():
-            for key in self._wrong(of_partition, partition):
+            for key in self._find_wrong(of_partition, partition):
                 found.setdefault(key, []).append(partition)
         return found
 
@@ -61,29 +60,29 @@ class EndedRuns:
         wanted = dg.RunStatusChangeRecordsFilter(kind, after_storage_id=self._start)
         return self._instance.fetch_run_status_changes(wanted, limit, ascending=ascending).records
 
-    def _planned(self, bindings: Mapping[dg.AssetKey, Binding]) -> dict[dg.AssetKey, set[str]]:
+    def _read_plans(self, bindings: Mapping[dg.AssetKey, Binding]) -> dict[dg.AssetKey, set[str]]:
         instance, found = self._instance, defaultdict[dg.AssetKey, set[str]](set)
         for run in instance.get_runs(dg.RunsFilter(run_ids=self._run_ids)) if self._run_ids else ():
-            for key in internals.planned_assets(instance, run.run_id) & bindings.keys():
+            for key in storage.planned_assets(instance, run.run_id) & bindings.keys():
                 partitions_def = bindings[key].partitions_def
-                found[key].update(internals.partitions_of_run(instance, run, partitions_def))
+                found[key].update(storage.partitions_of_run(instance, run, partitions_def))
         return dict(found)
 
-    def _ever_attempted(self, binding: Binding, partitions: Collection[str]) -> list[str]:
+    def _attempted_partitions(self, binding: Binding, partitions: Collection[str]) -> list[str]:
         """Leave out the partitions with no verdict to put back, as in a cancelled backfill."""
-        if not (partitions and internals.HAS_PARTITIONED_CHECKS):
+        if not (partitions and HAS_PARTITIONED_CHECKS):
             return []
         history = self._history
         attempted = {
             *history.latest_materializations(binding.key, list(partitions)),
-            *(each.partition for each in history.uncleared(binding)),
-            *(it for each in history.damage(binding) for it in each.partitions),
+            *(each.partition for each in history.uncleared_attempts(binding)),
+            *(key for each in history.damage(binding) for key in each.partitions),
         }
         return sorted(each for each in partitions if each in attempted)
 
-    def _wrong(self, bindings: Sequence[Binding], partition: str | None) -> list[dg.AssetKey]:
+    def _find_wrong(self, bindings: Sequence[Binding], partition: str | None) -> list[dg.AssetKey]:
         """Return the assets with a result that is erased, or that does not tell of damage."""
-        shown = ShownChecks(self._history, [it.key for it in bindings], WRITE_CHECKS, partition)
+        shown = ShownChecks(self._history, [each.key for each in bindings], WRITE_CHECKS, partition)
         erased = {check.asset_key for check in shown.executions if shown.is_erased(check)}
         return [
             each.key
@@ -95,5 +94,5 @@ class EndedRuns:
         damage = (each for each in self._history.damage(binding) if each.step_has_ended)
         if not any(partition is None or partition in each.partitions for each in damage):
             return False
-        result = shown.result(dg.AssetCheckKey(binding.key, check_name(Aspect.OUTPUT)))
+        result = shown.result(output_check(binding.key))
         return not (result and is_red(result))

@@ -58,7 +58,7 @@ class StoredFinding(Value):
     def of(cls, found: LintFinding, code_locations: Mapping[Path | None, str]) -> StoredFinding:
         """Convert a finding. `code_locations` names the owner of each remote contract's path."""
         placed = [each for each in found.subjects if each.file]
-        others = {code_locations[it.file] for it in placed if it.file in code_locations}
+        others = {code_locations[each.file] for each in placed if each.file in code_locations}
         return cls(
             level=Level.OK if _is_only_a_note(found) else found.level,
             check=found.check,

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import dagster as dg
 
 from invaract_dagster.lint import Level
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.event_log.history import History
-from invaract_dagster.orchestration.governance.findings import StoredFinding, note_items
+from invaract_dagster.orchestration.governance.findings import LINT_CHECK, StoredFinding, note_items
 from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
 from invaract_dagster.orchestration.governance.lost import lost_contracts, lost_result
@@ -29,6 +29,7 @@ from invaract_dagster.orchestration.governance.shown import (
     standing_results,
 )
 from invaract_dagster.orchestration.governance.snapshot import read_lint_inputs
+from invaract_dagster.orchestration.internals import RETRY_TAG, definitions
 from invaract_dagster.orchestration.markdown import (
     MOST_ROWS,
     check_description,
@@ -40,6 +41,7 @@ from invaract_dagster.text import counted, first_few
 
 _NAME = "contract_governance"
 _MAX_NAMED = 5
+_EXPIRING_TITLE = f"Exemptions that expire within {EXPIRING_WITHIN_DAYS} days"
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,13 @@ class GovernanceResult:
     ungoverned: Sequence[dg.AssetKey]
 
     def evaluations(self) -> Iterator[dg.AssetCheckEvaluation]:
-        """Yield each result, tied to the materialization that it is about.
+        """Return each result, tied to the materialization that it is about.
 
         None is filed under a partition, so one bad partition holds no other back.
         """
         history = self.lint.evidence.history
         shown = ShownChecks(history, self.writes, WRITE_CHECKS)
-        for result in filter(shown.may_report, self._results):
-            target = history.latest_materialization(check_of(result).asset_key)
-            yield internals.as_evaluation(result, target)
+        return map(history.as_latest_evaluation, filter(shown.may_report, self._results))
 
     def show_later_changes(self) -> None:
         """Correct the results of the assets that other runs have written since they were read."""
@@ -82,47 +82,52 @@ class GovernanceResult:
             instance, assets_to_show(lint.bindings, lint.stale_bindings, in_doubt)
         )
 
-    def assets_with(self, severity: dg.AssetCheckSeverity) -> dict[dg.AssetKey, str]:
-        """Return the description of each asset's worst failed check, if it has this severity."""
-        worst: dict[dg.AssetKey, dg.AssetCheckResult] = {}
-        failed = (each for each in self._results if not each.passed)
-        for result in sorted(failed, key=is_red, reverse=True):
-            worst.setdefault(check_of(result).asset_key, result)
-        return {
-            key: worst[key].description or ""
-            for key in sorted(worst)
-            if worst[key].severity is severity
-        }
+    @cached_property
+    def red(self) -> dict[dg.AssetKey, dg.AssetCheckResult]:
+        """The first check of each asset that failed with an error."""
+        return _first_by_asset(filter(is_red, self._results))
+
+    @cached_property
+    def yellow(self) -> dict[dg.AssetKey, dg.AssetCheckResult]:
+        """The first failed check of each asset that is not red."""
+        failed = _first_by_asset(each for each in self._results if not each.passed)
+        return {key: result for key, result in failed.items() if key not in self.red}
 
     @cached_property
     def _results(self) -> list[dg.AssetCheckResult]:
-        return [*(it for results in self.writes.values() for it in results), *self.lint_results]
+        return list(chain(*self.writes.values(), self.lint_results))
 
     @property
     def headline(self) -> str:
         """A sentence that counts the blocking findings and the red assets."""
-        if not (self.lint.bindings or self._blocking):
+        if not (self.lint.bindings or self._blocking_reasons):
             return "No asset is bound to a contract, so nothing was checked."
-        red = self.assets_with(dg.AssetCheckSeverity.ERROR)
-        findings = counted(len(self._blocking), "blocking finding")
-        return f"{findings}, {counted(len(red), 'red asset')}."
+        findings = counted(len(self._blocking_reasons), "blocking finding")
+        return f"{findings}, {counted(len(self.red), 'red asset')}."
 
     @property
     def failure(self) -> str | None:
         """The reason why the run fails, or None if it passes."""
-        red = self.assets_with(dg.AssetCheckSeverity.ERROR).items()
-        reasons = [
-            *self._blocking,
-            *(f"{key.to_user_string()}: {reason_in(it)}" for key, it in red),
-        ]
+        red = (
+            f"{key.to_user_string()}: {reason_in(each.description)}"
+            for key, each in self.red.items()
+        )
+        reasons = [*self._blocking_reasons, *red]
         if reasons:
             return f"{self.headline} The first: {reasons[0]}"
         return None if self.lint.bindings else self.headline
 
     @property
-    def _blocking(self) -> list[str]:
+    def _blocking_reasons(self) -> list[str]:
         blocking = (each for each in self.lint.findings if each.level is Level.FAIL)
-        return [reason_in(check_description(it.message, it.remediation)) for it in blocking]
+        return [reason_in(check_description(each.message, each.remediation)) for each in blocking]
+
+
+def _first_by_asset(
+    results: Iterable[dg.AssetCheckResult],
+) -> dict[dg.AssetKey, dg.AssetCheckResult]:
+    first = {check_of(result).asset_key: result for result in reversed(list(results))}
+    return {key: first[key] for key in sorted(first)}
 
 
 def run_governance(
@@ -151,32 +156,29 @@ def run_governance(
 
 def summary(result: GovernanceResult) -> str:
     """Return the run's report in Markdown. It uses lists, since tables would be too wide."""
-    red = result.assets_with(dg.AssetCheckSeverity.ERROR)
-    yellow = result.assets_with(dg.AssetCheckSeverity.WARN)
+    red, yellow = result.red, result.yellow
     verified = len(result.writes.keys() - red.keys() - yellow.keys())
     outcome = "failed" if result.failure else "passed" if verified else "verified nothing"
     counts = f"Verified: {verified} of {counted(len(result.writes), 'enforced asset')}."
     sections = [
         f"# Contract governance {outcome}",
         f"{escaped_line(result.headline)} {counts}",
-        *_section("Blocking findings", _findings(result, Level.FAIL)),
-        *_section("Red assets", _assets(red)),
-        *_section("Warnings", _findings(result, Level.WARN)),
-        *_section("Assets that are unverified or have warnings", _assets(yellow)),
-        *_section(f"Exemptions that expire within {EXPIRING_WITHIN_DAYS} days", _expiring(result)),
+        *_section("Blocking findings", _finding_items(result, Level.FAIL)),
+        *_section("Red assets", _asset_items(red)),
+        *_section("Warnings", _finding_items(result, Level.WARN)),
+        *_section("Assets that are unverified or have warnings", _asset_items(yellow)),
+        *_section(_EXPIRING_TITLE, _exemptions(result)),
         "## Coverage",
-        markdown_table(["What", "Count"], _coverage(result, red, yellow)),
+        markdown_table(["What", "Count"], _coverage(result)),
         *_section("Notes, which fail nothing", note_items(result.lint.findings)),
         "## Assets with no contract",
-        escaped_line(_some_of(result.ungoverned, MOST_ROWS) or "None."),
+        escaped_line(_first_names(result.ungoverned, MOST_ROWS) or "None."),
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def _coverage(
-    result: GovernanceResult, red: Collection[dg.AssetKey], yellow: Collection[dg.AssetKey]
-) -> list[Sequence[object]]:
-    lint = result.lint
+def _coverage(result: GovernanceResult) -> list[Sequence[object]]:
+    lint, red, yellow = result.lint, result.red, result.yellow
     green = lint.bindings.keys() - {*red, *yellow}
     return [
         ("Contracts", len(lint.current.contracts)),
@@ -192,28 +194,32 @@ def _coverage(
     ]
 
 
-def _findings(result: GovernanceResult, level: Level) -> list[list[str]]:
+def _finding_items(result: GovernanceResult, level: Level) -> list[list[str]]:
     assets = result.lint.findings
-    return [_finding(each, assets[each]) for each in assets if each.level is level]
+    return [_finding_item(each, assets[each]) for each in assets if each.level is level]
 
 
-def _finding(finding: StoredFinding, assets: Iterable[dg.AssetKey]) -> list[str]:
-    labelled = {"Fix": finding.remediation, "Assets": _some_of(assets), "Where": finding.where}
+def _finding_item(finding: StoredFinding, assets: Iterable[dg.AssetKey]) -> list[str]:
+    labelled = {"Fix": finding.remediation, "Assets": _first_names(assets), "Where": finding.where}
     return [
         f"**{escaped_line(finding.check)}:** {escaped_line(finding.message)}",
         *(f"**{label}:** {escaped_line(text)}" for label, text in labelled.items() if text),
     ]
 
 
-def _assets(descriptions: dict[dg.AssetKey, str]) -> list[list[str]]:
-    """Return a list item for each check description, which is Markdown already."""
-    return [
-        f"**{escaped_line(key.to_user_string())}:** {description}".split("\n\n")
-        for key, description in descriptions.items()
+def _asset_items(results: dict[dg.AssetKey, dg.AssetCheckResult]) -> list[list[str]]:
+    """Return an item for each result. The lint's share one, since its findings are listed."""
+    linted = [key for key, result in results.items() if result.check_name == LINT_CHECK]
+    shared = [f"**{escaped_line(_first_names(linted, MOST_ROWS))}:** See the findings above."]
+    items = [
+        f"**{escaped_line(key.to_user_string())}:** {result.description}".split("\n\n")
+        for key, result in results.items()
+        if result.check_name != LINT_CHECK
     ]
+    return [shared, *items] if linted else items
 
 
-def _expiring(result: GovernanceResult) -> list[list[str]]:
+def _exemptions(result: GovernanceResult) -> list[list[str]]:
     rows = {
         f"**Last day {each.review_by}:** {escaped_line(each.description)}"
         for policy in result.lint.policies
@@ -222,7 +228,7 @@ def _expiring(result: GovernanceResult) -> list[list[str]]:
     return [[row] for row in sorted(rows)]
 
 
-def _some_of(keys: Iterable[dg.AssetKey], most: int = _MAX_NAMED) -> str:
+def _first_names(keys: Iterable[dg.AssetKey], most: int = _MAX_NAMED) -> str:
     return first_few(sorted(key.to_user_string() for key in keys), most)
 
 
@@ -250,7 +256,7 @@ def _build_job(
         name=_NAME,
         description="Lints the contracts, and verifies each asset's recorded writes against them.",
         executor_def=dg.in_process_executor,
-        tags={internals.RETRY_TAG: "false"},
+        tags={RETRY_TAG: "false"},
     )
     def governance() -> None:
         audit_contracts()
@@ -258,7 +264,7 @@ def _build_job(
     return governance
 
 
-contract_governance = internals.job_over_asset_graph(_NAME, _build_job)
+contract_governance = definitions.job_over_asset_graph(_NAME, _build_job)
 
 contract_governance_schedule = dg.ScheduleDefinition(
     name=f"{_NAME}_schedule",
@@ -270,23 +276,23 @@ contract_governance_schedule = dg.ScheduleDefinition(
 )
 
 
-_SENSOR = internals.never_copied(contract_lint_sensor)
-_SCHEDULE = internals.never_copied(contract_governance_schedule)
+_SENSOR = definitions.prevent_copies(contract_lint_sensor)
+_SCHEDULE = definitions.prevent_copies(contract_governance_schedule)
 
 
-def with_governance(defs: dg.Definitions) -> dg.Definitions:
+def add_governance(defs: dg.Definitions) -> dg.Definitions:
     """Add the sensor, the job and the schedule, unless the user has defined one of that name."""
     instigators = [*(defs.sensors or ()), *(defs.schedules or ())]
-    jobs = [*(defs.jobs or ()), *internals.targeted_jobs(defs)]
-    return internals.with_fields(
+    jobs = definitions.all_jobs(defs)
+    return definitions.replace_fields(
         defs,
-        sensors=_with(_SENSOR, defs.sensors, instigators),
-        schedules=_with(_SCHEDULE, defs.schedules, instigators),
-        jobs=_with(contract_governance, defs.jobs, jobs),
+        sensors=_add_once(_SENSOR, defs.sensors, instigators),
+        schedules=_add_once(_SCHEDULE, defs.schedules, instigators),
+        jobs=_add_once(contract_governance, defs.jobs, jobs),
     )
 
 
-def _with(ours: Any, listed: Iterable[Any] | None, defined: Iterable[Any]) -> list[Any]:
+def _add_once(ours: Any, listed: Iterable[Any] | None, defined: Iterable[Any]) -> list[Any]:
     theirs = [each for each in listed or () if each is not ours]
     is_taken = any(each is not ours and each.name == ours.name for each in defined)
     return theirs if is_taken else [*theirs, ours]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import dagster as dg
 
@@ -52,7 +53,9 @@ class LocationLint:
         for binding in self.current.bindings:
             self._assets_of[binding.config.contract.id].append(binding)
         self.remote, self.gaps = inputs.other_locations.contracts(self._own_documents())
-        self._code_locations = {it.path: name for name, its in self.remote.items() for it in its}
+        self._code_locations = {
+            each.path: name for name, contracts in self.remote.items() for each in contracts
+        }
 
         # A broken file stops every run, so show it on every asset unless some are bound to it.
         bound_files = {each.config.contract.path for each in inputs.bindings}
@@ -71,11 +74,11 @@ class LocationLint:
             self.add(graph.disagreements(binding), [binding.key])
         self.unbound = list(self._unbound_outputs())
         for contract, output in self.unbound:
-            self.add([_unbound(contract, output)], self._keys_of([contract.id]))
+            self.add([_unbound_note(contract, output)], self._keys_of([contract.id]))
         self.add((gap.finding for gap in self.gaps), self.bindings)
 
     def add(self, findings: Iterable[LintFinding], keys: Iterable[dg.AssetKey]) -> None:
-        self.add_stored(map(self._stored, findings), keys)
+        self.add_stored(map(self._as_stored, findings), keys)
 
     def add_stored(self, findings: Iterable[StoredFinding], keys: Iterable[dg.AssetKey]) -> None:
         concerned = set(keys)
@@ -88,7 +91,7 @@ class LocationLint:
     def add_lost(self, keys: Sequence[dg.AssetKey]) -> None:
         """Add the finding that these assets have lost their contract, ahead of all others."""
         if keys:
-            self.findings = {self._stored(lost_finding(keys)): set(keys), **self.findings}
+            self.findings = {self._as_stored(lost_finding(keys)): set(keys), **self.findings}
 
     def has_no_problem(self, key: dg.AssetKey) -> bool:
         return all(each.level is Level.OK for each in self.by_asset[key])
@@ -105,9 +108,9 @@ class LocationLint:
                 today = {"options": record.options | settings.options, "mode": settings.mode}
                 again = Replayed(contract, settings.policy, record.model_copy(update=today))
                 found += again.violations()
-        return list(map(self._stored, found))
+        return list(map(self._as_stored, found))
 
-    def _stored(self, finding: LintFinding) -> StoredFinding:
+    def _as_stored(self, finding: LintFinding) -> StoredFinding:
         return StoredFinding.of(finding, self._code_locations)
 
     def _own_documents(self) -> set[str]:
@@ -121,7 +124,9 @@ class LocationLint:
         """Group the contracts by policy, since each of several merged projects has its own."""
         groups: dict[frozenset[object], tuple[Sequence[PolicyLayer], set[str]]] = {}
         for contract_id, projects in self.current.projects.items():
-            bound = [each for it in self._assets_of[contract_id] for each in it.config.projects]
+            bound = [
+                each for binding in self._assets_of[contract_id] for each in binding.config.projects
+            ]
             layers = policy_layers([*bound, *projects])
             identity = frozenset(map(layer_identity, layers))
             groups.setdefault(identity, (layers, set()))[1].add(contract_id)
@@ -130,7 +135,7 @@ class LocationLint:
     def _lint(self, layers: Sequence[PolicyLayer], contract_ids: set[str]) -> None:
         everyone = self._keys_of(contract_ids)
         policy = self._policy_today(layers, everyone)
-        contracts = [*self.current.contracts, *(it for its in self.remote.values() for it in its)]
+        contracts = [*self.current.contracts, *chain(*self.remote.values())]
         known_ids = {contract.id for contract in contracts}
         # It costs a look-up for each asset, so it is fetched only on demand.
         evidence = self._recorded_writes(everyone) if uses_evidence(policy) else ()
@@ -141,7 +146,7 @@ class LocationLint:
             named = [each for each in found.subjects if each.contract_id in known_ids]
             local = (each for each in named if each.file not in self._code_locations)
             if ours := [each for each in local if each.contract_id in contract_ids]:
-                keys = [key for each in ours for key in self._concerned(found, each)]
+                keys = [key for each in ours for key in self._concerned_assets(found, each)]
                 self.add([found], keys)
             elif not named:
                 self.add([found], everyone)
@@ -170,7 +175,7 @@ class LocationLint:
         self.policies += [policy] if policy else []
         return policy
 
-    def _concerned(self, found: LintFinding, subject: Subject) -> list[dg.AssetKey]:
+    def _concerned_assets(self, found: LintFinding, subject: Subject) -> list[dg.AssetKey]:
         """Return the assets that touch a contradiction's dataset, or else all of the contract's."""
         bindings = self._assets_of[subject.contract_id]
         if len(found.subjects) > 1 or found.verdict:
@@ -181,11 +186,13 @@ class LocationLint:
         return [binding.key for each in contract_ids for binding in self._assets_of[each]]
 
     def _unbound_outputs(self) -> Iterator[tuple[Contract, str]]:
-        bound = {(it.config.contract.id, it.config.output.name) for it in self.current.bindings}
-        bound |= {(each.contract_id, each.output) for each in self.inputs.other_locations.assets}
+        bound = {each.config.reference for each in self.current.bindings}
+        bound |= {
+            f"{each.contract_id}/{each.output}" for each in self.inputs.other_locations.assets
+        }
         for contract in self.current.contracts:
             names = (output.name for output in contract.outputs)
-            yield from ((contract, name) for name in names if (contract.id, name) not in bound)
+            yield from ((contract, name) for name in names if f"{contract.id}/{name}" not in bound)
 
 
 def _touches(binding: Binding, dataset: str | None) -> bool:
@@ -199,7 +206,7 @@ def _policy_failures(error: InvaractError) -> list[LintFinding]:
     return [LintFinding(Level.FAIL, "policy", str(error))]
 
 
-def _unbound(contract: Contract, output: str) -> LintFinding:
+def _unbound_note(contract: Contract, output: str) -> LintFinding:
     reference = f"{contract.id}/{output}"
     return LintFinding(
         Level.OK,

@@ -12,7 +12,6 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.lint import Level
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import Binding, plain_value
 from invaract_dagster.orchestration.binding.project import Project
 from invaract_dagster.orchestration.checks.tables import tables
@@ -25,6 +24,7 @@ from invaract_dagster.orchestration.governance.findings import (
 from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from invaract_dagster.orchestration.governance.snapshot import RELOAD, read_lint_inputs
+from invaract_dagster.orchestration.internals import definitions, storage
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import counted
 from invaract_dagster.writes.stored import Stored, UnreadableRecordError
@@ -52,8 +52,8 @@ def lint_in_run(
         repository = None
     try:
         owner = repository or binding.config.projects[0]
-        lint = _shared_lint(owner, instance, run_id, period).up_to_date()
-        key = _known_as(lint, binding)
+        lint = _shared_lint(owner, instance, run_id, period).current_lint()
+        key = _key_in_lint(lint, binding)
         findings = findings_on(instance, lint, key)
     except Exception as error:
         # The check does not block, so neither may its failure to run.
@@ -71,7 +71,7 @@ class _SharedLint:
     def __init__(self, specs: Iterable[dg.AssetSpec], instance: dg.DagsterInstance) -> None:
         self._lint_so_far = LocationLint(read_lint_inputs(specs), InstanceEvidence(instance))
 
-    def up_to_date(self) -> LocationLint:
+    def current_lint(self) -> LocationLint:
         lint = self._lint_so_far
         if lint.evidence.refresh() and lint.uses_evidence:
             self._lint_so_far = LocationLint(lint.inputs, lint.evidence)
@@ -84,10 +84,10 @@ def _shared_lint(
 ) -> _SharedLint:
     if isinstance(owner, Project):
         return _SharedLint(owner.specs, instance)
-    return _SharedLint(internals.specs_in_graph(owner.asset_graph), instance)
+    return _SharedLint(definitions.specs_in_graph(owner.asset_graph), instance)
 
 
-def _known_as(lint: LocationLint, binding: Binding) -> dg.AssetKey:
+def _key_in_lint(lint: LocationLint, binding: Binding) -> dg.AssetKey:
     """Return the asset's key in the lint, which differs if it was changed after `govern`."""
     if binding.key in lint.bindings:
         return binding.key
@@ -103,16 +103,16 @@ def findings_on(
     An earlier finding that rests on another code location is kept while that one cannot be read.
     """
     unseen = {gap.code_location for gap in lint.gaps}
-    earlier = _last_across_code_locations(instance, key) if unseen else ()
+    earlier = _last_remote_findings(instance, key) if unseen else ()
     kept = [each for each in earlier if None in unseen or unseen.intersection(each.code_locations)]
     findings = dict.fromkeys([*kept, *lint.by_asset[key], *lint.replay(key)])
     return sorted(findings, key=lambda finding: list(Level).index(finding.level))
 
 
-def _last_across_code_locations(
+def _last_remote_findings(
     instance: dg.DagsterInstance, key: dg.AssetKey
 ) -> Iterable[StoredFinding]:
-    last = internals.last_evaluation(instance, dg.AssetCheckKey(key, LINT_CHECK))
+    last = storage.last_evaluation(instance, dg.AssetCheckKey(key, LINT_CHECK))
     if not last or _ACROSS_KEY not in last.metadata:
         return ()
     try:
@@ -128,14 +128,13 @@ def lint_result(binding: Binding, findings: Sequence[StoredFinding]) -> dg.Asset
     reference = binding.config.contract.reference
     metadata: dict[str, Any] = {"contract": reference}
     if findings:
-        metadata[_DIGEST_KEY] = digest(
-            (it.level.value, it.check, it.ageless_message or it.message, it.remediation, it.where)
-            for it in findings
-        )
+        metadata[_DIGEST_KEY] = digest(map(_digested_parts, findings))
     if across := tuple(each for each in problems if each.code_locations):
         metadata[_ACROSS_KEY] = _AcrossCodeLocations(findings=across).to_json()
     metadata |= tables({"findings": list(map(_row, findings))}, beside=list(metadata))
-    reload = " ".join(f"{it.message} {it.remediation}" for it in findings if it.check == RELOAD)
+    reload = " ".join(
+        f"{each.message} {each.remediation}" for each in findings if each.check == RELOAD
+    )
     if problems:
         more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
         description = check_description(problems[0].message + more, problems[0].remediation, reload)
@@ -160,10 +159,16 @@ def result_checksum(
 
     It is 0 for a pass with no findings, of the contract version that `reference` names.
     """
-    contract, findings = (plain_value(result.metadata.get(it)) for it in ("contract", _DIGEST_KEY))
+    contract = plain_value(result.metadata.get("contract"))
+    findings = plain_value(result.metadata.get(_DIGEST_KEY))
     if result.passed and contract == reference and "findings" not in result.metadata:
         return 0
     return int(digest([result.asset_key, result.passed, contract, findings]), 16)
+
+
+def _digested_parts(finding: StoredFinding) -> tuple[str, ...]:
+    message = finding.ageless_message or finding.message
+    return finding.level.value, finding.check, message, finding.remediation, finding.where
 
 
 def _row(finding: StoredFinding) -> dict[str, str]:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 import dagster as dg
 
 from invaract_dagster.lint import Level, LintFinding
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import OUTPUT_KEY, plain_value
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK, RESTORE_OR_LET_GO
 from invaract_dagster.orchestration.governance.snapshot import LintInputs
+from invaract_dagster.orchestration.internals import storage
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import first_few
 
@@ -25,11 +25,9 @@ def lost_contracts(
     The definitions cannot tell: with its contract, an asset loses every trace of having had one.
     """
     unbound = sorted(set(materializable) - set(inputs.asset_keys))
-    not_let_go = (
-        it for it in unbound if plain_value(inputs.specs[it].metadata.get(OUTPUT_KEY)) is not False
-    )
-    checks = [dg.AssetCheckKey(key, LINT_CHECK) for key in not_let_go]
-    return sorted(internals.latest_executions(instance, checks))
+    outputs = {key: plain_value(inputs.specs[key].metadata.get(OUTPUT_KEY)) for key in unbound}
+    checks = [dg.AssetCheckKey(key, LINT_CHECK) for key in unbound if outputs[key] is not False]
+    return sorted(check.asset_key for check in storage.executions_by_check(instance, checks))
 
 
 def lost_finding(keys: Sequence[dg.AssetKey]) -> LintFinding:

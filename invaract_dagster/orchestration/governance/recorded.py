@@ -9,9 +9,9 @@ import dagster as dg
 from invaract_dagster.evidence import Evidence, Skipped
 from invaract_dagster.evidence.retention import current
 from invaract_dagster.evidence.runs import RunRecords
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome
 from invaract_dagster.orchestration.event_log.history import History
+from invaract_dagster.orchestration.internals import storage
 from invaract_dagster.verify import RecordedWrite
 
 _MOST_EVENTS_SEARCHED = 200
@@ -25,7 +25,7 @@ class InstanceEvidence:
         self._instance = instance
         self.history = History(instance)
         self._known: dict[dg.AssetKey, Evidence] = {}
-        self.position = max((it.storage_id for it in _events_after(instance, None, 1)), default=0)
+        _, self.position = changes_since(instance, None, (), limit=1)
 
     def of(self, key: dg.AssetKey) -> Evidence:
         if key not in self._known:
@@ -55,21 +55,19 @@ def instance_evidence(instance: dg.DagsterInstance) -> Evidence:
 
 
 def changes_since(
-    instance: dg.DagsterInstance, position: int, keys: Collection[dg.AssetKey]
+    instance: dg.DagsterInstance,
+    position: int | None,
+    keys: Collection[dg.AssetKey],
+    limit: int = _MOST_EVENTS_SEARCHED,
 ) -> tuple[set[dg.AssetKey], int]:
     """Return the assets that may have new evidence, and the new position, in two queries."""
-    events = _events_after(instance, position, _MOST_EVENTS_SEARCHED)
-    latest = max((each.storage_id for each in events), default=position)
-    if len(events) >= _MOST_EVENTS_SEARCHED:
+    events: list[dg.EventLogRecord] = []
+    for kind in (dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.ASSET_OBSERVATION):
+        events += storage.newest_events(instance, kind, position, limit)
+    latest = max((each.storage_id for each in events), default=position or 0)
+    if len(events) >= limit:
         return set(keys), latest
     return {each.asset_key for each in events if each.asset_key and each.asset_key in keys}, latest
-
-
-def _events_after(
-    instance: dg.DagsterInstance, position: int | None, limit: int
-) -> list[dg.EventLogRecord]:
-    kinds = (dg.DagsterEventType.ASSET_MATERIALIZATION, dg.DagsterEventType.ASSET_OBSERVATION)
-    return [it for kind in kinds for it in internals.newest_events(instance, kind, position, limit)]
 
 
 def job_name(key: dg.AssetKey) -> str:
@@ -93,7 +91,7 @@ def _evidence_of(history: History, key: dg.AssetKey) -> Evidence:
 def _latest_runs(history: History, key: dg.AssetKey) -> Iterator[tuple[Attempt, bool]]:
     """Yield the last attempt that landed a write and the latest since, and if each ended."""
     since: Attempt | None = None
-    for searched, attempt in enumerate(history.newest_first(key)):
+    for searched, attempt in enumerate(history.all_attempts(key)):
         if attempt.writes is not None and not (_writes_of(attempt) or attempt.unreadable):
             continue
         # On an empty day the step may write only a sibling, which says nothing new of this asset.

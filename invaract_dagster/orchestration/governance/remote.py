@@ -66,7 +66,8 @@ class OtherLocations:
                 contract = parse_contract(json.loads(document), path=f"code location {name}")
                 found.setdefault(name, []).append(contract)
             except InvalidContractError as error:
-                gaps.append(_unseen(name, f"a contract does not load: {error.errors[0].message}"))
+                reason = f"a contract does not load: {error.errors[0].message}"
+                gaps.append(_location_gap(name, reason))
         return found, gaps
 
 
@@ -84,9 +85,9 @@ def read_other_locations(
             for entry in server.query(_QUERY)["workspaceOrError"]["locationEntries"]:
                 _add_location(entry, seen)
         except WebserverError as error:
-            seen.gaps.append(_unreachable(server, str(error)))
+            seen.gaps.append(_server_gap(server, str(error)))
         except (KeyError, TypeError, AttributeError):
-            seen.gaps.append(_unreachable(server, "its answer does not list the code locations"))
+            seen.gaps.append(_server_gap(server, "its answer does not list the code locations"))
     seen.assets = sorted(each for each in seen.assets if (each.key, each.contract_id) not in own)
     return seen
 
@@ -94,19 +95,19 @@ def read_other_locations(
 def _add_location(entry: Mapping[str, Any], seen: OtherLocations) -> None:
     name, loaded = entry["name"], entry["locationOrLoadError"]
     if not loaded:
-        seen.gaps.append(_unseen(name, "it is not loaded"))
+        seen.gaps.append(_location_gap(name, "it is not loaded"))
         return
-    for key, text in _published(loaded):
+    for key, text in _published_contracts(loaded):
         try:
             bound = _Published.from_json(text)
         except UnreadableRecordError as error:
-            seen.gaps.append(_unseen(name, str(error)))
+            seen.gaps.append(_location_gap(name, str(error)))
             continue
         contract_id, document = str(bound.contract.get("id")), document_text(bound.contract)
         seen.assets.append(RemoteAsset(name, key, contract_id, bound.output, document))
 
 
-def _published(loaded: Mapping[str, Any]) -> Iterator[tuple[dg.AssetKey, object]]:
+def _published_contracts(loaded: Mapping[str, Any]) -> Iterator[tuple[dg.AssetKey, object]]:
     for repository in loaded["repositories"]:
         for node in repository["assetNodes"]:
             for entry in node["metadataEntries"]:
@@ -114,12 +115,12 @@ def _published(loaded: Mapping[str, Any]) -> Iterator[tuple[dg.AssetKey, object]
                     yield dg.AssetKey(node["assetKey"]["path"]), entry.get("jsonString")
 
 
-def _unreachable(server: Webserver, reason: str) -> Gap:
+def _server_gap(server: Webserver, reason: str) -> Gap:
     message = f"The webserver at {server} is unreachable, so no other code location was linted"
     return _gap(None, f"{message}: {reason}.", "Check webserver_url and its headers.")
 
 
-def _unseen(name: str, reason: str) -> Gap:
+def _location_gap(name: str, reason: str) -> Gap:
     message = f"Code location '{name}' could not be linted in full: {reason}."
     return _gap(name, message, "Fix that code location, and reload it.")
 

@@ -11,7 +11,6 @@ import dagster as dg
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.lint import Level
 from invaract_dagster.memory import without_full_collections
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.ended_runs import EndedRuns
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK, digest, level_label
@@ -29,6 +28,7 @@ from invaract_dagster.orchestration.governance.shown import (
     show_standing_results,
 )
 from invaract_dagster.orchestration.governance.snapshot import LintInputs, read_lint_inputs
+from invaract_dagster.orchestration.internals import definitions
 from invaract_dagster.text import counted, printable
 from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
@@ -67,24 +67,24 @@ def contract_lint_sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult
 def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.SensorResult:
     deadline = time.monotonic() + _MOST_SECONDS
     instance = context.instance
-    cursor = _read(context.cursor)
-    inputs = read_lint_inputs(internals.specs_in_graph(graph))
+    cursor = _read_cursor(context.cursor)
+    inputs = read_lint_inputs(definitions.specs_in_graph(graph))
     lost = lost_contracts(instance, inputs, graph.materializable_asset_keys)
     evidence = InstanceEvidence(instance)
     shown = ShownResults(evidence.history, inputs, lost)
     fingerprint = digest([inputs.fingerprint, lost])
-    is_settled = not (cursor.resume_at or shown.has_gaps) and shown.checksum == cursor.checksum
+    is_up_to_date = not (cursor.resume_at or shown.has_gaps) and shown.checksum == cursor.checksum
     runs_position = cursor.runs_position
     ended = EndedRuns(evidence.history, runs_position, watches_successes=bool(shown.failed))
     written = graph.materializable_asset_keys
-    enforced = {it.key: it for it in inputs.bindings if it.enforced and it.key in written}
+    enforced = {each.key: each for each in inputs.bindings if each.enforced and each.key in written}
     # A run that succeeds may skip checks. That erases the lint, unless it has been put back.
     others = shown.erased | shown.failed if ended.any_succeeded else shown.erased
     in_doubt = ended.assets_in_doubt(enforced, others)
-    is_unchanged = is_settled and fingerprint == cursor.fingerprint and not in_doubt
-    if is_unchanged and (quiet := _past_unrelated_events(instance, inputs, cursor)):
+    is_unchanged = is_up_to_date and fingerprint == cursor.fingerprint and not in_doubt
+    if is_unchanged and (quiet := _skip_unrelated_events(instance, inputs, cursor)):
         quiet = quiet.model_copy(update={"runs_position": ended.position})
-        return dg.SensorResult(skip_reason="Nothing has changed.", cursor=_text(quiet))
+        return dg.SensorResult(skip_reason="Nothing has changed.", cursor=_cursor_text(quiet))
 
     lint = LocationLint(inputs, evidence)
     lint.add_lost(lost)
@@ -108,8 +108,7 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
         )
         checksum += (own := shown.checksum_of(result))
         if reports_all or not shown.shows(key, own):
-            target = evidence.history.latest_materialization(key)
-            to_report.append(internals.as_evaluation(result, target))
+            to_report.append(evidence.history.as_latest_evaluation(result))
         done += 1
         if len(to_report) >= _MOST_RESULTS or time.monotonic() > deadline:
             break
@@ -121,11 +120,11 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
         asset_events=[*to_report],
         # Dagster calls any tick without a run skipped, and would say that this one was empty.
         skip_reason=f"Linted, with a new result for {counted(len(to_report), 'asset')}.{rest}",
-        cursor=_text(cursor.model_copy(update=progress)),
+        cursor=_cursor_text(cursor.model_copy(update=progress)),
     )
 
 
-def _past_unrelated_events(
+def _skip_unrelated_events(
     instance: dg.DagsterInstance, inputs: LintInputs, cursor: _Cursor
 ) -> _Cursor | None:
     """Advance the cursor, or return None if there is new evidence that a guarantee would use."""
@@ -135,11 +134,11 @@ def _past_unrelated_events(
     return None if changed else cursor.model_copy(update={"evidence_position": position})
 
 
-def _text(cursor: _Cursor) -> str:
+def _cursor_text(cursor: _Cursor) -> str:
     return json.dumps(cursor.to_json())
 
 
-def _read(cursor: str | None) -> _Cursor:
+def _read_cursor(cursor: str | None) -> _Cursor:
     try:
         return _Cursor.from_json(cursor)
     except UnreadableRecordError:
@@ -154,12 +153,15 @@ class ShownResults:
     """
 
     def __init__(self, history: History, inputs: LintInputs, lost: Collection[dg.AssetKey]) -> None:
-        self._references = {it.key: it.config.contract.reference for it in inputs.current.bindings}
+        self._references = {
+            each.key: each.config.contract.reference for each in inputs.current.bindings
+        }
         keys = [*self._references, *lost]
         history.preload(keys)
         shown = ShownChecks(history, keys, [LINT_CHECK])
         checks = {check.asset_key: check for check in shown.executions}
-        self._results = {key: it for key, check in checks.items() if (it := shown.result(check))}
+        results = {key: shown.result(check) for key, check in checks.items()}
+        self._results = {key: result for key, result in results.items() if result}
         self._in_progress = {key for key, check in checks.items() if shown.is_in_progress(check)}
         self.erased = checks.keys() - self._results.keys() - self._in_progress
         """The assets whose lint result was erased, as their other results may have been with it."""

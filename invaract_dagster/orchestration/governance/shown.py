@@ -6,7 +6,9 @@ can be hidden by older news, and a run that dies hides everything with nothing.
 
 So whoever adds to an asset's history, or reports on it, then compares what is shown with the
 verdict on the whole history, and reports that verdict outside any run if the two differ. The
-sensor does so for runs that could not.
+sensor does so for runs that could not. A step reads the history again to do that, since another run
+may have added to it while the step reported. Nothing is reported from a sandbox, whose runs say
+nothing of the real data.
 """
 
 from __future__ import annotations
@@ -17,14 +19,15 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
+from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.lint import LintFinding
-from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
 from invaract_dagster.orchestration.checks.results import check_name
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import result_checksum
+from invaract_dagster.orchestration.internals import HAS_PARTITIONED_CHECKS, Step, storage
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.verify.findings import Aspect
 
@@ -47,9 +50,9 @@ class ShownChecks:
     ) -> None:
         self._history = history
         checks = [dg.AssetCheckKey(key, name) for key in keys for name in names]
-        self.executions = internals.executions_by_check(history.instance, checks, partition)
+        self.executions = storage.executions_by_check(history.instance, checks, partition)
         planned = {each.run_id for each in self.executions.values() if not each.evaluation}
-        self._running = internals.unfinished_runs(history.instance, planned)
+        self._running = storage.unfinished_runs(history.instance, planned)
 
     def result(self, check: dg.AssetCheckKey) -> dg.AssetCheckEvaluation | None:
         execution = self.executions.get(check)
@@ -105,10 +108,10 @@ def standing_results(history: History, asset: AssetToShow) -> list[dg.AssetCheck
     return [each._replace(**warning) if each.passed else each for each in results]
 
 
-def show_after_step(step: internals.Step, binding: Binding, partitions: Sequence[str]) -> None:
+def show_after_step(step: Step, binding: Binding, partitions: Sequence[str]) -> None:
     """Correct an asset's write checks once a step has reported all that it is going to."""
     history = History(step.instance)
-    contested = history.attempted_by_other_runs(binding.key, partitions, step.run_id)
+    contested = history.contested_partitions(binding.key, partitions, step.run_id)
     show_standing_results(step.instance, [AssetToShow(binding, contested)])
 
 
@@ -116,7 +119,7 @@ def show_standing_results(
     instance: dg.DagsterInstance, assets: Iterable[AssetToShow], deadline: float | None = None
 ) -> bool:
     """Correct these assets' write checks. Return False if the deadline left some as they were."""
-    for asset in assets:
+    for asset in () if active_sandbox() else assets:
         if deadline and time.monotonic() > deadline:
             return False
         # A report may cover a newer one from another process, so look again after each.
@@ -128,16 +131,14 @@ def show_standing_results(
 
 
 def _correct_whole(history: History, asset: AssetToShow) -> bool:
-    key = asset.binding.key
-    shown = ShownChecks(history, [key], WRITE_CHECKS)
+    shown = ShownChecks(history, [asset.binding.key], WRITE_CHECKS)
     results = list(filter(shown.may_report, standing_results(history, asset)))
     if history.is_being_replaced(asset.binding) and not any(map(is_red, results)):
         return False
     if all(_says_the_same(shown.result(check_of(each)), each) for each in results):
         return False
     for result in results:
-        evaluation = internals.as_evaluation(result, history.latest_materialization(key))
-        history.instance.report_runless_asset_event(evaluation)
+        history.instance.report_runless_asset_event(history.as_latest_evaluation(result))
     return True
 
 
@@ -152,7 +153,7 @@ def _correct_partitions(history: History, asset: AssetToShow) -> bool:
 
     Dagster can store only one result of a partition outside runs, and fails on the second.
     """
-    if not (asset.partitions and internals.HAS_PARTITIONED_CHECKS):
+    if not (asset.partitions and HAS_PARTITIONED_CHECKS):
         return False
     key, has_reported = asset.binding.key, False
     shown = {each: ShownChecks(history, [key], WRITE_CHECKS, each) for each in asset.partitions}
@@ -163,27 +164,28 @@ def _correct_partitions(history: History, asset: AssetToShow) -> bool:
         if is_right or not execution or checks.is_in_progress(check):
             continue
         if not (result.passed and asset.load_failures):
-            has_reported |= internals.report_in_run(history.instance, execution.run_id, result)
+            has_reported |= storage.report_in_run(history.instance, execution.run_id, result)
     return has_reported
 
 
 def keep_failed_lint(instance: dg.DagsterInstance, key: dg.AssetKey) -> None:
     """Report the lint's last result again, if it failed and a launch or a write has hidden it."""
     check = dg.AssetCheckKey(key, LINT_CHECK)
-    if (last := internals.last_evaluation(instance, check)) and not last.passed:
+    if (last := storage.last_evaluation(instance, check)) and not last.passed:
         show_lint(instance, last)
 
 
 def show_lint(instance: dg.DagsterInstance, result: Result) -> None:
     """Report a result of the lint, unless it is shown, or is a pass that a run will repeat."""
+    if active_sandbox():
+        return
     check, history = check_of(result), History(instance)
     checks = ShownChecks(history, [check.asset_key], [LINT_CHECK])
     shown = checks.result(check)
     if shown and result_checksum(shown, None) == result_checksum(result, None):
         return
     if not (result.passed and checks.is_in_progress(check)):
-        target = history.latest_materialization(check.asset_key)
-        instance.report_runless_asset_event(internals.as_evaluation(result, target))
+        instance.report_runless_asset_event(history.as_latest_evaluation(result))
 
 
 def assets_to_show(
@@ -196,7 +198,7 @@ def assets_to_show(
     One with many partitions comes several times, so that a deadline can fall between.
     """
     return [
-        AssetToShow(bindings[key], its[at : at + _PARTITIONS_AT_ONCE], load_failures.get(key, ()))
-        for key, its in partitions.items()
-        for at in range(0, len(its) or 1, _PARTITIONS_AT_ONCE)
+        AssetToShow(bindings[key], keys[at : at + _PARTITIONS_AT_ONCE], load_failures.get(key, ()))
+        for key, keys in partitions.items()
+        for at in range(0, len(keys) or 1, _PARTITIONS_AT_ONCE)
     ]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import dagster as dg
@@ -22,7 +23,7 @@ from invaract_dagster.contract_files import (
 from invaract_dagster.documents.files import leading_bytes
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.lint import Level, LintFinding, Subject
-from invaract_dagster.orchestration.binding.model import Binding, binding_of
+from invaract_dagster.orchestration.binding.model import Binding, bindings_of
 from invaract_dagster.orchestration.binding.project import PolicyLayer, Project, policy_layers
 from invaract_dagster.orchestration.governance.findings import (
     RESTORE_OR_LET_GO,
@@ -95,22 +96,26 @@ class LintInputs:
                     by_id[contract.id].append(contract)
                     resolved, unmapped = try_locations(contract, project.locations)
                     current.add(resolved, project)
-                    current.load_errors += [(contract.id, _unmapped(unmapped))] if unmapped else []
+                    if unmapped:
+                        current.load_errors.append((contract.id, _unmapped_finding(unmapped)))
             for path, problems in loaded.broken.items():
                 current.broken[path] = load_failures("contract", problems)
-            current.load_errors += [(id, it) for id, same in by_id.items() if (it := _clash(same))]
-        current.bindings = [_rebound(binding, current) for binding in self.bindings]
+            for contract_id, namesakes in by_id.items():
+                if duplicate := _duplicate_id_finding(namesakes):
+                    current.load_errors.append((contract_id, duplicate))
+        current.bindings = [_rebind(binding, current) for binding in self.bindings]
         return current
 
     @property
     def asset_keys(self) -> list[dg.AssetKey]:
         """The bound assets of every code location, since one instance holds all their writes."""
-        return [*(it.key for it in self.bindings), *(it.key for it in self.other_locations.assets)]
+        keys = (each.key for each in self.bindings)
+        return [*keys, *(each.key for each in self.other_locations.assets)]
 
     def _parts(self) -> Iterator[object]:
         yield from (self.today, self.policy_text, self.other_locations)
-        for sources in self.sources.values():
-            yield from (it.to_document() if isinstance(it, Contract) else it for it in sources)
+        for source in chain(*self.sources.values()):
+            yield source.to_document() if isinstance(source, Contract) else source
         for key in sorted(self.specs):
             yield key, sorted(dep.asset_key for dep in self.specs[key].deps)
         yield from ((each.key, each.config.reference, each.enforced) for each in self.bindings)
@@ -119,24 +124,24 @@ class LintInputs:
 
 def read_lint_inputs(specs: Iterable[dg.AssetSpec]) -> LintInputs:
     by_key = {spec.key: spec for spec in specs}
-    bindings = [binding for key in sorted(by_key) if (binding := binding_of(by_key[key]))]
-    projects = list(dict.fromkeys(each for it in bindings for each in it.config.projects))
+    bindings = bindings_of(by_key[key] for key in sorted(by_key))
+    projects = list(dict.fromkeys(each for binding in bindings for each in binding.config.projects))
     layers = policy_layers(projects)
     servers = dict.fromkeys(project.webserver for project in projects if project.webserver)
     return LintInputs(
         specs=by_key,
         bindings=bindings,
-        sources={project: list(_read(project)) for project in projects},
+        sources={project: list(_read_sources(project)) for project in projects},
         policy_files=[layer for layer in layers if isinstance(layer, Path)],
         policy_text=[_policy_text(layer) for layer in layers],
         other_locations=read_other_locations(
-            servers, {(it.key, it.config.contract.id) for it in bindings}
+            servers, {(each.key, each.config.contract.id) for each in bindings}
         ),
         today=date.today(),
     )
 
 
-def _read(project: Project) -> Iterator[ContractFile | Contract]:
+def _read_sources(project: Project) -> Iterator[ContractFile | Contract]:
     for source in project.sources:
         if isinstance(source, Contract):
             yield source
@@ -156,7 +161,7 @@ def _policy_text(layer: PolicyLayer) -> object:
         return error.strerror
 
 
-def _clash(namesakes: Sequence[Contract]) -> LintFinding | None:
+def _duplicate_id_finding(namesakes: Sequence[Contract]) -> LintFinding | None:
     if all(is_same_contract(namesakes[0], each) for each in namesakes):
         return None
     message = f"Two contracts have the id '{namesakes[0].id}'. {RUNS_WILL_FAIL}"
@@ -164,12 +169,12 @@ def _clash(namesakes: Sequence[Contract]) -> LintFinding | None:
     return _finding(Level.FAIL, "contract", message, remediation, *namesakes)
 
 
-def _unmapped(error: str) -> LintFinding:
+def _unmapped_finding(error: str) -> LintFinding:
     remediation = "Add the entry to `locations`, and reload the code location."
     return _finding(Level.FAIL, "contract", f"{error} {RUNS_WILL_FAIL}", remediation)
 
 
-def _rebound(binding: Binding, current: CurrentContracts) -> Binding:
+def _rebind(binding: Binding, current: CurrentContracts) -> Binding:
     """Bind an asset to the current version of its contract, or note why that is not possible."""
     config = binding.config
     loaded = config.contract
@@ -178,12 +183,13 @@ def _rebound(binding: Binding, current: CurrentContracts) -> Binding:
         current.add(loaded, *config.projects)
         current.stale_bindings[binding.key] = current.broken[loaded.path]
         return binding
-    for contract in sorted(current.by_id.get(loaded.id, ()), key=lambda it: it.path != loaded.path):
+    namesakes = current.by_id.get(loaded.id, ())
+    for contract in sorted(namesakes, key=lambda each: each.path != loaded.path):
         for output in contract.outputs:
             if output.name == config.output.name:
                 current.add(contract, *config.projects)
                 if contract is not loaded and contract.to_document() != loaded.to_document():
-                    current.edited[binding.key] = _edited(loaded)
+                    current.edited[binding.key] = _edit_note(loaded)
                 return replace(binding, config=replace(config, contract=contract, output=output))
     message = f"No contract declares '{config.reference}' any longer."
     gone = _finding(Level.FAIL, "binding", message, RESTORE_OR_LET_GO, loaded)
@@ -191,7 +197,7 @@ def _rebound(binding: Binding, current: CurrentContracts) -> Binding:
     return binding
 
 
-def _edited(loaded: Contract) -> LintFinding:
+def _edit_note(loaded: Contract) -> LintFinding:
     message = (
         "The contract was edited after the code location was loaded. New runs enforce the "
         f"file as it is now, while the asset's Overview still shows {loaded.reference} as it was."

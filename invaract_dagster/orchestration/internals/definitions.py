@@ -28,18 +28,18 @@ def definitions_below(context: dg.ComponentLoadContext) -> dg.Definitions:
             "in a defs.yaml. From Python, call govern instead."
         )
     children = build_component_decls_from_directory_items(context, None).values()
-    build = _built_by_place if hasattr(context, "component_loc") else _built_by_path
+    build = _build_by_place if hasattr(context, "component_loc") else _build_by_path
     return dg.Definitions.merge(dg.Definitions(), *build(context, list(children)))
 
 
-def _built_by_place(context: Any, children: Sequence[Any]) -> list[dg.Definitions]:
+def _build_by_place(context: Any, children: Sequence[Any]) -> list[dg.Definitions]:
     """Build the children, after telling the tree of them: it looks no lower than a defs.yaml."""
     for each in (below for child in children for below in child.iterate_all_component_decls()):
         context.component_tree.state_tracker.set_cache_data(each.loc, component_decl=each)
     return [context.build_defs(child.loc) for child in children]
 
 
-def _built_by_path(context: Any, children: Sequence[Any]) -> list[dg.Definitions]:
+def _build_by_path(context: Any, children: Sequence[Any]) -> list[dg.Definitions]:
     """Build the children on Dagster 1.12, whose tree takes only components that are loaded."""
     below = [each for child in children for each in child.iterate_all_component_decls()]
     for each in reversed(below):
@@ -48,19 +48,15 @@ def _built_by_path(context: Any, children: Sequence[Any]) -> list[dg.Definitions
     return [context.build_defs_at_path(child.path) for child in children]
 
 
-def is_materializable(asset: dg.AssetsDefinition) -> bool:
-    return asset.is_materializable
-
-
 def is_one_op(asset: dg.AssetsDefinition) -> bool:
     return asset.is_executable and isinstance(asset.node_def, dg.OpDefinition)
 
 
 def may_leave_out_outputs(asset: dg.AssetsDefinition) -> bool:
-    return not all(asset.op.output_def_named(it).is_required for it in asset.keys_by_output_name)
+    return not all(asset.op.output_def_named(key).is_required for key in asset.keys_by_output_name)
 
 
-def with_blocking(
+def set_blocking(
     asset: dg.AssetsDefinition, blocking: Mapping[dg.AssetCheckKey, bool]
 ) -> dg.AssetsDefinition:
     """Return the asset, with these checks of its own made blocking or not."""
@@ -83,8 +79,9 @@ def _targets(defs: dg.Definitions) -> list[dg.AutomationTarget]:
     return targets
 
 
-def targeted_jobs(defs: dg.Definitions) -> list[Any]:
-    return [target.job_def for target in _targets(defs) if target.has_job_def]
+def all_jobs(defs: dg.Definitions) -> list[Any]:
+    """Return the jobs that are listed, and those that a sensor or a schedule targets."""
+    return [*(defs.jobs or ()), *(each.job_def for each in _targets(defs) if each.has_job_def)]
 
 
 def targeted_assets(defs: dg.Definitions) -> Iterator[dg.AssetsDefinition]:
@@ -104,7 +101,7 @@ def is_cacheable(asset: object) -> TypeGuard[CacheableAssetsDefinition]:
     return isinstance(asset, CacheableAssetsDefinition)
 
 
-def when_built(
+def change_when_built(
     cacheable: CacheableAssetsDefinition, change: Callable[[Sequence[Any]], Sequence[Any]]
 ) -> CacheableAssetsDefinition:
     """Return cacheable assets that get `change` once Dagster builds them, and they have keys."""
@@ -119,7 +116,7 @@ def when_built(
     return Changed(cacheable.unique_id)
 
 
-def never_copied(definition: _Instigator) -> _Instigator:
+def prevent_copies(definition: _Instigator) -> _Instigator:
     """Keep components from copying the definition to add metadata, as two copies would collide."""
     copy_with: Any = definition.with_attributes
 
@@ -130,7 +127,7 @@ def never_copied(definition: _Instigator) -> _Instigator:
     return definition
 
 
-def with_fields(defs: dg.Definitions, **fields: list[Any]) -> dg.Definitions:
+def replace_fields(defs: dg.Definitions, **fields: list[Any]) -> dg.Definitions:
     return replace(defs, **fields)
 
 
@@ -149,7 +146,7 @@ def job_over_asset_graph(
             return build(specs_in_graph(asset_graph), asset_graph.materializable_asset_keys)
 
         def with_metadata(self, metadata: Mapping[str, Any]) -> UnresolvedAssetJobDefinition:
-            return self  # for the reason given in `never_copied`
+            return self  # for the reason given in `prevent_copies`
 
     return LateJob(name, dg.AssetSelection.assets())
 
@@ -160,7 +157,7 @@ def source_asset_spec(asset: dg.SourceAsset) -> dg.AssetSpec:
     )
 
 
-def source_asset_with(asset: dg.SourceAsset, spec: dg.AssetSpec) -> dg.SourceAsset:
+def replace_source_asset_spec(asset: dg.SourceAsset, spec: dg.AssetSpec) -> dg.SourceAsset:
     """Return a copy of a `SourceAsset` with this spec's text. `map_asset_specs` refuses one."""
     described = dg.SourceAsset(
         spec.key, description=spec.description, metadata=spec.metadata, tags=spec.tags

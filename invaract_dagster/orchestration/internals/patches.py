@@ -33,7 +33,7 @@ class PipesListener(Protocol):
 
     def message_params(self, reader: dg.PipesMessageReader) -> Mapping[str, Any]: ...
 
-    def takes(self, payload: object) -> bool:
+    def handle(self, payload: object) -> bool:
         """Return whether a custom message is ours, and handle it if so. The asset gets the rest.
 
         It is called on the reader's thread.
@@ -50,12 +50,15 @@ class Supervisor(Protocol):
 
     def store_output(self, key: dg.AssetKey | None, events: Events) -> Events: ...
 
-    def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization: ...
+    def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
+        return materialization
 
     def succeed(self) -> None:
         """Finish the step. This is the last moment at which it can still fail."""
+        return
 
-    def pipes_listener(self, extras: Mapping[str, Any]) -> PipesListener | None: ...
+    def pipes_listener(self, extras: Mapping[str, Any]) -> PipesListener | None:
+        return None
 
 
 _supervisor_for: Callable[[Step], Sequence[Supervisor]] | None = None
@@ -201,6 +204,6 @@ def _handle_message(
 ) -> Any:
     listener, _ = _listeners.get(handler, (None, {}))
     is_custom = listener and message["method"] == "report_custom_message"
-    if listener and is_custom and listener.takes(message["params"]["payload"]):
+    if listener and is_custom and listener.handle(message["params"]["payload"]):
         return None
     return original(handler, message, *more, **kw)

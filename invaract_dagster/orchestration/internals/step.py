@@ -10,7 +10,7 @@ import dagster as dg
 from dagster._core.events import EngineEventData
 from dagster._record import replace
 
-from invaract_dagster.orchestration.internals.records import as_evaluation, notes_of_run
+from invaract_dagster.orchestration.internals.storage import as_evaluation, notes_of_run
 
 RETRY_TAG = "dagster/retry_on_asset_or_op_failure"
 
@@ -107,7 +107,7 @@ class Step:
             for name, key in context.assets_def.keys_by_output_name.items()
         )
 
-    def without_partition(
+    def unpartitioned_events(
         self, result: dg.AssetCheckResult, materialization: dg.EventLogRecord | None
     ) -> tuple[dg.Output[None], dg.AssetCheckEvaluation]:
         """Return the events that Dagster makes of a result, for a run that has no partition.
@@ -151,7 +151,7 @@ class Step:
     def log_note(self, message: str, metadata: Mapping[str, Any]) -> dg.DagsterEvent:
         return dg.DagsterEvent.engine_event(self._context, message, EngineEventData(metadata))
 
-    def handed_over(self, label: str) -> Mapping[str, list[Any]]:
+    def notes_by_asset(self, label: str) -> Mapping[str, list[Any]]:
         """Return what earlier steps logged under this label, as one list for each asset."""
         joined: dict[str, list[Any]] = defaultdict(list)
         for note in self._notes(label).values():

@@ -360,6 +360,7 @@ def test_governance_counts_each_asset_that_has_a_red_check(shop, folder):
     _, summary = run_governance(shop.defs, shop.instance)
     assert "1 blocking finding, 2 red assets. Verified: 1 of 3" in summary
     assert "| Of those, red | 2 |" in summary
+    assert summary.count("**Fix:**") == 1
 
     (folder / "stock.yaml").unlink()
     load(shop, folder)

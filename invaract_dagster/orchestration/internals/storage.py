@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import dagster as dg
@@ -51,12 +51,6 @@ def as_evaluation(
 def evaluated_check(event: dg.DagsterEvent) -> dg.AssetCheckKey | None:
     data = event.event_specific_data
     return data.asset_check_key if isinstance(data, dg.AssetCheckEvaluation) else None
-
-
-def with_metadata(
-    materialization: dg.AssetMaterialization, metadata: Mapping[str, Any]
-) -> dg.AssetMaterialization:
-    return materialization.with_metadata(metadata)
 
 
 def run_began_at(instance: dg.DagsterInstance, run_id: str) -> float | None:
@@ -119,15 +113,16 @@ def has_partition(
 def notes_of_run(instance: dg.DagsterInstance, run_id: str, label: str) -> list[tuple[str, object]]:
     """Return the step and the value of each of the run's notes with this label, oldest first."""
     entries = instance.all_logs(run_id, of_type=dg.DagsterEventType.ENGINE_EVENT)
-    found = ((it, it.get_dagster_event().engine_event_data.metadata.get(label)) for it in entries)
-    return [(entry.step_key, note.value) for entry, note in found if note and entry.step_key]
+    notes = (each.get_dagster_event().engine_event_data.metadata.get(label) for each in entries)
+    found = zip((each.step_key for each in entries), notes, strict=True)
+    return [(step_key, note.value) for step_key, note in found if note and step_key]
 
 
 def last_evaluation(
     instance: dg.DagsterInstance, check: dg.AssetCheckKey
 ) -> dg.AssetCheckEvaluation | None:
     """Return the check's last result, also if a later run has only planned the check."""
-    latest = latest_executions(instance, [check]).get(check.asset_key)
+    latest = executions_by_check(instance, [check]).get(check)
     if latest is None or latest.evaluation:
         return latest.evaluation if latest else None
     summary = instance.event_log_storage.get_asset_check_summary_records([check]).get(check)
@@ -155,13 +150,6 @@ class CheckExecution(NamedTuple):
         return target.storage_id == latest.storage_id
 
 
-def latest_executions(
-    instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey]
-) -> dict[dg.AssetKey, CheckExecution]:
-    """Return the latest execution of each check by its asset, so pass one check of each."""
-    return {check.asset_key: it for check, it in executions_by_check(instance, checks).items()}
-
-
 def executions_by_check(
     instance: dg.DagsterInstance, checks: Sequence[dg.AssetCheckKey], partition: str | None = None
 ) -> dict[dg.AssetCheckKey, CheckExecution]:
@@ -171,13 +159,13 @@ def executions_by_check(
     completed = COMPLETED_ASSET_CHECK_EXECUTION_RECORD_STATUSES
     return {
         check: CheckExecution(
-            it.run_id,
-            it.evaluation if it.status in completed else None,
-            getattr(it, "partition", None),
-            it.create_timestamp,
+            record.run_id,
+            record.evaluation if record.status in completed else None,
+            getattr(record, "partition", None),
+            record.create_timestamp,
         )
         for page in _pages(checks)
-        for check, it in fetch(page, *only).items()
+        for check, record in fetch(page, *only).items()
     }
 
 
@@ -185,7 +173,7 @@ def latest_materializations(
     instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]
 ) -> dict[dg.AssetKey, dg.EventLogRecord | None]:
     """Return an entry for each of these assets that has any event since it was last wiped."""
-    entries = (it.asset_entry for page in _pages(keys) for it in instance.get_asset_records(page))
+    entries = _asset_entries(instance, keys)
     return {entry.asset_key: entry.last_materialization_record for entry in entries}
 
 
@@ -193,11 +181,15 @@ def wipe_times(
     instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]
 ) -> dict[dg.AssetKey, float]:
     """Return when each asset was last wiped, or 0. One with no event since then is left out."""
-    entries = (it.asset_entry for page in _pages(keys) for it in instance.get_asset_records(page))
+    entries = _asset_entries(instance, keys)
     return {
-        it.asset_key: (it.asset_details and it.asset_details.last_wipe_timestamp) or 0
-        for it in entries
+        entry.asset_key: (entry.asset_details and entry.asset_details.last_wipe_timestamp) or 0
+        for entry in entries
     }
+
+
+def _asset_entries(instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]) -> Iterator[Any]:
+    return (each.asset_entry for page in _pages(keys) for each in instance.get_asset_records(page))
 
 
 def _pages(items: Sequence[_T]) -> Iterator[Sequence[_T]]:
