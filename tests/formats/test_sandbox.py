@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from invaract_dagster import ContractViolationError
 from invaract_dagster.testing import NotCheckedError, sandbox
 from tests.support.format_builds import PACKAGES
-from tests.support.sandboxes import copying, ids
+from tests.support.sandboxes import copying, ids, intercepted_methods, methods_of
 
 LAKE = "abfss://gold@account.invalid"
 DELTA = {"format": "delta"}
@@ -80,3 +80,10 @@ def test_a_delta_input_has_a_change_feed(lakehouse):
         feed = lakehouse.read.options(readChangeFeed=True, startingVersion=0)
         changes = feed.load(f"{LAKE}/orders", "delta").where("_change_type = 'insert'")
         assert ids(changes) == [1, 2, 3]
+
+
+@needs_delta
+@pytest.mark.parametrize("name", ["io.delta.tables.DeltaTable", "DeltaTableBuilder"])
+def test_delta_has_each_method_that_is_intercepted(lakehouse, name):
+    real = methods_of(lakehouse, f"io.delta.tables.{name.rpartition('.')[2]}")
+    assert set() < intercepted_methods(name) <= real

@@ -1,9 +1,11 @@
 """Short ways to write the contracts of the sandbox's tests."""
 
+import re
 import socket
 import threading
 from contextlib import contextmanager, suppress
 
+from invaract_dagster.check.sandbox.interceptors.registry import INTERCEPTORS
 from invaract_dagster.contract import parse_contract
 
 ORDERS = "id long, amount double, region string"
@@ -11,7 +13,7 @@ ORDERS = "id long, amount double, region string"
 
 def dataset(name, location, columns=ORDERS, keys=(), **more):
     pairs = [each.split() for each in columns.split(", ")] if columns else []
-    fields = [{"name": it, "type": kind, "partitioned": it in keys} for it, kind in pairs]
+    fields = [{"name": key, "type": kind, "partitioned": key in keys} for key, kind in pairs]
     return {
         "name": name,
         "location": location,
@@ -58,4 +60,20 @@ def silent_server():
 
 
 def files_in(folder):
-    return {it: it.is_file() and it.read_bytes() for it in folder.rglob("*")}
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def methods_of(spark, class_name):
+    """The names of a JVM class's public methods."""
+    java = spark._jvm
+    methods = java.org.apache.spark.util.Utils.classForName(class_name, False, False).getMethods()
+    return set(re.findall(r"(\w+)\(", java.org.apache.commons.lang3.ArrayUtils.toString(methods)))
+
+
+def intercepted_methods(class_name=None):
+    """The methods that the sandbox intercepts on a class, or else on every class."""
+    return {
+        method
+        for method, interceptors in INTERCEPTORS.items()
+        if any(class_name in (each.classes or [None]) for each in interceptors)
+    }

@@ -36,7 +36,7 @@ class StandInCatalog:
     """The tables of a sandbox. Every database that a job names exists, as in production."""
 
     def __init__(self, session: Jvm, names: TableNames) -> None:
-        self.session, self._names = Session(session), names
+        self.session, self.names = Session(session), names
         self.has_delta = has_class("org.apache.spark.sql.delta.DeltaLog", session)
         self._context = session.sparkContext()
         self._conf = self.session.state.conf()
@@ -113,13 +113,18 @@ class StandInCatalog:
         for key in keys:
             self._conf.unsetConf(set_aside(key))
 
-    @property
     def current_catalog(self) -> str:
+        """Return the current catalog, which a change of the default catalog also changes."""
         default = self._conf.getConfString(set_aside(DEFAULT_CATALOG), SESSION_CATALOG)
         if default != self._default_catalog:
             self._default_catalog = default
             self.use_catalog(default)
         return self._current_catalog
+
+    def current_namespace(self) -> Name:
+        """Return the current catalog and namespace, as production would name them."""
+        self.current_catalog()
+        return self.names.namespace_of(self.session.catalog.getCurrentDatabase())
 
     def use_catalog(self, catalog: str) -> None:
         self.use_namespace((catalog, "default"))
@@ -129,29 +134,22 @@ class StandInCatalog:
         self.session.catalog.setCurrentDatabase(self.create_database(namespace))
 
     def full_namespace(self, parts: Name) -> Name:
-        return parts if len(parts) > 1 else (self.current_catalog, *parts)
+        return parts if len(parts) > 1 else (self.current_catalog(), *parts)
 
     def full_name(self, parts: Name) -> Name:
         """Complete a table's name as production would, from the current catalog and namespace."""
         if len(parts) > 1:
             return (*self.full_namespace(parts[:-1]), parts[-1])
-        self.current_catalog  # noqa: B018 (it follows a change of the default catalog)
-        return (*self._names.namespace_of(self.session.catalog.getCurrentDatabase()), *parts)
+        return (*self.current_namespace(), *parts)
 
     def stored_name(self, parts: Name) -> Name:
         """Return the database and the name under which a table is kept here."""
         *namespace, table = self.full_name(parts)
-        return self._names.database_of(tuple(namespace)), table
-
-    def database_of(self, namespace: Name) -> str:
-        return self._names.database_of(namespace)
-
-    def namespace_of(self, database: str) -> Name:
-        return self._names.namespace_of(database)
+        return self.names.database_of(tuple(namespace)), table
 
     def create_database(self, namespace: Name) -> str:
         """Create the database that stands for a namespace if there is none, and return its name."""
-        database = self._names.database_of(namespace)
+        database = self.names.database_of(namespace)
         if not self._listening.databaseExists(database.lower()):
             path = self.session.catalog.getDefaultDBPath(database)
             self.session.catalog.createDatabase(self._database(database, path), True)

@@ -7,46 +7,47 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from invaract_dagster.check.sandbox.job_calls import JobCall
 from invaract_dagster.check.sandbox.jobs import SandboxJob
 from invaract_dagster.check.sandbox.outside_effects import is_client
 from invaract_dagster.check.sandbox.settings import set_aside
 from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.builders import READERS, WRITERS, JvmBuilder, JvmWriter
+from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
     class_name,
     is_jvm_object,
     java_class,
-    private_value,
     simple_name,
 )
 
-_WAY_ON = "Make it inside the sandbox's block."
+_REMEDIATION = "Make it inside the sandbox's block."
 _SOURCES_OF_FILES = (
     "org.apache.spark.sql.execution.datasources.HadoopFsRelation",
     "org.apache.spark.sql.delta.",
     "org.apache.spark.sql.v2.avro.",
     *(
-        f"org.apache.spark.sql.execution.datasources.v2.{it}."
-        for it in ("csv", "json", "orc", "parquet", "text")
+        f"org.apache.spark.sql.execution.datasources.v2.{name}."
+        for name in ("csv", "json", "orc", "parquet", "text")
     ),
 )
-_WRITERS = ("DataFrameWriter", "DataFrameWriterV2", "DataStreamWriter", "MergeIntoWriter")
+# These keep their Dataset in the same field as a `JvmWriter`.
+_DATASET_HOLDERS = (*WRITERS, "DataFrameWriterV2", "MergeIntoWriter", "RelationalGroupedDataset")
 
 
 class EarlierObjects:
-    """Tells such objects by their ids, which py4j counts up, so a later one costs no call."""
+    """Recognizes such objects by their ids, which py4j counts up. That takes no call to the JVM."""
 
     def __init__(self, beside: Jvm) -> None:
         self._first_number = _number_of(java_class("java.lang.Object", beside)())
         self._harmless: set[int] = set()
 
-    def unexamined_in(self, call: JobCall) -> list[Jvm]:
+    def unexamined_in(self, call: JvmCall) -> list[Jvm]:
         return [
-            it
-            for it in (call.receiver, *call.arguments)
-            if is_jvm_object(it)
-            and 0 <= (number := _number_of(it)) < self._first_number
+            value
+            for value in (call.receiver, *call.arguments)
+            if is_jvm_object(value)
+            and 0 <= (number := _number_of(value)) < self._first_number
             and number not in self._harmless
         ]
 
@@ -55,15 +56,15 @@ class EarlierObjects:
         full_class = class_name(value)
         kind = full_class.rpartition(".")[2]
         if full_class.startswith("io.delta.tables.") or is_client(full_class):
-            job.stop(f"the job uses a {kind} that was made before the sandbox", _WAY_ON)
-        if kind in ("DataFrameReader", "DataFrameWriter", "DataStreamReader", "DataStreamWriter"):
-            for key in scala.text_map(private_value(value, "extraOptions")):
+            job.stop(f"the job uses a {kind} that was made before the sandbox", _REMEDIATION)
+        if kind in (*READERS, *WRITERS):
+            for key in scala.text_map(JvmBuilder(value).scala_options):
                 if set_aside(key) != key:
-                    job.stop(f"a {kind} from before the sandbox sets {key}", _WAY_ON)
+                    job.stop(f"a {kind} from before the sandbox sets {key}", _REMEDIATION)
         if kind == "Dataset":
             refuse_real_sources(job, value)
-        elif kind == "RelationalGroupedDataset" or kind in _WRITERS:
-            refuse_real_sources(job, private_value(value, "df", "ds"))
+        elif kind in _DATASET_HOLDERS:
+            refuse_real_sources(job, JvmWriter(value).dataset)
         self._harmless.add(_number_of(value))
 
 
@@ -74,7 +75,7 @@ def refuse_real_sources(job: SandboxJob, dataset: Jvm) -> None:
             job.stop(
                 f"the job uses a DataFrame or a view over a {source.rpartition('.')[2]}, "
                 "which was made before the sandbox",
-                _WAY_ON,
+                _REMEDIATION,
             )
 
 

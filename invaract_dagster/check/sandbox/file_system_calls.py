@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from invaract_dagster.check.sandbox.file_systems import FILE_SYSTEM, StandInFileSystems
-from invaract_dagster.check.sandbox.job_calls import JobCall
+from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
 
 _UPLOADS = ("copyFromLocalFile", "moveFromLocalFile")
@@ -26,32 +26,32 @@ FILE_SYSTEM_METHODS = frozenset(
 )
 
 
-def redirect(call: JobCall, files: StandInFileSystems) -> None:
+def redirect(call: JvmCall, files: StandInFileSystems) -> None:
     """Put a stand-in in the place of each file system that the call is made on, or is given."""
     call.arguments = [
-        files.view_of(it) if files.is_file_system(it) else it for it in call.arguments
+        files.view_of(value) if files.is_file_system(value) else value for value in call.arguments
     ]
     if call.method not in FILE_SYSTEM_METHODS:
         return
     if call.method in _LOCAL_GETTERS and call.static_class.endswith("FileSystem"):
-        call.answer.append(files.local_view)
+        call.answer = lambda: files.local_view
     elif call.method in _IGNORED:
         if call.static_class == FILE_SYSTEM or files.is_file_system(call.receiver):
-            call.answer.append(None)
+            call.answer = lambda: None
     elif files.is_file_system(call.receiver):
         view = files.view_of(call.receiver)
         if call.method in _UNWRAPPERS:
-            call.answer.append(view)
+            call.answer = lambda: view
         elif call.method in (*_UPLOADS, *_DOWNLOADS):
             _copy(call, view, files)
-            call.answer.append(None)
+            call.answer = lambda: None
         else:
             call.target = getattr(view, call.method)
 
 
-def _copy(call: JobCall, view: Jvm, files: StandInFileSystems) -> None:
+def _copy(call: JvmCall, view: Jvm, files: StandInFileSystems) -> None:
     """Copy to or from the local stand-in, which Hadoop's own methods cannot use."""
-    source, target = (it for it in call.arguments if not isinstance(it, bool))
+    source, target = (path for path in call.arguments if not isinstance(path, bool))
     deletes_source = call.method.startswith("move") or call.arguments[0] is True
     origin, destination = view, files.local_view
     if call.method in _UPLOADS:

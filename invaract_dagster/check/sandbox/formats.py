@@ -22,22 +22,17 @@ TEXT_OPTIONS = frozenset(
 )
 """The options of a text format that mean the same to its writer as to its reader."""
 
-OPT_OUT = (
-    'Leave it out with --select, or give the asset metadata={"invaract/check": False}. '
-    "It is still verified before each write when it really runs."
-)
-
 
 def require_stand_in_format(job: SandboxJob, provider: str, subject: str) -> str:
     """Return the data source's short name. Stop the job if it is not a format of files."""
     name = format_name(provider)
     is_trusted = "." not in provider or provider.startswith(_FILE_SOURCE_PACKAGES)
     if not (is_trusted and name in PATH_FORMATS | _LOCAL_SINKS):
-        job.stop(f"{subject} uses {name}, for which there is no stand-in", OPT_OUT)
+        job.stop(f"{subject} uses {name}, for which there is no stand-in")
     return name
 
 
 def require_hadoop_file_format(job: SandboxJob, format_class: str) -> None:
     """Stop the job unless Hadoop's input or output format is one of plain files."""
     if not _HADOOP_FILE_FORMAT.fullmatch(format_class):
-        job.stop(f"the job uses {format_class}, for which there is no stand-in", OPT_OUT)
+        job.stop(f"the job uses {format_class}, for which there is no stand-in")

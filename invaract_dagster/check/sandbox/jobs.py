@@ -21,6 +21,10 @@ Rows = Mapping[str, Sequence[Mapping[str, object]]]
 """The rows of some datasets, by their names in the contracts."""
 CALLING_FRAME: ContextVar[FrameType | None] = ContextVar("invaract_calling_frame", default=None)
 """Where the job called the JVM, which may call back on a thread that has none of its frames."""
+OPT_OUT = (
+    'Leave it out with --select, or give the asset metadata={"invaract/check": False}. '
+    "It is still verified before each write when it really runs."
+)
 
 
 class NotCheckedError(InvaractError):
@@ -71,7 +75,7 @@ class SandboxJob:
         """Return the calls that led to a report's write, outermost first."""
         return self._stacks[id(report)]
 
-    def stop(self, reason: str, remediation: str) -> NoReturn:
+    def stop(self, reason: str, remediation: str = OPT_OUT) -> NoReturn:
         self.obstacles.append(error := NotCheckedError(reason, remediation))
         self.on_noted()
         raise error

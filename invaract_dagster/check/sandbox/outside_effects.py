@@ -14,9 +14,8 @@ from pyspark import SparkContext
 
 from invaract_dagster.check.confinement.rules import Rules
 from invaract_dagster.check.confinement.stops import Stop, StopLog
-from invaract_dagster.check.sandbox.formats import OPT_OUT
-from invaract_dagster.check.sandbox.job_calls import CONSTRUCTOR, JobCall
 from invaract_dagster.check.sandbox.jobs import SandboxJob
+from invaract_dagster.spark.classic.jvm.calls import CONSTRUCTOR, JvmCall
 from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, is_jvm_object, java_class
 
 _CHANGES_FILES = "changes files outside the temporary folder"
@@ -97,7 +96,7 @@ _EFFECTS = [
     _Effect(_STARTS_PROCESS, r"org\.apache\.hadoop\.util\.Shell.*", "execCommand|new"),
     _Effect(_STARTS_PROCESS, r"scala\.sys\.process\..*|org\.apache\.spark\.launcher\..*"),
 ]
-INSTANCE_METHODS = frozenset(it for each in _EFFECTS for it in each.instance_methods.split())
+_INSTANCE_METHODS = frozenset(" ".join(effect.instance_methods for effect in _EFFECTS).split())
 
 
 @cache
@@ -109,12 +108,19 @@ def static_effect(full_class: str, method: str) -> str | None:
     return None
 
 
+def may_have_outside_effect(call: JvmCall) -> bool:
+    """Return whether the call needs a closer look, without asking the JVM."""
+    if call.static_class:
+        return static_effect(call.static_class, call.method) is not None
+    return call.method in _INSTANCE_METHODS
+
+
 def is_client(full_class: str) -> bool:
     """Return whether every use of the class may reach a server."""
     return static_effect(full_class, CONSTRUCTOR) == _CONNECTS
 
 
-def refuse_outside_effect(job: SandboxJob, call: JobCall, rules: Rules | None) -> None:
+def refuse_outside_effect(job: SandboxJob, call: JvmCall, rules: Rules | None) -> None:
     """Stop the job if the call would change a real file, connect, or start a process.
 
     In a confined process its `rules` decide, as they do for what the job's Python does.
@@ -126,11 +132,13 @@ def refuse_outside_effect(job: SandboxJob, call: JobCall, rules: Rules | None) -
     name = f"{call.full_class}.{call.method}"
     if rules and effect != _HAS_NO_STAND_IN:
         StopLog(rules.folder).enforce(_stop_by_rules(effect, name, call, rules))
-    elif effect != _CHANGES_FILES or not all(_may_change(it, call) for it in _changed_files(call)):
-        job.stop(f"the job calls {name}, which {effect}", OPT_OUT)
+    elif effect != _CHANGES_FILES or not all(
+        _may_change(file, call) for file in _changed_files(call)
+    ):
+        job.stop(f"the job calls {name}, which {effect}")
 
 
-def _stop_by_rules(effect: str, name: str, call: JobCall, rules: Rules) -> Stop | None:
+def _stop_by_rules(effect: str, name: str, call: JvmCall, rules: Rules) -> Stop | None:
     if effect == _CHANGES_FILES:
         stops = (rules.stop_for_path("write", str(file)) for file in _changed_files(call))
         return next((replace(stop, is_incidental=False) for stop in stops if stop), None)
@@ -140,7 +148,7 @@ def _stop_by_rules(effect: str, name: str, call: JobCall, rules: Rules) -> Stop 
     return Stop("use client", name) if effect == _CONNECTS and not rules.allowed_ports else None
 
 
-def _effect_of(call: JobCall) -> str | None:
+def _effect_of(call: JvmCall) -> str | None:
     if call.static_class:
         return static_effect(call.static_class, call.method)
     for effect in _EFFECTS:
@@ -154,7 +162,7 @@ def _is_local(url: Jvm) -> bool:
     return bool(re.match(r"(jar:)?file:/(?!/[^/])", url.toString()))
 
 
-def _changed_files(call: JobCall) -> Iterator[Path]:
+def _changed_files(call: JvmCall) -> Iterator[Path]:
     beside, values = SparkContext._gateway, [call.receiver, *call.arguments]
     if call.method.startswith("copy"):
         # Its source comes first, and is only read.
@@ -170,6 +178,6 @@ def _changed_files(call: JobCall) -> Iterator[Path]:
             yield Path(java_class("java.io.File", beside)(text).getAbsolutePath())
 
 
-def _may_change(file: Path, call: JobCall) -> bool:
+def _may_change(file: Path, call: JvmCall) -> bool:
     folder, real = Path(tempfile.gettempdir()).resolve(), file.resolve()
     return folder in real.parents or (real == folder and call.method.startswith(("create", "mk")))

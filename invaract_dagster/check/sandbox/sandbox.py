@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import date
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
@@ -18,11 +18,10 @@ from invaract_dagster.check.confinement.rules import Rules
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
 from invaract_dagster.check.sandbox.earlier_objects import EarlierObjects
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
-from invaract_dagster.check.sandbox.interceptors import Interceptors, is_intercepted
-from invaract_dagster.check.sandbox.job_calls import JobCall
+from invaract_dagster.check.sandbox.interceptors.registry import intercept, is_intercepted
 from invaract_dagster.check.sandbox.jobs import Rows, SandboxJob
 from invaract_dagster.check.sandbox.names import SESSION_CATALOG, TableNames
-from invaract_dagster.check.sandbox.patches import patched
+from invaract_dagster.check.sandbox.patches import calls_sent_to
 from invaract_dagster.check.sandbox.sessions import (
     launch_jvm,
     local_settings,
@@ -33,8 +32,9 @@ from invaract_dagster.check.sandbox.stand_ins import StandIns
 from invaract_dagster.check.sandbox.work import SparkWork
 from invaract_dagster.contract import Contract
 from invaract_dagster.guard.sandboxed import activated
+from invaract_dagster.guard.settings import refuse_pinned_settings
 from invaract_dagster.spark.classic.hooks.patches import CLASSIC
-from invaract_dagster.spark.classic.jvm.calls import own_calls
+from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls, own_statements
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.places import Name
 from invaract_dagster.verify import Report
@@ -71,8 +71,7 @@ class Sandbox:
         self._files: StandInFileSystems | None = None
         self._catalog: StandInCatalog | None = None
         self._idle = self._job = SandboxJob()
-        self._interceptors: Interceptors | None = None
-        self._fields: dict[tuple[str, str], Jvm] = {}
+        self._stand_ins: StandIns | None = None
         self._carried_settings: dict[str, str] = {}
         self._has_built_session = False
         self._earlier: EarlierObjects | None = None
@@ -80,11 +79,12 @@ class Sandbox:
         self.work = SparkWork()
 
     def __enter__(self) -> Sandbox:
+        refuse_pinned_settings()
         with ExitStack() as undo:
             undo.enter_context(activated(self))
             self._folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="invaract-")))
             undo.enter_context(without_cluster_settings(self._folder))
-            undo.enter_context(patched(self))
+            undo.enter_context(calls_sent_to(self))
             undo.callback(self._close_spark)
             self._spark = self._spark or SparkSession._instantiatedSession
             if self._spark is not None:
@@ -111,7 +111,7 @@ class Sandbox:
     ) -> Iterator[SandboxJob]:
         """Run the block as one job with these contracts, and then remove all that it made."""
         self._job = SandboxJob(contracts, rows or {}, day or date.today(), written_by_others)
-        self._interceptors, self._has_built_session = None, False
+        self._stand_ins, self._has_built_session = None, False
         try:
             if self._catalog:
                 with own_calls():
@@ -119,7 +119,7 @@ class Sandbox:
             yield self._job
         finally:
             with self.work.stopped(self._streams_before_job):
-                self._job, self._interceptors = self._idle, None
+                self._job, self._stand_ins = self._idle, None
                 self._undo_job.close()
 
     def is_running(self, job: SandboxJob) -> bool:
@@ -157,18 +157,18 @@ class Sandbox:
             with self._lock, own_calls():
                 self._files.mount_all_in(text)
 
-    def intercepts(self, call: JobCall) -> bool:
-        return is_intercepted(call) or bool(self._earlier and self._earlier.unexamined_in(call))
-
-    def intercept(self, call: JobCall) -> None:
-        if self._catalog is None:
-            # A JVM that has no session yet can be reached too.
-            self.session()
-        if not (self._spark and self._files and self._catalog and self._earlier):
+    def prepare_for(self, call: JvmCall) -> None:
+        """Build the stand-ins that a job's call needs, or stop the job before the call."""
+        if not (is_intercepted(call) or (self._earlier and self._earlier.unexamined_in(call))):
             return
-        with self._lock:
-            if self._interceptors is None:
-                stand_ins = StandIns(
+        with own_statements(call.client):
+            if self._catalog is None:
+                # A JVM that has no session yet can be reached too.
+                self.session()
+            if not (self._spark and self._files and self._catalog and self._earlier):
+                return
+            with self._lock:
+                stand_ins = self._stand_ins = self._stand_ins or StandIns(
                     self._spark,
                     self._files,
                     self._catalog,
@@ -176,20 +176,9 @@ class Sandbox:
                     self._project,
                     outputs_start_empty=self.refuses_writes,
                 )
-                self._interceptors = Interceptors(
-                    self._job,
-                    stand_ins,
-                    self._catalog,
-                    self._files,
-                    self._fields,
-                    self._earlier,
-                    self._rules,
-                )
-            interceptors = self._interceptors
-        # A stream's batches call back on other threads while the job waits for them.
-        waits = call.method.startswith("await")
-        with cast(AbstractContextManager[Any], ExitStack() if waits else self._lock):
-            interceptors.intercept(call)
+            # A stream's batches call back on other threads while the job waits for them.
+            with nullcontext() if call.method.startswith("await") else self._lock:
+                intercept(call, stand_ins, self._earlier, self._rules)
 
     def _confine(self, builder_settings: Mapping[str, str]) -> StandInCatalog:
         """Replace the file systems and then the catalog, starting Spark if there is none."""

@@ -84,8 +84,8 @@ class StandIns:
         *,
         outputs_start_empty: bool,
     ) -> None:
-        self._spark, self._files, self._catalog = spark, files, catalog
-        self._job, self._project = job, project
+        self._spark, self.files, self.catalog = spark, files, catalog
+        self.job, self._project = job, project
         self._outputs_start_empty = outputs_start_empty
         self._named: set[object] = set()
         # A job may look for an input's files, or peek at them as text, before a reader says how
@@ -93,44 +93,45 @@ class StandIns:
         self._guessed: dict[Path, Callable[[Access], None]] = {}
 
     def declared_at(self, path: str) -> Declarations | None:
-        place = ObservedDataset(paths=(self._catalog.session.qualified_path(path),))
-        return declarations_of(place, self._job.contracts, self._project, self._job.rows)
+        place = ObservedDataset(paths=(self.catalog.session.qualified_path(path),))
+        return declarations_of(place, self.job.contracts, self._project, self.job.rows)
 
     def is_catalog(self, name: str) -> bool:
         """Return whether a declared table's name starts with this catalog."""
-        contracts = (*self._job.contracts, *self._project)
+        contracts = (*self.job.contracts, *self._project)
         declared = (it for each in contracts for it in (*each.inputs, *each.outputs))
         names = (key_segments(it.location) for it in declared if is_table_name(it.location))
         return any(len(it) > 2 and it[0] == name.lower() for it in (*names, [SESSION_CATALOG] * 3))
 
-    def require_format(self, provider: str, subject: str) -> str:
-        """Return the data source's short name. Stop the job if no stand-in can have that format."""
-        name = require_stand_in_format(self._job, provider, subject)
-        if name == "delta" and not self._catalog.has_delta:
-            self._job.stop(
+    def require_format(self, provider: str | None, subject: str = "the job") -> str:
+        """Return a data source's short name, or the default's. Stop if it has no stand-in."""
+        provider = provider or self.catalog.session.facts.default_format
+        name = require_stand_in_format(self.job, provider, subject)
+        if name == "delta" and not self.catalog.has_delta:
+            self.job.stop(
                 f"{subject} uses delta, and Spark was started without Delta Lake",
                 "Pass --conf spark.sql.extensions=io.delta.sql.DeltaSparkSessionExtension to "
                 "`check`. In a test, give the sandbox a session that has Delta Lake.",
             )
         return name
 
-    def for_path(self, given: str, use: Access) -> None:
+    def for_path(self, given: str, access: Access) -> None:
         """Build the stand-in at a path, unless something is there or ever was."""
-        path = self._catalog.session.qualified_path(given)
-        local = self._files.local_path(self._one_match(path))
-        if _states_layout(use):
+        path = self.catalog.session.qualified_path(given)
+        local = self.files.local_path(self._one_match(path))
+        if _states_layout(access):
             for guessed in [it for it in self._guessed if local.is_relative_to(it)]:
-                self._guessed.pop(guessed)(use)
+                self._guessed.pop(guessed)(access)
         if local in self._named or self._has_files(path, local):
             return
         if (declared := self.declared_at(path)) is None:
-            if use.kind == "read":
-                self._job.note_undeclared(given)
+            if access.kind == "read":
+                self.job.note_undeclared(given)
             return
-        file_format = use.format or declared.format or "parquet"
+        file_format = access.format or declared.format or "parquet"
         below = (segments_below(it.path, path) for it in declared.datasets)
         steps = next((it for it in below if it is not None), ())
-        is_given = declared.given_rows(self._job.rows) is not None
+        is_given = declared.given_rows(self.job.rows) is not None
         fixed = partition_columns_in("/".join(steps))
         if steps and (
             file_format == "delta" or (is_given and all(map(is_partition_folder, steps)))
@@ -139,51 +140,51 @@ class StandIns:
         if local in self._named or local.exists():
             return
         self._named.add(local)
-        if not self._is_needed(declared, use, is_given, file_format):
+        if not self._is_needed(declared, access, is_given, file_format):
             return
         if not declared.fields:
-            self._without_fields(declared, use, local, file_format)
+            self._without_fields(declared, access, local, file_format)
             return
-        self._build_files(local, declared, fixed, use, file_format)
-        self._job.stand_ins.append(given)
+        self._build_files(local, declared, fixed, access, file_format)
+        self.job.stand_ins.append(given)
 
-    def for_table(self, parts: Name, use: Access) -> None:
+    def for_table(self, parts: Name, access: Access) -> None:
         """Build the stand-in for a table, unless it exists or ever did."""
-        name = self._catalog.full_name(parts)
-        self._catalog.create_database(name[:-1])
+        name = self.catalog.full_name(parts)
+        self.catalog.create_database(name[:-1])
         key = tuple(part.lower() for part in name)
-        if key in self._named or self._catalog.has_table(name):
+        if key in self._named or self.catalog.has_table(name):
             self._named.add(key)
             return
         declared = declarations_of(
-            ObservedDataset(table=name), self._job.contracts, self._project, self._job.rows
+            ObservedDataset(table=name), self.job.contracts, self._project, self.job.rows
         )
         if declared is None:
-            if use.kind == "read":
-                self._job.note_undeclared(".".join(parts))
+            if access.kind == "read":
+                self.job.note_undeclared(".".join(parts))
             return
         self._named.add(key)
-        can_be_delta = use.needs_row_changes and self._catalog.has_delta
-        default = "delta" if can_be_delta else self._catalog.session.facts.default_format
-        table_format = declared.format or use.format or default
+        can_be_delta = access.needs_row_changes and self.catalog.has_delta
+        default = "delta" if can_be_delta else self.catalog.session.facts.default_format
+        table_format = declared.format or access.format or default
         if table_format != "view":
             self.require_format(table_format, f"the table {'.'.join(parts)}")
-        if use.kind == "create" and not (
-            declared.given_rows(self._job.rows) and table_format != "view"
+        if access.kind == "create" and not (
+            declared.given_rows(self.job.rows) and table_format != "view"
         ):
             return
         if not declared.fields:
-            if use.kind == "read" or use.needs_row_changes:
-                self._job.gaps.append(declared.datasets[-1])
+            if access.kind == "read" or access.needs_row_changes:
+                self.job.gaps.append(declared.datasets[-1])
             return
-        self._create_table(self._catalog.stored_name(name), declared, use, table_format)
-        self._job.stand_ins.append(".".join(parts))
+        self._create_table(self.catalog.stored_name(name), declared, access, table_format)
+        self.job.stand_ins.append(".".join(parts))
 
-    def _is_needed(self, declared: Declarations, use: Access, is_given: bool, fmt: str) -> bool:
+    def _is_needed(self, declared: Declarations, access: Access, is_given: bool, fmt: str) -> bool:
         """Return False for a write to plain files that goes the same way if there are none yet."""
-        if use.kind == "read" or is_given:
+        if access.kind == "read" or is_given:
             return True
-        return use.kind == "change" and (fmt == "delta" or not use.format)
+        return access.kind == "change" and (fmt == "delta" or not access.format)
 
     def _has_files(self, path: str, local: Path) -> bool:
         if not _GLOB.search(path):
@@ -215,28 +216,30 @@ class StandIns:
             if it.name.lower() == key.lower()
         ]
         rows = self._rows(declared, Access("read"), names) if declared and names else ()
-        return quote(str(rows[-1][names[0]]), safe=" ") if rows else self._job.day.isoformat()
+        return quote(str(rows[-1][names[0]]), safe=" ") if rows else self.job.day.isoformat()
 
-    def _without_fields(self, declared: Declarations, use: Access, local: Path, fmt: str) -> None:
-        if use.kind == "read" and fmt in _HAS_NO_COLUMNS:
+    def _without_fields(
+        self, declared: Declarations, access: Access, local: Path, fmt: str
+    ) -> None:
+        if access.kind == "read" and fmt in _HAS_NO_COLUMNS:
             file = local if is_file_name(local.name) else local / "part-0.txt"
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text("1\n")
-        elif use.columns is not None:
+        elif access.columns is not None:
             local.mkdir(parents=True)
-        elif use.kind == "read" or use.needs_row_changes:
-            self._job.gaps.append(declared.datasets[-1])
+        elif access.kind == "read" or access.needs_row_changes:
+            self.job.gaps.append(declared.datasets[-1])
 
     def _build_files(
-        self, local: Path, declared: Declarations, fixed: Sequence[str], use: Access, fmt: str
+        self, local: Path, declared: Declarations, fixed: Sequence[str], access: Access, fmt: str
     ) -> None:
         """Write the files now, and again later if no reader has said yet how to parse them."""
         if fmt in _HAS_NO_COLUMNS:
             # Spark cannot write these formats, and reads any file as them.
             fmt = "csv" if declared.format == "csv" else "json"
         write = partial(self._write_files, local, declared, fixed, f"part-0.{fmt}")
-        write(use, fmt)
-        if not (_states_layout(use) or declared.is_own_output or fmt == "delta"):
+        write(access, fmt)
+        if not (_states_layout(access) or declared.is_own_output or fmt == "delta"):
             self._guessed[local] = lambda reader: write(reader, reader.format or fmt)
 
     def _write_files(
@@ -245,26 +248,28 @@ class StandIns:
         declared: Declarations,
         fixed: Sequence[str],
         name: str,
-        use: Access,
+        access: Access,
         fmt: str,
     ) -> None:
         """Write the files, less the columns that the job's path has `fixed` in its folders."""
         staging = f"file:/stand-ins/{next(_numbers)}"
-        written = self._files.local_path(staging)
+        written = self.files.local_path(staging)
         if fmt == "delta":
             self.require_format(fmt, f"the dataset '{declared.datasets[-1].name}'")
-            self._writer(declared, use, fmt).save(staging)
+            self._writer(declared, access, fmt).save(staging)
         else:
             in_path = {name.lower() for name in fixed}
             keys = [it for it in declared.partition_keys if it.lower() not in in_path]
-            rows = self._rows(declared, use, keys)
+            rows = self._rows(declared, access, keys)
             # One file holds every column, and so does the file of an empty dataset.
             keys = keys if rows and not is_file_name(local.name) else []
             fields = [it for it in declared.fields if it.name.lower() not in in_path]
-            if fmt == "csv" and use.columns:
-                fields = _in_order(fields, [it for it in use.columns if it.lower() not in in_path])
+            if fmt == "csv" and access.columns:
+                fields = _in_order(
+                    fields, [it for it in access.columns if it.lower() not in in_path]
+                )
             schema = struct_type([it for it in fields if it.name not in keys])
-            session, options = self._catalog.session, self._options(declared, use, fmt)
+            session, options = self.catalog.session, self._options(declared, access, fmt)
             for folder, part in (by_partition_folder(session.jvm, keys, rows) or {"": []}).items():
                 # Hadoop would start a `chmod` process for each folder that it made.
                 (written / folder).mkdir(parents=True, exist_ok=True)
@@ -274,23 +279,23 @@ class StandIns:
         shutil.rmtree(local, ignore_errors=True)
         _move(written, local)
 
-    def _create_table(self, name: Name, declared: Declarations, use: Access, fmt: str) -> None:
+    def _create_table(self, name: Name, declared: Declarations, access: Access, fmt: str) -> None:
         if fmt == "view":
-            self._create_view(name, declared, use)
+            self._create_view(name, declared, access)
             return
         folder = next((it.path for it in declared.datasets if it.catalog), "")
         if not is_absolute(folder) and "/" not in folder:
-            self._writer(declared, use, fmt).saveAsTable(quoted(name))
+            self._writer(declared, access, fmt).saveAsTable(quoted(name))
             return
         folder = self._one_match(folder)
-        self._files.mount_all_in(folder)
-        self.for_path(folder, Access("read" if use.kind == "read" else "change", None))
-        qualified = self._catalog.session.qualified_path(folder)
-        self._guessed.pop(self._files.local_path(qualified), None)
+        self.files.mount_all_in(folder)
+        self.for_path(folder, Access("read" if access.kind == "read" else "change", None))
+        qualified = self.catalog.session.qualified_path(folder)
+        self._guessed.pop(self.files.local_path(qualified), None)
         clauses = [f"USING {fmt} LOCATION {_sql_text(qualified)}"]
         keys = ", ".join(quoted([it]) for it in declared.partition_keys)
         if fmt != "delta":
-            options = self._options(declared, use, fmt).items()
+            options = self._options(declared, access, fmt).items()
             pairs = ", ".join(f"{key} {_sql_text(value)}" for key, value in options)
             clauses.insert(0, f"({self._columns_text(declared)})")
             clauses += [f"OPTIONS ({pairs})"] * bool(pairs) + [f"PARTITIONED BY ({keys})"] * bool(
@@ -300,9 +305,9 @@ class StandIns:
         if keys and fmt != "delta":
             self._spark.catalog.recoverPartitions(quoted(name))
 
-    def _create_view(self, name: Name, declared: Declarations, use: Access) -> None:
+    def _create_view(self, name: Name, declared: Declarations, access: Access) -> None:
         """Create a view of literal rows, so that reading it reads no other dataset."""
-        rows = ",".join(cast(Jvm, self._frame(declared, use)._jdf).toJSON().collect())
+        rows = ",".join(cast(Jvm, self._frame(declared, access)._jdf).toJSON().collect())
         schema = _sql_text(f"array<struct<{self._columns_text(declared)}>>")
         query = f"SELECT inline(from_json({_sql_text(f'[{rows}]')}, {schema}))"
         self._spark.sql(f"CREATE VIEW {quoted(name)} AS {query}")
@@ -311,36 +316,40 @@ class StandIns:
         frame = cast(Jvm, local_frame(self._spark, struct_type(declared.fields), [])._jdf)
         return str(frame.schema().asNullable().toDDL())
 
-    def _writer(self, declared: Declarations, use: Access, fmt: str) -> DataFrameWriter:
-        writer = self._frame(declared, use).write.format(fmt).partitionBy(*declared.partition_keys)
-        return writer.options(**self._options(declared, use, fmt))
+    def _writer(self, declared: Declarations, access: Access, fmt: str) -> DataFrameWriter:
+        writer = (
+            self._frame(declared, access).write.format(fmt).partitionBy(*declared.partition_keys)
+        )
+        return writer.options(**self._options(declared, access, fmt))
 
-    def _frame(self, declared: Declarations, use: Access) -> DataFrame:
-        return local_frame(self._spark, struct_type(declared.fields), self._rows(declared, use, ()))
+    def _frame(self, declared: Declarations, access: Access) -> DataFrame:
+        return local_frame(
+            self._spark, struct_type(declared.fields), self._rows(declared, access, ())
+        )
 
-    def _options(self, declared: Declarations, use: Access, fmt: str) -> dict[str, str]:
+    def _options(self, declared: Declarations, access: Access, fmt: str) -> dict[str, str]:
         """Return the options that make files which the job's reader can parse."""
         if fmt == "delta":
             # No contract says whether an input has a change feed, so a job may read one.
             return {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true"}
-        if _states_layout(use):
-            return {key: value for key, value in use.options.items() if key in TEXT_OPTIONS}
+        if _states_layout(access):
+            return {key: value for key, value in access.options.items() if key in TEXT_OPTIONS}
         csv = next((it.csv for it in declared.datasets if it.csv), None)
         stated = csv.model_dump(by_alias=True, exclude_none=True) if csv and fmt == "csv" else {}
         return {key: str(value) for key, value in stated.items()}
 
     def _rows(
-        self, declared: Declarations, use: Access, folder_keys: Sequence[str]
+        self, declared: Declarations, access: Access, folder_keys: Sequence[str]
     ) -> Sequence[Row]:
-        given = declared.given_rows(self._job.rows)
+        given = declared.given_rows(self.job.rows)
         is_own = (
             declared.is_own_output
-            and declared.datasets[0].location not in self._job.written_by_others
+            and declared.datasets[0].location not in self.job.written_by_others
         )
-        starts_empty = self._outputs_start_empty and is_own and use.kind != "read"
+        starts_empty = self._outputs_start_empty and is_own and access.kind != "read"
         rows = stand_in_rows(
             declared.fields,
-            day=self._job.day,
+            day=self.job.day,
             # A job may take its watermark from its own output.
             is_control=declared.is_control or (is_own and not self._outputs_start_empty),
             given=[] if given is None and starts_empty else given,
@@ -360,9 +369,9 @@ def _in_order(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
     return [*named, *by_name.values()]
 
 
-def _states_layout(use: Access) -> bool:
+def _states_layout(access: Access) -> bool:
     """Return whether it is a reader that says how plain files hold their columns."""
-    return use.kind == "read" and use.format not in (None, "delta", *_HAS_NO_COLUMNS)
+    return access.kind == "read" and access.format not in (None, "delta", *_HAS_NO_COLUMNS)
 
 
 def _move(source: Path, target: Path) -> None:

@@ -1,6 +1,6 @@
 """Nothing real is read or written through Spark, and a shared session is left as it was found."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import dagster as dg
@@ -231,3 +231,15 @@ def test_governed_assets_keep_their_own_guards(spark):
 def test_a_session_that_cannot_be_confined_is_refused():
     with pytest.raises(ConfigurationError, match="local mode"):
         sandbox(object(), copying("orders", "out")).__enter__()
+
+
+@pytest.mark.parametrize("opens_first", ["sandbox", "guard"])
+def test_the_sandbox_acts_ahead_of_the_guard_whichever_opens_first(spark, opens_first):
+    against, before = copying("main.silver.orders", "main.gold.out"), JavaMember.__call__
+    with ExitStack() as stack:
+        guard = stack.enter_context(enforce(spark, against)) if opens_first == "guard" else None
+        stack.enter_context(stack.enter_context(Sandbox(spark)).job([against]))
+        guard = guard or stack.enter_context(enforce(spark, against))
+        spark.table("main.silver.orders").write.mode("overwrite").saveAsTable("main.gold.out")
+    assert [report.output for report in guard.reports] == ["out"]
+    assert JavaMember.__call__ is before

@@ -12,8 +12,9 @@ from invaract_dagster.guard.backups import streaming
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic.commands.query_writes import delta_write, query_write, save_mode
 from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.builders import JvmWriter
 from invaract_dagster.spark.classic.jvm.calls import own_calls
-from invaract_dagster.spark.classic.jvm.objects import Jvm, private_value, scala_object, simple_name
+from invaract_dagster.spark.classic.jvm.objects import Jvm, scala_object
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
@@ -28,34 +29,9 @@ from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, unverifiable
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
 
 
-class JvmWriter:
-    """Reads the private settings of a `DataFrameWriter` or a `DataStreamWriter`."""
-
-    def __init__(self, writer: Jvm) -> None:
-        self.jvm = writer
-        self.dataset = private_value(writer, "ds" if "Stream" in simple_name(writer) else "df")
-        self.session = Session(self.dataset.sparkSession())
-
-    @property
-    def query(self) -> Jvm:
-        return self.dataset.queryExecution().analyzed()
-
-    @property
-    def provider(self) -> str:
-        return private_value(self.jvm, "source") or self.session.facts.default_format
-
-    @property
-    def options(self) -> dict[str, str]:
-        return scala.options_of(private_value(self.jvm, "extraOptions"))
-
-    @property
-    def partition_keys(self) -> tuple[str, ...]:
-        keys = scala.optional(private_value(self.jvm, "partitioningColumns"))
-        return scala.texts(keys) if keys is not None else ()
-
-    def new_table(self, name: Name) -> ObservedDataset:
-        default_path = partial(datasets.default_path, self.session)
-        return places.new_table(self.session, name, self.provider, self.options, default_path)
+def _new_table(writer: JvmWriter, name: Name) -> ObservedDataset:
+    default_path = partial(datasets.default_path, writer.session)
+    return places.new_table(writer.session, name, writer.provider, writer.options, default_path)
 
 
 def table_overwrite(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
@@ -65,7 +41,7 @@ def table_overwrite(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
     keys, although the plan is the same as that of `writeTo(...).replace()`, which does not.
     """
     session = writer.session
-    if save_mode(private_value(writer.jvm, "mode", "curmode")) != "overwrite":
+    if save_mode(writer.mode) != "overwrite":
         return
     if format_name(writer.provider) == "delta":
         yield from _delta_overwrite(writer, session.resolve_name(table))
@@ -76,7 +52,7 @@ def table_overwrite(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
     if name[0] == "spark_catalog" and not _is_v2_source(session, writer.provider):
         write = query_write(
             session,
-            writer.new_table(name),
+            _new_table(writer, name),
             writer.query,
             "overwrite",
             options=writer.options,
@@ -89,7 +65,7 @@ def table_overwrite(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
 def _delta_overwrite(writer: JvmWriter, name: tuple[str, ...]) -> Iterator[ObservedWrite]:
     session, options = writer.session, writer.options
     listed = None if "path" in options else datasets.load_table(session, name)
-    target = listed[0] if listed else writer.new_table(name)
+    target = listed[0] if listed else _new_table(writer, name)
     if delta_table_at(session, target):
         yield delta_write(
             session, target, writer.query, "overwrite", options, writer.partition_keys
@@ -125,7 +101,7 @@ def stream_start(writer: JvmWriter, path: str | None) -> Iterator[ObservedWrite]
     target = places.from_options(session, provider, options)
     old = delta_table_at(session, target)
     keys = writer.partition_keys or (old.partition_keys if old else ())
-    yield _stream(writer, target, keys, old)
+    yield _stream_write(writer, target, keys, old)
 
 
 def stream_to_table(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
@@ -133,19 +109,21 @@ def stream_to_table(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
     if listed := datasets.load_table(writer.session, name):
         target, existing = listed
         keys = datasets.v2_partition_keys(list(existing.partitioning()))
-        yield _stream(writer, target, keys, v2_table(writer.session, existing))
+        yield _stream_write(writer, target, keys, v2_table(writer.session, existing))
     else:
-        target = writer.new_table(name)
-        yield _stream(writer, target, writer.partition_keys, delta_table_at(writer.session, target))
+        target = _new_table(writer, name)
+        yield _stream_write(
+            writer, target, writer.partition_keys, delta_table_at(writer.session, target)
+        )
 
 
-def _stream(
+def _stream_write(
     writer: JvmWriter,
     target: ObservedDataset | None,
     keys: tuple[str, ...],
     old: ExistingTable | None,
 ) -> ObservedWrite:
-    is_complete = private_value(writer.jvm, "outputMode").toString() == "Complete"
+    is_complete = writer.mode.toString() == "Complete"
     mode: SaveMode = "overwrite" if is_complete else "append"
     schema = old.schema if old else None
     if old and target and target.format == "delta":

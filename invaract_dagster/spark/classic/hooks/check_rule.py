@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import logging
+import threading
 from collections.abc import Callable
 from typing import cast
 
 from pyspark import SparkContext
 from pyspark.java_gateway import ensure_callback_server_started
 
+from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.classic.jvm.handles import Handles
 from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
@@ -20,6 +23,8 @@ from invaract_dagster.spark.classic.jvm.objects import (
 _CATALYST = "org.apache.spark.sql.catalyst"
 _PINNED_CLIENT = "py4j.PythonClient"
 _REFUSED = "invaract-dagster refused this write; the Python driver has the reason"
+
+_log = logging.getLogger("invaract_dagster")
 
 
 class _Predicate:
@@ -43,8 +48,10 @@ class CheckRule:
         handles = Handles(self.gateway)
         self._enabled = self.gateway.jvm.java.util.concurrent.atomic.AtomicBoolean(False)
         must_stop = handles.both(
-            handles.both(handles.flag(self._enabled), _may_write(handles, self._enabled)),
-            _asking_python(handles, self.gateway, refuses),
+            handles.both(
+                handles.flag(self._enabled), _is_command_predicate(handles, self._enabled)
+            ),
+            _python_predicate(handles, self.gateway, refuses),
         )
         self._rule = handles.function(handles.throwing_if(must_stop, _REFUSED))
         self._builder = handles.function(handles.constant(self._rule))
@@ -95,11 +102,46 @@ class CheckRule:
             _set_rules(analyzer, rules.toList())
 
 
+class _GuardedSessions:
+    """Gives the check rule to each session that is added between `start` and `stop`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._rule: CheckRule | None = None
+        self._refuses: Callable[[Jvm], bool] | None = None
+
+    def start(self, refuses: Callable[[Jvm], bool]) -> None:
+        self._refuses = refuses
+
+    def add(self, session: Jvm) -> None:
+        with self._lock, own_calls():
+            if self._rule and self._rule.gateway is not SparkContext._gateway:
+                self._rule = None
+            if self._refuses is None or (self._rule and self._rule.has(session)):
+                return
+            if not session.sparkContext().isStopped():
+                self._rule = self._rule or CheckRule(self._refuses)
+                self._rule.attach(session)
+
+    def stop(self) -> None:
+        with self._lock, own_calls():
+            self._refuses = None
+            try:
+                if self._rule:
+                    self._rule.detach_all()
+            except Exception:
+                _log.debug("the JVM is gone, and the check rule with it", exc_info=True)
+                self._rule = None
+
+
+GUARDED_SESSIONS = _GuardedSessions()
+
+
 def _set_rules(analyzer: Jvm, rules: Jvm) -> None:
     private_field(analyzer, "extendedCheckRules").set(analyzer, rules)
 
 
-def _asking_python(handles: Handles, gateway: Jvm, test: Callable[[Jvm], bool]) -> Jvm:
+def _python_predicate(handles: Handles, gateway: Jvm, test: Callable[[Jvm], bool]) -> Jvm:
     """Return a handle that calls back into Python, and closes the connection after a JVM `Error`.
 
     py4j does not answer a request that ends in one, such as a class that cannot be loaded. Python
@@ -115,7 +157,7 @@ def _asking_python(handles: Handles, gateway: Jvm, test: Callable[[Jvm], bool]) 
     return handles.on_error(asks, handles.followed_by(connection.bindTo(client), shutdown))
 
 
-def _may_write(handles: Handles, beside: Jvm) -> Jvm:
+def _is_command_predicate(handles: Handles, beside: Jvm) -> Jvm:
     pattern = scala_object(f"{_CATALYST}.trees.TreePattern", beside).COMMAND()
     contains = handles.method(
         f"{_CATALYST}.trees.TreePatternBits", "containsPattern", "scala.Enumeration$Value"

@@ -4,12 +4,13 @@ The last two are refused, unless they go to a scratch location.
 """
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
 from pyspark import SparkContext
 
 from invaract_dagster.spark.classic.hooks.statements import OUTCOMES, verify_statement
 from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
     is_jvm_object,
@@ -35,27 +36,28 @@ _DYNAMIC_FRAME = UnverifiableReason(
 )
 
 
-def verify_model_save(receiver: Jvm, arguments: Sequence[Any]) -> bool:
-    """Verify a call of a method named `save`, and return whether it saves a model."""
-    if not (is_jvm_object(receiver) and arguments and isinstance(path := arguments[-1], str)):
-        return False
-    if simple_name(receiver) == "DataFrameWriter":
-        return False
+def verify_model_save(call: JvmCall) -> None:
+    """Verify a call of a method named `save`, if it saves a model."""
+    receiver, arguments = call.receiver, call.arguments
+    has_path = arguments and isinstance(arguments[-1], str)
+    if receiver is None or not has_path or call.is_on("DataFrameWriter"):
+        return
     methods = set(dir(receiver))
     is_writer = "saveImpl" in methods
     # The models of `pyspark.mllib` take the SparkContext first.
     is_rdd_model = is_jvm_object(arguments[0]) and simple_name(arguments[0]) == "SparkContext"
-    if not (is_writer or is_rdd_model or {"uid", "write"} <= methods):
-        return False
-    session = _session(receiver)
-    overwrites = is_writer and private_value(receiver, "shouldOverwrite")
-    return verify_statement(session, lambda: [model_save(session, path, overwrites=overwrites)])
-
-
-def verify_model_deletion(receiver: Jvm, arguments: Sequence[Any]) -> None:
-    if is_jvm_object(receiver) and simple_name(receiver) == "FileSystemOverwrite" and arguments[1]:
+    if is_writer or is_rdd_model or {"uid", "write"} <= methods:
         session = _session(receiver)
-        verify_statement(session, lambda: [model_deletion(session, arguments[0])])
+        overwrites = is_writer and private_value(receiver, "shouldOverwrite")
+        call.verified_whole = verify_statement(
+            session, lambda: [model_save(session, arguments[-1], overwrites=overwrites)]
+        )
+
+
+def verify_model_deletion(call: JvmCall) -> None:
+    if call.is_on("FileSystemOverwrite") and call.arguments[1]:
+        session = _session(call.receiver)
+        verify_statement(session, lambda: [model_deletion(session, call.arguments[0])])
 
 
 def _session(beside: Jvm) -> Session:
@@ -64,12 +66,12 @@ def _session(beside: Jvm) -> Session:
     return Session(scala.optional(sessions.getActiveSession()) or sessions.builder().getOrCreate())
 
 
-def verify_rdd_save(arguments: Sequence[object]) -> None:
+def verify_rdd_save(call: JvmCall) -> None:
     # Whichever method it is, the path is its first text.
-    _submit_unverifiable([each for each in arguments if isinstance(each, str)][:1], _RDD)
+    _submit_unverifiable(call.text_arguments[:1], _RDD)
 
 
-def verify_dynamic_frame_save() -> None:
+def verify_dynamic_frame_save(_: JvmCall) -> None:
     _submit_unverifiable([], _DYNAMIC_FRAME)
 
 

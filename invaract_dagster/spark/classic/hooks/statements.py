@@ -57,7 +57,7 @@ def refuses(plan: Jvm) -> bool:
     caller = calls.originating_call(plan._gateway_client)
     if caller is None and _serves_spark_connect(plan):
         return False
-    call = caller or JvmCall()
+    call = caller or JvmCall(plan._gateway_client)
     try:
         call.context.run(_verify_plan, plan, call)
     except BaseException as refusal:

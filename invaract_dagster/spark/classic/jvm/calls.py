@@ -1,45 +1,77 @@
-"""Tracks the calls from Python into the JVM, so that each callback can be tied to its caller."""
+"""Describes a job's call into the JVM, and ties each of the JVM's callbacks to its call."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from typing import Any
 
-from py4j.java_gateway import JavaClass
+from py4j.java_gateway import JavaClass, JavaMember
+from py4j.protocol import STATIC_PREFIX
 
-from invaract_dagster.spark.classic.jvm.objects import Jvm
+from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name
+from invaract_dagster.spark.row_checks.requests import CheckedRequest
+
+CONSTRUCTOR = "new"
+"""Stands for the method's name where a class is instantiated."""
 
 
 @dataclass(slots=True, eq=False)
-class JvmCall:
-    """One call from the job into the JVM, with what the guard has decided during it."""
+class JvmCall(CheckedRequest):
+    """One call from the job into the JVM. Listeners change its fields to change what it does."""
 
+    client: Jvm
+    target: JavaMember | JavaClass | None = None
     method: str = ""
-    """The name of the JVM method; empty if the work began on one of the JVM's own threads."""
+    """The name of the JVM method; empty for our own work, and that of the JVM's own threads."""
+    arguments: list[Any] = field(default_factory=list)
+    receiver: Jvm = None
+    static_class: str = ""
+    """The full name of the class of a constructor or a static method, which has no receiver."""
+    answer: Callable[[], Any] | None = None
+    """Gives the call's result, so that the JVM is not called."""
+    afterwards: tuple[Callable[[Any], Any], ...] = ()
+    """Each is given the call's result. What it returns, unless None, replaces that result."""
+
     jvm_thread: int | None = None
     """The JVM thread that serves it; unknown where PySpark's thread pinning is turned off."""
     context: Context = field(default_factory=copy_context)
     """The caller's context, which holds its guard: py4j may call back on another thread."""
-    refusal: BaseException | None = None
     approved_in: tuple[str | None] | None = None
     """The execution, if any, in which the last approved statement was analyzed."""
     verified_whole: bool = False
     may_hide_errors: bool = False
     """Whether it can return although a statement failed, as a SQL script with a handler can."""
-    receiver: Jvm = None
-    arguments: tuple[Any, ...] = ()
     command: Jvm = None
     """The plan that the check rule is deciding on."""
     replacement: Callable[[Callable[[], Any]], Any] | None = None
     """What runs in its place so that its rows are checked. It is given the call itself."""
-    check_ended: Callable[[str], None] | None = None
-    """Takes the text of the error that such a write ended with, and raises if a row was bad."""
-    releases: list[Callable[[], Any]] = field(default_factory=list)
-    """Each frees some rows that were kept for it, and is called when it has ended in any way."""
+    _full_class: str = ""
+
+    @classmethod
+    def to(cls, target: JavaMember | JavaClass, arguments: Sequence[Any], client: Jvm) -> JvmCall:
+        if isinstance(target, JavaClass):
+            return cls(client, target, CONSTRUCTOR, list(arguments), None, target._fqn)
+        receiver = target.container
+        static_class = target.target_id.removeprefix(STATIC_PREFIX) if receiver is None else ""
+        return cls(client, target, target.name, list(arguments), receiver, static_class)
+
+    @property
+    def full_class(self) -> str:
+        """The class that is called. For a receiver's class, the JVM is asked once."""
+        self._full_class = self._full_class or self.static_class or class_name(self.receiver)
+        return self._full_class
+
+    @property
+    def text_arguments(self) -> list[str]:
+        return [value for value in self.arguments if isinstance(value, str)]
+
+    def is_on(self, *classes: str) -> bool:
+        """Return whether it calls one of these: a receiver by simple name, a class by full name."""
+        return (self.static_class or self.full_class.rpartition(".")[2]) in classes
 
 
 class _ThreadState(threading.local):
@@ -56,7 +88,7 @@ _in_progress: list[JvmCall] = []
 
 @contextmanager
 def own_calls() -> Iterator[None]:
-    """Mark this block's calls to the JVM as the guard's own, which the hooks do not intercept."""
+    """Mark this block's calls to the JVM as our own, which no listener sees."""
     before, _thread.is_ours = _thread.is_ours, True
     try:
         yield
@@ -67,8 +99,7 @@ def own_calls() -> Iterator[None]:
 @contextmanager
 def own_statements(client: Jvm) -> Iterator[None]:
     """Mark this block's calls as our own, and let the statements that they run go unverified."""
-    call = begin_call("", client)
-    call.verified_whole = True
+    begin_call(call := JvmCall(client, verified_whole=True))
     try:
         with own_calls():
             yield
@@ -95,10 +126,11 @@ def intercepted_call() -> JvmCall | None:
     return _thread.intercepted
 
 
-def begin_call(method: str, client: Jvm) -> JvmCall:
-    _in_progress.append(call := JvmCall(method, _pinned_thread(client)))
+def begin_call(call: JvmCall) -> None:
+    """Note that the call is in progress, in the context that earlier listeners have set."""
+    call.jvm_thread, call.context = _pinned_thread(call.client), copy_context()
+    _in_progress.append(call)
     _thread.latest = call
-    return call
 
 
 def end_call(call: JvmCall) -> None:

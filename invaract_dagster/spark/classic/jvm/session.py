@@ -66,10 +66,12 @@ class Session:
             identifier.table(),
         )
 
+    def parse_name(self, name: str) -> Name:
+        return scala.texts(self.state.sqlParser().parseMultipartIdentifier(name))
+
     def resolve_name(self, name: str, catalog: str | None = None) -> Name:
         """Parse a table's name, and complete it with this catalog or else the current one."""
-        parts = scala.texts(self.state.sqlParser().parseMultipartIdentifier(name))
-        return self.complete_name(parts, catalog)
+        return self.complete_name(self.parse_name(name), catalog)
 
     def complete_name(self, parts: Name, catalog: str | None = None) -> Name:
         catalogs = self.state.catalogManager()

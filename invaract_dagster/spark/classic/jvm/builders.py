@@ -1,0 +1,95 @@
+"""Reads what a job has told a DataFrame's reader or writer, which Spark keeps in private fields."""
+
+from functools import cached_property
+
+from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.objects import (
+    Jvm,
+    private_field,
+    private_value,
+    scala_object,
+)
+from invaract_dagster.spark.classic.jvm.session import Session
+
+READERS = ("DataFrameReader", "DataStreamReader")
+WRITERS = ("DataFrameWriter", "DataStreamWriter")
+
+
+class JvmBuilder:
+    """One of the `READERS` or the `WRITERS`."""
+
+    def __init__(self, jvm: Jvm) -> None:
+        self.jvm = jvm
+
+    @property
+    def source(self) -> str | None:
+        """The data source that was given to `format`, if any."""
+        source: str | None = private_value(self.jvm, "source")
+        return source
+
+    @property
+    def options(self) -> dict[str, str]:
+        return scala.options_of(self.scala_options)
+
+    @property
+    def scala_options(self) -> Jvm:
+        """The options as a Scala map, with their keys as the job spelt them."""
+        return private_value(self.jvm, "extraOptions")
+
+
+class JvmReader(JvmBuilder):
+    """One of the `READERS`."""
+
+    @property
+    def schema(self) -> Jvm | None:
+        return scala.optional(private_value(self.jvm, "userSpecifiedSchema"))
+
+    def forget_schema(self) -> None:
+        nothing = scala_object("scala.None", self.jvm)
+        private_field(self.jvm, "userSpecifiedSchema").set(self.jvm, nothing)
+
+
+class JvmWriter(JvmBuilder):
+    """One of the `WRITERS`."""
+
+    @cached_property
+    def dataset(self) -> Jvm:
+        return private_value(self.jvm, "df", "ds")
+
+    @cached_property
+    def session(self) -> Session:
+        return Session(self.dataset.sparkSession())
+
+    @property
+    def query(self) -> Jvm:
+        return self.dataset.queryExecution().analyzed()
+
+    @property
+    def provider(self) -> str:
+        return self.source or self.session.facts.default_format
+
+    @property
+    def mode(self) -> Jvm:
+        """The `SaveMode` of a batch, or the `OutputMode` of a stream."""
+        return private_value(self.jvm, "mode", "curmode", "outputMode")
+
+    @property
+    def partition_keys(self) -> tuple[str, ...]:
+        keys = scala.optional(private_value(self.jvm, "partitioningColumns"))
+        return scala.texts(keys) if keys is not None else ()
+
+
+class JvmWriterV2:
+    """The `DataFrameWriterV2` that `writeTo` returns."""
+
+    def __init__(self, jvm: Jvm) -> None:
+        self.jvm = jvm
+
+    @property
+    def source(self) -> str | None:
+        """The data source that was given to `using`, if any."""
+        return scala.optional(private_value(self.jvm, "provider"))
+
+    @property
+    def table_name(self) -> tuple[str, ...]:
+        return scala.texts(private_value(self.jvm, "tableName"))
