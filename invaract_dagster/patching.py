@@ -39,7 +39,10 @@ class Patch:
             return f"it has no {self.target}"
         if not self.parameters:
             return None
-        found = [_spelled(it) for it in inspect.signature(original).parameters.values()]
+        found = [
+            _parameter_text(parameter)
+            for parameter in inspect.signature(original).parameters.values()
+        ]
         # Another library's wrapper may hide the signature, and passes every argument on.
         if tuple(found[: len(self.parameters)]) == self.parameters or _takes_anything(found):
             return None
@@ -120,9 +123,12 @@ def unsupported(library: str, cause: str, guarded: str = "writes") -> Unsupporte
     )
 
 
-def _spelled(parameter: inspect.Parameter) -> str:
+def _parameter_text(parameter: inspect.Parameter) -> str:
     stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
-    return next((it for kind, it in stars.items() if parameter.kind is kind), "") + parameter.name
+    return (
+        next((prefix for kind, prefix in stars.items() if parameter.kind is kind), "")
+        + parameter.name
+    )
 
 
 def _takes_anything(parameters: Sequence[str]) -> bool:

@@ -60,7 +60,7 @@ class SandboxLake:
         Args:
             name: The dataset's name in its contract.
         """
-        outputs = [it for each in self._job.contracts for it in each.outputs]
+        outputs = [output for each in self._job.contracts for output in each.outputs]
         declared = declarations_named(name, outputs, "output")
         if not self._sandbox.is_running(self._job):
             raise ConfigurationError(
@@ -69,7 +69,8 @@ class SandboxLake:
         targets = [
             report.write.target
             for report in self._job.reports
-            if not report.blocked and any(is_write_to(it, report.write.target) for it in declared)
+            if not report.blocked
+            and any(is_write_to(dataset, report.write.target) for dataset in declared)
         ]
         spark = self._sandbox.session()
         if not targets:
@@ -86,14 +87,16 @@ class SandboxLake:
         last = targets[-1]
         if last.table:
             return spark.table(quoted(self._sandbox.stored_name(last.table)))
-        folders = list(dict.fromkeys(without_partition_folders(it.paths[0]) for it in targets))
+        folders = list(
+            dict.fromkeys(without_partition_folders(target.paths[0]) for target in targets)
+        )
         reader = spark.read.format(last.format or "parquet")
         if last.csv:
             reader = reader.options(**last.csv.model_dump(by_alias=True, exclude_none=True))
         if last.format in ("csv", "json") and last.columns:
             # Text has no types, and Spark moves the partition columns to the end by itself.
             reader = reader.schema(
-                ", ".join(f"{quoted([it.name])} {it.type}" for it in last.columns)
+                ", ".join(f"{quoted([column.name])} {column.type}" for column in last.columns)
             )
         frames = [reader.load(folder) for folder in folders]
         return reduce(lambda one, other: one.unionByName(other), frames)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
-from invaract_dagster.check.jobs import JobResult, JobToCheck
-from invaract_dagster.check.own_code import places_in, shown
+from invaract_dagster.check.jobs import JobResult, JobToCheck, LogicReport
+from invaract_dagster.check.own_code import declaration_place, places_in
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import Evidence, load_evidence
 from invaract_dagster.evidence.retention import current
 from invaract_dagster.lint import Level, LintFinding, Subject
-from invaract_dagster.lint.findings import subject_at
 from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.spread import PathStep
 from invaract_dagster.text import counted
@@ -30,15 +28,6 @@ _REVIEW = "If that is intended, tell the owners of what it feeds."
 _UNAFFECTED = (Use.DECLARED_ONLY, Use.NOT_SEEN)
 
 
-@dataclass
-class LogicReport:
-    """What a baseline showed. None of its findings blocks."""
-
-    findings: list[LintFinding] = field(default_factory=list)
-    changes: list[dict[str, Any]] = field(default_factory=list)
-    """Each change with its users, as JSON. An empty `column` stands for the row selection."""
-
-
 class Baseline:
     """Earlier evidence. It is read at once, since the check may go on to save into its folder."""
 
@@ -49,7 +38,9 @@ class Baseline:
             self._evidence = load_evidence(folder)
         except ConfigurationError:
             self._fault = "is not a folder that can be read"
-        if not self._fault and not any(it.write.fingerprints for it in self._evidence.records):
+        if not self._fault and not any(
+            record.write.fingerprints for record in self._evidence.records
+        ):
             self._fault = (
                 f"has {counted(len(self._evidence.records), 'record')} and no fingerprints"
             )
@@ -58,7 +49,9 @@ class Baseline:
         if self._fault:
             message = f"no logic was compared, since the baseline {self._folder} {self._fault}"
             return LogicReport([LintFinding(Level.WARN, "baseline", message, _MAKE_A_BASELINE)])
-        records = current([*self._evidence.records, *(it for r in results for it in r.records)])
+        records = current(
+            [*self._evidence.records, *(record for each in results for record in each.records)]
+        )
         comparison = _JobComparer(self._evidence.records, FlowGraph(contracts, records), contracts)
         comparison.report.findings += impact_findings([], self._evidence.skipped)
         for result in results:
@@ -80,9 +73,11 @@ class _JobComparer:
         job, written = result.job, _writes_to(contract, output, result.records)
         if not written:
             return
-        before = _logic(_counterparts(_writes_to(contract, output, self._earlier), job, written))
-        after = _logic(written)
-        if not all(it.run and it.run.finished for it in written):
+        before = _merged_fingerprints(
+            _comparable_writes(_writes_to(contract, output, self._earlier), job, written)
+        )
+        after = _merged_fingerprints(written)
+        if not all(record.run and record.run.finished for record in written):
             change = LogicChange(not_compared="the job did not run to its end")
         elif before and after:
             change = compare(before, after)
@@ -106,7 +101,7 @@ class _JobComparer:
             self.report.changes.append(impact.to_json())
             if impact.users:
                 found = impact_findings([impact], ())
-                self.report.findings += (replace(it, remediation=None) for it in found)
+                self.report.findings += (replace(finding, remediation=None) for finding in found)
 
     def _impacts(
         self, contract: Contract, output: Dataset, change: LogicChange
@@ -116,7 +111,9 @@ class _JobComparer:
         origins = [(verb, (name,)) for verb, names in columns.items() for name in names]
         for verb, path in (*origins, *([("changed row selection of", ())] * change.rows_changed)):
             users = [
-                it for it in self._finder.users(PathStep(place, path)) if it.use not in _UNAFFECTED
+                user
+                for user in self._finder.users(PathStep(place, path))
+                if user.use not in _UNAFFECTED
             ]
             subject = _declaration(contract, output, "".join(path))
             changed = ChangedColumn(contract, output, path, verb, subject)
@@ -126,7 +123,7 @@ class _JobComparer:
 def _one_for_each_dataset(users: Sequence[User]) -> list[User]:
     """Other rows reach every column downstream, so only the datasets are worth listing."""
     surest: dict[tuple[str, str], User] = {}
-    for user in sorted(users, key=lambda it: list(Use).index(it.use)):
+    for user in sorted(users, key=lambda user: list(Use).index(user.use)):
         surest.setdefault((user.contract_id, user.dataset), replace(user, column=None))
     return list(surest.values())
 
@@ -136,33 +133,35 @@ def _writes_to(
 ) -> list[RecordedWrite]:
     """Return the writes that show an output's logic. In a check, a refused one does too."""
     return [
-        it
-        for it in records
-        if (it.contract_id, it.output) == (contract.id, output.name)
-        and it.write.lands_rows
-        and (it.counts_as_landed or it.write.on_stand_ins)
+        record
+        for record in records
+        if (record.contract_id, record.output) == (contract.id, output.name)
+        and record.write.lands_rows
+        and (record.counts_as_landed or record.write.on_stand_ins)
     ]
 
 
-def _counterparts(
+def _comparable_writes(
     earlier: list[RecordedWrite], job: JobToCheck, written: Sequence[RecordedWrite]
 ) -> list[RecordedWrite]:
     """Narrow an output's earlier writes to those most like this job's, as far as there are any.
 
     Other jobs may add to the output, and a real job may have branches that a check never takes.
     """
-    operations = {it.write.operation for it in written}
-    earlier = [it for it in earlier if it.write.fingerprints]
-    earlier = [it for it in earlier if it.run and it.run.job in (job.name, *job.parts)] or earlier
-    if checked := [it for it in earlier if it.write.on_stand_ins]:
+    operations = {record.write.operation for record in written}
+    earlier = [record for record in earlier if record.write.fingerprints]
+    earlier = [
+        record for record in earlier if record.run and record.run.job in (job.name, *job.parts)
+    ] or earlier
+    if checked := [record for record in earlier if record.write.on_stand_ins]:
         return checked
-    earlier = [it for it in earlier if it.write.operation in operations] or earlier
+    earlier = [record for record in earlier if record.write.operation in operations] or earlier
     last_run = earlier and earlier[-1].run and earlier[-1].run.id
-    return [it for it in earlier if (it.run and it.run.id) == last_run]
+    return [record for record in earlier if (record.run and record.run.id) == last_run]
 
 
-def _logic(records: Sequence[RecordedWrite]) -> Fingerprints | None:
-    return merged(it.write.fingerprints for it in records)
+def _merged_fingerprints(records: Sequence[RecordedWrite]) -> Fingerprints | None:
+    return merged(record.write.fingerprints for record in records)
 
 
 def _declaration(contract: Contract, output: Dataset, column: str) -> Subject:
@@ -171,5 +170,4 @@ def _declaration(contract: Contract, output: Dataset, column: str) -> Subject:
     names = [each.name.lower() for each in output.fields]
     if column.lower() in names:
         key_path += ("schema", "fields", names.index(column.lower()))
-    subject = subject_at(contract, key_path)
-    return replace(subject, file=subject.file and shown(subject.file))
+    return declaration_place(contract, key_path)

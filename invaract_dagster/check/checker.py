@@ -1,4 +1,4 @@
-"""Checks one job after another, each in an empty lake of its own."""
+"""Checks one job after another, each with stand-ins of its own."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from invaract_dagster.check.findings import Stack, Wording, stack_of
 from invaract_dagster.check.jobs import Failure, JobResult, JobToCheck
 from invaract_dagster.check.promises import (
     AddedColumn,
+    add_columns,
     asserted_columns,
+    places_to_add,
     promised_inputs,
-    ways_to_add,
-    with_columns,
 )
 from invaract_dagster.check.sandbox import NotCheckedError, Sandbox, SandboxJob
 from invaract_dagster.check.sandbox.declarations import require_usable_rows
@@ -31,11 +31,7 @@ from invaract_dagster.check.spark_errors import (
     is_type_error,
     missing_column,
 )
-from invaract_dagster.check.stop_findings import (
-    stop_findings,
-    stops_that_ended,
-    without_stopped_handler,
-)
+from invaract_dagster.check.stop_findings import fatal_stops, original_failure, stop_findings
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.evidence.runs import RunRecords
 from invaract_dagster.lint import Level, LintFinding
@@ -67,7 +63,9 @@ class _Run:
     @property
     def missing(self) -> tuple[MissingColumn, Stack] | None:
         """The column that it stopped at. With a gap in the schemas, that proves nothing."""
-        found = ((it, stack_of(error)) for error in self.errors if (it := missing_column(error)))
+        found = (
+            (column, stack_of(error)) for error in self.errors if (column := missing_column(error))
+        )
         return None if self.gaps else next(found, None)
 
     @property
@@ -106,14 +104,14 @@ class Checker:
         """Return the result of the running job, which is about to end the process."""
         if self._first_run is None:
             return None
-        (job, lake), error = self._first_run, sys.exc_info()[1]
+        (job, sandbox_job), error = self._first_run, sys.exc_info()[1]
         if isinstance(error, Exception):
             failure: Failure | None = Failure(error)
         elif job.may_exit:
             failure = exit_failure(status, None)
         else:
             return None
-        return self._result(job, self._what_it_showed(lake, failure), further_runs=0)
+        return self._result(job, self._summarize_run(sandbox_job, failure), further_runs=0)
 
     def _result(self, job: JobToCheck, run: _Run, further_runs: int) -> JobResult:
         findings = []
@@ -126,16 +124,16 @@ class Checker:
 
     def _findings(self, job: JobToCheck, run: _Run, further_runs: int) -> Iterator[LintFinding]:
         wording = self._wording(job)
-        yield from _of_writes(run.writes, wording)
-        yield from _of_stand_ins(run, wording)
-        yield from self._of_reader_schemas(job, run, wording)
+        yield from _write_findings(run.writes, wording)
+        yield from _stand_in_findings(run, wording)
+        yield from self._reader_schema_findings(job, run, wording)
         is_explained = run.obstacles or run.gaps or (run.failure and run.undeclared)
         if not (run.missing or run.type_error or is_explained):
-            yield from _of_the_end(job, run, wording)
+            yield from _ending_findings(job, run, wording)
             return
         yield from stop_findings(job, run.stops, blocks=False)
         if run.missing:
-            yield from self._every_missing_column(job, run, wording, further_runs)
+            yield from self._missing_column_findings(job, run, wording, further_runs)
         elif error := run.type_error:
             yield wording.wrong_type(error)
 
@@ -143,44 +141,49 @@ class Checker:
         return Wording(job, self._sandbox.as_in_production)
 
     def _run(self, job: JobToCheck, added: Sequence[AddedColumn]) -> _Run:
-        contracts = [with_columns(each, added) if added else each for each in job.contracts]
+        contracts = [add_columns(each, added) if added else each for each in job.contracts]
         opened = self._sandbox.job(contracts, self._rows, job.day, job.written_by_others)
-        with ExitStack() as sandbox_job:
-            lake = sandbox_job.enter_context(opened)
+        with ExitStack() as open_job:
+            sandbox_job = open_job.enter_context(opened)
             if not added:
-                self._first_run = job, lake
-                lake.on_noted = self._early_reporter(job, lake)
+                self._first_run = job, sandbox_job
+                sandbox_job.on_noted = self._early_reporter(job, sandbox_job)
             failure = job.run()
             self._first_run = None
             if has_jvm_ended():
                 failure = failure and Failure(failure.error, *_JVM_ENDED)
                 with suppress(Exception):
-                    sandbox_job.close()
+                    open_job.close()
         if failure and failure.error:
             with suppress(Exception):  # The text of a Java error is in the JVM.
                 traceback.print_exception(failure.error)
-        return self._what_it_showed(lake, failure)
+        return self._summarize_run(sandbox_job, failure)
 
-    def _what_it_showed(self, lake: SandboxJob, failure: Failure | None) -> _Run:
-        writes, stops = _writes(lake, lake.reports), self._take_stops()
-        failure = without_stopped_handler(failure, stops)
-        return _Run(failure, writes, lake.obstacles, lake.gaps, lake.undeclared, stops)
+    def _summarize_run(self, sandbox_job: SandboxJob, failure: Failure | None) -> _Run:
+        writes, stops = _reports_with_stacks(sandbox_job, sandbox_job.reports), self._take_stops()
+        failure = original_failure(failure, stops)
+        return _Run(
+            failure, writes, sandbox_job.obstacles, sandbox_job.gaps, sandbox_job.undeclared, stops
+        )
 
-    def _early_reporter(self, job: JobToCheck, lake: SandboxJob) -> Callable[[], None]:
+    def _early_reporter(self, job: JobToCheck, sandbox_job: SandboxJob) -> Callable[[], None]:
         """Return a function that passes on the findings of the reports since its last call."""
-        wording, told = self._wording(job), 0
+        wording, passed_on = self._wording(job), 0
 
         def report_new() -> None:
-            nonlocal told
-            reports = lake.reports[:]
-            new, told = reports[told:], len(reports)
-            obstacles = map(wording.obstacle, lake.obstacles[-1:])
-            if findings := [*_of_writes(_writes(lake, new), wording), *obstacles]:
+            nonlocal passed_on
+            reports = sandbox_job.reports[:]
+            new, passed_on = reports[passed_on:], len(reports)
+            obstacles = map(wording.obstacle, sandbox_job.obstacles[-1:])
+            if findings := [
+                *_write_findings(_reports_with_stacks(sandbox_job, new), wording),
+                *obstacles,
+            ]:
                 self._on_found(findings)
 
         return report_new
 
-    def _of_reader_schemas(
+    def _reader_schema_findings(
         self, job: JobToCheck, run: _Run, wording: Wording
     ) -> Iterator[LintFinding]:
         for report, stack in run.writes:
@@ -189,7 +192,7 @@ class Checker:
                 for lacking, missing in asserted_columns(report, inputs):
                     yield wording.missing_column(missing, [lacking], None, stack)
 
-    def _every_missing_column(
+    def _missing_column_findings(
         self, job: JobToCheck, run: _Run, wording: Wording, further_runs: int
     ) -> Iterator[LintFinding]:
         """Yield the column that the run stopped at, and what the job does once it is there.
@@ -205,10 +208,10 @@ class Checker:
                 break
             missing, stack = found
             missing = replace(
-                missing, choices=tuple(it for it in missing.choices if it not in added)
+                missing, choices=tuple(choice for choice in missing.choices if choice not in added)
             )
             if missing.name not in untried:
-                ways = untried[missing.name] = ways_to_add(missing, inputs)
+                ways = untried[missing.name] = places_to_add(missing, inputs)
                 yield wording.missing_column(missing, inputs, next(iter(ways), None), stack)
             if not (untried[missing.name] and runs_left):
                 return
@@ -217,10 +220,12 @@ class Checker:
             guessed = {name for each in added.values() for name in each.affected_names}
             for report, stack in run.writes:
                 certain = (
-                    it for it in report.main_violations if not _rests_on(guessed, it, report)
+                    violation
+                    for violation in report.main_violations
+                    if not _depends_on_guess(guessed, violation, report)
                 )
                 yield from (wording.violation(report, each, stack) for each in certain)
-        yield from _of_stand_ins(run, wording)
+        yield from _stand_in_findings(run, wording)
         error = run.type_error
         if error and added.keys().isdisjoint(re.findall(r"\w+", str(error).partition("\n")[0])):
             yield wording.wrong_type(error)
@@ -230,8 +235,10 @@ def _has_failure(findings: Sequence[LintFinding]) -> bool:
     return any(finding.level is Level.FAIL for finding in findings)
 
 
-def _writes(lake: SandboxJob, reports: Sequence[Report]) -> list[tuple[Report, Stack]]:
-    return [(report, lake.stack_of(report)) for report in reports]
+def _reports_with_stacks(
+    sandbox_job: SandboxJob, reports: Sequence[Report]
+) -> list[tuple[Report, Stack]]:
+    return [(report, sandbox_job.stack_of(report)) for report in reports]
 
 
 def _records(job: JobToCheck, run: _Run) -> list[RecordedWrite]:
@@ -241,13 +248,15 @@ def _records(job: JobToCheck, run: _Run) -> list[RecordedWrite]:
     return records.records(finished=run.is_finished)
 
 
-def _of_writes(writes: Sequence[tuple[Report, Stack]], wording: Wording) -> Iterator[LintFinding]:
+def _write_findings(
+    writes: Sequence[tuple[Report, Stack]], wording: Wording
+) -> Iterator[LintFinding]:
     for report, stack in writes:
         yield from (wording.violation(report, each, stack) for each in report.main_violations)
-        yield from wording.of_report(report, stack)
+        yield from wording.warnings(report, stack)
 
 
-def _of_stand_ins(run: _Run, wording: Wording) -> Iterator[LintFinding]:
+def _stand_in_findings(run: _Run, wording: Wording) -> Iterator[LintFinding]:
     """Yield what the job needed and the sandbox could not give it."""
     yield from map(wording.obstacle, run.obstacles)
     yield from map(wording.gap, run.gaps)
@@ -256,13 +265,13 @@ def _of_stand_ins(run: _Run, wording: Wording) -> Iterator[LintFinding]:
         yield wording.undeclared_read(location, stack, was_fatal)
 
 
-def _of_the_end(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFinding]:
+def _ending_findings(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFinding]:
     """Yield how the job failed, what it left unwritten, and what it was stopped from doing.
 
     A stop is a warning if the job made its declared writes, since those are what is checked.
     """
-    fatal = stops_that_ended(run.failure, run.stops)
-    unwritten = list(_unwritten(job, run, wording))
+    fatal = fatal_stops(run.failure, run.stops)
+    unwritten = list(_unwritten_output_findings(job, run, wording))
     lacks_writes = _has_failure(unwritten) or not run.writes
     if run.failure and not fatal:
         yield from stop_findings(job, run.stops, blocks=False)
@@ -276,14 +285,22 @@ def _of_the_end(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFi
         yield from unwritten
 
 
-def _unwritten(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFinding]:
+def _unwritten_output_findings(
+    job: JobToCheck, run: _Run, wording: Wording
+) -> Iterator[LintFinding]:
     """Yield a finding for each output that a run which reached its end did not write."""
     writes = [(report, stack) for report, stack in run.writes if report.counts_as_write]
     # A write to no declared output has its own violation, and was meant for one of them.
-    strays = {it.contract.id for it, _ in writes if it.output is None and it.write.lands_rows}
+    strays = {
+        report.contract.id
+        for report, _ in writes
+        if report.output is None and report.write.lands_rows
+    }
     for contract, output in job.outputs:
         own = [
-            it for it in writes if (it[0].contract.id, it[0].output) == (contract.id, output.name)
+            (report, stack)
+            for report, stack in writes
+            if (report.contract.id, report.output) == (contract.id, output.name)
         ]
         if own and own[-1][0].may_have_done_harm:
             yield wording.failed_write(*own[-1])
@@ -291,7 +308,7 @@ def _unwritten(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFin
             yield wording.unwritten(output, blocks=not (output.optional and writes))
 
 
-def _rests_on(guessed: set[str], violation: Violation, report: Report) -> bool:
+def _depends_on_guess(guessed: set[str], violation: Violation, report: Report) -> bool:
     """Return whether the violation may only be a result of the columns that were added."""
     column, rule = violation.column or "", violation.broken_rule
     sources = report.column_lineage.get(column.partition(".")[0], ())

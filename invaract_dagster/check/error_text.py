@@ -21,7 +21,7 @@ from pyspark.errors import PySparkException
 from pyspark.errors.utils import ErrorClassesReader
 from pyspark.sql import functions
 
-from invaract_dagster.check.own_code import shown
+from invaract_dagster.check.own_code import short_path
 from invaract_dagster.check.quotable_names import QuotableNames, has_form_of_name
 from invaract_dagster.check.spark_errors import condition_of
 from invaract_dagster.contract.credentials import text_without_credentials
@@ -124,7 +124,7 @@ def _python_detail(error: BaseException, names: QuotableNames) -> str | None:
     if isinstance(error, SystemExit):
         return f"status {error.code}" if error.code in range(256) else None
     if isinstance(error, SyntaxError) and error.filename and Path(error.filename).is_file():
-        return f"in {shown(error.filename)}, line {error.lineno}"
+        return f"in {short_path(error.filename)}, line {error.lineno}"
     if isinstance(error, KeyError):
         *_, (frame, _) = traceback.walk_tb(error.__traceback__)
         is_variable = frame.f_locals.get("self") is os.environ and has_form_of_name(error.args[0])
@@ -203,15 +203,15 @@ def _safe_parameter(key: str, value: str, names: QuotableNames) -> str:
             return f'"{function}({LEFT_OUT})"'
         return value if names.is_declared(value.strip('"')) else f"<{key}>"
     if _TABLE_PARAMETER.fullmatch(key):
-        return _names_kept(value, has_form_of_name)
+        return _mask_unquotable_names(value, has_form_of_name)
     if _FUNCTION_PARAMETER.fullmatch(key):
-        return _names_kept(value, lambda name: _is_function(name) or name in names)
+        return _mask_unquotable_names(value, lambda name: _is_function(name) or name in names)
     if _COLUMN_PARAMETER.fullmatch(key):
-        return _names_kept(value, lambda name: name in names)
+        return _mask_unquotable_names(value, lambda name: name in names)
     return f"<{key}>"
 
 
-def _names_kept(listed: str, is_quotable: Callable[[str], bool]) -> str:
+def _mask_unquotable_names(listed: str, is_quotable: Callable[[str], bool]) -> str:
     return _LISTED_NAME.sub(
         lambda name: name[0] if is_quotable(name[1] or name[0]) else f"`{LEFT_OUT}`", listed
     )

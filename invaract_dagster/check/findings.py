@@ -9,21 +9,20 @@ from traceback import FrameSummary
 
 from invaract_dagster.check.error_text import error_text, text_without_path_values
 from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToCheck
-from invaract_dagster.check.own_code import places_in, shown
+from invaract_dagster.check.own_code import declaration_place, places_in
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
 from invaract_dagster.check.quotable_names import QuotableNames
 from invaract_dagster.check.sandbox import NotCheckedError
+from invaract_dagster.check.sandbox.declarations import datasets_of
 from invaract_dagster.check.spark_errors import MissingColumn
-from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.contract import Dataset
 from invaract_dagster.contract.credentials import (
     text_without_credentials,
     text_without_environment_secrets,
 )
 from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.partition_values import PathRedactor
-from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.lint import Level, LintFinding, Subject
-from invaract_dagster.lint.findings import subject_at
 from invaract_dagster.text import counted, first_few, nearest, quoted_list
 from invaract_dagster.verify import Report, Verdict, Violation
 
@@ -48,7 +47,7 @@ class Wording:
         self._job = job
         self._as_in_production = as_in_production
 
-    def of_report(self, report: Report, stack: Stack) -> Iterator[LintFinding]:
+    def warnings(self, report: Report, stack: Stack) -> Iterator[LintFinding]:
         """Yield what the real run would say of the write, apart from its violations."""
         for warning in report.warnings:
             yield replace(self.violation(report, warning, ()), level=Level.WARN)
@@ -61,7 +60,9 @@ class Wording:
                     f"input '{role.dataset}' contradicts its role: {role.detail}",
                     "Fix the job or the input's type, then turn role consistency on.",
                     stack,
-                    _declared(report.contract, ("inputs", names.index(role.dataset), "type")),
+                    declaration_place(
+                        report.contract, ("inputs", names.index(role.dataset), "type")
+                    ),
                 )
 
     def violation(self, report: Report, violation: Violation, stack: Stack) -> LintFinding:
@@ -71,7 +72,7 @@ class Wording:
             violation.message,
             violation.remediation,
             stack,
-            _declared(report.contract, violation.declared_at or ("id",)),
+            declaration_place(report.contract, violation.declared_at or ("id",)),
         )
 
     def missing_column(
@@ -136,7 +137,9 @@ class Wording:
         )
 
     def undeclared_read(self, location: str, stack: Stack, was_fatal: bool) -> LintFinding:
-        path = PathRedactor([dataset.path for dataset in self._datasets]).redacted(location)
+        path = PathRedactor(
+            [dataset.path for dataset in datasets_of(self._job.contracts)]
+        ).redacted(location)
         reason = f"it reads {path}, which no contract declares"
         remediation = "Declare it as an input, with a schema, or correct the location in the job."
         if was_fatal:
@@ -175,7 +178,7 @@ class Wording:
     def passed(self, reports: Sequence[Report]) -> LintFinding:
         writes = list(dict.fromkeys(each.write.summary for each in reports))
         message = f"{first_few(writes, _WRITES_NAMED)} would be let through"
-        if unproven := len({it.message for report in reports for it in report.unproven}):
+        if unproven := len({fact.message for report in reports for fact in report.unproven}):
             message += f", with {counted(unproven, 'fact')} unproven"
         return self.finding(Level.OK, "checked", message, None, ())
 
@@ -208,22 +211,15 @@ class Wording:
     def _text_of(self, error: BaseException) -> str:
         return self._as_in_production(error_text(error, self._quotable_names(stack_of(error))))
 
-    @property
-    def _datasets(self) -> list[Dataset]:
-        return [
-            dataset
-            for contract in self._job.contracts
-            for dataset in (*contract.inputs, *contract.outputs)
-        ]
-
     def _quotable_names(self, stack: Stack, inputs: Sequence[PromisedInput] = ()) -> QuotableNames:
-        schemas = [each.fields for each in self._datasets] + [each.fields for each in inputs]
+        schemas = [each.fields for each in datasets_of(self._job.contracts)]
+        schemas += [each.fields for each in inputs]
         declared = [field.name for fields in schemas for _, field, _ in walk_fields(fields)]
         return QuotableNames(stack, declared, self._job.start.filename if self._job.start else "")
 
     def _declarations_of(self, dataset: Dataset) -> list[Subject]:
         return [
-            _declared(contract, (side, index))
+            declaration_place(contract, (side, index))
             for contract in self._job.contracts
             for side in ("inputs", "outputs")
             for index, each in enumerate(getattr(contract, side))
@@ -233,8 +229,3 @@ class Wording:
 
 def _without_secrets(text: str) -> str:
     return text_without_environment_secrets(text_without_credentials(text))
-
-
-def _declared(contract: Contract, key_path: KeyPath) -> Subject:
-    subject = subject_at(contract, key_path)
-    return replace(subject, file=subject.file and shown(subject.file))

@@ -27,7 +27,7 @@ pathlib.Path(sys.argv[1]).write_text(json.dumps(fetched))
 """
 
 
-def fetch_jars(settings: Mapping[str, str], *, is_heard: bool) -> list[str]:
+def fetch_jars(settings: Mapping[str, str], *, shows_output: bool) -> list[str]:
     """Return the paths of the jars of `spark.jars.packages`, in Spark's own Ivy cache.
 
     Their list is kept in that cache too, since it takes a JVM to make it.
@@ -42,7 +42,7 @@ def fetch_jars(settings: Mapping[str, str], *, is_heard: bool) -> list[str]:
         jars: list[str] = json.loads(listing.read_text())
         if all(Path(jar).is_file() for jar in jars):
             return jars
-    jars = _resolve(wanted, is_heard)
+    jars = _resolve(wanted, shows_output)
     if not _CHANGING_VERSION.search(wanted[_PACKAGES]):
         with suppress(OSError):
             listing.parent.mkdir(parents=True, exist_ok=True)
@@ -50,20 +50,20 @@ def fetch_jars(settings: Mapping[str, str], *, is_heard: bool) -> list[str]:
     return jars
 
 
-def with_fetched_jars(settings: Mapping[str, str], jars: Sequence[str]) -> dict[str, str]:
+def settings_for_jars(settings: Mapping[str, str], jars: Sequence[str]) -> dict[str, str]:
     """Return the settings with the jars in place of the packages. A jar may hold a Python API."""
     local = {key: value for key, value in settings.items() if key != _PACKAGES}
     for key in ("spark.jars", "spark.submit.pyFiles") if jars else ():
-        local[key] = ",".join(filter(None, (local.get(key), *(Path(j).as_uri() for j in jars))))
+        local[key] = ",".join(filter(None, (local.get(key), *(Path(jar).as_uri() for jar in jars))))
     return local
 
 
-def _resolve(settings: Mapping[str, str], is_heard: bool) -> list[str]:
+def _resolve(settings: Mapping[str, str], shows_output: bool) -> list[str]:
     from pyspark.find_spark_home import _find_spark_home
 
     from invaract_dagster.check.sandbox.sessions import without_cluster_settings
 
-    output = sys.__stderr__ if is_heard else subprocess.DEVNULL
+    output = sys.__stderr__ if shows_output else subprocess.DEVNULL
     options = [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
     with tempfile.TemporaryDirectory() as folder, without_cluster_settings(Path(folder)):
         script, listing = Path(folder, "list_jars.py"), Path(folder, "jars.json")

@@ -6,16 +6,24 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from traceback import FrameSummary
-from typing import Literal
+from typing import Any, Literal
 
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.text import counted
 from invaract_dagster.verify import RecordedWrite
 
 NOT_CHECKED = "not_checked"
 SKIPPED = "skipped"
 
 Status = Literal["passed", "failed", "not checked", "skipped"]
+
+_NO_ASSETS = LintFinding(
+    Level.FAIL,
+    "no_assets",
+    "no asset with an enforced contract is selected, so nothing was checked",
+    "Name the definitions that `govern` returns, and select at least one of their governed assets.",
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,15 @@ class JobResult:
 
 
 @dataclass
+class LogicReport:
+    """What a baseline showed. None of its findings blocks."""
+
+    findings: list[LintFinding] = field(default_factory=list)
+    changes: list[dict[str, Any]] = field(default_factory=list)
+    """Each change with its users, as JSON. An empty `column` stands for the row selection."""
+
+
+@dataclass
 class CheckOutcome:
     """What a check has found so far."""
 
@@ -91,3 +108,21 @@ class CheckOutcome:
     """The results of the first jobs. Only an interrupt leaves a job without one."""
     confinement: Literal["kernel", "hooks"] | None = None
     was_interrupted: bool = False
+    logic: LogicReport | None = None
+
+    @property
+    def statuses(self) -> list[Status]:
+        """The status of each of the jobs."""
+        unreached: list[Status] = ["not checked" for _ in self.jobs[len(self.results) :]]
+        return [result.status for result in self.results] + unreached
+
+    @property
+    def findings(self) -> list[LintFinding]:
+        """All the findings. One of them fails if the check was cut short, or had no job."""
+        found = [finding for result in self.results for finding in result.findings]
+        unreached = len(self.jobs) - len(self.results)
+        if self.was_interrupted and (unreached or not found):
+            when = f"before {counted(unreached, 'job')} began" if unreached else "at its start"
+            found.append(LintFinding(Level.FAIL, NOT_CHECKED, f"the check was interrupted {when}"))
+        logic = self.logic.findings if self.logic else ()
+        return [*self.loading_findings, *(found or [_NO_ASSETS]), *logic]

@@ -2,36 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.check.jobs import JobToCheck
 from invaract_dagster.contract import Contract
 from invaract_dagster.lint import LintFinding
 from invaract_dagster.verify import RecordedWrite
-
-if TYPE_CHECKING:
-    from invaract_dagster.check.sandbox import Sandbox
-
-OpenJobs = AbstractContextManager[tuple[list[JobToCheck], list[Contract]]]
-"""The jobs, which can be run until the block ends, and all the project's contracts."""
-
-
-@dataclass(frozen=True)
-class CheckRequest:
-    """What to check, and how."""
-
-    open_jobs: Callable[[Sandbox], OpenJobs]
-    conf: Mapping[str, str]
-    rows: Mapping[str, Any]
-    computes_fingerprints: bool
-    timeout: float
-    """The seconds that each job may take."""
-    allowed: Sequence[str]
-    """The paths and the `host:port`s that the jobs may reach."""
-    is_verbose: bool
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,16 @@
-"""Finds the lines of a job's own code in a stack, among those of the libraries that it calls."""
+"""Finds the lines that a finding points at: in the job's own code, and in its contract."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from traceback import FrameSummary
 
+from invaract_dagster.contract import Contract
+from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.lint import Subject
+from invaract_dagster.lint.findings import subject_at
 from invaract_dagster.spark.libraries import library_of
 
 _RUNNER = str(Path(__file__).with_name("checker.py"))
@@ -28,10 +32,23 @@ def places_in(stack: Iterable[FrameSummary], start: FrameSummary | None) -> tupl
         del frames[0]
     outermost = frames[:1]
     if start and start.lineno:
-        within = (it for it in frames if (it.filename, it.name) == (start.filename, start.name))
+        within = (
+            frame
+            for frame in frames
+            if (frame.filename, frame.name) == (start.filename, start.name)
+        )
         outermost = [next(within, start)]
     chosen = [*frames[-1:], *outermost] or ([start] if start else [])
-    return tuple(dict.fromkeys(Subject(file=shown(it.filename), line=it.lineno) for it in chosen))
+    return tuple(
+        dict.fromkeys(
+            Subject(file=short_path(frame.filename), line=frame.lineno) for frame in chosen
+        )
+    )
+
+
+def declaration_place(contract: Contract, key_path: KeyPath) -> Subject:
+    subject = subject_at(contract, key_path)
+    return replace(subject, file=subject.file and short_path(subject.file))
 
 
 def is_own(file: str, job_file: str) -> bool:
@@ -39,7 +56,7 @@ def is_own(file: str, job_file: str) -> bool:
     return library_of(file) in (None, library_of(job_file))
 
 
-def shown(file: str | Path) -> Path:
+def short_path(file: str | Path) -> Path:
     """Return the path from the working directory, if the file lies below it."""
     path = Path(file).absolute()
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -54,11 +54,11 @@ def promised_inputs(own: Sequence[Contract], project: Sequence[Contract]) -> lis
         PromisedInput(contract, dataset, found.fields if found else dataset.fields)
         for contract in own
         for dataset in contract.inputs
-        for found in [declarations_of(_as_read(dataset), own, project)]
+        for found in [declarations_of(_place_of(dataset), own, project)]
     ]
 
 
-def _as_read(dataset: Dataset) -> ObservedDataset:
+def _place_of(dataset: Dataset) -> ObservedDataset:
     table = tuple(key_segments(dataset.location)) if is_table_name(dataset.location) else None
     return ObservedDataset(paths=(dataset.path,), table=table)
 
@@ -73,10 +73,10 @@ def asserted_columns(
     write, shape = report.write, report.write.shape or PlanShape()
     keys = [*shape.filtered_columns, *chain(*shape.groupings)]
     keys += (name for join in shape.joins for name in join.equal_columns)
-    sources = [it for each in write.lineage or () for it in each.sources]
+    sources = [source for each in write.lineage or () for source in each.sources]
     for index, read in enumerate(write.reads):
         declared = sole_input(report.contract, read) if read.schema_is_asserted else None
-        used = {*keys, *(it.path[0] for it in sources if it.read == index)}
+        used = {*keys, *(source.path[0] for source in sources if source.read == index)}
         for each in inputs:
             if declared and each.fields and each.dataset.location == declared.location:
                 choices = tuple(field.name for field in each.fields)
@@ -85,7 +85,7 @@ def asserted_columns(
                         yield each, MissingColumn(column.name, choices)
 
 
-def ways_to_add(missing: MissingColumn, inputs: Sequence[PromisedInput]) -> list[AddedColumn]:
+def places_to_add(missing: MissingColumn, inputs: Sequence[PromisedInput]) -> list[AddedColumn]:
     """Return each place where the job may have expected the column, the likeliest first."""
     choices = {name.lower() for name in missing.choices}
     ranked = []
@@ -104,7 +104,7 @@ def ways_to_add(missing: MissingColumn, inputs: Sequence[PromisedInput]) -> list
                 )
             rank = bool(meant and meant.lower() in choices), len(choices & folded)
             ranked.append((rank, AddedColumn(each, path, field, meant)))
-    return [added for _, added in sorted(ranked, key=lambda it: it[0], reverse=True)]
+    return [added for _, added in sorted(ranked, key=lambda pair: pair[0], reverse=True)]
 
 
 def _members(field: Field) -> tuple[Field, ...]:
@@ -113,25 +113,25 @@ def _members(field: Field) -> tuple[Field, ...]:
     return parts if field.data_type.name == "struct" or not parts else _members(parts[-1])
 
 
-def with_columns(contract: Contract, added: Sequence[AddedColumn]) -> Contract:
+def add_columns(contract: Contract, added: Sequence[AddedColumn]) -> Contract:
     """Return the contract, with those of the columns that belong in its inputs."""
     inputs = []
     for dataset in contract.inputs:
         if own := [each for each in added if each.input.dataset is dataset]:
             fields = own[0].input.fields
             for each in own:
-                fields = _with_field(fields, each.path, each.field)
+                fields = _add_field(fields, each.path, each.field)
             dataset = dataset.model_copy(update={"schema_": Schema.model_construct(fields=fields)})
         inputs.append(dataset)
     return contract.model_copy(update={"inputs": tuple(inputs)})
 
 
-def _with_field(fields: Sequence[Field], path: Sequence[str], new: Field) -> tuple[Field, ...]:
+def _add_field(fields: Sequence[Field], path: Sequence[str], new: Field) -> tuple[Field, ...]:
     if not path:
         return (*fields, new)
     return tuple(
-        it.model_copy(update={"properties": _with_field(it.properties, path[1:], new)})
-        if it.name == path[0]
-        else it
-        for it in fields
+        field.model_copy(update={"properties": _add_field(field.properties, path[1:], new)})
+        if field.name == path[0]
+        else field
+        for field in fields
     )

@@ -29,7 +29,7 @@ _HOLD_NAMES = (ast.Call, ast.JoinedStr, ast.List, ast.Set, ast.Subscript, ast.Tu
 def has_form_of_name(text: str) -> bool:
     """Return whether the text reads as a name, and not as an expression, a number or a key.
 
-    >>> [has_form_of_name(it) for it in ("address_line2", "upper(x)", "ghp_9fK2mQ7x")]
+    >>> [has_form_of_name(text) for text in ("address_line2", "upper(x)", "ghp_9fK2mQ7x")]
     [True, False, False]
     """
     return bool(_NAME.fullmatch(text)) and not (may_hold_a_value(text) or _LIKE_A_KEY.search(text))

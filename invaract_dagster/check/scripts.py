@@ -50,7 +50,7 @@ def script_job(
         try:
             with Guard([contract], settings, engines=available_engines()) as guard:
                 guard.check_policy()
-                with _process_restored(file), _until_it_would_exit(file):
+                with _process_restored(file), _finishing_as_at_exit(file):
                     sys.argv = [script, *arguments]
                     sys.path.insert(0, str(Path(file).resolve().parent))
                     runpy.run_path(file, run_name="__main__")
@@ -81,7 +81,7 @@ def _process_restored(script: str) -> Iterator[None]:
 
 
 @contextmanager
-def _until_it_would_exit(script: str) -> Iterator[None]:
+def _finishing_as_at_exit(script: str) -> Iterator[None]:
     """Wait for the script's threads, and call its exit handlers, while the sandbox is open."""
     earlier, register = set(threading.enumerate()), atexit.register
 

@@ -51,10 +51,10 @@ def causes_of(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__ or _handled_by_raising(error)
+        error = error.__cause__ or _error_being_handled(error)
 
 
-def _handled_by_raising(error: BaseException) -> BaseException | None:
+def _error_being_handled(error: BaseException) -> BaseException | None:
     """Return the error whose `except` block raised this one, or exited, with no `from`.
 
     An error from a function that the block called is of another attempt, and has its own cause.
@@ -70,7 +70,7 @@ def _handled_by_raising(error: BaseException) -> BaseException | None:
 def missing_column(error: BaseException) -> MissingColumn | None:
     """Return the column or struct member that the error says is not there, if it says that."""
     if isinstance(error, AnalysisException):
-        return _unresolved(error)
+        return _unresolved_column(error)
     if isinstance(error, AttributeError) and error.name:
         is_mistyped_method = nearest(error.name, dir(type(error.obj)))
         missing = _missing_from(error.obj, error.name)
@@ -78,7 +78,7 @@ def missing_column(error: BaseException) -> MissingColumn | None:
             return missing
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if frame.f_code in _LOOKUPS:
-            holder, name = (frame.f_locals[it] for it in frame.f_code.co_varnames[:2])
+            holder, name = (frame.f_locals[variable] for variable in frame.f_code.co_varnames[:2])
             return _missing_from(holder, name) if isinstance(name, str) else None
     return None
 
@@ -87,11 +87,11 @@ def is_type_error(error: BaseException) -> bool:
     return isinstance(error, AnalysisException) and _condition(error) in _TYPE_ERRORS
 
 
-def _unresolved(error: AnalysisException) -> MissingColumn | None:
+def _unresolved_column(error: AnalysisException) -> MissingColumn | None:
     if (condition := _condition(error)) not in _NAME_AND_CHOICES:
         return None
     parameters = error.getMessageParameters() or {}
-    names, choices = (_names(parameters.get(it) or "") for it in _NAME_AND_CHOICES[condition])
+    names, choices = (_names(parameters.get(key) or "") for key in _NAME_AND_CHOICES[condition])
     return MissingColumn(names[0], choices, condition == _MISSING_MEMBER) if names else None
 
 

@@ -17,7 +17,7 @@ from invaract_dagster.check.confinement.stops import Action, Stop
 from invaract_dagster.check.error_text import LEFT_OUT, text_without_path_values
 from invaract_dagster.check.findings import Stack, Wording, stack_of
 from invaract_dagster.check.jobs import NOT_CHECKED, Failure, JobToCheck
-from invaract_dagster.check.own_code import places_in, shown
+from invaract_dagster.check.own_code import places_in, short_path
 from invaract_dagster.check.quotable_names import without_keys
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.text import counted
@@ -28,7 +28,7 @@ _NO_CHANGE = "A check changes nothing outside its own folder."
 _NO_CONNECTION = "A check makes no connection."
 _ALLOW_THE_SERVER = f"{_NO_CONNECTION} If the job may really reach it, pass --allow HOST:PORT."
 _UNSEEN = "On this system a check cannot confine that."
-_WAYS_ON: dict[Action, str] = {
+_REMEDIATIONS: dict[Action, str] = {
     "write": f"{_NO_CHANGE} If made-up data may land there, pass --allow {{}}.",
     "delete": f"{_NO_CHANGE} If that may really be deleted, pass --allow {{}}.",
     "connect": f"{_NO_CONNECTION} If the job may really make this one, pass --allow {{}}.",
@@ -55,44 +55,48 @@ def stop_findings(job: JobToCheck, stops: Iterable[Stop], *, blocks: bool) -> li
     wording, findings = Wording(job, str), []
     for together in by_line.values():
         first, targets = together[0], list(dict.fromkeys(stop.target for stop in together))
-        message = f"it was stopped from {_as_shown(first).attempt}"
+        message = f"it was stopped from {_redacted_stop(first).attempt}"
         if others := targets[1:]:
             message += f" and {counted(len(others), 'other')}"
-        remediation = _way_on(first, targets)
+        remediation = _remediation(first, targets)
         if blocks and job.outputs:
             remediation += " Or have the job make its declared writes first."
         findings.append(wording.finding(level, check, message, remediation, first.stack))
     return findings
 
 
-def stops_that_ended(failure: Failure | None, stops: Sequence[Stop]) -> list[Stop]:
+def fatal_stops(failure: Failure | None, stops: Sequence[Stop]) -> list[Stop]:
     """Return the stops that the job failed for, placed at the failure if they have no line."""
     ended = []
-    for error in _errors_behind(failure):
+    for error in _error_chain(failure):
         frames = tuple((call.filename, call.lineno or 0, call.name) for call in stack_of(error))
         placed = (stop if stop.frames else replace(stop, frames=frames) for stop in stops)
-        ended += [replace(stop, is_incidental=False) for stop in placed if _caused(stop, error)]
+        ended += [
+            replace(stop, is_incidental=False) for stop in placed if _is_cause_of(stop, error)
+        ]
     return list(dict.fromkeys(ended))
 
 
-def without_stopped_handler(failure: Failure | None, stops: Sequence[Stop]) -> Failure | None:
+def original_failure(failure: Failure | None, stops: Sequence[Stop]) -> Failure | None:
     """Return the job's own failure, if it was stopped only while it dealt with that one.
 
     Jobs often send an alert or save a status when they fail. A missing file is not such a failure,
     since a job may well go on to make that file.
     """
-    errors = _errors_behind(failure)
-    from_stops = [error for error in errors if any(_caused(stop, error) for stop in stops)]
+    errors = _error_chain(failure)
+    from_stops = [error for error in errors if any(_is_cause_of(stop, error) for stop in stops)]
     earlier = errors[errors.index(from_stops[-1]) + 1 :] if from_stops else []
-    own = (e for e in earlier if _innermost_line(stack_of(e)) and not isinstance(e, OSError))
-    return next((Failure(error) for error in own if not _is_good_exit(error)), failure)
+    return next(map(Failure, filter(_is_own_failure, earlier)), failure)
 
 
-def _is_good_exit(error: BaseException) -> bool:
-    return isinstance(error, SystemExit) and not error.code
+def _is_own_failure(error: BaseException) -> bool:
+    is_good_exit = isinstance(error, SystemExit) and not error.code
+    return bool(_innermost_line(stack_of(error))) and not (
+        is_good_exit or isinstance(error, OSError)
+    )
 
 
-def _errors_behind(failure: Failure | None) -> list[BaseException]:
+def _error_chain(failure: Failure | None) -> list[BaseException]:
     """Return the failure's error, and then each that was being handled when the last was raised."""
     errors: list[BaseException] = []
     error = failure.error if failure else None
@@ -102,7 +106,7 @@ def _errors_behind(failure: Failure | None) -> list[BaseException]:
     return errors
 
 
-def _caused(stop: Stop, error: BaseException) -> bool:
+def _is_cause_of(stop: Stop, error: BaseException) -> bool:
     """Return whether the error comes from the stop.
 
     A UDF's error arrives as text. Native code and other programs raise errors of their own, so
@@ -146,23 +150,23 @@ def _innermost_line(stack: Stack) -> Subject | None:
     return next(iter(places_in(stack, None)), None)
 
 
-def _way_on(first: Stop, targets: Sequence[str]) -> str:
+def _remediation(first: Stop, targets: Sequence[str]) -> str:
     """Return the advice. For several files it names their folder, and for a part file the whole."""
     if first.action not in _ON_FILES:
-        return _WAYS_ON[first.action].format(shlex.quote(_as_shown(first).target))
+        return _REMEDIATIONS[first.action].format(shlex.quote(_redacted_stop(first).target))
     common = os.path.commonpath([COMPANION_SUFFIX.sub("", target) for target in targets])
-    path = _as_shown(replace(first, target=common)).target
+    path = _redacted_stop(replace(first, target=common)).target
     if "://" in path:
         return f"{_NO_CHANGE} The job took a URL for a local path."
     if LEFT_OUT in Path(path).name:
         path = str(Path(path).parent)
-    return _WAYS_ON[first.action].format(shlex.quote(path))
+    return _REMEDIATIONS[first.action].format(shlex.quote(path))
 
 
-def _as_shown(stop: Stop) -> Stop:
+def _redacted_stop(stop: Stop) -> Stop:
     """Return the stop with its path from the working folder, less what may be a value or a key."""
     if stop.action not in _ON_FILES:
         return stop
-    path = text_without_path_values(_URL_AS_PATH.sub("://", str(shown(stop.target))))
+    path = text_without_path_values(_URL_AS_PATH.sub("://", str(short_path(stop.target))))
     folder, slash, name = path.rpartition("/")
     return replace(stop, target=folder + slash + without_keys(name, LEFT_OUT))

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
@@ -14,9 +16,11 @@ from invaract_dagster.check.confinement.process import ConfinedProcess, confined
 from invaract_dagster.check.confinement.rules import Rules
 from invaract_dagster.check.jars import fetch_jars
 from invaract_dagster.check.jobs import DEFINITIONS, CheckOutcome, JobResult, JobToCheck
+from invaract_dagster.check.requests import CheckRequest
 from invaract_dagster.errors import ConfigurationError, InvaractError
+from invaract_dagster.evidence.runs import save_run, writable_folder
 from invaract_dagster.lint import LintFinding
-from invaract_dagster.terminal import write
+from invaract_dagster.terminal import termination_as_interrupt, write
 from invaract_dagster.text import counted, printable
 
 _Answer = TypeVar("_Answer", messages.Loaded, messages.Checked)
@@ -25,20 +29,39 @@ _SECONDS_FOR_IMPORTS = 20
 _SECONDS_FOR_SPARK_TO_START = 300
 
 
-def check_in_confinement(request: messages.CheckRequest) -> CheckOutcome:
+def run_check(request: CheckRequest) -> CheckOutcome:
+    """Check every job, save its writes as evidence, and compare them with the baseline."""
+    baseline = None
+    if request.baseline:
+        from invaract_dagster.check.baseline import Baseline
+
+        baseline = Baseline(request.baseline)
+    evidence = writable_folder(request.evidence) if request.evidence else None
+    outcome = check_in_confinement(request)
+    if evidence:
+        save_run((record for result in outcome.results for record in result.records), evidence)
+    outcome.logic = baseline.compare(outcome.results, outcome.contracts) if baseline else None
+    return outcome
+
+
+def check_in_confinement(request: CheckRequest) -> CheckOutcome:
     """Check every job. One process serves them all, unless a job ends it or leaves it unfit."""
-    supervisor = _JobSupervisor(request)
+    if not hasattr(os, "fork"):
+        raise ConfigurationError("A check cannot confine a job on Windows. Run it in WSL.")
+    if not find_spec("pyspark"):
+        raise ConfigurationError("Checking a job takes Spark. Install pyspark.")
+    supervisor, serve = _JobSupervisor(request), partial(_serve, request)
     try:
-        while not supervisor.is_done:
-            serve = partial(_serve, request)
-            with confined_process(serve, request.allowed, is_heard=request.is_verbose) as process:
-                supervisor.use(process)
+        with termination_as_interrupt():
+            while not supervisor.is_done:
+                with confined_process(serve, request.allowed, request.is_verbose) as process:
+                    supervisor.use(process)
     except KeyboardInterrupt:
         supervisor.outcome.was_interrupted = True
     return supervisor.outcome
 
 
-def _serve(request: messages.CheckRequest, connection: Connection, rules: Rules) -> None:
+def _serve(request: CheckRequest, connection: Connection, rules: Rules) -> None:
     # Only the confined process needs to import Spark.
     from invaract_dagster.check.worker import serve
 
@@ -50,7 +73,7 @@ class _NoAnswerError(Exception):
 
 
 class _JobSupervisor:
-    def __init__(self, request: messages.CheckRequest) -> None:
+    def __init__(self, request: CheckRequest) -> None:
         self._request = request
         self.outcome = CheckOutcome()
         self._found: list[LintFinding] = []
@@ -107,7 +130,9 @@ class _JobSupervisor:
                     self._found += findings
                 case messages.StartingSpark(settings):
                     seconds = deadline - time.monotonic()
-                    process.connection.send(fetch_jars(settings, is_heard=self._request.is_verbose))
+                    process.connection.send(
+                        fetch_jars(settings, shows_output=self._request.is_verbose)
+                    )
                     deadline = time.monotonic() + _SECONDS_FOR_SPARK_TO_START
                 case messages.SparkStarted():
                     deadline = time.monotonic() + seconds

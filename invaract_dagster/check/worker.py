@@ -16,8 +16,9 @@ from invaract_dagster.check.checker import Checker
 from invaract_dagster.check.confinement.audit_hooks import starting_spark
 from invaract_dagster.check.confinement.rules import Rules
 from invaract_dagster.check.confinement.stops import StopLog
-from invaract_dagster.check.jars import with_fetched_jars
+from invaract_dagster.check.jars import settings_for_jars
 from invaract_dagster.check.jobs import DEFINITIONS, JobResult, JobToCheck
+from invaract_dagster.check.requests import CheckRequest
 from invaract_dagster.check.sandbox import Sandbox
 from invaract_dagster.check.sandbox.sessions import has_jvm_ended, launch_jvm
 from invaract_dagster.check.stop_findings import stop_findings
@@ -27,7 +28,7 @@ from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.launch.exits import before_immediate_exit
 
 
-def serve(request: messages.CheckRequest, connection: Connection, rules: Rules) -> None:
+def serve(request: CheckRequest, connection: Connection, rules: Rules) -> None:
     """Check each job that the command asks for, until the command ends this process."""
     worker = _Worker(request, connection, rules)
     try:
@@ -40,9 +41,7 @@ def serve(request: messages.CheckRequest, connection: Connection, rules: Rules) 
 
 
 class _Worker:
-    def __init__(
-        self, request: messages.CheckRequest, connection: Connection, rules: Rules
-    ) -> None:
+    def __init__(self, request: CheckRequest, connection: Connection, rules: Rules) -> None:
         self._request, self._connection, self._rules = request, connection, rules
         self._stops = StopLog(rules.folder)
         self._sending = threading.Lock()
@@ -55,7 +54,7 @@ class _Worker:
             launch=self._start_spark,
             rules=self._rules,
         )
-        with sandbox, request.open_jobs(sandbox) as (jobs, contracts):
+        with sandbox, request.subject.open_jobs(sandbox) as (jobs, contracts):
             checker = Checker(
                 sandbox,
                 contracts,
@@ -64,7 +63,7 @@ class _Worker:
                 lambda findings: self.send(messages.Found(findings)),
             )
             before_immediate_exit(lambda status: self._report_exit(checker, status))
-            self.send(self._loaded(jobs, contracts))
+            self.send(self._loaded_message(jobs, contracts))
             while True:
                 job, earlier = jobs[self._connection.recv()], set(threading.enumerate())
                 result = checker.check(job)
@@ -76,12 +75,12 @@ class _Worker:
         with self._sending:
             self._connection.send(message)
 
-    def _loaded(self, jobs: list[JobToCheck], contracts: list[Contract]) -> messages.Loaded:
+    def _loaded_message(self, jobs: list[JobToCheck], contracts: list[Contract]) -> messages.Loaded:
         # If the definitions did not load, their job reports what was stopped.
         has_loaded = not any(job.name == DEFINITIONS.name for job in jobs)
         stops = self._stops.take() if has_loaded else []
         warnings = stop_findings(DEFINITIONS, stops, blocks=False)
-        return messages.Loaded(list(map(_without_code, jobs)), contracts, warnings)
+        return messages.Loaded(list(map(_job_for_command, jobs)), contracts, warnings)
 
     def _report(self, result: JobResult, is_process_reusable: bool) -> None:
         for stream in (sys.stdout, sys.stderr):
@@ -98,12 +97,12 @@ class _Worker:
         self.send(messages.StartingSpark(settings))
         try:
             with starting_spark():
-                return launch_jvm(with_fetched_jars(settings, self._connection.recv()))
+                return launch_jvm(settings_for_jars(settings, self._connection.recv()))
         finally:
             self.send(messages.SparkStarted())
 
 
-def _without_code(job: JobToCheck) -> JobToCheck:
+def _job_for_command(job: JobToCheck) -> JobToCheck:
     """Return the job as the command needs it, which has neither the project nor Dagster loaded."""
     partition = job.partition and str(job.partition)
     return replace(job, run=DEFINITIONS.run, partition=partition, written_by_others=())

@@ -3,37 +3,23 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections import Counter
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
-from dataclasses import replace
+from contextlib import suppress
 from datetime import date
-from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from invaract_dagster.check.jobs import NOT_CHECKED, CheckOutcome
-from invaract_dagster.check.messages import CheckRequest, OpenJobs
+from invaract_dagster.check.jobs import CheckOutcome
+from invaract_dagster.check.requests import CheckRequest, ProjectRequest, ScriptRequest
 from invaract_dagster.cli.arguments import add_evidence_option, path
 from invaract_dagster.cli.formats import Listing, add_format_option, report
 from invaract_dagster.cli.run import add_guard_options, job_config
-from invaract_dagster.contract import InvalidContractError
-from invaract_dagster.contract.references import location_map
-from invaract_dagster.contract_files import load_files, read_files, try_locations
 from invaract_dagster.documents.reader import read_document
 from invaract_dagster.documents.scalars import as_value
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.evidence.runs import save_run, writable_folder
 from invaract_dagster.guard.settings import JobConfig
-from invaract_dagster.lint import Level, LintFinding
-from invaract_dagster.terminal import INTERRUPTED, termination_as_interrupt
+from invaract_dagster.terminal import INTERRUPTED
 from invaract_dagster.text import counted, place_text, printable
-
-if TYPE_CHECKING:
-    from invaract_dagster.check.baseline import Baseline
-    from invaract_dagster.check.sandbox import Sandbox
 
 SUMMARY = "Run a project's assets, or a script, on stand-ins, and report what breaks a contract."
 
@@ -45,12 +31,6 @@ _FOR_A_PROJECT = (
     "working_directory",
     "select",
     "config",
-)
-_NO_ASSETS = LintFinding(
-    Level.FAIL,
-    "no_assets",
-    "no asset with an enforced contract is selected, so nothing was checked",
-    "Name the definitions that `govern` returns, and select at least one of their governed assets.",
 )
 
 
@@ -99,7 +79,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--allow",
-        type=_allowed,
+        type=_path_or_server,
         action="append",
         default=[],
         metavar="PATH|HOST:PORT",
@@ -135,82 +115,49 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"it is {text!r}; give seconds, above 0 and up to a day")
 
 
-def _allowed(text: str) -> str:
+def _path_or_server(text: str) -> str:
     if "://" in text:
         raise argparse.ArgumentTypeError("it is a URL; give a local path, or HOST:PORT")
     return path(text)
 
 
-def run(
-    arguments: argparse.Namespace,
-    check_jobs: Callable[[CheckRequest], CheckOutcome] | None = None,
-) -> int:
-    """Check the jobs, in a confined process unless `check_jobs` has another way."""
+def run(arguments: argparse.Namespace) -> int:
+    from invaract_dagster.check.supervisor import run_check
+
     _require_one_kind(arguments)
     request = CheckRequest(
-        partial(_script if arguments.script else _project, arguments),
+        _script_request(arguments) if arguments.script else _project_request(arguments),
         dict(arguments.conf),
-        _rows(arguments.rows),
-        bool(arguments.evidence or arguments.baseline),
+        _rows_in(arguments.rows),
         arguments.timeout,
         arguments.allow,
         arguments.verbose,
+        arguments.evidence,
+        arguments.baseline,
     )
-    baseline = _baseline(arguments.baseline) if arguments.baseline else None
-    evidence = writable_folder(arguments.evidence) if arguments.evidence else None
-    outcome = (check_jobs or _check_in_confinement)(request)
-    if evidence:
-        save_run((record for result in outcome.results for record in result.records), evidence)
-    listing = _listing(outcome)
-    if baseline:
-        logic = baseline.compare(outcome.results, outcome.contracts)
-        listing = replace(
-            listing,
-            findings=[*listing.findings, *logic.findings],
-            details={**listing.details, "logicChanges": logic.changes},
-        )
-    status = report(listing, arguments.format)
+    outcome = run_check(request)
+    status = report(_listing(outcome), arguments.format)
     return INTERRUPTED if outcome.was_interrupted else status
 
 
-def _baseline(folder: str) -> Baseline:
-    from invaract_dagster.check.baseline import Baseline
-
-    return Baseline(folder)
-
-
-def _check_in_confinement(request: CheckRequest) -> CheckOutcome:
-    if not hasattr(os, "fork"):
-        raise ConfigurationError("A check cannot confine a job on Windows. Run it in WSL.")
-    if not find_spec("pyspark"):
-        raise ConfigurationError("Checking a job takes Spark. Install pyspark.")
-    from invaract_dagster.check.supervisor import check_in_confinement
-
-    with termination_as_interrupt():
-        return check_in_confinement(request)
-
-
 def _listing(outcome: CheckOutcome) -> Listing:
-    findings = [finding for result in outcome.results for finding in result.findings]
-    unreached = outcome.jobs[len(outcome.results) :]
-    if outcome.was_interrupted and (unreached or not findings):
-        before = f"before {counted(len(unreached), 'job')} began" if unreached else "at its start"
-        findings.append(LintFinding(Level.FAIL, NOT_CHECKED, f"the check was interrupted {before}"))
-    statuses = [result.status for result in outcome.results] + ["not checked"] * len(unreached)
+    statuses = outcome.statuses
     tally = ", ".join(f"{count} {status}" for status, count in sorted(Counter(statuses).items()))
     scope = counted(len(statuses), "job") + (f" ({tally})" if tally else "")
     jobs = [
         {"name": job.name, "partition": job.partition, "status": status}
         for job, status in zip(outcome.jobs, statuses, strict=True)
     ]
-    findings = [*outcome.loading_findings, *(findings or [_NO_ASSETS])]
-    return Listing("check", scope, findings, {"confinement": outcome.confinement, "jobs": jobs})
+    details: dict[str, Any] = {"confinement": outcome.confinement, "jobs": jobs}
+    if outcome.logic:
+        details["logicChanges"] = outcome.logic.changes
+    return Listing("check", scope, outcome.findings, details)
 
 
 def _require_one_kind(arguments: argparse.Namespace) -> None:
     """Refuse an option that would be ignored, because it is for the other kind of job."""
     if arguments.script:
-        if given := next((it for it in _FOR_A_PROJECT if getattr(arguments, it)), None):
+        if given := next((option for option in _FOR_A_PROJECT if getattr(arguments, option)), None):
             raise ConfigurationError(
                 f"--{given.replace('_', '-')} is for a Dagster project, and '{arguments.script}' "
                 "is taken for a script. Give only one of them."
@@ -231,17 +178,13 @@ def _require_one_kind(arguments: argparse.Namespace) -> None:
         raise ConfigurationError("--attribute needs -f FILE or -m MODULE.")
 
 
-def _project(arguments: argparse.Namespace, sandbox: Sandbox) -> OpenJobs:
-    if not find_spec("dagster"):
-        raise ConfigurationError("Checking a project takes Dagster. Install dagster.")
+def _project_request(arguments: argparse.Namespace) -> ProjectRequest:
     file, folder = arguments.python_file, Path(arguments.working_directory or ".").absolute()
     if file and not Path(file).is_file():
         raise ConfigurationError(f"There is no file at {file}. Give the definitions' path.")
     if not folder.is_dir():
         raise ConfigurationError(f"There is no folder at {folder}. Give -d one that exists.")
-    from invaract_dagster.check.assets.project import ProjectRequest, project_jobs
-
-    request = ProjectRequest(
+    return ProjectRequest(
         folder,
         file and str(Path(file).absolute()),
         arguments.module_name,
@@ -251,27 +194,12 @@ def _project(arguments: argparse.Namespace, sandbox: Sandbox) -> OpenJobs:
         _mapping_in(arguments.config),
         arguments.verbose,
     )
-    return project_jobs(request, sandbox)
 
 
-def _script(arguments: argparse.Namespace, _: Sandbox) -> OpenJobs:
-    from invaract_dagster.check.scripts import script_job
-    from invaract_dagster.launch.jobs import contract_of
-
-    config = job_config(arguments)
-    contract, settings = contract_of(config), config.guard_settings()
+def _script_request(arguments: argparse.Namespace) -> ScriptRequest:
     day = _day(arguments.partition[-1]) if arguments.partition else None
-    job = script_job(arguments.script, arguments.arguments, contract, settings, day)
-    loaded = load_files(read_files(arguments.contracts), config.policy_files)
-    for problems in loaded.broken.values():
-        raise InvalidContractError(problems)
-    locations = location_map(config.location_map)
-    others = [
-        try_locations(each, locations)[0].with_root(settings.root)
-        for each in loaded.contracts.values()
-        if each.id != contract.id
-    ]
-    return nullcontext(([job], [*job.contracts, *others]))
+    config = job_config(arguments)
+    return ScriptRequest(arguments.script, arguments.arguments, config, day, arguments.contracts)
 
 
 def _day(text: str) -> date:
@@ -284,7 +212,7 @@ def _day(text: str) -> date:
         ) from None
 
 
-def _rows(file: str | None) -> dict[str, Any]:
+def _rows_in(file: str | None) -> dict[str, Any]:
     rows = _mapping_in(file)
     for name, given in rows.items():
         if not (isinstance(given, list) and all(isinstance(row, dict) for row in given)):

@@ -6,7 +6,7 @@ from functools import partial
 import dagster as dg
 import pytest
 
-from invaract_dagster import cli
+from invaract_dagster.check import supervisor
 from tests.support.checks import check_jobs_on
 
 
@@ -19,7 +19,7 @@ def demo(spark, tmp_path_factory):
         module = importlib.import_module("example.demo")
     with pytest.MonkeyPatch.context() as patch:
         # Each check would otherwise start a JVM.
-        patch.setattr(cli.check, "_check_in_confinement", partial(check_jobs_on, spark))
+        patch.setattr(supervisor, "check_in_confinement", partial(check_jobs_on, spark))
         assert module.main() == 0
         yield module
 

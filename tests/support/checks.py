@@ -3,8 +3,10 @@
 import sys
 from contextlib import redirect_stdout
 from functools import partial
+from unittest import mock
 
 from invaract_dagster import cli
+from invaract_dagster.check import supervisor
 from invaract_dagster.check.checker import Checker
 from invaract_dagster.check.jobs import CheckOutcome
 from invaract_dagster.check.sandbox import Sandbox
@@ -12,13 +14,14 @@ from invaract_dagster.check.sandbox import Sandbox
 
 def check_on(spark, arguments):
     """Return the exit status of `check` with these arguments. The jobs are not confined."""
-    parsed = cli._parser().parse_args(["check", *arguments])
-    return cli.check.run(parsed, partial(check_jobs_on, spark))
+    with mock.patch.object(supervisor, "check_in_confinement", partial(check_jobs_on, spark)):
+        return cli.check.run(cli._parser().parse_args(["check", *arguments]))
 
 
 def check_jobs_on(spark, request):
     """Check the jobs in this process, as the confined one would."""
     sandbox = Sandbox(spark, request.conf, computes_fingerprints=request.computes_fingerprints)
-    with redirect_stdout(sys.stderr), sandbox, request.open_jobs(sandbox) as (jobs, contracts):
+    open_jobs = request.subject.open_jobs
+    with redirect_stdout(sys.stderr), sandbox, open_jobs(sandbox) as (jobs, contracts):
         checker = Checker(sandbox, contracts, request.rows, list, lambda _: None)
         return CheckOutcome(jobs, contracts, (), list(map(checker.check, jobs)))

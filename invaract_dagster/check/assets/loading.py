@@ -14,12 +14,18 @@ from dagster._grpc.utils import get_loadable_targets
 
 from invaract_dagster.errors import ConfigurationError
 
-_WAYS = ("python_file", "module_name", "package_name", "autoload_defs_module_name", "attribute")
+_TARGET_KEYS = (
+    "python_file",
+    "module_name",
+    "package_name",
+    "autoload_defs_module_name",
+    "attribute",
+)
 
 
-def load_repositories(folder: Path, **way: str | None) -> list[dg.RepositoryDefinition]:
-    """Load the code that `way` names, such as `python_file=`, with imports starting at `folder`."""
-    given: dict[str, Any] = dict.fromkeys(_WAYS) | way
+def load_repositories(folder: Path, **target_keys: str | None) -> list[dg.RepositoryDefinition]:
+    """Load the code that a key such as `python_file=` names, with imports starting at `folder`."""
+    given: dict[str, Any] = dict.fromkeys(_TARGET_KEYS) | target_keys
     targets = get_loadable_targets(**given, working_directory=str(folder), resolve_lazy_defs=False)
     repositories = []
     for name, target in targets:
@@ -35,7 +41,7 @@ def load_repositories(folder: Path, **way: str | None) -> list[dg.RepositoryDefi
     return repositories
 
 
-def ways_to_load_project(folder: Path) -> list[Mapping[str, str | None]]:
+def project_targets(folder: Path) -> list[Mapping[str, str | None]]:
     """Return the arguments of `load_repositories` for each module that a project's file names."""
     data: dict[str, Any] = {}
     if (file := folder / "dg.toml").is_file():
@@ -44,4 +50,4 @@ def ways_to_load_project(folder: Path) -> list[Mapping[str, str | None]]:
         data = tomli.loads(file.read_text("utf-8"))
     found = get_target_from_toml_data(data) or []
     targets = found if isinstance(found, list) else [found]
-    return [{key: getattr(target, key, None) for key in _WAYS} for target in targets]
+    return [{key: getattr(target, key, None) for key in _TARGET_KEYS} for target in targets]

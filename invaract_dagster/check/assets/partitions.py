@@ -28,7 +28,9 @@ class PartitionChooser:
     """
 
     def __init__(self, wanted: Sequence[str], instance: dg.DagsterInstance) -> None:
-        self._wanted = list(dict.fromkeys(it for key in wanted for it in (key, *key.split("|"))))
+        self._wanted = list(
+            dict.fromkeys(part for key in wanted for part in (key, *key.split("|")))
+        )
         self._instance = instance
         self._given = wanted
         self._used: set[str] = set()
@@ -38,9 +40,9 @@ class PartitionChooser:
         if id(partitions) not in self._chosen:
             with dg.partition_loading_context(dynamic_partitions_store=self._instance):
                 if isinstance(partitions, dg.MultiPartitionsDefinition):
-                    chosen = self._of_dimensions(partitions)
+                    chosen = self._choose_multi_key(partitions)
                 else:
-                    chosen = self._one(partitions)
+                    chosen = self._choose_key(partitions)
             self._chosen[id(partitions)] = chosen
         return self._chosen[id(partitions)]
 
@@ -49,28 +51,29 @@ class PartitionChooser:
         """The wanted keys that no asset has had."""
         return [key for key in self._given if not self._used >= {*key.split("|")}]
 
-    def _of_dimensions(self, partitions: dg.MultiPartitionsDefinition) -> ChosenPartition:
+    def _choose_multi_key(self, partitions: dg.MultiPartitionsDefinition) -> ChosenPartition:
         keys: dict[str, str] = {}
         day = None
         # Any key fits a dynamic dimension, so it takes one that the other has left.
         for each in sorted(
-            partitions.partitions_defs, key=lambda it: _dynamic_name(it.partitions_def)
+            partitions.partitions_defs,
+            key=lambda dimension: _dynamic_name(dimension.partitions_def),
         ):
-            chosen = self._one(each.partitions_def, taken=list(keys.values()))
+            chosen = self._choose_key(each.partitions_def, taken=list(keys.values()))
             if chosen.key is None:
                 return chosen
             keys[each.name], day = chosen.key, day or chosen.day
         return ChosenPartition(dg.MultiPartitionKey(keys), day)
 
-    def _one(
+    def _choose_key(
         self, partitions: dg.PartitionsDefinition[str], taken: Sequence[str] = ()
     ) -> ChosenPartition:
         if name := _dynamic_name(partitions):
-            free = [it for it in self._wanted if it not in taken and "|" not in it]
+            free = [wanted for wanted in self._wanted if wanted not in taken and "|" not in wanted]
             key: str | None = free[-1] if free else _DYNAMIC_KEY
             self._instance.add_dynamic_partitions(name, [str(key)])
         else:
-            fitting = (it for it in self._wanted if partitions.has_partition_key(it))
+            fitting = (wanted for wanted in self._wanted if partitions.has_partition_key(wanted))
             key = next(fitting, None) or partitions.get_last_partition_key()
         if key is None:
             return ChosenPartition(None)

@@ -7,10 +7,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
 import dagster as dg
@@ -29,25 +28,14 @@ from invaract_dagster.orchestration.binding.model import CHECK_KEY, Binding, bin
 from invaract_dagster.orchestration.governance.recorded import job_name
 from invaract_dagster.text import choose_from, printable
 
+if TYPE_CHECKING:
+    from invaract_dagster.check.requests import ProjectRequest
+
 _USED_SECTIONS = ("ops", "resources")
 _IGNORED_SECTIONS = ("execution", "loggers")
 _NO_PARTITION = Failure(
     None, "it has no partition yet", "Check it once its first partition exists, or deselect it."
 )
-
-
-@dataclass(frozen=True)
-class ProjectRequest:
-    """Where a project's definitions are, and which of its assets to run, and how."""
-
-    folder: Path
-    python_file: str | None = None
-    module_name: str | None = None
-    attribute: str | None = None
-    select: str | None = None
-    partitions: Sequence[str] = ()
-    run_config: Mapping[str, Any] = field(default_factory=dict)
-    logs: bool = False
 
 
 @contextmanager
@@ -62,17 +50,19 @@ def project_jobs(
         # Code that asks for the instance itself gets an empty one too.
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="invaract-check-"))
         stack.enter_context(mock.patch.dict(os.environ, DAGSTER_HOME=home))
-        sources = [str(it) for it in (request.folder, request.folder / "src") if it.is_dir()]
+        sources = [
+            str(folder) for folder in (request.folder, request.folder / "src") if folder.is_dir()
+        ]
         stack.enter_context(
             mock.patch.object(sys, "path", [*sys.path[:1], *sources, *sys.path[1:]])
         )
         try:
-            repositories = _load(request)
+            repositories = _load_repositories(request)
             graphs = [each.asset_graph for each in repositories]
         except InvaractError:
             raise
         except (Exception, SystemExit) as error:
-            yield [_unloadable(error)], []
+            yield [_job_of_load_error(error)], []
             return
         _require_known_names(request.run_config, repositories)
         instance = stack.enter_context(dg.DagsterInstance.ephemeral(home))
@@ -80,9 +70,11 @@ def project_jobs(
         chooser = PartitionChooser(request.partitions, instance)
         bound = {each.config.output.location for each in _bindings(graphs)}
         jobs = [
-            _job(repository, keys, runner, chooser, bound)
-            for repository, selected in zip(repositories, _selected(request, graphs), strict=True)
-            for keys in _runs(repository.asset_graph, selected)
+            _asset_job(repository, keys, runner, chooser, bound)
+            for repository, selected in zip(
+                repositories, _selected_keys(request, graphs), strict=True
+            )
+            for keys in _keys_of_each_run(repository.asset_graph, selected)
         ]
         if jobs and chooser.unused:
             raise ConfigurationError(
@@ -91,23 +83,27 @@ def project_jobs(
                     "Give a key as Dagster shows it, or leave --partition out for the last one."
                 )
             )
-        with runner.in_charge():
+        with runner.supervising_steps():
             yield jobs, _contracts(graphs)
 
 
-def _load(request: ProjectRequest) -> list[dg.RepositoryDefinition]:
-    way = {key: getattr(request, key) for key in ("python_file", "module_name", "attribute")}
+def _load_repositories(request: ProjectRequest) -> list[dg.RepositoryDefinition]:
+    target = {key: getattr(request, key) for key in ("python_file", "module_name", "attribute")}
     is_named = request.python_file or request.module_name
-    ways = [way] if is_named else loading.ways_to_load_project(request.folder)
-    if not ways:
+    targets = [target] if is_named else loading.project_targets(request.folder)
+    if not targets:
         raise ConfigurationError(
             f"There is no dg project in {request.folder}. Name the definitions with -f FILE or "
             "-m MODULE, or a script with --contract FILE script.py."
         )
-    return [it for each in ways for it in loading.load_repositories(request.folder, **each)]
+    return [
+        repository
+        for each in targets
+        for repository in loading.load_repositories(request.folder, **each)
+    ]
 
 
-def _unloadable(error: BaseException) -> JobToCheck:
+def _job_of_load_error(error: BaseException) -> JobToCheck:
     """Return a job that fails for the error. Raise if the definitions were not even found."""
     cause = error.__cause__ if isinstance(error.__cause__, ImportError) else error
     is_lookup = isinstance(cause, ModuleNotFoundError | dg.DagsterInvariantViolationError)
@@ -132,11 +128,13 @@ def _require_known_names(
     """Refuse a name that no run has a use for, since each run gets only its own part."""
     if not config:
         return
-    assets = [it for each in repositories for it in each.asset_graph.assets_defs]
+    assets = [asset for each in repositories for asset in each.asset_graph.assets_defs]
     resources = [key for each in repositories for key in each.get_top_level_resources()]
     known = {
         "ops": sorted(isolation.node_name(each) for each in assets if each.is_executable),
-        "resources": sorted({*resources, *(key for it in assets for key in it.resource_defs)}),
+        "resources": sorted(
+            {*resources, *(key for asset in assets for key in asset.resource_defs)}
+        ),
     }
     _require_among(config, (*_USED_SECTIONS, *_IGNORED_SECTIONS), "the section")
     for section in _USED_SECTIONS:
@@ -151,7 +149,9 @@ def _require_among(given: Mapping[str, Any], known: Sequence[str], what: str) ->
         raise ConfigurationError(printable(f"{message} {choose_from(name, known)}"))
 
 
-def _selected(request: ProjectRequest, graphs: Sequence[dg.AssetGraph]) -> list[set[dg.AssetKey]]:
+def _selected_keys(
+    request: ProjectRequest, graphs: Sequence[dg.AssetGraph]
+) -> list[set[dg.AssetKey]]:
     """Return the keys that the selection names in each graph."""
     if request.select is None:
         return [set(graph.materializable_asset_keys) for graph in graphs]
@@ -168,22 +168,24 @@ def _selected(request: ProjectRequest, graphs: Sequence[dg.AssetGraph]) -> list[
         raise ConfigurationError(printable(message)) from None
 
 
-def _runs(graph: dg.AssetGraph, selected: set[dg.AssetKey]) -> list[tuple[dg.AssetKey, ...]]:
+def _keys_of_each_run(
+    graph: dg.AssetGraph, selected: set[dg.AssetKey]
+) -> list[tuple[dg.AssetKey, ...]]:
     """Return the assets of each run: a governed one, with any that cannot be run without it."""
     runs: dict[tuple[dg.AssetKey, ...], None] = {}
     for key in filter(selected.__contains__, graph.toposorted_asset_keys):
         asset = graph.assets_def_for_key(key)
-        if _enforced(asset, [key]):
+        if _enforced_bindings(asset, [key]):
             runs[(key,) if asset.can_subset else tuple(sorted(asset.keys))] = None
     return list(runs)
 
 
-def _enforced(asset: dg.AssetsDefinition, keys: Sequence[dg.AssetKey]) -> list[Binding]:
+def _enforced_bindings(asset: dg.AssetsDefinition, keys: Sequence[dg.AssetKey]) -> list[Binding]:
     bindings = (binding_of(asset.get_asset_spec(key)) for key in keys)
     return [each for each in bindings if each and each.enforced]
 
 
-def _job(
+def _asset_job(
     repository: dg.RepositoryDefinition,
     keys: Sequence[dg.AssetKey],
     runner: AssetRunner,
@@ -192,9 +194,11 @@ def _job(
 ) -> JobToCheck:
     graph = repository.asset_graph
     asset = graph.assets_def_for_key(keys[0])
-    specs, bindings = list(map(asset.get_asset_spec, keys)), _enforced(asset, keys)
+    specs, bindings = list(map(asset.get_asset_spec, keys)), _enforced_bindings(asset, keys)
     configs = [each.config for each in bindings]
-    contracts = {it.contract.id: it.contract.with_root(it.settings.root) for it in configs}
+    contracts = {
+        config.contract.id: config.contract.with_root(config.settings.root) for config in configs
+    }
     outputs = [
         (contracts[config.contract.id], output)
         for config in configs
@@ -230,9 +234,11 @@ def _contracts(graphs: Sequence[dg.AssetGraph]) -> list[Contract]:
     configs = [binding.config for binding in _bindings(graphs)]
     roots = {project: each.settings.root for each in configs for project in each.projects}
     found = [(each.contract, each.settings.root) for each in configs]
-    found += [(it, root) for project, root in roots.items() for it in project.load_contracts()]
+    found += [
+        (contract, root) for project, root in roots.items() for contract in project.load_contracts()
+    ]
     unique: dict[tuple[str, str | None], Contract] = {}
     for contract, root in found:
         if (contract.id, root) not in unique:
             unique[contract.id, root] = contract.with_root(root)
-    return [unique[key] for key in sorted(unique, key=lambda it: it[0])]
+    return [unique[key] for key in sorted(unique, key=lambda id_and_root: id_and_root[0])]

@@ -39,10 +39,10 @@ class AssetRunner:
     ) -> None:
         self._sandbox, self._instance, self._config, self._logs = sandbox, instance, config, logs
         self._error: BaseException | None = None
-        self._unloaded: str | None = None
+        self._failed_input: str | None = None
 
     @contextmanager
-    def in_charge(self) -> Iterator[None]:
+    def supervising_steps(self) -> Iterator[None]:
         """Take over every step of this process. The definitions must have been loaded."""
         internals.supervise_steps(self._supervisors_for)
         try:
@@ -58,12 +58,16 @@ class AssetRunner:
         keys: Collection[dg.AssetKey],
         partition: str | None,
     ) -> Failure | None:
-        self._error = self._unloaded = None
+        self._error = self._failed_input = None
         try:
             job = isolation.job_of_assets(graph, resources, keys)
             needed = isolation.required_resources(job)
             # They store values without Spark, and so would reach the real bucket or database.
-            replaced = [key for key, it in needed.items() if isolation.is_dagsters_io_manager(it)]
+            replaced = [
+                key
+                for key, resource in needed.items()
+                if isolation.is_dagsters_io_manager(resource)
+            ]
             job.execute_in_process(
                 run_config=self._run_config(job, needed.keys() - replaced),
                 instance=self._instance,
@@ -87,7 +91,7 @@ class AssetRunner:
         )
 
     def input_failed(self, name: str, upstream: dg.AssetKey | None) -> None:
-        self._unloaded = upstream.to_user_string() if upstream else name
+        self._failed_input = upstream.to_user_string() if upstream else name
 
     def step_failed(self, error: BaseException) -> None:
         self._error = self._error or error
@@ -100,7 +104,9 @@ class AssetRunner:
         """Return the part of the project's configuration that this job has a use for."""
         names = {"ops": [node.name for node in job.nodes], "resources": resources}
         own = {
-            section: {key: it for key, it in self._config.get(section, {}).items() if key in known}
+            section: {
+                key: value for key, value in self._config.get(section, {}).items() if key in known
+            }
             for section, known in names.items()
         }
         level = "INFO" if self._logs else "CRITICAL"
@@ -128,10 +134,10 @@ class AssetRunner:
                 "Have the resource connect when it is first used, set what it needs in the "
                 f"environment or with --config FILE, or {_OPT_OUT}.",
             )
-        if self._unloaded:
+        if self._failed_input:
             return Failure(
                 error,
-                f"its IO manager could not load '{self._unloaded}': {error_text(error)}",
+                f"its IO manager could not load '{self._failed_input}': {error_text(error)}",
                 "Only what Spark reads from a declared input has a stand-in. Have the IO manager "
                 f"read it so, name the upstream asset in `deps` instead, or {_OPT_OUT}.",
             )

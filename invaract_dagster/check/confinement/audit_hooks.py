@@ -61,7 +61,7 @@ def install(rules: Rules) -> None:
     handlers = hooks.handlers()
     private_files.install(rules)
     sqlite.install(rules)
-    patches = [Patch(os, name, (), hooks.making_node) for name in ("mkfifo", "mknod")]
+    patches = [Patch(os, name, (), hooks.make_node) for name in ("mkfifo", "mknod")]
     if rules.addresses:
         patches.append(Patch(socket, "getaddrinfo", (), hooks.pinned_addresses))
     Patches("Python", patches).install()
@@ -121,7 +121,7 @@ class _AuditHooks:
                 found += original(address, *more, **keywords)
         return found or original(host, *more, **keywords)
 
-    def making_node(self, original: Function, path: Any, *more: Any, **keywords: Any) -> Any:
+    def make_node(self, original: Function, path: Any, *more: Any, **keywords: Any) -> Any:
         """Judge a call for which Python raises no audit event."""
         self.log.enforce(self._rules.stop_for_path("create", path_at(path, keywords.get("dir_fd"))))
         return original(path, *more, **keywords)

@@ -32,19 +32,19 @@ _exists = partial(os.access, mode=os.F_OK, follow_symlinks=False)
 def install(rules: Rules) -> None:
     files = PrivateFiles(rules)
     wrappers: dict[str, Function] = {
-        **dict.fromkeys(("access", "chdir", "listdir", "lstat", "scandir", "stat"), files.reading),
-        **dict.fromkeys(("chmod", "utime"), files.changing),
-        **dict.fromkeys(("remove", "rmdir", "unlink"), files.deleting),
-        **dict.fromkeys(("rename", "replace"), files.renaming),
-        **dict.fromkeys(("getxattr",) if sys.platform == "linux" else (), files.reading),
-        **dict.fromkeys(("setxattr",) if sys.platform == "linux" else (), files.changing),
-        "mkdir": files.making_folder,
-        "open": files.opening_descriptor,
+        **dict.fromkeys(("access", "chdir", "listdir", "lstat", "scandir", "stat"), files.on_read),
+        **dict.fromkeys(("chmod", "utime"), files.on_change),
+        **dict.fromkeys(("remove", "rmdir", "unlink"), files.on_delete),
+        **dict.fromkeys(("rename", "replace"), files.on_rename),
+        **dict.fromkeys(("getxattr",) if sys.platform == "linux" else (), files.on_read),
+        **dict.fromkeys(("setxattr",) if sys.platform == "linux" else (), files.on_change),
+        "mkdir": files.on_mkdir,
+        "open": files.on_os_open,
     }
     patches = [
         *(Patch(os, name, (), wrapper) for name, wrapper in wrappers.items()),
-        *(Patch(module, "open", (), files.opening) for module in (builtins, io)),
-        Patch(tempfile, "_sanitize_params", ("prefix", "suffix", "dir"), files.naming_temporary),
+        *(Patch(module, "open", (), files.on_open) for module in (builtins, io)),
+        Patch(tempfile, "_sanitize_params", ("prefix", "suffix", "dir"), files.on_temporary_name),
     ]
     originals = {name: getattr(os, name) for name in wrappers}
     Patches("Python", patches, "a check's files").install()
@@ -85,47 +85,47 @@ class PrivateFiles:
                 shutil.copyfileobj(source, copy)
         return private
 
-    def reading(self, original: Function, *arguments: Any, **keywords: Any) -> Any:
+    def on_read(self, original: Function, *arguments: Any, **keywords: Any) -> Any:
         if arguments and keywords.get("dir_fd") is None:
             arguments = (self.path_to_read(arguments[0]), *arguments[1:])
         return original(*arguments, **keywords)
 
-    def opening(self, original: Function, file: Any, mode: str = "r", *more: Any, **kw: Any) -> Any:
+    def on_open(self, original: Function, file: Any, mode: str = "r", *more: Any, **kw: Any) -> Any:
         if isinstance(mode, str) and not set(mode).isdisjoint("wxa+"):
             file = self.path_to_write(file, keeps_content="r" in mode)
         elif not (kw.get("opener") or more[5:]):
             file = self.path_to_read(file)
         return original(file, mode, *more, **kw)
 
-    def opening_descriptor(
+    def on_os_open(
         self, original: Function, path: Any, flags: int, *more: Any, **keywords: Any
     ) -> Any:
         if not flags & WRITE_FLAGS:
-            return self.reading(original, path, flags, *more, **keywords)
+            return self.on_read(original, path, flags, *more, **keywords)
         # The audit event of this call leaves out `dir_fd`, so it is made part of the path.
         path = path_at(path, keywords.pop("dir_fd", None))
         keeps_content = not flags & (os.O_TRUNC | os.O_APPEND)
         path = self.path_to_write(path, keeps_content=keeps_content)
         return original(path, flags, *more, **keywords)
 
-    def changing(self, original: Function, path: Any, *more: Any, **keywords: Any) -> Any:
+    def on_change(self, original: Function, path: Any, *more: Any, **keywords: Any) -> Any:
         if keywords.get("dir_fd") is None:
             path = self.path_to_read(path)
             if self._is_private(path) and _exists(path):
                 return None
         return original(path, *more, **keywords)
 
-    def deleting(self, original: Function, path: Any, *, dir_fd: int | None = None) -> Any:
+    def on_delete(self, original: Function, path: Any, *, dir_fd: int | None = None) -> Any:
         """Delete a private file. A real log or cache is left as it is, with no error."""
-        return self.changing(original, path if dir_fd is None else path_at(path, dir_fd))
+        return self.on_change(original, path if dir_fd is None else path_at(path, dir_fd))
 
-    def renaming(self, original: Function, src: Any, dst: Any, **keywords: Any) -> Any:
+    def on_rename(self, original: Function, src: Any, dst: Any, **keywords: Any) -> Any:
         if any(value is not None for value in keywords.values()):
             return original(src, dst, **keywords)
         source = self.path_to_write(self.path_to_read(src), keeps_content=True)
         return original(source, self.path_to_write(dst, keeps_content=False))
 
-    def making_folder(self, original: Function, path: Any, *more: Any, **keywords: Any) -> Any:
+    def on_mkdir(self, original: Function, path: Any, *more: Any, **keywords: Any) -> Any:
         """Make a folder privately, since jobs often make the one that Spark then writes to."""
         if keywords.get("dir_fd") is None and self._rules.stop_for_path(
             "create", os.fsdecode(path)
@@ -135,7 +135,7 @@ class PrivateFiles:
             path = self._prepared_path(path)
         return original(path, *more, **keywords)
 
-    def naming_temporary(self, original: Function, prefix: Any, suffix: Any, folder: Any) -> Any:
+    def on_temporary_name(self, original: Function, prefix: Any, suffix: Any, folder: Any) -> Any:
         if folder is not None and self._rules.stop_for_path("write", os.fsdecode(folder)):
             os.makedirs(private := self._private_path(folder), exist_ok=True)
             folder = os.fsencode(private) if isinstance(folder, bytes) else private

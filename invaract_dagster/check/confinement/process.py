@@ -65,12 +65,12 @@ class ConfinedProcess:
 
 @contextmanager
 def confined_process(
-    function: Callable[[Connection, Rules], None], allowed: Sequence[str], *, is_heard: bool
+    function: Callable[[Connection, Rules], None], allowed: Sequence[str], shows_output: bool
 ) -> Iterator[ConfinedProcess]:
     """Call a function in a new confined process. None of its processes outlives the block.
 
-    `allowed` has the paths and the `host:port`s that it may reach. If it `is_heard`, what it prints
-    goes to standard error.
+    `allowed` has the paths and the `host:port`s that it may reach. With `shows_output`, what it
+    prints goes to standard error.
     """
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="invaract-"))
@@ -81,7 +81,7 @@ def confined_process(
         )
         (control, its_control), (connection, its_connection) = Pipe(), Pipe()
         descriptors = its_control.fileno(), its_connection.fileno()
-        output = _STANDARD_ERROR if is_heard else subprocess.DEVNULL
+        output = _STANDARD_ERROR if shows_output else subprocess.DEVNULL
         with its_control, its_connection:
             # In a session of its own it gets no Ctrl-C, which is the command's to act on.
             monitor = subprocess.Popen(

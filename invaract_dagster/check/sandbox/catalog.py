@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 from invaract_dagster.check.sandbox.file_systems import (
     checkpoint_folder_restored,
@@ -47,18 +46,18 @@ class StandInCatalog:
         """Hide the session's metastore, catalogs and cached data until the block ends."""
         with ExitStack() as undo:
             shared = self.session.jvm.sharedState()
-            self._listening = self._external_catalog(shared)
-            self._delegate = private_field(self._listening, "delegate")
-            undo.callback(self._delegate.set, self._listening, self._own_metastore(shared))
+            self._shared_catalog = self._external_catalog(shared)
+            self._delegate = private_field(self._shared_catalog, "delegate")
+            undo.callback(self._delegate.set, self._shared_catalog, self._own_metastore(shared))
             self._new_metastore()
-            self._keep(undo, shared.cacheManager(), "cachedData")
+            self._restore_field_later(undo, shared.cacheManager(), "cachedData")
             cached = private_field(shared.cacheManager(), "cachedData")
             cached.set(shared.cacheManager(), cached.get(shared.cacheManager()).take(0))
             undo.callback(self._forget_tables)
-            self._keep(undo, self.session.catalog, "currentDb")
+            self._restore_field_later(undo, self.session.catalog, "currentDb")
             manager = self.session.state.catalogManager()
-            self._keep(undo, manager, "_currentNamespace")
-            self._keep(undo, manager, "_currentCatalogName")
+            self._restore_field_later(undo, manager, "_currentNamespace")
+            self._restore_field_later(undo, manager, "_currentCatalogName")
             undo.enter_context(_map_restored(private_value(manager, "catalogs")))
             undo.enter_context(self._settings_restored())
             undo.enter_context(checkpoint_folder_restored(self._context))
@@ -73,16 +72,16 @@ class StandInCatalog:
             for views in self._views:
                 undo.enter_context(_map_restored(views))
             self.earlier_views = {
-                it.lower() for each in self._views for it in scala.texts(each.keys())
+                view.lower() for each in self._views for view in scala.texts(each.keys())
             }
-            self._start_again()
+            self._reset()
             yield
 
     @contextmanager
     def for_one_job(self) -> Iterator[None]:
         """Undo what this block does to the tables, the views and the settings."""
         with ExitStack() as undo:
-            undo.callback(self._start_again)
+            undo.callback(self._reset)
             undo.enter_context(self._settings_restored())
             undo.enter_context(hadoop_settings_restored(self._context.hadoopConfiguration()))
             undo.enter_context(checkpoint_folder_restored(self._context))
@@ -103,10 +102,9 @@ class StandInCatalog:
 
     def set(self, settings: Mapping[str, str]) -> None:
         """Apply the job's settings, less those that only a new session could take."""
+        sql_conf = java_class("org.apache.spark.sql.internal.SQLConf", self._conf)
         for key, value in settings.items():
-            if not java_class(
-                "org.apache.spark.sql.internal.SQLConf", self._conf
-            ).isStaticConfigKey(key):
+            if not sql_conf.isStaticConfigKey(key):
                 self._conf.setConfString(set_aside(key), value)
 
     def unset(self, keys: Mapping[str, str]) -> None:
@@ -150,13 +148,15 @@ class StandInCatalog:
     def create_database(self, namespace: Name) -> str:
         """Create the database that stands for a namespace if there is none, and return its name."""
         database = self.names.database_of(namespace)
-        if not self._listening.databaseExists(database.lower()):
+        if not self._shared_catalog.databaseExists(database.lower()):
             path = self.session.catalog.getDefaultDBPath(database)
             self.session.catalog.createDatabase(self._database(database, path), True)
         return database
 
     def has_table(self, name: Name) -> bool:
-        return bool(self._listening.tableExists(*(it.lower() for it in self.stored_name(name))))
+        return bool(
+            self._shared_catalog.tableExists(*(part.lower() for part in self.stored_name(name)))
+        )
 
     def is_temporary_view(self, parts: Name) -> bool:
         if len(parts) == 2 and parts[0].lower() == "global_temp":
@@ -174,7 +174,7 @@ class StandInCatalog:
             conf.set(_IMPLEMENTATION, before)
 
     def _own_metastore(self, shared: Jvm) -> Jvm:
-        metastore = self._delegate.get(self._listening)
+        metastore = self._delegate.get(self._shared_catalog)
         wants_hive = shared.conf().get(_IMPLEMENTATION) == "hive"
         if wants_hive and class_name(metastore).endswith(".InMemoryCatalog"):
             hive = java_class("org.apache.spark.sql.hive.HiveExternalCatalog", shared)
@@ -186,13 +186,13 @@ class StandInCatalog:
         metastore = in_memory(self._context.conf(), self._context.hadoopConfiguration())
         warehouse = java_class("org.apache.hadoop.fs.Path", metastore)(self._conf.warehousePath())
         metastore.createDatabase(self._database("default", warehouse.toUri()), True)
-        self._delegate.set(self._listening, metastore)
+        self._delegate.set(self._shared_catalog, metastore)
 
     def _database(self, name: str, uri: Jvm) -> Jvm:
         properties = scala_object("scala.collection.immutable.Map", uri).empty()
         return java_class(f"{_CATALOG_PACKAGE}.CatalogDatabase", uri)(name, "", uri, properties)
 
-    def _start_again(self) -> None:
+    def _reset(self) -> None:
         if not self._is_empty():
             self._new_metastore()
         self._forget_tables()
@@ -201,7 +201,7 @@ class StandInCatalog:
         self.use_namespace(self._first_namespace)
 
     def _is_empty(self) -> bool:
-        metastore = self._listening
+        metastore = self._shared_catalog
         return bool(
             metastore.listDatabases().size() == 1
             and metastore.listTables("default").isEmpty()
@@ -217,14 +217,16 @@ class StandInCatalog:
     def _use_local_log_store(self, undo: ExitStack) -> None:
         """Make Delta commit through the plain file system, and not a cloud's own service."""
         conf = self._context.conf()
-        ours = {"spark.delta.logStore.class": "io.delta.storage.LocalLogStore"}
-        before = {it._1(): it._2() for it in conf.getAll() if _LOG_STORE.match(it._1())}
+        before = {
+            setting._1(): setting._2()
+            for setting in conf.getAll()
+            if _LOG_STORE.match(setting._1())
+        }
         for key, value in before.items():
             conf.remove(key)
             undo.callback(conf.set, key, value)
-        for key, value in ours.items():
-            conf.set(key, value)
-            undo.callback(conf.remove, key)
+        conf.set("spark.delta.logStore.class", "io.delta.storage.LocalLogStore")
+        undo.callback(conf.remove, "spark.delta.logStore.class")
 
     @contextmanager
     def _settings_restored(self) -> Iterator[None]:
@@ -237,9 +239,9 @@ class StandInCatalog:
             settings.putAll(before)
 
     @staticmethod
-    def _keep(undo: ExitStack, owner: Jvm, name: str) -> None:
+    def _restore_field_later(undo: ExitStack, owner: Jvm, name: str) -> None:
         field = private_field(owner, name)
-        undo.callback(partial(field.set, owner, field.get(owner)))
+        undo.callback(field.set, owner, field.get(owner))
 
 
 @contextmanager

@@ -33,28 +33,33 @@ class Declarations:
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         """The fields that the job can count on: no optional one that only its producer declares."""
-        asked = [field for it in self.datasets[len(self.producers) :] for field in it.fields]
-        produced = [it.fields for it in self.producers]
+        asked = [
+            field for dataset in self.datasets[len(self.producers) :] for field in dataset.fields
+        ]
+        produced = [dataset.fields for dataset in self.producers]
         return promised_fields(
             merged_fields(*self.datasets), produced, [*asked, *self.given_fields]
         )
 
     def given_rows(self, rows: Rows) -> Sequence[Mapping[str, object]] | None:
-        return next((rows[it.name] for it in reversed(self.datasets) if it.name in rows), None)
+        return next(
+            (rows[dataset.name] for dataset in reversed(self.datasets) if dataset.name in rows),
+            None,
+        )
 
     @property
     def format(self) -> str | None:
         """The storage format. `table` is none, since it says only that a catalog has it."""
-        formats = ((it.format or "table").strip().lower() for it in self.datasets)
-        return next((it for it in formats if it != "table"), None)
+        formats = ((dataset.format or "table").strip().lower() for dataset in self.datasets)
+        return next((name for name in formats if name != "table"), None)
 
     @property
     def partition_keys(self) -> tuple[str, ...]:
-        return next((it.partition_keys for it in self.datasets if it.fields), ())
+        return next((dataset.partition_keys for dataset in self.datasets if dataset.fields), ())
 
     @property
     def is_control(self) -> bool:
-        return any(it.type is DatasetType.CONTROL for it in self.datasets)
+        return any(dataset.type is DatasetType.CONTROL for dataset in self.datasets)
 
 
 def declarations_of(
@@ -67,14 +72,20 @@ def declarations_of(
 
     What other readers expect of a dataset is no promise, so it counts only if nothing else does.
     """
-    inputs = _at(place, [it for contract in own for it in contract.inputs])
-    outputs = _at(place, [it for contract in own for it in contract.outputs])
-    produced = outputs or _at(place, [it for contract in project for it in contract.outputs])
-    found = [*produced, *inputs] or _at(place, [it for each in project for it in each.inputs])
+    inputs = _datasets_at(place, [dataset for contract in own for dataset in contract.inputs])
+    outputs = _datasets_at(place, [dataset for contract in own for dataset in contract.outputs])
+    produced = outputs or _datasets_at(
+        place, [dataset for contract in project for dataset in contract.outputs]
+    )
+    found = [*produced, *inputs] or _datasets_at(
+        place, [dataset for each in project for dataset in each.inputs]
+    )
     if not found:
         # A job that ignores its root still runs, so that the guard can say so.
-        rootless = [it.with_root("") for each in own for it in each.inputs if it.root]
-        found = inputs = _at(place, rootless)
+        rootless = [
+            dataset.with_root("") for each in own for dataset in each.inputs if dataset.root
+        ]
+        found = inputs = _datasets_at(place, rootless)
     if not found:
         return None
     declared = Declarations(found, bool(inputs), bool(outputs), () if outputs else produced)
@@ -86,17 +97,22 @@ def _fields_named_in(value: object) -> tuple[Field, ...]:
     value = value.asDict() if hasattr(value, "asDict") else value
     if isinstance(value, Mapping):
         return tuple(
-            Field.model_construct(name=str(name), type="struct", properties=_fields_named_in(it))
-            for name, it in value.items()
+            Field.model_construct(
+                name=str(name), type="struct", properties=_fields_named_in(member)
+            )
+            for name, member in value.items()
         )
     items = value if isinstance(value, list | tuple) else ()
-    return tuple(dict.fromkeys(field for it in items for field in _fields_named_in(it)))
+    return tuple(dict.fromkeys(field for item in items for field in _fields_named_in(item)))
 
 
 def datasets_of(contracts: Sequence[Contract]) -> list[Dataset]:
     """Return the outputs and then the inputs, since a producer's declaration comes first."""
     return [
-        it for side in ("outputs", "inputs") for each in contracts for it in getattr(each, side)
+        dataset
+        for side in ("outputs", "inputs")
+        for each in contracts
+        for dataset in getattr(each, side)
     ]
 
 
@@ -104,10 +120,12 @@ def declarations_named(
     name: str, datasets: Sequence[Dataset], kind: str = "dataset"
 ) -> list[Dataset]:
     """Return the declarations with this name, and any others at their locations."""
-    if not (paths := {it.path for it in datasets if it.name == name}):
-        fix = choose_from(name, sorted({it.name for it in datasets}))
+    if not (paths := {dataset.path for dataset in datasets if dataset.name == name}):
+        fix = choose_from(name, sorted({dataset.name for dataset in datasets}))
         raise ConfigurationError(printable(f"No {kind} of a contract is named {name!r}. {fix}"))
-    return [it for it in datasets if any(same_dataset(it.path, path) for path in paths)]
+    return [
+        dataset for dataset in datasets if any(same_dataset(dataset.path, path) for path in paths)
+    ]
 
 
 def require_usable_rows(rows: Rows, contracts: Sequence[Contract]) -> None:
@@ -122,11 +140,11 @@ def require_usable_rows(rows: Rows, contracts: Sequence[Contract]) -> None:
             ) from None
 
 
-def _at(place: ObservedDataset, datasets: Sequence[Dataset]) -> list[Dataset]:
+def _datasets_at(place: ObservedDataset, datasets: Sequence[Dataset]) -> list[Dataset]:
     found = inputs_at(Contract.model_construct(id="", version="", inputs=tuple(datasets)), place)
     if place.table:
-        return found or [it for it in datasets if is_registered_as(it, place.table)]
-    return found or [it for it in datasets if is_nested_in(it, place)][:1]
+        return found or [dataset for dataset in datasets if is_registered_as(dataset, place.table)]
+    return found or [dataset for dataset in datasets if is_nested_in(dataset, place)][:1]
 
 
 def is_registered_as(dataset: Dataset, table: Sequence[str]) -> bool:

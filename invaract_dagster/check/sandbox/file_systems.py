@@ -141,7 +141,7 @@ class StandInFileSystems:
 
     def _cache_key(self, uri: Jvm) -> Jvm:
         constructors = self._class(f"{FILE_SYSTEM}$Cache$Key").getDeclaredConstructors()
-        constructor = next(it for it in constructors if it.getParameterCount() == 2)
+        constructor = next(each for each in constructors if each.getParameterCount() == 2)
         constructor.setAccessible(True)
         arguments = java_class("java.util.ArrayList", uri)()
         arguments.add(uri)
@@ -152,9 +152,11 @@ class StandInFileSystems:
         configuration = self._configuration
         # This makes Hadoop list the file systems that jars register with no setting.
         java_class(FILE_SYSTEM, owner).getFileSystemClass("file", None)
-        registered = [f"fs.{it}.impl" for it in _static_value(owner, "SERVICE_FILE_SYSTEMS")]
+        registered = [
+            f"fs.{scheme}.impl" for scheme in _static_value(owner, "SERVICE_FILE_SYSTEMS")
+        ]
         keys = [*registered, *configuration.getValByRegex(_CLASS_KEY)]
-        manager = next(it for it in _CHECKPOINT_MANAGERS if has_class(it, owner))
+        manager = next(name for name in _CHECKPOINT_MANAGERS if has_class(name, owner))
         settings = {
             **dict.fromkeys(keys, _NO_SUCH_CLASS),
             **dict.fromkeys(configuration.getValByRegex(r"\.impl\.disable\.cache$"), "false"),

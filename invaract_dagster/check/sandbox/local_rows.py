@@ -25,7 +25,7 @@ _MAPREDUCE = "org.apache.hadoop.mapreduce"
 def local_frame(spark: SparkSession, schema: StructType, rows: Sequence[Row]) -> DataFrame:
     session = cast(Jvm, spark._jsparkSession)
     context = cast(Jvm, spark._jsc)
-    arrays = context.parallelize(_unpickled(session, schema, rows), 1)
+    arrays = context.parallelize(_java_rows(session, schema, rows), 1)
     converter = java_class("org.apache.spark.api.python.SerDeUtil", session)
     frame = session.applySchemaToPythonRDD(converter.toJavaArray(arrays).rdd(), schema.json())
     return DataFrame(frame, spark)
@@ -51,7 +51,7 @@ def write_file(
     writer = writers.newInstance(path, types, attempt)
     as_row = scala_object(f"{_SQL}.execution.python.EvaluatePython", jvm).makeFromJava(types)
     # py4j ends a loop over a Java list with an exception, which PySpark takes 70 calls to convert.
-    for row in _unpickled(jvm, schema, rows).toArray():
+    for row in _java_rows(jvm, schema, rows).toArray():
         writer.write(as_row.apply(row))
     writer.close()
 
@@ -72,11 +72,11 @@ def by_partition_folder(
     folders: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         values = ((key, None if row[key] is None else str(row[key])) for key in keys)
-        folders["".join(f"{names.getPartitionPathString(*it)}/" for it in values)].append(row)
+        folders["".join(f"{names.getPartitionPathString(*pair)}/" for pair in values)].append(row)
     return folders
 
 
-def _unpickled(beside: Jvm, schema: StructType, rows: Sequence[Row]) -> Jvm:
+def _java_rows(beside: Jvm, schema: StructType, rows: Sequence[Row]) -> Jvm:
     """Return a Java list of the rows, as PySpark's own workers would send them."""
     scala_object(f"{_SQL}.execution.python.EvaluatePython", beside).registerPicklers()
     pickled = pickle.dumps([schema.toInternal(cast(Any, row)) for row in rows], protocol=4)

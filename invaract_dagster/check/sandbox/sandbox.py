@@ -16,6 +16,7 @@ from pyspark.sql import SparkSession
 
 from invaract_dagster.check.confinement.rules import Rules
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
+from invaract_dagster.check.sandbox.declarations import datasets_of
 from invaract_dagster.check.sandbox.earlier_objects import EarlierObjects
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.check.sandbox.interceptors.registry import intercept, is_intercepted
@@ -216,7 +217,7 @@ class Sandbox:
 
     def _needs_delta(self, builder_settings: Mapping[str, str]) -> bool:
         contracts = (*self._project, *self._job.contracts)
-        formats = (it.format or "" for each in contracts for it in (*each.inputs, *each.outputs))
+        formats = (dataset.format or "" for dataset in datasets_of(contracts))
         texts = (*formats, *builder_settings.values(), *self._conf.values())
         return "delta" in sys.modules or any("delta" in text.lower() for text in texts)
 

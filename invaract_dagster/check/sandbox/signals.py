@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 _INTERRUPTS = [
-    getattr(signal, it) for it in ("SIGINT", "SIGALRM", "SIGTERM") if hasattr(signal, it)
+    getattr(signal, name) for name in ("SIGINT", "SIGALRM", "SIGTERM") if hasattr(signal, name)
 ]
 
 

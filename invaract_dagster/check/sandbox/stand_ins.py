@@ -21,7 +21,7 @@ from urllib.parse import quote
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
-from invaract_dagster.check.sandbox.declarations import Declarations, declarations_of
+from invaract_dagster.check.sandbox.declarations import Declarations, datasets_of, declarations_of
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.check.sandbox.formats import TEXT_OPTIONS, require_stand_in_format
 from invaract_dagster.check.sandbox.jobs import SandboxJob
@@ -98,10 +98,9 @@ class StandIns:
 
     def is_catalog(self, name: str) -> bool:
         """Return whether a declared table's name starts with this catalog."""
-        contracts = (*self.job.contracts, *self._project)
-        declared = (it for each in contracts for it in (*each.inputs, *each.outputs))
-        names = (key_segments(it.location) for it in declared if is_table_name(it.location))
-        return any(len(it) > 2 and it[0] == name.lower() for it in (*names, [SESSION_CATALOG] * 3))
+        locations = [each.location for each in datasets_of((*self.job.contracts, *self._project))]
+        tables = map(key_segments, filter(is_table_name, locations))
+        return name.lower() in (SESSION_CATALOG, *(parts[0] for parts in tables if len(parts) > 2))
 
     def require_format(self, provider: str | None, subject: str = "the job") -> str:
         """Return a data source's short name, or the default's. Stop if it has no stand-in."""
@@ -118,9 +117,9 @@ class StandIns:
     def for_path(self, given: str, access: Access) -> None:
         """Build the stand-in at a path, unless something is there or ever was."""
         path = self.catalog.session.qualified_path(given)
-        local = self.files.local_path(self._one_match(path))
+        local = self.files.local_path(self._path_matching(path))
         if _states_layout(access):
-            for guessed in [it for it in self._guessed if local.is_relative_to(it)]:
+            for guessed in [folder for folder in self._guessed if local.is_relative_to(folder)]:
                 self._guessed.pop(guessed)(access)
         if local in self._named or self._has_files(path, local):
             return
@@ -129,8 +128,8 @@ class StandIns:
                 self.job.note_undeclared(given)
             return
         file_format = access.format or declared.format or "parquet"
-        below = (segments_below(it.path, path) for it in declared.datasets)
-        steps = next((it for it in below if it is not None), ())
+        below = (segments_below(dataset.path, path) for dataset in declared.datasets)
+        steps = next((segments for segments in below if segments is not None), ())
         is_given = declared.given_rows(self.job.rows) is not None
         fixed = partition_columns_in("/".join(steps))
         if steps and (
@@ -143,7 +142,7 @@ class StandIns:
         if not self._is_needed(declared, access, is_given, file_format):
             return
         if not declared.fields:
-            self._without_fields(declared, access, local, file_format)
+            self._stand_in_without_fields(declared, access, local, file_format)
             return
         self._build_files(local, declared, fixed, access, file_format)
         self.job.stand_ins.append(given)
@@ -180,11 +179,13 @@ class StandIns:
         self._create_table(self.catalog.stored_name(name), declared, access, table_format)
         self.job.stand_ins.append(".".join(parts))
 
-    def _is_needed(self, declared: Declarations, access: Access, is_given: bool, fmt: str) -> bool:
+    def _is_needed(
+        self, declared: Declarations, access: Access, is_given: bool, source: str
+    ) -> bool:
         """Return False for a write to plain files that goes the same way if there are none yet."""
         if access.kind == "read" or is_given:
             return True
-        return access.kind == "change" and (fmt == "delta" or not access.format)
+        return access.kind == "change" and (source == "delta" or not access.format)
 
     def _has_files(self, path: str, local: Path) -> bool:
         if not _GLOB.search(path):
@@ -193,12 +194,12 @@ class StandIns:
         files = hadoop_path.getFileSystem(cast(Jvm, self._spark._jsc).hadoopConfiguration())
         return bool(files.globStatus(hadoop_path))
 
-    def _one_match(self, pattern: str) -> str:
+    def _path_matching(self, pattern: str) -> str:
         """Return a path that the glob selects. Spark takes a partition's type from its folder."""
 
         def text_for(glob: re.Match[str]) -> str:
             if not glob[0].startswith("*"):
-                return next((it for it in glob.groups() if it is not None), "1")
+                return next((choice for choice in glob.groups() if choice is not None), "1")
             key, equals, start = pattern[: glob.start()].rpartition("/")[2].partition("=")
             if not equals:
                 return "1"
@@ -211,17 +212,17 @@ class StandIns:
 
     def _partition_value(self, declared: Declarations | None, key: str) -> str:
         names = [
-            it.name
-            for it in (declared.fields if declared else ())
-            if it.name.lower() == key.lower()
+            field.name
+            for field in (declared.fields if declared else ())
+            if field.name.lower() == key.lower()
         ]
         rows = self._rows(declared, Access("read"), names) if declared and names else ()
         return quote(str(rows[-1][names[0]]), safe=" ") if rows else self.job.day.isoformat()
 
-    def _without_fields(
-        self, declared: Declarations, access: Access, local: Path, fmt: str
+    def _stand_in_without_fields(
+        self, declared: Declarations, access: Access, local: Path, source: str
     ) -> None:
-        if access.kind == "read" and fmt in _HAS_NO_COLUMNS:
+        if access.kind == "read" and source in _HAS_NO_COLUMNS:
             file = local if is_file_name(local.name) else local / "part-0.txt"
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text("1\n")
@@ -231,16 +232,16 @@ class StandIns:
             self.job.gaps.append(declared.datasets[-1])
 
     def _build_files(
-        self, local: Path, declared: Declarations, fixed: Sequence[str], access: Access, fmt: str
+        self, local: Path, declared: Declarations, fixed: Sequence[str], access: Access, source: str
     ) -> None:
         """Write the files now, and again later if no reader has said yet how to parse them."""
-        if fmt in _HAS_NO_COLUMNS:
+        if source in _HAS_NO_COLUMNS:
             # Spark cannot write these formats, and reads any file as them.
-            fmt = "csv" if declared.format == "csv" else "json"
-        write = partial(self._write_files, local, declared, fixed, f"part-0.{fmt}")
-        write(access, fmt)
-        if not (_states_layout(access) or declared.is_own_output or fmt == "delta"):
-            self._guessed[local] = lambda reader: write(reader, reader.format or fmt)
+            source = "csv" if declared.format == "csv" else "json"
+        write = partial(self._write_files, local, declared, fixed, f"part-0.{source}")
+        write(access, source)
+        if not (_states_layout(access) or declared.is_own_output or source == "delta"):
+            self._guessed[local] = lambda reader: write(reader, reader.format or source)
 
     def _write_files(
         self,
@@ -249,60 +250,61 @@ class StandIns:
         fixed: Sequence[str],
         name: str,
         access: Access,
-        fmt: str,
+        source: str,
     ) -> None:
         """Write the files, less the columns that the job's path has `fixed` in its folders."""
         staging = f"file:/stand-ins/{next(_numbers)}"
         written = self.files.local_path(staging)
-        if fmt == "delta":
-            self.require_format(fmt, f"the dataset '{declared.datasets[-1].name}'")
-            self._writer(declared, access, fmt).save(staging)
+        if source == "delta":
+            self.require_format(source, f"the dataset '{declared.datasets[-1].name}'")
+            self._writer(declared, access, source).save(staging)
         else:
             in_path = {name.lower() for name in fixed}
-            keys = [it for it in declared.partition_keys if it.lower() not in in_path]
+            keys = [key for key in declared.partition_keys if key.lower() not in in_path]
             rows = self._rows(declared, access, keys)
             # One file holds every column, and so does the file of an empty dataset.
             keys = keys if rows and not is_file_name(local.name) else []
-            fields = [it for it in declared.fields if it.name.lower() not in in_path]
-            if fmt == "csv" and access.columns:
-                fields = _in_order(
-                    fields, [it for it in access.columns if it.lower() not in in_path]
+            fields = [field for field in declared.fields if field.name.lower() not in in_path]
+            if source == "csv" and access.columns:
+                fields = _fields_in_order(
+                    fields, [column for column in access.columns if column.lower() not in in_path]
                 )
-            schema = struct_type([it for it in fields if it.name not in keys])
-            session, options = self.catalog.session, self._options(declared, access, fmt)
+            schema = struct_type([field for field in fields if field.name not in keys])
+            session, options = self.catalog.session, self._options(declared, access, source)
             for folder, part in (by_partition_folder(session.jvm, keys, rows) or {"": []}).items():
                 # Hadoop would start a `chmod` process for each folder that it made.
                 (written / folder).mkdir(parents=True, exist_ok=True)
-                write_file(session, f"{staging}/{folder}{name}", fmt, options, schema, part)
+                write_file(session, f"{staging}/{folder}{name}", source, options, schema, part)
             written = written / name if is_file_name(local.name) else written
         local.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(local, ignore_errors=True)
         _move(written, local)
 
-    def _create_table(self, name: Name, declared: Declarations, access: Access, fmt: str) -> None:
-        if fmt == "view":
+    def _create_table(
+        self, name: Name, declared: Declarations, access: Access, source: str
+    ) -> None:
+        if source == "view":
             self._create_view(name, declared, access)
             return
-        folder = next((it.path for it in declared.datasets if it.catalog), "")
+        folder = next((dataset.path for dataset in declared.datasets if dataset.catalog), "")
         if not is_absolute(folder) and "/" not in folder:
-            self._writer(declared, access, fmt).saveAsTable(quoted(name))
+            self._writer(declared, access, source).saveAsTable(quoted(name))
             return
-        folder = self._one_match(folder)
+        folder = self._path_matching(folder)
         self.files.mount_all_in(folder)
         self.for_path(folder, Access("read" if access.kind == "read" else "change", None))
         qualified = self.catalog.session.qualified_path(folder)
         self._guessed.pop(self.files.local_path(qualified), None)
-        clauses = [f"USING {fmt} LOCATION {_sql_text(qualified)}"]
-        keys = ", ".join(quoted([it]) for it in declared.partition_keys)
-        if fmt != "delta":
-            options = self._options(declared, access, fmt).items()
+        clauses = [f"USING {source} LOCATION {_sql_text(qualified)}"]
+        keys = ", ".join(quoted([key]) for key in declared.partition_keys)
+        if source != "delta":
+            options = self._options(declared, access, source).items()
             pairs = ", ".join(f"{key} {_sql_text(value)}" for key, value in options)
             clauses.insert(0, f"({self._columns_text(declared)})")
-            clauses += [f"OPTIONS ({pairs})"] * bool(pairs) + [f"PARTITIONED BY ({keys})"] * bool(
-                keys
-            )
+            clauses += [f"OPTIONS ({pairs})"] if pairs else []
+            clauses += [f"PARTITIONED BY ({keys})"] if keys else []
         self._spark.sql(f"CREATE TABLE {quoted(name)} {' '.join(clauses)}")
-        if keys and fmt != "delta":
+        if keys and source != "delta":
             self._spark.catalog.recoverPartitions(quoted(name))
 
     def _create_view(self, name: Name, declared: Declarations, access: Access) -> None:
@@ -316,26 +318,26 @@ class StandIns:
         frame = cast(Jvm, local_frame(self._spark, struct_type(declared.fields), [])._jdf)
         return str(frame.schema().asNullable().toDDL())
 
-    def _writer(self, declared: Declarations, access: Access, fmt: str) -> DataFrameWriter:
+    def _writer(self, declared: Declarations, access: Access, source: str) -> DataFrameWriter:
         writer = (
-            self._frame(declared, access).write.format(fmt).partitionBy(*declared.partition_keys)
+            self._frame(declared, access).write.format(source).partitionBy(*declared.partition_keys)
         )
-        return writer.options(**self._options(declared, access, fmt))
+        return writer.options(**self._options(declared, access, source))
 
     def _frame(self, declared: Declarations, access: Access) -> DataFrame:
         return local_frame(
             self._spark, struct_type(declared.fields), self._rows(declared, access, ())
         )
 
-    def _options(self, declared: Declarations, access: Access, fmt: str) -> dict[str, str]:
+    def _options(self, declared: Declarations, access: Access, source: str) -> dict[str, str]:
         """Return the options that make files which the job's reader can parse."""
-        if fmt == "delta":
+        if source == "delta":
             # No contract says whether an input has a change feed, so a job may read one.
             return {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true"}
         if _states_layout(access):
             return {key: value for key, value in access.options.items() if key in TEXT_OPTIONS}
-        csv = next((it.csv for it in declared.datasets if it.csv), None)
-        stated = csv.model_dump(by_alias=True, exclude_none=True) if csv and fmt == "csv" else {}
+        csv = next((dataset.csv for dataset in declared.datasets if dataset.csv), None)
+        stated = csv.model_dump(by_alias=True, exclude_none=True) if csv and source == "csv" else {}
         return {key: str(value) for key, value in stated.items()}
 
     def _rows(
@@ -362,10 +364,10 @@ class StandIns:
         return rows
 
 
-def _in_order(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
+def _fields_in_order(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
     """Return the named fields, and then the others. A name with no field is an empty column."""
-    by_name = {it.name.lower(): it for it in fields}
-    named = [by_name.pop(it.lower(), Field(name=it, type="string")) for it in names]
+    by_name = {field.name.lower(): field for field in fields}
+    named = [by_name.pop(name.lower(), Field(name=name, type="string")) for name in names]
     return [*named, *by_name.values()]
 
 

@@ -139,7 +139,7 @@ class SparkWork:
 
     def _busy_threads(self) -> list[Jvm]:
         threads = _threads_in(self._context, _CALL_FRAME, _TASK_FRAME)
-        return [it for number, it in threads.items() if number not in self._earlier_threads]
+        return [thread for number, thread in threads.items() if number not in self._earlier_threads]
 
 
 def _threads_in(beside: Jvm, *frames: str) -> dict[int, Jvm]:

@@ -49,7 +49,7 @@ def world(tmp_path_factory, monkeypatch):
 
 @contextmanager
 def job(*allowed):
-    with confined_process(serve_snippets, list(map(str, allowed)), is_heard=True) as process:
+    with confined_process(serve_snippets, list(map(str, allowed)), shows_output=True) as process:
 
         def run(code):
             process.connection.send(code)

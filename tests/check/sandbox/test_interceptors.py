@@ -34,7 +34,7 @@ def test_spark_has_each_method_that_is_intercepted(spark):
 
 
 def test_some_class_has_each_method_that_is_intercepted_on_any(spark):
-    others = ["SparkContext", "api.python.PythonRDD", "sql.functions"]
+    others = ["SparkContext", "api.java.JavaPairRDD", "api.python.PythonRDD", "sql.functions"]
     hadoop = ["org.apache.hadoop.fs.FileSystem", "org.apache.hadoop.fs.LocalFileSystem"]
     classes = [*CLASSES, *(f"{SPARK}.{name}" for name in others), *hadoop]
     real = {method for name in classes for method in methods_of(spark, name)}

@@ -131,7 +131,7 @@ def _idle_listener() -> _Listener:
 
 def _file_statistics(events: Sequence[Jvm], folder: str) -> WriteStatistics | None:
     """Return the metrics of the write to a folder, or None if another thread wrote there too."""
-    own = [it for it in _file_writes(events) if same_dataset(_folder_of(it), folder)]
+    own = [command for command in _file_writes(events) if same_dataset(_folder_of(command), folder)]
     if len(own) != 1 or len(events) == _MOST_EXECUTIONS:
         return None
     metrics = own[0].metrics()

@@ -13,14 +13,14 @@ from py4j.java_gateway import JavaClass, JavaMember
 from py4j.protocol import STATIC_PREFIX
 
 from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name
-from invaract_dagster.spark.row_checks.requests import CheckedRequest
+from invaract_dagster.spark.row_checks.state import RowCheckState
 
 CONSTRUCTOR = "new"
 """Stands for the method's name where a class is instantiated."""
 
 
 @dataclass(slots=True, eq=False)
-class JvmCall(CheckedRequest):
+class JvmCall(RowCheckState):
     """One call from the job into the JVM. Listeners change its fields to change what it does."""
 
     client: Jvm

@@ -35,7 +35,7 @@ def java_array(kind: str, values: Sequence[Jvm]) -> Jvm:
 def copy_with(node: Jvm, old: Jvm, new: Jvm) -> Jvm:
     """Copy a plan's node with one of its fields replaced, whatever other fields its class has."""
     fields = [node.productElement(index) for index in range(node.productArity())]
-    position = next(at for at, it in enumerate(fields) if old.equals(it))
+    position = next(index for index, field in enumerate(fields) if old.equals(field))
     fields[position] = new
     return node.makeCopy(java_array("java.lang.Object", fields))
 

@@ -10,8 +10,8 @@ _log = logging.getLogger("invaract_dagster")
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
-class CheckedRequest:
-    """A job's call into the JVM, or its request to a Connect server, which may write rows."""
+class RowCheckState:
+    """The part of a JVM call, or of a request to a Connect server, that a row check uses."""
 
     refusal: BaseException | None = None
     """The error that the job gets in place of the request's own result or error."""
