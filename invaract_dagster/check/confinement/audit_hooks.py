@@ -11,8 +11,8 @@ import shutil
 import socket
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
@@ -29,6 +29,7 @@ from invaract_dagster.check.confinement.rules import (
     is_loopback,
 )
 from invaract_dagster.check.confinement.stops import Stop, StopLog
+from invaract_dagster.context_values import value_set
 from invaract_dagster.patching import Function, Patch, Patches
 
 _Target = tuple[Effect, int, int | None]
@@ -75,14 +76,9 @@ def install(rules: Rules) -> None:
     sys.addaudithook(on_event)
 
 
-@contextmanager
-def starting_spark() -> Iterator[None]:
+def starting_spark() -> AbstractContextManager[None]:
     """Let this thread start the one program that a check needs."""
-    token = _is_starting_spark.set(True)
-    try:
-        yield
-    finally:
-        _is_starting_spark.reset(token)
+    return value_set(_is_starting_spark, True)
 
 
 class _AuditHooks:

@@ -22,6 +22,7 @@ from pyspark.sql import SparkSession
 
 from invaract_dagster.check.sandbox.jobs import CALLING_FRAME, OPT_OUT
 from invaract_dagster.check.sandbox.settings import set_aside
+from invaract_dagster.context_values import value_set
 from invaract_dagster.guard.late_hooks import LateHooks
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.classic.jvm import calls, gateway
@@ -58,13 +59,9 @@ class _SandboxListener:
         self._sandbox = sandbox
 
     def around_call(self, call: JvmCall, proceed: Callable[[], Any]) -> Any:
-        token = CALLING_FRAME.set(inspect.currentframe())
-        try:
-            with self._sandbox.work.job_call():
-                self._sandbox.prepare_for(call)
-                return proceed()
-        finally:
-            CALLING_FRAME.reset(token)
+        with value_set(CALLING_FRAME, inspect.currentframe()), self._sandbox.work.job_call():
+            self._sandbox.prepare_for(call)
+            return proceed()
 
     def around_command(self, client: Jvm, proceed: Callable[[str], str], text: str) -> str:
         """Give each URL in the command a file system, and note a call that gets no answer."""
