@@ -64,7 +64,7 @@ class PathRedactor:
 
     def _narrow_pattern(self, pattern: str, segment: str) -> str:
         """Add the fixed text of each declared pattern that the segment matches, to match on."""
-        matched = [pattern for pattern in self._patterns if segments_match([pattern], [segment])]
+        matched = [other for other in self._patterns if segments_match([other], [segment])]
         if all(segments_match([declared], [pattern]) for declared in matched):
             return pattern
         pieces = [text.split("*") for text in (pattern, *matched)]
@@ -74,9 +74,7 @@ class PathRedactor:
     @cached_property
     def _segments(self) -> list[str]:
         locations = (*self._declared, *map(without_shards, self._declared), self._root or "")
-        return sorted(
-            {segment for each in locations for segment in canonical_location(each).split("/")}
-        )
+        return sorted(set("/".join(map(canonical_location, locations)).split("/")))
 
     @cached_property
     def _literals(self) -> set[str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from invaract_dagster.contract.names import split_name
 from invaract_dagster.errors import InvaractError
 
 MAX_TYPE_DEPTH = 100
@@ -177,12 +178,12 @@ class _Parser:
 
     def _field_name(self) -> str:
         token = self._peek()
-        quoted = _QUOTED_NAME.fullmatch(token)
-        if not quoted and not re.fullmatch(r"[\w.-]+", token):
+        is_quoted = _QUOTED_NAME.fullmatch(token)
+        if not is_quoted and not re.fullmatch(r"[\w.-]+", token):
             raise self._expected("a field name")
         name = self._next("a field name")
         self._take(":")
-        return name[1:-1].replace("``", "`") if quoted else name
+        return split_name(name)[0] if is_quoted else name
 
     def _member(self, name: str, depth: int) -> Member:
         member_type = self._type(depth + 1)

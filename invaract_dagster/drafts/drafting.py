@@ -199,9 +199,8 @@ class _InputClaims:
     def tested_source(self) -> str | None:
         """Return a source that the job looked at before it wrote, as `isEmpty()` does."""
         sources = (claim for claim in self._sources if not self._is_output(claim.dataset))
-        return next(
-            (claim.dataset.location for claim in sources if overlaps(claim, self._fetched)), None
-        )
+        tested = (claim.dataset.location for claim in sources if overlaps(claim, self._fetched))
+        return next(tested, None)
 
 
 def _usage(write: ObservedWrite, reads: set[int], output: str) -> str | None:
@@ -209,10 +208,8 @@ def _usage(write: ObservedWrite, reads: set[int], output: str) -> str | None:
         return None
     if any(source.read in reads for column in write.lineage for source in column.sources):
         return f"Observed: contributes to a produced output column of {output}."
-    might = any(
-        source.read in reads for column in write.lineage for source in column.possible_sources
-    )
-    if might or any(column.opaque_sources for column in write.lineage):
+    possible = {source.read for column in write.lineage for source in column.possible_sources}
+    if reads & possible or any(column.opaque_sources for column in write.lineage):
         return (
             f"Observed: might reach a column of {output}, as a window key or through code that "
             "cannot be seen into."
@@ -337,9 +334,8 @@ def _columns_named_by_code(
     location: str, columns: Sequence[Column], write: ObservedWrite, notes: list[str]
 ) -> Sequence[Column]:
     """Leave out the columns and struct members that the data named, as other data will not."""
-    if write.spared_names is None or not any(
-        UNNAMED in f"{column.name} {column.type}" for column in columns
-    ):
+    texts = (f"{column.name} {column.type}" for column in columns)
+    if write.spared_names is None or not any(UNNAMED in text for text in texts):
         return columns
     notes.append(
         f"{location} has names that may be values, which are left out. Declare any that are not."

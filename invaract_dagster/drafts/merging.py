@@ -177,11 +177,8 @@ class _Merge:
 
     def _unified_inputs(self) -> Iterator[Dataset]:
         # A change in place reads its target too, and that read must pass any input declared there.
-        reworked = (
-            _input_claim_of(output)
-            for output in self._outputs
-            if output.facts.operation in IN_PLACE
-        )
+        in_place = (output for output in self._outputs if output.facts.operation in IN_PLACE)
+        reworked = map(_input_claim_of, in_place)
         groups = by_location(
             [*self._inputs, *(claim for claim in reworked if overlaps(claim, self._inputs))]
         )
@@ -274,9 +271,8 @@ def _settle_inputs(
     optional = (sometimes | {name for each in sources for name in each.fetched}) - needed
     names = [each.name for each in inputs]
     both = [name for name in names if name in needed and name in sometimes]
-    twins = dict(
-        zip(both, distinct_names((f"{name}_optional" for name in both), names), strict=True)
-    )
+    twin_names = distinct_names((f"{name}_optional" for name in both), names)
+    twins = dict(zip(both, twin_names, strict=True))
 
     declared: list[Dataset] = []
     for dataset in inputs:
@@ -289,11 +285,7 @@ def _settle_inputs(
 
     def listed(each: _OutputSources) -> tuple[str, ...]:
         unsure = {twins.get(name, name) for name in each.sometimes} | (each.fetched & optional)
-        return tuple(
-            dataset.name
-            for dataset in declared
-            if dataset.name in each.needed or dataset.name in unsure
-        )
+        return tuple(dataset.name for dataset in declared if dataset.name in each.needed | unsure)
 
     return declared, list(map(listed, sources))
 

@@ -59,11 +59,8 @@ def read_places(read: ObservedDataset, root: str | None = None) -> list[DraftLoc
     for path in map(_without_wildcard_files, _paths(read)):
         families[_family(path)][path] = None
     places = (_place_of(family, list(paths), root) for family, paths in families.items())
-    return list(
-        dict.fromkeys(
-            DraftLocation(_relative(place.location, root), place.gathers) for place in places
-        )
-    )
+    relative = (DraftLocation(_relative(location, root), gathers) for location, gathers in places)
+    return list(dict.fromkeys(relative))
 
 
 def _is_named(dataset: ObservedDataset) -> bool:

@@ -158,10 +158,8 @@ class MergedDataset:
     ) -> bool:
         """Return whether each claim has the column, in its data or as a folder of its path."""
         name = self._fold(next(iter(fields.values())).name)
-        return all(
-            claim in fields or name in map(self._fold, claim.facts.fixed_columns)
-            for claim in claims
-        )
+        lacking = (claim for claim in claims if claim not in fields)
+        return all(name in map(self._fold, claim.facts.fixed_columns) for claim in lacking)
 
     def _same_type(self, one: Field, other: Field) -> bool:
         pairs = ((one.data_type, other.data_type), (other.data_type, one.data_type))
@@ -173,11 +171,8 @@ class MergedDataset:
         self, fields: tuple[Field, ...]
     ) -> tuple[tuple[Field, ...], str | None]:
         """Return the fields with the partition keys that all share, and the overwrite mode."""
-        keys = self._stated_values(
-            lambda dataset: (
-                tuple(map(self._fold, dataset.partition_keys)) if dataset.fields else None
-            )
-        )
+        with_fields = (claim.dataset for claim in self._claims if claim.dataset.fields)
+        keys = {tuple(map(self._fold, dataset.partition_keys)) for dataset in with_fields}
         modes = self._overwrite_modes()
         is_selective = any(claim.facts.is_selective_overwrite for claim in self._claims)
         is_emptied = any(claim.facts.may_delete_every_row for claim in self._claims)

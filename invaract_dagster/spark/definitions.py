@@ -117,12 +117,11 @@ def property_change(session: AnySession, keys: Iterable[str]) -> Iterator[Observ
 
 def folders_outside(table: ObservedDataset, folders: Iterable[str]) -> tuple[str, ...]:
     """Return those of a table's partition folders that do not lie in the table's own."""
-    outside = (
+    return tuple(
         folder
-        for folder in folders
-        if all(segments_below(at, folder) is None for at in table.paths)
+        for folder in dict.fromkeys(folders)
+        if all(segments_below(own, folder) is None for own in table.paths)
     )
-    return tuple(dict.fromkeys(outside))
 
 
 def with_outside_folders(write: ObservedWrite, partitions: Iterable[str]) -> ObservedWrite:

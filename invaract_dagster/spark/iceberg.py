@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from invaract_dagster.guard.changes import Publication, Snapshot
@@ -137,12 +137,8 @@ def procedure_writes(
         )
     elif given.get("branch", MAIN) == MAIN:
         table = find_table(table_name)
-        yield _publication(
-            session,
-            f"procedure {name}",
-            table,
-            lambda history: _snapshots_to_publish(history, name, given),
-        )
+        choose = partial(_snapshots_to_publish, procedure=name, given=given)
+        yield _publication(session, f"procedure {name}", table, choose)
 
 
 def main_replaced(

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from invaract_dagster.contract.names import split_name
+
 _TOKEN = re.compile(
     r"""(?P<space>\s+|--(?:\\\n|[^\r\n])*)
       | (?P<string>[rR]'[^']*'|[rR]"[^"]*"|'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")
@@ -36,6 +38,11 @@ class Token(NamedTuple):
     def keyword(self) -> str:
         """Return a word in capitals, or a sign, or `?` for quoted text."""
         return self.text.upper() if self.kind in ("word", "sign") else "?"
+
+    @property
+    def identifier(self) -> str:
+        """Return the text, without the backticks of a quoted name."""
+        return split_name(self.text)[0] if self.kind == "name" else self.text
 
 
 def tokens_of(sql: str) -> Iterator[Token]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
+from invaract_dagster.contract.names import split_name
 from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
 from invaract_dagster.writes.model import Column, NameSource, ObservedDataset
 
@@ -72,7 +73,7 @@ def from_options(
     if "path" in options:
         return files((session.qualified_path(options["path"]),), provider, options)
     if table := options.get("table") or options.get("dbtable"):
-        return ObservedDataset(table=tuple(table.replace(":", ".").split(".")), format=name)
+        return ObservedDataset(table=split_name(table.replace(":", ".")), format=name)
     return None
 
 

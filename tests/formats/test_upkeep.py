@@ -2,8 +2,10 @@
 
 import pytest
 
+from invaract_dagster.spark.connect.sql.definitions import Definition
 from invaract_dagster.spark.connect.sql.parser import ProcedureCall, changes_in
 from invaract_dagster.spark.iceberg import procedure_writes
+from invaract_dagster.spark.sql.statement import SqlStatement
 from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, cases, on, spark_4
 
 ROLLBACK = "CALL ice.system.rollback_to_timestamp('{short}', TIMESTAMP '2999-01-01')"
@@ -90,7 +92,8 @@ def test_upkeep_is_never_disturbed(table, steps):
 @pytest.mark.parametrize("steps", [EITHER_FORMAT, *(steps for _, steps in UPKEEP.values())])
 def test_spark_connect_leaves_the_same_statements_alone(steps):
     for step in filter(lambda it: isinstance(it, str), steps):
-        changes = changes_in(step.format(t="a.b.c", short="b.c", using="delta"))
+        found = changes_in(SqlStatement(step.format(t="a.b.c", short="b.c", using="delta")))
+        changes = [change for change in found if not isinstance(change, Definition)]
         if changes and isinstance(call := changes[0], ProcedureCall):
             changes = list(procedure_writes(None, call.procedure[-1], call.arguments, None))
         assert changes == [], step

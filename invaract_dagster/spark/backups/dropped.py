@@ -109,15 +109,11 @@ class RenamedTable(Backup):
         rows, inside = self._catalog.rows, f"{self.folder}/"
         if rows("SET spark.sql.catalogImplementation")[0][1] != "in-memory":
             return {}
-        partitions = self._catalog.partitions(self._table)
-        folders = {
-            partition: partition_folder(rows, quoted(self._table), partition) or ""
-            for partition in partitions
-        }
         return {
-            partition: at.removeprefix(inside)
-            for partition, at in folders.items()
-            if at.startswith(inside)
+            partition: folder.removeprefix(inside)
+            for partition in self._catalog.partitions(self._table)
+            if (folder := partition_folder(rows, quoted(self._table), partition))
+            and folder.startswith(inside)
         }
 
     def _repoint_partitions(self, table: Name) -> None:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 from posixpath import basename
 
 from invaract_dagster.guard.backups import Backup, may_have_rows
@@ -26,16 +27,11 @@ class EmptiedTable(Backup):
         self._catalog, self._table, self._name = catalog, table, quoted(table)
         self._backup, self._details = backup_name(table), catalog.details(table)
         self._clauses, self._is_whole = clauses, not clauses
-        listed = [
-            partition
-            for each in clauses
-            for partition in catalog.partitions(table, f"PARTITION ({each})")
-        ]
-        self._partitions = list(dict.fromkeys(listed)) if clauses else catalog.partitions(table)
+        selections = [f"PARTITION ({clause})" for clause in clauses] or [""]
+        listed = (catalog.partitions(table, selection) for selection in selections)
+        self._partitions = list(dict.fromkeys(chain.from_iterable(listed)))
         named = () if self._is_whole else self._partitions
-        self._folders = {
-            partition: partition_folder(catalog.rows, self._name, partition) for partition in named
-        }
+        self._folders = {name: partition_folder(catalog.rows, self._name, name) for name in named}
         self._own_writes: list[WriteOutcome] = []
         self._is_restored = False
 

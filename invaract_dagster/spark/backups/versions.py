@@ -188,10 +188,7 @@ class DeltaVersion(NotedVersion):
             return next(found, "other")
 
         history = self._history(self._latest() - (self._start or 0))
-        return {
-            version: _TableCommit(version - 1, kind(operation))
-            for version, operation in history.items()
-        }
+        return {number: _TableCommit(number - 1, kind(name)) for number, name in history.items()}
 
     def _go_to(self, version: Version) -> Version:
         before = self._latest()

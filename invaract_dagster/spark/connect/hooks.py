@@ -40,18 +40,15 @@ _REFRESH_SECONDS = 2.0
 
 class ConnectHooks:
     def __init__(self) -> None:
-        senders = [
-            ("execute_command", "command", _send),
-            ("to_pandas", "plan", _send),
-            ("to_table", "plan", _send),
-            ("to_table_as_iterator", "plan", _send_lazily),
+        patch = partial(Patch, SparkConnectClient)
+        patches = [
+            patch("execute_command", ("self", "command"), _send),
+            patch("to_pandas", ("self", "plan"), _send),
+            patch("to_table", ("self", "plan"), _send),
+            patch("to_table_as_iterator", ("self", "plan"), _send_lazily),
         ]
         if not pyspark.__version__.startswith("3."):
-            senders.append(("execute_command_as_iterator", "command", _send_lazily))
-        patches = [
-            Patch(SparkConnectClient, name, ("self", parameter), to)
-            for name, parameter, to in senders
-        ]
+            patches.append(patch("execute_command_as_iterator", ("self", "command"), _send_lazily))
         self._patches = Patches(f"PySpark {pyspark.__version__}", patches)
 
     def install(self) -> None:

@@ -28,13 +28,8 @@ def relations_in(root: Proto) -> list[Proto]:
 
 
 def text_fields(message: Proto) -> list[tuple[str, str]]:
-    fields = message.ListFields()
-    return [
-        (field.name, text)
-        for field, value in fields
-        for text in _values(value)
-        if type(text) is str
-    ]
+    pairs = ((field.name, _values(value)) for field, value in message.ListFields())
+    return [(name, text) for name, values in pairs for text in values if type(text) is str]
 
 
 def _values(value: Any) -> list[Any]:

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from pyspark.errors import AnalysisException, PySparkException
 
+from invaract_dagster.contract.names import split_name
 from invaract_dagster.guard.watcher import note_new_table
 from invaract_dagster.spark import described, iceberg, places
 from invaract_dagster.spark.backups.catalog import OwnCatalog
@@ -153,7 +154,7 @@ def full_name(server: Server, name: Name, catalog: str | None = None) -> Name:
     if len(name) < 3 and not (is_catalog and len(name) == 2):
         ((current, namespace),) = server.rows("SHOW CURRENT NAMESPACE")
         is_bare = len(name) == 1 and namespace and catalog in (None, current)
-        name = (catalog or current, *(namespace.split(".") if is_bare else ()), *name)
+        name = (catalog or current, *(split_name(namespace) if is_bare else ()), *name)
     folds_case = name[0] == "spark_catalog" and "/" not in name[-1]
     return tuple(part.lower() for part in name) if folds_case else name
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+from invaract_dagster.contract.names import split_name
+from invaract_dagster.spark.connect.sql import definitions, parser
 from invaract_dagster.spark.connect.sql.parser import (
     ColumnRestated,
     Creation,
@@ -11,10 +13,16 @@ from invaract_dagster.spark.connect.sql.parser import (
     Removal,
     Renaming,
     Unknown,
-    changes_in,
     with_query,
 )
-from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError
+from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
+from invaract_dagster.spark.sql.statement import SqlStatement
+
+
+def changes_in(sql):
+    """Return what a statement changes, apart from what it defines."""
+    found = parser.changes_in(SqlStatement(sql))
+    return [change for change in found if not isinstance(change, definitions.Definition)]
 
 
 @pytest.mark.parametrize(
@@ -107,3 +115,26 @@ def test_what_is_not_understood_is_not_allowed(sql):
 )
 def test_the_query_of_a_single_write_can_be_replaced(statement, replaced):
     assert with_query(statement, "TABLE v") == replaced
+
+
+def test_a_name_has_the_same_parts_in_sql_and_in_an_option():
+    text = "main.`a.b`.`it``s`"
+    assert parse_name(text) == split_name(text) == ("main", "a.b", "it`s")
+
+
+def test_a_new_column_ends_with_its_type():
+    columns = "(first map<int,int> FIRST, s.b struct<x:int COMMENT 'c'> NOT NULL, d decimal(9,2))"
+    (added,) = parser.changes_in(SqlStatement(f"ALTER TABLE t ADD COLUMNS {columns}"))
+    assert list(added.columns()) == [
+        (("first",), "map<int,int>"),
+        (("s", "b"), "struct<x:int COMMENT 'c'>"),
+        (("d",), "decimal(9,2)"),
+    ]
+
+
+def test_the_clauses_of_an_empty_table_are_parsed_only_on_request():
+    sql = "CREATE TABLE t (location string) STORED AS orc LOCATION '{}/t'"
+    (plain,), (variable,) = (parser.changes_in(SqlStatement(sql.format(x))) for x in ("", "${x}"))
+    assert plain.storage().options == {"path": "/t"}
+    with pytest.raises(UnsupportedStatementError):
+        variable.storage()

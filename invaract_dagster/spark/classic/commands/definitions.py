@@ -1,8 +1,10 @@
 """Describes the commands that create or rename tables and views, or add partitions and columns."""
 
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from invaract_dagster.contract.types import DataType
 from invaract_dagster.guard.watcher import is_declared
 from invaract_dagster.spark import definitions, places
 from invaract_dagster.spark.classic.commands.query_writes import Describe, query_write
@@ -19,8 +21,9 @@ from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.row_source import folder_rows
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.schema import data_type
 from invaract_dagster.spark.writes import removal, renamed, write_without_query
-from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode
 
 
 def _register(
@@ -79,19 +82,14 @@ def _create_v2_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 def _add_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    given = [
-        (pair._1(), scala.optional(pair._2()))
-        for pair in scala.items(command.partitionSpecsAndLocs())
-    ]
-    given = [(spec, location) for spec, location in given if location]
+    pairs = scala.items(command.partitionSpecsAndLocs())
+    given = list(filter(None, (scala.optional(pair._2()) for pair in pairs)))
     if not given or (table := session.existing_table(command.tableName())) is None:
         return
     target = datasets.catalog_table(session, table)
     # Spark takes a relative location to lie in the table's folder.
     in_table = partial(java_class(PATH_CLASS, session.jvm), target.paths[0])
-    folders = definitions.folders_outside(
-        target, (in_table(location).toString() for _, location in given)
-    )
+    folders = definitions.folders_outside(target, (in_table(path).toString() for path in given))
     target = target.model_copy(update={"given_folders": folders})
     yield from _register(session, target, table.schema(), scala.texts(table.partitionColumnNames()))
 
@@ -100,54 +98,43 @@ def _add_columns(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if (table := session.existing_table(command.table())) is None:
         return
     if is_declared(target := datasets.catalog_table(session, table)):
-        added = (
-            _column(field.name(), field.dataType()) for field in scala.items(command.colsToAdd())
-        )
-        yield from definitions.new_columns(
-            session, target, [((column.name,), column.type) for column in added]
-        )
+        fields = scala.items(command.colsToAdd())
+        added = [((field.name(),), _type_of(field)) for field in fields]
+        yield from definitions.new_columns(session, target, added)
 
 
 def _add_v2_columns(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if (target := datasets.v2_existing(session, command.table())) and is_declared(target):
         columns = scala.items(command.columnsToAdd())
-        added = [
-            (scala.texts(column.name()), _column(column.colName(), column.dataType()).type)
-            for column in columns
-        ]
+        added = [(scala.texts(column.name()), _type_of(column)) for column in columns]
         yield from definitions.new_columns(session, target, added)
 
 
-def _column(name: str, data_type: Jvm) -> Column:
-    struct = java_class("org.apache.spark.sql.types.StructType", data_type)()
-    return scala.schema_columns(struct.add(name, data_type))[0]
+def _type_of(column: Jvm) -> DataType:
+    return data_type(json.loads(column.dataType().json()))
 
 
 def _create_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if command.isAnalyzed() and command.viewType().toString().startswith("PersistedView"):
         names = [column._1() for column in scala.items(command.userSpecifiedColumns())]
         mode: SaveMode | None = "overwrite" if command.replace() else None
-        yield from _view_write(
-            session, session.table_name(command.name()), command.plan, mode, names
-        )
+        yield from _view_write(session, command.name(), command.plan, mode, names)
 
 
 def _alter_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if command.isAnalyzed() and not session.catalog.isTempView(command.name()):
-        yield from _view_write(
-            session, session.table_name(command.name()), command.query, "overwrite"
-        )
+        yield from _view_write(session, command.name(), command.query, "overwrite")
 
 
 def _view_write(
     session: Session,
-    name: tuple[str, ...],
+    identifier: Jvm,
     get_query: Callable[[], Jvm],
     mode: SaveMode | None,
     names: list[str] | None = None,
 ) -> Iterator[ObservedWrite]:
     """Describe a permanent view as a write of its query, if its name is a declared output's."""
-    if is_declared(view := places.view(session, name, None)):
+    if is_declared(view := places.view(session, session.table_name(identifier), None)):
         query = get_query()
         columns = renamed(scala.schema_columns(query.schema()), names or ())
         yield query_write(session, view, query, mode, columns=columns, stores_rows=False)

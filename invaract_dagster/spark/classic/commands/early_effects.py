@@ -1,48 +1,47 @@
 """Describes the changes that Spark 4 makes during analysis, before any check rule can run."""
 
 import logging
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain
 
 import pyspark
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.commands.procedures import procedure_call
-from invaract_dagster.spark.classic.commands.scripts import executed_expressions, possible_starts
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, has_method, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.spark.sql import scripts
+from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.spark.writes import unverifiable
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
-_KEYWORDS = re.compile(r"\b(CALL|EVOLUTION|IMMEDIATE)\b", re.IGNORECASE)
-_GAP, _NAME = r"(?:\s|/\*.*?\*/|--[^\n]*\n)", r"(?:[\w.]|`[^`]*`)+"
-_ANY_TEXT = re.IGNORECASE | re.DOTALL
-_CALL = re.compile(rf"\bCALL{_GAP}+({_NAME}){_GAP}*\(", _ANY_TEXT)
-_EVOLVING_MERGE = re.compile(
-    rf"\bWITH{_GAP}+SCHEMA{_GAP}+EVOLUTION{_GAP}+INTO{_GAP}+(?:({_NAME}){_GAP}+(?!\())?", _ANY_TEXT
-)
-_HIDES_STATEMENT = re.compile(rf"{_GAP}*(CALL\b(?!{_GAP}+{_NAME}{_GAP}*\()|\Z)", _ANY_TEXT)
+_KEYWORDS = ("CALL", "EVOLUTION", "IMMEDIATE")
 _RUNS_TEXT = ("ExecuteImmediateQuery", "UnresolvedExecuteImmediate")
 
 
 def may_act_early(statement: str) -> bool:
     """Return whether the statement could have such an effect, so that few are parsed twice."""
-    return not pyspark.__version__.startswith("3.") and _KEYWORDS.search(statement) is not None
+    return not pyspark.__version__.startswith("3.") and any(
+        map(SqlStatement(statement).has, _KEYWORDS)
+    )
 
 
-def early_effects(session: Session, statement: str) -> Iterator[ObservedWrite]:
-    plan = _parsed(session, statement)
+def early_effects(session: Session, sql: str) -> Iterator[ObservedWrite]:
+    statement, plan = SqlStatement(sql), _parse_plan(session, sql)
     runs_text = plan is not None and simple_name(plan) in _RUNS_TEXT
-    if runs_text and (text := _value_of(session, next(executed_expressions(statement), ""))):
+    if runs_text and (
+        text := _value_of(session, next(scripts.executed_expressions(statement), ""))
+    ):
         # Spark runs no EXECUTE IMMEDIATE within another.
-        yield from () if any(executed_expressions(text)) else early_effects(session, text)
+        if not SqlStatement(text).has("EXECUTE", "IMMEDIATE"):
+            yield from early_effects(session, text)
     elif plan is None or runs_text or simple_name(plan) == "CompoundBody":
         yield from _effects_of_script(session, statement)
     elif simple_name(plan) == "Call":
@@ -57,24 +56,20 @@ def early_effects(session: Session, statement: str) -> Iterator[ObservedWrite]:
         )
 
 
-def _effects_of_script(session: Session, script: str) -> Iterator[ObservedWrite]:
+def _effects_of_script(session: Session, script: SqlStatement) -> Iterator[ObservedWrite]:
     """Search a script's text, since Spark analyzes each statement only when its turn comes."""
-    starts = [
-        each
-        for expression in executed_expressions(script)
-        for each in possible_starts(expression, script, partial(_value_of, session))
-    ]
-    text = "\n;".join(dict.fromkeys([script, *filter(None, starts)]))
-    for name in dict.fromkeys(_CALL.findall(text)):
-        yield from procedure_call(session, name.rpartition(".")[2].strip("`"), "", ())
+    starts = list(scripts.possible_starts(script, partial(_value_of, session)))
+    texts = [script, *starts, *scripts.possible_pieces(script)]
+    for name in dict.fromkeys(chain(*map(scripts.called_procedures, texts))):
+        yield from procedure_call(session, name[-1], "", ())
     if not (catalogs := _iceberg_catalogs(session)):
         return
-    for name in dict.fromkeys(_EVOLVING_MERGE.findall(text)):
-        full = session.resolve_name(name) if name and not name.endswith(".") else None
+    for name in dict.fromkeys(chain(*map(scripts.evolving_tables, texts))):
+        full = session.complete_name(name) if name else None
         table = datasets.find_table(session, full) if full else None
         if table.format == "iceberg" if table else full is None or full[0] in catalogs:
             yield _evolving_merge(session, table or ObservedDataset())
-    if any(each is None or _HIDES_STATEMENT.match(each) for each in starts):
+    if any(map(scripts.hides_statement, starts)):
         yield unverifiable(
             session,
             "EXECUTE IMMEDIATE runs a text that is not known in advance, and Spark would run a "
@@ -86,10 +81,8 @@ def _effects_of_script(session: Session, script: str) -> Iterator[ObservedWrite]
 
 def _iceberg_catalogs(session: Session) -> set[str]:
     prefix, settings = "spark.sql.catalog.", session.facts.settings
-    classes = {
-        key.removeprefix(prefix): it for key, it in settings.items() if key.startswith(prefix)
-    }
-    return {name for name, it in classes.items() if format_name(it) == "iceberg"}
+    keys = (key for key in settings if key.startswith(prefix))
+    return {key.removeprefix(prefix) for key in keys if format_name(settings[key]) == "iceberg"}
 
 
 def _value_of(session: Session, expression: str) -> str | None:
@@ -119,7 +112,7 @@ def _errors_unlogged() -> Iterator[None]:
         logger.removeFilter(is_of_other_thread)
 
 
-def _parsed(session: Session, statement: str) -> Jvm | None:
+def _parse_plan(session: Session, statement: str) -> Jvm | None:
     """Parse a statement. Return None for a syntax error, which may be only an unbound parameter."""
     try:
         return session.state.sqlParser().parsePlan(statement)

@@ -53,10 +53,8 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
     kind = simple_name(relation)
     # Delta's is a subclass with no name.
     if kind == "HadoopFsRelation" or has_method(relation, "fileFormat"):
-        paths, options = (
-            scala.texts(relation.location().rootPaths()),
-            scala.options_of(relation.options()),
-        )
+        paths = scala.texts(relation.location().rootPaths())
+        options = scala.options_of(relation.options())
         return places.files(paths, provider_name(relation.fileFormat()), options)
     if kind.endswith("DeltaCDFRelation"):
         folder = relation.snapshotWithSchemaMode().snapshot().deltaLog().dataPath()
@@ -190,14 +188,10 @@ def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> Obse
 
 def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
     """Return the columns that a table is partitioned by. Bucketing and clustering make no keys."""
-    partitioning = (
-        transform
-        for transform in transforms
-        if "bucket" not in transform.name() and transform.name() != "cluster_by"
-    )
     return tuple(
         ".".join(column.fieldNames())
-        for transform in partitioning
+        for transform in transforms
+        if "bucket" not in transform.name() and transform.name() != "cluster_by"
         for column in transform.references()
     )
 

@@ -1,7 +1,6 @@
 """Gives backups the tables and the files of a classic session."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 
 from invaract_dagster.spark.backups.catalog import OwnCatalog, RemovalClauses
@@ -32,12 +31,10 @@ def own_catalog(session: Session, command: Jvm) -> OwnCatalog:
 
 def _clauses(command: Jvm) -> RemovalClauses:
     def clause(spec: Jvm) -> str:
-        values = ((pair._1(), pair._2()) for pair in scala.items(spec.toList()))
-        pairs = (
-            f"{quoted([key])} = {'NULL' if value is None else string(value)}"
-            for key, value in values
-        )
-        return ", ".join(pairs)
+        return ", ".join(item(pair._1(), pair._2()) for pair in scala.items(spec.toList()))
+
+    def item(key: str, value: str | None) -> str:
+        return f"{quoted([key])} = {'NULL' if value is None else string(value)}"
 
     with calls.own_calls():
         if command is None or simple_name(command) == "SaveAsV1TableCommand":
@@ -69,10 +66,7 @@ class _OwnAccess:
 
     def move_contents(self, source: str, target: str) -> None:
         with self._own_calls():
-            (files, old), (_, new) = (
-                self._locate(source),
-                self._locate(target),
-            )
+            (files, old), (_, new) = self._locate(source), self._locate(target)
             files.mkdirs(new)
             for each in self._entries(files, old):
                 if not files.rename(each, java_class(PATH_CLASS, files)(new, each.getName())):
@@ -85,17 +79,12 @@ class _OwnAccess:
                 files.delete(each, True)
 
     def _entries(self, files: Jvm, folder: Jvm) -> list[Jvm]:
-        return (
-            [status.getPath() for status in files.listStatus(folder)]
-            if files.exists(folder)
-            else []
-        )
+        statuses = files.listStatus(folder) if files.exists(folder) else []
+        return [status.getPath() for status in statuses]
 
     def _locate(self, folder: str) -> tuple[Jvm, Jvm]:
         path = java_class(PATH_CLASS, self._session.jvm)(folder)
         return path.getFileSystem(self._session.state.newHadoopConf()), path
 
-    @contextmanager
-    def _own_calls(self) -> Iterator[None]:
-        with calls.own_statements(self._session.jvm._gateway_client):
-            yield
+    def _own_calls(self) -> AbstractContextManager[None]:
+        return calls.own_statements(self._session.jvm._gateway_client)

@@ -52,11 +52,7 @@ def extension_writes(server: Server, extension: Proto) -> Iterator[ObservedWrite
 def returns_no_data(query: Proto) -> bool:
     """Return whether the query reads only a Delta table's metadata, as `history()` does."""
     relations = relations_in(query)
-    kinds = [
-        _delta_call(relation.extension)[0]
-        for relation in relations
-        if relation.HasField("extension")
-    ]
+    kinds = [_delta_call(node.extension)[0] for node in relations if node.HasField("extension")]
     reads = any(relation.WhichOneof("rel_type") in ("read", "sql") for relation in relations)
     return bool(kinds) and not reads and all(kind in _RETURNS_NO_DATA for kind in kinds)
 

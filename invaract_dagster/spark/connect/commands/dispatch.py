@@ -37,6 +37,7 @@ from invaract_dagster.spark.connect.tables import (
     own_catalog,
 )
 from invaract_dagster.spark.running import RunningWrite, Tables, submit_statement
+from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.spark.writes import model_save, unknown_command
 from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
 
@@ -50,7 +51,6 @@ _HARMLESS_CATALOG_CALL = re.compile(
     r"(current|set_current|list|get|create|refresh|is)_\w+|\w+_exists|drop_\w*view"
     r"|(un)?cache_table|clear_cache|recover_partitions|analyze_table"
 )
-_RENAMES_NOTHING = re.compile(r"\s*(SELECT|WITH|SHOW|DESC)", re.IGNORECASE)
 
 
 def verify_request(server: Server, request: Proto) -> RunningWrite | None:
@@ -138,10 +138,11 @@ def _statement(server: Server, relation: Proto) -> Iterator[ObservedWrite]:
         _sql_of(copy).query = text
         return copy
 
-    text = _sql_of(relation).query
-    if not _RENAMES_NOTHING.match(text):
+    statement = SqlStatement(_sql_of(relation).query)
+    # Any other statement may change what the names in an earlier fetch mean.
+    if not statement.starts_with("SELECT", "WITH", "SHOW", "DESC", "DESCRIBE"):
         driver_reads.describe_pending()
-    return sql_writes(server, text, with_text)
+    return sql_writes(server, statement, with_text)
 
 
 def _sql_of(relation: Proto) -> Proto:

@@ -14,64 +14,78 @@ from invaract_dagster.spark.connect.plans.driver_reads import note_fetch
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.sql import parser
+from invaract_dagster.spark.connect.sql.definitions import ComputedName, Definition
 from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import DescribedTable
-from invaract_dagster.spark.definitions import table_rename
+from invaract_dagster.spark.definitions import completed_name, table_rename, view_rename
 from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.replaced_rows import by_partition_texts
+from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 
-def sql_writes(server: Server, sql: str, with_text: QueryOf) -> Iterator[ObservedWrite]:
+def sql_writes(server: Server, sql: SqlStatement, with_text: QueryOf) -> Iterator[ObservedWrite]:
     def query_of(text: str) -> Proto:
         # Analyzing a command can execute it.
-        if parser.changes_in(text):
+        if parser.changes_in(SqlStatement(text)):
             raise UnsupportedStatementError("the statement has another one inside it")
         return with_text(text)
 
     for change in parser.changes_in(sql):
-        yield from _writes(server, change, query_of)
-    yield from definition_writes(server, sql, query_of)
-    if created := parser.table_created_by(sql):
-        tables.note_if_absent(server, created)
+        if isinstance(change, ComputedName):
+            ((value,),) = server.rows_of(query_of(change.query))
+            if (text := f"{change.before}{value}{change.after}") != sql.text:
+                yield from sql_writes(server, SqlStatement(text), with_text)
+        else:
+            yield from _writes(server, change, query_of)
 
 
 def _writes(server: Server, change: parser.Change, query_of: QueryOf) -> Iterator[ObservedWrite]:
-    if isinstance(change, parser.Insert):
-        yield _insert(server, change, query_of(change.query))
-    elif isinstance(change, parser.Creation):
-        yield _creation(server, change, query_of(change.query))
-    elif isinstance(change, parser.Removal):
-        yield from removals(server, change)
-    elif isinstance(change, parser.Assignment):
-        note_fetch(server.client, query_of(change.query))
-    elif isinstance(change, parser.Unknown):
-        yield unknown_command(server, change.kind)
-    elif isinstance(change, parser.ProcedureCall):
-        catalog = tables.full_name(server, change.procedure)[0]
-        yield from iceberg.procedure_writes(
-            server,
-            change.procedure[-1],
-            change.arguments,
-            lambda name: _history(server, tables.full_name(server, parse_name(name), catalog)),
-        )
-    else:
-        yield from _alteration(server, change)
+    match change:
+        case Definition():
+            yield from definition_writes(server, change, query_of)
+        case parser.Insert():
+            yield _insert(server, change, query_of(change.query))
+        case parser.Creation():
+            yield _creation(server, change, query_of(change.query))
+        case parser.Removal():
+            yield from removals(server, change)
+        case parser.Assignment():
+            note_fetch(server.client, query_of(change.query))
+        case parser.Unknown():
+            yield unknown_command(server, change.kind)
+        case parser.ProcedureCall():
+            yield from _procedure_call(server, change)
+        case _:
+            yield from _alteration(server, change)
 
 
-def _alteration(
-    server: Server, change: parser.Renaming | parser.ColumnRestated | parser.MainReplaced
-) -> Iterator[ObservedWrite]:
+def _procedure_call(server: Server, call: parser.ProcedureCall) -> Iterator[ObservedWrite]:
+    catalog = tables.full_name(server, call.procedure)[0]
+    return iceberg.procedure_writes(
+        server,
+        call.procedure[-1],
+        call.arguments,
+        lambda name: _history(server, tables.full_name(server, parse_name(name), catalog)),
+    )
+
+
+def _alteration(server: Server, change: parser.Alteration) -> Iterator[ObservedWrite]:
     if isinstance(change, parser.MainReplaced):
         yield from iceberg.main_replaced(server, _history(server, change.table), change.snapshot)
-    elif (table := tables.existing_table(server, change.table)) is None or table.is_view:
+    elif (table := tables.existing_table(server, change.table)) is None:
         return
     elif isinstance(change, parser.Renaming):
-        source = table.dataset.model_copy(update={"columns": table.columns})
-        moves = table.is_managed and _is_in_session_catalog(table)
-        new_path = partial(tables.default_path, server) if moves else None
-        yield table_rename(server, source, change.new_name, table.partition_keys, new_path)
+        if table.is_view and table.dataset.table:
+            yield from view_rename(server, completed_name(change.new_name, table.dataset.table))
+        elif not (table.is_view or change.views_only):
+            source = table.dataset.model_copy(update={"columns": table.columns})
+            moves = table.is_managed and _is_in_session_catalog(table)
+            new_path = partial(tables.default_path, server) if moves else None
+            yield table_rename(server, source, change.new_name, table.partition_keys, new_path)
+    elif table.is_view:
+        return
     # Spark itself refuses to change a column's type in its own and Hive's tables.
     elif not _is_in_session_catalog(table) or table.dataset.format in ("delta", "hudi", "iceberg"):
         yield unknown_command(server, "ALTER COLUMN")
@@ -83,9 +97,8 @@ def _is_in_session_catalog(table: DescribedTable) -> bool:
 
 def _history(server: Server, name: Name) -> iceberg.IcebergHistory | None:
     def rows(query: str) -> list[dict[str, object]]:
-        return [
-            json.loads(text) for (text,) in server.rows(f"SELECT to_json(struct(*)) FROM ({query})")
-        ]
+        texts = server.rows(f"SELECT to_json(struct(*)) FROM ({query})")
+        return [json.loads(text) for (text,) in texts]
 
     table = tables.existing_table(server, name)
     return iceberg.IcebergHistory(table.dataset, rows) if table else None

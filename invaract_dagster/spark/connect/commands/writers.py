@@ -63,10 +63,8 @@ def query_write(
         return unnamed_sink(server)
     if not is_followed(target):
         return untraced_write(server, target, mode)
-    columns, rows = (
-        server.columns(query),
-        QueryRows(RemoteRowSource(server, query), options=options),
-    )
+    columns = server.columns(query)
+    rows = QueryRows(RemoteRowSource(server, query), options=options)
     if target.format == "jdbc":
         rows = replace(rows, table_schema=partial(database_schema, server))
     return traced_write(server, target, columns, trace_query(server, query), mode, rows, **facts)
@@ -302,9 +300,8 @@ def insertion(
     facts.setdefault("partition_keys", table.partition_keys)
     if table.dataset.format in table_schema.TABLE_FORMATS:
         facts["target_exists"] = True
-    values = {
-        parse_name(key)[-1]: value for key, _, value in (v.partition("=") for v in partition_values)
-    }
+    pairs = (text.partition("=") for text in partition_values)
+    values = {parse_name(key)[-1]: value for key, _, value in pairs}
     source = RemoteRowSource(server, query, has_table=True)
     rows = QueryRows(
         source,
@@ -367,7 +364,7 @@ def _schema(
     if all(types.get(column.name.lower()) == column.type for column in others):
         return TableSchema(table.columns, filled)
     is_delta = table.dataset.format == "delta"
-    name, schema = _name_of(table), dict(_stored_schema(server, table))
+    name, schema = _name_of(table), _stored_schema(server, table)
     properties = dict(server.rows(f"SHOW TBLPROPERTIES {name}")) if is_delta else {}
     return TableSchema(
         table.columns,

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from invaract_dagster.spark.backups.catalog import RemovalClauses
+from invaract_dagster.spark.connect.sql import definitions
+from invaract_dagster.spark.connect.sql.definitions import Definition, StorageClauses
 from invaract_dagster.spark.connect.sql.tokens import (
     QUERY_STARTS,
     Reader,
@@ -16,10 +18,11 @@ from invaract_dagster.spark.connect.sql.tokens import (
 )
 from invaract_dagster.spark.iceberg import MAIN, Argument
 from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.writes.model import Operation, SaveMode
 
 _NAME = r"[^ ]+(?:\ \.\ [^ ]+)*"
-# These change no rows. commands/definitions.py also checks those that define a table or a view.
+# These change no rows. Some of them define a table or a view, which `_definition` reads.
 _HARMLESS = re.compile(
     rf"""( SHOW | DESC | DESCRIBE | SET | RESET | USE | CACHE | UNCACHE | CLEAR | ANALYZE
         | COMMENT | MSCK | REPAIR | LIST | ADD | DECLARE | OPEN | FETCH | CLOSE
@@ -45,6 +48,12 @@ _KEEPS_COLUMN_TYPE = re.compile(
 )
 _LABELLED_SCRIPT = re.compile(r"\S+ : BEGIN ")
 _ROW_CHANGES = ("MERGE", "UPDATE", "DELETE")
+_NEW_TABLE = ("CREATE TABLE", "CREATE EXTERNAL TABLE", "CREATE OR REPLACE TABLE", "REPLACE TABLE")
+_VIEW_MODES: dict[str, SaveMode | None] = {
+    "CREATE VIEW": None,
+    "CREATE OR REPLACE VIEW": "overwrite",
+    "ALTER VIEW": "overwrite",
+}
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,7 @@ class Assignment:
 class Renaming:
     table: Name
     new_name: Name
+    views_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,34 +132,25 @@ class Unknown:
     kind: str
 
 
+Alteration = Renaming | ColumnRestated | MainReplaced
 Change = (
-    Insert
-    | Creation
-    | Removal
-    | Assignment
-    | Renaming
-    | ColumnRestated
-    | MainReplaced
-    | ProcedureCall
-    | Unknown
+    Insert | Creation | Removal | Assignment | Alteration | ProcedureCall | Unknown | Definition
 )
 
 
-def changes_in(sql: str) -> list[Change]:
-    reader = Reader(sql)
-    keywords = " ".join(token.keyword for token in reader.tokens)
+def changes_in(statement: SqlStatement) -> Sequence[Change | definitions.ComputedName]:
+    reader = Reader(statement.text, statement.tokens)
+    keywords = " ".join(statement.keywords[: len(reader.tokens)])
     if _LABELLED_SCRIPT.match(keywords):
         return [Unknown("BEGIN")]
-    if reader.take("SET VAR") or reader.take("SET VARIABLE"):
+    if reader.take_one("SET VAR", "SET VARIABLE"):
         return _assignment(reader)
     if not reader.tokens or _HARMLESS.match(keywords):
-        return []
+        return list(_definition(reader))
     if reader.peek() in (*QUERY_STARTS, "INSERT", *_ROW_CHANGES):
         return list(_inserts(reader))
-    if reader.take("CREATE TABLE") or reader.take("CREATE EXTERNAL TABLE"):
-        return _create(reader, "ignore" if reader.take("IF NOT EXISTS") else "error")
-    if reader.take("CREATE OR REPLACE TABLE") or reader.take("REPLACE TABLE"):
-        return _create(reader, "overwrite")
+    if head := reader.take_one(*_NEW_TABLE):
+        return list(_create(reader, head))
     if reader.take("ALTER TABLE"):
         return _alteration(reader, reader.name())
     if reader.take("CALL"):
@@ -159,10 +160,11 @@ def changes_in(sql: str) -> list[Change]:
 
 def with_query(sql: str, query: str) -> str | None:
     """Return a statement that writes one query with this query in its place, and else None."""
-    changes = changes_in(sql)
+    statement = SqlStatement(sql)
+    changes = [found for found in changes_in(statement) if not isinstance(found, Definition)]
     if len(changes) != 1 or not isinstance(write := changes[0], Insert | Creation):
         return None
-    tokens = Reader(sql).tokens
+    tokens = Reader(sql, statement.tokens).tokens
     # The CTEs or the FROM that stand before an INSERT belong to its query.
     start = 0
     if tokens[0].keyword in QUERY_STARTS:
@@ -181,33 +183,45 @@ def with_query(sql: str, query: str) -> str | None:
 
 
 def positional_parameters_in(sql: str) -> int:
-    return sum(token.text == "?" for token in Reader(sql).tokens)
+    return sum(token.text == "?" for token in SqlStatement(sql).tokens)
 
 
-def table_created_by(sql: str) -> Name | None:
-    """Return the table that a statement creates if it is absent, unless it is given a location."""
-    reader = Reader(sql)
-    if not any(map(reader.take, ("CREATE TABLE", "CREATE OR REPLACE TABLE"))):
-        return None
-    reader.take("IF NOT EXISTS")
-    name = reader.name()
-    clauses = {token.keyword for token in reader.tokens[reader.position :] if not token.depth}
-    has_path = "OPTIONS" in clauses and re.search(r"\bpath\b", sql, re.IGNORECASE)
-    return None if has_path or "LOCATION" in clauses else name
+def _definition(reader: Reader) -> Iterator[Change | definitions.ComputedName]:
+    """Parse a statement that changes no rows, for the table or the view that it defines."""
+    if not (head := reader.take_one(*_VIEW_MODES, "DROP VIEW", "ALTER TABLE")):
+        return
+    reader.take_one("IF NOT EXISTS", "IF EXISTS")
+    at_name = reader.copy()
+    try:
+        name = reader.name()
+    except UnsupportedStatementError:
+        yield from definitions.computed_name(at_name)
+        return
+    if head == "DROP VIEW":
+        yield definitions.ViewDrop(name, reader.copy())
+    elif reader.take("RENAME TO"):
+        yield Renaming(name, reader.name(), views_only=True)
+    elif head in _VIEW_MODES:
+        yield definitions.ViewDefinition(name, reader.copy(), _VIEW_MODES[head])
+    elif reader.take("SET TBLPROPERTIES"):
+        yield definitions.PropertyChange(name, reader.copy())
+    elif reader.take_one("ADD COLUMNS", "ADD COLUMN"):
+        yield definitions.NewColumns(name, reader.copy())
+    elif reader.take("ADD") and any(reader.clauses("LOCATION")):
+        yield definitions.NewPartitions(name, reader.copy())
 
 
 def _alteration(reader: Reader, table: Name) -> list[Change]:
-    if reader.take("DROP PARTITION") or reader.take("DROP IF EXISTS PARTITION"):
+    if reader.take_one("DROP PARTITION", "DROP IF EXISTS PARTITION"):
         return [_partition_removal(reader, table)]
     if reader.take("RENAME TO"):
         return [Renaming(table, reader.name())]
-    if reader.take("ALTER") or reader.take("CHANGE"):
+    if reader.take_one("ALTER", "CHANGE"):
         reader.take("COLUMN")
-        rest = reader.tokens[reader.position :]
-        text = " ".join("\n" if it.keyword == "," and not it.depth else it.keyword for it in rest)
-        keeps_types = all(map(_KEEPS_COLUMN_TYPE.fullmatch, text.split(" \n ")))
+        words = (token.keyword for token in reader.copy().tokens if not token.depth)
+        keeps_types = all(map(_KEEPS_COLUMN_TYPE.fullmatch, " ".join(words).split(" , ")))
         return [] if keeps_types else [ColumnRestated(table)]
-    if any(reader.take(f"{it} BRANCH") for it in ("CREATE", "REPLACE", "CREATE OR REPLACE")):
+    if reader.take_one("CREATE BRANCH", "REPLACE BRANCH", "CREATE OR REPLACE BRANCH"):
         reader.take("IF NOT EXISTS")
         if reader.identifier() != MAIN or not reader.take("AS OF VERSION"):
             return []
@@ -231,7 +245,7 @@ def _argument(item: Reader) -> Argument:
 
 
 def _assignment(reader: Reader) -> list[Change]:
-    equals = next((it for it in reader.tokens if it.keyword == "=" and not it.depth), None)
+    equals = next((sign for sign in reader.tokens if sign.text == "=" and not sign.depth), None)
     if equals is None or not any(token.keyword in QUERY_STARTS[:4] for token in reader.tokens):
         return []
     return [Assignment(f"SELECT {reader.sql[equals.end :]}")]
@@ -239,7 +253,7 @@ def _assignment(reader: Reader) -> list[Change]:
 
 def _removal(reader: Reader) -> list[Change]:
     kind = " ".join(token.keyword for token in reader.tokens[:2] if token.kind == "word")
-    if any(reader.take(f"DROP {it}") for it in ("DATABASE", "SCHEMA", "NAMESPACE")):
+    if reader.take_one("DROP DATABASE", "DROP SCHEMA", "DROP NAMESPACE"):
         reader.take("IF EXISTS")
         name = reader.name()
         is_empty = reader.take("RESTRICT") or not reader.peek()
@@ -272,14 +286,13 @@ def _inserts(reader: Reader) -> Iterator[Insert | Creation]:
         raise UnsupportedStatementError("this form of INSERT is not understood")
     shared = reader.sql[: reader.tokens[starts[0]].start] if starts else ""
     for start, end in pairwise([*starts, len(reader.tokens)]):
-        yield _insert(Reader(reader.text_of(start, end)), shared)
+        yield _insert(Reader(reader.sql, reader.tokens[start:end]), shared)
 
 
 def _insert(reader: Reader, shared: str) -> Insert | Creation:
-    if reader.take("INSERT OVERWRITE DIRECTORY") or reader.take("INSERT OVERWRITE LOCAL DIRECTORY"):
+    if reader.take_one("INSERT OVERWRITE DIRECTORY", "INSERT OVERWRITE LOCAL DIRECTORY"):
         options = {"path": reader.string()} if reader.peek() == "?" else {}
-        provider, more, _ = _table_clauses(reader)
-        return Creation(None, shared + reader.query(), "overwrite", provider, options | more, ())
+        return _creation(reader, None, "overwrite", StorageClauses(options=options), shared)
     mode: SaveMode = "append" if reader.take("INSERT INTO") else "overwrite"
     if mode == "overwrite":
         reader.expect("INSERT OVERWRITE")
@@ -303,8 +316,8 @@ def _insert(reader: Reader, shared: str) -> Insert | Creation:
 
 def _literal_values(specs: Sequence[Reader]) -> tuple[str, ...]:
     """Return the text of each item of a PARTITION clause that gives its column a literal."""
-    texts = (spec.text_of(0, len(spec.tokens)) for spec in specs if len(spec.tokens) > 2)
-    marks = [any(it.text in ("?", ":") for it in spec.tokens) for spec in specs]
+    texts = (spec.whole_text() for spec in specs if len(spec.tokens) > 2)
+    marks = [any(token.text in ("?", ":") for token in spec.tokens) for spec in specs]
     return () if any(marks) else tuple(texts)
 
 
@@ -315,7 +328,7 @@ def _partition_removal(reader: Reader, table: Name) -> Removal:
         specs.append(reader.items())
         if not reader.take(", PARTITION"):
             break
-    texts = [", ".join(it.text_of(0, len(it.tokens)) for it in each if it.tokens) for each in specs]
+    texts = [", ".join(item.whole_text() for item in spec if item.tokens) for spec in specs]
     values = _literal_values(specs[0]) if len(specs) == 1 else ()
     clauses = RemovalClauses(partitions=tuple(texts))
     return Removal(table, "truncate", True, partition_values=values, clauses=clauses)
@@ -323,72 +336,68 @@ def _partition_removal(reader: Reader, table: Name) -> Removal:
 
 def _replace_clause(reader: Reader) -> str:
     """Read a REPLACE clause up to the query, and drop the alias that REPLACE ON gives the query."""
-    if not any(map(reader.take, ("WHERE", "USING", "ON"))):
+    if not reader.take_one("WHERE", "USING", "ON"):
         raise UnsupportedStatementError("the statement's REPLACE clause is not understood")
     start, tokens = reader.position, reader.tokens
     while reader.peek() and (tokens[reader.position].depth or not reader.opens_query()):
         if not reader.take("DISTINCT FROM"):
             reader.position += 1
     if reader.position == start or any(
-        it.keyword in ("SELECT", "TABLE", "$") for it in tokens[start : reader.position]
+        token.keyword in ("SELECT", "TABLE", "$") for token in tokens[start : reader.position]
     ):
         raise UnsupportedStatementError("the statement's REPLACE clause is not understood")
     if reader.peek() == "(":
         closing = (at for at in range(reader.position + 1, len(tokens)) if not tokens[at].depth)
         end = next(closing, len(tokens))
-        if len([it for it in tokens[end + 1 :] if it.keyword != "AS"]) == 1:
+        if len([token for token in tokens[end + 1 :] if token.keyword != "AS"]) == 1:
             del tokens[end + 1 :]
     return reader.text_of(start, reader.position)
 
 
-def _create(reader: Reader, mode: SaveMode) -> list[Change]:
-    table = reader.name()
-    later = {token.keyword for token in reader.tokens[reader.position :] if not token.depth}
-    if "CLONE" in later:
-        return [Unknown("CLONE")]
-    if not has_query(reader):
-        return [Removal(table, "truncate")] if mode == "overwrite" else []
-    provider, options, keys = _table_clauses(reader)
-    reader.take("AS")
-    return [Creation(table, reader.query(), mode, provider, options, keys)]
+def _create(reader: Reader, head: str) -> Iterator[Change]:
+    replaces = "REPLACE" in head
+    mode: SaveMode = "ignore" if reader.take("IF NOT EXISTS") else "error"
+    table, rest = reader.name(), reader.copy()
+    if any(rest.clauses("CLONE")):
+        yield Unknown("CLONE")
+        return
+    if _has_query(reader):
+        yield _creation(reader, table, "overwrite" if replaces else mode, StorageClauses())
+    else:
+        yield from [Removal(table, "truncate")] if replaces else []
+        yield definitions.TableDefinition(table, rest, replaces)
+    may_be_path = any(rest.clauses("OPTIONS")) and "path" in rest.whole_text().lower()
+    has_folder = may_be_path or "EXTERNAL" in head or any(rest.clauses("LOCATION"))
+    if head != "REPLACE TABLE" and not has_folder:
+        yield definitions.ManagedTable(table, rest)
 
 
-def has_query(reader: Reader) -> bool:
+def _has_query(reader: Reader) -> bool:
     """Return whether a query follows. The column list is skipped: it may hold the same keywords."""
-    rest = Reader(reader.sql, reader.tokens[reader.position :])
+    rest = reader.copy()
     if rest.peek() == "(" and not rest.opens_query():
         rest.items()
-    later = rest.tokens[rest.position :]
-    return any(token.keyword in ("SELECT", "VALUES", "TABLE", "FROM", "$") for token in later)
+    starts = ("SELECT", "VALUES", "TABLE", "FROM", "$")
+    return any(token.keyword in starts for token in rest.copy().tokens)
 
 
-def _table_clauses(reader: Reader) -> tuple[str | None, dict[str, str], tuple[str, ...]]:
-    provider = None
-    options: dict[str, str] = {}
+def _creation(
+    reader: Reader, table: Name | None, mode: SaveMode, storage: StorageClauses, shared: str = ""
+) -> Creation:
+    """Parse the clauses that describe a new table or folder, and the query after them."""
     keys: list[str] = []
     while True:
-        if reader.take("USING"):
-            provider = ".".join(reader.name())
-        elif reader.take("OPTIONS"):
-            options.update(map(table_option, reader.items()))
-        elif reader.take("LOCATION"):
-            options["path"] = reader.string()
-        elif reader.take("PARTITIONED BY"):
+        if reader.take("PARTITIONED BY"):
             keys += filter(None, map(_partition_key, reader.items()))
         elif reader.take("COMMENT"):
             reader.string()
-        elif reader.take("TBLPROPERTIES") or reader.take("CLUSTER BY"):
+        elif reader.take_one("TBLPROPERTIES", "CLUSTER BY"):
             reader.items()
-        else:
-            return provider, options, tuple(keys)
-
-
-def table_option(item: Reader) -> tuple[str, str]:
-    key = item.string() if item.is_string() else ".".join(item.name())
-    item.take("=")
-    value = item.string() if item.is_string() else item.identifier()
-    item.expect_end()
-    return key.lower(), value
+        elif not storage.read_clause(reader):
+            break
+    reader.take("AS")
+    query = shared + reader.query()
+    return Creation(table, query, mode, storage.provider, storage.options, tuple(keys))
 
 
 def _partition_key(item: Reader) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
 from invaract_dagster.spark.lexer import Token, tokens_of
 from invaract_dagster.spark.places import Name
@@ -19,14 +19,28 @@ class UnsupportedStatementError(Exception):
 class Reader:
     """A cursor over the tokens of a statement."""
 
-    def __init__(self, sql: str, tokens: Sequence[Token] | None = None) -> None:
+    def __init__(self, sql: str, tokens: Iterable[Token]) -> None:
         self.sql, self.position = sql, 0
-        self.tokens = list(tokens_of(sql) if tokens is None else tokens)
+        self.tokens = list(tokens)
         while self.tokens and self.tokens[-1].keyword == ";":
             self.tokens.pop()
 
     def peek(self) -> str:
         return self.tokens[self.position].keyword if self.position < len(self.tokens) else ""
+
+    def copy(self) -> Reader:
+        """Return a reader of the tokens that are left."""
+        return Reader(self.sql, self.tokens[self.position :])
+
+    def clauses(self, keyword: str) -> Iterator[Reader]:
+        """Yield what follows this keyword, each time that it stands outside any parentheses."""
+        for at in range(self.position, len(self.tokens)):
+            if self.tokens[at].keyword == keyword and not self.tokens[at].depth:
+                yield Reader(self.sql, self.tokens[at + 1 :])
+
+    def take_one(self, *phrases: str) -> str | None:
+        """Take the first of these phrases that stands here, and return it."""
+        return next(filter(self.take, phrases), None)
 
     def take(self, keywords: str) -> bool:
         wanted = keywords.split()
@@ -44,8 +58,7 @@ class Reader:
             raise self._unexpected()
 
     def identifier(self) -> str:
-        token = self._next("word", "name")
-        return token.text[1:-1].replace("``", "`") if token.kind == "name" else token.text
+        return self._next("word", "name").identifier
 
     def name(self) -> Name:
         parts = [self.identifier()]
@@ -83,13 +96,16 @@ class Reader:
 
     def opens_query(self) -> bool:
         """Return whether a query starts here. A column may be called `values`, or the like."""
-        rest = [it.keyword for it in self.tokens[self.position :] if it.keyword != "("][:2]
+        rest = [token.keyword for token in self.tokens[self.position :] if token.text != "("][:2]
         return len(rest) == 2 and rest[0] in QUERY_STARTS and rest[1] not in (",", ")")
 
     def query(self) -> str:
         if not self.opens_query():
             raise self._unexpected()
         return self.text_of(self.position, len(self.tokens))
+
+    def whole_text(self) -> str:
+        return self.text_of(0, len(self.tokens))
 
     def text_of(self, start: int, end: int) -> str:
         return self.sql[self.tokens[start].start : self.tokens[end - 1].end]
@@ -110,7 +126,8 @@ class Reader:
 
 
 def parse_name(text: str) -> Name:
-    reader = Reader(text)
+    """Return the parts of a name, and raise if it is none that SQL allows."""
+    reader = Reader(text, tokens_of(text))
     name = reader.name()
     reader.expect_end()
     return name
