@@ -13,7 +13,7 @@ import dagster as dg
 
 from benchmarks.project import assets, contract_folder, materialized_instance
 from benchmarks.results import Ratio, report
-from benchmarks.timing import cpu_seconds, interleaved, seconds
+from benchmarks.timing import cpu_seconds_outside_collector, interleaved, seconds
 from invaract_dagster import cli, govern
 
 ROUNDS, LIMIT = 3, 2
@@ -36,14 +36,14 @@ class Sensor:
 def first_tick_time(size, instance) -> float:
     with contract_folder(size) as folder:
         sensor = Sensor(size, folder, instance)
-        taken = cpu_seconds(sensor.tick)
+        taken = cpu_seconds_outside_collector(sensor.tick)
     assert sum(each.passed for each in sensor.events) == size
     return taken
 
 
 def command_time(size) -> float:
     with contract_folder(size) as folder, contextlib.redirect_stdout(io.StringIO()):
-        return cpu_seconds(lambda: cli.main(["lint", str(folder)]))
+        return cpu_seconds_outside_collector(lambda: cli.main(["lint", str(folder)]))
 
 
 def against_command(size, instance) -> Ratio:

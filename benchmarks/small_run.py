@@ -7,13 +7,14 @@ import argparse
 import compileall
 import sys
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 
 import dagster as dg
 
 from benchmarks.project import QUIET, assets, contract_folder, empty_checks, observed_write
 from benchmarks.results import Ratio, report
-from benchmarks.timing import cpu_seconds_with_children, side_by_side
+from benchmarks.timing import cpu_seconds, cpu_seconds_with_children, side_by_side
 
 LIMIT = 1.15
 
@@ -43,6 +44,10 @@ def run_time(function, size, folder) -> float:
         return cpu_seconds_with_children(execute)
 
 
+def import_time() -> float:
+    return cpu_seconds(lambda: import_module("invaract_dagster").govern)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--assets", type=int, default=10)
@@ -51,8 +56,11 @@ def main() -> int:
     compileall.compile_dir(find_spec("invaract_dagster").submodule_search_locations[0], quiet=1)
     with contract_folder(size) as folder:
         jobs = ("governed", "with_empty_checks")
-        times = side_by_side([partial(run_time, job, size, folder) for job in jobs])
-    return report(Ratio(f"A run of {size} small assets", *times, LIMIT, "CPU s"))
+        runs = (partial(run_time, job, size, folder) for job in jobs)
+        ours, baseline, importing = side_by_side([*runs, import_time])
+    processes = 2 * size + 1
+    floor = f"the imports alone make it {1 + processes * importing / baseline:.2f}"
+    return report(Ratio(f"A run of {size} small assets", ours, baseline, LIMIT, "CPU s", floor))
 
 
 if __name__ == "__main__":
