@@ -4,12 +4,14 @@ import argparse
 import ast
 import inspect
 import json
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from invaract_dagster.contract import Contract, CsvOptions, Rule
+from invaract_dagster.contract import Contract, CsvOptions, Field, Rule
+from invaract_dagster.contract.constraints.kinds import KINDS
 from invaract_dagster.documents.models import DocumentModel
 from invaract_dagster.policy import PolicyEntry
 from invaract_dagster.policy.built_in import POLICY_TYPES
@@ -58,6 +60,9 @@ class _YamlSchemaGenerator(GenerateJsonSchema):
             properties[key] = {**properties[key], "description": description}
         if schema["cls"] is CsvOptions:
             properties["sep"] = dict(properties["delimiter"])
+        if schema["cls"] is Field:
+            constraints = properties["constraints"]
+            constraints["items"] = {"allOf": [constraints["items"], *_constraint_hints()]}
         if schema["cls"] is Rule:
             name = self.str_schema(schema)
             names = {"type": "array", "items": name, "minItems": 1}
@@ -73,6 +78,14 @@ class _YamlSchemaGenerator(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+def _constraint_hints() -> Iterator[JsonSchemaValue]:
+    """Yield schemas that offer each kind of constraint and its keys, and that reject nothing."""
+    yield {"properties": {"type": {"examples": list(KINDS)}}}
+    for name, kind in KINDS.items():
+        keys = {key: {"description": description} for key, description in kind.keys.items()}
+        yield {"if": {"properties": {"type": {"const": name}}}, "then": {"properties": keys}}
 
 
 def _key_descriptions(model: type[DocumentModel]) -> dict[str, str]:

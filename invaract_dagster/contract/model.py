@@ -147,7 +147,7 @@ class Field(DocumentModel):
     sensitivity_waivers: tuple[Waiver, ...] = ()
     """Tags that stop at this field of an output, each with its reason."""
     constraints: tuple[Rule, ...] = ()
-    """Limits on its values: equals, oneOf, range, length or fieldRange."""
+    """Limits on its values, such as a range. The `type` of each decides its other keys."""
     partitioned: Boolean = False
     """Whether the dataset is partitioned by this column."""
     partition_key_position: Integer | None = None
