@@ -23,6 +23,7 @@ from invaract_dagster.check.sandbox.rows import stand_in_rows
 from invaract_dagster.check.sandbox.schemas import merged_fields, struct_type
 from invaract_dagster.check.sandbox.sessions import require_local
 from invaract_dagster.contract.locations import without_partition_folders
+from invaract_dagster.contract.names import quoted
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.contract_files import ContractSources, load_sources, pinned_sources
 from invaract_dagster.engines import available_engines
@@ -33,7 +34,6 @@ from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.policy.loading import PolicySource
 from invaract_dagster.spark.classic.jvm.calls import own_calls
-from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.settings import PREFIX
 from invaract_dagster.verify import Report
 from invaract_dagster.verify.options import Mode, OptionKeywords, takes_options

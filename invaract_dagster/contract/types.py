@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from invaract_dagster.contract.names import split_name
+from invaract_dagster.contract.names import quoted, split_name
 from invaract_dagster.errors import InvaractError
 
 MAX_TYPE_DEPTH = 100
@@ -89,11 +89,11 @@ class DataType:
         text = member.type.text(nullability=nullability)
         if nullability and not member.nullable:
             text += " not null"
-        return f"{_quoted(member.name)}:{text}" if self.name == "struct" else text
+        return f"{_quote_if_needed(member.name)}:{text}" if self.name == "struct" else text
 
 
-def _quoted(name: str) -> str:
-    return name if _WORD.fullmatch(name) else "`" + name.replace("`", "``") + "`"
+def _quote_if_needed(name: str) -> str:
+    return name if _WORD.fullmatch(name) else quoted([name])
 
 
 @lru_cache(maxsize=4096)

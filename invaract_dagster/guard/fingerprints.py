@@ -9,10 +9,10 @@ from invaract_dagster.contract.locations import is_partition_folder, whole_datas
 from invaract_dagster.guard.sandboxed import active_sandbox, as_in_production
 from invaract_dagster.guard.scratch.splicing import Contents
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.writes.fingerprints import ReadIdentity, merged, without_run_values
+from invaract_dagster.writes.fingerprints import ReadIdentity, merged
 from invaract_dagster.writes.matching import matching_output, sole_input
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
-from invaract_dagster.writes.run_values import name_pattern, steps_pattern
+from invaract_dagster.writes.run_values import name_pattern, steps_pattern, without_run_values
 
 _log = logging.getLogger("invaract_dagster")
 

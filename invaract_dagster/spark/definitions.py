@@ -6,12 +6,12 @@ Most concern the guard only where the name is a declared output's. See `is_decla
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from invaract_dagster.contract.locations import segments_below, without_partition_folders
+from invaract_dagster.contract.names import Name
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.watcher import is_declared
 from invaract_dagster.spark import places
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.row_checks.folders import FolderRows, ReadFolders
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import removal, unverifiable_change, write_without_query

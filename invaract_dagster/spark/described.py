@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import unquote
 
-from invaract_dagster.spark.places import quoted
+from invaract_dagster.contract.names import quoted
 
 Rows = Callable[[str], list[tuple[Any, ...]]]
 """Runs a statement of the guard's own, and returns its rows."""

@@ -12,8 +12,8 @@ from datetime import datetime, timezone
 from functools import cached_property, partial
 from typing import Any
 
+from invaract_dagster.contract.names import quoted
 from invaract_dagster.guard.changes import Publication, Snapshot
-from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import unverifiable, unverifiable_change
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason

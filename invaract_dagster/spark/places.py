@@ -1,10 +1,10 @@
 """Builds the dataset that a reader's or a writer's format, options and table name point at."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
-from invaract_dagster.contract.names import split_name
+from invaract_dagster.contract.names import Name, split_name
 from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
 from invaract_dagster.writes.model import Column, NameSource, ObservedDataset
 
@@ -12,7 +12,6 @@ from invaract_dagster.writes.model import Column, NameSource, ObservedDataset
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})
 FORMATS_WITH_NO_FOLDER = ("jdbc", "kafka")
 
-Name = tuple[str, ...]
 KEEPS_CORRUPT_RECORDS = frozenset({"csv", "json", "xml"})
 """The formats whose reader can put a record that it cannot parse into a column of its own."""
 _CHANGE_COLUMNS = frozenset(
@@ -138,10 +137,6 @@ def view(
 ) -> ObservedDataset:
     """Describe a permanent view."""
     return named(session, name, ObservedDataset(format="view", columns=columns))
-
-
-def quoted(name: Sequence[str]) -> str:
-    return ".".join("`" + part.replace("`", "``") + "`" for part in name)
 
 
 def as_read(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.guard.backups import Backup, offering
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
@@ -13,7 +14,6 @@ from invaract_dagster.guard.watcher import sparing_free_jobs, submit
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.backups.choice import BackupMaker
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.row_checks.rows import QueryRows, RowSource, SparkRows
 from invaract_dagster.spark.session_facts import AnySession, SessionFacts
 from invaract_dagster.spark.settings import session_settings

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,22 +11,6 @@ from invaract_dagster.writes.stored import Value
 
 HASH_VERSION = 1
 """Raise it with any change that gives the same logic another hash."""
-
-_MONTH, _DAY = "(?:0[1-9]|1[0-2])", r"(?:0[1-9]|[12]\d|3[01])"
-_TIME = (
-    r"(?:[ T_-]\d\d:\d\d(?::\d\d(?:\.\d+)?)?|[T_-](?:\d{6}|\d\d[_-]\d\d[_-]\d\d))"
-    r"(?:Z|[+-]\d\d:?\d\d)?"
-)
-_RUN_VALUE = re.compile(
-    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])"
-    rf"|(?<!\d)(?<!\d\.)20\d\d(?:[-/_]{_MONTH}(?:[-/_]{_DAY}(?:{_TIME})?)?"
-    rf"|{_MONTH}{_DAY}(?:{_TIME}|\d{{6}}|\d\d)?)(?!\d)"
-)
-
-
-def without_run_values(text: str) -> str:
-    """Blank the dates of this century and the UUIDs, which differ between runs of the same code."""
-    return _RUN_VALUE.sub("<run>", text)
 
 
 def hash_of(*parts: object) -> str:

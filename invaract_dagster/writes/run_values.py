@@ -49,9 +49,27 @@ _SHORT_ID = re.compile(r"(?<=\*[-_])(?=[a-f]*\d)[0-9a-f]{6,}(?![A-Za-z\d])")
 _PADDED_COUNTER = re.compile(r"(?:^|(?<=[-_]))0\d{2,}(?=\.|$)")
 _ADJOINING_STARS = re.compile(r"\*(?:[-_.]?\*|[-_]\d+(?![A-Za-z\d]))+")
 
+_ISO_TIME = (
+    r"(?:[ T_-]\d\d:\d\d(?::\d\d(?:\.\d+)?)?|[T_-](?:\d{6}|\d\d[_-]\d\d[_-]\d\d))"
+    r"(?:Z|[+-]\d\d:?\d\d)?"
+)
+_DATE_OR_UUID = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])"
+    rf"|(?<!\d)(?<!\d\.)20\d\d(?:[-/_]{_MONTH}(?:[-/_]{_DAY}(?:{_ISO_TIME})?)?"
+    rf"|{_MONTH}{_DAY}(?:{_ISO_TIME}|\d{{6}}|\d\d)?)(?!\d)"
+)
+
 _TEMP_FOLDERS = ("tmp", "temp", "t")
 _OWN_STEPS = 3
 """With no root, this many steps at the end of a path are taken to belong to the dataset."""
+
+
+def without_run_values(text: str) -> str:
+    """Blank the dates of this century and the UUIDs in any text, such as a query's literal.
+
+    It blanks less than `name_pattern` does, since any other number in a literal may be logic.
+    """
+    return _DATE_OR_UUID.sub("<run>", text)
 
 
 def name_pattern(name: str) -> str:

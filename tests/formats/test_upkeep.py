@@ -2,9 +2,9 @@
 
 import pytest
 
-from invaract_dagster.spark.connect.sql.definitions import Definition
-from invaract_dagster.spark.connect.sql.parser import ProcedureCall, changes_in
 from invaract_dagster.spark.iceberg import procedure_writes
+from invaract_dagster.spark.sql.definitions import Definition
+from invaract_dagster.spark.sql.parser import ProcedureCall, changes_in
 from invaract_dagster.spark.sql.statement import SqlStatement
 from tests.support.format_tables import DELTA, ICEBERG, ICEBERG_DELTAS, cases, on, spark_4
 

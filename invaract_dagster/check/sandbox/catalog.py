@@ -12,6 +12,7 @@ from invaract_dagster.check.sandbox.file_systems import (
 )
 from invaract_dagster.check.sandbox.names import SESSION_CATALOG, TableNames
 from invaract_dagster.check.sandbox.settings import DEFAULT_CATALOG, SANDBOX_SETTINGS, set_aside
+from invaract_dagster.contract.names import Name
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
@@ -24,7 +25,6 @@ from invaract_dagster.spark.classic.jvm.objects import (
 )
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.tables.existing import delta_logs
-from invaract_dagster.spark.places import Name
 
 _CATALOG_PACKAGE = "org.apache.spark.sql.catalyst.catalog"
 _IMPLEMENTATION = "spark.sql.catalogImplementation"

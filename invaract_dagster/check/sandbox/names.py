@@ -11,7 +11,7 @@ from typing import Any
 
 import pydantic
 
-from invaract_dagster.spark.places import Name
+from invaract_dagster.contract.names import Name
 from invaract_dagster.writes.model import ObservedCatalog, ObservedDataset, ObservedWrite
 
 SESSION_CATALOG = "spark_catalog"

@@ -32,12 +32,12 @@ from invaract_dagster.check.sandbox.sessions import (
 from invaract_dagster.check.sandbox.stand_ins import StandIns
 from invaract_dagster.check.sandbox.work import SparkWork
 from invaract_dagster.contract import Contract
+from invaract_dagster.contract.names import Name
 from invaract_dagster.guard.sandboxed import activated
 from invaract_dagster.guard.settings import refuse_pinned_settings
 from invaract_dagster.spark.classic.hooks.patches import CLASSIC
 from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls, own_statements
 from invaract_dagster.spark.classic.jvm.objects import Jvm
-from invaract_dagster.spark.places import Name
 from invaract_dagster.verify import Report
 
 _T = TypeVar("_T")

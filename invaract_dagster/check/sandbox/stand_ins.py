@@ -44,8 +44,8 @@ from invaract_dagster.contract.locations import (
     partition_columns_in,
     segments_below,
 )
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm.objects import Jvm
-from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.writes.model import ObservedDataset
 
 _GLOB = re.compile(r"\{([^{},]*)[^{}]*\}|\[([^\]^!])[^\]]*\]|\*+|\?")

@@ -14,13 +14,8 @@ from invaract_dagster.orchestration.event_log.attempts import STAND_INS_KEY
 from invaract_dagster.orchestration.markdown import LINKED_LENGTH
 from invaract_dagster.text import printable
 from invaract_dagster.verify import Report
-from invaract_dagster.writes.fingerprints import (
-    Fingerprints,
-    compare,
-    hash_of,
-    merged,
-    without_run_values,
-)
+from invaract_dagster.writes.fingerprints import Fingerprints, compare, hash_of, merged
+from invaract_dagster.writes.run_values import without_run_values
 from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
 FINGERPRINTS_KEY = "invaract/fingerprints"

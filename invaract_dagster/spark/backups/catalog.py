@@ -1,6 +1,5 @@
 """What a backup needs of a session: statements of its own, and the files if it can reach them."""
 
-import re
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,13 +8,9 @@ from typing import Protocol
 
 from pyspark.errors import AnalysisException
 
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.described import DETAILS, Rows, sections, string
-from invaract_dagster.spark.places import Name, quoted
 
-LISTING = re.compile(
-    r"(\s|--.*\n|/\*.*?\*/)*SHOW\s+(TABLES|VIEWS|TABLE\s+EXTENDED)\b", re.IGNORECASE
-)
-"""Matches the statements that would show a backup to the job."""
 _LONGEST_STEM = 30
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from invaract_dagster.contract.locations import same_dataset
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.backups import Backup, NoBackupError
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.removals import is_also_a_result, is_empty_overwrite, removes_all
@@ -24,7 +25,7 @@ from invaract_dagster.spark.backups.versions import (
     NotedVersion,
     Version,
 )
-from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER, Name, quoted
+from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.text import printable
 from invaract_dagster.writes.model import FILE_FORMATS, ObservedDataset, ObservedWrite

@@ -2,6 +2,7 @@
 
 from posixpath import basename
 
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.backups import Backup, DeletedFilesError, NoBackupError
 from invaract_dagster.spark.backups.catalog import (
     OwnCatalog,
@@ -10,7 +11,6 @@ from invaract_dagster.spark.backups.catalog import (
     rename_statement,
 )
 from invaract_dagster.spark.described import partition_clause, partition_folder, sections, string
-from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 

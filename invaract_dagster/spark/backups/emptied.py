@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from posixpath import basename
 
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.backups import Backup, may_have_rows
 from invaract_dagster.guard.removals import is_removal
 from invaract_dagster.spark.backups.catalog import Folders, OwnCatalog, backup_folder, backup_name
@@ -15,7 +16,6 @@ from invaract_dagster.spark.described import (
     partition_values,
     string,
 )
-from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.writes.model import NULL_PARTITION, ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
+from invaract_dagster.contract.names import quoted
 from invaract_dagster.spark.classic.jvm import calls, scala
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -25,19 +25,12 @@ from invaract_dagster.spark.classic.jvm.objects import (
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.pinning import as_dataset, pinned, steps_of
 from invaract_dagster.spark.classic.tables.existing import delta_table_at
-from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.row_checks.commits import is_atomic_file_write, is_atomic_table_write
 from invaract_dagster.spark.row_checks.rows import CheckedColumn, WriteEnded
 from invaract_dagster.spark.row_checks.storage import SchemaJson
+from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError
-
-# Not a script, an EXPLAIN or an EXECUTE, of which the write is only a part.
-_ONE_WRITE = re.compile(
-    r"(?:\s|--[^\n]*\n|/\*(?:[^*/]|\*(?!/)|/(?!\*))*\*/)*"
-    r"(?:CREATE|FROM|INSERT|MERGE|REPLACE|UPDATE|WITH)\s+[^:\s]",
-    re.IGNORECASE,
-)
 
 
 class JvmRowSource:
@@ -200,7 +193,7 @@ def database_schema(session: Session, options: Jvm) -> SchemaJson | None:
 
 
 def is_one_statement(call: JvmCall) -> bool:
-    return call.method == "sql" and _ONE_WRITE.match(str(call.arguments[0])) is not None
+    return call.method == "sql" and SqlStatement(str(call.arguments[0])).is_one_write()
 
 
 def run_instead(session: Session, call: JvmCall, command: Jvm) -> None:

@@ -11,15 +11,15 @@ from functools import cached_property, partial
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
+from invaract_dagster.contract.names import quoted
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.steps import steps_in_text
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server, own_requests
-from invaract_dagster.spark.connect.sql import parser
-from invaract_dagster.spark.places import quoted
 from invaract_dagster.spark.row_checks.commits import is_atomic_table_write
 from invaract_dagster.spark.row_checks.rows import CheckedColumn, WriteEnded
 from invaract_dagster.spark.row_checks.storage import SchemaJson
+from invaract_dagster.spark.sql import parser
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError

@@ -15,11 +15,12 @@ from typing import Any
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
+from invaract_dagster.contract.names import quoted
 from invaract_dagster.spark.backups.catalog import RemovalClauses
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.outline import Explained, read_explain
 from invaract_dagster.spark.connect.protos import Proto
-from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER, quoted
+from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.writes.model import Column, ObservedDataset

@@ -10,14 +10,13 @@ from itertools import takewhile
 
 from pyspark.errors import AnalysisException, PySparkException
 
-from invaract_dagster.contract.names import split_name
+from invaract_dagster.contract.names import Name, quoted, split_name
 from invaract_dagster.guard.watcher import note_new_table
 from invaract_dagster.spark import described, iceberg, places
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server, error_class
 from invaract_dagster.spark.definitions import with_outside_folders
-from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite

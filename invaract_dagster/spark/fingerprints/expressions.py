@@ -11,7 +11,8 @@ from typing import Any, cast
 from invaract_dagster.spark.fingerprints import printed
 from invaract_dagster.spark.fingerprints.python_code import hash_of_udf
 from invaract_dagster.spark.lineage.tree import PlanNode, Walk
-from invaract_dagster.writes.fingerprints import hash_of, without_run_values
+from invaract_dagster.writes.fingerprints import hash_of
+from invaract_dagster.writes.run_values import without_run_values
 
 _log = logging.getLogger("invaract_dagster")
 _SAME_VALUE = frozenset(

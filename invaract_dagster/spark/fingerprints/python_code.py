@@ -24,7 +24,8 @@ from typing import Any
 
 from invaract_dagster.spark.fingerprints.python_objects import has_hidden_state, is_platform
 from invaract_dagster.spark.libraries import library_of
-from invaract_dagster.writes.fingerprints import hash_of, without_run_values
+from invaract_dagster.writes.fingerprints import hash_of
+from invaract_dagster.writes.run_values import without_run_values
 
 _REBUILDS_A_FUNCTION = frozenset(
     ["_builtin_type", "_function_setstate", "_make_cell", "_make_empty_cell", "_make_function"]

@@ -27,9 +27,9 @@ from invaract_dagster.contract.constraints.known_values import (
     SIGNS,
     KnownValues,
 )
+from invaract_dagster.contract.names import quoted
 from invaract_dagster.contract.types import NUMERIC, DataType
 from invaract_dagster.contract.values import FLOATING, nearest_floating, typed_value
-from invaract_dagster.spark.places import quoted
 
 _DOUBLE = DataType("double")
 _NUMBER_IN_TEXT = "^ *[+-]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]+)? *$"

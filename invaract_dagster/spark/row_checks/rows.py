@@ -10,9 +10,10 @@ from typing import Protocol
 
 from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.model import Dataset
+from invaract_dagster.contract.names import quoted
 from invaract_dagster.contract.types import NUMERIC, name_fold
 from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.places import KEEPS_CORRUPT_RECORDS, quoted
+from invaract_dagster.spark.places import KEEPS_CORRUPT_RECORDS
 from invaract_dagster.spark.row_checks.conditions import StoredValue, breaking_condition
 from invaract_dagster.spark.row_checks.repeatability import unrepeatable_part
 from invaract_dagster.spark.row_checks.storage import SchemaJson, Storage

@@ -1,4 +1,5 @@
 """Reads the text of SQL statements, for classic Spark, Spark Connect and the sandbox.
 
-`SqlStatement` holds a statement's tokens, and the other modules each answer one question about it.
+`SqlStatement` holds the tokens. `parser` finds the changes that they make, `scripts` what a script
+may run, and `references` the tables and data sources that they name.
 """

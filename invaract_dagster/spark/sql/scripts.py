@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.spark.lexer import Token
-from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.sql.statement import SqlStatement
 
 _OPENS_TEXT = ("(", "CONCAT", "FORMAT_STRING", "PRINTF", "REPLACE", "TRIM")

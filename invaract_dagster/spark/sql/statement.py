@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.spark.lexer import Token, tokens_of
-from invaract_dagster.spark.places import Name
 
 _WRITE_STARTS = ("CREATE", "FROM", "INSERT", "MERGE", "REPLACE", "UPDATE", "WITH")
 

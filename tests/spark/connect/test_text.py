@@ -13,13 +13,13 @@ from invaract_dagster.spark.connect.explain.operators import trace_lines
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError, read_explain
 from invaract_dagster.spark.connect.plans.literals import sanitize
 from invaract_dagster.spark.connect.protos import sql_relation
-from invaract_dagster.spark.connect.sql.definitions import Definition
-from invaract_dagster.spark.connect.sql.parser import changes_in
-from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError
 from invaract_dagster.spark.lexer import tokens_of
 from invaract_dagster.spark.lineage.flow import CONSTANT
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import UntraceablePlanError
+from invaract_dagster.spark.sql.definitions import Definition
+from invaract_dagster.spark.sql.parser import changes_in
+from invaract_dagster.spark.sql.reader import UnsupportedStatementError
 from invaract_dagster.spark.sql.statement import SqlStatement
 from tests.support.fuzzing import made_of, seeded
 

@@ -10,11 +10,11 @@ from invaract_dagster.check.sandbox.interceptors.sources import texts_in
 from invaract_dagster.check.sandbox.interceptors.tables import is_path, prepare_table
 from invaract_dagster.check.sandbox.jobs import SandboxJob
 from invaract_dagster.check.sandbox.outside_effects import static_effect
-from invaract_dagster.check.sandbox.sql import JAVA_CALLERS, SqlName, SqlText
 from invaract_dagster.check.sandbox.stand_ins import Access, StandIns
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
-from invaract_dagster.spark.places import Name, quoted
+from invaract_dagster.spark.sql.references import JAVA_CALLERS, SqlName, SqlReferences
 
 _PRINTED_JAVA_CALL = re.compile(r"\w+\('?([\w$]+(?:\.[\w$]+)+)'?, '?(\w+)'?[,)]")
 _ACCESS_BY_ROLE = {
@@ -33,7 +33,9 @@ def _prepare_statement(call: JvmCall, stand_ins: StandIns) -> None:
         text = variables().substitute(text)
     named = call.arguments[-1] if isinstance(call.arguments[-1], dict) else {}
     # Spark 4 prints a literal's text in quotes, and Spark 3.5 without.
-    statement = SqlText(text, {key: value.toString().strip("'") for key, value in named.items()})
+    statement = SqlReferences(
+        text, {key: value.toString().strip("'") for key, value in named.items()}
+    )
     _refuse_outside_effects(statement, stand_ins)
     if statement.keywords[:1] == ["USE"] or statement.keywords[:2] == ["SET", "CATALOG"]:
         call.arguments[0] = _follow_use_statement(statement, stand_ins)
@@ -54,7 +56,7 @@ def _refuse_java_in_expressions(call: JvmCall, stand_ins: StandIns) -> None:
     is_list = call.method == "selectExpr"
     for text in texts_in(call.arguments[0]) if is_list else call.arguments[:1]:
         if isinstance(text, str) and any(name in text.lower() for name in JAVA_CALLERS):
-            _refuse_java_calls(SqlText(text).java_calls(), stand_ins.job)
+            _refuse_java_calls(SqlReferences(text).java_calls(), stand_ins.job)
 
 
 @intercepts(" ".join(("call_function call_udf callUDF", *JAVA_CALLERS)))
@@ -70,7 +72,7 @@ def _refuse_java_in_column(call: JvmCall, stand_ins: StandIns) -> None:
         call.afterwards += (examine,)
 
 
-def _refuse_outside_effects(statement: SqlText, stand_ins: StandIns) -> None:
+def _refuse_outside_effects(statement: SqlReferences, stand_ins: StandIns) -> None:
     if statement.runs_script():
         stand_ins.job.stop("the job runs TRANSFORM, which starts a process")
     _refuse_java_calls(statement.java_calls(), stand_ins.job)
@@ -94,7 +96,7 @@ def _refuse_java_calls(java_calls: Iterable[tuple[str, str] | None], job: Sandbo
             job.stop(f"the job's SQL calls {'.'.join(names)}, which could reach real data")
 
 
-def _follow_use_statement(statement: SqlText, stand_ins: StandIns) -> str:
+def _follow_use_statement(statement: SqlReferences, stand_ins: StandIns) -> str:
     """Change the current catalog or namespace, and return the statement for Spark to run."""
     catalog = stand_ins.catalog
     words = [token for token in statement.tokens[1:] if token.keyword != ";"]

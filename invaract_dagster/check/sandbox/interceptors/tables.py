@@ -9,9 +9,9 @@ from invaract_dagster.check.sandbox.formats import PATH_FORMATS
 from invaract_dagster.check.sandbox.interceptors.registry import intercepts
 from invaract_dagster.check.sandbox.interceptors.sources import writer_access
 from invaract_dagster.check.sandbox.stand_ins import Access, StandIns
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm.builders import READERS, WRITERS, JvmWriter, JvmWriterV2
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
-from invaract_dagster.spark.places import Name, quoted
 
 _CATALOGS = ("Catalog", "CatalogImpl")
 

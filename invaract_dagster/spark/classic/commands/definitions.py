@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.guard.watcher import is_declared
 from invaract_dagster.spark import definitions, places
@@ -20,7 +21,6 @@ from invaract_dagster.spark.classic.jvm.objects import (
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.row_source import folder_rows
 from invaract_dagster.spark.classic.tables import datasets
-from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.schema import data_type
 from invaract_dagster.spark.writes import removal, renamed, write_without_query
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, SaveMode

@@ -26,22 +26,21 @@ _KEYWORDS = ("CALL", "EVOLUTION", "IMMEDIATE")
 _RUNS_TEXT = ("ExecuteImmediateQuery", "UnresolvedExecuteImmediate")
 
 
-def may_act_early(statement: str) -> bool:
+def may_act_early(statement: SqlStatement) -> bool:
     """Return whether the statement could have such an effect, so that few are parsed twice."""
-    return not pyspark.__version__.startswith("3.") and any(
-        map(SqlStatement(statement).has, _KEYWORDS)
-    )
+    is_spark_3 = pyspark.__version__.startswith("3.")
+    return not is_spark_3 and any(map(statement.has, _KEYWORDS))
 
 
-def early_effects(session: Session, sql: str) -> Iterator[ObservedWrite]:
-    statement, plan = SqlStatement(sql), _parse_plan(session, sql)
+def early_effects(session: Session, statement: SqlStatement) -> Iterator[ObservedWrite]:
+    plan = _parse_plan(session, statement.text)
     runs_text = plan is not None and simple_name(plan) in _RUNS_TEXT
     if runs_text and (
         text := _value_of(session, next(scripts.executed_expressions(statement), ""))
     ):
         # Spark runs no EXECUTE IMMEDIATE within another.
-        if not SqlStatement(text).has("EXECUTE", "IMMEDIATE"):
-            yield from early_effects(session, text)
+        if not (inner := SqlStatement(text)).has("EXECUTE", "IMMEDIATE"):
+            yield from early_effects(session, inner)
     elif plan is None or runs_text or simple_name(plan) == "CompoundBody":
         yield from _effects_of_script(session, statement)
     elif simple_name(plan) == "Call":

@@ -4,7 +4,6 @@ The check rule sees most writes. These are the calls that it would miss or see t
 """
 
 import logging
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 from invaract_dagster.guard.backups import streaming
 from invaract_dagster.guard.guard import backup_names, settle_all_backups
 from invaract_dagster.guard.watcher import needs_queries, note_driver_reads
-from invaract_dagster.spark.backups.catalog import LISTING, is_not_backup
+from invaract_dagster.spark.backups.catalog import is_not_backup
 from invaract_dagster.spark.classic.commands import writers
 from invaract_dagster.spark.classic.commands.early_effects import (
     early_effects,
@@ -31,11 +30,11 @@ from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
 from invaract_dagster.spark.settings import session_settings
+from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.spark.writes import unverifiable_change
 from invaract_dagster.writes.model import DriverRead, NameOrigins, ObservedWrite
 
 _MAX_CHAINED_PLANS = 8
-_ERROR_HANDLER = re.compile(r"\b(CONTINUE|EXIT)\s+HANDLER\b", re.IGNORECASE)
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -53,10 +52,11 @@ def _guard_new_session(call: JvmCall) -> None:
 def _prepare_for_sql(call: JvmCall) -> None:
     if call.arguments and call.is_on("SparkSession"):
         GUARDED_SESSIONS.add(call.receiver)
-        if not isinstance(statement := call.arguments[0], str):
+        if not isinstance(call.arguments[0], str):
             return
-        call.may_hide_errors = _ERROR_HANDLER.search(statement) is not None
-        if LISTING.match(statement):
+        statement = SqlStatement(call.arguments[0])
+        call.may_hide_errors = statement.handles_errors()
+        if statement.lists_tables():
             _hide_backups(call)
         if may_act_early(statement):
             session = Session(call.receiver)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from functools import cached_property
 
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, java_class
-from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER, Name, quoted
+from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.writes.model import ObservedDataset
 

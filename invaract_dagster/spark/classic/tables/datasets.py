@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.spark import iceberg, places
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -13,7 +14,6 @@ from invaract_dagster.spark.classic.jvm.objects import (
     simple_name,
 )
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.writes.model import ObservedDataset
 

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from functools import partial
 
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.backups.catalog import OwnCatalog, RemovalClauses
 from invaract_dagster.spark.classic.jvm import calls, scala
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -15,7 +16,6 @@ from invaract_dagster.spark.classic.jvm.objects import (
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.tables.partitions import named_partitions
 from invaract_dagster.spark.described import string
-from invaract_dagster.spark.places import Name, quoted
 
 _BETWEEN_VALUES = "\x1f"
 

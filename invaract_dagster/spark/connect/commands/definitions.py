@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.guard.watcher import is_declared
 from invaract_dagster.spark import definitions, places
@@ -10,7 +11,6 @@ from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto, sql_relation
 from invaract_dagster.spark.connect.row_source import folder_rows
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql import definitions as parsed
 from invaract_dagster.spark.connect.tables import (
     DescribedTable,
     existing_table,
@@ -18,7 +18,7 @@ from invaract_dagster.spark.connect.tables import (
     new_table,
     note_if_absent,
 )
-from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.sql import definitions as parsed
 from invaract_dagster.spark.writes import renamed, traced_write
 from invaract_dagster.writes.model import ObservedWrite
 

@@ -10,9 +10,9 @@ from invaract_dagster.spark.connect.commands.definitions import table_in_folder
 from invaract_dagster.spark.connect.commands.statements import removals
 from invaract_dagster.spark.connect.protos import Proto, relations_in
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql.parser import Removal
-from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import note_if_absent
+from invaract_dagster.spark.sql.parser import Removal
+from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.writes import unverifiable_change
 from invaract_dagster.writes.model import ObservedWrite
 

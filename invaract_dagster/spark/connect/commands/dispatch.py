@@ -2,7 +2,7 @@
 
 To support a new kind of request, list a `Describe` function in `_COMMANDS` below, or add it to
 `_HARMLESS_COMMAND` if it changes no data. For a new SQL statement, add a `Change` or a `_HARMLESS`
-entry to `sql/parser.py`, and describe that change in `statements.py`. Anything else is refused.
+entry to `spark/sql/parser.py`, and describe that change in `statements.py`. All else is refused.
 """
 
 from __future__ import annotations
@@ -28,8 +28,6 @@ from invaract_dagster.spark.connect.plans.views import remember_readers
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.row_source import table_rows
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql.parser import Removal
-from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import (
     delta_version,
     find_table,
@@ -37,6 +35,8 @@ from invaract_dagster.spark.connect.tables import (
     own_catalog,
 )
 from invaract_dagster.spark.running import RunningWrite, Tables, submit_statement
+from invaract_dagster.spark.sql.parser import Removal
+from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.spark.writes import model_save, unknown_command
 from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.guard.watcher import note_absent_table_dropped
 from invaract_dagster.spark import iceberg, overwrites, places
 from invaract_dagster.spark.condition_text import parse_condition
@@ -13,13 +14,12 @@ from invaract_dagster.spark.connect.commands.definitions import QueryOf, definit
 from invaract_dagster.spark.connect.plans.driver_reads import note_fetch
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql import parser
-from invaract_dagster.spark.connect.sql.definitions import ComputedName, Definition
-from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import DescribedTable
 from invaract_dagster.spark.definitions import completed_name, table_rename, view_rename
-from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.replaced_rows import by_partition_texts
+from invaract_dagster.spark.sql import parser
+from invaract_dagster.spark.sql.definitions import ComputedName, Definition
+from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.spark.writes import removal, unknown_command
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.watcher import is_followed
 from invaract_dagster.spark import places, table_schema
 from invaract_dagster.spark.connect import tables
@@ -15,7 +16,6 @@ from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto, lowered, table_relation
 from invaract_dagster.spark.connect.row_source import RemoteRowSource, database_schema
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.connect.tables import DescribedTable
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.overwrites import (
@@ -27,10 +27,10 @@ from invaract_dagster.spark.overwrites import (
     extent_of_replacement,
     extent_of_save,
 )
-from invaract_dagster.spark.places import Name, quoted
 from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.table_schema import TableSchema
 from invaract_dagster.spark.writes import (
     SINKS_WITH_NO_LOCATION,

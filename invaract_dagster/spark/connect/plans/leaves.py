@@ -10,6 +10,7 @@ from functools import cache, cached_property, partial
 from pyspark.errors import PySparkException
 
 from invaract_dagster.contract.locations import before_first_glob, has_glob, segments_below
+from invaract_dagster.contract.names import Name
 from invaract_dagster.spark import iceberg, places
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import leaf_columns
@@ -19,12 +20,11 @@ from invaract_dagster.spark.connect.plans.literals import Sanitized
 from invaract_dagster.spark.connect.plans.views import Views, outermost_view, readers_behind
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql.tokens import parse_name
 from invaract_dagster.spark.connect.tables import existing_table
 from invaract_dagster.spark.lineage import leaves
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.lineage.tree import PlanNode
-from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.sql.reader import parse_name
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, NameOrigins, ObservedDataset
 
 _STATES_ITS_SCHEMA = ("parquet", "orc", "avro", "delta")

@@ -15,7 +15,7 @@ from invaract_dagster.spark.connect.explain.outline import (
 )
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.sql.tokens import parse_name
+from invaract_dagster.spark.sql.reader import parse_name
 from invaract_dagster.writes.model import Column, ObservedDataset
 
 # A DataFrame that is given to `spark.sql` is in the request, and a view only while it is analyzed.

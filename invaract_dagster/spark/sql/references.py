@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.spark.lexer import Token
-from invaract_dagster.spark.places import Name
 from invaract_dagster.spark.sql.statement import SqlStatement
 
 Role = Literal["read", "change", "change rows", "create", "namespace", "new namespace", "other"]
@@ -43,7 +43,7 @@ class SqlName:
     role: Role
 
 
-class SqlText(SqlStatement):
+class SqlReferences(SqlStatement):
     """A statement or a script, of any kind, with the places where it names something."""
 
     @cached_property

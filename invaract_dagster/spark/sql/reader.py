@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.spark.lexer import Token, tokens_of
-from invaract_dagster.spark.places import Name
 
 QUERY_STARTS = ("SELECT", "VALUES", "TABLE", "FROM", "WITH", "(", "MAP", "REDUCE")
 _ESCAPED = {"t": "\t", "n": "\n", "r": "\r", "0": "\0"}

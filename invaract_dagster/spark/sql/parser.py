@@ -8,16 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from invaract_dagster.contract.names import Name
 from invaract_dagster.spark.backups.catalog import RemovalClauses
-from invaract_dagster.spark.connect.sql import definitions
-from invaract_dagster.spark.connect.sql.definitions import Definition, StorageClauses
-from invaract_dagster.spark.connect.sql.tokens import (
-    QUERY_STARTS,
-    Reader,
-    UnsupportedStatementError,
-)
 from invaract_dagster.spark.iceberg import MAIN, Argument
-from invaract_dagster.spark.places import Name
+from invaract_dagster.spark.sql import definitions
+from invaract_dagster.spark.sql.definitions import Definition, StorageClauses
+from invaract_dagster.spark.sql.reader import QUERY_STARTS, Reader, UnsupportedStatementError
 from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.writes.model import Operation, SaveMode
 

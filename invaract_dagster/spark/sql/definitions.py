@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from invaract_dagster.spark.connect.sql.tokens import Reader, UnsupportedStatementError
-from invaract_dagster.spark.places import Name
+from invaract_dagster.contract.names import Name
+from invaract_dagster.spark.sql.reader import Reader, UnsupportedStatementError
 from invaract_dagster.writes.model import SaveMode
 
 _VARIABLE = re.compile(r"\$\{[\w.:-]+\}")

@@ -1,6 +1,6 @@
 import pytest
 
-from invaract_dagster.check.sandbox.sql import SqlText
+from invaract_dagster.spark.sql.references import SqlReferences
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ from invaract_dagster.check.sandbox.sql import SqlText
     ],
 )
 def test_a_name_has_the_role_of_its_place_in_the_statement(sql, expected):
-    found = [it for it in SqlText(sql, {"db": "a.b"}).names() if it.role != "other"]
+    found = [it for it in SqlReferences(sql, {"db": "a.b"}).names() if it.role != "other"]
     assert ", ".join(f"{it.role} {'.'.join(it.parts)}" for it in found) == expected
 
 
@@ -57,4 +57,4 @@ def test_a_name_has_the_role_of_its_place_in_the_statement(sql, expected):
     ],
 )
 def test_the_data_sources_of_a_statement(sql, expected):
-    assert list(SqlText(sql).providers()) == expected
+    assert list(SqlReferences(sql).providers()) == expected

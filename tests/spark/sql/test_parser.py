@@ -3,8 +3,8 @@
 import pytest
 
 from invaract_dagster.contract.names import split_name
-from invaract_dagster.spark.connect.sql import definitions, parser
-from invaract_dagster.spark.connect.sql.parser import (
+from invaract_dagster.spark.sql import definitions, parser
+from invaract_dagster.spark.sql.parser import (
     ColumnRestated,
     Creation,
     Insert,
@@ -15,7 +15,7 @@ from invaract_dagster.spark.connect.sql.parser import (
     Unknown,
     with_query,
 )
-from invaract_dagster.spark.connect.sql.tokens import UnsupportedStatementError, parse_name
+from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.sql.statement import SqlStatement
 
 

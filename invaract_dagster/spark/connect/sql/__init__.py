@@ -1,1 +1,0 @@
-"""Parses the head of a SQL statement, since a Connect client has no Spark parser."""
