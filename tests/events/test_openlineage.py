@@ -263,7 +263,9 @@ print(as_sinks("log")); as_sinks("openlineage")"""
 
 
 def test_a_guard_that_is_never_closed_ends_its_runs_at_exit(backend):
-    script = """from invaract_dagster.guard import Guard, GuardSettings, submit
+    script = """from invaract_dagster.guard import Guard
+from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import submit
 from invaract_dagster.events.sinks import as_sinks
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.writes import contract, observed
