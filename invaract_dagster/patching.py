@@ -107,7 +107,7 @@ class Patches:
         def replacement(*arguments: Any, **keywords: Any) -> Any:
             if not self.are_installed:
                 return original(*arguments, **keywords)
-            while len(arguments) < len(names) and names[len(arguments)] in keywords:
+            while keywords and len(arguments) < len(names) and names[len(arguments)] in keywords:
                 arguments = (*arguments, keywords.pop(names[len(arguments)]))
             return patch.wrapper(original, *arguments, **keywords)
 
