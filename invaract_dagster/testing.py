@@ -16,6 +16,7 @@ from invaract_dagster.check.sandbox import NotCheckedError, Sandbox, SandboxJob
 from invaract_dagster.check.sandbox.declarations import (
     datasets_of,
     declarations_named,
+    outputs_of,
     require_usable_rows,
 )
 from invaract_dagster.check.sandbox.jobs import Rows
@@ -52,7 +53,7 @@ class SandboxLake:
     @property
     def reports(self) -> list[Report]:
         """One report for each write, passed or not, in order."""
-        return list(self._job.reports)
+        return self._job.reports
 
     def read(self, name: str) -> DataFrame:
         """Return the rows that an output holds now. The result still works after the block.
@@ -60,8 +61,7 @@ class SandboxLake:
         Args:
             name: The dataset's name in its contract.
         """
-        outputs = [output for each in self._job.contracts for output in each.outputs]
-        declared = declarations_named(name, outputs, "output")
+        declared = declarations_named(name, outputs_of(self._job.contracts), "output")
         if not self._sandbox.is_running(self._job):
             raise ConfigurationError(
                 f"The sandbox is closed, and its files are gone. Read '{name}' inside the block."
@@ -87,9 +87,7 @@ class SandboxLake:
         last = targets[-1]
         if last.table:
             return spark.table(quoted(self._sandbox.stored_name(last.table)))
-        folders = list(
-            dict.fromkeys(without_partition_folders(target.paths[0]) for target in targets)
-        )
+        folders = dict.fromkeys(without_partition_folders(target.paths[0]) for target in targets)
         reader = spark.read.format(last.format or "parquet")
         if last.csv:
             reader = reader.options(**last.csv.model_dump(by_alias=True, exclude_none=True))

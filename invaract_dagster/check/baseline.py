@@ -18,7 +18,7 @@ from invaract_dagster.text import counted
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.versioning.impact import ChangedColumn, Impact, impact_findings
 from invaract_dagster.versioning.users import Use, User, UserFinder
-from invaract_dagster.writes.fingerprints import Fingerprints, LogicChange, compare, merged
+from invaract_dagster.writes.fingerprints import LogicChange, compare, merged
 
 _MAKE_A_BASELINE = (
     "Fill it with `check --evidence DIR` on the target branch, or with `export-evidence DIR` from "
@@ -32,26 +32,21 @@ class Baseline:
     """Earlier evidence. It is read at once, since the check may go on to save into its folder."""
 
     def __init__(self, folder: str) -> None:
-        self._folder, self._evidence = folder, Evidence()
-        self._fault: str | None = None
+        self._folder, self._evidence, self._fault = folder, Evidence(), ""
         try:
             self._evidence = load_evidence(folder)
         except ConfigurationError:
             self._fault = "is not a folder that can be read"
-        if not self._fault and not any(
-            record.write.fingerprints for record in self._evidence.records
-        ):
-            self._fault = (
-                f"has {counted(len(self._evidence.records), 'record')} and no fingerprints"
-            )
+        records = self._evidence.records
+        if not (self._fault or any(record.write.fingerprints for record in records)):
+            self._fault = f"has {counted(len(records), 'record')} and no fingerprints"
 
     def compare(self, results: Sequence[JobResult], contracts: Sequence[Contract]) -> LogicReport:
         if self._fault:
             message = f"no logic was compared, since the baseline {self._folder} {self._fault}"
             return LogicReport([LintFinding(Level.WARN, "baseline", message, _MAKE_A_BASELINE)])
-        records = current(
-            [*self._evidence.records, *(record for each in results for record in each.records)]
-        )
+        new = [record for result in results for record in result.records]
+        records = current([*self._evidence.records, *new])
         comparison = _JobComparer(self._evidence.records, FlowGraph(contracts, records), contracts)
         comparison.report.findings += impact_findings([], self._evidence.skipped)
         for result in results:
@@ -73,10 +68,9 @@ class _JobComparer:
         job, written = result.job, _writes_to(contract, output, result.records)
         if not written:
             return
-        before = _merged_fingerprints(
-            _comparable_writes(_writes_to(contract, output, self._earlier), job, written)
-        )
-        after = _merged_fingerprints(written)
+        earlier = _comparable_writes(_writes_to(contract, output, self._earlier), job, written)
+        before = merged(record.write.fingerprints for record in earlier)
+        after = merged(record.write.fingerprints for record in written)
         if not all(record.run and record.run.finished for record in written):
             change = LogicChange(not_compared="the job did not run to its end")
         elif before and after:
@@ -110,11 +104,8 @@ class _JobComparer:
         columns = {"changed": change.changed, "added": change.added, "removed": change.removed}
         origins = [(verb, (name,)) for verb, names in columns.items() for name in names]
         for verb, path in (*origins, *([("changed row selection of", ())] * change.rows_changed)):
-            users = [
-                user
-                for user in self._finder.users(PathStep(place, path))
-                if user.use not in _UNAFFECTED
-            ]
+            downstream = self._finder.users(PathStep(place, path))
+            users = [user for user in downstream if user.use not in _UNAFFECTED]
             subject = _declaration(contract, output, "".join(path))
             changed = ChangedColumn(contract, output, path, verb, subject)
             yield Impact(changed, tuple(users if path else _one_for_each_dataset(users)))
@@ -158,10 +149,6 @@ def _comparable_writes(
     earlier = [record for record in earlier if record.write.operation in operations] or earlier
     last_run = earlier and earlier[-1].run and earlier[-1].run.id
     return [record for record in earlier if (record.run and record.run.id) == last_run]
-
-
-def _merged_fingerprints(records: Sequence[RecordedWrite]) -> Fingerprints | None:
-    return merged(record.write.fingerprints for record in records)
 
 
 def _declaration(contract: Contract, output: Dataset, column: str) -> Subject:

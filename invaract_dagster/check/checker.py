@@ -20,7 +20,7 @@ from invaract_dagster.check.promises import (
     places_to_add,
     promised_inputs,
 )
-from invaract_dagster.check.sandbox import NotCheckedError, Sandbox, SandboxJob
+from invaract_dagster.check.sandbox import Sandbox, SandboxJob
 from invaract_dagster.check.sandbox.declarations import require_usable_rows
 from invaract_dagster.check.sandbox.jobs import Rows
 from invaract_dagster.check.sandbox.sessions import has_jvm_ended
@@ -32,7 +32,7 @@ from invaract_dagster.check.spark_errors import (
     missing_column,
 )
 from invaract_dagster.check.stop_findings import fatal_stops, original_failure, stop_findings
-from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.contract import Contract
 from invaract_dagster.evidence.runs import RunRecords
 from invaract_dagster.lint import Level, LintFinding
 from invaract_dagster.verify import RecordedWrite, Report, Violation
@@ -45,16 +45,12 @@ _JVM_ENDED = "Spark's JVM ended while it ran", "Run again with --verbose to see 
 class _Run:
     """What one run of a job showed."""
 
+    job: JobToCheck
+    wording: Wording
+    noted: SandboxJob
+    """What the sandbox noted: the job's writes, and what it had no stand-in for."""
     failure: Failure | None
-    writes: Sequence[tuple[Report, Stack]]
-    obstacles: Sequence[NotCheckedError]
-    gaps: Sequence[Dataset]
-    undeclared: Sequence[tuple[str, Stack]]
     stops: Sequence[Stop]
-
-    @property
-    def is_finished(self) -> bool:
-        return not (self.failure or self.obstacles or self.gaps)
 
     @property
     def errors(self) -> list[BaseException]:
@@ -63,14 +59,14 @@ class _Run:
     @property
     def missing(self) -> tuple[MissingColumn, Stack] | None:
         """The column that it stopped at. With a gap in the schemas, that proves nothing."""
-        found = (
-            (column, stack_of(error)) for error in self.errors if (column := missing_column(error))
-        )
-        return None if self.gaps else next(found, None)
+        for error in () if self.noted.gaps else self.errors:
+            if column := missing_column(error):
+                return column, stack_of(error)
+        return None
 
     @property
     def type_error(self) -> BaseException | None:
-        return None if self.gaps else next(filter(is_type_error, self.errors), None)
+        return None if self.noted.gaps else next(filter(is_type_error, self.errors), None)
 
 
 class Checker:
@@ -98,7 +94,7 @@ class Checker:
     def check(self, job: JobToCheck) -> JobResult:
         if job.skipped_because:
             return JobResult(job, [self._wording(job).skipped()])
-        return self._result(job, self._run(job, ()), _MAX_FURTHER_RUNS)
+        return self._result(self._run(job, ()), _MAX_FURTHER_RUNS)
 
     def result_at_exit(self, status: int) -> JobResult | None:
         """Return the result of the running job, which is about to end the process."""
@@ -111,31 +107,31 @@ class Checker:
             failure = exit_failure(status, None)
         else:
             return None
-        return self._result(job, self._summarize_run(sandbox_job, failure), further_runs=0)
+        return self._result(self._ended_run(job, sandbox_job, failure), further_runs=0)
 
-    def _result(self, job: JobToCheck, run: _Run, further_runs: int) -> JobResult:
+    def _result(self, run: _Run, further_runs: int) -> JobResult:
         findings = []
-        for finding in self._findings(job, run, further_runs):
+        for finding in self._findings(run, further_runs):
             findings.append(finding)
             self._on_found([finding])
         if not _has_failure(findings):
-            findings.append(self._wording(job).passed([report for report, _ in run.writes]))
-        return JobResult(job, list(dict.fromkeys(findings)), _records(job, run))
+            findings.append(run.wording.passed(run.noted.reports))
+        return JobResult(run.job, list(dict.fromkeys(findings)), _records(run))
 
-    def _findings(self, job: JobToCheck, run: _Run, further_runs: int) -> Iterator[LintFinding]:
-        wording = self._wording(job)
-        yield from _write_findings(run.writes, wording)
-        yield from _stand_in_findings(run, wording)
-        yield from self._reader_schema_findings(job, run, wording)
-        is_explained = run.obstacles or run.gaps or (run.failure and run.undeclared)
+    def _findings(self, run: _Run, further_runs: int) -> Iterator[LintFinding]:
+        noted = run.noted
+        yield from _write_findings(noted.writes, run.wording)
+        yield from _stand_in_findings(run)
+        yield from self._reader_schema_findings(run)
+        is_explained = noted.obstacles or noted.gaps or (run.failure and noted.undeclared)
         if not (run.missing or run.type_error or is_explained):
-            yield from _ending_findings(job, run, wording)
+            yield from _ending_findings(run)
             return
-        yield from stop_findings(job, run.stops, blocks=False)
+        yield from stop_findings(run.job, run.stops, blocks=False)
         if run.missing:
-            yield from self._missing_column_findings(job, run, wording, further_runs)
+            yield from self._missing_column_findings(run, further_runs)
         elif error := run.type_error:
-            yield wording.wrong_type(error)
+            yield run.wording.wrong_type(error)
 
     def _wording(self, job: JobToCheck) -> Wording:
         return Wording(job, self._sandbox.as_in_production)
@@ -157,14 +153,11 @@ class Checker:
         if failure and failure.error:
             with suppress(Exception):  # The text of a Java error is in the JVM.
                 traceback.print_exception(failure.error)
-        return self._summarize_run(sandbox_job, failure)
+        return self._ended_run(job, sandbox_job, failure)
 
-    def _summarize_run(self, sandbox_job: SandboxJob, failure: Failure | None) -> _Run:
-        writes, stops = _reports_with_stacks(sandbox_job, sandbox_job.reports), self._take_stops()
-        failure = original_failure(failure, stops)
-        return _Run(
-            failure, writes, sandbox_job.obstacles, sandbox_job.gaps, sandbox_job.undeclared, stops
-        )
+    def _ended_run(self, job: JobToCheck, noted: SandboxJob, failure: Failure | None) -> _Run:
+        stops = self._take_stops()
+        return _Run(job, self._wording(job), noted, original_failure(failure, stops), stops)
 
     def _early_reporter(self, job: JobToCheck, sandbox_job: SandboxJob) -> Callable[[], None]:
         """Return a function that passes on the findings of the reports since its last call."""
@@ -172,34 +165,28 @@ class Checker:
 
         def report_new() -> None:
             nonlocal passed_on
-            reports = sandbox_job.reports[:]
-            new, passed_on = reports[passed_on:], len(reports)
+            writes = sandbox_job.writes[:]
+            new, passed_on = writes[passed_on:], len(writes)
             obstacles = map(wording.obstacle, sandbox_job.obstacles[-1:])
-            if findings := [
-                *_write_findings(_reports_with_stacks(sandbox_job, new), wording),
-                *obstacles,
-            ]:
+            if findings := [*_write_findings(new, wording), *obstacles]:
                 self._on_found(findings)
 
         return report_new
 
-    def _reader_schema_findings(
-        self, job: JobToCheck, run: _Run, wording: Wording
-    ) -> Iterator[LintFinding]:
-        for report, stack in run.writes:
+    def _reader_schema_findings(self, run: _Run) -> Iterator[LintFinding]:
+        for report, stack in run.noted.writes:
             if any(read.schema_is_asserted for read in report.write.reads):
-                inputs = promised_inputs(job.contracts, self._contracts)
+                inputs = promised_inputs(run.job.contracts, self._contracts)
                 for lacking, missing in asserted_columns(report, inputs):
-                    yield wording.missing_column(missing, [lacking], None, stack)
+                    yield run.wording.missing_column(missing, [lacking], None, stack)
 
-    def _missing_column_findings(
-        self, job: JobToCheck, run: _Run, wording: Wording, further_runs: int
-    ) -> Iterator[LintFinding]:
+    def _missing_column_findings(self, run: _Run, further_runs: int) -> Iterator[LintFinding]:
         """Yield the column that the run stopped at, and what the job does once it is there.
 
         Spark stops at the first column that is missing. So that one is added to a stand-in, and
         the job is run again. If it stops there again, the column goes to the next likeliest input.
         """
+        job, wording = run.job, run.wording
         inputs = promised_inputs(job.contracts, self._contracts)
         untried: dict[str, list[AddedColumn]] = {}
         added: dict[str, AddedColumn] = {}
@@ -207,9 +194,8 @@ class Checker:
             if not (found := run.missing):
                 break
             missing, stack = found
-            missing = replace(
-                missing, choices=tuple(choice for choice in missing.choices if choice not in added)
-            )
+            choices = tuple(choice for choice in missing.choices if choice not in added)
+            missing = replace(missing, choices=choices)
             if missing.name not in untried:
                 ways = untried[missing.name] = places_to_add(missing, inputs)
                 yield wording.missing_column(missing, inputs, next(iter(ways), None), stack)
@@ -218,14 +204,11 @@ class Checker:
             added[missing.name] = untried[missing.name].pop(0)
             run = self._run(job, list(added.values()))
             guessed = {name for each in added.values() for name in each.affected_names}
-            for report, stack in run.writes:
-                certain = (
-                    violation
-                    for violation in report.main_violations
-                    if not _depends_on_guess(guessed, violation, report)
-                )
-                yield from (wording.violation(report, each, stack) for each in certain)
-        yield from _stand_in_findings(run, wording)
+            for report, stack in run.noted.writes:
+                for violation in report.main_violations:
+                    if not _depends_on_guess(guessed, violation, report):
+                        yield wording.violation(report, violation, stack)
+        yield from _stand_in_findings(run)
         error = run.type_error
         if error and added.keys().isdisjoint(re.findall(r"\w+", str(error).partition("\n")[0])):
             yield wording.wrong_type(error)
@@ -235,17 +218,11 @@ def _has_failure(findings: Sequence[LintFinding]) -> bool:
     return any(finding.level is Level.FAIL for finding in findings)
 
 
-def _reports_with_stacks(
-    sandbox_job: SandboxJob, reports: Sequence[Report]
-) -> list[tuple[Report, Stack]]:
-    return [(report, sandbox_job.stack_of(report)) for report in reports]
-
-
-def _records(job: JobToCheck, run: _Run) -> list[RecordedWrite]:
-    records = RunRecords(uuid.uuid4().hex, job.name, job.parts)
-    for report, _ in run.writes:
+def _records(run: _Run) -> list[RecordedWrite]:
+    records = RunRecords(uuid.uuid4().hex, run.job.name, run.job.parts)
+    for report in run.noted.reports:
         records.add(report.to_record())
-    return records.records(finished=run.is_finished)
+    return records.records(finished=not (run.failure or run.noted.obstacles or run.noted.gaps))
 
 
 def _write_findings(
@@ -256,26 +233,26 @@ def _write_findings(
         yield from wording.warnings(report, stack)
 
 
-def _stand_in_findings(run: _Run, wording: Wording) -> Iterator[LintFinding]:
+def _stand_in_findings(run: _Run) -> Iterator[LintFinding]:
     """Yield what the job needed and the sandbox could not give it."""
-    yield from map(wording.obstacle, run.obstacles)
-    yield from map(wording.gap, run.gaps)
+    yield from map(run.wording.obstacle, run.noted.obstacles)
+    yield from map(run.wording.gap, run.noted.gaps)
     was_fatal = bool(run.failure) and not (run.missing or run.type_error)
-    for location, stack in run.undeclared:
-        yield wording.undeclared_read(location, stack, was_fatal)
+    for location, stack in run.noted.undeclared:
+        yield run.wording.undeclared_read(location, stack, was_fatal)
 
 
-def _ending_findings(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[LintFinding]:
+def _ending_findings(run: _Run) -> Iterator[LintFinding]:
     """Yield how the job failed, what it left unwritten, and what it was stopped from doing.
 
     A stop is a warning if the job made its declared writes, since those are what is checked.
     """
-    fatal = fatal_stops(run.failure, run.stops)
-    unwritten = list(_unwritten_output_findings(job, run, wording))
-    lacks_writes = _has_failure(unwritten) or not run.writes
+    job, fatal = run.job, fatal_stops(run.failure, run.stops)
+    unwritten = list(_unwritten_output_findings(run))
+    lacks_writes = _has_failure(unwritten) or not run.noted.writes
     if run.failure and not fatal:
         yield from stop_findings(job, run.stops, blocks=False)
-        yield wording.failure(run.failure)
+        yield run.wording.failure(run.failure)
         return
     fatal_targets = {stop.target for stop in fatal}
     survived = [stop for stop in run.stops if stop.target not in fatal_targets]
@@ -285,27 +262,18 @@ def _ending_findings(job: JobToCheck, run: _Run, wording: Wording) -> Iterator[L
         yield from unwritten
 
 
-def _unwritten_output_findings(
-    job: JobToCheck, run: _Run, wording: Wording
-) -> Iterator[LintFinding]:
+def _unwritten_output_findings(run: _Run) -> Iterator[LintFinding]:
     """Yield a finding for each output that a run which reached its end did not write."""
-    writes = [(report, stack) for report, stack in run.writes if report.counts_as_write]
+    writes = [(report, stack) for report, stack in run.noted.writes if report.counts_as_write]
+    latest = {(report.contract.id, report.output): (report, stack) for report, stack in writes}
     # A write to no declared output has its own violation, and was meant for one of them.
-    strays = {
-        report.contract.id
-        for report, _ in writes
-        if report.output is None and report.write.lands_rows
-    }
-    for contract, output in job.outputs:
-        own = [
-            (report, stack)
-            for report, stack in writes
-            if (report.contract.id, report.output) == (contract.id, output.name)
-        ]
-        if own and own[-1][0].may_have_done_harm:
-            yield wording.failed_write(*own[-1])
-        elif not own and contract.id not in strays:
-            yield wording.unwritten(output, blocks=not (output.optional and writes))
+    strays = [report for report, _ in writes if report.output is None and report.write.lands_rows]
+    for contract, output in run.job.outputs:
+        last = latest.get((contract.id, output.name))
+        if last and last[0].may_have_done_harm:
+            yield run.wording.failed_write(*last)
+        elif not (last or any(report.contract.id == contract.id for report in strays)):
+            yield run.wording.unwritten(output, blocks=not (output.optional and writes))
 
 
 def _depends_on_guess(guessed: set[str], violation: Violation, report: Report) -> bool:

@@ -137,9 +137,8 @@ class Wording:
         )
 
     def undeclared_read(self, location: str, stack: Stack, was_fatal: bool) -> LintFinding:
-        path = PathRedactor(
-            [dataset.path for dataset in datasets_of(self._job.contracts)]
-        ).redacted(location)
+        declared = [dataset.path for dataset in datasets_of(self._job.contracts)]
+        path = PathRedactor(declared).redacted(location)
         reason = f"it reads {path}, which no contract declares"
         remediation = "Declare it as an input, with a schema, or correct the location in the job."
         if was_fatal:
@@ -197,11 +196,9 @@ class Wording:
         *declarations: Subject,
     ) -> LintFinding:
         subjects = (*places_in(stack, self._job.start), *declarations)
-        message, remediation = (
-            _without_secrets(message),
-            remediation and _without_secrets(remediation),
-        )
-        return LintFinding(level, check, f"{self._name}: {message}", remediation, None, subjects)
+        message = f"{self._name}: {_without_secrets(message)}"
+        remediation = remediation and _without_secrets(remediation)
+        return LintFinding(level, check, message, remediation, None, subjects)
 
     @property
     def _name(self) -> str:

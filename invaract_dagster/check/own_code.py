@@ -32,18 +32,11 @@ def places_in(stack: Iterable[FrameSummary], start: FrameSummary | None) -> tupl
         del frames[0]
     outermost = frames[:1]
     if start and start.lineno:
-        within = (
-            frame
-            for frame in frames
-            if (frame.filename, frame.name) == (start.filename, start.name)
-        )
-        outermost = [next(within, start)]
+        in_file = (frame for frame in frames if frame.filename == start.filename)
+        outermost = [next((frame for frame in in_file if frame.name == start.name), start)]
     chosen = [*frames[-1:], *outermost] or ([start] if start else [])
-    return tuple(
-        dict.fromkeys(
-            Subject(file=short_path(frame.filename), line=frame.lineno) for frame in chosen
-        )
-    )
+    places = (Subject(file=short_path(frame.filename), line=frame.lineno) for frame in chosen)
+    return tuple(dict.fromkeys(places))
 
 
 def declaration_place(contract: Contract, key_path: KeyPath) -> Subject:

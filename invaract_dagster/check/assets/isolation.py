@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from traceback import FrameSummary
-from typing import Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from dagster._core.definitions.assets.job.asset_job import (
@@ -22,21 +22,14 @@ from invaract_dagster.orchestration.internals.patches import Events
 from invaract_dagster.orchestration.internals.support import DAGSTER
 from invaract_dagster.patching import Function, Patch, Patches
 
+if TYPE_CHECKING:
+    from invaract_dagster.check.assets.runner import AssetRunner
+
 AssetCheckFailedError = DagsterAssetCheckFailedError
 
 
-class Isolator(Protocol):
-    """Is told what an isolated step tries to do, and how it fails."""
-
-    def refuse_pipes(self) -> NoReturn: ...
-
-    def refuse_step_launcher(self) -> NoReturn: ...
-
-    def input_failed(self, name: str, upstream: dg.AssetKey | None) -> None: ...
-
-
 @contextmanager
-def isolated_steps(isolator: Isolator) -> Iterator[None]:
+def isolated_steps(runner: AssetRunner) -> Iterator[None]:
     """Keep each step in this process, call none of its hooks, and store none of its events.
 
     So no run sees what another materialized. Storing events is also half the cost of a small run.
@@ -44,16 +37,14 @@ def isolated_steps(isolator: Isolator) -> Iterator[None]:
 
     def step_events(original: Function, context: Any, *more: Any, **kw: Any) -> Any:
         if context.step_launcher:
-            isolator.refuse_step_launcher()
+            runner.refuse_step_launcher()
         return original(context, *more, **kw)
 
     def load_input(original: Function, manager: Any, context: Any, *more: Any, **kw: Any) -> Events:
         try:
             yield from original(manager, context, *more, **kw)
         except Exception:
-            isolator.input_failed(
-                context.name, context.asset_key if context.has_asset_key else None
-            )
+            runner.input_failed(context.name, context.asset_key if context.has_asset_key else None)
             raise
 
     step, manager = ("step_context",), ("input_manager", "context")
@@ -65,7 +56,7 @@ def isolated_steps(isolator: Isolator) -> Iterator[None]:
             Patch(execute_plan, "_trigger_hook", step, lambda *_, **__: iter(())),
             Patch(dg.DagsterInstance, "handle_new_event", (), lambda *_, **__: None),
             Patch(inputs, "_load_input_with_input_manager", manager, load_input),
-            Patch(pipes_utils, pipes, (), lambda *_, **__: isolator.refuse_pipes()),
+            Patch(pipes_utils, pipes, (), lambda *_, **__: runner.refuse_pipes()),
         ],
         "steps",
     )
@@ -91,10 +82,6 @@ def job_of_assets(
         allow_different_partitions_defs=True,
         resource_defs=resources,
     )
-
-
-def required_resources(job: dg.JobDefinition) -> Mapping[str, dg.ResourceDefinition]:
-    return job.get_required_resource_defs()
 
 
 def is_dagsters_io_manager(resource: dg.ResourceDefinition) -> bool:

@@ -28,9 +28,7 @@ class PartitionChooser:
     """
 
     def __init__(self, wanted: Sequence[str], instance: dg.DagsterInstance) -> None:
-        self._wanted = list(
-            dict.fromkeys(part for key in wanted for part in (key, *key.split("|")))
-        )
+        self._wanted = dict.fromkeys(part for key in wanted for part in (key, *key.split("|")))
         self._instance = instance
         self._given = wanted
         self._used: set[str] = set()

@@ -61,13 +61,9 @@ class AssetRunner:
         self._error = self._failed_input = None
         try:
             job = isolation.job_of_assets(graph, resources, keys)
-            needed = isolation.required_resources(job)
+            needed = job.get_required_resource_defs()
             # They store values without Spark, and so would reach the real bucket or database.
-            replaced = [
-                key
-                for key, resource in needed.items()
-                if isolation.is_dagsters_io_manager(resource)
-            ]
+            replaced = [key for key in needed if isolation.is_dagsters_io_manager(needed[key])]
             job.execute_in_process(
                 run_config=self._run_config(job, needed.keys() - replaced),
                 instance=self._instance,
@@ -148,11 +144,8 @@ def _config_problem(problem: Any) -> str:
     """Return which entry is wrong, and how. Dagster's own message quotes the entry's value."""
     # The keys of a map are values too, and have no `field_name`.
     path = ".".join(getattr(entry, "field_name", "*") for entry in problem.stack.entries)
-    place, reason, details = (
-        f"'{path}'" if path else "the root",
-        problem.reason.name,
-        problem.error_data,
-    )
+    place = f"'{path}'" if path else "the root"
+    reason, details = problem.reason.name, problem.error_data
     if reason.startswith("MISSING_REQUIRED_FIELD") or reason.endswith("_NOT_DEFINED"):
         entries = quoted_list(getattr(details, "field_names", None) or [details.field_name])
         return f"{place} {'lacks' if reason.startswith('MISSING') else 'does not take'} {entries}"

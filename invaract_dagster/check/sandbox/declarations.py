@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
@@ -27,25 +27,16 @@ class Declarations:
     is_own_output: bool
     producers: Sequence[Dataset] = ()
     """Those of the datasets that are outputs of other jobs. They come first."""
-    given_fields: Sequence[Field] = ()
-    """The columns and members that the rows given for it name. They are there, even if optional."""
+    given_rows: Sequence[Mapping[str, object]] | None = None
+    """The rows that the user gave for it. What they name is there, even if it is optional."""
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         """The fields that the job can count on: no optional one that only its producer declares."""
-        asked = [
-            field for dataset in self.datasets[len(self.producers) :] for field in dataset.fields
-        ]
+        asked = [field for own in self.datasets[len(self.producers) :] for field in own.fields]
+        asked += _fields_named_in(self.given_rows)
         produced = [dataset.fields for dataset in self.producers]
-        return promised_fields(
-            merged_fields(*self.datasets), produced, [*asked, *self.given_fields]
-        )
-
-    def given_rows(self, rows: Rows) -> Sequence[Mapping[str, object]] | None:
-        return next(
-            (rows[dataset.name] for dataset in reversed(self.datasets) if dataset.name in rows),
-            None,
-        )
+        return promised_fields(merged_fields(*self.datasets), produced, asked)
 
     @property
     def format(self) -> str | None:
@@ -72,24 +63,18 @@ def declarations_of(
 
     What other readers expect of a dataset is no promise, so it counts only if nothing else does.
     """
-    inputs = _datasets_at(place, [dataset for contract in own for dataset in contract.inputs])
-    outputs = _datasets_at(place, [dataset for contract in own for dataset in contract.outputs])
-    produced = outputs or _datasets_at(
-        place, [dataset for contract in project for dataset in contract.outputs]
-    )
-    found = [*produced, *inputs] or _datasets_at(
-        place, [dataset for each in project for dataset in each.inputs]
-    )
+    inputs = _datasets_at(place, inputs_of(own))
+    outputs = _datasets_at(place, outputs_of(own))
+    producers = [] if outputs else _datasets_at(place, outputs_of(project))
+    found = [*outputs, *producers, *inputs] or _datasets_at(place, inputs_of(project))
     if not found:
         # A job that ignores its root still runs, so that the guard can say so.
-        rootless = [
-            dataset.with_root("") for each in own for dataset in each.inputs if dataset.root
-        ]
+        rootless = [dataset.with_root("") for dataset in inputs_of(own) if dataset.root]
         found = inputs = _datasets_at(place, rootless)
+    given = [rows[dataset.name] for dataset in reversed(found) if rows and dataset.name in rows]
     if not found:
         return None
-    declared = Declarations(found, bool(inputs), bool(outputs), () if outputs else produced)
-    return replace(declared, given_fields=_fields_named_in(declared.given_rows(rows or {})))
+    return Declarations(found, bool(inputs), bool(outputs), producers, next(iter(given), None))
 
 
 def _fields_named_in(value: object) -> tuple[Field, ...]:
@@ -106,14 +91,17 @@ def _fields_named_in(value: object) -> tuple[Field, ...]:
     return tuple(dict.fromkeys(field for item in items for field in _fields_named_in(item)))
 
 
+def inputs_of(contracts: Sequence[Contract]) -> list[Dataset]:
+    return [dataset for contract in contracts for dataset in contract.inputs]
+
+
+def outputs_of(contracts: Sequence[Contract]) -> list[Dataset]:
+    return [dataset for contract in contracts for dataset in contract.outputs]
+
+
 def datasets_of(contracts: Sequence[Contract]) -> list[Dataset]:
     """Return the outputs and then the inputs, since a producer's declaration comes first."""
-    return [
-        dataset
-        for side in ("outputs", "inputs")
-        for each in contracts
-        for dataset in getattr(each, side)
-    ]
+    return [*outputs_of(contracts), *inputs_of(contracts)]
 
 
 def declarations_named(
@@ -143,11 +131,11 @@ def require_usable_rows(rows: Rows, contracts: Sequence[Contract]) -> None:
 def _datasets_at(place: ObservedDataset, datasets: Sequence[Dataset]) -> list[Dataset]:
     found = inputs_at(Contract.model_construct(id="", version="", inputs=tuple(datasets)), place)
     if place.table:
-        return found or [dataset for dataset in datasets if is_registered_as(dataset, place.table)]
+        return found or [each for each in datasets if _is_registered_as(each, place.table)]
     return found or [dataset for dataset in datasets if is_nested_in(dataset, place)][:1]
 
 
-def is_registered_as(dataset: Dataset, table: Sequence[str]) -> bool:
+def _is_registered_as(dataset: Dataset, table: Sequence[str]) -> bool:
     """Return whether the dataset's `catalog` block gives it this name."""
     catalog = dataset.catalog
     if not (catalog and catalog.table):

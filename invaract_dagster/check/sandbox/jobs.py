@@ -46,7 +46,8 @@ class SandboxJob:
     """The date that the stand-ins' rows lead up to."""
     written_by_others: Collection[str] = ()
     """The locations of the outputs in its contracts that belong to other jobs."""
-    reports: list[Report] = field(default_factory=list)
+    writes: list[tuple[Report, StackSummary]] = field(default_factory=list)
+    """The report of each write, with the calls that led to it, outermost first."""
     obstacles: list[NotCheckedError] = field(default_factory=list)
     """Each time that the job was stopped, even if its code caught the error."""
     gaps: list[Dataset] = field(default_factory=list)
@@ -57,23 +58,20 @@ class SandboxJob:
     """The location of each stand-in that was built."""
     on_noted: Callable[[], None] = lambda: None
     """It is called after each new report and obstacle."""
-    _stacks: dict[int, StackSummary] = field(default_factory=dict)
+
+    @property
+    def reports(self) -> list[Report]:
+        return [report for report, _ in self.writes]
 
     def note_reports(self, reports: Sequence[Report]) -> None:
         stack = _current_stack()
-        for report in reports:
-            # A drop that is allowed is no write, but one that is refused must be told.
-            if report.counts_as_write or not report.passed:
-                self._stacks[id(report)] = stack
-                self.reports.append(report)
+        # A drop that is allowed is no write, but one that is refused must be told.
+        noted = (report for report in reports if report.counts_as_write or not report.passed)
+        self.writes += [(report, stack) for report in noted]
         self.on_noted()
 
     def note_undeclared(self, location: str) -> None:
         self.undeclared.append((location, _current_stack()))
-
-    def stack_of(self, report: Report) -> StackSummary:
-        """Return the calls that led to a report's write, outermost first."""
-        return self._stacks[id(report)]
 
     def stop(self, reason: str, remediation: str = OPT_OUT) -> NoReturn:
         self.obstacles.append(error := NotCheckedError(reason, remediation))

@@ -93,7 +93,9 @@ class StandIns:
         self._guessed: dict[Path, Callable[[Access], None]] = {}
 
     def declared_at(self, path: str) -> Declarations | None:
-        place = ObservedDataset(paths=(self.catalog.session.qualified_path(path),))
+        return self._declared(ObservedDataset(paths=(self.catalog.session.qualified_path(path),)))
+
+    def _declared(self, place: ObservedDataset) -> Declarations | None:
         return declarations_of(place, self.job.contracts, self._project, self.job.rows)
 
     def is_catalog(self, name: str) -> bool:
@@ -130,7 +132,7 @@ class StandIns:
         file_format = access.format or declared.format or "parquet"
         below = (segments_below(dataset.path, path) for dataset in declared.datasets)
         steps = next((segments for segments in below if segments is not None), ())
-        is_given = declared.given_rows(self.job.rows) is not None
+        is_given = declared.given_rows is not None
         fixed = partition_columns_in("/".join(steps))
         if steps and (
             file_format == "delta" or (is_given and all(map(is_partition_folder, steps)))
@@ -139,7 +141,9 @@ class StandIns:
         if local in self._named or local.exists():
             return
         self._named.add(local)
-        if not self._is_needed(declared, access, is_given, file_format):
+        # A write to plain files goes the same way if there are none yet.
+        needs_files = access.kind == "change" and (file_format == "delta" or not access.format)
+        if not (access.kind == "read" or is_given or needs_files):
             return
         if not declared.fields:
             self._stand_in_without_fields(declared, access, local, file_format)
@@ -155,10 +159,7 @@ class StandIns:
         if key in self._named or self.catalog.has_table(name):
             self._named.add(key)
             return
-        declared = declarations_of(
-            ObservedDataset(table=name), self.job.contracts, self._project, self.job.rows
-        )
-        if declared is None:
+        if (declared := self._declared(ObservedDataset(table=name))) is None:
             if access.kind == "read":
                 self.job.note_undeclared(".".join(parts))
             return
@@ -168,9 +169,7 @@ class StandIns:
         table_format = declared.format or access.format or default
         if table_format != "view":
             self.require_format(table_format, f"the table {'.'.join(parts)}")
-        if access.kind == "create" and not (
-            declared.given_rows(self.job.rows) and table_format != "view"
-        ):
+        if access.kind == "create" and not (declared.given_rows and table_format != "view"):
             return
         if not declared.fields:
             if access.kind == "read" or access.needs_row_changes:
@@ -178,14 +177,6 @@ class StandIns:
             return
         self._create_table(self.catalog.stored_name(name), declared, access, table_format)
         self.job.stand_ins.append(".".join(parts))
-
-    def _is_needed(
-        self, declared: Declarations, access: Access, is_given: bool, source: str
-    ) -> bool:
-        """Return False for a write to plain files that goes the same way if there are none yet."""
-        if access.kind == "read" or is_given:
-            return True
-        return access.kind == "change" and (source == "delta" or not access.format)
 
     def _has_files(self, path: str, local: Path) -> bool:
         if not _GLOB.search(path):
@@ -211,11 +202,8 @@ class StandIns:
         return _GLOB.sub(text_for, pattern)
 
     def _partition_value(self, declared: Declarations | None, key: str) -> str:
-        names = [
-            field.name
-            for field in (declared.fields if declared else ())
-            if field.name.lower() == key.lower()
-        ]
+        fields = declared.fields if declared else ()
+        names = [field.name for field in fields if field.name.lower() == key.lower()]
         rows = self._rows(declared, Access("read"), names) if declared and names else ()
         return quote(str(rows[-1][names[0]]), safe=" ") if rows else self.job.day.isoformat()
 
@@ -266,9 +254,8 @@ class StandIns:
             keys = keys if rows and not is_file_name(local.name) else []
             fields = [field for field in declared.fields if field.name.lower() not in in_path]
             if source == "csv" and access.columns:
-                fields = _fields_in_order(
-                    fields, [column for column in access.columns if column.lower() not in in_path]
-                )
+                in_file = [column for column in access.columns if column.lower() not in in_path]
+                fields = _fields_in_order(fields, in_file)
             schema = struct_type([field for field in fields if field.name not in keys])
             session, options = self.catalog.session, self._options(declared, access, source)
             for folder, part in (by_partition_folder(session.jvm, keys, rows) or {"": []}).items():
@@ -319,15 +306,12 @@ class StandIns:
         return str(frame.schema().asNullable().toDDL())
 
     def _writer(self, declared: Declarations, access: Access, source: str) -> DataFrameWriter:
-        writer = (
-            self._frame(declared, access).write.format(source).partitionBy(*declared.partition_keys)
-        )
-        return writer.options(**self._options(declared, access, source))
+        writer = self._frame(declared, access).write.format(source)
+        options = self._options(declared, access, source)
+        return writer.partitionBy(*declared.partition_keys).options(**options)
 
     def _frame(self, declared: Declarations, access: Access) -> DataFrame:
-        return local_frame(
-            self._spark, struct_type(declared.fields), self._rows(declared, access, ())
-        )
+        return local_frame(self._spark, struct_type(declared.fields), self._rows(declared, access))
 
     def _options(self, declared: Declarations, access: Access, source: str) -> dict[str, str]:
         """Return the options that make files which the job's reader can parse."""
@@ -341,9 +325,9 @@ class StandIns:
         return {key: str(value) for key, value in stated.items()}
 
     def _rows(
-        self, declared: Declarations, access: Access, folder_keys: Sequence[str]
+        self, declared: Declarations, access: Access, folder_keys: Sequence[str] = ()
     ) -> Sequence[Row]:
-        given = declared.given_rows(self.job.rows)
+        given = declared.given_rows
         is_own = (
             declared.is_own_output
             and declared.datasets[0].location not in self.job.written_by_others
