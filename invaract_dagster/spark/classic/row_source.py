@@ -5,21 +5,19 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from invaract_dagster.contract.names import quoted
 from invaract_dagster.spark.classic.jvm import calls, scala
+from invaract_dagster.spark.classic.jvm.builders import held_rows, send_with_rows
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import (
     Jvm,
     has_method,
     is_jvm_object,
     java_class,
-    private_field,
-    private_value,
     simple_name,
 )
 from invaract_dagster.spark.classic.jvm.session import Session
@@ -98,7 +96,7 @@ class JvmRowSource:
         call = calls.intercepted_call()
         writer = call.receiver if call else None
         if is_jvm_object(writer) and simple_name(writer).startswith("DataFrameWriter"):
-            return writer, private_value(writer, "df", "logicalPlan")
+            return writer, held_rows(writer)
         return None
 
     @cached_property
@@ -134,7 +132,7 @@ class JvmRowSource:
 
     def _write_instead(self, call: JvmCall, rows: Jvm) -> None:
         if self._own_plan is not None:
-            call.replacement = partial(_sent_with_rows, call.receiver, rows)
+            call.replacement = partial(send_with_rows, call.receiver, rows)
         else:
             query = rows.queryExecution().analyzed()
             run_instead(
@@ -251,15 +249,3 @@ def _file_options(session: Session, command: Jvm) -> Jvm | None:
             own = table.storage().properties()
             return getattr(own, "$plus$plus")(given.storage().properties())
     return None
-
-
-def _sent_with_rows(writer: Jvm, checked: Jvm, send: Callable[[], Any]) -> Any:
-    """Make the job's own call with other rows in its writer: Delta looks at who is calling."""
-    is_v2 = "V2" in simple_name(writer)
-    field = private_field(writer, "logicalPlan" if is_v2 else "df")
-    before = field.get(writer)
-    field.set(writer, checked.queryExecution().analyzed() if is_v2 else checked)
-    try:
-        return send()
-    finally:
-        field.set(writer, before)

@@ -18,7 +18,6 @@ from pyspark.errors import PySparkException, StreamingQueryException
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import SparkConnectClient
 
-from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.guard import settle_all_backups
 from invaract_dagster.guard.running import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
@@ -80,42 +79,23 @@ def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywor
         return send(client, message, *arguments, **keywords)
     request, server = _request_in(message), Server(client)
     server.observations = arguments[0] if arguments else keywords.get("observations")
-    message, refusal = listings.without_backups(message), None
+    message = listings.without_backups(message)
     try:
         result = _guard_send(
             partial(send, client, message, *arguments, **keywords), server, request
         )
     except PySparkException as error:
-        if (refusal := _end_row_check(server, str(error))) is None:
+        server.end_row_check(str(error))
+        if server.refusal is None:
             raise
     finally:
-        _release_rows(server)
-        refusal = refusal or _end_row_check(server, "")
+        with own_requests():
+            server.release_rows()
+        server.end_row_check()
     # Raised out here, so that it does not trail the server's error as its context.
-    if refusal:
-        raise refusal
+    if server.refusal:
+        raise server.refusal
     return result
-
-
-def _release_rows(server: Server) -> None:
-    while server.releases:
-        try:
-            with own_requests():
-                server.releases.pop()()
-        except Exception:
-            _log.debug("could not free the rows of a write, so the server will", exc_info=True)
-
-
-def _end_row_check(server: Server, error: str) -> InvaractError | None:
-    """Have the guard report a write whose rows were checked inside it, and return its refusal."""
-    ended, server.check_ended = server.check_ended, None
-    try:
-        if ended:
-            ended(error)
-    except InvaractError as refusal:
-        refusal.__context__ = None
-        return refusal
-    return None
 
 
 def _guard_send(send: Callable[[], Any], server: Server, request: Proto) -> Any:

@@ -6,8 +6,8 @@ import logging
 import re
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
@@ -15,12 +15,14 @@ from typing import Any
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
+from invaract_dagster.context_values import value_set
 from invaract_dagster.contract.names import quoted
 from invaract_dagster.spark.backups.catalog import RemovalClauses
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.outline import Explained, read_explain
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
+from invaract_dagster.spark.row_checks.state import RowCheckState
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.writes.model import Column, ObservedDataset
@@ -34,14 +36,9 @@ _settings_lock = threading.Lock()
 is_own_request: ContextVar[bool] = ContextVar("invaract_own_request", default=False)
 
 
-@contextmanager
-def own_requests() -> Iterator[None]:
+def own_requests() -> AbstractContextManager[None]:
     """Mark this block's requests as the guard's own, which the hooks do not verify."""
-    token = is_own_request.set(True)
-    try:
-        yield
-    finally:
-        is_own_request.reset(token)
+    return value_set(is_own_request, True)
 
 
 def error_class(error: PySparkException) -> str:
@@ -53,10 +50,11 @@ def error_class(error: PySparkException) -> str:
     return found[1] if found else ""
 
 
-class Server:
+class Server(RowCheckState):
     """A Connect session. Each request gets a new one, so its cache is never stale."""
 
     def __init__(self, client: Any) -> None:
+        super().__init__()
         self.client = client
         self._schemas: dict[bytes, Any] = {}
         self.starts_stream = False
@@ -69,10 +67,6 @@ class Server:
         """The SQL message within the request of a statement. A change to it is sent."""
         self.observations: Any = None
         """The job's observations of the request's query, which get the metrics of its one run."""
-        self.releases: list[Callable[[], object]] = []
-        """Each frees some rows that were kept for the request, and is called when it has ended."""
-        self.check_ended: Callable[[str], None] | None = None
-        """Set where rows are checked inside the write. It takes the text of the write's error."""
 
     @cached_property
     def facts(self) -> SessionFacts:

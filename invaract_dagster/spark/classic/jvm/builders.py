@@ -1,6 +1,8 @@
 """Reads what a job has told a DataFrame's reader or writer, which Spark keeps in private fields."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -8,6 +10,7 @@ from invaract_dagster.spark.classic.jvm.objects import (
     private_field,
     private_value,
     scala_object,
+    simple_name,
 )
 from invaract_dagster.spark.classic.jvm.session import Session
 
@@ -93,3 +96,20 @@ class JvmWriterV2:
     @property
     def table_name(self) -> tuple[str, ...]:
         return scala.texts(private_value(self.jvm, "tableName"))
+
+
+def held_rows(writer: Jvm) -> Jvm:
+    """Return the DataFrame of a `DataFrameWriter` or its V2, or the plan if it has only that."""
+    return private_value(writer, "df", "logicalPlan")
+
+
+def send_with_rows(writer: Jvm, rows: Jvm, send: Callable[[], Any]) -> Any:
+    """Make the job's own call with other rows in its writer: Delta looks at who is calling."""
+    is_v2 = "V2" in simple_name(writer)
+    field = private_field(writer, "logicalPlan" if is_v2 else "df")
+    before = field.get(writer)
+    field.set(writer, rows.queryExecution().analyzed() if is_v2 else rows)
+    try:
+        return send()
+    finally:
+        field.set(writer, before)
