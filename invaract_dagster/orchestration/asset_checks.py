@@ -103,7 +103,7 @@ def build_contract_checks(
 ) -> dg.AssetChecksDefinition:
     """Build one step that runs these checks of these assets."""
     by_key = {binding.key: binding for binding in bindings}
-    references = list(dict.fromkeys(each.config.contract.reference for each in bindings))
+    references = list(dict.fromkeys(each.contract.reference for each in bindings))
     subject = "the asset" if len(by_key) == 1 else f"{len(by_key)} assets"
     description = f"Checks {subject} against {first_few(references, _CONTRACTS_NAMED)}."
 

@@ -24,7 +24,7 @@ from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
 from invaract_dagster.orchestration.binding.matching import Producers
 from invaract_dagster.orchestration.binding.metadata import bind_spec, contract_document
-from invaract_dagster.orchestration.binding.model import AssetContract, bindings_of
+from invaract_dagster.orchestration.binding.model import Binding, bindings_of
 from invaract_dagster.orchestration.binding.project import Project, pinned_policy
 from invaract_dagster.orchestration.execution.supervision import guard_bound_steps
 from invaract_dagster.orchestration.translator import (
@@ -87,10 +87,10 @@ def build_contract_asset_specs(
             for each in contract.inputs
         }
         for output, spec in outputs:
-            config = AssetContract(
-                contract, output, settings, keys, (project,), inherits_mode=mode is None
+            binding = Binding(
+                spec.key, contract, output, settings, keys, (project,), inherits_mode=mode is None
             )
-            specs.append(bind_spec(_add_dependencies(spec, config, producers), config, document))
+            specs.append(bind_spec(_add_dependencies(spec, binding, producers), binding, document))
     project.specs.extend(specs)
     guard_bound_steps()
     return specs
@@ -121,16 +121,14 @@ def _producers(
     )
 
 
-def _add_dependencies(
-    spec: dg.AssetSpec, config: AssetContract, producers: Producers
-) -> dg.AssetSpec:
+def _add_dependencies(spec: dg.AssetSpec, binding: Binding, producers: Producers) -> dg.AssetSpec:
     # An incremental job reads its own output, which is no dependency in Dagster's sense.
     excluded = {spec.key, *(dep.asset_key for dep in spec.deps)}
-    inputs = config.contract.inputs_of(config.output)
+    inputs = binding.contract.inputs_of(binding.output)
     keys = dict.fromkeys(
         key
         for each in inputs
-        for key in producers.of(each.location) or [config.input_keys[each.name]]
+        for key in producers.of(each.location) or [binding.input_keys[each.name]]
     )
     return spec.merge_attributes(deps=[key for key in keys if key not in excluded])
 

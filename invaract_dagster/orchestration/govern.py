@@ -41,7 +41,6 @@ from invaract_dagster.orchestration.binding.metadata import (
 )
 from invaract_dagster.orchestration.binding.model import (
     OUTPUT_KEY,
-    AssetContract,
     Binding,
     binding_of,
     bindings_of,
@@ -250,8 +249,8 @@ def _bound_specs(
 ) -> tuple[dict[dg.AssetKey, dg.AssetSpec], Sequence[DeclaredOutput]]:
     """Return the specs that have a contract, and the outputs that have no asset."""
     project, given, settings = binder.project, binder.contracts, binder.settings
-    earlier = {spec.key: binding.config for spec in specs if (binding := binding_of(spec))}
-    contracts = unique_contracts([*given, *(config.contract for config in earlier.values())])
+    earlier = {binding.key: binding for binding in bindings_of(specs)}
+    contracts = unique_contracts([*given, *(binding.contract for binding in earlier.values())])
     documents = {contract.id: contract_document(contract) for contract in contracts}
     outputs, unbound = match_assets(specs, contracts)
     producers = Producers((output.dataset.location, key) for key, output in outputs.items())
@@ -260,24 +259,22 @@ def _bound_specs(
 
     def bind(spec: dg.AssetSpec, output: DeclaredOutput) -> dg.AssetSpec:
         contract, document = output.contract, documents[output.contract.id]
-        if config := earlier.get(spec.key):
-            return bind_spec(spec, _add_settings(config, project, settings), document)
+        if binding := earlier.get(spec.key):
+            return bind_spec(spec, _add_settings(binding, project, settings), document)
         keys = {each.name: _input_key(each, spec, producers) for each in contract.inputs}
-        config = AssetContract(contract, output.dataset, settings, keys, (project,))
-        return describe_spec(spec, contract, output.dataset, binding_metadata(config, document))
+        binding = Binding(spec.key, contract, output.dataset, settings, keys, (project,))
+        return describe_spec(spec, contract, output.dataset, binding_metadata(binding, document))
 
     bound = {spec.key: bind(spec, outputs[spec.key]) for spec in specs if spec.key in outputs}
     return bound, unbound
 
 
-def _add_settings(
-    config: AssetContract, project: Project, settings: GuardSettings
-) -> AssetContract:
+def _add_settings(binding: Binding, project: Project, settings: GuardSettings) -> Binding:
     """Add this call's settings to an asset that was bound before. Its policy becomes an overlay."""
-    mode = settings.mode if config.inherits_mode else config.settings.mode
-    united = replace(settings.adding(config.settings), mode=mode)
+    mode = settings.mode if binding.inherits_mode else binding.settings.mode
+    united = replace(settings.adding(binding.settings), mode=mode)
     return replace(
-        config, settings=united, projects=(project, *config.projects), inherits_mode=False
+        binding, settings=united, projects=(project, *binding.projects), inherits_mode=False
     )
 
 

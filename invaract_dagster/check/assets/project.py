@@ -68,7 +68,7 @@ def project_jobs(
         instance = stack.enter_context(dg.DagsterInstance.ephemeral(home))
         runner = AssetRunner(sandbox, instance, request.run_config, request.logs)
         chooser = PartitionChooser(request.partitions, instance)
-        bound = {each.config.output.location for each in _bindings(graphs)}
+        bound = {each.output.location for each in _bindings(graphs)}
         jobs = [
             _asset_job(repository, keys, runner, chooser, bound)
             for repository, selected in zip(
@@ -195,15 +195,12 @@ def _asset_job(
     graph = repository.asset_graph
     asset = graph.assets_def_for_key(keys[0])
     specs, bindings = list(map(asset.get_asset_spec, keys)), _enforced_bindings(asset, keys)
-    configs = [each.config for each in bindings]
-    contracts = {
-        config.contract.id: config.contract.with_root(config.settings.root) for config in configs
-    }
+    contracts = {each.contract.id: each.contract.with_root(each.settings.root) for each in bindings}
     outputs = [
-        (contracts[config.contract.id], output)
-        for config in configs
-        for output in contracts[config.contract.id].outputs
-        if output.name == config.output.name
+        (contracts[binding.contract.id], output)
+        for binding in bindings
+        for output in contracts[binding.contract.id].outputs
+        if output.name == binding.output.name
     ]
     partitions = next((spec.partitions_def for spec in specs if spec.partitions_def), None)
     chosen = chooser.choose(partitions) if partitions else ChosenPartition(None)
@@ -220,7 +217,7 @@ def _asset_job(
         chosen.day,
         None if is_wanted else f'it opts out, with the metadata "{CHECK_KEY}": False',
         tuple(job_name(each.key) for each in bindings),
-        bound_locations - {each.output.location for each in configs},
+        bound_locations - {each.output.location for each in bindings},
     )
 
 
@@ -231,9 +228,9 @@ def _bindings(graphs: Sequence[dg.AssetGraph]) -> Iterator[Binding]:
 
 def _contracts(graphs: Sequence[dg.AssetGraph]) -> list[Contract]:
     """Return every contract that the definitions were given, under its root, bound or not."""
-    configs = [binding.config for binding in _bindings(graphs)]
-    roots = {project: each.settings.root for each in configs for project in each.projects}
-    found = [(each.contract, each.settings.root) for each in configs]
+    bindings = list(_bindings(graphs))
+    roots = {project: each.settings.root for each in bindings for project in each.projects}
+    found = [(each.contract, each.settings.root) for each in bindings]
     found += [
         (contract, root) for project, root in roots.items() for contract in project.load_contracts()
     ]

@@ -36,8 +36,8 @@ class DeclaredDatasets:
     def contracts(self) -> list[tuple[Contract, GuardSettings]]:
         """Each contract that some asset enforces, or that has no asset, with its settings."""
         marked = (attached_object(spec, UNBOUND_KEY) for spec in self._specs.values())
-        of_bindings = (project for each in self._bindings for project in each.config.projects)
-        bound = {each.config.contract.id for each in self._bindings}
+        of_bindings = (project for each in self._bindings for project in each.projects)
+        bound = {each.contract.id for each in self._bindings}
         found = {
             contract.id: (contract, settings)
             for project in dict.fromkeys([*of_bindings, *filter(None, marked)])
@@ -45,16 +45,16 @@ class DeclaredDatasets:
             if contract.id not in bound
         }
         for each in self._bindings:
-            contract = each.config.contract
+            contract = each.contract
             if {f"{contract.id}/{each.name}" for each in contract.outputs} - self.exempt_outputs:
-                found.setdefault(contract.id, (contract, each.config.settings))
+                found.setdefault(contract.id, (contract, each.settings))
         return list(found.values())
 
     @cached_property
     def exempt_outputs(self) -> set[str]:
         """The outputs, as `contract id/output name`, whose every asset has opted out."""
-        enforced = {each.config.reference for each in self._bindings if each.enforced}
-        return {each.config.reference for each in self._bindings} - enforced
+        enforced = {each.reference for each in self._bindings if each.enforced}
+        return {each.reference for each in self._bindings} - enforced
 
     def owners_of(self, report: Report) -> list[Binding]:
         """Return the enforced assets whose output the write was verified as."""
@@ -71,9 +71,7 @@ class DeclaredDatasets:
         An input's producer needs no contract, and may have any key. So the answer is no only where
         the asset graph shows that none of the step's assets is that producer.
         """
-        readers = {
-            each.key for each in self._bindings if _is_among(dataset, each.config.contract.inputs)
-        }
+        readers = {each.key for each in self._bindings if _is_among(dataset, each.contract.inputs)}
         upstream = self._upstream_of(readers)
         free = [self._specs[key] for key in step_keys if not binding_of(self._specs[key])]
         if any(each.key in upstream or _is_named_after(each, dataset) for each in free):
@@ -92,7 +90,7 @@ class DeclaredDatasets:
 
     @cached_property
     def _unbound_outputs(self) -> list[Dataset]:
-        bound = {each.config.reference for each in self._bindings}
+        bound = {each.reference for each in self._bindings}
         return [
             output
             for contract, _ in self.contracts

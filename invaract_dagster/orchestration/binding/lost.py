@@ -8,17 +8,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+from dataclasses import replace
 
 import dagster as dg
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.orchestration.binding.model import (
-    AssetContract,
-    Binding,
-    binding_of,
-    plain_value,
-)
+from invaract_dagster.orchestration.binding.model import Binding, binding_of, plain_value
 from invaract_dagster.orchestration.binding.project import Project
 from invaract_dagster.orchestration.internals.location import value_at_first_load
 
@@ -55,5 +51,5 @@ def stand_in_binding(spec: dg.AssetSpec) -> Binding | None:
         return None
     outputs = [{"name": "lost", "location": "lost"}]
     contract = parse_contract({"id": "lost", "version": "1.0", "outputs": outputs})
-    config = AssetContract(contract, contract.outputs[0], GuardSettings())
-    return Binding(spec.key, config, enforced, spec.partitions_def)
+    binding = Binding(spec.key, contract, contract.outputs[0], GuardSettings())
+    return replace(binding, enforced=enforced, partitions_def=spec.partitions_def)

@@ -15,7 +15,7 @@ from invaract_dagster.contract.model import Contract, Dataset, Field, walk_field
 from invaract_dagster.orchestration.binding.model import (
     CONTRACT_KEY,
     OUTPUT_KEY,
-    AssetContract,
+    Binding,
     json_with_object,
 )
 from invaract_dagster.orchestration.markdown import escaped_lines
@@ -35,16 +35,16 @@ def contract_document(contract: Contract) -> dict[str, Any]:
     return document
 
 
-def bind_spec(
-    spec: dg.AssetSpec, config: AssetContract, document: Mapping[str, Any]
-) -> dg.AssetSpec:
+def bind_spec(spec: dg.AssetSpec, binding: Binding, document: Mapping[str, Any]) -> dg.AssetSpec:
     """Return the spec, bound to a contract's output. `document` is its `contract_document`."""
-    return spec.replace_attributes(metadata={**spec.metadata, **binding_metadata(config, document)})
+    return spec.replace_attributes(
+        metadata={**spec.metadata, **binding_metadata(binding, document)}
+    )
 
 
-def binding_metadata(config: AssetContract, document: Mapping[str, Any]) -> dict[str, Any]:
-    bound = json_with_object(config, output=config.output.name, contract=document)
-    return {OUTPUT_KEY: config.reference, CONTRACT_KEY: bound}
+def binding_metadata(binding: Binding, document: Mapping[str, Any]) -> dict[str, Any]:
+    bound = json_with_object(binding, output=binding.output.name, contract=document)
+    return {OUTPUT_KEY: binding.reference, CONTRACT_KEY: bound}
 
 
 def describe_spec(

@@ -24,9 +24,14 @@ CHECK_KEY = "invaract/check"
 
 
 @dataclass(frozen=True)
-class AssetContract:
-    """An asset's contract, output and settings. It has no key, so a later prefix is harmless."""
+class Binding:
+    """An asset, with the contract, output and settings that it is held to.
 
+    A spec carries one. `binding_of` takes the key and partitions from the spec itself, since they
+    may have been changed after `govern`.
+    """
+
+    key: dg.AssetKey
     contract: Contract
     output: Dataset
     settings: GuardSettings
@@ -35,18 +40,6 @@ class AssetContract:
     """The calls that bound it, latest first."""
     inherits_mode: bool = False
     """Whether a later `govern` may still choose the mode."""
-
-    @property
-    def reference(self) -> str:
-        return f"{self.contract.id}/{self.output.name}"
-
-
-@dataclass(frozen=True)
-class Binding:
-    """An asset's key and partitions, together with the contract that it is bound to."""
-
-    key: dg.AssetKey
-    config: AssetContract
     enforced: bool = True
     partitions_def: dg.PartitionsDefinition[str] | None = None
 
@@ -56,14 +49,17 @@ class Binding:
     """The cache of `verify_again`, by `id`, since the partitions of a range share their records."""
 
     @property
+    def reference(self) -> str:
+        return f"{self.contract.id}/{self.output.name}"
+
+    @property
     def has_blocking_checks(self) -> bool:
         """Whether its checks block. In warn mode none does, since automation ignores severity."""
-        return self.enforced and self.config.settings.mode != "warn"
+        return self.enforced and self.settings.mode != "warn"
 
     def owns(self, report: Report) -> bool:
         """Return whether the write was verified as this asset's output, and not a sibling's."""
-        config = self.config
-        return (report.contract.id, report.output) == (config.contract.id, config.output.name)
+        return (report.contract.id, report.output) == (self.contract.id, self.output.name)
 
     def landed_writes(self, reports: Sequence[Report]) -> list[Report]:
         return [each for each in reports if self.owns(each) and each.counts_as_landed]
@@ -92,13 +88,10 @@ class Binding:
     def verify_again(self, record: RecordedWrite) -> Report:
         """Verify a recorded write against today's contract, policy and settings."""
         if id(record) not in self._verified:
-            contract, settings = self.config.contract, self.config.settings
-            own = self.config.output.name
-            report = verify_record(record, contract, settings.policy, settings.options, own)
-            self._verified[id(record)] = (
-                record,
-                replace(with_doubts_unproven(report), mode=settings.mode),
-            )
+            settings, own = self.settings, self.output.name
+            report = verify_record(record, self.contract, settings.policy, settings.options, own)
+            report = replace(with_doubts_unproven(report), mode=settings.mode)
+            self._verified[id(record)] = record, report
         return self._verified[id(record)][1]
 
 
@@ -132,10 +125,11 @@ def attached_object(spec: dg.AssetSpec, key: str) -> Any:
 
 
 def binding_of(spec: dg.AssetSpec) -> Binding | None:
-    if not (config := attached_object(spec, CONTRACT_KEY)):
+    bound: Binding | None = attached_object(spec, CONTRACT_KEY)
+    if not bound:
         return None
     is_enforced = is_left_on(spec, ENFORCE_KEY, "keep its contract as metadata only")
-    return Binding(spec.key, config, is_enforced, spec.partitions_def)
+    return replace(bound, key=spec.key, enforced=is_enforced, partitions_def=spec.partitions_def)
 
 
 def bindings_of(specs: Iterable[dg.AssetSpec]) -> list[Binding]:

@@ -163,7 +163,7 @@ def _damage_failure(binding: Binding, damage: Damage) -> CheckFailure:
             f"{change} may have removed rows that were never written again, because its step "
             f"failed or was killed. This check fails until an overwrite of {mend} lands."
         )
-        severity = _WARN if binding.config.settings.mode == "warn" else _ERROR
+        severity = _WARN if binding.settings.mode == "warn" else _ERROR
     partitions = sorted(filter(None, damage.partitions))
     return CheckFailure(Aspect.OUTPUT, severity, reason).name_partitions(partitions)
 
@@ -214,7 +214,7 @@ def _add_attempt(
     binding: Binding, attempt: Attempt, partitions: tuple[str, ...], findings: CheckFindings
 ) -> None:
     """Add what is wrong with one attempt, and its reports, to the findings."""
-    settings = binding.config.settings
+    settings = binding.settings
     severity = _WARN if settings.mode == "warn" else _ERROR
     writes = attempt.writes or ()
     reports = [binding.verify_again(write) for write in writes]
@@ -240,7 +240,7 @@ def _add_attempt(
     elif any(map(binding.owns, let_through)) or attempt.outcome is Outcome.UNFINISHED:
         findings.has_own_write = True
     elif not attempt.unreadable:
-        if attempt.nothing_to_write or binding.config.output.optional:
+        if attempt.nothing_to_write or binding.output.optional:
             findings.has_idle_run = True
         else:
             problems += _missing_write_failures(binding, let_through, severity)
@@ -315,7 +315,7 @@ def _refusal_failures(attempt: Attempt, let_through: Sequence[Report]) -> list[C
 def _missing_write_failures(
     binding: Binding, others: Sequence[Report], severity: dg.AssetCheckSeverity
 ) -> list[CheckFailure]:
-    output = binding.config.output
+    output = binding.output
     message = f"The asset was materialized, but no write to its output '{output.name}' was observed"
     if others:
         message += "; it wrote " + ", ".join(dict.fromkeys(f"'{each.output}'" for each in others))

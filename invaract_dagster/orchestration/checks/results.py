@@ -72,7 +72,7 @@ def check_result(
 ) -> dg.AssetCheckResult:
     problems = [each for each in _sort_by_severity(findings.problems) if each.aspect is aspect]
     summary = _reasons(problems) if problems else _passing_summary(binding, aspect, findings)
-    fix, contract = _fix(problems, findings), binding.config.contract.reference
+    fix, contract = _fix(problems, findings), binding.contract.reference
     return dg.AssetCheckResult(
         asset_key=binding.key,
         check_name=check_name(aspect),
@@ -119,7 +119,7 @@ def _passing_summary(binding: Binding, aspect: Aspect, findings: CheckFindings) 
     caveat = f" Unproven: {counted(unproven, 'fact')}, listed below." if unproven else ""
     if not findings.reports:
         return changes_lead(findings.changes) + _idle_sentence(binding, "The asset") + caveat
-    summary = f"No violation of {binding.config.contract.reference}"
+    summary = f"No violation of {binding.contract.reference}"
     if Outcome.BLOCKED in findings.outcomes:
         # The Checks tab opens on the first check by name, whichever is red.
         worst = _sort_by_severity(findings.problems)[0]
@@ -135,7 +135,7 @@ def _passing_summary(binding: Binding, aspect: Aspect, findings: CheckFindings) 
 
 
 def _idle_sentence(binding: Binding, subject: str) -> str:
-    output = binding.config.output
+    output = binding.output
     why = f": no write to its optional output '{output.name}' was observed"
     return f"{subject} had nothing to write{why if output.optional else ''}."
 

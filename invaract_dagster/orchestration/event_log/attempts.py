@@ -109,7 +109,7 @@ class Attempt:
             return False
         if self.outcome and (self.outcome.is_bad_write or self.outcome is Outcome.NOT_WRITTEN):
             return False
-        may_be_idle = self.nothing_to_write or binding.config.output.optional
+        may_be_idle = self.nothing_to_write or binding.output.optional
         return may_be_idle and not any(map(binding.owns, map(binding.verify_again, self.writes)))
 
 

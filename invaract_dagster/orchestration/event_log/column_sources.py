@@ -107,7 +107,7 @@ def _table(rows: Sequence[tuple[str, str]]) -> dg.MarkdownMetadataValue:
 
 def _column_dep(binding: Binding, source: str) -> dg.TableColumnDep:
     """Split `input name.column` into an asset and a column. Either half may have dots."""
-    keys = binding.config.input_keys
+    keys = binding.input_keys
     if name := max((each for each in keys if source.startswith(f"{each}.")), key=len, default=""):
         return dg.TableColumnDep(keys[name], source[len(name) + 1 :])
     location, _, column = source.rpartition(".")

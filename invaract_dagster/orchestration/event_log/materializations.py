@@ -78,13 +78,13 @@ def _is_whole_asset(binding: Binding, landed: Sequence[Report]) -> bool:
         len(landed) == 1
         and write.save_mode == "overwrite"
         and not write.is_partial_overwrite
-        and not (binding.partitions_def or is_pattern(binding.config.output.location))
+        and not (binding.partitions_def or is_pattern(binding.output.location))
     )
 
 
 def _verdict(binding: Binding, reports: Sequence[Report], is_idle: bool) -> list[str]:
     """Return paragraphs on the writes behind a materialization: the verdict, its reason and fix."""
-    contract, output = binding.config.contract.reference, binding.config.output.name
+    contract, output = binding.contract.reference, binding.output.name
     if violations := [each for report in reports for each in report.main_violations]:
         count = counted(len(violations), "violation")
         return [f"Materialized in warn mode, with {count} of {contract}.", *_explain(violations)]

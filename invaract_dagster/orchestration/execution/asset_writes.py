@@ -69,7 +69,7 @@ class AssetWrites:
 
     @property
     def skipped_optional_output(self) -> bool:
-        return self.binding.config.output.optional and not self.has_own_write
+        return self.binding.output.optional and not self.has_own_write
 
     def is_idle(self, partition: str | None) -> bool:
         """Return whether the contract or the asset itself allows for there being no write."""
@@ -167,9 +167,7 @@ def possible_writers(
         return [being_stored]
     if owners:
         return owners
-    same_contract = [
-        each for each in assets if each.binding.config.contract.id == report.contract.id
-    ]
+    same_contract = [each for each in assets if each.binding.contract.id == report.contract.id]
     return pending_assets(same_contract or assets)
 
 

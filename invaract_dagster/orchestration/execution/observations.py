@@ -36,7 +36,7 @@ def readable_observation(
     reason = f"{outcome.value.capitalize()}. {lead}{metadata.get(REASON_KEY, '')}"
     violation = first_violation(reports)
     fix = violation.remediation if violation else _FIXES.get(outcome, "")
-    description = check_description(reason, fix, contract=binding.config.contract.reference)
+    description = check_description(reason, fix, contract=binding.contract.reference)
     json_last = sorted(metadata.items(), key=lambda entry: _is_json(entry[1]))
     return dg.AssetObservation(binding.key, str(description), dict(json_last), partition)
 

@@ -164,7 +164,7 @@ class GuardedStep(GuardingSupervisor):
 
     def _fail_if_write_failed(self, asset: AssetWrites) -> None:
         """Keep an asset that caught the engine's error from being materialized."""
-        if asset.failed_writes and asset.binding.config.settings.mode != "warn":
+        if asset.failed_writes and asset.binding.settings.mode != "warn":
             changes = "".join(f"\n  - {each}" for each in changes_made(self._changes(asset)))
             raise dg.Failure(
                 printable_lines(

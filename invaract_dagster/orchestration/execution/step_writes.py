@@ -37,7 +37,7 @@ class StepWrites(Orchestrator):
         has_uncontracted_assets: bool,
         identity: Mapping[str, str],
     ) -> None:
-        bound = [asset.binding.config for asset in assets]
+        bound = [asset.binding for asset in assets]
         contracts = list({each.contract.id: each.contract for each in bound}.values())
         # The first settings give the mode, so the step enforces if any of its assets does.
         settings = sorted((each.settings for each in bound), key=lambda each: each.mode == "warn")
@@ -69,7 +69,7 @@ class StepWrites(Orchestrator):
         """Record on every asset that writes may have gone unseen. Return whether that blocks."""
         write = ObservedWrite(engine=Engine(name="pipes"), operation="unknown", unverifiable=reason)
         settings = self.guard.settings
-        reports = [settings.verify(each.binding.config.contract, write) for each in self._assets]
+        reports = [settings.verify(each.binding.contract, write) for each in self._assets]
         for asset, report in zip(self._assets, reports, strict=True):
             asset.changes.append(report)
         self.guard.publish(replace(reports[0], attributes=self._identity))
@@ -79,7 +79,7 @@ class StepWrites(Orchestrator):
         return self._has_uncontracted_assets and not self._being_stored
 
     def expected_contract_id(self) -> str:
-        return (self._being_stored or pending_assets(self._assets)[0]).binding.config.contract.id
+        return (self._being_stored or pending_assets(self._assets)[0]).binding.contract.id
 
     def attributes_of(self, report: Report) -> dict[str, str]:
         assets = possible_writers(report, self._assets, self._being_stored)

@@ -52,18 +52,16 @@ def _bind_step(
 
     `graph` is given if the step also has an asset with no contract, which may replace an input.
     """
-    config, protected = binding.config, []
+    contract, protected = binding.contract, []
     if graph:
         declared, keys = declared_datasets(graph), [each.key for each in step.selected_specs]
-        protected = [
-            each for each in config.contract.inputs if not declared.may_replace(keys, each)
-        ]
+        protected = [each for each in contract.inputs if not declared.may_replace(keys, each)]
     settings = replace(
-        config.settings,
-        own_partitions=own_partitions(step, spec, config.reference),
-        protected_inputs=tuple(f"{config.contract.id}/{each.name}" for each in protected),
+        binding.settings,
+        own_partitions=own_partitions(step, spec, binding.reference),
+        protected_inputs=tuple(f"{contract.id}/{each.name}" for each in protected),
     )
-    return replace(binding, config=replace(config, settings=settings))
+    return replace(binding, settings=settings)
 
 
 def _assets_with_no_contract(step: Step) -> list[dg.AssetSpec]:

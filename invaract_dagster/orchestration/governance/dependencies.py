@@ -21,14 +21,14 @@ class DependencyCheck:
         self, specs: Mapping[dg.AssetKey, dg.AssetSpec], bindings: Sequence[Binding]
     ) -> None:
         self._specs = specs
-        self._locations = {each.key: each.config.output.location for each in bindings}
+        self._locations = {each.key: each.output.location for each in bindings}
         self._producers = Producers((location, key) for key, location in self._locations.items())
         upstream = (dep.asset_key for spec in specs.values() for dep in spec.deps)
         self._keys = {tuple(key.path): key for key in (*specs, *upstream)}
 
     def disagreements(self, binding: Binding) -> Iterator[LintFinding]:
         """Yield a warning for each dependency that the asset lacks, or has in excess."""
-        contract, output = binding.config.contract, binding.config.output
+        contract, output = binding.contract, binding.output
         deps = {dep.asset_key for dep in self._specs[binding.key].deps} - {binding.key}
         sources = {each.name for each in contract.inputs_of(output)}
         assets = {each.name: self._assets_for(each, binding, deps) for each in contract.inputs}
@@ -41,7 +41,7 @@ class DependencyCheck:
                     yield _finding(
                         binding,
                         f"depends on '{key.to_user_string()}', but input '{name}' is not in the "
-                        f"derivedFrom of '{binding.config.reference}'",
+                        f"derivedFrom of '{binding.reference}'",
                         f"Remove the dependency, or add '{name}' to derivedFrom.",
                     )
             # An incremental job reads its own output, which is no dependency in Dagster's sense.
@@ -49,7 +49,7 @@ class DependencyCheck:
                 yield _finding(
                     binding,
                     f"does not depend on '{min(keys).to_user_string()}', although "
-                    f"'{binding.config.reference}' is derived from input '{name}'",
+                    f"'{binding.reference}' is derived from input '{name}'",
                     f"Add the dependency, or give the output a derivedFrom without '{name}'.",
                 )
 
@@ -58,7 +58,7 @@ class DependencyCheck:
     ) -> set[dg.AssetKey]:
         """Return the assets that may stand for an input: by contract, by location or by name."""
         paths = {*keys_ending(dataset.location), (dataset.name,)}
-        if given := reader.config.input_keys.get(dataset.name):
+        if given := reader.input_keys.get(dataset.name):
             paths.add(tuple(given.path))
         guesses = {self._keys[path] for path in paths if path in self._keys}
         guesses |= {key for key in deps if key.path[-1] == dataset.name}
@@ -71,8 +71,8 @@ class DependencyCheck:
 
 
 def _finding(binding: Binding, predicate: str, remediation: str) -> LintFinding:
-    contract = binding.config.contract
-    index = contract.outputs.index(binding.config.output)
+    contract = binding.contract
+    index = contract.outputs.index(binding.output)
     position = contract.position(("outputs", index, "derivedFrom"))
     subject = Subject(file=contract.path, line=position.line if position else None)
     message = f"Asset '{binding.key.to_user_string()}' {predicate}."

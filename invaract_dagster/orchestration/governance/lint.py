@@ -51,14 +51,14 @@ class LocationLint:
         self.policies: list[OrgPolicy] = []
         self._assets_of: dict[str | None, list[Binding]] = defaultdict(list)
         for binding in self.current.bindings:
-            self._assets_of[binding.config.contract.id].append(binding)
+            self._assets_of[binding.contract.id].append(binding)
         self.remote, self.gaps = inputs.other_locations.contracts(self._own_documents())
         self._code_locations = {
             each.path: name for name, contracts in self.remote.items() for each in contracts
         }
 
         # A broken file stops every run, so show it on every asset unless some are bound to it.
-        bound_files = {each.config.contract.path for each in inputs.bindings}
+        bound_files = {each.contract.path for each in inputs.bindings}
         for file, findings in self.current.broken.items():
             self.add(findings, () if file in bound_files else self.bindings)
         for contract_id, clash in self.current.load_errors:
@@ -101,7 +101,7 @@ class LocationLint:
         binding = self.bindings[key]
         if key in self.stale_bindings or not binding.enforced:
             return []
-        contract, settings = binding.config.contract, binding.config.settings
+        contract, settings = binding.contract, binding.settings
         found: list[LintFinding] = []
         for record in upcoming(self.evidence.of(key).records):
             if not (record.had_violations or record.blocked):
@@ -116,7 +116,7 @@ class LocationLint:
     def _own_documents(self) -> set[str]:
         if not self.inputs.other_locations.assets:
             return set()
-        loaded = {id(each.config.contract): each.config.contract for each in self.inputs.bindings}
+        loaded = {id(each.contract): each.contract for each in self.inputs.bindings}
         contracts = (*self.current.contracts, *loaded.values())
         return {document_text(contract_document(contract)) for contract in contracts}
 
@@ -124,9 +124,7 @@ class LocationLint:
         """Group the contracts by policy, since each of several merged projects has its own."""
         groups: dict[frozenset[object], tuple[Sequence[PolicyLayer], set[str]]] = {}
         for contract_id, projects in self.current.projects.items():
-            bound = [
-                each for binding in self._assets_of[contract_id] for each in binding.config.projects
-            ]
+            bound = [each for binding in self._assets_of[contract_id] for each in binding.projects]
             layers = policy_layers([*bound, *projects])
             identity = frozenset(map(layer_identity, layers))
             groups.setdefault(identity, (layers, set()))[1].add(contract_id)
@@ -166,12 +164,10 @@ class LocationLint:
             failures = _policy_failures(error)
             self.add(failures, keys)
             self.stale_bindings.update(dict.fromkeys(keys, failures))
-            return self.bindings[keys[0]].config.settings.policy if keys else None
+            return self.bindings[keys[0]].settings.policy if keys else None
         for binding in [self.bindings[key] for key in keys]:
-            config = replace(
-                binding.config, settings=replace(binding.config.settings, policy=policy)
-            )
-            self.bindings[binding.key] = replace(binding, config=config)
+            settings = replace(binding.settings, policy=policy)
+            self.bindings[binding.key] = replace(binding, settings=settings)
         self.policies += [policy] if policy else []
         return policy
 
@@ -186,7 +182,7 @@ class LocationLint:
         return [binding.key for each in contract_ids for binding in self._assets_of[each]]
 
     def _unbound_outputs(self) -> Iterator[tuple[Contract, str]]:
-        bound = {each.config.reference for each in self.current.bindings}
+        bound = {each.reference for each in self.current.bindings}
         bound |= {
             f"{each.contract_id}/{each.output}" for each in self.inputs.other_locations.assets
         }
@@ -196,7 +192,7 @@ class LocationLint:
 
 
 def _touches(binding: Binding, dataset: str | None) -> bool:
-    contract, output = binding.config.contract, binding.config.output
+    contract, output = binding.contract, binding.output
     return any(each.name == dataset for each in (output, *contract.inputs_of(output)))
 
 

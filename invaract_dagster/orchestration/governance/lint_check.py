@@ -51,7 +51,7 @@ def lint_in_run(
     if repository and not repository.asset_graph.has(binding.key):
         repository = None
     try:
-        owner = repository or binding.config.projects[0]
+        owner = repository or binding.projects[0]
         lint = _shared_lint(owner, instance, run_id, period).current_lint()
         key = _key_in_lint(lint, binding)
         findings = findings_on(instance, lint, key)
@@ -91,8 +91,8 @@ def _key_in_lint(lint: LocationLint, binding: Binding) -> dg.AssetKey:
     """Return the asset's key in the lint, which differs if it was changed after `govern`."""
     if binding.key in lint.bindings:
         return binding.key
-    reference = binding.config.reference
-    return next(key for key, each in lint.bindings.items() if each.config.reference == reference)
+    reference = binding.reference
+    return next(key for key, each in lint.bindings.items() if each.reference == reference)
 
 
 def findings_on(
@@ -125,7 +125,7 @@ def lint_result(binding: Binding, findings: Sequence[StoredFinding]) -> dg.Asset
     """Return the check result that shows these findings, which come worst first."""
     problems = [each for each in findings if each.level is not Level.OK]
     is_yellow = bool(problems) and problems[0].level is Level.WARN
-    reference = binding.config.contract.reference
+    reference = binding.contract.reference
     metadata: dict[str, Any] = {"contract": reference}
     if findings:
         metadata[_DIGEST_KEY] = digest(map(_digested_parts, findings))

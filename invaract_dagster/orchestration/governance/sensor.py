@@ -153,9 +153,7 @@ class ShownResults:
     """
 
     def __init__(self, history: History, inputs: LintInputs, lost: Collection[dg.AssetKey]) -> None:
-        self._references = {
-            each.key: each.config.contract.reference for each in inputs.current.bindings
-        }
+        self._references = {each.key: each.contract.reference for each in inputs.current.bindings}
         keys = [*self._references, *lost]
         history.preload(keys)
         shown = ShownChecks(history, keys, [LINT_CHECK])

@@ -118,14 +118,14 @@ class LintInputs:
             yield source.to_document() if isinstance(source, Contract) else source
         for key in sorted(self.specs):
             yield key, sorted(dep.asset_key for dep in self.specs[key].deps)
-        yield from ((each.key, each.config.reference, each.enforced) for each in self.bindings)
+        yield from ((each.key, each.reference, each.enforced) for each in self.bindings)
         yield from self.current.edited
 
 
 def read_lint_inputs(specs: Iterable[dg.AssetSpec]) -> LintInputs:
     by_key = {spec.key: spec for spec in specs}
     bindings = bindings_of(by_key[key] for key in sorted(by_key))
-    projects = list(dict.fromkeys(each for binding in bindings for each in binding.config.projects))
+    projects = list(dict.fromkeys(each for binding in bindings for each in binding.projects))
     layers = policy_layers(projects)
     servers = dict.fromkeys(project.webserver for project in projects if project.webserver)
     return LintInputs(
@@ -135,7 +135,7 @@ def read_lint_inputs(specs: Iterable[dg.AssetSpec]) -> LintInputs:
         policy_files=[layer for layer in layers if isinstance(layer, Path)],
         policy_text=[_policy_text(layer) for layer in layers],
         other_locations=read_other_locations(
-            servers, {(each.key, each.config.contract.id) for each in bindings}
+            servers, {(each.key, each.contract.id) for each in bindings}
         ),
         today=date.today(),
     )
@@ -176,22 +176,21 @@ def _unmapped_finding(error: str) -> LintFinding:
 
 def _rebind(binding: Binding, current: CurrentContracts) -> Binding:
     """Bind an asset to the current version of its contract, or note why that is not possible."""
-    config = binding.config
-    loaded = config.contract
+    loaded = binding.contract
     if loaded.path in current.broken:
         # Lint the loaded contract, or a typo would clear the other side of a contradiction.
-        current.add(loaded, *config.projects)
+        current.add(loaded, *binding.projects)
         current.stale_bindings[binding.key] = current.broken[loaded.path]
         return binding
     namesakes = current.by_id.get(loaded.id, ())
     for contract in sorted(namesakes, key=lambda each: each.path != loaded.path):
         for output in contract.outputs:
-            if output.name == config.output.name:
-                current.add(contract, *config.projects)
+            if output.name == binding.output.name:
+                current.add(contract, *binding.projects)
                 if contract is not loaded and contract.to_document() != loaded.to_document():
                     current.edited[binding.key] = _edit_note(loaded)
-                return replace(binding, config=replace(config, contract=contract, output=output))
-    message = f"No contract declares '{config.reference}' any longer."
+                return replace(binding, contract=contract, output=output)
+    message = f"No contract declares '{binding.reference}' any longer."
     gone = _finding(Level.FAIL, "binding", message, RESTORE_OR_LET_GO, loaded)
     current.stale_bindings[binding.key] = [gone]
     return binding

@@ -36,7 +36,7 @@ def enforce(shop, assets, contract):
     assert shop.run().success
     assert [it.description for it in shop.last.get_asset_check_evaluations() if not it.passed] == []
     bindings = {spec.key: binding_of(spec) for spec in shop.defs.resolve_all_asset_specs()}
-    outputs = {key.to_user_string(): it.config.output for key, it in bindings.items() if it}
+    outputs = {key.to_user_string(): it.output for key, it in bindings.items() if it}
     return {key: (output.name, output.location) for key, output in outputs.items()}
 
 
