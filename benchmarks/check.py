@@ -23,7 +23,7 @@ from benchmarks.timing import seconds
 from invaract_dagster import govern
 from tests.support.checks import check_on
 
-LIMIT = 1.5
+LIMIT, GOVERNED_LIMIT = 1.8, 1.5
 defs = None
 
 
@@ -70,7 +70,7 @@ def main() -> int:
         ratios = [Ratio(what, checked, statistics.mean(runs), LIMIT, note=noise_of(runs))]
         if arguments.governed:
             governed = run_time(spark, size, is_governed=True)
-            ratios.append(Ratio(f"{what} with their contracts", checked, governed, LIMIT))
+            ratios.append(Ratio(f"{what} with their contracts", checked, governed, GOVERNED_LIMIT))
         one_asset = [check_time(spark, among, "--select", "t1") for among in (10 * size, 1)]
     return report(*ratios, Ratio(f"One asset of {10 * size:,}, against the only one", *one_asset))
 

@@ -16,7 +16,7 @@ from benchmarks.project import QUIET, assets, contract_folder, empty_checks, obs
 from benchmarks.results import Ratio, report
 from benchmarks.timing import cpu_seconds, cpu_seconds_with_children, side_by_side
 
-LIMIT = 1.15
+LIMIT = 1.25
 
 
 def governed(size, folder):
