@@ -7,7 +7,8 @@ import dagster as dg
 from benchmarks.project import QUIET, contract_folder, observed_write
 from benchmarks.results import Ratio, report
 from invaract_dagster import govern
-from invaract_dagster.guard.watcher import submit
+from invaract_dagster.guard.dispatch import submit
+from invaract_dagster.guard.statement import Statement
 
 SIZES, LIMIT = (20, 200), 11
 
@@ -21,7 +22,7 @@ def logged_megabytes(size):
     )
     def t1() -> None:
         for day in days:
-            submit([observed_write(1, f"/day={day}")])
+            submit(Statement([observed_write(1, f"/day={day}")]))
 
     span = {
         "dagster/asset_partition_range_start": days[0],

@@ -21,9 +21,10 @@ LIMIT = 1.25
 
 def governed(size, folder):
     from invaract_dagster import govern
-    from invaract_dagster.guard.watcher import submit
+    from invaract_dagster.guard.dispatch import submit
+    from invaract_dagster.guard.statement import Statement
 
-    plain = assets(size, lambda number: submit([observed_write(number)]))
+    plain = assets(size, lambda number: submit(Statement([observed_write(number)])))
     defs = dg.Definitions(assets=plain, jobs=[dg.define_asset_job("everything")])
     return govern(defs, folder).resolve_job_def("everything")
 

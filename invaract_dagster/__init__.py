@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.contract import Contract, InvalidContractError, load_contract
 from invaract_dagster.errors import InvaractError, without_error_text
-from invaract_dagster.memory import without_full_collections
+from invaract_dagster.garbage_collection import without_full_collections
 from invaract_dagster.verify.refusal import ContractViolationError
 
 if TYPE_CHECKING:

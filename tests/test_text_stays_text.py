@@ -14,12 +14,12 @@ from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.drafts.files import drafts_text, parse_drafts
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.orchestration.governance.job import run_governance, summary
 from invaract_dagster.writes.model import Column
 from tests.support import drafts
 from tests.support.lint import contract_text, dataset, field
 from tests.support.shop import Shop, describe, orders_that, sales
+from tests.support.writes import submit
 
 HOSTILE = (
     'é "]]> <img src=x> [a](b) ![c](d) *e* `f` | &amp; %0A %s {0} \\ \x1b[2J\x07\x9b\u202e\uffff'

@@ -14,8 +14,9 @@ from apache_beam.runners.runner import PipelineRunner, PipelineState
 
 from invaract_dagster.beam.pipelines import engine_of, writes_of
 from invaract_dagster.errors import is_interrupt
+from invaract_dagster.guard.dispatch import submit
 from invaract_dagster.guard.faults import faulty_write
-from invaract_dagster.guard.watcher import submit
+from invaract_dagster.guard.statement import Statement
 from invaract_dagster.patching import Function, Patch, Patches, UnsupportedLibraryError
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
@@ -76,7 +77,7 @@ def _submit(pipeline: Any, outcome: WriteOutcome) -> None:
     except Exception as error:
         writes = [faulty_write(engine_of(pipeline), error)]
     if writes:
-        submit(writes, outcome=outcome)
+        submit(Statement(writes, outcome))
 
 
 class _RunningPipeline:

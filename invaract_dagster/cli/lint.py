@@ -4,8 +4,8 @@ import argparse
 
 from invaract_dagster.cli.arguments import add_lint_arguments, run_lint
 from invaract_dagster.cli.formats import Listing, add_format_option, contract_json, report
+from invaract_dagster.garbage_collection import without_full_collections
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
-from invaract_dagster.memory import without_full_collections
 from invaract_dagster.text import counted
 
 SUMMARY = "Check contracts, alone, against each other and against the organizational policy."

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from invaract_dagster.contract import Contract, Dataset
@@ -14,22 +15,17 @@ from invaract_dagster.guard.guard import Guard
 from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.scratch.swaps import drop_by
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import (
-    MAX_DEFERRED_READS,
-    DeferredReads,
-    EngineHooks,
-    EngineSettings,
-)
+from invaract_dagster.guard.statement import EngineSettings, Statement
+from invaract_dagster.guard.watcher import EngineHooks
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify import Report
 from invaract_dagster.writes.matching import is_write_to, matching_output
-from invaract_dagster.writes.model import DriverRead, Engine, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite
 
 MayReplace = Callable[[Dataset, bool], bool]
 """Tells whether the job may replace an input, given whether it has written from that input."""
 
 _log = logging.getLogger("invaract_dagster")
-_UNKNOWN_READ = DriverRead(dataset=ObservedDataset(), values_taken=True)
 
 
 class _NoContract(Orchestrator):
@@ -93,26 +89,15 @@ class BystanderGuard(Guard):
         write = ObservedWrite(engine=Engine(name="python"), target=target)
         return self.declares(write) or self.is_scratch(write, self.settings)
 
-    def receive(
-        self, writes: Sequence[ObservedWrite], settings: GuardSettings | None = None
-    ) -> None:
-        settings = settings or self.settings
-        if relevant := [write for write in writes if self._concerns(write, settings)]:
-            super().receive(relevant, settings)
+    def receive(self, statement: Statement, settings: GuardSettings) -> None:
+        if relevant := [write for write in statement.writes if self._concerns(write, settings)]:
+            super().receive(replace(statement, writes=relevant), settings)
 
     def settings_with(self, configured: EngineSettings) -> GuardSettings:
         """Add the engine's settings. A mistake in them must not stop a write that is free."""
         with suppress(InvaractError):
             return super().settings_with(configured)
         return self.settings
-
-    def note_driver_reads(self, reads: DeferredReads) -> None:
-        """Keep the latest reads, and trace none until a write needs them."""
-        with self._state:
-            self._deferred_reads.append(reads)
-            if len(self._deferred_reads) > MAX_DEFERRED_READS:
-                del self._deferred_reads[0]
-                self._driver_reads[_UNKNOWN_READ] = None
 
     def note_unguarded(self, error: UnsupportedLibraryError) -> bool:
         if not self._is_unguarded:
@@ -140,7 +125,7 @@ class BystanderGuard(Guard):
                 for dataset in _datasets(contract.with_root(self.settings.root))
             )
         ]
-        with self._state:
+        with self._lock:
             ids = {contract.id for contract in self.contracts}
             self.contracts += tuple(contract for contract in touched if contract.id not in ids)
         return touched

@@ -6,8 +6,8 @@ from functools import partial
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import is_partition_folder, whole_dataset
-from invaract_dagster.guard.sandboxed import active_sandbox, as_in_production
-from invaract_dagster.guard.scratch.splicing import Contents
+from invaract_dagster.guard.environment import environment
+from invaract_dagster.guard.scratch.earlier_writes import Contents
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.writes.fingerprints import ReadIdentity, merged
 from invaract_dagster.writes.matching import matching_output, sole_input
@@ -26,10 +26,7 @@ def with_fingerprints(
     behind: BehindScratch,
 ) -> ObservedWrite:
     """Return the write with its fingerprints, if the option is on and they can be computed."""
-    sandbox = active_sandbox()
-    is_on = settings.options_in_force.compute_fingerprint or (
-        sandbox is not None and sandbox.computes_fingerprints
-    )
+    is_on = settings.options_in_force.compute_fingerprint or environment().computes_fingerprints
     if write.query is None or not is_on:
         return write
     try:
@@ -46,7 +43,7 @@ def with_fingerprints(
 def _identify(
     contracts: Sequence[Contract], behind: BehindScratch, read: ObservedDataset
 ) -> ReadIdentity:
-    read = as_in_production(read)
+    read = environment().as_in_production(read)
     if (contents := behind(read)) is not None:
         earlier = merged(write.fingerprints for write in contents.writes)
         return ReadIdentity("scratch", written_by=earlier)

@@ -4,9 +4,10 @@ import atexit
 import logging
 import os
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
 
@@ -15,23 +16,19 @@ from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.references import with_locations
 from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.delivery import Publisher
-from invaract_dagster.guard.backups import Backups, NoBackupError, Replacement, without_backup
+from invaract_dagster.guard.backup_keeper import BackupKeeper, without_backup
+from invaract_dagster.guard.backups import NoBackupError
 from invaract_dagster.guard.changes import Rename
+from invaract_dagster.guard.environment import environment
 from invaract_dagster.guard.faults import unverified
 from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.proofs import with_proofs
 from invaract_dagster.guard.row_checks import RowChecker
-from invaract_dagster.guard.sandboxed import active_sandbox
 from invaract_dagster.guard.scratch.overlap import FindTable, overlap
 from invaract_dagster.guard.scratch.swaps import drop_by
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import (
-    EngineHooks,
-    EngineSettings,
-    Watcher,
-    current_watchers,
-    submitted_outcome,
-)
+from invaract_dagster.guard.statement import EngineSettings, Statement
+from invaract_dagster.guard.watcher import EngineHooks, Watcher, current_watchers
 from invaract_dagster.text import printable
 from invaract_dagster.verify import ObservedWrite, Report
 from invaract_dagster.verify.refusal import ContractViolationError, explain
@@ -48,10 +45,6 @@ from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from invaract_dagster.writes.own_partitions import compare_with_run
 
 _log = logging.getLogger("invaract_dagster")
-_statement: ContextVar[Sequence[ObservedWrite]] = ContextVar("invaract_statement", default=())
-"""The writes that are being decided on, with the names of their tables not yet redacted."""
-
-
 ContractSource = Contract | str | os.PathLike[str]
 
 
@@ -86,7 +79,8 @@ class Guard(Watcher):
         self._orchestrator = orchestrator or Orchestrator()
         self._publisher = Publisher(self.settings.sinks)
         self._writes_by_location: Counter[str] = Counter()
-        self.backups = Backups(self._note_put_back)
+        self._lock = threading.RLock()
+        self.backups = BackupKeeper(self._note_put_back, self._was_copied)
 
     def check_policy(self) -> None:
         """Stop the job now, before it does any work, if a contract breaks an enforced policy."""
@@ -97,41 +91,32 @@ class Guard(Watcher):
         for warning in (warning for report in reports for warning in report.warnings):
             _log.warning("%s", printable(f"warning[{warning.type}]: {warning.message}"))
         failed = [report for report in reports if not report.passed]
-        self.record(failed, bool(self.settings.blocking(failed)), submitted_outcome())
+        self.record(failed, bool(self.settings.blocking(failed)), None)
 
-    def receive(
-        self, writes: Sequence[ObservedWrite], settings: GuardSettings | None = None
-    ) -> None:
-        settings = settings or self.settings
-        writes = list(map(self.backups.resumed, writes))
-        token = _statement.set(writes)
-        try:
-            super().receive(writes, settings)
-            if (outcome := submitted_outcome()) and self._may_refuse(settings):
-                for write in writes:
-                    self._back_up(write, outcome, settings)
-        finally:
-            _statement.reset(token)
+    def receive(self, statement: Statement, settings: GuardSettings) -> None:
+        statement = replace(statement, writes=list(map(self.backups.prepare_for, statement.writes)))
+        super().receive(statement, settings)
+        if self._may_refuse(settings):
+            for write in statement.writes:
+                self._back_up(write, statement, settings)
 
     def _may_refuse(self, settings: GuardSettings) -> bool:
-        if self.is_dry_run or ((sandbox := active_sandbox()) and not sandbox.refuses_writes):
+        if self.is_dry_run or not environment().refuses_writes:
             return False
         return settings.mode == "enforce" or settings.policy is not None
 
-    def _back_up(
-        self, write: ObservedWrite, outcome: WriteOutcome, settings: GuardSettings
-    ) -> None:
+    def _back_up(self, write: ObservedWrite, statement: Statement, settings: GuardSettings) -> None:
         """Keep the rows that an allowed statement removes, or refuse it if they cannot be kept."""
         is_output = self.declares(drop_by(write) if isinstance(write, Rename) else write)
         try:
-            self.backups.note(write, outcome, is_output, self._was_copied)
+            self.backups.note(write, statement, is_output)
         except NoBackupError as error:
             unprotected = without_backup(write, error)
             _log.debug("could not back up a table", exc_info=True)
-            if settings.mode == "enforce":
-                outcome.fail(WriteStatistics(file_count=0))
-                self.withdraw([outcome])
-                self._judge_redacted([unprotected], settings)
+            if statement.outcome and settings.mode == "enforce":
+                statement.outcome.fail(WriteStatistics(file_count=0))
+                self.withdraw([statement.outcome])
+                self._redact_and_judge([unprotected], statement, settings)
         if not self.backups.is_empty:
             # A guard may stay open until its process ends.
             atexit.unregister(self.settle_backups)
@@ -140,7 +125,7 @@ class Guard(Watcher):
     def _was_copied(self, table: ObservedDataset) -> bool:
         """Return whether a write to another place has read the table, and has landed."""
         landed = [report.write for report in list(self.let_through) if report.counts_as_landed]
-        elsewhere = [report for report in landed if not holds_same_rows(table, report.target)]
+        elsewhere = [write for write in landed if not holds_same_rows(table, write.target)]
         return any(holds_same_rows(table, read) for write in elsewhere for read in write.reads)
 
     def settle_backups(self) -> None:
@@ -148,10 +133,10 @@ class Guard(Watcher):
         atexit.unregister(self.settle_backups)
         self.backups.settle()
 
-    def _note_put_back(self, replacement: Replacement) -> None:
+    def _note_put_back(self, table: ObservedDataset, undone: Sequence[WriteOutcome]) -> None:
         for guard in {self, *current_guards()}:
-            guard._forget_removals(replacement.table)
-            guard.withdraw(replacement.undone)
+            guard.history.forget_removals(table)
+            guard.withdraw(undone)
 
     def withdraw(self, outcomes: Sequence[WriteOutcome]) -> None:
         """Take the statements with these outcomes off the record of what the job has changed."""
@@ -159,7 +144,7 @@ class Guard(Watcher):
 
     def _withdraw(self, undone: Sequence[Report]) -> None:
         ids, harmless = set(map(id, undone)), WriteOutcome("failed", WriteStatistics(file_count=0))
-        with self._state:
+        with self._lock:
             self.let_through[:] = [report for report in self.let_through if id(report) not in ids]
             self.reports[:] = [
                 replace(report, outcome=harmless) if id(report) in ids else report
@@ -167,16 +152,18 @@ class Guard(Watcher):
             ]
         self._orchestrator.on_undone(undone)
 
-    def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
+    def judge(
+        self, writes: Sequence[ObservedWrite], statement: Statement, settings: GuardSettings
+    ) -> None:
         if self.is_dry_run:
-            self._orchestrator.before_statement(writes, (), settings)
+            self._orchestrator.before_statement(writes, (), settings, statement.outcome)
             return
         rows = [write.query.rows if write.query else None for write in writes]
-        writes = [self._with_proofs(write, settings) for write in writes]
+        writes = [self._prove_constraints(write, settings) for write in writes]
         reports, uncontracted = self.verify_statement(writes, settings)
         # A write that is refused anyway is not worth reading.
         if not settings.options_in_force.runtime_data_quality or settings.blocking(reports):
-            self._conclude(writes, settings, (reports, uncontracted))
+            self._conclude(writes, statement, settings, (reports, uncontracted))
             return
         verdicts = iter(reports)
         checkers = [
@@ -184,22 +171,22 @@ class Guard(Watcher):
             for write, its_rows in zip(writes, rows, strict=True)
         ]
         if len(writes) == 1 and checkers[0] and settings.refuses_bad_rows:
-            self._check_in_write_or_first(checkers[0], settings)
+            self._check_in_write_or_first(checkers[0], statement, settings)
         else:
             pairs = zip(writes, checkers, strict=True)
-            self._conclude(
-                [checker.checked_first() if checker else write for write, checker in pairs],
-                settings,
-            )
+            checked = [checker.checked_first() if checker else write for write, checker in pairs]
+            self._conclude(checked, statement, settings)
 
-    def _check_in_write_or_first(self, checker: RowChecker, settings: GuardSettings) -> None:
-        """A write whose rows are checked inside it has no verdict, and no report, until it ends."""
+    def _check_in_write_or_first(
+        self, checker: RowChecker, statement: Statement, settings: GuardSettings
+    ) -> None:
+        """Check the rows inside the write, which then has no report until it ends, or before it."""
         context = copy_context()
 
         def conclude(write: ObservedWrite) -> None:
-            context.run(self._conclude, [write], settings)
+            context.run(self._conclude, [write], statement, settings)
 
-        if checker.added_to_write(submitted_outcome(), conclude):
+        if checker.added_to_write(statement.outcome, conclude):
             self._orchestrator.before_undecided_statement()
         else:
             conclude(checker.checked_first())
@@ -207,27 +194,28 @@ class Guard(Watcher):
     def _conclude(
         self,
         writes: Sequence[ObservedWrite],
+        statement: Statement,
         settings: GuardSettings,
         verified: tuple[list[Report], list[ObservedWrite]] | None = None,
     ) -> None:
         reports, uncontracted = verified or self.verify_statement(writes, settings)
-        self._orchestrator.before_statement(writes, reports, settings)
-        self.record(reports, bool(settings.blocking(reports)), submitted_outcome(), uncontracted)
+        self._orchestrator.before_statement(writes, reports, settings, statement.outcome)
+        blocked = bool(settings.blocking(reports))
+        self.record(reports, blocked, statement.outcome, uncontracted, statement.writes)
 
     def verify_statement(
         self, writes: Sequence[ObservedWrite], settings: GuardSettings
     ) -> tuple[list[Report], list[ObservedWrite]]:
         """Return the reports of a statement's writes, and the writes that go unverified."""
         uncontracted = list(filter(self._is_uncontracted, writes))
-        return [
-            self.verify(write, settings) for write in writes if write not in uncontracted
-        ], uncontracted
+        reports = [self.verify(write, settings) for write in writes if write not in uncontracted]
+        return reports, uncontracted
 
     def verify(self, write: ObservedWrite, settings: GuardSettings) -> Report:
         """Verify a write against the contract that declares its target, and record nothing."""
         contract = self._contract_for(write, settings)
         try:
-            return settings.verify(contract, self._with_proofs(write, settings))
+            return settings.verify(contract, self._prove_constraints(write, settings))
         except Exception as error:
             return settings.verify(contract, unverified(write.with_query(None), error))
 
@@ -236,7 +224,7 @@ class Guard(Watcher):
         contracts = sorted(self.contracts, key=lambda contract: contract.id != expected)
         return _declaring_contract(contracts, write, settings.root) or contracts[0]
 
-    def _with_proofs(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+    def _prove_constraints(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
         if write.query is None:
             return write
         try:
@@ -250,13 +238,18 @@ class Guard(Watcher):
         blocked: bool,
         outcome: WriteOutcome | None,
         uncontracted: Sequence[ObservedWrite] = (),
+        unredacted: Sequence[ObservedWrite] = (),
     ) -> None:
-        """Keep and publish the reports of one statement. If it is blocked, raise its refusal."""
+        """Keep and publish the reports of one statement. If it is blocked, raise its refusal.
+
+        `unredacted` are its writes with their tables' full names, by which backups are found.
+        """
         outcome = None if blocked else outcome
-        put_back = self._put_tables_back(reports) if blocked else []
-        with self._state:
+        writes = unredacted or [report.write for report in reports]
+        put_back = self._put_tables_back(writes) if blocked else []
+        with self._lock:
             verified = [
-                self._numbered(replace(report, blocked=blocked, outcome=outcome))
+                self._number_report(replace(report, blocked=blocked, outcome=outcome))
                 for report in reports
             ]
             if blocked:
@@ -275,18 +268,16 @@ class Guard(Watcher):
         self._start_runs(verified)
         for report in of_writes:
             self._announce(report)
-        if sandbox := active_sandbox():
-            sandbox.note_reports(verified)
-        if blocked and (sandbox is None or sandbox.refuses_writes):
+        environment().note_reports(verified)
+        if blocked and environment().refuses_writes:
             raise refusal
         self._orchestrator.on_uncontracted(uncontracted)
         if outcome:
             for report in verified:
-                outcome.when_ended(partial(self._ended, report))
+                outcome.when_ended(partial(self._announce_end, report))
 
-    def _put_tables_back(self, refused: Sequence[Report]) -> list[str]:
+    def _put_tables_back(self, writes: Sequence[ObservedWrite]) -> list[str]:
         """Restore the tables that a refusal would leave incomplete, and say what was done."""
-        writes = _statement.get() or [report.write for report in refused]
         guards = dict.fromkeys([self, *current_guards()])
         are_outputs = all(map(self.declares, writes))
         return [line for guard in guards for line in guard.backups.restore_for(writes, are_outputs)]
@@ -304,7 +295,7 @@ class Guard(Watcher):
                 self._publisher.start_run(report)
 
     def _sends(self, event_type: str, report: Report) -> bool:
-        is_real = not (report.write.on_stand_ins or active_sandbox())
+        is_real = not (report.write.on_stand_ins or environment().has_stand_ins)
         return is_real and self._publisher.is_asked_for(event_type)
 
     def _is_uncontracted(self, write: ObservedWrite) -> bool:
@@ -339,17 +330,17 @@ class Guard(Watcher):
         found = ("constraint_results", "uncheckable_rows", "unchecked")
         return write.model_copy(update={name: getattr(verified, name) for name in found})
 
-    def with_value_facts(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+    def add_facts_from_values(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
         if self.is_dry_run or write.unverifiable:
             return write
         try:
             if reason := self._replaced_input(write, settings):
                 return write.model_copy(update={"unverifiable": reason})
-            return self._with_partitioned_run(write, settings)
+            return self._add_partitioned_run(write, settings)
         except Exception as error:
             return unverified(write, error)
 
-    def _with_partitioned_run(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+    def _add_partitioned_run(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
         if not settings.own_partitions:
             return write
         contract = self._contract_for(write, settings).with_root(settings.root)
@@ -410,7 +401,8 @@ class Guard(Watcher):
 
     def continue_in_child(self) -> None:
         super().continue_in_child()
-        self.backups = Backups(self._note_put_back)
+        self._lock = threading.RLock()
+        self.backups = BackupKeeper(self._note_put_back, self._was_copied)
         self._publisher = Publisher(self.settings.sinks)
 
     def close(self) -> None:
@@ -432,7 +424,7 @@ class Guard(Watcher):
         if self._on_report:
             self._on_report(report)
 
-    def _ended(self, report: Report) -> None:
+    def _announce_end(self, report: Report) -> None:
         if report.landed and report.write.lands_rows and self._sends(WRITE, report):
             self._publisher.publish(write_event(report))
             if not self.is_open:
@@ -450,7 +442,7 @@ class Guard(Watcher):
             return False
         return _declaring_contract(self.contracts, write, None) is not None
 
-    def _numbered(self, report: Report) -> Report:
+    def _number_report(self, report: Report) -> Report:
         location = report.write.target.location
         self._writes_by_location[location] += 1
         attributes = self._orchestrator.attributes_of(report)

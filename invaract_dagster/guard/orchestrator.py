@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.verify import ObservedWrite, Report
+from invaract_dagster.writes.outcome import WriteOutcome
 
 
 class Orchestrator:
@@ -32,7 +33,11 @@ class Orchestrator:
         return {}
 
     def before_statement(
-        self, writes: Sequence[ObservedWrite], reports: Sequence[Report], settings: GuardSettings
+        self,
+        writes: Sequence[ObservedWrite],
+        reports: Sequence[Report],
+        settings: GuardSettings,
+        outcome: WriteOutcome | None,
     ) -> None:
         """Hear of a verified statement before the guard acts on it. Raising stops the statement."""
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import EngineHooks, Watcher, submitted_outcome
+from invaract_dagster.guard.statement import Statement
+from invaract_dagster.guard.watcher import EngineHooks, Watcher
 from invaract_dagster.verify import ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 
@@ -29,10 +30,12 @@ class Recorder(Watcher):
     def declares(self, write: ObservedWrite) -> bool:
         return False
 
-    def judge(self, writes: Sequence[ObservedWrite], settings: GuardSettings) -> None:
+    def judge(
+        self, writes: Sequence[ObservedWrite], statement: Statement, settings: GuardSettings
+    ) -> None:
         writes = [write.with_query(None) for write in writes]
         self.writes += writes
-        self._outcomes += [(write, submitted_outcome()) for write in writes]
+        self._outcomes += [(write, statement.outcome) for write in writes]
         # The root may be set on the session alone, and drafts are relative to it.
         self.settings = replace(self.settings, root=settings.root)
 

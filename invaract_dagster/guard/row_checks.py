@@ -9,7 +9,7 @@ from functools import cached_property
 
 from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
 from invaract_dagster.contract.model import Dataset
-from invaract_dagster.guard.sandboxed import active_sandbox
+from invaract_dagster.guard.environment import environment
 from invaract_dagster.verify import Report
 from invaract_dagster.writes.model import ObservedWrite, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
@@ -40,7 +40,7 @@ class RowChecker:
         `when_ended` is then given the write, with what its rows showed.
         """
         check = self._check
-        if outcome is None or active_sandbox() or not isinstance(check, RowCheck):
+        if outcome is None or environment().has_stand_ins or not isinstance(check, RowCheck):
             return False
         try:
             return check.add_to_write(
@@ -56,7 +56,7 @@ class RowChecker:
             return (
                 self.write.model_copy(update={"uncheckable_rows": check}) if check else self.write
             )
-        if (sandbox := active_sandbox()) and not sandbox.refuses_writes:
+        if not environment().refuses_writes:
             return _with_unchecked(self.write, _MADE_UP)
         try:
             return self._count_bad_rows(check)
@@ -73,8 +73,8 @@ class RowChecker:
         """The check, or why there can be none. It is None if there is nothing to check."""
         if self._output is None or not (constraints := self._unproved_constraints(self._output)):
             return None
-        if self.write.has_no_query and self.write.target.given_folders:
-            return None  # It registers files that the job did not write. They stay unproven.
+        if self.write.only_registers_files:
+            return None  # The job did not write those files, so they stay unproven.
         if self.rows is None:
             return _NO_ROWS
         try:

@@ -18,10 +18,10 @@ from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.contract_files import ContractSources, pinned_sources, unique_contracts
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.events.sinks import SinkSources
+from invaract_dagster.garbage_collection import as_long_lived
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.memory import as_long_lived
 from invaract_dagster.orchestration.asset_checks import build_contract_checks, check_specs
 from invaract_dagster.orchestration.binding.declared import UNBOUND_KEY
 from invaract_dagster.orchestration.binding.lost import lost_since_load, stand_in_binding

@@ -20,7 +20,7 @@ from invaract_dagster.pipes.protocol import (
     JobContracts,
     JobEnd,
     JobMessage,
-    Statement,
+    ReportedStatement,
     StatementOutcome,
     unpacked,
 )
@@ -82,7 +82,7 @@ class PipesChannel:
         """Tell Dagster that this job is guarded."""
         self._send()
 
-    def report(self, statement: Statement, outcome: WriteOutcome | None) -> None:
+    def report(self, statement: ReportedStatement, outcome: WriteOutcome | None) -> None:
         """Tell Dagster of a statement now, and of its outcome once it has one."""
         number = self._send(statement=statement.model_copy(update={"is_followed": bool(outcome)}))
         if outcome:

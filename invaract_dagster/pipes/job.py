@@ -14,12 +14,12 @@ from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submitted_outcome
 from invaract_dagster.pipes.channel import PipesChannel
 from invaract_dagster.pipes.parameters import open_pipes, split_parameters
-from invaract_dagster.pipes.protocol import JobContracts, JobEnd, Statement
+from invaract_dagster.pipes.protocol import JobContracts, JobEnd, ReportedStatement
 from invaract_dagster.policy import parse_policy
 from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions
+from invaract_dagster.writes.outcome import WriteOutcome
 
 if TYPE_CHECKING:
     from dagster_pipes import PipesContext
@@ -126,16 +126,20 @@ class PipesJob(Orchestrator):
         return self.connect().run_identity
 
     def before_statement(
-        self, writes: Sequence[ObservedWrite], reports: Sequence[Report], settings: GuardSettings
+        self,
+        writes: Sequence[ObservedWrite],
+        reports: Sequence[Report],
+        settings: GuardSettings,
+        outcome: WriteOutcome | None,
     ) -> None:
         """Send the statement to Dagster, so that a write which cannot be reported never happens."""
-        statement = Statement(
+        statement = ReportedStatement(
             writes=tuple(writes),
             options=reports[0].options if reports else VerificationOptions(),
             refused_for=tuple(settings.blocking(reports)),
             root=settings.root,
         )
-        self.connect().report(statement, None if statement.refused_for else submitted_outcome())
+        self.connect().report(statement, None if statement.refused_for else outcome)
 
     def before_undecided_statement(self) -> None:
         """Send a message with no content, which raises if the verdict could not be sent either."""

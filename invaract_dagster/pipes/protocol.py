@@ -47,7 +47,7 @@ class JobContracts(Payload):
     protected_inputs: tuple[str, ...] = ()
 
 
-class Statement(Value):
+class ReportedStatement(Value):
     """The writes of one statement, and what the job's guard did with them."""
 
     writes: tuple[ObservedWrite, ...]
@@ -81,7 +81,7 @@ class JobMessage(Payload):
 
     sender: str
     number: int
-    statement: Statement | None = None
+    statement: ReportedStatement | None = None
     outcome: StatementOutcome | None = None
     ending: JobEnd | None = None
     undone: tuple[int, ...] = ()

@@ -9,7 +9,7 @@ from invaract_dagster.contract.locations import segments_below, without_partitio
 from invaract_dagster.contract.names import Name
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.guard.changes import Rename
-from invaract_dagster.guard.watcher import is_declared
+from invaract_dagster.guard.dispatch import is_declared
 from invaract_dagster.spark import places
 from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.row_checks.folders import FolderRows, ReadFolders

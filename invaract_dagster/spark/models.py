@@ -13,7 +13,7 @@ from typing import Any
 import pyspark
 
 from invaract_dagster.errors import is_interrupt
-from invaract_dagster.guard.watcher import verified_as_whole
+from invaract_dagster.guard.dispatch import verified_as_whole
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.spark.running import submit_writes
 from invaract_dagster.spark.session_facts import AnySession

@@ -2,15 +2,18 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from invaract_dagster.contract.names import Name
-from invaract_dagster.guard.backups import Backup, offering
+from invaract_dagster.guard.backups import Backup
+from invaract_dagster.guard.dispatch import sparing_free_jobs, submit
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
-from invaract_dagster.guard.watcher import sparing_free_jobs, submit
+from invaract_dagster.guard.statement import Statement, StreamPart
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.backups.choice import BackupMaker
 from invaract_dagster.spark.lineage.trace import Trace
@@ -23,6 +26,7 @@ from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 
 # The error's own class, and not that of a cause further down in its text.
 _TARGET_EXISTS = re.compile(r"\A(?:.*\n: \S+: )?\[(?:PATH|TABLE_OR_VIEW)_ALREADY_EXISTS\]")
+_stream_part: ContextVar[StreamPart | None] = ContextVar("invaract_stream_part", default=None)
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,16 @@ class RunningWrite:
         self.outcome.fail(WriteStatistics(file_count=0) if is_harmless else None)
 
 
+@contextmanager
+def streaming(part: StreamPart) -> Iterator[None]:
+    """Take the writes that this block submits as a stream's start, or as one of its batches."""
+    token = _stream_part.set(part)
+    try:
+        yield
+    finally:
+        _stream_part.reset(token)
+
+
 def submit_statement(
     session: AnySession,
     describe: Callable[[], Iterable[ObservedWrite]],
@@ -98,9 +112,16 @@ def submit_writes(
 ) -> RunningWrite:
     """Submit one statement's writes under the session's settings. Raise if they must not run."""
     outcome = WriteOutcome()
-    lookups = (tables.find, partial(_query_of_table, tables)) if tables else ()
-    with offering(partial(_back_up, facts, writes, tables) if tables else None):
-        submit(writes, partial(session_settings, facts.settings), outcome, *lookups)
+    configured = partial(session_settings, facts.settings)
+    statement = Statement(writes, outcome, configured, stream_part=_stream_part.get())
+    if tables:
+        statement = replace(
+            statement,
+            find_table=tables.find,
+            query_of_table=partial(_query_of_table, tables),
+            back_up=partial(_back_up, facts, writes, tables),
+        )
+    submit(statement)
     running = RunningWrite(writes, outcome)
     if tables and len(writes) == 1 and writes[0].is_idempotent:
         version = partial(tables.delta_version, writes[0].target)

@@ -458,6 +458,11 @@ class ObservedWrite(Stored):
         return self.operation in IN_PLACE
 
     @property
+    def only_registers_files(self) -> bool:
+        """Whether it makes a table of files that are already there, and writes none."""
+        return self.has_no_query and bool(self.target.given_folders)
+
+    @property
     def adds_no_rows(self) -> bool:
         """Whether the query is provably empty, in a mode that then removes no rows either."""
         keeps_rows = self.save_mode in ("append", "error", "ignore") or self.operation == "merge"

@@ -59,6 +59,10 @@ class WriteOutcome:
                 return
         _notify(listener)
 
+    def when(self, state: State, listener: Callable[[], None]) -> None:
+        """Call `listener` if the statement ends, or has ended, in this state."""
+        self.when_ended(lambda: listener() if self.state == state else None)
+
     def _end(self, state: State, statistics: WriteStatistics) -> None:
         with self._lock:
             if self.state != "unknown":

@@ -18,7 +18,6 @@ from invaract_dagster.events import OpenLineageSink
 from invaract_dagster.events.sinks import as_sinks
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.writes.model import ConstraintResult, Engine, ObservedCatalog
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
@@ -29,7 +28,7 @@ from tests.support import lake
 from tests.support.corpora import corpus
 from tests.support.openlineage import assertions, column_lineage, names, running_backend, validate
 from tests.support.shop import ID, describe, govern_quietly, orders_that, sales
-from tests.support.writes import contract, observed, with_target
+from tests.support.writes import contract, observed, submit, with_target
 
 __all__ = ["job", "project", "shop"]
 
@@ -265,10 +264,9 @@ print(as_sinks("log")); as_sinks("openlineage")"""
 def test_a_guard_that_is_never_closed_ends_its_runs_at_exit(backend):
     script = """from invaract_dagster.guard import Guard
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.events.sinks import as_sinks
 from invaract_dagster.writes.outcome import WriteOutcome
-from tests.support.writes import contract, observed
+from tests.support.writes import contract, observed, submit
 Guard([contract()], GuardSettings(sinks=as_sinks("openlineage"))).open()
 submit([observed()], outcome=WriteOutcome())"""
     assert (python(script), backend.states) == ("", ["ABORT"])
@@ -324,7 +322,7 @@ def test_a_pipes_job(backend, shop, job, sender):
     body = """
     from invaract_dagster.writes.outcome import WriteOutcome
     good = ObservedWrite.from_json(json.load(open("writes.json"))["good"])
-    submit([good], outcome=(outcome := WriteOutcome()))
+    submit(Statement([good], outcome := WriteOutcome()))
     outcome.land()
     write("bad")
     """

@@ -12,17 +12,17 @@ from invaract_dagster.events import FileSink, HttpSink, LogSink, delivery
 from invaract_dagster.events.sinks import as_sinks
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
+from invaract_dagster.guard.statement import Statement
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
-from tests.support.writes import contract, observed
+from tests.support.writes import contract, observed, submit
 
 
 def run_job(*sinks):
     """One write that passes and one that is refused."""
     with Guard([contract()], GuardSettings(sinks=as_sinks(sinks))) as guard:
-        guard.receive([observed()])
+        guard.receive(Statement([observed()]), guard.settings)
         with pytest.raises(ContractViolationError):
-            guard.receive([observed(reads=())])
+            guard.receive(Statement([observed(reads=())]), guard.settings)
     assert [report.passed for report in guard.reports] == [True, False]
 
 

@@ -13,11 +13,10 @@ from invaract_dagster.evidence.retention import upcoming
 from invaract_dagster.evidence.runs import EvidenceSaver
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import verify
 from invaract_dagster.verify.refusal import ContractViolationError
 from invaract_dagster.writes.model import Engine
-from tests.support.writes import contract, observed
+from tests.support.writes import contract, observed, submit
 
 A, B = ({"name": it, "location": it} for it in "ab")
 BOTH = contract(outputs=[A, B])

@@ -11,7 +11,6 @@ from invaract_dagster.cli import main
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.evidence import load_evidence, save_record
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.verify import VerificationOptions
@@ -22,7 +21,7 @@ from invaract_dagster.writes.model import (
     ObservedDataset,
     UnverifiableReason,
 )
-from tests.support.writes import ORDERS, contract, observed
+from tests.support.writes import ORDERS, contract, observed, submit
 
 OUT = {"name": "out", "location": "out"}
 JOB = {"id": "job", "version": "1.0", "inputs": [ORDERS], "outputs": [OUT]}

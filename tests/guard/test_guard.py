@@ -9,12 +9,11 @@ from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import VerificationOptions
 from invaract_dagster.writes.model import Column, Join, PlanShape, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from tests.support.policy import policy
-from tests.support.writes import cases, contract, observed, result_of, with_target
+from tests.support.writes import cases, contract, observed, result_of, submit, with_target
 
 WARN = GuardSettings(mode="warn")
 LOCATION = "OUTPUT_LOCATION_MISMATCH"

@@ -7,8 +7,7 @@ import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
-from invaract_dagster.guard.backups import Backup, offering
-from invaract_dagster.guard.watcher import submit
+from invaract_dagster.guard.backups import Backup
 from invaract_dagster.writes.model import (
     Engine,
     ObservedDataset,
@@ -17,7 +16,7 @@ from invaract_dagster.writes.model import (
     UnverifiableReason,
 )
 from invaract_dagster.writes.outcome import WriteOutcome
-from tests.support.writes import cases, contract
+from tests.support.writes import cases, contract, submit
 
 TARGET = ObservedDataset(table=("main", "gold", "orders"), columns=())
 ELSEWHERE = ObservedDataset(table=("main", "gold", "other"), columns=())
@@ -54,8 +53,7 @@ def fates_of_backups(steps, at_end=lambda: None):
             fails = stated.pop("outcome", None)
             write = ObservedWrite(engine=Engine(name="python"), **stated)
             try:
-                with offering(Noted):
-                    submit([write], outcome=(outcome := WriteOutcome()))
+                submit([write], outcome=(outcome := WriteOutcome()), back_up=Noted)
                 (outcome.fail if fails else outcome.land)()
             except ContractViolationError:
                 assert write.unverifiable
@@ -132,3 +130,18 @@ def test_an_append_replaces_only_as_much_as_the_job_has_removed(removal, is_part
             submit([ObservedWrite(engine=Engine(name="python"), target=TARGET, **facts)])
     append = guard.reports[-1].write
     assert (append.save_mode, append.is_partial_overwrite) == ("overwrite", is_partial)
+
+
+def test_of_two_guards_only_one_backs_a_removal_up():
+    made, terms = [], contract([], location="gold.orders", saveMode="overwrite")
+
+    class Noted(Backup):
+        def __init__(self):
+            made.append(self)
+
+        restore = discard = lambda _: None
+
+    drop = ObservedWrite(engine=Engine(name="python"), target=TARGET, **DROP)
+    with Guard([terms]), Guard([terms]):
+        submit([drop], outcome=WriteOutcome(), back_up=Noted)
+    assert len(made) == 1

@@ -11,13 +11,12 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.lint import Level
 from invaract_dagster.lint.replay import Replayed
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.model import ObservedDataset
-from tests.support.writes import contract, observed, types_of
+from tests.support.writes import contract, observed, submit, types_of
 
 
 def report_of(write, root, against=None, **options):
@@ -103,14 +102,14 @@ def test_a_session_may_repeat_the_root_or_supply_it_but_not_change_it():
 
     write = observed("s3://dev/out", ["s3://dev/lake/orders"])
     with enforce(contract(), root="s3://dev"):
-        submit([write], session("s3a://dev/"))
+        submit([write], configured=session("s3a://dev/"))
         with pytest.raises(ConfigurationError, match="'s3://dev' and 's3://prod'"):
-            submit([write], session("s3://prod"))
+            submit([write], configured=session("s3://prod"))
     with enforce(contract()):
         with pytest.raises(ContractViolationError):
-            submit([write], session("s3://prod"))
+            submit([write], configured=session("s3://prod"))
         with pytest.raises(ConfigurationError, match=r"spark\.invaract\.root is empty"):
-            submit([write], session(""))
+            submit([write], configured=session(""))
 
 
 @pytest.mark.parametrize(
@@ -130,5 +129,5 @@ def test_a_record_with_no_root_stores_none():
 
 def test_a_dry_run_takes_the_root_of_the_session():
     with Recorder([]) as recorder:
-        submit([observed()], lambda: GuardSettings(root="/data"))
+        submit([observed()], configured=lambda: GuardSettings(root="/data"))
     assert recorder.settings.root == "/data"

@@ -5,9 +5,8 @@ import pytest
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import VerificationOptions
-from tests.support.writes import contract, observed, types_of
+from tests.support.writes import contract, observed, submit, types_of
 
 SETTINGS = GuardSettings(VerificationOptions(runtime_data_quality=True))
 

@@ -4,9 +4,10 @@ import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
+from invaract_dagster.guard.dispatch import note_absent_table_dropped
 from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import note_absent_table_dropped
+from invaract_dagster.guard.statement import Statement
 from invaract_dagster.writes.model import ObservedDataset, PlanShape
 from tests.support.writes import contract, observed
 
@@ -16,7 +17,7 @@ WORK = "/staging/step"
 def recorded(*writes, scratch=("/staging",), root=None):
     recorder = Recorder((), GuardSettings(scratch=scratch, root=root))
     for write in writes:
-        recorder.receive([write])
+        recorder.receive(Statement([write]), recorder.settings)
     return recorder.writes
 
 
@@ -93,7 +94,7 @@ def test_a_glob_or_a_recursive_read_may_take_in_more_than_the_job_wrote(read):
 def test_a_mismatch_under_a_root_shows_the_rooted_place():
     guard = Guard([contract(())], GuardSettings(root="s3://prod"))
     with pytest.raises(ContractViolationError) as refusal:
-        guard.receive([observed("s3://dev/out", ())])
+        guard.receive(Statement([observed("s3://dev/out", ())]), guard.settings)
     (violation,) = refusal.value.report.violations
     assert violation.expected == "s3://prod/out"
     assert "`root`" in violation.remediation
@@ -104,6 +105,8 @@ def test_appends_to_scratch_add_up_after_a_drop_that_found_nothing():
     with Recorder((), GuardSettings(scratch=("tmp",))) as recorder:
         note_absent_table_dropped(table.table)
         for source in ("/lake/a", "/lake/b"):
-            recorder.receive([to(table, reads=[source], save_mode="append")])
-        recorder.receive([reading()])
+            recorder.receive(
+                Statement([to(table, reads=[source], save_mode="append")]), recorder.settings
+            )
+        recorder.receive(Statement([reading()]), recorder.settings)
     assert [read.location for read in recorder.writes[0].reads] == ["/lake/a", "/lake/b"]

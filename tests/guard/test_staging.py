@@ -6,11 +6,19 @@ from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import VerificationOptions
 from invaract_dagster.writes.model import PlanShape, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
-from tests.support.writes import CAL, ORDERS, cases, contract, observed, result_of, with_target
+from tests.support.writes import (
+    CAL,
+    ORDERS,
+    cases,
+    contract,
+    observed,
+    result_of,
+    submit,
+    with_target,
+)
 
 STRICT = VerificationOptions(role_consistency=True, reject_undeclared_inputs=True)
 UNVERIFIABLE = "UNVERIFIABLE_WRITE"

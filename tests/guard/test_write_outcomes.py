@@ -4,11 +4,10 @@ import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.drafts import write
-from tests.support.writes import contract
+from tests.support.writes import contract, submit
 
 CONTRACT = contract([], outputs=[{"name": "out", "location": "/gold/out"}])
 

@@ -25,7 +25,7 @@ outputs: [{name: out, location: out}, {name: other, location: other}]
 """
 PRELUDE = """
 import sys
-from invaract_dagster.guard.watcher import submit
+from tests.support.writes import submit
 from tests.support.writes import observed
 def write(target="/data/out", reads=("/lake/orders",)):
     submit([observed(target, reads)])

@@ -6,10 +6,9 @@ import pytest
 from invaract_dagster import build_contract_asset_specs, contract_assets
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard.watcher import submit
 from tests.support.lake import contract
 from tests.support.shop import GREEN, describe, govern_quietly, orders_that, sales, write
-from tests.support.writes import observed
+from tests.support.writes import observed, submit
 
 
 def test_a_write_under_another_root_is_refused(shop):

@@ -4,11 +4,11 @@ import dagster as dg
 import pytest
 from pyspark.sql import functions as F
 
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.lake import Sensor, contract, run_governance, save, writer
 from tests.support.shop import bad_write, describe, orders_that, sales, unwrapped, write
+from tests.support.writes import submit
 
 PASSED = "Materialized with no violation of sales@1.0.0 in 1 write."
 FINDING = {

@@ -13,7 +13,7 @@ from moto.server import ThreadedMotoServer
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.pipes.parts import PartJoiner, in_parts
-from invaract_dagster.pipes.protocol import JobMessage, Statement
+from invaract_dagster.pipes.protocol import JobMessage, ReportedStatement
 from invaract_dagster.writes.model import Column, ColumnLineage, SourceColumn
 from tests.pipes.test_pipes import Job, StutteringLogReader
 from tests.support.servers import free_port
@@ -95,7 +95,9 @@ def test_no_line_of_a_jobs_log_is_longer_than_docker_keeps_whole(shop, tmp_path)
 
 
 def test_a_message_is_whole_only_once_every_part_has_come_in_any_order():
-    news = JobMessage(sender="job", number=3, statement=Statement(writes=(wide_write(1000),)))
+    news = JobMessage(
+        sender="job", number=3, statement=ReportedStatement(writes=(wide_write(1000),))
+    )
     first, *others = in_parts(news)
     joiner = PartJoiner()
     assert not any(joiner.completed_by(each) for each in [*reversed(others), *others])

@@ -24,10 +24,11 @@ WRITES = {
 PRELUDE = """
 import json, os, sys
 from contextlib import suppress
-from invaract_dagster.guard.watcher import submit
+from invaract_dagster.guard.dispatch import submit
+from invaract_dagster.guard.statement import Statement
 from invaract_dagster.verify import ObservedWrite
 def write(name):
-    submit([ObservedWrite.from_json(json.load(open("writes.json"))[name])])
+    submit(Statement([ObservedWrite.from_json(json.load(open("writes.json"))[name])]))
     print(name, file=open("landed", "a"), flush=True)
 """
 OPEN = "from dagster_pipes import *\n"
@@ -430,7 +431,7 @@ def test_the_root_travels_without_its_credentials(shop, job):
 FOLLOWED = """
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 outcome = WriteOutcome()
-submit([ObservedWrite.from_json(json.load(open("writes.json"))["good"])], outcome=outcome)
+submit(Statement([ObservedWrite.from_json(json.load(open("writes.json"))["good"])], outcome))
 """
 
 
@@ -461,7 +462,7 @@ def test_a_jobs_fingerprints_reach_the_materialization(shop, job):
                 return Fingerprints(version=1, engine="test", rows="{}")
 
         good = ObservedWrite.from_json(json.load(open("writes.json"))["good"])
-        submit([good.with_query(Query())])
+        submit(Statement([good.with_query(Query())]))
     """
     for rows_hash in "ab":
         assert shop.load(job.asset(body.format(rows_hash)), compute_fingerprint=True).run().success
@@ -474,7 +475,7 @@ def test_the_job_is_held_to_its_runs_partition_and_to_the_steps_inputs(shop, job
             target = {"paths": [f"/lake/{folder}"], "columns": good.target.columns}
             facts = {"save_mode": "overwrite", "partition_overwrite_mode": "static"}
             with suppress(Exception):
-                submit([ObservedWrite(**{**dict(good), **facts, "target": target})])
+                submit(Statement([ObservedWrite(**{**dict(good), **facts, "target": target})]))
                 print(folder, file=open("landed", "a"), flush=True)
         good = ObservedWrite.from_json(json.load(open("writes.json"))["good"])
         for folder in "gold/orders/day=2026-01-04 gold/orders/day=2026-01-05 bronze/raw x".split():

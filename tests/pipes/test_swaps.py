@@ -6,7 +6,7 @@ from tests.pipes.test_pipes import Job
 from tests.support.shop import GREEN, sales
 
 SWAP = """
-from invaract_dagster.guard.backups import Backup, offering
+from invaract_dagster.guard.backups import Backup
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.writes.model import ObservedDataset
 from invaract_dagster.writes.outcome import WriteOutcome
@@ -18,8 +18,7 @@ class Noted(Backup):
         print("discarded", file=open("landed", "a"), flush=True)
 
 def run(write):
-    with offering(Noted):
-        submit([write], outcome=(outcome := WriteOutcome()))
+    submit(Statement([write], outcome := WriteOutcome(), back_up=Noted))
     outcome.land()
 
 staged = ObservedWrite.from_json(json.load(open("writes.json"))[{write!r}])

@@ -34,12 +34,13 @@ from tests.support.checks import check_on
 
 PIPES_JOB = """
 import sys
-from invaract_dagster.guard.watcher import submit
+from invaract_dagster.guard.dispatch import submit
+from invaract_dagster.guard.statement import Statement
 from invaract_dagster.pipes import enforce_pipes
 from invaract_dagster.verify import ObservedWrite
 
 enforce_pipes()
-submit([ObservedWrite.from_json(sys.argv[1])])
+submit(Statement([ObservedWrite.from_json(sys.argv[1])]))
 """
 
 CHECKED_JOB = """

@@ -11,10 +11,10 @@ from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.execution.api import execute_run_iterator
 from dagster._utils.interrupts import capture_interrupts
 
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.lake import Sensor, contract, save, shown_status
 from tests.support.shop import describe, govern_quietly
+from tests.support.writes import submit
 
 POINTS = ("launched", "started", "writing", "written", "materialized", "ended")
 

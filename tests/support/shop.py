@@ -6,7 +6,6 @@ import dagster as dg
 
 from invaract_dagster import govern
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.orchestration.govern import UnboundOutputWarning
 from invaract_dagster.writes.model import (
     Column,
@@ -16,6 +15,7 @@ from invaract_dagster.writes.model import (
     ObservedWrite,
     SourceColumn,
 )
+from tests.support.writes import submit
 
 ID = {"fields": [{"name": "id", "type": "long", "required": True}]}
 GREEN = {"inputs": "passed", "roles": "passed", "output": "passed", "lint": "passed"}

@@ -49,7 +49,7 @@ class _Witness(Watcher):
     def declares(self, write):
         return True
 
-    def judge(self, writes, settings):
+    def judge(self, writes, statement, settings):
         raise _Seen(writes[0])
 
 

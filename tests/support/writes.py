@@ -3,6 +3,8 @@
 import pytest
 
 from invaract_dagster.contract import parse_contract
+from invaract_dagster.guard import dispatch
+from invaract_dagster.guard.statement import Statement
 from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.writes.model import (
     Column,
@@ -37,6 +39,11 @@ def observed(target="/data/out", reads=("/lake/orders",), **facts):
             **facts,
         }
     )
+
+
+def submit(writes, **facts):
+    """Submit the writes as one statement, as an engine does."""
+    dispatch.submit(Statement(writes, **facts))
 
 
 def types_of(report):

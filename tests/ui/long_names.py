@@ -6,7 +6,8 @@ import dagster as dg
 import yaml
 
 from invaract_dagster import govern
-from invaract_dagster.guard.watcher import submit
+from invaract_dagster.guard.dispatch import submit
+from invaract_dagster.guard.statement import Statement
 from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
@@ -50,14 +51,22 @@ def save_contracts(folder):
 def ledger() -> None:
     lineage = (ColumnLineage(name=AMOUNT, sources=(SourceColumn(read=0, path=(AMOUNT,)),)),)
     reads, target = (observed("raw_postings", AMOUNT),), observed(LEDGER, AMOUNT)
-    submit([ObservedWrite(engine=Engine(name="test"), target=target, reads=reads, lineage=lineage)])
+    submit(
+        Statement(
+            [ObservedWrite(engine=Engine(name="test"), target=target, reads=reads, lineage=lineage)]
+        )
+    )
 
 
 @dg.asset(name=ASSET, deps=[ledger])
 def position() -> None:
     lineage = (ColumnLineage(name=DAY, sources=(SourceColumn(read=0, path=(DAY,)),)),)
     reads, target = (observed(CALENDAR, DAY),), observed(ASSET, DAY)
-    submit([ObservedWrite(engine=Engine(name="test"), target=target, reads=reads, lineage=lineage)])
+    submit(
+        Statement(
+            [ObservedWrite(engine=Engine(name="test"), target=target, reads=reads, lineage=lineage)]
+        )
+    )
 
 
 @dg.definitions

@@ -6,7 +6,8 @@ from pathlib import Path
 import dagster as dg
 
 from invaract_dagster import govern
-from invaract_dagster.guard.watcher import submit
+from invaract_dagster.guard.dispatch import submit
+from invaract_dagster.guard.statement import Statement
 from invaract_dagster.writes.model import Column, Engine, ObservedDataset, ObservedWrite
 
 HERE = Path(__file__).parent
@@ -18,7 +19,7 @@ def orders() -> None:
         time.sleep(0.1)
     column = Column(name=(HERE / "column").read_text(), type="long", nullable=False)
     target = ObservedDataset(paths=("/lake/gold/orders",), format="parquet", columns=(column,))
-    submit([ObservedWrite(engine=Engine(name="test"), target=target)])
+    submit(Statement([ObservedWrite(engine=Engine(name="test"), target=target)]))
 
 
 @dg.definitions

@@ -33,7 +33,8 @@ from invaract_dagster.check.sandbox.stand_ins import StandIns
 from invaract_dagster.check.sandbox.work import SparkWork
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.names import Name
-from invaract_dagster.guard.sandboxed import activated
+from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.guard.environment import Environment, environment, running_in
 from invaract_dagster.guard.settings import refuse_pinned_settings
 from invaract_dagster.spark.classic.hooks.patches import CLASSIC
 from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls, own_statements
@@ -43,13 +44,15 @@ from invaract_dagster.verify import Report
 _T = TypeVar("_T")
 
 
-class Sandbox:
+class Sandbox(Environment):
     """While it is open, nothing that this process does through Spark reaches real data.
 
     It takes over the session that is given or already running, and otherwise starts one when a job
     first asks. `conf` holds settings for that session, and `launch` starts its JVM. `rules` are
     those of the process, if it is confined.
     """
+
+    has_stand_ins = True
 
     def __init__(
         self,
@@ -81,8 +84,10 @@ class Sandbox:
 
     def __enter__(self) -> Sandbox:
         refuse_pinned_settings()
+        if environment().has_stand_ins:
+            raise ConfigurationError("A sandbox is open already. Close it before you open another.")
         with ExitStack() as undo:
-            undo.enter_context(activated(self))
+            undo.enter_context(running_in(self))
             self._folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="invaract-")))
             undo.enter_context(without_cluster_settings(self._folder))
             undo.enter_context(calls_sent_to(self))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from invaract_dagster.guard.changes import Rename
-from invaract_dagster.guard.scratch.splicing import Contents, spliced
+from invaract_dagster.guard.scratch.earlier_writes import Contents, inline_earlier_writes
 from invaract_dagster.writes.fingerprints import merged
 from invaract_dagster.writes.model import (
     Column,
@@ -50,7 +50,7 @@ def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
         renamed_from=rename.source.location,
         fingerprints=merged(write.fingerprints for write in contents.writes),
     )
-    return spliced(whole, {0: contents})
+    return inline_earlier_writes(whole, {0: contents})
 
 
 def drop_by(rename: Rename) -> ObservedWrite:

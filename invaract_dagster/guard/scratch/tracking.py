@@ -14,8 +14,8 @@ from invaract_dagster.contract.locations import (
     under_root,
 )
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard.sandboxed import as_in_production
-from invaract_dagster.guard.scratch.splicing import Contents, spliced
+from invaract_dagster.guard.environment import environment
+from invaract_dagster.guard.scratch.earlier_writes import Contents, inline_earlier_writes
 from invaract_dagster.writes.matching import are_told_apart_by_name, holds_same_rows, is_same_place
 from invaract_dagster.writes.model import (
     ColumnLineage,
@@ -143,10 +143,10 @@ class ScratchTracker:
         has_empty_read = any(contents.is_empty for contents in known.values())
         if has_empty_read and write.query and write.query.is_empty_given(self._is_empty):
             write = write.model_copy(update={"is_empty": True})
-        return spliced(write, known) if known else write
+        return inline_earlier_writes(write, known) if known else write
 
     def _is_empty(self, read: ObservedDataset) -> bool:
-        contents = self.behind(as_in_production(read))
+        contents = self.behind(environment().as_in_production(read))
         return contents is not None and contents.is_empty
 
     def origins(self, read: DriverRead) -> Iterator[DriverRead]:
@@ -249,7 +249,7 @@ def _keeps_old_rows(write: ObservedWrite) -> bool:
 
 def with_known_origin(write: ObservedWrite, scratch: ScratchTracker) -> ObservedWrite:
     """Return a registration of scratch folders as a copy of them, and any other write as it is."""
-    if not (write.has_no_query and write.target.given_folders):
+    if not write.only_registers_files:
         return write
     folders = ObservedDataset(paths=write.target.given_folders)
     contents = scratch.behind(folders)

@@ -13,7 +13,7 @@ from typing import Any
 
 import dagster as dg
 
-from invaract_dagster.guard.sandboxed import active_sandbox
+from invaract_dagster.guard.environment import environment
 from invaract_dagster.orchestration.binding.model import Binding, plain_value
 from invaract_dagster.orchestration.event_log.range_writes import RangeReader, referenced_note
 from invaract_dagster.verify import RecordedWrite, Report, Violation
@@ -167,7 +167,7 @@ def has_nothing_to_write(metadata: Mapping[str, Any]) -> bool:
 
 def sandbox_metadata() -> dict[str, bool]:
     """Mark an event that is made in a sandbox, since it may hold no write that says so."""
-    return {STAND_INS_KEY: True} if active_sandbox() else {}
+    return {STAND_INS_KEY: True} if environment().has_stand_ins else {}
 
 
 def observation_metadata(

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from invaract_dagster.guard.sandboxed import active_sandbox
+from invaract_dagster.guard.environment import environment
 from invaract_dagster.orchestration.event_log.damage import Damage, DamageList, Extent
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.internals import Step
@@ -56,7 +56,7 @@ class DamageTracker:
     def before_change(self, change: str) -> None:
         """List a change that is about to be made."""
         with self._lock:
-            if self._is_closed or active_sandbox():
+            if self._is_closed or environment().has_stand_ins:
                 return
             lost = self._asset.lost_extent(step_failed=True)
             if not self._own or lost > self._lost:

@@ -25,7 +25,7 @@ from invaract_dagster.pipes.protocol import (
     JobContracts,
     JobEnd,
     JobMessage,
-    Statement,
+    ReportedStatement,
     packed,
 )
 from invaract_dagster.policy import OrgPolicy
@@ -39,7 +39,7 @@ _MOST_CHARACTERS = 7_000
 _MOST_OTHER_KEYS = 100
 
 
-OnStatement = Callable[[Statement, WriteOutcome | None], None]
+OnStatement = Callable[[ReportedStatement, WriteOutcome | None], None]
 """It is called with each statement, and the outcome that a later message will end."""
 
 _log = logging.getLogger("invaract_dagster")

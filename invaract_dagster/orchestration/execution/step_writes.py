@@ -18,7 +18,7 @@ from invaract_dagster.orchestration.execution.asset_writes import (
     pending_assets,
     possible_writers,
 )
-from invaract_dagster.pipes.protocol import Statement
+from invaract_dagster.pipes.protocol import ReportedStatement
 from invaract_dagster.verify import ObservedWrite, Report
 from invaract_dagster.verify.refusal import ContractViolationError
 from invaract_dagster.writes.model import Engine, UnverifiableReason
@@ -51,7 +51,9 @@ class StepWrites(Orchestrator):
         self._has_uncontracted_assets = has_uncontracted_assets
         self._identity = identity
 
-    def record_remote(self, statement: Statement, outcome: WriteOutcome | None = None) -> None:
+    def record_remote(
+        self, statement: ReportedStatement, outcome: WriteOutcome | None = None
+    ) -> None:
         """Record a statement that the guard of a Pipes job has already stopped or let through."""
         guard, writes = self.guard, statement.writes
         settings = guard.settings.adding(GuardSettings(statement.options, root=statement.root))

@@ -9,8 +9,8 @@ from collections.abc import Collection
 import dagster as dg
 
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.garbage_collection import without_full_collections
 from invaract_dagster.lint import Level
-from invaract_dagster.memory import without_full_collections
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.ended_runs import EndedRuns
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK, digest, level_label

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import dagster as dg
 
-from invaract_dagster.guard.sandboxed import active_sandbox
+from invaract_dagster.guard.environment import environment
 from invaract_dagster.lint import LintFinding
 from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
@@ -119,7 +119,7 @@ def show_standing_results(
     instance: dg.DagsterInstance, assets: Iterable[AssetToShow], deadline: float | None = None
 ) -> bool:
     """Correct these assets' write checks. Return False if the deadline left some as they were."""
-    for asset in () if active_sandbox() else assets:
+    for asset in () if environment().has_stand_ins else assets:
         if deadline and time.monotonic() > deadline:
             return False
         # A report may cover a newer one from another process, so look again after each.
@@ -177,7 +177,7 @@ def keep_failed_lint(instance: dg.DagsterInstance, key: dg.AssetKey) -> None:
 
 def show_lint(instance: dg.DagsterInstance, result: Result) -> None:
     """Report a result of the lint, unless it is shown, or is a pass that a run will repeat."""
-    if active_sandbox():
+    if environment().has_stand_ins:
         return
     check, history = check_of(result), History(instance)
     checks = ShownChecks(history, [check.asset_key], [LINT_CHECK])

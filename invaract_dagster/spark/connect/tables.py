@@ -11,7 +11,7 @@ from itertools import takewhile
 from pyspark.errors import AnalysisException, PySparkException
 
 from invaract_dagster.contract.names import Name, quoted, split_name
-from invaract_dagster.guard.watcher import note_new_table
+from invaract_dagster.guard.dispatch import note_new_table
 from invaract_dagster.spark import described, iceberg, places
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.connect.protos import table_relation

@@ -6,12 +6,11 @@ import pytest
 from invaract_dagster import govern
 from invaract_dagster.drafts import merge_drafts, read_drafts
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.orchestration.binding.model import binding_of
 from invaract_dagster.writes.model import DriverRead
 from tests.support.drafts import dataset, write
 from tests.support.shop import sales
-from tests.support.writes import cases
+from tests.support.writes import cases, submit
 
 pytestmark = pytest.mark.filterwarnings(
     "error::invaract_dagster.orchestration.govern.UnboundOutputWarning"

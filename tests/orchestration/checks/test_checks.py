@@ -4,7 +4,6 @@ import dagster as dg
 import pytest
 
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.replay import Replayed
 from invaract_dagster.orchestration.binding.model import binding_of
@@ -24,6 +23,7 @@ from tests.support.shop import (
     span,
     write,
 )
+from tests.support.writes import submit
 
 DAYS = dg.StaticPartitionsDefinition(["d1", "d2", "d3"])
 ALL_WARN = {**dict.fromkeys(GREEN, "WARN"), "lint": "passed"}

@@ -6,10 +6,10 @@ from unittest import mock
 import dagster as dg
 import pytest
 
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.fingerprints import ColumnFingerprint, Fingerprints
 from tests.support.shop import describe, orders_that, span, unwrapped
 from tests.support.spark_project import write_orders
+from tests.support.writes import submit
 
 DAYS = dg.DailyPartitionsDefinition("2026-01-01", end_date="2026-02-01")
 REGIONS = dg.StaticPartitionsDefinition(["eu", "us"])

@@ -4,10 +4,10 @@ import dagster as dg
 import pytest
 
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.shop import GREEN, bad_write, describe, orders_that, rows, sales, span, write
+from tests.support.writes import submit
 
 
 def days(count):

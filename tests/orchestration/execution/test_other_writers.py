@@ -10,11 +10,11 @@ import pytest
 from dagster._core.definitions.reconstruct import ReconstructableRepository
 
 from invaract_dagster import ContractViolationError
-from invaract_dagster.guard.watcher import is_followed, note_driver_reads, submit
+from invaract_dagster.guard.dispatch import is_followed, note_driver_reads
 from invaract_dagster.writes.model import ObservedDataset, UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 from tests.support.shop import bad_write, describe, govern_quietly, orders_that, sales, write
-from tests.support.writes import cases, contract, observed
+from tests.support.writes import cases, contract, observed, submit
 
 UNREADABLE = UnverifiableReason(reason="it has no plan", remediation="Give it one.")
 

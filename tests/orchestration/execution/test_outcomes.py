@@ -8,10 +8,10 @@ import dagster as dg
 import pytest
 
 from invaract_dagster import ContractViolationError, govern
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from tests.support.lake import contract, save
 from tests.support.shop import GREEN, bad_write, describe, orders_that, rows, sales, write
+from tests.support.writes import submit
 
 FAILED = {**GREEN, "inputs": "WARN", "roles": "WARN", "output": "ERROR"}
 UNKNOWN = {**FAILED, "output": "WARN"}

@@ -5,11 +5,10 @@ import json
 import dagster as dg
 import pytest
 
-from invaract_dagster.guard.watcher import submit
 from invaract_dagster.writes.model import Column, RowChange
 from invaract_dagster.writes.selection import ValueTest
 from tests.support.shop import orders_that, span
-from tests.support.writes import cases, contract, observed, with_target
+from tests.support.writes import cases, contract, observed, submit, with_target
 
 DAILY = dg.DailyPartitionsDefinition("2026-01-01", end_date="2026-01-08")
 HOURLY = dg.HourlyPartitionsDefinition("2026-01-01-00:00", end_date="2026-01-09-00:00")

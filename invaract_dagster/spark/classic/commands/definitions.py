@@ -6,7 +6,7 @@ from functools import partial
 
 from invaract_dagster.contract.names import Name
 from invaract_dagster.contract.types import DataType
-from invaract_dagster.guard.watcher import is_declared
+from invaract_dagster.guard.dispatch import is_declared
 from invaract_dagster.spark import definitions, places
 from invaract_dagster.spark.classic.commands.query_writes import Describe, query_write
 from invaract_dagster.spark.classic.commands.v2 import table_to_create

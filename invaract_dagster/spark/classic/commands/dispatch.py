@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from invaract_dagster.guard.watcher import (
+from invaract_dagster.guard.dispatch import (
     note_absent_table_dropped,
     note_driver_reads,
     note_new_table,

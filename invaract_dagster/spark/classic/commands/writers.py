@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from invaract_dagster.contract.names import Name
-from invaract_dagster.guard.backups import streaming
 from invaract_dagster.spark import places
 from invaract_dagster.spark.classic.commands.query_writes import delta_write, query_write, save_mode
 from invaract_dagster.spark.classic.jvm import scala
@@ -23,6 +22,7 @@ from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import ExistingTable, delta_table_at, v2_table
 from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
 from invaract_dagster.spark.overwrites import WHOLE_TABLE
+from invaract_dagster.spark.running import streaming
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import replaces_schema
 from invaract_dagster.spark.writes import SINKS_WITH_NO_LOCATION, unverifiable

@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from invaract_dagster.guard.backups import streaming
+from invaract_dagster.guard.dispatch import needs_queries, note_driver_reads
 from invaract_dagster.guard.guard import backup_names, settle_all_backups
-from invaract_dagster.guard.watcher import needs_queries, note_driver_reads
 from invaract_dagster.spark.backups.catalog import is_not_backup
 from invaract_dagster.spark.classic.commands import writers
 from invaract_dagster.spark.classic.commands.early_effects import (
@@ -29,6 +28,7 @@ from invaract_dagster.spark.classic.jvm.objects import Jvm, has_method, is_jvm_o
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
+from invaract_dagster.spark.running import streaming
 from invaract_dagster.spark.settings import session_settings
 from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.spark.writes import unverifiable_change

@@ -5,7 +5,7 @@ from functools import partial
 
 from invaract_dagster.contract.names import Name
 from invaract_dagster.contract.types import DataType
-from invaract_dagster.guard.watcher import is_declared
+from invaract_dagster.guard.dispatch import is_declared
 from invaract_dagster.spark import definitions, places
 from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto, sql_relation

@@ -15,7 +15,6 @@ from functools import partial
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
-from invaract_dagster.guard.backups import streaming
 from invaract_dagster.spark.backups.catalog import RemovalClauses
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.commands import writers
@@ -34,7 +33,7 @@ from invaract_dagster.spark.connect.tables import (
     note_if_absent,
     own_catalog,
 )
-from invaract_dagster.spark.running import RunningWrite, Tables, submit_statement
+from invaract_dagster.spark.running import RunningWrite, Tables, streaming, submit_statement
 from invaract_dagster.spark.sql.parser import Removal
 from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.sql.statement import SqlStatement

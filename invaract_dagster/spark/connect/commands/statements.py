@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from invaract_dagster.contract.names import Name
-from invaract_dagster.guard.watcher import note_absent_table_dropped
+from invaract_dagster.guard.dispatch import note_absent_table_dropped
 from invaract_dagster.spark import iceberg, overwrites, places
 from invaract_dagster.spark.condition_text import parse_condition
 from invaract_dagster.spark.connect import tables

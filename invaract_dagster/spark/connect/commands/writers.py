@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from invaract_dagster.contract.names import Name, quoted
-from invaract_dagster.guard.watcher import is_followed
+from invaract_dagster.guard.dispatch import is_followed
 from invaract_dagster.spark import places, table_schema
 from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.plans.conditions import condition_of

@@ -5,7 +5,7 @@ import weakref
 from functools import cached_property
 from typing import Any
 
-from invaract_dagster.guard.watcher import note_driver_reads
+from invaract_dagster.guard.dispatch import note_driver_reads
 from invaract_dagster.spark.connect.plans.queries import trace_query
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server

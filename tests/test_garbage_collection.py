@@ -5,7 +5,7 @@ import weakref
 
 import pytest
 
-from invaract_dagster.memory import as_long_lived
+from invaract_dagster.garbage_collection import as_long_lived
 
 
 class Circle:

@@ -31,9 +31,9 @@ class Contents:
         return is_known and all(write.is_empty for write in self.writes)
 
 
-def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWrite:
+def inline_earlier_writes(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWrite:
     """Return the write with some reads replaced. `behind` has their contents, by position."""
-    splice = _Splice(write, behind)
+    inliner = _Inliner(write, behind)
     earlier = [made for contents in behind.values() for made in contents.writes]
     everything = [write, *earlier]
     untraced = next(filter(None, map(_why_untraced, everything)), None)
@@ -42,8 +42,8 @@ def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWri
     unseen = [made.unverifiable.reason for made in earlier if made.unverifiable]
     return write.model_copy(
         update={
-            "reads": tuple(splice.numbers),
-            "lineage": None if untraced else tuple(map(splice.column, write.lineage or ())),
+            "reads": tuple(inliner.numbers),
+            "lineage": None if untraced else tuple(map(inliner.column, write.lineage or ())),
             "untraced": untraced,
             "opaque_sources": _distinct(
                 [*unseen, *(source for member in everything for source in member.opaque_sources)]
@@ -54,7 +54,7 @@ def spliced(write: ObservedWrite, behind: Mapping[int, Contents]) -> ObservedWri
             ),
             "is_empty": write.is_empty or _copies_only_empty_scratch(write, behind),
             "join_keys": _distinct(
-                pair for member in everything for pair in splice.join_keys(member)
+                pair for member in everything for pair in inliner.join_keys(member)
             ),
             "shape": None if untraced or write.shape is None else sum(shapes, PlanShape()),
             "name_origins": sum(origins, NameOrigins()) if origins else None,
@@ -80,7 +80,7 @@ def _why_untraced(write: ObservedWrite) -> str | None:
     return write.untraced or "the engine gives none"
 
 
-class _Splice:
+class _Inliner:
     def __init__(self, write: ObservedWrite, behind: Mapping[int, Contents]) -> None:
         self._write, self._behind = write, behind
         self.numbers: dict[ObservedDataset, int] = {}
