@@ -11,9 +11,11 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from invaract_dagster.beam.transforms import Step, StepSink, StepSource, kind_of, sink_of, source_of
-from invaract_dagster.writes.model import Engine, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import Engine, ObservedWrite
+from invaract_dagster.writes.unknowns import HIDDEN_READS, UnknownFact, not_stated, trusted_step
 
 TRUSTED_STEPS_VARIABLE = "INVARACT_TRUSTED_STEPS"
+_NO_LINEAGE = UnknownFact(about="lineage", reason="Beam's steps are code that cannot be seen into")
 _PRINTING_FUNCTIONS = (print, logging.debug, logging.info, logging.warning, logging.error)
 
 
@@ -87,9 +89,14 @@ class _PipelineGraph:
                 engine=self._engine,
                 operation="unknown",
                 target=sink.target,
-                unverifiable=_unverifiable_reason(step, sink.unverifiable),
+                unknowns=(_unverifiable_reason(step, sink.unverifiable),),
             )
         sources = list(self._upstream(step))
+        unknowns = [_NO_LINEAGE, not_stated("partitioning"), *map(trusted_step, trusted)]
+        if any(source.may_hide_reads for source in sources):
+            unknowns.append(HIDDEN_READS)
+        if not sink.save_mode:
+            unknowns.append(not_stated("saveMode"))
         return ObservedWrite(
             engine=self._engine,
             target=sink.target,
@@ -99,10 +106,7 @@ class _PipelineGraph:
             opaque_sources=tuple(
                 dict.fromkeys(source.opaque for source in sources if source.opaque)
             ),
-            may_hide_reads=any(source.may_hide_reads for source in sources),
-            untraced="Beam's steps are code that cannot be seen into",
-            lacks=("partitioning",) if sink.save_mode else ("partitioning", "saveMode"),
-            trusted_steps=trusted,
+            unknowns=tuple(unknowns),
         )
 
     def _upstream(self, write: Step) -> Iterator[StepSource]:
@@ -133,8 +137,8 @@ class _PipelineGraph:
         return step or primitive
 
 
-def _unverifiable_reason(step: Step, unverifiable: str) -> UnverifiableReason:
-    return UnverifiableReason(
+def _unverifiable_reason(step: Step, unverifiable: str) -> UnknownFact:
+    return UnknownFact(
         reason=f"the step '{step.full_label}' {unverifiable}",
         remediation="Write with one of the known sinks, to a fixed location. If the step is safe, "
         f"name it in --invaract_trusted_steps, or in the variable {TRUSTED_STEPS_VARIABLE}.",

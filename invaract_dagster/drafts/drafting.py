@@ -75,7 +75,7 @@ def draft_of(
     """
     if write.on_stand_ins:
         return _no_draft(write, "it was made on stand-ins. Make a dry run on real data.")
-    if why := write.unverifiable:
+    if why := write.unknown("write"):
         return _no_draft(write, f"{why.reason}. {why.remediation}")
     if not (location := written_location(write.target, root)):
         return _no_draft(write, "the job does not say where it goes.")

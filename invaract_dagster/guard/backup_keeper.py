@@ -18,8 +18,9 @@ from invaract_dagster.guard.removals import is_empty_overwrite, is_removal, keep
 from invaract_dagster.guard.statement import Statement
 from invaract_dagster.text import printable
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _log = logging.getLogger("invaract_dagster")
 
@@ -79,13 +80,13 @@ class BackupKeeper:
                 return write
         if reload.is_replaced_by(write):
             return write
-        reason = UnverifiableReason(
+        reason = UnknownFact(
             reason=f"a refusal has put back the old rows of '{write.target.location}', which this "
             "write expects to be gone",
             remediation="Start again from the statement that removed them.",
         )
         plain = write.as_write() if isinstance(write, Rename) else write
-        return plain.model_copy(update={"unverifiable": reason})
+        return plain.with_unknown(reason)
 
     def note(self, write: ObservedWrite, statement: Statement, is_output: bool) -> None:
         """Follow a write that was let through, and back up the output that it removes.
@@ -271,13 +272,13 @@ class BackupKeeper:
 
 def without_backup(write: ObservedWrite, error: NoBackupError) -> ObservedWrite:
     """Return a removal as unverifiable, because its engine cannot keep the rows."""
-    reason = UnverifiableReason(
+    reason = UnknownFact(
         reason=f"the rows of '{write.target.location}' could not be put back if a later write "
         f"were refused: {error}",
         remediation="Replace its rows in one statement, with INSERT OVERWRITE or CREATE OR REPLACE "
         "TABLE. If it is not to be filled again, remove it outside the guard.",
     )
-    return write.model_copy(update={"unverifiable": reason})
+    return write.with_unknown(reason)
 
 
 def _reload_of(table: ObservedDataset, reloads: Sequence[Reload]) -> Reload | None:

@@ -53,7 +53,7 @@ class BranchWrites:
         self._by_snapshot: dict[int, ObservedWrite] = {}
 
     def record(self, write: ObservedWrite) -> None:
-        if write.target.format == "iceberg" and not write.unverifiable:
+        if write.target.format == "iceberg" and not write.unknown("write"):
             self._unpaired.append(write)
 
     def forget(self, write: ObservedWrite) -> None:

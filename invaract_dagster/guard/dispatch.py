@@ -18,12 +18,13 @@ from invaract_dagster.guard.scratch.tracking import is_within
 from invaract_dagster.guard.statement import EngineSettings, Statement
 from invaract_dagster.guard.watcher import Watcher, current_watchers, open_watchers, own_watchers
 from invaract_dagster.verify.refusal import ContractViolationError
-from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteStatistics
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _log = logging.getLogger("invaract_dagster")
 _verified_folder: ContextVar[str | None] = ContextVar("invaract_verified_folder", default=None)
-_NO_OWNER = UnverifiableReason(
+_NO_OWNER = UnknownFact(
     reason="the write comes from a thread with no guard of its own, and none of the open "
     "guards declares its location",
     remediation="Open a guard on the thread that writes, or declare the location as an output.",
@@ -90,7 +91,7 @@ def _distribute(statement: Statement) -> None:
         ]
         if is_shared_thread and not owners:
             plain = write.as_write() if isinstance(write, Move) else write
-            write = plain.model_copy(update={"unverifiable": _NO_OWNER})
+            write = plain.with_unknown(_NO_OWNER)
         for watcher in reversed(owners or candidates):
             assigned.setdefault(watcher, []).append(write)
     for watcher, writes in assigned.items():

@@ -4,7 +4,8 @@ import logging
 import re
 
 from invaract_dagster.patching import UnsupportedLibraryError
-from invaract_dagster.writes.model import Engine, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import Engine, ObservedWrite
+from invaract_dagster.writes.unknowns import UnknownFact
 
 # Only a name is taken from an error, since the rest of its text may quote the job's values.
 # py4j starts a line with the exception that the call itself raised, and its causes do not count.
@@ -49,24 +50,24 @@ def as_unsupported(error: Exception) -> UnsupportedLibraryError | None:
 
 def faulty_write(engine: Engine, error: Exception) -> ObservedWrite:
     """Return the write that stands for a statement which the guard failed to describe."""
-    return ObservedWrite(engine=engine, operation="unknown", unverifiable=_fault(error))
+    return ObservedWrite(engine=engine, operation="unknown", unknowns=(_fault(error),))
 
 
 def unverified(write: ObservedWrite, error: Exception) -> ObservedWrite:
     """Return the write, marked as unverifiable because of this error."""
-    return write.model_copy(update={"unverifiable": _fault(error), "lineage": None})
+    return write.with_unknown(_fault(error)).model_copy(update={"lineage": None})
 
 
-def _fault(error: Exception) -> UnverifiableReason:
+def _fault(error: Exception) -> UnknownFact:
     if unsupported := as_unsupported(error):
         _log.debug("the platform is not one that the guard knows", exc_info=error)
-        return UnverifiableReason(
+        return UnknownFact(
             reason=str(unsupported).removesuffix("."),
             remediation='Until then, mode="warn" lets the job run, with its writes unverified.',
         )
     # The error's own text may quote a plan, so neither the log nor the message has it.
     _log.error("invaract-dagster failed while verifying a write", exc_info=error)
-    return UnverifiableReason(
+    return UnknownFact(
         reason=f"invaract-dagster failed while verifying this write ({type(error).__name__}). "
         "The fault is ours, not your job's or your contract's",
         remediation="Please report it, with the traceback from the log. Until it is fixed, "

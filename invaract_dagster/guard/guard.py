@@ -40,9 +40,10 @@ from invaract_dagster.writes.matching import (
     matching_inputs,
     matching_output,
 )
-from invaract_dagster.writes.model import Engine, ObservedDataset, UnverifiableReason
+from invaract_dagster.writes.model import Engine, ObservedDataset
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
 from invaract_dagster.writes.own_partitions import compare_with_run
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _log = logging.getLogger("invaract_dagster")
 ContractSource = Contract | str | os.PathLike[str]
@@ -304,7 +305,7 @@ class Guard(Watcher):
         Nothing says where such an asset writes, so any place but the declared outputs may be its.
         """
         return self._orchestrator.allows_uncontracted_writes() and not (
-            write.unverifiable or self.declares(write) or self._is_under_other_root(write)
+            write.unknown("write") or self.declares(write) or self._is_under_other_root(write)
         )
 
     @property
@@ -327,15 +328,16 @@ class Guard(Watcher):
         )
         if (verified := next(earlier, None)) is None:
             return write
-        found = ("constraint_results", "uncheckable_rows", "unchecked")
-        return write.model_copy(update={name: getattr(verified, name) for name in found})
+        found = (fact for fact in verified.unknowns if fact.about in ("rows", "detail"))
+        write = write.without_unknown("rows", "detail").with_unknown(*found)
+        return write.model_copy(update={"constraint_results": verified.constraint_results})
 
     def add_facts_from_values(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
-        if self.is_dry_run or write.unverifiable:
+        if self.is_dry_run or write.unknown("write"):
             return write
         try:
             if reason := self._replaced_input(write, settings):
-                return write.model_copy(update={"unverifiable": reason})
+                return write.with_unknown(reason)
             return self._add_partitioned_run(write, settings)
         except Exception as error:
             return unverified(write, error)
@@ -357,9 +359,7 @@ class Guard(Watcher):
         run = min(runs, key=lambda candidate: candidate.replaces is not None, default=None)
         return write.model_copy(update={"partitioned_run": run}) if run else write
 
-    def _replaced_input(
-        self, write: ObservedWrite, settings: GuardSettings
-    ) -> UnverifiableReason | None:
+    def _replaced_input(self, write: ObservedWrite, settings: GuardSettings) -> UnknownFact | None:
         """Return why an asset with no contract may not make this change to an input, if so."""
         is_free = self._orchestrator.allows_uncontracted_writes() and not self.declares(write)
         if not (is_free and write.may_change_old_rows):
@@ -369,7 +369,7 @@ class Guard(Watcher):
                 if is_write_to(dataset, write.target) and self.protects(
                     contract, dataset, settings
                 ):
-                    return UnverifiableReason(
+                    return UnknownFact(
                         reason=f"the job would replace or remove rows of input '{dataset.name}' of "
                         f"contract '{contract.id}', which no asset of this step stands for",
                         remediation="Write somewhere else. If the asset does produce this input, "
@@ -391,7 +391,7 @@ class Guard(Watcher):
 
     def overlap(
         self, write: ObservedWrite, settings: GuardSettings, find_table: FindTable
-    ) -> UnverifiableReason | None:
+    ) -> UnknownFact | None:
         contracts = [contract.with_root(settings.root) for contract in self.contracts]
         return overlap(write, contracts, settings.scratch, find_table)
 

@@ -11,13 +11,18 @@ from invaract_dagster.contract.constraints import FieldConstraint, constraints_o
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.guard.environment import environment
 from invaract_dagster.verify import Report
-from invaract_dagster.writes.model import ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 from invaract_dagster.writes.rows import RowCheck, UncheckableRowsError, WrittenRows, unplannable
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _log = logging.getLogger("invaract_dagster")
-_MADE_UP = "the rows against the output's constraints: a check has only made-up rows"
-_NO_ROWS = UnverifiableReason(
+_MADE_UP = UnknownFact(
+    about="detail",
+    reason="the rows against the output's constraints: a check has only made-up rows",
+)
+_NO_ROWS = UnknownFact(
+    about="rows",
     reason="the guard cannot read the rows of a view, a saved model or a write outside Spark",
     remediation="Write them with a Spark DataFrame writer, INSERT or MERGE, or turn the option off "
     "for this job.",
@@ -53,15 +58,13 @@ class RowChecker:
     def checked_first(self) -> ObservedWrite:
         """Return the write with what its rows show. An error of the job's own query is raised."""
         if not isinstance(check := self._check, RowCheck):
-            return (
-                self.write.model_copy(update={"uncheckable_rows": check}) if check else self.write
-            )
+            return self.write.with_unknown(check) if check else self.write
         if not environment().refuses_writes:
-            return _with_unchecked(self.write, _MADE_UP)
+            return self.write.with_unknown(_MADE_UP)
         try:
             return self._count_bad_rows(check)
         except UncheckableRowsError as error:
-            return self.write.model_copy(update={"uncheckable_rows": _reason_of(error)})
+            return self.write.with_unknown(_reason_of(error))
 
     @cached_property
     def _output(self) -> Dataset | None:
@@ -69,7 +72,7 @@ class RowChecker:
         return next((output for output in outputs if output.name == self.report.output), None)
 
     @cached_property
-    def _check(self) -> RowCheck | UnverifiableReason | None:
+    def _check(self) -> RowCheck | UnknownFact | None:
         """The check, or why there can be none. It is None if there is nothing to check."""
         if self._output is None or not (constraints := self._unproved_constraints(self._output)):
             return None
@@ -88,7 +91,7 @@ class RowChecker:
     def _unproved_constraints(self, output: Dataset) -> list[FieldConstraint]:
         write, report = self.write, self.report
         is_skipped = write.save_mode == "ignore" and write.target_exists
-        if not report.options.runtime_data_quality or write.unverifiable or is_skipped:
+        if not report.options.runtime_data_quality or write.unknown("write") or is_skipped:
             return []
         left = {
             (result.field, result.constraint)
@@ -135,9 +138,5 @@ class RowChecker:
         return self.write.model_copy(update={"constraint_results": tuple(results)})
 
 
-def _reason_of(error: UncheckableRowsError) -> UnverifiableReason:
-    return UnverifiableReason(reason=error.reason, remediation=error.remediation)
-
-
-def _with_unchecked(write: ObservedWrite, what: str) -> ObservedWrite:
-    return write.model_copy(update={"unchecked": (*write.unchecked, what)})
+def _reason_of(error: UncheckableRowsError) -> UnknownFact:
+    return UnknownFact(about="rows", reason=error.reason, remediation=error.remediation)

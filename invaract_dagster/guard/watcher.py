@@ -31,8 +31,9 @@ from invaract_dagster.guard.settings import GuardSettings, refuse_pinned_setting
 from invaract_dagster.guard.statement import EngineSettings, Statement
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify.refusal import ContractViolationError
-from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _log = logging.getLogger("invaract_dagster")
 _lock = threading.RLock()
@@ -94,7 +95,7 @@ class Watcher(ABC):
 
     def overlap(
         self, write: ObservedWrite, settings: GuardSettings, find_table: FindTable
-    ) -> UnverifiableReason | None:
+    ) -> UnknownFact | None:
         """Return how a change to a scratch location would reach declared data, if it would."""
         return None
 
@@ -162,7 +163,7 @@ class Watcher(ABC):
             reason = self.overlap(write, settings, statement.find_table)
         except Exception as error:
             return unverified(write, error)
-        return write.model_copy(update={"unverifiable": reason}) if reason else None
+        return write.with_unknown(reason) if reason else None
 
     def _redact_and_judge(
         self, writes: Sequence[ObservedWrite], statement: Statement, settings: GuardSettings

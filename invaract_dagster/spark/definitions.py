@@ -16,7 +16,8 @@ from invaract_dagster.spark.row_checks.folders import FolderRows, ReadFolders
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import removal, unverifiable_change, write_without_query
 from invaract_dagster.spark.written_query import SparkQuery
-from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.unknowns import UnknownFact
 
 NewColumn = tuple[Sequence[str], DataType]
 """The path to a new column or struct field, and its type."""
@@ -36,7 +37,7 @@ def registration(
     if any(session.exists(folder) is not False for folder in folders if not is_declared(folder)):
         origin = "the files that are already at its LOCATION"
         write = write_without_query(session, table, origin, partition_keys=partition_keys)
-        rows, trace = FolderRows(write, read), Trace(untraced=write.untraced)
+        rows, trace = FolderRows(write, read), Trace(untraced=f"there is no query behind {origin}")
         yield write.with_query(SparkQuery(trace, table.columns or (), write.case_sensitive, rows))
     else:
         yield ObservedWrite(engine=session.facts.engine, operation="alter", target=table)
@@ -73,7 +74,7 @@ def table_rename(
     name = completed_name(new_name, source.table)
     paths = (default_path(name),) if default_path else source.paths
     target = source.model_copy(update={"table": name, "paths": paths})
-    why = UnverifiableReason(
+    why = UnknownFact(
         reason=f"the job would rename '{source.location}' to '{target.location}', "
         "and neither is a scratch table",
         remediation="To swap a table in, name its working copy and any backup as scratch "
@@ -85,7 +86,7 @@ def table_rename(
         source=source,
         target=target,
         partition_keys=partition_keys,
-        unverifiable=why,
+        unknowns=(why,),
     )
 
 
@@ -136,11 +137,11 @@ def with_outside_folders(write: ObservedWrite, partitions: Iterable[str]) -> Obs
     if write.save_mode == "append":
         target = target.model_copy(update={"given_folders": folders})
         return write.model_copy(update={"target": target})
-    why = UnverifiableReason(
+    why = UnknownFact(
         reason=f"a partition of '{target.location}' lies outside the table's folder, in "
         f"'{without_partition_folders(folders[0])}', and this statement may delete the files there",
         remediation="Name only other partitions, with a value for each key in a PARTITION clause. "
         "Or move that partition into the table's folder, outside the guard.",
     )
     target = target.model_copy(update={"paths": (*target.paths, *folders)})
-    return write.model_copy(update={"target": target, "unverifiable": why})
+    return write.with_unknown(why).model_copy(update={"target": target})

@@ -16,7 +16,8 @@ from invaract_dagster.contract.names import quoted
 from invaract_dagster.guard.changes import Publication, Snapshot
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import unverifiable, unverifiable_change
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.unknowns import UnknownFact
 
 MAIN = "main"
 """The branch that readers see."""
@@ -175,17 +176,18 @@ def _publication(
     engine = session.facts.engine
     # A compaction's snapshot, whose operation is `replace`, changes no rows.
     rows = [row for row in rows if row["operation"] != "replace"]
+    why = UnknownFact(
+        reason=f"{what} would publish rows to '{table.dataset.location}' "
+        "that this guard did not see written",
+        remediation="Write the branch and publish it under one guard, starting with CREATE OR "
+        "REPLACE BRANCH so that no earlier run's rows are left on it. Or publish it outside "
+        "the guard.",
+    )
     unseen = ObservedWrite(
         engine=engine,
         operation="unknown",
         target=table.dataset,
-        unverifiable=UnverifiableReason(
-            reason=f"{what} would publish rows to '{table.dataset.location}' "
-            "that this guard did not see written",
-            remediation="Write the branch and publish it under one guard, starting with CREATE OR "
-            "REPLACE BRANCH so that no earlier run's rows are left on it. Or publish it outside "
-            "the guard.",
-        ),
+        unknowns=(why,),
     )
     if engine.run_id and any(row.get("app_id") not in (None, engine.run_id) for row in rows):
         return unseen

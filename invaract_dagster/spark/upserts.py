@@ -6,6 +6,7 @@ from typing import Any
 
 from invaract_dagster.spark.overwrites import WHOLE_TABLE, WRITTEN_PARTITIONS
 from invaract_dagster.writes.model import MergeClause, ObservedWrite, RowChange
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _HUDI = "hoodie.datasource.write."
 _MAY_REPLACE_BY_KEY = re.compile("cassandra|elasticsearch|hbase|hudi|kudu|mongo|paimon|phoenix")
@@ -56,7 +57,7 @@ def _effect(
     if operation == "insert_overwrite_table":
         return {"save_mode": "overwrite", **WHOLE_TABLE}
     fact = f"that this append changes no row: {write.target.format} may replace rows by their key"
-    return {"unchecked": (*write.unchecked, fact)}
+    return {"unknowns": (*write.unknowns, UnknownFact(about="detail", reason=fact))}
 
 
 def _upsert(write: ObservedWrite, options: Mapping[str, str]) -> RowChange:

@@ -19,9 +19,9 @@ from invaract_dagster.writes.model import (
     Operation,
     RowChange,
     SaveMode,
-    UnverifiableReason,
 )
 from invaract_dagster.writes.selection import LazySelection
+from invaract_dagster.writes.unknowns import NO_QUERY, UnknownFact
 
 SINKS_WITH_NO_LOCATION = frozenset({"console", "foreach", "memory", "noop"})
 _OVERWRITE_FACTS = ("partition_overwrite_mode", "is_selective_overwrite", "target_exists")
@@ -36,8 +36,10 @@ def traced_write(
     mode: SaveMode | None,
     rows: QueryRows | None = None,
     selection: LazySelection | None = None,
+    unchecked: Sequence[str] = (),
     **facts: Any,
 ) -> ObservedWrite:
+    """Describe the write of a traced query. `unchecked` words what Spark does not show of it."""
     if mode != "overwrite":
         facts = {key: value for key, value in facts.items() if key not in _OVERWRITE_FACTS}
         if mode == "ignore":
@@ -56,7 +58,7 @@ def traced_write(
         save_mode=mode,
         **trace.as_write_fields(columns),
         **facts,
-    )
+    ).with_unknown(*(UnknownFact(about="detail", reason=text) for text in unchecked))
     write = with_effect_of_append(write, rows.options if rows else {}, session.facts.settings)
     checkable = SparkRows(rows, write, trace) if rows else None
     query = SparkQuery(trace, tuple(columns), write.case_sensitive, checkable)
@@ -79,9 +81,11 @@ def write_without_query(
         engine=session.facts.engine,
         case_sensitive=session.facts.case_sensitive,
         target=target,
-        has_no_query=True,
         opaque_sources=(origin,),
-        untraced=f"there is no query behind {origin}",
+        unknowns=(
+            NO_QUERY,
+            UnknownFact(about="lineage", reason=f"there is no query behind {origin}"),
+        ),
         **facts,
     )
 
@@ -128,8 +132,8 @@ def removal(
 
 
 def unverifiable(session: AnySession, reason: str, remediation: str) -> ObservedWrite:
-    why = UnverifiableReason(reason=reason, remediation=remediation)
-    return ObservedWrite(engine=session.facts.engine, operation="unknown", unverifiable=why)
+    why = UnknownFact(reason=reason, remediation=remediation)
+    return ObservedWrite(engine=session.facts.engine, operation="unknown", unknowns=(why,))
 
 
 def unknown_command(session: AnySession, kind: str) -> ObservedWrite:

@@ -11,7 +11,7 @@ def unsupported_features(context: CheckContext) -> Iterator[Finding]:
     is_left = not all(
         result.is_proved_by_plan_alone for result in context.constraint_results.values()
     )
-    if (why := context.write.uncheckable_rows) and options.runtime_data_quality and is_left:
+    if (why := context.write.unknown("rows")) and options.runtime_data_quality and is_left:
         yield unsupported("runtimeDataQuality", why.reason, why.remediation)
     for rule in contract.rules:
         if rule.type in contract.custom_rule_types and rule.applies_to(context.output_name):
@@ -36,11 +36,9 @@ def missing_fingerprint(context: CheckContext) -> Iterator[Unproven]:
         yield Unproven(aspect=Aspect.OUTPUT, message="computeFingerprint: none was computed")
 
 
-def untraced_steps(context: CheckContext) -> Iterator[Unproven]:
-    for step in context.write.trusted_steps:
-        yield Unproven(aspect=Aspect.OUTPUT, message=f"what the trusted step '{step}' does")
-    if context.write.untraced:
-        yield Unproven(aspect=Aspect.ROLES, message=f"column lineage: {context.write.untraced}")
+def unknown_lineage(context: CheckContext) -> Iterator[Unproven]:
+    if untraced := context.write.unknown("lineage"):
+        yield Unproven(aspect=Aspect.ROLES, message=f"column lineage: {untraced.reason}")
 
 
 def unsupported(feature: str, reason: str, remediation: str) -> Violation:

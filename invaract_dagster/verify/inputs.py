@@ -21,13 +21,13 @@ def input_findings(context: CheckContext) -> Iterator[Finding]:
     # An UPDATE or a DELETE reworks rows that are already there, and builds nothing from the inputs.
     if context.write.operation in ("update", "delete") or context.write.adds_no_rows:
         return
-    if context.write.has_no_query and context.options.reject_undeclared_inputs:
+    if context.write.unknown("query") and context.options.reject_undeclared_inputs:
         message = f"that no undeclared input is behind {_opaque_text(context)}"
         yield Unproven(aspect=Aspect.INPUTS, message=message)
     for dataset in context.expected_inputs:
         if context.reads_of(dataset):
             continue
-        if context.write.has_no_query:
+        if context.write.unknown("query"):
             message = f"that input '{dataset.name}' is behind {_opaque_text(context)}"
             yield Unproven(aspect=Aspect.INPUTS, message=message)
         elif context.is_read(dataset):
@@ -152,7 +152,11 @@ def _undeclared_input(
 def hidden_inputs(context: CheckContext) -> Iterator[Violation]:
     """Refuse a source such as an RDD, which can read anything, if inputs must all be declared."""
     write = context.write
-    if context.options.reject_undeclared_inputs and write.may_hide_reads and not write.adds_no_rows:
+    if (
+        context.options.reject_undeclared_inputs
+        and write.unknown("reads")
+        and not write.adds_no_rows
+    ):
         yield Violation(
             type=ViolationType.UNVERIFIABLE_WRITE,
             message="undeclared inputs cannot be ruled out: the plan has a source that cannot be "

@@ -19,7 +19,7 @@ def key_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding
     declared = output.declared.partition_keys
     if not declared:
         return
-    if "partitioning" in context.write.lacks:
+    if context.write.unknown("partitioning"):
         reason = f"{context.write.engine.name} does not show how {output.subject} is partitioned"
         yield unsupported("partitioning", reason, "Remove `partitioned` from its fields.")
         return
@@ -97,7 +97,7 @@ def own_partition_findings(context: CheckContext, output: DatasetPair) -> Iterat
 def own_partition_warnings(context: CheckContext) -> Iterator[Violation]:
     """Warn of a write that replaces other partitions, if their column was only guessed."""
     output, run = context.output_pair, context.write.partitioned_run
-    if not (output and run) or run.is_column_named or context.write.unverifiable:
+    if not (output and run) or run.is_column_named or context.write.unknown("write"):
         return
     dataset = output.declared
     is_judged = dataset.partition_keys or dataset.partition_overwrite_mode

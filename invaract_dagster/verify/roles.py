@@ -111,7 +111,8 @@ def _reaches_a_column(context: CheckContext, read: int) -> bool:
 
 
 def _unknown_lineage_text(context: CheckContext) -> str:
-    return f"column lineage is unknown ({context.write.untraced or 'the engine gives none'})"
+    why = context.write.unknown("lineage")
+    return f"column lineage is unknown ({why.reason if why else 'the engine gives none'})"
 
 
 def _paths(context: CheckContext, dataset: Dataset, *, possible: bool = False) -> list[_Path]:

@@ -64,7 +64,7 @@ def rule_findings(context: CheckContext) -> Iterator[Finding]:
         check = _RuleCheck(context, context.write, rule, position)
         if rule.type in _ROW_CHANGE_RULES:
             yield from _ROW_CHANGE_RULES[rule.type](check)
-        elif rule.type in _SHAPE_RULES and context.write.has_no_query:
+        elif rule.type in _SHAPE_RULES and context.write.unknown("query"):
             yield Unproven(aspect=Aspect.OUTPUT, message=f"rule {rule.type}: there is no query")
         elif rule.type in _SHAPE_RULES and _builds_rows(check):
             yield from _shape_findings(check)
@@ -85,7 +85,9 @@ def _shape_findings(check: _RuleCheck) -> Iterator[Finding]:
     if write.shape is not None:
         yield from _SHAPE_RULES[check.rule.type](check, write.shape)
         return
-    reason = write.untraced or f"{write.engine.name} does not show joins, groupings or filters"
+    reason = f"{write.engine.name} does not show joins, groupings or filters"
+    if untraced := write.unknown("lineage"):
+        reason = untraced.reason
     violation = unsupported(check.rule.type, reason, "Remove the rule from this job's contract.")
     yield violation.model_copy(update={"declared_at": ("rules", check.position)})
 
@@ -170,7 +172,7 @@ def _forbid_cross_join(check: _RuleCheck, shape: PlanShape) -> Iterator[Finding]
             "the query has a CROSS JOIN, or a join with no condition",
             "Give every join its own ON condition; one in a later filter does not count.",
         )
-    elif check.write.may_hide_reads:
+    elif check.write.unknown("reads"):
         message = "rule forbid_cross_join, for the part of the query that cannot be seen into"
         yield Unproven(aspect=Aspect.OUTPUT, message=message)
 
@@ -202,7 +204,7 @@ def _all_of(columns: list[str], missing: list[str]) -> str:
 
 
 def _hidden_steps(check: _RuleCheck) -> str:
-    if not check.write.may_hide_reads:
+    if not check.write.unknown("reads"):
         return ""
     return " A step before an RDD cannot be seen: keep the data a DataFrame from there on."
 

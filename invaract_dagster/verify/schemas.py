@@ -271,7 +271,7 @@ class _SchemaCheck:
         options = self.context.options
         is_left_to_rows = options.runtime_data_quality and self.pair.side == "output"
         return options.strict_nullability and not (
-            is_left_to_rows or self.context.write.has_no_query
+            is_left_to_rows or self.context.write.unknown("query")
         )
 
     @cached_property

@@ -127,7 +127,7 @@ def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Fin
     declared, actual = _declared_save_mode(pair), context.write.save_mode
     if declared in (None, actual):
         return
-    if "saveMode" in context.write.lacks:
+    if context.write.unknown("saveMode"):
         yield pair.violation(
             ViolationType.UNVERIFIABLE_WRITE,
             f"{pair.subject} is declared with saveMode {declared}, but this write has no mode: "

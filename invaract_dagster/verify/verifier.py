@@ -21,8 +21,9 @@ from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violatio
 from invaract_dagster.verify.options import VerificationOptions
 from invaract_dagster.verify.report import Report
 from invaract_dagster.writes.matching import output_of
-from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
+from invaract_dagster.writes.model import ObservedWrite, Operation
 from invaract_dagster.writes.redaction import redacted
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _Check = Callable[[CheckContext], Iterable[Finding]]
 _DatasetCheck = Callable[[CheckContext, DatasetPair], Iterable[Finding]]
@@ -70,7 +71,7 @@ _WRITE_CHECKS: tuple[_Check, ...] = (
     features.unsupported_features,
     features.unevaluated_declarations,
     features.missing_fingerprint,
-    features.untraced_steps,
+    features.unknown_lineage,
 )
 _REMOVAL_CHECKS: tuple[_Check, ...] = (
     storage.removal_violations,
@@ -116,7 +117,7 @@ def verify(
         options=options,
         output=context.output_name,
         violations=tuple(finding for finding in findings if isinstance(finding, Violation)),
-        roles=() if write.unverifiable else tuple(roles.role_verdicts(context)),
+        roles=() if write.unknown("write") else tuple(roles.role_verdicts(context)),
         unproven=tuple(finding for finding in findings if isinstance(finding, Unproven)),
         column_lineage=_column_lineage(context),
         warnings=tuple(partitions.own_partition_warnings(context)),
@@ -127,10 +128,12 @@ def verify(
 def _findings(context: CheckContext) -> Iterator[Finding]:
     if context.write.operation == "start":
         return
-    if context.write.unverifiable:
-        yield _unverifiable_violation(context, context.write.unverifiable)
+    if why := context.write.unknown("write"):
+        yield _unverifiable_violation(context, why)
         return
-    yield from (Unproven(aspect=Aspect.OUTPUT, message=text) for text in context.write.unchecked)
+    for fact in context.write.unknowns:
+        if fact.about == "detail":
+            yield Unproven(aspect=Aspect.OUTPUT, message=fact.reason)
     for check in _OTHER_CHECKS.get(context.write.operation, _WRITE_CHECKS):
         yield from check(context)
 
@@ -141,7 +144,7 @@ def _run_on(
     return (finding for pair in pairs for check in checks for finding in check(context, pair))
 
 
-def _unverifiable_violation(context: CheckContext, why: UnverifiableReason) -> Violation:
+def _unverifiable_violation(context: CheckContext, why: UnknownFact) -> Violation:
     if why.unsupported_feature:
         return features.unsupported(why.unsupported_feature, why.reason, why.remediation)
     target = context.write.target

@@ -188,6 +188,6 @@ def _opaque_source(job: Job) -> str | None:
     write = job.write
     if write.lineage is None:
         return None
-    if write.may_hide_reads or any(column.opaque_sources for column in write.lineage):
+    if write.unknown("reads") or any(column.opaque_sources for column in write.lineage):
         return f"{job} has a source that cannot be seen into"
     return None

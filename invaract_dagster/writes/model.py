@@ -8,6 +8,7 @@ from datetime import datetime, timezone
 from typing import Annotated, Any, Literal, Protocol
 
 import pydantic
+from pydantic.alias_generators import to_snake
 
 from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.locations import canonical_location, without_credentials
@@ -16,7 +17,8 @@ from invaract_dagster.contract.types import DataType, parse_type
 from invaract_dagster.writes.fingerprints import Fingerprints, ReadIdentity
 from invaract_dagster.writes.rows import WrittenRows
 from invaract_dagster.writes.selection import LazySelection
-from invaract_dagster.writes.stored import Stored, Value
+from invaract_dagster.writes.stored import FROM_JSON, Stored, Value
+from invaract_dagster.writes.unknowns import Topic, UnknownFact, unknowns_of_older_format
 
 
 class Join(Value):
@@ -252,15 +254,6 @@ class Engine(Value):
     """The namespace and the parent runs that `spark.openlineage.*` names, less that prefix."""
 
 
-class UnverifiableReason(Value):
-    """Why an engine could not describe a write, and what its author can do about it."""
-
-    reason: str
-    remediation: str
-    unsupported_feature: str | None = None
-    """The capability that the engine lacks, if the write is otherwise understood."""
-
-
 ProofVerdict = Literal["Guaranteed", "Violated", "NotGuaranteed", "NotStaticallyVerifiable"]
 
 
@@ -339,6 +332,9 @@ class _Attached:
 class ObservedWrite(Stored):
     """One write as an engine describes it before running it: target, reads and lineage."""
 
+    # A fact that an engine misspells must not be dropped, since the write might then pass.
+    model_config = pydantic.ConfigDict(extra="forbid")
+
     engine: Engine
     observed_at: datetime = pydantic.Field(default_factory=lambda: datetime.now(timezone.utc))
     operation: Operation = "write"
@@ -367,14 +363,10 @@ class ObservedWrite(Stored):
     """The table's new name, if this drop is really a rename into scratch."""
     added_column: str | None = None
     """The column that an `alter` adds, with dots if it is a field of a struct."""
-    has_no_query: bool = False
-    """Whether no plan shows what the rows are made from, as when a model is saved."""
     case_sensitive: bool = False
     reads: tuple[ObservedDataset, ...] = ()
     opaque_sources: tuple[str, ...] = ()
     """Sources in the plan that cannot be seen into, such as an RDD or local rows."""
-    may_hide_reads: bool = False
-    """Whether one of them could be reading a dataset, as an RDD can and local rows cannot."""
     queried_databases: tuple[_Location, ...] = ()
     """The address, as `jdbc:<url>`, of each database that is read through a query of its own."""
     is_empty: bool = False
@@ -385,31 +377,47 @@ class ObservedWrite(Stored):
     spared_names: tuple[str, ...] | None = None
     """The declared names, which redaction kept, if it left out others that came from the data."""
     lineage: tuple[ColumnLineage, ...] | None = None
-    """One entry for each written column, or None with the reason in `untraced`."""
-    untraced: str | None = None
+    """One entry for each written column, or None if the lineage is unknown."""
     join_keys: tuple[tuple[SourceColumn, SourceColumn], ...] = ()
     """Pairs of read columns that a join holds equal."""
     view_join_keys: tuple[tuple[SourceColumn | ViewColumn, SourceColumn | ViewColumn], ...] = ()
     """The join keys again, where one side or both is a column of a permanent view."""
     shape: PlanShape | None = None
     """The query's joins, groupings and filters, or None where the engine cannot show them."""
-    lacks: tuple[Literal["partitioning", "saveMode"], ...] = ()
-    """What this kind of write has no notion of, so that no contract may demand it."""
-    trusted_steps: tuple[str, ...] = ()
-    """Other steps of the same pipeline, which run unverified."""
-    unchecked: tuple[str, ...] = ()
-    """What the engine did not look at. Each is reported as unproven."""
-    unverifiable: UnverifiableReason | None = None
+    unknowns: tuple[UnknownFact, ...] = ()
+    """What could not be told of it, and why. Ask with `unknown`."""
     on_stand_ins: bool = False
     """Whether a check or a test made it in a sandbox, so that it says nothing of real data."""
     constraint_results: tuple[ConstraintResult, ...] = ()
     """What was found of the output's constraints, if an option asked for that."""
     fingerprints: Fingerprints | None = None
     """The hashes of the query's logic, if an option asked for them and they could be computed."""
-    uncheckable_rows: UnverifiableReason | None = None
-    """Why its rows could not be checked, if an option asked for that."""
 
     _attached: _Attached = pydantic.PrivateAttr(default=_Attached())
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _read_any_format(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
+        """Give a stored write today's keys, and skip those that a later release has added."""
+        if info.context is not FROM_JSON or not isinstance(given, dict):
+            return given
+        known = {key: value for key, value in given.items() if to_snake(key) in cls.model_fields}
+        return {"unknowns": unknowns_of_older_format(given), **known}
+
+    def unknown(self, about: Topic) -> UnknownFact | None:
+        """Return why this could not be told of the write, or None if nothing says so."""
+        return next((fact for fact in self.unknowns if fact.about == about), None)
+
+    def with_unknown(self, *facts: UnknownFact) -> ObservedWrite:
+        """Return the write with these facts. Each but a detail replaces the one on its topic."""
+        every = (*self.unknowns, *facts)
+        latest = {fact if fact.about == "detail" else fact.about: fact for fact in every}
+        return self.model_copy(update={"unknowns": tuple(latest.values())})
+
+    def without_unknown(self, *topics: Topic) -> ObservedWrite:
+        """Return the write less what it says is unknown on these topics."""
+        kept = tuple(fact for fact in self.unknowns if fact.about not in topics)
+        return self.model_copy(update={"unknowns": kept})
 
     @property
     def query(self) -> WrittenQuery | None:
@@ -460,7 +468,7 @@ class ObservedWrite(Stored):
     @property
     def only_registers_files(self) -> bool:
         """Whether it makes a table of files that are already there, and writes none."""
-        return self.has_no_query and bool(self.target.given_folders)
+        return bool(self.unknown("query") and self.target.given_folders)
 
     @property
     def adds_no_rows(self) -> bool:

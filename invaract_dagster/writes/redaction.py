@@ -33,10 +33,10 @@ from invaract_dagster.writes.model import (
     RowChange,
     SchemaDrift,
     SourceColumn,
-    UnverifiableReason,
     ViewColumn,
 )
 from invaract_dagster.writes.stored import Value
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _V = TypeVar("_V", bound=Value)
 
@@ -64,10 +64,10 @@ _COLUMN_NAMES: dict[type[Value], tuple[str, ...]] = {
     SchemaDrift: ("added", "left_null"),
 }
 _TEXTS: dict[type[Value], tuple[str, ...]] = {
-    ObservedWrite: ("opaque_sources", "trusted_steps", "untraced", "renamed_from", "renamed_to"),
+    ObservedWrite: ("opaque_sources", "renamed_from", "renamed_to"),
     ColumnLineage: ("opaque_sources",),
     Engine: ("job_name",),
-    UnverifiableReason: ("reason", "remediation"),
+    UnknownFact: ("reason", "remediation"),
 }
 
 
@@ -155,8 +155,9 @@ class _Redactor:
         write = self._redact_value(self._write, self._write.target)
         if self._has_left_out_inferred:
             write = write.model_copy(update={"spared_names": tuple(sorted(self._declared_names))})
-        if write.untraced:
-            write = write.model_copy(update={"untraced": _QUOTED.sub("'...'", write.untraced)})
+        if untraced := write.unknown("lineage"):
+            reason = _QUOTED.sub("'...'", untraced.reason)
+            write = write.with_unknown(untraced.model_copy(update={"reason": reason}))
         if write.changes_rows_in_place:
             pairs = zip(self._write.reads, write.reads, strict=True)
             reads = tuple(self._redact_read_of_merge(write, *pair) for pair in pairs)

@@ -15,6 +15,8 @@ from invaract_dagster.errors import InvaractError
 
 FORMAT_VERSION = 3
 """The format that is written. Raise it when the last release would misread what is stored."""
+FROM_JSON = object()
+"""The context of a validation that reads JSON, and not the arguments of a constructor."""
 
 
 class UnreadableRecordError(InvaractError):
@@ -35,7 +37,7 @@ class Value(pydantic.BaseModel):
     def from_json(cls, stored: object) -> Self:
         """Read what `to_json` gave, as a mapping or as JSON text."""
         try:
-            return cls.model_validate(_as_mapping(stored))
+            return cls.model_validate(_as_mapping(stored), context=FROM_JSON)
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))

@@ -6,7 +6,8 @@ from invaract_dagster.contract import CsvOptions, load_contract, parse_contract
 from invaract_dagster.drafts import contract_yaml, draft_of
 from invaract_dagster.drafts.files import parse_drafts, save_drafts
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.writes.model import ColumnLineage, SourceColumn, UnverifiableReason
+from invaract_dagster.writes.model import ColumnLineage, SourceColumn
+from invaract_dagster.writes.unknowns import HIDDEN_READS, UnknownFact
 from tests.support.drafts import dataset, merged, write
 
 CONTRACTS = Path(__file__).parents[2] / "contracts"
@@ -106,14 +107,12 @@ def test_a_schema_that_cannot_be_declared_is_left_out(columns):
 
 
 def test_what_the_draft_would_still_refuse_is_a_note():
-    draft = draft_of(write(opaque_sources=("an RDD",), may_hide_reads=True))
+    draft = draft_of(write(opaque_sources=("an RDD",), unknowns=(HIDDEN_READS,)))
     assert "refused where undeclared inputs and fields are rejected" in draft.notes[0]
 
 
 def test_a_write_that_cannot_be_verified_has_only_comments():
-    draft = draft_of(
-        write(unverifiable=UnverifiableReason(reason="odd\nid: x", remediation="Stop."))
-    )
+    draft = draft_of(write(unknowns=(UnknownFact(reason="odd\nid: x", remediation="Stop."),)))
     (read,) = parse_drafts(draft.text)
     assert (draft.contract, read.contract) == (None, None)
     assert read.notes == ("No draft of this write (write to /gold/out): odd\\nid: x. Stop.",)

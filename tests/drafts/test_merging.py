@@ -2,7 +2,7 @@ import pytest
 
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts import Draft, MergeError, merge_drafts
-from invaract_dagster.writes.model import UnverifiableReason
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.drafts import dataset, merged, write
 
 
@@ -73,9 +73,7 @@ def test_all_conflicts_are_listed():
         write("/b", dataset("/in", columns="id string")),
         write("/c", operation="truncate"),
         write("/c", save_mode="append"),
-        write(
-            "/d", unverifiable=UnverifiableReason(reason="it is an RDD save", remediation="Stop.")
-        ),
+        write("/d", unknowns=(UnknownFact(reason="it is an RDD save", remediation="Stop."),)),
     )
     expected = [
         "it is an RDD save",

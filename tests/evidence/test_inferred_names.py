@@ -167,7 +167,7 @@ def test_on_spark(spark, files, build):
     ):
         frame = build(spark, files).withColumn("flavour", F.lit("zqd"))
         report = refused(lambda: frame.write.parquet(f"{files}/out"))
-    assert report.write.unverifiable is None
+    assert report.write.unknown("write") is None
     said = json.dumps([report.to_record().to_json(), report.to_event()]).replace(str(files), "")
     assert "zq" not in said.lower()
     assert "has column 'flavour'" in said

@@ -17,6 +17,7 @@ from invaract_dagster.writes.model import (
     RowChange,
     SourceColumn,
 )
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.writes import contract, observed, types_of
 
 
@@ -40,7 +41,9 @@ def everywhere(name):
         partition_keys=(name,),
         row_change=RowChange(matched_on=(name,), assigned_columns=(name,)),
         lineage=(ColumnLineage(name=name, sources=(source,), members=(ColumnLineage(name=name),)),),
-        untraced=f"column '{name}' comes from nowhere in the plan",
+        unknowns=[
+            UnknownFact(about="lineage", reason=f"column '{name}' comes from nowhere in the plan")
+        ],
         join_keys=((source, source),),
         shape=PlanShape(
             joins=(Join(equal_columns=(name,)),), groupings=((name,),), filtered_columns=(name,)

@@ -14,13 +14,8 @@ from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.spark.settings import job_config
 from invaract_dagster.verify import VerificationOptions
-from invaract_dagster.writes.model import (
-    Column,
-    Engine,
-    NameOrigins,
-    ObservedDataset,
-    UnverifiableReason,
-)
+from invaract_dagster.writes.model import Column, Engine, NameOrigins, ObservedDataset
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.writes import ORDERS, contract, observed, submit
 
 OUT = {"name": "out", "location": "out"}
@@ -117,7 +112,7 @@ def test_a_blocked_write_fails_until_the_contract_allows_it(lint):
 
 def test_a_write_that_could_not_be_verified_is_no_pass(lint):
     record(
-        observed(unverifiable=UnverifiableReason(reason="an RDD", remediation="Don't.")),
+        observed(unknowns=(UnknownFact(reason="an RDD", remediation="Don't."),)),
         blocked=True,
     )
     assert lint()[1].startswith("FAIL UNVERIFIABLE_WRITE")

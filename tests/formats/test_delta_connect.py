@@ -53,7 +53,7 @@ def test_a_scan_is_a_read(delta):
 
 def test_a_call_that_changes_rows_is_refused(delta):
     (restore,) = delta.writes(delta.plan.RestoreTable(delta.table, version=0).plan(None))
-    assert restore.unverifiable.reason.startswith("RESTORE may change")
+    assert restore.unknown("write").reason.startswith("RESTORE may change")
     delete = delta.plan.DeleteFromTable(delta.plan.DeltaScan(delta.table), None)
     with pytest.raises(Exception, match="DELETE is not verified"):
         delta.writes(delete.plan(None))

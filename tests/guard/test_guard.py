@@ -10,8 +10,9 @@ from invaract_dagster.guard import Guard
 from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.verify import VerificationOptions
-from invaract_dagster.writes.model import Column, Join, PlanShape, UnverifiableReason
+from invaract_dagster.writes.model import Column, Join, PlanShape
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.policy import policy
 from tests.support.writes import cases, contract, observed, result_of, submit, with_target
 
@@ -156,7 +157,7 @@ def test_a_policy_that_warns_adds_its_finding_to_an_event_that_passes():
         ),
         "blocks what cannot be shown to meet them": (
             NO_UNDECLARED_INPUTS,
-            observed(unverifiable=UnverifiableReason(reason="why", remediation="how")),
+            observed(unknowns=(UnknownFact(reason="why", remediation="how"),)),
             True,
         ),
         "only reports the contract's own demands": (

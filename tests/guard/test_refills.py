@@ -8,14 +8,9 @@ import pytest
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.backups import Backup
-from invaract_dagster.writes.model import (
-    Engine,
-    ObservedDataset,
-    ObservedWrite,
-    RowChange,
-    UnverifiableReason,
-)
+from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite, RowChange
 from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.writes import cases, contract, submit
 
 TARGET = ObservedDataset(table=("main", "gold", "orders"), columns=())
@@ -26,7 +21,7 @@ DROP_PARTITION = DROP | {"row_change": RowChange(has_condition=True)}
 DELETE = {"operation": "delete", "row_change": RowChange(has_condition=True)}
 WRITE = {"save_mode": "overwrite", "partition_overwrite_mode": "static"}
 APPEND, EMPTY = {"save_mode": "append"}, {"is_empty": True}
-BAD = {"unverifiable": UnverifiableReason(reason="", remediation="")}
+BAD = {"unknowns": (UnknownFact(reason="", remediation=""),)}
 FAILS = {"outcome": "failed"}
 ERROR = None
 BACK, GONE = "restored", "discarded"
@@ -56,7 +51,7 @@ def fates_of_backups(steps, at_end=lambda: None):
                 submit([write], outcome=(outcome := WriteOutcome()), back_up=Noted)
                 (outcome.fail if fails else outcome.land)()
             except ContractViolationError:
-                assert write.unverifiable
+                assert write.unknown("write")
         at_end()
     return fates
 

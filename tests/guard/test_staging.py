@@ -7,8 +7,9 @@ from invaract_dagster.guard import Guard
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.verify import VerificationOptions
-from invaract_dagster.writes.model import PlanShape, UnverifiableReason
+from invaract_dagster.writes.model import PlanShape
 from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.writes import (
     CAL,
     ORDERS,
@@ -109,7 +110,7 @@ def rename(old, new):
         operation="unknown",
         source=create(old).target,
         target=create(new).target,
-        unverifiable=UnverifiableReason(reason="neither is scratch", remediation="Name one so."),
+        unknowns=(UnknownFact(reason="neither is scratch", remediation="Name one so."),),
     )
 
 

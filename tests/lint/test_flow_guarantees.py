@@ -8,6 +8,7 @@ from invaract_dagster.lint.guarantees.registry import uses_evidence
 from invaract_dagster.spark import enforce
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.model import DriverRead
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.flows import contract, dataset, field, record, seen
 from tests.support.lint import SCHEMAS, guarantees
 
@@ -65,7 +66,16 @@ def watermark(place, values_taken=True):
         ([reporting({"contact": "!"})], [MAYBE]),
         ([reporting({"contact": "email !"})], [NO]),
         ([reporting({"contact": "email"}, [seen(None)])], [MAYBE]),
-        ([reporting({"contact": "id"}, lineage=None, untraced="too deep")], [MAYBE]),
+        (
+            [
+                reporting(
+                    {"contact": "id"},
+                    lineage=None,
+                    unknowns=[UnknownFact(about="lineage", reason="too deep")],
+                )
+            ],
+            [MAYBE],
+        ),
         ([reporting({"contact": "id"}, driver_reads=watermark("raw"))], [MAYBE]),
         ([reporting({"contact": "id"}, driver_reads=watermark("raw", False))], [YES]),
         ([reporting({"contact": "email"}, blocked=True)], [MAYBE]),

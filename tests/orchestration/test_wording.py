@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.lake import Sensor, contract, run_governance, save, writer
 from tests.support.shop import bad_write, describe, orders_that, sales, unwrapped, write
 from tests.support.writes import submit
@@ -96,7 +97,8 @@ def test_each_column_says_what_it_comes_from(shop, spark, tmp_path):
 
 
 def test_an_untraced_column_is_not_called_constant(shop):
-    untraced = describe().model_copy(update={"lineage": None, "untraced": "the plan is too deep"})
+    untraced = describe().model_copy(update={"lineage": None})
+    untraced = untraced.with_unknown(UnknownFact(about="lineage", reason="the plan is too deep"))
     shop.load(orders_that(lambda: submit([untraced]))).run()
     assert "| id | unknown: the plan is too deep |" in shop.metadata()["invaract/columns"]
     assert "Unproven: " in shop.metadata()["invaract/verdict"]

@@ -224,18 +224,18 @@ def rare_writes():
         "partitionOverwriteMode": "dynamic",
         "reads": [changes],
         "opaqueSources": ["an RDD"],
-        "mayHideReads": True,
         "driverReads": [{"dataset": batch, "valuesTaken": False, "asRdd": True}],
-        "untraced": "the engine shows no lineage",
-        "lacks": ["partitioning", "saveMode"],
-        "trustedSteps": ["Notify"],
+        "unknowns": [
+            {"about": topic, "reason": "the engine does not show it"}
+            for topic in ("reads", "lineage", "partitioning", "saveMode", "detail")
+        ],
     }
     obstacle = {
         "reason": "it is a stream",
         "remediation": "Use a batch.",
         "unsupportedFeature": "x",
     }
-    unknown = {"engine": {"name": "spark"}, "operation": "unknown", "unverifiable": obstacle}
+    unknown = {"engine": {"name": "spark"}, "operation": "unknown", "unknowns": [obstacle]}
     in_view = {"view": ["main", "silver", "people"], "path": ["id"]}
     viewed = {
         **changes,
@@ -263,8 +263,7 @@ def rare_writes():
         "viewJoinKeys": [[in_view, key]],
         "queriedDatabases": [database],
         "driverReads": [{"dataset": {}, "valuesTaken": True, "queriedDatabase": database}],
-        "unchecked": ["the table's generated columns"],
-        "uncheckableRows": obstacle,
+        "unknowns": [{**obstacle, "about": "rows"}],
     }
     proved = {
         "field": "id",
@@ -297,7 +296,7 @@ def rare_writes():
     others = (
         {**plain, "operation": "drop", "renamedTo": "main.tmp.customers"},
         {**plain, "operation": "alter", "addedColumn": "person.age"},
-        {**plain, "hasNoQuery": True},
+        {**plain, "unknowns": [{"about": "query", "reason": "it is a saved model"}]},
     )
     now = datetime.now(timezone.utc)
     writes = (merge, overwrite, merge_from_view, swap, *others, unknown)

@@ -9,7 +9,7 @@ import pydantic
 from invaract_dagster.writes.stored import Stored
 
 # The name of a class is not stored, so it may change. These are the names that a release had.
-_FORMER_NAMES = {"StoredFinding": "Finding", "UnverifiableReason": "Obstacle"}
+_FORMER_NAMES = {"StoredFinding": "Finding"}
 
 # The files list these too. They only travel through Pipes, between two sides of one release.
 PIPES_MODELS = {"Ending", "JobTerms", "News", "Statement", "StatementOutcome", "_Part"}
@@ -17,6 +17,12 @@ PIPES_MODELS = {"Ending", "JobTerms", "News", "Statement", "StatementOutcome", "
 # Fields that a release stored, and that are skipped on reading. The sensor reads from the
 # instance what these remembered, which `test_stored_files` holds it to.
 RETIRED_FIELDS = {("_Cursor", "reported"), ("_Cursor", "gists"), ("_Cursor", "answered")}
+
+# Keys of a write in formats 1 and 2, which are read into `unknowns`. `Obstacle` was their type.
+MIGRATED_KEYS = {
+    *("hasNoQuery", "lacks", "mayHideReads", "trustedSteps"),
+    *("uncheckableRows", "unchecked", "untraced", "unverifiable"),
+}
 
 
 def stored_models():

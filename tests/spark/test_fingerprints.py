@@ -23,7 +23,7 @@ def fingerprints(lake, query):
         return lake.sql(query) if isinstance(query, str) else query(lake.orders)
 
     write = observe(build, compute_fingerprint=True)
-    assert write.fingerprints, write.untraced
+    assert write.fingerprints, write.unknown("lineage")
     return write.fingerprints
 
 

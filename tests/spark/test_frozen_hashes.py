@@ -97,7 +97,7 @@ def fingerprints(tables, build, **options):
         frame = build(tables)
         frame = frame.toDF(*(f"c{number}" for number in range(len(frame.columns))))
         write = refused(lambda: frame.write.parquet(str(tables.root / "out"))).write
-    assert write.fingerprints, write.untraced or write.unverifiable
+    assert write.fingerprints, write.unknowns
     return write.fingerprints
 
 

@@ -121,5 +121,5 @@ def test_an_output_may_come_from_a_view_whose_table_is_declared_for_another(sql)
 def test_views_are_listed_where_lineage_cannot_be_drawn(sql, monkeypatch):
     monkeypatch.setattr("invaract_dagster.spark.classic.plans.queries.trace_plan", None)
     write = sql("SELECT * FROM vw.rated")
-    assert write.untraced
+    assert write.unknown("lineage")
     assert routes(write) == [["rated", "orders"], ["rated", "rates"]]

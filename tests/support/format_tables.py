@@ -149,7 +149,7 @@ class Table:
         with self.guard(inputs, **terms) as guard:
             report = refused(lambda: self.run(change))
         assert len(guard.reports) == 1
-        assert "fault" not in str(report.write.unverifiable)
+        assert "fault" not in str(report.write.unknown("write"))
         assert self.state() == before
         return types_of(report)
 
@@ -162,7 +162,7 @@ class Table:
         with self.guard(inputs, **terms) as guard:
             self.run(change)
         (report,) = guard.reports
-        assert report.write.untraced is None
+        assert report.write.unknown("lineage") is None
         return report
 
 

@@ -59,7 +59,7 @@ def observe(build, **options):
     with _Witness(available_engines(), settings), pytest.raises(_Seen) as seen:
         build().write.parquet("/nowhere/out")
     write = seen.value.args[0]
-    assert write.unverifiable is None
+    assert write.unknown("write") is None
     return write
 
 

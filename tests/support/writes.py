@@ -27,7 +27,6 @@ def contract(inputs=(ORDERS,), outputs=None, rules=(), **output):
 
 def observed(target="/data/out", reads=("/lake/orders",), **facts):
     """A write whose one column, `id`, comes from the `id` of everything that it reads."""
-    assert facts.keys() <= ObservedWrite.model_fields.keys()
     columns = (Column(name="id", type="long"),)
     sources = tuple(SourceColumn(read=index, path=("id",)) for index in range(len(reads)))
     return ObservedWrite(

@@ -10,6 +10,7 @@ from invaract_dagster.writes.model import (
     ObservedDataset,
     SourceColumn,
 )
+from invaract_dagster.writes.unknowns import HIDDEN_READS, UnknownFact
 from tests.support.writes import CAL, ORDERS, cases, contract, observed, result_of
 
 ROLES = VerificationOptions(role_consistency=True)
@@ -82,7 +83,11 @@ def test_an_input_that_has_no_type_or_is_not_read_has_no_verdict():
     },
 )
 def test_lineage_that_cannot_be_traced(role, lineage, options, result):
-    write = observed(engine=Engine(name="test", lineage=lineage), lineage=None, untraced="too deep")
+    write = observed(
+        engine=Engine(name="test", lineage=lineage),
+        lineage=None,
+        unknowns=[UnknownFact(about="lineage", reason="too deep")],
+    )
     report = verify(contract([{**ORDERS, "type": role}]), write, options)
     assert (result_of(report), [each.verdict for each in report.roles]) == (result, [UNKNOWN])
 
@@ -110,7 +115,7 @@ def test_the_fix_for_a_written_join_key_names_the_other_side():
         "fails with an RDD": (
             ["orders"],
             ["orders"],
-            {"opaque_sources": ["an RDD"], "may_hide_reads": True},
+            {"opaque_sources": ["an RDD"], "unknowns": [HIDDEN_READS]},
             "UNVERIFIABLE_WRITE",
         ),
     },

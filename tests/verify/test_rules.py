@@ -3,6 +3,7 @@
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.verify import VerificationOptions, verify
 from invaract_dagster.writes.model import Join, MergeClause, PlanShape, RowChange
+from invaract_dagster.writes.unknowns import HIDDEN_READS, NO_QUERY
 from tests.support.writes import cases, contract, observed, result_of
 
 FILTER = {"type": "required_filter_columns", "columns": ["day"]}
@@ -45,8 +46,8 @@ def result(rule, **facts):
             {"operation": "delete", "shape": PlanShape(joins=[Join(is_cross=True)])},
             "RULE_CROSS_JOIN_VIOLATION",
         ),
-        "is unproven behind an RDD": (CROSS, {"may_hide_reads": True}, "unproven"),
-        "is unproven for a saved model": (FILTER, {"has_no_query": True}, "unproven"),
+        "is unproven behind an RDD": (CROSS, {"unknowns": [HIDDEN_READS]}, "unproven"),
+        "is unproven for a saved model": (FILTER, {"unknowns": [NO_QUERY]}, "unproven"),
         "is refused where the engine shows no plan": (CROSS, {"shape": None}, UNSUPPORTED),
         "applies to all when it names no output": ({**FILTER, "outputs": ["typo"]}, {}, UNFILTERED),
     },

@@ -4,6 +4,7 @@ import pytest
 
 from invaract_dagster.verify import verify
 from invaract_dagster.writes.model import Column, ObservedCatalog, RowChange
+from invaract_dagster.writes.unknowns import not_stated
 from tests.support.writes import cases, contract, observed, result_of, verify_side, with_target
 
 both_sides = pytest.mark.parametrize("side", ["INPUT", "OUTPUT"])
@@ -127,7 +128,7 @@ def test_a_csv_option(side, declared, in_effect, result):
         "is unproven for a delete": ("append", {"operation": "delete"}, "unproven"),
         "fails where the engine has none": (
             "append",
-            {"lacks": ["saveMode"]},
+            {"unknowns": [not_stated("saveMode")]},
             "UNVERIFIABLE_WRITE",
         ),
     },
@@ -192,7 +193,10 @@ def test_partition_keys(folder, keys, result):
 
 
 def test_partition_keys_are_refused_where_the_engine_has_none():
-    assert partitioned(observed(lacks=["partitioning"])) == "UNSUPPORTED_CONTRACT_FEATURE"
+    assert (
+        partitioned(observed(unknowns=[not_stated("partitioning")]))
+        == "UNSUPPORTED_CONTRACT_FEATURE"
+    )
 
 
 @cases(

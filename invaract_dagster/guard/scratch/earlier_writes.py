@@ -12,6 +12,7 @@ from invaract_dagster.writes.model import (
     PlanShape,
     SourceColumn,
 )
+from invaract_dagster.writes.unknowns import HIDDEN_READS, UnknownFact
 
 _T = TypeVar("_T")
 _OLDER_ROWS = "rows that a scratch location may have held before"
@@ -39,16 +40,17 @@ def inline_earlier_writes(write: ObservedWrite, behind: Mapping[int, Contents]) 
     untraced = next(filter(None, map(_why_untraced, everything)), None)
     shapes = [member.shape for member in everything if member.shape is not None]
     origins = [member.name_origins for member in everything if member.name_origins]
-    unseen = [made.unverifiable.reason for made in earlier if made.unverifiable]
-    return write.model_copy(
+    unseen = [fact.reason for made in earlier if (fact := made.unknown("write"))]
+    may_hide_reads = unseen or any(member.unknown("reads") for member in everything)
+    unknowns = filter(None, [untraced, HIDDEN_READS if may_hide_reads else None])
+    marked = write.without_unknown("lineage").with_unknown(*unknowns)
+    return marked.model_copy(
         update={
             "reads": tuple(inliner.numbers),
             "lineage": None if untraced else tuple(map(inliner.column, write.lineage or ())),
-            "untraced": untraced,
             "opaque_sources": _distinct(
                 [*unseen, *(source for member in everything for source in member.opaque_sources)]
             ),
-            "may_hide_reads": bool(unseen) or any(member.may_hide_reads for member in everything),
             "queried_databases": _distinct(
                 database for member in everything for database in member.queried_databases
             ),
@@ -74,10 +76,10 @@ def _copies_only_empty_scratch(write: ObservedWrite, behind: Mapping[int, Conten
     )
 
 
-def _why_untraced(write: ObservedWrite) -> str | None:
-    if write.lineage is not None or write.unverifiable or write.operation == "delete":
+def _why_untraced(write: ObservedWrite) -> UnknownFact | None:
+    if write.lineage is not None or write.unknown("write") or write.operation == "delete":
         return None
-    return write.untraced or "the engine gives none"
+    return write.unknown("lineage") or UnknownFact(about="lineage", reason="the engine gives none")
 
 
 class _Inliner:

@@ -23,7 +23,8 @@ from invaract_dagster.contract.locations import (
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.patterns import segments_match
 from invaract_dagster.writes.matching import are_told_apart_by_name
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.unknowns import UnknownFact
 
 FindTable = Callable[[tuple[str, ...]], ObservedDataset | None]
 """Looks a table up in the engine's catalog, by a name that may be partial."""
@@ -34,7 +35,7 @@ def overlap(
     contracts: Sequence[Contract],
     scratch: Sequence[str],
     find_table: FindTable,
-) -> UnverifiableReason | None:
+) -> UnknownFact | None:
     """Return why this scratch write or drop must not run, or None if it reaches nothing declared.
 
     The contracts must have their root already.
@@ -44,7 +45,7 @@ def overlap(
         for side, datasets in (("output", contract.outputs), ("input", contract.inputs)):
             for declared in datasets:
                 if relation := next(change.relations_to(declared), None):
-                    return UnverifiableReason(
+                    return UnknownFact(
                         reason=f"'{write.target.location}' is in a scratch location, but "
                         f"{relation} {side} '{declared.name}' ({declared.public_location}), "
                         "and scratch must not reach declared data",

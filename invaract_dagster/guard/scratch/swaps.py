@@ -13,8 +13,8 @@ from invaract_dagster.writes.model import (
     PlanShape,
     SchemaDrift,
     SourceColumn,
-    UnverifiableReason,
 )
+from invaract_dagster.writes.unknowns import UnknownFact
 
 
 def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
@@ -76,18 +76,18 @@ def _left_out_by_all(writes: Sequence[ObservedWrite]) -> SchemaDrift | None:
 
 
 def _has_unseen_write(contents: Contents) -> bool:
-    return any(write.unverifiable for write in contents.writes)
+    return any(write.unknown("write") for write in contents.writes)
 
 
 def _unverifiable_swap(rename: Rename) -> ObservedWrite:
-    reason = UnverifiableReason(
+    reason = UnknownFact(
         reason=f"'{rename.source.location}' would become '{rename.target.location}', but this "
         "guard did not see where all of its rows came from",
         remediation="Create and fill the scratch table under the same guard as the rename. "
         "If it is left from an earlier run, drop it first.",
     )
-    update = {"unverifiable": reason, "renamed_from": rename.source.location}
-    return rename.as_write().model_copy(update=update)
+    update = {"renamed_from": rename.source.location}
+    return rename.as_write().with_unknown(reason).model_copy(update=update)
 
 
 def _columns(table: ObservedDataset, writes: Sequence[ObservedWrite]) -> tuple[Column, ...]:

@@ -262,14 +262,12 @@ def with_known_origin(write: ObservedWrite, scratch: ScratchTracker) -> Observed
         ColumnLineage(name=column.name, sources=(SourceColumn(read=0, path=(column.name,)),))
         for column in written
     )
-    return write.model_copy(
+    return write.without_unknown("query", "lineage").model_copy(
         update={
-            "has_no_query": False,
             "target": write.target.model_copy(update={"columns": (*written, *fixed)}),
             "reads": (folders.model_copy(update={"columns": written}),),
             "lineage": (*copied, *(ColumnLineage(name=column.name) for column in fixed)),
             "opaque_sources": (),
-            "untraced": None,
             "shape": PlanShape(),
         }
     )

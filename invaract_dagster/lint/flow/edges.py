@@ -64,9 +64,10 @@ def blind_edges(
 
 def edges_of(job: Job, declared_inputs: Sequence[Sources]) -> Iterator[Edge]:
     write = job.write
-    if write.lineage is None or write.unverifiable:
-        reason = write.unverifiable.reason if write.unverifiable else write.untraced
-        why = gap(f"the lineage of {job} is unknown ({reason or 'none given'})", _KEEP_IN_PLAN)
+    if write.lineage is None or write.unknown("write"):
+        unknown = write.unknown("write") or write.unknown("lineage")
+        reason = unknown.reason if unknown else "none given"
+        why = gap(f"the lineage of {job} is unknown ({reason})", _KEEP_IN_PLAN)
         sources: list[Sources] = [*job.reads, *job.driver_reads, *declared_inputs, {ANYWHERE: None}]
         yield from blind_edges(sources, job.target, job, job.output, why)
         return

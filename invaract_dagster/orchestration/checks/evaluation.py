@@ -259,7 +259,7 @@ def _warnings_of_blocked(attempt: Attempt) -> list[CheckFailure]:
     writes = attempt.writes or ()
     if any(each.write.operation == "start" for each in writes):
         return unverified_warnings("the policy kept the asset from running")
-    goes_elsewhere = any(each.output is None and not each.write.unverifiable for each in writes)
+    goes_elsewhere = any(each.output is None and not each.write.unknown("write") for each in writes)
     return unverified_warnings(GOES_ELSEWHERE) if goes_elsewhere else []
 
 

@@ -25,7 +25,7 @@ def write_warnings(report: Report) -> Iterator[CheckFailure]:
     """Yield the write's own warnings, what was not verified, and roles that are not enforced."""
     for each in report.write_warnings:
         yield CheckFailure(each.aspect, _WARN, f"{each.type}: {each.message}", each)
-    if unverifiable := report.write.unverifiable:
+    if unverifiable := report.write.unknown("write"):
         yield from unverified_warnings(unverifiable.reason)
     if report.misses_its_output:
         yield from unverified_warnings(GOES_ELSEWHERE)

@@ -56,7 +56,8 @@ class _WrittenColumns:
         context = self._context
         lineage = self._lineage.get(column)
         if lineage is None:
-            return f"unknown: {context.write.untraced or 'its lineage was not traced'}"
+            why = context.write.unknown("lineage")
+            return f"unknown: {why.reason if why else 'its lineage was not traced'}"
         if lineage.always_null:
             return "always null"
         possible = chain.from_iterable(map(context.column_names, lineage.possible_sources))

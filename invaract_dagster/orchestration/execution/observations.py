@@ -31,7 +31,7 @@ def readable_observation(
     changes = plain_value(metadata.get(CHANGES_KEY))
     lead = changes_lead(changes if isinstance(changes, list) else ())
     # What the guard could not see or describe may have written after all.
-    if not lead and any(each.blocked and not each.write.unverifiable for each in reports):
+    if not lead and any(each.blocked and not each.write.unknown("write") for each in reports):
         lead = "Nothing was written. "
     reason = f"{outcome.value.capitalize()}. {lead}{metadata.get(REASON_KEY, '')}"
     violation = first_violation(reports)

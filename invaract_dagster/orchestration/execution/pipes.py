@@ -29,9 +29,9 @@ from invaract_dagster.pipes.protocol import (
     packed,
 )
 from invaract_dagster.policy import OrgPolicy
-from invaract_dagster.writes.model import UnverifiableReason
 from invaract_dagster.writes.outcome import WriteOutcome
 from invaract_dagster.writes.own_partitions import OwnPartitions
+from invaract_dagster.writes.unknowns import UnknownFact
 
 # ECS has the lowest limit, and it covers the command and the other variables too.
 _ECS_LIMIT = 8_192
@@ -45,17 +45,17 @@ OnStatement = Callable[[ReportedStatement, WriteOutcome | None], None]
 _log = logging.getLogger("invaract_dagster")
 
 _STORE_BY_READER = {"PipesS3MessageReader": "s3", "PipesGCSMessageReader": "gcs"}
-_NO_GUARD = UnverifiableReason(
+_NO_GUARD = UnknownFact(
     reason="no guard reported from the job that was launched through Pipes",
     remediation="Start the script through `invaract-dagster run` or the launcher, with no "
     "contract of its own, or call enforce_pipes() in it. If the job writes nothing that a "
     f'contract covers, launch it with extras={{"{KEY}": False}}.',
 )
-_CUT_SHORT = UnverifiableReason(
+_CUT_SHORT = UnknownFact(
     reason="the Pipes job died, or some of its messages were lost",
     remediation="Look at the job's own log, and run it again.",
 )
-_FAILED = UnverifiableReason(
+_FAILED = UnknownFact(
     reason="the Pipes job failed, so a write that was let through may not be complete",
     remediation="Look at the job's own log, and let its failure fail the asset.",
 )
@@ -163,7 +163,7 @@ class RemoteJob:
 
     def __init__(self, sent: JobContracts, on_statement: OnStatement) -> None:
         self.is_closed = False
-        self.fault: UnverifiableReason | None = None
+        self.fault: UnknownFact | None = None
         """A configuration or protocol error. The step is then not retried."""
         self._contracts = sent
         self._on_statement = on_statement
@@ -176,7 +176,7 @@ class RemoteJob:
         self._outcomes: dict[tuple[str, int], WriteOutcome] = defaultdict(WriteOutcome)
 
     @property
-    def incompleteness(self) -> UnverifiableReason | None:
+    def incompleteness(self) -> UnknownFact | None:
         """Why the writes that arrived may not be all of the job's, or None if they are."""
         if self.fault or not self._received:
             return self.fault or _NO_GUARD
@@ -239,10 +239,10 @@ class RemoteJob:
                 self._note_fault("the Pipes job could not load its contracts", message.ending.error)
 
     def _note_fault(self, reason: str, cause: str) -> None:
-        self.fault = self.fault or UnverifiableReason(
+        self.fault = self.fault or UnknownFact(
             reason=reason, remediation=cause[:1].upper() + cause[1:]
         )
 
 
-def as_sentences(incompleteness: UnverifiableReason) -> str:
+def as_sentences(incompleteness: UnknownFact) -> str:
     return f"Not verified: {incompleteness.reason}. {incompleteness.remediation}"

@@ -21,8 +21,9 @@ from invaract_dagster.orchestration.execution.asset_writes import (
 from invaract_dagster.pipes.protocol import ReportedStatement
 from invaract_dagster.verify import ObservedWrite, Report
 from invaract_dagster.verify.refusal import ContractViolationError
-from invaract_dagster.writes.model import Engine, UnverifiableReason
+from invaract_dagster.writes.model import Engine
 from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.unknowns import UnknownFact
 
 
 class StepWrites(Orchestrator):
@@ -67,9 +68,9 @@ class StepWrites(Orchestrator):
         with suppress(ContractViolationError):
             guard.record(reports, bool(statement.refused_for), outcome, uncontracted)
 
-    def record_unseen(self, reason: UnverifiableReason) -> bool:
+    def record_unseen(self, reason: UnknownFact) -> bool:
         """Record on every asset that writes may have gone unseen. Return whether that blocks."""
-        write = ObservedWrite(engine=Engine(name="pipes"), operation="unknown", unverifiable=reason)
+        write = ObservedWrite(engine=Engine(name="pipes"), operation="unknown", unknowns=(reason,))
         settings = self.guard.settings
         reports = [settings.verify(each.binding.contract, write) for each in self._assets]
         for asset, report in zip(self._assets, reports, strict=True):

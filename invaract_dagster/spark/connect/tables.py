@@ -20,6 +20,7 @@ from invaract_dagster.spark.definitions import with_outside_folders
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.unknowns import UnknownFact
 
 _MOST_PARTITIONS = 10
 
@@ -121,7 +122,7 @@ def with_partition_folders(
         return write  # The catalog keeps no partitions of this table.
     if len(listed) > _MOST_PARTITIONS:
         fact = f"that every partition of '{write.target.location}' lies in the table's folder"
-        write = write.model_copy(update={"unchecked": (*write.unchecked, fact)})
+        write = write.with_unknown(UnknownFact(about="detail", reason=fact))
     return with_outside_folders(write, filter(None, folders))
 
 

@@ -21,6 +21,7 @@ from invaract_dagster.writes.model import (
     SourceColumn,
     ViewColumn,
 )
+from invaract_dagster.writes.unknowns import HIDDEN_READS, UnknownFact
 
 _NO_SHAPE = PlanShape()
 _NO_NAMES = NameOrigins()
@@ -139,15 +140,16 @@ class Trace:
         )
         keys = dict.fromkeys(tuple(map(numbering.source, pair)) for pair in self.join_keys)
         in_views = dict.fromkeys(it for it in keys if ViewColumn in map(type, it))
+        unknowns = [UnknownFact(about="lineage", reason=untraced)] if untraced else []
+        unknowns += [HIDDEN_READS] if self.may_hide_reads else []
         return {
             "reads": tuple(numbering.datasets),
             "opaque_sources": tuple(self.opaque_sources),
-            "may_hide_reads": self.may_hide_reads,
             "queried_databases": tuple(self.queried_databases),
             "is_empty": self.is_empty,
             "schema_drift": self.schema_drift,
             "lineage": None if untraced else tuple(lineage),
-            "untraced": untraced,
+            "unknowns": tuple(unknowns),
             "join_keys": tuple(pair for pair in keys if pair not in in_views),
             "view_join_keys": tuple(in_views),
             "shape": None if self.untraced else self.shape,

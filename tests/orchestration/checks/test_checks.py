@@ -11,7 +11,7 @@ from invaract_dagster.orchestration.checks.evaluation import Evaluator
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.governance.recorded import instance_evidence
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.writes.model import UnverifiableReason
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.shop import (
     GREEN,
     bad_write,
@@ -72,9 +72,9 @@ def test_a_violation_turns_the_right_check_red_and_stops_the_run(shop, details, 
 
 @pytest.mark.parametrize("kind", ["unverifiable", "misplaced"])
 def test_checks_that_could_not_judge_a_blocked_write_do_not_pass(shop, kind):
-    obstacle = UnverifiableReason(reason="an unknown command", remediation="Use another.")
+    obstacle = UnknownFact(reason="an unknown command", remediation="Use another.")
     observed = {
-        "unverifiable": describe().model_copy(update={"unverifiable": obstacle}),
+        "unverifiable": describe().with_unknown(obstacle),
         "misplaced": describe("elsewhere"),
     }[kind]
     shop.load(orders_that(lambda: submit([observed]))).run()

@@ -11,12 +11,13 @@ from dagster._core.definitions.reconstruct import ReconstructableRepository
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard.dispatch import is_followed, note_driver_reads
-from invaract_dagster.writes.model import ObservedDataset, UnverifiableReason
+from invaract_dagster.writes.model import ObservedDataset
 from invaract_dagster.writes.outcome import WriteOutcome
+from invaract_dagster.writes.unknowns import UnknownFact
 from tests.support.shop import bad_write, describe, govern_quietly, orders_that, sales, write
 from tests.support.writes import cases, contract, observed, submit
 
-UNREADABLE = UnverifiableReason(reason="it has no plan", remediation="Give it one.")
+UNREADABLE = UnknownFact(reason="it has no plan", remediation="Give it one.")
 
 
 def asset(name, action=lambda: None, **arguments):
@@ -87,8 +88,8 @@ def test_an_asset_that_touches_no_declared_dataset_is_free_and_is_not_traced(sho
             note_driver_reads(never)
         replace("gold/other")
         replace("gold/other", operation="drop", save_mode=None)
-        replace("gold/other", unverifiable=UNREADABLE)
-        submit([observed(unverifiable=UNREADABLE).model_copy(update={"target": ObservedDataset()})])
+        replace("gold/other", unknowns=(UNREADABLE,))
+        submit([observed(unknowns=(UNREADABLE,)).model_copy(update={"target": ObservedDataset()})])
         assert not is_followed(ObservedDataset(paths=("/lake/gold/other",)))
         assert is_followed(ObservedDataset(paths=("/lake/gold/orders",)))
 

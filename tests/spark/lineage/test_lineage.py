@@ -47,7 +47,7 @@ def test_sources(tables, case):
     elif is_remote(tables.spark) and case.name == "file metadata":
         assert found(write) == [{"b._metadata"}, {"b.z"}]
     else:
-        assert write.untraced is None
+        assert write.unknown("lineage") is None
         assert found(write) == case.expected
 
 

@@ -34,9 +34,9 @@ def arrivals(inputs, seed):
         return frames[0]
 
     write = observe(build)
-    if write.untraced and write.engine.lineage == "partial":
-        pytest.skip(f"Spark Connect gives no lineage here: {write.untraced}")
-    assert write.untraced is None
+    if write.unknown("lineage") and write.engine.lineage == "partial":
+        pytest.skip(f"Spark Connect gives no lineage here: {write.unknowns}")
+    assert write.unknown("lineage") is None
     rows = frames[0].collect()
     pending = [(column, [row[column.name] for row in rows]) for column in write.lineage]
     for column, values in pending:

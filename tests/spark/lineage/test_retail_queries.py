@@ -45,7 +45,7 @@ def tables(spark, tmp_path_factory):
 def test_sources_and_roles(spark, tables, query):
     write = observe(lambda: query.frame(spark))
 
-    assert write.untraced is None
+    assert write.unknown("lineage") is None
     proven = [source_names(write, column.sources) for column in write.lineage]
     assert proven == query.columns
     assert query.optional == [

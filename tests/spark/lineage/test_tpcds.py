@@ -28,7 +28,7 @@ def test_the_corpus_is_whole():
 def test_sources_and_roles(spark, query):
     write = observe(lambda: query.frame(spark))
 
-    assert write.untraced is None
+    assert write.unknown("lineage") is None
     for column, required, optional in zip(
         write.lineage, query.columns, query.optional, strict=True
     ):

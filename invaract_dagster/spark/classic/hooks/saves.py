@@ -22,15 +22,16 @@ from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session, q
 from invaract_dagster.spark.running import submit_writes
 from invaract_dagster.spark.session_facts import SessionFacts
 from invaract_dagster.spark.writes import model_deletion, model_save
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, UnverifiableReason
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.unknowns import UnknownFact
 
 RDD_SAVES = """saveAsHadoopDataset saveAsHadoopFile saveAsNewAPIHadoopDataset saveAsNewAPIHadoopFile
 saveAsObjectFile saveAsSequenceFile saveAsTextFile"""
-_RDD = UnverifiableReason(
+_RDD = UnknownFact(
     reason="the job saves an RDD, which has no plan to verify",
     remediation="Write it as a DataFrame, or to a scratch location, or outside the guard.",
 )
-_DYNAMIC_FRAME = UnverifiableReason(
+_DYNAMIC_FRAME = UnknownFact(
     reason="the job saves a Glue DynamicFrame, which has no plan to verify",
     remediation="Write it with toDF().write, or outside the guard.",
 )
@@ -75,10 +76,10 @@ def verify_dynamic_frame_save(_: JvmCall) -> None:
     _submit_unverifiable([], _DYNAMIC_FRAME)
 
 
-def _submit_unverifiable(paths: Sequence[str], why: UnverifiableReason) -> None:
+def _submit_unverifiable(paths: Sequence[str], why: UnknownFact) -> None:
     if (context := cast(Jvm, SparkContext._active_spark_context)) is not None:
         paths = [qualified_path(context._jsc, each) for each in paths]
     facts = SessionFacts(dict(context.getConf().getAll()) if context else {})
     target = ObservedDataset(paths=tuple(paths))
-    write = ObservedWrite(engine=facts.engine, target=target, unverifiable=why)
+    write = ObservedWrite(engine=facts.engine, target=target, unknowns=(why,))
     OUTCOMES.statement_began(submit_writes(facts, [write]), None)

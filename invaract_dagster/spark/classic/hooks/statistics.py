@@ -51,7 +51,7 @@ class StatisticsReader:
 
     def start(self) -> None:
         write, has_no_metrics = self._write, (*TABLE_FORMATS, *FORMATS_WITH_NO_FOLDER)
-        is_of_files = write.target.format not in has_no_metrics and not write.has_no_query
+        is_of_files = write.target.format not in has_no_metrics and not write.unknown("query")
         if self._session and self._is_measured and is_of_files:
             with _ignoring_errors():
                 self._listener = _idle_listener()

@@ -38,7 +38,8 @@ from invaract_dagster.spark.sql.parser import Removal
 from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.sql.statement import SqlStatement
 from invaract_dagster.spark.writes import model_save, unknown_command
-from invaract_dagster.writes.model import ObservedWrite, Operation, UnverifiableReason
+from invaract_dagster.writes.model import ObservedWrite, Operation
+from invaract_dagster.writes.unknowns import UnknownFact
 
 Describe = Callable[[Server, Proto], Iterator[ObservedWrite]]
 
@@ -106,13 +107,13 @@ def _submit(server: Server, describe: Describe, message: Proto) -> RunningWrite 
 
 
 def _unsupported_write(server: Server, reason: str) -> ObservedWrite:
-    why = UnverifiableReason(
+    why = UnknownFact(
         reason=reason,
         remediation="Write it another way, or run this job on classic Spark, in process or "
         "through Pipes.",
         unsupported_feature="a write over Spark Connect",
     )
-    return ObservedWrite(engine=server.facts.engine, operation="unknown", unverifiable=why)
+    return ObservedWrite(engine=server.facts.engine, operation="unknown", unknowns=(why,))
 
 
 def _raise_unsupported(reason: str, *_: object) -> Iterator[ObservedWrite]:
