@@ -13,6 +13,7 @@ from apache_beam import Pipeline, __version__
 from apache_beam.runners.runner import PipelineRunner, PipelineState
 
 from invaract_dagster.beam.pipelines import engine_of, writes_of
+from invaract_dagster.context_values import value_set
 from invaract_dagster.errors import is_interrupt
 from invaract_dagster.guard.dispatch import submit
 from invaract_dagster.guard.faults import faulty_write
@@ -53,16 +54,15 @@ class BeamHooks:
             return original(pipeline, *arguments, **keywords)
         outcome = WriteOutcome()
         _submit(pipeline, outcome)
-        started, token = time.monotonic(), _is_running.set(True)
+        started = time.monotonic()
         try:
-            result = original(pipeline, *arguments, **keywords)
+            with value_set(_is_running, True):
+                result = original(pipeline, *arguments, **keywords)
         except Exception as error:
             # An interrupt need not stop the pipeline, which may be running on a cluster.
             if not is_interrupt(error):
                 outcome.fail()
             raise
-        finally:
-            _is_running.reset(token)
         running = _RunningPipeline(result, outcome, started)
         running.follow()
         self._running = [

@@ -51,7 +51,7 @@ class _PipelineGraph:
         while pending:
             pending += reversed(self._classify(pending.pop()))
         self._consumed = {
-            id(value) for step in _with_parts(root) for value in _inputs(step) if not step.parts
+            id(value) for step in _walk_steps(root) for value in _inputs(step) if not step.parts
         }
 
     def _classify(self, step: Step) -> list[Step]:
@@ -111,7 +111,7 @@ class _PipelineGraph:
 
     def _upstream(self, write: Step) -> Iterator[StepSource]:
         seen: set[Step] = set()
-        inside = dict.fromkeys(_with_parts(write))
+        inside = dict.fromkeys(_walk_steps(write))
         pending = [value for step in inside for value in _inputs(step)]
         while pending:
             producer = getattr(pending.pop(), "producer", None)
@@ -158,11 +158,12 @@ def _only_prints(step: Step) -> bool:
         return True
     function = getattr(step.transform, "dofn", None)
     return (
-        hasattr(function, "is_materialize_values_do_fn") or _mapped(function) in _PRINTING_FUNCTIONS
+        hasattr(function, "is_materialize_values_do_fn")
+        or _mapped_function(function) in _PRINTING_FUNCTIONS
     )
 
 
-def _mapped(function: Any) -> object:
+def _mapped_function(function: Any) -> object:
     """Return the `f` of `Map(f)`, which Beam keeps in the closure of a lambda."""
     wrapper: Any = getattr(function, "_fn", None)
     cells: Any = getattr(wrapper, "__closure__", None) or ()
@@ -174,7 +175,7 @@ def _inputs(step: Step) -> list[Any]:
     return [*step.inputs, *(side.pvalue for side in step.side_inputs)]
 
 
-def _with_parts(step: Step) -> Iterator[Step]:
+def _walk_steps(step: Step) -> Iterator[Step]:
     pending = [step]
     while pending:
         yield (step := pending.pop())

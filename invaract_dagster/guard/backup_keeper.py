@@ -270,7 +270,7 @@ class BackupKeeper:
                 _delete_backups(reload)
 
 
-def without_backup(write: ObservedWrite, error: NoBackupError) -> ObservedWrite:
+def mark_backup_impossible(write: ObservedWrite, error: NoBackupError) -> ObservedWrite:
     """Return a removal as unverifiable, because its engine cannot keep the rows."""
     reason = UnknownFact(
         reason=f"the rows of '{write.target.location}' could not be put back if a later write "

@@ -61,7 +61,9 @@ class BranchWrites:
         self._unpaired = [other for other in self._unpaired if other is not write]
 
     def published_by(
-        self, publication: Publication, as_verified: Callable[[ObservedWrite], ObservedWrite]
+        self,
+        publication: Publication,
+        add_earlier_findings: Callable[[ObservedWrite], ObservedWrite],
     ) -> list[ObservedWrite] | None:
         """Return its writes as writes to main, or None if any snapshot is not one of theirs."""
         writes = []
@@ -70,7 +72,7 @@ class BranchWrites:
                 return None
             on_main = write.target.model_copy(update={"branch": None})
             update = {"target": on_main, "observed_at": publication.observed_at}
-            writes.append(as_verified(write).model_copy(update=update))
+            writes.append(add_earlier_findings(write).model_copy(update=update))
         return writes
 
     def _maker_of(self, snapshot: Snapshot, publication: Publication) -> ObservedWrite | None:

@@ -5,10 +5,11 @@ Names are given as the engine's catalog has them, and reach the watchers as prod
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 
+from invaract_dagster.context_values import value_set
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.changes import Move, Rename
 from invaract_dagster.guard.environment import environment
@@ -79,14 +80,16 @@ def _distribute(statement: Statement) -> None:
     candidates = [watcher for watcher in watchers if not watcher.is_bystander]
     is_shared_thread = len(candidates) > 1 and set(candidates).isdisjoint(own_watchers())
     if bystanders := [watcher for watcher in watchers if watcher.is_bystander]:
-        unclaimed = [write for write in statement.writes if not _declaring(candidates, write)]
+        unclaimed = [
+            write for write in statement.writes if not _watchers_declaring(candidates, write)
+        ]
         for bystander in bystanders:
             in_force = bystander.settings_with(statement.configured)
             bystander.receive(replace(statement, writes=unclaimed), in_force)
     settings = {watcher: watcher.settings_with(statement.configured) for watcher in candidates}
     assigned: dict[Watcher, list[ObservedWrite]] = {}
     for write in statement.writes:
-        owners = _declaring(candidates, write) or [
+        owners = _watchers_declaring(candidates, write) or [
             watcher for watcher in candidates if watcher.is_scratch(write, settings[watcher])
         ]
         if is_shared_thread and not owners:
@@ -98,20 +101,15 @@ def _distribute(statement: Statement) -> None:
         watcher.receive(replace(statement, writes=writes), settings[watcher])
 
 
-def _declaring(watchers: list[Watcher], write: ObservedWrite) -> list[Watcher]:
+def _watchers_declaring(watchers: list[Watcher], write: ObservedWrite) -> list[Watcher]:
     """Return the watchers that have the write's target, or a rename's source, as an output."""
     sides = [write, drop_by(write)] if isinstance(write, Rename) else [write]
     return [watcher for watcher in watchers if any(map(watcher.declares, sides))]
 
 
-@contextmanager
-def verified_as_whole(folder: str) -> Iterator[None]:
+def verified_as_whole(folder: str) -> AbstractContextManager[None]:
     """Take what this block writes below a folder as part of a write that was already verified."""
-    token = _verified_folder.set(folder)
-    try:
-        yield
-    finally:
-        _verified_folder.reset(token)
+    return value_set(_verified_folder, folder)
 
 
 @contextmanager
@@ -133,7 +131,7 @@ def is_declared(dataset: ObservedDataset) -> bool:
     """
     target = environment().as_in_production(dataset)
     write = ObservedWrite(engine=Engine(name="python"), target=target)
-    return bool(_declaring(current_watchers(), write))
+    return bool(_watchers_declaring(current_watchers(), write))
 
 
 def is_followed(dataset: ObservedDataset) -> bool:

@@ -37,7 +37,7 @@ def _unfamiliar_spark(cause: str) -> UnsupportedLibraryError:
     )
 
 
-def as_unsupported(error: Exception) -> UnsupportedLibraryError | None:
+def unsupported_platform_error(error: Exception) -> UnsupportedLibraryError | None:
     """Return the error in plain words if it shows that the platform lacks or forbids something."""
     if isinstance(error, UnsupportedLibraryError):
         return error
@@ -53,13 +53,13 @@ def faulty_write(engine: Engine, error: Exception) -> ObservedWrite:
     return ObservedWrite(engine=engine, operation="unknown", unknowns=(_fault(error),))
 
 
-def unverified(write: ObservedWrite, error: Exception) -> ObservedWrite:
+def mark_fault(write: ObservedWrite, error: Exception) -> ObservedWrite:
     """Return the write, marked as unverifiable because of this error."""
     return write.with_unknown(_fault(error)).model_copy(update={"lineage": None})
 
 
 def _fault(error: Exception) -> UnknownFact:
-    if unsupported := as_unsupported(error):
+    if unsupported := unsupported_platform_error(error):
         _log.debug("the platform is not one that the guard knows", exc_info=error)
         return UnknownFact(
             reason=str(unsupported).removesuffix("."),

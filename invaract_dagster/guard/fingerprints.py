@@ -19,7 +19,7 @@ _log = logging.getLogger("invaract_dagster")
 BehindScratch = Callable[[ObservedDataset], Contents | None]
 
 
-def with_fingerprints(
+def add_fingerprints(
     write: ObservedWrite,
     contracts: Sequence[Contract],
     settings: GuardSettings,

@@ -16,13 +16,13 @@ from invaract_dagster.contract.locations import segments_below
 from invaract_dagster.contract.references import with_locations
 from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.delivery import Publisher
-from invaract_dagster.guard.backup_keeper import BackupKeeper, without_backup
+from invaract_dagster.guard.backup_keeper import BackupKeeper, mark_backup_impossible
 from invaract_dagster.guard.backups import NoBackupError
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.environment import environment
-from invaract_dagster.guard.faults import unverified
+from invaract_dagster.guard.faults import mark_fault
 from invaract_dagster.guard.orchestrator import Orchestrator
-from invaract_dagster.guard.proofs import with_proofs
+from invaract_dagster.guard.proofs import add_proofs
 from invaract_dagster.guard.row_checks import RowChecker
 from invaract_dagster.guard.scratch.overlap import FindTable, overlap
 from invaract_dagster.guard.scratch.swaps import drop_by
@@ -112,7 +112,7 @@ class Guard(Watcher):
         try:
             self.backups.note(write, statement, is_output)
         except NoBackupError as error:
-            unprotected = without_backup(write, error)
+            unprotected = mark_backup_impossible(write, error)
             _log.debug("could not back up a table", exc_info=True)
             if statement.outcome and settings.mode == "enforce":
                 statement.outcome.fail(WriteStatistics(file_count=0))
@@ -175,7 +175,9 @@ class Guard(Watcher):
             self._check_in_write_or_first(checkers[0], statement, settings)
         else:
             pairs = zip(writes, checkers, strict=True)
-            checked = [checker.checked_first() if checker else write for write, checker in pairs]
+            checked = [
+                checker.check_before_write() if checker else write for write, checker in pairs
+            ]
             self._conclude(checked, statement, settings)
 
     def _check_in_write_or_first(
@@ -187,10 +189,10 @@ class Guard(Watcher):
         def conclude(write: ObservedWrite) -> None:
             context.run(self._conclude, [write], statement, settings)
 
-        if checker.added_to_write(statement.outcome, conclude):
+        if checker.try_check_in_write(statement.outcome, conclude):
             self._orchestrator.before_undecided_statement()
         else:
-            conclude(checker.checked_first())
+            conclude(checker.check_before_write())
 
     def _conclude(
         self,
@@ -218,7 +220,7 @@ class Guard(Watcher):
         try:
             return settings.verify(contract, self._prove_constraints(write, settings))
         except Exception as error:
-            return settings.verify(contract, unverified(write.with_query(None), error))
+            return settings.verify(contract, mark_fault(write.with_query(None), error))
 
     def _contract_for(self, write: ObservedWrite, settings: GuardSettings) -> Contract:
         expected = self._orchestrator.expected_contract_id() if len(self.contracts) > 1 else None
@@ -229,9 +231,9 @@ class Guard(Watcher):
         if write.query is None:
             return write
         try:
-            return with_proofs(self._contract_for(write, settings), write, settings)
+            return add_proofs(self._contract_for(write, settings), write, settings)
         except Exception as error:
-            return unverified(write.with_query(None), error)
+            return mark_fault(write.with_query(None), error)
 
     def record(
         self,
@@ -320,7 +322,7 @@ class Guard(Watcher):
         self._orchestrator.prepare()
         return _declaring_contract(self.contracts, write, self.settings.root) is not None
 
-    def as_verified(self, write: ObservedWrite) -> ObservedWrite:
+    def add_earlier_findings(self, write: ObservedWrite) -> ObservedWrite:
         earlier = (
             report.write
             for report in self.let_through
@@ -340,7 +342,7 @@ class Guard(Watcher):
                 return write.with_unknown(reason)
             return self._add_partitioned_run(write, settings)
         except Exception as error:
-            return unverified(write, error)
+            return mark_fault(write, error)
 
     def _add_partitioned_run(self, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
         if not settings.own_partitions:

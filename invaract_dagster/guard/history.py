@@ -13,12 +13,12 @@ from typing import NamedTuple
 from invaract_dagster.contract import Contract
 from invaract_dagster.guard.changes import BranchWrites, Publication, Rename
 from invaract_dagster.guard.environment import environment
-from invaract_dagster.guard.faults import unverified
-from invaract_dagster.guard.fingerprints import with_fingerprints
+from invaract_dagster.guard.faults import mark_fault
+from invaract_dagster.guard.fingerprints import add_fingerprints
 from invaract_dagster.guard.removals import is_removal, removes_all
 from invaract_dagster.guard.scratch.earlier_writes import Contents
 from invaract_dagster.guard.scratch.swaps import overwrite_by
-from invaract_dagster.guard.scratch.tracking import ScratchTracker, with_known_origin
+from invaract_dagster.guard.scratch.tracking import ScratchTracker, trace_registered_folders
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import DriverRead, NameOrigins, ObservedDataset, ObservedWrite
@@ -64,11 +64,11 @@ class JobHistory:
         """Return the write with its fingerprints, its driver reads, and what is behind scratch."""
         try:
             with self.lock:
-                write = with_known_origin(write, self._scratch)
-                write = with_fingerprints(write, contracts, settings, self._scratch.behind)
+                write = trace_registered_folders(write, self._scratch)
+                write = add_fingerprints(write, contracts, settings, self._scratch.contents_at)
                 return self._scratch.see_through(self._add_driver_reads(write))
         except Exception as error:
-            return unverified(write, error)
+            return mark_fault(write, error)
 
     def mark_refill_and_retry(self, write: ObservedWrite) -> ObservedWrite:
         """Return the write as an overwrite of what the job has removed, and count its retries."""
@@ -86,14 +86,18 @@ class JobHistory:
     def overwrite_by(self, rename: Rename) -> ObservedWrite:
         """Return the overwrite that the rename of a scratch table into place stands for."""
         with self.lock:
-            return self._add_driver_reads(overwrite_by(rename, self._scratch.behind(rename.source)))
+            return self._add_driver_reads(
+                overwrite_by(rename, self._scratch.contents_at(rename.source))
+            )
 
     def writes_published_by(
-        self, publication: Publication, as_verified: Callable[[ObservedWrite], ObservedWrite]
+        self,
+        publication: Publication,
+        add_earlier_findings: Callable[[ObservedWrite], ObservedWrite],
     ) -> list[ObservedWrite]:
         """Return the branch's writes that it publishes or, if any was not seen, itself."""
         with self.lock:
-            published = self._branches.published_by(publication, as_verified)
+            published = self._branches.published_by(publication, add_earlier_findings)
         return [publication.as_write()] if published is None else published
 
     def note_verified(self, write: ObservedWrite, outcome: WriteOutcome | None) -> None:
@@ -180,7 +184,7 @@ class JobHistory:
                 if isinstance(read, NameOrigins):
                     self._fetched_names += read
                     continue
-                contents = self._scratch.behind(read.dataset)
+                contents = self._scratch.contents_at(read.dataset)
                 for earlier in contents.writes if contents else ():
                     self._fetched_names += earlier.name_origins or NameOrigins()
                 origins = self._scratch.origins(environment().as_in_production(read))
@@ -202,7 +206,7 @@ class JobHistory:
     def _change_scratch(self, change: Callable[[], None], outcome: WriteOutcome | None) -> None:
         """Record a drop or a rename, which either happens whole or not at all."""
         with self.lock:
-            self._when(outcome, "failed", self._scratch.undoably(change))
+            self._when(outcome, "failed", self._scratch.apply_with_undo(change))
 
     def _when(self, outcome: WriteOutcome | None, state: State, act: Callable[[], object]) -> None:
         """Act under the lock if the statement ends in this state."""

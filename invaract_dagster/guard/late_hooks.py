@@ -14,7 +14,7 @@ class LateHooks:
         self._module, self._load = module, load
         self._hooks: EngineHooks | None = None
         self._is_wanted = False
-        self._import_hook = ImportHook(module, self._imported)
+        self._import_hook = ImportHook(module, self._install_if_wanted)
 
     def install(self) -> None:
         self._is_wanted = True
@@ -31,7 +31,7 @@ class LateHooks:
         if self._hooks:
             self._hooks.uninstall()
 
-    def _imported(self) -> None:
+    def _install_if_wanted(self) -> None:
         if self._is_wanted:
             with reporting_unsupported_platform():
                 self.install()

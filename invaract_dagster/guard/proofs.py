@@ -20,7 +20,7 @@ _SAFE_KEY_LENGTHS = (
 )
 
 
-def with_proofs(contract: Contract, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
+def add_proofs(contract: Contract, write: ObservedWrite, settings: GuardSettings) -> ObservedWrite:
     """Return the write with what its query shows of the output's constraints, less that query."""
     query, write = write.query, write.with_query(None)
     if query is None or not settings.options_in_force.needs_proofs or write.operation == "delete":

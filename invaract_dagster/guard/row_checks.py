@@ -37,7 +37,7 @@ class RowChecker:
     rows: WrittenRows | None
     report: Report
 
-    def added_to_write(
+    def try_check_in_write(
         self, outcome: WriteOutcome | None, when_ended: Callable[[ObservedWrite], None]
     ) -> bool:
         """Check the rows inside the write if that is safe, and return whether they will be.
@@ -55,7 +55,7 @@ class RowChecker:
             _log.debug("could not plan a check inside a write, so it runs first", exc_info=True)
             return False
 
-    def checked_first(self) -> ObservedWrite:
+    def check_before_write(self) -> ObservedWrite:
         """Return the write with what its rows show. An error of the job's own query is raised."""
         if not isinstance(check := self._check, RowCheck):
             return self.write.with_unknown(check) if check else self.write

@@ -21,7 +21,7 @@ from typing_extensions import Self
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import InvaractError
 from invaract_dagster.guard.changes import Move, Publication, Rename
-from invaract_dagster.guard.faults import as_unsupported, faulty_write, unverified
+from invaract_dagster.guard.faults import faulty_write, mark_fault, unsupported_platform_error
 from invaract_dagster.guard.history import JobHistory
 from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.guard.scratch import swaps
@@ -78,7 +78,7 @@ class Watcher(ABC):
     ) -> None:
         """Decide on a statement by its writes, now complete and redacted. Raise to stop it."""
 
-    def as_verified(self, write: ObservedWrite) -> ObservedWrite:
+    def add_earlier_findings(self, write: ObservedWrite) -> ObservedWrite:
         """Return an earlier write with what was then found of its constraints."""
         return write
 
@@ -131,7 +131,7 @@ class Watcher(ABC):
             if isinstance(write, Rename):
                 self._decide_on_rename(write, statement, settings)
             elif isinstance(write, Publication):
-                published = self.history.writes_published_by(write, self.as_verified)
+                published = self.history.writes_published_by(write, self.add_earlier_findings)
                 self._decide(published, statement, settings)
 
     def _decide(
@@ -162,7 +162,7 @@ class Watcher(ABC):
         try:
             reason = self.overlap(write, settings, statement.find_table)
         except Exception as error:
-            return unverified(write, error)
+            return mark_fault(write, error)
         return write.with_unknown(reason) if reason else None
 
     def _redact_and_judge(
@@ -183,7 +183,7 @@ class Watcher(ABC):
         # A table that keeps its folder changes no file, so only its names can reach declared data.
         sides = [drop, rename.as_write()]
         if rename.source.paths == rename.target.paths:
-            sides = [swaps.by_name_only(side) for side in sides if not self.declares(side)]
+            sides = [swaps.drop_target_paths(side) for side in sides if not self.declares(side)]
         overlaps = (self._unverifiable_overlap(side, statement, settings) for side in sides)
         if overlapping := next(filter(None, overlaps), None):
             self._redact_and_judge([overlapping], statement, settings)
@@ -211,7 +211,7 @@ class Watcher(ABC):
             if name := rename.source.table:
                 write = write.with_query(statement.query_of_table(name, write))
         except Exception as error:
-            write = unverified(rename.as_write(), error)
+            write = mark_fault(rename.as_write(), error)
         self._redact_and_judge([write], statement, settings)
 
     @property
@@ -290,7 +290,7 @@ def reporting_unsupported_platform() -> Iterator[None]:
     except ContractViolationError:
         raise
     except Exception as error:
-        if not (unsupported := as_unsupported(error)):
+        if not (unsupported := unsupported_platform_error(error)):
             raise
         must_stop = [watcher.note_unguarded(unsupported) for watcher in open_watchers()]
         if any(must_stop):

@@ -2,12 +2,13 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from invaract_dagster.context_values import value_set
 from invaract_dagster.contract.names import Name
 from invaract_dagster.guard.backups import Backup
 from invaract_dagster.guard.dispatch import sparing_free_jobs, submit
@@ -76,14 +77,9 @@ class RunningWrite:
         self.outcome.fail(WriteStatistics(file_count=0) if is_harmless else None)
 
 
-@contextmanager
-def streaming(part: StreamPart) -> Iterator[None]:
+def streaming(part: StreamPart) -> AbstractContextManager[None]:
     """Take the writes that this block submits as a stream's start, or as one of its batches."""
-    token = _stream_part.set(part)
-    try:
-        yield
-    finally:
-        _stream_part.reset(token)
+    return value_set(_stream_part, part)
 
 
 def submit_statement(

@@ -17,7 +17,7 @@ from invaract_dagster.verify.options import Mode, VerificationOptions
 from invaract_dagster.writes.fingerprints import hash_of
 from invaract_dagster.writes.model import ConstraintResult, Engine, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import State, WriteOutcome, WriteStatistics
-from invaract_dagster.writes.sampling import with_sampled_paths
+from invaract_dagster.writes.sampling import sample_long_path_lists
 from invaract_dagster.writes.stored import Stored, Value
 
 EVENT_SCHEMA_VERSION = 1
@@ -183,7 +183,7 @@ class Report(_Landing):
             statistics=self.statistics,
             had_violations=not self.passed,
             owed_declared_fields=not self.write.owed_only_required_fields,
-            write=with_sampled_paths(self.contract, self.write),
+            write=sample_long_path_lists(self.contract, self.write),
         )
 
 

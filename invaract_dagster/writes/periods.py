@@ -32,9 +32,9 @@ def periods_of(value: str, column: str, key_format: str | None) -> list[Period]:
 
     `column` is its column's name, or the pattern that its folder matches.
 
-    >>> [str(it.end) for it in periods_of("2026-01-05", "day", None)]
+    >>> [str(period.end) for period in periods_of("2026-01-05", "day", None)]
     ['2026-01-06 00:00:00']
-    >>> [str(it.end) for it in periods_of("2026-01-01", "month", None)]
+    >>> [str(period.end) for period in periods_of("2026-01-01", "month", None)]
     ['2026-02-01 00:00:00']
     """
     periods = []

@@ -10,7 +10,7 @@ from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 _MOST_PATHS = 20
 
 
-def with_sampled_paths(contract: Contract, write: ObservedWrite) -> ObservedWrite:
+def sample_long_path_lists(contract: Contract, write: ObservedWrite) -> ObservedWrite:
     """Return the write with a sample of each long list of paths that gets the same verdict."""
     datasets = (*write.reads, *(fetch.dataset for fetch in write.driver_reads))
     if all(len(dataset.paths) <= _MOST_PATHS for dataset in datasets):

@@ -63,7 +63,7 @@ def drop_by(rename: Rename) -> ObservedWrite:
     )
 
 
-def by_name_only(write: ObservedWrite) -> ObservedWrite:
+def drop_target_paths(write: ObservedWrite) -> ObservedWrite:
     """Return one side of a rename without its folder."""
     return write.model_copy(update={"target": write.target.model_copy(update={"paths": ()})})
 

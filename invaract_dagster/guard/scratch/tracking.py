@@ -106,7 +106,7 @@ class ScratchTracker:
         self._take(write.target)
         self.entries.append(ScratchEntry(write.target, Contents(others, may_hold_more=True)))
 
-    def undoably(self, change: Callable[[], None]) -> Callable[[], None]:
+    def apply_with_undo(self, change: Callable[[], None]) -> Callable[[], None]:
         """Make a change, and return a function that takes it back and leaves later ones alone."""
         entries, new_tables = list(self.entries), set(self._new_tables)
         change()
@@ -138,7 +138,7 @@ class ScratchTracker:
         """Return the write, with each read of scratch replaced by what that was made from."""
         if not self.entries:
             return write
-        behind = {index: self.behind(read) for index, read in enumerate(write.reads)}
+        behind = {index: self.contents_at(read) for index, read in enumerate(write.reads)}
         known = {index: contents for index, contents in behind.items() if contents is not None}
         has_empty_read = any(contents.is_empty for contents in known.values())
         if has_empty_read and write.query and write.query.is_empty_given(self._is_empty):
@@ -146,12 +146,12 @@ class ScratchTracker:
         return inline_earlier_writes(write, known) if known else write
 
     def _is_empty(self, read: ObservedDataset) -> bool:
-        contents = self.behind(environment().as_in_production(read))
+        contents = self.contents_at(environment().as_in_production(read))
         return contents is not None and contents.is_empty
 
     def origins(self, read: DriverRead) -> Iterator[DriverRead]:
         """Yield the reads behind a driver's read of scratch, or else that read itself."""
-        if (contents := self.behind(read.dataset)) is None:
+        if (contents := self.contents_at(read.dataset)) is None:
             yield read
             return
         for write in contents.writes:
@@ -160,7 +160,7 @@ class ScratchTracker:
                 update = {"dataset": ObservedDataset(), "queried_database": database}
                 yield read.model_copy(update=update)
 
-    def behind(self, read: ObservedDataset) -> Contents | None:
+    def contents_at(self, read: ObservedDataset) -> Contents | None:
         """Return what the job put at this read's places, or None unless it wrote them all."""
         places = [read.model_copy(update={"paths": (path,)}) for path in read.paths] or [read]
         found = [
@@ -247,12 +247,12 @@ def _keeps_old_rows(write: ObservedWrite) -> bool:
     return keeps_some and write.target_exists is not False
 
 
-def with_known_origin(write: ObservedWrite, scratch: ScratchTracker) -> ObservedWrite:
+def trace_registered_folders(write: ObservedWrite, scratch: ScratchTracker) -> ObservedWrite:
     """Return a registration of scratch folders as a copy of them, and any other write as it is."""
     if not write.only_registers_files:
         return write
     folders = ObservedDataset(paths=write.target.given_folders)
-    contents = scratch.behind(folders)
+    contents = scratch.contents_at(folders)
     if not (contents and contents.writes and (written := contents.writes[-1].target.columns)):
         return write
     names = {column.name.lower() for column in written}
