@@ -63,10 +63,6 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
     Case, `_` and `-` are ignored, so `DERIVED_FROM` finds `derivedFrom`.
 
-    Args:
-        word: What the user wrote.
-        known: The words that would be valid.
-
     Example:
         >>> nearest("ouputs", ["inputs", "outputs"])
         'outputs'
@@ -97,10 +93,6 @@ def is_misspelling(word: str, meant: str) -> bool:
 
 def choose_from(word: str, known: Collection[str]) -> str:
     """Return the fix for an unknown word: a likely spelling, or else the list of choices.
-
-    Args:
-        word: What the user wrote.
-        known: The words that would be valid.
 
     Example:
         >>> choose_from("off", ["enforce", "warn"])

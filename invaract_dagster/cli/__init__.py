@@ -49,16 +49,7 @@ _COMMANDS: dict[str, Command] = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line, and return its exit status.
-
-    Args:
-        argv: The arguments after the program's name. The default is those of the process.
-
-    Example:
-        >>> main(["--version"])
-        invaract-dagster ...
-        0
-    """
+    """Run the command line, and return its exit status."""
     try:
         arguments = _parser().parse_args(argv)
     except SystemExit as stop:

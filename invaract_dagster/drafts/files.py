@@ -37,11 +37,6 @@ def drafts_text(
         writes: The writes to draft.
         root: The folder to which drafted paths are made relative.
         writers: The Dagster asset behind each write, if known.
-
-    Example:
-        >>> write = ObservedWrite(engine={"name": "spark"}, target={"paths": ["/gold/orders"]})
-        >>> drafts_text([write])
-        '# 1 draft, for ... location: /gold/orders...'
     """
     drafts = "".join(f"{_START}\n{draft.text}" for draft in _drafts_of(writes, root, writers))
     header = f"# {counted(len(writes), 'draft')}, for `invaract-dagster merge-drafts`"
@@ -61,11 +56,6 @@ def save_drafts(
         folder: Where to save them. No file in it is ever replaced.
         root: The folder to which drafted paths are made relative.
         writers: The Dagster asset behind each write, if known.
-
-    Example:
-        >>> write = ObservedWrite(engine={"name": "spark"}, target={"paths": ["/gold/orders"]})
-        >>> [each.name for each in save_drafts([write, write], Path("drafts"))]
-        ['orders.yaml', 'orders_2.yaml']
     """
     numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
     saved = []
@@ -143,10 +133,6 @@ def parse_drafts(content: str | bytes, path: Path | None = None) -> list[Draft]:
     Args:
         content: A YAML stream, or all that a dry run printed.
         path: The file to cite in problems. It is never opened.
-
-    Example:
-        >>> parse_drafts("{id: a, version: 1.0, outputs: [{name: o, location: o}]}")[0].contract.id
-        'a'
     """
     documents = list(_documents(_decode(content)))
     drafts: list[Draft] = []

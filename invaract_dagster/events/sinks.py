@@ -180,10 +180,6 @@ def as_sinks(sources: SinkSources, event_types: Sequence[str] | None = None) -> 
     Args:
         sources: A callable, `"log"`, `"openlineage"`, a URL or a file path, or a list of them.
         event_types: What those that are not callables get. A callable names its own.
-
-    Example:
-        >>> [type(sink).__name__ for sink in as_sinks(["log", "events.jsonl"])]
-        ['LogSink', 'FileSink']
     """
     wanted = as_event_types(event_types)
     if sources is None:

@@ -19,7 +19,7 @@ from invaract_dagster.guard.statement import EngineSettings, Statement
 from invaract_dagster.guard.watcher import EngineHooks
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify import Report
-from invaract_dagster.writes.matching import is_write_to, matching_output
+from invaract_dagster.writes.matching import datasets_of, is_write_to, matching_output
 from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite
 
 MayReplace = Callable[[Dataset, bool], bool]
@@ -62,23 +62,17 @@ class BystanderGuard(Guard):
         self._known, self._may_replace, self._exempt_outputs = known, may_replace, exempt_outputs
 
     def declares(self, write: ObservedWrite) -> bool:
-        contracts = [
-            contract.with_root(self.settings.root)
-            for contract in self._load_contracts_declaring(write.target)
-        ]
-        inputs = [
-            dataset
-            for contract in contracts
-            for dataset in contract.inputs
-            if is_write_to(dataset, write.target)
-        ]
+        target = write.target
+        contracts = self._load_contracts_declaring(target)
+        declared = (dataset for contract in contracts for dataset in contract.inputs)
+        inputs = [dataset for dataset in declared if is_write_to(dataset, target)]
         # The output `orders` matches `bronze/orders` too, which an input may name more exactly.
         too_short = {endings[-1] for dataset in inputs if (endings := endings_of(dataset.location))}
         return any(
             f"{contract.id}/{output.name}" not in self._exempt_outputs
             and canonical_location(output.location) not in too_short
             for contract in contracts
-            if (output := matching_output(contract, write.target))
+            if (output := matching_output(contract, target))
         )
 
     def protects(self, contract: Contract, dataset: Dataset, settings: GuardSettings) -> bool:
@@ -114,7 +108,7 @@ class BystanderGuard(Guard):
         return all(self.is_scratch(side, settings) for side in sides)
 
     def _load_contracts_declaring(self, target: ObservedDataset) -> list[Contract]:
-        """Return the contracts that declare the target, and add them to `contracts`."""
+        """Add the contracts that declare the target to `contracts`. Return them under the root."""
         text = " ".join((*target.paths, *(target.table or ()))).lower()
         touched = [
             contract
@@ -122,25 +116,21 @@ class BystanderGuard(Guard):
             if any(word in text for word in words)
             and any(
                 is_write_to(dataset, target)
-                for dataset in _datasets(contract.with_root(self.settings.root))
+                for dataset in datasets_of(contract.with_root(self.settings.root))
             )
         ]
         with self._lock:
             ids = {contract.id for contract in self.contracts}
             self.contracts += tuple(contract for contract in touched if contract.id not in ids)
-        return touched
+        return [contract.with_root(self.settings.root) for contract in touched]
 
     @cached_property
     def _last_words(self) -> list[set[str]]:
         """For each contract, the last word of each location. A target there must hold it too."""
         return [
-            {_last_word(dataset.location) for dataset in _datasets(contract)}
+            {_last_word(dataset.location) for dataset in datasets_of(contract)}
             for contract in self._known
         ]
-
-
-def _datasets(contract: Contract) -> tuple[Dataset, ...]:
-    return (*contract.inputs, *contract.outputs)
 
 
 def _last_word(location: str) -> str:

@@ -32,7 +32,7 @@ from invaract_dagster.guard.watcher import EngineHooks, Watcher, current_watcher
 from invaract_dagster.text import printable
 from invaract_dagster.verify import ObservedWrite, Report
 from invaract_dagster.verify.refusal import ContractViolationError, explain
-from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, write_event
+from invaract_dagster.verify.report import CONTRACT_VALIDATION, WRITE, outputs_reached, write_event
 from invaract_dagster.writes.matching import (
     holds_same_rows,
     is_same_place,
@@ -61,7 +61,6 @@ class Guard(Watcher):
         settings: GuardSettings | None = None,
         *,
         engines: Sequence[EngineHooks] = (),
-        on_report: Callable[[Report], None] | None = None,
         orchestrator: Orchestrator | None = None,
     ) -> None:
         super().__init__(engines, settings)
@@ -71,12 +70,11 @@ class Guard(Watcher):
         self.let_through: list[Report] = []
         """Every change that was allowed, with drops and truncates, however it then ended."""
         self.on_verified: list[Callable[[Report], None]] = []
-        """Each gets every report in turn. Unlike `on_report`, they get drops and truncates too."""
+        """Each gets every report in turn, those of drops and truncates too."""
         self.on_ended: Callable[[Report], None] | None = None
         """It is called with each of those reports again, once the write has landed or failed."""
         self.was_interrupted = False
         """Whether the job is being stopped. Closing then does not wait for a slow sink."""
-        self._on_report = on_report
         self._orchestrator = orchestrator or Orchestrator()
         self._publisher = Publisher(self.settings.sinks)
         self._writes_by_location: Counter[str] = Counter()
@@ -352,10 +350,7 @@ class Guard(Watcher):
             return write
         references = (None, f"{contract.id}/{output.name}")
         candidates = [own for own in settings.own_partitions if own.output in references]
-        earlier = (report for report in list(self.let_through) if report.reached_its_output)
-        has_written = any(
-            (report.contract.id, report.output) == (contract.id, output.name) for report in earlier
-        )
+        has_written = (contract.id, output.name) in outputs_reached(self.let_through)
         runs = [compare_with_run(write, output, own, has_written) for own in candidates]
         # Several assets of one step may share an output, and the write may be that of any.
         run = min(runs, key=lambda candidate: candidate.replaces is not None, default=None)
@@ -423,8 +418,6 @@ class Guard(Watcher):
         for warning in () if report.blocked else report.write_warnings:
             _log.warning("%s", printable(f"warning[{warning.type}]: {warning.message}"))
         self.publish(report)
-        if self._on_report:
-            self._on_report(report)
 
     def _announce_end(self, report: Report) -> None:
         if report.landed and report.write.lands_rows and self._sends(WRITE, report):
@@ -475,12 +468,10 @@ def settle_all_backups() -> None:
 def _declaring_contract(
     contracts: Sequence[Contract], write: ObservedWrite, root: str | None
 ) -> Contract | None:
-    declaring = (
-        contract
-        for contract in contracts
-        if matching_output(contract.with_root(root), write.target)
-    )
-    return next(declaring, None)
+    for contract in contracts:
+        if matching_output(contract.with_root(root), write.target):
+            return contract
+    return None
 
 
 def open_guard(

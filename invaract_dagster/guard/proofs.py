@@ -59,31 +59,21 @@ def _withdraw_broken_by_storage(
 
     A text that is not null stays so, if it is proved to be none of those that are read as null.
     """
-    decided = {
-        index
-        for index, result in enumerate(results)
-        if breakable[index] and result.verdict in ("Guaranteed", "Violated")
-    }
-    not_null = [index for index in decided if constraints[index].rule is None]
-    decided.difference_update(not_null)
-    not_null = [index for index in not_null if results[index].verdict == "Guaranteed"]
-    # CSV trims a text first, so no length shows that something is left of it.
-    keys = [
-        index for index in not_null if write.stores_empty_text_as_null(constraints[index].field)
-    ]
-    asked = [(index, rule) for index in keys for rule in _SAFE_KEY_LENGTHS]
-    lengths = (
-        prove([replace(constraints[index], rule=rule) for index, rule in asked]) if keys else []
-    )
-    filled = {
-        index
-        for (index, _), length in zip(asked, lengths, strict=True)
-        if length.is_proved_by_plan_alone
-    }
-    decided.update(set(not_null) - filled)
-    return [
-        result.unproved() if index in decided else result for index, result in enumerate(results)
-    ]
+    stored = list(results)
+    for index, (constraint, result) in enumerate(zip(constraints, results, strict=True)):
+        if not breakable[index]:
+            continue
+        if constraint.rule is not None:
+            is_lost = result.verdict in ("Guaranteed", "Violated")
+        else:
+            # CSV trims a text first, so no length shows that something is left of it.
+            is_key = write.stores_empty_text_as_null(constraint.field)
+            lengths = [replace(constraint, rule=rule) for rule in _SAFE_KEY_LENGTHS]
+            is_lost = result.verdict == "Guaranteed" and not (
+                is_key and any(length.is_proved_by_plan_alone for length in prove(lengths))
+            )
+        stored[index] = result.unproved() if is_lost else result
+    return stored
 
 
 def _is_left_alone(column: str, write: ObservedWrite) -> bool:

@@ -67,21 +67,17 @@ class RowChecker:
             return self.write.with_unknown(_reason_of(error))
 
     @cached_property
-    def _output(self) -> Dataset | None:
-        outputs = self.report.contract.outputs
-        return next((output for output in outputs if output.name == self.report.output), None)
-
-    @cached_property
     def _check(self) -> RowCheck | UnknownFact | None:
         """The check, or why there can be none. It is None if there is nothing to check."""
-        if self._output is None or not (constraints := self._unproved_constraints(self._output)):
+        output = self.report.declared_output
+        if output is None or not (constraints := self._unproved_constraints(output)):
             return None
         if self.write.only_registers_files:
             return None  # The job did not write those files, so they stay unproven.
         if self.rows is None:
             return _NO_ROWS
         try:
-            check = self.rows.check(constraints, self._output)
+            check = self.rows.check(constraints, output)
         except UncheckableRowsError as error:
             return _reason_of(error)
         except Exception as error:
@@ -98,44 +94,37 @@ class RowChecker:
             for result in report.constraints
             if not (result.is_proved_by_plan_alone or result.rows_checked)
         }
-        declared = {
-            (constraint.field, constraint.text): constraint for constraint in constraints_of(output)
-        }
+        declared = {_key(constraint): constraint for constraint in constraints_of(output)}
         return [constraint for key, constraint in declared.items() if key in left]
 
     def _count_bad_rows(self, check: RowCheck) -> ObservedWrite:
         counts = zip(check.constraints, check.count_bad_rows(), strict=True)
-        return self._record_results(
-            {
-                constraint: {"rows_checked": "before_write", "bad_rows": count}
-                for constraint, count in counts
-            }
-        )
+        found = {constraint: {"bad_rows": count} for constraint, count in counts}
+        return self._record_results("before_write", found)
 
     def _record_check_in_write(
         self, check: RowCheck, outcome: WriteOutcome, broken: FieldConstraint | None
     ) -> ObservedWrite:
         bad_rows = 0 if outcome.state == "landed" else None
-        return self._record_results(
-            {
-                constraint: {
-                    "rows_checked": "in_write",
-                    "bad_rows": bad_rows,
-                    "stopped_write": constraint == broken,
-                }
-                for constraint in check.constraints
-            }
-        )
-
-    def _record_results(self, found: Mapping[FieldConstraint, dict[str, object]]) -> ObservedWrite:
-        updates = {
-            (constraint.field, constraint.text): update for constraint, update in found.items()
+        found = {
+            constraint: {"bad_rows": bad_rows, "stopped_write": constraint == broken}
+            for constraint in check.constraints
         }
+        return self._record_results("in_write", found)
+
+    def _record_results(
+        self, when: str, found: Mapping[FieldConstraint, Mapping[str, object]]
+    ) -> ObservedWrite:
+        updates = {_key(checked): {"rows_checked": when, **found[checked]} for checked in found}
         results = (
             result.model_copy(update=updates.get((result.field, result.constraint)))
             for result in self.report.constraints
         )
         return self.write.model_copy(update={"constraint_results": tuple(results)})
+
+
+def _key(constraint: FieldConstraint) -> tuple[str, str]:
+    return constraint.field, constraint.text
 
 
 def _reason_of(error: UncheckableRowsError) -> UnknownFact:

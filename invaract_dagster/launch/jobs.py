@@ -30,6 +30,7 @@ from invaract_dagster.terminal import FINDINGS, report_error, write
 from invaract_dagster.text import counted, printable, quoted_list
 from invaract_dagster.verify import Report, ViolationType
 from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made, explain
+from invaract_dagster.verify.report import outputs_reached
 
 _MENTION = re.compile(rb"dagster.pipes", re.IGNORECASE)
 _CHANGES_SHOWN = 20
@@ -136,10 +137,7 @@ class GuardedRun:
         return status or (FINDINGS if missing and self._fail_on_missing_output else 0)
 
     def _unwritten_outputs(self) -> list[tuple[Contract, Dataset]]:
-        reports = self.watcher.reports
-        written = {
-            (report.contract.id, report.output) for report in reports if report.reached_its_output
-        }
+        written = outputs_reached(self.watcher.reports)
         return [
             (contract, output)
             for contract in self.watcher.contracts

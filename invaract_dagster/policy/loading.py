@@ -100,10 +100,6 @@ def as_policy(source: PolicySource | None) -> OrgPolicy | None:
 
     Args:
         source: A policy or its file, or a list of them: the base, then overlays.
-
-    Example:
-        >>> as_policy([parse_policy({"version": "1", "policies": []})]).injected_rules
-        ()
     """
     layers = policy_layers_in(source)
     if len(layers) == 1 and isinstance(layers[0], OrgPolicy):
@@ -127,15 +123,7 @@ def policy_layers_in(source: PolicySource | None) -> list[OrgPolicy | _Path]:
 
 
 def looks_like_policy(root: Mapping[str, Any] | None) -> bool:
-    """Return whether a document is a policy. In doubt it is not, and is checked as a contract.
-
-    Args:
-        root: The document's top-level mapping.
-
-    Example:
-        >>> looks_like_policy({"policies": []}), looks_like_policy({"version": 1})
-        (True, False)
-    """
+    """Return whether a document is a policy. In doubt it is not, and is checked as a contract."""
     keys = [str(key) for key in root or ()]
     if any(nearest(key, ("id", "inputs", "outputs")) for key in keys):
         return False

@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pydantic
 
-from invaract_dagster.contract.model import Contract
+from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import Mode, VerificationOptions
 from invaract_dagster.writes.fingerprints import hash_of
@@ -117,6 +117,13 @@ class Report(_Landing):
         return tuple(warning for warning in self.warnings if warning.type is not policy)
 
     @property
+    def declared_output(self) -> Dataset | None:
+        """The declaration of the output that the write was verified as."""
+        return next(
+            (output for output in self.contract.outputs if output.name == self.output), None
+        )
+
+    @property
     def root(self) -> str | None:
         """The root that the contract's relative paths lay under, if one was set."""
         return next((output.root for output in self.contract.outputs), None)
@@ -124,24 +131,19 @@ class Report(_Landing):
     @property
     def reached_its_output(self) -> bool:
         """Whether rows landed at the output's own location."""
-        strayed = any(
-            violation.type is ViolationType.OUTPUT_LOCATION_MISMATCH
-            for violation in self.violations
-        )
+        strayed = bool(self._location_mismatches)
         return bool(self.output) and self.write.lands_rows and self.counts_as_landed and not strayed
 
     @property
     def misses_its_output(self) -> Violation | None:
         """The violation that says that the target is not the declared location, if there is one."""
-        mismatches = (
-            violation
-            for violation in self.violations
-            if violation.type is ViolationType.OUTPUT_LOCATION_MISMATCH
-        )
-        return next(
-            (mismatch for mismatch in mismatches if mismatch.actual == self.write.target.location),
-            None,
-        )
+        target = self.write.target.location
+        return next((wrong for wrong in self._location_mismatches if wrong.actual == target), None)
+
+    @property
+    def _location_mismatches(self) -> list[Violation]:
+        kind = ViolationType.OUTPUT_LOCATION_MISMATCH
+        return [violation for violation in self.violations if violation.type is kind]
 
     @property
     def main_violations(self) -> tuple[Violation, ...]:
@@ -240,13 +242,15 @@ class RecordedWrite(Stored, _Landing):
         return not (self.blocked or self.counts_as_landed)
 
 
+def outputs_reached(reports: Sequence[Report]) -> set[tuple[str, str | None]]:
+    """Return the contract's id and the name of each output in which these writes landed rows."""
+    return {(report.contract.id, report.output) for report in reports if report.reached_its_output}
+
+
 def write_event(report: Report) -> dict[str, Any]:
     """Return the event of a write that has just landed."""
     write, target = report.write, report.write.target
-    statistics = report.statistics
-    output = next(
-        (declared for declared in report.contract.outputs if declared.name == report.output), None
-    )
+    statistics, output = report.statistics, report.declared_output
     details = {
         "location": target.location,
         "format": target.format,

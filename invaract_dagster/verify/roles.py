@@ -103,11 +103,7 @@ def _unproven_routes(context: CheckContext, dataset: Dataset) -> Iterator[str]:
 
 def _reaches_a_column(context: CheckContext, read: int) -> bool:
     columns = context.write.lineage or ()
-    return any(
-        source.read == read
-        for column in columns
-        for source in (*column.sources, *column.possible_sources)
-    )
+    return any(source.read == read for column in columns for source in column.all_sources)
 
 
 def _unknown_lineage_text(context: CheckContext) -> str:

@@ -18,7 +18,7 @@ from invaract_dagster.contract.options import canonical_csv_option, canonical_sa
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
-from invaract_dagster.writes.matching import is_write_to
+from invaract_dagster.writes.matching import datasets_of, is_write_to
 from invaract_dagster.writes.model import ObservedDataset, RowChange
 
 
@@ -88,7 +88,7 @@ def _other_folder(context: CheckContext, output: DatasetPair, folder: str) -> Fi
 
 def _datasets_at(context: CheckContext, folder: str) -> Iterator[Dataset]:
     """Yield the declared datasets, other than the table itself, that share files with a folder."""
-    for dataset in (*context.contract.inputs, *context.contract.outputs):
+    for dataset in datasets_of(context.contract):
         if name_matches(dataset.location, context.write.target.table, ()):
             continue
         # Only a read shows the folder of an input that is declared by name or by a relative path.

@@ -27,16 +27,7 @@ _REMOVED = (
 
 
 def diff_findings(diff: Diff) -> list[LintFinding]:
-    """Return a finding for each change in a diff, and for each contract's version.
-
-    Args:
-        diff: The result of `diff_paths` or `diff_against`.
-
-    Example:
-        >>> from invaract_dagster.versioning import diff_paths
-        >>> diff_findings(diff_paths(".", "."))[0].message
-        'neither side holds a contract file'
-    """
+    """Return a finding for each change in a diff, and for each contract's version."""
     findings = [
         *(problem_finding("contract", error) for error in diff.errors),
         *map(_not_compared_finding, diff.old_errors),

@@ -70,13 +70,6 @@ def impacts_of(diff: Diff, records: Iterable[RecordedWrite]) -> list[Impact]:
     Args:
         diff: The result of `diff_paths` or `diff_against`.
         records: The writes that were recorded under the old contracts, or in a check of the new.
-
-    Example:
-        >>> from invaract_dagster.contract import parse_contract
-        >>> gone = parse_contract("{id: a, version: 1.0, outputs: [{name: b, location: gold}]}")
-        >>> [impact] = impacts_of(Diff((), (), (gone,), (), (), ()), records=[])
-        >>> impact.to_json()
-        {'contractId': 'a', 'dataset': 'b', 'column': [], 'change': 'removed', 'users': []}
     """
     if not (changes := list(_changed_columns(diff))):
         return []
@@ -112,16 +105,7 @@ def _changed_columns(diff: Diff) -> Iterator[ChangedColumn]:
 
 
 def impact_findings(impacts: Iterable[Impact], skipped: Sequence[Skipped]) -> Iterator[LintFinding]:
-    """Yield a finding for each user of each changed column, and for each skipped record.
-
-    Args:
-        impacts: The result of `impacts_of`.
-        skipped: The records that could not be read, whose jobs may be users too.
-
-    Example:
-        >>> next(impact_findings([], [Skipped("a.json", "it is damaged")])).message
-        'a.json was skipped, so users may be missing here: it is damaged'
-    """
+    """Yield a finding for each user of each changed column, and for each skipped record."""
     for each in skipped:
         message = f"{each.source} was skipped, so users may be missing here: {each.reason}"
         yield LintFinding(Level.WARN, "evidence", message, "Record that job again.")

@@ -35,6 +35,11 @@ def output_of(contract: Contract, write: ObservedWrite, name: str | None = None)
     return named or matching_output(contract, write.target) or only
 
 
+def datasets_of(*contracts: Contract) -> list[Dataset]:
+    """Return the inputs and outputs of these contracts."""
+    return [dataset for contract in contracts for dataset in (*contract.inputs, *contract.outputs)]
+
+
 def is_same_place(one: ObservedDataset, other: ObservedDataset) -> bool:
     """Return whether two observed datasets share a table's name or a path, on whatever branch."""
     if one.table and other.table and table_key(one.location) == table_key(other.location):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Protocol
 
 import pydantic
 from pydantic.alias_generators import to_snake
+from typing_extensions import Self
 
 from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.locations import canonical_location, without_credentials
@@ -21,23 +22,26 @@ from invaract_dagster.writes.stored import FROM_JSON, Stored, Value
 from invaract_dagster.writes.unknowns import Topic, UnknownFact, unknowns_of_older_format
 
 
+class _SetFields(Value):
+    """A value whose fields are all sets, kept as tuples, so that `+` unites each of them."""
+
+    def __add__(self, other: Self) -> Self:
+        united = {name: tuple(dict.fromkeys((*own, *getattr(other, name)))) for name, own in self}
+        return type(self)(**united)
+
+
 class Join(Value):
     equal_columns: tuple[str, ...] = ()
     """The columns on both sides of each equality that every joined row must meet."""
     is_cross: bool = False
 
 
-class PlanShape(Value):
+class PlanShape(_SetFields):
     """The joins, groupings and filters of a query, for the contract's rules to check."""
 
     joins: tuple[Join, ...] = ()
     groupings: tuple[tuple[str, ...], ...] = ()
     filtered_columns: tuple[str, ...] = ()
-
-    def __add__(self, other: PlanShape) -> PlanShape:
-        return PlanShape(
-            **{name: tuple(dict.fromkeys((*own, *getattr(other, name)))) for name, own in self}
-        )
 
 
 class MergeClause(Value):
@@ -103,7 +107,7 @@ NameSource = Literal["header", "keys", "job"]
 """Where a reader got its names: a file's first row, its records' keys, or a schema of the job's."""
 
 
-class NameOrigins(Value):
+class NameOrigins(_SetFields):
     """The names that a query took from values, for redaction to remove."""
 
     values: tuple[str, ...] = ()
@@ -112,11 +116,6 @@ class NameOrigins(Value):
     """The types that it parses texts as, which may have been inferred from one."""
     untraced: tuple[str, ...] = ()
     """The columns of a checkpoint whose plan was not seen, any of which may be a pivot's."""
-
-    def __add__(self, other: NameOrigins) -> NameOrigins:
-        return NameOrigins(
-            **{name: tuple(dict.fromkeys((*own, *getattr(other, name)))) for name, own in self}
-        )
 
 
 class ObservedCatalog(Value):
@@ -228,6 +227,10 @@ class ColumnLineage(Value):
     always_null: bool = False
     members: tuple[ColumnLineage, ...] = ()
     """The lineage of each field of a struct, where they can be told apart."""
+
+    @property
+    def all_sources(self) -> tuple[SourceColumn, ...]:
+        return (*self.sources, *self.possible_sources)
 
 
 class DriverRead(Value):
@@ -453,9 +456,7 @@ class ObservedWrite(Stored):
         columns = list(self.lineage or ())
         for column in columns:
             columns += column.members
-        sources = [
-            source for column in columns for source in (*column.sources, *column.possible_sources)
-        ]
+        sources = [source for column in columns for source in column.all_sources]
         sources += [source for pair in self.join_keys for source in pair]
         if any(source.read >= len(self.reads) for source in sources):
             raise ValueError("its lineage refers to a read that it does not list")

@@ -20,7 +20,7 @@ from invaract_dagster.contract.partition_values import PathRedactor
 from invaract_dagster.contract.types import DataType, TypeSyntaxError, name_fold
 from invaract_dagster.writes.fingerprints import ColumnFingerprint
 from invaract_dagster.writes.inferred_names import InferredNames, names_in
-from invaract_dagster.writes.matching import is_own_target
+from invaract_dagster.writes.matching import datasets_of, is_own_target
 from invaract_dagster.writes.model import (
     Column,
     ColumnLineage,
@@ -141,9 +141,7 @@ class _Redactor:
         self, write: ObservedWrite, contracts: Sequence[Contract], root: str | None
     ) -> None:
         self._write, self._contracts = write, contracts
-        self._datasets = [
-            dataset for contract in contracts for dataset in (*contract.inputs, *contract.outputs)
-        ]
+        self._datasets = datasets_of(*contracts)
         self._paths = PathRedactor([dataset.path for dataset in self._datasets], root)
         self._placeholders: dict[int, _Placeholders] = {}
         # After opaque code every column shares one long tuple of sources, which is walked once.
@@ -207,7 +205,7 @@ class _Redactor:
     def _redact_part(self, part: Any, owner: ObservedDataset) -> Any:
         if isinstance(part, tuple):
             if id(part) not in self._tuples:
-                self._tuples[id(part)] = _old_tuple_if_unchanged(
+                self._tuples[id(part)] = _reuse_if_same(
                     part, [self._redact_part(element, owner) for element in part]
                 )
             return self._tuples[id(part)]
@@ -231,9 +229,7 @@ class _Redactor:
 
     def _redact_names(self, part: Any, owner: ObservedDataset) -> Any:
         if not isinstance(part, str):
-            return _old_tuple_if_unchanged(
-                part, [self._redact_names(element, owner) for element in part]
-            )
+            return _reuse_if_same(part, [self._redact_names(element, owner) for element in part])
         if not self._is_value(part) or part.lower() in self._declared_names:
             return part
         self._has_left_out_inferred |= part in self._inferred
@@ -247,7 +243,7 @@ class _Redactor:
 
     def _redact_texts(self, part: Any) -> Any:
         if not isinstance(part, str):
-            return _old_tuple_if_unchanged(part, list(map(self._redact_texts, part)))
+            return _reuse_if_same(part, list(map(self._redact_texts, part)))
         text = text_without_credentials(part)
         return _PATH_IN_TEXT.sub(lambda path: self._paths.redacted(path[0]), text)
 
@@ -267,9 +263,7 @@ class _Redactor:
 
 
 def _declared_names(contracts: Sequence[Contract]) -> set[str]:
-    datasets = (
-        dataset for contract in contracts for dataset in (*contract.inputs, *contract.outputs)
-    )
+    datasets = datasets_of(*contracts)
     names = [name for dataset in datasets for name in _field_names(dataset.fields)]
     for rule in (rule for contract in contracts for rule in contract.rules):
         for value in rule.properties.values():
@@ -277,7 +271,7 @@ def _declared_names(contracts: Sequence[Contract]) -> set[str]:
     return {name.lower() for name in names}
 
 
-def _old_tuple_if_unchanged(parts: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:
+def _reuse_if_same(parts: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:
     """Return the old tuple if nothing in it changed, which saves copying all that holds it."""
     return parts if all(map(operator.is_, parts, new)) else tuple(new)
 

@@ -46,7 +46,8 @@ def in_thread(function, *arguments):
 @pytest.mark.parametrize(("mode", "blocks"), [("enforce", True), ("warn", False)])
 def test_a_bad_write_is_reported_in_either_mode_and_the_guard_goes_on(mode, blocks, caplog):
     heard = []
-    with Guard([contract()], GuardSettings(mode=mode), on_report=heard.append) as guard:
+    with Guard([contract()], GuardSettings(mode=mode)) as guard:
+        guard.on_verified.append(heard.append)
         assert is_refused(observed("/elsewhere")) is blocks
         assert not is_refused(observed())
     assert [(it.passed, it.blocked) for it in guard.reports] == [(False, blocks), (True, False)]

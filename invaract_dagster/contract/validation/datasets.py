@@ -45,15 +45,7 @@ _NOT_IN_SCHEMA = dict.fromkeys(
 
 
 def contract_problems(root: Node) -> Iterator[Problem]:
-    """Yield the errors and warnings of a contract, other than those of its shape.
-
-    Args:
-        root: The top node of the contract's document.
-
-    Example:
-        >>> [each.message for each in contract_problems(Node({"id": "a"}))]
-        ['the contract has no output']
-    """
+    """Yield the errors and warnings of a contract, other than those of its shape."""
     inputs, outputs = root["inputs"].items, root["outputs"].items
     yield from key_problems(root, Contract, _NOT_AT_ROOT)
     yield from _id_problems(root["id"])

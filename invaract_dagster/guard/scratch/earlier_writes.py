@@ -100,9 +100,7 @@ class _Inliner:
         possible = [source for part in doubtful for source in part.sources]
         possible += [source for part in (*certain, *doubtful) for source in part.possible_sources]
         opaque = [
-            opaque_source
-            for part in (column, *certain, *doubtful)
-            for opaque_source in part.opaque_sources
+            origin for part in (column, *certain, *doubtful) for origin in part.opaque_sources
         ]
         return column.model_copy(
             update={
@@ -141,9 +139,7 @@ class _Inliner:
                 opaque_sources=column.opaque_sources,
             )
         columns = earlier.lineage or ()
-        anything = [
-            source for traced in columns for source in (*traced.sources, *traced.possible_sources)
-        ]
+        anything = [source for traced in columns for source in traced.all_sources]
         return ColumnLineage(
             name="",
             possible_sources=self._renumber(earlier, anything),
@@ -180,9 +176,7 @@ def _keeps_names(write: ObservedWrite, read: ObservedDataset) -> bool:
 def _find_column(columns: Sequence[ColumnLineage], path: tuple[str, ...]) -> ColumnLineage | None:
     """Return the deepest traced column or struct field on the way to this path."""
     named = [candidate for candidate in columns if candidate.name.lower() == path[0].lower()]
-    column = next(
-        (candidate for candidate in named if candidate.name == path[0]), named[0] if named else None
-    )
+    column = min(named, key=lambda candidate: candidate.name != path[0], default=None)
     return (column and path[1:] and _find_column(column.members, path[1:])) or column
 
 

@@ -32,15 +32,7 @@ _ON_EVIDENCE: dict[str, Callable[[FlowGraph], Iterable[LintFinding]]] = {
 
 
 def uses_evidence(policy: OrgPolicy | None) -> bool:
-    """Return whether any guarantee that the policy enables reads recorded writes.
-
-    Args:
-        policy: The policy, if there is one.
-
-    Example:
-        >>> uses_evidence(None)
-        False
-    """
+    """Return whether any guarantee that the policy enables reads recorded writes."""
     return any(
         each.name in _ON_EVIDENCE if each.custom is None else wants_evidence(each.custom)
         for each in (policy.type_guarantees if policy else ())
