@@ -213,13 +213,13 @@ def _add_checks(function: Callable[..., Any], may_skip: bool) -> Callable[..., A
     yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
     def run(*args: Any, **kwargs: Any) -> Iterator[object]:
-        call = _FunctionCall(skips_what_it_omits=may_skip and yields)
+        call = _ContractFunction(skips_what_it_omits=may_skip and yields)
         if call.needs_the_function:
             yield from map(call.note_result, _as_results(function(*args, **kwargs)))
         yield from call.finish()
 
     async def run_async(*args: Any, **kwargs: Any) -> AsyncIterator[object]:
-        call = _FunctionCall(skips_what_it_omits=may_skip and yields)
+        call = _ContractFunction(skips_what_it_omits=may_skip and yields)
         if call.needs_the_function and yields:
             async for result in function(*args, **kwargs):
                 yield call.note_result(result)
@@ -242,7 +242,7 @@ def _as_results(returned: object) -> Iterable[object]:
     return [returned]
 
 
-class _FunctionCall:
+class _ContractFunction:
     """One call of the function: which assets it has reported, and what must follow it."""
 
     def __init__(self, skips_what_it_omits: bool) -> None:

@@ -1,53 +1,62 @@
-"""Parses a condition in SQL, such as a `replaceWhere`, as far as `is_always_true` needs."""
+"""Parses a condition in SQL, such as a `replaceWhere`, far enough to tell what it selects."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
+from invaract_dagster.contract.types import DataType
+from invaract_dagster.plan.conditions import COMPARISONS
+from invaract_dagster.plan.expressions import (
+    Cast,
+    ColumnRef,
+    Expression,
+    FunctionCall,
+    LiteralValue,
+    between,
+    boolean,
+)
+from invaract_dagster.plan.replaced_rows import by_condition
 from invaract_dagster.spark.lexer import Token, tokens_of
-from invaract_dagster.spark.lineage.tree import PlanNode
+from invaract_dagster.writes.selection import Selection, ValueTest
 
-_COMPARISONS = {
-    "<": "LessThan",
-    "<=": "LessThanOrEqual",
-    "<=>": "EqualNullSafe",
-    "=": "EqualTo",
-    "==": "EqualTo",
-    ">": "GreaterThan",
-    ">=": "GreaterThanOrEqual",
-}
 _KEYWORDS = """AND AS BETWEEN CASE CURRENT_DATE CURRENT_TIMESTAMP CURRENT_USER DISTINCT DIV ELSE END
 FALSE FROM ILIKE IN INTERVAL IS LIKE NOT NULL OR RLIKE THEN TRUE WHEN"""
-_PLAIN_LITERAL = re.compile(r"-?\d+(\.\d+)?|true|false")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_TIME_FROM_TEXT = re.compile(
+    r"(?:date|timestamp|to_date|to_timestamp|cast)\(?'([^'\\]*)'(?:as\w+)?\)?"
+)
 _Tokens = Sequence[Token]
 
 
-def parse_condition(sql: str) -> PlanNode:
+def parse_condition(sql: str) -> Expression:
     return _expression(list(tokens_of(sql)))
 
 
-def parse_partition_clause(sql: str) -> PlanNode:
-    """Parse the items of a PARTITION clause as one condition, less those that give no value."""
-    items = (item for item in _split(list(tokens_of(sql)), ",") if len(item) > 1)
-    return operation("AND", list(map(_expression, items)))
+def by_partition_texts(clauses: Iterable[str]) -> Selection:
+    """Return the rows of some PARTITION clauses, given the text within the parentheses of each."""
+    selection: list[Sequence[ValueTest]] = []
+    for clause in filter(None, clauses):
+        given = (item for item in _split(list(tokens_of(clause)), ",") if len(item) > 1)
+        selection += by_condition(operation("AND", list(map(_expression, given))))
+    return selection
 
 
-def named_column(name: str) -> PlanNode:
+def named_column(name: str) -> ColumnRef:
     """Return a column that is not resolved, and so is known only by its name."""
-    return PlanNode("AttributeReference", {"exprId": name.lower()})
+    return ColumnRef(0, name.lower().strip("`"))
 
 
-def operation(operator: str, operands: list[PlanNode]) -> PlanNode:
-    """Return the node of an operator or a function, given its name in SQL or in PySpark."""
+def operation(operator: str, operands: list[Expression]) -> Expression:
+    """Return an operator or a function, given its name in SQL or in PySpark."""
     name = operator.lower()
     if name in ("!=", "<>"):
-        return PlanNode("Not", children=[operation("=", operands)])
-    words = {"!": "Not", "isnotnull": "IsNotNull", "isnull": "IsNull"}
-    words |= {word: word.title() for word in ("and", "in", "like", "not", "or")}
-    return PlanNode((_COMPARISONS | words).get(name, name), children=operands)
+        return FunctionCall("not", [operation("=", operands)])
+    if name == "between" and len(operands) == 3:
+        return between(*operands)
+    return FunctionCall({"!": "not", "==": "="}.get(name, name), operands)
 
 
-def _expression(tokens: _Tokens) -> PlanNode:
+def _expression(tokens: _Tokens) -> Expression:
     while len(tokens) > 2 and tokens[0].text == "(" and len(list(_outermost(tokens))) == 2:
         tokens = tokens[1:-1]
     for connective in ("OR", "AND"):
@@ -58,11 +67,11 @@ def _expression(tokens: _Tokens) -> PlanNode:
     return _predicate(tokens) or _value(tokens)
 
 
-def _predicate(tokens: _Tokens) -> PlanNode | None:
+def _predicate(tokens: _Tokens) -> Expression | None:
     outer = list(_outermost(tokens))
     signs = [at for at in outer if tokens[at].keyword in ("<", ">", "=", "!")]
     operator = "".join(tokens[at].text for at in signs)
-    if operator in (*_COMPARISONS, "!=", "<>") and signs[-1] - signs[0] < len(signs):
+    if operator in (*COMPARISONS, "==", "!=", "<>") and signs[-1] - signs[0] < len(signs):
         sides = tokens[: signs[0]], tokens[signs[-1] + 1 :]
         return operation(operator, list(map(_expression, sides)))
     keywords = ("BETWEEN", "IS", "IN", "LIKE")
@@ -79,17 +88,23 @@ def _predicate(tokens: _Tokens) -> PlanNode | None:
     return operation("NOT", [test]) if is_negated else test
 
 
-def _value(tokens: _Tokens) -> PlanNode:
-    """Return a literal, or else a node that holds its text and the columns that it names."""
+def _value(tokens: _Tokens) -> Expression:
+    """Return a literal, or else a call that holds its text and the columns that it names."""
     text = "".join(token.text if token.kind == "string" else token.text.lower() for token in tokens)
-    if text == "null" or _PLAIN_LITERAL.fullmatch(text):
-        return PlanNode("Literal", {"value": None if text == "null" else text})
+    if text in ("null", "true", "false"):
+        return LiteralValue(None) if text == "null" else boolean(text == "true")
+    if _NUMBER.fullmatch(text):
+        return LiteralValue(text, DataType("decimal"))
     if len(tokens) == 1 and re.fullmatch(r"""'[^'\\]*'|"[^"\\]*\"""", text):
-        return PlanNode("Literal", {"value": text[1:-1], "dataType": "string"})
-    columns = [named_column(it.text.strip("`")) for it in tokens if _is_column(it, tokens)]
+        return LiteralValue(text[1:-1], DataType("string"))
+    if time := _TIME_FROM_TEXT.fullmatch(text):
+        return Cast(
+            [LiteralValue(time[1], DataType("string"))], type=DataType("timestamp"), label=text
+        )
+    columns = [named_column(token.text) for token in tokens if _is_column(token, tokens)]
     if len(columns) == len(tokens) == 1:
         return columns[0]
-    return PlanNode("Unknown", {"text": text}, columns)
+    return FunctionCall("", columns, label=text)
 
 
 def _is_column(token: Token, among: _Tokens) -> bool:

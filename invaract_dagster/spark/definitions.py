@@ -10,8 +10,8 @@ from invaract_dagster.contract.names import Name
 from invaract_dagster.contract.types import DataType, Member
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.dispatch import is_declared
+from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark import places
-from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.row_checks.folders import FolderRows, ReadFolders
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import removal, unverifiable_change, write_without_query

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from invaract_dagster.plan.conditions import constant_value
+from invaract_dagster.plan.expressions import Expression
+from invaract_dagster.plan.replaced_rows import by_condition
+from invaract_dagster.plan.tautologies import is_always_true
 from invaract_dagster.spark.condition_text import parse_condition
-from invaract_dagster.spark.lineage.constants import constant_value
-from invaract_dagster.spark.lineage.tautologies import is_always_true
-from invaract_dagster.spark.lineage.tree import PlanNode
-from invaract_dagster.spark.replaced_rows import by_condition
 from invaract_dagster.spark.session_facts import AnySession, SessionFacts
 from invaract_dagster.writes.model import FILE_FORMATS, ObservedDataset
 from invaract_dagster.writes.selection import LazySelection
@@ -26,7 +26,7 @@ _DELTA_ALLOWS_DYNAMIC = "spark.databricks.delta.dynamicPartitionOverwrite.enable
 _SAVES_BY_PARTITION = FILE_FORMATS | {"bigquery", "delta", "libsvm"}
 
 
-def extent_by_condition(condition: PlanNode) -> Extent:
+def extent_by_condition(condition: Expression) -> Extent:
     """Return the extent of an overwrite of the rows that meet a condition."""
     if constant_value(condition) is True:
         return WHOLE_TABLE

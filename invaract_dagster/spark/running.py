@@ -15,9 +15,9 @@ from invaract_dagster.guard.dispatch import sparing_free_jobs, submit
 from invaract_dagster.guard.faults import faulty_write
 from invaract_dagster.guard.scratch.overlap import FindTable
 from invaract_dagster.guard.statement import Statement, StreamPart
+from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.backups.choice import BackupMaker
-from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.row_checks.rows import QueryRows, RowSource, SparkRows
 from invaract_dagster.spark.session_facts import AnySession, SessionFacts
 from invaract_dagster.spark.settings import session_settings

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from invaract_dagster.contract.types import DataType, Member
-from invaract_dagster.spark.lineage.flow import CONSTANT, NULL, Flow, computed_from
-from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.plan.lineage.flow import CONSTANT, NULL, Flow, computed_from
+from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.writes.model import Column, ObservedWrite, SchemaDrift
 
 TABLE_FORMATS = ("delta", "iceberg")
@@ -42,7 +42,7 @@ class TableSchema:
 
 def defaulted_columns(schema: Mapping[str, Any]) -> dict[str, Sequence[str]]:
     """Find the columns that have a default other than NULL, in Spark's JSON for a schema."""
-    defaults = {it["name"]: it["metadata"].get("CURRENT_DEFAULT") for it in schema["fields"]}
+    defaults = {own["name"]: own["metadata"].get("CURRENT_DEFAULT") for own in schema["fields"]}
     return {name: () for name, it in defaults.items() if it and it.upper() != "NULL"}
 
 
@@ -76,7 +76,7 @@ def fit_to_table(
     trace.query_columns = given
     trace.schema_drift = fitter.drift(given)
     trace.flows = [flow for _, flow in fitted] if flows else []
-    return [Column(name=it.name, type=it.type, nullable=it.nullable) for it, _ in fitted]
+    return [Column(name=new.name, type=new.type, nullable=new.nullable) for new, _ in fitted]
 
 
 def note_left_out(trace: Trace, names: Sequence[str]) -> None:
@@ -90,9 +90,9 @@ def note_left_out(trace: Trace, names: Sequence[str]) -> None:
 def with_merge_drift(merge: ObservedWrite, old_columns: Iterable[str]) -> ObservedWrite:
     """Note the columns that a MERGE adds to its table, if it also inserts rows without others."""
     old = {name.lower() for name in old_columns}
-    added = tuple((it.name,) for it in merge.target.columns or () if it.name.lower() not in old)
+    added = tuple((new.name,) for new in merge.target.columns or () if new.name.lower() not in old)
     clauses = merge.row_change.clauses if merge.row_change else ()
-    nulls = [set(it.null_columns) for it in clauses if it.action == "insert"]
+    nulls = [set(clause.null_columns) for clause in clauses if clause.action == "insert"]
     if not (added and nulls and (left_null := set.intersection(*nulls))):
         return merge
     drift = SchemaDrift(added=added, left_null=tuple(sorted(left_null)))
@@ -121,12 +121,12 @@ class _Fitter:
     fold: Callable[[str], str]
 
     def columns(self, given: Sequence[Column], flows: Sequence[Flow]) -> list[_Field]:
-        by_name = {self.fold(it.name): flow for it, flow in zip(given, flows, strict=True)}
+        by_name = {self.fold(own.name): flow for own, flow in zip(given, flows, strict=True)}
 
         def omitted(name: str) -> Flow:
             if name in self.table.filled:
                 sources = self.table.filled[name]
-                return computed_from(by_name.get(self.fold(it), CONSTANT) for it in sources)
+                return computed_from(by_name.get(self.fold(name), CONSTANT) for name in sources)
             return computed_from(flows).unproven() if self.table.may_generate else NULL
 
         return list(self._fields(self.table.columns, given, flows, omitted))
@@ -143,7 +143,7 @@ class _Fitter:
     def _paths_only_in(
         self, fields: Sequence[Column | Member], others: Sequence[Column | Member]
     ) -> Iterator[tuple[str, ...]]:
-        by_name = {self.fold(it.name): it.type.innermost.members for it in others}
+        by_name = {self.fold(other.name): other.type.innermost.members for other in others}
         for each in fields:
             if (name := self.fold(each.name)) not in by_name:
                 yield (each.name,)
@@ -158,7 +158,9 @@ class _Fitter:
         omitted: Callable[[str], Flow] = lambda _: NULL,
     ) -> Iterator[_Field]:
         """Yield the fields of the table, or of one struct in it, and then the new ones."""
-        arriving = {self.fold(it.name): (it, flow) for it, flow in zip(given, flows, strict=True)}
+        arriving = {
+            self.fold(new.name): (new, flow) for new, flow in zip(given, flows, strict=True)
+        }
         for kept in stored:
             if self.fold(kept.name) in arriving:
                 new, flow = arriving.pop(self.fold(kept.name))
@@ -201,4 +203,6 @@ def _is_narrower(one: DataType, other: DataType) -> bool:
         digits, scale = _AS_DECIMAL.get(one.name) or map(int, one.parameters)
         other_digits, other_scale = map(int, other.parameters)
         return scale <= other_scale and digits - scale <= other_digits - other_scale
-    return any(one.name in it and other.name in it[it.index(one.name) :] for it in _WIDENINGS)
+    return any(
+        one.name in order and other.name in order[order.index(one.name) :] for order in _WIDENINGS
+    )

@@ -6,8 +6,7 @@ from posixpath import basename
 from typing import Any
 
 from invaract_dagster.contract.locations import is_partition_folder
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.replaced_rows import by_written_partitions
+from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark.row_checks.rows import QueryRows, SparkRows
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.upserts import with_effect_of_append
@@ -61,9 +60,11 @@ def traced_write(
     ).with_unknown(*(UnknownFact(about="detail", reason=text) for text in unchecked))
     write = with_effect_of_append(write, rows.options if rows else {}, session.facts.settings)
     checkable = SparkRows(rows, write, trace) if rows else None
-    query = SparkQuery(trace, tuple(columns), write.case_sensitive, checkable)
+    query = SparkQuery(
+        trace, tuple(columns), write.case_sensitive, checkable, session.facts.is_remote
+    )
     if write.partition_overwrite_mode == "dynamic":
-        selection = partial(by_written_partitions, query, write.partition_keys or (), selection)
+        selection = partial(query.replaced_partitions, write.partition_keys or (), selection)
     return write.with_query(query).with_selection(selection)
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import pyspark
+
 from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.types import name_fold
-from invaract_dagster.spark.fingerprints.written import fingerprints_of
-from invaract_dagster.spark.lineage.emptiness import is_empty_given
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.proofs.verdicts import WrittenColumn, prove
+from invaract_dagster.plan.emptiness import is_empty
+from invaract_dagster.plan.fingerprints.written import fingerprints_of
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.proofs.verdicts import WrittenColumn, prove
+from invaract_dagster.plan.replaced_rows import by_written_partitions
 from invaract_dagster.writes.fingerprints import Fingerprints
 from invaract_dagster.writes.model import (
     Column,
@@ -20,6 +23,7 @@ from invaract_dagster.writes.model import (
     ObservedDataset,
 )
 from invaract_dagster.writes.rows import WrittenRows
+from invaract_dagster.writes.selection import LazySelection, Selection
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,23 +35,35 @@ class SparkQuery:
     """The columns as the target will hold them."""
     case_sensitive: bool
     rows: WrittenRows | None = None
+    is_remote: bool = False
 
     def positions(self) -> list[int | None]:
         """Return where each written column stands among the plan's, or None if it is not there."""
         if self.trace.query_columns is None:
             return list(range(len(self.columns)))
         fold = name_fold(self.case_sensitive)
-        by_name = {fold(it.name): at for at, it in enumerate(self.trace.query_columns)}
+        by_name = {fold(own.name): at for at, own in enumerate(self.trace.query_columns)}
         return [by_name.get(fold(column.name)) for column in self.columns]
+
+    def replaced_partitions(self, keys: Sequence[str], fixed: LazySelection | None) -> Selection:
+        """Return the rows that a dynamic overwrite by these partition keys may replace."""
+        folded, columns = (
+            set(map(str.lower, keys)),
+            zip(self.columns, self.positions(), strict=True),
+        )
+        positions = {column.name: at for column, at in columns if column.name.lower() in folded}
+        return by_written_partitions(self.trace.plan, positions, fixed)
 
     def fingerprints(self, identify: IdentifyRead) -> Fingerprints | None:
         if self.trace.plan is None:
             return None
-        positions = dict(zip((it.name for it in self.columns), self.positions(), strict=True))
-        return fingerprints_of(self.trace.plan, positions, identify)
+        positions = dict(zip((own.name for own in self.columns), self.positions(), strict=True))
+        version = ".".join(pyspark.__version__.split(".")[:2])
+        engine = f"Spark Connect {version}" if self.is_remote else f"Spark {version}"
+        return fingerprints_of(self.trace.plan, positions, identify, engine)
 
-    def is_empty_given(self, is_empty: Callable[[ObservedDataset], bool]) -> bool:
-        return self.trace.plan is not None and is_empty_given(self.trace.plan, is_empty)
+    def is_empty_given(self, is_empty_dataset: Callable[[ObservedDataset], bool]) -> bool:
+        return self.trace.plan is not None and is_empty(self.trace.plan, is_empty_dataset)
 
     def prove(
         self, constraints: Sequence[FieldConstraint], input_of: DeclaredInput

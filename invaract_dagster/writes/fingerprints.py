@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.stored import Value
 
-HASH_VERSION = 1
+HASH_VERSION = 2
 """Raise it with any change that gives the same logic another hash."""
 
 

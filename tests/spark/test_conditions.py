@@ -2,8 +2,8 @@
 
 import pytest
 
+from invaract_dagster.plan.tautologies import is_always_true
 from invaract_dagster.spark.condition_text import parse_condition
-from invaract_dagster.spark.lineage.tautologies import is_always_true
 from tests.support.spark import spark_is_before
 
 ALWAYS = """true; (TRUE); 1 = 1; 2 > 1; 1.5 >= -1; 'a' = 'a'; 1 <> 2; NOT false; ! (1 = 0); :all

@@ -17,7 +17,7 @@ from pyspark.errors import PySparkException
 from invaract_dagster.contract.constraints import COMPARISONS, FieldConstraint
 from invaract_dagster.contract.model import Rule
 from invaract_dagster.contract.types import NUMERIC
-from invaract_dagster.spark.proofs import numbers
+from invaract_dagster.plan.proofs import numbers
 from invaract_dagster.writes.matching import sole_input
 from tests.support.proof_cases import ASSUMED
 from tests.support.proofs import ansi_mode, database_table, declared
@@ -160,6 +160,6 @@ def test_no_row_contradicts_a_verdict_on_a_risky_value(spark, input_of, kind):
 
 
 def test_the_rows_catch_a_rule_that_forgets_overflow(spark, input_of, monkeypatch):
-    monkeypatch.setattr(numbers, "_stored", lambda exact, _: exact.but())
+    monkeypatch.setattr(numbers, "_fit_to_type", lambda exact, _: exact.but())
     monkeypatch.setattr(Queries, "query", lambda _: "SELECT i + 1 x FROM awkward WHERE i > 0")
     assert any(judge(spark, input_of, 1, Counter()))

@@ -12,8 +12,6 @@ from pyarrow import parquet
 from pyspark.sql import functions as F
 
 from invaract_dagster.spark import enforce
-from invaract_dagster.spark.lineage.operators import trace_plan
-from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.written_query import SparkQuery
 from tests.support.proof_cases import (
     ASSUMED,
@@ -340,6 +338,18 @@ def test_few_plans_keep_earlier_checkpoints_in_storage(spark, data, is_on, kept)
         assert sum(it.plan is not None for it in CHECKPOINTS._traces.values()) == kept
 
 
+def test_two_ranges_are_not_taken_for_each_other(spark, data):
+    small, large = spark.range(3), spark.range(100, 200)
+    rows = small.join(large, large.id > small.id).select(small.id.alias("x"))
+    assert verdict(data, lambda: rows, between(100)) != YES
+
+
+def test_a_null_is_not_in_an_empty_subquery(spark, data):
+    rows = spark.sql("SELECT i x FROM t WHERE i NOT IN (SELECT j FROM t WHERE j > 0)")
+    assert rows.collect() == [(None,)]
+    assert verdict(data, lambda: rows, NOT_NULL) != YES
+
+
 def test_a_long_expression_is_proved(data):
     total = reduce(operator.add, [F.col("i")] * 25).alias("x")
     assert verdict(data, lambda: data.known.select(total), between(0, 2500)) == given("i")
@@ -359,31 +369,3 @@ def test_ten_times_the_columns_take_ten_times_the_calls(spark, tmp_path):
         return sum(it.callcount for it in profile.getstats())
 
     assert calls_to_prove(200) < 10.5 * calls_to_prove(20)
-
-
-def node(kind, *children, **fields):
-    return PlanNode(kind, fields, list(children))
-
-
-def repeated(step, start, times=1200):
-    return reduce(lambda value, _: step(value), range(times), start)
-
-
-@pytest.mark.classic
-def test_a_plan_may_be_deeper_than_pythons_stack(spark):
-    """The plan is built here from parts that Spark gave, as Spark cannot analyze its like."""
-    write = observe(lambda: spark.range(9).where("id >= 1").selectExpr("id + 1 x"))
-    plan = write.query.trace.plan
-    (alias,), (source,) = plan.root["projectList"], plan.root.children
-    (column, one), test = alias.children[0].children, source["condition"]
-    values = [
-        repeated(lambda it: node("CaseWhen", node("IsNull", column), one, it), column),
-        repeated(lambda it: node("If", node("GreaterThan", it, one), column, one), column),
-        repeated(lambda it: node("Add", it, one), column),
-        *(node("Greatest", column, column) for _ in range(1000)),
-    ]
-    top = node("Filter", source, condition=repeated(lambda it: node("And", it, test), test))
-    for value in values:
-        top = node("Project", top, projectList=[PlanNode("Alias", column.fields, [value])])
-    deep = write.with_query(SparkQuery(trace_plan(top, plan.source), write.query.columns, False))
-    assert summary(*proved(deep, {"x": between(1201, 1208)})) == YES

@@ -3,10 +3,8 @@
 import pytest
 from pyspark.sql import functions as F
 
-from invaract_dagster.spark.lineage import leaves
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.row_checks.repeatability import unrepeatable_part
-from invaract_dagster.writes.model import ObservedDataset
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.repeatability import unrepeatable_part
 from tests.support.sessions import is_remote
 
 OWN_CODE, ORDER = "the job's own code", "the order of its rows"
@@ -47,9 +45,3 @@ def test_a_udf_that_takes_no_column(lake, arguments):
     call = F.udf(lambda *_: 1, "long")(*map(F.lit, arguments))
     assert part_of(lake.spark, lake.orders.select(call)) == OWN_CODE
     assert part_of(lake.spark, lake.orders.where(call > 0)) == OWN_CODE
-
-
-@pytest.mark.parametrize(("source", "is_repeatable"), [("delta", True), ("kafka", False)])
-def test_a_source(source, is_repeatable):
-    trace = leaves.scan(ObservedDataset(format=source), [])
-    assert (unrepeatable_part([], trace) is None) == is_repeatable

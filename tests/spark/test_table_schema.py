@@ -2,8 +2,8 @@
 
 import pytest
 
-from invaract_dagster.spark.lineage.flow import CONSTANT
-from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.plan.lineage.flow import CONSTANT
+from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark.table_schema import TableSchema, fit_to_table
 from invaract_dagster.writes.model import Column
 

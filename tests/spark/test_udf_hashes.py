@@ -8,7 +8,7 @@ from types import ModuleType
 import pytest
 from pyspark import cloudpickle
 
-from invaract_dagster.spark.fingerprints.python_code import hash_of_udf
+from invaract_dagster.spark.udfs.python_code import hash_of_udf
 
 SOURCE = """
 import functools, logging, re
@@ -161,7 +161,7 @@ def test_only_what_the_hash_cannot_see_is_listed(monkeypatch, is_imported, sourc
 def test_another_process_gives_the_same_hash():
     script = (
         f"{SOURCE}\nfrom pyspark import cloudpickle\n"
-        "from invaract_dagster.spark.fingerprints.python_code import hash_of_udf\n"
+        "from invaract_dagster.spark.udfs.python_code import hash_of_udf\n"
         "print(hash_of_udf(cloudpickle.dumps((udf, 'long'))))"
     )
     first, second = (subprocess.check_output([sys.executable, "-c", script]) for _ in range(2))

@@ -119,7 +119,7 @@ def test_an_output_may_come_from_a_view_whose_table_is_declared_for_another(sql)
 
 @pytest.mark.classic
 def test_views_are_listed_where_lineage_cannot_be_drawn(sql, monkeypatch):
-    monkeypatch.setattr("invaract_dagster.spark.classic.plans.queries.trace_plan", None)
+    monkeypatch.setattr("invaract_dagster.spark.classic.plans.queries.read_query", None)
     write = sql("SELECT * FROM vw.rated")
     assert write.unknown("lineage")
     assert routes(write) == [["rated", "orders"], ["rated", "rates"]]

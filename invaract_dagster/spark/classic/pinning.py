@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.repeatability import NONDETERMINISTIC, steps_in, unrepeatable_part
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -12,14 +14,8 @@ from invaract_dagster.spark.classic.jvm.objects import (
     simple_name,
 )
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.plans.abridged import abridged
-from invaract_dagster.spark.classic.plans.plan_json import read_tree
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.row_checks.repeatability import (
-    NONDETERMINISTIC,
-    steps_in,
-    unrepeatable_part,
-)
+from invaract_dagster.spark.classic.plans.operators import JvmLowering
+from invaract_dagster.spark.classic.plans.plan_json import read_query
 
 _CATALYST = "org.apache.spark.sql.catalyst"
 _IN_MEMORY = "org.apache.spark.sql.execution.columnar.InMemoryRelation"
@@ -34,10 +30,14 @@ def as_dataset(session: Session, plan: Jvm) -> Jvm:
     return datasets.ofRows(session.jvm, plan)
 
 
-def steps_of(plan: Jvm) -> list[str]:
-    """Name a plan's operators and functions."""
-    steps = list(steps_in(read_tree(abridged(plan))))
-    return steps if plan.deterministic() else [*steps, NONDETERMINISTIC]
+def steps_of(plan: Jvm) -> set[str]:
+    """Name a plan's functions, and the steps that choose among its rows."""
+    steps = steps_in(JvmLowering().lower(read_query(plan)))
+    return steps if plan.deterministic() else steps | {NONDETERMINISTIC}
+
+
+def _has_observation(plan: Jvm) -> bool:
+    return any(node.kind == "CollectMetrics" for node in read_query(plan).descendants())
 
 
 def checkpointed(dataset: Jvm, call: JvmCall) -> Jvm:
@@ -57,7 +57,7 @@ def _kept(session: Session, dataset: Jvm, call: JvmCall) -> Jvm:
     """
     execution = dataset.queryExecution()
     plan = execution.analyzed()
-    if plan.output().size() > _MOST_BATCHED_COLUMNS or "CollectMetrics" in steps_of(plan):
+    if plan.output().size() > _MOST_BATCHED_COLUMNS or _has_observation(plan):
         return checkpointed(dataset, call)
     level = java_class("org.apache.spark.storage.StorageLevel", plan).MEMORY_AND_DISK()
     # The job's own execution may hold the results of an earlier action.

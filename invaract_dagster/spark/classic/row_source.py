@@ -55,7 +55,7 @@ class JvmRowSource:
     def columns(self) -> Sequence[Column]:
         return scala.schema_columns(self._query.schema())
 
-    def steps(self) -> list[str]:
+    def steps(self) -> set[str]:
         return steps_of(self._query)
 
     def pin(self, checked_columns: Collection[str]) -> bool:

@@ -21,6 +21,7 @@ from pyspark.sql.connect.client.core import SparkConnectClient
 from invaract_dagster.guard.guard import settle_all_backups
 from invaract_dagster.guard.running import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
+from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark.connect import listings
 from invaract_dagster.spark.connect.commands.dispatch import verify_request
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
@@ -28,7 +29,6 @@ from invaract_dagster.spark.connect.plans.queries import CHECKPOINTS, trace_quer
 from invaract_dagster.spark.connect.plans.views import VIEW_READERS
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server, is_own_request, own_requests
-from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.running import RunningWrite
 
 _log = logging.getLogger("invaract_dagster")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,8 +12,9 @@ from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
 from invaract_dagster.contract.names import quoted
+from invaract_dagster.plan.repeatability import steps_in
 from invaract_dagster.spark.connect import protos
-from invaract_dagster.spark.connect.explain.steps import steps_in_text
+from invaract_dagster.spark.connect.explain.operators import TextLowering
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server, own_requests
 from invaract_dagster.spark.row_checks.commits import is_atomic_table_write
@@ -44,9 +45,11 @@ class RemoteRowSource:
             )
         return self.server.columns(self.query)
 
-    def steps(self) -> Iterator[str]:
-        return steps_in_text(self.server.explain(self.query).root, self._user_functions)
+    def steps(self) -> set[str]:
+        lowering = TextLowering(is_registered=lambda name: name.lower() in self._user_functions)
+        return steps_in(lowering.lower(self.server.explain(self.query).root))
 
+    @cached_property
     def _user_functions(self) -> list[str]:
         listed = self.server.rows("SHOW USER FUNCTIONS")
         return [name.rpartition(".")[2].strip("`").lower() for (name,) in listed]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.model import Dataset
-from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark.row_checks.rows import QueryRows, RowSource, SparkRows
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.rows import RowCheck, UncheckableRowsError

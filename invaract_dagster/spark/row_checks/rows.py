@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from typing import Protocol
@@ -12,10 +12,10 @@ from invaract_dagster.contract.constraints import FieldConstraint
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.names import quoted
 from invaract_dagster.contract.types import NUMERIC, name_fold
-from invaract_dagster.spark.lineage.trace import Trace
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.repeatability import unrepeatable_part
 from invaract_dagster.spark.places import KEEPS_CORRUPT_RECORDS
 from invaract_dagster.spark.row_checks.conditions import StoredValue, breaking_condition
-from invaract_dagster.spark.row_checks.repeatability import unrepeatable_part
 from invaract_dagster.spark.row_checks.storage import SchemaJson, Storage
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import CheckEnded, RowCheck, UncheckableRowsError, unplannable
@@ -23,7 +23,6 @@ from invaract_dagster.writes.rows import CheckEnded, RowCheck, UncheckableRowsEr
 _STOPPED = "invaract-dagster stopped this write: a row breaks its check "
 # In the text of a plan, which some errors quote, a bracket stands right before these words.
 _STOPPED_PATTERN = re.compile(rf"(?<![(\[]){_STOPPED}(\d+)")
-_LIMITS = frozenset({"GlobalLimit", "LocalLimit", "Offset", "Tail"})
 
 WriteEnded = Callable[[str], None]
 """Takes the text of the error that a write ended with, which is empty if there was none."""
@@ -46,8 +45,8 @@ class RowSource(Protocol):
     def columns(self) -> Sequence[Column]:
         """The query's own columns."""
 
-    def steps(self) -> Iterable[str]:
-        """Name the query's operators and functions."""
+    def steps(self) -> Collection[str]:
+        """Name the query's functions, and the steps that choose among its rows."""
 
     def pin(self, checked_columns: Collection[str]) -> bool:
         """Compute the rows and keep them until the statement ends, for it to write just those.
@@ -168,9 +167,9 @@ class SparkRows:
             return False
         if not source.can_stop_halfway(self.write):
             return False
-        steps = set(source.steps())
-        has_limit = not _LIMITS.isdisjoint(steps)
-        if has_limit and "Sort" in steps:
+        steps = source.steps()
+        has_limit = "limit" in steps
+        if has_limit and "sort" in steps:
             return False
         # Spark's parser takes `${...}` for a variable, even within backticks.
         names = {

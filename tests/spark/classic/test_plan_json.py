@@ -4,9 +4,8 @@ import pytest
 from pyspark.sql.functions import lit
 
 from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.plans.operators import JvmLowering
 from invaract_dagster.spark.classic.plans.plan_json import json_of, read_query, read_tree
-from invaract_dagster.spark.classic.plans.queries import JvmPlanSource
-from invaract_dagster.spark.lineage.operators import trace_plan
 from tests.support.spark import observe
 
 pytestmark = pytest.mark.classic
@@ -39,10 +38,8 @@ def test_an_abridged_scan_of_a_table_is_the_same_read(spark, tmp_path, definitio
     spark.sql(f"CREATE TABLE abridged (id long, day date) {definition.format(tmp_path)}")
     try:
         plan = plan_of(spark.table("abridged"))
-        source = JvmPlanSource(Session(spark._jsparkSession))
-        (abridged,), (whole,) = (
-            trace_plan(it(plan), source).reads for it in (read_query, read_tree)
-        )
+        lowering = JvmLowering(Session(spark._jsparkSession))
+        abridged, whole = (lowering.lower(read(plan)) for read in (read_query, read_tree))
     finally:
         spark.sql("DROP TABLE abridged")
     assert abridged.dataset == whole.dataset
@@ -53,7 +50,7 @@ def test_an_abridged_scan_has_the_columns_of_the_whole_one(spark, tmp_path):
     schema = spark.range(1).toDF(AWKWARD).schema.add("tags", "string", metadata={"k": AWKWARD})
     plan = plan_of(spark.read.schema(schema).parquet(str(tmp_path)))
     abridged, whole = (
-        [(it.id, it["name"], it["dataType"], it["nullable"]) for it in read(plan)["output"]]
+        [(own.id, own.name, own.type, own.nullable) for own in JvmLowering().output(read(plan))]
         for read in (read_query, read_tree)
     )
     assert abridged == whole
@@ -67,8 +64,8 @@ def test_the_fields_of_a_wide_struct_do_not_each_repeat_its_type(spark, tmp_path
 
     narrow, wide = fields_of(60), fields_of(180)
     assert len(json_of(plan_of(wide))) < 3.5 * len(json_of(plan_of(narrow)))
-    *_, struct = read_query(plan_of(wide))["projectList"][-1].descendants()
-    assert len(struct["dataType"]["fields"]) == 180
+    *_, struct = JvmLowering().lower(read_query(plan_of(wide))).values[-1].value.descendants()
+    assert len(struct.type.members) == 180
     assert observe(lambda: wide).lineage[-1].sources[0].path == ("s", "f179")
 
 

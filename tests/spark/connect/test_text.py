@@ -8,15 +8,15 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from invaract_dagster.plan.lineage.operators import trace_plan
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.operators import UntraceablePlanError
 from invaract_dagster.spark.connect.explain.expressions import is_balanced
-from invaract_dagster.spark.connect.explain.operators import trace_lines
+from invaract_dagster.spark.connect.explain.operators import TextLowering
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError, read_explain
 from invaract_dagster.spark.connect.plans.literals import sanitize
 from invaract_dagster.spark.connect.protos import sql_relation
 from invaract_dagster.spark.lexer import tokens_of
-from invaract_dagster.spark.lineage.flow import CONSTANT
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import UntraceablePlanError
 from invaract_dagster.spark.sql.definitions import Definition
 from invaract_dagster.spark.sql.parser import changes_in
 from invaract_dagster.spark.sql.reader import UnsupportedStatementError
@@ -67,23 +67,16 @@ SELECTED = [
 GAPS = [" ", "\r\n", "\xa0", "/**/", "/* ' /* ( */ */", "--'(\n", "-- \\\n '\r", "/* /*+ */"]
 
 
-class Leaves:
-    def leaf(self, node):
-        return Trace(flows=[CONSTANT] * len(node["output"]))
-
-    def output_ids(self, node):
-        return [column.id for column in node["output"]]
-
-
 def outcome(plan, scan=SCAN):
     text = (
         f"== Analyzed Logical Plan ==\nschema\n{plan}\n\n"
         f"== Optimized Logical Plan ==\n\n== Physical Plan ==\n{scan}\n"
     )
     try:
-        return type(trace_lines(read_explain(text).root, Leaves()))
-    except (UnreadablePlanError, UntraceablePlanError) as error:
-        return type(error)
+        trace = trace_plan(TextLowering().lower(read_explain(text).root))
+    except UnreadablePlanError:
+        return UnreadablePlanError
+    return UntraceablePlanError if trace.untraced else Trace
 
 
 def mutated(text, chance):

@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from invaract_dagster.spark.lineage import operators
+from invaract_dagster.plan.lineage import operators
 from tests.support.random_pipelines import Pipelines
 from tests.support.spark import observe
 from tests.support.tpcds import source_names
@@ -34,8 +34,6 @@ def arrivals(inputs, seed):
         return frames[0]
 
     write = observe(build)
-    if write.unknown("lineage") and write.engine.lineage == "partial":
-        pytest.skip(f"Spark Connect gives no lineage here: {write.unknowns}")
     assert write.unknown("lineage") is None
     rows = frames[0].collect()
     pending = [(column, [row[column.name] for row in rows]) for column in write.lineage]
@@ -56,5 +54,5 @@ def test_no_marker_reaches_a_column_whose_lineage_omits_it(inputs, seed):
 
 
 def test_the_judge_catches_a_union_that_forgets_its_second_branch(inputs, monkeypatch):
-    monkeypatch.setitem(operators._OPERATORS, "Union", operators._OPERATORS["Except"])
+    monkeypatch.setattr(operators, "_stacked", lambda branches: branches[0])
     assert any(omissions(arrivals(inputs, seed)) for seed in range(12))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from typing import cast
 
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.repeatability import unrepeatable_part
 from invaract_dagster.spark.classic.commands.changed_rows import changed_rows
-from invaract_dagster.spark.classic.commands.clauses import Clauses
+from invaract_dagster.spark.classic.commands.clauses import JvmClauses
 from invaract_dagster.spark.classic.jvm import calls, scala
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -26,8 +27,6 @@ from invaract_dagster.spark.classic.row_source import (
     repeats_random_cte,
     run_instead,
 )
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.row_checks.repeatability import unrepeatable_part
 
 _CHANGING_METHODS = frozenset({"execute", "merge", "update", "updateExpr"})
 _CHANGING_CLASSES = frozenset({"DeltaMergeBuilder", "DeltaTable", "MergeIntoWriter"})
@@ -41,14 +40,14 @@ class ChangedRowSource(JvmRowSource):
         self,
         session: Session,
         command: Jvm,
-        read_clauses: Callable[[Jvm], Clauses],
+        read_clauses: Callable[[Jvm], JvmClauses],
         names: Sequence[str],
     ) -> None:
         super().__init__(session, lambda: self._changed_rows(names))
         self._command, self._read_clauses, self._names = command, read_clauses, names
         self._checked_names = names
 
-    def steps(self) -> list[str]:
+    def steps(self) -> set[str]:
         """Name only what the checked columns depend on, since the others may well differ."""
         return steps_of(self._changed_rows(self._checked_names))
 
@@ -57,7 +56,7 @@ class ChangedRowSource(JvmRowSource):
         call = calls.intercepted_call()
         if call is None or not self._is_all_of(call):
             return False
-        source = cast(JvmNode | None, self._read_clauses(self._command).source)
+        source = self._read_clauses(self._command).source
         if source and repeats_random_cte(source.jvm):
             return False
         command = self._with_pinned(source, call) if source else self._command
@@ -89,7 +88,7 @@ class ChangedRowSource(JvmRowSource):
     def _with_pinned(self, source: JvmNode, call: JvmCall) -> Jvm:
         # Spark marks each row of the source in a projection of its own.
         if source.kind == "Project" and "__row_from_source" in source.jvm.schema().fieldNames():
-            source = cast(JvmNode, source.children[0])
+            source = source.children[0]
         plan = rows = checkpointed(as_dataset(self._session, source.jvm), call)
         while source.parent is not None:
             plan, source = scala.copy_with(source.parent.jvm, source.jvm, plan), source.parent

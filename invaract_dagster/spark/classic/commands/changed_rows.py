@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import cast
 
-from invaract_dagster.spark.classic.commands.clauses import Clause, Clauses, unwrapped
+from invaract_dagster.plan.clauses import Clause
+from invaract_dagster.spark.catalyst import WRAPPER, function_name
+from invaract_dagster.spark.classic.commands.clauses import JvmClauses
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, scala_object, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.plans.operators import JvmLowering
 from invaract_dagster.spark.classic.plans.plan_json import JvmNode
-from invaract_dagster.spark.lineage.tree import PlanNode
 
 _CATALYST = "org.apache.spark.sql.catalyst"
 
 
-def changed_rows(session: Session, clauses: Clauses, names: Sequence[str]) -> Jvm:
+def changed_rows(session: Session, clauses: JvmClauses, names: Sequence[str]) -> Jvm:
     """Return the union of each clause's rows, with these columns."""
     queries = list(_ClauseQueries(session, clauses).queries(names))
     unions = scala_object(f"{_CATALYST}.plans.logical.Union", session.jvm)
@@ -22,19 +23,22 @@ def changed_rows(session: Session, clauses: Clauses, names: Sequence[str]) -> Jv
 
 
 class _ClauseQueries:
-    def __init__(self, session: Session, clauses: Clauses) -> None:
+    def __init__(self, session: Session, clauses: JvmClauses) -> None:
         self._beside, self._clauses = session.jvm, clauses
         self._true = session.state.sqlParser().parseExpression("true")
-        self._target = _as_plain_read(_jvm(filtered_target(clauses)))
+        self._target = _as_plain_read((clauses.target_filter or clauses.target).jvm)
 
     def queries(self, names: Sequence[str]) -> Iterator[Jvm]:
         actions = self._clauses.actions
         # Spark adds clauses that only copy the rows which the statement leaves alone.
-        writing = [at for at, it in enumerate(actions) if any(self._clauses.assignments(it))]
+        lowered = self._clauses.lower(JvmLowering())
+        writing = [
+            at for at, clause in enumerate(lowered.actions) if any(lowered.assignments(clause))
+        ]
         for at in writing:
             clause = actions[at]
             # A row takes the first clause that it meets.
-            earlier = (it for it in actions[:at] if it.match == clause.match)
+            earlier = (other for other in actions[:at] if other.match == clause.match)
             condition = self._condition(clause.condition)
             for other in earlier:
                 is_met = self._new("EqualNullSafe", self._condition(other.condition), self._true)
@@ -46,11 +50,11 @@ class _ClauseQueries:
             none = self._operator("Filter", self._new("Not", self._true), self._target)
             yield self._project(Clause({}), names, none)
 
-    def _rows(self, clause: Clause) -> Jvm:
+    def _rows(self, clause: Clause[JvmNode]) -> Jvm:
         clauses, on = self._clauses, self._condition(self._clauses.condition)
         if clauses.source is None:
             return self._operator("Filter", on, self._target)
-        sides = [self._target, _jvm(clauses.source)]
+        sides = [self._target, clauses.source.jvm]
         kind = "Inner" if clause.match == "matched" else "LeftAnti"
         return self._operator(
             "Join",
@@ -60,19 +64,21 @@ class _ClauseQueries:
             scala_object(f"{_CATALYST}.plans.logical.JoinHint", on).NONE(),
         )
 
-    def _project(self, clause: Clause, names: Sequence[str], rows: Jvm) -> Jvm:
+    def _project(self, clause: Clause[JvmNode], names: Sequence[str], rows: Jvm) -> Jvm:
         own = {column["name"]: column for column in self._clauses.target_columns}
         values = {**own, **(clause.row or {})}
         aliases = scala_object(f"{_CATALYST}.expressions.Alias", rows)
         no_alias = [getattr(aliases, f"apply$default${at}") for at in range(3, 7)]
         columns = []
         for name in names:
-            value = _jvm(unwrapped(values[name]))
-            columns.append(aliases.apply(value, name, *(it(value, name) for it in no_alias)))
+            value = _unchecked(values[name]).jvm
+            columns.append(
+                aliases.apply(value, name, *(default(value, name) for default in no_alias))
+            )
         return self._operator("Project", scala.sequence(columns, rows), rows)
 
-    def _condition(self, condition: PlanNode | None) -> Jvm:
-        return self._true if condition is None else _jvm(condition)
+    def _condition(self, condition: JvmNode | None) -> Jvm:
+        return self._true if condition is None else condition.jvm
 
     def _new(self, expression: str, *arguments: Jvm) -> Jvm:
         return java_class(f"{_CATALYST}.expressions.{expression}", self._beside)(*arguments)
@@ -81,10 +87,11 @@ class _ClauseQueries:
         return java_class(f"{_CATALYST}.plans.logical.{name}", self._beside)(*arguments)
 
 
-def filtered_target(clauses: Clauses) -> PlanNode:
-    """Return a MERGE's target, with the part of ON that Spark has moved into a filter on it."""
-    parent = cast(JvmNode, clauses.target).parent
-    return parent if clauses.source and parent and parent.kind == "Filter" else clauses.target
+def _unchecked(value: JvmNode) -> JvmNode:
+    """Return a value without the checks that Spark put around it, so that our own sees it."""
+    while function_name(value.kind) in (WRAPPER, "assert_not_null"):
+        value = value.children[0]
+    return value
 
 
 def _as_plain_read(target: Jvm) -> Jvm:
@@ -95,7 +102,3 @@ def _as_plain_read(target: Jvm) -> Jvm:
     if table is not None and simple_name(table) == "RowLevelOperationTable":
         return scala.copy_with(target, table, table.table())
     return target
-
-
-def _jvm(node: PlanNode) -> Jvm:
-    return cast(JvmNode, node).jvm

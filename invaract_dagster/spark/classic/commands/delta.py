@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from invaract_dagster.spark.classic.commands.clauses import MATCHES, Clause, Clauses, RowOperation
+from invaract_dagster.plan.clauses import MATCHES, Clause, RowOperation
+from invaract_dagster.spark.classic.commands.clauses import JvmClauses
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
     fitting_of_insert,
@@ -14,11 +15,10 @@ from invaract_dagster.spark.classic.commands.row_changes import row_change_write
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
+from invaract_dagster.spark.classic.plans.plan_json import JvmNode, read_expressions, read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import GENERATION_EXPRESSION, v2_table
 from invaract_dagster.spark.condition_text import parse_condition
-from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.overwrites import SELECTED_ROWS, extent_by_condition
 from invaract_dagster.spark.table_schema import with_merge_drift
 from invaract_dagster.spark.writes import removal, unverifiable_change
@@ -26,7 +26,7 @@ from invaract_dagster.writes.model import Column, ObservedWrite
 
 
 def _row_change(
-    operation: RowOperation, read_clauses: Callable[[Jvm, Sequence[Column]], Clauses]
+    operation: RowOperation, read_clauses: Callable[[Jvm, Sequence[Column]], JvmClauses]
 ) -> Describe:
     def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         scan, metadata = _scan(command), _metadata(command)
@@ -61,15 +61,19 @@ def _metadata(command: Jvm) -> Jvm:
     return _scan(command).relation().location().deltaLog().unsafeVolatileSnapshot().metadata()
 
 
-def _merge(command: Jvm, columns: Sequence[Column]) -> Clauses:
+def _merge(command: Jvm, columns: Sequence[Column]) -> JvmClauses:
     target, actions = command.target(), []
     for match in MATCHES:
-        for clause in read_expressions(getattr(command, f"{match}Clauses")()):
-            values = [it.children[0] for it in clause.children if it.kind == "DeltaMergeAction"]
-            condition = next((it for it in clause.children if it.kind != "DeltaMergeAction"), None)
+        for clause in read_expressions(getattr(command, f"{match}JvmClauses")()):
+            values = [
+                part.children[0] for part in clause.children if part.kind == "DeltaMergeAction"
+            ]
+            condition = next(
+                (part for part in clause.children if part.kind != "DeltaMergeAction"), None
+            )
             row = _row([column.name for column in columns], values) if values else None
             actions.append(Clause(row, match, condition))
-    return Clauses(
+    return JvmClauses(
         read_tree(target),
         read_expressions(target.output()),
         read_tree(command.condition()),
@@ -79,11 +83,11 @@ def _merge(command: Jvm, columns: Sequence[Column]) -> Clauses:
     )
 
 
-def _update(command: Jvm, _: Sequence[Column]) -> Clauses:
+def _update(command: Jvm, _: Sequence[Column]) -> JvmClauses:
     target = command.target()
     output = read_expressions(target.output())
-    row = _row([it["name"] for it in output], read_expressions(command.updateExpressions()))
-    return Clauses(
+    row = _row([column["name"] for column in output], read_expressions(command.updateExpressions()))
+    return JvmClauses(
         read_tree(target),
         output,
         _where(command),
@@ -94,19 +98,19 @@ def _update(command: Jvm, _: Sequence[Column]) -> Clauses:
 
 def _generated_columns(command: Jvm) -> frozenset[str]:
     fields = json.loads(_metadata(command).schemaString())["fields"]
-    return frozenset(it["name"] for it in fields if GENERATION_EXPRESSION in it["metadata"])
+    return frozenset(own["name"] for own in fields if GENERATION_EXPRESSION in own["metadata"])
 
 
-def _delete(command: Jvm, _: Sequence[Column]) -> Clauses:
-    return Clauses(read_tree(command.target()), (), _where(command))
+def _delete(command: Jvm, _: Sequence[Column]) -> JvmClauses:
+    return JvmClauses(read_tree(command.target()), (), _where(command))
 
 
-def _where(command: Jvm) -> PlanNode | None:
+def _where(command: Jvm) -> JvmNode | None:
     condition = scala.optional(command.condition())
     return None if condition is None else read_tree(condition)
 
 
-def _row(names: list[str], values: list[PlanNode]) -> dict[str, PlanNode]:
+def _row(names: list[str], values: list[JvmNode]) -> dict[str, JvmNode]:
     return dict(zip(names, values, strict=True))
 
 

@@ -5,15 +5,16 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from invaract_dagster.guard.dispatch import is_followed
+from invaract_dagster.plan.expressions import ColumnRef, Expression, LiteralValue, columns_in
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.plans.operators import JvmLowering
 from invaract_dagster.spark.classic.plans.plan_json import read_expressions
 from invaract_dagster.spark.classic.plans.queries import trace_query
 from invaract_dagster.spark.classic.row_source import JvmRowSource
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at
-from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.overwrites import extent_by_options
 from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.row_checks.storage import SchemaJson
@@ -71,7 +72,7 @@ def query_write(
     written = scala.schema_columns(query.schema()) if columns is None else columns
     trace = trace_query(session, query)
     trace.query_columns = query_columns
-    names = [it.name for it in columns] if columns else None
+    names = [column.name for column in columns] if columns else None
     source = JvmRowSource(session, lambda: query)
     rows = QueryRows(source, names, options=options or {}, table_schema=table_schema)
     if into:
@@ -110,7 +111,9 @@ def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrit
     """Describe an appending `saveAsTable`, whose rows take the table's format and types."""
     stored = {column.name.lower(): column.type for column in scala.schema_columns(table.schema())}
     own = scala.schema_columns(query.schema())
-    columns = [it.model_copy(update={"type": stored.get(it.name.lower(), it.type)}) for it in own]
+    columns = [
+        new.model_copy(update={"type": stored.get(new.name.lower(), new.type)}) for new in own
+    ]
     target, keys = datasets.catalog_table(session, table), scala.texts(table.partitionColumnNames())
     return query_write(
         session,
@@ -136,32 +139,30 @@ def fitting_of_insert(session: Session, command: Jvm) -> dict[str, Any]:
         query = query.child()
     if not added:
         return {}
-    nulls: set[int] = set()
-    own_names = {column.id: column["name"] for column in read_expressions(query.output())}
+    lowering, nulls = JvmLowering(), set[int]()
+    own_names = {own.id: own.name for own in lowering.columns(read_expressions(query.output()))}
     for projection in reversed(added):
-        for column in projection:
-            used = (it.id for it in column.descendants() if it.kind == "AttributeReference")
-            if name := own_names.get(next(used, -1)):
+        landed = lowering.named(projection)
+        for column, value in landed:
+            if name := own_names.get(next((used.id for used in columns_in(value)), -1)):
                 own_names[column.id] = name
-            elif _is_filled_with_null(column, nulls):
+            elif _is_filled_with_null(value, nulls):
                 nulls.add(column.id)
-    landed = added[0]
     misplaced = misplaced_columns(
-        ((own_names[it.id], it["name"]) for it in landed if it.id in own_names),
-        (it["name"] for it in landed),
+        ((own_names[column.id], column.name) for column, _ in landed if column.id in own_names),
+        (column.name for column, _ in landed),
         case_sensitive=session.facts.case_sensitive,
     )
-    left_out = [it["name"] for it in landed if it.id in nulls]
+    left_out = [column.name for column, _ in landed if column.id in nulls]
     return {"misplaced_columns": misplaced, "left_out": left_out}
 
 
-def _is_filled_with_null(column: PlanNode, earlier: Collection[int]) -> bool:
+def _is_filled_with_null(value: Expression, earlier: Collection[int]) -> bool:
     """Recognize the NULL that Spark supplies. Unlike the job's own, it has a type with no cast."""
-    *_, value = column.descendants()
-    if value.kind == "AttributeReference":
-        return value.id in earlier
-    is_null = value.kind == "Literal" and value.fields.get("value") is None
-    return is_null and value in column.children and value.fields.get("dataType") != "void"
+    *_, innermost = value.descendants()
+    if isinstance(innermost, ColumnRef):
+        return innermost.id in earlier
+    return isinstance(value, LiteralValue) and value.text is None and str(value.type) != "void"
 
 
 def _is_added_by_spark(plan: Jvm, command: Jvm) -> bool:

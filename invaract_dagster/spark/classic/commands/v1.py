@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from invaract_dagster.spark import overwrites, places, replaced_rows
+from invaract_dagster.plan import replaced_rows
+from invaract_dagster.plan.lineage.flow import CONSTANT
+from invaract_dagster.spark import overwrites, places
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
     append_to_existing,
@@ -20,7 +22,6 @@ from invaract_dagster.spark.classic.plans.queries import trace_query
 from invaract_dagster.spark.classic.row_source import JvmRowSource, database_schema
 from invaract_dagster.spark.classic.tables import datasets, partitions
 from invaract_dagster.spark.definitions import view_drop
-from invaract_dagster.spark.lineage.flow import CONSTANT
 from invaract_dagster.spark.row_checks.conditions import text_literal
 from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.table_schema import note_left_out
@@ -134,8 +135,10 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
     trace = trace_query(session, query)
     columns = _renamed(query, command.outputColumnNames())
     values = {key: command.partition().apply(key).get() for key in fixed}
-    constants = {key: "NULL" if it is None else text_literal(it) for key, it in values.items()}
-    rows = QueryRows(JvmRowSource(session, lambda: query), [it.name for it in columns], constants)
+    constants = {
+        key: "NULL" if text is None else text_literal(text) for key, text in values.items()
+    }
+    rows = QueryRows(JvmRowSource(session, lambda: query), [own.name for own in columns], constants)
     columns += [column for column in scala.schema_columns(table.schema()) if column.name in fixed]
     trace.flows += [CONSTANT] * len(fixed)
     fitting = fitting_of_insert(session, command)

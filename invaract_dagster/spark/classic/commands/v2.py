@@ -13,6 +13,7 @@ from invaract_dagster.spark.classic.commands.query_writes import (
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
+from invaract_dagster.spark.classic.plans.operators import JvmLowering
 from invaract_dagster.spark.classic.plans.plan_json import read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at, v2_table
@@ -36,7 +37,7 @@ def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 def _overwrite(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    extent = extent_by_condition(read_tree(command.deleteExpr()))
+    extent = extent_by_condition(JvmLowering().expression(read_tree(command.deleteExpr())))
     return _write(session, command, "overwrite", extent)
 
 

@@ -6,19 +6,19 @@ files (`ReplaceData`, copy-on-write) or changed rows (`WriteDelta`, merge-on-rea
 
 from collections.abc import Callable, Iterator, Sequence
 
-from invaract_dagster.spark.classic.commands.clauses import MATCHES, Clause, Clauses, RowOperation
+from invaract_dagster.plan.clauses import MATCHES, Clause, RowOperation
+from invaract_dagster.plan.operators import UntraceablePlanError
+from invaract_dagster.spark.classic.commands.clauses import JvmClauses
 from invaract_dagster.spark.classic.commands.row_changes import row_change_write
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.spark.classic.plans.plan_json import read_expressions, read_tree
-from invaract_dagster.spark.classic.plans.queries import attributes
+from invaract_dagster.spark.classic.plans.plan_json import JvmNode, read_expressions, read_tree
 from invaract_dagster.spark.classic.tables import datasets
-from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 _ROW_OPERATION, _DELETE = "__row_operation", "1"
-_Read = Callable[[Jvm, Sequence[str]], Clauses]
+_Read = Callable[[Jvm, Sequence[str]], JvmClauses]
 
 
 def rewritten(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -66,38 +66,37 @@ def _describe(
     )
 
 
-def _delete(command: Jvm, _: Sequence[str]) -> Clauses:
+def _delete(command: Jvm, _: Sequence[str]) -> JvmClauses:
     scan = _leftmost_path(read_tree(command.children().head()))[-1]
-    return Clauses(scan, (), read_tree(command.condition()))
+    return JvmClauses(scan, (), read_tree(command.condition()))
 
 
-def _update(command: Jvm, names: Sequence[str]) -> Clauses:
+def _update(command: Jvm, names: Sequence[str]) -> JvmClauses:
     path = _leftmost_path(read_tree(command.query()))
     assigning = _first(path[::-1], "Project", "Expand")
     if assigning.kind == "Expand":
-        rows = _written_rows(assigning["output"], assigning["projections"], names)
+        rows = _written_rows(assigning.listed("output"), assigning.rows("projections"), names)
     else:
-        rows = _written_rows(assigning["projectList"], [assigning["projectList"]], names)
+        rows = _projected_row(assigning, names)
     if simple_name(command) == "ReplaceData":
         rows = [{name: _where_matched(value) for name, value in row.items()} for row in rows]
     actions = [Clause(row) for row in rows]
-    return Clauses(path[-1], attributes(path[-1]), read_tree(command.condition()), actions)
+    return JvmClauses(path[-1], path[-1].listed("output"), read_tree(command.condition()), actions)
 
 
-def _where_matched(column: PlanNode) -> PlanNode:
+def _where_matched(column: JvmNode) -> JvmNode:
     """Return `new` from `IF(condition, new, old) AS name`, as copy-on-write spells each column."""
     return _first(column.children, "If").children[1]
 
 
-def _merge(command: Jvm, names: Sequence[str]) -> Clauses:
+def _merge(command: Jvm, names: Sequence[str]) -> JvmClauses:
     path = _leftmost_path(read_tree(command.query()))
     actions = _instructions(_first(path, "MergeRows"), names)
     join, scan = _first(path, "Join"), path[-1]
-    on = join.fields.get("condition")
-    return Clauses(scan, attributes(scan), on, actions, join.children[1])
+    return JvmClauses(scan, scan.listed("output"), _condition_of(join), actions, join.children[1])
 
 
-def _insert_only(command: Jvm, names: Sequence[str]) -> Clauses:
+def _insert_only(command: Jvm, names: Sequence[str]) -> JvmClauses:
     query = command.query()
     top = read_tree(query)
     join = _first(top.children, "Join")
@@ -105,12 +104,12 @@ def _insert_only(command: Jvm, names: Sequence[str]) -> Clauses:
     if top.kind == "MergeRows":
         actions = _instructions(top, names)
     else:
-        (row,), condition = _written_rows(top["projectList"], [top["projectList"]], names), None
+        (row,), condition = _projected_row(top, names), None
         if source.kind == "Filter" and _is_clause_condition(query.child()):
             source, condition = source.children[0], source["condition"]
         actions = [Clause(row, "notMatched", condition)]
     target_columns = read_expressions(query.child().right().output())
-    return Clauses(target, target_columns, join.fields.get("condition"), actions, source)
+    return JvmClauses(target, target_columns, _condition_of(join), actions, source)
 
 
 def mark_merged_dataframe(plan: Jvm) -> None:
@@ -132,9 +131,9 @@ def _own_filter_tag(beside: Jvm) -> Jvm:
     )
 
 
-def _instructions(merge: PlanNode, names: Sequence[str]) -> list[Clause]:
+def _instructions(merge: JvmNode, names: Sequence[str]) -> list[Clause[JvmNode]]:
     """Read the clauses of a `MergeRows`. An update may be spelled as a deletion and a new row."""
-    output, clauses = merge["output"], []
+    output, clauses = merge.listed("output"), []
     for match in MATCHES:
         for instruction in merge[f"{match}Instructions"]:
             condition, *values = instruction.children
@@ -144,19 +143,28 @@ def _instructions(merge: PlanNode, names: Sequence[str]) -> list[Clause]:
     return clauses
 
 
+def _projected_row(project: JvmNode, names: Sequence[str]) -> list[dict[str, JvmNode]]:
+    values = project.listed("projectList")
+    return _written_rows(values, [values], names)
+
+
+def _condition_of(join: JvmNode) -> JvmNode | None:
+    return join["condition"] if join.fields.get("condition") else None
+
+
 def _written_rows(
-    output: list[PlanNode], rows: list[list[PlanNode]], names: Sequence[str]
-) -> list[dict[str, PlanNode]]:
+    output: list[JvmNode], rows: list[list[JvmNode]], names: Sequence[str]
+) -> list[dict[str, JvmNode]]:
     """Return the table's own columns of each row, skipping rows that only mark a deletion."""
     named = (dict(zip((column["name"] for column in output), row, strict=True)) for row in rows)
     return [{name: row[name] for name in names} for row in named if not _is_deletion(row)]
 
 
-def _is_deletion(row: dict[str, PlanNode]) -> bool:
+def _is_deletion(row: dict[str, JvmNode]) -> bool:
     return _ROW_OPERATION in row and row[_ROW_OPERATION].fields.get("value") == _DELETE
 
 
-def _leftmost_path(plan: PlanNode) -> list[PlanNode]:
+def _leftmost_path(plan: JvmNode) -> list[JvmNode]:
     """Return the operators from the top down to the target's scan, which is always leftmost."""
     path = [plan]
     while path[-1].children:
@@ -164,7 +172,7 @@ def _leftmost_path(plan: PlanNode) -> list[PlanNode]:
     return path
 
 
-def _first(nodes: Sequence[PlanNode], *kinds: str) -> PlanNode:
+def _first(nodes: Sequence[JvmNode], *kinds: str) -> JvmNode:
     for node in nodes:
         if node.kind in kinds:
             return node

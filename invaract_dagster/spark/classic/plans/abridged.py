@@ -7,9 +7,7 @@ to the JVM. Nodes are swapped one for one, so positions in the copy and the plan
 
 from __future__ import annotations
 
-import json
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -20,7 +18,6 @@ from pyspark.errors import PySparkException
 
 from invaract_dagster.spark.classic.jvm.handles import Handles
 from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, scala_object
-from invaract_dagster.spark.lineage.tree import PlanNode
 
 _log = logging.getLogger("invaract_dagster")
 _EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions"
@@ -42,7 +39,7 @@ TYPE_LEFT_OUT = "interval"
 
 @dataclass(frozen=True)
 class ScanSummary:
-    """The facts that the copy keeps of a `LogicalRelation`. It serves as that node's `output`."""
+    """The facts that the copy keeps of a `LogicalRelation`."""
 
     column_ids: list[int] = field(compare=False)
     schema_json: str
@@ -56,12 +53,6 @@ class ScanSummary:
     is_recursive: bool
     has_own_schema: bool
     option_names: tuple[str, ...]
-
-    def __iter__(self) -> Iterator[PlanNode]:
-        fields = json.loads(self.schema_json)["fields"]
-        for each, column in zip(fields, self.column_ids, strict=True):
-            each.update(dataType=each["type"], exprId={"id": column})
-            yield PlanNode("AttributeReference", each)
 
 
 def abridged(plan: Jvm) -> Jvm:
@@ -107,11 +98,14 @@ def without_wide_types(handles: Handles) -> Jvm:
     return handles.choice(reads_a_field, narrowed, same)
 
 
-def scan_in(fields: dict[str, Any]) -> ScanSummary | None:
-    """Return the scan that a node of the JSON stands in for, or None for any other node."""
-    if fields["class"] != _SCAN_STAND_IN:
-        return None
-    ids, schema_json, file_format, flags, options, *place = fields["path"].split(_SEPARATOR)
+def is_scan(fields: dict[str, Any]) -> bool:
+    """Return whether a node of the JSON stands in for a scan."""
+    return bool(fields["class"] == _SCAN_STAND_IN)
+
+
+def summary_of(text: str) -> ScanSummary:
+    """Read the one text that the stand-in of a scan holds."""
+    ids, schema_json, file_format, flags, options, *place = text.split(_SEPARATOR)
     table, provider, *paths = place
     return ScanSummary(
         list(map(int, ids.split())),

@@ -10,6 +10,9 @@ from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 from pyspark.errors import PySparkException
 
+from invaract_dagster.plan.operators import UntraceablePlanError
+from invaract_dagster.plan.walks import Walk, results_of, run
+from invaract_dagster.spark.catalyst import form_of
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.handles import Handles
 from invaract_dagster.spark.classic.jvm.objects import (
@@ -20,44 +23,99 @@ from invaract_dagster.spark.classic.jvm.objects import (
     simple_name,
 )
 from invaract_dagster.spark.classic.plans.abridged import (
-    TYPE_LEFT_OUT,
+    ScanSummary,
     abridged,
-    scan_in,
+    is_scan,
+    summary_of,
     without_wide_types,
 )
-from invaract_dagster.spark.lineage.tree import PlanNode
 
+Fields = dict[str, Any]
 _Step = int | tuple[str | int, ...]
 """The way from a node to the next: a child's position, or a field and positions within it."""
 
 _EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions"
-_HOLDS_NO_TREE = frozenset({"AttributeReference", "Alias", "Literal", "Cast"})
-_EXPRESSION_LISTS = {
-    "Aggregate": ("groupingExpressions", "aggregateExpressions"),
-    "Expand": ("output",),
-    "Generate": ("generatorOutput",),
-    "Project": ("projectList",),
-    "Window": ("windowExpressions",),
-}
 # A pattern never splits a surrogate pair, as an index can.
 _PIECE = "(?s).{1,7500}"
 # py4j is slow to unescape backslashes, so they travel as a character that JSON never holds.
 _BACKSLASH = "\x01"
 
 
-class JvmNode(PlanNode):
-    """A node that finds its JVM object on demand, since `toJSON` writes null for many fields."""
+class JvmNode:
+    """An operator or an expression, under Catalyst's own class and field names.
 
-    __slots__ = ("_jvm", "_leaves", "parent", "step")
+    It finds its JVM object on demand, since `toJSON` writes null for many fields. The nodes below
+    it are made on demand too, since most expressions are lowered straight from their `preorder`.
+    """
 
-    def __init__(self, fields: dict[str, Any], parent: JvmNode | None, step: _Step) -> None:
-        self.kind = fields["class"].rpartition(".")[2]
-        self.fields = fields
-        self.children = []
-        self.parent = parent
-        self.step = step
+    __slots__ = ("_below", "_children", "_json", "_jvm", "_leaves", "fields", "parent", "step")
+
+    def __init__(self, preorder: list[Fields], parent: JvmNode | None, step: _Step) -> None:
+        self.fields, self.parent, self.step = preorder[0], parent, step
+        self._json: list[Fields] | None = preorder
+        """The fields of it and of all below it, until those are nodes."""
+        self._children: list[JvmNode] = []
+        self._below: list[JvmNode] | None = None
         self._jvm: Jvm = None
         self._leaves: tuple[JvmNode, int] | Jvm = None
+
+    @property
+    def kind(self) -> str:
+        return (
+            "LogicalRelation" if is_scan(self.fields) else self.fields["class"].rpartition(".")[2]
+        )
+
+    @property
+    def scan(self) -> ScanSummary | None:
+        """What the abridged plan keeps of it, if it is a scan."""
+        return summary_of(self.fields["path"]) if is_scan(self.fields) else None
+
+    @property
+    def children(self) -> list[JvmNode]:
+        if self._json is not None:
+            self._make_nodes(self._json[1:])
+        return self._children
+
+    def preorder(self) -> list[Fields]:
+        """Return the fields of this node and of all below it, parents first."""
+        return self._json or [node.fields for node in self.descendants()]
+
+    def descendants(self) -> list[JvmNode]:
+        """Return this node and all below it, parents first."""
+        if self._below is None:
+            self._below, pending = [], [self]
+            while pending:
+                self._below.append(pending.pop())
+                pending += reversed(self._below[-1].children)
+        return self._below
+
+    def __getitem__(self, name: str) -> Any:
+        """Return the value of a field, with each tree in it as a node."""
+        if (value := self.fields.get(name)) is None:
+            raise UntraceablePlanError(f"Spark did not give the {name} of a {self.kind}")
+        return self._with_nodes(value, (name,))
+
+    def trees_in(self, name: str) -> list[JvmNode]:
+        """Return the trees that a field holds, at any depth of lists."""
+        pending, trees = [self._with_nodes(self.fields[name], (name,))], []
+        while pending:
+            if isinstance(value := pending.pop(), list):
+                pending += reversed(value)
+            elif isinstance(value, JvmNode):
+                trees.append(value)
+        return trees
+
+    def listed(self, name: str) -> list[JvmNode]:
+        """Return a list of expressions, from the JVM if the JSON lacks it."""
+        if self.fields.get(name) is None:
+            return read_expressions(getattr(self.jvm, name)())
+        return list(self[name])
+
+    def rows(self, name: str) -> list[list[JvmNode]]:
+        """Return a list of lists of expressions, from the JVM if the JSON lacks any."""
+        if None in (self.fields.get(name) or [None]):
+            return list(map(read_expressions, scala.items(getattr(self.jvm, name)())))
+        return list(self[name])
 
     @property
     def jvm(self) -> Jvm:
@@ -73,93 +131,65 @@ class JvmNode(PlanNode):
             node = below
         return self._jvm
 
-    @property
-    def eval_mode(self) -> str:
-        holder = self.jvm.evalContext() if "evalContext" in self.fields else self.jvm
-        return str(holder.evalMode().toString())
-
-    @property
-    def shared_id(self) -> int:
-        return int(self.jvm.id().id())
-
-    @property
-    def python_command(self) -> bytes:
-        """Return the pickle of a Python function."""
-        return scala.as_bytes(self.jvm.func().command())
-
     def _all_leaves(self) -> Jvm:
         """Return every leaf of the tree in one call, in place of a descent to each."""
         if self._leaves is None:
             self._leaves = self.jvm.collectLeaves()
         return self._leaves
 
+    def _make_nodes(self, preorder: list[Fields]) -> None:
+        self._json, unfinished, leaves = None, [self], 0
+        for fields in preorder:
+            while len(unfinished[-1]._children) == unfinished[-1].fields["num-children"]:
+                unfinished.pop()
+            siblings = unfinished[-1]._children
+            siblings.append(node := JvmNode([fields], unfinished[-1], len(siblings)))
+            node._json = None
+            if fields["num-children"]:
+                unfinished.append(node)
+            else:
+                node._leaves, leaves = (self, leaves), leaves + 1
+
+    def _with_nodes(self, value: Any, path: tuple[str | int, ...]) -> Any:
+        if type(value) is not list:
+            return value
+        if is_tree(value):
+            return JvmNode(value, self, path)
+        return [self._with_nodes(item, (*path, index)) for index, item in enumerate(value)]
+
+
+def is_tree(value: list[Any]) -> bool:
+    return bool(value) and type(value[0]) is dict and "num-children" in value[0]
+
 
 def read_query(plan: Jvm) -> JvmNode:
     """Read a plan as `read_tree` does, but faster, with a summary in place of each scan."""
-    return _read(plan, json_of(abridged(plan)))
+    return _node_of(plan, json.loads(json_of(abridged(plan))))
 
 
 def read_tree(tree: Jvm) -> JvmNode:
-    return _read(tree, json_of(tree))
+    return _node_of(tree, json.loads(json_of(tree)))
 
 
-def _read(tree: Jvm, text: str) -> JvmNode:
-    pending: list[JvmNode] = []
-    root = _build(json.loads(text), None, 0, pending)
+def read_leaves(plan: Jvm) -> JvmNode:
+    """Read only the leaves and views of a plan that has no JSON, with unions to hold them."""
+
+    def read(operator: Jvm) -> Walk[JvmNode]:
+        kind, children = simple_name(operator), scala.items(operator.children())
+        if form_of(kind) in ("cte_reference", "previous_round"):
+            kind = "OneRowRelation"
+        node = _node_of(operator, [{"class": "Union" if children and kind != "View" else kind}])
+        below = children and [*children, *scala.items(operator.subqueries())]
+        node._json, node._children = None, (yield from results_of(map(read, below)))
+        return node
+
+    return run(read(plan))
+
+
+def _node_of(tree: Jvm, preorder: list[Fields]) -> JvmNode:
+    root = JvmNode(preorder, None, 0)
     root._jvm = tree
-    wide_types: dict[int, Any] = {}
-    while pending:
-        node = pending.pop()
-        if node.kind == "AttributeReference":
-            if node.id not in wide_types:
-                wide_types[node.id] = json.loads(node.jvm.dataType().json())
-            node.fields["dataType"] = wide_types[node.id]
-            continue
-        for name, value in node.fields.items():
-            if type(value) is list and value:
-                node.fields[name] = _trees_in(value, node, (name,), pending)
-        _fill_gaps(node)
     return root
-
-
-def _build(
-    preorder: list[dict[str, Any]], owner: JvmNode | None, step: _Step, pending: list[JvmNode]
-) -> JvmNode:
-    root = JvmNode(preorder[0], owner, step)
-    unfinished, nodes, leaves = [root], [root], 0
-    for fields in preorder[1:]:
-        while len(unfinished[-1].children) == unfinished[-1].fields["num-children"]:
-            unfinished.pop()
-        parent = unfinished[-1]
-        node = JvmNode(fields, parent, len(parent.children))
-        parent.children.append(node)
-        nodes.append(node)
-        if fields["num-children"]:
-            unfinished.append(node)
-        else:
-            node._leaves, leaves = (root, leaves), leaves + 1
-    for node in nodes:
-        if node.kind not in _HOLDS_NO_TREE or _lacks_its_type(node):
-            pending.append(node)
-    return root
-
-
-def _lacks_its_type(node: JvmNode) -> bool:
-    return node.kind == "AttributeReference" and node.fields["dataType"] == TYPE_LEFT_OUT
-
-
-def _trees_in(
-    value: list[Any], owner: JvmNode, path: tuple[str | int, ...], pending: list[JvmNode]
-) -> Any:
-    first = value[0]
-    if type(first) is dict and "num-children" in first:
-        return _build(value, owner, path, pending)
-    if type(first) is not list:
-        return value
-    return [
-        _trees_in(item, owner, (*path, index), pending) if item else item
-        for index, item in enumerate(value)
-    ]
 
 
 def _follow(parent: Jvm, step: _Step) -> Jvm:
@@ -173,30 +203,7 @@ def _follow(parent: Jvm, step: _Step) -> Jvm:
     return value
 
 
-def _fill_gaps(node: JvmNode) -> None:
-    fields = node.fields
-    if scan := scan_in(fields):
-        node.kind, fields["output"] = "LogicalRelation", scan
-    if "joinType" in fields:
-        name = (fields["joinType"] or {}).get("object") or class_name(node.jvm.joinType())
-        fields["joinType"] = name.rpartition(".")[2].rstrip("$")
-    if node.kind == "UpdateFields":
-        steps = scala.items(node.jvm.fieldOps())
-        fields["steps"] = [(step.name(), simple_name(step) == "WithField") for step in steps]
-        fields["names"] = [column.name for column in scala.schema_columns(node.jvm.dataType())]
-    elif node.kind == "Expand" and not _is_complete(fields["projections"]):
-        rows = scala.items(node.jvm.projections())
-        fields["projections"] = [read_expressions(row) for row in rows]
-    for name in _EXPRESSION_LISTS.get(node.kind, ()):
-        if fields[name] is None:
-            fields[name] = read_expressions(getattr(node.jvm, name)())
-
-
-def _is_complete(rows: list[Any] | None) -> bool:
-    return rows is not None and None not in rows
-
-
-def read_expressions(sequence: Jvm) -> list[PlanNode]:
+def read_expressions(sequence: Jvm) -> list[JvmNode]:
     """Read many expressions in one call, by giving them a temporary parent."""
     holder = java_class(f"{_EXPRESSIONS}.Coalesce", sequence)
     return read_tree(holder(sequence)).children if sequence.nonEmpty() else []
@@ -234,7 +241,7 @@ def _functions(gateway: Jvm) -> tuple[Jvm, ...]:
     ]
     pieces_of = handles.chain(
         handles.method("org.apache.spark.sql.catalyst.trees.TreeNode", "toJSON"),
-        *(handles.with_arguments(replace, *each) for each in shorter),
+        *(handles.with_arguments(replace, *pair) for pair in shorter),
         matcher.bindTo(gateway.jvm.java.util.regex.Pattern.compile(_PIECE)),
     )
     next_piece = handles.choice(

@@ -1,40 +1,38 @@
-"""Traces an RDD that a plan scans: a checkpoint, rows from the driver, or an opaque source."""
+"""Identifies an RDD that a plan scans: a checkpoint, rows from the driver, or an opaque source."""
 
 import threading
 from collections import OrderedDict
 
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.operators import CheckpointNode, RowsNode
+from invaract_dagster.spark import leaves
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, private_value, simple_name
-from invaract_dagster.spark.lineage import leaves
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.writes.model import NameOrigins
 
 _MAX_CHECKPOINTS = 4096
 
 
-def trace_rdd(leaf: Jvm, width: int) -> Trace:
+def leaf_of_rdd(leaf: Jvm, output: leaves.Output) -> CheckpointNode | RowsNode:
     rdd = leaf.rdd()
     if checkpointed := CHECKPOINTS.recall(rdd):
-        return leaves.checkpoint(checkpointed, width)
-    trace = _trace_origin(rdd, width)
-    if rdd.checkpointData().isDefined():
-        names = tuple(column.name for column in scala.schema_columns(leaf.schema()))
-        trace.name_origins = NameOrigins(untraced=names)
-    return trace
+        return leaves.checkpoint(output, checkpointed)
+    rows = _origin_of(rdd, output)
+    rows.may_be_pivoted = rdd.checkpointData().isDefined()
+    return rows
 
 
-def _trace_origin(rdd: Jvm, width: int) -> Trace:
+def _origin_of(rdd: Jvm, output: leaves.Output) -> RowsNode:
     steps = [rdd]
     while (parents := steps[-1].dependencies()).size() == 1:
         steps.append(parents.head().rdd())
     origin = simple_name(steps[-1])
     if origin == "EmptyRDD":
-        return leaves.local_rows(width, is_empty=rdd.getNumPartitions() == 0)
+        return leaves.local_rows(output, is_empty=rdd.getNumPartitions() == 0)
     if origin != "ParallelCollectionRDD":
-        return leaves.opaque(leaves.RDD, width)
+        return leaves.rdd(output)
     # `createDataFrame(rows)` makes an RDD too, but one that starts from the driver's own list.
     starts_empty = private_value(steps[-1], "data").isEmpty()
-    return leaves.local_rows(width, is_empty=starts_empty and _only_converts_rows(steps))
+    return leaves.local_rows(output, is_empty=starts_empty and _only_converts_rows(steps))
 
 
 def _only_converts_rows(steps: list[Jvm]) -> bool:

@@ -7,7 +7,7 @@ from functools import partial
 from invaract_dagster.contract.names import Name
 from invaract_dagster.guard.dispatch import note_absent_table_dropped
 from invaract_dagster.spark import iceberg, overwrites, places
-from invaract_dagster.spark.condition_text import parse_condition
+from invaract_dagster.spark.condition_text import by_partition_texts, parse_condition
 from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.commands import writers
 from invaract_dagster.spark.connect.commands.definitions import QueryOf, definition_writes
@@ -16,7 +16,6 @@ from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.tables import DescribedTable
 from invaract_dagster.spark.definitions import completed_name, table_rename, view_rename
-from invaract_dagster.spark.replaced_rows import by_partition_texts
 from invaract_dagster.spark.sql import parser
 from invaract_dagster.spark.sql.definitions import ComputedName, Definition
 from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name

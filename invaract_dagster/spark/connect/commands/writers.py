@@ -9,6 +9,7 @@ from typing import Any
 
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.dispatch import is_followed
+from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark import places, table_schema
 from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.plans.conditions import condition_of
@@ -17,7 +18,6 @@ from invaract_dagster.spark.connect.protos import Proto, lowered, table_relation
 from invaract_dagster.spark.connect.row_source import RemoteRowSource, database_schema
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.tables import DescribedTable
-from invaract_dagster.spark.lineage.trace import Trace
 from invaract_dagster.spark.overwrites import (
     WHOLE_TABLE,
     WRITTEN_PARTITIONS,

@@ -1,190 +1,181 @@
-"""Builds the Catalyst node for each function and operator that Spark prints in an expression."""
+"""Builds each function that Spark prints as a name and its arguments in brackets."""
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+
+from pyspark.sql import functions
 
 from invaract_dagster.contract.types import DataType, TypeSyntaxError, parse_type
-from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
+from invaract_dagster.plan import expressions as values
+from invaract_dagster.plan.expressions import ColumnRef, Expression, FunctionCall, LiteralValue
+from invaract_dagster.spark import catalyst, lowering
+from invaract_dagster.spark.connect.explain.details import USES_ANSI_MODE, details_of_cast
+from invaract_dagster.spark.connect.explain.outline import ambiguous
+from invaract_dagster.spark.connect.explain.strings import Literals
 
-_NAMED_ALIKE = """AnyValue ArrayAppend ArrayCompact ArrayDistinct ArrayExcept ArrayInsert
-ArrayIntersect ArrayPrepend ArrayRemove ArrayRepeat ArraySort ArrayUnion AssertNotNull
-CheckOverflowInTableInsert Coalesce CollectList CollectSet Concat DenseRank ElementAt Explode First
-Flatten Get Inline InputFileBlockLength InputFileBlockStart InputFileName IsNull KnownNotNull
-KnownNullable Lag Last Lead MapConcat MapEntries MapFilter MapFromArrays MapFromEntries MapKeys
-MapValues MaxBy MinBy NthValue Nvl PercentRank PosExplode Rank Reverse Shuffle Slice SortArray
-TransformKeys TransformValues TryElementAt TypeOf VariableReference WindowSpecDefinition ZipWith"""
-_KINDS = {
-    **{kind.lower(): kind for kind in _NAMED_ALIKE.split()},
-    "aggregate": "ArrayAggregate",
-    "array": "CreateArray",
-    "exists": "ArrayExists",
-    "filter": "ArrayFilter",
-    "firstvalue": "First",
-    "forall": "ArrayForAll",
-    "ifnull": "Nvl",
-    "lastvalue": "Last",
-    "reduce": "ArrayAggregate",
-    "transform": "ArrayTransform",
+# What Spark prints before a bracket, besides the functions that PySpark has.
+_OTHER_BUILT_INS = """ArrayType assertnotnull atleastnnonnulls between cast CharType
+charTypeWriteSideCheck checkoverflow currentrow$ DayTimeIntervalType decimal DecimalType DropField
+gettimestamp knownnotnull knownnullable lambdafunction map MapType mod precisetimestampconversion
+readSidePadding Some specifiedwindowframe static_invoke StructField StructType time try_cast
+unboundedfollowing$ unboundedpreceding$ unspecifiedframe$ update_fields varchar VarcharType
+varcharTypeWriteSideCheck windowspecdefinition WithField YearMonthIntervalType"""
+_BUILT_INS = frozenset(map(catalyst.plain_name, [*dir(functions), *_OTHER_BUILT_INS.split()]))
+
+_SIGNATURES = {
+    function: signature
+    for signature, listed in {
+        "": "cume_dist row_number",
+        "a": """abs avg ceil dayofmonth dayofweek explode floor isnan isnotnull isnull length max
+            md5 min month quarter sha1 sum year""",
+        "a*": "array coalesce concat count dense_rank greatest least percent_rank rank",
+        "aa": "any_value contains endswith first last nanvl pmod rlike startswith",
+        "ai": "bround left round sha2",
+        "aia": "lag lead",
+        "aii": "substring",
+        "ait": "lpad rpad",
+        "i": "ntile",
+        "ia*": "at_least_n_non_nulls",
+        "t": "initcap lower ltrim rtrim trim upper",
+        "ta*": "concat_ws",
+        "ti": "right",
+        "ttt": "replace",
+    }.items()
+    for function in listed.split()
 }
+"""The functions whose text is certain, by the type of each argument: text, integer, or any.
 
-# In a skeleton, NUL stands for a node. All else is an operator, a keyword or a literal.
-_PLAIN = r"(?:\0|(?:(?!CASE | WHEN | THEN | ELSE | END| else |if )[^\0])*)"
-_CONDITION = r"(?:(?!CASE | WHEN | THEN ).)+"
-_CASE = re.compile(rf"CASE((?: WHEN {_CONDITION} THEN {_PLAIN})+(?: ELSE {_PLAIN})?) END")
-_IF = re.compile(rf"if (\0) ({_PLAIN}) else ({_PLAIN})$")
-_SUFFIXES = ("ElementAt", "GetArrayStructFields", "GetStructField")
-_BINARY = {" = ": "EqualTo", " <=> ": "EqualNullSafe", " AND ": "And", " OR ": "Or"}
-_DECORATED = {"\0 \0": "WindowExpression", "\0 FILTER \0": "AggregateExpression"}
+A `*` repeats the last. A call with more arguments holds a string with a comma.
+"""
+_TYPES = {"i": DataType("integer"), "t": DataType("string")}
+_AGGREGATES = ("any_value", "avg", "count", "first", "last", "max", "min", "sum")
+_USES_ANSI_MODE = re.compile(r"abs|avg|element_at|pmod|sum|to_\w+")
 
 
-def named(kind: str, name: str, column: int) -> PlanNode:
-    return PlanNode(kind, {"name": name, "exprId": {"id": column}})
+def named_call(
+    name: str, arguments: list[Expression], is_registered: Callable[[str], bool]
+) -> FunctionCall:
+    """Build a call of which only the name is known. `is_registered` recognizes the job's UDFs."""
+    function, is_built_in = catalyst.function_name(name), catalyst.plain_name(name) in _BUILT_INS
+    call = FunctionCall(function, arguments, label=name.lower(), is_certain=False)
+    if function == catalyst.JOB_CODE or (not is_built_in and is_registered(name)):
+        call.function, call.author = "", "job"
+    elif not is_built_in:
+        call.function, call.author = (
+            function if catalyst.is_listed_function(name) else "",
+            "unknown",
+        )
+    if _USES_ANSI_MODE.fullmatch(function):
+        call.details = USES_ANSI_MODE
+    return call
 
 
-def generic(arguments: Sequence[PlanNode]) -> PlanNode:
-    return PlanNode("Expression", children=list(arguments))
+def refined(call: FunctionCall, literals: Literals) -> Expression:  # noqa: C901
+    """Return what a call turns out to be, given the arguments that its name requires."""
+    function, arguments = call.function, list(call.arguments)
+    match function or call.label, arguments:
+        case catalyst.WRAPPER, [value]:
+            return value
+        case "outer", [value]:
+            return replace(value, is_outer=True) if isinstance(value, ColumnRef) else value
+        case "between", [value, low, high]:
+            return values.between(value, _bound(low, literals), _bound(high, literals))
+        case "lambdafunction", [body, *rest]:
+            variables = [own.id for own in rest if isinstance(own, values.LambdaVariable)]
+            if len(variables) + sum(map(_is_literal, rest)) != len(rest):
+                raise ambiguous("the body of a lambda")
+            return values.Lambda([body], variables)
+        case "named_struct", _:
+            return _struct(call, literals)
+        case "arrays_zip", _:
+            arrays, names = arguments[: len(arguments) // 2], arguments[len(arguments) // 2 :]
+            if len(arrays) != len(names) or not all(map(_is_literal, names)):
+                raise ambiguous("the names of zipped arrays")
+            call.arguments = [part for pair in zip(names, arrays, strict=True) for part in pair]
+        case "update_fields", [struct, *changes]:
+            return _field_update(struct, changes)
+        case "map" | "stack", _:
+            are_literals = list(map(_is_literal, arguments[function == "stack" :]))
+            if all(are_literals):
+                call.function = ""
+            elif any(left and right for left, right in pairwise(are_literals)):
+                raise ambiguous(f"the arguments of {function}")
+        case "window_frame", [LiteralValue("RowFrame" | "RangeFrame" as frame), *ends]:
+            return FunctionCall("row_frame" if frame == "RowFrame" else "range_frame", ends)
+        case "ltrim" | "rtrim" | "trim", [text, LiteralValue("None")]:
+            call.arguments = [text]
+    if call.function in _SIGNATURES and call.author == "engine":
+        call.is_certain = _fits(call.arguments, _SIGNATURES[function])
+    if call.is_certain and function in _AGGREGATES:
+        return FunctionCall("aggregated", [call])
+    return call
 
 
-def indexed(collection: PlanNode, index: PlanNode) -> PlanNode:
-    return PlanNode("ElementAt", children=[collection, index])
-
-
-def member(value: PlanNode, name: str) -> PlanNode:
-    """Build a field access. Unless built right here, the value may be an array of structs."""
-    is_struct = value.kind == "CreateNamedStruct"
-    return PlanNode(
-        "GetStructField" if is_struct else "GetArrayStructFields", {"name": name}, [value]
-    )
-
-
-def cast(value: PlanNode, target: str) -> PlanNode:
+def cast(value: Expression, target: str, *, is_try: bool) -> Expression:
+    details = details_of_cast(target, is_try=is_try)
     try:
-        return PlanNode("Cast", {"dataType": _as_json(parse_type(target))}, [value])
+        data_type = parse_type(target)
     except TypeSyntaxError:
         if "struct<" in target:
-            raise _ambiguous("the fields of a cast") from None
-        return generic([value])
+            raise ambiguous("the fields of a cast") from None
+        return FunctionCall("", [value], is_certain=False, details=details)
+    lowered = lowering.cast(value, data_type, details)
+    lowered.is_certain = data_type.members is None
+    return lowered
 
 
-def _as_json(data_type: DataType) -> Any:
-    members = [(member.name, _as_json(member.type)) for member in data_type.members or ()]
-    if data_type.name == "struct":
-        return {"fields": [{"name": name, "type": inner} for name, inner in members]}
-    return {f"{name}Type": inner for name, inner in members} or data_type.name
+def _is_literal(value: Expression) -> bool:
+    return isinstance(value, LiteralValue)
 
 
-def combined(skeleton: str, parts: list[PlanNode]) -> PlanNode:
-    """Build the expression from its parts and `skeleton`: its text, with NUL for each part."""
-    if not parts:
-        return PlanNode("Literal", {"value": None if skeleton == "null" else skeleton})
-    if skeleton in ("\0", "distinct \0"):
-        return parts[0]
-    if skeleton in _DECORATED and (skeleton != "\0 \0" or parts[1].kind == "WindowSpecDefinition"):
-        return PlanNode(_DECORATED[skeleton], children=parts)
-    if found := _CASE.search(skeleton) or _IF.search(skeleton):
-        return _with_conditional(found, parts)
-    if skeleton == "NOT \0":
-        return PlanNode("Not", children=parts)
-    for operators in ((" AND ", " OR "), (" = ", " <=> ")):
-        sides = re.split(f"({'|'.join(operators)})", skeleton)
-        if len(sides) == 3:
-            return PlanNode(_BINARY[sides[1]], children=_each_combined(sides[0::2], parts))
-    return generic(parts)
+def _fits(arguments: Sequence[Expression], signature: str) -> bool:
+    """Return whether a call has as many arguments as its signature, and give its literals types."""
+    letters = signature.rstrip("*")
+    if signature != letters:
+        letters = letters.ljust(len(arguments), letters[-1])
+    if len(letters) != len(arguments):
+        return False
+    for argument, letter in zip(arguments, letters, strict=True):
+        if isinstance(argument, LiteralValue) and letter in _TYPES:
+            argument.type = _TYPES[letter]
+            # Spark prints some calls, such as `left`, as they were before it cast their arguments.
+            if letter == "i" and not re.fullmatch(r"-?[0-9]+", argument.text or ""):
+                argument.is_certain = False
+    return True
 
 
-def _with_conditional(found: re.Match[str], parts: list[PlanNode]) -> PlanNode:
-    before, after = found.string[: found.start()], found.string[found.end() :]
-    first, last = before.count("\0"), len(parts) - after.count("\0")
-    if found.re is _IF:
-        kind, pieces = "If", list(found.groups())
-    else:
-        kind, pieces = "CaseWhen", re.split(" WHEN | THEN | ELSE ", found[1])[1:]
-    node = PlanNode(kind, children=_each_combined(pieces, parts[first:last]))
-    # In `if (c) a else b.x`, the field may be one of `b` or of the whole conditional.
-    node.fields["may_own_last_field"] = kind == "If" and node.children[2].kind in _SUFFIXES
-    if after.startswith("\0"):
-        raise _ambiguous("the elements of a CASE")
-    while field := re.match(r"\.(\w+)", after):
-        node, after = member(node, field[1]), after[field.end() :]
-    return combined(f"{before}\0{after}", [*parts[:first], node, *parts[last:]])
+def _bound(value: Expression, literals: Literals) -> Expression:
+    """Read a bound of a BETWEEN. It is printed without Spark's casts, so few are certain."""
+    if isinstance(value, LiteralValue) and re.fullmatch(r"-?[0-9]{1,7}", value.text or ""):
+        value.is_certain = not literals.may_be_string(str(value.text))
+        return value
+    return FunctionCall("", [value], is_certain=False)
 
 
-def _each_combined(skeletons: Sequence[str], parts: list[PlanNode]) -> list[PlanNode]:
-    remaining = iter(parts)
-    return [combined(it, [next(remaining) for _ in range(it.count("\0"))]) for it in skeletons]
+def _struct(call: FunctionCall, literals: Literals) -> Expression:
+    """Check a struct. A literal with ", " in it splits in two, which the check of names catches."""
+    names = [name for name in call.arguments[::2] if isinstance(name, LiteralValue)]
+    if 2 * len(names) != len(call.arguments):
+        raise ambiguous("the fields of a struct")
+    for name in names:
+        name.text, name.is_certain = name.text or "null", True
+    call.is_certain = not literals.may_be_split and all(
+        str(name.text).isidentifier() for name in names
+    )
+    return call
 
 
-def call(name: str, arguments: list[PlanNode]) -> PlanNode:
-    key = name.lower().replace("_", "")
-    if build := _BUILDERS.get(key):
-        return build(arguments)
-    return PlanNode(_KINDS[key], children=arguments) if key in _KINDS else generic(arguments)
-
-
-def _struct(arguments: list[PlanNode]) -> PlanNode:
-    """Build a struct. A literal with ", " in it splits in two, which the check of names catches."""
-    if len(arguments) % 2 or any(name.kind != "Literal" for name in arguments[0::2]):
-        raise _ambiguous("the fields of a struct")
-    return PlanNode("CreateNamedStruct", children=arguments)
-
-
-def _by_position(kind: str, skipped: int = 0) -> Callable[[list[PlanNode]], PlanNode]:
-    def build(arguments: list[PlanNode]) -> PlanNode:
-        literals = [argument.kind == "Literal" for argument in arguments[skipped:]]
-        if all(literals):
-            return generic(arguments)
-        if any(left and right for left, right in pairwise(literals)):
-            raise _ambiguous(f"the arguments of {kind}")
-        return PlanNode(kind, children=arguments)
-
-    return build
-
-
-def _lambda(arguments: list[PlanNode]) -> PlanNode:
-    body, *rest = arguments
-    if any(each.kind not in ("Literal", "NamedLambdaVariable") for each in rest):
-        raise _ambiguous("the body of a lambda")
-    return PlanNode("LambdaFunction", children=[body, *(it for it in rest if it.kind != "Literal")])
-
-
-def _zipped(arguments: list[PlanNode]) -> PlanNode:
-    half = len(arguments) // 2
-    if len(arguments) % 2 or any(name.kind != "Literal" for name in arguments[half:]):
-        raise _ambiguous("the names of zipped arrays")
-    return PlanNode("ArraysZip", {"names": arguments[half:]}, arguments[:half])
-
-
-def _field_step(kind: str, length: int) -> Callable[[list[PlanNode]], PlanNode]:
-    def build(arguments: list[PlanNode]) -> PlanNode:
-        if len(arguments) != length or arguments[0].kind != "Literal":
-            raise _ambiguous("the name of a field")
-        return PlanNode(kind, {"name": str(arguments[0].fields["value"])}, arguments[1:])
-
-    return build
-
-
-def _update_fields(arguments: list[PlanNode]) -> PlanNode:
-    struct, *changes = arguments
-    steps = [(change["name"], change.kind == "WithField") for change in changes]
-    assignments = [change for change in changes if change.kind == "WithField"]
-    return PlanNode("UpdateFields", {"steps": steps}, [struct, *assignments])
-
-
-def _ambiguous(what: str) -> UntraceablePlanError:
-    return UntraceablePlanError(f"{what} cannot be told apart in the text of the plan")
-
-
-_BUILDERS: dict[str, Callable[[list[PlanNode]], PlanNode]] = {
-    "arrayszip": _zipped,
-    "dropfield": _field_step("DropField", 1),
-    "lambdafunction": _lambda,
-    "map": _by_position("CreateMap"),
-    "namedstruct": _struct,
-    "outer": lambda arguments: PlanNode("OuterReference", {"e": arguments[0]}),
-    "stack": _by_position("Stack", skipped=1),
-    "struct": _struct,
-    "updatefields": _update_fields,
-    "withfield": _field_step("WithField", 2),
-}
+def _field_update(struct: Expression, changes: list[Expression]) -> Expression:
+    steps, assigned = [], []
+    for change in changes:
+        match change:
+            case FunctionCall("with_field", [LiteralValue(name), value]):
+                steps.append((str(name), True))
+                assigned.append(value)
+            case FunctionCall("drop_field", [LiteralValue(name)]):
+                steps.append((str(name), False))
+            case _:
+                raise ambiguous("the name of a field")
+    return values.FieldUpdate([struct, *assigned], steps, label=repr(steps), is_certain=False)

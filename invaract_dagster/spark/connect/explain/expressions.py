@@ -1,70 +1,147 @@
 """Parses the expressions on one line of a printed plan."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
+from invaract_dagster.plan.expressions import (
+    Author,
+    ColumnRef,
+    Expression,
+    FunctionCall,
+    LambdaVariable,
+    Logic,
+    Subquery,
+)
+from invaract_dagster.plan.operators import NamedValue, Operator, UntraceablePlanError
 from invaract_dagster.spark.connect.explain import calls
-from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError
+from invaract_dagster.spark.connect.explain.details import (
+    USES_ANSI_MODE,
+    USES_TIME_ZONE,
+    PrintedDetails,
+)
+from invaract_dagster.spark.connect.explain.operations import LIST, field_of, operation
+from invaract_dagster.spark.connect.explain.strings import Literals, Strings
+from invaract_dagster.spark.lowering import TIMES_BY_THE_CLOCK
+from invaract_dagster.spark.udfs.logic import unseen_function
 
-_ID = re.compile(r"#(\d+)L?")
-_PLAIN_COLUMN = re.compile(r"(?:\b(\w+))?#(\d+)")
+_ID = re.compile(r"#(\d{1,19})L?")
+_USED_COLUMN = re.compile(
+    r"(?<![\w-])(?<!lambda )(?<! AS )(?<!outer\()(\w+)#(\d{1,19})L?(?!\d| \[)"
+)
 _INNER_ALIAS = re.compile(r" AS \w+#\d+L?")
 _END_OF_ITEM = re.compile(r"#(\d+)L?(?=, |\])")
 _VARIABLE = re.compile(r"lambda \w+#(\d+)L?")
 _SUBQUERY = re.compile(r"(scalar-subquery|lateral-subquery|list|exists)#\d+ (?=\[)")
-_CALL = re.compile(r"([\w$]*)\(")
+_CALL = re.compile(r"(<lambda>|[\w$]*)\(")
 _FIELD = re.compile(r"\.(\w*)")
 _CLOSING = {"(": ")", "[": "]"}
+_TIME_ZONE = re.compile(r"Some\((?:[A-Z]\w+/[\w/+-]+|UTC|GMT|Z|[+-]\d\d:\d\d)\)")
+# Only its size and its place tell a seed that Spark drew from a number of the job's.
+_DRAWN_SEED = re.compile(
+    r"(?:(?<=rand\()|(?<=randn\()|(?<=Some\())-?\d{13,19}(?=\))"
+    r"|(?<=, )-?\d{13,19}(?=, (?:true|false|[A-Z]\w+)\b|$)"
+)
+# A Hive UDF is printed with its class, and a catalog's function as a call of `invoke`.
+_FOREIGN_CODE = re.compile(r"\bHive\w*UD[AT]?F\w*#|[ .]invoke[,(]")
+_CAST_OF_CLOCK = re.compile(rf"(?i)cast\( *(?:{'|'.join(TIMES_BY_THE_CLOCK)}) * as ")
 
 Span = tuple[int, int]
 
 
-class Columns(Protocol):
-    def names_of(self, column: int) -> list[str]:
-        """Return how a column may be spelt before its `#id`, longest first; nothing if unknown."""
+@dataclass(frozen=True)
+class LineContext:
+    """What a line's own text does not say."""
+
+    names: Mapping[int, list[str]] = field(default_factory=dict)
+    """How each column that is known may be spelt before its `#id`, longest first."""
+    subqueries: Sequence[Operator] = ()
+    visible: Sequence[ColumnRef] = ()
+    """The columns of the operator's inputs."""
+    strings: Strings | None = None
+    may_be_collated: bool = False
+    python_logic: Callable[[str], Logic] = unseen_function
+    """Returns the logic of the Python UDFs that have a name."""
+    is_registered: Callable[[str], bool] = field(default=lambda _: False)
+    """Returns whether the session has a function of the job's under a name."""
 
 
 class ExpressionText:
     """Parses one line. Since a name can hold any text, columns are found first, by their ids."""
 
-    def __init__(
-        self,
-        text: str,
-        columns: Columns,
-        next_subquery: Callable[[], PlanNode],
-        is_condition: bool = False,
-    ) -> None:
-        self.text = text
-        self._is_condition = is_condition
-        self._next_subquery = next_subquery
-        self._references = dict(_references(text, columns))
+    def __init__(self, text: str, context: LineContext) -> None:
+        self.text, self._context = text, context
+        self.unused_subqueries = list(context.subqueries)
+        self._references = dict(_references(text, context.names))
+        # Within a view, a literal may look like a column. A BETWEEN is too common to give up on.
+        if context.strings or "between(" in text:
+            self._references |= _stale_references(text, self._references, context.visible)
         self._closings: dict[int, int] = {}
+        has_null = any(column.name == "null" for column, _ in self._references.values())
+        self._literals_of = partial(
+            Literals, strings=context.strings, has_column_named_null=has_null
+        )
+        self._literals = self._literals_of(text)
 
-    def named_list(self, opening: int) -> tuple[list[PlanNode], int]:
-        """Parse the columns and aliases in the brackets that open here. Also return their end."""
-        items: list[PlanNode] = []
+    def expression(self, span: Span) -> Expression:
+        """Parse a whole expression, and mark in its parts what the text leaves in doubt."""
+        text = self.text[slice(*span)]
+        self._literals = self._literals_of(text)
+        whole = self._expression(span)
+        parts = list(whole.descendants())
+        is_misread = self._literals.may_be_misread(parts)
+        for part in parts:
+            part.is_certain &= isinstance(part, ColumnRef) or not is_misread
+            part.is_collated = self._context.may_be_collated
+        if isinstance(whole, FunctionCall) and _FOREIGN_CODE.search(text):
+            whole.author = "job"
+        return whole
+
+    def expressions(self, span: Span) -> list[Expression]:
+        return list(map(self.expression, self.split(span)))
+
+    def unparsed(self) -> Expression:
+        """Return the line's columns, calls and subqueries, for where it cannot be parsed."""
+        pieces, position, found = [], 0, list[Expression]()
+        for start, (column, end) in sorted(self._references.items()):
+            pieces.append(self.text[position:start])
+            found.append(column)
+            position = end
+        rest = re.sub(r" AS [^#]*#\d+L?", "", "\0".join([*pieces, self.text[position:]]))
+        for name in dict.fromkeys(re.findall(r"(?<![\w$])([\w$]+)\(", rest)):
+            found.append(calls.named_call(name, [], self._context.is_registered))
+        if _CAST_OF_CLOCK.search(rest):
+            found.append(FunctionCall("current_timestamp", []))
+        found += (Subquery("subquery", [], plan=plan) for plan in self._context.subqueries)
+        self.unused_subqueries = []
+        runs_code = re.search(r"\)#\d", rest) or _FOREIGN_CODE.search(rest)
+        author: Author = "job" if runs_code else "unknown"
+        return FunctionCall("", found, label=_ID.sub("", rest), author=author, is_certain=False)
+
+    def named_list(self, opening: int) -> list[NamedValue]:
+        """Parse the columns and the aliases in the brackets that open here."""
+        items: list[NamedValue] = []
         position = opening + 1
         while True:
             item, position = self._named_item(position)
             items.append(item)
             if self.text.startswith("]", position):
-                return items, position + 1
+                return items
             position += len(", ")
 
-    def _named_item(self, start: int) -> tuple[PlanNode, int]:
+    def _named_item(self, start: int) -> tuple[NamedValue, int]:
         if start in self._references:
-            reference, end = self._references[start]
+            column, end = self._references[start]
             if self.text.startswith((", ", "]"), end):
-                return reference, end
+                return NamedValue(column, column), end
         separator = next(self._outside_brackets(" AS ", (start, len(self.text))), None)
         if separator is None:
             raise _unreadable()
         name_start = separator + len(" AS ")
         ending = self._end_of_name(name_start)
-        alias = calls.named("Alias", self.text[name_start : ending.start()], int(ending[1]))
-        alias.children = [self.expression((start, separator))]
-        return alias, ending.end()
+        column = ColumnRef(int(ending[1]), self.text[name_start : ending.start()])
+        return NamedValue(column, self.expression((start, separator))), ending.end()
 
     def _end_of_name(self, start: int) -> re.Match[str]:
         """Find the id that ends an alias. A generated name may hold other ids, inside brackets."""
@@ -82,79 +159,93 @@ class ExpressionText:
                 raise _unreadable()
         return ending
 
-    def expressions(self, span: Span) -> list[PlanNode]:
-        return [self.expression(each) for each in self.split(span)]
-
-    def split(self, span: Span) -> list[Span]:
+    def split(self, span: Span, separator: str = ", ") -> list[Span]:
         if span[0] == span[1]:
             return []
-        commas = list(self._outside_brackets(", ", span))
-        starts = [span[0], *(comma + len(", ") for comma in commas)]
-        return list(zip(starts, [*commas, span[1]], strict=True))
+        found = list(self._outside_brackets(separator, span))
+        starts = [span[0], *(position + len(separator) for position in found)]
+        return list(zip(starts, [*found, span[1]], strict=True))
 
-    def expression(self, span: Span) -> PlanNode:
+    def _each(self, span: Span, separator: str = ", ") -> list[Expression]:
+        return [self._expression(item) for item in self.split(span, separator)]
+
+    def _expression(self, span: Span, *, is_bracketed: bool = False) -> Expression:
         position, end = span
+        if (seed := _DRAWN_SEED.match(self.text, position)) and seed.end() == end:
+            return FunctionCall("", [], label="seed", is_certain=False)
         skeleton, parts = [], []
         while position < end and not _INNER_ALIAS.fullmatch(self.text, position, end):
             if primary := self._primary(position):
-                node, position = self._with_suffixes(*primary)
+                part, position = self._with_suffixes(*primary)
                 skeleton.append("\0")
-                parts.append(node)
+                parts.append(part)
             elif _ID.match(self.text, position) or self.text[position] in ")]\0":
                 raise _unreadable()
             else:
                 skeleton.append(self.text[position])
                 position += 1
-        return calls.combined("".join(skeleton), parts)
+        return operation("".join(skeleton), parts, self._literals, is_bracketed=is_bracketed)
 
-    def _primary(self, start: int) -> tuple[PlanNode, int] | None:
+    def _primary(self, start: int) -> tuple[Expression, int] | None:
+        """Parse the column, the call or the brackets that start here. Also return their end."""
         text = self.text
         if start in self._references:
             return self._references[start]
         if text[start] == "[":
             end = self.closing(start)
-            return calls.generic(self.expressions((start + 1, end))), end + 1
+            return FunctionCall("", self._each((start + 1, end)), is_certain=False), end + 1
         if start and text[start - 1].isalnum() and text[start] != "(":
             return None
         if variable := _VARIABLE.match(text, start):
-            return calls.named("NamedLambdaVariable", "", int(variable[1])), variable.end()
+            return LambdaVariable(int(variable[1])), variable.end()
         if subquery := _SUBQUERY.match(text, start):
-            kind = "Exists" if subquery[1] == "exists" else "Subquery"
-            return PlanNode(kind, {"plan": self._next_subquery()}), self.closing(subquery.end()) + 1
-        if opening := _CALL.match(text, start):
-            return self._call(opening[1], (opening.end(), self.closing(opening.end() - 1)))
-        return None
+            if not self.unused_subqueries:
+                raise UntraceablePlanError("a subquery of the plan is not printed")
+            function = "exists" if subquery[1] == "exists" else "subquery"
+            plan = self.unused_subqueries.pop(0)
+            return Subquery(function, [], plan=plan), self.closing(subquery.end()) + 1
+        if zone := _TIME_ZONE.match(text, start):
+            return FunctionCall("", [], is_certain=False, details=USES_TIME_ZONE), zone.end()
+        if not (opening := _CALL.match(text, start)):
+            return None
+        name, inside = opening[1], (opening.end(), self.closing(opening.end() - 1))
+        if result_id := _ID.match(text, inside[1] + 1):  # only a Python function has one
+            details = PrintedDetails(partial(self._context.python_logic, name))
+            call = FunctionCall("", self._each(inside), author="job", details=details)
+            return call, result_id.end()
+        return self._call(name, inside) if name else self._bracketed(inside), inside[1] + 1
 
-    def _call(self, name: str, inside: Span) -> tuple[PlanNode, int]:
-        end = inside[1] + 1
-        if result_id := _ID.match(self.text, end):  # only a Python function has one
-            return calls.generic(self.expressions(inside)), result_id.end()
+    def _bracketed(self, inside: Span) -> Expression:
+        if self.text.endswith(" IN (", 0, inside[0]):
+            return FunctionCall(LIST, self._each(inside, ","), is_certain=False)
+        if self.text.startswith(" FILTER (WHERE ", inside[0] - len(" FILTER (")):
+            return self._expression((inside[0] + len("WHERE "), inside[1]))
+        return self._expression(inside, is_bracketed=True)
+
+    def _call(self, name: str, inside: Span) -> Expression:
+        start, end = inside
         if name in ("cast", "try_cast") and (found := list(self._outside_brackets(" as ", inside))):
-            target = self.text[found[-1] + len(" as ") : inside[1]]
-            return calls.cast(self.expression((inside[0], found[-1])), target), end
-        if name == "between" and self._is_condition and not _SUBQUERY.search(self.text, *inside):
-            return self._between(inside), end
-        if not name:
-            return self.expression(inside), end
-        return calls.call(name, self.expressions(inside)), end
+            value, target = self._expression((start, found[-1])), self.text[found[-1] + 4 : end]
+            return calls.cast(value, target, is_try=name == "try_cast")
+        is_distinct = self.text.startswith("distinct ", start) and start not in self._references
+        arguments = self._each((start + len("distinct ") * is_distinct, end))
+        call = calls.named_call(name, arguments, self._context.is_registered)
+        call.label += " distinct" * is_distinct
+        return calls.refined(call, self._literals)
 
-    def _between(self, inside: Span) -> PlanNode:
-        """Parse a BETWEEN, whose ids Spark leaves stale when it renumbers a copy of a plan."""
-        columns = _PLAIN_COLUMN.finditer(self.text, *inside)
-        nodes = [calls.named("AttributeReference", each[1] or "", int(each[2])) for each in columns]
-        for node in nodes:
-            node.fields["may_be_stale"] = True
-        return calls.generic(nodes)
-
-    def _with_suffixes(self, node: PlanNode, position: int) -> tuple[PlanNode, int]:
+    def _with_suffixes(self, value: Expression, position: int) -> tuple[Expression, int]:
         while True:
-            if field := _FIELD.match(self.text, position):
-                node, position = calls.member(node, field[1]), field.end()
+            if name := _FIELD.match(self.text, position):
+                value, position = field_of(value, name[1]), name.end()
             elif self.text.startswith("[", position):
                 end = self.closing(position)
-                node, position = calls.indexed(node, self.expression((position + 1, end))), end + 1
+                arguments = [value, self._expression((position + 1, end))]
+                value = FunctionCall(
+                    "element_at", arguments, is_certain=False, details=USES_ANSI_MODE
+                )
+                position = end + 1
             else:
-                return node, position
+                return value, position
 
     def _outside_brackets(self, separator: str, span: Span) -> Iterator[int]:
         position, end = span
@@ -182,16 +273,39 @@ class ExpressionText:
         return self._closings[opening]
 
 
-def _references(text: str, columns: Columns) -> Iterator[tuple[int, tuple[PlanNode, int]]]:
+def _references(
+    text: str, names: Mapping[int, list[str]]
+) -> Iterator[tuple[int, tuple[ColumnRef, int]]]:
     """Find the column references, from the right, since a name can contain a lookalike of one."""
     taken_from = len(text)
     for token in reversed(list(_ID.finditer(text))):
-        for name in columns.names_of(int(token[1])) if token.end() <= taken_from else ():
+        for name in names.get(int(token[1]), ()) if token.end() <= taken_from else ():
             start = token.start() - len(name)
             if start >= 0 and (spelt := text[start : token.start()]).lower() == name.lower():
-                yield start, (calls.named("AttributeReference", spelt, int(token[1])), token.end())
+                yield start, (ColumnRef(int(token[1]), spelt), token.end())
                 taken_from = start
                 break
+
+
+def _stale_references(
+    text: str, known: Mapping[int, tuple[ColumnRef, int]], visible: Sequence[ColumnRef]
+) -> dict[int, tuple[ColumnRef, int]]:
+    """Find, by their names, the columns that are printed with the ids of another copy of the plan.
+
+    Spark prints a call that it has rewritten, such as `nullif`, with the arguments that it had at
+    first, and leaves those as they are when it renumbers one side of a self-join.
+    """
+    ids, stale = {column.id for column in visible}, {}
+    starts = {end: start for start, (_, end) in known.items()}
+    for found in _USED_COLUMN.finditer(text):
+        if int(found[2]) not in ids and starts.get(found.end(), found.start()) == found.start():
+            # A longer name, such as `net price`, may end in this one.
+            pattern = re.compile(rf"(?:^|\W){found[1]}$", re.IGNORECASE)
+            if alike := {column.id for column in visible if pattern.search(column.name)}:
+                number = min(alike) if len(alike) == 1 else int(found[2])
+                column = ColumnRef(number, found[1], is_certain=len(alike) == 1)
+                stale[found.start()] = column, found.end()
+    return stale
 
 
 def is_balanced(text: str) -> bool:

@@ -7,13 +7,9 @@ import re
 from collections.abc import Iterator
 
 from invaract_dagster.contract.types import DataType, Member
-from invaract_dagster.spark.connect.explain.operators import leaf_columns
-from invaract_dagster.spark.connect.explain.outline import Line
-from invaract_dagster.spark.lineage.name_origins import (
-    TRANSPOSED_KEY,
-    is_named_after_literal,
-    named_after,
-)
+from invaract_dagster.spark.catalyst import form_of
+from invaract_dagster.spark.connect.explain.outline import Line, leaf_columns
+from invaract_dagster.spark.name_origins import NameFinder
 from invaract_dagster.writes.model import NameOrigins
 
 _ALIAS = re.compile(r" AS ((?:(?! AS ).)+?)#\d+L?(?=, |\])")
@@ -24,26 +20,23 @@ _TYPE_TOKEN = re.compile(r"StructField\((.*?),(?=[A-Z]\w*Type\b)|([A-Z]\w*)Type\
 
 
 def name_origins_in(root: Line) -> NameOrigins:
-    values: list[str] = []
-    types: list[DataType] = []
-    aggregated, pivot_values = [], set[str]()
+    found = NameFinder()
     for line in root.descendants():
-        text = line.arguments
-        if line.operator == "Transpose":
-            values += (it.name for it in leaf_columns(line) if it.name != TRANSPOSED_KEY)
-        types += (_parsed_type(text, it.end()) for it in _PARSER.finditer(text))
-        if line.operator not in ("Aggregate", "Project"):
+        text, form = line.arguments, form_of(line.kind)
+        if form == "transposed":
+            found.add_transposed(column.name for column in leaf_columns(line))
+        found.parsed_types += (_parsed_type(text, call.end()) for call in _PARSER.finditer(text))
+        if form not in ("aggregate", "project"):
             continue
         listed = (*_PIVOT_FIRST.findall(text), *_PICKED_BY_PIVOT.findall(text))
-        pivot_values.update(value for each in listed for value in each.split(", "))
+        found.pivot_values.update(value for values in listed for value in values.split(", "))
         for alias in _ALIAS.finditer(text):
             name, end = alias[1], alias.start()
             if text.endswith((f"[{name}", f", {name}"), 0, end):
-                values += [name] if is_named_after_literal(name, name) else []
-            elif line.operator == "Aggregate" or text.endswith("]", 0, end):
-                aggregated.append(name)
-    values += named_after(aggregated, pivot_values)
-    return NameOrigins(values=tuple(values), parsed_types=tuple(dict.fromkeys(types)))
+                found.add_literal(name, name)
+            elif form == "aggregate" or text.endswith("]", 0, end):
+                found.pivoted_names.append(name)
+    return found.name_origins()
 
 
 def _parsed_type(text: str, start: int) -> DataType:

@@ -1,244 +1,214 @@
-"""Converts the lines of a printed plan to operator nodes, and traces their lineage."""
+"""Lowers the lines of a printed plan to operators."""
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Protocol
 
-from invaract_dagster.spark.connect.explain.calls import named
-from invaract_dagster.spark.connect.explain.expressions import ExpressionText
+from invaract_dagster.plan import operators as nodes
+from invaract_dagster.plan.expressions import Cast, ColumnRef, Expression, FunctionCall, Subquery
+from invaract_dagster.plan.operators import NamedValue, Operator, UntraceablePlanError
+from invaract_dagster.spark import leaves
+from invaract_dagster.spark.catalyst import JOINS, Form, form_of
+from invaract_dagster.spark.connect.explain.details import CHANGES_NOTHING
+from invaract_dagster.spark.connect.explain.expressions import ExpressionText, LineContext
 from invaract_dagster.spark.connect.explain.outline import (
     Attribute,
     Line,
     attributes_at,
     last_attributes,
+    leaf_columns,
 )
-from invaract_dagster.spark.lineage.operators import SHAPES_ROWS_ONLY, trace_plan
-from invaract_dagster.spark.lineage.trace import PlanSource, Trace
-from invaract_dagster.spark.lineage.tree import PlanNode, UntraceablePlanError, Walk, run
+from invaract_dagster.spark.connect.explain.ranges import RangeColumns
+from invaract_dagster.spark.lowering import Lowering
+from invaract_dagster.writes.model import ObservedDataset
 
-Fields = dict[str, Any]
-_JOIN_TYPE = re.compile(r"(Inner|Cross|(?:Left|Right|Full)Outer|LeftSemi|LeftAnti)(?:, |$)")
-_RUNS_PYTHON = re.compile(r"(FlatMap(Co)?Groups|Map)In(Pandas|Arrow)\w*|ScriptTransformation")
-_HAS_NO_FIELDS = frozenset({"Distinct", "Except", "Intersect", "Union", "WithCTE"})
-_RANGE_COLUMN = re.compile(r"\bid#(\d+)L", re.IGNORECASE)
-
-
-def trace_lines(root: Line, source: PlanSource) -> Trace:
-    try:
-        return trace_plan(as_nodes(root), source)
-    except (RecursionError, LookupError, ValueError) as error:
-        # Lineage trusts a node to have its kind's arguments, which misread text need not give it.
-        raise UntraceablePlanError("the text of the plan cannot be read") from error
+_JOIN_TYPE = re.compile(rf"({'|'.join(JOINS)})(?:, |$)")
+_RANGE = re.compile(r"\((-?\d{1,19}), (-?\d{1,19}), step=(-?\d{1,19})")
+_ALIAS = re.compile(r" AS ([^#]*)#(\d{1,19})")
+_IS_NOT_OUTER = re.compile(r"(, \[[\d, ]*\])?, false")
+# A misreading can give a part other arguments than its kind has.
+_MISREADINGS = (UntraceablePlanError, RecursionError, LookupError, ValueError)
 
 
-def leaf_columns(line: Line) -> list[Attribute]:
-    text = line.arguments
-    if line.operator in ("Relation", "RelationV2", "LogicalRDD", "Transpose"):
-        return attributes_at(text, text.find("["))
-    if line.operator == "HiveTableRelation":
-        openings = re.finditer(r", (?:Data|Partition) Cols: (?=\[)", text)
-        return [column for each in openings for column in attributes_at(text, each.end())]
-    return last_attributes(text)
+class PlanSources(Protocol):
+    """Supplies what the text of a plan does not say."""
+
+    def leaf(self, form: Form, line: Line, output: leaves.Output) -> nodes.Leaf: ...
+
+    def permanent_view(self, view: Line) -> ObservedDataset | None: ...
+
+    def context(self, line: Line) -> LineContext: ...
 
 
-def as_nodes(root: Line) -> PlanNode:
-    """Build the tree. Each node keeps its `line`; a leaf or a Python operator has an `output`."""
-    return run(_Builder().build(root))
+class TextLowering(Lowering[Line]):
+    """Lowers one printed plan. With no `sources`, it does not ask what the leaves read."""
 
-
-class _Builder:
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        sources: PlanSources | None = None,
+        is_registered: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        super().__init__()
+        self._sources, self._is_registered = sources, is_registered
         self._names: dict[int, list[str]] = {}
-        self._nodes: dict[Line, PlanNode] = {}
-        self._unnumbered_ranges: list[Line] = []
+        self._ranges = RangeColumns()
+        self._text = ExpressionText("", LineContext())
+        """The line that is being lowered."""
 
-    def names_of(self, column: int) -> list[str]:
-        return self._names.get(column, [])
+    def leaf(self, form: Form, operator: Line) -> nodes.Leaf:
+        output = [self._ranges.add(operator)] if form == "range" else self.output(operator)
+        if form == "range" and (ends := _RANGE.match(operator.arguments)):
+            return nodes.RangeNode(output, *map(int, ends.groups()))
+        if built_in := leaves.built_in(
+            output, form, lambda: operator.arguments.startswith("<empty>")
+        ):
+            return built_in
+        return (
+            self._sources.leaf(form, operator, output) if self._sources else nodes.RowsNode(output)
+        )
 
-    def build(self, line: Line) -> Walk[PlanNode]:
-        children, subqueries = [], []
-        for child in line.children:
-            children.append((yield self.build(child)))
-        for subquery in line.subqueries:
-            subqueries.append((yield self.build(subquery)))
-        self._number_ranges(line)
-        unused = iter(subqueries)
-        is_condition = line.operator in ("Filter", "Join")
-        text = ExpressionText(line.arguments, self, lambda: _next(unused), is_condition)
-        fields = operator_fields(line, text) if children else self._leaf(line)
-        if next(unused, None):
-            raise UntraceablePlanError("a subquery is hidden in a function of the plan")
-        node = self._nodes[line] = PlanNode(line.operator, {**fields, "line": line}, children)
-        for expression in node.expressions():
-            if expression.kind == "Alias" or "is_new" in expression.fields:
-                self._define(expression["name"], expression.id)
+    def permanent_view(self, view: Line) -> ObservedDataset | None:
+        return self._sources.permanent_view(view) if self._sources else None
+
+    def output(self, operator: Line) -> Sequence[ColumnRef]:
+        return self._new_columns(leaf_columns(operator))
+
+    def name(self, operator: Line) -> str:
+        return operator.arguments.partition(",")[0]
+
+    def step(self, form: Form, operator: Line, inputs: list[Operator]) -> Operator:
+        """Lower a line. One that cannot be read stays in the plan, with all that is below it."""
+        subqueries = list(map(self.lower, operator.subqueries))
+        context = self._sources.context(operator) if self._sources else LineContext()
+        lateral = subqueries if form == "lateral_join" else []
+        context = replace(
+            context,
+            names=self._names,
+            subqueries=subqueries,
+            visible=[column for below in (*inputs, *lateral) for column in below.output],
+            is_registered=self._is_registered,
+        )
+        try:
+            self._define(self._ranges.number(operator, self._names))
+            self._text = ExpressionText(operator.arguments, context)
+            node = super().step(form, operator, inputs)
+            if self._text.unused_subqueries:
+                raise UntraceablePlanError("a subquery is hidden in a function of the plan")
+        except _MISREADINGS as error:
+            is_ours = isinstance(error, UntraceablePlanError)
+            reason = str(error) if is_ours else "the text of the plan cannot be read"
+            arguments = ExpressionText(operator.arguments, context).unparsed()
+            if form in ("jvm_code", "python_code"):
+                arguments = FunctionCall("", [arguments], author="job")
+            aliases = _ALIAS.findall(operator.arguments)
+            self._new_columns(Attribute(name, int(number)) for name, number in aliases)
+            return nodes.OpaqueNode(inputs, [], arguments=arguments, untraceable=reason)
         return node
 
-    def _define(self, name: str, column: int) -> None:
-        # Where a literal ends in " AS x", the real name is what follows a later " AS ".
-        pieces = name.split(" AS ")
-        spellings = [" AS ".join(pieces[start:]) for start in range(len(pieces))]
-        self._names[column] = sorted({*spellings, *self.names_of(column)}, key=len, reverse=True)
+    def arguments(self, operator: Line) -> Expression:
+        """Parse a line's arguments. Lineage needs none of them, so they may stay unparsed."""
+        text, is_python = self._text, form_of(operator.kind) == "python_code"
+        given: list[Expression] = []
+        try:
+            for span in text.split((0, len(text.text))):
+                given.append(value := text.expression(span))
+                if is_python and isinstance(value, FunctionCall) and value.author == "job":
+                    value.arguments = ()  # they are all the columns that there are
+                    break
+        except _MISREADINGS:
+            given = [text.unparsed()]
+        return FunctionCall("", given, label=operator.kind, author="job" if is_python else "engine")
 
-    def _leaf(self, line: Line) -> Fields:
-        if line.operator == "Range":
-            self._unnumbered_ranges.append(line)
-            return {"output": _new([Attribute("id", -len(self._nodes) - 1)])}
-        fields: Fields = {"output": _new(leaf_columns(line))}
-        if line.operator == "CTERelationRef":
-            fields["cteId"] = _leading_number(line)
-        return fields
+    def read(self, form: Form, operator: Line, inputs: list[Operator]) -> Operator:  # noqa: C901
+        text, line = self._text, operator.arguments
+        match form:
+            case "project":
+                values = self._named(0) if line else []
+                _mark_casts_of_view(operator, values)
+                return nodes.ProjectNode(inputs[0], values)
+            case "filter":
+                return nodes.FilterNode(inputs[0], text.expression((0, len(line))))
+            case "join" if len(inputs) == 2:
+                return self._join(inputs, 0)
+            case "lateral_join":
+                end = text.closing(line.find("[")) + 1
+                if isinstance(right := text.expression((0, end)), Subquery):
+                    return self._join([inputs[0], right.plan], end + len(", "))
+            case "aggregate":
+                return self._aggregate(inputs[0])
+            case "window":
+                return nodes.WindowNode(inputs[0], self._named(0))
+            case "distinct":
+                listed = [column for column, _ in self._named(0)] if line.startswith("[") else None
+                return nodes.DistinctNode(inputs[0], listed or inputs[0].output)
+            case "except" | "intersect" if len(inputs) == 2:
+                return nodes.SetOperationNode(inputs, form, "true" in line)
+            case "expand":
+                end = text.closing(0)
+                rows = [text.expressions((at + 1, stop - 1)) for at, stop in text.split((1, end))]
+                output = self._new_columns(attributes_at(line, end + len("], ")))
+                if any(len(row) != len(output) for row in rows):
+                    raise UntraceablePlanError("a literal makes the columns of an Expand ambiguous")
+                return nodes.ExpandNode(inputs[0], rows, output)
+            case "generate":
+                end = line.find(",", text.closing(line.find("(")))
+                generator, is_outer = text.expression((0, end)), not _IS_NOT_OUTER.match(line, end)
+                made = self._new_columns(last_attributes(line[end:]))
+                return nodes.GenerateNode(inputs[0], generator, made, is_outer)
+            case "python_code":
+                arguments = self.arguments(operator)
+                return nodes.OpaqueNode(inputs, self.output(operator), arguments=arguments)
+        raise UntraceablePlanError(f"the text of the operator {operator.kind} cannot be read")
 
-    def _number_ranges(self, line: Line) -> None:
-        """Give each range's column the first unknown `id` above it, since Spark prints it none."""
-        if not self._unnumbered_ranges or not line.children:
-            return
-        for match in _RANGE_COLUMN.finditer(line.arguments):
-            column = int(match[1])
-            if column in self._names or line.arguments.endswith(" AS ", 0, match.start()):
-                continue
-            visible = list(self._visible_ranges(line))
-            if len(visible) > 1 and any(_is_in_a_union(each, line) for each in visible):
-                raise UntraceablePlanError("the ranges of the plan cannot be told apart")
-            if visible:
-                self._unnumbered_ranges.remove(visible[0])
-                self._nodes[visible[0]].fields["output"] = _new([Attribute("id", column)])
-                self._define("id", column)
+    def _aggregate(self, rows: Operator) -> Operator:
+        text, end = self._text, len(self._text.text)
+        # With no keys there is one list, whose names may leave its brackets unbalanced.
+        with suppress(UntraceablePlanError):
+            end = text.closing(0)
+        has_keys = text.text.startswith("], [", end)
+        keys = text.expressions((1, end)) if has_keys else []
+        return nodes.AggregateNode(rows, self._named(end + len("], ") if has_keys else 0), keys)
 
-    def _visible_ranges(self, line: Line) -> Iterator[Line]:
-        """Yield the ranges whose column reaches this operator, or an operator that encloses it."""
-        owners = (it.parent for it in (line, *line.ancestors()) if _is_subquery(it))
-        for viewer in (line, *filter(None, owners)):
-            pending = list(reversed(viewer.children))
-            while pending:
-                below = pending.pop()
-                if below in self._unnumbered_ranges:
-                    yield below
-                pending += reversed(_shown_inputs(below))
+    def _join(self, inputs: list[Operator], start: int) -> Operator:
+        text, end = self._text, len(self._text.text)
+        if not (kind := _JOIN_TYPE.match(text.text, start)):
+            raise UntraceablePlanError("the type of a join in the plan is not known")
+        condition = text.expression((kind.end(), end)) if kind.end() < end else None
+        return nodes.JoinNode(inputs, JOINS[kind[1]], condition, is_lateral=start > 0)
 
+    def _named(self, opening: int) -> list[NamedValue]:
+        values = self._text.named_list(opening)
+        self._define(column for column, value in values if column is not value)
+        return values
 
-def _is_subquery(line: Line) -> bool:
-    return line.parent is not None and line in line.parent.subqueries
+    def _new_columns(self, attributes: Iterable[Attribute]) -> list[ColumnRef]:
+        columns = [ColumnRef(attribute.id, attribute.name) for attribute in attributes]
+        self._define(columns)
+        return columns
 
-
-def _is_in_a_union(line: Line, below: Line) -> bool:
-    for ancestor in line.ancestors():
-        if ancestor is below or ancestor.operator == "Union":
-            return ancestor is not below
-    return False
-
-
-def _shown_inputs(line: Line) -> list[Line]:
-    """Return the children whose columns are among this operator's."""
-    if line.operator in ("Aggregate", "Expand", "Project") or _RUNS_PYTHON.fullmatch(line.operator):
-        return []
-    if line.operator == "WithCTE":
-        return line.children[-1:]
-    is_filtering = line.operator == "Join" and line.arguments.startswith(("LeftSemi", "LeftAnti"))
-    is_set_operation = line.operator in ("Union", "Except", "Intersect")
-    return line.children[:1] if is_filtering or is_set_operation else line.children
-
-
-def _next(subqueries: Iterator[PlanNode]) -> PlanNode:
-    if (subquery := next(subqueries, None)) is None:
-        raise UntraceablePlanError("a subquery of the plan is not printed")
-    return subquery
-
-
-def _new(attributes: list[Attribute]) -> list[PlanNode]:
-    nodes = [named("AttributeReference", *attribute) for attribute in attributes]
-    for node in nodes:
-        node.fields["is_new"] = True
-    return nodes
-
-
-def _leading_number(line: Line) -> int:
-    return int(line.arguments.partition(",")[0])
-
-
-def operator_fields(line: Line, text: ExpressionText) -> Fields:
-    if read := _READERS.get(line.operator):
-        return read(line, text)
-    if line.operator in _HAS_NO_FIELDS:
-        return {}
-    if line.operator in SHAPES_ROWS_ONLY:
-        return {"arguments": _rest(text, 0)} if line.subqueries else {}
-    if _RUNS_PYTHON.fullmatch(line.operator):
-        return {"output": _new(last_attributes(line.arguments))}
-    raise UntraceablePlanError(f"the text of the operator {line.operator} cannot be read")
+    def _define(self, columns: Iterable[ColumnRef]) -> None:
+        for column in columns:
+            # Where a literal ends in " AS x", the real name is what follows a later " AS ".
+            pieces = column.name.split(" AS ")
+            spellings = {" AS ".join(pieces[start:]) for start in range(len(pieces))}
+            spellings.update(self._names.get(column.id, ()))
+            self._names[column.id] = sorted(spellings, key=len, reverse=True)
 
 
-def _rest(text: ExpressionText, start: int) -> PlanNode:
-    return text.expression((start, len(text.text)))
+def require_readable(plan: Line) -> None:
+    """Raise if any line of a plan cannot be read."""
+    for node in nodes.operators_in(TextLowering().lower(plan)):
+        if isinstance(node, nodes.OpaqueNode) and node.untraceable:
+            raise UntraceablePlanError(node.untraceable)
 
 
-def _project(_: Line, text: ExpressionText) -> Fields:
-    return {"projectList": text.named_list(0)[0] if text.text else []}
-
-
-def _aggregate(_: Line, text: ExpressionText) -> Fields:
-    # With no keys there is one list, whose names may leave its brackets unbalanced.
-    try:
-        end = text.closing(0)
-    except UntraceablePlanError:
-        end = len(text.text)
-    has_keys = text.text.startswith("], [", end)
-    return {
-        "groupingExpressions": text.expressions((1, end)) if has_keys else [],
-        "aggregateExpressions": text.named_list(end + len("], ") if has_keys else 0)[0],
-    }
-
-
-def _expand(_: Line, text: ExpressionText) -> Fields:
-    end = text.closing(0)
-    rows = [text.expressions((start + 1, stop - 1)) for start, stop in text.split((1, end))]
-    output = attributes_at(text.text, end + len("], "))
-    if any(len(row) != len(output) for row in rows):
-        raise UntraceablePlanError("a literal makes the columns of an Expand ambiguous")
-    return {"projections": rows, "output": _new(output)}
-
-
-def _generate(_: Line, text: ExpressionText) -> Fields:
-    end = text.text.find(",", text.closing(text.text.find("(")))
-    output = _new(last_attributes(text.text[end:]))
-    return {"generator": text.expression((0, end)), "generatorOutput": output}
-
-
-def _join(_: Line, text: ExpressionText, start: int = 0) -> Fields:
-    if not (kind := _JOIN_TYPE.match(text.text, start)):
-        raise UntraceablePlanError("the type of a join in the plan is not known")
-    has_condition = kind.end() < len(text.text)
-    return {"joinType": kind[1], "condition": _rest(text, kind.end()) if has_condition else None}
-
-
-def _lateral_join(line: Line, text: ExpressionText) -> Fields:
-    end = text.closing(text.text.find("[")) + 1
-    return {"right": text.expression((0, end)), **_join(line, text, end + len(", "))}
-
-
-def _limit(line: Line, text: ExpressionText) -> Fields:
-    is_number = line.arguments.isdigit()
-    return {
-        "limitExpr": PlanNode("Literal", {"value": line.arguments}) if is_number else _rest(text, 0)
-    }
-
-
-def _keys(_: Line, text: ExpressionText) -> Fields:
-    return {"keys": text.named_list(0)[0] if text.text.startswith("[") else []}
-
-
-_READERS: dict[str, Callable[[Line, ExpressionText], Fields]] = {
-    "Aggregate": _aggregate,
-    "CTERelationDef": lambda line, _: {"id": _leading_number(line)},
-    "Deduplicate": _keys,
-    "DeduplicateWithinWatermark": _keys,
-    "Expand": _expand,
-    "Filter": lambda _, text: {"condition": _rest(text, 0)},
-    "Generate": _generate,
-    "GlobalLimit": _limit,
-    "Join": _join,
-    "LateralJoin": _lateral_join,
-    "Project": _project,
-    "SubqueryAlias": lambda line, _: {"identifier": {"name": line.arguments}},
-    "Window": lambda _, text: {"windowExpressions": text.named_list(0)[0]},
-}
+def _mark_casts_of_view(line: Line, values: list[NamedValue]) -> None:
+    """Recognize the cast of each column to its own type, which Spark puts on top of a view."""
+    is_top = line.parent is not None and form_of(line.parent.kind) == "view"
+    casts = [value for _, value in values if isinstance(value, Cast)]
+    if is_top and len(casts) == len(values):
+        for cast in casts:
+            if isinstance(cast.arguments[0], ColumnRef):
+                cast.details = CHANGES_NOTHING

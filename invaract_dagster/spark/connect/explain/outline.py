@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from invaract_dagster.plan.operators import UntraceablePlanError
+
 _SECTIONS = ("Analyzed Logical Plan", "Optimized Logical Plan", "Physical Plan")
 _SHORTENED = re.compile(r"\.\.\. \d+ more (fields|characters)|Truncated plan of \d+ characters")
 _BRANCH = re.compile(r"((?:[: ]  )*)([:+])- ")
@@ -21,6 +23,10 @@ class UnreadablePlanError(Exception):
     """The plan's text is too ambiguous to tell even which datasets it reads."""
 
 
+def ambiguous(what: str) -> UntraceablePlanError:
+    return UntraceablePlanError(f"{what} cannot be told apart in the text of the plan")
+
+
 class Attribute(NamedTuple):
     name: str
     id: int
@@ -28,7 +34,7 @@ class Attribute(NamedTuple):
 
 @dataclass(eq=False)
 class Line:
-    operator: str
+    kind: str
     arguments: str
     parent: Line | None = field(default=None, repr=False)
     children: list[Line] = field(default_factory=list, repr=False)
@@ -142,6 +148,16 @@ def last_attributes(text: str) -> list[Attribute]:
     earlier = ends[-2] if len(ends) > 1 else 0
     opening = text.rfind(", [", earlier, ends[-1])
     return attributes_at(text, opening + 2 if opening >= 0 else text.find("[", earlier))
+
+
+def leaf_columns(line: Line) -> list[Attribute]:
+    text = line.arguments
+    if line.kind in ("Relation", "RelationV2", "LogicalRDD", "Transpose"):
+        return attributes_at(text, text.find("["))
+    if line.kind == "HiveTableRelation":
+        openings = re.finditer(r", (?:Data|Partition) Cols: (?=\[)", text)
+        return [column for opening in openings for column in attributes_at(text, opening.end())]
+    return last_attributes(text)
 
 
 def _scans(physical: str) -> dict[int, FileScan]:

@@ -2,48 +2,45 @@
 
 from datetime import date, timedelta
 
+from invaract_dagster.contract.types import DataType
+from invaract_dagster.plan.expressions import Expression, FunctionCall, LiteralValue, boolean
+from invaract_dagster.plan.walks import Walk, results_of, run
 from invaract_dagster.spark.condition_text import named_column, operation, parse_condition
 from invaract_dagster.spark.connect.protos import Proto, messages_in
-from invaract_dagster.spark.lineage.tree import PlanNode, Walk, run
 
-_PLAIN_LITERALS = ("boolean", "byte", "double", "integer", "long", "short")
-
-
-def condition_of(expression: Proto) -> PlanNode:
-    return run(_node(expression))
+_NUMBERS = ("byte", "double", "integer", "long", "short")
 
 
-def _node(expression: Proto) -> Walk[PlanNode]:
+def condition_of(expression: Proto) -> Expression:
+    return run(_lower(expression))
+
+
+def _lower(expression: Proto) -> Walk[Expression]:
     kind = expression.WhichOneof("expr_type")
+    fields = getattr(expression, kind)
     if kind == "unresolved_function":
-        operands = []
-        for argument in expression.unresolved_function.arguments:
-            operands.append((yield _node(argument)))
-        return operation(expression.unresolved_function.function_name, operands)
+        return operation(
+            fields.function_name, (yield from results_of(map(_lower, fields.arguments)))
+        )
     if kind == "expression_string":
-        return parse_condition(expression.expression_string.expression)
+        return parse_condition(fields.expression)
     if kind == "unresolved_attribute":
-        return named_column(expression.unresolved_attribute.unparsed_identifier)
-    if kind == "literal" and (literal := _literal(expression.literal)):
+        return named_column(fields.unparsed_identifier)
+    if kind == "literal" and (literal := _literal(fields)):
         return literal
-    operands = []
-    for inner in messages_in(getattr(expression, kind)):
-        if isinstance(inner, type(expression)):
-            operands.append((yield _node(inner)))
-    return PlanNode(
-        "Cast" if kind == "cast" else "Unknown", {"text": str(getattr(expression, kind))}, operands
-    )
+    inner = [part for part in messages_in(fields) if isinstance(part, type(expression))]
+    operands = yield from results_of(map(_lower, inner))
+    return FunctionCall("cast" if kind == "cast" else "", operands, label=str(fields))
 
 
-def _literal(literal: Proto) -> PlanNode | None:
-    data_type = literal.WhichOneof("literal_type")
-    if data_type == "null":
-        return PlanNode("Literal")
-    if data_type == "string":
-        return PlanNode("Literal", {"value": literal.string, "dataType": "string"})
-    if data_type == "date":
-        day = date(1970, 1, 1) + timedelta(days=literal.date)
-        return PlanNode("Literal", {"value": day.isoformat(), "dataType": "date"})
-    if data_type in _PLAIN_LITERALS:
-        return PlanNode("Literal", {"value": str(getattr(literal, data_type)).lower()})
+def _literal(literal: Proto) -> LiteralValue | None:
+    kind = literal.WhichOneof("literal_type")
+    if kind == "null":
+        return LiteralValue(None)
+    if kind == "boolean":
+        return boolean(literal.boolean)
+    if kind == "date":
+        return LiteralValue(str(date(1970, 1, 1) + timedelta(days=literal.date)), DataType(kind))
+    if kind == "string" or kind in _NUMBERS:
+        return LiteralValue(str(getattr(literal, kind)), DataType(kind))
     return None

@@ -5,27 +5,36 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from dataclasses import replace
+from functools import cache
 
 from pyspark.errors import PySparkException
 
 from invaract_dagster.contract.locations import before_first_glob, has_glob, segments_below
 from invaract_dagster.contract.names import Name
-from invaract_dagster.spark import iceberg, places
+from invaract_dagster.plan.expressions import Logic
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.operators import Leaf, RowsNode
+from invaract_dagster.spark import iceberg, leaves, places
+from invaract_dagster.spark.catalyst import Form
 from invaract_dagster.spark.connect import protos
-from invaract_dagster.spark.connect.explain.operators import leaf_columns
-from invaract_dagster.spark.connect.explain.outline import FileScan, Line, UnreadablePlanError
-from invaract_dagster.spark.connect.explain.values import Strings, with_values
+from invaract_dagster.spark.connect.explain.expressions import LineContext
+from invaract_dagster.spark.connect.explain.outline import (
+    Explained,
+    FileScan,
+    Line,
+    UnreadablePlanError,
+    leaf_columns,
+)
+from invaract_dagster.spark.connect.explain.strings import Strings
 from invaract_dagster.spark.connect.plans.literals import Sanitized
 from invaract_dagster.spark.connect.plans.views import Views, outermost_view, readers_behind
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.tables import existing_table
-from invaract_dagster.spark.lineage import leaves
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import PlanNode
 from invaract_dagster.spark.sql.reader import parse_name
-from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, NameOrigins, ObservedDataset
+from invaract_dagster.spark.udfs.logic import PythonFunctions
+from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ObservedDataset
 
 _STATES_ITS_SCHEMA = ("parquet", "orc", "avro", "delta")
 _CHANGELOG = re.compile(r"_commit_snapshot_id#.*[.#]changes$")
@@ -37,83 +46,75 @@ _TABLE_NAME = {
 
 
 class Leaves:
-    """The `PlanSource` of a printed plan. `tagged` has the request's sources, by their aliases."""
+    """The `PlanSources` of a printed plan. `tagged` has the request's sources, by their aliases."""
 
     def __init__(
         self,
         server: Server,
-        scans: Mapping[int, FileScan],
+        request: Proto,
+        explained: Explained,
         tagged: Mapping[str, Proto],
         checkpoints: Mapping[str, Trace | UnreadablePlanError],
         literals: Sanitized,
     ) -> None:
-        self._literals = literals
         self.views = Views(server)
-        self._server, self._scans = server, scans
+        self._server, self._request, self._scans = server, request, explained.scans
         self._tagged, self._checkpoints = tagged, checkpoints
-        self._has_collation = cache(self._plan_has_collation)
+        self._strings = Strings(literals.strings, literals.changed_strings)
+        lines = list(explained.root.descendants())
+        self._names_collation = any("collat" in line.arguments.lower() for line in lines)
+        self._has_views = any(line.kind == "View" for line in lines)
+        self._python_functions = PythonFunctions()
         self._table = cache(self._described_table)
 
-    def leaf(self, node: PlanNode) -> Trace:
-        return self.trace(node["line"])
+    def permanent_view(self, view: Line) -> ObservedDataset | None:
+        return self.views.permanent(view)
 
-    def view(self, node: PlanNode) -> ObservedDataset | None:
-        return self.views.permanent(node["line"])
+    def context(self, line: Line) -> LineContext:
+        return LineContext(
+            # A view's literals are not in the request, so nothing is known of them.
+            strings=None if self._has_views and outermost_view(line) else self._strings,
+            may_be_collated=self._names_collation or self._server.has_seen_collation,
+            python_logic=self._python_logic,
+        )
 
-    def output_ids(self, node: PlanNode) -> list[int]:
-        return [column.id for column in node["output"]]
+    def _python_logic(self, name: str) -> Logic:
+        calls = (part for part in protos.messages_in(self._request) if hasattr(part, "python_udf"))
+        pickles = [call.python_udf.command for call in calls if call.function_name == name]
+        return self._python_functions.logic(name, pickles)
 
-    def with_values(self, node: PlanNode) -> PlanNode:
-        # A view's literals are not in the request, so nothing is known of them.
-        strings = None if outermost_view(node["line"]) else self._strings
-        return with_values(node, strings, may_be_collated=self._may_be_collated(node["line"]))
-
-    @cached_property
-    def _strings(self) -> Strings:
-        return Strings(self._literals.strings, self._literals.changed_strings)
-
-    def _plan_has_collation(self, root: Line) -> bool:
-        lines = (it.arguments.lower() for it in root.descendants())
-        return self._server.has_seen_collation or any("collat" in it for it in lines)
-
-    def _may_be_collated(self, line: Line) -> bool:
-        return self._has_collation([line, *line.ancestors()][-1])
-
-    def trace(self, line: Line) -> Trace:
-        width = 1 if line.operator == "Range" else len(leaf_columns(line))
-        has_no_rows = partial(line.arguments.startswith, "<empty>")
-        if built_in := leaves.built_in(line.operator, width, has_no_rows):
-            return built_in
+    def leaf(self, form: Form, line: Line, output: leaves.Output) -> Leaf:
         relation = self._relation_behind(line)
-        if line.operator == "LogicalRDD":
-            return self._checkpoint(relation, [column.name for column in leaf_columns(line)])
+        if form == "rdd":
+            return self._checkpoint(relation, output)
         if relation is None:
             dataset = self._named(line) or self._hidden_files(line)
-            return self._scan(line, dataset, dataset.columns or (), {})
+            return self._scan(line, output, dataset, dataset.columns or (), {})
         source = relation.read.data_source
         if source.format in leaves.GENERATING_STREAMS:
-            return leaves.generated(width)
+            return RowsNode(output)
         options = protos.lowered(source.options)
         if address := places.queried_database(source.format, options):
-            return leaves.database_query(address, width)
+            return leaves.database_query(output, address)
         if (found := self._read(source)) is None:
-            return leaves.unnamed_source(line.operator, width)
+            return leaves.unnamed_source(output, line.kind)
         if any(map(has_glob, found.paths)):
             found = self._with_globs_expanded(found, relation)
         columns = self._server.columns(relation)
-        return self._scan(line, found, columns, options, has_own_schema=bool(source.schema))
+        return self._scan(line, output, found, columns, options, has_own_schema=bool(source.schema))
 
     def _scan(
         self,
         line: Line,
+        output: leaves.Output,
         dataset: ObservedDataset,
         columns: tuple[Column, ...],
         options: Mapping[str, str],
         *,
         has_own_schema: bool = False,
-    ) -> Trace:
+    ) -> Leaf:
         stored = {column.name: column for column in columns}
-        names = [column.name for column in leaf_columns(line)]
+        names = [column.name for column in output]
         # Beside its stored columns, a scan yields those of its metadata, such as `_metadata`.
         if columns and any(name not in stored and name[:1] != "_" for name in names):
             raise UnreadablePlanError(f"the columns printed for {dataset.location} are not its own")
@@ -127,27 +128,25 @@ class Leaves:
             and _CHANGELOG.search(line.arguments) is not None,
         )
         yielded = [stored.get(name) or Column(name=name, type=UNKNOWN_TYPE) for name in names]
-        return leaves.scan(read, yielded, options)
+        return leaves.scan(output, read, yielded, options)
 
     def _with_globs_expanded(self, dataset: ObservedDataset, relation: Proto) -> ObservedDataset:
         scan = next(iter(self._server.explain(relation).scans.values()), None)
         return dataset.model_copy(update={"paths": scan.paths}) if scan else dataset
 
     def _relation_behind(self, line: Line) -> Proto | None:
-        aliases = (it.arguments for it in line.ancestors() if it.operator == "SubqueryAlias")
+        aliases = (above.arguments for above in line.ancestors() if above.kind == "SubqueryAlias")
         return next((self._tagged[alias] for alias in aliases if alias in self._tagged), None)
 
-    def _checkpoint(self, relation: Proto | None, names: list[str]) -> Trace:
+    def _checkpoint(self, relation: Proto | None, output: leaves.Output) -> Leaf:
         if relation is None and self._checkpoints:
             raise UnreadablePlanError("a view hides which checkpoint it reads")
         known = relation and self._checkpoints.get(relation.cached_remote_relation.relation_id)
         if isinstance(known, UnreadablePlanError):
             raise UnreadablePlanError(*known.args)
         if known:
-            return leaves.checkpoint(known, len(names))
-        trace = leaves.opaque(leaves.RDD, len(names))
-        trace.name_origins = NameOrigins(untraced=tuple(names))
-        return trace
+            return leaves.checkpoint(output, known)
+        return replace(leaves.rdd(output), may_be_pivoted=True)
 
     def _read(self, source: Proto) -> ObservedDataset | None:
         provider = source.format or self._server.facts.default_format
@@ -164,10 +163,10 @@ class Leaves:
         return places.from_options(self._server, provider, options)
 
     def _named(self, line: Line) -> ObservedDataset | None:
-        if line.operator.startswith("StreamingRelation") and (alias := line.parent):
-            is_named = alias.operator == "SubqueryAlias" and alias.arguments.count(".") > 1
+        if line.kind.startswith("StreamingRelation") and (alias := line.parent):
+            is_named = alias.kind == "SubqueryAlias" and alias.arguments.count(".") > 1
             return self._table(parse_name(alias.arguments)) if is_named else None
-        pattern = _TABLE_NAME.get(line.operator)
+        pattern = _TABLE_NAME.get(line.kind)
         name = pattern.match(line.arguments) if pattern else None
         return self._table(parse_name(name[1])) if name else None
 
@@ -184,25 +183,25 @@ class Leaves:
     def _hidden_files(self, line: Line) -> ObservedDataset:
         """Describe files behind a view or named in SQL, which only the physical plan locates."""
         columns, view = leaf_columns(line), outermost_view(line)
-        scan = next((self._scans[it.id] for it in columns if it.id in self._scans), None)
+        scan = next((self._scans[own.id] for own in columns if own.id in self._scans), None)
         scan = scan or (self.views.scan_of(view, line) if view else None)
         if scan is None:
-            raise UnreadablePlanError(f"the plan does not say where a {line.operator} reads from")
+            raise UnreadablePlanError(f"the plan does not say where a {line.kind} reads from")
         shown = self.views.columns_by_id(view) if view else {}
-        known = {it.name: shown[it.id] for it in columns if it.id in shown}
-        names = [it.name for it in columns if it.name != "_metadata"]
+        known = {own.name: shown[own.id] for own in columns if own.id in shown}
+        names = [own.name for own in columns if own.name != "_metadata"]
         in_files = self._columns_in_files(scan)
         if in_files and list(in_files) == names:
             known = {**in_files, **known}
-        stored = tuple(known.get(it) or Column(name=it, type=UNKNOWN_TYPE) for it in names)
+        stored = tuple(known.get(name) or Column(name=name, type=UNKNOWN_TYPE) for name in names)
         reader = self._reader_of(line, scan)
         # Where the view's reader is not known, columns that the files lack came from its schema.
         is_asserted = bool(reader and reader.schema) or (
             in_files is not None
             and scan.format != "delta"
             and any(
-                it.name not in in_files or it.type not in (UNKNOWN_TYPE, in_files[it.name].type)
-                for it in stored
+                own.name not in in_files or own.type not in (UNKNOWN_TYPE, in_files[own.name].type)
+                for own in stored
             )
         )
         options = protos.lowered(reader.options) if reader else {}
@@ -214,7 +213,11 @@ class Leaves:
         """Return the reader of a scan behind a view, if the guard saw the view being made."""
         for source in readers_behind(line):
             folders = map(before_first_glob, (self._read(source) or ObservedDataset()).paths)
-            if any(segments_below(it, path) is not None for it in folders for path in scan.paths):
+            if any(
+                segments_below(folder, path) is not None
+                for folder in folders
+                for path in scan.paths
+            ):
                 return source
         return None
 

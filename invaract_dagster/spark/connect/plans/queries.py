@@ -6,23 +6,22 @@ import logging
 import re
 import uuid
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions
 
+from invaract_dagster.plan.lineage.operators import trace_plan, trace_reads
+from invaract_dagster.plan.lineage.trace import Trace
+from invaract_dagster.plan.operators import UntraceablePlanError
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.name_origins import name_origins_in
-from invaract_dagster.spark.connect.explain.operators import trace_lines
+from invaract_dagster.spark.connect.explain.operators import TextLowering
 from invaract_dagster.spark.connect.explain.outline import Explained, Line, UnreadablePlanError
 from invaract_dagster.spark.connect.plans.leaves import Leaves
 from invaract_dagster.spark.connect.plans.literals import Sanitized, sanitize
 from invaract_dagster.spark.connect.plans.views import outermost_view
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.lineage.trace import Trace
-from invaract_dagster.spark.lineage.tree import UntraceablePlanError, Walk, run
 
 _log = logging.getLogger("invaract_dagster")
 # Spark puts each argument of a SQL function in a column first.
@@ -48,30 +47,18 @@ def trace_query(server: Server, relation: Proto) -> Trace:
 
 def _trace(server: Server, relation: Proto, width: int) -> Trace:
     explained, tagged, literals = _explain(server, relation)
-    leaves = Leaves(server, explained.scans, tagged, CHECKPOINTS, literals)
-    names = name_origins_in(explained.root)
+    leaves = Leaves(server, relation, explained, tagged, CHECKPOINTS, literals)
+    plan = TextLowering(leaves).lower(explained.root)
     try:
         _check_views(explained.root, leaves)
         _check_functions(server, explained.root)
-        trace = trace_lines(explained.root, leaves)
-        if len(trace.flows) != width:
+        trace = trace_plan(plan)
+        if not trace.untraced and len(trace.flows) != width:
             raise UntraceablePlanError("a name makes the columns of the plan ambiguous")
-        if trace.plan:
-            trace.plan = replace(trace.plan, udf_commands=partial(_udf_commands, relation))
-        trace.name_origins += names
-        return trace
     except UntraceablePlanError as error:
-        _log.debug("could not trace a plan", exc_info=True)
-        trace = Trace(untraced=str(error), name_origins=names)
-    lines = explained.root.descendants()
-    definitions = {_cte(it): it for it in lines if it.operator == "CTERelationDef"}
-    run(_list_reads(explained.root, leaves, definitions, trace))
+        trace = trace_reads([plan], error)
+    trace.name_origins += name_origins_in(explained.root)
     return trace
-
-
-def _udf_commands(relation: Proto, name: str) -> list[bytes]:
-    calls = (it for it in protos.messages_in(relation) if hasattr(it, "python_udf"))
-    return [it.python_udf.command for it in calls if it.function_name == name]
 
 
 def _explain(server: Server, relation: Proto) -> tuple[Explained, dict[str, Proto], Sanitized]:
@@ -92,18 +79,18 @@ def _tag_sources(relation: Proto) -> dict[str, Proto]:
     """Wrap each source in a unique alias, which the plan prints just above that source's leaf."""
     tagged: dict[str, Proto] = {}
     prefix = f"source_{uuid.uuid4().hex}"
-    for each in protos.relations_in(relation):
-        if each.read.HasField("data_source") or each.HasField("cached_remote_relation"):
+    for part in protos.relations_in(relation):
+        if part.read.HasField("data_source") or part.HasField("cached_remote_relation"):
             alias = f"{prefix}_{len(tagged)}"
-            tagged[alias] = protos.copy_of(each)
-            protos.wrap_in_alias(each, alias)
+            tagged[alias] = protos.copy_of(part)
+            protos.wrap_in_alias(part, alias)
     return tagged
 
 
 def _check_views(root: Line, leaves: Leaves) -> None:
     failure = None
     for line in root.descendants():
-        if line.operator == "View" and outermost_view(line) is line:
+        if line.kind == "View" and outermost_view(line) is line:
             try:
                 leaves.views.check_literals(line)
             except UntraceablePlanError as error:
@@ -121,21 +108,3 @@ def _check_functions(server: Server, root: Line) -> None:
         with suppress(AnalysisException):
             if any(row.startswith("Returns:") for (row,) in server.rows(f"DESC FUNCTION {name}")):
                 raise UntraceablePlanError(f"the body of the SQL function {name} is not printed")
-
-
-def _list_reads(line: Line, leaves: Leaves, unused: dict[str, Line], trace: Trace) -> Walk[None]:
-    """Add the plan's reads to a trace. `unused` holds the CTEs that nothing has selected yet."""
-    below, earlier_reads = [*line.subqueries, *line.children], len(trace.reads)
-    if line.operator == "CTERelationRef":
-        below += unused.pop(_cte(line)).children if _cte(line) in unused else ()
-    elif not line.children and line.operator != "UnionLoopRef":
-        trace.include(leaves.trace(line))
-    for each in below:
-        if each.operator != "CTERelationDef":
-            yield _list_reads(each, leaves, unused, trace)
-    if line.operator == "View" and (view := leaves.views.permanent(line)):
-        trace.mark_through_view(view, earlier_reads)
-
-
-def _cte(line: Line) -> str:
-    return line.arguments.partition(",")[0]

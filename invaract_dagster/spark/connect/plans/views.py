@@ -4,7 +4,7 @@ from functools import cache
 
 from invaract_dagster.spark import places
 from invaract_dagster.spark.connect import protos
-from invaract_dagster.spark.connect.explain.operators import as_nodes, leaf_columns
+from invaract_dagster.spark.connect.explain.operators import require_readable
 from invaract_dagster.spark.connect.explain.outline import (
     Attribute,
     Explained,
@@ -12,6 +12,7 @@ from invaract_dagster.spark.connect.explain.outline import (
     Line,
     UnreadablePlanError,
     attributes_at,
+    leaf_columns,
 )
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
@@ -28,21 +29,21 @@ VIEW_READERS: dict[str, list[Proto]] = {}
 
 def remember_readers(creation: Proto) -> None:
     """Keep the readers of a new view, since no plan shows their options or their schemas."""
-    reads = (each.read for each in protos.relations_in(creation.input))
-    sources = [protos.copy_of(it.data_source) for it in reads if it.HasField("data_source")]
+    reads = (relation.read for relation in protos.relations_in(creation.input))
+    sources = [protos.copy_of(read.data_source) for read in reads if read.HasField("data_source")]
     VIEW_READERS[creation.name.lower()] = sources
 
 
 def readers_behind(leaf: Line) -> list[Proto]:
     """Return the known readers of the views that a leaf lies in."""
-    names = (parse_name(_name(it))[-1] for it in leaf.ancestors() if it.operator == "View")
+    names = (parse_name(_name(line))[-1] for line in leaf.ancestors() if line.kind == "View")
     return [source for name in names for source in VIEW_READERS.get(name.lower(), ())]
 
 
 def outermost_view(line: Line) -> Line | None:
     """Return the view that the query itself names. One inside it may have been redefined since."""
-    views = (it for it in reversed([line, *line.ancestors()]) if it.operator == "View")
-    return next((it for it in views if not _name(it).startswith(_SQL_ARGUMENT)), None)
+    views = (above for above in reversed([line, *line.ancestors()]) if above.kind == "View")
+    return next((view for view in views if not _name(view).startswith(_SQL_ARGUMENT)), None)
 
 
 class Views:
@@ -64,7 +65,7 @@ class Views:
         rest = view.arguments.partition(", [")[2]
         columns = self._server.columns(protos.table_relation(_name(view)))
         printed = attributes_at(f"[{rest}", 0)
-        if [it.name.lower() for it in printed] != [it.name.lower() for it in columns]:
+        if [own.name.lower() for own in printed] != [own.name.lower() for own in columns]:
             raise _changed(view)
         return dict(zip(printed, columns, strict=True))
 
@@ -82,20 +83,20 @@ class Views:
         one that looks like a column is none in that copy, and one that looks like a leaf is there
         twice.
         """
-        if all(line.operator in _HOLDS_NO_LITERAL for line in view.descendants()):
+        if all(line.kind in _HOLDS_NO_LITERAL for line in view.descendants()):
             return
         copies = self._copies(view)
         first, second = (_scanned_ids(copy) for copy in copies)
         if first & second:
             raise UnreadablePlanError(f"the text of the view {_name(view)} is ambiguous")
         for copy in copies:
-            as_nodes(copy)
+            require_readable(copy)
 
     def _copies(self, view: Line) -> list[Line]:
         root = self._twice(_name(view)).root
-        copies = [it for it in root.descendants() if outermost_view(it) is it]
-        shape = [line.operator for line in _leaves(view)]
-        if [[line.operator for line in _leaves(copy)] for copy in copies] != [shape, shape]:
+        copies = [line for line in root.descendants() if outermost_view(line) is line]
+        shape = [line.kind for line in _leaves(view)]
+        if [[line.kind for line in _leaves(copy)] for copy in copies] != [shape, shape]:
             raise _changed(view)
         return copies
 
@@ -113,8 +114,8 @@ def _leaves(root: Line) -> list[Line]:
 
 
 def _scanned_ids(root: Line) -> set[int]:
-    scans = (line for line in _leaves(root) if "Relation" in line.operator)
-    return {it.id for line in scans if "CTE" not in line.operator for it in leaf_columns(line)}
+    scans = (line for line in _leaves(root) if "Relation" in line.kind)
+    return {own.id for line in scans if "CTE" not in line.kind for own in leaf_columns(line)}
 
 
 def _changed(view: Line) -> UnreadablePlanError:

@@ -1,0 +1,279 @@
+"""Works out what a condition says of the columns that it tests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from invaract_dagster.contract.constraints import MIRRORED
+from invaract_dagster.contract.types import DataType
+from invaract_dagster.plan.expressions import (
+    Cast,
+    ColumnRef,
+    Expression,
+    SharedValue,
+    columns_in,
+    without_sharing,
+)
+from invaract_dagster.plan.proofs.facts import NEGATED, Facts, Narrowing, either
+from invaract_dagster.plan.proofs.functions import (
+    NEVER_NULL_TESTS,
+    ORDERINGS,
+    TESTS,
+    has_collation,
+    member_name,
+)
+from invaract_dagster.plan.proofs.literals import typed
+from invaract_dagster.plan.proofs.narrowing import narrowing_of
+from invaract_dagster.plan.proofs.numbers import keeps_value
+from invaract_dagster.plan.proofs.row_facts import RowFacts
+from invaract_dagster.plan.proofs.texts import length_of
+from invaract_dagster.plan.walks import Walk
+
+_Narrow = Callable[[Facts], Facts]
+_BOOLEAN = DataType("boolean")
+_MAX_STEPS = 20
+_NULL_FOR_ANY_NULL = TESTS | {
+    *("abs", "+", "cast", "concat", "/", "field", "length", "lower", "*"),
+    *("trim", "substring", "-", "negative", "upper"),
+}
+
+
+def rows_given(
+    condition: Expression, row: RowFacts, *, truth: bool = True, or_null: bool = False
+) -> Walk[RowFacts]:
+    """Return the facts of the rows in which a condition is `truth`, or else perhaps null.
+
+    The condition must have been evaluated in this row.
+    """
+    test = without_sharing(condition)
+    if test.certain_function not in ("and", "not", "or", "with") or isinstance(
+        condition, SharedValue
+    ):
+        return _given_test(test, row, truth, or_null)
+    parts = test.arguments[:1] if test.certain_function == "with" else test.arguments
+    truth, options = truth != (test.certain_function == "not"), []
+    is_any_one = test.certain_function == ("or" if truth else "and")
+    start = row.given_narrowed(row.narrowed) if is_any_one and row.narrowed else row
+    for part in parts:
+        options.append((yield rows_given(part, start, truth=truth, or_null=or_null)))
+        start = start if is_any_one else options[-1]
+    return _any_of(options, row) if is_any_one else start
+
+
+def _any_of(options: Sequence[RowFacts], before: RowFacts) -> RowFacts:
+    """Return the rows that meet any of the options, each of which lists only what it narrowed."""
+    narrowed = dict(before.narrowed)
+    for column, first in options[0].narrowed.items():
+        if all(column in option.narrowed for option in options):
+            facts = either([option.narrowed[column] for option in options])
+            narrowed[column] = replace(facts, narrowing=first.narrowing)
+    row = replace(before, narrowed=narrowed)
+    reasons = [option.empty_given for option in options if option.empty_given is not None]
+    return row.emptied(frozenset().union(*reasons)) if len(reasons) == len(options) else row
+
+
+def _given_test(test: Expression, row: RowFacts, truth: bool, or_null: bool) -> RowFacts:
+    result = row.known(test)
+    outcomes = typed(result, _BOOLEAN).values
+    if outcomes is not None and truth not in outcomes and not (or_null and result.may_be_null):
+        return row if result.is_impossible else row.emptied(result.assumptions)
+    if result.is_opaque:
+        tested = {column.id for column in columns_in(test)}
+        marked = {column: replace(row.column(column), is_opaque=True) for column in tested}
+        row = replace(row, narrowed={**row.narrowed, **marked})
+    if test.certain_function in NEVER_NULL_TESTS:
+        return _given_null_test(test, row, truth)
+    return _given_comparison(test, row if or_null else _not_null(test, row), truth, or_null)
+
+
+def _given_null_test(test: Expression, row: RowFacts, truth: bool) -> RowFacts:
+    """Narrow by a test that is never null itself."""
+    operands = test.arguments
+    if test.certain_function in ("isnull", "isnotnull"):
+        if truth == (test.certain_function == "isnotnull"):
+            return _not_null(operands[0], row)
+        if not _is_compared_as_written(test, row):
+            return row
+        return _narrow_column(operands[0], row, lambda facts: facts.but(values=frozenset()))
+    if test.certain_function == "isnan":
+        return row if truth else _not_nan(operands[0], row)
+    if test.certain_function == "at_least_n_non_nulls":
+        needs_all = (row.known(operands[0]).constant or 0) >= len(operands) - 1
+        return _given_dropna(operands[1:], row) if truth and needs_all else row
+    certain = next((facts for facts in map(row.known, operands) if not facts.may_be_null), None)
+    if not (truth and certain and _is_compared_as_written(test, row)):
+        return row
+    for each in operands:
+        row = _narrow_column(each, _not_null(each, row), lambda facts: facts.resting_on([certain]))
+    return _given_comparison(test, row, truth, False)
+
+
+def _is_compared_as_written(test: Expression, row: RowFacts) -> bool:
+    """Return whether a test sees the values that are written, and compares them as Spark does."""
+    return all(narrowing_of(each, row) >= Narrowing.AS_STORED for each in test.arguments)
+
+
+def _given_dropna(operands: Sequence[Expression], row: RowFacts) -> RowFacts:
+    """Narrow by a `dropna`, which counts NaN as null, and may test thousands of columns."""
+    narrowed = dict(row.narrowed)
+    start = row.given_narrowed(narrowed)
+    for each in operands:
+        kept = _not_nan(each, _not_null(each, start))
+        narrowed.update(kept.narrowed)
+        row = row if kept.empty_given is None else row.emptied(kept.empty_given)
+    return replace(row, narrowed=narrowed)
+
+
+def _not_nan(expression: Expression, row: RowFacts) -> RowFacts:
+    return _narrow_column(expression, row, lambda facts: facts.but(may_be_nan=False))
+
+
+def _given_comparison(test: Expression, row: RowFacts, truth: bool, or_null: bool) -> RowFacts:
+    if test.certain_function not in (*ORDERINGS, "<=>", "=", "in"):
+        return row
+    if not _is_compared_as_written(test, row):
+        return row
+    if any(row.known(side).kind == "string" for side in test.arguments) and has_collation(test):
+        return row
+    if test.certain_function == "in":
+        return _given_list(test, row, truth, or_null)
+    key = ORDERINGS.get(test.certain_function, "eq")
+    key = key if truth else NEGATED.get(key, "ne")
+    left, right = test.arguments
+    for own, other, own_key in ((left, right, key), (right, left, MIRRORED.get(key, key))):
+        if not (or_null and row.known(other).may_be_null):
+            row = _narrow_column(own, row, _narrower_for(own_key, row.known(other)))
+    return row
+
+
+def _given_list(test: Expression, row: RowFacts, truth: bool, or_null: bool) -> RowFacts:
+    value, *listed = map(row.known, test.arguments)
+    # In a printed plan, `NOT b IN (...)` does not show which of the two comes first.
+    if (
+        not listed
+        or value.kind == "boolean"
+        or (or_null and any(item.may_be_null for item in listed))
+    ):
+        return row
+    listed = [typed(item, value.type) for item in listed]
+    for other in [either(listed).of_another_row()] if truth else listed:
+        row = _narrow_column(test.arguments[0], row, _narrower_for("eq" if truth else "ne", other))
+    return row
+
+
+def _not_null(expression: Expression, row: RowFacts) -> RowFacts:
+    """Narrow the columns that cannot be null where the expression is not."""
+    pending, seen = [expression], set()
+    while pending:
+        if (node := without_sharing(pending.pop())) in seen:
+            continue
+        seen.add(node)
+        if isinstance(node, ColumnRef) or node.certain_function == "field":
+            row = _narrow_column(node, row, lambda facts: facts.but(may_be_null=False))
+        if node.certain_function == "concat" and narrowing_of(node, row) is not Narrowing.FULL:
+            continue  # some databases skip the nulls among the parts
+        if node.certain_function in _NULL_FOR_ANY_NULL:
+            pending += node.arguments
+        elif node.certain_function == "in" and len(node.arguments) > 1:
+            pending.append(node.arguments[0])
+    return row
+
+
+def _narrow_column(expression: Expression, row: RowFacts, narrow: _Narrow) -> RowFacts:
+    """Apply what is known of an expression to its column, if it is one or says as much of one."""
+    steps: list[Expression] = []
+    while (node := without_sharing(expression)).certain_function in _THROUGH:
+        steps.append(node)
+        expression = node.arguments[0]
+    if not isinstance(node, ColumnRef) or len(steps) > _MAX_STEPS:
+        return row
+    if (column := row.column(node.id)).narrowing is Narrowing.NONE:
+        return row
+    for step in steps:
+        narrow = _THROUGH[step.certain_function](step, narrow)
+    return row.with_column(node.id, narrow(column))
+
+
+def _through_cast(cast: Expression, narrow: _Narrow) -> _Narrow:
+    assert isinstance(cast, Cast)
+    target = cast.type
+
+    def narrow_source(source: Facts) -> Facts:
+        if not keeps_value(source, target):
+            return source
+        return narrow(source.but(type=target)).but(type=source.type)
+
+    return narrow_source
+
+
+def _through_field(access: Expression, narrow: _Narrow) -> _Narrow:
+    def narrow_struct(struct: Facts) -> Facts:
+        if (name := member_name(access, struct)) is None:
+            return struct
+        members = dict(struct.members or {})
+        return struct.but(members=members | {name: narrow(members[name])})
+
+    return narrow_struct
+
+
+def _through_length(_: Expression, narrow: _Narrow) -> _Narrow:
+    def narrow_text(text: Facts) -> Facts:
+        if text.kind != "string":
+            return text
+        length = narrow(length_of(text))
+        if length.has_no_value:
+            return text.but(values=frozenset()).resting_on([length])
+        return text.but(shortest=int(length.low), longest=length.high).resting_on([length])
+
+    return narrow_text
+
+
+_THROUGH: dict[str, Callable[[Expression, _Narrow], _Narrow]] = {
+    "cast": _through_cast,
+    "field": _through_field,
+    "length": _through_length,
+}
+"""Each turns what narrows such an expression into what narrows its one argument."""
+
+
+def _narrower_for(key: str, other_side: Facts) -> _Narrow:
+    """Return what narrows a value that compares so with another."""
+
+    def narrow(own: Facts) -> Facts:
+        other = typed(other_side, own.type)
+        if not own.is_compared_exactly or own.kind != other.kind:
+            return own
+        if key == "ne":
+            narrowed = _without_value(own, other.constant)
+        elif key == "eq":
+            narrowed = _equal(own, other)
+        else:
+            narrowed = own.ordered(key, other) if own.is_number else own
+        return narrowed.resting_on([other])
+
+    return narrow
+
+
+def _without_value(own: Facts, value: Any) -> Facts:
+    if value is None:
+        return own
+    if own.values is not None:
+        return own.but(values=own.values - {value})
+    if own.is_number and value in (own.low, own.high):
+        return own.bounded("gt" if value == own.low else "lt", value)
+    return own.but(shortest=max(own.shortest, 1)) if value == "" else own
+
+
+def _equal(own: Facts, other: Facts) -> Facts:
+    listed = [side.values for side in (own, other) if side.values is not None]
+    return own.but(
+        values=frozenset.intersection(*listed) if listed else None,
+        low=max(own.low, other.low),
+        high=min(own.high, other.high),
+        may_be_nan=own.may_be_nan and other.may_be_nan,
+        shortest=max(own.shortest, other.shortest),
+        longest=min(own.longest, other.longest),
+        order=own.order | {("gte", other.identity), ("lte", other.identity)},
+    )

@@ -1,0 +1,121 @@
+"""Works out the facts of an expression, at any depth, from those of the row's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from invaract_dagster.plan.expressions import ColumnRef, Expression, LiteralValue, without_sharing
+from invaract_dagster.plan.proofs.aggregates import facts_of_aggregate, facts_of_window
+from invaract_dagster.plan.proofs.conditions import rows_given
+from invaract_dagster.plan.proofs.facts import Facts, either
+from invaract_dagster.plan.proofs.functions import facts_of_call
+from invaract_dagster.plan.proofs.literals import alike, facts_of_literal
+from invaract_dagster.plan.proofs.narrowing import narrowing_of
+from invaract_dagster.plan.proofs.row_facts import RowFacts
+from invaract_dagster.plan.walks import Walk, run
+
+
+def evaluate(expressions: Sequence[Expression], row: RowFacts) -> list[Facts]:
+    """Return the facts of the columns that these expressions make."""
+    pairs = zip(expressions, run(_evaluate_all(expressions, row)), strict=True)
+    return [
+        facts
+        if isinstance(value, ColumnRef)
+        else replace(facts, narrowing=narrowing_of(value, row))
+        for value, facts in pairs
+    ]
+
+
+def rows_where(condition: Expression, row: RowFacts) -> RowFacts:
+    """Return the facts of the rows in which the condition is true."""
+    return run(_rows_where(condition, row))
+
+
+def _rows_where(condition: Expression, row: RowFacts) -> Walk[RowFacts]:
+    yield _evaluate(condition, row)
+    return (yield from rows_given(condition, row))
+
+
+def _evaluate_all(expressions: Sequence[Expression], row: RowFacts) -> Walk[list[Facts]]:
+    facts = []
+    for value in expressions:
+        # Most are columns, and need no walk.
+        facts.append(
+            row.known(value) if isinstance(value, ColumnRef) else (yield _evaluate(value, row))
+        )
+    return facts
+
+
+def _evaluate(expression: Expression, row: RowFacts) -> Walk[Facts]:
+    value = without_sharing(expression)
+    if isinstance(value, ColumnRef) or value in row.evaluated:
+        return row.known(value)
+    if isinstance(value, LiteralValue):
+        facts = facts_of_literal(value)
+    elif rule := _CHOOSES_ITS_ROWS.get(value.certain_function):
+        facts = yield from rule(value, row)
+    else:
+        facts = facts_of_call(value, (yield from _evaluate_all(value.arguments, row)))
+    row.evaluated[value] = facts
+    return facts
+
+
+def _case(call: Expression, row: RowFacts) -> Walk[Facts]:
+    """Evaluate IF or CASE. Each branch sees only the rows that reach it."""
+    options, tests = [], []
+    for condition, value in zip(call.arguments[::2], call.arguments[1::2], strict=False):
+        options.append((yield from _branch(value, (yield from _rows_where(condition, row)))))
+        tests.append(row.known(condition))
+        row = yield from rows_given(condition, row, truth=False, or_null=True)
+    has_else = len(call.arguments) % 2
+    options.append(
+        (yield from _branch(call.arguments[-1] if has_else else LiteralValue(None), row))
+    )
+    assumed = frozenset().union(*(part.assumptions for part in (*options, *tests)))
+    return replace(either(alike(options)), assumptions=assumed)
+
+
+def _branch(value: Expression, row: RowFacts) -> Walk[Facts]:
+    facts: Facts = yield _evaluate(value, row)
+    return facts if row.empty_given is None else facts.in_no_row(row.empty_given)
+
+
+def _coalesce(call: Expression, row: RowFacts) -> Walk[Facts]:
+    options = alike((yield from _evaluate_all(call.arguments, row)))
+    never_null = (at for at, option in enumerate(options) if not option.may_be_null)
+    last = next(never_null, len(options) - 1)
+    reached = either(options[: last + 1])
+    return reached.but(may_be_null=options[last].may_be_null, identity=object())
+
+
+def _with(call: Expression, row: RowFacts) -> Walk[Facts]:
+    """Evaluate the shared values first, before any branch of the result narrows the row."""
+    return (yield from _evaluate_all(call.arguments[::-1], row))[-1]
+
+
+def _aggregate(call: Expression, row: RowFacts) -> Walk[Facts]:
+    function, *kept = call.arguments
+    has_rows = row.groups_have_rows and not kept
+    row = (yield from _rows_where(kept[0], row)) if kept else row
+    arguments = yield from _evaluate_all(function.arguments, row)
+    return facts_of_aggregate(function, arguments, has_rows=has_rows).resting_on(arguments)
+
+
+def _window(call: Expression, row: RowFacts) -> Walk[Facts]:
+    function = call.arguments[0]
+    if function.certain_function == "aggregated":
+        return (yield from _aggregate(function, replace(row, groups_have_rows=False)))
+    arguments = yield from _evaluate_all(function.arguments, row)
+    return facts_of_window(function, arguments).resting_on(arguments)
+
+
+_CHOOSES_ITS_ROWS: dict[str, Callable[[Expression, RowFacts], Walk[Facts]]] = {
+    "aggregated": _aggregate,
+    "case": _case,
+    "coalesce": _coalesce,
+    "if": _case,
+    "over": _window,
+    "with": _with,
+}
+"""The expressions that do not evaluate each of their arguments once, in the same row."""

@@ -1,0 +1,149 @@
+"""Gives the facts of a function's result, from the facts of its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from invaract_dagster.contract.types import DataType
+from invaract_dagster.plan.expressions import Cast, Expression, FieldAccess, LiteralValue
+from invaract_dagster.plan.proofs import literals, numbers
+from invaract_dagster.plan.proofs.facts import Facts, Rule, compared_with_itself, either, opaque
+from invaract_dagster.plan.proofs.texts import TEXT_RULES
+
+ORDERINGS = {
+    ">=": "gte",
+    ">": "gt",
+    "<=": "lte",
+    "<": "lt",
+}
+TESTS = {*ORDERINGS, "contains", "endswith", "=", "like", "not", "rlike", "startswith"}
+"""Each of these is null exactly when an argument is."""
+NEVER_NULL_TESTS = {"at_least_n_non_nulls", "<=>", "isnan", "isnotnull", "isnull"}
+
+_BOOLEAN, _INTEGER = DataType("boolean"), DataType("integer")
+_NEVER_NULL = {
+    **dict.fromkeys([*NEVER_NULL_TESTS, "exists"], _BOOLEAN),
+    "hash": _INTEGER,
+    "xxhash64": DataType("long"),
+}
+_NULL_ONLY_FOR_NULL = (
+    *("add_months", "current_date", "current_timestamp", "date_add", "datediff", "date_format"),
+    *("date_sub", "last_day", "monotonically_increasing_id", "year"),
+)
+_PARTS_OF_DATES = {
+    "dayofmonth": (1, 31),
+    "dayofweek": (1, 7),
+    "dayofyear": (1, 366),
+    "hour": (0, 23),
+    "minute": (0, 59),
+    "month": (1, 12),
+    "quarter": (1, 4),
+    "second": (0, 59),
+    "weekofyear": (1, 53),
+}
+
+
+def facts_of_call(call: Expression, arguments: Sequence[Facts]) -> Facts:
+    rule = _RULES.get(call.certain_function)
+    if call.certain_function in ("lower", "upper") and has_collation(call):
+        rule = _null_only_for_null(None)
+    return (rule(call, arguments) if rule else opaque()).resting_on(arguments)
+
+
+def has_collation(expression: Expression) -> bool:
+    return any(part.is_collated for part in expression.descendants())
+
+
+def member_name(access: Expression, struct: Facts) -> str | None:
+    """Return which member of the struct an expression takes, if that is certain."""
+    assert isinstance(access, FieldAccess)
+    names = list(struct.members or ()) if struct.kind == "struct" else []
+    if access.position is not None:
+        return names[access.position] if access.position < len(names) else None
+    # A printed plan has only the name, as the job spelt it, and no mark of where it ends.
+    found = [name for name in names if name.lower() == access.name.lower()]
+    return found[0] if len(found) == 1 and all(map(str.isidentifier, names)) else None
+
+
+def _null_only_for_null(data_type: DataType | None, *ends: int) -> Rule:
+    bounds = dict(zip(("low", "high"), map(Fraction, ends), strict=False))
+    return lambda _, given: Facts(data_type, any(one.may_be_null for one in given)).but(**bounds)
+
+
+def _cast(call: Expression, arguments: Sequence[Facts]) -> Facts:
+    assert isinstance(call, Cast)
+    value, target = arguments[0], call.type
+    if value.type is None and value.values:
+        return literals.cast_printed(value, target)
+    return numbers.cast(value, target, call)
+
+
+def _extreme(call: Expression, given: Sequence[Facts]) -> Facts:
+    """Return the facts of `greatest` or `least`, which skip nulls."""
+    arguments = literals.alike(given)
+    certain = [value for value in arguments if not value.may_be_null]
+    result = either(arguments).but(may_be_null=not certain, identity=object())
+    if not result.is_number:
+        return result
+    key = "gte" if call.certain_function == "greatest" else "lte"
+    order = {(key, value.identity) for value in arguments}
+    order |= {pair for own in certain for pair in compared_with_itself(own) if pair[0][0] == key[0]}
+    result = result.but(order=result.order | order)
+    for each in certain:
+        result = result.ordered(key, each)
+    return result
+
+
+def _without_nan(_: Expression, arguments: Sequence[Facts]) -> Facts:
+    """Return the facts of `nanvl`, which `fillna` uses."""
+    value, instead = literals.alike(arguments)
+    return either([value.but(may_be_nan=False), instead]) if value.may_be_nan else value
+
+
+def _struct(call: Expression, arguments: Sequence[Facts]) -> Facts:
+    names = [str(name.text) for name in call.arguments[::2] if isinstance(name, LiteralValue)]
+    members = dict(zip(names, arguments[1::2], strict=True))
+    return Facts(DataType("struct"), False, members=members if len(members) == len(names) else None)
+
+
+def _array(_: Expression, arguments: Sequence[Facts]) -> Facts:
+    element = either(literals.alike(arguments)).of_another_row() if arguments else opaque()
+    return Facts(DataType("array"), False, members={"element": element})
+
+
+def _field(call: Expression, arguments: Sequence[Facts]) -> Facts:
+    struct = arguments[0]
+    if (name := member_name(call, struct)) is None:
+        return opaque()
+    member = (struct.members or {})[name]
+    return member.or_null() if struct.may_be_null else member
+
+
+def _on_operands(rule: Rule) -> Rule:
+    return lambda call, arguments: rule(call, literals.as_operands(arguments))
+
+
+def _never_null(call: Expression, _: Sequence[Facts]) -> Facts:
+    return Facts(_NEVER_NULL[call.certain_function], False).but()
+
+
+_RULES: dict[str, Rule] = {
+    **TEXT_RULES,
+    **dict.fromkeys(["+", "*", "-"], _on_operands(numbers.arithmetic)),
+    **dict.fromkeys(["/", "pmod", "%"], _on_operands(numbers.quotient)),
+    **dict.fromkeys(["abs", "negative"], numbers.negation),
+    **dict.fromkeys(["bround", "ceil", "floor", "round"], numbers.rounding),
+    **dict.fromkeys(["greatest", "least"], _extreme),
+    **dict.fromkeys([*TESTS, "and", "in", "or"], _null_only_for_null(_BOOLEAN)),
+    **dict.fromkeys(_NULL_ONLY_FOR_NULL, _null_only_for_null(None)),
+    **dict.fromkeys(_NEVER_NULL, _never_null),
+    **{name: _null_only_for_null(_INTEGER, *ends) for name, ends in _PARTS_OF_DATES.items()},
+    "assert_not_null": lambda _, arguments: arguments[0].but(may_be_null=False),
+    "cast": _cast,
+    "array": _array,
+    "named_struct": _struct,
+    "field": _field,
+    "typed_null_literal": lambda _, arguments: Facts(arguments[0].type, values=frozenset()).but(),
+    "nanvl": _without_nan,
+}

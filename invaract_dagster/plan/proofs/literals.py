@@ -1,0 +1,108 @@
+"""The facts of literals, including those that are printed without their type."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from invaract_dagster.contract.constraints import comparable
+from invaract_dagster.contract.types import DataType
+from invaract_dagster.contract.values import FLOATING, nearest_floating, number_grid, typed_value
+from invaract_dagster.plan.expressions import LiteralValue
+from invaract_dagster.plan.proofs.facts import Facts, either, opaque
+from invaract_dagster.writes.model import UNKNOWN_TYPE
+
+_FLOAT = DataType("float")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+(E-?[0-9]+)?)?")
+
+
+@dataclass(frozen=True)
+class _Printed:
+    """Stands in `Facts.values` for a literal whose type is not yet known."""
+
+    text: str
+    is_exact_text: bool
+    """Whether, if it turns out to be a string, `text` is certainly that string."""
+
+
+def facts_of_literal(literal: LiteralValue) -> Facts:
+    if not literal.is_certain:
+        return opaque()
+    if literal.text is None:
+        return Facts(literal.type, values=frozenset()).but()
+    printed = _Printed(literal.text, literal.is_exact_text)
+    return (
+        _value(printed, literal.type) if literal.type else Facts(None, False, frozenset([printed]))
+    )
+
+
+def typed(facts: Facts, data_type: DataType | None) -> Facts:
+    """Return the facts of a value whose type, if they lack it, has been learnt from its use."""
+    if facts.type or data_type is None or data_type == UNKNOWN_TYPE:
+        return facts
+    if not facts.values:
+        return facts.but(type=data_type)
+    values = either([_value(printed, data_type) for printed in facts.values])
+    return values.resting_on([facts]).but(
+        may_be_null=facts.may_be_null, identity=facts.identity, narrowing=facts.narrowing
+    )
+
+
+def alike(values: Sequence[Facts]) -> list[Facts]:
+    """Type the values that have no type, given that Spark has cast them all to the same one."""
+    types = (value.type for value in values if value.type and value.kind != "void")
+    data_type = next(types, None)
+    return [typed(value, data_type) for value in values]
+
+
+def as_operands(values: Sequence[Facts]) -> list[Facts]:
+    """Type the operands of arithmetic, where a decimal keeps a precision of its own."""
+    if all(value.kind != "decimal" for value in values):
+        return alike(values)
+    return [value if value.type else typed(value, _widest_decimal(value)) for value in values]
+
+
+def cast_printed(facts: Facts, target: DataType) -> Facts:
+    """Return the facts of a cast of printed literals, which hold whichever type those have."""
+    options = [_cast(printed, target) for printed in facts.values or ()]
+    result = either(options)
+    return result.but(may_be_null=result.may_be_null or facts.may_be_null)
+
+
+def _value(printed: _Printed, data_type: DataType) -> Facts:
+    facts = Facts(data_type, False).but()
+    if not facts.is_compared_exactly or (facts.kind == "string" and not printed.is_exact_text):
+        return facts.resting_on([opaque()])
+    try:
+        value = typed_value(printed.text, data_type)
+        return facts.but(values=frozenset([comparable(value) if facts.is_number else value]))
+    except ValueError:
+        return facts
+
+
+def _cast(printed: _Printed, target: DataType) -> Facts:
+    value, unknown = _value(printed, target), Facts(target, is_opaque=True).but()
+    if target.name == "string":
+        return value
+    if value.constant is None:
+        return unknown
+    if not value.is_number:
+        is_as_spark_prints_it = str(value.constant).lower() == printed.text
+        return value if is_as_spark_prints_it else unknown
+    if not (number := _NUMBER.fullmatch(printed.text)):
+        return unknown
+    if number[1] is None:
+        return value if target.name != "float" or abs(value.constant) < 2**53 else unknown
+    # With a point, it may be a decimal, a double, a text, or a float that is a little off.
+    as_float = nearest_floating(Fraction(printed.text), _FLOAT)
+    if target.name in FLOATING:
+        return either([value, _value(_Printed(repr(as_float), True), target)])
+    is_near = abs(as_float - value.constant) < number_grid(target)[2] / 4
+    return value if target.name == "decimal" and is_near else unknown
+
+
+def _widest_decimal(facts: Facts) -> DataType | None:
+    places = {len(printed.text.partition(".")[2]) for printed in facts.values or ()}
+    return DataType("decimal", ("38", str(places.pop()))) if len(places) == 1 else None

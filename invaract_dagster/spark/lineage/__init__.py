@@ -1,1 +1,0 @@
-"""Traces column lineage over Spark's analyzed plan, however that plan was obtained."""
