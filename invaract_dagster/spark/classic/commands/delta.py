@@ -64,7 +64,7 @@ def _metadata(command: Jvm) -> Jvm:
 def _merge(command: Jvm, columns: Sequence[Column]) -> JvmClauses:
     target, actions = command.target(), []
     for match in MATCHES:
-        for clause in read_expressions(getattr(command, f"{match}JvmClauses")()):
+        for clause in read_expressions(getattr(command, f"{match}Clauses")()):
             values = [
                 part.children[0] for part in clause.children if part.kind == "DeltaMergeAction"
             ]
