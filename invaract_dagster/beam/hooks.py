@@ -1,7 +1,5 @@
 """Patches Beam to verify each pipeline, whatever the runner, and records how it ended."""
 
-from __future__ import annotations
-
 import sys
 import time
 from contextlib import suppress
@@ -65,9 +63,7 @@ class BeamHooks:
             raise
         running = _RunningPipeline(result, outcome, started)
         running.follow()
-        self._running = [
-            pipeline for pipeline in (*self._running, running) if not pipeline.has_ended
-        ]
+        self._running = [each for each in (*self._running, running) if not each.has_ended]
         return result
 
 
@@ -84,9 +80,7 @@ class _RunningPipeline:
     """Ends an outcome once the result of `Pipeline.run` shows that the pipeline has ended."""
 
     def __init__(self, result: Any, outcome: WriteOutcome, started: float) -> None:
-        self._result = result
-        self._outcome = outcome
-        self._started = started
+        self._result, self._outcome, self._started = result, outcome, started
 
     @property
     def has_ended(self) -> bool:
@@ -96,10 +90,8 @@ class _RunningPipeline:
         self.read_state()
         if self.has_ended:
             return
-        patches = [
-            Patch(self._result, method, (), self._call)
-            for method in ("wait_until_finish", "cancel")
-        ]
+        methods = ("wait_until_finish", "cancel")
+        patches = [Patch(self._result, method, (), self._call) for method in methods]
         # The pipeline is verified and running. A result that cannot be followed stays unknown.
         with suppress(UnsupportedLibraryError, TypeError):
             Patches(_BEAM, patches).install()

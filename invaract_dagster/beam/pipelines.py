@@ -1,7 +1,5 @@
 """Describes a pipeline's graph as its writes, each with the reads that are upstream of it."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterator
@@ -50,9 +48,8 @@ class _PipelineGraph:
         pending = list(reversed(root.parts))
         while pending:
             pending += reversed(self._classify(pending.pop()))
-        self._consumed = {
-            id(value) for step in _walk_steps(root) for value in _inputs(step) if not step.parts
-        }
+        leaves = (step for step in _walk_steps(root) if not step.parts)
+        self._consumed = {id(value) for step in leaves for value in _inputs(step)}
 
     def _classify(self, step: Step) -> list[Step]:
         """Record a step as a source, a sink or a primitive, or return its parts to classify."""
@@ -60,36 +57,36 @@ class _PipelineGraph:
             self._sources[step] = source
         elif sink := sink_of(step):
             self._sinks[step] = sink
-        elif step.parts and not _only_prints(step):
-            return list(step.parts)
         elif not _only_prints(step):
+            if step.parts:
+                return list(step.parts)
             self._primitives.append(step)
         return []
 
     def writes(self) -> Iterator[ObservedWrite]:
-        final = [step for step in self._primitives if self._is_final(step)]
+        is_unread = self._consumed.isdisjoint
+        final = [step for step in self._primitives if is_unread(map(id, step.outputs.values()))]
         sinks = {**self._sinks, **dict.fromkeys(final, StepSink(unverifiable="is no known write"))}
-        trusted = {
-            step for step, sink in sinks.items() if sink.unverifiable and self._is_trusted(step)
-        }
+        unverifiable = (step for step, sink in sinks.items() if sink.unverifiable)
+        trusted = set(filter(self._is_trusted, unverifiable))
         unverified = tuple(sorted(step.full_label for step in trusted))
         for step, sink in sinks.items():
             if step not in trusted:
                 yield self._write(step, sink, unverified)
-
-    def _is_final(self, step: Step) -> bool:
-        return not any(id(value) in self._consumed for value in step.outputs.values())
 
     def _is_trusted(self, step: Step) -> bool:
         return any(f"/{label}/" in f"/{step.full_label}/" for label in self._trusted_labels)
 
     def _write(self, step: Step, sink: StepSink, trusted: tuple[str, ...]) -> ObservedWrite:
         if sink.unverifiable:
+            why = UnknownFact(
+                reason=f"the step '{step.full_label}' {sink.unverifiable}",
+                remediation="Write with one of the known sinks, to a fixed location. If the step "
+                "is safe, name it in --invaract_trusted_steps, or in the variable "
+                f"{TRUSTED_STEPS_VARIABLE}.",
+            )
             return ObservedWrite(
-                engine=self._engine,
-                operation="unknown",
-                target=sink.target,
-                unknowns=(_unverifiable_reason(step, sink.unverifiable),),
+                engine=self._engine, operation="unknown", target=sink.target, unknowns=(why,)
             )
         sources = list(self._upstream(step))
         unknowns = [_NO_LINEAGE, not_stated("partitioning"), *map(trusted_step, trusted)]
@@ -103,9 +100,7 @@ class _PipelineGraph:
             save_mode=sink.save_mode,
             case_sensitive=True,
             reads=tuple(dict.fromkeys(source.dataset for source in sources if source.dataset)),
-            opaque_sources=tuple(
-                dict.fromkeys(source.opaque for source in sources if source.opaque)
-            ),
+            opaque_sources=tuple(dict.fromkeys(each.opaque for each in sources if each.opaque)),
             unknowns=tuple(unknowns),
         )
 
@@ -137,14 +132,6 @@ class _PipelineGraph:
         return step or primitive
 
 
-def _unverifiable_reason(step: Step, unverifiable: str) -> UnknownFact:
-    return UnknownFact(
-        reason=f"the step '{step.full_label}' {unverifiable}",
-        remediation="Write with one of the known sinks, to a fixed location. If the step is safe, "
-        f"name it in --invaract_trusted_steps, or in the variable {TRUSTED_STEPS_VARIABLE}.",
-    )
-
-
 def _trusted_labels(pipeline: Any) -> list[str]:
     given = pipeline.options.view_as(_TrustOptions).invaract_trusted_steps or ""
     listed = [given] if isinstance(given, str) else list(given)
@@ -157,10 +144,8 @@ def _only_prints(step: Step) -> bool:
     if kind_of(step) in ("AssertThat", "LogElements"):
         return True
     function = getattr(step.transform, "dofn", None)
-    return (
-        hasattr(function, "is_materialize_values_do_fn")
-        or _mapped_function(function) in _PRINTING_FUNCTIONS
-    )
+    collects_list = hasattr(function, "is_materialize_values_do_fn")
+    return collects_list or _mapped_function(function) in _PRINTING_FUNCTIONS
 
 
 def _mapped_function(function: Any) -> object:

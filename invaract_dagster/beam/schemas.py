@@ -1,7 +1,5 @@
 """Converts the schemas that a pipeline can state (Arrow, Avro, BigQuery, Beam) to columns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -15,7 +13,7 @@ from invaract_dagster.writes.model import UNKNOWN_TYPE, Column
 Columns = tuple[Column, ...] | None
 
 
-def _types_by_name(names_by_type: Mapping[str, str]) -> dict[str, DataType]:
+def _types_by_name(**names_by_type: str) -> dict[str, DataType]:
     return {
         name: parse_type(type_text)
         for type_text, names in names_by_type.items()
@@ -24,57 +22,47 @@ def _types_by_name(names_by_type: Mapping[str, str]) -> dict[str, DataType]:
 
 
 _ARROW = _types_by_name(
-    {
-        "boolean": "bool",
-        "byte": "int8",
-        "short": "int16",
-        "integer": "int32",
-        "long": "int64",
-        "float": "float",
-        "double": "double",
-        "string": "string large_string string_view",
-        "binary": "binary large_binary binary_view fixed_size_binary",
-        "date": "date32 date64",
-    }
+    boolean="bool",
+    byte="int8",
+    short="int16",
+    integer="int32",
+    long="int64",
+    float="float",
+    double="double",
+    string="string large_string string_view",
+    binary="binary large_binary binary_view fixed_size_binary",
+    date="date32 date64",
 )
 _AVRO = _types_by_name(
-    {
-        **{name: name for name in ("boolean", "long", "float", "double", "date")},
-        "integer": "int",
-        "string": "string enum uuid",
-        "binary": "bytes fixed",
-        "timestamp": "timestamp-millis timestamp-micros",
-        "timestamp_ntz": "local-timestamp-millis local-timestamp-micros",
-    }
+    **{name: name for name in ("boolean", "long", "float", "double", "date")},
+    integer="int",
+    string="string enum uuid",
+    binary="bytes fixed",
+    timestamp="timestamp-millis timestamp-micros",
+    timestamp_ntz="local-timestamp-millis local-timestamp-micros",
 )
 _BIGQUERY = _types_by_name(
-    {
-        **{name: name.upper() for name in ("string", "date", "timestamp", "time", "json")},
-        "geography": "GEOGRAPHY",
-        "boolean": "BOOL BOOLEAN",
-        "long": "INT64 INTEGER",
-        "double": "FLOAT FLOAT64",
-        "binary": "BYTES",
-        "timestamp_ntz": "DATETIME",
-    }
+    **{name: name.upper() for name in ("string", "date", "timestamp", "time", "json")},
+    geography="GEOGRAPHY",
+    boolean="BOOL BOOLEAN",
+    long="INT64 INTEGER",
+    double="FLOAT FLOAT64",
+    binary="BYTES",
+    timestamp_ntz="DATETIME",
 )
 _BEAM = _types_by_name(
-    {
-        **{name: name.upper() for name in ("boolean", "byte", "float", "double", "string")},
-        "short": "INT16",
-        "integer": "INT32",
-        "long": "INT64",
-        "binary": "BYTES",
-        "date": "date",
-        "timestamp": "micros_instant millis_instant",
-    }
+    **{name: name.upper() for name in ("boolean", "byte", "float", "double", "string")},
+    short="INT16",
+    integer="INT32",
+    long="INT64",
+    binary="BYTES",
+    date="date",
+    timestamp="micros_instant millis_instant",
 )
 
 
 def _columns(members: Iterable[Member]) -> tuple[Column, ...]:
-    return tuple(
-        Column(name=member.name, type=member.type, nullable=member.nullable) for member in members
-    )
+    return tuple(Column(name=own.name, type=own.type, nullable=own.nullable) for own in members)
 
 
 def _struct(members: Iterable[Member]) -> DataType:
@@ -89,10 +77,8 @@ def _map(key: DataType, value: DataType) -> DataType:
     return DataType("map", members=(Member("key", key), Member("value", value)))
 
 
-def _decimal(precision: object, scale: object) -> DataType:
-    return (
-        parse_type(f"decimal({precision},{scale})") if int(str(precision)) <= 38 else UNKNOWN_TYPE
-    )
+def _decimal(precision: Any, scale: object) -> DataType:
+    return parse_type(f"decimal({precision},{scale})") if int(precision) <= 38 else UNKNOWN_TYPE
 
 
 def arrow_columns(schema: Any) -> Columns:
@@ -160,9 +146,8 @@ def _bigquery_field(field: Mapping[str, Any]) -> Member:
     elif name == "NUMERIC":
         precision = field.get("precision")
         data_type = _decimal(precision, field.get("scale", 0)) if precision else _decimal(38, 9)
-    return Member(
-        field["name"], _array(data_type) if mode == "REPEATED" else data_type, mode == "NULLABLE"
-    )
+    data_type = _array(data_type) if mode == "REPEATED" else data_type
+    return Member(field["name"], data_type, mode == "NULLABLE")
 
 
 def row_columns(element_type: Any) -> Columns:
@@ -185,9 +170,8 @@ def _beam_type(stated: Any) -> DataType:
         case "array_type" | "iterable_type" as kind:
             return _array(_beam_type(getattr(stated, kind).element_type))
         case "map_type":
-            return _map(
-                _beam_type(stated.map_type.key_type), _beam_type(stated.map_type.value_type)
-            )
+            entry = stated.map_type
+            return _map(_beam_type(entry.key_type), _beam_type(entry.value_type))
         case "logical_type":
             # Such as `beam:logical_type:date:v1`.
             names = (name for name in stated.logical_type.urn.split(":") if name in _BEAM)

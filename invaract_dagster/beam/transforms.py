@@ -1,7 +1,5 @@
 """Describes the dataset of each known transform. Add a new one to `source_of` or `sink_of`."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -104,9 +102,8 @@ def _file_source(step: Step, patterns: list[str | None], file_format: str | None
         return _computed_source(step)
     # Of a read of some columns, the others may be there or not.
     is_partial = getattr(getattr(step.transform, "_source", None), "_columns", None)
-    return StepSource(
-        _file_dataset(paths, file_format, None if is_partial else _stated_columns(step))
-    )
+    columns = None if is_partial else _stated_columns(step)
+    return StepSource(_file_dataset(paths, file_format, columns))
 
 
 def _pandas_source(reader: Any, columns: Columns) -> StepSource:
@@ -151,9 +148,8 @@ def _pandas_sink(writer: Any, columns: Columns) -> StepSink:
     has_header = bool(options.get("header", True))
     csv = _csv_options(options, has_header=has_header) if file_format == "csv" else None
     is_reshaped = options.get("columns") or not isinstance(options.get("header", True), bool)
-    return StepSink(
-        _file_dataset([writer.path], file_format, None if is_reshaped else columns, csv)
-    )
+    stated = None if is_reshaped else columns
+    return StepSink(_file_dataset([writer.path], file_format, stated, csv))
 
 
 def _bigquery_sink(step: Step) -> StepSink:
@@ -186,10 +182,7 @@ def _fixed_text(value: object) -> str | None:
 
 
 def _file_dataset(
-    paths: list[str],
-    file_format: str | None,
-    columns: Columns = None,
-    csv: CsvOptions | None = None,
+    paths: list[str], file_format: str | None, columns: Columns, csv: CsvOptions | None = None
 ) -> ObservedDataset:
     return ObservedDataset(
         paths=tuple(path if "://" in path else os.path.abspath(path) for path in paths),  # noqa: PTH100

@@ -12,7 +12,7 @@ from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.dispatch import is_declared
 from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark import places
-from invaract_dagster.spark.row_checks.folders import FolderRows, ReadFolders
+from invaract_dagster.spark.row_checks.rows import FolderRows, ReadFolders
 from invaract_dagster.spark.session_facts import AnySession
 from invaract_dagster.spark.writes import removal, unverifiable_change, write_without_query
 from invaract_dagster.spark.written_query import SparkQuery
@@ -71,7 +71,7 @@ def table_rename(
 ) -> Rename:
     """Describe a rename. Only a managed table moves, to the `default_path` of its new name."""
     assert source.table, "only a table can be renamed"
-    name = completed_name(new_name, source.table)
+    name = _completed_name(new_name, source.table)
     paths = (default_path(name),) if default_path else source.paths
     target = source.model_copy(update={"table": name, "paths": paths})
     why = UnknownFact(
@@ -90,7 +90,7 @@ def table_rename(
     )
 
 
-def completed_name(new_name: Name, old_name: Name) -> Name:
+def _completed_name(new_name: Name, old_name: Name) -> Name:
     """Complete a new name. A table keeps its catalog, and its namespace unless another is given."""
     catalog = old_name[0]
     if catalog == "spark_catalog":
@@ -100,13 +100,18 @@ def completed_name(new_name: Name, old_name: Name) -> Name:
     return new_name if len(new_name) > 2 and new_name[0] == catalog else (catalog, *new_name)
 
 
-def view_rename(session: AnySession, new_name: tuple[str, ...]) -> Iterator[ObservedWrite]:
-    if is_declared(view := places.view(session, new_name, None)):
+def declared_view(session: AnySession, name: Name) -> ObservedDataset | None:
+    """Describe a view of this full name, if that is a declared output's."""
+    return view if is_declared(view := places.view(session, name, None)) else None
+
+
+def view_rename(session: AnySession, old_name: Name, new_name: Name) -> Iterator[ObservedWrite]:
+    if view := declared_view(session, _completed_name(new_name, old_name)):
         yield write_without_query(session, view, "the renamed view")
 
 
 def view_drop(session: AnySession, name: tuple[str, ...]) -> Iterator[ObservedWrite]:
-    if is_declared(view := places.view(session, name, None)) and session.exists(view):
+    if (view := declared_view(session, name)) and session.exists(view):
         yield removal(session, "drop", view)
 
 

@@ -33,17 +33,9 @@ Argument = tuple[str | None, str | None]
 """The name of a procedure's argument, if it is given one, and its value, if that is a literal."""
 _Row = Mapping[str, Any]
 _MAINTENANCE_PROCEDURES = frozenset(
-    [
-        "ancestors_of",
-        "compute_partition_stats",
-        "compute_table_stats",
-        "create_changelog_view",
-        "expire_snapshots",
-        "remove_orphan_files",
-        "rewrite_data_files",
-        "rewrite_manifests",
-        "rewrite_position_delete_files",
-    ]
+    {"ancestors_of", "compute_partition_stats", "compute_table_stats", "create_changelog_view"}
+    | {"expire_snapshots", "remove_orphan_files"}
+    | {"rewrite_data_files", "rewrite_manifests", "rewrite_position_delete_files"}
 )
 _PUBLISHING_PARAMETERS = {
     "cherrypick_snapshot": ("table", "snapshot_id"),
@@ -93,9 +85,8 @@ class IcebergHistory:
 
     @cached_property
     def heads(self) -> dict[str, int]:
-        return {
-            row["name"]: row["snapshot_id"] for row in self._select("name, snapshot_id", "refs")
-        }
+        references = self._select("name, snapshot_id", "refs")
+        return {row["name"]: row["snapshot_id"] for row in references}
 
     def ahead_of_main(self, head: int | None) -> list[_Row] | None:
         """Return the snapshots from main's up to this one, or None if it does not follow main's."""
@@ -184,10 +175,7 @@ def _publication(
         "the guard.",
     )
     unseen = ObservedWrite(
-        engine=engine,
-        operation="unknown",
-        target=table.dataset,
-        unknowns=(why,),
+        engine=engine, operation="unknown", target=table.dataset, unknowns=(why,)
     )
     if engine.run_id and any(row.get("app_id") not in (None, engine.run_id) for row in rows):
         return unseen

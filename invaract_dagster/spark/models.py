@@ -1,10 +1,8 @@
 """Verifies the save of an MLlib model as one write, before MLlib deletes the old model.
 
 A save is a delete and then many small writes, of metadata, data and each stage of a pipeline. These
-patches cover the writers that do this from Python; `classic/hooks/saves.py`, the JVM's.
+patches cover the writers that do this from Python; classic Spark's interceptors, the JVM's.
 """
-
-from __future__ import annotations
 
 import os
 import sys

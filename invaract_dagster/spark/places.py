@@ -4,14 +4,16 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
+from invaract_dagster.contract.model import CsvOptions
 from invaract_dagster.contract.names import Name, split_name
-from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
+from invaract_dagster.spark.session_facts import AnySession, format_name
 from invaract_dagster.writes.model import Column, NameSource, ObservedDataset
 
 # `delta.`/lake/orders`` is a path in the place of a name.
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})
 FORMATS_WITH_NO_FOLDER = ("jdbc", "kafka")
 
+STATES_ITS_SCHEMA = ("delta", "parquet", "orc", "avro")
 KEEPS_CORRUPT_RECORDS = frozenset({"csv", "json", "xml"})
 """The formats whose reader can put a record that it cannot parse into a column of its own."""
 _CHANGE_COLUMNS = frozenset(
@@ -38,9 +40,22 @@ def files(paths: tuple[str, ...], provider: str, options: Mapping[str, str]) -> 
         paths=paths,
         format=name,
         other_formats=_hive_formats(options) if name == "hive" else (),
-        csv=csv_options(name, options),
+        csv=_csv_options(options) if name == "csv" else None,
         is_metadata_table=bool(paths) and all("_delta_log" in path.split("/") for path in paths),
         is_recursive=options.get("recursivefilelookup", "").lower() == "true",
+    )
+
+
+def _csv_options(options: Mapping[str, str]) -> CsvOptions:
+    return CsvOptions(
+        delimiter=options.get("sep", options.get("delimiter", ",")),
+        header=options.get("header", "false").lower() == "true",
+        encoding=options.get("encoding", options.get("charset", "UTF-8")),
+        quote=options.get("quote", '"'),
+        escape=options.get("escape", "\\"),
+        null_value=options.get("nullvalue", ""),
+        date_format=options.get("dateformat", "yyyy-MM-dd"),
+        timestamp_format=options.get("timestampformat", "yyyy-MM-dd'T'HH:mm:ss[.SSS][XXX]"),
     )
 
 
@@ -96,11 +111,7 @@ def _database(options: Mapping[str, str]) -> str:
 
 def named(session: AnySession, name: tuple[str, ...], storage: ObservedDataset) -> ObservedDataset:
     """Give a dataset its table name and catalog, or a path if that is what the name spells."""
-    if (
-        len(name) > 1
-        and (name[-2] in _PATH_NAMESPACES or name[0] in _PATH_NAMESPACES)
-        and "/" in name[-1]
-    ):
+    if len(name) > 1 and _PATH_NAMESPACES & {name[0], name[-2]} and "/" in name[-1]:
         # Iceberg selects some of a table's rows as in `/lake/orders#branch_audit`.
         has_selector = storage.format == "iceberg" and not storage.is_metadata_table
         path = name[-1].partition("#")[0] if has_selector else name[-1]
@@ -153,25 +164,16 @@ def as_read(
     `has_own_schema` says that the job gave the reader a schema. A table's schema is its catalog's.
     """
     added = _added_columns(session, dataset.format, options)
+    switches = (options.get(key, "").lower() for key in ("readchangefeed", "readchangedata"))
     # An ordinary table may store columns of these names, so only a change feed loses them.
-    if is_change_feed or _asks_for_changes(options):
+    if is_change_feed or "true" in switches:
         added |= _CHANGE_COLUMNS
     is_asserted = has_own_schema and not dataset.table and dataset.format not in _HAS_FIXED_SCHEMA
     own = tuple(column for column in columns if column.name not in added)
     source = None if dataset.table else _NAME_SOURCES.get(dataset.format or "")
-    return dataset.model_copy(
-        update={
-            "columns": own,
-            "schema_is_asserted": is_asserted,
-            "name_source": "job" if source and is_asserted else source,
-        }
-    )
-
-
-def _asks_for_changes(options: Mapping[str, str]) -> bool:
-    return any(
-        options.get(key, "").lower() == "true" for key in ("readchangefeed", "readchangedata")
-    )
+    source = "job" if source and is_asserted else source
+    update = {"columns": own, "schema_is_asserted": is_asserted, "name_source": source}
+    return dataset.model_copy(update=update)
 
 
 def _added_columns(

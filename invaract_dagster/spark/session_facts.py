@@ -1,7 +1,5 @@
 """Reads what a session's configuration says about the writes that it makes."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping
@@ -12,7 +10,6 @@ from typing import Literal, Protocol
 
 import pyspark
 
-from invaract_dagster.contract.model import CsvOptions
 from invaract_dagster.writes.model import Engine, ObservedCatalog, ObservedDataset
 
 _CATALOG_FORMATS = frozenset({"delta", "iceberg", "hudi", "jdbc"})
@@ -109,18 +106,3 @@ def format_name(provider: str) -> str:
     words = [word.lower().replace("hoodie", "hudi") for word in _WORD.findall(provider)]
     names = {*words, *map("".join, pairwise(words))}
     return next((each for each in _FORMATS if each in names), provider)
-
-
-def csv_options(file_format: str | None, options: Mapping[str, str]) -> CsvOptions | None:
-    if file_format != "csv":
-        return None
-    return CsvOptions(
-        delimiter=options.get("sep", options.get("delimiter", ",")),
-        header=options.get("header", "false").lower() == "true",
-        encoding=options.get("encoding", options.get("charset", "UTF-8")),
-        quote=options.get("quote", '"'),
-        escape=options.get("escape", "\\"),
-        null_value=options.get("nullvalue", ""),
-        date_format=options.get("dateformat", "yyyy-MM-dd"),
-        timestamp_format=options.get("timestampformat", "yyyy-MM-dd'T'HH:mm:ss[.SSS][XXX]"),
-    )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from invaract_dagster.contract.types import DataType, Member
+from invaract_dagster.contract.types import DataType, Member, name_fold
 from invaract_dagster.plan.lineage.flow import CONSTANT, NULL, Flow, computed_from
 from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.writes.model import Column, ObservedWrite, SchemaDrift
@@ -43,7 +43,7 @@ class TableSchema:
 def defaulted_columns(schema: Mapping[str, Any]) -> dict[str, Sequence[str]]:
     """Find the columns that have a default other than NULL, in Spark's JSON for a schema."""
     defaults = {own["name"]: own["metadata"].get("CURRENT_DEFAULT") for own in schema["fields"]}
-    return {name: () for name, it in defaults.items() if it and it.upper() != "NULL"}
+    return {name: () for name, sql in defaults.items() if sql and sql.upper() != "NULL"}
 
 
 def merges_schema(settings: Mapping[str, str], options: Mapping[str, str]) -> bool:
@@ -70,7 +70,7 @@ def fit_to_table(
     Columns are matched by name. A column that the table lacks, or one of a wider type, is kept as
     the query has it: either schema evolution takes it in, or the engine fails the write.
     """
-    fitter = _Fitter(table, str if case_sensitive else str.lower)
+    fitter = _Fitter(table, name_fold(case_sensitive))
     flows = trace.flows if len(trace.flows) == len(given) else None
     fitted = fitter.columns(given, flows or [CONSTANT] * len(given))
     trace.query_columns = given
@@ -106,7 +106,7 @@ def misplaced_columns(
 
     These are the columns that have a namesake in the table, and yet land only somewhere else.
     """
-    fold = str if case_sensitive else str.lower
+    fold = name_fold(case_sensitive)
     pairs = list(moves)
     elsewhere = set(map(fold, table)) - {fold(own) for own, to in pairs if fold(own) == fold(to)}
     return tuple((own, to) for own, to in pairs if fold(own) in elsewhere)

@@ -65,11 +65,6 @@ def _upsert(write: ObservedWrite, options: Mapping[str, str]) -> RowChange:
     keys = tuple(filter(None, map(str.strip, listed.split(","))))
     names = (column.name for column in write.target.columns or ())
     assigned = tuple(name for name in names if name.lower() not in map(str.lower, keys))
-    return RowChange(
-        matched_on=keys or None,
-        clauses=(
-            MergeClause(action="update", assigned_columns=assigned),
-            MergeClause(action="insert"),
-        ),
-        only_inserts=False,
-    )
+    update = MergeClause(action="update", assigned_columns=assigned)
+    clauses = (update, MergeClause(action="insert"))
+    return RowChange(matched_on=keys or None, clauses=clauses, only_inserts=False)

@@ -60,9 +60,8 @@ def traced_write(
     ).with_unknown(*(UnknownFact(about="detail", reason=text) for text in unchecked))
     write = with_effect_of_append(write, rows.options if rows else {}, session.facts.settings)
     checkable = SparkRows(rows, write, trace) if rows else None
-    query = SparkQuery(
-        trace, tuple(columns), write.case_sensitive, checkable, session.facts.is_remote
-    )
+    is_remote = session.facts.is_remote
+    query = SparkQuery(trace, tuple(columns), write.case_sensitive, checkable, is_remote)
     if write.partition_overwrite_mode == "dynamic":
         selection = partial(query.replaced_partitions, write.partition_keys or (), selection)
     return write.with_query(query).with_selection(selection)
@@ -78,15 +77,13 @@ def write_without_query(
     session: AnySession, target: ObservedDataset, origin: str, **facts: Any
 ) -> ObservedWrite:
     """Describe rows that come from `origin`, and not from a plan that could be traced."""
+    no_lineage = UnknownFact(about="lineage", reason=f"there is no query behind {origin}")
     return ObservedWrite(
         engine=session.facts.engine,
         case_sensitive=session.facts.case_sensitive,
         target=target,
         opaque_sources=(origin,),
-        unknowns=(
-            NO_QUERY,
-            UnknownFact(about="lineage", reason=f"there is no query behind {origin}"),
-        ),
+        unknowns=(NO_QUERY, no_lineage),
         **facts,
     )
 
@@ -101,10 +98,7 @@ def untraced_write(
 def renamed(columns: Sequence[Column], names: Sequence[str]) -> list[Column]:
     """Return the columns under these names, or under their own if no names are given."""
     pairs = zip(columns, names or [column.name for column in columns], strict=False)
-    return [
-        column if column.name == name else column.model_copy(update={"name": name})
-        for column, name in pairs
-    ]
+    return [column.model_copy(update={"name": name}) for column, name in pairs]
 
 
 def model_save(session: AnySession, path: str, *, overwrites: bool) -> ObservedWrite:

@@ -1,7 +1,5 @@
 """Answers the guard's questions about the query of a Spark write."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -47,10 +45,8 @@ class SparkQuery:
 
     def replaced_partitions(self, keys: Sequence[str], fixed: LazySelection | None) -> Selection:
         """Return the rows that a dynamic overwrite by these partition keys may replace."""
-        folded, columns = (
-            set(map(str.lower, keys)),
-            zip(self.columns, self.positions(), strict=True),
-        )
+        folded = set(map(str.lower, keys))
+        columns = zip(self.columns, self.positions(), strict=True)
         positions = {column.name: at for column, at in columns if column.name.lower() in folded}
         return by_written_partitions(self.trace.plan, positions, fixed)
 

@@ -4,8 +4,6 @@ The hooks work on every system, and know the job's line. They do not see what na
 program does. So where the kernel does not enforce the rules, they stop those before they start.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import socket
@@ -99,9 +97,8 @@ class _AuditHooks:
             "syslog.syslog": lambda *_: Stop("connect", "the system's log"),
         }
         if not self._rules.is_kernel_enforced:
-            handlers |= dict.fromkeys(
-                ("os.exec", "os.posix_spawn", "subprocess.Popen"), self._start
-            )
+            starts = ("os.exec", "os.posix_spawn", "subprocess.Popen")
+            handlers |= dict.fromkeys(starts, self._start)
             handlers |= dict.fromkeys(("os.kill", "os.killpg"), _signal)
             handlers["os.system"] = lambda _: self._start("sh")
         if not self._rules.has_seccomp:

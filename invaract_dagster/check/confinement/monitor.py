@@ -3,8 +3,6 @@
 It is a process of its own, so that it still does so if the command itself is killed.
 """
 
-from __future__ import annotations
-
 import os
 import select
 import shutil

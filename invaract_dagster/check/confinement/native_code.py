@@ -4,8 +4,6 @@ A native library loads only if it is known. Some known ones just compute. The ot
 that write or connect without Python, and those are judged by their arguments or stopped outright.
 """
 
-from __future__ import annotations
-
 import inspect
 import os
 import re
@@ -149,17 +147,12 @@ def _functions(module: Any, pattern: str) -> Iterator[tuple[Any, str, str]]:
 
 
 def _write(
-    written: Function,
-    rules: Rules,
-    label: str,
-    original: Function,
-    *arguments: Any,
-    **keywords: Any,
+    written: Function, rules: Rules, label: str, original: Function, *more: Any, **keywords: Any
 ) -> Any:
-    for path in written(arguments, keywords):
+    for path in written(more, keywords):
         stop = _stop_for_url(label, path) or rules.stop_for_path("write", path)
         StopLog(rules.folder).enforce(stop)
-    return original(*arguments, **keywords)
+    return original(*more, **keywords)
 
 
 def _read(rules: Rules, label: str, original: Function, *arguments: Any, **keywords: Any) -> Any:

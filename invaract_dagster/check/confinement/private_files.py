@@ -4,8 +4,6 @@ Ordinary jobs make these, and stopping them would fail every such job. So Python
 are given a private path in place of the real one. A later read of that path finds the private file.
 """
 
-from __future__ import annotations
-
 import builtins
 import fcntl
 import io
@@ -127,9 +125,8 @@ class PrivateFiles:
 
     def on_mkdir(self, original: Function, path: Any, *more: Any, **keywords: Any) -> Any:
         """Make a folder privately, since jobs often make the one that Spark then writes to."""
-        if keywords.get("dir_fd") is None and self._rules.stop_for_path(
-            "create", os.fsdecode(path)
-        ):
+        is_plain = keywords.get("dir_fd") is None
+        if is_plain and self._rules.stop_for_path("create", os.fsdecode(path)):
             # Like the real call, this fails if the parent is missing.
             os.stat(os.path.dirname(os.path.abspath(path)))
             path = self._prepared_path(path)

@@ -1,7 +1,5 @@
 """Starts a confined process, talks to it, and ends it with all that it started."""
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """Has Linux pause chosen system calls of a process tree, until another process answers them."""
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import fcntl

@@ -1,7 +1,5 @@
 """What a confined process was stopped from doing, and the file in which that is noted."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os

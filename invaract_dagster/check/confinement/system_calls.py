@@ -4,8 +4,6 @@ Landlock alone would not do. It does not say what it stopped, it lets a file's m
 changed, and it tells connections apart by port and not by address.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import socket

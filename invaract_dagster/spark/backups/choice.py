@@ -10,6 +10,7 @@ from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.backups import Backup, NoBackupError
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.removals import is_also_a_result, is_empty_overwrite, removes_all
+from invaract_dagster.spark.backups import versions
 from invaract_dagster.spark.backups.catalog import OwnCatalog, rename_statement
 from invaract_dagster.spark.backups.dropped import DroppedTable, RenamedTable
 from invaract_dagster.spark.backups.emptied import (
@@ -18,12 +19,6 @@ from invaract_dagster.spark.backups.emptied import (
     MovedFiles,
     MovedFolder,
     UnlistedPartitions,
-)
-from invaract_dagster.spark.backups.versions import (
-    DeltaVersion,
-    IcebergSnapshot,
-    NotedVersion,
-    Version,
 )
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
 from invaract_dagster.spark.table_schema import TABLE_FORMATS
@@ -38,7 +33,7 @@ class BackupMaker:
     """Backs up what one statement of a session removes."""
 
     catalog: OwnCatalog
-    delta_version: Callable[[ObservedDataset], Version]
+    delta_version: Callable[[ObservedDataset], versions.Version]
     run_again: Callable[[Callable[[], object]], None]
     """Submits the statement once more, and calls the function that it is given in its place."""
 
@@ -93,10 +88,10 @@ class BackupMaker:
             return self.catalog.exists(name)
         return self.delta_version(write.target) is not None
 
-    def _version(self, table: ObservedDataset, name: Name) -> NotedVersion:
+    def _version(self, table: ObservedDataset, name: Name) -> versions.NotedVersion:
         if table.format == "iceberg":
-            return IcebergSnapshot(self.catalog, name)
-        return DeltaVersion(self.catalog, name, partial(self.delta_version, table))
+            return versions.IcebergSnapshot(self.catalog, name)
+        return versions.DeltaVersion(self.catalog, name, partial(self.delta_version, table))
 
     def _drop_backup(self, table: ObservedDataset) -> Backup:
         dropped, version = DroppedTable(self.catalog, table), None
@@ -157,6 +152,5 @@ def _is_in_files(name: Name, details: dict[str, str]) -> bool:
 
 
 def _name_in_sql(table: ObservedDataset) -> Name | None:
-    if table.table:
-        return table.table
-    return ("delta", table.paths[0]) if table.format == "delta" and table.paths else None
+    is_delta_folder = table.format == "delta" and table.paths
+    return table.table or (("delta", table.paths[0]) if is_delta_folder else None)

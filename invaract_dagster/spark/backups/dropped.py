@@ -29,12 +29,15 @@ class RenamedTable(Backup):
         self.folder = self._details.get("Location", "")
         self._partition_folders = self._folders_at_risk()
         self._new_rows = backup_name(table)
+        self._moved_folder: str | None = None
+        """Where its files are, if its catalog cannot rename it."""
 
     def restore(self) -> None:
-        if not self._catalog.exists(self._new_name):
+        if not (self._moved_folder or self._catalog.exists(self._new_name)):
             raise NoBackupError("its backup is gone")
         self._free_name()
-        self._free_folder()
+        if self._is_folder_taken():  # The rename back needs the old folder.
+            self._catalog.move_folder(self.folder, self._new_rows)
         self._put_back()
 
     def keep_new_rows(self) -> str | None:
@@ -44,13 +47,10 @@ class RenamedTable(Backup):
         if (is_in_old_folder or not new) and self._is_folder_taken():
             return f"in the folder {backup_folder(self.folder, self._new_rows)}"
         has_old_files = is_in_old_folder and self._details.get("Type") == "EXTERNAL"
-        if (
-            not new
-            or new.get("Type") == "VIEW"
-            or (has_old_files and new.get("Provider") != "iceberg")
-        ):
+        shows_old_rows = has_old_files and new.get("Provider") != "iceberg"
+        if not new or new.get("Type") == "VIEW":
             return None
-        if not catalog.has_rows(self._table):
+        if shows_old_rows or not catalog.has_rows(self._table):
             return None
         catalog.copy(f"SELECT * FROM {name}", self._new_rows)
         return f"in the table {'.'.join(self._new_rows)}"
@@ -88,11 +88,6 @@ class RenamedTable(Backup):
             return False
         is_renamed = catalog.exists(self._new_name)
         return is_renamed and catalog.details(self._new_name).get("Location") != self.folder
-
-    def _free_folder(self) -> None:
-        """Move aside what the job has put in the old folder, which the rename back needs."""
-        if self._is_folder_taken():
-            self._catalog.move_folder(self.folder, self._new_rows)
 
     def _put_back(self) -> None:
         self._catalog.rows(rename_statement(self._new_name, self._table, self._kind))
@@ -146,7 +141,6 @@ class DroppedTable(RenamedTable):
         self._format = table.format
         self._purge = " PURGE" if catalog.clauses().purges else ""
         self.is_external = self._details.get("Type") == "EXTERNAL" and table.format != "iceberg"
-        self._moved_folder: str | None = None
         self._version: Backup | None = None
 
     @property
@@ -175,11 +169,7 @@ class DroppedTable(RenamedTable):
     def restore(self) -> None:
         if self._has_lost_files():
             raise DeletedFilesError("the job has deleted its files")
-        if not (self._moved_folder or self._catalog.exists(self._new_name)):
-            raise NoBackupError("its backup is gone")
-        self._free_name()
-        self._free_folder()
-        self._put_back()
+        super().restore()
         if self._version:
             self._version.restore()
 

@@ -9,13 +9,8 @@ from posixpath import basename
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.backups import Backup, may_have_rows
 from invaract_dagster.guard.removals import is_removal
+from invaract_dagster.spark import described
 from invaract_dagster.spark.backups.catalog import Folders, OwnCatalog, backup_folder, backup_name
-from invaract_dagster.spark.described import (
-    partition_clause,
-    partition_folder,
-    partition_values,
-    string,
-)
 from invaract_dagster.writes.model import NULL_PARTITION, ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 
@@ -31,7 +26,9 @@ class EmptiedTable(Backup):
         listed = (catalog.partitions(table, selection) for selection in selections)
         self._partitions = list(dict.fromkeys(chain.from_iterable(listed)))
         named = () if self._is_whole else self._partitions
-        self._folders = {name: partition_folder(catalog.rows, self._name, name) for name in named}
+        self._folders = {
+            name: described.partition_folder(catalog.rows, self._name, name) for name in named
+        }
         self._own_writes: list[WriteOutcome] = []
         self._is_restored = False
 
@@ -72,10 +69,12 @@ class EmptiedTable(Backup):
         rows, name = self._catalog.rows, self._name
         present, old = set(self._catalog.partitions(self._table)), set(self._partitions)
         for added in present - old if self._is_whole else ():
-            rows(f"ALTER TABLE {name} DROP {partition_clause(added)}")
+            rows(f"ALTER TABLE {name} DROP {described.partition_clause(added)}")
         for dropped in old - present:
-            location = f" LOCATION {string(at)}" if (at := self._folders.get(dropped)) else ""
-            rows(f"ALTER TABLE {name} ADD {partition_clause(dropped)}{location}")
+            location = (
+                f" LOCATION {described.string(at)}" if (at := self._folders.get(dropped)) else ""
+            )
+            rows(f"ALTER TABLE {name} ADD {described.partition_clause(dropped)}{location}")
         self._put_rows_back()
         rows(f"REFRESH TABLE {name}")
         if "Statistics" in self._details:
@@ -150,7 +149,7 @@ class MovedFolder(Backup):
 
     def restore(self) -> None:
         self._files.put_back()
-        self._catalog.rows(f"REFRESH {string(self._folder)}")
+        self._catalog.rows(f"REFRESH {described.string(self._folder)}")
         self.discard()
 
     def discard(self) -> None:
@@ -196,23 +195,25 @@ class CopiedRows(EmptiedTable):
         if self._details.get("Type") == "EXTERNAL" and self._table[0] == "spark_catalog":
             insert = "INSERT OVERWRITE"  # Spark does not truncate an external table.
         else:
-            for clause in [""] if self._is_whole else map(partition_clause, self._partitions):
+            for clause in (
+                [""] if self._is_whole else map(described.partition_clause, self._partitions)
+            ):
                 rows(f"TRUNCATE TABLE {name} {clause}")
         if not (self._partitions and self._details.get("Provider") == "hive"):
             rows(f"{insert} {name} SELECT * FROM {backup}")
             return
         # By default, Hive takes no insert that leaves every partition key open.
-        described = [column for column, *_ in rows(f"DESCRIBE TABLE {backup}")]
-        stored = described[: -len(partition_values(self._partitions[0]))]
+        names = [column for column, *_ in rows(f"DESCRIBE TABLE {backup}")]
+        stored = names[: -len(described.partition_values(self._partitions[0]))]
         columns = ", ".join(quoted([each]) for each in stored)
         for each in self._partitions:
             query = f"SELECT {columns} FROM {backup} WHERE {_condition(each)}"
-            rows(f"{insert} {name} {partition_clause(each)} {query}")
+            rows(f"{insert} {name} {described.partition_clause(each)} {query}")
 
 
 def _condition(partition: str) -> str:
     """Return the condition that the rows of a partition meet."""
     return " AND ".join(
-        f"{quoted([key])} <=> {'NULL' if value == NULL_PARTITION else string(value)}"
-        for key, value in partition_values(partition).items()
+        f"{quoted([key])} <=> {'NULL' if value == NULL_PARTITION else described.string(value)}"
+        for key, value in described.partition_values(partition).items()
     )

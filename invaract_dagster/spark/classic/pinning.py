@@ -4,15 +4,9 @@ from functools import partial
 
 from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.plan.repeatability import NONDETERMINISTIC, steps_in, unrepeatable_part
-from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm import objects, scala
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
-from invaract_dagster.spark.classic.jvm.objects import (
-    Jvm,
-    class_name,
-    java_class,
-    scala_object,
-    simple_name,
-)
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.operators import JvmLowering
 from invaract_dagster.spark.classic.plans.plan_json import read_query
@@ -26,7 +20,7 @@ _MOST_BATCHED_COLUMNS = 100
 
 def as_dataset(session: Session, plan: Jvm) -> Jvm:
     """Return the DataFrame of a plan. If the plan is a command, this runs it."""
-    datasets = scala_object(class_name(session.jvm.emptyDataFrame()), plan)
+    datasets = objects.scala_object(objects.class_name(session.jvm.emptyDataFrame()), plan)
     return datasets.ofRows(session.jvm, plan)
 
 
@@ -34,10 +28,6 @@ def steps_of(plan: Jvm) -> set[str]:
     """Name a plan's functions, and the steps that choose among its rows."""
     steps = steps_in(JvmLowering().lower(read_query(plan)))
     return steps if plan.deterministic() else steps | {NONDETERMINISTIC}
-
-
-def _has_observation(plan: Jvm) -> bool:
-    return any(node.kind == "CollectMetrics" for node in read_query(plan).descendants())
 
 
 def checkpointed(dataset: Jvm, call: JvmCall) -> Jvm:
@@ -55,14 +45,16 @@ def _kept(session: Session, dataset: Jvm, call: JvmCall) -> Jvm:
 
     An `Observation` gets its metrics only from an action on the DataFrame itself.
     """
-    execution = dataset.queryExecution()
-    plan = execution.analyzed()
-    if plan.output().size() > _MOST_BATCHED_COLUMNS or _has_observation(plan):
+    plan = dataset.queryExecution().analyzed()
+    is_wide = plan.output().size() > _MOST_BATCHED_COLUMNS
+    if is_wide or any(node.kind == "CollectMetrics" for node in read_query(plan).descendants()):
         return checkpointed(dataset, call)
-    level = java_class("org.apache.spark.storage.StorageLevel", plan).MEMORY_AND_DISK()
+    level = objects.java_class("org.apache.spark.storage.StorageLevel", plan).MEMORY_AND_DISK()
     # The job's own execution may hold the results of an earlier action.
     fresh = as_dataset(session, plan).queryExecution()
-    batches = scala_object(_IN_MEMORY, plan).apply(level, fresh, scala_object("scala.None", plan))
+    batches = objects.scala_object(_IN_MEMORY, plan).apply(
+        level, fresh, objects.scala_object("scala.None", plan)
+    )
     batches = batches.withOutput(plan.output())
     builder, settings = batches.cacheBuilder(), session.state.conf()
     is_chosen = settings.contains(_COMPRESSES)
@@ -98,21 +90,21 @@ def pinned(session: Session, dataset: Jvm, call: JvmCall) -> tuple[Jvm, Jvm]:
         return rows, rows
     below = above[-1].child()
     # Only the columns that the write would read are computed.
-    relations = scala_object(f"{_CATALYST}.plans.logical.LocalRelation", plan)
+    relations = objects.scala_object(f"{_CATALYST}.plans.logical.LocalRelation", plan)
     no_rows = relations.fromExternalRows(below.output(), scala.sequence([], plan))
-    pruning = scala_object(f"{_CATALYST}.optimizer.ColumnPruning", plan)
+    pruning = objects.scala_object(f"{_CATALYST}.optimizer.ColumnPruning", plan)
     above = _down_to_last_sort(pruning.apply(_stacked(above, no_rows)))
-    projections = scala_object(f"{_CATALYST}.plans.logical.Project", plan)
+    projections = objects.scala_object(f"{_CATALYST}.plans.logical.Project", plan)
     needed = projections.apply(above[-1].child().output(), below)
     rows = _kept(session, as_dataset(session, needed), call)
-    unsorted = _stacked([step for step in above if simple_name(step) != "Sort"], rows)
+    unsorted = _stacked([step for step in above if objects.simple_name(step) != "Sort"], rows)
     return as_dataset(session, _stacked(above, rows)), as_dataset(session, unsorted)
 
 
 def _down_to_last_sort(plan: Jvm) -> list[Jvm]:
     """Return the sorts at the top of a plan, with the repeatable projections above and between."""
     steps, sorted_length = [], 0
-    while (kind := simple_name(plan)) in ("Project", "Sort", "SubqueryAlias", "View"):
+    while (kind := objects.simple_name(plan)) in ("Project", "Sort", "SubqueryAlias", "View"):
         if kind in ("Project", "Sort"):
             steps.append(plan)
         if kind == "Sort":
@@ -123,9 +115,9 @@ def _down_to_last_sort(plan: Jvm) -> list[Jvm]:
 
 
 def _gives_same_rows_again(step: Jvm) -> bool:
-    if simple_name(step) == "Sort":
+    if objects.simple_name(step) == "Sort":
         return True
-    one_row = scala_object(f"{_CATALYST}.plans.logical.OneRowRelation", step).apply()
+    one_row = objects.scala_object(f"{_CATALYST}.plans.logical.OneRowRelation", step).apply()
     alone = _stacked([step], one_row)
     return bool(alone.subqueries().isEmpty()) and not unrepeatable_part(steps_of(alone), Trace())
 

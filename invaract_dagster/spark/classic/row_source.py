@@ -1,7 +1,5 @@
 """Runs a check of rows on a plan in the JVM: as a query of its own, or as a part of the write."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
@@ -27,6 +25,7 @@ from invaract_dagster.spark.row_checks.commits import is_atomic_file_write, is_a
 from invaract_dagster.spark.row_checks.rows import CheckedColumn, WriteEnded
 from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.sql.statement import SqlStatement
+from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.writes.model import Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError
 
@@ -85,26 +84,18 @@ class JvmRowSource:
             rows = rows.withColumn(alias, rows.col(quoted([name])))
         # Not `withMetadata`, which reads a dot in the name as the way into a struct.
         checked = getattr(functions.expr(column.expression), "as")(column.name, metadata)
-        self._write_instead(
-            call, rows.withColumn(column.name, checked).drop(_texts(*column.aliases))
-        )
+        rows = rows.withColumn(column.name, checked).drop(_texts(*column.aliases))
+        self._write_instead(call, rows)
         call.check_ended = ended
 
     @cached_property
-    def _writer_field(self) -> tuple[Jvm, Jvm] | None:
-        """The writer that the job is calling, if it is calling one, and its DataFrame."""
+    def _own_plan(self) -> Jvm | None:
+        """The plan of the job's DataFrame before Spark fitted it, if the job calls a writer."""
         call = calls.intercepted_call()
         writer = call.receiver if call else None
-        if is_jvm_object(writer) and simple_name(writer).startswith("DataFrameWriter"):
-            return writer, held_rows(writer)
-        return None
-
-    @cached_property
-    def _own_plan(self) -> Jvm | None:
-        """The plan of the writer's DataFrame, before Spark fitted it to a table."""
-        if self._writer_field is None:
+        if not (is_jvm_object(writer) and simple_name(writer).startswith("DataFrameWriter")):
             return None
-        held = self._writer_field[1]
+        held = held_rows(writer)
         return held.queryExecution().analyzed() if has_method(held, "queryExecution") else held
 
     @cached_property
@@ -135,20 +126,16 @@ class JvmRowSource:
             call.replacement = partial(send_with_rows, call.receiver, rows)
         else:
             query = rows.queryExecution().analyzed()
-            run_instead(
-                self._session, call, _with_query(call.command, self._plan_in_command, query)
-            )
+            command = _with_query(call.command, self._plan_in_command, query)
+            run_instead(self._session, call, command)
         self._written = rows
 
     def _is_atomic(self, write: ObservedWrite, call: JvmCall) -> bool:
         """The target must exist, since a failed write leaves a new folder or table behind."""
         session, target = self._session, write.target
-        if target.format == "delta":
-            return bool(delta_table_at(session, target)) and is_atomic_table_write(
-                session.facts, write
-            )
-        if target.format == "iceberg":
-            exists = target.table and target.catalog and session.exists(target)
+        if target.format in TABLE_FORMATS:
+            is_iceberg = target.format == "iceberg" and target.table and target.catalog
+            exists = session.exists(target) if is_iceberg else delta_table_at(session, target)
             return bool(exists) and is_atomic_table_write(session.facts, write)
         if not call.command or (options := _file_options(session, call.command)) is None:
             return False

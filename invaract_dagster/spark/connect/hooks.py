@@ -1,14 +1,11 @@
 """Patches the Spark Connect client to verify each request, and to record how its write ended."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -32,6 +29,7 @@ from invaract_dagster.spark.connect.server import Server, is_own_request, own_re
 from invaract_dagster.spark.running import RunningWrite
 
 _log = logging.getLogger("invaract_dagster")
+_PYSPARK = f"PySpark {pyspark.__version__}"
 _STREAM_COMMANDS = ("streaming_query_command", "streaming_query_manager_command")
 # The client retries a server that is gone for ten minutes, and a guard must close sooner.
 _REFRESH_SECONDS = 2.0
@@ -48,7 +46,7 @@ class ConnectHooks:
         ]
         if not pyspark.__version__.startswith("3."):
             patches.append(patch("execute_command_as_iterator", ("self", "command"), _send_lazily))
-        self._patches = Patches(f"PySpark {pyspark.__version__}", patches)
+        self._patches = Patches(_PYSPARK, patches)
 
     def install(self) -> None:
         self._patches.install()
@@ -64,9 +62,7 @@ def session_patches() -> Patches:
     """Return the patch of the session, whose module is still loading when the client's has."""
     from pyspark.sql.connect.session import SparkSession
 
-    return Patches(
-        f"PySpark {pyspark.__version__}", [Patch(SparkSession, "stop", ("self",), _stop)]
-    )
+    return Patches(_PYSPARK, [Patch(SparkSession, "stop", ("self",), _stop)])
 
 
 def _stop(stop: Function, *arguments: Any, **keywords: Any) -> Any:
@@ -79,11 +75,9 @@ def _send(send: Function, client: Any, message: Proto, *arguments: Any, **keywor
         return send(client, message, *arguments, **keywords)
     request, server = _request_in(message), Server(client)
     server.observations = arguments[0] if arguments else keywords.get("observations")
-    message = listings.without_backups(message)
+    send_message = partial(send, client, listings.without_backups(message), *arguments, **keywords)
     try:
-        result = _guard_send(
-            partial(send, client, message, *arguments, **keywords), server, request
-        )
+        result = _guard_send(send_message, server, request)
     except PySparkException as error:
         server.end_row_check(str(error))
         if server.refusal is None:
@@ -141,12 +135,6 @@ def _request_in(message: Proto) -> Proto:
     return inner.FromString(zstandard.decompress(packed.data))
 
 
-def _remember_checkpoint(server: Server, relation: Proto, result: Any) -> None:
-    held = result[1]["checkpoint_command_result"]._plan
-    CHECKPOINTS[held._relation_id] = _trace_or_why_not(server, relation)
-    weakref.finalize(held, CHECKPOINTS.pop, held._relation_id, None)
-
-
 def _trace_or_why_not(server: Server, relation: Proto) -> Trace | UnreadablePlanError:
     try:
         return trace_query(server, relation)
@@ -155,6 +143,12 @@ def _trace_or_why_not(server: Server, relation: Proto) -> Trace | UnreadablePlan
     except Exception:
         _log.warning("could not look into a checkpoint", exc_info=True)
         return UnreadablePlanError("the plan behind a checkpoint cannot be read")
+
+
+def _remember_checkpoint(server: Server, relation: Proto, result: Any) -> None:
+    held = result[1]["checkpoint_command_result"]._plan
+    CHECKPOINTS[held._relation_id] = _trace_or_why_not(server, relation)
+    weakref.finalize(held, CHECKPOINTS.pop, held._relation_id, None)
 
 
 @contextmanager
@@ -182,27 +176,22 @@ def _is_servers_answer(error: PySparkException) -> bool:
     return is_answer and "INVALID_HANDLE" not in str(error)
 
 
-@dataclass(frozen=True)
-class _Query:
-    client: Any
-    id: Proto
-
-    def ask(self, **question: bool) -> Proto:
-        command = proto.StreamingQueryCommand(query_id=self.id, **question)  # type: ignore[arg-type]
-        with own_requests():
-            answer = self.client.execute_command(proto.Command(streaming_query_command=command))
-        return answer[1]["streaming_query_command_result"]
+def _ask_stream(client: Any, query_id: Proto, **question: Any) -> Proto:
+    command = proto.StreamingQueryCommand(query_id=query_id, **question)
+    with own_requests():
+        answer = client.execute_command(proto.Command(streaming_query_command=command))
+    return answer[1]["streaming_query_command_result"]
 
 
 class _RunningStreams:
     """Holds the approved streams that have not been seen to end."""
 
     def __init__(self) -> None:
-        self._queries: dict[RunningWrite, _Query] = {}
+        self._queries: dict[RunningWrite, Callable[..., Proto]] = {}
 
     def add(self, stream: RunningWrite, client: Any, answer: Any) -> None:
         started = answer[1]["write_stream_operation_start_result"]
-        self._queries[stream] = _Query(client, started.query_id)
+        self._queries[stream] = partial(_ask_stream, client, started.query_id)
 
     def refresh(self, *, after_stop: bool = False) -> None:
         if self._queries:
@@ -216,22 +205,18 @@ class _RunningStreams:
         self._queries.clear()
 
     def _end_finished(self, after_stop: bool) -> None:
-        for stream, query in list(self._queries.items()):
+        for stream, ask in list(self._queries.items()):
             try:
-                if query.ask(status=True).status.is_active:
+                if ask(status=True).status.is_active:
                     continue
-                if query.ask(exception=True).exception.HasField("exception_message"):
+                if ask(exception=True).exception.HasField("exception_message"):
                     stream.outcome.fail()
-                elif not after_stop or _has_progress(query):
+                # Until a stream has finished a batch, nothing is known to be written.
+                elif not after_stop or ask(last_progress=True).recent_progress.recent_progress_json:
                     stream.finish()
                 self._queries.pop(stream, None)
             except Exception:
                 _log.debug("could not ask the server how a stream ended", exc_info=True)
-
-
-def _has_progress(query: _Query) -> bool:
-    """Return whether a stream finished a batch. Before that, nothing is known to be written."""
-    return bool(query.ask(last_progress=True).recent_progress.recent_progress_json)
 
 
 _STREAMS = _RunningStreams()

@@ -36,6 +36,5 @@ def hide_backups(server: Server, command: Proto, answer: dict[str, Any]) -> None
 
 
 def _filter_out_backups(listing: Proto, names: Sequence[str], columns: Sequence[str]) -> Proto:
-    text = proto.Expression.ExpressionString(expression=is_not_backup(names, columns))
-    condition = proto.Expression(expression_string=text)
+    condition = protos.sql_expression(is_not_backup(names, columns))
     return proto.Relation(filter=proto.Filter(input=listing, condition=condition))

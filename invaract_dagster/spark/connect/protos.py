@@ -1,7 +1,5 @@
 """Builds Spark Connect's messages, and reads them by reflection, which suits every version."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -48,14 +46,17 @@ def lowered(options: Proto) -> dict[str, str]:
     return {key.lower(): value for key, value in options.items()}
 
 
+def sql_expression(text: str) -> Proto:
+    return proto.Expression(expression_string=proto.Expression.ExpressionString(expression=text))
+
+
 def sql_relation(text: str) -> Proto:
     return proto.Relation(sql=proto.SQL(query=text))
 
 
 def table_relation(name: str) -> Proto:
-    return proto.Relation(
-        read=proto.Read(named_table=proto.Read.NamedTable(unparsed_identifier=name))
-    )
+    table = proto.Read.NamedTable(unparsed_identifier=name)
+    return proto.Relation(read=proto.Read(named_table=table))
 
 
 def files_relation(file_format: str, paths: Collection[str]) -> Proto:
@@ -65,11 +66,10 @@ def files_relation(file_format: str, paths: Collection[str]) -> Proto:
 
 def twice(relation: Proto) -> Proto:
     union = proto.SetOperation.SET_OP_TYPE_UNION
-    return proto.Relation(
-        set_op=proto.SetOperation(
-            left_input=relation, right_input=relation, set_op_type=union, is_all=True
-        )
+    both = proto.SetOperation(
+        left_input=relation, right_input=relation, set_op_type=union, is_all=True
     )
+    return proto.Relation(set_op=both)
 
 
 def wrap_in_alias(relation: Proto, alias: str) -> None:

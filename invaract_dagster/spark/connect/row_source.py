@@ -1,7 +1,5 @@
 """Runs a check of rows over Spark Connect: as a request of its own, or as a part of the write."""
 
-from __future__ import annotations
-
 import json
 import uuid
 from collections.abc import Callable, Collection, Sequence
@@ -15,7 +13,7 @@ from invaract_dagster.contract.names import quoted
 from invaract_dagster.plan.repeatability import steps_in
 from invaract_dagster.spark.connect import protos
 from invaract_dagster.spark.connect.explain.operators import TextLowering
-from invaract_dagster.spark.connect.protos import Proto
+from invaract_dagster.spark.connect.protos import Proto, sql_expression
 from invaract_dagster.spark.connect.server import Server, own_requests
 from invaract_dagster.spark.row_checks.commits import is_atomic_table_write
 from invaract_dagster.spark.row_checks.rows import CheckedColumn, WriteEnded
@@ -65,17 +63,15 @@ class RemoteRowSource:
 
     def counts(self, names: Sequence[str], expression: str) -> Callable[[], dict[int | None, int]]:
         rows = proto.ToDF(input=self.stored_rows or self.query, column_names=names)
-        items = proto.Project(
-            input=proto.Relation(to_df=rows), expressions=[_sql(f"{expression} AS item")]
+        item = sql_expression(f"{expression} AS item")
+        items = proto.Project(input=proto.Relation(to_df=rows), expressions=[item])
+        aggregate = proto.Aggregate(
+            input=proto.Relation(project=items),
+            group_type=proto.Aggregate.GROUP_TYPE_GROUPBY,
+            grouping_expressions=[sql_expression("item")],
+            aggregate_expressions=[sql_expression("count(*)")],
         )
-        counts = proto.Relation(
-            aggregate=proto.Aggregate(
-                input=proto.Relation(project=items),
-                group_type=proto.Aggregate.GROUP_TYPE_GROUPBY,
-                grouping_expressions=[_sql("item")],
-                aggregate_expressions=[_sql("count(*)")],
-            )
-        )
+        counts = proto.Relation(aggregate=aggregate)
         self.server.columns(counts)  # raises if the server cannot plan it
         return lambda: dict(self.server.rows_of(counts))
 
@@ -93,7 +89,7 @@ class RemoteRowSource:
         for alias, name in column.aliases.items():
             own = proto.Expression.UnresolvedAttribute(unparsed_identifier=quoted([name]))
             rows = _with_column(rows, alias, proto.Expression(unresolved_attribute=own), "{}")
-        rows = _with_column(rows, column.name, _sql(column.expression), metadata)
+        rows = _with_column(rows, column.name, sql_expression(column.expression), metadata)
         if column.aliases:
             rows = proto.Relation(drop=proto.Drop(input=rows, column_names=column.aliases))
         self.server.columns(rows)  # raises if the server cannot plan it
@@ -202,7 +198,3 @@ def database_schema(server: Server) -> SchemaJson | None:
 def _with_column(rows: Proto, name: str, value: Proto, metadata: str) -> Proto:
     column = proto.Expression.Alias(expr=value, name=[name], metadata=metadata)
     return proto.Relation(with_columns=proto.WithColumns(input=rows, aliases=[column]))
-
-
-def _sql(text: str) -> Proto:
-    return proto.Expression(expression_string=proto.Expression.ExpressionString(expression=text))

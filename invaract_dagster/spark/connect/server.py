@@ -1,7 +1,5 @@
 """Asks a Spark Connect server about plans, tables and settings."""
 
-from __future__ import annotations
-
 import logging
 import re
 import threading

@@ -1,7 +1,5 @@
 """Looks up tables on a Spark Connect server, by parsing the output of DESCRIBE."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +21,7 @@ from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.unknowns import UnknownFact
 
 _MOST_PARTITIONS = 10
+_Details = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,8 @@ def existing_table(server: Server, name: Name) -> DescribedTable | None:
     sections = described.sections(rows)
     details = dict(sections.get(described.DETAILS, ()))
     is_view = details.get("Type", "VIEW") == "VIEW" and "Provider" not in details
-    dataset = _set_branch(
-        places.named(server, full_name(server, name), _storage(server, details)), server, details
-    )
+    dataset = places.named(server, full_name(server, name), _storage(server, details))
+    dataset = _with_branch(server, dataset, details)
     return DescribedTable(
         dataset=dataset,
         columns=server.columns(table_relation(quoted(name))),
@@ -86,10 +84,8 @@ def own_catalog(server: Server) -> OwnCatalog:
     return OwnCatalog(server.rows, exists, folder_exists, lambda: server.removal_clauses)
 
 
-def _set_branch(
-    dataset: ObservedDataset, server: Server, details: Mapping[str, str]
-) -> ObservedDataset:
-    """Set the Iceberg branch, from a name such as `orders.branch_audit` or from the session."""
+def _with_branch(server: Server, dataset: ObservedDataset, details: _Details) -> ObservedDataset:
+    """Add the Iceberg branch, from a name such as `orders.branch_audit` or from the session."""
     if dataset.format != "iceberg" or not (name := dataset.table):
         return dataset
     branch = None
@@ -159,13 +155,13 @@ def full_name(server: Server, name: Name, catalog: str | None = None) -> Name:
     return tuple(part.lower() for part in name) if folds_case else name
 
 
-def _storage_options(details: Mapping[str, str]) -> dict[str, str]:
+def _storage_options(details: _Details) -> dict[str, str]:
     listed = details.get("Storage Properties", "[]")[1:-1]
     pairs = (each.partition("=") for each in re.split(r", (?=[\w.]+=)", listed))
     return {key.lower(): value for key, _, value in pairs}
 
 
-def _storage(server: Server, details: Mapping[str, str]) -> ObservedDataset:
+def _storage(server: Server, details: _Details) -> ObservedDataset:
     provider, options = details.get("Provider", ""), _storage_options(details)
     if location := details.get("Location"):
         options["path"] = location

@@ -13,20 +13,8 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from invaract_dagster.contract.constraints import FieldConstraint
-from invaract_dagster.contract.constraints.conditions import (
-    LengthBetween,
-    MatchesRegex,
-    ValueBound,
-    ValueCondition,
-    ValueIn,
-)
-from invaract_dagster.contract.constraints.known_values import (
-    COMPARISONS,
-    LOWER_BOUNDS,
-    SIGNS,
-    KnownValues,
-)
+from invaract_dagster.contract.constraints import FieldConstraint, conditions, known_values
+from invaract_dagster.contract.constraints.known_values import KnownValues
 from invaract_dagster.contract.names import quoted
 from invaract_dagster.contract.types import NUMERIC, DataType
 from invaract_dagster.contract.values import FLOATING, nearest_floating, typed_value
@@ -144,22 +132,22 @@ def _condition_in_container(
     return f"exists({items}, {item.sql} -> {inner})"
 
 
-def _tests(condition: ValueCondition, sql: str, kind: DataType) -> Iterator[str]:
+def _tests(condition: conditions.ValueCondition, sql: str, kind: DataType) -> Iterator[str]:
     """Yield the tests that a value passes, all of them, just if the condition holds for it."""
     match condition:
-        case ValueIn(values):
+        case conditions.ValueIn(values):
             listed = ", ".join(_literal(value, kind) for value in _with_both_zeros(values))
             yield f"{sql} IN ({listed})" if listed else "false"
-        case ValueBound(key, Fraction() as bound):
+        case conditions.ValueBound(key, Fraction() as bound):
             yield from _number_bound_tests(sql, kind, key, bound)
-        case ValueBound(key, bound):
-            yield f"{sql} {SIGNS[key]} {_literal(bound, kind)}"
-        case LengthBetween(shortest, longest):
+        case conditions.ValueBound(key, bound):
+            yield f"{sql} {known_values.SIGNS[key]} {_literal(bound, kind)}"
+        case conditions.LengthBetween(shortest, longest):
             if shortest:
                 yield f"length({sql}) >= {shortest}"
             if longest < math.inf:
                 yield f"length({sql}) <= {longest}"
-        case MatchesRegex(regex):
+        case conditions.MatchesRegex(regex):
             yield f"{sql} RLIKE {text_literal(regex)}"
         case _:
             raise NotImplementedError(f"Spark has no test for {condition}")
@@ -172,13 +160,13 @@ def _number_bound_tests(sql: str, kind: DataType, key: str, bound: Fraction) -> 
         yield _text_bound_test(sql, key, bound)
     elif kind.name in FLOATING:
         yield f"NOT isnan({sql})"
-        yield f"{sql} {SIGNS[key]} {_literal(float(bound), kind)}"
+        yield f"{sql} {known_values.SIGNS[key]} {_literal(float(bound), kind)}"
     elif (left := KnownValues(kind).bounded(key, bound)).has_no_value:
         yield "false"
     else:
         # This is the nearest value of the column's own type, so that Spark rounds nothing.
         nearest = _literal(typed_value(left.end(key), kind), kind)
-        yield f"{sql} {'>=' if key in LOWER_BOUNDS else '<='} {nearest}"
+        yield f"{sql} {'>=' if key in known_values.LOWER_BOUNDS else '<='} {nearest}"
 
 
 def _with_both_zeros(values: Iterable[Any]) -> Iterator[Any]:
@@ -196,11 +184,11 @@ def _text_bound_test(sql: str, key: str, bound: Fraction) -> str:
     """Compare as doubles and, where those are too coarse to tell, as decimals."""
     rough, near = f"try_cast({sql} AS double)", _literal(nearest_floating(bound, _DOUBLE), _DOUBLE)
     exact = f"try_cast('{bound * 10**18 // 1}E-18' AS decimal(38,18))"
-    finely = f"try_cast({sql} AS decimal(38,18)) {SIGNS[key]} {exact}"
+    finely = f"try_cast({sql} AS decimal(38,18)) {known_values.SIGNS[key]} {exact}"
     if (bound * 10**18).denominator != 1:
         finely = "NULL"
-    tied = f"coalesce({finely}, {COMPARISONS[key](0, 0)})"
-    return f"if({rough} = {near}, {tied}, {rough} {SIGNS[key]} {near})"
+    tied = f"coalesce({finely}, {known_values.COMPARISONS[key](0, 0)})"
+    return f"if({rough} = {near}, {tied}, {rough} {known_values.SIGNS[key]} {near})"
 
 
 def _field_bound_test(value: StoredValue, find: Find, key: str, name: str) -> str:
@@ -208,7 +196,7 @@ def _field_bound_test(value: StoredValue, find: Find, key: str, name: str) -> st
         raise _NotApplicableError
     floating = (side for side in (value, other) if side.stored.name in FLOATING)
     numbers = [f"NOT isnan({side.scalar})" for side in floating]
-    ordered = " AND ".join([f"{value.scalar} {SIGNS[key]} {other.scalar}", *numbers])
+    ordered = " AND ".join([f"{value.scalar} {known_values.SIGNS[key]} {other.scalar}", *numbers])
     return f"({other.scalar} IS NULL OR ({ordered}))"
 
 

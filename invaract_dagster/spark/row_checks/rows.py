@@ -1,7 +1,5 @@
 """Checks the rows of one write: inside the write itself, or first, as they are computed once."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,10 +12,10 @@ from invaract_dagster.contract.names import quoted
 from invaract_dagster.contract.types import NUMERIC, name_fold
 from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.plan.repeatability import unrepeatable_part
-from invaract_dagster.spark.places import KEEPS_CORRUPT_RECORDS
+from invaract_dagster.spark.places import KEEPS_CORRUPT_RECORDS, STATES_ITS_SCHEMA
 from invaract_dagster.spark.row_checks.conditions import StoredValue, breaking_condition
 from invaract_dagster.spark.row_checks.storage import SchemaJson, Storage
-from invaract_dagster.writes.model import Column, ObservedWrite
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.rows import CheckEnded, RowCheck, UncheckableRowsError, unplannable
 
 _STOPPED = "invaract-dagster stopped this write: a row breaks its check "
@@ -183,13 +181,10 @@ class SparkRows:
         ]
         if has_limit:
             branches.append("WHEN spark_partition_id() < 0 THEN raise_error('')")
-        name = min(
-            reversed(columns),
-            key=lambda column: (
-                self.write.is_partition_key(column.name),
-                column.type.name not in NUMERIC,
-            ),
-        ).name
+        # The last number that is no partition key carries the check, if there is one.
+        is_key = self.write.is_partition_key
+        ranks = {own.name: (is_key(own.name), own.type.name not in NUMERIC) for own in columns}
+        name = min(reversed(ranks), key=ranks.__getitem__)
 
         def report_broken(error: str) -> None:
             found = _STOPPED_PATTERN.search(error)
@@ -239,3 +234,34 @@ class SparkRows:
 
         found = {constraint: breaking_condition(constraint, column) for constraint in constraints}
         return {constraint: sql for constraint, sql in found.items() if sql is not None}
+
+
+ReadFolders = Callable[[str, Sequence[str]], RowSource]
+"""Returns the rows that files of a format hold in some folders."""
+
+
+@dataclass(frozen=True)
+class FolderRows:
+    """The `WrittenRows` of a write that only registers its target's `given_folders`."""
+
+    write: ObservedWrite
+    read: ReadFolders
+
+    def breakable_by_storage(
+        self, constraints: Sequence[FieldConstraint], output: Dataset
+    ) -> list[bool]:
+        return [False] * len(constraints)
+
+    def check(self, constraints: Sequence[FieldConstraint], output: Dataset) -> RowCheck:
+        table = self.write.target
+        formats = (own for own in (table.format, *table.other_formats) if own in STATES_ITS_SCHEMA)
+        if (file_format := next(formats, None)) is None:
+            raise UncheckableRowsError(
+                "the statement registers a scratch folder, and does not say that its files are "
+                "Parquet, ORC, Avro or Delta, which alone can be read before the table exists",
+                "Create the table first, and insert the rows into it.",
+            )
+        source = self.read(file_format, table.given_folders)
+        stored = ObservedDataset(columns=tuple(source.columns))
+        write = self.write.model_copy(update={"target": stored, "partition_keys": None})
+        return SparkRows(QueryRows(source), write, Trace()).check(constraints, output)

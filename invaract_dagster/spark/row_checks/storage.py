@@ -1,7 +1,5 @@
 """Works out how a target changes the values that it is given, such as by trimming or rounding."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,14 +8,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
-from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
-from invaract_dagster.contract.constraints.conditions import (
-    LengthBetween,
-    MatchesRegex,
-    ValueBound,
-    ValueCondition,
-    ValueIn,
-)
+from invaract_dagster.contract.constraints import FieldConstraint, conditions, constraints_of
 from invaract_dagster.contract.locations import is_partition_folder, segments_below
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.contract.types import NUMERIC, DataType, name_fold
@@ -51,20 +42,20 @@ def _can_encode(character: str, encoding: str) -> bool:
         return True
 
 
-def _survives_trimming(condition: ValueCondition) -> bool:
+def _survives_trimming(condition: conditions.ValueCondition) -> bool:
     """Return whether a text that passes still does so without the white space at its ends."""
     match condition:
-        case ValueIn(texts):
+        case conditions.ValueIn(texts):
             return all(text == text.strip(_WHITE_SPACE) for text in texts)
-        case LengthBetween(shortest=0) | ValueBound(bound=Fraction()):
+        case conditions.LengthBetween(shortest=0) | conditions.ValueBound(bound=Fraction()):
             return True
     return False
 
 
-def _named_characters(condition: ValueCondition) -> str:
-    if isinstance(condition, ValueIn):
+def _named_characters(condition: conditions.ValueCondition) -> str:
+    if isinstance(condition, conditions.ValueIn):
         return "".join(condition.values)
-    return condition.regex if isinstance(condition, MatchesRegex) else ""
+    return condition.regex if isinstance(condition, conditions.MatchesRegex) else ""
 
 
 @dataclass(frozen=True)
@@ -246,18 +237,10 @@ class Storage:
     @cached_property
     def _column_types(self) -> dict[str, str]:
         """The types of the table's own columns, which may be narrower than Spark's."""
-        keeps_table = self.write.save_mode == "append" or (
-            self.write.save_mode == "overwrite"
-            and self.options.get("truncate", "").lower() == "true"
-        )
-        is_narrowable = any(
-            kind.name in (*NUMERIC, "string") for kind in self._written_types.values()
-        )
-        if (
-            is_narrowable
-            and (keeps_table or not self._database)
-            and (schema := self.table_schema())
-        ):
+        mode, truncates = self.write.save_mode, self.options.get("truncate", "").lower() == "true"
+        keeps_table = not self._database or mode == "append" or (mode == "overwrite" and truncates)
+        kinds = {kind.name for kind in self._written_types.values()}
+        if keeps_table and kinds & {*NUMERIC, "string"} and (schema := self.table_schema()):
             return {
                 self._fold(field["name"]): str(
                     field["metadata"].get("__CHAR_VARCHAR_TYPE_STRING", field["type"])

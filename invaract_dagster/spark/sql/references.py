@@ -1,7 +1,5 @@
 """Finds the tables, namespaces and data sources that a SQL statement names."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +19,7 @@ _VERBS = frozenset({"CREATE", "INSERT", "REPLACE", "SELECT", "SHOW", *_CHANGES_R
 _BEFORE_READ = frozenset({"JOIN", "CLONE"})
 _BEFORE_TARGET = frozenset({"INTO", "OVERWRITE", "TABLE", "VIEW"})
 _BEFORE_NAMESPACE = frozenset({"DATABASE", "SCHEMA", "NAMESPACE"})
+_NAMESPACE_VERBS = frozenset({"CREATE", "DROP", "ALTER", "DESCRIBE", "USE"})
 _TAKES_TABLE = frozenset({"DESC", "DESCRIBE", "OPTIMIZE", "REFRESH", "RESTORE", "VACUUM"})
 _SKIPPED = frozenset({"IF", "NOT", "EXISTS", "EXTENDED", "FORMATTED", "HISTORY", "DETAIL"})
 _NO_NAME = frozenset({"SELECT", "VALUES", "TABLE", "SET", "DIRECTORY", "LOCAL", "LATERAL", "WITH"})
@@ -30,6 +29,7 @@ _ENDS_FROM = frozenset(
 )
 # Within a SELECT, only these come before a table. `view` or `update` is a column there.
 _BEFORE_TABLE_IN_SELECT = frozenset({"JOIN", "TABLE"})
+_BEFORE_FROM_IN_COMPARISON = (["IS", "DISTINCT"], ["NOT", "DISTINCT"])
 _FUNCTIONS_WITH_FROM = frozenset({"EXTRACT", "OVERLAY", "SUBSTR", "SUBSTRING", "TRIM"})
 
 
@@ -78,12 +78,8 @@ class SqlReferences(SqlStatement):
             token, keyword = self.tokens[at], self.keywords[at]
             parts, after = self.name_at(at)
             is_word = after == at + 1
-            if (
-                role != "other"
-                and keyword in _SKIPPED
-                and is_word
-                and self.is_kind(after, "word", "name")
-            ):
+            is_skipped = is_word and keyword in _SKIPPED and self.is_kind(after, "word", "name")
+            if role != "other" and is_skipped:
                 at += 1
                 continue
             is_keyword = is_word and keyword in _NO_NAME | _BEFORE_NAMESPACE
@@ -94,23 +90,16 @@ class SqlReferences(SqlStatement):
                 role, at = "other", after
                 continue
             if keyword == "(":
-                opened_by[token.depth + 1] = self.keywords[at - 1] if at else ""
-                in_from[token.depth + 1] = role == "read"
-                in_select[token.depth + 1] = in_select.get(token.depth, False)
-                role = (
-                    "read" if role == "read" and opened_by[token.depth + 1] != "USING" else "other"
-                )
+                inner = token.depth + 1
+                opened_by[inner] = self.keywords[at - 1] if at else ""
+                in_from[inner], in_select[inner] = role == "read", in_select.get(token.depth, False)
+                role = "read" if role == "read" and opened_by[inner] != "USING" else "other"
             elif keyword == ",":
                 role = "read" if in_from.get(token.depth) else "other"
             elif keyword == "FROM":
-                is_operator = self.keywords[at - 2 : at] in (
-                    ["IS", "DISTINCT"],
-                    ["NOT", "DISTINCT"],
-                )
-                is_clause = (
-                    not is_operator and opened_by.get(token.depth) not in _FUNCTIONS_WITH_FROM
-                )
-                role = self._role_after_from(at) if is_clause else "other"
+                is_operator = self.keywords[at - 2 : at] in _BEFORE_FROM_IN_COMPARISON
+                is_argument = opened_by.get(token.depth) in _FUNCTIONS_WITH_FROM
+                role = "other" if is_operator or is_argument else self._role_after_from(at)
                 in_from[token.depth] = role == "read"
             else:
                 in_from[token.depth] = in_from.get(token.depth, False) and keyword not in _ENDS_FROM
@@ -149,13 +138,7 @@ class SqlReferences(SqlStatement):
             return "read"
         if keyword == "LIKE" and verb == "CREATE" and "SELECT" not in self.keywords[:at]:
             return "read"
-        if keyword in _BEFORE_NAMESPACE and before in (
-            "CREATE",
-            "DROP",
-            "ALTER",
-            "DESCRIBE",
-            "USE",
-        ):
+        if keyword in _BEFORE_NAMESPACE and before in _NAMESPACE_VERBS:
             return "new namespace" if before == "CREATE" else "namespace"
         if keyword == "IN" and before in ("TABLES", "VIEWS"):
             return "namespace"

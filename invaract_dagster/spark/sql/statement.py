@@ -1,7 +1,5 @@
 """The text of a SQL statement with its tokens, and what its keywords alone say about it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice, takewhile

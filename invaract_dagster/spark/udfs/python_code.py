@@ -12,6 +12,7 @@ import io
 import pickle
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import date, time, timedelta
@@ -19,11 +20,21 @@ from decimal import Decimal
 from enum import Enum
 from functools import partial, reduce
 from itertools import zip_longest
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    EllipsisType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    NotImplementedType,
+)
 from typing import Any
 
 from invaract_dagster.spark.libraries import library_of
-from invaract_dagster.spark.udfs.python_objects import has_hidden_state, is_platform
 from invaract_dagster.writes.fingerprints import hash_of
 from invaract_dagster.writes.run_values import without_run_values
 
@@ -43,6 +54,20 @@ _PLAIN = (type(None), bool, int, float, complex, str, bytes, Decimal, date, time
 
 NoteUnseen = Callable[[str], object]
 """Takes the description of a part in which a change would not move the hash."""
+# These come with Python or Spark, so their code is not the job's.
+_PLATFORM = frozenset({"numpy", "pandas", "pyarrow", "pyspark", *sys.stdlib_module_names})
+_HASHED_WHOLE = frozenset(
+    {list, tuple, set, frozenset, dict, Counter, re.Pattern}
+    | {partial, MethodType, property, staticmethod, classmethod}
+)
+_STATELESS = frozenset(
+    {object, EllipsisType, NotImplementedType, GetSetDescriptorType, MemberDescriptorType}
+)
+# The objects of these modules, and the classes of these names, decide no value that a UDF returns.
+_MODULES_WITHOUT_LOGIC = frozenset(
+    {"_thread", "abc", "dataclasses", "logging", "pyspark.accumulators", "threading", "typing"}
+)
+_CLASSES_WITHOUT_LOGIC = frozenset({"_tuplegetter", "_lru_cache_wrapper", "ufunc"})
 
 
 class UnreadableCodeError(Exception):
@@ -102,7 +127,7 @@ class _Unpickler(pickle.Unpickler):
         self._note_unseen = note_unseen
 
     def _class(self, _: object, name: str, bases: tuple[Any, ...], *__: object) -> type[_Pickled]:
-        if not all(is_platform(_package(_resolved(base))) for base in bases):
+        if any(_package(_resolved(base)) not in _PLATFORM for base in bases):
             self._note_unseen(f"what the class {name} inherits")
         return _stand_in(None)
 
@@ -163,18 +188,18 @@ class _Hasher:
         self._variable = outer
 
     def _note_package(self, package: str) -> None:
-        if package not in ("", "None") and not is_platform(package):
+        if package not in ("", "None") and package not in _PLATFORM:
             self._note_unseen(f"the code of {package}")
 
     def _parts(self, value: Any) -> list[object]:
-        if not isinstance(value, _Pickled) and has_hidden_state(value, self._is_own):
+        if not isinstance(value, _Pickled) and self._has_hidden_state(value):
             self._note_unseen(f"the value of {self._variable}")
         if isinstance(value, list | tuple):
             return ["sequence", *map(self.of, value)]
         if isinstance(value, set | frozenset):
             return ["set", *sorted(map(self.of, value))]
         if isinstance(value, dict):
-            return ["dict", *sorted((self.of(key), self.of(it)) for key, it in value.items())]
+            return ["dict", *sorted((self.of(key), self.of(item)) for key, item in value.items())]
         if isinstance(value, _Pickled):
             return [self.of(type(value)), self.of(value.parts)]
         if isinstance(value, FunctionType) and self._is_followed(value):
@@ -184,7 +209,7 @@ class _Hasher:
                 return list(_OWN_MODULE)
             self._note_package(value.__name__.partition(".")[0])
             return ["module", value.__name__]
-        if isinstance(value, type) and self._is_own(sys.modules.get(value.__module__)):
+        if isinstance(value, type) and self._is_own_class(value):
             return [self.of(_without_metadata(vars(value))), self.of(value.__bases__)]
         return [self.of(part) for part in self._attributes(value)]
 
@@ -203,11 +228,36 @@ class _Hasher:
         own = getattr(value, "__dict__", {})
         if "__wrapped__" in own:
             return [own["__wrapped__"]]
-        if self._is_own(sys.modules.get(type(value).__module__)):
+        if self._is_own_class(type(value)):
             return [type(value), own]
         named = value if callable(value) and hasattr(value, "__name__") else type(value)
         self._note_package(_package(named))
         return [_package(named), named.__name__]
+
+    def _has_hidden_state(self, value: Any) -> bool:
+        """Return whether the object could be swapped for another without a move of its hash.
+
+        Its state is not asked for: that would run a library's code, and a cache in it would make
+        every run a change. The project's own objects are hashed by their `__dict__`.
+        """
+        kind = type(value)
+        if kind in _HASHED_WHOLE or kind in _STATELESS or isinstance(value, type | ModuleType):
+            return False
+        if kind.__module__ in _MODULES_WITHOUT_LOGIC or kind.__name__ in _CLASSES_WITHOUT_LOGIC:
+            return False
+        if isinstance(value, FunctionType):
+            # A library may have made the function on request, from arguments that it keeps.
+            is_closure = value.__closure__ and "__wrapped__" not in vars(value)
+            return bool(is_closure) and not (self._is_followed(value) or _is_found_by_name(value))
+        if isinstance(value, BuiltinMethodType | MethodWrapperType):
+            return not isinstance(value.__self__, ModuleType | type | None)
+        if not self._is_own_class(kind):
+            return not _is_found_by_name(value)
+        bases = (own for own in kind.__mro__[:-1] if own.__module__ not in _MODULES_WITHOUT_LOGIC)
+        return any(vars(base).get("__slots__") or not self._is_own_class(base) for base in bases)
+
+    def _is_own_class(self, kind: type) -> bool:
+        return self._is_own(sys.modules.get(kind.__module__))
 
     def _is_own(self, module: ModuleType | None) -> bool:
         """Return whether a module is the project's, which the UDF's own package always is."""
@@ -279,7 +329,7 @@ class _Hasher:
             return
         name = step.argval
         if step.opname == "IMPORT_NAME":
-            if not is_platform(name.partition(".")[0]):
+            if name.partition(".")[0] not in _PLATFORM:
                 self._note_unseen(f"what is imported from {name or 'its own package'}")
         elif name in _OTHER_LOOKUPS or (name in _BUILT_IN_LOOKUPS and step.opname == "LOAD_GLOBAL"):
             self._note_unseen(f"what comes from {name}")
@@ -312,3 +362,12 @@ def _without_metadata(members: Mapping[str, Any]) -> dict[str, Any]:
         for name, member in members.items()
         if isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
     }
+
+
+def _is_found_by_name(value: Any) -> bool:
+    """Return whether it is a library's function, or a method of its class, and so has a name."""
+    if not callable(value) or not isinstance(name := getattr(value, "__name__", None), str):
+        return False
+    module = sys.modules.get(getattr(value, "__module__", ""))
+    owner = getattr(value, "__objclass__", None) or module
+    return getattr(owner, name, None) is value

@@ -10,14 +10,8 @@ from invaract_dagster.guard.dispatch import is_declared
 from invaract_dagster.spark import definitions, places
 from invaract_dagster.spark.classic.commands.query_writes import Describe, query_write
 from invaract_dagster.spark.classic.commands.v2 import table_to_create
-from invaract_dagster.spark.classic.jvm import scala
-from invaract_dagster.spark.classic.jvm.objects import (
-    PATH_CLASS,
-    Jvm,
-    has_method,
-    java_class,
-    simple_name,
-)
+from invaract_dagster.spark.classic.jvm import objects, scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.row_source import folder_rows
 from invaract_dagster.spark.classic.tables import datasets
@@ -40,9 +34,8 @@ def _create_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     table = command.table()
     if not session.catalog.tableExists(table.identifier()):
         target = datasets.new_catalog_table(session, table)
-        yield from _register(
-            session, target, table.schema(), scala.texts(table.partitionColumnNames())
-        )
+        keys = scala.texts(table.partitionColumnNames())
+        yield from _register(session, target, table.schema(), keys)
 
 
 def _create_table_like(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -62,14 +55,14 @@ def _create_v2_table_like(session: Session, command: Jvm) -> Iterator[ObservedWr
     storage = ObservedDataset(paths=(session.qualified_path(location),))
     table = datasets.v2_name(name.catalog(), name.identifier())
     target = places.in_given_folder(places.named(session, table, storage))
-    is_table = simple_name(source) == "ResolvedTable"
+    is_table = objects.simple_name(source) == "ResolvedTable"
     transforms = list(source.table().partitioning()) if is_table else []
     yield from _register(session, target, source.schema(), datasets.v2_partition_keys(transforms))
 
 
 def _create_v2_table(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     old = datasets.v2_existing(session, command.name())
-    if old and simple_name(command) == "CreateTable":
+    if old and objects.simple_name(command) == "CreateTable":
         return
     if old:
         yield removal(session, "truncate", old)
@@ -88,7 +81,7 @@ def _add_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
         return
     target = datasets.catalog_table(session, table)
     # Spark takes a relative location to lie in the table's folder.
-    in_table = partial(java_class(PATH_CLASS, session.jvm), target.paths[0])
+    in_table = partial(objects.java_class(objects.PATH_CLASS, session.jvm), target.paths[0])
     folders = definitions.folders_outside(target, (in_table(path).toString() for path in given))
     target = target.model_copy(update={"given_folders": folders})
     yield from _register(session, target, table.schema(), scala.texts(table.partitionColumnNames()))
@@ -123,28 +116,28 @@ def _create_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 def _alter_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if command.isAnalyzed() and not session.catalog.isTempView(command.name()):
-        yield from _view_write(session, command.name(), command.query, "overwrite")
+        yield from _view_write(session, command.name(), command.query, "overwrite", [])
 
 
 def _view_write(
     session: Session,
-    identifier: Jvm,
+    name: Jvm,
     get_query: Callable[[], Jvm],
     mode: SaveMode | None,
-    names: list[str] | None = None,
+    names: list[str],
 ) -> Iterator[ObservedWrite]:
     """Describe a permanent view as a write of its query, if its name is a declared output's."""
-    if is_declared(view := places.view(session, session.table_name(identifier), None)):
+    if view := definitions.declared_view(session, session.table_name(name)):
         query = get_query()
-        columns = renamed(scala.schema_columns(query.schema()), names or ())
+        columns = renamed(scala.schema_columns(query.schema()), names)
         yield query_write(session, view, query, mode, columns=columns, stores_rows=False)
 
 
 def _create_v2_view(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     """Describe a view by its name alone, since each V2 catalog plans its query differently."""
-    if simple_name(resolved := command.child()) == "ResolvedIdentifier":
+    if objects.simple_name(resolved := command.child()) == "ResolvedIdentifier":
         name = datasets.v2_name(resolved.catalog(), resolved.identifier())
-        if is_declared(view := places.view(session, name, None)):
+        if view := definitions.declared_view(session, name):
             yield write_without_query(session, view, "the view's query")
 
 
@@ -154,45 +147,35 @@ def _set_properties(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 def _v1_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     old, new = command.oldName(), command.newName()
-    table = None if session.catalog.isTempView(old) else session.existing_table(old)
-    if table is None:
+    if (table := session.permanent_table(old)) is None:
         return
     new_name = tuple(filter(None, (scala.optional(new.database()), new.table())))
     if table.tableType().name() == "VIEW":
-        yield from definitions.view_rename(
-            session, definitions.completed_name(new_name, session.table_name(old))
-        )
+        yield from definitions.view_rename(session, session.table_name(old), new_name)
         return
     columns = scala.schema_columns(table.schema())
-    yield definitions.table_rename(
-        session,
-        datasets.catalog_table(session, table).model_copy(update={"columns": columns}),
-        new_name,
-        scala.texts(table.partitionColumnNames()),
-        _default_path_if_managed(session, table),
-    )
+    source = datasets.catalog_table(session, table).model_copy(update={"columns": columns})
+    keys, new_path = scala.texts(table.partitionColumnNames()), _path_if_managed(session, table)
+    yield definitions.table_rename(session, source, new_name, keys, new_path)
 
 
 def _v2_rename(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     resolved = command.child()
-    if not has_method(resolved, "table") or not (source := datasets.v2_existing(session, resolved)):
+    is_table = objects.has_method(resolved, "table")
+    if not (is_table and (source := datasets.v2_existing(session, resolved))):
         return
     table, registered = resolved.table(), None
     if source.table and source.table[0] == "spark_catalog" and source.format != "iceberg":
         registered = session.existing_table(session.identifier(source.table))
-    yield definitions.table_rename(
-        session,
-        source.model_copy(update={"columns": scala.schema_columns(table.schema())}),
-        scala.texts(command.newName()),
-        datasets.v2_partition_keys(list(table.partitioning())),
-        _default_path_if_managed(session, registered),
-    )
+    source = source.model_copy(update={"columns": scala.schema_columns(table.schema())})
+    keys = datasets.v2_partition_keys(table.partitioning())
+    new_name, new_path = scala.texts(command.newName()), _path_if_managed(session, registered)
+    yield definitions.table_rename(session, source, new_name, keys, new_path)
 
 
-def _default_path_if_managed(session: Session, table: Jvm | None) -> Callable[[Name], str] | None:
-    if table is None or table.tableType().name() != "MANAGED":
-        return None
-    return partial(datasets.default_path, session)
+def _path_if_managed(session: Session, table: Jvm | None) -> Callable[[Name], str] | None:
+    is_managed = table is not None and table.tableType().name() == "MANAGED"
+    return partial(datasets.default_path, session) if is_managed else None
 
 
 DEFINITION_COMMANDS: dict[str, Describe] = {

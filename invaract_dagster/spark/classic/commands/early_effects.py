@@ -32,15 +32,14 @@ def may_act_early(statement: SqlStatement) -> bool:
     return not is_spark_3 and any(map(statement.has, _KEYWORDS))
 
 
-def early_effects(session: Session, statement: SqlStatement) -> Iterator[ObservedWrite]:
+def effects_of(session: Session, statement: SqlStatement) -> Iterator[ObservedWrite]:
     plan = _parse_plan(session, statement.text)
     runs_text = plan is not None and simple_name(plan) in _RUNS_TEXT
-    if runs_text and (
-        text := _value_of(session, next(scripts.executed_expressions(statement), ""))
-    ):
+    expressions = scripts.executed_expressions(statement)
+    if runs_text and (text := _value_of(session, next(expressions, ""))):
         # Spark runs no EXECUTE IMMEDIATE within another.
         if not (inner := SqlStatement(text)).has("EXECUTE", "IMMEDIATE"):
-            yield from early_effects(session, inner)
+            yield from effects_of(session, inner)
     elif plan is None or runs_text or simple_name(plan) == "CompoundBody":
         yield from _effects_of_script(session, statement)
     elif simple_name(plan) == "Call":
@@ -50,9 +49,8 @@ def early_effects(session: Session, statement: SqlStatement) -> Iterator[Observe
         catalog = session.complete_name(parts)[0]
         yield from procedure_call(session, parts[-1], catalog, scala.items(plan.args()))
     else:
-        yield from schema_evolution(
-            session, plan.child() if simple_name(plan) == "UnresolvedWith" else plan
-        )
+        merge = plan.child() if simple_name(plan) == "UnresolvedWith" else plan
+        yield from schema_evolution(session, merge)
 
 
 def _effects_of_script(session: Session, script: SqlStatement) -> Iterator[ObservedWrite]:

@@ -15,7 +15,8 @@ from invaract_dagster.spark.classic.plans.queries import trace_query
 from invaract_dagster.spark.classic.row_source import JvmRowSource
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at
-from invaract_dagster.spark.overwrites import extent_by_options
+from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
+from invaract_dagster.spark.overwrites import WHOLE_TABLE, extent_by_options
 from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.table_schema import (
@@ -78,9 +79,8 @@ def query_write(
     if into:
         written = fit_to_table(into, written, trace, case_sensitive=session.facts.case_sensitive)
     note_left_out(trace, left_out)
-    return traced_write(
-        session, target, written, trace, mode, rows if stores_rows else None, **facts
-    )
+    stored = rows if stores_rows else None
+    return traced_write(session, target, written, trace, mode, stored, **facts)
 
 
 def delta_write(
@@ -105,6 +105,20 @@ def delta_write(
         options=options,
         **extent_by_options(session, target, options),
     )
+
+
+def creation_write(
+    session: Session,
+    table: ObservedDataset,
+    query: Jvm,
+    mode: SaveMode,
+    options: Mapping[str, str],
+    keys: tuple[str, ...],
+) -> ObservedWrite:
+    """Describe a V1 table that is made from a query. An overwrite drops the old table."""
+    facts = {"partition_keys": keys, **WHOLE_TABLE}
+    write = query_write(session, table, query, mode, options=options, **facts)
+    return with_deleted_folders(session, write) if mode == "overwrite" else write
 
 
 def append_to_existing(session: Session, table: Jvm, query: Jvm) -> ObservedWrite:
@@ -172,7 +186,5 @@ def _is_added_by_spark(plan: Jvm, command: Jvm) -> bool:
     """
     if simple_name(plan) != "Project" or plan.analyzed():
         return False
-    return scala.optional(plan.origin().startIndex()) in (
-        None,
-        scala.optional(command.origin().startIndex()),
-    )
+    start, command_start = (scala.optional(node.origin().startIndex()) for node in (plan, command))
+    return start in (None, command_start)

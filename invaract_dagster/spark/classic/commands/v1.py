@@ -10,6 +10,7 @@ from invaract_dagster.spark import overwrites, places
 from invaract_dagster.spark.classic.commands.query_writes import (
     Describe,
     append_to_existing,
+    creation_write,
     delta_write,
     fitting_of_insert,
     query_write,
@@ -26,13 +27,7 @@ from invaract_dagster.spark.row_checks.conditions import text_literal
 from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.table_schema import note_left_out
 from invaract_dagster.spark.writes import removal, renamed, traced_write
-from invaract_dagster.writes.model import (
-    Column,
-    ObservedDataset,
-    ObservedWrite,
-    Operation,
-    SaveMode,
-)
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Operation, SaveMode
 from invaract_dagster.writes.selection import Selection
 
 
@@ -44,36 +39,27 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         path = command.outputPath().toString()
         target = places.files((path,), class_name(command.fileFormat()), options)
     keys = tuple(key.name() for key in scala.items(command.partitionColumns()))
+    spec = command.staticPartitions()
     extent = overwrites.extent_by_options(session, target, options)
+    names = scala.texts(command.outputColumnNames())
     write = query_write(
         session,
         target,
         query,
         save_mode(command.mode()),
-        columns=_renamed(query, command.outputColumnNames()),
+        columns=renamed(scala.schema_columns(query.schema()), names),
         options=options,
         partition_keys=keys,
         **fitting_of_insert(session, command),
-        **overwrites.extent_by_partitions(
-            extent,
-            len(keys),
-            command.staticPartitions().size(),
-            lambda: _rows_of([command.staticPartitions()]),
-        ),
+        **overwrites.extent_by_partitions(extent, len(keys), spec.size(), lambda: _rows_of([spec])),
     )
     if table is not None and keys:
-        write = partitions.with_partition_folders(
-            session, write, table, [command.staticPartitions()]
-        )
+        write = partitions.with_partition_folders(session, write, table, [spec])
     yield write
 
 
 def _rows_of(specs: Sequence[Jvm]) -> Selection:
     return replaced_rows.by_partitions(map(scala.text_map, specs))
-
-
-def _renamed(query: Jvm, names: Jvm) -> list[Column]:
-    return renamed(scala.schema_columns(query.schema()), scala.texts(names))
 
 
 def _save_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -83,28 +69,16 @@ def _save_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]
     keys = tuple(json.loads(options.get("__partition_columns", "[]")))
     if target and target.format == "delta":
         yield delta_write(session, target, query, mode, options, keys)
-    else:
-        extent = overwrites.extent_of_save(session, target, options)
-        is_jdbc = target is not None and target.format == "jdbc"
-        yield query_write(
-            session,
-            target,
-            query,
-            mode,
-            options=options,
-            table_schema=partial(database_schema, session, command.options())
-            if is_jdbc
-            else lambda: None,
-            partition_keys=keys or None,
-            **extent,
-        )
+        return
+    facts = {**overwrites.extent_of_save(session, target, options), "partition_keys": keys or None}
+    if target and target.format == "jdbc":
+        facts["table_schema"] = partial(database_schema, session, command.options())
+    yield query_write(session, target, query, mode, options=options, **facts)
 
 
 def _insert_into_source(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    relation = command.logicalRelation()
-    target = datasets.v1_relation(
-        session, relation.relation(), scala.optional(relation.catalogTable())
-    )
+    scan = command.logicalRelation()
+    target = datasets.v1_relation(session, scan.relation(), scala.optional(scan.catalogTable()))
     fitting = fitting_of_insert(session, command)
     yield query_write(session, target, command.query(), _insert_mode(command), **fitting)
 
@@ -114,17 +88,13 @@ def _insert_mode(command: Jvm) -> SaveMode:
 
 
 def _insert_into_directory(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    storage = command.storage()
-    options = {
-        **scala.options_of(storage.properties()),
-        "path": scala.path_text(storage.locationUri().get()),
-    }
+    storage, query = command.storage(), command.query()
+    options = scala.options_of(storage.properties())
+    options["path"] = scala.path_text(storage.locationUri().get())
     is_hive = simple_name(command) == "InsertIntoHiveDirCommand"
     provider = (scala.optional(storage.outputFormat()) or "hive") if is_hive else command.provider()
     target = places.from_options(session, provider, options)
-    yield query_write(
-        session, target, command.query(), "overwrite", options=options, partition_keys=()
-    )
+    yield query_write(session, target, query, "overwrite", options=options, partition_keys=())
 
 
 def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -133,7 +103,8 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
     keys = scala.texts(table.partitionColumnNames())
     fixed = {key for key in keys if command.partition().apply(key).isDefined()} if keys else set()
     trace = trace_query(session, query)
-    columns = _renamed(query, command.outputColumnNames())
+    names = scala.texts(command.outputColumnNames())
+    columns = renamed(scala.schema_columns(query.schema()), names)
     values = {key: command.partition().apply(key).get() for key in fixed}
     constants = {
         key: "NULL" if text is None else text_literal(text) for key, text in values.items()
@@ -141,68 +112,40 @@ def _insert_into_hive(session: Session, command: Jvm) -> Iterator[ObservedWrite]
     rows = QueryRows(JvmRowSource(session, lambda: query), [own.name for own in columns], constants)
     columns += [column for column in scala.schema_columns(table.schema()) if column.name in fixed]
     trace.flows += [CONSTANT] * len(fixed)
-    fitting = fitting_of_insert(session, command)
-    note_left_out(trace, fitting.pop("left_out", ()))
-    write = traced_write(
-        session,
-        datasets.catalog_table(session, table),
-        columns,
-        trace,
-        _insert_mode(command),
-        rows,
-        partition_keys=keys,
-        **fitting,
-        **overwrites.extent_by_partitions(
-            overwrites.WRITTEN_PARTITIONS if keys else {},
-            len(keys),
-            len(fixed),
-            partial(replaced_rows.by_partitions, [values]),
-        ),
-    )
+    facts = fitting_of_insert(session, command)
+    note_left_out(trace, facts.pop("left_out", ()))
+    extent = overwrites.WRITTEN_PARTITIONS if keys else {}
+    selection = partial(replaced_rows.by_partitions, [values])
+    facts |= overwrites.extent_by_partitions(extent, len(keys), len(fixed), selection)
+    target, mode = datasets.catalog_table(session, table), _insert_mode(command)
+    write = traced_write(session, target, columns, trace, mode, rows, partition_keys=keys, **facts)
     spec = partitions.no_values(command)
     for key, value in values.items():
         spec = spec.updated(key, value)
     yield partitions.with_partition_folders(session, write, table, [spec])
 
 
-def _create_as_select(table_field: str) -> Describe:
-    def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-        table, query = getattr(command, table_field)(), command.query()
-        mode = save_mode(command.mode())
-        if mode == "append" and (old := session.existing_table(table.identifier())) is not None:
-            yield append_to_existing(session, old, query)
-            return
-        write = query_write(
-            session,
-            datasets.new_catalog_table(session, table),
-            query,
-            mode,
-            options=scala.options_of(table.storage().properties()),
-            partition_keys=scala.texts(table.partitionColumnNames()),
-            partition_overwrite_mode="static",
-        )
-        yield partitions.with_deleted_folders(session, write) if mode == "overwrite" else write
-
-    return describe
+def _create_as_select(table_field: str, session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    table, query, mode = getattr(command, table_field)(), command.query(), save_mode(command.mode())
+    if mode == "append" and (old := session.existing_table(table.identifier())) is not None:
+        yield append_to_existing(session, old, query)
+        return
+    keys = scala.texts(table.partitionColumnNames())
+    options = scala.options_of(table.storage().properties())
+    target = datasets.new_catalog_table(session, table)
+    yield creation_write(session, target, query, mode, options, keys)
 
 
-def _removal(operation: Operation) -> Describe:
-    def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-        identifier = command.tableName()
-        table = (
-            None if session.catalog.isTempView(identifier) else session.existing_table(identifier)
-        )
-        if table is None:
-            return
-        if table.tableType().name() == "VIEW":
-            yield from view_drop(session, session.table_name(identifier))
-            return
-        specs, target = partitions.named_partitions(command), datasets.catalog_table(session, table)
-        change = removal(session, operation, target, in_part=bool(specs))
-        change = change.with_selection(partial(_rows_of, specs))
-        yield partitions.with_deleted_folders(session, change, specs)
-
-    return describe
+def _removal(operation: Operation, session: Session, command: Jvm) -> Iterator[ObservedWrite]:
+    if (table := session.permanent_table(identifier := command.tableName())) is None:
+        return
+    if table.tableType().name() == "VIEW":
+        yield from view_drop(session, session.table_name(identifier))
+        return
+    specs, target = partitions.named_partitions(command), datasets.catalog_table(session, table)
+    change = removal(session, operation, target, in_part=bool(specs))
+    change = change.with_selection(partial(_rows_of, specs))
+    yield partitions.with_deleted_folders(session, change, specs)
 
 
 def _drop_database(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -212,17 +155,17 @@ def _drop_database(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
 
 
 V1_COMMANDS: dict[str, Describe] = {
-    "AlterTableDropPartitionCommand": _removal("truncate"),
-    "CreateDataSourceTableAsSelectCommand": _create_as_select("table"),
-    "CreateHiveTableAsSelectCommand": _create_as_select("tableDesc"),
+    "AlterTableDropPartitionCommand": partial(_removal, "truncate"),
+    "CreateDataSourceTableAsSelectCommand": partial(_create_as_select, "table"),
+    "CreateHiveTableAsSelectCommand": partial(_create_as_select, "tableDesc"),
     "DropDatabaseCommand": _drop_database,
-    "DropTableCommand": _removal("drop"),
+    "DropTableCommand": partial(_removal, "drop"),
     "InsertIntoDataSourceCommand": _insert_into_source,
     "InsertIntoDataSourceDirCommand": _insert_into_directory,
     "InsertIntoHadoopFsRelationCommand": _insert_into_files,
     "InsertIntoHiveDirCommand": _insert_into_directory,
     "InsertIntoHiveTable": _insert_into_hive,
-    "SaveAsV1TableCommand": _create_as_select("tableDesc"),
+    "SaveAsV1TableCommand": partial(_create_as_select, "tableDesc"),
     "SaveIntoDataSourceCommand": _save_into_source,
-    "TruncateTableCommand": _removal("truncate"),
+    "TruncateTableCommand": partial(_removal, "truncate"),
 }

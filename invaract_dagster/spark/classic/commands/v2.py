@@ -1,15 +1,12 @@
 """Describes the commands of the V2 data source API: catalogs such as Delta's and Iceberg's."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from invaract_dagster.spark import places
-from invaract_dagster.spark.classic.commands import v2_row_changes
+from invaract_dagster.spark import overwrites, places
+from invaract_dagster.spark.classic.commands import query_writes, v2_row_changes
 from invaract_dagster.spark.classic.commands.procedures import is_compaction
-from invaract_dagster.spark.classic.commands.query_writes import (
-    Describe,
-    fitting_of_insert,
-    query_write,
-)
+from invaract_dagster.spark.classic.commands.query_writes import Describe
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
@@ -18,13 +15,7 @@ from invaract_dagster.spark.classic.plans.plan_json import read_tree
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at, v2_table
 from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
-from invaract_dagster.spark.overwrites import (
-    WRITTEN_PARTITIONS,
-    Extent,
-    extent_by_condition,
-    extent_by_options,
-    extent_of_replacement,
-)
+from invaract_dagster.spark.overwrites import Extent
 from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
 from invaract_dagster.spark.writes import removal
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Operation, SaveMode
@@ -33,20 +24,18 @@ from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Operat
 def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     if v2_row_changes.is_insert_only_merge(command):
         return v2_row_changes.insert_only_merge(session, command)
-    return _write(session, command, "append", {})
+    return _write("append", {}, session, command)
 
 
 def _overwrite(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    extent = extent_by_condition(JvmLowering().expression(read_tree(command.deleteExpr())))
-    return _write(session, command, "overwrite", extent)
-
-
-def _overwrite_partitions(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    return _write(session, command, "overwrite", WRITTEN_PARTITIONS)
+    extent = overwrites.extent_by_condition(
+        JvmLowering().expression(read_tree(command.deleteExpr()))
+    )
+    return _write("overwrite", extent, session, command)
 
 
 def _write(
-    session: Session, command: Jvm, mode: SaveMode, extent: Extent
+    mode: SaveMode, extent: Extent, session: Session, command: Jvm
 ) -> Iterator[ObservedWrite]:
     relation = command.table()
     if is_compaction(relation):
@@ -55,17 +44,17 @@ def _write(
     target = datasets.v2_relation(session, relation, relation.options())
     old = v2_table(session, table)
     is_replaced = target and target.format == "delta" and replaces_schema(mode, options)
-    yield query_write(
+    yield query_writes.query_write(
         session,
         target,
         command.query(),
         mode,
         into=old.schema if old and not is_replaced else None,
         options=options,
-        partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
+        partition_keys=datasets.v2_partition_keys(table.partitioning()),
         target_exists=True if old else None,
-        **fitting_of_insert(session, command),
-        **extent_by_options(session, target, options, extent),
+        **query_writes.fitting_of_insert(session, command),
+        **overwrites.extent_by_options(session, target, options, extent),
     )
 
 
@@ -81,7 +70,7 @@ def _table_from_query(session: Session, command: Jvm) -> Iterator[ObservedWrite]
     if target.format == "delta":  # Its writer also reads the OPTIONS of a statement.
         options = {**scala.options_of(command.tableSpec().options()), **options}
         is_v1_writer = _is_in_v1_writer(command)
-    yield query_write(
+    yield query_writes.query_write(
         session,
         target,
         command.query(),
@@ -89,7 +78,7 @@ def _table_from_query(session: Session, command: Jvm) -> Iterator[ObservedWrite]
         partition_keys=datasets.v2_partition_keys(scala.items(command.partitioning())),
         target_exists=_exists(session, command.name(), target) if mode == "overwrite" else None,
         options=options,
-        **extent_of_replacement(session, target, options, is_v1_writer=is_v1_writer),
+        **overwrites.extent_of_replacement(session, target, options, is_v1_writer=is_v1_writer),
     )
 
 
@@ -124,13 +113,12 @@ def table_to_create(session: Session, command: Jvm, options: dict[str, str]) -> 
     return places.in_given_folder(table) if path else table
 
 
-def _removal(operation: Operation, field: str) -> Describe:
-    def describe(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-        if table := datasets.v2_existing(session, getattr(command, field)()):
-            change = removal(session, operation, table, in_part="Partition" in simple_name(command))
-            yield with_deleted_folders(session, change) if operation == "drop" else change
-
-    return describe
+def _removal(
+    operation: Operation, field: str, session: Session, command: Jvm
+) -> Iterator[ObservedWrite]:
+    if table := datasets.v2_existing(session, getattr(command, field)()):
+        change = removal(session, operation, table, in_part="Partition" in simple_name(command))
+        yield with_deleted_folders(session, change) if operation == "drop" else change
 
 
 def _drop_namespace(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -144,16 +132,18 @@ V2_COMMANDS: dict[str, Describe] = {
     "AppendData": _append,
     "CreateTableAsSelect": _table_from_query,
     "DeleteFromTable": v2_row_changes.delete_from,
-    "DeltaDynamicPartitionOverwriteCommand": _overwrite_partitions,
+    "DeltaDynamicPartitionOverwriteCommand": partial(
+        _write, "overwrite", overwrites.WRITTEN_PARTITIONS
+    ),
     "DropNamespace": _drop_namespace,
-    "DropPartitions": _removal("truncate", "table"),
-    "DropTable": _removal("drop", "child"),
+    "DropPartitions": partial(_removal, "truncate", "table"),
+    "DropTable": partial(_removal, "drop", "child"),
     "InsertOnlyMerge": v2_row_changes.insert_only_merge,
     "OverwriteByExpression": _overwrite,
-    "OverwritePartitionsDynamic": _overwrite_partitions,
+    "OverwritePartitionsDynamic": partial(_write, "overwrite", overwrites.WRITTEN_PARTITIONS),
     "ReplaceData": v2_row_changes.rewritten,
     "ReplaceTableAsSelect": _table_from_query,
-    "TruncatePartition": _removal("truncate", "table"),
-    "TruncateTable": _removal("truncate", "table"),
+    "TruncatePartition": partial(_removal, "truncate", "table"),
+    "TruncateTable": partial(_removal, "truncate", "table"),
     "WriteDelta": v2_row_changes.rewritten,
 }

@@ -4,11 +4,11 @@ By the time that a plan is checked, Spark has turned the statement into a query 
 files (`ReplaceData`, copy-on-write) or changed rows (`WriteDelta`, merge-on-read).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from invaract_dagster.plan.clauses import MATCHES, Clause, RowOperation
 from invaract_dagster.plan.operators import UntraceablePlanError
-from invaract_dagster.spark.classic.commands.clauses import JvmClauses
+from invaract_dagster.spark.classic.commands.clauses import JvmClauses, ReadClauses
 from invaract_dagster.spark.classic.commands.row_changes import row_change_write
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, simple_name
@@ -18,7 +18,6 @@ from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
 _ROW_OPERATION, _DELETE = "__row_operation", "1"
-_Read = Callable[[Jvm, Sequence[str]], JvmClauses]
 
 
 def rewritten(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
@@ -50,20 +49,13 @@ def is_insert_only_merge(append: Jvm) -> bool:
 
 
 def _describe(
-    session: Session, command: Jvm, relation: Jvm, operation: RowOperation, read: _Read
+    session: Session, command: Jvm, relation: Jvm, operation: RowOperation, read: ReadClauses
 ) -> ObservedWrite:
     table = relation.table()
     columns = scala.schema_columns(table.schema())
-    return row_change_write(
-        session,
-        operation,
-        datasets.v2_relation(session, relation, relation.options()) or ObservedDataset(),
-        columns,
-        partition_keys=datasets.v2_partition_keys(list(table.partitioning())),
-        command=command,
-        read_clauses=lambda statement: read(statement, [column.name for column in columns]),
-        plans=[command.children().head()],
-    )
+    target = datasets.v2_relation(session, relation, relation.options()) or ObservedDataset()
+    keys, plans = datasets.v2_partition_keys(table.partitioning()), [command.children().head()]
+    return row_change_write(session, command, operation, read, target, columns, keys, plans)
 
 
 def _delete(command: Jvm, _: Sequence[str]) -> JvmClauses:
@@ -105,7 +97,8 @@ def _insert_only(command: Jvm, names: Sequence[str]) -> JvmClauses:
         actions = _instructions(top, names)
     else:
         (row,), condition = _projected_row(top, names), None
-        if source.kind == "Filter" and _is_clause_condition(query.child()):
+        tag = _own_filter_tag(query)
+        if source.kind == "Filter" and query.child().left().getTagValue(tag).isEmpty():
             source, condition = source.children[0], source["condition"]
         actions = [Clause(row, "notMatched", condition)]
     target_columns = read_expressions(query.child().right().output())
@@ -121,14 +114,9 @@ def mark_merged_dataframe(plan: Jvm) -> None:
         plan.setTagValue(_own_filter_tag(plan), True)
 
 
-def _is_clause_condition(join: Jvm) -> bool:
-    return bool(join.left().getTagValue(_own_filter_tag(join)).isEmpty())
-
-
 def _own_filter_tag(beside: Jvm) -> Jvm:
-    return java_class("org.apache.spark.sql.catalyst.trees.TreeNodeTag", beside)(
-        "invaract_own_filter"
-    )
+    tags = java_class("org.apache.spark.sql.catalyst.trees.TreeNodeTag", beside)
+    return tags("invaract_own_filter")
 
 
 def _instructions(merge: JvmNode, names: Sequence[str]) -> list[Clause[JvmNode]]:
@@ -179,7 +167,7 @@ def _first(nodes: Sequence[JvmNode], *kinds: str) -> JvmNode:
     raise UntraceablePlanError(f"Spark planned this statement without the usual {kinds[0]}")
 
 
-_REWRITES: dict[str, tuple[RowOperation, _Read]] = {
+_REWRITES: dict[str, tuple[RowOperation, ReadClauses]] = {
     "DELETE": ("delete", _delete),
     "MERGE": ("merge", _merge),
     "UPDATE": ("update", _update),

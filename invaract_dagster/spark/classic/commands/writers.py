@@ -10,7 +10,7 @@ from typing import Any
 
 from invaract_dagster.contract.names import Name
 from invaract_dagster.spark import places
-from invaract_dagster.spark.classic.commands.query_writes import delta_write, query_write, save_mode
+from invaract_dagster.spark.classic.commands import query_writes
 from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.builders import JvmWriter
 from invaract_dagster.spark.classic.jvm.calls import own_calls
@@ -20,7 +20,6 @@ from invaract_dagster.spark.classic.plans.queries import trace_dataset
 from invaract_dagster.spark.classic.plans.rdds import CHECKPOINTS
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import ExistingTable, delta_table_at, v2_table
-from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
 from invaract_dagster.spark.overwrites import WHOLE_TABLE
 from invaract_dagster.spark.running import streaming
 from invaract_dagster.spark.session_facts import format_name
@@ -41,7 +40,7 @@ def table_overwrite(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
     keys, although the plan is the same as that of `writeTo(...).replace()`, which does not.
     """
     session = writer.session
-    if save_mode(writer.mode) != "overwrite":
+    if query_writes.save_mode(writer.mode) != "overwrite":
         return
     if format_name(writer.provider) == "delta":
         yield from _delta_overwrite(writer, session.resolve_name(table))
@@ -50,26 +49,18 @@ def table_overwrite(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
         return
     name = session.resolve_name(table)
     if name[0] == "spark_catalog" and not _is_v2_source(session, writer.provider):
-        write = query_write(
-            session,
-            _new_table(writer, name),
-            writer.query,
-            "overwrite",
-            options=writer.options,
-            partition_keys=writer.partition_keys,
-            partition_overwrite_mode="static",
+        target, keys = _new_table(writer, name), writer.partition_keys
+        yield query_writes.creation_write(
+            session, target, writer.query, "overwrite", writer.options, keys
         )
-        yield with_deleted_folders(session, write)
 
 
 def _delta_overwrite(writer: JvmWriter, name: tuple[str, ...]) -> Iterator[ObservedWrite]:
-    session, options = writer.session, writer.options
+    session, options, keys = writer.session, writer.options, writer.partition_keys
     listed = None if "path" in options else datasets.load_table(session, name)
     target = listed[0] if listed else _new_table(writer, name)
     if delta_table_at(session, target):
-        yield delta_write(
-            session, target, writer.query, "overwrite", options, writer.partition_keys
-        )
+        yield query_writes.delta_write(session, target, writer.query, "overwrite", options, keys)
 
 
 def _plans_before_dropping(writer: Jvm) -> bool:
@@ -108,13 +99,12 @@ def stream_to_table(writer: JvmWriter, table: str) -> Iterator[ObservedWrite]:
     name = writer.session.resolve_name(table)
     if listed := datasets.load_table(writer.session, name):
         target, existing = listed
-        keys = datasets.v2_partition_keys(list(existing.partitioning()))
+        keys = datasets.v2_partition_keys(existing.partitioning())
         yield _stream_write(writer, target, keys, v2_table(writer.session, existing))
     else:
         target = _new_table(writer, name)
-        yield _stream_write(
-            writer, target, writer.partition_keys, delta_table_at(writer.session, target)
-        )
+        old = delta_table_at(writer.session, target)
+        yield _stream_write(writer, target, writer.partition_keys, old)
 
 
 def _stream_write(
@@ -129,7 +119,7 @@ def _stream_write(
     if old and target and target.format == "delta":
         is_replaced = replaces_schema(mode, writer.options)
         schema = None if is_replaced else old.schema_for_stream(writer.session, writer.options)
-    return query_write(
+    return query_writes.query_write(
         writer.session,
         target,
         writer.query,

@@ -1,7 +1,5 @@
 """Adds a check rule to Spark's analyzer that asks Python about each command before it runs."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Callable
@@ -10,15 +8,10 @@ from typing import cast
 from pyspark import SparkContext
 from pyspark.java_gateway import ensure_callback_server_started
 
+from invaract_dagster.spark.classic.jvm import objects
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.classic.jvm.handles import Handles
-from invaract_dagster.spark.classic.jvm.objects import (
-    Jvm,
-    class_name,
-    private_field,
-    private_value,
-    scala_object,
-)
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 
 _CATALYST = "org.apache.spark.sql.catalyst"
 _PINNED_CLIENT = "py4j.PythonClient"
@@ -47,12 +40,9 @@ class CheckRule:
         ensure_callback_server_started(self.gateway)
         handles = Handles(self.gateway)
         self._enabled = self.gateway.jvm.java.util.concurrent.atomic.AtomicBoolean(False)
-        must_stop = handles.both(
-            handles.both(
-                handles.flag(self._enabled), _is_command_predicate(handles, self._enabled)
-            ),
-            _python_predicate(handles, self.gateway, refuses),
-        )
+        is_command = _is_command_predicate(handles, self._enabled)
+        must_ask = handles.both(handles.flag(self._enabled), is_command)
+        must_stop = handles.both(must_ask, _python_predicate(handles, self.gateway, refuses))
         self._rule = handles.function(handles.throwing_if(must_stop, _REFUSED))
         self._builder = handles.function(handles.constant(self._rule))
         self._analyzers: list[Jvm] = []
@@ -80,7 +70,9 @@ class CheckRule:
         if not rules.contains(self._rule):
             _set_rules(analyzer, getattr(rules.toList(), "$colon$colon")(self._rule))
             self._analyzers.append(analyzer)
-            builders = private_value(extensions := session.extensions(), "checkRuleBuilders")
+            builders = objects.private_value(
+                extensions := session.extensions(), "checkRuleBuilders"
+            )
             if not builders.contains(self._builder):
                 extensions.injectCheckRule(self._builder)
                 self._builder_lists.append(builders)
@@ -138,7 +130,7 @@ GUARDED_SESSIONS = _GuardedSessions()
 
 
 def _set_rules(analyzer: Jvm, rules: Jvm) -> None:
-    private_field(analyzer, "extendedCheckRules").set(analyzer, rules)
+    objects.private_field(analyzer, "extendedCheckRules").set(analyzer, rules)
 
 
 def _python_predicate(handles: Handles, gateway: Jvm, test: Callable[[Jvm], bool]) -> Jvm:
@@ -150,7 +142,7 @@ def _python_predicate(handles: Handles, gateway: Jvm, test: Callable[[Jvm], bool
     predicate = handles.method("java.util.function.Predicate", "test", "java.lang.Object")
     asks = predicate.bindTo(_Predicate(test))
     client = gateway.java_gateway_server.getCallbackClient()
-    if class_name(client) != _PINNED_CLIENT:
+    if objects.class_name(client) != _PINNED_CLIENT:
         return asks
     connection = handles.method(_PINNED_CLIENT, "getPerThreadConnection")
     shutdown = handles.method("py4j.ClientServerConnection", "shutdown")
@@ -158,7 +150,7 @@ def _python_predicate(handles: Handles, gateway: Jvm, test: Callable[[Jvm], bool
 
 
 def _is_command_predicate(handles: Handles, beside: Jvm) -> Jvm:
-    pattern = scala_object(f"{_CATALYST}.trees.TreePattern", beside).COMMAND()
+    pattern = objects.scala_object(f"{_CATALYST}.trees.TreePattern", beside).COMMAND()
     contains = handles.method(
         f"{_CATALYST}.trees.TreePatternBits", "containsPattern", "scala.Enumeration$Value"
     )

@@ -1,7 +1,5 @@
 """Installs the guard between PySpark and its JVM, and follows each of a job's calls to its end."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -36,12 +36,8 @@ def verify_statement(session: Session, describe: Callable[[], Iterable[ObservedW
         catalog = None
         if call and call.method not in _ONLY_PLANS:
             catalog = own_catalog(session, call.command)
-        tables = Tables(
-            partial(find_table, session),
-            partial(table_rows, session),
-            partial(delta_version, session),
-            catalog,
-        )
+        find, rows = partial(find_table, session), partial(table_rows, session)
+        tables = Tables(find, rows, partial(delta_version, session), catalog)
         if statement := submit_statement(session, describe, tables):
             OUTCOMES.statement_began(statement, session)
     return statement is not None

@@ -4,14 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from invaract_dagster.spark.classic.jvm import scala
-from invaract_dagster.spark.classic.jvm.objects import (
-    Jvm,
-    private_field,
-    private_value,
-    scala_object,
-    simple_name,
-)
+from invaract_dagster.spark.classic.jvm import objects, scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
 
 READERS = ("DataFrameReader", "DataStreamReader")
@@ -27,7 +21,7 @@ class JvmBuilder:
     @property
     def source(self) -> str | None:
         """The data source that was given to `format`, if any."""
-        source: str | None = private_value(self.jvm, "source")
+        source: str | None = objects.private_value(self.jvm, "source")
         return source
 
     @property
@@ -37,7 +31,7 @@ class JvmBuilder:
     @property
     def scala_options(self) -> Jvm:
         """The options as a Scala map, with their keys as the job spelt them."""
-        return private_value(self.jvm, "extraOptions")
+        return objects.private_value(self.jvm, "extraOptions")
 
 
 class JvmReader(JvmBuilder):
@@ -45,11 +39,11 @@ class JvmReader(JvmBuilder):
 
     @property
     def schema(self) -> Jvm | None:
-        return scala.optional(private_value(self.jvm, "userSpecifiedSchema"))
+        return scala.optional(objects.private_value(self.jvm, "userSpecifiedSchema"))
 
     def forget_schema(self) -> None:
-        nothing = scala_object("scala.None", self.jvm)
-        private_field(self.jvm, "userSpecifiedSchema").set(self.jvm, nothing)
+        nothing = objects.scala_object("scala.None", self.jvm)
+        objects.private_field(self.jvm, "userSpecifiedSchema").set(self.jvm, nothing)
 
 
 class JvmWriter(JvmBuilder):
@@ -57,7 +51,7 @@ class JvmWriter(JvmBuilder):
 
     @cached_property
     def dataset(self) -> Jvm:
-        return private_value(self.jvm, "df", "ds")
+        return objects.private_value(self.jvm, "df", "ds")
 
     @cached_property
     def session(self) -> Session:
@@ -74,11 +68,11 @@ class JvmWriter(JvmBuilder):
     @property
     def mode(self) -> Jvm:
         """The `SaveMode` of a batch, or the `OutputMode` of a stream."""
-        return private_value(self.jvm, "mode", "curmode", "outputMode")
+        return objects.private_value(self.jvm, "mode", "curmode", "outputMode")
 
     @property
     def partition_keys(self) -> tuple[str, ...]:
-        keys = scala.optional(private_value(self.jvm, "partitioningColumns"))
+        keys = scala.optional(objects.private_value(self.jvm, "partitioningColumns"))
         return scala.texts(keys) if keys is not None else ()
 
 
@@ -91,22 +85,22 @@ class JvmWriterV2:
     @property
     def source(self) -> str | None:
         """The data source that was given to `using`, if any."""
-        return scala.optional(private_value(self.jvm, "provider"))
+        return scala.optional(objects.private_value(self.jvm, "provider"))
 
     @property
     def table_name(self) -> tuple[str, ...]:
-        return scala.texts(private_value(self.jvm, "tableName"))
+        return scala.texts(objects.private_value(self.jvm, "tableName"))
 
 
 def held_rows(writer: Jvm) -> Jvm:
     """Return the DataFrame of a `DataFrameWriter` or its V2, or the plan if it has only that."""
-    return private_value(writer, "df", "logicalPlan")
+    return objects.private_value(writer, "df", "logicalPlan")
 
 
 def send_with_rows(writer: Jvm, rows: Jvm, send: Callable[[], Any]) -> Any:
     """Make the job's own call with other rows in its writer: Delta looks at who is calling."""
-    is_v2 = "V2" in simple_name(writer)
-    field = private_field(writer, "logicalPlan" if is_v2 else "df")
+    is_v2 = "V2" in objects.simple_name(writer)
+    field = objects.private_field(writer, "logicalPlan" if is_v2 else "df")
     before = field.get(writer)
     field.set(writer, rows.queryExecution().analyzed() if is_v2 else rows)
     try:

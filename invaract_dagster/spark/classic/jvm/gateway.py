@@ -4,8 +4,6 @@ Every call goes through py4j, whether PySpark, Delta's API or the job itself mak
 covers them all, on every Spark version. It is in place for as long as there is a listener.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from enum import IntEnum

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from invaract_dagster.spark.classic.jvm.objects import Jvm, scala_object
+from invaract_dagster.spark.classic.jvm.scala import java_array
 
 
 class Handles:
@@ -18,9 +19,8 @@ class Handles:
         self._unary = self._lang.invoke.MethodType.genericMethodType(1)
 
     def method(self, owner: str, name: str, *parameters: str) -> Jvm:
-        return self._lookup.unreflect(
-            self.class_named(owner).getMethod(name, self._classes(*parameters))
-        )
+        found = self.class_named(owner).getMethod(name, self._classes(*parameters))
+        return self._lookup.unreflect(found)
 
     def field(self, owner: str, name: str) -> Jvm:
         """Return a handle that reads a field, which may be private."""
@@ -40,7 +40,7 @@ class Handles:
         return self._ignoring_value(getter.bindTo(atomic))
 
     def with_arguments(self, method: Jvm, *values: Jvm) -> Jvm:
-        bound = self._handles.insertArguments(method, 1, self._array(self._lang.Object, *values))
+        bound = self._handles.insertArguments(method, 1, java_array("java.lang.Object", values))
         return bound.asType(bound.type().changeParameterType(0, self._object))
 
     def both(self, first: Jvm, second: Jvm) -> Jvm:
@@ -70,16 +70,12 @@ class Handles:
     def joined(self, separator: str, *parts: Jvm) -> Jvm:
         """Return a handle that applies each of `parts` to its value, and joins the texts."""
         texts = self._gateway.new_array(self._lang.CharSequence, 0).getClass()
-        signature = self._array(self._lang.Class, self.class_named("java.lang.CharSequence"), texts)
-        join = self._lookup.unreflect(
-            self.class_named("java.lang.String").getMethod("join", signature)
-        )
-        join = join.bindTo(separator).asCollector(texts, len(parts))
-        of_each = self._handles.filterArguments(
-            join.asType(join.type().generic()),
-            0,
-            self._array(self._lang.invoke.MethodHandle, *map(self._untyped, parts)),
-        )
+        parameters = [self.class_named("java.lang.CharSequence"), texts]
+        strings = self.class_named("java.lang.String")
+        method = strings.getMethod("join", java_array("java.lang.Class", parameters))
+        join = self._lookup.unreflect(method).bindTo(separator).asCollector(texts, len(parts))
+        filters = java_array("java.lang.invoke.MethodHandle", list(map(self._untyped, parts)))
+        of_each = self._handles.filterArguments(join.asType(join.type().generic()), 0, filters)
         all_the_first = self._gateway.new_array(self._gateway.jvm.int, len(parts))
         return self._handles.permuteArguments(of_each, self._unary, all_the_first)
 
@@ -99,9 +95,8 @@ class Handles:
         """Return a handle that runs `action` when `handle` throws an `Error`, and throws it on."""
         error = self.class_named("java.lang.Error")
         throw = self._handles.throwException(handle.type().returnType(), error)
-        return self._handles.catchException(
-            handle, error, self._handles.foldArguments(throw, action)
-        )
+        handler = self._handles.foldArguments(throw, action)
+        return self._handles.catchException(handle, error, handler)
 
     def function(self, handle: Jvm) -> Jvm:
         proxies = self._lang.invoke.MethodHandleProxies
@@ -125,13 +120,7 @@ class Handles:
         return self._loader.loadClass(name)
 
     def _classes(self, *names: str) -> Jvm:
-        return self._array(self._lang.Class, *map(self.class_named, names))
-
-    def _array(self, kind: Jvm, *values: Jvm) -> Jvm:
-        array = self._gateway.new_array(kind, len(values))
-        for index, value in enumerate(values):
-            array[index] = value
-        return array
+        return java_array("java.lang.Class", list(map(self.class_named, names)))
 
     def _untyped(self, handle: Jvm) -> Jvm:
         return handle.asType(self._unary)

@@ -1,7 +1,5 @@
 """Wraps the JVM session that a statement runs in."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 from invaract_dagster.contract.names import Name, quoted
@@ -61,11 +59,7 @@ class Session:
     def table_name(self, identifier: Jvm) -> Name:
         """Return the full name of a table of the session catalog."""
         database = scala.optional(identifier.database()) or self.catalog.getCurrentDatabase()
-        return (
-            scala.optional(identifier.catalog()) or "spark_catalog",
-            database,
-            identifier.table(),
-        )
+        return scala.optional(identifier.catalog()) or "spark_catalog", database, identifier.table()
 
     def parse_name(self, name: str) -> Name:
         return scala.texts(self.state.sqlParser().parseMultipartIdentifier(name))
@@ -101,3 +95,7 @@ class Session:
     def existing_table(self, identifier: Jvm) -> Jvm | None:
         exists = self.catalog.tableExists(identifier)
         return self.catalog.getTableMetadata(identifier) if exists else None
+
+    def permanent_table(self, identifier: Jvm) -> Jvm | None:
+        """Return the table or the view of this name, unless a temporary view hides it."""
+        return None if self.catalog.isTempView(identifier) else self.existing_table(identifier)

@@ -1,18 +1,11 @@
 """Converts each of Spark's descriptions of a table or a folder to an `ObservedDataset`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from invaract_dagster.contract.names import Name
 from invaract_dagster.spark import iceberg, places
-from invaract_dagster.spark.classic.jvm import scala
-from invaract_dagster.spark.classic.jvm.objects import (
-    Jvm,
-    class_name,
-    has_method,
-    is_jvm_object,
-    private_value,
-    simple_name,
-)
+from invaract_dagster.spark.classic.jvm import objects, scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.writes.model import ObservedDataset
@@ -50,9 +43,9 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
     """Describe what a `LogicalRelation` scans, or return None if the source does not say."""
     if table is not None:
         return catalog_table(session, table)
-    kind = simple_name(relation)
+    kind = objects.simple_name(relation)
     # Delta's is a subclass with no name.
-    if kind == "HadoopFsRelation" or has_method(relation, "fileFormat"):
+    if kind == "HadoopFsRelation" or objects.has_method(relation, "fileFormat"):
         paths = scala.texts(relation.location().rootPaths())
         options = scala.options_of(relation.options())
         return places.files(paths, provider_name(relation.fileFormat()), options)
@@ -66,8 +59,8 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
 
 def provider_name(source: Jvm) -> str:
     """Return the name by which a job asks for a file format or a data source."""
-    name = format_name(class_name(source))
-    is_unknown = "." in name and has_method(source, "shortName")
+    name = format_name(objects.class_name(source))
+    is_unknown = "." in name and objects.has_method(source, "shortName")
     return source.shortName() if is_unknown else name
 
 
@@ -82,9 +75,8 @@ def _library_files(session: Session, relation: Jvm) -> ObservedDataset | None:
     path = options.get("path") or _field_value(relation, "path", "location", "filePath")
     if not isinstance(path, str):
         return None
-    return _without_class_as_format(
-        places.files((session.qualified_path(path),), class_name(relation), options)
-    )
+    dataset = places.files((session.qualified_path(path),), objects.class_name(relation), options)
+    return _without_class_as_format(dataset)
 
 
 def _without_class_as_format(dataset: ObservedDataset) -> ObservedDataset:
@@ -95,7 +87,7 @@ def _without_class_as_format(dataset: ObservedDataset) -> ObservedDataset:
 
 def library_options(relation: Jvm) -> dict[str, str]:
     options = _field_value(relation, "parameters", "options")
-    is_map = is_jvm_object(options) and has_method(options, "mkString")
+    is_map = objects.is_jvm_object(options) and objects.has_method(options, "mkString")
     return scala.options_of(options) if is_map else {}
 
 
@@ -106,21 +98,24 @@ def library_has_own_schema(relation: Jvm) -> bool:
 def _field_value(relation: Jvm, *names: str) -> Jvm | None:
     """Return the first of these fields that a relation has, unwrapped from any `Option`."""
     try:
-        value = private_value(relation, *names)
+        value = objects.private_value(relation, *names)
     except LookupError:
         return None
-    is_option = is_jvm_object(value) and class_name(value) in ("scala.Some", "scala.None$")
+    is_option = objects.is_jvm_object(value) and objects.class_name(value) in (
+        "scala.Some",
+        "scala.None$",
+    )
     return scala.optional(value) if is_option else value
 
 
 def v2_relation(session: Session, relation: Jvm, options: Jvm) -> ObservedDataset | None:
     """Describe a `DataSourceV2Relation`, or a `StreamingRelationV2`."""
     table = relation.table()
-    if simple_name(table) == "RowLevelOperationTable":
+    if objects.simple_name(table) == "RowLevelOperationTable":
         table = table.table()
     catalog, identifier = scala.optional(relation.catalog()), scala.optional(relation.identifier())
     storage = v2_storage(session, table, scala.java_options(options))
-    if catalog is None or identifier is None or simple_name(identifier) == "PathIdentifier":
+    if catalog is None or identifier is None or objects.simple_name(identifier) == "PathIdentifier":
         return storage
     return _v2_named(session, table, v2_name(catalog, identifier), storage)
 
@@ -135,17 +130,17 @@ def _v2_named(
 
 
 def _iceberg_table(table: Jvm) -> Jvm:
-    return private_value(table, "icebergTable", "table")
+    return objects.private_value(table, "icebergTable", "table")
 
 
 def _iceberg_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> ObservedDataset:
-    is_changelog = simple_name(table) == "SparkChangelogTable"
+    is_changelog = objects.simple_name(table) == "SparkChangelogTable"
     stored = _iceberg_table(table) if is_changelog else table.table()
     dataset = places.files((session.qualified_path(stored.location()),), "iceberg", {})
     if is_changelog:
         return dataset
     # Only a metadata table has another table behind it.
-    if has_method(stored, "table"):
+    if objects.has_method(stored, "table"):
         if suffix := stored.name().partition("#")[2]:
             return iceberg.metadata_table_at(dataset, suffix)
         return dataset.model_copy(update={"is_metadata_table": True})
@@ -161,7 +156,7 @@ def v2_name(catalog: Jvm, identifier: Jvm) -> tuple[str, ...]:
 
 
 def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> ObservedDataset | None:
-    provider = class_name(table)
+    provider = objects.class_name(table)
     if provider.endswith(".V1Table"):
         return catalog_table(session, table.v1Table())
     if provider.endswith(".DeltaTableV2"):
@@ -175,7 +170,7 @@ def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> Obse
         return places.jdbc_table(jdbc_options(table))
     if provider.endswith(".PythonTable"):
         return places.from_options(session, table.name(), options)
-    if has_method(table, "fileIndex"):
+    if objects.has_method(table, "fileIndex"):
         return places.files(scala.texts(table.fileIndex().rootPaths()), table.formatName(), options)
     properties = scala.java_options(table.properties())
     if "location" in properties:
@@ -186,7 +181,7 @@ def v2_storage(session: Session, table: Jvm, options: Mapping[str, str]) -> Obse
     )
 
 
-def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
+def v2_partition_keys(transforms: Iterable[Jvm]) -> tuple[str, ...]:
     """Return the columns that a table is partitioned by. Bucketing and clustering make no keys."""
     return tuple(
         ".".join(column.fieldNames())
@@ -199,7 +194,7 @@ def v2_partition_keys(transforms: list[Jvm]) -> tuple[str, ...]:
 def v2_existing(session: Session, resolved: Jvm) -> ObservedDataset | None:
     """Describe the table that a `ResolvedIdentifier` or a `ResolvedTable` names, if it exists."""
     catalog, identifier = resolved.catalog(), resolved.identifier()
-    if not has_method(catalog, "tableExists") or not catalog.tableExists(identifier):
+    if not objects.has_method(catalog, "tableExists") or not catalog.tableExists(identifier):
         return None
     table = catalog.loadTable(identifier)
     return _v2_named(session, table, v2_name(catalog, identifier), v2_storage(session, table, {}))

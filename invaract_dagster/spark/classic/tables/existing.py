@@ -43,10 +43,9 @@ def delta_table_at(session: Session, target: ObservedDataset | None) -> Existing
 
 def delta_logs(session: Session) -> Jvm:
     """Return Delta's `DeltaLog` object, which Databricks keeps in a package of its own."""
-    is_databricks = "DATABRICKS_RUNTIME_VERSION" in os.environ
-    package = (
-        "com.databricks.sql.transaction.tahoe" if is_databricks else "org.apache.spark.sql.delta"
-    )
+    package = "org.apache.spark.sql.delta"
+    if "DATABRICKS_RUNTIME_VERSION" in os.environ:
+        package = "com.databricks.sql.transaction.tahoe"
     return scala_object(f"{package}.DeltaLog", session.jvm)
 
 
@@ -58,10 +57,8 @@ def v2_table(session: Session, table: Jvm) -> ExistingTable | None:
     if kind != "SparkTable":
         return None
     schema = json.loads(table.schema().json())
-    return ExistingTable(
-        TableSchema(columns_of(schema), defaulted_columns(schema)),
-        datasets.v2_partition_keys(list(table.partitioning())),
-    )
+    keys = datasets.v2_partition_keys(table.partitioning())
+    return ExistingTable(TableSchema(columns_of(schema), defaulted_columns(schema)), keys)
 
 
 def _delta_table(session: Session, snapshot: Jvm) -> ExistingTable | None:
@@ -75,11 +72,9 @@ def _delta_table(session: Session, snapshot: Jvm) -> ExistingTable | None:
             filled[column["name"]] = _columns_in(session, expression)
         elif "delta.identity.start" in column["metadata"]:
             filled[column["name"]], column["nullable"] = (), False
-    return ExistingTable(
-        TableSchema(columns_of(schema), filled),
-        scala.texts(metadata.partitionColumns()),
-        allows_type_widening=allows_type_widening(scala.text_map(metadata.configuration())),
-    )
+    keys = scala.texts(metadata.partitionColumns())
+    widens = allows_type_widening(scala.text_map(metadata.configuration()))
+    return ExistingTable(TableSchema(columns_of(schema), filled), keys, widens)
 
 
 def _columns_in(session: Session, expression: str) -> Sequence[str]:

@@ -1,18 +1,11 @@
 """Gives backups the tables and the files of a classic session."""
 
-from contextlib import AbstractContextManager
 from functools import partial
 
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.backups.catalog import OwnCatalog, RemovalClauses
-from invaract_dagster.spark.classic.jvm import calls, scala
-from invaract_dagster.spark.classic.jvm.objects import (
-    PATH_CLASS,
-    Jvm,
-    has_method,
-    java_class,
-    simple_name,
-)
+from invaract_dagster.spark.classic.jvm import calls, objects, scala
+from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.tables.partitions import named_partitions
 from invaract_dagster.spark.described import string
@@ -37,9 +30,9 @@ def _clauses(command: Jvm) -> RemovalClauses:
         return f"{quoted([key])} = {'NULL' if value is None else string(value)}"
 
     with calls.own_calls():
-        if command is None or simple_name(command) == "SaveAsV1TableCommand":
+        if command is None or objects.simple_name(command) == "SaveAsV1TableCommand":
             return RemovalClauses(recreates_table=True)
-        purges = has_method(command, "purge") and command.purge()
+        purges = objects.has_method(command, "purge") and command.purge()
         return RemovalClauses(purges, list(map(clause, named_partitions(command))))
 
 
@@ -48,6 +41,7 @@ class _OwnAccess:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._own_calls = partial(calls.own_statements, session.jvm._gateway_client)
 
     def rows(self, statement: str) -> list[tuple[str, ...]]:
         with self._own_calls():
@@ -69,7 +63,9 @@ class _OwnAccess:
             (files, old), (_, new) = self._locate(source), self._locate(target)
             files.mkdirs(new)
             for each in self._entries(files, old):
-                if not files.rename(each, java_class(PATH_CLASS, files)(new, each.getName())):
+                if not files.rename(
+                    each, objects.java_class(objects.PATH_CLASS, files)(new, each.getName())
+                ):
                     raise OSError(f"could not move the files of {source}")
 
     def delete(self, folder: str, *, keep_folder: bool = False) -> None:
@@ -83,8 +79,5 @@ class _OwnAccess:
         return [status.getPath() for status in statuses]
 
     def _locate(self, folder: str) -> tuple[Jvm, Jvm]:
-        path = java_class(PATH_CLASS, self._session.jvm)(folder)
+        path = objects.java_class(objects.PATH_CLASS, self._session.jvm)(folder)
         return path.getFileSystem(self._session.state.newHadoopConf()), path
-
-    def _own_calls(self) -> AbstractContextManager[None]:
-        return calls.own_statements(self._session.jvm._gateway_client)

@@ -21,13 +21,10 @@ def with_partition_folders(
     if not (is_listed and scala.texts(table.partitionColumnNames())):
         return write
     some, name = java_class("scala.Some", table), table.identifier()
-    found = (
-        session.catalog.listPartitions(name, some(spec)) for spec in specs or [no_values(table)]
-    )
+    specs = specs or [no_values(table)]
     # As one text, since a call for each of thousands of partitions would take seconds.
-    return with_outside_folders(
-        write, [folder for each in found for folder in _LOCATION.findall(each.mkString("\n"))]
-    )
+    texts = (session.catalog.listPartitions(name, some(spec)).mkString("\n") for spec in specs)
+    return with_outside_folders(write, _LOCATION.findall("\n".join(texts)))
 
 
 def with_deleted_folders(

@@ -1,13 +1,10 @@
 """Describes the calls of `DeltaTable`, which Delta Connect sends as extension messages."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from google.protobuf import descriptor_pool, message_factory
 
-from invaract_dagster.spark.connect.commands.definitions import table_in_folder
-from invaract_dagster.spark.connect.commands.statements import removals
+from invaract_dagster.spark.connect.commands.statements import removals, table_in_folder
 from invaract_dagster.spark.connect.protos import Proto, relations_in
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.tables import note_if_absent
@@ -21,15 +18,8 @@ _ONEOFS = {
     "delta.connect.DeltaCommand": "command_type",
 }
 _RETURNS_NO_DATA = ("describe_detail", "describe_history", "is_delta_table", "optimize_table")
-_HARMLESS = (
-    *_RETURNS_NO_DATA,
-    "add_feature_support",
-    "drop_feature_support",
-    "generate",
-    "scan",
-    "upgrade_table_protocol",
-    "vacuum_table",
-)
+_UPKEEP = ("add_feature_support", "drop_feature_support", "upgrade_table_protocol", "vacuum_table")
+_HARMLESS = (*_RETURNS_NO_DATA, *_UPKEEP, "generate", "scan")
 _MOVES_FILES = {"clone_table": "CLONE", "convert_to_delta": "CONVERT", "restore_table": "RESTORE"}
 _ROW_CHANGES = {
     "delete_from_table": "DELETE",

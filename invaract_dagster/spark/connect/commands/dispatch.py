@@ -5,8 +5,6 @@ To support a new kind of request, list a `Describe` function in `_COMMANDS` belo
 entry to `spark/sql/parser.py`, and describe that change in `statements.py`. All else is refused.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -16,23 +14,16 @@ from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
 from invaract_dagster.spark.backups.catalog import RemovalClauses
-from invaract_dagster.spark.connect import protos
+from invaract_dagster.spark.connect import protos, tables
 from invaract_dagster.spark.connect.commands import writers
-from invaract_dagster.spark.connect.commands.definitions import table_in_folder
 from invaract_dagster.spark.connect.commands.delta import extension_writes, returns_no_data
-from invaract_dagster.spark.connect.commands.statements import removals, sql_writes
+from invaract_dagster.spark.connect.commands.statements import removals, sql_writes, table_in_folder
 from invaract_dagster.spark.connect.explain.outline import UnreadablePlanError
 from invaract_dagster.spark.connect.plans import driver_reads
 from invaract_dagster.spark.connect.plans.views import remember_readers
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.row_source import table_rows
 from invaract_dagster.spark.connect.server import Server
-from invaract_dagster.spark.connect.tables import (
-    delta_version,
-    find_table,
-    note_if_absent,
-    own_catalog,
-)
 from invaract_dagster.spark.running import RunningWrite, Tables, streaming, submit_statement
 from invaract_dagster.spark.sql.parser import Removal
 from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
@@ -94,30 +85,22 @@ def _submit(server: Server, describe: Describe, message: Proto) -> RunningWrite 
         try:
             return list(describe(server, message))
         except (UnreadablePlanError, UnsupportedStatementError) as error:
-            return [_unsupported_write(server, str(error))]
+            why = UnknownFact(
+                reason=str(error),
+                remediation="Write it another way, or run this job on classic Spark, in process "
+                "or through Pipes.",
+                unsupported_feature="a write over Spark Connect",
+            )
+            return [ObservedWrite(engine=server.facts.engine, operation="unknown", unknowns=(why,))]
 
-    tables = Tables(
-        partial(find_table, server),
-        partial(table_rows, server),
-        partial(delta_version, server),
-        own_catalog(server),
-    )
+    find, rows = partial(tables.find_table, server), partial(table_rows, server)
+    lookup = Tables(find, rows, partial(tables.delta_version, server), tables.own_catalog(server))
     # The server's error is the job's own mistake, such as a column that does not exist.
-    return submit_statement(server, writes, tables, (PySparkException,))
+    return submit_statement(server, writes, lookup, (PySparkException,))
 
 
-def _unsupported_write(server: Server, reason: str) -> ObservedWrite:
-    why = UnknownFact(
-        reason=reason,
-        remediation="Write it another way, or run this job on classic Spark, in process or "
-        "through Pipes.",
-        unsupported_feature="a write over Spark Connect",
-    )
-    return ObservedWrite(engine=server.facts.engine, operation="unknown", unknowns=(why,))
-
-
-def _raise_unsupported(reason: str, *_: object) -> Iterator[ObservedWrite]:
-    raise UnsupportedStatementError(reason)
+def _merge(*_: object) -> Iterator[ObservedWrite]:
+    raise UnsupportedStatementError("MERGE is not verified")
 
 
 def _sql_command(server: Server, command: Proto) -> Iterator[ObservedWrite]:
@@ -159,24 +142,19 @@ def _catalog_call(server: Server, catalog: Proto) -> Iterator[ObservedWrite]:
     if kind in ("drop_table", "truncate_table"):
         operation: Operation = "drop" if kind == "drop_table" else "truncate"
         clauses = RemovalClauses(purges=getattr(call, "purge", False))
-        yield from removals(
-            server, Removal(parse_name(call.table_name), operation, clauses=clauses)
-        )
+        removal = Removal(parse_name(call.table_name), operation, clauses=clauses)
+        yield from removals(server, removal)
     elif kind == "drop_database":
         if call.cascade:
             yield from removals(server, Removal(parse_name(call.db_name), "drop", False, True))
     elif kind in ("create_table", "create_external_table"):
-        yield from _table_creation(server, call)
+        name = parse_name(call.table_name)
+        if folder := call.path or protos.lowered(call.options).get("path"):
+            yield from table_in_folder(server, name, call.source or None, folder)
+        else:
+            tables.note_if_absent(server, name)
     elif not _HARMLESS_CATALOG_CALL.fullmatch(kind):
         yield unknown_command(server, kind)
-
-
-def _table_creation(server: Server, call: Proto) -> Iterator[ObservedWrite]:
-    name, options = parse_name(call.table_name), protos.lowered(call.options)
-    if folder := call.path or options.get("path"):
-        yield from table_in_folder(server, name, call.source or None, folder)
-    else:
-        note_if_absent(server, name)
 
 
 def _ml_command(server: Server, command: Proto) -> Iterator[ObservedWrite]:
@@ -190,12 +168,12 @@ def _write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     yield from writers.write_operation(server, write)
     has_path = write.path or "path" in protos.lowered(write.options)
     if write.HasField("table") and not has_path and write.mode != write.SAVE_MODE_ERROR_IF_EXISTS:
-        note_if_absent(server, parse_name(write.table.table_name))
+        tables.note_if_absent(server, parse_name(write.table.table_name))
 
 
 _COMMANDS: dict[str, Describe] = {
     "extension": extension_writes,
-    "merge_into_table_command": partial(_raise_unsupported, "MERGE is not verified"),
+    "merge_into_table_command": _merge,
     "ml_command": _ml_command,
     "sql_command": _sql_command,
     "write_operation": _write_operation,

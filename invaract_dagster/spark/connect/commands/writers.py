@@ -1,7 +1,5 @@
 """Describes the commands of the DataFrame and stream writers, and inserts into existing tables."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,7 +8,7 @@ from typing import Any
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.dispatch import is_followed
 from invaract_dagster.plan.lineage.trace import Trace
-from invaract_dagster.spark import places, table_schema
+from invaract_dagster.spark import overwrites, places, table_schema, writes
 from invaract_dagster.spark.connect import tables
 from invaract_dagster.spark.connect.plans.conditions import condition_of
 from invaract_dagster.spark.connect.plans.queries import trace_query
@@ -18,26 +16,12 @@ from invaract_dagster.spark.connect.protos import Proto, lowered, table_relation
 from invaract_dagster.spark.connect.row_source import RemoteRowSource, database_schema
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.connect.tables import DescribedTable
-from invaract_dagster.spark.overwrites import (
-    WHOLE_TABLE,
-    WRITTEN_PARTITIONS,
-    Extent,
-    extent_by_condition,
-    extent_by_options,
-    extent_of_replacement,
-    extent_of_save,
-)
+from invaract_dagster.spark.overwrites import Extent
 from invaract_dagster.spark.row_checks.rows import QueryRows
 from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.table_schema import TableSchema
-from invaract_dagster.spark.writes import (
-    SINKS_WITH_NO_LOCATION,
-    traced_write,
-    unnamed_sink,
-    untraced_write,
-)
 from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
@@ -60,14 +44,15 @@ def query_write(
     **facts: Any,
 ) -> ObservedWrite:
     if target is None:
-        return unnamed_sink(server)
+        return writes.unnamed_sink(server)
     if not is_followed(target):
-        return untraced_write(server, target, mode)
+        return writes.untraced_write(server, target, mode)
     columns = server.columns(query)
     rows = QueryRows(RemoteRowSource(server, query), options=options)
     if target.format == "jdbc":
         rows = replace(rows, table_schema=partial(database_schema, server))
-    return traced_write(server, target, columns, trace_query(server, query), mode, rows, **facts)
+    trace = trace_query(server, query)
+    return writes.traced_write(server, target, columns, trace, mode, rows, **facts)
 
 
 def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
@@ -82,17 +67,9 @@ def write_operation(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     if mode in ("append", "overwrite") and (old := delta_table_at(server, target)):
         yield _delta_write(server, old, write, mode, options)
         return
-    is_delta = target and target.format == "delta"
-    yield query_write(
-        server,
-        target,
-        write.input,
-        mode,
-        options,
-        partition_keys=keys,
-        target_exists=False if is_delta else None,
-        **extent_of_save(server, target, options),
-    )
+    exists = False if target and target.format == "delta" else None
+    facts = {"target_exists": exists, **overwrites.extent_of_save(server, target, options)}
+    yield query_write(server, target, write.input, mode, options, partition_keys=keys, **facts)
 
 
 def _delta_write(
@@ -100,17 +77,9 @@ def _delta_write(
 ) -> ObservedWrite:
     """Describe a `save` or `saveAsTable` that keeps a Delta table's columns and keys, uncast."""
     kept_keys = () if table_schema.replaces_schema(mode, options) else old.partition_keys
-    return insertion(
-        server,
-        old,
-        write.input,
-        mode,
-        None,
-        options=options,
-        casts=False,
-        partition_keys=tuple(write.partitioning_columns) or kept_keys,
-        **extent_by_options(server, old.dataset, options),
-    )
+    keys = tuple(write.partitioning_columns) or kept_keys
+    facts = {"partition_keys": keys, **overwrites.extent_by_options(server, old.dataset, options)}
+    return insertion(server, old, write.input, mode, None, options=options, casts=False, **facts)
 
 
 def _table_write(
@@ -128,15 +97,9 @@ def _table_write(
         if table.dataset.format == "delta":  # It fills in the last columns, or adds new ones.
             own = [column.name for column in server.columns(write.input)]
             names = names[: len(own)] + own[len(names) :]
-        return insertion(
-            server,
-            table,
-            write.input,
-            "overwrite" if mode == "overwrite" else "append",
-            names,
-            options=options,
-            **extent_by_options(server, table.dataset, options),
-        )
+        mode = "overwrite" if mode == "overwrite" else "append"
+        extent = overwrites.extent_by_options(server, table.dataset, options)
+        return insertion(server, table, write.input, mode, names, options=options, **extent)
     may_keep_table = mode == "append" or (mode == "overwrite" and provider.lower() == "delta")
     if may_keep_table and (old := tables.existing_table(server, name)) and not old.is_view:
         if old.dataset.format == "delta":
@@ -159,7 +122,7 @@ def creation(
     is_v1_writer: bool = False,
 ) -> ObservedWrite:
     target = tables.new_table(server, name, provider, options)
-    facts = dict(extent_of_replacement(server, target, options, is_v1_writer=is_v1_writer))
+    facts = {**overwrites.extent_of_replacement(server, target, options, is_v1_writer=is_v1_writer)}
     if target.format in table_schema.TABLE_FORMATS:
         old = tables.existing_table(server, name)
         facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
@@ -177,16 +140,11 @@ def write_operation_v2(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     options = lowered(write.options)
     if mode in _V2_INSERTS:
         table = target_table(server, name)
-        yield insertion(
-            server,
-            table,
-            write.input,
-            "append" if mode == "MODE_APPEND" else "overwrite",
-            None,
-            options=options,
-            casts=table.dataset.format != "delta",
-            **extent_by_options(server, table.dataset, options, _v2_extent(write, mode)),
-        )
+        save_mode: SaveMode = "append" if mode == "MODE_APPEND" else "overwrite"
+        planned = _v2_extent(write, mode)
+        extent = overwrites.extent_by_options(server, table.dataset, options, planned)
+        facts = {"casts": table.dataset.format != "delta", **extent}
+        yield insertion(server, table, write.input, save_mode, None, options=options, **facts)
         return
     if location := lowered(write.table_properties).get("location"):
         options["path"] = location
@@ -197,10 +155,10 @@ def write_operation_v2(server: Server, write: Proto) -> Iterator[ObservedWrite]:
 
 def _v2_extent(write: Proto, mode: str) -> Extent:
     if mode == "MODE_OVERWRITE_PARTITIONS":
-        return WRITTEN_PARTITIONS
+        return overwrites.WRITTEN_PARTITIONS
     if not write.HasField("overwrite_condition"):
-        return WHOLE_TABLE
-    return extent_by_condition(condition_of(write.overwrite_condition))
+        return overwrites.WHOLE_TABLE
+    return overwrites.extent_by_condition(condition_of(write.overwrite_condition))
 
 
 def _partition_key(column: Proto) -> str | None:
@@ -219,8 +177,8 @@ def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
     keys = tuple(write.partitioning_column_names)
     if write.path:
         options["path"] = write.path
-    if write.HasField("foreach_writer") or provider.lower() in SINKS_WITH_NO_LOCATION:
-        yield unnamed_sink(server)
+    if write.HasField("foreach_writer") or provider.lower() in writes.SINKS_WITH_NO_LOCATION:
+        yield writes.unnamed_sink(server)
         return
     if write.table_name:
         name = parse_name(write.table_name)
@@ -233,11 +191,11 @@ def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
             yield query_write(server, target, write.input, mode, options, partition_keys=keys)
             return
     if old.dataset.format in table_schema.TABLE_FORMATS:
-        yield insertion(server, old, write.input, mode, None, options=options, **WHOLE_TABLE)
+        extent = overwrites.WHOLE_TABLE
+        yield insertion(server, old, write.input, mode, None, options=options, **extent)
     else:
-        yield query_write(
-            server, old.dataset, write.input, mode, old.options, partition_keys=old.partition_keys
-        )
+        keys = old.partition_keys
+        yield query_write(server, old.dataset, write.input, mode, old.options, partition_keys=keys)
 
 
 def target_table(server: Server, name: Name) -> DescribedTable:
@@ -277,7 +235,7 @@ def insertion(
     text of those of its items whose value is a literal.
     """
     if not is_followed(table.dataset):
-        return untraced_write(server, table.dataset, mode)
+        return writes.untraced_write(server, table.dataset, mode)
     given: Sequence[Column] = server.columns(query)
     trace, is_exact = trace_query(server, query), server.facts.case_sensitive
     if names is not None:
@@ -302,16 +260,15 @@ def insertion(
         facts["target_exists"] = True
     pairs = (text.partition("=") for text in partition_values)
     values = {parse_name(key)[-1]: value for key, _, value in pairs}
-    source = RemoteRowSource(server, query, has_table=True)
     rows = QueryRows(
-        source,
+        RemoteRowSource(server, query, has_table=True),
         names,
         values,
         by_position=names is not None,
         options=(options or {}) if table.dataset.format == "delta" else table.options,
         table_schema=partial(_stored_schema, server, table),
     )
-    write = traced_write(server, table.dataset, given, trace, mode, rows, **facts)
+    write = writes.traced_write(server, table.dataset, given, trace, mode, rows, **facts)
     return tables.with_partition_folders(server, write, table, partition_values)
 
 

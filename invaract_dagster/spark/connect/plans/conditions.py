@@ -19,9 +19,8 @@ def _lower(expression: Proto) -> Walk[Expression]:
     kind = expression.WhichOneof("expr_type")
     fields = getattr(expression, kind)
     if kind == "unresolved_function":
-        return operation(
-            fields.function_name, (yield from results_of(map(_lower, fields.arguments)))
-        )
+        operands = yield from results_of(map(_lower, fields.arguments))
+        return operation(fields.function_name, operands)
     if kind == "expression_string":
         return parse_condition(fields.expression)
     if kind == "unresolved_attribute":

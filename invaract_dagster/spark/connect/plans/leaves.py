@@ -1,12 +1,11 @@
 """Identifies the dataset that each leaf of a printed plan reads. The text itself has no paths."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 from pyspark.errors import PySparkException
 
@@ -18,14 +17,8 @@ from invaract_dagster.plan.operators import Leaf, RowsNode
 from invaract_dagster.spark import iceberg, leaves, places
 from invaract_dagster.spark.catalyst import Form
 from invaract_dagster.spark.connect import protos
+from invaract_dagster.spark.connect.explain import outline
 from invaract_dagster.spark.connect.explain.expressions import LineContext
-from invaract_dagster.spark.connect.explain.outline import (
-    Explained,
-    FileScan,
-    Line,
-    UnreadablePlanError,
-    leaf_columns,
-)
 from invaract_dagster.spark.connect.explain.strings import Strings
 from invaract_dagster.spark.connect.plans.literals import Sanitized
 from invaract_dagster.spark.connect.plans.views import Views, outermost_view, readers_behind
@@ -36,7 +29,6 @@ from invaract_dagster.spark.sql.reader import parse_name
 from invaract_dagster.spark.udfs.logic import PythonFunctions
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Column, ObservedDataset
 
-_STATES_ITS_SCHEMA = ("parquet", "orc", "avro", "delta")
 _CHANGELOG = re.compile(r"_commit_snapshot_id#.*[.#]changes$")
 _TABLE_NAME = {
     "Relation": re.compile(r"([\w.]+)\["),
@@ -52,9 +44,9 @@ class Leaves:
         self,
         server: Server,
         request: Proto,
-        explained: Explained,
+        explained: outline.Explained,
         tagged: Mapping[str, Proto],
-        checkpoints: Mapping[str, Trace | UnreadablePlanError],
+        checkpoints: Mapping[str, Trace | outline.UnreadablePlanError],
         literals: Sanitized,
     ) -> None:
         self.views = Views(server)
@@ -67,10 +59,10 @@ class Leaves:
         self._python_functions = PythonFunctions()
         self._table = cache(self._described_table)
 
-    def permanent_view(self, view: Line) -> ObservedDataset | None:
+    def permanent_view(self, view: outline.Line) -> ObservedDataset | None:
         return self.views.permanent(view)
 
-    def context(self, line: Line) -> LineContext:
+    def context(self, line: outline.Line) -> LineContext:
         return LineContext(
             # A view's literals are not in the request, so nothing is known of them.
             strings=None if self._has_views and outermost_view(line) else self._strings,
@@ -83,7 +75,7 @@ class Leaves:
         pickles = [call.python_udf.command for call in calls if call.function_name == name]
         return self._python_functions.logic(name, pickles)
 
-    def leaf(self, form: Form, line: Line, output: leaves.Output) -> Leaf:
+    def leaf(self, form: Form, line: outline.Line, output: leaves.Output) -> Leaf:
         relation = self._relation_behind(line)
         if form == "rdd":
             return self._checkpoint(relation, output)
@@ -99,13 +91,14 @@ class Leaves:
         if (found := self._read(source)) is None:
             return leaves.unnamed_source(output, line.kind)
         if any(map(has_glob, found.paths)):
-            found = self._with_globs_expanded(found, relation)
+            scan = next(iter(self._server.explain(relation).scans.values()), None)
+            found = found.model_copy(update={"paths": scan.paths}) if scan else found
         columns = self._server.columns(relation)
         return self._scan(line, output, found, columns, options, has_own_schema=bool(source.schema))
 
     def _scan(
         self,
-        line: Line,
+        line: outline.Line,
         output: leaves.Output,
         dataset: ObservedDataset,
         columns: tuple[Column, ...],
@@ -117,7 +110,9 @@ class Leaves:
         names = [column.name for column in output]
         # Beside its stored columns, a scan yields those of its metadata, such as `_metadata`.
         if columns and any(name not in stored and name[:1] != "_" for name in names):
-            raise UnreadablePlanError(f"the columns printed for {dataset.location} are not its own")
+            raise outline.UnreadablePlanError(
+                f"the columns printed for {dataset.location} are not its own"
+            )
         read = places.as_read(
             self._server,
             dataset,
@@ -130,20 +125,16 @@ class Leaves:
         yielded = [stored.get(name) or Column(name=name, type=UNKNOWN_TYPE) for name in names]
         return leaves.scan(output, read, yielded, options)
 
-    def _with_globs_expanded(self, dataset: ObservedDataset, relation: Proto) -> ObservedDataset:
-        scan = next(iter(self._server.explain(relation).scans.values()), None)
-        return dataset.model_copy(update={"paths": scan.paths}) if scan else dataset
-
-    def _relation_behind(self, line: Line) -> Proto | None:
+    def _relation_behind(self, line: outline.Line) -> Proto | None:
         aliases = (above.arguments for above in line.ancestors() if above.kind == "SubqueryAlias")
         return next((self._tagged[alias] for alias in aliases if alias in self._tagged), None)
 
     def _checkpoint(self, relation: Proto | None, output: leaves.Output) -> Leaf:
         if relation is None and self._checkpoints:
-            raise UnreadablePlanError("a view hides which checkpoint it reads")
+            raise outline.UnreadablePlanError("a view hides which checkpoint it reads")
         known = relation and self._checkpoints.get(relation.cached_remote_relation.relation_id)
-        if isinstance(known, UnreadablePlanError):
-            raise UnreadablePlanError(*known.args)
+        if isinstance(known, outline.UnreadablePlanError):
+            raise outline.UnreadablePlanError(*known.args)
         if known:
             return leaves.checkpoint(output, known)
         return replace(leaves.rdd(output), may_be_pivoted=True)
@@ -162,7 +153,7 @@ class Leaves:
             return places.files(tuple(map(self._server.qualified_path, paths)), provider, options)
         return places.from_options(self._server, provider, options)
 
-    def _named(self, line: Line) -> ObservedDataset | None:
+    def _named(self, line: outline.Line) -> ObservedDataset | None:
         if line.kind.startswith("StreamingRelation") and (alias := line.parent):
             is_named = alias.kind == "SubqueryAlias" and alias.arguments.count(".") > 1
             return self._table(parse_name(alias.arguments)) if is_named else None
@@ -172,7 +163,7 @@ class Leaves:
 
     def _described_table(self, name: Name) -> ObservedDataset:
         if (table := existing_table(self._server, name)) is None:
-            raise UnreadablePlanError(f"the server cannot describe {'.'.join(name)}")
+            raise outline.UnreadablePlanError(f"the server cannot describe {'.'.join(name)}")
         dataset = table.dataset
         if len(name) > 3 and iceberg.is_suffix(name[-1]):
             whole = existing_table(self._server, name[:-1])
@@ -180,13 +171,15 @@ class Leaves:
                 dataset = iceberg.part_of(whole.dataset, name[-1], {})
         return dataset.model_copy(update={"columns": table.columns})
 
-    def _hidden_files(self, line: Line) -> ObservedDataset:
+    def _hidden_files(self, line: outline.Line) -> ObservedDataset:
         """Describe files behind a view or named in SQL, which only the physical plan locates."""
-        columns, view = leaf_columns(line), outermost_view(line)
+        columns, view = outline.leaf_columns(line), outermost_view(line)
         scan = next((self._scans[own.id] for own in columns if own.id in self._scans), None)
         scan = scan or (self.views.scan_of(view, line) if view else None)
         if scan is None:
-            raise UnreadablePlanError(f"the plan does not say where a {line.kind} reads from")
+            raise outline.UnreadablePlanError(
+                f"the plan does not say where a {line.kind} reads from"
+            )
         shown = self.views.columns_by_id(view) if view else {}
         known = {own.name: shown[own.id] for own in columns if own.id in shown}
         names = [own.name for own in columns if own.name != "_metadata"]
@@ -209,21 +202,18 @@ class Leaves:
             update={"columns": stored, "csv": None, "schema_is_asserted": is_asserted}
         )
 
-    def _reader_of(self, line: Line, scan: FileScan) -> Proto | None:
+    def _reader_of(self, line: outline.Line, scan: outline.FileScan) -> Proto | None:
         """Return the reader of a scan behind a view, if the guard saw the view being made."""
         for source in readers_behind(line):
             folders = map(before_first_glob, (self._read(source) or ObservedDataset()).paths)
-            if any(
-                segments_below(folder, path) is not None
-                for folder in folders
-                for path in scan.paths
-            ):
+            pairs = product(folders, scan.paths)
+            if any(segments_below(folder, path) is not None for folder, path in pairs):
                 return source
         return None
 
-    def _columns_in_files(self, scan: FileScan) -> dict[str, Column] | None:
+    def _columns_in_files(self, scan: outline.FileScan) -> dict[str, Column] | None:
         with suppress(PySparkException):
-            if scan.format in _STATES_ITS_SCHEMA:
+            if scan.format in places.STATES_ITS_SCHEMA:
                 stored = self._server.columns(protos.files_relation(scan.format, scan.paths))
                 return {column.name: column for column in stored}
         return None

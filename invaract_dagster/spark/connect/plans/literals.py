@@ -66,7 +66,8 @@ def _harmless_sql(sql: str, outcome: Sanitized) -> str:
             outcome.has_misleading_name |= bool(_MISLEADING_NAME.search(token.text))
         elif token.kind == "string":
             start = token.start + token.text.index(token.text[-1]) + 1
-            plain = _ESCAPE_OF_ANYTHING.sub(_kept_if_plain, sql[start : token.end - 1])
+            content = sql[start : token.end - 1]
+            plain = _ESCAPE_OF_ANYTHING.sub(lambda sign: sign[0] if sign[1] else _FILLER, content)
             pieces += [sql[position:start], _harmless(plain)]
             position = token.end - 1
             # Spark joins strings that stand side by side, and reads a doubled quote as one.
@@ -74,7 +75,3 @@ def _harmless_sql(sql: str, outcome: Sanitized) -> str:
             for printed in (joined, pieces[-1]):  # the second is for a raw string
                 outcome.note(sql[start:position] if joined == pieces[-1] else None, printed)
     return "".join([*pieces, sql[position:]])
-
-
-def _kept_if_plain(escape: re.Match[str]) -> str:
-    return escape[0] if escape[1] else _FILLER

@@ -1,7 +1,5 @@
 """Traces a query that is a Spark Connect relation."""
 
-from __future__ import annotations
-
 import logging
 import re
 import uuid

@@ -4,16 +4,8 @@ from functools import cache
 
 from invaract_dagster.spark import places
 from invaract_dagster.spark.connect import protos
+from invaract_dagster.spark.connect.explain import outline
 from invaract_dagster.spark.connect.explain.operators import require_readable
-from invaract_dagster.spark.connect.explain.outline import (
-    Attribute,
-    Explained,
-    FileScan,
-    Line,
-    UnreadablePlanError,
-    attributes_at,
-    leaf_columns,
-)
 from invaract_dagster.spark.connect.protos import Proto
 from invaract_dagster.spark.connect.server import Server
 from invaract_dagster.spark.sql.reader import parse_name
@@ -34,13 +26,13 @@ def remember_readers(creation: Proto) -> None:
     VIEW_READERS[creation.name.lower()] = sources
 
 
-def readers_behind(leaf: Line) -> list[Proto]:
+def readers_behind(leaf: outline.Line) -> list[Proto]:
     """Return the known readers of the views that a leaf lies in."""
     names = (parse_name(_name(line))[-1] for line in leaf.ancestors() if line.kind == "View")
     return [source for name in names for source in VIEW_READERS.get(name.lower(), ())]
 
 
-def outermost_view(line: Line) -> Line | None:
+def outermost_view(line: outline.Line) -> outline.Line | None:
     """Return the view that the query itself names. One inside it may have been redefined since."""
     views = (above for above in reversed([line, *line.ancestors()]) if above.kind == "View")
     return next((view for view in views if not _name(view).startswith(_SQL_ARGUMENT)), None)
@@ -51,32 +43,32 @@ class Views:
         self._server = server
         self._twice = cache(self._explained_twice)
 
-    def permanent(self, view: Line) -> ObservedDataset | None:
+    def permanent(self, view: outline.Line) -> ObservedDataset | None:
         """Describe a view with its columns. Return None for a temporary one, with no catalog."""
         name = parse_name(_name(view))
         if len(name) < 3 or name[0] == "system":
             return None
         return places.view(self._server, name, tuple(self._columns(view).values()))
 
-    def columns_by_id(self, view: Line) -> dict[int, Column]:
+    def columns_by_id(self, view: outline.Line) -> dict[int, Column]:
         return {attribute.id: column for attribute, column in self._columns(view).items()}
 
-    def _columns(self, view: Line) -> dict[Attribute, Column]:
+    def _columns(self, view: outline.Line) -> dict[outline.Attribute, Column]:
         rest = view.arguments.partition(", [")[2]
         columns = self._server.columns(protos.table_relation(_name(view)))
-        printed = attributes_at(f"[{rest}", 0)
+        printed = outline.attributes_at(f"[{rest}", 0)
         if [own.name.lower() for own in printed] != [own.name.lower() for own in columns]:
             raise _changed(view)
         return dict(zip(printed, columns, strict=True))
 
-    def scan_of(self, view: Line, leaf: Line) -> FileScan | None:
+    def scan_of(self, view: outline.Line, leaf: outline.Line) -> outline.FileScan | None:
         """Find a leaf's scan in the view's own plan, where the query's physical plan omits it."""
         position, scans = _leaves(view).index(leaf), self._twice(_name(view)).scans
         twins = (_leaves(copy)[position] for copy in self._copies(view))
-        ids = (column.id for twin in twins for column in leaf_columns(twin))
+        ids = (column.id for twin in twins for column in outline.leaf_columns(twin))
         return next((scans[column] for column in ids if column in scans), None)
 
-    def check_literals(self, view: Line) -> None:
+    def check_literals(self, view: outline.Line) -> None:
         """Raise if a literal in a view, which cannot be replaced, looks like part of the plan.
 
         Spark renumbers the second of two copies of a plan, and only its literals stay the same. So
@@ -88,11 +80,11 @@ class Views:
         copies = self._copies(view)
         first, second = (_scanned_ids(copy) for copy in copies)
         if first & second:
-            raise UnreadablePlanError(f"the text of the view {_name(view)} is ambiguous")
+            raise outline.UnreadablePlanError(f"the text of the view {_name(view)} is ambiguous")
         for copy in copies:
             require_readable(copy)
 
-    def _copies(self, view: Line) -> list[Line]:
+    def _copies(self, view: outline.Line) -> list[outline.Line]:
         root = self._twice(_name(view)).root
         copies = [line for line in root.descendants() if outermost_view(line) is line]
         shape = [line.kind for line in _leaves(view)]
@@ -100,23 +92,27 @@ class Views:
             raise _changed(view)
         return copies
 
-    def _explained_twice(self, name: str) -> Explained:
+    def _explained_twice(self, name: str) -> outline.Explained:
         relation = protos.table_relation(name)
         return self._server.explain(protos.twice(relation), like=relation)
 
 
-def _name(view: Line) -> str:
+def _name(view: outline.Line) -> str:
     return view.arguments.partition(", [")[0][1:]
 
 
-def _leaves(root: Line) -> list[Line]:
+def _leaves(root: outline.Line) -> list[outline.Line]:
     return [line for line in root.descendants() if not line.children]
 
 
-def _scanned_ids(root: Line) -> set[int]:
+def _scanned_ids(root: outline.Line) -> set[int]:
     scans = (line for line in _leaves(root) if "Relation" in line.kind)
-    return {own.id for line in scans if "CTE" not in line.kind for own in leaf_columns(line)}
+    return {
+        own.id for line in scans if "CTE" not in line.kind for own in outline.leaf_columns(line)
+    }
 
 
-def _changed(view: Line) -> UnreadablePlanError:
-    return UnreadablePlanError(f"the view {_name(view)} is not the one that the query was made on")
+def _changed(view: outline.Line) -> outline.UnreadablePlanError:
+    return outline.UnreadablePlanError(
+        f"the view {_name(view)} is not the one that the query was made on"
+    )
