@@ -12,8 +12,7 @@ from pyspark.sql import SparkSession
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.spark import enforce
-from invaract_dagster.spark.classic.hooks import interceptors
-from invaract_dagster.spark.classic.hooks import patches as hooks
+from invaract_dagster.spark.classic.hooks import interceptors, listener
 from tests.support.writes import types_of
 
 
@@ -53,7 +52,7 @@ class GuardClock:
 
     def __init__(self) -> None:
         self._total = 0.0
-        hooks.refuses = self._timed(hooks.refuses)
+        listener.refuses = self._timed(listener.refuses)
         for method, interceptor in interceptors.INTERCEPTORS.items():
             interceptors.INTERCEPTORS[method] = self._timed(interceptor)
 

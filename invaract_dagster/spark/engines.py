@@ -11,7 +11,7 @@ def _classic() -> EngineHooks | None:
     # The packages that only speak Spark Connect come without it.
     if not (find_spec("py4j") and find_spec("pyspark.java_gateway")):
         return None
-    from invaract_dagster.spark.classic.hooks.patches import CLASSIC
+    from invaract_dagster.spark.classic.hooks.listener import CLASSIC
 
     return CLASSIC
 
@@ -59,7 +59,7 @@ class SessionHooks:
 
     def install(self) -> None:
         if "_jsparkSession" in getattr(self._session, "__dict__", ()):
-            from invaract_dagster.spark.classic.hooks.patches import CLASSIC
+            from invaract_dagster.spark.classic.hooks.listener import CLASSIC
 
             CLASSIC.watch(self._session)
 

@@ -36,7 +36,7 @@ from invaract_dagster.contract.names import Name
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard.environment import Environment, environment, running_in
 from invaract_dagster.guard.settings import refuse_pinned_settings
-from invaract_dagster.spark.classic.hooks.patches import CLASSIC
+from invaract_dagster.spark.classic.hooks.listener import CLASSIC
 from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls, own_statements
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.verify import Report
