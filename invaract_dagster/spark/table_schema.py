@@ -13,8 +13,6 @@ from invaract_dagster.plan.lineage.flow import CONSTANT, NULL, Flow, computed_fr
 from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.writes.model import Column, ObservedWrite, SchemaDrift
 
-TABLE_FORMATS = ("delta", "iceberg")
-
 _WHOLE_NUMBERS = ("byte", "short", "integer", "long")
 _WIDENINGS = (
     _WHOLE_NUMBERS,

@@ -7,6 +7,7 @@ from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
+from invaract_dagster.writes.model import TABLE_FORMATS
 
 _REPLACES = {"static": "every partition", "dynamic": "only the partitions that it writes"}
 _WRITE_OWN_PARTITION = (
@@ -181,7 +182,7 @@ def _whole_overwrite_findings(context: CheckContext, output: DatasetPair) -> Ite
 
 def _mode_mismatch(output: DatasetPair, declared: str, actual: str) -> Violation:
     how = f'Write with option("partitionOverwriteMode", "{declared}")'
-    if declared == "dynamic" and output.observed.format in ("delta", "iceberg"):
+    if declared == "dynamic" and output.observed.format in TABLE_FORMATS:
         how = (
             "Write with `writeTo(...).overwritePartitions()`, since replacing a table deletes "
             "every partition in any mode"

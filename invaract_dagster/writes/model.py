@@ -87,6 +87,8 @@ _TypeAsText = Annotated[
 IN_PLACE = ("merge", "update", "delete")
 """The operations that change the rows which their target already holds."""
 
+TABLE_FORMATS = ("delta", "iceberg")
+"""The formats that keep a log of versions, in which each write is one commit."""
 FILE_FORMATS = frozenset({"avro", "csv", "json", "orc", "parquet", "text", "xml"})
 """The formats that are plain files in a folder, with no log of commits."""
 

@@ -8,9 +8,8 @@ from invaract_dagster.orchestration.binding.model import Binding
 from invaract_dagster.orchestration.event_log.attempts import Outcome
 from invaract_dagster.orchestration.event_log.damage import Extent
 from invaract_dagster.verify import Report
+from invaract_dagster.writes.model import TABLE_FORMATS
 from invaract_dagster.writes.outcome import State
-
-_ATOMIC_FORMATS = ("delta", "iceberg")
 
 
 @dataclass
@@ -108,7 +107,7 @@ class AssetWrites:
             if each.may_have_done_harm or (is_incomplete and each.state == "unknown")
         ]
         emptied = self._emptied_extent if is_incomplete or broken_off else Extent.NONE
-        harmful = (each for each in broken_off if each.write.target.format not in _ATOMIC_FORMATS)
+        harmful = (each for each in broken_off if each.write.target.format not in TABLE_FORMATS)
         return max([emptied, *map(self.removed_extent, harmful)])
 
     @property

@@ -21,9 +21,13 @@ from invaract_dagster.spark.backups.emptied import (
     UnlistedPartitions,
 )
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
-from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.text import printable
-from invaract_dagster.writes.model import FILE_FORMATS, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import (
+    FILE_FORMATS,
+    TABLE_FORMATS,
+    ObservedDataset,
+    ObservedWrite,
+)
 
 _log = logging.getLogger("invaract_dagster")
 

@@ -25,8 +25,7 @@ from invaract_dagster.spark.row_checks.commits import is_atomic_file_write, is_a
 from invaract_dagster.spark.row_checks.rows import CheckedColumn, WriteEnded
 from invaract_dagster.spark.row_checks.storage import SchemaJson
 from invaract_dagster.spark.sql.statement import SqlStatement
-from invaract_dagster.spark.table_schema import TABLE_FORMATS
-from invaract_dagster.writes.model import Column, ObservedWrite
+from invaract_dagster.writes.model import TABLE_FORMATS, Column, ObservedWrite
 from invaract_dagster.writes.rows import UncheckableRowsError
 
 

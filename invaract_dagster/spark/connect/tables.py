@@ -16,8 +16,7 @@ from invaract_dagster.spark.connect.protos import table_relation
 from invaract_dagster.spark.connect.server import Server, error_class
 from invaract_dagster.spark.definitions import with_outside_folders
 from invaract_dagster.spark.session_facts import format_name
-from invaract_dagster.spark.table_schema import TABLE_FORMATS
-from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import TABLE_FORMATS, Column, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.unknowns import UnknownFact
 
 _MOST_PARTITIONS = 10

@@ -16,9 +16,15 @@ from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.classic.tables.existing import delta_table_at, v2_table
 from invaract_dagster.spark.classic.tables.partitions import with_deleted_folders
 from invaract_dagster.spark.overwrites import Extent
-from invaract_dagster.spark.table_schema import TABLE_FORMATS, replaces_schema
+from invaract_dagster.spark.table_schema import replaces_schema
 from invaract_dagster.spark.writes import removal
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Operation, SaveMode
+from invaract_dagster.writes.model import (
+    TABLE_FORMATS,
+    ObservedDataset,
+    ObservedWrite,
+    Operation,
+    SaveMode,
+)
 
 
 def _append(session: Session, command: Jvm) -> Iterator[ObservedWrite]:

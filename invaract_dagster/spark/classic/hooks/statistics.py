@@ -22,8 +22,7 @@ from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.tables.existing import delta_logs
 from invaract_dagster.spark.iceberg import MAIN
 from invaract_dagster.spark.places import FORMATS_WITH_NO_FOLDER
-from invaract_dagster.spark.table_schema import TABLE_FORMATS
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import TABLE_FORMATS, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteStatistics
 
 _EXECUTION_END = "org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionEnd"

@@ -7,8 +7,7 @@ from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, scala_object, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.definitions import with_outside_folders
-from invaract_dagster.spark.table_schema import TABLE_FORMATS
-from invaract_dagster.writes.model import ObservedWrite
+from invaract_dagster.writes.model import TABLE_FORMATS, ObservedWrite
 
 _LOCATION = re.compile(r"^\s*Location: (.*)$", re.MULTILINE)
 

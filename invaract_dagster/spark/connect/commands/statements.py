@@ -22,9 +22,8 @@ from invaract_dagster.spark.sql import parser
 from invaract_dagster.spark.sql.definitions import ComputedName, Definition
 from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.sql.statement import SqlStatement
-from invaract_dagster.spark.table_schema import TABLE_FORMATS
 from invaract_dagster.spark.writes import removal, renamed, traced_write, unknown_command
-from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
+from invaract_dagster.writes.model import TABLE_FORMATS, ObservedDataset, ObservedWrite
 
 QueryOf = Callable[[str], Proto]
 """Makes a relation of a query's text, with the statement's own parameters."""

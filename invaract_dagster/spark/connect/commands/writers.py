@@ -23,7 +23,13 @@ from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.spark.sql.reader import UnsupportedStatementError, parse_name
 from invaract_dagster.spark.table_schema import TableSchema
 from invaract_dagster.text import quoted_list
-from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
+from invaract_dagster.writes.model import (
+    TABLE_FORMATS,
+    Column,
+    ObservedDataset,
+    ObservedWrite,
+    SaveMode,
+)
 
 _MODES: dict[str, SaveMode] = {
     "SAVE_MODE_APPEND": "append",
@@ -91,7 +97,7 @@ def _table_write(
         table = target_table(server, name)
         # In its own catalog, Spark drops the options unless the writer names a table format.
         is_own_catalog = (table.dataset.table or ("spark_catalog",))[0] == "spark_catalog"
-        if is_own_catalog and format_name(provider) not in table_schema.TABLE_FORMATS:
+        if is_own_catalog and format_name(provider) not in TABLE_FORMATS:
             options = {}
         names = [column.name for column in table.columns]
         if table.dataset.format == "delta":  # It fills in the last columns, or adds new ones.
@@ -123,13 +129,13 @@ def creation(
 ) -> ObservedWrite:
     target = tables.new_table(server, name, provider, options)
     facts = {**overwrites.extent_of_replacement(server, target, options, is_v1_writer=is_v1_writer)}
-    if target.format in table_schema.TABLE_FORMATS:
+    if target.format in TABLE_FORMATS:
         old = tables.existing_table(server, name)
         facts["target_exists"] = bool(old or ("path" in options and delta_table_at(server, target)))
         if old and "path" not in options:  # These formats replace a table where it is.
             target = target.model_copy(update={"paths": old.dataset.paths})
     write = query_write(server, target, query, mode, options, partition_keys=tuple(keys), **facts)
-    may_delete = mode == "overwrite" and target.format not in table_schema.TABLE_FORMATS
+    may_delete = mode == "overwrite" and target.format not in TABLE_FORMATS
     if may_delete and (old := tables.existing_table(server, name)) and old.is_managed:
         return tables.with_partition_folders(server, write, old)
     return write
@@ -190,7 +196,7 @@ def stream_start(server: Server, write: Proto) -> Iterator[ObservedWrite]:
         if (old := delta_table_at(server, target)) is None:
             yield query_write(server, target, write.input, mode, options, partition_keys=keys)
             return
-    if old.dataset.format in table_schema.TABLE_FORMATS:
+    if old.dataset.format in TABLE_FORMATS:
         extent = overwrites.WHOLE_TABLE
         yield insertion(server, old, write.input, mode, None, options=options, **extent)
     else:
@@ -256,7 +262,7 @@ def insertion(
             replace(schema, casts=casts), given, trace, case_sensitive=is_exact
         )
     facts.setdefault("partition_keys", table.partition_keys)
-    if table.dataset.format in table_schema.TABLE_FORMATS:
+    if table.dataset.format in TABLE_FORMATS:
         facts["target_exists"] = True
     pairs = (text.partition("=") for text in partition_values)
     values = {parse_name(key)[-1]: value for key, _, value in pairs}
