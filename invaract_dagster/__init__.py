@@ -13,21 +13,19 @@ from invaract_dagster.verify.refusal import ContractViolationError
 if TYPE_CHECKING:
     from invaract_dagster.orchestration.component import DataContractsComponent
     from invaract_dagster.orchestration.contract_assets import (
+        ContractTranslatorData,
+        DagsterContractTranslator,
         build_contract_asset_specs,
         contract_assets,
     )
     from invaract_dagster.orchestration.govern import govern
-    from invaract_dagster.orchestration.translator import (
-        ContractTranslatorData,
-        DagsterContractTranslator,
-    )
 
 logging.getLogger(__name__).addFilter(without_error_text)
 
 # Clusters import this package without having Dagster, so these load on first use.
 _DAGSTER_MODULES = {
-    "ContractTranslatorData": "translator",
-    "DagsterContractTranslator": "translator",
+    "ContractTranslatorData": "contract_assets",
+    "DagsterContractTranslator": "contract_assets",
     "DataContractsComponent": "component",
     "build_contract_asset_specs": "contract_assets",
     "contract_assets": "contract_assets",

@@ -71,15 +71,15 @@ def load_sources(
     With no `locations`, each `ref://` stays as it is.
     """
     loaded = list(map(_load, sources))
-    errors = [InvalidContractError(it) for _, broken in loaded for it in broken]
+    errors = [InvalidContractError(problems) for _, broken in loaded for problems in broken]
     if len(errors) > 1:
         raise ConfigurationError(
             "\n\n".join([f"{len(errors)} contracts do not load.", *map(str, errors)])
         )
     if errors:
         raise errors[0]
-    contracts = unique_contracts(it for contracts, _ in loaded for it in contracts)
-    return [it if locations is None else with_locations(it, locations) for it in contracts]
+    contracts = unique_contracts(each for contracts, _ in loaded for each in contracts)
+    return [each if locations is None else with_locations(each, locations) for each in contracts]
 
 
 def holds_contracts(source: Path | Contract) -> bool:

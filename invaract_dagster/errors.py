@@ -7,6 +7,8 @@ it may quote a plan or a row.
 import logging
 import signal
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class InvaractError(Exception):
@@ -42,6 +44,15 @@ def error_summary(error: BaseException) -> str:
     """Return the error's type, with its text only if this package wrote it."""
     name = type(error).__name__
     return f"{name}: {error}" if isinstance(error, InvaractError) else name
+
+
+@contextmanager
+def logged_and_ignored(message: str) -> Iterator[None]:
+    """End the block on an error, and log that for debugging. The job goes on without the result."""
+    try:
+        yield
+    except Exception:
+        logging.getLogger("invaract_dagster").debug(message, exc_info=True)
 
 
 def without_error_text(record: logging.LogRecord) -> bool:

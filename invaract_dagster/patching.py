@@ -39,10 +39,8 @@ class Patch:
             return f"it has no {self.target}"
         if not self.parameters:
             return None
-        found = [
-            _parameter_text(parameter)
-            for parameter in inspect.signature(original).parameters.values()
-        ]
+        parameters = inspect.signature(original).parameters.values()
+        found = [str(inspect.Parameter(each.name, each.kind)) for each in parameters]
         # Another library's wrapper may hide the signature, and passes every argument on.
         if tuple(found[: len(self.parameters)]) == self.parameters or _takes_anything(found):
             return None
@@ -120,14 +118,6 @@ def unsupported(library: str, cause: str, guarded: str = "writes") -> Unsupporte
     return UnsupportedLibraryError(
         f"Cannot guard {guarded} on {library}: {cause}. "
         "Upgrade invaract-dagster, or pin a version that it supports."
-    )
-
-
-def _parameter_text(parameter: inspect.Parameter) -> str:
-    stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
-    return (
-        next((prefix for kind, prefix in stars.items() if parameter.kind is kind), "")
-        + parameter.name
     )
 
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
 from invaract_dagster.errors import ConfigurationError, InvaractError
-from invaract_dagster.text import printable_lines
+from invaract_dagster.text import printable, printable_lines
 
 CLEAN = 0
 FINDINGS = 1
@@ -32,6 +32,11 @@ def report_error(program: str, error: InvaractError) -> int:
     """Print an error that a user can fix, and return the exit status for it."""
     write(printable_lines(f"{program}: error: {error}"), sys.stderr)
     return BAD_USAGE if isinstance(error, ConfigurationError) else FINDINGS
+
+
+def write_note(line: str) -> None:
+    """Print one line to standard error, with its control characters escaped."""
+    write(printable(line), sys.stderr)
 
 
 def write(text: str, stream: TextIO | None = None) -> None:

@@ -78,11 +78,7 @@ def nearest(word: str, known: Iterable[str]) -> str | None:
 
 
 def is_misspelling(word: str, meant: str) -> bool:
-    """Return whether a word is so near to another that it can hardly be a word of its own.
-
-    Args:
-        word: What the user wrote.
-        meant: The nearest valid word.
+    """Return whether a word is so near to the one `meant` that it is hardly a word of its own.
 
     Example:
         >>> is_misspelling("nulable", "nullable"), is_misspelling("options", "optional")

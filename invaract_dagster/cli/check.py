@@ -1,19 +1,17 @@
 """`invaract-dagster check`."""
 
-from __future__ import annotations
-
 import argparse
 from collections import Counter
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from invaract_dagster.check.jobs import CheckOutcome
 from invaract_dagster.check.requests import CheckRequest, ProjectRequest, ScriptRequest
-from invaract_dagster.cli.arguments import add_evidence_option, path
+from invaract_dagster.cli.arguments import add_evidence_option, add_guard_options, job_config, path
 from invaract_dagster.cli.formats import Listing, add_format_option, report
-from invaract_dagster.cli.run import add_guard_options, job_config
 from invaract_dagster.documents.reader import read_document
 from invaract_dagster.documents.scalars import as_value
 from invaract_dagster.errors import ConfigurationError
@@ -40,28 +38,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "Exit status: 1 if a job breaks its contract, or could not be checked."
     )
     add = parser.add_argument
+    add_list = partial(add, action="append", default=[])
     source = parser.add_mutually_exclusive_group().add_argument
     source("-f", "--python-file", type=path, metavar="FILE", help="the file of the definitions")
     source("-m", "--module-name", metavar="MODULE", help="their module (default: the dg project)")
     add("-a", "--attribute", metavar="NAME", help="their name in that file or module")
     add("-d", "--working-directory", type=path, metavar="DIR", help="where imports start")
     add("--select", metavar="QUERY", help="the assets to check, in Dagster's selection syntax")
-    add(
+    add_list(
         "--partition",
-        action="append",
-        default=[],
         metavar="KEY",
         help="the partition to run (default: the last); repeatable. For a script, a date",
     )
     add("--config", type=path, metavar="FILE", help="Dagster's run configuration, as YAML")
-    add(
-        "--conf",
-        type=_setting,
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a Spark setting; repeatable",
-    )
+    add_list("--conf", type=_setting, metavar="KEY=VALUE", help="a Spark setting; repeatable")
     add("--rows", type=path, metavar="FILE", help="rows for some stand-ins, by dataset, as YAML")
     add_evidence_option(parser, "save each write here, for `lint --evidence` and `diff`")
     add(
@@ -77,22 +67,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help=f"stop a job that takes longer (default: {_DEFAULT_TIMEOUT})",
     )
-    add(
+    add_list(
         "--allow",
         type=_path_or_server,
-        action="append",
-        default=[],
         metavar="PATH|HOST:PORT",
         help="let the jobs really write this file or folder, or reach this server; repeatable",
     )
     add_format_option(parser)
     add("--verbose", action="store_true", help="show what the jobs print, and their tracebacks")
     add("--contract", type=path, metavar="FILE", help="the contract of the script")
-    add(
+    add_list(
         "--contracts",
         type=path,
-        action="append",
-        default=[],
         metavar="DIR",
         help="the contracts of the jobs that write the script's inputs; repeatable",
     )
@@ -216,12 +202,9 @@ def _rows_in(file: str | None) -> dict[str, Any]:
     rows = _mapping_in(file)
     for name, given in rows.items():
         if not (isinstance(given, list) and all(isinstance(row, dict) for row in given)):
-            raise ConfigurationError(
-                printable(
-                    f"In {file}, '{name}' does not have a list of rows. "
-                    f"Write them as `{name}: [{{id: 1}}, {{id: 2}}]`."
-                )
-            )
+            fix = f"Write them as `{name}: [{{id: 1}}, {{id: 2}}]`."
+            message = f"In {file}, '{name}' does not have a list of rows. {fix}"
+            raise ConfigurationError(printable(message))
     return rows
 
 

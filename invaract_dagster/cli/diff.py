@@ -9,7 +9,7 @@ from invaract_dagster.contract.compatibility import Comparison
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import load_evidence
 from invaract_dagster.text import counted
-from invaract_dagster.versioning import Diff, diff_against, diff_paths
+from invaract_dagster.versioning import diff_against, diff_paths
 from invaract_dagster.versioning.findings import diff_findings
 from invaract_dagster.versioning.impact import impact_findings, impacts_of
 
@@ -33,7 +33,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    diff = _diff(arguments.against, arguments.paths)
+    ref, paths = arguments.against, arguments.paths
+    if len(paths) != (2 if ref is None else 1):
+        raise ConfigurationError("Give two paths, OLD NEW, or one with --against GIT_REF.")
+    diff = diff_paths(*paths) if ref is None else diff_against(ref, *paths)
     changes = sum(len(comparison.changes) for comparison in diff.comparisons)
     scope = f"{counted(len(diff.comparisons), 'contract')} compared, {counted(changes, 'change')}"
     details = {
@@ -49,14 +52,6 @@ def run(arguments: argparse.Namespace) -> int:
         findings += impact_findings(impacts, evidence.skipped)
     listing = Listing("diff", scope, findings, details, places_all=True)
     return report(listing, arguments.format)
-
-
-def _diff(ref: str | None, paths: list[str]) -> Diff:
-    if ref is None and len(paths) == 2:
-        return diff_paths(paths[0], paths[1])
-    if ref is not None and len(paths) == 1:
-        return diff_against(ref, paths[0])
-    raise ConfigurationError("Give two paths, OLD NEW, or one with --against GIT_REF.")
 
 
 def _comparison_json(comparison: Comparison) -> dict[str, Any]:

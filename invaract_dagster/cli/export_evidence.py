@@ -2,13 +2,12 @@
 
 import argparse
 import os
-import sys
 from importlib.util import find_spec
 
 from invaract_dagster.cli.arguments import path
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import Evidence, save_record
-from invaract_dagster.terminal import CLEAN, FINDINGS, write
+from invaract_dagster.terminal import CLEAN, FINDINGS, write, write_note
 from invaract_dagster.text import counted, printable
 
 SUMMARY = "Save each asset's latest recorded writes, from the Dagster instance at DAGSTER_HOME."
@@ -24,12 +23,11 @@ def run(arguments: argparse.Namespace) -> int:
     for record in evidence.records:
         save_record(record, arguments.folder)
     for each in evidence.skipped:
-        write(printable(f"warning: {each.source} is skipped: {each.reason}"), sys.stderr)
+        write_note(f"warning: {each.source} is skipped: {each.reason}")
     if not evidence.records:
-        write(
+        write_note(
             "This instance has no readable record of a write. Materialize a governed asset, "
-            "or check DAGSTER_HOME.",
-            sys.stderr,
+            "or check DAGSTER_HOME."
         )
         return FINDINGS
     write(printable(f"{counted(len(evidence.records), 'record')} saved in {arguments.folder}."))

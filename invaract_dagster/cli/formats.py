@@ -175,17 +175,13 @@ def _test_case(finding: LintFinding) -> ElementTree.Element:
         "line": first.line,
     }
     case = ElementTree.Element(
-        "testcase", {key: _xml_text(str(value)) for key, value in attributes.items() if value}
+        "testcase", {key: printable(str(value)) for key, value in attributes.items() if value}
     )
     if finding.level is not Level.OK:
         tag = "failure" if finding.level is Level.FAIL else "skipped"
-        outcome = ElementTree.SubElement(case, tag, message=_xml_text(finding.message))
-        outcome.text = "\n".join(map(_xml_text, _lines(finding)))
+        outcome = ElementTree.SubElement(case, tag, message=printable(finding.message))
+        outcome.text = "\n".join(_lines(finding))
     return case
-
-
-def _xml_text(line: str) -> str:
-    return printable(line).replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff")
 
 
 _FORMATS: dict[str, Callable[[Listing], str]] = {

@@ -128,11 +128,8 @@ class _Chart:
         places = {dataset_key(each.location): graph.place_of(each) for each in graph.declarations}
         marks: dict[_Owner, Counter[tuple[str, str]]] = {}
         for finding in (each for each in findings if each.level is not Level.OK):
-            owners = {
-                places.get(dataset_key(finding.location or "")),
-                *(s.contract_id for s in finding.subjects),
-            }
-            for owner in filter(None, owners):
+            place = places.get(dataset_key(finding.location or ""))
+            for owner in filter(None, {place, *(each.contract_id for each in finding.subjects)}):
                 marks.setdefault(owner, Counter())[finding.level.value, finding.check] += 1
         return marks
 

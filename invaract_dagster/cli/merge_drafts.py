@@ -7,12 +7,12 @@ from pathlib import Path
 from invaract_dagster.cli.arguments import path
 from invaract_dagster.cli.saving import add_output_options, print_file, save
 from invaract_dagster.contract import InvalidContractError, parse_contract
-from invaract_dagster.drafts import Draft, merge_drafts, read_drafts
+from invaract_dagster.drafts import merge_drafts, read_drafts
 from invaract_dagster.drafts.files import parse_drafts
 from invaract_dagster.drafts.merging import DEFAULT_ID, DEFAULT_VERSION
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.terminal import CLEAN, write
-from invaract_dagster.text import counted, printable
+from invaract_dagster.terminal import CLEAN, write_note
+from invaract_dagster.text import counted
 
 SUMMARY = "Merge the drafts of a dry run into one contract."
 
@@ -36,7 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     _check_identity(arguments.id, arguments.version)
-    drafts = _drafts(arguments.paths)
+    drafts = read_drafts(each for each in arguments.paths if each != _STANDARD_INPUT)
+    if _STANDARD_INPUT in arguments.paths:
+        drafts += parse_drafts(sys.stdin.buffer.read(), Path("<stdin>"))
     merged = merge_drafts(drafts, contract_id=arguments.id, version=arguments.version)
     if not arguments.output:
         print_file(merged.text)
@@ -45,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     count = sum(draft.contract is not None for draft in drafts)
     done = f"Merged {counted(count, 'draft')} into {arguments.output}"
     notes = f", with {counted(len(merged.notes), 'note')} at its top" if merged.notes else ""
-    write(printable(f"{done}{notes}. Review it before you enforce it."), sys.stderr)
+    write_note(f"{done}{notes}. Review it before you enforce it.")
     return CLEAN
 
 
@@ -58,10 +60,3 @@ def _check_identity(contract_id: str, version: str) -> None:
         raise ConfigurationError(
             f"--{problem.key}: {problem.message}. {problem.remediation}"
         ) from None
-
-
-def _drafts(paths: list[str]) -> list[Draft]:
-    drafts = read_drafts(each for each in paths if each != _STANDARD_INPUT)
-    if _STANDARD_INPUT in paths:
-        drafts += parse_drafts(sys.stdin.buffer.read(), Path("<stdin>"))
-    return drafts

@@ -1,7 +1,6 @@
 """`invaract-dagster import-odcs` and `export-odcs`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from invaract_dagster.cli.arguments import path
@@ -11,8 +10,7 @@ from invaract_dagster.documents.reader import read_document
 from invaract_dagster.drafts.draft import contract_yaml, tidy_yaml
 from invaract_dagster.odcs.exporting import export_odcs
 from invaract_dagster.odcs.importing import import_odcs
-from invaract_dagster.terminal import CLEAN, write
-from invaract_dagster.text import printable
+from invaract_dagster.terminal import CLEAN, write_note
 
 _EXIT_STATUS = "Exit status: 0 converted, 1 the file cannot be converted, 2 bad usage."
 
@@ -51,5 +49,5 @@ def _deliver(text: str, notes: list[str], arguments: argparse.Namespace) -> int:
     else:
         print_file(text)
     for note in notes:
-        write(printable(note), sys.stderr)
+        write_note(note)
     return CLEAN

@@ -22,10 +22,9 @@ def verify_record(
     The write is verified as the output that is declared at its target. If there is none, the output
     has moved, and the violation names the one that was recorded, or else `fallback_output`.
     """
-    names = (
-        [output.name for output in contract.outputs] if record.contract_id == contract.id else []
-    )
-    moved = record.output if record.output in names else fallback_output
+    names = [output.name for output in contract.outputs]
+    is_own = record.contract_id == contract.id and record.output in names
+    moved = record.output if is_own else fallback_output
     output = output_at_target(record, contract) or moved
     rooted = contract.with_root(record.root)
     report = verify_under(policy, rooted, record.write, options | record.options, output)

@@ -1,7 +1,7 @@
 """Decides which records still count, when a contract's job has run many times."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta, timezone
 
 from invaract_dagster.verify import RecordedWrite
@@ -14,9 +14,8 @@ _RETIRED_AFTER = timedelta(days=35)
 def current(records: Iterable[RecordedWrite]) -> tuple[RecordedWrite, ...]:
     """Return what each job would write next, and what it last landed if later writes have not."""
     ordered = sorted(records, key=observed_at)
-    landed = upcoming(
-        record for record in ordered if record.counts_as_landed and not record.write.on_stand_ins
-    )
+    real = (record for record in ordered if not record.write.on_stand_ins)
+    landed = upcoming(record for record in real if record.counts_as_landed)
     kept = {id(record) for record in (*upcoming(ordered), *landed)}
     return tuple(record for record in ordered if id(record) in kept)
 
@@ -40,11 +39,9 @@ def superseded_by_checks(records: Sequence[RecordedWrite]) -> set[int]:
     that output, and one that was cut short may have missed a write.
     """
     checked: dict[tuple[str, str | None], set[str]] = defaultdict(set)
-    for check in (
-        record for record in records if record.write.on_stand_ins and record.counts_as_landed
-    ):
+    for check in records:
         write, run = check.write, _run_of(check)
-        if write.lands_rows and run.finished:
+        if write.on_stand_ins and check.counts_as_landed and write.lands_rows and run.finished:
             is_whole = write.save_mode == "overwrite" and not write.is_partial_overwrite
             checked[check.contract_id, check.output] |= {""} if is_whole else {run.job, *run.parts}
 
@@ -52,11 +49,8 @@ def superseded_by_checks(records: Sequence[RecordedWrite]) -> set[int]:
         jobs, job = checked.get((record.contract_id, record.output)), _run_of(record).job
         return bool(jobs and (not job or "" in jobs or job in jobs))
 
-    return {
-        id(record)
-        for record in records
-        if checked and not record.write.on_stand_ins and is_superseded(record)
-    }
+    real = (record for record in records if not record.write.on_stand_ins)
+    return set(map(id, filter(is_superseded, real))) if checked else set()
 
 
 def observed_at(record: RecordedWrite) -> datetime:
@@ -64,13 +58,12 @@ def observed_at(record: RecordedWrite) -> datetime:
     return moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
 
 
-def _records_not_replaced(newest_first: Sequence[RecordedWrite]) -> Iterator[RecordedWrite]:
+def _records_not_replaced(newest_first: Sequence[RecordedWrite]) -> list[RecordedWrite]:
     kept: list[RecordedWrite] = []
     for record in newest_first:
-        is_copy = any(record == later_record for later_record in kept)
-        if not is_copy and not any(_replaces(later, record) for later in kept):
+        if record not in kept and not any(_replaces(later, record) for later in kept):
             kept.append(record)
-            yield record
+    return kept
 
 
 def _replaces(later: RecordedWrite, earlier: RecordedWrite) -> bool:

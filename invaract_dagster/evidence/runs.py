@@ -63,14 +63,11 @@ class RunRecords:
         all that it holds. They then replace only earlier writes of the same kind.
         """
         incomplete = {output for output, _ in self._unconfirmed}
-        records = self._landed_or_refused.values()
-        return [
-            *(
-                _mark_finished(record, finished and record.output not in incomplete)
-                for record in records
-            ),
-            *(_mark_finished(record, finished) for record in self._unconfirmed.values()),
-        ]
+        settled = (
+            _mark_finished(record, finished and record.output not in incomplete)
+            for record in self._landed_or_refused.values()
+        )
+        return [*settled, *(_mark_finished(each, finished) for each in self._unconfirmed.values())]
 
 
 def _mark_finished(record: RecordedWrite, finished: bool) -> RecordedWrite:
@@ -122,9 +119,7 @@ def _save(record: RecordedWrite, folder: Path, *, keeps_unconfirmed: bool) -> No
 
 
 def writable_folder(folder: str) -> Path:
-    """Check the folder before the job starts. Return it absolute, in case the job changes
-    directory.
-    """
+    """Check the folder before the job starts. Return it absolute, as the job may change folder."""
     if "://" in (local := folder.removeprefix("file://")):
         raise ConfigurationError(
             "Evidence is saved in a folder on the driver, not at an address. "

@@ -64,9 +64,8 @@ class BackupKeeper:
         """
         with self._lock:
             if isinstance(write, Rename):
-                self._restored = [
-                    reload for reload in self._restored if not _has_name(reload.table, write.source)
-                ]
+                source = write.source
+                self._restored = [old for old in self._restored if not _has_name(old.table, source)]
             reload = _reload_of(write.target, self._restored)
             if reload is None or write.operation == "alter":
                 return write
@@ -135,9 +134,7 @@ class BackupKeeper:
         """
         lines = []
         with self._lock:
-            for reload in [
-                other for other in self._pending if other.is_incomplete_without(refused)
-            ]:
+            for reload in [each for each in self._pending if each.is_incomplete_without(refused)]:
                 if not are_outputs or any(map(reload.is_target_of, refused)):
                     lines.append(self._restore(reload))
                 elif not (reload.was_copied or reload.refills_not_failed):

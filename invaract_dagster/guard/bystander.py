@@ -100,9 +100,7 @@ class BystanderGuard(Guard):
         return False
 
     def _concerns(self, write: ObservedWrite, settings: GuardSettings) -> bool:
-        sides = [write]
-        if isinstance(write, Rename):
-            sides = [drop_by(write), write.as_write()]
+        sides = [drop_by(write), write.as_write()] if isinstance(write, Rename) else [write]
         if any(self.declares(side) or self._replaced_input(side, settings) for side in sides):
             return True
         return all(self.is_scratch(side, settings) for side in sides)
@@ -127,10 +125,7 @@ class BystanderGuard(Guard):
     @cached_property
     def _last_words(self) -> list[set[str]]:
         """For each contract, the last word of each location. A target there must hold it too."""
-        return [
-            {_last_word(dataset.location) for dataset in datasets_of(contract)}
-            for contract in self._known
-        ]
+        return [{_last_word(each.location) for each in datasets_of(known)} for known in self._known]
 
 
 def _last_word(location: str) -> str:

@@ -24,17 +24,7 @@ _CAUSES = {
     r"^'JavaPackage' object is not callable": "it lacks a class that the guard calls",
     r"\[CONFIG_NOT_AVAILABLE": "it does not let the guard read the session's settings",
 }
-
-
 _log = logging.getLogger("invaract_dagster")
-
-
-def _unfamiliar_spark(cause: str) -> UnsupportedLibraryError:
-    return UnsupportedLibraryError(
-        f"Cannot guard writes on this platform's Spark, which differs from Apache Spark as "
-        f"invaract-dagster knows it: {cause}. Run the job on a cluster with open-source Spark's "
-        "classes and no limits on JVM calls, or upgrade invaract-dagster."
-    )
 
 
 def unsupported_platform_error(error: Exception) -> UnsupportedLibraryError | None:
@@ -44,7 +34,12 @@ def unsupported_platform_error(error: Exception) -> UnsupportedLibraryError | No
     text = str(error)
     for pattern, cause in _CAUSES.items():
         if found := re.search(pattern, text, re.MULTILINE):
-            return _unfamiliar_spark(cause.format(*found.groups()))
+            return UnsupportedLibraryError(
+                "Cannot guard writes on this platform's Spark, which differs from Apache Spark as "
+                f"invaract-dagster knows it: {cause.format(*found.groups())}. Run the job on a "
+                "cluster with open-source Spark's classes and no limits on JVM calls, or upgrade "
+                "invaract-dagster."
+            )
     return None
 
 

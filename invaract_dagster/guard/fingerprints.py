@@ -1,11 +1,11 @@
 """Asks the engine for a write's fingerprints, and tells it what each read is."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import is_partition_folder, whole_dataset
+from invaract_dagster.errors import logged_and_ignored
 from invaract_dagster.guard.environment import environment
 from invaract_dagster.guard.scratch.earlier_writes import Contents
 from invaract_dagster.guard.settings import GuardSettings
@@ -13,8 +13,6 @@ from invaract_dagster.writes.fingerprints import ReadIdentity, merged
 from invaract_dagster.writes.matching import matching_output, sole_input
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.run_values import name_pattern, steps_pattern, without_run_values
-
-_log = logging.getLogger("invaract_dagster")
 
 BehindScratch = Callable[[ObservedDataset], Contents | None]
 
@@ -29,15 +27,13 @@ def add_fingerprints(
     is_on = settings.options_in_force.compute_fingerprint or environment().computes_fingerprints
     if write.query is None or not is_on:
         return write
-    try:
+    with logged_and_ignored("could not compute the fingerprints of a write"):
         rooted = [contract.with_root(settings.root) for contract in contracts]
         # The contract that declares the target comes first, so that its names are used.
         rooted.sort(key=lambda contract: matching_output(contract, write.target) is None)
         fingerprints = write.query.fingerprints(partial(_identify, rooted, behind))
-    except Exception:
-        _log.debug("could not compute the fingerprints of a write", exc_info=True)
-        return write
-    return write.model_copy(update={"fingerprints": fingerprints})
+        write = write.model_copy(update={"fingerprints": fingerprints})
+    return write
 
 
 def _identify(

@@ -24,7 +24,6 @@ from invaract_dagster.guard.faults import mark_fault
 from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.proofs import add_proofs
 from invaract_dagster.guard.row_checks import RowChecker
-from invaract_dagster.guard.scratch.overlap import FindTable, overlap
 from invaract_dagster.guard.scratch.swaps import drop_by
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.statement import EngineSettings, Statement
@@ -37,7 +36,6 @@ from invaract_dagster.writes.matching import (
     holds_same_rows,
     is_same_place,
     is_write_to,
-    matching_inputs,
     matching_output,
 )
 from invaract_dagster.writes.model import Engine, ObservedDataset
@@ -173,9 +171,7 @@ class Guard(Watcher):
             self._check_in_write_or_first(checkers[0], statement, settings)
         else:
             pairs = zip(writes, checkers, strict=True)
-            checked = [
-                checker.check_before_write() if checker else write for write, checker in pairs
-            ]
+            checked = [each.check_before_write() if each else write for write, each in pairs]
             self._conclude(checked, statement, settings)
 
     def _check_in_write_or_first(
@@ -257,10 +253,8 @@ class Guard(Watcher):
                 refusal = ContractViolationError(verified, self.let_through, put_back)
                 self.refusals.append(refusal)
             else:
-                self.let_through += [
-                    *verified,
-                    *(self._unverified_report(write, outcome) for write in uncontracted),
-                ]
+                unverified = (self._unverified_report(write, outcome) for write in uncontracted)
+                self.let_through += [*verified, *unverified]
             of_writes = [report for report in verified if report.counts_as_write]
             self.reports += of_writes
         for report in verified:
@@ -321,11 +315,8 @@ class Guard(Watcher):
         return _declaring_contract(self.contracts, write, self.settings.root) is not None
 
     def add_earlier_findings(self, write: ObservedWrite) -> ObservedWrite:
-        earlier = (
-            report.write
-            for report in self.let_through
-            if report.write.observed_at == write.observed_at
-        )
+        writes = (report.write for report in self.let_through)
+        earlier = (other for other in writes if other.observed_at == write.observed_at)
         if (verified := next(earlier, None)) is None:
             return write
         found = (fact for fact in verified.unknowns if fact.about in ("rows", "detail"))
@@ -363,9 +354,8 @@ class Guard(Watcher):
             return None
         for contract in self.contracts:
             for dataset in contract.with_root(settings.root).inputs:
-                if is_write_to(dataset, write.target) and self.protects(
-                    contract, dataset, settings
-                ):
+                is_target = is_write_to(dataset, write.target)
+                if is_target and self.protects(contract, dataset, settings):
                     return UnknownFact(
                         reason=f"the job would replace or remove rows of input '{dataset.name}' of "
                         f"contract '{contract.id}', which no asset of this step stands for",
@@ -378,19 +368,6 @@ class Guard(Watcher):
     def protects(self, contract: Contract, dataset: Dataset, settings: GuardSettings) -> bool:
         """Return whether an asset with no contract must leave the rows of this input alone."""
         return f"{contract.id}/{dataset.name}" in settings.protected_inputs
-
-    def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
-        """Return whether the write goes to scratch. A declared input is never scratch."""
-        return super().is_scratch(write, settings) and not any(
-            matching_inputs(contract.with_root(settings.root), write.target)
-            for contract in self.contracts
-        )
-
-    def overlap(
-        self, write: ObservedWrite, settings: GuardSettings, find_table: FindTable
-    ) -> UnknownFact | None:
-        contracts = [contract.with_root(settings.root) for contract in self.contracts]
-        return overlap(write, contracts, settings.scratch, find_table)
 
     def note_restored(self, table: ObservedDataset) -> None:
         renames = (report for report in self.let_through if report.write.renamed_to)
@@ -430,10 +407,8 @@ class Guard(Watcher):
 
     def _is_under_other_root(self, write: ObservedWrite) -> bool:
         """Return whether the write goes to an output's relative path, outside this job's root."""
-        root = self.settings.root
-        if root is None or any(
-            segments_below(root, path) is not None for path in write.target.paths
-        ):
+        root, paths = self.settings.root, write.target.paths
+        if root is None or any(segments_below(root, path) is not None for path in paths):
             return False
         return _declaring_contract(self.contracts, write, None) is not None
 
@@ -468,10 +443,8 @@ def settle_all_backups() -> None:
 def _declaring_contract(
     contracts: Sequence[Contract], write: ObservedWrite, root: str | None
 ) -> Contract | None:
-    for contract in contracts:
-        if matching_output(contract.with_root(root), write.target):
-            return contract
-    return None
+    declaring = (each for each in contracts if matching_output(each.with_root(root), write.target))
+    return next(declaring, None)
 
 
 def open_guard(

@@ -86,9 +86,8 @@ class JobHistory:
     def overwrite_by(self, rename: Rename) -> ObservedWrite:
         """Return the overwrite that the rename of a scratch table into place stands for."""
         with self.lock:
-            return self._add_driver_reads(
-                overwrite_by(rename, self._scratch.contents_at(rename.source))
-            )
+            contents = self._scratch.contents_at(rename.source)
+            return self._add_driver_reads(overwrite_by(rename, contents))
 
     def writes_published_by(
         self,

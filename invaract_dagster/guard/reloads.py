@@ -4,10 +4,10 @@ A job that reloads a table in two statements, such as a DELETE and then an appen
 empty if the second were refused. The `BackupKeeper` asks a `Reload` what to do about that.
 """
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from invaract_dagster.errors import logged_and_ignored
 from invaract_dagster.guard.backups import Backup, may_have_rows
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.removals import is_also_a_result, is_removal, keeps_table, removes_all
@@ -16,7 +16,6 @@ from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
 
-_log = logging.getLogger("invaract_dagster")
 OTHER_WRITER = "another writer has changed it since"
 
 
@@ -102,9 +101,8 @@ class Reload:
         written = ObservedDataset(paths=write.target.paths)
         folders = tuple(path for backup in self.backups for path in backup.unprotected_folders)
         reaches_old_rows = is_same_place(ObservedDataset(paths=folders), written)
-        if write.only_registers_files and is_same_place(
-            ObservedDataset(paths=self.table.paths), written
-        ):
+        own_folders = ObservedDataset(paths=self.table.paths)
+        if write.only_registers_files and is_same_place(own_folders, written):
             self.removals.append(outcome)
             self.note_own_statement(write, outcome)
         elif reaches_old_rows or self.is_target_of(write):
@@ -150,11 +148,9 @@ class Reload:
             refill.state == "landed" and not refill.statistics.row_count for refill in refills
         )
         if self.lost_all_rows and self.is_refilled and is_uncounted:
-            try:
+            with logged_and_ignored("could not tell whether a table has rows"):
                 if self.outermost_backups[0].is_table_empty():
                     self.empty_refills += refills
-            except Exception:
-                _log.debug("could not tell whether a table has rows", exc_info=True)
         return self.is_refilled
 
     def is_over_before(self, removal: ObservedWrite) -> bool:

@@ -12,9 +12,7 @@ def is_removal(write: ObservedWrite) -> bool:
     if write.operation == "merge":
         clauses = write.row_change.clauses if write.row_change else ()
         # Spark adds clauses that assign nothing, to copy the rows which stay.
-        changing = (
-            clause for clause in clauses if clause.action != "update" or clause.assigned_columns
-        )
+        changing = (each for each in clauses if each.action != "update" or each.assigned_columns)
         return {clause.action for clause in changing} == {"delete"}
     return write.removes_rows or write.operation == "delete" or is_empty_overwrite(write)
 

@@ -1,14 +1,12 @@
 """Has the engine check a write's rows against the constraints that its plan has not proved."""
 
-from __future__ import annotations
-
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from invaract_dagster.contract.constraints import FieldConstraint, constraints_of
 from invaract_dagster.contract.model import Dataset
+from invaract_dagster.errors import logged_and_ignored
 from invaract_dagster.guard.environment import environment
 from invaract_dagster.verify import Report
 from invaract_dagster.writes.model import ObservedWrite
@@ -16,7 +14,6 @@ from invaract_dagster.writes.outcome import WriteOutcome
 from invaract_dagster.writes.rows import RowCheck, UncheckableRowsError, WrittenRows, unplannable
 from invaract_dagster.writes.unknowns import UnknownFact
 
-_log = logging.getLogger("invaract_dagster")
 _MADE_UP = UnknownFact(
     about="detail",
     reason="the rows against the output's constraints: a check has only made-up rows",
@@ -47,13 +44,11 @@ class RowChecker:
         check = self._check
         if outcome is None or environment().has_stand_ins or not isinstance(check, RowCheck):
             return False
-        try:
+        with logged_and_ignored("could not plan a check inside a write, so it runs first"):
             return check.add_to_write(
                 lambda broken: when_ended(self._record_check_in_write(check, outcome, broken))
             )
-        except Exception:
-            _log.debug("could not plan a check inside a write, so it runs first", exc_info=True)
-            return False
+        return False
 
     def check_before_write(self) -> ObservedWrite:
         """Return the write with what its rows show. An error of the job's own query is raised."""
@@ -62,9 +57,11 @@ class RowChecker:
         if not environment().refuses_writes:
             return self.write.with_unknown(_MADE_UP)
         try:
-            return self._count_bad_rows(check)
+            counts = zip(check.constraints, check.count_bad_rows(), strict=True)
         except UncheckableRowsError as error:
             return self.write.with_unknown(_reason_of(error))
+        found = {constraint: {"bad_rows": count} for constraint, count in counts}
+        return self._record_results("before_write", found)
 
     @cached_property
     def _check(self) -> RowCheck | UnknownFact | None:
@@ -96,11 +93,6 @@ class RowChecker:
         }
         declared = {_key(constraint): constraint for constraint in constraints_of(output)}
         return [constraint for key, constraint in declared.items() if key in left]
-
-    def _count_bad_rows(self, check: RowCheck) -> ObservedWrite:
-        counts = zip(check.constraints, check.count_bad_rows(), strict=True)
-        found = {constraint: {"bad_rows": count} for constraint, count in counts}
-        return self._record_results("before_write", found)
 
     def _record_check_in_write(
         self, check: RowCheck, outcome: WriteOutcome, broken: FieldConstraint | None

@@ -1,12 +1,9 @@
 """Follows writes that outlive the call that started them, such as streams."""
 
-import logging
 import sys
 from collections.abc import Callable
 
-from invaract_dagster.errors import is_interrupt
-
-_log = logging.getLogger("invaract_dagster")
+from invaract_dagster.errors import is_interrupt, logged_and_ignored
 
 OUTCOME_CHECKS: list[Callable[[], None]] = []
 """An engine lists a function here that ends the outcomes of its writes that have finished."""
@@ -20,7 +17,5 @@ def refresh_outcomes() -> None:
     if is_interrupt(sys.exc_info()[1]):
         return
     for check in list(OUTCOME_CHECKS):
-        try:
+        with logged_and_ignored("could not ask the engine how its writes ended"):
             check()
-        except Exception:
-            _log.debug("could not ask the engine how its writes ended", exc_info=True)

@@ -59,14 +59,8 @@ class GuardSettings:
         """Build the settings from the arguments of a public function, in any accepted form."""
         if not isinstance(options, VerificationOptions):
             options = VerificationOptions.from_keywords(options)
-        return cls(
-            options,
-            mode,
-            as_policy(policy),
-            as_sinks(sinks),
-            scratch_locations(scratch),
-            as_root(root),
-        )
+        loaded, locations = as_policy(policy), scratch_locations(scratch)
+        return cls(options, mode, loaded, as_sinks(sinks), locations, as_root(root))
 
     def adding(self, other: GuardSettings) -> GuardSettings:
         """Return these settings with all that the other asks for added. The mode stays as it is."""
@@ -97,12 +91,9 @@ class GuardSettings:
     def redacted(self, write: ObservedWrite, contracts: Sequence[Contract]) -> ObservedWrite:
         """Return the write without the values that no contract, injected rule or root spells."""
         try:
-            held = (
-                [self.policy.inject_into(contract) for contract in contracts]
-                if self.policy
-                else contracts
-            )
-            return redacted(write, held, self.root)
+            if self.policy:
+                contracts = list(map(self.policy.inject_into, contracts))
+            return redacted(write, contracts, self.root)
         except Exception as error:
             return faulty_write(write.engine, error)
 
@@ -120,12 +111,7 @@ class GuardSettings:
 
     def blocking(self, reports: Sequence[Report]) -> list[Violation]:
         """Return the violations of these reports that stop a write."""
-        return [
-            violation
-            for report in reports
-            for violation in report.violations
-            if self.blocks(violation)
-        ]
+        return [each for report in reports for each in report.violations if self.blocks(each)]
 
     def blocks(self, violation: Violation) -> bool:
         """Return whether the violation stops a write.

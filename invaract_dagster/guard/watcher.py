@@ -25,15 +25,15 @@ from invaract_dagster.guard.faults import faulty_write, mark_fault, unsupported_
 from invaract_dagster.guard.history import JobHistory
 from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.guard.scratch import swaps
-from invaract_dagster.guard.scratch.overlap import FindTable
+from invaract_dagster.guard.scratch.overlap import overlap
 from invaract_dagster.guard.scratch.tracking import is_within, starts_within
 from invaract_dagster.guard.settings import GuardSettings, refuse_pinned_settings
 from invaract_dagster.guard.statement import EngineSettings, Statement
 from invaract_dagster.patching import UnsupportedLibraryError
 from invaract_dagster.verify.refusal import ContractViolationError
+from invaract_dagster.writes.matching import matching_inputs
 from invaract_dagster.writes.model import Engine, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import WriteOutcome
-from invaract_dagster.writes.unknowns import UnknownFact
 
 _log = logging.getLogger("invaract_dagster")
 _lock = threading.RLock()
@@ -91,13 +91,11 @@ class Watcher(ABC):
         return write
 
     def is_scratch(self, write: ObservedWrite, settings: GuardSettings) -> bool:
-        return is_within(settings.scratch, write.target, settings.root) and not self.declares(write)
-
-    def overlap(
-        self, write: ObservedWrite, settings: GuardSettings, find_table: FindTable
-    ) -> UnknownFact | None:
-        """Return how a change to a scratch location would reach declared data, if it would."""
-        return None
+        """Return whether the write goes to scratch. A declared dataset is never scratch."""
+        if not is_within(settings.scratch, write.target, settings.root) or self.declares(write):
+            return False
+        contracts = (contract.with_root(settings.root) for contract in self.contracts)
+        return not any(matching_inputs(contract, write.target) for contract in contracts)
 
     def note_restored(self, table: ObservedDataset) -> None:
         """Note that a table which was renamed into scratch has its old name again."""
@@ -160,7 +158,8 @@ class Watcher(ABC):
         if not starts_within(settings.scratch, write.target, settings.root) or self.declares(write):
             return None
         try:
-            reason = self.overlap(write, settings, statement.find_table)
+            contracts = [contract.with_root(settings.root) for contract in self.contracts]
+            reason = overlap(write, contracts, settings.scratch, statement.find_table)
         except Exception as error:
             return mark_fault(write, error)
         return write.with_unknown(reason) if reason else None

@@ -1,16 +1,15 @@
 """Chooses what watches a script, and reports on its writes once it has ended."""
 
-from __future__ import annotations
-
 import re
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from invaract_dagster.contract import Contract, Dataset, load_contract
+from invaract_dagster.contract import Contract, load_contract
 from invaract_dagster.contract.references import location_map, with_locations
 from invaract_dagster.drafts.files import drafts_text, save_drafts
 from invaract_dagster.engines import available_engines
@@ -26,7 +25,7 @@ from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.pipes.channel import PIPES_LIBRARY
 from invaract_dagster.pipes.job import PipesJob
 from invaract_dagster.pipes.parameters import split_parameters
-from invaract_dagster.terminal import FINDINGS, report_error, write
+from invaract_dagster.terminal import FINDINGS, report_error, write, write_note
 from invaract_dagster.text import counted, printable, quoted_list
 from invaract_dagster.verify import Report, ViolationType
 from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made, explain
@@ -36,31 +35,36 @@ _MENTION = re.compile(rb"dagster.pipes", re.IGNORECASE)
 _CHANGES_SHOWN = 20
 
 
-class ScriptRun(Protocol):
+class ScriptRun(ABC):
     """One run of a script: its watcher, and what happens before and after the script."""
 
-    @property
-    def watcher(self) -> Watcher: ...
+    watcher: Watcher
+    evidence: EvidenceSaver | None = None
 
+    @abstractmethod
     def start(self) -> None:
         """Prepare for the script, with the watcher open and `sys.argv` set. It may raise."""
 
+    @abstractmethod
+    def _report(self, status: int) -> int: ...
+
     def conclude(self, status: int) -> int:
         """Print the result and return the job's exit status, given the script's own."""
+        if (status := self._report(status)) == 0 and self.evidence:
+            self.evidence.finish()
+        return status
 
 
 def job_for(config: JobConfig, script: str, arguments: Sequence[str]) -> ScriptRun:
     """Return the kind of run that the configuration asks for."""
     job = _unrecorded_job(config, script, arguments)
-    if not config.evidence:
-        return job
-    if not isinstance(job.watcher, Guard):
-        write(
-            "invaract-dagster: warning: a dry run has no contract, and saves no evidence",
-            sys.stderr,
-        )
-        return job
-    return RecordingRun(job, job.watcher, EvidenceSaver(config.evidence, Path(script).name))
+    if config.evidence and isinstance(job.watcher, Guard):
+        job.evidence = EvidenceSaver(config.evidence, Path(script).name)
+        job.watcher.on_verified.append(job.evidence.save)
+        job.watcher.on_ended = job.evidence.save
+    elif config.evidence:
+        write_note("invaract-dagster: warning: a dry run has no contract, and saves no evidence")
+    return job
 
 
 def _unrecorded_job(config: JobConfig, script: str, arguments: Sequence[str]) -> ScriptRun:
@@ -90,20 +94,20 @@ def contract_of(config: JobConfig) -> Contract:
     return with_locations(load_contract(path), location_map(config.location_map))
 
 
-class GuardedRun:
+class GuardedRun(ScriptRun):
     """A script that is held to a contract file."""
 
     def __init__(
         self, guard: Guard, fail_on_missing_output: bool = False, refusal_exit_code: int = FINDINGS
     ) -> None:
-        self.watcher = guard
+        self.watcher: Guard = guard
         self._fail_on_missing_output = fail_on_missing_output
         self._refusal_exit_code = refusal_exit_code
 
     def start(self) -> None:
         self.watcher.check_policy()
 
-    def conclude(self, status: int) -> int:
+    def _report(self, status: int) -> int:
         """Print the refusals, or else a summary. A refusal fails the job even if it was caught."""
         guard = self.watcher
         if guard.refusals:
@@ -113,15 +117,15 @@ class GuardedRun:
         if status or unsure:
             _print_changes(guard.let_through)
         attempted = {(report.contract.id, report.output) for report in unsure}
-        repeated = {
-            (report.contract.id, report.output) for report in unsure if report.state == "skipped"
-        }
-        missing, skipped = [], []
-        for contract, output in self._unwritten_outputs():
+        repeated = {(each.contract.id, each.output) for each in unsure if each.state == "skipped"}
+        written, missing, skipped = outputs_reached(guard.reports), [], []
+        outputs = ((contract, each) for contract in guard.contracts for each in contract.outputs)
+        for contract, output in outputs:
+            if (contract.id, output.name) in written:
+                continue
             was_attempted = (contract.id, output.name) in attempted
             if (contract.id, output.name) in repeated:
-                note = f"note: the write of output '{output.name}' {UNCONFIRMED['skipped']}"
-                write(printable(note), sys.stderr)
+                write_note(f"note: the write of output '{output.name}' {UNCONFIRMED['skipped']}")
             elif not output.optional:
                 fate = "has no write that is known to have landed"
                 missing.append(
@@ -132,18 +136,9 @@ class GuardedRun:
                 skipped.append(output.name)
         level = "error" if self._fail_on_missing_output else "warning"
         for message in missing:
-            write(printable(f"{level}[{ViolationType.MISSING_OUTPUT}]: {message}"), sys.stderr)
-        write(printable(self._summary(skipped)), sys.stderr)
+            write_note(f"{level}[{ViolationType.MISSING_OUTPUT}]: {message}")
+        write_note(self._summary(skipped))
         return status or (FINDINGS if missing and self._fail_on_missing_output else 0)
-
-    def _unwritten_outputs(self) -> list[tuple[Contract, Dataset]]:
-        written = outputs_reached(self.watcher.reports)
-        return [
-            (contract, output)
-            for contract in self.watcher.contracts
-            for output in contract.outputs
-            if (contract.id, output.name) not in written
-        ]
 
     def _summary(self, skipped: Sequence[str]) -> str:
         reports = self.watcher.reports
@@ -154,14 +149,13 @@ class GuardedRun:
         return f"invaract-dagster: {counted(len(reports), 'write')} verified{outcome}"
 
 
-class DryRun:
+class DryRun(ScriptRun):
     """A script whose writes are drafted as contracts, and not verified."""
 
     def __init__(self, config: JobConfig) -> None:
-        settings = GuardSettings(
-            scratch=scratch_locations(config.scratch), root=as_root(config.root)
-        )
-        self.watcher = Recorder(available_engines(), settings)
+        scratch, root = scratch_locations(config.scratch), as_root(config.root)
+        settings = GuardSettings(scratch=scratch, root=root)
+        self.watcher: Recorder = Recorder(available_engines(), settings)
         self._folder = Path(config.drafts).absolute() if config.drafts else None
 
     def start(self) -> None:
@@ -174,38 +168,18 @@ class DryRun:
                 f"Drafts cannot be saved in {self._folder}: {error.strerror}. Name a folder."
             ) from None
 
-    def conclude(self, status: int) -> int:
+    def _report(self, status: int) -> int:
         writes, root = self.watcher.writes, self.watcher.settings.root
         for summary in dict.fromkeys(failed.summary for failed in self.watcher.failed_writes):
             warning = f"the {summary} failed; it is drafted as the job attempted it"
-            write(printable(f"invaract-dagster: warning: {warning}"), sys.stderr)
+            write_note(f"invaract-dagster: warning: {warning}")
         if not writes:
             write("invaract-dagster: the job made no write, so there is no draft", sys.stderr)
         elif self._folder:
             saved = counted(len(save_drafts(writes, self._folder, root)), "draft")
-            write(printable(f"invaract-dagster: {saved} saved in {self._folder}"), sys.stderr)
+            write_note(f"invaract-dagster: {saved} saved in {self._folder}")
         else:
             write(drafts_text(writes, root))
-        return status
-
-
-class RecordingRun:
-    """Wraps another run, and saves each write of its `guard` as evidence."""
-
-    def __init__(self, job: ScriptRun, guard: Guard, saver: EvidenceSaver) -> None:
-        self.watcher = guard
-        self._job = job
-        self._saver = saver
-        guard.on_verified.append(saver.save)
-        guard.on_ended = saver.save
-
-    def start(self) -> None:
-        self._job.start()
-
-    def conclude(self, status: int) -> int:
-        status = self._job.conclude(status)
-        if status == 0:
-            self._saver.finish()
         return status
 
 
@@ -227,7 +201,7 @@ def _piped_run(config: JobConfig, script: str, arguments: Sequence[str]) -> Scri
     return PipedRun(job, own_arguments if is_unexpected else None, config.refusal_exit_code)
 
 
-class PipedRun:
+class PipedRun(ScriptRun):
     """A script that reports to Dagster.
 
     `arguments` replace the script's, if Pipes has added some that it would not understand.
@@ -236,7 +210,7 @@ class PipedRun:
     def __init__(
         self, job: PipesJob, arguments: Sequence[str] | None, refusal_exit_code: int
     ) -> None:
-        self.watcher = job.guard
+        self.watcher: Guard = job.guard
         self._job = job
         self._arguments = arguments
         self._refusal_exit_code = refusal_exit_code
@@ -248,7 +222,7 @@ class PipedRun:
             # Opened now, since a module of the script's could no longer find the parameters.
             self._job.connect_or_end()
 
-    def conclude(self, status: int) -> int:
+    def _report(self, status: int) -> int:
         job, guard = self._job, self.watcher
         with suppress(InvaractError):
             job.connect()
@@ -286,12 +260,8 @@ def _print_refusals(guard: Guard) -> None:
     messages = list(map(str, refusals))
     if len(guard.let_through) > len(refusals[0].earlier):
         _print_changes(guard.let_through)
-        messages = [
-            explain(report)
-            for refusal in refusals
-            for report in refusal.reports
-            if not report.passed
-        ]
+        reports = (report for refusal in refusals for report in refusal.reports)
+        messages = [explain(report) for report in reports if not report.passed]
         messages.append("What was refused changed nothing.")
     write("\n\n".join(dict.fromkeys(messages)), sys.stderr)
 

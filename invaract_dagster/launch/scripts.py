@@ -80,28 +80,23 @@ class _ScriptEnd:
 def _execute(job: ScriptRun, script: str) -> int:
     sys.path.insert(0, str(Path(script).resolve().parent))
     try:
-        _run_as_main(job, script)
-    except SystemExit as stop:
-        return _exit_status(stop.code)
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except Exception as error:
+        runpy.run_path(script, run_name="__main__")
+    except BaseException as error:
+        # The guard closes after the error has been dealt with, and so cannot see it.
+        if isinstance(job.watcher, Guard):
+            job.watcher.was_interrupted = is_interrupt(error)
+        if isinstance(error, SystemExit):
+            return _exit_status(error.code)
+        if isinstance(error, KeyboardInterrupt):
+            return INTERRUPTED
+        if not isinstance(error, Exception):
+            raise
         # The job's own refusal is printed once, at its end, with no traceback to wade through.
         if error not in getattr(job.watcher, "refusals", ()):
             frames = _script_frames(error.__traceback__)
             sys.excepthook(type(error), error.with_traceback(frames), frames)
         return FINDINGS
     return 0
-
-
-def _run_as_main(job: ScriptRun, script: str) -> None:
-    try:
-        runpy.run_path(script, run_name="__main__")
-    except BaseException as error:
-        # The guard closes after the error has been dealt with, and so cannot see it.
-        if isinstance(job.watcher, Guard):
-            job.watcher.was_interrupted = is_interrupt(error)
-        raise
 
 
 def _exit_status(code: object) -> int:

@@ -1,6 +1,5 @@
 """The entry point of the launcher, which `spark-submit` runs before a script."""
 
-import sys
 from collections.abc import Mapping, Sequence
 
 from invaract_dagster.errors import ConfigurationError, InvaractError
@@ -9,8 +8,7 @@ from invaract_dagster.launch.jobs import job_for
 from invaract_dagster.launch.scripts import run_script
 from invaract_dagster.spark.settings import PREFIX, job_config, problems_in
 from invaract_dagster.spark.submission import submitted_settings
-from invaract_dagster.terminal import report_error, write
-from invaract_dagster.text import printable
+from invaract_dagster.terminal import report_error, write_note
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -29,5 +27,5 @@ def _config(settings: Mapping[str, str]) -> JobConfig:
         return job_config(settings)
     problems = problems_in(settings)
     for problem in problems.values():
-        write(printable(f"invaract-dagster: warning: {problem}"), sys.stderr)
+        write_note(f"invaract-dagster: warning: {problem}")
     return job_config({key: value for key, value in settings.items() if key not in problems})

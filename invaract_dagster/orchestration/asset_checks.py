@@ -1,12 +1,11 @@
 """Defines the asset checks of bound assets, and the step that runs them."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import dagster as dg
@@ -42,20 +41,17 @@ def check_specs(binding: Binding) -> list[dg.AssetCheckSpec]:
     if not binding.enforced:
         return [lint]
     shared: dict[str, Any] = {"blocking": binding.has_blocking_checks}
-    if not (binding.partitions_def and internals.HAS_PARTITIONED_CHECKS):
-        return [*_write_check_specs(binding.key, shared), lint]
-    with warnings.catch_warnings():
-        # The user could do nothing about Dagster's warning.
-        warnings.simplefilter("ignore", dg.PreviewWarning)
-        shared["partitions_def"] = binding.partitions_def
-        return [*_write_check_specs(binding.key, shared), lint]
-
-
-def _write_check_specs(key: dg.AssetKey, shared: dict[str, Any]) -> list[dg.AssetCheckSpec]:
-    return [
-        dg.AssetCheckSpec(check_name(aspect), asset=key, description=promise, **shared)
-        for aspect, promise in _PROMISES.items()
-    ]
+    with ExitStack() as stack:
+        if binding.partitions_def and internals.HAS_PARTITIONED_CHECKS:
+            # The user could do nothing about Dagster's warning.
+            stack.enter_context(warnings.catch_warnings())
+            warnings.simplefilter("ignore", dg.PreviewWarning)
+            shared["partitions_def"] = binding.partitions_def
+        specs = [
+            dg.AssetCheckSpec(check_name(aspect), asset=binding.key, description=promise, **shared)
+            for aspect, promise in _PROMISES.items()
+        ]
+    return [*specs, lint]
 
 
 def run_checks(

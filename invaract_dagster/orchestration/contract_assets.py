@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -22,19 +22,43 @@ from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
-from invaract_dagster.orchestration.binding.matching import Producers
-from invaract_dagster.orchestration.binding.metadata import bind_spec, contract_document
+from invaract_dagster.orchestration.binding.matching import Producers, key_for_location
+from invaract_dagster.orchestration.binding.metadata import (
+    bind_spec,
+    contract_document,
+    describe_spec,
+)
 from invaract_dagster.orchestration.binding.model import Binding, bindings_of
 from invaract_dagster.orchestration.binding.project import Project, pinned_policy
 from invaract_dagster.orchestration.execution.supervision import guard_bound_steps
-from invaract_dagster.orchestration.translator import (
-    ContractTranslatorData,
-    DagsterContractTranslator,
-)
-from invaract_dagster.policy.loading import PolicySource, as_policy
+from invaract_dagster.policy.loading import PolicySource
 from invaract_dagster.verify.options import OPTION_DESCRIPTIONS, Mode, OptionKeywords, takes_options
 
 _OutputSpec = tuple[Dataset, dg.AssetSpec]
+
+
+@dataclass(frozen=True)
+class ContractTranslatorData:
+    """The dataset of a contract that a translator is asked about."""
+
+    contract: Contract
+    dataset: Dataset
+    is_output: bool
+    """False for an input that none of the given contracts produces."""
+
+
+class DagsterContractTranslator:
+    """Turns datasets into asset specs. Subclass it to choose keys, groups or partitions."""
+
+    def get_asset_spec(self, data: ContractTranslatorData) -> dg.AssetSpec:
+        """Return the spec of an output or an input. Of an input's, only the key is used.
+
+        The default key comes from the location, so that a dataset has the same key in the contract
+        that writes it and in those that read it. Dependencies on the inputs in `derivedFrom` are
+        added afterwards, each under the key that this method gives it.
+        """
+        spec = dg.AssetSpec(key_for_location(data.dataset.location))
+        return describe_spec(spec, data.contract, data.dataset) if data.is_output else spec
 
 
 @takes_options
@@ -70,9 +94,8 @@ def build_contract_asset_specs(
     project = Project(
         tuple(pinned_sources(contracts)), pinned_policy(org_policy), None, location_map(locations)
     )
-    policy = as_policy(project.policy_layers)
     settings = GuardSettings.from_arguments(
-        options, "enforce" if mode is None else mode, policy, sinks, scratch, root
+        options, "enforce" if mode is None else mode, project.policy_layers, sinks, scratch, root
     )
     translator = translator or DagsterContractTranslator()
     translated = [(each, _output_specs(each, translator)) for each in project.load_contracts()]
@@ -103,9 +126,7 @@ def _output_specs(contract: Contract, translator: DagsterContractTranslator) -> 
     ]
 
 
-def _producers(
-    translated: Sequence[tuple[Contract, Sequence[_OutputSpec]]],
-) -> Producers:
+def _producers(translated: Sequence[tuple[Contract, Sequence[_OutputSpec]]]) -> Producers:
     references: dict[dg.AssetKey, str] = {}
     for contract, outputs in translated:
         for output, spec in outputs:
@@ -200,13 +221,11 @@ def contract_assets(
 def _contract_checks(
     specs: Iterable[dg.AssetSpec], partitions_def: dg.PartitionsDefinition[str] | None = None
 ) -> list[dg.AssetCheckSpec]:
-    return [
-        check
+    bindings = (
+        replace(each, partitions_def=each.partitions_def or partitions_def)
         for each in bindings_of(specs)
-        for check in check_specs(
-            replace(each, partitions_def=each.partitions_def or partitions_def)
-        )
-    ]
+    )
+    return [check for binding in bindings for check in check_specs(binding)]
 
 
 def _add_checks(function: Callable[..., Any], may_skip: bool) -> Callable[..., Any]:
@@ -249,9 +268,7 @@ class _ContractFunction:
         self._context = internals.running_asset_context()
         self._skips_what_it_omits = skips_what_it_omits
         self._reported: set[dg.AssetKey] = set()
-        self._specs: Sequence[dg.AssetSpec] = ()
-        if self._context:
-            self._specs = internals.specs_in_job(self._context)
+        self._specs = internals.specs_in_job(self._context) if self._context else []
 
     @property
     def needs_the_function(self) -> bool:

@@ -23,16 +23,10 @@ from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.asset_checks import build_contract_checks, check_specs
+from invaract_dagster.orchestration.binding import matching
 from invaract_dagster.orchestration.binding.declared import UNBOUND_KEY
 from invaract_dagster.orchestration.binding.lost import lost_since_load, stand_in_binding
-from invaract_dagster.orchestration.binding.matching import (
-    UNBOUND_OUTPUT,
-    DeclaredOutput,
-    Producers,
-    key_for_location,
-    keys_ending,
-    match_assets,
-)
+from invaract_dagster.orchestration.binding.matching import DeclaredOutput, Producers
 from invaract_dagster.orchestration.binding.metadata import (
     bind_spec,
     binding_metadata,
@@ -53,10 +47,8 @@ from invaract_dagster.orchestration.execution.supervision import guard_bound_ste
 from invaract_dagster.orchestration.governance.job import add_governance
 from invaract_dagster.orchestration.internals import RUNS_PAST_SKIPPED_CHECKS, definitions
 from invaract_dagster.orchestration.webserver import Webserver
-from invaract_dagster.policy.loading import PolicySource, as_policy
+from invaract_dagster.policy.loading import PolicySource
 from invaract_dagster.verify.options import Mode, OptionKeywords, takes_options
-
-__all__ = ["UnboundOutputWarning", "govern"]
 
 
 class UnboundOutputWarning(UserWarning):
@@ -119,8 +111,8 @@ def govern(
     project = Project(
         tuple(pinned_sources(contracts)), pinned_policy(org_policy), server, location_map(locations)
     )
-    policy = as_policy(project.policy_layers)
-    settings = GuardSettings.from_arguments(options, mode, policy, sinks, scratch, root)
+    layers = project.policy_layers
+    settings = GuardSettings.from_arguments(options, mode, layers, sinks, scratch, root)
     folder = Path(drafts).absolute() if drafts else None
     drafting = GuardSettings(scratch=settings.scratch, root=settings.root)
     mark = DryRunMark(drafting, folder) if dry_run else None
@@ -163,7 +155,7 @@ class _AssetBinder:
         """Return the spec of each asset met so far that gains a contract or a dry run's mark."""
         specs = {spec.key: spec for asset in assets for spec in _specs_of(asset)}
         self.met |= specs
-        bound, unbound = _bound_specs(list(self.met.values()), self)
+        bound, unbound = self._bound_specs()
         if is_last:
             _warn_of_unbound(unbound)
         _refuse_unguarded_jobs(self.jobs, bound)
@@ -178,6 +170,31 @@ class _AssetBinder:
         changed = self.changed_specs(assets, is_last)
         governed = [_replace_specs(each, changed) for each in assets]
         return [*governed, *_missing_checks(governed)]
+
+    def _bound_specs(self) -> tuple[dict[dg.AssetKey, dg.AssetSpec], Sequence[DeclaredOutput]]:
+        """Return the specs that have a contract, and the outputs that have no asset."""
+        project, given, settings = self.project, self.contracts, self.settings
+        specs = list(self.met.values())
+        earlier = {binding.key: binding for binding in bindings_of(specs)}
+        contracts = unique_contracts([*given, *(binding.contract for binding in earlier.values())])
+        documents = {contract.id: contract_document(contract) for contract in contracts}
+        outputs, unbound = matching.match_assets(specs, contracts)
+        producers = Producers((output.dataset.location, key) for key, output in outputs.items())
+        with_assets = {output.contract.id for output in outputs.values()}
+        project.unbound[:] = [(each, settings) for each in contracts if each.id not in with_assets]
+
+        def bind(spec: dg.AssetSpec, output: DeclaredOutput) -> dg.AssetSpec:
+            contract, document = output.contract, documents[output.contract.id]
+            if binding := earlier.get(spec.key):
+                return bind_spec(spec, _add_settings(binding, project, settings), document)
+            keys = {each.name: _input_key(each, spec, producers) for each in contract.inputs}
+            binding = Binding(spec.key, contract, output.dataset, settings, keys, (project,))
+            return describe_spec(
+                spec, contract, output.dataset, binding_metadata(binding, document)
+            )
+
+        bound = {spec.key: bind(spec, outputs[spec.key]) for spec in specs if spec.key in outputs}
+        return bound, unbound
 
     def _carrier_of_contracts(
         self,
@@ -244,31 +261,6 @@ def _apply_mode_to_checks(asset: dg.AssetsDefinition) -> dg.AssetsDefinition:
     return definitions.set_blocking(asset, {spec.key: spec.blocking for spec in specs})
 
 
-def _bound_specs(
-    specs: Sequence[dg.AssetSpec], binder: _AssetBinder
-) -> tuple[dict[dg.AssetKey, dg.AssetSpec], Sequence[DeclaredOutput]]:
-    """Return the specs that have a contract, and the outputs that have no asset."""
-    project, given, settings = binder.project, binder.contracts, binder.settings
-    earlier = {binding.key: binding for binding in bindings_of(specs)}
-    contracts = unique_contracts([*given, *(binding.contract for binding in earlier.values())])
-    documents = {contract.id: contract_document(contract) for contract in contracts}
-    outputs, unbound = match_assets(specs, contracts)
-    producers = Producers((output.dataset.location, key) for key, output in outputs.items())
-    with_assets = {output.contract.id for output in outputs.values()}
-    project.unbound[:] = [(each, settings) for each in contracts if each.id not in with_assets]
-
-    def bind(spec: dg.AssetSpec, output: DeclaredOutput) -> dg.AssetSpec:
-        contract, document = output.contract, documents[output.contract.id]
-        if binding := earlier.get(spec.key):
-            return bind_spec(spec, _add_settings(binding, project, settings), document)
-        keys = {each.name: _input_key(each, spec, producers) for each in contract.inputs}
-        binding = Binding(spec.key, contract, output.dataset, settings, keys, (project,))
-        return describe_spec(spec, contract, output.dataset, binding_metadata(binding, document))
-
-    bound = {spec.key: bind(spec, outputs[spec.key]) for spec in specs if spec.key in outputs}
-    return bound, unbound
-
-
 def _add_settings(binding: Binding, project: Project, settings: GuardSettings) -> Binding:
     """Add this call's settings to an asset that was bound before. Its policy becomes an overlay."""
     mode = settings.mode if binding.inherits_mode else binding.settings.mode
@@ -283,17 +275,17 @@ def _input_key(dataset: Dataset, reader: dg.AssetSpec, producers: Producers) -> 
     if producer := producers.get(dataset.location):
         return producer
     upstream = [dep.asset_key for dep in reader.deps]
-    endings = keys_ending(dataset.location)
+    endings = matching.keys_ending(dataset.location)
     candidates = [key for key in upstream if tuple(key.path) in endings]
     candidates += [key for key in upstream if key.path[-1] == dataset.name]
-    return candidates[0] if candidates else key_for_location(dataset.location)
+    return candidates[0] if candidates else matching.key_for_location(dataset.location)
 
 
 def _warn_of_unbound(unbound: Sequence[DeclaredOutput]) -> None:
     if unbound:
         names = ", ".join(f"'{output.reference}'" for output in unbound)
         message = (
-            f"No asset is bound to {names}. {UNBOUND_OUTPUT} Name an asset after "
+            f"No asset is bound to {names}. {matching.UNBOUND_OUTPUT} Name an asset after "
             f'the output, or give one metadata={{"{OUTPUT_KEY}": "{unbound[0].reference}"}}.'
         )
         warnings.warn(message, UnboundOutputWarning, stacklevel=5)

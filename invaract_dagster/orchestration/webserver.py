@@ -1,7 +1,5 @@
 """Sends a GraphQL query to a Dagster webserver."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping
@@ -28,7 +26,6 @@ class WebserverError(InvaractError):
 class Webserver:
     url: str
     headers: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
-    timeout: float = _TIMEOUT_SECONDS
 
     def __post_init__(self) -> None:
         if isinstance(self.url, dg.EnvVar) or not _HTTP_URL.fullmatch(str(self.url)):
@@ -42,7 +39,7 @@ class Webserver:
 
     def query(self, text: str) -> Mapping[str, Any]:
         try:
-            with urlopen(self._request(text), timeout=self.timeout) as response:
+            with urlopen(self._request(text), timeout=_TIMEOUT_SECONDS) as response:
                 body = response.read()
         except HTTPError as error:
             error.close()

@@ -14,16 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.patching import Function, Patch, Patches
-from invaract_dagster.pipes.parts import in_parts
-from invaract_dagster.pipes.protocol import (
-    KEY,
-    JobContracts,
-    JobEnd,
-    JobMessage,
-    ReportedStatement,
-    StatementOutcome,
-    unpacked,
-)
+from invaract_dagster.pipes import protocol
 from invaract_dagster.writes.outcome import WriteOutcome
 
 if TYPE_CHECKING:
@@ -50,14 +41,13 @@ class PipesChannel:
         self._numbers: weakref.WeakKeyDictionary[WriteOutcome, int] = weakref.WeakKeyDictionary()
         self._lock = threading.RLock()
         self._exception: PipesException | None = None
-        self._patches = Patches(
-            PIPES_LIBRARY, [Patch(context, "close", ("exc",), self._closed_by_script)]
-        )
+        closing = Patch(context, "close", ("exc",), self._closed_by_script)
+        self._patches = Patches(PIPES_LIBRARY, [closing])
         self._patches.install()
         # Taken out, so that the script finds only the extras that its asset gave.
         extras = context.extras
         self._sent_contracts = (
-            extras.pop(KEY, None) if isinstance(extras, dict) else extras.get(KEY)
+            extras.pop(protocol.KEY, None) if isinstance(extras, dict) else extras.get(protocol.KEY)
         )
 
     @property
@@ -70,19 +60,19 @@ class PipesChannel:
         facts = {"dagster.runId": self._context.run_id, "dagster.jobName": self._context.job_name}
         return {name: value for name, value in facts.items() if value}
 
-    def contracts(self) -> JobContracts:
+    def contracts(self) -> protocol.JobContracts:
         if not self._sent_contracts:
             raise ConfigurationError(
                 "No contract came through Dagster Pipes. Pass the asset that launches this job "
                 "to govern, or name a contract with --contract or spark.invaract.contract."
             )
-        return unpacked(JobContracts, self._sent_contracts)
+        return protocol.unpacked(protocol.JobContracts, self._sent_contracts)
 
     def greet(self) -> None:
         """Tell Dagster that this job is guarded."""
         self._send()
 
-    def report(self, statement: ReportedStatement, outcome: WriteOutcome | None) -> None:
+    def report(self, statement: protocol.ReportedStatement, outcome: WriteOutcome | None) -> None:
         """Tell Dagster of a statement now, and of its outcome once it has one."""
         number = self._send(statement=statement.model_copy(update={"is_followed": bool(outcome)}))
         if outcome:
@@ -96,7 +86,7 @@ class PipesChannel:
             if numbers and not self._context.is_closed:
                 self._send(undone=numbers)
 
-    def end(self, ending: JobEnd) -> None:
+    def end(self, ending: protocol.JobEnd) -> None:
         """Send the last message and close Pipes, raising nothing.
 
         Dagster does not pass a job whose last message it did not get.
@@ -117,10 +107,9 @@ class PipesChannel:
             if self._context.is_closed:
                 _log.warning("a write ended after Pipes had closed, so Dagster does not know how")
                 return
-            told = StatementOutcome(
-                number=number,
-                state="failed" if outcome.state == "unknown" else outcome.state,
-                statistics=outcome.statistics,
+            state = "failed" if outcome.state == "unknown" else outcome.state
+            told = protocol.StatementOutcome(
+                number=number, state=state, statistics=outcome.statistics
             )
             self._send(outcome=told)
 
@@ -132,10 +121,10 @@ class PipesChannel:
                     "Dagster Pipes is closed, so this write could not be reported, and was "
                     "stopped. Write before Pipes is closed."
                 )
-            message = JobMessage(sender=self._sender, number=self._sent, **content)
+            message = protocol.JobMessage(sender=self._sender, number=self._sent, **content)
             self._sent += 1
-            for part in in_parts(message):
-                self._context.report_custom_message({KEY: part})
+            for part in protocol.in_parts(message):
+                self._context.report_custom_message({protocol.KEY: part})
             # Messages may travel on these, and a job that is killed would not flush them.
             for stream in (sys.stdout, sys.stderr):
                 with suppress(AttributeError, OSError, ValueError):

@@ -151,7 +151,8 @@ class PipesJob(Orchestrator):
 
     def _open_channel(self, context: PipesContext | None) -> None:
         try:
-            self._channel = PipesChannel(context or self._context(), self._closed_by_script)
+            context = context or open_pipes(self._parameters)
+            self._channel = PipesChannel(context, self._closed_by_script)
             self._load_contracts(self._channel.contracts())
             self._channel.greet()
             self._is_connected = True
@@ -159,16 +160,6 @@ class PipesJob(Orchestrator):
             self.error = error
         except Exception as error:
             self.error = InvaractError(f"Dagster Pipes cannot be used: {error!r}")
-
-    def _context(self) -> PipesContext:
-        from dagster_pipes import PipesContext
-
-        # Where it finds no parameters, `open_dagster_pipes` leaves a stand-in that does nothing.
-        if PipesContext.is_initialized() and isinstance(PipesContext.get(), PipesContext):
-            return PipesContext.get()
-        context = open_pipes(self._parameters)
-        PipesContext.set(context)
-        return context
 
     def _load_contracts(self, sent: JobContracts) -> None:
         policy = parse_policy(sent.policy) if sent.policy else None

@@ -45,8 +45,13 @@ def split_parameters(arguments: Sequence[str]) -> tuple[dict[str, str], list[str
 
 
 def open_pipes(parameters: Mapping[str, str]) -> PipesContext:
+    """Return the context that the script has opened, or else open one as the process's own."""
     import dagster_pipes as pipes
 
+    # Where it finds no parameters, `open_dagster_pipes` leaves a stand-in that does nothing.
+    kind = pipes.PipesContext
+    if kind.is_initialized() and isinstance(kind.get(), kind):
+        return kind.get()
     if len(parameters) < len(_FLAGS):
         raise ConfigurationError(
             "The contract is to come through Dagster Pipes, but this process has no Pipes "
@@ -56,11 +61,13 @@ def open_pipes(parameters: Mapping[str, str]) -> PipesContext:
     try:
         messages = loader.load_messages_params()
         context_loader = _context_loader(loader.load_context_params(), messages)
-        return pipes.PipesContext(loader, context_loader, _message_writer(messages))
+        context = kind(loader, context_loader, _message_writer(messages))
     except Exception as error:
         raise ConfigurationError(
             f"Dagster Pipes cannot be opened ({type(error).__name__}: {error}). {OPEN_IT_YOURSELF}"
         ) from error
+    kind.set(context)
+    return context
 
 
 def _context_loader(context: Mapping[str, Any], messages: Mapping[str, Any]) -> PipesContextLoader:
@@ -68,11 +75,9 @@ def _context_loader(context: Mapping[str, Any], messages: Mapping[str, Any]) -> 
 
     if "bucket" in context:
         return cast("PipesContextLoader", _for_store(messages, "ContextLoader"))
-    return (
-        pipes.PipesDbfsContextLoader()
-        if _is_on_dbfs(context)
-        else pipes.PipesDefaultContextLoader()
-    )
+    if _is_on_dbfs(context):
+        return pipes.PipesDbfsContextLoader()
+    return pipes.PipesDefaultContextLoader()
 
 
 def _message_writer(messages: Mapping[str, Any]) -> PipesMessageWriter[Any]:

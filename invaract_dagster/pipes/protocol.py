@@ -1,6 +1,14 @@
-"""What travels through Pipes: the contracts in the extras, and the job's custom messages."""
+"""What travels through Pipes: the contracts in the extras, and the job's custom messages.
 
-from functools import cache
+A long message is cut into parts, since many readers take messages from a container's log, where
+Docker splits a line at 16 KB.
+"""
+
+import base64
+import json
+import zlib
+from collections import defaultdict
+from functools import cache, partial
 from importlib import metadata
 from typing import Any, Literal, TypeVar
 
@@ -21,16 +29,13 @@ INTERVAL_KEY = "invaract_interval"
 """The message parameter that gives the seconds which the reader waits between two chunks."""
 
 _M = TypeVar("_M", bound="Payload")
+_MOST_CHARACTERS = 12_000
 
 
 class Payload(Value):
     """What one side sends whole. Both sides are one release, so an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid")
-
-
-class ReleaseMismatchError(ConfigurationError):
-    """Dagster and the job have different releases, which could give different verdicts."""
 
 
 class JobContracts(Payload):
@@ -94,13 +99,13 @@ def packed(value: Payload) -> dict[str, Any]:
 
 
 def unpacked(kind: type[_M], body: object) -> _M:
-    """Read what `packed` gave. Raise if it is damaged, or comes from another release."""
+    """Read what `packed` gave. Refuse damage, and another release, whose verdicts may differ."""
     if isinstance(body, dict):
         body = dict(body)
         ours, theirs = release(), body.pop("release", None)
         if ours and theirs and ours != theirs:
             dagster, job = (theirs, ours) if kind is JobContracts else (ours, theirs)
-            raise ReleaseMismatchError(
+            raise ConfigurationError(
                 f"Dagster has invaract-dagster {dagster} and the job has {job}. "
                 "Install the same release on both sides."
             )
@@ -114,3 +119,44 @@ def release() -> str | None:
         return metadata.version("invaract-dagster")
     except metadata.PackageNotFoundError:
         return None
+
+
+class _Part(Payload):
+    """A piece of a message's JSON, which was compressed and encoded as base64."""
+
+    sender: str
+    number: int
+    index: int
+    parts: int
+    data: str
+
+
+def in_parts(message: JobMessage) -> list[dict[str, Any]]:
+    """Return the payloads that carry this message. A short one travels as it is."""
+    whole = packed(message)
+    if len(text := json.dumps(whole)) <= _MOST_CHARACTERS:
+        return [whole]
+    data = base64.b64encode(zlib.compress(text.encode())).decode()
+    pieces = [data[at : at + _MOST_CHARACTERS] for at in range(0, len(data), _MOST_CHARACTERS)]
+    part = partial(_Part, sender=message.sender, number=message.number, parts=len(pieces))
+    return [packed(part(index=index, data=piece)) for index, piece in enumerate(pieces)]
+
+
+class PartJoiner:
+    """Takes payloads in any order, and any of them more than once."""
+
+    def __init__(self) -> None:
+        self._pieces: dict[tuple[str, int], dict[int, str]] = defaultdict(dict)
+
+    def completed_by(self, payload: object) -> JobMessage | None:
+        """Return the message of which this payload is the last part to arrive, if it is."""
+        if not (isinstance(payload, dict) and "parts" in payload):
+            return unpacked(JobMessage, payload)
+        part = unpacked(_Part, payload)
+        pieces = self._pieces[part.sender, part.number]
+        pieces[part.index] = part.data
+        if len(pieces) < part.parts:
+            return None
+        del self._pieces[part.sender, part.number]
+        data = "".join(pieces[index] for index in range(part.parts))
+        return unpacked(JobMessage, json.loads(zlib.decompress(base64.b64decode(data))))

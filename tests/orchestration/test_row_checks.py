@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import dagster as dg
 import pytest
 
-from invaract_dagster.orchestration.checks.constraints import constraint_rows
+from invaract_dagster.orchestration.checks.results import constraint_rows
 from invaract_dagster.writes.model import Assumption, ConstraintResult
 from tests.pipes.test_pipes import Job
 from tests.support.row_checks import field

@@ -12,8 +12,7 @@ from dagster_pipes import encode_param
 from moto.server import ThreadedMotoServer
 
 from invaract_dagster.contract import parse_contract
-from invaract_dagster.pipes.parts import PartJoiner, in_parts
-from invaract_dagster.pipes.protocol import JobMessage, ReportedStatement
+from invaract_dagster.pipes.protocol import JobMessage, PartJoiner, ReportedStatement, in_parts
 from invaract_dagster.writes.model import Column, ColumnLineage, SourceColumn
 from tests.pipes.test_pipes import Job, StutteringLogReader
 from tests.support.servers import free_port

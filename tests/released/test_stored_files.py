@@ -15,7 +15,7 @@ from dagster._core.events import EngineEventData
 from invaract_dagster.contract import parse_contract
 from invaract_dagster.drafts.files import read_drafts
 from invaract_dagster.evidence import load_evidence, save_record
-from invaract_dagster.orchestration.event_log.range_writes import RangeReader, referenced_note
+from invaract_dagster.orchestration.event_log.attempts import RangeReader, referenced_note
 from invaract_dagster.verify import RecordedWrite
 from invaract_dagster.writes.stored import FORMAT_VERSION
 from tests.released import outputs

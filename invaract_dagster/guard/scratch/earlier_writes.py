@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 from invaract_dagster.writes.model import (
@@ -51,13 +52,9 @@ def inline_earlier_writes(write: ObservedWrite, behind: Mapping[int, Contents]) 
             "opaque_sources": _distinct(
                 [*unseen, *(source for member in everything for source in member.opaque_sources)]
             ),
-            "queried_databases": _distinct(
-                database for member in everything for database in member.queried_databases
-            ),
+            "queried_databases": _distinct(chain(*(each.queried_databases for each in everything))),
             "is_empty": write.is_empty or _copies_only_empty_scratch(write, behind),
-            "join_keys": _distinct(
-                pair for member in everything for pair in inliner.join_keys(member)
-            ),
+            "join_keys": _distinct(chain(*map(inliner.join_keys, everything))),
             "shape": None if untraced or write.shape is None else sum(shapes, PlanShape()),
             "name_origins": sum(origins, NameOrigins()) if origins else None,
         }
@@ -71,9 +68,7 @@ def _copies_only_empty_scratch(write: ObservedWrite, behind: Mapping[int, Conten
     """
     if write.query or write.shape is None or () in write.shape.groupings or write.opaque_sources:
         return False
-    return len(behind) == len(write.reads) and all(
-        contents.is_empty for contents in behind.values()
-    )
+    return len(behind) == len(write.reads) and all(each.is_empty for each in behind.values())
 
 
 def _why_untraced(write: ObservedWrite) -> UnknownFact | None:
@@ -87,10 +82,10 @@ class _Inliner:
         self._write, self._behind = write, behind
         self.numbers: dict[ObservedDataset, int] = {}
         for index, read in enumerate(write.reads):
-            earlier = behind[index].writes if index in behind else None
-            for dataset in (
-                [read] if earlier is None else [source for made in earlier for source in made.reads]
-            ):
+            reads = [read]
+            if index in behind:
+                reads = [source for made in behind[index].writes for source in made.reads]
+            for dataset in reads:
                 self.numbers.setdefault(dataset, len(self.numbers))
 
     def column(self, column: ColumnLineage) -> ColumnLineage:
@@ -99,15 +94,11 @@ class _Inliner:
         proven = _distinct(source for part in certain for source in part.sources)
         possible = [source for part in doubtful for source in part.sources]
         possible += [source for part in (*certain, *doubtful) for source in part.possible_sources]
-        opaque = [
-            origin for part in (column, *certain, *doubtful) for origin in part.opaque_sources
-        ]
+        opaque = [text for part in (column, *certain, *doubtful) for text in part.opaque_sources]
         return column.model_copy(
             update={
                 "sources": proven,
-                "possible_sources": _distinct(
-                    source for source in possible if source not in proven
-                ),
+                "possible_sources": _distinct(each for each in possible if each not in proven),
                 "opaque_sources": _distinct(opaque),
                 "members": tuple(map(self.column, column.members)),
             }
@@ -162,12 +153,9 @@ def _keeps_names(write: ObservedWrite, read: ObservedDataset) -> bool:
     """
     if read.format != "csv":
         return True
+    keys = write.partition_keys or ()
     written, found = (
-        [
-            column.name
-            for column in dataset.columns or ()
-            if column.name not in (write.partition_keys or ())
-        ]
+        [column.name for column in dataset.columns or () if column.name not in keys]
         for dataset in (write.target, read)
     )
     return written == found

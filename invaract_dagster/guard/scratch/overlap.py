@@ -6,20 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from invaract_dagster.contract.locations import (
-    canonical_location,
-    is_absolute,
-    is_file_name,
-    is_pattern,
-    is_qualified_name,
-    is_table_name,
-    key_segments,
-    name_matches,
-    path_matches,
-    segments_below,
-    table_key,
-    table_matches,
-)
+from invaract_dagster.contract import locations
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.contract.patterns import segments_match
 from invaract_dagster.writes.matching import are_told_apart_by_name
@@ -67,29 +54,24 @@ class _ScratchChange:
     def relations_to(self, declared: Dataset) -> Iterator[str]:
         """Yield how the target stands to the dataset, as in "it holds", for each way it does."""
         target = self.write.target
-        if name_matches(declared.location, target.table, target.paths):
+        if locations.name_matches(declared.location, target.table, target.paths):
             yield "it is"
         if self._is_namespace and self._namespace_holds(declared):
             yield "it holds"
         if not self._paths:
             return
         tables = self._tables(declared)
-        folders = [
-            path
-            for table in tables
-            if not are_told_apart_by_name(table, target)
-            for path in table.paths
-        ]
-        if not (tables or is_qualified_name(declared.location)):
+        candidates = (table for table in tables if not are_told_apart_by_name(table, target))
+        folders = [path for table in candidates for path in table.paths]
+        if not (tables or locations.is_qualified_name(declared.location)):
             folders.append(declared.path)
         places = dict.fromkeys(form for folder in folders for form in _path_spellings(folder))
         for path in self._paths:
             for place in places:
                 if relation := self._relation(path, place):
-                    is_direct = path in map(canonical_location, target.paths)
-                    yield (
-                        f"it {relation}" if is_direct else f"it leads to '{path}', which {relation}"
-                    )
+                    is_direct = path in map(locations.canonical_location, target.paths)
+                    subject = "it" if is_direct else f"it leads to '{path}', which"
+                    yield f"{subject} {relation}"
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -106,40 +88,38 @@ class _ScratchChange:
         if not (namespace := self.write.target.table):
             return False
         # This is the folder that Spark and Hive give a namespace, unless it names another.
-        if f"{namespace[-1].lower()}.db" in key_segments(declared.path)[:-1]:
+        if f"{namespace[-1].lower()}.db" in locations.key_segments(declared.path)[:-1]:
             return True
         name = _table_name(declared)
         if len(name) == 1:
             return self.find_table((*namespace, *name)) is not None
-        return any(table_matches(".".join(name[:end]), namespace) for end in range(1, len(name)))
+        parents = (".".join(name[:end]) for end in range(1, len(name)))
+        return any(locations.table_matches(parent, namespace) for parent in parents)
 
     def _tables(self, declared: Dataset) -> list[ObservedDataset]:
         """Return the tables that the declared location names, as far as they can be found."""
-        found = [
-            read
-            for read in self.write.reads
-            if read.table and table_matches(declared.location, read.table)
-        ]
-        if (name := _table_name(declared)) and not is_pattern(declared.location):
+        tables, location = [read for read in self.write.reads if read.table], declared.location
+        found = [read for read in tables if locations.table_matches(location, read.table or ())]
+        if (name := _table_name(declared)) and not locations.is_pattern(location):
             found += filter(None, [self.find_table(name)])
         return found
 
     def _relation(self, path: str, place: str) -> str | None:
         # A bare name such as `orders` is not what the scratch folder `/tmp/orders` is named after.
-        is_namesake = is_table_name(place) and any(
-            segments_below(place, location) is not None for location in self.scratch
+        is_namesake = locations.is_table_name(place) and any(
+            locations.segments_below(place, location) is not None for location in self.scratch
         )
         if is_namesake:
             return None
-        if (steps := segments_below(place, path)) is not None:
+        if (steps := locations.segments_below(place, path)) is not None:
             return "lies inside" if steps else "is"
         return "holds" if not self.write.target.is_sharded and self._holds(path, place) else None
 
     def _holds(self, folder: str, place: str) -> bool:
         steps = place.split("/")
         parents = ["/".join(steps[:end]) for end in range(1, len(steps))]
-        above = [parent for parent in parents if path_matches(parent, folder)]
-        if is_absolute(place) and not any(map(is_pattern, above)):
+        above = [parent for parent in parents if locations.path_matches(parent, folder)]
+        if locations.is_absolute(place) and not any(map(locations.is_pattern, above)):
             return bool(above)
         # Where a pattern or a relative path has its data, only the files can show.
         if folder.startswith("/"):
@@ -147,33 +127,35 @@ class _ScratchChange:
             return (may_delete or bool(above)) and _has_entry(folder, place)
         reads = (path for read in self.write.reads for path in read.paths)
         return any(parent.strip("*/") for parent in above) or any(
-            segments_below(folder, path) and segments_below(place, path) is not None
+            locations.segments_below(folder, path)
+            and locations.segments_below(place, path) is not None
             for path in reads
         )
 
 
 def _table_name(declared: Dataset) -> tuple[str, ...]:
     """Return the parts of the table's name that the location may be, or none if it is a path."""
-    key = None if is_file_name(declared.location) else table_key(declared.location)
+    location = declared.location
+    key = None if locations.is_file_name(location) else locations.table_key(location)
     return tuple(key.split(".")) if key else ()
 
 
 def _path_spellings(location: str) -> list[str]:
     """Return the path as it is spelled, and where `..` and local links lead it."""
-    path = canonical_location(location)
+    path = locations.canonical_location(location)
     scheme, mark, rest = path.partition("://")
     if mark:
         return [path, scheme + mark + os.path.normpath(rest)]
-    if is_absolute(path) and not Path(path).is_absolute():
+    if locations.is_absolute(path) and not Path(path).is_absolute():
         return [path]
-    return [path, canonical_location(os.path.realpath(path))]
+    return [path, locations.canonical_location(os.path.realpath(path))]
 
 
 def _has_entry(folder: str, place: str) -> bool:
     """Return whether a file or a folder below this local folder is the declared place."""
     last = [place.rpartition("/")[2]]
     return any(
-        segments_match(last, [name]) and path_matches(place, f"{parent}/{name}")
+        segments_match(last, [name]) and locations.path_matches(place, f"{parent}/{name}")
         for parent, folders, files in os.walk(folder)
         for name in (*folders, *files)
     )

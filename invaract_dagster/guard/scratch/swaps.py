@@ -1,6 +1,7 @@
 """Describes a table that is built in scratch and renamed into place as one overwrite."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from invaract_dagster.guard.changes import Rename
 from invaract_dagster.guard.scratch.earlier_writes import Contents, inline_earlier_writes
@@ -20,9 +21,10 @@ from invaract_dagster.writes.unknowns import UnknownFact
 def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
     """Return the overwrite of the rename's target with all that its source was filled with."""
     made = [write for write in contents.writes if write.operation != "delete"] if contents else []
-    if contents is None or not made or contents.may_hold_more or _has_unseen_write(contents):
+    has_unseen_write = contents and any(write.unknown("write") for write in contents.writes)
+    if contents is None or not made or contents.may_hold_more or has_unseen_write:
         return _unverifiable_swap(rename)
-    columns = _columns(rename.source, made)
+    columns, keys = _columns(rename.source, made), rename.partition_keys
     whole = ObservedWrite(
         engine=rename.engine,
         target=made[-1].target.model_copy(
@@ -34,9 +36,7 @@ def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
             }
         ),
         save_mode="overwrite",
-        partition_keys=made[-1].partition_keys
-        if rename.partition_keys is None
-        else rename.partition_keys,
+        partition_keys=made[-1].partition_keys if keys is None else keys,
         partition_overwrite_mode="static",
         case_sensitive=made[-1].case_sensitive,
         reads=(ObservedDataset(),),
@@ -55,12 +55,8 @@ def overwrite_by(rename: Rename, contents: Contents | None) -> ObservedWrite:
 
 def drop_by(rename: Rename) -> ObservedWrite:
     """Return what a rename into scratch does to its source, whose name is then free."""
-    return ObservedWrite(
-        engine=rename.engine,
-        operation="drop",
-        target=rename.source,
-        renamed_to=rename.target.location,
-    )
+    source, new_name = rename.source, rename.target.location
+    return ObservedWrite(engine=rename.engine, operation="drop", target=source, renamed_to=new_name)
 
 
 def drop_target_paths(write: ObservedWrite) -> ObservedWrite:
@@ -73,10 +69,6 @@ def _left_out_by_all(writes: Sequence[ObservedWrite]) -> SchemaDrift | None:
     by_write = (set(write.schema_drift.left_null if write.schema_drift else ()) for write in writes)
     left_null = tuple(sorted(set.intersection(*by_write)))
     return SchemaDrift(added=(), left_null=left_null) if left_null else None
-
-
-def _has_unseen_write(contents: Contents) -> bool:
-    return any(write.unknown("write") for write in contents.writes)
 
 
 def _unverifiable_swap(rename: Rename) -> ObservedWrite:
@@ -95,9 +87,7 @@ def _columns(table: ObservedDataset, writes: Sequence[ObservedWrite]) -> tuple[C
 
     A catalog calls most columns nullable, and only the writes show which are not.
     """
-    written = [
-        {column.name.lower(): column for column in write.target.columns or ()} for write in writes
-    ]
+    written = [{each.name.lower(): each for each in write.target.columns or ()} for write in writes]
     columns = []
     for stored in table.columns or writes[-1].target.columns or ():
         found = [by_name.get(stored.name.lower()) for by_name in written]
@@ -112,18 +102,9 @@ def _copied_lineage(
     path: tuple[str, ...], written: Sequence[Sequence[ColumnLineage]]
 ) -> ColumnLineage:
     """Return the lineage of a column, or a struct's field, that is taken from scratch unchanged."""
-    found = [
-        column
-        for columns in written
-        for column in columns
-        if column.name.lower() == path[-1].lower()
-    ]
+    found = [column for column in chain(*written) if column.name.lower() == path[-1].lower()]
     members = [column.members for column in found]
-    names = (
-        dict.fromkeys(member.name for fields in members for member in fields)
-        if all(members)
-        else ()
-    )
+    names = dict.fromkeys(member.name for member in chain(*members)) if all(members) else ()
     return ColumnLineage(
         name=path[-1],
         sources=(SourceColumn(read=0, path=path),),

@@ -4,15 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from invaract_dagster.contract.locations import (
-    before_first_glob,
-    canonical_location,
-    is_partition_folder,
-    name_matches,
-    segments_below,
-    table_key,
-    under_root,
-)
+from invaract_dagster.contract import locations
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard.environment import environment
 from invaract_dagster.guard.scratch.earlier_writes import Contents, inline_earlier_writes
@@ -34,28 +26,31 @@ def scratch_locations(sources: ScratchSources) -> tuple[str, ...]:
     given = [sources] if isinstance(sources, str | os.PathLike) else list(sources or ())
     for source in given:
         is_text = isinstance(source, str | os.PathLike)
-        if not is_text or canonical_location(os.fspath(source)) in ("", "/"):
+        if not is_text or locations.canonical_location(os.fspath(source)) in ("", "/"):
             raise ConfigurationError(
                 f"scratch cannot be {source!r}. Name a folder, a table or a namespace."
             )
     return tuple(os.fspath(source) for source in given)
 
 
-def is_within(locations: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
+def is_within(places: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
     """Return whether the target is one of these folders, tables or namespaces, or lies in one."""
     table = target.table or ()
     names = [table[:length] for length in range(len(table) + 1)]
     return any(
-        any(name_matches(location, name, target.paths) for name in names)
-        or any(segments_below(under_root(location, root), at) is not None for at in target.paths)
-        for location in locations
+        any(locations.name_matches(location, name, target.paths) for name in names)
+        or any(
+            locations.segments_below(locations.under_root(location, root), at) is not None
+            for at in target.paths
+        )
+        for location in places
     )
 
 
-def starts_within(locations: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
+def starts_within(places: Iterable[str], target: ObservedDataset, root: str | None) -> bool:
     """Return whether the target is within these locations, or leaves one of them by `..`."""
     starts = tuple(path.partition("/../")[0].removesuffix("/..") for path in target.paths)
-    return is_within(locations, target.model_copy(update={"paths": starts}), root)
+    return is_within(places, target.model_copy(update={"paths": starts}), root)
 
 
 @dataclass(eq=False)
@@ -78,12 +73,10 @@ class ScratchTracker:
 
     def note_new_table(self, table: ObservedDataset) -> None:
         """Remember that the next write to this table finds it empty."""
-        self._new_tables.add(table_key(table.location))
+        self._new_tables.add(locations.table_key(table.location))
 
     def entry_of(self, dataset: ObservedDataset) -> ScratchEntry | None:
-        return next(
-            (entry for entry in self.entries if holds_same_rows(entry.dataset, dataset)), None
-        )
+        return next((each for each in self.entries if holds_same_rows(each.dataset, dataset)), None)
 
     def record(self, write: ObservedWrite) -> None:
         before, contents = self._take(write.target), Contents()
@@ -123,7 +116,7 @@ class ScratchTracker:
     def rename(self, source: ObservedDataset, target: ObservedDataset | None) -> None:
         """Move what is known of a scratch table to its new name, or out of scratch with None."""
         entry = self.entry_of(source)
-        if target and table_key(source.location) in self._new_tables:
+        if target and locations.table_key(source.location) in self._new_tables:
             self.note_new_table(target)
         self._take(source)
         if target and entry:
@@ -163,9 +156,7 @@ class ScratchTracker:
     def contents_at(self, read: ObservedDataset) -> Contents | None:
         """Return what the job put at this read's places, or None unless it wrote them all."""
         places = [read.model_copy(update={"paths": (path,)}) for path in read.paths] or [read]
-        found = [
-            [entry for entry in self.entries if _is_read_by(entry.dataset, at)] for at in places
-        ]
+        found = [[each for each in self.entries if _is_read_by(each.dataset, at)] for at in places]
         entries = [entry for at_place in found for entry in at_place]
         if not all(found) or any(entry.backup_of for entry in entries):
             return None
@@ -175,8 +166,8 @@ class ScratchTracker:
         return Contents(
             tuple(_add_views_to_reads(read.views, write) for write in writes.values()),
             any(
-                entry.contents.may_hold_more or _may_read_others(entry.dataset, read)
-                for entry in entries
+                each.contents.may_hold_more or _may_read_others(each.dataset, read)
+                for each in entries
             ),
         )
 
@@ -184,7 +175,7 @@ class ScratchTracker:
         """Forget the dataset, and return what it held."""
         entry = self.entry_of(dataset)
         self.entries = [other for other in self.entries if other is not entry]
-        if dataset.table and (name := table_key(dataset.location)) in self._new_tables:
+        if dataset.table and (name := locations.table_key(dataset.location)) in self._new_tables:
             self._new_tables.remove(name)
             return Contents()
         # A drop leaves the files of an external table, for the next table of that name to find.
@@ -213,21 +204,21 @@ def _path_is_read_by(written: str, read: str, is_recursive: bool) -> bool:
 
     A read takes in its folder and the partitions below it, or with recursion all below it.
     """
-    if segments_below(written, read) is not None:
+    if locations.segments_below(written, read) is not None:
         return True
-    below = (segments_below(folder, written) for folder in (read, before_first_glob(read)))
+    folders = (read, locations.before_first_glob(read))
+    below = (locations.segments_below(folder, written) for folder in folders)
     return any(
-        steps is not None and (is_recursive or all(map(is_partition_folder, steps)))
+        steps is not None and (is_recursive or all(map(locations.is_partition_folder, steps)))
         for steps in below
     )
 
 
 def _may_read_others(written: ObservedDataset, read: ObservedDataset) -> bool:
     """Return whether only a glob or recursion reaches it, which may reach older folders too."""
-    folders = tuple(map(before_first_glob, read.paths))
-    return not _is_read_by(
-        written, read.model_copy(update={"paths": folders, "is_recursive": False})
-    )
+    folders = tuple(map(locations.before_first_glob, read.paths))
+    plain_read = read.model_copy(update={"paths": folders, "is_recursive": False})
+    return not _is_read_by(written, plain_read)
 
 
 def _add_views_to_reads(views: tuple[ObservedDataset, ...], write: ObservedWrite) -> ObservedWrite:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 
 import dagster as dg
@@ -102,14 +102,12 @@ class DeclaredDatasets:
         found: set[dg.AssetKey] = set()
         pending = list(keys)
         while pending:
-            new = set(self._parents(pending.pop())) - found
+            key = pending.pop()
+            deps = self._specs[key].deps if key in self._specs else ()
+            new = {dep.asset_key for dep in deps} - {key} - found
             found |= new
             pending += new
         return found
-
-    def _parents(self, key: dg.AssetKey) -> Iterator[dg.AssetKey]:
-        deps = self._specs[key].deps if key in self._specs else ()
-        return (dep.asset_key for dep in deps if dep.asset_key != key)
 
 
 @lru_cache(maxsize=1)

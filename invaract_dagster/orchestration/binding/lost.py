@@ -4,8 +4,6 @@ The run was planned with their checks. Dagster would fail it as a whole, with an
 if those were no longer defined. So they are defined again, and the steps of those assets fail.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from dataclasses import replace
@@ -16,7 +14,7 @@ from invaract_dagster.contract import parse_contract
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.binding.model import Binding, binding_of, plain_value
 from invaract_dagster.orchestration.binding.project import Project
-from invaract_dagster.orchestration.internals.location import value_at_first_load
+from invaract_dagster.orchestration.internals.definitions import value_at_first_load
 
 LOST_KEY = "invaract/lost_contract"
 """Marks such an asset, in a run's process only. Its value says whether it was enforced."""

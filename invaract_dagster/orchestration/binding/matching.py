@@ -1,7 +1,5 @@
 """Matches assets to the outputs of contracts, and locations to asset keys."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,15 +7,8 @@ from dataclasses import dataclass
 
 import dagster as dg
 
+from invaract_dagster.contract import locations
 from invaract_dagster.contract.location_index import LocationIndex
-from invaract_dagster.contract.locations import (
-    canonical_location,
-    dataset_key,
-    is_partition_folder,
-    is_pattern,
-    may_end,
-    without_partition_folders,
-)
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.drafts.assets import listed_assets
 from invaract_dagster.errors import ConfigurationError
@@ -26,8 +17,6 @@ from invaract_dagster.text import choose_from
 
 _SCHEME = re.compile(r"^[a-z][a-z0-9+.-]*://")
 _FILE_EXTENSION = re.compile(r"\.(parquet|orc|avro|csv|jsonl?|txt|delta)(\.gz)?$", re.IGNORECASE)
-
-
 UNBOUND_OUTPUT = (
     "Such an output has no asset checks, though a step that writes it is held to its contract."
 )
@@ -41,19 +30,22 @@ def key_for_location(location: str) -> dg.AssetKey:
     >>> key_for_location("exports/batch_*").to_user_string()
     'exports/batch'
     """
-    parts = _key_parts(dataset_key(location))
+    parts = _key_parts(locations.dataset_key(location))
     return dg.AssetKey([re.sub(r"\W", "_", part, flags=re.ASCII) for part in parts])
 
 
 def keys_ending(location: str) -> set[tuple[str, ...]]:
     """Return the path of every asset key that ends this location."""
-    spellings = (_key_parts(canonical_location(location)), key_for_location(location).path)
+    spellings = (
+        _key_parts(locations.canonical_location(location)),
+        key_for_location(location).path,
+    )
     return {tuple(parts[start:]) for parts in spellings for start in range(len(parts))}
 
 
 def may_be_same_place(one: str, other: str) -> bool:
     """Return whether either location may end the other."""
-    return may_end(one, other) or may_end(other, one)
+    return locations.may_end(one, other) or locations.may_end(other, one)
 
 
 class Producers:
@@ -66,9 +58,9 @@ class Producers:
         """Return the assets that write what an input at this location reads, the closest first."""
         index = self._index
         found = [*(index.at(location) or index.covering(location))]
-        if is_pattern(location) and not found:
+        if locations.is_pattern(location) and not found:
             found += index.overlapping(location)
-        whole = without_partition_folders(location)
+        whole = locations.without_partition_folders(location)
         found = found or [*(index.at(whole) or index.covering(whole))]
         return list(dict.fromkeys(found or index.with_other_separator(location)))
 
@@ -87,7 +79,7 @@ def _key_parts(location: str) -> list[str]:
 def _remove_stars(part: str) -> str:
     if "*" not in part:
         return part
-    pieces = () if is_partition_folder(part) else part.split("*")
+    pieces = () if locations.is_partition_folder(part) else part.split("*")
     return "_".join(filter(None, (piece.strip("_-. ") for piece in pieces)))
 
 
@@ -111,7 +103,11 @@ def match_assets(
     declared = (DeclaredOutput(each, output) for each in contracts for output in each.outputs)
     outputs = {output.reference: output for output in declared}
     paired = dict(_match_by_metadata(specs, outputs))
-    listed = dict(_listed_outputs(contracts, outputs))
+    listed = {
+        outputs[f"{contract.id}/{name}"]: keys
+        for contract in contracts
+        for name, keys in listed_assets(contract).items()
+    }
     free = {
         spec.key.to_user_string(): spec.key for spec in specs if OUTPUT_KEY not in spec.metadata
     }
@@ -135,15 +131,6 @@ def match_assets(
 
     bound = {*paired.values(), *side_outputs}
     return paired, [output for output in outputs.values() if output not in bound]
-
-
-def _listed_outputs(
-    contracts: Sequence[Contract], outputs: Mapping[str, DeclaredOutput]
-) -> Iterator[tuple[DeclaredOutput, Sequence[str]]]:
-    """Yield each output that its contract lists assets for, with the keys of those assets."""
-    for contract in contracts:
-        for name, keys in listed_assets(contract).items():
-            yield outputs[f"{contract.id}/{name}"], keys
 
 
 def _match_by_metadata(

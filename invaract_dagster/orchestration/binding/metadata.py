@@ -1,7 +1,5 @@
 """Turns a contract into the description, owners and metadata that the Dagster UI shows."""
 
-from __future__ import annotations
-
 import json
 import re
 import warnings
@@ -37,9 +35,7 @@ def contract_document(contract: Contract) -> dict[str, Any]:
 
 def bind_spec(spec: dg.AssetSpec, binding: Binding, document: Mapping[str, Any]) -> dg.AssetSpec:
     """Return the spec, bound to a contract's output. `document` is its `contract_document`."""
-    return spec.replace_attributes(
-        metadata={**spec.metadata, **binding_metadata(binding, document)}
-    )
+    return spec.merge_attributes(metadata=binding_metadata(binding, document))
 
 
 def binding_metadata(binding: Binding, document: Mapping[str, Any]) -> dict[str, Any]:

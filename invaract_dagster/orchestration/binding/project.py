@@ -1,7 +1,5 @@
 """Remembers where the contracts and the policy came from, so that the lint can read them again."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +9,7 @@ import dagster as dg
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract_files import NoContractError, holds_contracts, load_sources
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.orchestration.internals.location import value_at_first_load
+from invaract_dagster.orchestration.internals.definitions import value_at_first_load
 from invaract_dagster.orchestration.webserver import Webserver
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.policy.loading import PolicySource, policy_layers_in

@@ -1,7 +1,5 @@
 """Verifies an asset's recorded writes against today's contract, with no engine and no step."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,16 +13,11 @@ from invaract_dagster.orchestration.checks.results import (
     changes_lead,
     check_result,
 )
-from invaract_dagster.orchestration.checks.write_warnings import (
-    GOES_ELSEWHERE,
-    unverified_warnings,
-    write_warnings,
-)
 from invaract_dagster.orchestration.event_log.attempts import NOTHING_TO_WRITE_KEY, Attempt, Outcome
 from invaract_dagster.orchestration.event_log.damage import Damage, Extent
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.internals import HAS_PARTITIONED_CHECKS, storage
-from invaract_dagster.verify import Report, Violation, ViolationType
+from invaract_dagster.verify import Report, Verdict, Violation, ViolationType
 from invaract_dagster.verify.findings import Aspect
 from invaract_dagster.verify.refusal import UNCONFIRMED, changes_made
 
@@ -34,6 +27,7 @@ _DAMAGE_UNKNOWN = (
     "An earlier write may have left the asset incomplete: Dagster's storage failed to give the "
     "list of unfinished writes. The run's log has the error. Execute the check again."
 )
+_GOES_ELSEWHERE = "the write goes to none of the contract's outputs"
 
 
 class _Attempts(NamedTuple):
@@ -115,11 +109,8 @@ class Evaluator:
 
     def _attempts_for(self, in_run: Sequence[Attempt], partitions: Sequence[str]) -> _Attempts:
         binding, uncleared, attempts = self._binding, self._uncleared, in_run
-        before_idle = [
-            uncleared[attempt.partition]
-            for attempt in in_run
-            if attempt.partition in uncleared and attempt.is_idle(binding)
-        ]
+        idle = (each for each in in_run if each.partition in uncleared and each.is_idle(binding))
+        before_idle = [uncleared[attempt.partition] for attempt in idle]
         if not in_run:
             found = [uncleared[each] for each in partitions or uncleared if each in uncleared]
             for partition in partitions:
@@ -169,12 +160,10 @@ def _damage_failure(binding: Binding, damage: Damage) -> CheckFailure:
 
 
 def _findings(binding: Binding, chosen: _Attempts, names_partitions: bool) -> CheckFindings:
-    findings = CheckFindings()
+    findings = _findings_in(binding, chosen.attempts)
     if not chosen.attempts:
         subject = "the partition" if chosen.is_of_partitions else "the asset"
         findings.problems += _pending_warnings(f"{subject} has never been materialized")
-    for attempt, partitions in _group_alike(chosen.attempts):
-        _add_attempt(binding, attempt, partitions, findings)
     findings.problems += [_damage_failure(binding, each) for each in chosen.damage or ()]
     if chosen.damage is None:
         findings.problems.append(CheckFailure(Aspect.OUTPUT, _WARN, _DAMAGE_UNKNOWN))
@@ -193,21 +182,20 @@ def _standing_problems(
     binding: Binding, earlier: Sequence[Attempt], lead: str
 ) -> list[CheckFailure]:
     """Repeat earlier failures as warnings, since only a write that lands may clear a check."""
-    findings = CheckFindings()
-    for attempt, partitions in _group_alike(earlier):
-        _add_attempt(binding, attempt, partitions, findings)
-    return [replace(each, severity=_WARN, reason=lead + each.reason) for each in findings.problems]
+    problems = _findings_in(binding, earlier).problems
+    return [replace(each, severity=_WARN, reason=lead + each.reason) for each in problems]
 
 
-def _group_alike(attempts: Sequence[Attempt]) -> list[tuple[Attempt, tuple[str, ...]]]:
-    """Group the attempts that fared alike, as a range's do, each group with its partitions."""
+def _findings_in(binding: Binding, attempts: Sequence[Attempt]) -> CheckFindings:
+    """Return what is wrong with the attempts. Those that fared alike, as in a range, count once."""
     groups: dict[object, list[Attempt]] = {}
     for each in attempts:
         groups.setdefault(each.content, []).append(each)
-    return [
-        (group[0], tuple(sorted(each.partition for each in group if each.partition)))
-        for group in groups.values()
-    ]
+    findings = CheckFindings()
+    for group in groups.values():
+        partitions = tuple(sorted(each.partition for each in group if each.partition))
+        _add_attempt(binding, group[0], partitions, findings)
+    return findings
 
 
 def _add_attempt(
@@ -224,7 +212,7 @@ def _add_attempt(
     if not_landed := _landing_failure(binding, attempt, let_through, severity):
         problems.append(not_landed)
         if not is_blocked:
-            problems += unverified_warnings("the asset's write is not known to have landed")
+            problems += _unverified_warnings("the asset's write is not known to have landed")
     problems += [
         _violation_failure(each, _ERROR if settings.blocks(each) else _WARN)
         for report in let_through
@@ -246,7 +234,7 @@ def _add_attempt(
             problems += _missing_write_failures(binding, let_through, severity)
     if attempt.unreadable:
         problems += _pending_warnings(attempt.unreadable)
-    problems += [problem for report in reports for problem in write_warnings(report)]
+    problems += [problem for report in reports for problem in _write_warnings(report)]
 
     findings.problems += [problem.name_partitions(partitions) for problem in problems]
     findings.reports += reports
@@ -258,9 +246,9 @@ def _add_attempt(
 def _warnings_of_blocked(attempt: Attempt) -> list[CheckFailure]:
     writes = attempt.writes or ()
     if any(each.write.operation == "start" for each in writes):
-        return unverified_warnings("the policy kept the asset from running")
+        return _unverified_warnings("the policy kept the asset from running")
     goes_elsewhere = any(each.output is None and not each.write.unknown("write") for each in writes)
-    return unverified_warnings(GOES_ELSEWHERE) if goes_elsewhere else []
+    return _unverified_warnings(_GOES_ELSEWHERE) if goes_elsewhere else []
 
 
 def _violation_failure(
@@ -333,3 +321,23 @@ def _missing_write_failures(
 
 def _pending_warnings(reason: str) -> list[CheckFailure]:
     return [CheckFailure(aspect, _WARN, f"Not verified yet: {reason}.") for aspect in Aspect]
+
+
+def _unverified_warnings(reason: str) -> list[CheckFailure]:
+    aspects = (Aspect.INPUTS, Aspect.ROLES)
+    return [CheckFailure(aspect, _WARN, f"Not verified: {reason}.") for aspect in aspects]
+
+
+def _write_warnings(report: Report) -> Iterator[CheckFailure]:
+    """Yield the write's own warnings, what was not verified, and roles that are not enforced."""
+    for each in report.write_warnings:
+        yield CheckFailure(each.aspect, _WARN, f"{each.type}: {each.message}", each)
+    if unverifiable := report.write.unknown("write"):
+        yield from _unverified_warnings(unverifiable.reason)
+    if report.misses_its_output:
+        yield from _unverified_warnings(_GOES_ELSEWHERE)
+    elif not report.options.role_consistency:
+        for role in report.roles:
+            if role.verdict is Verdict.CONTRADICTS:
+                lead = f"Input '{role.dataset}' contradicts its role, but role consistency is off"
+                yield CheckFailure(Aspect.ROLES, _WARN, f"{lead}: {role.detail}")

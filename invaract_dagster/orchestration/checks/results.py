@@ -9,14 +9,15 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.orchestration.binding.model import Binding
-from invaract_dagster.orchestration.checks.constraints import constraint_rows
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import counted, first_few
 from invaract_dagster.verify import Report, Verdict, Violation
+from invaract_dagster.verify.constraints import constraint_finding
 from invaract_dagster.verify.findings import Aspect
 from invaract_dagster.verify.refusal import changes_made
+from invaract_dagster.writes.model import ConstraintResult
 
 _FAILED_WRITE_FIX = "Find the cause in the log of that run, correct it, and repeat the write."
 FIX_BY_OUTCOME = {
@@ -26,6 +27,7 @@ FIX_BY_OUTCOME = {
 }
 """What to do after an attempt that went wrong with no violation of its own."""
 _MAX_NAMED = 3
+_WORST_FIRST = ("broken", "neither", "checked", "proved")
 
 
 @dataclass(frozen=True)
@@ -73,16 +75,14 @@ def check_result(
     problems = [each for each in _sort_by_severity(findings.problems) if each.aspect is aspect]
     summary = _reasons(problems) if problems else _passing_summary(binding, aspect, findings)
     fix, contract = _fix(problems, findings), binding.contract.reference
+    shown = _tables(aspect, problems, findings) if has_tables else {}
     return dg.AssetCheckResult(
         asset_key=binding.key,
         check_name=check_name(aspect),
         passed=not problems,
         severity=problems[0].severity if problems else dg.AssetCheckSeverity.ERROR,
         description=check_description(summary, fix, _uncleared_note(findings.elsewhere), contract),
-        metadata={
-            "contract": contract,
-            **(_tables(aspect, problems, findings) if has_tables else {}),
-        },
+        metadata={"contract": contract, **shown},
     )
 
 
@@ -144,9 +144,8 @@ def _uncleared_note(attempts: Sequence[Attempt]) -> str:
     if not attempts:
         return ""
     partitions = sorted(each.partition for each in attempts if each.partition)
-    return (
-        f"Still without a good write: {first_few(partitions, _MAX_NAMED) or 'an earlier attempt'}."
-    )
+    named = first_few(partitions, _MAX_NAMED) or "an earlier attempt"
+    return f"Still without a good write: {named}."
 
 
 def _unproven_facts(aspect: Aspect, findings: CheckFindings) -> list[str]:
@@ -168,7 +167,7 @@ def _tables(
 ) -> dict[str, Any]:
     roles = [role for report in findings.reports for role in report.roles]
     roles.sort(key=lambda role: role.verdict is not Verdict.CONTRADICTS)
-    partitioned = any(each.partitions for each in problems)
+    partitioned, is_output = any(each.partitions for each in problems), aspect is Aspect.OUTPUT
     rows_by_table = {
         "violations": [
             {
@@ -189,11 +188,8 @@ def _tables(
             }
             for role in dict.fromkeys(roles if aspect is Aspect.ROLES else ())
         ],
-        "constraints": constraint_rows(findings.reports if aspect is Aspect.OUTPUT else ()),
-        "changes": [
-            {"change": each}
-            for each in dict.fromkeys(findings.changes if aspect is Aspect.OUTPUT else ())
-        ],
+        "constraints": constraint_rows(findings.reports if is_output else ()),
+        "changes": [{"change": each} for each in dict.fromkeys(findings.changes) if is_output],
         "unproven": [{"fact": fact} for fact in _unproven_facts(aspect, findings)],
         "without_a_good_write": [
             {
@@ -205,3 +201,26 @@ def _tables(
         ],
     }
     return tables(rows_by_table)
+
+
+def constraint_rows(reports: Sequence[Report]) -> list[dict[str, str]]:
+    """Return one row for each constraint, with the weakest result of any of the writes."""
+    several_outputs = len({report.output for report in reports if report.constraints}) > 1
+    results = [(str(report.output), each) for report in reports for each in report.constraints]
+    weakest: dict[tuple[str, str, str], ConstraintResult] = {}
+    for output, each in sorted(results, key=lambda pair: _strength(pair[1])):
+        weakest.setdefault((output, each.field, each.constraint), each)
+    return [
+        {
+            **({"output": output} if several_outputs else {}),
+            "field": field,
+            "constraint": constraint,
+            **dict(zip(("result", "how"), constraint_finding(each), strict=True)),
+        }
+        for (output, field, constraint), each in weakest.items()
+    ]
+
+
+def _strength(result: ConstraintResult) -> tuple[int, bool]:
+    finding, _ = constraint_finding(result)
+    return _WORST_FIRST.index(finding), finding == "proved" and not result.assumptions

@@ -6,8 +6,6 @@ are joined to the one that has the row's text. Only a word that is too long even
 gets line breaks, and removing those gives the word back.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds an asset's attempts in the event log."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -10,9 +8,13 @@ from itertools import islice
 import dagster as dg
 
 from invaract_dagster.orchestration.binding.model import Binding
-from invaract_dagster.orchestration.event_log.attempts import Attempt, Outcome, read_attempt
+from invaract_dagster.orchestration.event_log.attempts import (
+    Attempt,
+    Outcome,
+    RangeReader,
+    read_attempt,
+)
 from invaract_dagster.orchestration.event_log.damage import Damage, DamageList
-from invaract_dagster.orchestration.event_log.range_writes import RangeReader
 from invaract_dagster.orchestration.internals import storage
 
 # Most look-ups stop at the first record, and each record holds whole writes.
@@ -152,7 +154,9 @@ class History:
             else self.all_attempts(binding.key)
         )
         latest = list(islice(attempts, 1))
-        if not latest or not (latest[0].is_idle(binding) or _is_not_written(latest[0])):
+        if not latest or not (
+            latest[0].is_idle(binding) or latest[0].outcome is Outcome.NOT_WRITTEN
+        ):
             return latest
         with_data = (
             old for old in attempts if old.writes is None or old.unreadable or old.wrote(binding)
@@ -171,7 +175,7 @@ class History:
             # A missing write is no longer a fault once the contract makes the output optional.
             if found and found.is_bad and not found.is_idle(binding):
                 bad[record.partition_key] = found
-            elif found and _is_not_written(found):
+            elif found and found.outcome is Outcome.NOT_WRITTEN:
                 not_written.setdefault(record.partition_key, found)
         # That a sibling's refusal kept the asset from being written hides no fault of its own.
         standing = self._drop_cleared(binding, not_written) | self._drop_cleared(binding, bad)
@@ -298,7 +302,3 @@ def _clears(later: Attempt, bad: Attempt, binding: Binding) -> bool:
         return False
     has_no_write = bad.outcome in (Outcome.NO_WRITE, Outcome.NOT_WRITTEN)
     return later.wrote(binding) or (has_no_write and later.is_idle(binding))
-
-
-def _is_not_written(attempt: Attempt) -> bool:
-    return attempt.outcome is Outcome.NOT_WRITTEN

@@ -74,12 +74,8 @@ class LogicTracker:
         if earlier.partitions != self._partitions and partition:
             since += f", which was of the partition '{partition}'"
         summary = f"Changed {since}: {change}." if change.is_change else f"Unchanged {since}."
-        return summary, {
-            CHANGED_COLUMNS_KEY: dg.MetadataValue.json(
-                [*change.changed, *change.added, *change.removed]
-            ),
-            ROWS_CHANGED_KEY: change.rows_changed,
-        }
+        columns = dg.MetadataValue.json([*change.changed, *change.added, *change.removed])
+        return summary, {CHANGED_COLUMNS_KEY: columns, ROWS_CHANGED_KEY: change.rows_changed}
 
     @cached_property
     def _partitions(self) -> str:

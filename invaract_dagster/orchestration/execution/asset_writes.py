@@ -152,25 +152,3 @@ class AssetWrites:
                 is_upkeep = has_landed and not write.empties_table
                 emptied = emptied if is_upkeep else max(emptied, self._extent_of(change))
         return emptied
-
-
-def possible_writers(
-    report: Report, assets: Sequence[AssetWrites], being_stored: AssetWrites | None
-) -> list[AssetWrites]:
-    """Return the asset whose output was written, or else those that may have meant to be.
-
-    `being_stored` is the asset whose value an IO manager is handling right now.
-    """
-    owners = [each for each in assets if each.binding.owns(report)]
-    if being_stored and (being_stored in owners or not owners):
-        return [being_stored]
-    if owners:
-        return owners
-    same_contract = [each for each in assets if each.binding.contract.id == report.contract.id]
-    return pending_assets(same_contract or assets)
-
-
-def pending_assets(assets: Sequence[AssetWrites]) -> list[AssetWrites]:
-    """Return the assets most likely to be behind a write that goes to none of their outputs."""
-    pending = [each for each in assets if not each.is_materialized]
-    return [each for each in pending if not each.has_own_write] or pending or list(assets)

@@ -1,7 +1,5 @@
 """Keeps one asset's entries in the list of damage true while a step writes it."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Sequence

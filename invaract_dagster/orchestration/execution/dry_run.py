@@ -1,7 +1,5 @@
 """Drafts a contract from what an asset writes, and shows it on the materialization."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,8 +17,8 @@ from invaract_dagster.errors import error_summary
 from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration.binding.model import attached_object, binding_of
+from invaract_dagster.orchestration.execution.guarding import RunLog
 from invaract_dagster.orchestration.execution.pipes import RemoteJob, remote_job
-from invaract_dagster.orchestration.execution.run_log import RunLog
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor
 from invaract_dagster.verify import ObservedWrite
 

@@ -6,10 +6,11 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 import dagster as dg
 
-from invaract_dagster.contract import Contract, Dataset
+from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import is_pattern
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import error_summary
@@ -46,10 +47,7 @@ def bystander_guards(
             if not (group := next((group for group in groups if group[0] == settings), None)):
                 groups.append(group := (settings, []))
             group[1].append(contract)
-    keys = [spec.key for spec in step.selected_specs]
-
-    def may_replace(dataset: Dataset, has_written_from_it: bool) -> bool:
-        return declared.may_replace(keys, dataset, has_written_from_it)
+    may_replace = partial(declared.may_replace, [spec.key for spec in step.selected_specs])
 
     # Where one of the assets has no partitions, a write may be that asset's.
     is_partitioned = groups and all(spec.partitions_def for spec in free)
@@ -143,9 +141,6 @@ class OtherWriters(GuardingSupervisor):
 
     def _changes(self) -> list[Report]:
         return [change for guard in self._all_guards for change in guard.let_through]
-
-    def _record_failure(self) -> None:
-        self._record_outcomes(failed=True)
 
     def _record_outcomes(self, failed: bool) -> None:
         written, self._written = self._written, {}

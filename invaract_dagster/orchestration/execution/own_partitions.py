@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 
 import dagster as dg
 
+from invaract_dagster.errors import logged_and_ignored
 from invaract_dagster.orchestration.binding.model import plain_value
 from invaract_dagster.orchestration.internals import Step
 from invaract_dagster.writes.own_partitions import Dimension, OwnPartitions
@@ -16,18 +16,15 @@ PARTITION_COLUMN_KEY = "partition_expr"
 """The metadata in which Dagster's own IO managers look for the column of an asset's partitions."""
 OTHER_PARTITIONS_KEY = "invaract/replaces_other_partitions"
 
-_log = logging.getLogger("invaract_dagster")
 _PLAIN_COLUMN = re.compile(r"""\s*(?:(\w+)|`([^`]+)`|"([^"]+)")\s*""")
 
 
 def own_partitions(step: Step, spec: dg.AssetSpec, output: str | None) -> tuple[OwnPartitions, ...]:
     """Return the partitions of the asset that the step is for, or nothing if it has none."""
-    try:
+    dimensions: tuple[Dimension, ...] = ()
+    # A run's tags can hold a key that the asset does not have, which Dagster lets it run with.
+    with logged_and_ignored("could not read the partitions of a run"):
         dimensions = _dimensions(step, spec)
-    except Exception:
-        # A run's tags can hold a key that the asset does not have, which Dagster lets it run with.
-        _log.debug("could not read the partitions of a run", exc_info=True)
-        return ()
     on_purpose = plain_value(spec.metadata.get(OTHER_PARTITIONS_KEY)) is True
     own = OwnPartitions(dimensions=dimensions, output=output, may_replace_others=on_purpose)
     return (own,) if dimensions else ()
@@ -40,19 +37,15 @@ def _dimensions(step: Step, spec: dg.AssetSpec) -> tuple[Dimension, ...]:
         return ()
     columns = plain_value(spec.metadata.get(PARTITION_COLUMN_KEY))
     with dg.partition_loading_context(dynamic_partitions_store=step.instance):
-        if isinstance(definition, dg.MultiPartitionsDefinition):
-            named = columns if isinstance(columns, Mapping) else {}
-            split = [definition.get_partition_key_from_str(key).keys_by_dimension for key in keys]
-            return tuple(
-                _dimension(
-                    each.partitions_def,
-                    list(dict.fromkeys(key[each.name] for key in split)),
-                    named.get(each.name),
-                    each.name,
-                )
-                for each in definition.partitions_defs
-            )
-        return (_dimension(definition, keys, columns),)
+        if not isinstance(definition, dg.MultiPartitionsDefinition):
+            return (_dimension(definition, keys, columns),)
+        named = columns if isinstance(columns, Mapping) else {}
+        split = [definition.get_partition_key_from_str(key).keys_by_dimension for key in keys]
+        dimensions = []
+        for each in definition.partitions_defs:
+            own = list(dict.fromkeys(key[each.name] for key in split))
+            dimensions.append(_dimension(each.partitions_def, own, named.get(each.name), each.name))
+        return tuple(dimensions)
 
 
 def _dimension(

@@ -17,17 +17,7 @@ from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.binding.metadata import contract_document
 from invaract_dagster.patching import Function, Patch, Patches
-from invaract_dagster.pipes.parts import PartJoiner
-from invaract_dagster.pipes.protocol import (
-    INTERVAL_KEY,
-    KEY,
-    STORE_KEY,
-    JobContracts,
-    JobEnd,
-    JobMessage,
-    ReportedStatement,
-    packed,
-)
+from invaract_dagster.pipes import protocol
 from invaract_dagster.policy import OrgPolicy
 from invaract_dagster.writes.outcome import WriteOutcome
 from invaract_dagster.writes.own_partitions import OwnPartitions
@@ -38,8 +28,7 @@ _ECS_LIMIT = 8_192
 _MOST_CHARACTERS = 7_000
 _MOST_OTHER_KEYS = 100
 
-
-OnStatement = Callable[[ReportedStatement, WriteOutcome | None], None]
+OnStatement = Callable[[protocol.ReportedStatement, WriteOutcome | None], None]
 """It is called with each statement, and the outcome that a later message will end."""
 
 _log = logging.getLogger("invaract_dagster")
@@ -49,7 +38,7 @@ _NO_GUARD = UnknownFact(
     reason="no guard reported from the job that was launched through Pipes",
     remediation="Start the script through `invaract-dagster run` or the launcher, with no "
     "contract of its own, or call enforce_pipes() in it. If the job writes nothing that a "
-    f'contract covers, launch it with extras={{"{KEY}": False}}.',
+    f'contract covers, launch it with extras={{"{protocol.KEY}": False}}.',
 )
 _CUT_SHORT = UnknownFact(
     reason="the Pipes job died, or some of its messages were lost",
@@ -65,13 +54,11 @@ def _inject_context(
     original: Function, injector: object, context: Mapping[str, Any], *more: Any, **kw: Any
 ) -> Any:
     """Shorten the contracts in a context that is too long for launch parameters, or warn."""
-    sent = context["extras"].get(KEY)
+    sent = context["extras"].get(protocol.KEY)
     if isinstance(sent, dict) and len(encode_param(context)) > _MOST_CHARACTERS:
         contracts = [_remove_field_descriptions(each) for each in sent.get("contracts", ())]
-        context = {
-            **context,
-            "extras": {**context["extras"], KEY: {**sent, "contracts": contracts}},
-        }
+        extras = {**context["extras"], protocol.KEY: {**sent, "contracts": contracts}}
+        context = {**context, "extras": extras}
         if (size := len(encode_param(context))) > _MOST_CHARACTERS:
             dg.get_dagster_logger().warning(
                 f"With its contracts, the Pipes context of this job takes {size:,} characters of "
@@ -99,15 +86,10 @@ def _remove_field_descriptions(contract: Mapping[str, Any]) -> dict[str, Any]:
     return {**contract, **{side: list(map(dataset, contract[side])) for side in sides}}
 
 
-LAUNCH_LIMIT = Patches(
-    internals.DAGSTER,
-    [
-        Patch(
-            dg.PipesEnvContextInjector, "inject_context", ("self", "context_data"), _inject_context
-        )
-    ],
-    "steps",
+_INJECTION = Patch(
+    dg.PipesEnvContextInjector, "inject_context", ("self", "context_data"), _inject_context
 )
+LAUNCH_LIMIT = Patches(internals.DAGSTER, [_INJECTION], "steps")
 
 
 def remote_job(
@@ -118,14 +100,14 @@ def remote_job(
     has_uncontracted_assets: bool = False,
 ) -> RemoteJob | None:
     """Return the listener for a job that is being launched, or None if its asset exempts it."""
-    if extras.get(KEY) is False:
+    if extras.get(protocol.KEY) is False:
         return None
-    if KEY in extras and contracts:
+    if protocol.KEY in extras and contracts:
         raise ConfigurationError(
-            f'The Pipes extra "{KEY}" carries the contract. Rename yours, or set it to False '
-            "for a job that writes nothing that a contract covers."
+            f'The Pipes extra "{protocol.KEY}" carries the contract. Rename yours, or set it to '
+            "False for a job that writes nothing that a contract covers."
         )
-    sent = JobContracts(
+    sent = protocol.JobContracts(
         contracts=tuple(map(contract_document, contracts)),
         policy=_injections(settings.policy),
         options=settings.options,
@@ -161,7 +143,7 @@ def _injections(policy: OrgPolicy | None) -> tuple[dict[str, Any], ...]:
 class RemoteJob:
     """The `PipesListener` of one session, in which more than one process may report."""
 
-    def __init__(self, sent: JobContracts, on_statement: OnStatement) -> None:
+    def __init__(self, sent: protocol.JobContracts, on_statement: OnStatement) -> None:
         self.is_closed = False
         self.fault: UnknownFact | None = None
         """A configuration or protocol error. The step is then not retried."""
@@ -170,8 +152,8 @@ class RemoteJob:
         self.on_undone: Callable[[Sequence[WriteOutcome]], None] | None = None
         """It is called with the outcomes of statements whose table the job has put back."""
         self._received: dict[str, set[int]] = defaultdict(set)
-        self._parts = PartJoiner()
-        self._endings: dict[str, JobEnd] = {}
+        self._parts = protocol.PartJoiner()
+        self._endings: dict[str, protocol.JobEnd] = {}
         # By sender and number. An outcome may arrive before its statement does.
         self._outcomes: dict[tuple[str, int], WriteOutcome] = defaultdict(WriteOutcome)
 
@@ -191,19 +173,22 @@ class RemoteJob:
         return self.incompleteness in (_CUT_SHORT, _NO_GUARD)
 
     def extras(self) -> Mapping[str, Any]:
-        return {KEY: packed(self._contracts)}
+        return {protocol.KEY: protocol.packed(self._contracts)}
 
     def message_params(self, reader: dg.PipesMessageReader) -> Mapping[str, Any]:
         stores = (_STORE_BY_READER.get(each.__name__) for each in type(reader).__mro__)
         store = next(filter(None, stores), None)
-        found = {STORE_KEY: store, INTERVAL_KEY: getattr(reader, "interval", None)}
+        found = {
+            protocol.STORE_KEY: store,
+            protocol.INTERVAL_KEY: getattr(reader, "interval", None),
+        }
         return {key: value for key, value in found.items() if value is not None}
 
     def handle(self, payload: object) -> bool:
-        if not (isinstance(payload, dict) and payload.keys() == {KEY}):
+        if not (isinstance(payload, dict) and payload.keys() == {protocol.KEY}):
             return False
         try:
-            if message := self._parts.completed_by(payload[KEY]):
+            if message := self._parts.completed_by(payload[protocol.KEY]):
                 self._receive(message)
         except Exception as error:  # raising would end the reader, and lose the script's messages
             cause = str(error) if isinstance(error, InvaractError) else repr(error)
@@ -215,7 +200,7 @@ class RemoteJob:
         if (incompleteness := self.incompleteness) and incompleteness is not _FAILED:
             _log.warning("%s", as_sentences(incompleteness))
 
-    def _receive(self, message: JobMessage) -> None:
+    def _receive(self, message: protocol.JobMessage) -> None:
         # A reader of logs that reconnects may deliver a message again.
         if message.number in self._received[message.sender]:
             return

@@ -1,7 +1,5 @@
 """Runs a step under its guard, and records what became of each of its assets."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
@@ -14,11 +12,10 @@ from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
 from invaract_dagster.orchestration.checks.results import output_check
 from invaract_dagster.orchestration.event_log import attempts
-from invaract_dagster.orchestration.event_log.attempts import Outcome
+from invaract_dagster.orchestration.event_log.attempts import Outcome, RangeWriter
 from invaract_dagster.orchestration.event_log.history import History
 from invaract_dagster.orchestration.event_log.logic_changes import LogicTracker
 from invaract_dagster.orchestration.event_log.materializations import materialization_metadata
-from invaract_dagster.orchestration.event_log.range_writes import RangeWriter
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.damage_tracker import DamageTracker
 from invaract_dagster.orchestration.execution.guarding import GuardingSupervisor
@@ -27,7 +24,7 @@ from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK
 from invaract_dagster.orchestration.governance.lint_check import lint_in_run
 from invaract_dagster.orchestration.governance.shown import is_red, show_after_step, show_lint
-from invaract_dagster.orchestration.internals import Events, Step, storage
+from invaract_dagster.orchestration.internals import Events, Step
 from invaract_dagster.orchestration.markdown import reason_in
 from invaract_dagster.text import printable_lines
 from invaract_dagster.verify import Report
@@ -45,7 +42,7 @@ class GuardedStep(GuardingSupervisor):
         self, step: Step, assets: Sequence[AssetWrites], has_uncontracted_assets: bool
     ) -> None:
         self._assets = {asset.binding.key: asset for asset in assets}
-        self._evaluated: set[dg.AssetCheckKey | None] = set()
+        self._evaluated: set[dg.AssetCheckKey] = set()
         self._has_recorded_outcomes = False
         self.writes = StepWrites(assets, has_uncontracted_assets, step.identity)
         self._guard = self.writes.guard
@@ -132,12 +129,9 @@ class GuardedStep(GuardingSupervisor):
         stack.enter_context(self._run_log.listening())
         stack.enter_context(self._guard).check_policy()
 
-    def _record_failure(self) -> None:
-        if not self._has_recorded_outcomes:
-            self._record_outcomes(failed=True)
-
     def _note_evaluated_check(self, event: dg.DagsterEvent) -> dg.DagsterEvent:
-        self._evaluated.add(storage.evaluated_check(event))
+        if isinstance(data := event.event_specific_data, dg.AssetCheckEvaluation):
+            self._evaluated.add(data.asset_check_key)
         return event
 
     def _after_write(self, _: Report) -> None:
@@ -190,11 +184,8 @@ class GuardedStep(GuardingSupervisor):
             if job in self._recorded_jobs or not (job.is_closed or is_last_chance):
                 continue
             self._recorded_jobs.add(job)
-            if (
-                (incompleteness := job.incompleteness)
-                and not self._guard.refusals
-                and self.writes.record_unseen(incompleteness)
-            ):
+            incompleteness = None if self._guard.refusals else job.incompleteness
+            if incompleteness and self.writes.record_unseen(incompleteness):
                 self._unseen.append(as_sentences(incompleteness))
 
     def _fail_if_misconfigured(self, raised: BaseException) -> None:
@@ -205,6 +196,8 @@ class GuardedStep(GuardingSupervisor):
 
     def _record_outcomes(self, failed: bool) -> list[str]:
         """Record what no materialization holds. Return the errors that no checks step will see."""
+        if self._has_recorded_outcomes:
+            return []
         self._has_recorded_outcomes = True
         errors: list[str] = []
         unrecorded = (each for each in self._remote_jobs if each not in self._recorded_jobs)
@@ -257,10 +250,9 @@ class GuardedStep(GuardingSupervisor):
         """Return a sentence that says which write of the step was refused, and for what."""
         report = self._guard.refusals[0].report
         violation = report.main_violations[0]
-        is_start = report.write.operation == "start"
-        refused = (
-            f"Contract {report.contract.reference}" if is_start else f"The {report.write.summary}"
-        )
+        refused = f"The {report.write.summary}"
+        if report.write.operation == "start":
+            refused = f"Contract {report.contract.reference}"
         return f"{refused} was refused. {violation.type}: {violation.message}"
 
     def _log_checks(self, asset: AssetWrites, failed: bool) -> list[str]:
@@ -297,15 +289,13 @@ class GuardedStep(GuardingSupervisor):
         self._log_note("Recorded the writes of this op.", note)
 
     def _read_earlier_ops(self) -> None:
-        step = self._step
+        step, history = self._step, History(self._step.instance)
         writes, unverified = map(step.notes_by_asset, (_HANDOVER_KEY, _UNVERIFIED_HANDOVER_KEY))
         for key, asset in self._assets.items():
             stored = attempts.read_writes(writes[key.to_string()])
             asset.changes += map(asset.binding.verify_again, stored)
             asset.unverified += dict.fromkeys(unverified[key.to_string()])
             asset.inherited = len(asset.changes)
-            if key not in step.produced_keys and History(step.instance).is_materialized_in_run(
-                key, step.run_id
-            ):
+            if key not in step.produced_keys and history.is_materialized_in_run(key, step.run_id):
                 asset.mark_as_recorded()
                 asset.recorded_by_earlier_op = True

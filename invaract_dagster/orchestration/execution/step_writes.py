@@ -1,7 +1,5 @@
 """Sets up the guard of one step, and assigns each write to the asset that made it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,11 +11,7 @@ from invaract_dagster.engines import available_engines
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.orchestrator import Orchestrator
 from invaract_dagster.guard.settings import GuardSettings
-from invaract_dagster.orchestration.execution.asset_writes import (
-    AssetWrites,
-    pending_assets,
-    possible_writers,
-)
+from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.pipes.protocol import ReportedStatement
 from invaract_dagster.verify import ObservedWrite, Report
 from invaract_dagster.verify.refusal import ContractViolationError
@@ -82,10 +76,10 @@ class StepWrites(Orchestrator):
         return self._has_uncontracted_assets and not self._being_stored
 
     def expected_contract_id(self) -> str:
-        return (self._being_stored or pending_assets(self._assets)[0]).binding.contract.id
+        return (self._being_stored or _pending_assets(self._assets)[0]).binding.contract.id
 
     def attributes_of(self, report: Report) -> dict[str, str]:
-        assets = possible_writers(report, self._assets, self._being_stored)
+        assets = self._possible_writers(report)
         attributes = dict(self._identity)
         if len(assets) == 1:
             attributes["dagster.assetKey"] = assets[0].binding.key.to_user_string()
@@ -114,5 +108,20 @@ class StepWrites(Orchestrator):
         return next((asset for asset in self._assets if asset.binding.key == key), None)
 
     def _assign_to_assets(self, report: Report) -> None:
-        for asset in possible_writers(report, self._assets, self._being_stored):
+        for asset in self._possible_writers(report):
             asset.changes.append(report)
+
+    def _possible_writers(self, report: Report) -> list[AssetWrites]:
+        """Return the asset whose output was written, or else those that may have meant to be."""
+        assets, being_stored = self._assets, self._being_stored
+        owners = [each for each in assets if each.binding.owns(report)]
+        if being_stored and (being_stored in owners or not owners):
+            return [being_stored]
+        same_contract = [each for each in assets if each.binding.contract.id == report.contract.id]
+        return owners or _pending_assets(same_contract or assets)
+
+
+def _pending_assets(assets: Sequence[AssetWrites]) -> list[AssetWrites]:
+    """Return the assets most likely to be behind a write that goes to none of their outputs."""
+    pending = [each for each in assets if not each.is_materialized]
+    return [each for each in pending if not each.has_own_write] or pending or list(assets)

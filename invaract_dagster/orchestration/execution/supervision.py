@@ -1,8 +1,8 @@
-"""Decides which steps of a run are guarded or drafted."""
+"""Decides what supervises each step of a run."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import dagster as dg
@@ -21,12 +21,12 @@ from invaract_dagster.orchestration.binding.model import (
 from invaract_dagster.orchestration.checks.results import output_check
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.dry_run import DraftingStep, dry_run_of
-from invaract_dagster.orchestration.execution.lint_keeper import LintKeeper
 from invaract_dagster.orchestration.execution.other_writers import OtherWriters, bystander_guards
 from invaract_dagster.orchestration.execution.own_partitions import own_partitions
 from invaract_dagster.orchestration.execution.pipes import LAUNCH_LIMIT
 from invaract_dagster.orchestration.execution.step import GuardedStep
-from invaract_dagster.orchestration.internals import Step, Supervisor, location
+from invaract_dagster.orchestration.governance.shown import keep_failed_lint
+from invaract_dagster.orchestration.internals import Events, Step, Supervisor
 
 
 def guard_bound_steps() -> None:
@@ -37,7 +37,7 @@ def guard_bound_steps() -> None:
 
 def enforced_assets(step: Step) -> list[AssetWrites]:
     """Return an empty list of writes for each asset of the step whose contract is enforced."""
-    graph = location.graph_of_location(step) if _assets_with_no_contract(step) else None
+    graph = step.graph_of_location if _assets_with_no_contract(step) else None
     return [
         AssetWrites(_bind_step(binding, spec, step, graph), step.partitions_of(spec.partitions_def))
         for spec in step.selected_specs
@@ -73,9 +73,9 @@ def _assets_with_no_contract(step: Step) -> list[dg.AssetSpec]:
 
 
 def _other_writers(step: Step, own_guard: Guard | None) -> OtherWriters | None:
-    free, tags = _assets_with_no_contract(step), location.tags_of_plain_op(step)
+    free, tags = _assets_with_no_contract(step), step.tags_of_plain_op
     is_watched = free or (tags is not None and tags.get(ENFORCE_KEY, "").lower() != "false")
-    if not (is_watched or own_guard) or not (graph := location.graph_of_location(step)):
+    if not (is_watched or own_guard) or not (graph := step.graph_of_location):
         return None
     own = own_guard.contracts if own_guard else ()
     bystanders = bystander_guards(step, declared_datasets(graph), free, own) if is_watched else []
@@ -105,7 +105,7 @@ def fail_if_contract_is_lost(step: Step, specs: Sequence[dg.AssetSpec]) -> None:
     between two steps. The job that Dagster stored at the launch still shows the asset's contract
     checks. If the contract had gone before the launch, `govern` has marked the asset.
     """
-    for spec in () if specs else location.checked_specs(step):
+    for spec in () if specs else step.checked_specs:
         if was_enforced(spec) is not None:
             raise _lost_contract(spec, "had a contract when this run was planned", "its checks")
     for spec in specs:
@@ -126,3 +126,20 @@ def _lost_contract(spec: dg.AssetSpec, had: str, stopped: str) -> dg.Failure:
         "asset then runs with no guard and no checks.",
         allow_retries=False,
     )
+
+
+class LintKeeper(Supervisor):
+    """Keeps a failed `contract_lint` on show, which the run's launch and each output would hide."""
+
+    def __init__(self, step: Step, keys: Collection[dg.AssetKey]) -> None:
+        self._instance, self._keys = step.instance, keys
+
+    def run(self, events: Events) -> Events:
+        for key in self._keys:
+            keep_failed_lint(self._instance, key)
+        yield from events
+
+    def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
+        yield from events
+        if key and key in self._keys:
+            keep_failed_lint(self._instance, key)

@@ -1,18 +1,12 @@
 """Compares the dependencies in Dagster's asset graph with each output's `derivedFrom`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 
 import dagster as dg
 
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.lint import Level, LintFinding, Subject
-from invaract_dagster.orchestration.binding.matching import (
-    Producers,
-    keys_ending,
-    may_be_same_place,
-)
+from invaract_dagster.orchestration.binding import matching
 from invaract_dagster.orchestration.binding.model import Binding
 
 
@@ -22,7 +16,9 @@ class DependencyCheck:
     ) -> None:
         self._specs = specs
         self._locations = {each.key: each.output.location for each in bindings}
-        self._producers = Producers((location, key) for key, location in self._locations.items())
+        self._producers = matching.Producers(
+            (location, key) for key, location in self._locations.items()
+        )
         upstream = (dep.asset_key for spec in specs.values() for dep in spec.deps)
         self._keys = {tuple(key.path): key for key in (*specs, *upstream)}
 
@@ -57,7 +53,7 @@ class DependencyCheck:
         self, dataset: Dataset, reader: Binding, deps: set[dg.AssetKey]
     ) -> set[dg.AssetKey]:
         """Return the assets that may stand for an input: by contract, by location or by name."""
-        paths = {*keys_ending(dataset.location), (dataset.name,)}
+        paths = {*matching.keys_ending(dataset.location), (dataset.name,)}
         if given := reader.input_keys.get(dataset.name):
             paths.add(tuple(given.path))
         guesses = {self._keys[path] for path in paths if path in self._keys}
@@ -67,7 +63,7 @@ class DependencyCheck:
 
     def _may_be_at(self, key: dg.AssetKey, location: str) -> bool:
         known = self._locations.get(key)
-        return known is None or may_be_same_place(known, location)
+        return known is None or matching.may_be_same_place(known, location)
 
 
 def _finding(binding: Binding, predicate: str, remediation: str) -> LintFinding:

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Annotated
 
+import dagster as dg
 import pydantic
 
 from invaract_dagster.documents.problems import Problem
 from invaract_dagster.lint.findings import Level, LintFinding, problem_finding
 from invaract_dagster.orchestration.binding.model import OUTPUT_KEY
 from invaract_dagster.orchestration.markdown import escaped_line
-from invaract_dagster.text import place_text
+from invaract_dagster.text import first_few, place_text
 from invaract_dagster.verify import Verdict
 from invaract_dagster.writes.stored import Value
 
 LINT_CHECK = "contract_lint"
+_MOST_LOST_NAMED = 20
 RUNS_WILL_FAIL = "Until that is fixed, every run of this code location will fail as it starts."
 RESTORE_OR_LET_GO = (
     "Restore the contract's file. Do not just reload the code location: if no contract declares "
@@ -105,6 +107,17 @@ def load_failures(noun: str, problems: Iterable[Problem]) -> list[LintFinding]:
         for each in problems
         if each.is_error
     ]
+
+
+def lost_finding(keys: Sequence[dg.AssetKey]) -> LintFinding:
+    names = first_few([f"'{key.to_user_string()}'" for key in keys], _MOST_LOST_NAMED)
+    subject, verb = ("Asset", "has") if len(keys) == 1 else ("Assets", "have")
+    return LintFinding(
+        Level.FAIL,
+        "lost_contract",
+        f"{subject} {names} had a contract and {verb} none now, so no write is verified.",
+        RESTORE_OR_LET_GO,
+    )
 
 
 def digest(parts: Iterable[object]) -> str:

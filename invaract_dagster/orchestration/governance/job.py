@@ -10,33 +10,16 @@ import dagster as dg
 
 from invaract_dagster.lint import Level
 from invaract_dagster.lint.linter import EXPIRING_WITHIN_DAYS
+from invaract_dagster.orchestration import markdown
 from invaract_dagster.orchestration.event_log.history import History
+from invaract_dagster.orchestration.governance import lint_check, shown
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK, StoredFinding, note_items
 from invaract_dagster.orchestration.governance.lint import LocationLint
-from invaract_dagster.orchestration.governance.lint_check import findings_on, lint_result
-from invaract_dagster.orchestration.governance.lost import lost_contracts, lost_result
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence, changes_since
 from invaract_dagster.orchestration.governance.sensor import contract_lint_sensor
-from invaract_dagster.orchestration.governance.shown import (
-    WRITE_CHECKS,
-    AssetToShow,
-    ShownChecks,
-    assets_to_show,
-    check_of,
-    is_red,
-    keep_failed_lint,
-    show_standing_results,
-    standing_results,
-)
 from invaract_dagster.orchestration.governance.snapshot import read_lint_inputs
 from invaract_dagster.orchestration.internals import RETRY_TAG, definitions
-from invaract_dagster.orchestration.markdown import (
-    MOST_ROWS,
-    check_description,
-    escaped_line,
-    markdown_table,
-    reason_in,
-)
+from invaract_dagster.orchestration.markdown import MOST_ROWS, escaped_line, reason_in
 from invaract_dagster.text import counted, first_few
 
 _NAME = "contract_governance"
@@ -61,8 +44,8 @@ class GovernanceResult:
         None is filed under a partition, so one bad partition holds no other back.
         """
         history = self.lint.evidence.history
-        shown = ShownChecks(history, self.writes, WRITE_CHECKS)
-        return map(history.as_latest_evaluation, filter(shown.may_report, self._results))
+        checks = shown.ShownChecks(history, self.writes, shown.WRITE_CHECKS)
+        return map(history.as_latest_evaluation, filter(checks.may_report, self._results))
 
     def show_later_changes(self) -> None:
         """Correct the results of the assets that other runs have written since they were read."""
@@ -70,7 +53,7 @@ class GovernanceResult:
         instance = evidence.history.instance
         changed, _ = changes_since(instance, evidence.position, lint.bindings)
         for key in changed:
-            keep_failed_lint(instance, key)
+            shown.keep_failed_lint(instance, key)
         before, now = evidence.history, History(instance)
         in_doubt = {
             key: ()
@@ -78,14 +61,13 @@ class GovernanceResult:
             if key in self.writes
             and (key in changed or before.damage(binding) != now.damage(binding))
         }
-        show_standing_results(
-            instance, assets_to_show(lint.bindings, lint.stale_bindings, in_doubt)
-        )
+        assets = shown.assets_to_show(lint.bindings, lint.stale_bindings, in_doubt)
+        shown.show_standing_results(instance, assets)
 
     @cached_property
     def red(self) -> dict[dg.AssetKey, dg.AssetCheckResult]:
         """The first check of each asset that failed with an error."""
-        return _first_by_asset(filter(is_red, self._results))
+        return _first_by_asset(filter(shown.is_red, self._results))
 
     @cached_property
     def yellow(self) -> dict[dg.AssetKey, dg.AssetCheckResult]:
@@ -120,13 +102,16 @@ class GovernanceResult:
     @property
     def _blocking_reasons(self) -> list[str]:
         blocking = (each for each in self.lint.findings if each.level is Level.FAIL)
-        return [reason_in(check_description(each.message, each.remediation)) for each in blocking]
+        return [
+            reason_in(markdown.check_description(each.message, each.remediation))
+            for each in blocking
+        ]
 
 
 def _first_by_asset(
     results: Iterable[dg.AssetCheckResult],
 ) -> dict[dg.AssetKey, dg.AssetCheckResult]:
-    first = {check_of(result).asset_key: result for result in reversed(list(results))}
+    first = {shown.check_of(result).asset_key: result for result in reversed(list(results))}
     return {key: first[key] for key in sorted(first)}
 
 
@@ -138,17 +123,17 @@ def run_governance(
     inputs, evidence = read_lint_inputs(specs), InstanceEvidence(instance)
     evidence.history.preload(each.key for each in inputs.bindings)
     lint = LocationLint(inputs, evidence)
-    lost = lost_contracts(instance, inputs, materializable)
+    lost = lint_check.lost_contracts(instance, inputs, materializable)
     lint.add_lost(lost)
     evidence.history.preload(lost)
-    lint_results, writes = list(map(lost_result, lost)), {}
+    lint_results, writes = list(map(lint_check.lost_result, lost)), {}
     for key, binding in lint.bindings.items():
-        findings = findings_on(instance, lint, key)
+        findings = lint_check.findings_on(instance, lint, key)
         lint.add_stored(findings, [key])
-        lint_results.append(lint_result(binding, findings))
+        lint_results.append(lint_check.lint_result(binding, findings))
         if binding.enforced and key in materializable:
-            asset = AssetToShow(binding, load_failures=lint.stale_bindings.get(key, ()))
-            writes[key] = standing_results(evidence.history, asset)
+            asset = shown.AssetToShow(binding, load_failures=lint.stale_bindings.get(key, ()))
+            writes[key] = shown.standing_results(evidence.history, asset)
     return GovernanceResult(
         lint, lint_results, writes, sorted(set(materializable) - set(lint.bindings))
     )
@@ -169,7 +154,7 @@ def summary(result: GovernanceResult) -> str:
         *_section("Assets that are unverified or have warnings", _asset_items(yellow)),
         *_section(_EXPIRING_TITLE, _exemptions(result)),
         "## Coverage",
-        markdown_table(["What", "Count"], _coverage(result)),
+        markdown.markdown_table(["What", "Count"], _coverage(result)),
         *_section("Notes, which fail nothing", note_items(result.lint.findings)),
         "## Assets with no contract",
         escaped_line(_first_names(result.ungoverned, MOST_ROWS) or "None."),
@@ -210,7 +195,8 @@ def _finding_item(finding: StoredFinding, assets: Iterable[dg.AssetKey]) -> list
 def _asset_items(results: dict[dg.AssetKey, dg.AssetCheckResult]) -> list[list[str]]:
     """Return an item for each result. The lint's share one, since its findings are listed."""
     linted = [key for key, result in results.items() if result.check_name == LINT_CHECK]
-    shared = [f"**{escaped_line(_first_names(linted, MOST_ROWS))}:** See the findings above."]
+    names = escaped_line(_first_names(linted, MOST_ROWS))
+    shared = [f"**{names}:** See the findings above."]
     items = [
         f"**{escaped_line(key.to_user_string())}:** {result.description}".split("\n\n")
         for key, result in results.items()

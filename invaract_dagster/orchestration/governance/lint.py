@@ -1,7 +1,5 @@
 """Lints one code location, and assigns each finding to the assets that it concerns."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -25,8 +23,11 @@ from invaract_dagster.orchestration.binding.project import (
     policy_layers,
 )
 from invaract_dagster.orchestration.governance.dependencies import DependencyCheck
-from invaract_dagster.orchestration.governance.findings import StoredFinding, load_failures
-from invaract_dagster.orchestration.governance.lost import lost_finding
+from invaract_dagster.orchestration.governance.findings import (
+    StoredFinding,
+    load_failures,
+    lost_finding,
+)
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
 from invaract_dagster.orchestration.governance.remote import document_text
 from invaract_dagster.orchestration.governance.snapshot import LintInputs
@@ -161,7 +162,9 @@ class LocationLint:
         try:
             policy = as_policy(layers)
         except InvaractError as error:
-            failures = _policy_failures(error)
+            failures = [LintFinding(Level.FAIL, "policy", str(error))]
+            if isinstance(error, InvalidDocumentError):
+                failures = load_failures("policy", error.problems)
             self.add(failures, keys)
             self.stale_bindings.update(dict.fromkeys(keys, failures))
             return self.bindings[keys[0]].settings.policy if keys else None
@@ -183,9 +186,8 @@ class LocationLint:
 
     def _unbound_outputs(self) -> Iterator[tuple[Contract, str]]:
         bound = {each.reference for each in self.current.bindings}
-        bound |= {
-            f"{each.contract_id}/{each.output}" for each in self.inputs.other_locations.assets
-        }
+        others = self.inputs.other_locations.assets
+        bound |= {f"{each.contract_id}/{each.output}" for each in others}
         for contract in self.current.contracts:
             names = (output.name for output in contract.outputs)
             yield from ((contract, name) for name in names if f"{contract.id}/{name}" not in bound)
@@ -194,12 +196,6 @@ class LocationLint:
 def _touches(binding: Binding, dataset: str | None) -> bool:
     contract, output = binding.contract, binding.output
     return any(each.name == dataset for each in (output, *contract.inputs_of(output)))
-
-
-def _policy_failures(error: InvaractError) -> list[LintFinding]:
-    if isinstance(error, InvalidDocumentError):
-        return load_failures("policy", error.problems)
-    return [LintFinding(Level.FAIL, "policy", str(error))]
 
 
 def _unbound_note(contract: Contract, output: str) -> LintFinding:

@@ -1,7 +1,5 @@
 """Builds the result of the `contract_lint` check, for a step, the sensor or the governance run."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Iterable, Sequence
@@ -12,7 +10,7 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.lint import Level
-from invaract_dagster.orchestration.binding.model import Binding, plain_value
+from invaract_dagster.orchestration.binding.model import OUTPUT_KEY, Binding, plain_value
 from invaract_dagster.orchestration.binding.project import Project
 from invaract_dagster.orchestration.checks.tables import tables
 from invaract_dagster.orchestration.governance.findings import (
@@ -20,10 +18,11 @@ from invaract_dagster.orchestration.governance.findings import (
     StoredFinding,
     digest,
     level_label,
+    lost_finding,
 )
 from invaract_dagster.orchestration.governance.lint import LocationLint
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence
-from invaract_dagster.orchestration.governance.snapshot import RELOAD, read_lint_inputs
+from invaract_dagster.orchestration.governance.snapshot import RELOAD, LintInputs, read_lint_inputs
 from invaract_dagster.orchestration.internals import definitions, storage
 from invaract_dagster.orchestration.markdown import check_description
 from invaract_dagster.text import counted
@@ -59,9 +58,8 @@ def lint_in_run(
         # The check does not block, so neither may its failure to run.
         _log.exception("The lint could not run")
         message = f"The lint could not run: {type(error).__name__}: {error}"
-        return lint_result(
-            binding, [StoredFinding(level=Level.FAIL, check="lint", message=message)]
-        )
+        failure = StoredFinding(level=Level.FAIL, check="lint", message=message)
+        return lint_result(binding, [failure])
     return lint_result(replace(lint.bindings[key], key=binding.key), findings)
 
 
@@ -149,6 +147,29 @@ def lint_result(binding: Binding, findings: Sequence[StoredFinding]) -> dg.Asset
         severity=dg.AssetCheckSeverity.WARN if is_yellow else dg.AssetCheckSeverity.ERROR,
         description=description,
         metadata=metadata,
+    )
+
+
+def lost_contracts(
+    instance: dg.DagsterInstance, inputs: LintInputs, materializable: Iterable[dg.AssetKey]
+) -> list[dg.AssetKey]:
+    """Return the assets with no contract whose `contract_lint` check the instance has seen.
+
+    The definitions cannot tell: with its contract, an asset loses every trace of having had one.
+    """
+    unbound = sorted(set(materializable) - set(inputs.asset_keys))
+    outputs = {key: plain_value(inputs.specs[key].metadata.get(OUTPUT_KEY)) for key in unbound}
+    checks = [dg.AssetCheckKey(key, LINT_CHECK) for key in unbound if outputs[key] is not False]
+    return sorted(check.asset_key for check in storage.executions_by_check(instance, checks))
+
+
+def lost_result(key: dg.AssetKey) -> dg.AssetCheckResult:
+    finding = lost_finding([key])
+    return dg.AssetCheckResult(
+        asset_key=key,
+        check_name=LINT_CHECK,
+        passed=False,
+        description=check_description(finding.message, finding.remediation or ""),
     )
 
 

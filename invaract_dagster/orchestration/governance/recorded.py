@@ -1,7 +1,5 @@
 """Reads each asset's latest recorded writes from a Dagster instance, with no code location."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator
 
 import dagster as dg

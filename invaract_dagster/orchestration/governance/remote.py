@@ -1,7 +1,5 @@
 """Reads other code locations' contracts from their assets' metadata, through the webserver."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import dagster as dg
 
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.garbage_collection import without_full_collections
 from invaract_dagster.lint import Level
+from invaract_dagster.orchestration.binding.model import Binding
+from invaract_dagster.orchestration.checks.results import output_check
 from invaract_dagster.orchestration.event_log.history import History
-from invaract_dagster.orchestration.governance.ended_runs import EndedRuns
+from invaract_dagster.orchestration.governance import lint_check
 from invaract_dagster.orchestration.governance.findings import LINT_CHECK, digest, level_label
 from invaract_dagster.orchestration.governance.lint import LocationLint
-from invaract_dagster.orchestration.governance.lint_check import (
-    findings_on,
-    lint_result,
-    result_checksum,
-)
-from invaract_dagster.orchestration.governance.lost import lost_contracts, lost_result
 from invaract_dagster.orchestration.governance.recorded import InstanceEvidence, changes_since
 from invaract_dagster.orchestration.governance.shown import (
+    WRITE_CHECKS,
     ShownChecks,
     assets_to_show,
+    is_red,
     show_standing_results,
 )
 from invaract_dagster.orchestration.governance.snapshot import LintInputs, read_lint_inputs
-from invaract_dagster.orchestration.internals import definitions
+from invaract_dagster.orchestration.internals import HAS_PARTITIONED_CHECKS, definitions, storage
 from invaract_dagster.text import counted, printable
 from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 
@@ -36,6 +36,9 @@ from invaract_dagster.writes.stored import Stored, UnreadableRecordError
 _MOST_SECONDS = 35
 _MOST_RESULTS = 2_500
 _MOST_SECONDS_FOR_WRITE_CHECKS = 10
+_MOST_RUNS = 50
+_SUCCESS = dg.DagsterEventType.RUN_SUCCESS
+_CUT_SHORT = (dg.DagsterEventType.RUN_FAILURE, dg.DagsterEventType.RUN_CANCELED)
 
 
 class _Cursor(Stored):
@@ -69,13 +72,13 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
     instance = context.instance
     cursor = _read_cursor(context.cursor)
     inputs = read_lint_inputs(definitions.specs_in_graph(graph))
-    lost = lost_contracts(instance, inputs, graph.materializable_asset_keys)
+    lost = lint_check.lost_contracts(instance, inputs, graph.materializable_asset_keys)
     evidence = InstanceEvidence(instance)
     shown = ShownResults(evidence.history, inputs, lost)
     fingerprint = digest([inputs.fingerprint, lost])
     is_up_to_date = not (cursor.resume_at or shown.has_gaps) and shown.checksum == cursor.checksum
     runs_position = cursor.runs_position
-    ended = EndedRuns(evidence.history, runs_position, watches_successes=bool(shown.failed))
+    ended = _EndedRuns(evidence.history, runs_position, watches_successes=bool(shown.failed))
     written = graph.materializable_asset_keys
     enforced = {each.key: each for each in inputs.bindings if each.enforced and each.key in written}
     # A run that succeeds may skip checks. That erases the lint, unless it has been put back.
@@ -102,10 +105,10 @@ def _tick(context: dg.SensorEvaluationContext, graph: dg.AssetGraph) -> dg.Senso
     remaining = [*lost, *sorted(lint.bindings, key=lint.has_no_problem)][cursor.resume_at :]
     to_report, checksum, done = [], cursor.checksum, 0
     for key in remaining:
-        binding = lint.bindings.get(key)
-        result = (
-            lint_result(binding, findings_on(instance, lint, key)) if binding else lost_result(key)
-        )
+        if binding := lint.bindings.get(key):
+            result = lint_check.lint_result(binding, lint_check.findings_on(instance, lint, key))
+        else:
+            result = lint_check.lost_result(key)
         checksum += (own := shown.checksum_of(result))
         if reports_all or not shown.shows(key, own):
             to_report.append(evidence.history.as_latest_evaluation(result))
@@ -173,7 +176,7 @@ class ShownResults:
 
     def checksum_of(self, result: dg.AssetCheckResult | dg.AssetCheckEvaluation) -> int:
         assert result.asset_key is not None
-        return result_checksum(result, self._references.get(result.asset_key))
+        return lint_check.result_checksum(result, self._references.get(result.asset_key))
 
     def shows(self, key: dg.AssetKey, checksum: int) -> bool:
         """Return whether the asset's check shows the result that has this checksum.
@@ -183,3 +186,85 @@ class ShownResults:
         if key in self._in_progress:
             return checksum == 0
         return key in self._results and self.checksum_of(self._results[key]) == checksum
+
+
+class _EndedRuns:
+    """The runs that failed or were cancelled after a position in the event log, or else lately.
+
+    Such a run could not report, so it may have left its assets' write checks wrong.
+    """
+
+    def __init__(self, history: History, position: int | None, watches_successes: bool) -> None:
+        self._history, self._instance, self._start = history, history.instance, position
+        # The position moves past this one, so it is read before the others.
+        success = self._endings(_SUCCESS, 1, ascending=False) if watches_successes else ()
+        self.any_succeeded = bool(success)
+        endings = [*success]
+        for kind in _CUT_SHORT:
+            endings += self._endings(kind, _MOST_RUNS, ascending=position is not None)
+        endings.sort(key=lambda record: record.storage_id)
+        endings = endings[-_MOST_RUNS:] if position is None else endings[:_MOST_RUNS]
+        self.position = endings[-1].storage_id if endings else position or 0
+        self._run_ids = [each.run_id for each in endings if each not in success]
+
+    def assets_in_doubt(
+        self, bindings: Mapping[dg.AssetKey, Binding], others: Collection[dg.AssetKey]
+    ) -> dict[dg.AssetKey, list[str]]:
+        """Return those of the runs' assets, and of `others`, whose write checks are wrong.
+
+        Each comes with its partitions whose own results are wrong.
+        """
+        planned = self._read_plans(bindings)
+        keys = planned.keys() | (bindings.keys() & others)
+        found: dict[dg.AssetKey, list[str]] = {
+            key: [] for key in self._find_wrong([bindings[key] for key in sorted(keys)], None)
+        }
+        by_partition = defaultdict(list)
+        for key, partitions in planned.items():
+            for partition in self._attempted_partitions(bindings[key], partitions):
+                by_partition[partition].append(bindings[key])
+        for partition, of_partition in by_partition.items():
+            for key in self._find_wrong(of_partition, partition):
+                found.setdefault(key, []).append(partition)
+        return found
+
+    def _endings(self, kind: Any, limit: int, ascending: bool) -> Sequence[dg.EventLogRecord]:
+        wanted = dg.RunStatusChangeRecordsFilter(kind, after_storage_id=self._start)
+        return self._instance.fetch_run_status_changes(wanted, limit, ascending=ascending).records
+
+    def _read_plans(self, bindings: Mapping[dg.AssetKey, Binding]) -> dict[dg.AssetKey, set[str]]:
+        instance, found = self._instance, defaultdict[dg.AssetKey, set[str]](set)
+        for run in instance.get_runs(dg.RunsFilter(run_ids=self._run_ids)) if self._run_ids else ():
+            for key in storage.planned_assets(instance, run.run_id) & bindings.keys():
+                partitions_def = bindings[key].partitions_def
+                found[key].update(storage.partitions_of_run(instance, run, partitions_def))
+        return dict(found)
+
+    def _attempted_partitions(self, binding: Binding, partitions: Collection[str]) -> list[str]:
+        """Leave out the partitions with no verdict to put back, as in a cancelled backfill."""
+        if not (partitions and HAS_PARTITIONED_CHECKS):
+            return []
+        history = self._history
+        attempted = {
+            *history.latest_materializations(binding.key, list(partitions)),
+            *(each.partition for each in history.uncleared_attempts(binding)),
+            *(key for each in history.damage(binding) for key in each.partitions),
+        }
+        return sorted(each for each in partitions if each in attempted)
+
+    def _find_wrong(self, bindings: Sequence[Binding], partition: str | None) -> list[dg.AssetKey]:
+        """Return the assets with a result that is erased, or that does not tell of damage."""
+        shown = ShownChecks(self._history, [each.key for each in bindings], WRITE_CHECKS, partition)
+        erased = {check.asset_key for check in shown.executions if shown.is_erased(check)}
+        return [
+            each.key
+            for each in bindings
+            if each.key in erased or self._hides_damage(shown, each, partition)
+        ]
+
+    def _hides_damage(self, shown: ShownChecks, binding: Binding, partition: str | None) -> bool:
+        damage = (each for each in self._history.damage(binding) if each.step_has_ended)
+        if not any(partition is None or partition in each.partitions for each in damage):
+            return False
+        result = shown.result(output_check(binding.key))
+        return not (result and is_red(result))

@@ -11,8 +11,6 @@ may have added to it while the step reported. Nothing is reported from a sandbox
 nothing of the real data.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple

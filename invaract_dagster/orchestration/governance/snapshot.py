@@ -1,7 +1,5 @@
 """Reads everything that a code location's lint depends on, as it stands on disk."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,25 +10,15 @@ from pathlib import Path
 
 import dagster as dg
 
+from invaract_dagster import contract_files
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract_files import (
-    ContractFile,
-    is_same_contract,
-    load_files,
-    read_files,
-    try_locations,
-)
+from invaract_dagster.contract_files import ContractFile
 from invaract_dagster.documents.files import leading_bytes
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.lint import Level, LintFinding, Subject
 from invaract_dagster.orchestration.binding.model import Binding, bindings_of
 from invaract_dagster.orchestration.binding.project import PolicyLayer, Project, policy_layers
-from invaract_dagster.orchestration.governance.findings import (
-    RESTORE_OR_LET_GO,
-    RUNS_WILL_FAIL,
-    digest,
-    load_failures,
-)
+from invaract_dagster.orchestration.governance import findings
 from invaract_dagster.orchestration.governance.remote import OtherLocations, read_other_locations
 
 RELOAD = "reload"
@@ -59,7 +47,7 @@ class CurrentContracts:
 
     def add(self, contract: Contract, *projects: Project) -> None:
         namesakes = self.by_id[contract.id]
-        if not any(is_same_contract(contract, other) for other in namesakes):
+        if not any(contract_files.is_same_contract(contract, other) for other in namesakes):
             namesakes.append(contract)
         self.projects[contract.id].update(dict.fromkeys(projects))
 
@@ -79,27 +67,26 @@ class LintInputs:
     @property
     def fingerprint(self) -> str:
         """A digest of the inputs. It includes the day, since a policy's verdict may turn on it."""
-        return digest(self._parts())
+        return findings.digest(self._parts())
 
     @cached_property
     def current(self) -> CurrentContracts:
         current = CurrentContracts()
         for project, sources in self.sources.items():
             files = (each for each in sources if isinstance(each, ContractFile))
-            loaded = load_files(files, self.policy_files)
+            loaded = contract_files.load_files(files, self.policy_files)
+            by_path = loaded.contracts
             by_id: dict[str, list[Contract]] = defaultdict(list)
             for source in sources:
-                contract = (
-                    source if isinstance(source, Contract) else loaded.contracts.get(source.path)
-                )
+                contract = source if isinstance(source, Contract) else by_path.get(source.path)
                 if contract:
                     by_id[contract.id].append(contract)
-                    resolved, unmapped = try_locations(contract, project.locations)
+                    resolved, unmapped = contract_files.try_locations(contract, project.locations)
                     current.add(resolved, project)
                     if unmapped:
                         current.load_errors.append((contract.id, _unmapped_finding(unmapped)))
             for path, problems in loaded.broken.items():
-                current.broken[path] = load_failures("contract", problems)
+                current.broken[path] = findings.load_failures("contract", problems)
             for contract_id, namesakes in by_id.items():
                 if duplicate := _duplicate_id_finding(namesakes):
                     current.load_errors.append((contract_id, duplicate))
@@ -147,7 +134,7 @@ def _read_sources(project: Project) -> Iterator[ContractFile | Contract]:
             yield source
             continue
         try:
-            yield from read_files([source])
+            yield from contract_files.read_files([source])
         except ConfigurationError:
             yield ContractFile(source, None)
 
@@ -162,16 +149,16 @@ def _policy_text(layer: PolicyLayer) -> object:
 
 
 def _duplicate_id_finding(namesakes: Sequence[Contract]) -> LintFinding | None:
-    if all(is_same_contract(namesakes[0], each) for each in namesakes):
+    if all(contract_files.is_same_contract(namesakes[0], each) for each in namesakes):
         return None
-    message = f"Two contracts have the id '{namesakes[0].id}'. {RUNS_WILL_FAIL}"
+    message = f"Two contracts have the id '{namesakes[0].id}'. {findings.RUNS_WILL_FAIL}"
     remediation = "Give each its own id, or keep only the current one."
     return _finding(Level.FAIL, "contract", message, remediation, *namesakes)
 
 
 def _unmapped_finding(error: str) -> LintFinding:
     remediation = "Add the entry to `locations`, and reload the code location."
-    return _finding(Level.FAIL, "contract", f"{error} {RUNS_WILL_FAIL}", remediation)
+    return _finding(Level.FAIL, "contract", f"{error} {findings.RUNS_WILL_FAIL}", remediation)
 
 
 def _rebind(binding: Binding, current: CurrentContracts) -> Binding:
@@ -191,7 +178,7 @@ def _rebind(binding: Binding, current: CurrentContracts) -> Binding:
                     current.edited[binding.key] = _edit_note(loaded)
                 return replace(binding, contract=contract, output=output)
     message = f"No contract declares '{binding.reference}' any longer."
-    gone = _finding(Level.FAIL, "binding", message, RESTORE_OR_LET_GO, loaded)
+    gone = _finding(Level.FAIL, "binding", message, findings.RESTORE_OR_LET_GO, loaded)
     current.stale_bindings[binding.key] = [gone]
     return binding
 

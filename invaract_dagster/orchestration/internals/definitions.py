@@ -1,4 +1,4 @@
-"""Reads and copies assets, jobs, sensors, schedules and components."""
+"""Reads and copies definitions, and passes values from their first load to their runs."""
 
 from __future__ import annotations
 
@@ -9,6 +9,10 @@ from typing import Any, TypeGuard, TypeVar
 import dagster as dg
 from dagster._core.definitions.assets.definition.cacheable_assets_definition import (
     CacheableAssetsDefinition,
+)
+from dagster._core.definitions.definitions_load_context import (
+    DefinitionsLoadContext,
+    DefinitionsLoadType,
 )
 from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
 from dagster._record import replace
@@ -136,8 +140,7 @@ def specs_in_graph(graph: dg.AssetGraph) -> list[dg.AssetSpec]:
 
 
 def job_over_asset_graph(
-    name: str,
-    build: Callable[[Sequence[dg.AssetSpec], Collection[dg.AssetKey]], dg.JobDefinition],
+    name: str, build: Callable[[Sequence[dg.AssetSpec], Collection[dg.AssetKey]], dg.JobDefinition]
 ) -> UnresolvedAssetJobDefinition:
     """Return a job that is built late, from a code location's specs and materializable keys."""
 
@@ -166,3 +169,15 @@ def replace_source_asset_spec(asset: dg.SourceAsset, spec: dg.AssetSpec) -> dg.S
     for name in ("description", "metadata", "raw_metadata", "tags"):
         setattr(updated, name, getattr(described, name))
     return updated
+
+
+def value_at_first_load(name: str, value: str) -> str:
+    """Return what the code server gave under this name. Where that is this process, give `value`.
+
+    Dagster stores it with each run that it plans from those definitions.
+    """
+    context = DefinitionsLoadContext.get()
+    if context.load_type is DefinitionsLoadType.RECONSTRUCTION:
+        return str(context.reconstruction_metadata.get(name, value))
+    context.add_to_pending_reconstruction_metadata(name, value)
+    return value

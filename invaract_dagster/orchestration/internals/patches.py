@@ -78,6 +78,7 @@ def supervise_steps(supervisor_for: Callable[[Step], Sequence[Supervisor]]) -> N
 
 def _patch_dagster() -> None:
     event, handler, step = dg.DagsterEvent, dg.PipesMessageHandler, "step_context"
+    build_context = "build_external_execution_context_data"
     patches_by_caller = {
         execute_plan: [
             Patch(execute_plan, "core_dagster_event_sequence_for_step", (step,), _step_events)
@@ -88,12 +89,7 @@ def _patch_dagster() -> None:
             Patch(event, "step_success_event", (step,), _success),
         ],
         pipes_utils: [
-            Patch(
-                pipes_utils,
-                "build_external_execution_context_data",
-                ("context", "extras"),
-                _pipes_context,
-            ),
+            Patch(pipes_utils, build_context, ("context", "extras"), _pipes_context),
             Patch(handler, "handle_messages", ("self",), _handle_messages),
             Patch(handler, "handle_message", ("self", "message"), _handle_message),
         ],
@@ -135,11 +131,7 @@ def _step_events(
 
 
 def _output_events(
-    original: Function,
-    context: dg.StepExecutionContext,
-    output: dg.Output[Any],
-    *more: Any,
-    **kw: Any,
+    original: Function, context: dg.StepExecutionContext, output: Any, *more: Any, **kw: Any
 ) -> Events:
     events: Events = original(context, output, *more, **kw)
     for supervisor in _supervisors.get(context, ()):

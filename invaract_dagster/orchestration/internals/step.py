@@ -37,6 +37,26 @@ class Step:
         return self._context._execution_data.repository_def
 
     @property
+    def graph_of_location(self) -> dg.AssetGraph | None:
+        """Every asset beside the step. A job of plain ops knows none unless it was launched."""
+        if self._context.assets_def:
+            graph = self._context.job_def.asset_layer.asset_graph
+            return getattr(graph, "source_asset_graph", graph)
+        return self.repository.asset_graph if self.repository else None
+
+    @property
+    def tags_of_plain_op(self) -> dict[str, str] | None:
+        """The op's tags, or None if the step belongs to an asset or an asset check."""
+        return None if self._context.assets_def else dict(self._context.op.tags)
+
+    @property
+    def checked_specs(self) -> list[dg.AssetSpec]:
+        """The assets of the checks that the step is to evaluate."""
+        asset, layer = self._context.assets_def, self._context.job_def.asset_layer
+        keys = sorted({check.asset_key for check in asset.check_keys}) if asset else []
+        return [layer.get(key).to_asset_spec() for key in keys if layer.has(key)]
+
+    @property
     def identity(self) -> dict[str, str]:
         """The run and the step, as the attributes of an event."""
         context = self._context
@@ -114,10 +134,8 @@ class Step:
 
         Dagster itself fails there, if the step has a partitioned check.
         """
-        layer, evaluation = (
-            self._context.job_def.asset_layer,
-            as_evaluation(result, materialization),
-        )
+        layer = self._context.job_def.asset_layer
+        evaluation = as_evaluation(result, materialization)
         check = evaluation.asset_check_key
         is_blocking = layer.asset_graph.get(check).blocking
         output = dg.Output(None, output_name=layer.get_op_output_name(check))

@@ -48,11 +48,6 @@ def as_evaluation(
     )
 
 
-def evaluated_check(event: dg.DagsterEvent) -> dg.AssetCheckKey | None:
-    data = event.event_specific_data
-    return data.asset_check_key if isinstance(data, dg.AssetCheckEvaluation) else None
-
-
 def run_began_at(instance: dg.DagsterInstance, run_id: str) -> float | None:
     first = instance.get_records_for_run(run_id, limit=1).records
     return first[0].timestamp if first else None

@@ -1,7 +1,5 @@
 """Tells what the installed Dagster can do, and words the error for one that is too new."""
 
-from __future__ import annotations
-
 import inspect
 import re
 
