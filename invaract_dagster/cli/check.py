@@ -22,14 +22,7 @@ from invaract_dagster.text import counted, place_text, printable
 SUMMARY = "Run a project's assets, or a script, on stand-ins, and report what breaks a contract."
 
 _DEFAULT_TIMEOUT, _MAX_TIMEOUT = 120, 86_400
-_FOR_A_PROJECT = (
-    "python_file",
-    "module_name",
-    "attribute",
-    "working_directory",
-    "select",
-    "config",
-)
+_PROJECT_ONLY = ("python_file", "module_name", "attribute", "working_directory", "select", "config")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -143,7 +136,7 @@ def _listing(outcome: CheckOutcome) -> Listing:
 def _require_one_kind(arguments: argparse.Namespace) -> None:
     """Refuse an option that would be ignored, because it is for the other kind of job."""
     if arguments.script:
-        if given := next((option for option in _FOR_A_PROJECT if getattr(arguments, option)), None):
+        if given := next((option for option in _PROJECT_ONLY if getattr(arguments, option)), None):
             raise ConfigurationError(
                 f"--{given.replace('_', '-')} is for a Dagster project, and '{arguments.script}' "
                 "is taken for a script. Give only one of them."
@@ -215,8 +208,7 @@ def _mapping_in(file: str | None) -> dict[str, Any]:
     for problem in document.problems:
         if problem.is_error:
             place = place_text(file, problem.line, problem.column)
-            raise ConfigurationError(
-                printable(f"{place}: {problem.message}. {problem.remediation}")
-            )
+            message = f"{place}: {problem.message}. {problem.remediation}"
+            raise ConfigurationError(printable(message))
     values: dict[str, Any] = as_value(document.data or {})
     return values

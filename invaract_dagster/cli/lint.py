@@ -30,9 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
         result, _ = run_lint(arguments, arguments.warn_expiring_within_days)
     contracts = list(map(contract_json, result.contracts))
     scope = f"{counted(len(contracts), 'contract')} checked"
-    return report(
-        Listing("lint", scope, result.findings, {"contracts": contracts}), arguments.format
-    )
+    listing = Listing("lint", scope, result.findings, {"contracts": contracts})
+    return report(listing, arguments.format)
 
 
 def _days(text: str) -> int:

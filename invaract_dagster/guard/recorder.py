@@ -27,9 +27,6 @@ class Recorder(Watcher):
     def failed_writes(self) -> list[ObservedWrite]:
         return [write for write, outcome in self._outcomes if outcome and outcome.state == "failed"]
 
-    def declares(self, write: ObservedWrite) -> bool:
-        return False
-
     def judge(
         self, writes: Sequence[ObservedWrite], statement: Statement, settings: GuardSettings
     ) -> None:

@@ -97,16 +97,9 @@ class GuardSettings:
         except Exception as error:
             return faulty_write(write.engine, error)
 
-    def verify(
-        self,
-        contract: Contract,
-        write: ObservedWrite,
-        options: VerificationOptions | None = None,
-        output: str | None = None,
-    ) -> Report:
-        """Verify a write under the root, with these options, those given and the policy's."""
-        in_force = self.options | options if options else self.options
-        report = verify_under(self.policy, contract.with_root(self.root), write, in_force, output)
+    def verify(self, contract: Contract, write: ObservedWrite) -> Report:
+        """Verify a write under the root, with these options and the policy's."""
+        report = verify_under(self.policy, contract.with_root(self.root), write, self.options)
         return replace(report, mode=self.mode)
 
     def blocking(self, reports: Sequence[Report]) -> list[Violation]:

@@ -68,9 +68,9 @@ class Watcher(ABC):
         self._is_unguarded = False
         self._refuses_unguarded = False
 
-    @abstractmethod
     def declares(self, write: ObservedWrite) -> bool:
         """Return whether the write's target is an output of this watcher's contracts."""
+        return False
 
     @abstractmethod
     def judge(

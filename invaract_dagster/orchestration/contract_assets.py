@@ -23,12 +23,8 @@ from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import check_specs, run_checks
 from invaract_dagster.orchestration.binding.matching import Producers, key_for_location
-from invaract_dagster.orchestration.binding.metadata import (
-    bind_spec,
-    contract_document,
-    describe_spec,
-)
-from invaract_dagster.orchestration.binding.model import Binding, bindings_of
+from invaract_dagster.orchestration.binding.metadata import contract_document, describe_spec
+from invaract_dagster.orchestration.binding.model import Binding, bind_spec, bindings_of
 from invaract_dagster.orchestration.binding.project import Project, pinned_policy
 from invaract_dagster.orchestration.execution.supervision import guard_bound_steps
 from invaract_dagster.policy.loading import PolicySource

@@ -27,15 +27,12 @@ from invaract_dagster.orchestration.binding import matching
 from invaract_dagster.orchestration.binding.declared import UNBOUND_KEY
 from invaract_dagster.orchestration.binding.lost import lost_since_load, stand_in_binding
 from invaract_dagster.orchestration.binding.matching import DeclaredOutput, Producers
-from invaract_dagster.orchestration.binding.metadata import (
-    bind_spec,
-    binding_metadata,
-    contract_document,
-    describe_spec,
-)
+from invaract_dagster.orchestration.binding.metadata import contract_document, describe_spec
 from invaract_dagster.orchestration.binding.model import (
     OUTPUT_KEY,
     Binding,
+    bind_spec,
+    binding_metadata,
     binding_of,
     bindings_of,
     has_opted_out,

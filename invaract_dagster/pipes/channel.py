@@ -46,9 +46,8 @@ class PipesChannel:
         self._patches.install()
         # Taken out, so that the script finds only the extras that its asset gave.
         extras = context.extras
-        self._sent_contracts = (
-            extras.pop(protocol.KEY, None) if isinstance(extras, dict) else extras.get(protocol.KEY)
-        )
+        take = extras.pop if isinstance(extras, dict) else extras.get
+        self._sent_contracts = take(protocol.KEY, None)
 
     @property
     def is_closed(self) -> bool:

@@ -37,14 +37,13 @@ def is_within(places: Iterable[str], target: ObservedDataset, root: str | None) 
     """Return whether the target is one of these folders, tables or namespaces, or lies in one."""
     table = target.table or ()
     names = [table[:length] for length in range(len(table) + 1)]
-    return any(
-        any(locations.name_matches(location, name, target.paths) for name in names)
-        or any(
-            locations.segments_below(locations.under_root(location, root), at) is not None
-            for at in target.paths
-        )
-        for location in places
-    )
+    for place in places:
+        folder = locations.under_root(place, root)
+        if any(locations.name_matches(place, name, target.paths) for name in names):
+            return True
+        if any(locations.segments_below(folder, path) is not None for path in target.paths):
+            return True
+    return False
 
 
 def starts_within(places: Iterable[str], target: ObservedDataset, root: str | None) -> bool:

@@ -10,12 +10,6 @@ import dagster as dg
 
 from invaract_dagster.contract.locations import without_credentials
 from invaract_dagster.contract.model import Contract, Dataset, Field, walk_fields
-from invaract_dagster.orchestration.binding.model import (
-    CONTRACT_KEY,
-    OUTPUT_KEY,
-    Binding,
-    json_with_object,
-)
 from invaract_dagster.orchestration.markdown import escaped_lines
 
 _TABLE_NAME = re.compile(r"[\w`]+(\.[\w`]+){1,2}")
@@ -31,16 +25,6 @@ def contract_document(contract: Contract) -> dict[str, Any]:
             if holder.get("location"):
                 holder["location"] = without_credentials(holder["location"])
     return document
-
-
-def bind_spec(spec: dg.AssetSpec, binding: Binding, document: Mapping[str, Any]) -> dg.AssetSpec:
-    """Return the spec, bound to a contract's output. `document` is its `contract_document`."""
-    return spec.merge_attributes(metadata=binding_metadata(binding, document))
-
-
-def binding_metadata(binding: Binding, document: Mapping[str, Any]) -> dict[str, Any]:
-    bound = json_with_object(binding, output=binding.output.name, contract=document)
-    return {OUTPUT_KEY: binding.reference, CONTRACT_KEY: bound}
 
 
 def describe_spec(

@@ -124,6 +124,16 @@ def attached_object(spec: dg.AssetSpec, key: str) -> Any:
     return value.attached if isinstance(value, _JsonWithObject) else None
 
 
+def bind_spec(spec: dg.AssetSpec, binding: Binding, document: Mapping[str, Any]) -> dg.AssetSpec:
+    """Return the spec, bound to a contract's output. `document` is its `contract_document`."""
+    return spec.merge_attributes(metadata=binding_metadata(binding, document))
+
+
+def binding_metadata(binding: Binding, document: Mapping[str, Any]) -> dict[str, Any]:
+    bound = json_with_object(binding, output=binding.output.name, contract=document)
+    return {OUTPUT_KEY: binding.reference, CONTRACT_KEY: bound}
+
+
 def binding_of(spec: dg.AssetSpec) -> Binding | None:
     bound: Binding | None = attached_object(spec, CONTRACT_KEY)
     if not bound:

@@ -20,7 +20,6 @@ class InstanceEvidence:
     """Each asset's evidence, read once. `position` is where the event log ended beforehand."""
 
     def __init__(self, instance: dg.DagsterInstance) -> None:
-        self._instance = instance
         self.history = History(instance)
         self._known: dict[dg.AssetKey, Evidence] = {}
         _, self.position = changes_since(instance, None, (), limit=1)
@@ -41,8 +40,8 @@ class InstanceEvidence:
 
     def refresh(self) -> bool:
         """Drop the cached evidence of assets with new events, and return whether there were any."""
-        changed, self.position = changes_since(self._instance, self.position, self._known)
-        self.history = History(self._instance)
+        changed, self.position = changes_since(self.history.instance, self.position, self._known)
+        self.history = History(self.history.instance)
         for key in changed:
             del self._known[key]
         return bool(changed)
