@@ -90,15 +90,12 @@ def _database_property(address: str, properties: str) -> str:
 def _jdbc_location(location: str) -> str:
     url, slash, table = location.rpartition("/")
     # After `password=ab`, `/cd` is a table only in the form `jdbc:<url>/<table>`.
-    may_be_secret = _ends_in_secret(url) and not url.lower().startswith("jdbc:jdbc:")
+    last_names = _PROPERTY_NAME.findall(re.split(r"[;&](?=\w+=)", url)[-1])
+    ends_in_secret = any(map(_SECRET_WORD.search, last_names))
+    may_be_secret = ends_in_secret and not url.lower().startswith("jdbc:jdbc:")
     if not slash or may_be_secret or url.endswith("/") or re.search(r"[;?=@&:}]", table):
         return jdbc_address(location)
     return f"{jdbc_address(url)}/{table}"
-
-
-def _ends_in_secret(url: str) -> bool:
-    last_property = re.split(r"[;&](?=\w+=)", url)[-1]
-    return any(map(_SECRET_WORD.search, _PROPERTY_NAME.findall(last_property)))
 
 
 def _split(url: str, properties: re.Pattern[str], like_a_port: re.Pattern[str]) -> tuple[str, str]:

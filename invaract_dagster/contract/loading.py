@@ -61,9 +61,8 @@ def parse_contract(
         >>> parse_contract("{id: a, version: 1.0, outputs: [{name: o, location: o}]}").id
         'a'
     """
-    return _contract_or_raise(
-        _check(parse_document(source, file=None if path is None else Path(path)))
-    )
+    file = None if path is None else Path(path)
+    return _contract_or_raise(_check(parse_document(source, file=file)))
 
 
 def check_contract_file(path: str | os.PathLike[str]) -> ContractCheck:

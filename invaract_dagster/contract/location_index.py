@@ -10,6 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from invaract_dagster.contract.locations import dataset_key, is_table_name, key_segments, table_key
 from invaract_dagster.contract.patterns import fixed_ends, segments_match, segments_overlap
+from invaract_dagster.grouping import grouped
 
 _T = TypeVar("_T")
 
@@ -39,6 +40,9 @@ class _IndexedLocation(NamedTuple):
             start, end = fixed_ends(segment)
             yield (position, True), start
             yield (position, False), end[::-1]
+
+
+_Entries = dict[object, list[_IndexedLocation]]
 
 
 class LocationIndex(Generic[_T]):
@@ -128,12 +132,10 @@ class LocationIndex(Generic[_T]):
                     yield from self._by_piece.get((position, piece), ())
 
     @cached_property
-    def _entries_by_fixed_end(
-        self,
-    ) -> tuple[dict[object, list[_IndexedLocation]], dict[object, list[_IndexedLocation]]]:
+    def _entries_by_fixed_end(self) -> tuple[_Entries, _Entries]:
         """The entries by the text at each end, and by each shorter text that starts it."""
-        exactly: dict[object, list[_IndexedLocation]] = defaultdict(list)
-        beyond: dict[object, list[_IndexedLocation]] = defaultdict(list)
+        exactly: _Entries = defaultdict(list)
+        beyond: _Entries = defaultdict(list)
         for entry in map(_IndexedLocation.of, self._locations.values()):
             for end, text in entry.ends():
                 exactly[end, text].append(entry)
@@ -144,8 +146,5 @@ class LocationIndex(Generic[_T]):
     @cached_property
     def _path_keys(self) -> dict[str, list[str]]:
         """The keys of the relative paths, by the table that each could name."""
-        found: dict[str, list[str]] = {}
-        for key, location in self._locations.items():
-            if "/" in key and (name := table_key(location)):
-                found.setdefault(name, []).append(key)
-        return found
+        paths = ((key, location) for key, location in self._locations.items() if "/" in key)
+        return grouped((name, key) for key, location in paths if (name := table_key(location)))

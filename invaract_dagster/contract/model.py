@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
@@ -397,12 +397,11 @@ class Contract(DocumentModel):
 
     def with_root(self, root: str | None) -> Contract:
         """Return the contract with each relative path meaning that path under `root` alone."""
-        if root is None:
-            return self
-        inputs, outputs = (
-            tuple(dataset.with_root(root) for dataset in side)
-            for side in (self.inputs, self.outputs)
-        )
+        return self if root is None else self.with_each_dataset(lambda each: each.with_root(root))
+
+    def with_each_dataset(self, change: Callable[[Dataset], Dataset]) -> Contract:
+        """Return the contract with `change` applied to each input and each output."""
+        inputs, outputs = tuple(map(change, self.inputs)), tuple(map(change, self.outputs))
         return self.model_copy(update={"inputs": inputs, "outputs": outputs})
 
     def inputs_of(self, output: Dataset) -> tuple[Dataset, ...]:

@@ -16,11 +16,9 @@ def canonical_csv_option(key: str, value: str) -> str:
     if key == "delimiter":
         # Spark reads a backslash and a `t` as a tab.
         return re.sub(r"\\(u0000|.)", lambda match: _ESCAPES.get(match[1], match[1]), value)
-    return _encoding(value.strip()) if key == "encoding" else value
-
-
-def _encoding(name: str) -> str:
+    if key != "encoding":
+        return value
     try:
-        return codecs.lookup(name).name
+        return codecs.lookup(value.strip()).name
     except (LookupError, ValueError):
-        return name.lower()
+        return value.strip().lower()

@@ -47,11 +47,12 @@ def with_locations(contract: Contract, locations: Mapping[str, str]) -> Contract
         raise ConfigurationError(printable(message + _remediation(unknown[0], locations)))
     if not resolved:
         return contract
-    inputs, outputs = (
-        tuple(_locate_dataset(dataset, resolved) for dataset in side)
-        for side in (contract.inputs, contract.outputs)
-    )
-    return contract.model_copy(update={"inputs": inputs, "outputs": outputs})
+
+    def locate(dataset: Dataset) -> Dataset:
+        name = _reference(dataset)
+        return dataset.model_copy(update={"location": resolved[name]}) if name else dataset
+
+    return contract.with_each_dataset(locate)
 
 
 def references_in(contract: Contract) -> list[str]:
@@ -62,11 +63,6 @@ def references_in(contract: Contract) -> list[str]:
 def _reference(dataset: Dataset) -> str | None:
     match = _REFERENCE.fullmatch(dataset.location.strip())
     return match[1] if match else None
-
-
-def _locate_dataset(dataset: Dataset, resolved: Mapping[str, str | None]) -> Dataset:
-    name = _reference(dataset)
-    return dataset.model_copy(update={"location": resolved[name]}) if name else dataset
 
 
 def _candidate_ids(name: str) -> list[str]:

@@ -89,11 +89,8 @@ class DataType:
         text = member.type.text(nullability=nullability)
         if nullability and not member.nullable:
             text += " not null"
-        return f"{_quote_if_needed(member.name)}:{text}" if self.name == "struct" else text
-
-
-def _quote_if_needed(name: str) -> str:
-    return name if _WORD.fullmatch(name) else quoted([name])
+        name = member.name if _WORD.fullmatch(member.name) else quoted([member.name])
+        return f"{name}:{text}" if self.name == "struct" else text
 
 
 @lru_cache(maxsize=4096)
@@ -150,19 +147,16 @@ class _Parser:
         return DataType(name, parameters)
 
     def _parameters(self) -> tuple[str, ...]:
-        parameters = [self._parameter()]
-        while self._take(","):
-            parameters.append(self._parameter())
+        parameters: list[str] = []
+        while not parameters or self._take(","):
+            parts = []
+            while self._peek() == ":" or re.fullmatch(r"[\w.-]+", self._peek()):
+                parts.append(self._tokens.pop().lower())
+            if not parts:
+                raise self._expected("a parameter")
+            parameters.append("".join(parts))
         self._expect(")")
         return tuple(parameters)
-
-    def _parameter(self) -> str:
-        parts = []
-        while self._peek() == ":" or re.fullmatch(r"[\w.-]+", self._peek()):
-            parts.append(self._next("a parameter").lower())
-        if not parts:
-            raise self._expected("a parameter")
-        return "".join(parts)
 
     def _members(self, container: str, depth: int) -> tuple[Member, ...]:
         members: list[Member] = []
@@ -251,10 +245,6 @@ def type_differences(
         found, wanted = (", ".join(m.name for m in t.members or ()) for t in (actual, declared))
         yield f"{subject}a struct of ({found}), not of ({wanted})"
         return
-    for wanted_member, found_member in zip(declared.members, actual.members, strict=True):
-        yield from type_differences(
-            wanted_member.type,
-            found_member.type,
-            case_sensitive=case_sensitive,
-            path=f"{path}.{wanted_member.name}" if path else wanted_member.name,
-        )
+    for own, other in zip(declared.members, actual.members, strict=True):
+        inner = f"{path}.{own.name}" if path else own.name
+        yield from type_differences(own.type, other.type, case_sensitive=case_sensitive, path=inner)

@@ -154,17 +154,12 @@ class Composer:
         if key.is_merge_key:
             parent.merges.append(node)
         elif key.text is None:
-            self._report(
-                key.mark,
-                "a key must be text, not a list or a mapping",
-                "Quote text that starts with '{' or '[', and fill in any {{ template }}.",
-            )
+            remediation = "Quote text that starts with '{' or '[', and fill in any {{ template }}."
+            self._report(key.mark, "a key must be text, not a list or a mapping", remediation)
         elif key.text in parent.marks:
-            self._report(
-                key.mark,
-                f"duplicate key {key.text!r}, first given on line {parent.marks[key.text][0]}",
-                "Keep one of the two. If this starts a new list item, put '- ' before it.",
-            )
+            message = f"duplicate key {key.text!r}, first given on line {parent.marks[key.text][0]}"
+            remediation = "Keep one of the two. If this starts a new list item, put '- ' before it."
+            self._report(key.mark, message, remediation)
         else:
             parent.node.value[key.text] = node.value
             parent.marks[key.text] = (key.mark[0], key.mark[1], node.mark[2])
@@ -184,11 +179,9 @@ class Composer:
 
     def _check_tag(self, tag: str | None, mark: MarkTree) -> None:
         if tag not in _SAFE_TAGS:
-            self._report(
-                mark,
-                f"the YAML tag {str(tag).replace(_CORE, '!!')!r} is not allowed",
-                "Write the plain value, or quote text that starts with '!'.",
-            )
+            message = f"the YAML tag {str(tag).replace(_CORE, '!!')!r} is not allowed"
+            remediation = "Write the plain value, or quote text that starts with '!'."
+            self._report(mark, message, remediation)
 
     def _check_depth(self, height: int, mark: MarkTree) -> None:
         if len(self._stack) + height > MAX_DEPTH:

@@ -127,11 +127,8 @@ def misspelled_keys(
     for key in node.keys:
         if key not in known and key not in allowed and (problem := node.unknown_key(key, known)):
             # A mandatory key that is missing has an error of its own.
-            mandatory = [
-                field.alias or name
-                for name, field in model.model_fields.items()
-                if field.is_required()
-            ]
+            fields = model.model_fields.items()
+            mandatory = [field.alias or name for name, field in fields if field.is_required()]
             is_reported = nearest(key, known) in mandatory
             yield replace(problem, severity=Severity.WARNING) if is_reported else problem
 
@@ -145,8 +142,10 @@ def _translate(details: ErrorDetails, model: type[pydantic.BaseModel], root: Nod
     if kind == "missing":
         return node.error("is missing", _missing_key_remediation(root, key_path))
     if kind == "extra_forbidden":
-        known = _keys_at(model, key_path[:-1])
-        return node.error("is not a known key", choose_from(str(key_path[-1]), known))
+        for step in key_path[:-1]:
+            model = next(_models_in(document_keys(model).get(str(step))), model)
+        fix = choose_from(str(key_path[-1]), document_keys(model))
+        return node.error("is not a known key", fix)
     if kind in ("enum", "literal_error"):
         choices = re.findall(r"'([^']*)'", context["expected"])
         message = f"must be {context['expected']}, not {_describe(found)}"
@@ -167,12 +166,6 @@ def _missing_key_remediation(root: Node, key_path: KeyPath) -> str:
     if typo := next((given for given in parent.keys if nearest(given, [key])), None):
         return f"Did you mean {key!r} where it says {typo!r}?"
     return f"Add the key {key!r}."
-
-
-def _keys_at(model: type[pydantic.BaseModel], key_path: KeyPath) -> Collection[str]:
-    for step in key_path:
-        model = next(_models_in(document_keys(model).get(str(step))), model)
-    return document_keys(model)
 
 
 def _models_in(annotation: object) -> Iterator[type[pydantic.BaseModel]]:

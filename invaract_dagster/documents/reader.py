@@ -53,10 +53,8 @@ def read_document(path: str | os.PathLike[str]) -> Document:
     except FileNotFoundError:
         return _no_document(file, "no such file", _missing_file_remediation(file))
     except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        return _no_document(
-            file, f"cannot be read: {reason}", "Check the path and its permissions."
-        )
+        message = f"cannot be read: {getattr(error, 'strerror', None) or error}"
+        return _no_document(file, message, "Check the path and its permissions.")
     return parse_document(content, file=file)
 
 

@@ -64,12 +64,8 @@ class AssetOutputs:
         self._writer_counts = {
             output: len({writer.assets[:1] for writer in output.writers}) for output in outputs
         }
-        choices = [
-            (asset, output, writer)
-            for output in outputs
-            for writer in output.writers
-            for asset in writer.assets
-        ]
+        writes = ((output, writer) for output in outputs for writer in output.writers)
+        choices = [(asset, output, writer) for output, writer in writes for asset in writer.assets]
         choices.sort(key=lambda choice: self._rank(*choice))
         bound: set[str] = set()
         for asset, output, writer in choices:
@@ -114,12 +110,10 @@ class AssetOutputs:
 
     def assets_that_skip(self, output: WrittenOutput, idle: Collection[str]) -> list[str]:
         """Return the output's assets that had a run in which they did not write it."""
-        assets = self._assets[output] or [
-            writer.assets[0] for writer in output.writers if writer.assets
-        ]
+        likeliest = (writer.assets[0] for writer in output.writers if writer.assets)
         return [
             asset
-            for asset in dict.fromkeys(assets)
+            for asset in dict.fromkeys(self._assets[output] or likeliest)
             if asset in idle or _runs(asset, self._outputs) > _runs(asset, [output])
         ]
 
@@ -127,7 +121,7 @@ class AssetOutputs:
         for output, assets in self._assets.items():
             for asset in assets:
                 is_guess = all(
-                    len(writer.assets) > 1 for writer in output.writers if asset in writer.assets
+                    len(each.assets) > 1 for each in output.writers if asset in each.assets
                 )
                 if is_guess and name_for(output.location) != name_for(f"/{asset}"):
                     yield (

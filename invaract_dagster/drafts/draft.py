@@ -17,6 +17,9 @@ _WRAP_WIDTH = 85
 _LONG_DESCRIPTION = 70
 _NOTE = "# Note: "
 _GOES_ON = "#   "
+_NOTE_WRAPPER = textwrap.TextWrapper(
+    100, _NOTE, _GOES_ON, break_long_words=False, break_on_hyphens=False
+)
 _NOTES = re.compile(rf"^{_NOTE}(.*(?:\n{_GOES_ON}.*)*)", re.MULTILINE)
 _IDLE = "# In a dry run, this asset wrote nothing: "
 _IDLE_ASSET = re.compile(
@@ -39,7 +42,8 @@ class Draft:
     @property
     def text(self) -> str:
         """Its YAML, under its notes as comments."""
-        comments = "".join(f"{_comment(note)}\n" for note in self.notes)
+        # A line break in a column's name must not end the comment.
+        comments = "".join(f"{_NOTE_WRAPPER.fill(printable(note))}\n" for note in self.notes)
         if self.idle_asset:
             comments += f"{_IDLE}{json.dumps(self.idle_asset)}\n"
         return comments + (contract_yaml(self.contract) if self.contract else "")
@@ -54,19 +58,6 @@ def idle_asset_in(text: str) -> str | None:
     """Return the `idle_asset` of `Draft.text`, read back."""
     found = _IDLE_ASSET.search(text)
     return json.loads(found[1]) if found else None
-
-
-def _comment(note: str) -> str:
-    # A line break in a column's name must not end the comment.
-    line = printable(note)
-    return textwrap.fill(
-        line,
-        width=100,
-        initial_indent=_NOTE,
-        subsequent_indent=_GOES_ON,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
 
 
 def contract_yaml(contract: Contract) -> str:

@@ -3,21 +3,14 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from invaract_dagster.contract import (
-    Contract,
-    CsvOptions,
-    Dataset,
-    Field,
-    InvalidContractError,
-    Schema,
-    parse_contract,
-)
+from invaract_dagster.contract.loading import InvalidContractError, parse_contract
 from invaract_dagster.contract.locations import (
     canonical_location,
     is_pattern,
     partition_columns_in,
     without_partition_folders,
 )
+from invaract_dagster.contract.model import Contract, CsvOptions, Dataset, Field, Schema
 from invaract_dagster.contract.types import CONTAINERS, DataType, name_fold
 from invaract_dagster.contract.validation.csv_options import csv_problems
 from invaract_dagster.documents.nodes import Node
@@ -27,6 +20,7 @@ from invaract_dagster.drafts.claims import (
     DatasetClaim,
     DraftEvidence,
     DraftFacts,
+    MergedDataset,
     by_location,
     overlaps,
 )
@@ -38,10 +32,9 @@ from invaract_dagster.drafts.places import (
     read_places,
     written_location,
 )
-from invaract_dagster.drafts.unifying import MergedDataset
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify import VerificationOptions, verify
-from invaract_dagster.writes.matching import is_write_to
+from invaract_dagster.writes.matching import is_own_target, is_write_to
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.redaction import UNNAMED
 
@@ -165,10 +158,7 @@ class _InputClaims:
         """Return whether it is the target that a MERGE, UPDATE or DELETE reads, and so no input."""
         read = self._write.reads[self._queried[claim]]
         places = [read.location] if read.table else read.paths
-        return self._write.changes_rows_in_place and all(
-            is_write_to(Dataset(name="read", location=place), self._write.target)
-            for place in places
-        )
+        return all(is_own_target(self._write, place) for place in places)
 
     def inputs(self, output: str) -> Iterator[tuple[DatasetClaim, bool]]:
         """Yield each input, and whether the output is derived from it."""
@@ -252,18 +242,16 @@ def _claim_on(
 def _output_claim(
     location: str, write: ObservedWrite, root: str | None, notes: list[str], is_partitioned: bool
 ) -> DatasetClaim:
+    seen, field_notes = write.target, notes
     if not write.lands_rows:
         notes.append(f"The job runs a {write.summary}, which takes `saveMode: overwrite`.")
-        stored = ObservedDataset(paths=write.target.paths, table=write.target.table)
-        claim = _claim_on(DraftLocation(location), stored, write, root, [])
-    else:
-        claim = _claim_on(DraftLocation(location), write.target, write, root, notes)
+        seen, field_notes = ObservedDataset(paths=seen.paths, table=seen.table), []
+    claim = _claim_on(DraftLocation(location), seen, write, root, field_notes)
     folder_keys = _folder_keys(write.target)
     keys = (*folder_keys, *(write.partition_keys or ())) if write.lands_rows else ()
     fields = _mark_partition_keys(claim.dataset.fields, keys, write.case_sensitive)
     declared: dict[str, object] = {
-        "name": "output",
-        "save_mode": write.save_mode if write.lands_rows else "overwrite",
+        "save_mode": write.save_mode if write.lands_rows else "overwrite"
     }
     varies = claim.facts.varies
     # The next run finds the output there, unless each run has a location of its own.
@@ -376,11 +364,9 @@ def _mark_partition_keys(
     positions = {fold(key): at for at, key in enumerate(keys, 1) if fold(key) in simple}
     if not 0 < len(positions) == len(keys) < len(fields):
         return None
-    return tuple(
-        field.model_copy(
-            update={"partitioned": True, "partition_key_position": at if len(keys) > 1 else None}
-        )
-        if (at := positions.get(fold(field.name)))
-        else field
-        for field in fields
-    )
+    marked = []
+    for field in fields:
+        at = positions.get(fold(field.name))
+        key = {"partitioned": True, "partition_key_position": at if len(keys) > 1 else None}
+        marked.append(field.model_copy(update=key) if at else field)
+    return tuple(marked)

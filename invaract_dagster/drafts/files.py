@@ -6,6 +6,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from invaract_dagster.contract import Contract, InvalidContractError, parse_contract
@@ -31,13 +32,7 @@ _MAX_PROBLEMS = 100
 def drafts_text(
     writes: Sequence[ObservedWrite], root: str | None = None, writers: Sequence[AssetWriter] = ()
 ) -> str:
-    """Return the writes' drafts as YAML that `parse_drafts` finds amid a job's other output.
-
-    Args:
-        writes: The writes to draft.
-        root: The folder to which drafted paths are made relative.
-        writers: The Dagster asset behind each write, if known.
-    """
+    """Return the writes' drafts as YAML that `parse_drafts` finds amid a job's other output."""
     drafts = "".join(f"{_START}\n{draft.text}" for draft in _drafts_of(writes, root, writers))
     header = f"# {counted(len(writes), 'draft')}, for `invaract-dagster merge-drafts`"
     return f"{header}\n{drafts}..." if writes else header
@@ -49,21 +44,14 @@ def save_drafts(
     root: str | None = None,
     writers: Sequence[AssetWriter] = (),
 ) -> list[Path]:
-    """Save each write's draft in a new file, named after its output, and return the paths.
-
-    Args:
-        writes: The writes to draft.
-        folder: Where to save them. No file in it is ever replaced.
-        root: The folder to which drafted paths are made relative.
-        writers: The Dagster asset behind each write, if known.
-    """
+    """Save each write's draft in a new file, named after its output, and return the paths."""
     numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
     saved = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for write, draft in zip(writes, _drafts_of(writes, root, writers), strict=True):
             stem = name_for(written_location(write.target, root) or "")[:_MAX_STEM]
-            saved.append(_create(folder, stem, numbers[stem], draft.text))
+            saved.append(_create_file(folder, stem, numbers[stem], draft.text))
     except OSError as error:
         raise ConfigurationError(
             f"Drafts cannot be saved in {folder}: {error.strerror}. Name a writable folder."
@@ -90,16 +78,14 @@ def _drafts_of(
     ]
 
 
-def _create(folder: Path, stem: str, numbers: Iterator[int], text: str) -> Path:
+def _create_file(folder: Path, stem: str, numbers: Iterator[int], text: str) -> Path:
+    """Write the text under the first numbered name that is free. No file is ever replaced."""
     while True:
         number = next(numbers)
         path = folder / (f"{stem}_{number}.yaml" if number > 1 else f"{stem}.yaml")
-        try:
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-        except FileExistsError:
-            continue
-        return path
+        with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+            file.write(text)
+            return path
 
 
 def read_drafts(paths: Iterable[str | os.PathLike[str]]) -> list[Draft]:
@@ -128,11 +114,9 @@ def read_drafts(paths: Iterable[str | os.PathLike[str]]) -> list[Draft]:
 
 
 def parse_drafts(content: str | bytes, path: Path | None = None) -> list[Draft]:
-    """Return the drafts in a text, or raise `InvalidContractError` with their problems.
+    """Return the drafts in a YAML stream or a dry run's output, or raise `InvalidContractError`.
 
-    Args:
-        content: A YAML stream, or all that a dry run printed.
-        path: The file to cite in problems. It is never opened.
+    `path` is only cited in problems, and is never opened.
     """
     documents = list(_documents(_decode(content)))
     drafts: list[Draft] = []

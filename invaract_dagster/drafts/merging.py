@@ -1,11 +1,7 @@
 """Merges many drafts into one contract, which every write behind them passes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic
 
@@ -18,13 +14,16 @@ from invaract_dagster.drafts.claims import (
     DatasetClaim,
     DraftEvidence,
     DraftFacts,
+    MergedDataset,
     by_location,
+    distinct,
     overlaps,
+    unpartitioned,
 )
 from invaract_dagster.drafts.draft import Draft
 from invaract_dagster.drafts.places import distinct_names, name_for
-from invaract_dagster.drafts.unifying import MergedDataset, distinct, unpartitioned
 from invaract_dagster.errors import ConfigurationError, InvaractError
+from invaract_dagster.grouping import grouped
 from invaract_dagster.text import counted, quoted_list
 from invaract_dagster.writes.model import IN_PLACE
 from invaract_dagster.writes.run_values import numbered_families
@@ -70,18 +69,17 @@ def merge_drafts(
         raise MergeError(merge.conflicts)
     if not (contracts := [draft.contract for draft in drafts if draft.contract]):
         raise MergeError(["There is no draft. Make some with `invaract-dagster run --dry-run`."])
-    extensions = _earliest([each.extensions for each in contracts])
-    merged = contracts[0].model_copy(
-        update={
-            "id": contract_id,
-            "version": version,
-            "inputs": inputs,
-            "outputs": outputs,
-            "rules": distinct(rule for each in contracts for rule in each.rules),
-            "custom_rule_types": _earliest([each.custom_rule_types for each in contracts]),
-            "extensions": extensions | ({ASSETS_KEY: assets} if assets else {}),
-        }
-    )
+    extensions = _united([each.extensions for each in contracts])
+    keys = {
+        "id": contract_id,
+        "version": version,
+        "inputs": inputs,
+        "outputs": outputs,
+        "rules": distinct(rule for each in contracts for rule in each.rules),
+        "custom_rule_types": _united([each.custom_rule_types for each in contracts]),
+        "extensions": extensions | ({ASSETS_KEY: assets} if assets else {}),
+    }
+    merged = contracts[0].model_copy(update=keys)
     return Draft(parse_contract(merged.to_document()), tuple(dict.fromkeys(merge.notes)))
 
 
@@ -116,16 +114,14 @@ class _Merge:
         listing = self._listed_assets(contract, origin)
         for output in contract.outputs:
             writers = (evidence.writer,) if evidence.writer else listing.get(output.name, ())
-            claim = DatasetClaim(
-                output, evidence.outputs.get(output.name, DraftFacts()), origin, writers
-            )
+            facts = evidence.outputs.get(output.name, DraftFacts())
+            claim = DatasetClaim(output, facts, origin, writers)
             self._outputs[claim] = [inputs[each.name] for each in contract.inputs_of(output)]
 
     def _evidence(self, contract: Contract, origin: str) -> DraftEvidence:
+        stored = contract.extensions.get(EVIDENCE_KEY, {"version": 1})
         try:
-            return DraftEvidence.model_validate(
-                contract.extensions.get(EVIDENCE_KEY, {"version": 1})
-            )
+            return DraftEvidence.model_validate(stored)
         except pydantic.ValidationError:
             self.conflicts.append(
                 f"{origin}: its {EVIDENCE_KEY} was edited, or is from another version of "
@@ -151,16 +147,16 @@ class _Merge:
         unified = list(self._unified_inputs())
         groups = by_location(list(self._outputs))
         sources = [
-            _OutputSources.of({write: self._outputs[write] for write in writes}, self._names)
+            _sources_of({write: self._outputs[write] for write in writes}, self._names)
             for writes in groups.values()
         ]
-        inputs, derived_from = _settle_inputs(unified, sources)
-        written = [
-            WrittenOutput(
-                location, writes, bool(its.needed | its.sometimes), self._is_only_fetched(writes[0])
-            )
-            for (location, writes), its in zip(groups.items(), sources, strict=True)
-        ]
+        inputs, derived_from = _declare_inputs(unified, sources)
+        written = []
+        for (location, writes), own in zip(groups.items(), sources, strict=True):
+            reads = [each for each in self._inputs if overlaps(writes[0], [each])]
+            is_only_fetched = bool(reads) and all(each.facts.fetched for each in reads)
+            has_sources = bool(own.needed | own.sometimes)
+            written.append(WrittenOutput(location, writes, has_sources, is_only_fetched))
         assets = AssetOutputs(written)
         self.notes += assets.notes()
         outputs = [
@@ -187,14 +183,6 @@ class _Merge:
             self._names.update(dict.fromkeys(claims, name))
             yield self._unify_dataset("input", location, claims).model_copy(update={"name": name})
 
-    @cached_property
-    def _has_optional_write(self) -> bool:
-        return any(each.dataset.optional for each in self._outputs)
-
-    def _is_only_fetched(self, write: DatasetClaim) -> bool:
-        reads = [each for each in self._inputs if overlaps(write, [each])]
-        return bool(reads) and all(each.facts.fetched for each in reads)
-
     def _output(self, output: WrittenOutput, assets: AssetOutputs) -> Dataset:
         location, writes = output.location, output.writes
         dataset = self._unify_dataset("output", location, writes)
@@ -204,7 +192,8 @@ class _Merge:
                 f"{location} is optional, as a run of {quoted_list(skipping)} did not write it."
             )
         is_optional = bool(skipping) or any(each.dataset.optional for each in writes)
-        if not is_optional and output.is_only_fetched and self._has_optional_write:
+        is_fetched = output.is_only_fetched and not is_optional
+        if is_fetched and any(each.dataset.optional for each in self._outputs):
             is_optional = True
             self.notes.append(
                 f"{location} is optional, as it looks like a watermark, which a run with no new "
@@ -228,8 +217,7 @@ class _Merge:
         return merged.dataset
 
 
-@dataclass(frozen=True)
-class _OutputSources:
+class _OutputSources(NamedTuple):
     """The merged names of the inputs of one output."""
 
     needed: frozenset[str]
@@ -239,29 +227,27 @@ class _OutputSources:
     fetched: frozenset[str]
     """The inputs that are taken to the driver before a write."""
 
-    @classmethod
-    def of(
-        cls,
-        writes: Mapping[DatasetClaim, Sequence[DatasetClaim]],
-        names: Mapping[DatasetClaim, str],
-    ) -> _OutputSources:
-        """Classify the inputs. `writes` maps each write to its inputs, which `names` names."""
-        full = [
-            frozenset(names[read] for read in reads if not read.dataset.optional)
-            for write, reads in writes.items()
-            if write.facts.operation not in _PARTIAL and not write.facts.adds_no_rows
-        ]
-        needed = frozenset.intersection(*full) if full else frozenset()
-        every = [read for reads in writes.values() for read in reads]
-        fetched = {read for read in every if read.facts.fetched and read.dataset.optional}
-        queried = frozenset(names[read] for read in every if read not in fetched)
-        return cls(needed, queried - needed, frozenset(names[read] for read in fetched))
+
+def _sources_of(
+    writes: Mapping[DatasetClaim, Sequence[DatasetClaim]], names: Mapping[DatasetClaim, str]
+) -> _OutputSources:
+    """Classify an output's inputs. `writes` maps each write to its inputs, which `names` names."""
+    full = [
+        frozenset(names[read] for read in reads if not read.dataset.optional)
+        for write, reads in writes.items()
+        if write.facts.operation not in _PARTIAL and not write.facts.adds_no_rows
+    ]
+    needed = frozenset.intersection(*full) if full else frozenset()
+    every = [read for reads in writes.values() for read in reads]
+    fetched = {read for read in every if read.facts.fetched and read.dataset.optional}
+    queried = frozenset(names[read] for read in every if read not in fetched)
+    return _OutputSources(needed, queried - needed, frozenset(names[read] for read in fetched))
 
 
-def _settle_inputs(
+def _declare_inputs(
     inputs: Sequence[Dataset], sources: Sequence[_OutputSources]
 ) -> tuple[list[Dataset], list[tuple[str, ...]]]:
-    """Return the inputs with `optional` settled, and the `derivedFrom` of each output.
+    """Return the inputs with `optional` decided, and the `derivedFrom` of each output.
 
     `optional` holds for every output that lists the input. So an input that one output needs
     and another reads only at times is declared twice, and the first output keeps its check.
@@ -290,13 +276,10 @@ def _settle_inputs(
     return declared, list(map(listed, sources))
 
 
-def _earliest(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    merged: dict[str, Any] = {}
-    for mapping in mappings:
-        for key, value in mapping.items():
-            merged.setdefault(key, value)
-    merged.pop(EVIDENCE_KEY, None)
-    return merged
+def _united(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return every key but the evidence, with the first value that it is given."""
+    values = grouped(pair for mapping in mappings for pair in mapping.items())
+    return {key: given[0] for key, given in values.items() if key != EVIDENCE_KEY}
 
 
 def _input_claim_of(output: DatasetClaim) -> DatasetClaim:

@@ -6,24 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from invaract_dagster.contract.locations import (
-    canonical_location,
-    is_jdbc,
-    is_partition_folder,
-    is_table_name,
-    relative_to_root,
-    top_and_steps,
-    under_root,
-    without_partition_folders,
-    without_shards,
-)
+from invaract_dagster.contract import locations
+from invaract_dagster.writes import run_values
 from invaract_dagster.writes.model import ObservedDataset
-from invaract_dagster.writes.run_values import (
-    is_run_label,
-    name_pattern,
-    steps_pattern,
-    unrooted_pattern,
-)
 
 _WILDCARDS = re.compile(r"(?:[*?]|\[[^]/]*\]|\{[^}/]*\})+")
 _ALTERNATIVE_PATHS = re.compile(r"[^/]*\{[^}]*/.*")
@@ -48,7 +33,7 @@ def written_location(target: ObservedDataset, root: str | None = None) -> str | 
 
 def path_location(path: str, root: str | None) -> str:
     """Return the location that names this path in every run and under every root."""
-    return _relative(_pattern(without_partition_folders(path), root), root)
+    return _relative(_pattern(locations.without_partition_folders(path), root), root)
 
 
 def read_places(read: ObservedDataset, root: str | None = None) -> list[DraftLocation]:
@@ -64,40 +49,40 @@ def read_places(read: ObservedDataset, root: str | None = None) -> list[DraftLoc
 
 
 def _is_named(dataset: ObservedDataset) -> bool:
-    return bool(dataset.table) or not dataset.paths or is_jdbc(dataset.paths[0])
+    return bool(dataset.table) or not dataset.paths or locations.is_jdbc(dataset.paths[0])
 
 
 def _name(dataset: ObservedDataset) -> str | None:
     """Return the name of a catalog's table or a JDBC table. Only its last part can be dated."""
     if dataset.table:
-        return ".".join([*dataset.table[:-1], name_pattern(dataset.table[-1])])
+        return ".".join([*dataset.table[:-1], run_values.name_pattern(dataset.table[-1])])
     if not dataset.paths:
         return None
     database, slash, table = dataset.paths[0].rpartition("/")
-    return database + slash + name_pattern(table)
+    return database + slash + run_values.name_pattern(table)
 
 
 def _paths(dataset: ObservedDataset) -> list[str]:
     """Return the dataset's paths. Shards are named after their dataset, or after its folder."""
     if not dataset.is_sharded:
         return list(dataset.paths)
-    return [without_shards(path).removesuffix("/part") for path in dataset.paths]
+    return [locations.without_shards(path).removesuffix("/part") for path in dataset.paths]
 
 
 def _pattern(path: str, root: str | None) -> str:
-    if below := relative_to_root(path, root):
-        return under_root("/".join(steps_pattern(below.split("/"))), root)
-    top, steps = top_and_steps(path)
-    return "/".join(unrooted_pattern([top, *steps]))
+    if below := locations.relative_to_root(path, root):
+        return locations.under_root("/".join(run_values.steps_pattern(below.split("/"))), root)
+    top, steps = locations.top_and_steps(path)
+    return "/".join(run_values.unrooted_pattern([top, *steps]))
 
 
 def _relative(location: str, root: str | None) -> str:
-    return relative_to_root(location, root) or location
+    return locations.relative_to_root(location, root) or location
 
 
 def _without_wildcard_files(path: str) -> str:
     """Spell every glob with `*`, and go up to the folder where it takes all the files of one."""
-    top, steps = top_and_steps(_ALTERNATIVE_PATHS.sub("", path))
+    top, steps = locations.top_and_steps(_ALTERNATIVE_PATHS.sub("", path))
     steps = [_WILDCARDS.sub("*", step) for step in steps]
     while steps and _ANY_FILE.fullmatch(steps[-1]):
         steps.pop()
@@ -106,7 +91,7 @@ def _without_wildcard_files(path: str) -> str:
 
 def _family(path: str) -> DraftLocation:
     """Return the folder and pattern that group a path with like files, or with dated folders."""
-    top, steps = top_and_steps(path)
+    top, steps = locations.top_and_steps(path)
     pattern = None
     if steps and (file := _EXTENSION.fullmatch(steps[-1])):
         pattern = f"*{file[1]}"
@@ -119,7 +104,7 @@ def _family(path: str) -> DraftLocation:
 
 def _place_of(family: DraftLocation, paths: Sequence[str], root: str | None) -> DraftLocation:
     """Return the narrowest place that stands for all the paths of a family."""
-    patterns = {_pattern(without_partition_folders(path), root) for path in paths}
+    patterns = {_pattern(locations.without_partition_folders(path), root) for path in paths}
     if len(paths) == 1:
         return DraftLocation(patterns.pop())
     folders, _, names = zip(*(each.rpartition("/") for each in patterns), strict=True)
@@ -128,7 +113,8 @@ def _place_of(family: DraftLocation, paths: Sequence[str], root: str | None) -> 
     start = _WHOLE_WORDS.match(os.path.commonprefix(names))  # noqa: RUF071 (names, not paths)
     if start and len(set(folders)) == 1:
         return DraftLocation(f"{folders[0]}/{start[0]}{family.gathers}", family.gathers)
-    return DraftLocation(_pattern(without_partition_folders(family.location), root), family.gathers)
+    whole = locations.without_partition_folders(family.location)
+    return DraftLocation(_pattern(whole, root), family.gathers)
 
 
 def name_for(location: str) -> str:
@@ -139,8 +125,8 @@ def name_for(location: str) -> str:
     >>> name_for("exports/batch_*"), name_for("logs/*/*/*")
     ('exports', 'logs')
     """
-    *folders, last = canonical_location(location).split("/")
-    if is_table_name(location) or is_jdbc(location):
+    *folders, last = locations.canonical_location(location).split("/")
+    if locations.is_table_name(location) or locations.is_jdbc(location):
         steps = last.split(".")
     else:
         steps = [*folders, _EXTENSIONS.sub("", last)]
@@ -148,7 +134,7 @@ def name_for(location: str) -> str:
         name = re.sub(r"[^a-z0-9]+", "_", step.lower()).strip("_")
         if "*" not in step:
             return name or "dataset"
-        if name and not is_run_label(name) and not is_partition_folder(step):
+        if name and not run_values.is_run_label(name) and not locations.is_partition_folder(step):
             return name
     return "dataset"
 

@@ -3,6 +3,7 @@
 import atexit
 import copy
 import logging
+import os
 import queue
 import sys
 import threading
@@ -16,7 +17,6 @@ from typing import Any
 from invaract_dagster.contract.credentials import text_without_credentials
 from invaract_dagster.errors import is_interrupt
 from invaract_dagster.events.openlineage.sink import OpenLineageSink
-from invaract_dagster.events.runs import WriteRun
 from invaract_dagster.events.sinks import Sink, event_types_of
 from invaract_dagster.verify import Report
 
@@ -37,7 +37,8 @@ class Publisher:
             (sink, RUN_STATES if isinstance(sink, OpenLineageSink) else event_types_of(sink))
             for sink in sinks
         ]
-        self._open_runs: list[WriteRun] = []
+        self._open_runs: dict[bytes, Report] = {}
+        """The write of each run, by the nonce that sets its id apart from others of its moment."""
         self._workers: list[_SinkWorker] = []
         self._lock = threading.RLock()
 
@@ -55,37 +56,38 @@ class Publisher:
 
     def start_run(self, report: Report) -> None:
         """Start the write's run. It ends when the write does, or else at the next flush."""
-        run = WriteRun(report)
+        nonce = os.urandom(16)
         with self._lock:
-            self._open_runs.append(run)
-            self._publish_state(run, "START", report.write.observed_at)
+            self._open_runs[nonce] = report
+            self._publish_state(report, nonce, "START", report.write.observed_at)
         if report.outcome:
-            report.outcome.when_ended(partial(self._end_run, run))
+            report.outcome.when_ended(partial(self._end_run, nonce))
         else:
-            self._end_run(run)
+            self._end_run(nonce)
 
-    def _end_run(self, run: WriteRun) -> None:
+    def _end_run(self, nonce: bytes) -> None:
+        """End a run, if it is open. A write that is not known to have landed is aborted."""
         with self._lock:
-            if run in self._open_runs:
-                self._open_runs.remove(run)
+            if report := self._open_runs.pop(nonce, None):
+                landed = None if report.state == "skipped" else report.landed
+                state = {True: "COMPLETE", False: "FAIL", None: "ABORT"}[landed]
                 # A Pipes job's clock may be ahead of this one.
-                now = max(datetime.now(timezone.utc), run.report.write.observed_at)
-                self._publish_state(run, run.end_state, now)
+                now = max(datetime.now(timezone.utc), report.write.observed_at)
+                self._publish_state(report, nonce, state, now)
 
-    def _publish_state(self, run: WriteRun, state: str, at: datetime) -> None:
-        write_key = run.report.write.target.location
-        self.publish({"eventType": state, "writeKey": write_key, "run": run, "time": at})
+    def _publish_state(self, report: Report, nonce: bytes, state: str, at: datetime) -> None:
+        key = report.write.target.location
+        self.publish({"eventType": state, "writeKey": key, "run": (report, nonce), "time": at})
 
     def flush(self, is_interrupted: bool = False) -> None:
         """End the open runs, wait a bounded time for what is on its way, and end the threads."""
         with self._lock:
-            for run in list(self._open_runs):
-                self._end_run(run)
+            for nonce in list(self._open_runs):
+                self._end_run(nonce)
             workers, self._workers = self._workers, []
             atexit.unregister(self._flush_at_exit)
-        deadline = time.monotonic() + (
-            FLUSH_SECONDS_ON_INTERRUPT if is_interrupted else FLUSH_SECONDS
-        )
+        seconds = FLUSH_SECONDS_ON_INTERRUPT if is_interrupted else FLUSH_SECONDS
+        deadline = time.monotonic() + seconds
         for worker in workers:
             worker.finish(deadline)
 

@@ -175,12 +175,7 @@ _SINK_CLASSES = (LogSink, FileSink, HttpSink, OpenLineageSink)
 
 
 def as_sinks(sources: SinkSources, event_types: Sequence[str] | None = None) -> tuple[Sink, ...]:
-    """Return the sinks that a `sinks` argument stands for.
-
-    Args:
-        sources: A callable, `"log"`, `"openlineage"`, a URL or a file path, or a list of them.
-        event_types: What those that are not callables get. A callable names its own.
-    """
+    """Return the sinks that a `sinks` argument stands for. A callable names its own event types."""
     wanted = as_event_types(event_types)
     if sources is None:
         return ()

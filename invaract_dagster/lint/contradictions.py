@@ -38,10 +38,8 @@ def contradictions(locations: ByLocation) -> Iterator[LintFinding]:
 def _asset_and_source_pairs(
     producers: Sequence[Declaration], readers: Sequence[Declaration]
 ) -> Iterator[tuple[Declaration, Declaration]]:
-    return covering_pairs(
-        [each for each in filter_by_type(producers, DatasetType.DATA_ASSET) if each.is_output],
-        [each for each in filter_by_type(readers, DatasetType.SOURCE) if not each.is_output],
-    )
+    assets = filter_by_type(producers, DatasetType.DATA_ASSET, "outputs")
+    return covering_pairs(assets, filter_by_type(readers, DatasetType.SOURCE, "inputs"))
 
 
 def _role_contradictions(declared: Declared) -> Iterator[LintFinding]:
@@ -51,14 +49,10 @@ def _role_contradictions(declared: Declared) -> Iterator[LintFinding]:
     )
     for asset, source in pairs:
         location = (asset if declared.concerns([asset]) else source).location
-        yield verdict_finding(
-            Verdict.CONTRADICTS,
-            "role_contradiction",
-            f"'{location}' is a DATA_ASSET as {asset}, but a SOURCE as {source}",
-            f"Declare {source} a DATA_ASSET: a SOURCE is data that no contract here produces.",
-            location,
-            (source.subject("type"), asset.subject("type")),
-        )
+        message = f"'{location}' is a DATA_ASSET as {asset}, but a SOURCE as {source}"
+        fix = f"Declare {source} a DATA_ASSET: a SOURCE is data that no contract here produces."
+        subjects, check = (source.subject("type"), asset.subject("type")), "role_contradiction"
+        yield verdict_finding(Verdict.CONTRADICTS, check, message, fix, location, subjects)
 
 
 def _several_producers(declared: Declared) -> Iterator[LintFinding]:
@@ -104,14 +98,10 @@ def _lookalikes(locations: ByLocation) -> dict[tuple[str, str], list[Declaration
 
 def _overlapping_patterns(locations: ByLocation) -> Iterator[LintFinding]:
     """Warn of a SOURCE pattern that shares some names, but not all, with a DATA_ASSET's."""
-    patterns = [
-        declaration for key, each in locations.items() if "*" in key for declaration in each.own
-    ]
-    assets = filter_by_type((each for each in patterns if each.is_output), DatasetType.DATA_ASSET)
+    patterns = [own for key, each in locations.items() if "*" in key for own in each.own]
+    assets = filter_by_type(patterns, DatasetType.DATA_ASSET, "outputs")
     index = LocationIndex((each.location, each) for each in assets)
-    for source in filter_by_type(
-        (each for each in patterns if not each.is_output), DatasetType.SOURCE
-    ):
+    for source in filter_by_type(patterns, DatasetType.SOURCE, "inputs"):
         in_part = (
             each
             for each in index.overlapping(source.location)
@@ -151,12 +141,10 @@ def _lookalike_warnings(
 def _warning(
     check: str,
     message: str,
-    remediation: str,
+    fix: str,
     location: str,
     about: Sequence[Declaration],
     key: str = "location",
 ) -> LintFinding:
     subjects = tuple(each.subject(key) for each in about)
-    return verdict_finding(
-        Verdict.CANNOT_DETERMINE, check, message, remediation, location, subjects
-    )
+    return verdict_finding(Verdict.CANNOT_DETERMINE, check, message, fix, location, subjects)

@@ -5,15 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from invaract_dagster.contract import Contract, Dataset, DatasetType
+from invaract_dagster.contract import Contract, Dataset, DatasetType, locations
 from invaract_dagster.contract.location_index import LocationIndex
-from invaract_dagster.contract.locations import (
-    canonical_location,
-    dataset_key,
-    without_partition_folders,
-)
-from invaract_dagster.lint.findings import Subject, subject_at
+from invaract_dagster.documents.source_map import KeyPath
+from invaract_dagster.grouping import grouped
+from invaract_dagster.lint.findings import LintFinding, Subject, subject_at, verdict_finding
 from invaract_dagster.text import first_few
+from invaract_dagster.verify import Verdict
 
 _MAX_NAMED = 3
 # If n contracts declare a pattern and n others a location under it, all pairs are n squared.
@@ -36,6 +34,12 @@ class Declaration:
 
     def subject(self, *keys: str | int) -> Subject:
         return subject_at(self.contract, (self.side, self.index, *keys))
+
+    def finding(
+        self, check: str, verdict: Verdict, message: str, fix: str | None, at: KeyPath = ()
+    ) -> LintFinding:
+        """Return a finding about this declaration alone, placed at its key `at`."""
+        return verdict_finding(verdict, check, message, fix, self.location, (self.subject(*at),))
 
     def __str__(self) -> str:
         return f"{self.side[:-1]} '{self.dataset.name}' of {self.contract.reference}"
@@ -69,23 +73,18 @@ ByLocation = Mapping[str, Declared]
 def declarations_of(contract: Contract) -> Iterator[Declaration]:
     for side in ("outputs", "inputs"):
         for index, dataset in enumerate(getattr(contract, side)):
-            yield Declaration(contract, side, index, dataset, canonical_location(dataset.location))
+            location = locations.canonical_location(dataset.location)
+            yield Declaration(contract, side, index, dataset, location)
 
 
 def by_location(contracts: Iterable[Contract]) -> ByLocation:
-    found: dict[str, list[Declaration]] = {}
-    for contract in contracts:
-        for declaration in declarations_of(contract):
-            found.setdefault(dataset_key(declaration.location), []).append(declaration)
+    declarations = (each for contract in contracts for each in declarations_of(contract))
+    found = grouped((locations.dataset_key(each.location), each) for each in declarations)
     patterns = LocationIndex(
         (own[0].location, _first_of_each_kind(own)) for key, own in found.items() if "*" in key
     )
-    outputs = LocationIndex(
-        (each.location, each)
-        for own in found.values()
-        for each in _first_of_each_kind(own)
-        if each.is_output
-    )
+    firsts = (each for own in found.values() for each in _first_of_each_kind(own))
+    outputs = LocationIndex((each.location, each) for each in firsts if each.is_output)
     return {
         key: Declared(
             _producers_first(own),
@@ -97,7 +96,7 @@ def by_location(contracts: Iterable[Contract]) -> ByLocation:
 
 
 def _outputs_holding(location: str, outputs: LocationIndex[Declaration]) -> Sequence[Declaration]:
-    if "=" not in location or (whole := without_partition_folders(location)) == location:
+    if "=" not in location or (whole := locations.without_partition_folders(location)) == location:
         return ()
     return outputs.at(whole) or outputs.covering(whole)
 
@@ -130,9 +129,11 @@ def _patterns_in_force(
 
 
 def filter_by_type(
-    declarations: Iterable[Declaration], dataset_type: DatasetType
+    declarations: Iterable[Declaration], role: DatasetType, side: str | None = None
 ) -> list[Declaration]:
-    return [each for each in declarations if each.dataset.type is dataset_type]
+    """Return the declarations of this type, on one side or else on both."""
+    on_that_side = (each for each in declarations if side in (None, each.side))
+    return [each for each in on_that_side if each.dataset.type is role]
 
 
 class Counterparts:
@@ -153,10 +154,8 @@ class Counterparts:
             self._kept.append(declaration)
 
     def counterpart_of(self, declaration: Declaration) -> Declaration | None:
-        for kept in self._kept:
-            if kept.contract.id != declaration.contract.id:
-                return kept
-        return None
+        others = (kept for kept in self._kept if kept.contract.id != declaration.contract.id)
+        return next(others, None)
 
 
 def covering_pairs(

@@ -91,9 +91,8 @@ class LintResult:
 
 def subject_at(contract: Contract, key_path: KeyPath = (), dataset: str | None = None) -> Subject:
     line, column = contract.position(key_path) or (None, None)
-    return Subject(
-        contract.id, dataset or _dataset_at(contract, key_path), contract.path, line, column
-    )
+    dataset = dataset or _dataset_at(contract, key_path)
+    return Subject(contract.id, dataset, contract.path, line, column)
 
 
 def _dataset_at(contract: Contract, key_path: KeyPath) -> str | None:
@@ -107,18 +106,13 @@ def _dataset_at(contract: Contract, key_path: KeyPath) -> str | None:
 
 def problem_finding(check: str, problem: Problem, contract: Contract | None = None) -> LintFinding:
     """Convert a document's error to a FAIL, or its warning to a WARN."""
-    subject = Subject(
-        contract.id if contract else None,
-        _dataset_at(contract, problem.key_path) if contract else None,
-        problem.file,
-        problem.line,
-        problem.column,
-    )
+    name, dataset = None, None
+    if contract:
+        name, dataset = contract.id, _dataset_at(contract, problem.key_path)
+    subject = Subject(name, dataset, problem.file, problem.line, problem.column)
     level = Level.FAIL if problem.is_error else Level.WARN
-    finding = LintFinding(
-        level, check, problem.keyed_message, problem.remediation, None, (subject,)
-    )
-    return replace(finding, is_unevaluated=True) if problem.is_unevaluated else finding
+    finding = LintFinding(level, check, problem.keyed_message, problem.remediation)
+    return replace(finding, subjects=(subject,), is_unevaluated=problem.is_unevaluated)
 
 
 def verdict_finding(

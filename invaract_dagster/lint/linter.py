@@ -4,16 +4,12 @@ import datetime
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from invaract_dagster import contract_files
 from invaract_dagster.contract import Contract
-from invaract_dagster.contract_files import (
-    LoadedFiles,
-    PathLike,
-    load_files,
-    read_files,
-    try_locations,
-)
+from invaract_dagster.contract_files import LoadedFiles, PathLike
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.evidence import Evidence
+from invaract_dagster.grouping import grouped
 from invaract_dagster.lint.contradictions import contradictions
 from invaract_dagster.lint.declarations import by_location
 from invaract_dagster.lint.findings import (
@@ -64,7 +60,7 @@ def lint_paths(
     paths, overlays, extra = _as_path_list(paths), _as_path_list(overlays), tuple(extra_contracts)
     policy, policy_files, findings = _load_policy(org_policy, overlays)
     try:
-        loaded = load_files(read_files(paths), policy_files)
+        loaded = contract_files.load_files(contract_files.read_files(paths), policy_files)
     except ConfigurationError as error:
         loaded = LoadedFiles()
         findings.append(LintFinding(Level.FAIL, "contract", str(error)))
@@ -77,22 +73,16 @@ def lint_paths(
     )
     contracts = [*loaded.contracts.values(), *extra]
     if locations is not None:
-        located = [try_locations(each, locations) for each in contracts]
+        located = [contract_files.try_locations(each, locations) for each in contracts]
         contracts = [contract for contract, _ in located]
         # A reference that the map lacks would stop the job, so it fails the lint.
-        findings += (
-            LintFinding(
-                Level.FAIL, "location_map", error, subjects=(subject_at(contract, ("id",)),)
-            )
-            for contract, error in located
-            if error
-        )
+        for contract, why in located:
+            if why:
+                subjects = (subject_at(contract, ("id",)),)
+                findings.append(LintFinding(Level.FAIL, "location_map", why, subjects=subjects))
+    records = evidence.records if isinstance(evidence, Evidence) else evidence
     result = lint_contracts(
-        contracts,
-        policy,
-        today=today,
-        evidence=evidence.records if isinstance(evidence, Evidence) else tuple(evidence),
-        expiring_within_days=expiring_within_days,
+        contracts, policy, today=today, evidence=records, expiring_within_days=expiring_within_days
     )
     findings += result.findings
     if isinstance(evidence, Evidence):
@@ -141,7 +131,8 @@ def lint_contracts(
         >>> lint_contracts(parse_contract(text % name) for name in "ab").findings[-1].check
         'several_producers'
     """
-    distinct = _distinct_contracts(contracts)
+    # A contract may be passed twice, as by two assets that share it.
+    distinct = tuple(each for each, _ in dict.fromkeys((each, each.path) for each in contracts))
     locations = by_location(distinct)
     findings = [
         problem_finding("contract", warning, contract)
@@ -157,25 +148,16 @@ def lint_contracts(
     return LintResult(tuple(findings), distinct)
 
 
-def _distinct_contracts(contracts: Iterable[Contract]) -> tuple[Contract, ...]:
-    """Drop the repeats of a contract that was passed twice, as by two assets that share it."""
-    return tuple(contract for contract, _ in dict.fromkeys((each, each.path) for each in contracts))
-
-
 def _repeated_versions(contracts: Sequence[Contract]) -> Iterator[LintFinding]:
-    by_reference: dict[str, list[Contract]] = {}
-    for contract in contracts:
-        by_reference.setdefault(contract.reference, []).append(contract)
-    for reference, copies in by_reference.items():
+    for reference, copies in grouped((each.reference, each) for each in contracts).items():
         if len(copies) > 1:
-            yield LintFinding(
-                Level.WARN,
-                "duplicate_contract",
+            message = (
                 f"{reference} is declared {len(copies)} times, and contracts with one id are "
-                "never compared with each other",
-                "Remove the copy, or give it an id or a version of its own.",
-                subjects=tuple(subject_at(copy, ("id",)) for copy in copies),
+                "never compared with each other"
             )
+            fix = "Remove the copy, or give it an id or a version of its own."
+            subjects = tuple(subject_at(copy, ("id",)) for copy in copies)
+            yield LintFinding(Level.WARN, "duplicate_contract", message, fix, subjects=subjects)
 
 
 def _policy_findings(
@@ -185,19 +167,12 @@ def _policy_findings(
         yield problem_finding("policy", warning)
     for contract in contracts:
         for found in policy.findings(contract, today):
-            yield LintFinding(
-                Level.FAIL if found.enforced else Level.WARN,
-                f"policy/{found.policy_id}",
-                found.message,
-                found.remediation,
-                found.location,
-                (subject_at(contract, found.key_path, found.dataset),),
-            )
+            level, check = Level.FAIL if found.enforced else Level.WARN, f"policy/{found.policy_id}"
+            about = (subject_at(contract, found.key_path, found.dataset),)
+            yield LintFinding(level, check, found.message, found.remediation, found.location, about)
     for expiry in policy.expiring(today, within_days):
-        yield LintFinding(
-            Level.WARN,
-            "expiring_exemption" if expiry.contract_id else "expiring_registration",
-            f"{expiry.description} expires after {expiry.review_by}",
-            "Remove the need for it by then, or review it and move its 'reviewBy'.",
-            subjects=(Subject(expiry.contract_id, None, expiry.file, expiry.line),),
-        )
+        check = "expiring_exemption" if expiry.contract_id else "expiring_registration"
+        message = f"{expiry.description} expires after {expiry.review_by}"
+        fix = "Remove the need for it by then, or review it and move its 'reviewBy'."
+        subject = Subject(expiry.contract_id, None, expiry.file, expiry.line)
+        yield LintFinding(Level.WARN, check, message, fix, subjects=(subject,))

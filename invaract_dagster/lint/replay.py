@@ -1,6 +1,5 @@
 """Reports what each job's next run would be told, by verifying its recorded writes again."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
@@ -12,6 +11,7 @@ from invaract_dagster.evidence import Evidence, Skipped
 from invaract_dagster.evidence.age import IN_A_CHECK, evidence_age
 from invaract_dagster.evidence.replay import output_at_target, verify_record
 from invaract_dagster.evidence.retention import observed_at, superseded_by_checks, upcoming
+from invaract_dagster.grouping import grouped
 from invaract_dagster.lint.findings import (
     Level,
     LintFinding,
@@ -28,15 +28,13 @@ from invaract_dagster.verify.left_out_names import may_miss_an_expression, viola
 from invaract_dagster.verify.refusal import UNCONFIRMED
 
 # A stand-in is made from its declaration, so only a real run can show these.
-_OF_REAL_INPUTS = frozenset(
-    {
-        ViolationType.MISSING_INPUT_FIELD,
-        ViolationType.UNDECLARED_INPUT_COLUMN,
-        ViolationType.INPUT_FIELD_TYPE_MISMATCH,
-        ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH,
-        ViolationType.MISSING_INPUT_CATALOG_REGISTRATION,
-        ViolationType.INPUT_CATALOG_MISMATCH,
-    }
+_OF_REAL_INPUTS = (
+    ViolationType.MISSING_INPUT_FIELD,
+    ViolationType.UNDECLARED_INPUT_COLUMN,
+    ViolationType.INPUT_FIELD_TYPE_MISMATCH,
+    ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH,
+    ViolationType.MISSING_INPUT_CATALOG_REGISTRATION,
+    ViolationType.INPUT_CATALOG_MISMATCH,
 )
 
 
@@ -56,9 +54,7 @@ def replay(
                 subject_at(contract, ("id",)),
             )
             continue
-        writes = [
-            Replayed(contract, policy, record, id(record) in superseded) for record in records
-        ]
+        writes = [Replayed(contract, policy, each, id(each) in superseded) for each in records]
         findings = dict.fromkeys(finding for each in writes for finding in each.findings())
         # The record that cannot be read may be the newer one.
         is_doubtful = any(each.may_be_of(contract.id) for each in evidence.skipped)
@@ -130,9 +126,8 @@ class Replayed:
                 )
 
     def _unconfirmed_finding(self) -> LintFinding:
-        message = self._outcome_text(
-            f"would be let through, but it {UNCONFIRMED[self.record.state]}"
-        )
+        fate = UNCONFIRMED[self.record.state]
+        message = self._outcome_text(f"would be let through, but it {fate}")
         remediation = "Look at the job's log, and record a run in which the write lands."
         return self._finding(Level.WARN, message, remediation, Verdict.CANNOT_DETERMINE)
 
@@ -180,18 +175,14 @@ def _assign_records(
     contracts: Sequence[Contract], records: Sequence[RecordedWrite]
 ) -> tuple[list[list[RecordedWrite]], set[str]]:
     """Return each contract's records, and the ids of the recorded contracts that are gone."""
-    by_id: dict[str, list[int]] = defaultdict(list)
-    for index, contract in enumerate(contracts):
-        by_id[contract.id].append(index)
+    by_id = grouped((contract.id, index) for index, contract in enumerate(contracts))
     recorded = {record.contract_id for record in records}
     unrecorded = [index for index, each in enumerate(contracts) if each.id not in recorded]
     assigned: list[list[RecordedWrite]] = [[] for _ in contracts]
     orphans = set()
     for record in records:
         namesakes = by_id.get(record.contract_id, [])
-        owners = [
-            index for index in namesakes if contracts[index].version == record.contract_version
-        ]
+        owners = [at for at in namesakes if contracts[at].version == record.contract_version]
         # A renamed contract is known by where it writes, until it has records of its own.
         renamed = (index for index in unrecorded if output_at_target(record, contracts[index]))
         owners = owners or namesakes or list(renamed)

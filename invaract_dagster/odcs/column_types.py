@@ -119,11 +119,10 @@ def whole_type(outer: DataType, node: Node, reading: Reading, column: str) -> Da
         found = DataType("array", members=(member("element", node["items"]),))
     elif outer.name in ("map", "struct") and entry["key"].keys and entry["value"].keys:
         found = DataType(
-            "map", members=tuple(member(name, entry[name]) for name in ("key", "value"))
+            "map", members=(member("key", entry["key"]), member("value", entry["value"]))
         )
     elif outer.name in ("array", "struct") and (children := node["properties"].items):
-        found = DataType(
-            "struct", members=tuple(member(reading.name(child), child) for child in children)
-        )
+        members = tuple(member(reading.name(child), child) for child in children)
+        found = DataType("struct", members=members)
         found = array_of(found) if outer.name == "array" else found
     return found if outer.members is None else outer

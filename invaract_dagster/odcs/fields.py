@@ -1,29 +1,26 @@
-"""Converts between fields and the properties of an ODCS object."""
+"""Converts between fields, with their constraints, and the properties of an ODCS object."""
 
 from collections.abc import Iterator
+from typing import Any
 
+from invaract_dagster.contract.constraints.base import OdcsProperty
+from invaract_dagster.contract.constraints.fields import known_kinds
+from invaract_dagster.contract.constraints.kinds import KINDS
 from invaract_dagster.contract.model import Field
-from invaract_dagster.contract.types import CONTAINERS, DataType
+from invaract_dagster.contract.types import CONTAINERS, NUMERIC, DataType
 from invaract_dagster.contract.validation.common import duplicate_names
+from invaract_dagster.contract.validation.fields import field_problems
+from invaract_dagster.contract.values import plain_number
 from invaract_dagster.documents.nodes import Node
+from invaract_dagster.odcs import custom_properties
 from invaract_dagster.odcs.column_types import logical_type, outer_type, whole_type
-from invaract_dagster.odcs.constraints import (
-    exported_constraints,
-    forbids_null,
-    imported_constraints,
-)
-from invaract_dagster.odcs.custom_properties import (
-    Keys,
-    custom_property,
-    keep,
-    keep_differences,
-    kept_keys,
-    restore_keys,
-)
+from invaract_dagster.odcs.custom_properties import Keys
 from invaract_dagster.odcs.physical_types import known_type, parsed_type
 from invaract_dagster.odcs.reading import Reading
 
 _MOST_LEVELS_LISTED = 20
+_OPERATOR_PREFIXES = ("mustBe", "mustNotBe")
+_NOT_BLOCKING = ("info", "warn", "warning")
 
 
 def imported_columns(table: Node, reading: Reading) -> list[Keys]:
@@ -77,7 +74,7 @@ def _field(
     path = f"{parent}.{name}"
     data_type = outer_type(node, reading, path, known.get(name))
     # An exported `struct<a:int>` lists its members as properties, and goes back into one type.
-    spelling = Node(kept_keys(node))["type"].text
+    spelling = Node(custom_properties.kept_keys(node))["type"].text
     is_one_type = spelling is not None and data_type.members is None
     field: Keys = {"name": name}
     if data_type.name == "struct" and node["properties"].items and not is_one_type:
@@ -103,7 +100,7 @@ def _field(
         if (position := node["partitionKeyPosition"]).integer is not None and position.integer >= 0:
             reading.use(position)
             field["partitionKeyPosition"] = position.integer
-    return restore_keys(field, node, reading)
+    return custom_properties.restore_keys(field, node, reading)
 
 
 def _type_text(node: Node, data_type: DataType, spelling: str | None, is_as_written: bool) -> str:
@@ -118,7 +115,8 @@ def _type_text(node: Node, data_type: DataType, spelling: str | None, is_as_writ
 
 def _tags(node: Node, reading: Reading) -> list[str]:
     tags = (reading.text(node["classification"]) or "").split(",")
-    if (flag := custom_property(node, "pii"))["value"].boolean:  # as datacontract-cli marks it
+    flag = custom_properties.custom_property(node, "pii")  # as datacontract-cli marks it
+    if flag["value"].boolean:
         reading.use(flag)
         tags.append("pii")
     return [tag.strip() for tag in tags if tag.strip()]
@@ -126,12 +124,8 @@ def _tags(node: Node, reading: Reading) -> list[str]:
 
 def _inner_tags(node: Node, reading: Reading) -> Iterator[str]:
     """Yield the tags of what lies within a column's type, which only the column can carry."""
-    for child in (
-        *node["properties"].items,
-        node["items"],
-        node["map"]["key"],
-        node["map"]["value"],
-    ):
+    entry = node["map"]
+    for child in (*node["properties"].items, node["items"], entry["key"], entry["value"]):
         if child.keys:
             yield from _tags(child, reading)
             yield from _inner_tags(child, reading)
@@ -162,9 +156,9 @@ def exported_property(field: Field, *, is_nested: bool = False) -> Keys:
         return _field(Node(element), Reading(is_exported=True), "", {}, is_nested=is_nested)
 
     if (native := imported())["type"] != field.type:
-        keep(element, {"type": field.type})
+        custom_properties.keep(element, {"type": field.type})
         native = imported()
-    keep_differences(element, field_keys(field), native)
+    custom_properties.keep_differences(element, field_keys(field), native)
     return element
 
 
@@ -194,3 +188,76 @@ def field_keys(field: Field) -> Keys:
     return {
         key: value for key, value in keys.items() if key in stated or value not in (None, False, [])
     }
+
+
+def forbids_null(node: Node, reading: Reading) -> bool:
+    """Return whether a quality rule of the property allows no null."""
+    rules = list(_strict_rules(node, "nullValues", "nullCheck"))
+    reading.use(*rules)
+    return bool(rules)
+
+
+def _strict_rules(node: Node, *metrics: str) -> Iterator[Node]:
+    """Yield the quality rules of those metrics that not one row may break."""
+    for rule in node["quality"].items:
+        operators = (key for key in rule.keys if key.startswith(_OPERATOR_PREFIXES))
+        limits = {key: plain_number(rule[key].text) for key in operators}
+        strict = [{}, {"mustBe": 0}, {"mustBeLessOrEqualTo": 0}]
+        if rule["unit"].text in (None, "rows"):
+            strict.append({"mustBeLessThan": 1})
+        is_blocking = (rule["severity"].text or "").lower() not in _NOT_BLOCKING
+        metric = rule["metric"].text or rule["rule"].text
+        if metric in metrics and limits in strict and is_blocking:
+            yield rule
+
+
+def imported_constraints(node: Node, data_type: DataType, reading: Reading) -> list[Keys]:
+    """Return the property's constraints. One that does not suit its type is left out."""
+    source = OdcsProperty(node["logicalTypeOptions"], list(_value_lists(node, data_type)))
+    found = []
+    for kind in () if data_type.name in CONTAINERS else KINDS.values():
+        for keys, used in kind.from_odcs(source, data_type):
+            constraint = {"type": kind.name, **keys}
+            field = {"name": "field", "type": data_type.name, "constraints": [constraint]}
+            if not any(field_problems([Node(field)])):
+                reading.use(*used)
+                found.append(constraint)
+    return found
+
+
+def _value_lists(node: Node, data_type: DataType) -> Iterator[tuple[list[Any], list[Node]]]:
+    """Yield each list of valid values that the property has, with the nodes that state it."""
+
+    def value(item: Node) -> object:
+        if data_type.name == "boolean":
+            return item.boolean
+        return plain_number(item.text) if data_type.name in NUMERIC else item.text
+
+    lists = [(enum, [enum]) for enum in (node["enum"], node["logicalTypeOptions"]["enum"])]
+    custom = custom_properties.custom_property(node, "enum")
+    lists.append((custom["value"], [custom]))
+    for rule in _strict_rules(node, "invalidValues", "validValues"):
+        listed = rule["arguments"]["validValues"]
+        others = [rule[key] for key in rule.keys if key != "arguments"]
+        lists.append((listed if listed.is_given else rule["validValues"], [listed, *others]))
+    for listed, used in lists:
+        if items := [item["value"] if item.keys else item for item in listed.items]:
+            yield [value(item) for item in items if item.is_given], used
+
+
+def exported_constraints(field: Field) -> Keys:
+    """Return the keys of an ODCS property that state the field's constraints.
+
+    Where two constraints set one minimum or one maximum, the tighter of them is stated.
+    """
+    options: Keys = {}
+    quality = []
+    for kind, keys in known_kinds(field.constraints):
+        exported = kind.to_odcs(keys, field.data_type)
+        quality += exported.get("quality", [])
+        for option, value in exported.get("logicalTypeOptions", {}).items():
+            if value is not None:
+                tighter = max if "min" in option.lower() else min
+                options[option] = tighter(value, options.get(option, value))
+    found = {"logicalTypeOptions": options, "quality": quality}
+    return {key: value for key, value in found.items() if value}

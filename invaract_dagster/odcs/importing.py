@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import filterfalse
 from typing import NamedTuple
 
 from invaract_dagster.contract import Contract, InvalidContractError, parse_contract
@@ -83,13 +84,9 @@ def _import_document(document: Document, server: Node) -> Imported:
     try:
         contract = parse_contract(keys)
     except InvalidContractError as error:
+        file, lead = document.source_map.file, "in the contract that it gives"
         raise InvalidOdcsError(
-            replace(
-                problem,
-                message=f"in the contract that it gives, {problem.keyed_message}",
-                key_path=(),
-                file=document.source_map.file,
-            )
+            replace(problem, message=f"{lead}, {problem.keyed_message}", key_path=(), file=file)
             for problem in error.errors
         ) from None
     for warning in contract.warnings:
@@ -111,10 +108,8 @@ def _outputs(schema: Node, reading: Reading) -> list[Keys]:
             reading.note("an object with no properties gives no output", table["name"].text or "")
     reading.errors += duplicate_names(tables, "object")
     outputs = [imported_output(table, reading, is_alone=len(schema.items) == 1) for table in tables]
-    places = (
-        Node(dataset_key(str(output.get("location"))), table.key_path)
-        for output, table in zip(outputs, tables, strict=True)
-    )
+    keys = (dataset_key(str(output.get("location"))) for output in outputs)
+    places = map(Node, keys, (table.key_path for table in tables))
     for place, first in () if reading.is_exported or reading.errors else repeats(places):
         message = f"has the same location as {first}"
         reading.errors.append(place.error(message, "Give each object its own 'physicalName'."))
@@ -162,11 +157,7 @@ def _id(root: Node, reading: Reading, extensions: Keys) -> str:
 
 
 def _as_id(text: str) -> str:
-    letters = (
-        letter
-        for letter in unicodedata.normalize("NFKD", text)
-        if not unicodedata.combining(letter)
-    )
+    letters = filterfalse(unicodedata.combining, unicodedata.normalize("NFKD", text))
     return "_".join(re.findall("[A-Za-z0-9_.-]+", "".join(letters)))
 
 

@@ -31,16 +31,12 @@ def _require_items(items: tuple[T, ...]) -> tuple[T, ...]:
     return items
 
 
-def _as_list(value: object) -> object:
-    return value if as_text(value) is None else [value]
-
-
 AnyCase = BeforeValidator(lower_case_word)
 Day = Annotated[date, BeforeValidator(_day)]
 Mode = Annotated[Literal["enforce", "warn"], AnyCase]
 OneOrMore = Annotated[
     tuple[T, ...],
-    BeforeValidator(_as_list),
+    BeforeValidator(lambda value: value if as_text(value) is None else [value]),
     AfterValidator(_require_items),
     pydantic.WithJsonSchema(
         {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1}

@@ -4,14 +4,8 @@ from dataclasses import replace
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.policy import OrgPolicy, PolicyFinding
-from invaract_dagster.verify import (
-    ObservedWrite,
-    Report,
-    VerificationOptions,
-    Violation,
-    ViolationType,
-    verify,
-)
+from invaract_dagster.verify import ObservedWrite, Report, VerificationOptions, verify
+from invaract_dagster.verify.findings import Violation, ViolationType
 from invaract_dagster.verify.options import OPTION_BY_VIOLATION
 
 _NO_VERDICT = (ViolationType.UNVERIFIABLE_WRITE, ViolationType.UNSUPPORTED_CONTRACT_FEATURE)

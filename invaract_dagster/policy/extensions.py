@@ -27,6 +27,13 @@ class ExtensionPoint(NamedTuple):
     method: str
     parameters: str
 
+    @property
+    def expected_shape(self) -> str:
+        return (
+            f"It must be a function of ({self.parameters}), or a class that takes no arguments "
+            f"and has {self.method}({self.parameters})."
+        )
+
 
 POLICY_TYPE = ExtensionPoint("invaract_dagster.policy_types", "evaluate", "contract, policy")
 TYPE_GUARANTEE = ExtensionPoint("invaract_dagster.type_guarantees", "check", "contracts")
@@ -56,9 +63,7 @@ def load_extension(reference: str, point: ExtensionPoint, folder: Path | None) -
         return loaded
     if callable(loaded):
         return SimpleNamespace(**{point.method: loaded})
-    raise ExtensionError(
-        f"{reference!r} has no method {point.method!r}", _expected_shape_text(point)
-    )
+    raise ExtensionError(f"{reference!r} has no method {point.method!r}", point.expected_shape)
 
 
 def describe_error(error: BaseException) -> str:
@@ -110,7 +115,7 @@ def _extended_search_path(folder: Path | None) -> Iterator[None]:
 
 def _remediation(reference: str, point: ExtensionPoint, error: BaseException) -> str:
     if not isinstance(error, ModuleNotFoundError):
-        return f"Fix the code or its name. {_expected_shape_text(point)}"
+        return f"Fix the code or its name. {point.expected_shape}"
     where = (
         "Name it as package.module:Name (installed, beside this file or in the working "
         f"directory), or as an entry point in the group {point.group}."
@@ -118,10 +123,3 @@ def _remediation(reference: str, point: ExtensionPoint, error: BaseException) ->
     if _JVM_CLASS.fullmatch(reference):
         return f"A JVM class cannot be loaded: if this is one, port it to Python. {where}"
     return where
-
-
-def _expected_shape_text(point: ExtensionPoint) -> str:
-    return (
-        f"It must be a function of ({point.parameters}), or a class that takes no arguments "
-        f"and has {point.method}({point.parameters})."
-    )

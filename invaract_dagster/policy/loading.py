@@ -12,23 +12,17 @@ from invaract_dagster.documents.nodes import Node
 from invaract_dagster.documents.problems import InvalidDocumentError, Problem
 from invaract_dagster.documents.reader import Document, parse_document, read_document
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.policy import extensions
 from invaract_dagster.policy.blocks import ControlTable, Exemption, Inject, TypeGuarantees
 from invaract_dagster.policy.built_in import POLICY_TYPES
-from invaract_dagster.policy.evaluation import Layer
-from invaract_dagster.policy.extensions import (
-    POLICY_TYPE,
-    TYPE_GUARANTEE,
-    ExtensionError,
-    ExtensionPoint,
-    load_extension,
-)
+from invaract_dagster.policy.extensions import ExtensionError, ExtensionPoint
 from invaract_dagster.policy.model import (
     BUILT_IN_GUARANTEES,
     Condition,
     PolicyDocument,
     PolicyEntry,
 )
-from invaract_dagster.policy.org_policy import OrgPolicy
+from invaract_dagster.policy.org_policy import Layer, OrgPolicy
 from invaract_dagster.text import choose_from, nearest
 
 _Path = str | os.PathLike[str]
@@ -96,11 +90,7 @@ def parse_policy(documents: _Source | Iterable[_Source]) -> OrgPolicy:
 
 
 def as_policy(source: PolicySource | None) -> OrgPolicy | None:
-    """Load the policy that an `org_policy` argument means, or return None if it is empty.
-
-    Args:
-        source: A policy or its file, or a list of them: the base, then overlays.
-    """
+    """Load the policy that an `org_policy` argument means, or return None if it is empty."""
     layers = policy_layers_in(source)
     if len(layers) == 1 and isinstance(layers[0], OrgPolicy):
         return layers[0]
@@ -156,8 +146,7 @@ def _layer(document: Document) -> tuple[Layer | None, tuple[Problem, ...]]:
     folder = file.absolute().parent.resolve() if file else None
     model, shape_problems = build_model(PolicyDocument, root)
     problems = document.all_problems([*shape_problems, *_policy_problems(root, folder)])
-    layer = Layer(model, document.source_map, folder, problems) if model else None
-    return layer, problems
+    return Layer(model, document.source_map, folder, problems) if model else None, problems
 
 
 def _policy_or_raise(check: PolicyCheck) -> OrgPolicy:
@@ -172,7 +161,7 @@ def _policy_problems(root: Node, folder: Path | None) -> Iterator[Problem]:
     yield from _duplicates([entry["id"] for entry in entries], "policy id", str)
     for entry in entries:
         yield from _entry_problems(entry, custom.keys)
-    yield from _extension_problems(custom, POLICY_TYPES, POLICY_TYPE, folder)
+    yield from _extension_problems(custom, POLICY_TYPES, extensions.POLICY_TYPE, folder)
     yield from _unknown_keys(root["inject"], Inject)
     yield from rule_problems(root["inject"])
     yield from _exemption_problems(root)
@@ -200,13 +189,10 @@ def _exemption_problems(root: Node) -> Iterator[Problem]:
         yield from _unknown_keys(exemption, Exemption)
         for named in exemption["policyIds"].items or [exemption["policyIds"]]:
             if named.text and named.text.strip() and named.text not in ids:
-                guess = nearest(named.text, ids)
-                yield named.error(
-                    f"no policy in this file has the id {named.text!r}",
-                    f"Did you mean {guess!r}?"
-                    if guess
-                    else "Put the exemption in the file that has the policy, or remove it.",
-                )
+                fix = "Put the exemption in the file that has the policy, or remove it."
+                if guess := nearest(named.text, ids):
+                    fix = f"Did you mean {guess!r}?"
+                yield named.error(f"no policy in this file has the id {named.text!r}", fix)
 
 
 def _control_table_problems(root: Node) -> Iterator[Problem]:
@@ -226,7 +212,7 @@ def _guarantee_problems(block: Node, folder: Path | None) -> Iterator[Problem]:
     custom = block["customTypeGuaranteeTypes"]
     known = [*BUILT_IN_GUARANTEES, *custom.keys]
     yield from _unknown_keys(block, TypeGuarantees)
-    yield from _extension_problems(custom, BUILT_IN_GUARANTEES, TYPE_GUARANTEE, folder)
+    yield from _extension_problems(custom, BUILT_IN_GUARANTEES, extensions.TYPE_GUARANTEE, folder)
     for name in block["enabled"].items:
         if name.text and name.text not in known:
             yield name.unknown_name("type guarantee", known)
@@ -241,7 +227,7 @@ def _extension_problems(
             yield custom[name].warning(message, "Give yours another name.")
         elif reference := (custom[name].text or "").strip():
             try:
-                load_extension(reference, point, folder)
+                extensions.load_extension(reference, point, folder)
             except ExtensionError as error:
                 yield custom[name].error(error.message, error.remediation)
 

@@ -27,8 +27,8 @@ def violated_constraints(context: CheckContext, output: DatasetPair) -> Iterator
                 f"shows that no row of this write can be{given}",
                 f"Correct how the job computes '{each.field}', or change the constraint.",
                 each.key_path,
+                each.text,
                 column=each.field,
-                expected=each.text,
             )
 
 
@@ -44,9 +44,9 @@ def bad_rows(context: CheckContext, output: DatasetPair) -> Iterator[Violation]:
                 "this write it is not",
                 f"Filter out or correct those rows of '{each.field}', or change the constraint.",
                 each.key_path,
-                column=each.field,
-                expected=each.text,
-                actual=rows,
+                each.text,
+                rows,
+                each.field,
             )
 
 

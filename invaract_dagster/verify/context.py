@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Literal
 
 from invaract_dagster.contract.constraints import constraints_of
 from invaract_dagster.contract.model import Contract, Dataset, DatasetType
 from invaract_dagster.contract.types import name_fold
 from invaract_dagster.documents.source_map import KeyPath
+from invaract_dagster.grouping import grouped
 from invaract_dagster.verify.findings import Aspect, Unproven, Violation, ViolationType
 from invaract_dagster.verify.options import VerificationOptions
-from invaract_dagster.writes.matching import (
-    inputs_at,
-    is_in_database,
-    is_nested_in,
-    matching_inputs,
-)
+from invaract_dagster.writes import matching
 from invaract_dagster.writes.model import (
     Assumption,
     ColumnLineage,
@@ -29,6 +26,19 @@ from invaract_dagster.writes.model import (
     SourceColumn,
     ViewColumn,
 )
+
+_FOR_AN_INPUT = {
+    ViolationType.MISSING_OUTPUT_FIELD: ViolationType.MISSING_INPUT_FIELD,
+    ViolationType.UNDECLARED_OUTPUT_COLUMN: ViolationType.UNDECLARED_INPUT_COLUMN,
+    ViolationType.OUTPUT_FIELD_TYPE_MISMATCH: ViolationType.INPUT_FIELD_TYPE_MISMATCH,
+    ViolationType.OUTPUT_FIELD_NULLABILITY_MISMATCH: ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH,
+    ViolationType.OUTPUT_FORMAT_MISMATCH: ViolationType.INPUT_FORMAT_MISMATCH,
+    ViolationType.MISSING_OUTPUT_CATALOG_REGISTRATION: (
+        ViolationType.MISSING_INPUT_CATALOG_REGISTRATION
+    ),
+    ViolationType.OUTPUT_CATALOG_MISMATCH: ViolationType.INPUT_CATALOG_MISMATCH,
+    ViolationType.OUTPUT_CSV_OPTIONS_MISMATCH: ViolationType.INPUT_CSV_OPTIONS_MISMATCH,
+}
 
 Ranking = Callable[[ObservedDataset], int]
 """Ranks a view or a table: 0 if the contract does not declare it, and higher if it is preferred."""
@@ -51,20 +61,30 @@ class DatasetPair:
     def verb(self) -> str:
         return "read" if self.side == "input" else "written"
 
-    def by_side(self, for_input: ViolationType, for_output: ViolationType) -> ViolationType:
-        return for_input if self.side == "input" else for_output
-
     def violation(
-        self, kind: ViolationType, message: str, remediation: str, at: KeyPath, **more: str | None
+        self,
+        kind: ViolationType,
+        message: str,
+        remediation: str,
+        at: KeyPath,
+        expected: str | None = None,
+        actual: str | None = None,
+        column: str | None = None,
     ) -> Violation:
-        """Return a violation of this dataset's key `at`. `more` sets its other fields."""
+        """Return a violation of this dataset's key `at`.
+
+        `kind` is the type for an output. An input gets its counterpart.
+        """
         return Violation(
-            type=kind,
+            type=_FOR_AN_INPUT[kind] if self.side == "input" else kind,
             message=message,
             remediation=remediation,
             location=self.declared.public_location,
             declared_at=(*self.key_path, *at),
-        ).model_copy(update=more)
+            expected=expected,
+            actual=actual,
+            column=column,
+        )
 
     def unproven(self, message: str) -> Unproven:
         aspect = Aspect.INPUTS if self.side == "input" else Aspect.OUTPUT
@@ -86,7 +106,7 @@ class CheckContext:
 
     def _rank(self, read: ObservedDataset) -> int:
         """Rank this output's own inputs highest: another output may list the table under a view."""
-        inputs = inputs_at(self.contract, read)
+        inputs = matching.inputs_at(self.contract, read)
         return max((2 if dataset in self.expected_inputs else 1 for dataset in inputs), default=0)
 
     @property
@@ -99,7 +119,7 @@ class CheckContext:
 
     @cached_property
     def inputs_by_read(self) -> tuple[tuple[Dataset, ...], ...]:
-        return tuple(matching_inputs(self.contract, read) for read in self.write.reads)
+        return tuple(matching.matching_inputs(self.contract, read) for read in self.write.reads)
 
     @cached_property
     def fold(self) -> Callable[[str], str]:
@@ -119,21 +139,13 @@ class CheckContext:
             for dataset in self.contract.inputs
             for constraint in constraints_of(dataset)
         }
-        stored = {
-            (result.field, result.constraint): result
-            if declared.issuperset(result.assumptions)
-            else result.unproved()
-            for result in self.write.constraint_results
-        }
-        keys = (
-            (constraint.field, constraint.text)
-            for constraint in constraints_of(self.output)
-            if self.write.operation != "delete"
-        )
-        return {
-            key: stored.get(key) or ConstraintResult(field=key[0], constraint=key[1])
-            for key in keys
-        }
+        stored = {(each.field, each.constraint): each for each in self.write.constraint_results}
+        results = {}
+        for each in constraints_of(self.output) if self.write.operation != "delete" else ():
+            key = each.field, each.text
+            result = stored.get(key) or ConstraintResult(field=each.field, constraint=each.text)
+            results[key] = result if declared.issuperset(result.assumptions) else result.unproved()
+        return results
 
     def reads_of(self, dataset: Dataset) -> list[int]:
         """Return the positions, in `write.reads`, of the reads of this input."""
@@ -141,11 +153,8 @@ class CheckContext:
 
     @cached_property
     def _reads_by_input(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {}
-        for index, inputs in enumerate(self.inputs_by_read):
-            for name in {dataset.name for dataset in inputs}:
-                found.setdefault(name, []).append(index)
-        return found
+        reads = enumerate(self.inputs_by_read)
+        return grouped((name, at) for at, found in reads for name in {each.name for each in found})
 
     def enclosing_reads_of(self, dataset: Dataset) -> list[int]:
         """Return the reads of a folder above the dataset that may take in its files."""
@@ -153,23 +162,23 @@ class CheckContext:
         return [
             index
             for index, read in enumerate(self.write.reads)
-            if index not in own and is_nested_in(dataset, read)
+            if index not in own and matching.is_nested_in(dataset, read)
         ]
 
     def driver_reads_of(self, dataset: Dataset) -> list[DriverRead]:
         """Return the times that the job took the dataset to the driver or to an RDD."""
+        reads = zip(self.write.driver_reads, self._inputs_by_driver_read, strict=True)
         return [
             read
-            for read, inputs in zip(
-                self.write.driver_reads, self._inputs_by_driver_read, strict=True
-            )
+            for read, inputs in reads
             if dataset in inputs
-            or (read.queried_database and is_in_database(dataset, read.queried_database))
+            or (read.queried_database and matching.is_in_database(dataset, read.queried_database))
         ]
 
     @cached_property
     def _inputs_by_driver_read(self) -> list[tuple[Dataset, ...]]:
-        return [matching_inputs(self.contract, read.dataset) for read in self.write.driver_reads]
+        fetched = (read.dataset for read in self.write.driver_reads)
+        return [matching.matching_inputs(self.contract, dataset) for dataset in fetched]
 
     @property
     def has_unknown_driver_read(self) -> bool:
@@ -191,9 +200,8 @@ class CheckContext:
 
     def is_queried(self, dataset: Dataset) -> bool:
         """Return whether the write runs a query in a database that can hold this expected input."""
-        return any(
-            is_in_database(dataset, database) for database in self.write.queried_databases
-        ) and (dataset in self.expected_inputs)
+        databases = self.write.queried_databases if dataset in self.expected_inputs else ()
+        return any(matching.is_in_database(dataset, database) for database in databases)
 
     def is_read(self, dataset: Dataset) -> bool:
         """Return whether the write reads the dataset, in its plan or in a way that is unproven."""
@@ -239,8 +247,7 @@ def with_views_as_reads(write: ObservedWrite, rank: Ranking) -> ObservedWrite:
 
     Of a table and the views that it is read through, those with the highest rank count.
     """
-    everything = (*write.reads, *(taken.dataset for taken in write.driver_reads))
-    if not any(rank(view) for read in everything for view in read.views):
+    if not any(rank(view) for read in write.datasets_read for view in read.views):
         return write
     numbering = _ReadRenumbering(write.reads, rank)
     keys = (tuple(numbering.sources(pair)) for pair in (*write.join_keys, *write.view_join_keys))
@@ -249,15 +256,14 @@ def with_views_as_reads(write: ObservedWrite, rank: Ranking) -> ObservedWrite:
         for taken in write.driver_reads
         for dataset in _declared_levels(taken.dataset, rank)
     )
-    return write.model_copy(
-        update={
-            "reads": tuple(numbering.datasets),
-            "driver_reads": tuple(dict.fromkeys(driver_reads)),
-            "lineage": write.lineage and tuple(map(numbering.column, write.lineage)),
-            "join_keys": tuple(dict.fromkeys(pair for pair in keys if len(pair) == 2)),
-            "view_join_keys": (),
-        }
-    )
+    update = {
+        "reads": tuple(numbering.datasets),
+        "driver_reads": tuple(dict.fromkeys(driver_reads)),
+        "lineage": write.lineage and tuple(map(numbering.column, write.lineage)),
+        "join_keys": tuple(dict.fromkeys(pair for pair in keys if len(pair) == 2)),
+        "view_join_keys": (),
+    }
+    return write.model_copy(update=update)
 
 
 def _declared_levels(read: ObservedDataset, rank: Ranking) -> list[ObservedDataset]:
@@ -289,14 +295,11 @@ class _ReadRenumbering:
     def column(self, column: ColumnLineage) -> ColumnLineage:
         proven = dict.fromkeys(self.sources((*column.sources, *column.view_sources)))
         possible = self.sources((*column.possible_sources, *column.possible_view_sources))
-        return column.model_copy(
-            update={
-                "sources": tuple(proven),
-                "possible_sources": tuple(
-                    dict.fromkeys(source for source in possible if source not in proven)
-                ),
-                "view_sources": (),
-                "possible_view_sources": (),
-                "members": tuple(map(self.column, column.members)),
-            }
-        )
+        update = {
+            "sources": tuple(proven),
+            "possible_sources": tuple(dict.fromkeys(filterfalse(proven.__contains__, possible))),
+            "view_sources": (),
+            "possible_view_sources": (),
+            "members": tuple(map(self.column, column.members)),
+        }
+        return column.model_copy(update=update)

@@ -2,12 +2,7 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.locations import (
-    canonical_location,
-    is_qualified_name,
-    relative_to_root,
-    segments_below,
-)
+from invaract_dagster.contract import locations
 from invaract_dagster.contract.model import Dataset, DatasetType
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.context import CheckContext
@@ -43,8 +38,8 @@ def _is_read_under_other_root(context: CheckContext, dataset: Dataset) -> bool:
     fetched = context.write.driver_reads if context.may_arrive_from_driver(dataset) else ()
     return any(
         not declared
-        and segments_below(dataset.location, place) is not None
-        and relative_to_root(place, dataset.root) is None
+        and locations.segments_below(dataset.location, place) is not None
+        and locations.relative_to_root(place, dataset.root) is None
         and not is_own_target(context.write, place)
         for read in (*context.write.reads, *(fetch.dataset for fetch in fetched))
         for place, declared in inputs_by_place(context.contract, read)
@@ -68,11 +63,9 @@ def _unproven_read(context: CheckContext, dataset: Dataset) -> Iterator[Unproven
 
 def _missing_input(context: CheckContext, dataset: Dataset) -> Violation:
     if context.has_unknown_driver_read and context.may_arrive_from_driver(dataset):
-        return unsupported(
-            f"input '{dataset.name}'",
-            "it is not in the plan, and the source of what the job fetched could not be told",
-            "Fetch it with a plain query, or join it into the query that is written.",
-        )
+        reason = "it is not in the plan, and the source of what the job fetched could not be told"
+        remediation = "Fetch it with a plain query, or join it into the query that is written."
+        return unsupported(f"input '{dataset.name}'", reason, remediation)
     source_of = f", a source of output '{context.output.name}'," if context.output else ""
     return Violation(
         type=ViolationType.MISSING_INPUT,
@@ -97,8 +90,8 @@ def _remediations_for_missing(context: CheckContext, dataset: Dataset) -> Iterat
         yield "It is optional, but the job reads its path outside the root."
     else:
         yield "If only some writes read it, declare it `optional: true`."
-    if dataset.path != dataset.location and not is_qualified_name(dataset.location):
-        yield f"Under the root, its path is '{canonical_location(dataset.path)}'."
+    if dataset.path != dataset.location and not locations.is_qualified_name(dataset.location):
+        yield f"Under the root, its path is '{locations.canonical_location(dataset.path)}'."
     if any(read.is_metadata_table for read in context.write.reads):
         yield "A metadata table describes a table, and does not count as reading it."
     if context.driver_reads_of(dataset):
@@ -139,12 +132,11 @@ def _undeclared_input(
         )
     for_output = f" to write output '{context.output.name}'" if context.output else ""
     has_mapping = context.output is not None and context.output.derived_from is not None
+    mapping = " and list it in the output's derivedFrom" if has_mapping else ""
     return Violation(
         type=ViolationType.UNDECLARED_INPUT,
         message=f"plan reads '{place}'{for_output}, but this contract declares no input there",
-        remediation="Declare it under inputs"
-        + (" and list it in the output's derivedFrom" if has_mapping else "")
-        + ", or stop reading it.",
+        remediation=f"Declare it under inputs{mapping}, or stop reading it.",
         location=place,
     )
 
@@ -152,11 +144,8 @@ def _undeclared_input(
 def hidden_inputs(context: CheckContext) -> Iterator[Violation]:
     """Refuse a source such as an RDD, which can read anything, if inputs must all be declared."""
     write = context.write
-    if (
-        context.options.reject_undeclared_inputs
-        and write.unknown("reads")
-        and not write.adds_no_rows
-    ):
+    may_hide_reads = write.unknown("reads") and not write.adds_no_rows
+    if context.options.reject_undeclared_inputs and may_hide_reads:
         yield Violation(
             type=ViolationType.UNVERIFIABLE_WRITE,
             message="undeclared inputs cannot be ruled out: the plan has a source that cannot be "

@@ -4,13 +4,8 @@ from dataclasses import replace
 
 from invaract_dagster.verify.findings import Aspect, Unproven, Violation, ViolationType
 from invaract_dagster.verify.report import Report
+from invaract_dagster.writes import redaction
 from invaract_dagster.writes.model import ObservedWrite
-from invaract_dagster.writes.redaction import (
-    UNNAMED,
-    has_unnamed_columns,
-    may_hold_a_value,
-    names_possibly_left_out,
-)
 
 _MISSING = (ViolationType.MISSING_INPUT_FIELD, ViolationType.MISSING_OUTPUT_FIELD)
 
@@ -18,16 +13,14 @@ _MISSING = (ViolationType.MISSING_INPUT_FIELD, ViolationType.MISSING_OUTPUT_FIEL
 def violations_in_doubt(report: Report) -> list[Violation]:
     """Return those that concern a name which the contract has declared only since the write."""
     write = report.write
-    new_names = names_possibly_left_out(write, report.contract)
-    return [
-        violation for violation in report.violations if is_in_doubt(violation, write, new_names)
-    ]
+    new_names = redaction.names_possibly_left_out(write, report.contract)
+    return [each for each in report.violations if is_in_doubt(each, write, new_names)]
 
 
 def may_miss_an_expression(violation: Violation, write: ObservedWrite) -> bool:
     """Return whether it misses a name like `sum(x)`, in a record that lists no spared names."""
-    is_missing = violation.type in _MISSING and may_hold_a_value(violation.column or "")
-    return is_missing and write.spared_names is None and has_unnamed_columns(write)
+    is_missing = violation.type in _MISSING and redaction.may_hold_a_value(violation.column or "")
+    return is_missing and write.spared_names is None and redaction.has_unnamed_columns(write)
 
 
 def is_in_doubt(violation: Violation, write: ObservedWrite, new_names: set[str]) -> bool:
@@ -37,13 +30,13 @@ def is_in_doubt(violation: Violation, write: ObservedWrite, new_names: set[str])
         return False
     if violation.type in _MISSING:
         is_input = violation.type.aspect is Aspect.INPUTS
-        sides = [*write.reads, *(read.dataset for read in write.driver_reads)]
+        sides = write.datasets_read if is_input else [write.target]
         is_new = not new_names.isdisjoint([column, column.rpartition(".")[2]])
-        return is_new and any(map(has_unnamed_columns, sides if is_input else [write.target]))
+        return is_new and any(map(redaction.has_unnamed_columns, sides))
     if violation.broken_rule:
         columns = violation.broken_rule.properties.get("columns") or ()
         return not new_names.isdisjoint(map(str.lower, columns))
-    return UNNAMED in violation.message
+    return redaction.UNNAMED in violation.message
 
 
 def with_doubts_unproven(report: Report) -> Report:

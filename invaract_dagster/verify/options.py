@@ -23,34 +23,25 @@ MODES = get_args(Mode)
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def _option(description: str) -> bool:
+    return Field(default=False, description=description)
+
+
 class VerificationOptions(Value):
     """The checks that are off unless a job, a session or a policy turns them on."""
 
     # An option that is misspelled, or that comes from a later release, must not be taken as off.
     model_config = ConfigDict(extra="forbid")
 
-    reject_undeclared_inputs: bool = Field(
-        default=False, description="Refuse a read that is not among the output's inputs."
+    reject_undeclared_inputs: bool = _option("Refuse a read that is not among the output's inputs.")
+    reject_undeclared_fields: bool = _option("Refuse a column that the contract does not declare.")
+    role_consistency: bool = _option("Refuse a write in which CONTROL data reaches a column.")
+    strict_nullability: bool = _option("Refuse a nullable column that the contract calls not null.")
+    static_data_quality: bool = _option(
+        "Prove constraints from the plan, and refuse what must break one."
     )
-    reject_undeclared_fields: bool = Field(
-        default=False, description="Refuse a column that the contract does not declare."
-    )
-    role_consistency: bool = Field(
-        default=False, description="Refuse a write in which CONTROL data reaches a column."
-    )
-    strict_nullability: bool = Field(
-        default=False, description="Refuse a nullable column that the contract calls not null."
-    )
-    static_data_quality: bool = Field(
-        default=False,
-        description="Prove constraints from the plan, and refuse what must break one.",
-    )
-    runtime_data_quality: bool = Field(
-        default=False, description="Check rows against each constraint that is not proved."
-    )
-    compute_fingerprint: bool = Field(
-        default=False, description="Record a hash of each column's logic. It refuses nothing."
-    )
+    runtime_data_quality: bool = _option("Check rows against each constraint that is not proved.")
+    compute_fingerprint: bool = _option("Record a hash of each column's logic. It refuses nothing.")
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, object]) -> VerificationOptions:

@@ -36,9 +36,9 @@ def key_findings(context: CheckContext, output: DatasetPair) -> Iterator[Finding
             f"but written {written}",
             f"Write it with partitionBy({quoted_list(declared)}), or change which fields "
             "are `partitioned`.",
-            at=("schema",),
-            expected=", ".join(declared),
-            actual=", ".join(actual),
+            ("schema",),
+            ", ".join(declared),
+            ", ".join(actual),
         )
 
 
@@ -83,15 +83,12 @@ def own_partition_findings(context: CheckContext, output: DatasetPair) -> Iterat
     else:
         lacks_keys = write.save_mode == "overwrite" and write.partition_keys == ()
         lead = "It has no partition keys, which a dynamic overwrite needs. " if lacks_keys else ""
-        yield output.violation(
-            ViolationType.OUTPUT_PARTITIONING_MISMATCH,
+        yield _overwrite_violation(
+            output,
             f"the run is for some partitions of {output.subject}, "
             f"but this {_action(context)} removes the rows of all of them",
             f"{lead}{_WRITE_OWN_PARTITION} If each run is meant to replace the whole output, "
             "declare `partitionOverwriteMode: static`.",
-            at=("partitionOverwriteMode",),
-            expected="dynamic",
-            actual="static",
         )
 
 
@@ -134,13 +131,9 @@ def _other_partition_violations(context: CheckContext, output: DatasetPair) -> I
             ' If the asset names its column in metadata={"partition_expr": ...}, only that column '
             "counts, and such a write is refused."
         )
-    yield output.violation(
-        ViolationType.OUTPUT_PARTITIONING_MISMATCH,
-        f"this {action} of {output.subject} {effect}",
-        remediation,
-        at=("location",),
-        column=run.column,
-    )
+    kind = ViolationType.OUTPUT_PARTITIONING_MISMATCH
+    message = f"this {action} of {output.subject} {effect}"
+    yield output.violation(kind, message, remediation, ("location",), column=run.column)
 
 
 def _action(context: CheckContext) -> str:
@@ -168,16 +161,20 @@ def _whole_overwrite_findings(context: CheckContext, output: DatasetPair) -> Ite
             "with no partition keys, it replaces them all"
         )
     else:
-        yield output.violation(
-            ViolationType.OUTPUT_PARTITIONING_MISMATCH,
-            f"an overwrite of {output.subject} must replace only a part of it (dynamic), "
-            "but this one replaces the whole table",
+        fix = (
             "Say which rows to replace, with `replaceWhere`, `overwrite(condition)` or a "
-            "partition's folder, or remove `partitionOverwriteMode: dynamic`.",
-            at=("partitionOverwriteMode",),
-            expected="dynamic",
-            actual="static",
+            "partition's folder"
         )
+        yield whole_table_violation(output, "this one replaces the whole table", fix)
+
+
+def whole_table_violation(output: DatasetPair, how: str, fix: str) -> Violation:
+    """Refuse a statement that can empty an output which is declared `dynamic`."""
+    message = (
+        f"an overwrite of {output.subject} must replace only a part of it (dynamic), but {how}"
+    )
+    remediation = f"{fix}, or remove `partitionOverwriteMode: dynamic`."
+    return _overwrite_violation(output, message, remediation)
 
 
 def _mode_mismatch(output: DatasetPair, declared: str, actual: str) -> Violation:
@@ -187,12 +184,16 @@ def _mode_mismatch(output: DatasetPair, declared: str, actual: str) -> Violation
             "Write with `writeTo(...).overwritePartitions()`, since replacing a table deletes "
             "every partition in any mode"
         )
-    return output.violation(
-        ViolationType.OUTPUT_PARTITIONING_MISMATCH,
+    message = (
         f"an overwrite of {output.subject} must replace {_REPLACES[declared]} ({declared}), "
-        f"but this one replaces {_REPLACES[actual]} ({actual})",
-        f"{how}, or declare `partitionOverwriteMode: {actual}`.",
-        at=("partitionOverwriteMode",),
-        expected=declared,
-        actual=actual,
+        f"but this one replaces {_REPLACES[actual]} ({actual})"
     )
+    remediation = f"{how}, or declare `partitionOverwriteMode: {actual}`."
+    return _overwrite_violation(output, message, remediation, declared, actual)
+
+
+def _overwrite_violation(
+    output: DatasetPair, message: str, fix: str, declared: str = "dynamic", actual: str = "static"
+) -> Violation:
+    kind, at = ViolationType.OUTPUT_PARTITIONING_MISMATCH, ("partitionOverwriteMode",)
+    return output.violation(kind, message, fix, at, declared, actual)

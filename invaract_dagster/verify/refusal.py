@@ -61,7 +61,7 @@ def explain(report: Report, is_fix_first: bool = False) -> str:
     output = f" (output '{report.output}')" if report.output else ""
     lines = [
         f"Contract {report.contract.reference} {action} {subject}, "
-        f"for {counted(len(report.main_violations), 'violation')}",
+        f"for {counted(len(report.main_violations), 'violation')}"
     ]
     write = f"  write: {report.write.summary}{output}"
     first, *rest = (
@@ -80,10 +80,8 @@ def _violation_lines(report: Report, violation: Violation, is_fix_first: bool) -
     position = contract.position(key_path) if key_path else None
     places = [f"--> {place_text(contract.path, *position or ())}"] if contract.path else []
     if is_fix_first:
-        return [
-            *finding_lines(headline, (), violation.remediation),
-            *(f"  {place}" for place in places),
-        ]
+        indented = (f"  {place}" for place in places)
+        return [*finding_lines(headline, (), violation.remediation), *indented]
     return finding_lines(headline, places, violation.remediation, width=100)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import pydantic
+from pydantic import ValidationInfo, field_validator
 
 from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.verify.findings import RoleVerdict, Unproven, Violation, ViolationType
@@ -119,9 +119,7 @@ class Report(_Landing):
     @property
     def declared_output(self) -> Dataset | None:
         """The declaration of the output that the write was verified as."""
-        return next(
-            (output for output in self.contract.outputs if output.name == self.output), None
-        )
+        return next((each for each in self.contract.outputs if each.name == self.output), None)
 
     @property
     def root(self) -> str | None:
@@ -227,11 +225,9 @@ class RecordedWrite(Stored, _Landing):
     """The run that made the write. It is left out on a materialization, which has its own."""
     write: ObservedWrite
 
-    @pydantic.field_validator("write")
+    @field_validator("write")
     @classmethod
-    def _mark_fields_owed(
-        cls, write: ObservedWrite, info: pydantic.ValidationInfo
-    ) -> ObservedWrite:
+    def _mark_fields_owed(cls, write: ObservedWrite, info: ValidationInfo) -> ObservedWrite:
         """Mark the write itself, so that it keeps its verdict wherever it is verified again."""
         owed_all = info.data.get("owed_declared_fields")
         return write if owed_all else write.owing_only_required_fields()

@@ -28,13 +28,10 @@ def role_violations(context: CheckContext) -> Iterator[Violation]:
     if not context.options.role_consistency:
         return
     if context.write.engine.lineage == "none":
-        yield unsupported(
-            "roleConsistency", _unknown_lineage_text(context), "Turn it off for this job."
-        )
+        reason = _unknown_lineage_text(context)
+        yield unsupported("roleConsistency", reason, "Turn it off for this job.")
         return
-    controls = [
-        dataset for dataset in context.contract.inputs if dataset.type is DatasetType.CONTROL
-    ]
+    controls = [each for each in context.contract.inputs if each.type is DatasetType.CONTROL]
     for dataset in controls:
         if paths := _paths(context, dataset):
             yield _contradiction(context, dataset, paths)
@@ -82,7 +79,8 @@ def _unproven_routes(context: CheckContext, dataset: Dataset) -> Iterator[str]:
             "file's name, or through code that cannot be seen into"
         )
     for index in context.enclosing_reads_of(dataset):
-        if _reaches_a_column(context, index):
+        sources = (each for column in context.write.lineage for each in column.all_sources)
+        if any(source.read == index for source in sources):
             yield (
                 f"it lies within '{context.write.reads[index].location}', which is read whole and "
                 "reaches a written column"
@@ -99,11 +97,6 @@ def _unproven_routes(context: CheckContext, dataset: Dataset) -> Iterator[str]:
                 f"written column '{column.name}' comes from a source that cannot be seen into "
                 f"({'; '.join(column.opaque_sources)}), which may hold its values"
             )
-
-
-def _reaches_a_column(context: CheckContext, read: int) -> bool:
-    columns = context.write.lineage or ()
-    return any(source.read == read for column in columns for source in column.all_sources)
 
 
 def _unknown_lineage_text(context: CheckContext) -> str:

@@ -50,11 +50,9 @@ class _RuleCheck:
         )
 
     def unreadable(self, what: str) -> Violation:
-        return self.broken(
-            ViolationType.RULE_UNVERIFIABLE_DML,
-            f"{what} of this {self.write.operation.upper()} cannot be read from the plan",
-            "Make the change with a plain SQL statement, or remove the rule.",
-        )
+        message = f"{what} of this {self.write.operation.upper()} cannot be read from the plan"
+        remediation = "Make the change with a plain SQL statement, or remove the rule."
+        return self.broken(ViolationType.RULE_UNVERIFIABLE_DML, message, remediation)
 
 
 def rule_findings(context: CheckContext) -> Iterator[Finding]:
@@ -139,10 +137,8 @@ def _allowed_update_columns(check: _RuleCheck) -> Iterator[Finding]:
     operation, assigned = check.write.operation, check.change.assigned_columns
     if operation == "merge":
         yield from _unread_clauses(check)
-        clauses = check.change.clauses
-        assigned = tuple(
-            dict.fromkeys(name for clause in clauses for name in clause.assigned_columns)
-        )
+        names = (name for clause in check.change.clauses for name in clause.assigned_columns)
+        assigned = tuple(dict.fromkeys(names))
     elif operation != "update":
         return
     if assigned is None:

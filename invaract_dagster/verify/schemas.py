@@ -55,13 +55,10 @@ def added_column_violations(context: CheckContext) -> Iterator[Violation]:
         return
     added = context.fold(f"{context.write.added_column}.")
     kinds = (ViolationType.UNDECLARED_OUTPUT_COLUMN, ViolationType.OUTPUT_FIELD_TYPE_MISMATCH)
-    for finding in schema_findings(context, context.output_pair):
-        if (
-            isinstance(finding, Violation)
-            and finding.type in kinds
-            and context.fold(f"{finding.column}.").startswith(added)
-        ):
-            yield finding
+    findings = schema_findings(context, context.output_pair)
+    for violation in (each for each in findings if isinstance(each, Violation)):
+        if violation.type in kinds and context.fold(f"{violation.column}.").startswith(added):
+            yield violation
 
 
 def misplaced_columns(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
@@ -95,13 +92,13 @@ class _SchemaCheck:
         key_path: KeyPath,
     ) -> Iterator[Violation]:
         """Compare the columns of a dataset, or the members of one struct."""
-        columns = {self.context.fold(column.name): column for column in actual}
-        traced = {self.context.fold(column.name): column for column in lineage}
-        names = {self.context.fold(declared_field.name) for declared_field in declared}
+        columns = {self._fold(column.name): column for column in actual}
+        traced = {self._fold(column.name): column for column in lineage}
+        names = {self._fold(declared_field.name) for declared_field in declared}
         extra = [column.name for name, column in columns.items() if name not in names]
-        added = [name for name in extra if self.context.fold(prefix + name) in self._added_paths]
+        added = [name for name in extra if self._fold(prefix + name) in self._added_paths]
         for index, wanted in enumerate(declared):
-            name, at = self.context.fold(wanted.name), (*key_path, index)
+            name, at = self._fold(wanted.name), (*key_path, index)
             is_owed = wanted.must_be_present(in_output=self.is_promise)
             if is_owed and self._is_left_out(wanted, prefix, added):
                 if added or not self.context.write.on_stand_ins:
@@ -110,7 +107,7 @@ class _SchemaCheck:
                     self.excused.setdefault(_MAY_BE_FILLED, []).append(prefix + wanted.name)
             elif name in columns:
                 yield from self._field(wanted, columns[name], traced.get(name), prefix, at)
-            elif is_owed and (prefix or name not in self._keys_in_path()):
+            elif is_owed and (prefix or name not in self._keys_in_path):
                 if not wanted.required and (reason := self._excuse(extra)):
                     self.excused.setdefault(reason, []).append(prefix + wanted.name)
                 else:
@@ -130,10 +127,9 @@ class _SchemaCheck:
         if UNKNOWN_TYPE in (found.type, *(member.type for member in found.type.walk_members())):
             self.untyped.append(path)
             return
+        minds_case = self.context.write.case_sensitive
         differences = list(
-            type_differences(
-                wanted.data_type, found.type, case_sensitive=self.context.write.case_sensitive
-            )
+            type_differences(wanted.data_type, found.type, case_sensitive=minds_case)
         )
         if differences:
             yield self._wrong_type(wanted, found, differences, path, at)
@@ -148,6 +144,11 @@ class _SchemaCheck:
                 wanted.properties, members or (), inner, f"{path}.", (*at, "properties")
             )
 
+    @cached_property
+    def _keys_in_path(self) -> set[str]:
+        paths = self.pair.observed.paths
+        return {self._fold(name) for path in paths for name in partition_columns_in(path)}
+
     def _is_left_out(self, wanted: Field, prefix: str, added: Sequence[str]) -> bool:
         """Return whether the table has this field only because it fills it with nulls.
 
@@ -155,7 +156,7 @@ class _SchemaCheck:
         Without those, a MERGE may set only some columns, and a not-null field is reported as NULL.
         """
         write = self.context.write
-        if self.context.fold(prefix + wanted.name) not in self._left_null:
+        if self._fold(prefix + wanted.name) not in self._left_null:
             return False
         is_reported_as_null = not wanted.nullable and write.lineage is not None
         is_partial = write.changes_rows_in_place or write.adds_no_rows
@@ -173,43 +174,32 @@ class _SchemaCheck:
             return "the database fills what an append leaves out, if its table has that column"
         return None
 
-    @cached_property
-    def _added_paths(self) -> set[str]:
+    def __post_init__(self) -> None:
+        self._fold = self.context.fold
         drift = self.context.write.schema_drift if self.is_promise else None
-        return {self.context.fold(".".join(path)) for path in drift.added} if drift else set()
-
-    @cached_property
-    def _left_null(self) -> set[str]:
-        drift = self.context.write.schema_drift if self.is_promise else None
-        return {self.context.fold(".".join(path)) for path in drift.left_null} if drift else set()
+        self._added_paths, self._left_null = (
+            {self._fold(".".join(path)) for path in paths}
+            for paths in ((drift.added, drift.left_null) if drift else ((), ()))
+        )
 
     def _missing_field(
         self, wanted: Field, extra: list[str], prefix: str, at: KeyPath
     ) -> Violation:
         path = prefix + wanted.name
-        remediation = f"Add '{path}' to the data, or make it `required: false`."
-        if not wanted.required:
-            remediation = (
-                f"Write '{path}', or give the field `required: false` if the output need not "
-                "have it."
-            )
+        fix = f"Write '{path}', or give the field `required: false` if the output need not have it."
+        if wanted.required:
+            fix = f"Add '{path}' to the data, or make it `required: false`."
         if near := nearest(wanted.name, extra):
-            remediation = f"Is '{prefix}{near}' meant to be '{path}'? {remediation}"
+            fix = f"Is '{prefix}{near}' meant to be '{path}'? {fix}"
         adjective = "required" if wanted.required else "declared"
         message = f"{adjective} field '{path}' is missing from {self.pair.subject}"
-        kind = self.pair.by_side(
-            ViolationType.MISSING_INPUT_FIELD, ViolationType.MISSING_OUTPUT_FIELD
-        )
-        return self.pair.violation(
-            kind, message, remediation, at, column=path, expected=wanted.type
-        )
+        kind = ViolationType.MISSING_OUTPUT_FIELD
+        return self.pair.violation(kind, message, fix, at, wanted.type, column=path)
 
     def _undeclared_column(self, path: str) -> Violation:
         message = f"{self.pair.subject} has column '{path}', which the contract does not declare"
         remediation = f"Declare '{path}' in its schema, or remove it from the data."
-        kind = self.pair.by_side(
-            ViolationType.UNDECLARED_INPUT_COLUMN, ViolationType.UNDECLARED_OUTPUT_COLUMN
-        )
+        kind = ViolationType.UNDECLARED_OUTPUT_COLUMN
         return self.pair.violation(kind, message, remediation, ("schema",), column=path)
 
     def _wrong_type(
@@ -222,12 +212,9 @@ class _SchemaCheck:
         if wanted.data_type.members is not None and found.type.members is not None:
             message += f" ({'; '.join(differences)})"
         advice = "Cast it to" if self.pair.side == "output" else "Have the input supply"
-        remediation = f"{advice} {wanted.type}, or declare it {found.type}."
-        kind = self.pair.by_side(
-            ViolationType.INPUT_FIELD_TYPE_MISMATCH, ViolationType.OUTPUT_FIELD_TYPE_MISMATCH
-        )
-        types = {"expected": wanted.type, "actual": str(found.type)}
-        return self.pair.violation(kind, message, remediation, at, column=path, **types)
+        fix = f"{advice} {wanted.type}, or declare it {found.type}."
+        kind = ViolationType.OUTPUT_FIELD_TYPE_MISMATCH
+        return self.pair.violation(kind, message, fix, at, wanted.type, str(found.type), path)
 
     def _nullability(
         self, path: str, found: Column | Member, lineage: ColumnLineage | None, at: KeyPath
@@ -236,7 +223,7 @@ class _SchemaCheck:
             return
         if found.nullable and lineage and lineage.always_null:
             state = "is always NULL"
-        elif action := self._nulled_by_clause.get(self.context.fold(path)):
+        elif action := self._nulled_by_clause.get(self._fold(path)):
             state = f"is NULL in every row that an {action.upper()} clause of the MERGE writes"
         elif not found.nullable or self._is_proved_or_checked(path):
             return
@@ -251,13 +238,8 @@ class _SchemaCheck:
             remediation = (
                 "Give it a value (coalesce with a literal will do), or declare `nullable: true`."
             )
-        kind = self.pair.by_side(
-            ViolationType.INPUT_FIELD_NULLABILITY_MISMATCH,
-            ViolationType.OUTPUT_FIELD_NULLABILITY_MISMATCH,
-        )
-        yield self.pair.violation(
-            kind, message, remediation, at, column=path, expected="not null", actual="nullable"
-        )
+        kind = ViolationType.OUTPUT_FIELD_NULLABILITY_MISMATCH
+        yield self.pair.violation(kind, message, remediation, at, "not null", "nullable", path)
 
     def _is_proved_or_checked(self, path: str) -> bool:
         result = self.context.constraint_results.get((path, NOT_NULL))
@@ -280,11 +262,7 @@ class _SchemaCheck:
         change = self.context.write.row_change if self.pair.side == "output" else None
         clauses = change.clauses if change else ()
         return {
-            self.context.fold(".".join(path)): clause.action
-            for clause in clauses
-            for path in clause.null_columns
+            self._fold(".".join(path)): each.action
+            for each in clauses
+            for path in each.null_columns
         }
-
-    def _keys_in_path(self) -> set[str]:
-        paths = self.pair.observed.paths
-        return {self.context.fold(name) for path in paths for name in partition_columns_in(path)}

@@ -2,22 +2,13 @@
 
 from collections.abc import Iterator
 
-from invaract_dagster.contract.locations import (
-    canonical_location,
-    is_absolute,
-    is_qualified_name,
-    is_table_name,
-    name_matches,
-    relative_to_root,
-    segments_below,
-    without_credentials,
-    without_partition_folders,
-)
+from invaract_dagster.contract import locations
 from invaract_dagster.contract.model import Catalog, CsvOptions, Dataset
 from invaract_dagster.contract.options import canonical_csv_option, canonical_save_mode
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
+from invaract_dagster.verify.partitions import whole_table_violation
 from invaract_dagster.writes.matching import datasets_of, is_write_to
 from invaract_dagster.writes.model import ObservedDataset, RowChange
 
@@ -27,29 +18,29 @@ def output_location(context: CheckContext) -> Iterator[Violation]:
     if context.output and is_write_to(context.output, target):
         return
     outputs = (context.output,) if context.output else context.contract.outputs
-    locations = [_place_of(output, target) for output in outputs]
+    places = [_place_of(output, target) for output in outputs]
     remediation = "Write to a declared location, or declare this one as an output."
-    if locations != [output.public_location for output in outputs]:
+    if places != [output.public_location for output in outputs]:
         remediation += " Relative locations lie under `root`: check that it is this environment's."
+    at = (*context.key_path(context.output), "location") if context.output else ("outputs",)
     owner = f"output '{context.output.name}' is" if context.output else "its outputs are"
     yield Violation(
         type=ViolationType.OUTPUT_LOCATION_MISMATCH,
         message=f"the write goes to '{target.location}', but the contract says that {owner} "
-        f"at {quoted_list(locations)}",
+        f"at {quoted_list(places)}",
         remediation=remediation,
         location=target.location,
-        expected=", ".join(locations),
+        expected=", ".join(places),
         actual=target.location,
-        declared_at=(*context.key_path(context.output), "location")
-        if context.output
-        else ("outputs",),
+        declared_at=at,
     )
 
 
 def _place_of(output: Dataset, target: ObservedDataset) -> str:
     """Return the output's location under the root, unless it is a table's name."""
-    is_name = (is_table_name if target.table else is_qualified_name)(output.location)
-    return output.public_location if is_name else without_credentials(output.path)
+    is_name = locations.is_table_name if target.table else locations.is_qualified_name
+    place = output.location if is_name(output.location) else output.path
+    return locations.without_credentials(place)
 
 
 def folder_findings(context: CheckContext) -> Iterator[Finding]:
@@ -66,10 +57,11 @@ def folder_findings(context: CheckContext) -> Iterator[Finding]:
 
 
 def _other_folder(context: CheckContext, output: DatasetPair, folder: str) -> Finding:
-    shown, root = canonical_location(without_partition_folders(folder)), output.declared.root
+    shown = locations.canonical_location(locations.without_partition_folders(folder))
+    root = output.declared.root
     if other := next(_datasets_at(context, folder), None):
         problem = f"overlaps the declared dataset '{other.name}'"
-    elif root and relative_to_root(folder, root) is None:
+    elif root and locations.relative_to_root(folder, root) is None:
         problem = "lies outside the root"
     else:
         return output.unproven(
@@ -80,24 +72,25 @@ def _other_folder(context: CheckContext, output: DatasetPair, folder: str) -> Fi
         f"the job would keep rows of {output.subject} in '{shown}', which {problem}",
         "Give the table a folder of its own, under the root if one is set, or declare the output "
         "by that folder.",
-        at=("location",),
-        expected=output.declared.public_location,
-        actual=shown,
+        ("location",),
+        output.declared.public_location,
+        shown,
     )
 
 
 def _datasets_at(context: CheckContext, folder: str) -> Iterator[Dataset]:
     """Yield the declared datasets, other than the table itself, that share files with a folder."""
     for dataset in datasets_of(context.contract):
-        if name_matches(dataset.location, context.write.target.table, ()):
+        if locations.name_matches(dataset.location, context.write.target.table, ()):
             continue
         # Only a read shows the folder of an input that is declared by name or by a relative path.
         paths = [
             path for index in context.reads_of(dataset) for path in context.write.reads[index].paths
         ]
-        paths += [dataset.path] if is_absolute(dataset.path) else []
+        paths += [dataset.path] if locations.is_absolute(dataset.path) else []
         if is_write_to(dataset, ObservedDataset(paths=(folder,))) or any(
-            segments_below(path, folder) is not None or segments_below(folder, path) is not None
+            locations.segments_below(path, folder) is not None
+            or locations.segments_below(folder, path) is not None
             for path in paths
         ):
             yield dataset
@@ -113,14 +106,10 @@ def format_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Findin
     if observed.format is None:
         yield pair.unproven(f"that {pair.subject} is {declared}: the job states no format")
         return
-    yield pair.violation(
-        pair.by_side(ViolationType.INPUT_FORMAT_MISMATCH, ViolationType.OUTPUT_FORMAT_MISMATCH),
-        f"{pair.subject} is declared {declared} but {pair.verb} as {observed.format}",
-        f"Use format {declared}, or declare `format: {observed.format}`.",
-        at=("format",),
-        expected=declared,
-        actual=observed.format,
-    )
+    kind = ViolationType.OUTPUT_FORMAT_MISMATCH
+    message = f"{pair.subject} is declared {declared} but {pair.verb} as {observed.format}"
+    remediation = f"Use format {declared}, or declare `format: {observed.format}`."
+    yield pair.violation(kind, message, remediation, ("format",), declared, observed.format)
 
 
 def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
@@ -142,19 +131,13 @@ def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Fin
             yield _in_place_violation(pair, str(declared), context.write.operation, change)
         return
     if actual is None:
-        yield pair.unproven(
-            f"saveMode {declared} of {pair.subject}: "
-            f"this {context.write.operation} has no save mode"
-        )
+        why = f"this {context.write.operation} has no save mode"
+        yield pair.unproven(f"saveMode {declared} of {pair.subject}: {why}")
         return
-    yield pair.violation(
-        ViolationType.OUTPUT_SAVE_MODE_MISMATCH,
-        f"{pair.subject} is declared with saveMode {declared} but written with {actual}",
-        f"Write in mode {declared}, or declare `saveMode: {actual}`.",
-        at=("saveMode",),
-        expected=declared,
-        actual=actual,
-    )
+    kind = ViolationType.OUTPUT_SAVE_MODE_MISMATCH
+    message = f"{pair.subject} is declared with saveMode {declared} but written with {actual}"
+    remediation = f"Write in mode {declared}, or declare `saveMode: {actual}`."
+    yield pair.violation(kind, message, remediation, ("saveMode",), declared, actual)
 
 
 def _in_place_violation(
@@ -176,46 +159,29 @@ def _in_place_violation(
         )
     if change.only_inserts:
         remediation = "Declare `saveMode: append`, which allows a MERGE that only inserts."
-    return pair.violation(
-        ViolationType.OUTPUT_SAVE_MODE_MISMATCH,
+    kind = ViolationType.OUTPUT_SAVE_MODE_MISMATCH
+    message = (
         f"{pair.subject} is declared with saveMode {declared}, "
-        f"but this {operation.upper()} {effect}",
-        remediation,
-        at=("saveMode",),
-        expected=declared,
-        actual=operation,
+        f"but this {operation.upper()} {effect}"
     )
+    return pair.violation(kind, message, remediation, ("saveMode",), declared, operation)
 
 
 def whole_table_deletes(context: CheckContext, output: DatasetPair) -> Iterator[Finding]:
     """Refuse a DELETE or a MERGE that can empty an output which is replaced only in parts."""
     write, change = context.write, context.write.row_change
-    is_stated = change is not None and change.only_inserts is not None
-    if not (change and is_stated and output.declared.partition_overwrite_mode == "dynamic"):
+    is_dynamic = output.declared.partition_overwrite_mode == "dynamic"
+    if not (is_dynamic and change and change.only_inserts is not None):
         return
     statement = write.operation.upper()
     if write.may_delete_every_row:
-        yield _whole_table_violation(
-            output,
-            f"this {statement} can delete every row",
-            "Give the DELETE a condition that names the rows to remove",
-        )
+        fix = "Give the DELETE a condition that names the rows to remove"
+        yield whole_table_violation(output, f"this {statement} can delete every row", fix)
     elif write.operation != "update" and (change.has_condition, change.matched_on) == (None, None):
         yield output.unproven(
             f"that this {statement} keeps any rows of {output.subject} (dynamic): "
             "its conditions cannot be read from the plan"
         )
-
-
-def _whole_table_violation(output: DatasetPair, how: str, remediation: str) -> Violation:
-    return output.violation(
-        ViolationType.OUTPUT_PARTITIONING_MISMATCH,
-        f"an overwrite of {output.subject} must replace only a part of it (dynamic), but {how}",
-        f"{remediation}, or remove `partitionOverwriteMode: dynamic`.",
-        at=("partitionOverwriteMode",),
-        expected="dynamic",
-        actual="static",
-    )
 
 
 def removal_violations(context: CheckContext) -> Iterator[Violation]:
@@ -231,21 +197,16 @@ def removal_violations(context: CheckContext) -> Iterator[Violation]:
             location=write.target.location,
         )
     elif (declared := _declared_save_mode(output)) != "overwrite":
-        yield output.violation(
-            ViolationType.OUTPUT_SAVE_MODE_MISMATCH,
+        kind = ViolationType.OUTPUT_SAVE_MODE_MISMATCH
+        message = (
             f"the job would {write.operation} {output.subject}, "
-            "which does not declare `saveMode: overwrite`",
-            "Declare `saveMode: overwrite` if the job may replace this output's rows.",
-            at=("saveMode",),
-            expected=declared,
-            actual="overwrite",
+            "which does not declare `saveMode: overwrite`"
         )
+        remediation = "Declare `saveMode: overwrite` if the job may replace this output's rows."
+        yield output.violation(kind, message, remediation, ("saveMode",), declared, "overwrite")
     elif output.declared.partition_overwrite_mode == "dynamic" and write.empties_table:
-        yield _whole_table_violation(
-            output,
-            f"the job would {write.operation} the whole table",
-            "Overwrite only the part that changes",
-        )
+        how = f"the job would {write.operation} the whole table"
+        yield whole_table_violation(output, how, "Overwrite only the part that changes")
 
 
 def _declared_save_mode(pair: DatasetPair) -> str | None:
@@ -258,15 +219,10 @@ def catalog_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Findi
         return
     if not observed.table:
         how = "`spark.table`" if pair.side == "input" else "`saveAsTable`, `writeTo` or INSERT"
-        yield pair.violation(
-            pair.by_side(
-                ViolationType.MISSING_INPUT_CATALOG_REGISTRATION,
-                ViolationType.MISSING_OUTPUT_CATALOG_REGISTRATION,
-            ),
-            f"{pair.subject} must be a catalog table, but is {pair.verb} by its path",
-            f"Use the table's name, with {how}; or set `catalog.required: false`.",
-            at=("catalog",),
-        )
+        kind = ViolationType.MISSING_OUTPUT_CATALOG_REGISTRATION
+        message = f"{pair.subject} must be a catalog table, but is {pair.verb} by its path"
+        remediation = f"Use the table's name, with {how}; or set `catalog.required: false`."
+        yield pair.violation(kind, message, remediation, at=("catalog",))
         return
     for key, wanted, found in _comparisons(declared, observed, observed.table):
         fold = str.lower if key == "technology" else str if key == "location" else context.fold
@@ -274,15 +230,13 @@ def catalog_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Findi
             yield pair.unproven(f"the catalog {key} of {pair.subject}: the job states none")
         elif fold(wanted) not in map(fold, found):
             yield pair.violation(
-                pair.by_side(
-                    ViolationType.INPUT_CATALOG_MISMATCH, ViolationType.OUTPUT_CATALOG_MISMATCH
-                ),
+                ViolationType.OUTPUT_CATALOG_MISMATCH,
                 f"{pair.subject} is declared with catalog {key} '{wanted}', "
                 f"but the table has '{found[0]}'",
                 f"Use the declared table, or declare `catalog.{key}` as it really is.",
-                at=("catalog", key),
-                expected=wanted,
-                actual=found[0],
+                ("catalog", key),
+                wanted,
+                found[0],
             )
 
 
@@ -297,7 +251,7 @@ def _comparisons(
         yield "catalogName", declared.catalog_name, table[:1] if len(table) > 2 else ()
     if declared.location:
         found = (catalog.location,) if catalog and catalog.location else ()
-        yield "location", without_credentials(declared.location), found
+        yield "location", locations.without_credentials(declared.location), found
     if declared.namespace:
         namespace = table[1:-1] if len(table) > 2 else table[:-1]
         yield "namespace", ".".join(declared.namespace), (".".join(namespace),) if namespace else ()
@@ -317,16 +271,13 @@ def csv_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
             yield pair.unproven(f"the CSV {key} of {pair.subject}: the job states none")
         elif canonical_csv_option(key, str(wanted)) != canonical_csv_option(key, str(found)):
             yield pair.violation(
-                pair.by_side(
-                    ViolationType.INPUT_CSV_OPTIONS_MISMATCH,
-                    ViolationType.OUTPUT_CSV_OPTIONS_MISMATCH,
-                ),
+                ViolationType.OUTPUT_CSV_OPTIONS_MISMATCH,
                 f"{pair.subject} is declared with CSV {key} {_option_text(wanted)} "
                 f"but {pair.verb} with {_option_text(found)}",
                 f"Set the option {key} to {_option_text(wanted)}, or declare the one in use.",
-                at=("csv", key),
-                expected=f"{key}={_option_text(wanted)}",
-                actual=f"{key}={_option_text(found)}",
+                ("csv", key),
+                f"{key}={_option_text(wanted)}",
+                f"{key}={_option_text(found)}",
             )
 
 

@@ -158,9 +158,7 @@ def _unverifiable_violation(context: CheckContext, why: UnknownFact) -> Violatio
 
 def _column_lineage(context: CheckContext) -> dict[str, tuple[str, ...]]:
     """Map each written column to the input columns that are proven to reach it."""
-    found: dict[str, set[str]] = {
-        column.name: set() for column in context.write.target.columns or ()
-    }
+    found = {column.name: set[str]() for column in context.write.target.columns or ()}
     for column in context.write.lineage or ():
         names = (name for source in column.sources for name in context.column_names(source))
         found.setdefault(column.name, set()).update(names)

@@ -1,7 +1,6 @@
 """Loads the two sides of a diff, and pairs each new contract with its old version."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from invaract_dagster.contract.compatibility.changes import Version
 from invaract_dagster.contract_files import ContractFile, LoadedFiles, load_files, read_files
 from invaract_dagster.documents.problems import Problem, Severity
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.grouping import grouped
 from invaract_dagster.versioning.git import Commit
 
 # A folder may keep several versions of one id, so the most exact key is tried first.
@@ -95,9 +95,8 @@ def _load_from_commit(commit: Commit, stored: Sequence[ContractFile], top: Path)
     """Load a commit's files. Their problems and positions cite them as `ref:path`."""
     cited = {path: Path(f"{commit.ref}:{path.as_posix()}") for path, _ in stored}
     names = {cited[path]: path.relative_to(top) for path in cited}
-    side = _load(
-        [ContractFile(cited[path], data) for path, data in stored if data is not None], names
-    )
+    held = [ContractFile(cited[path], data) for path, data in stored if data is not None]
+    side = _load(held, names)
     message = "it is a submodule, or a link to something that the commit does not hold"
     remediation = "Compare it in the repository that holds it."
     for file in (cited[path] for path, content in stored if content is None):
@@ -108,13 +107,10 @@ def _load_from_commit(commit: Commit, stored: Sequence[ContractFile], top: Path)
 def _load(files: Sequence[ContractFile], names: Mapping[Path, Path]) -> LoadedFiles:
     """Load one side, keyed by the names that both sides share, and keep only the errors."""
     loaded = load_files(files)
-    return LoadedFiles(
-        {names[path]: contract for path, contract in loaded.contracts.items()},
-        {
-            names[path]: tuple(each for each in problems if each.is_error)
-            for path, problems in loaded.broken.items()
-        },
-    )
+    side = LoadedFiles({names[path]: contract for path, contract in loaded.contracts.items()})
+    for path, problems in loaded.broken.items():
+        side.broken[names[path]] = tuple(each for each in problems if each.is_error)
+    return side
 
 
 def _ids(side: LoadedFiles) -> set[str]:
@@ -124,11 +120,8 @@ def _ids(side: LoadedFiles) -> set[str]:
 def _contracts_in_deleted_files(commit: Commit, ids: set[str]) -> Iterator[tuple[Path, Contract]]:
     """Yield the contracts with these ids that the commit has in files that were since deleted."""
     if ids:
-        for file, each in _load_from_commit(
-            commit, commit.deleted_documents(), Path()
-        ).contracts.items():
-            if each.id in ids:
-                yield commit.root / file, each
+        deleted = _load_from_commit(commit, commit.deleted_documents(), Path()).contracts
+        yield from ((commit.root / file, each) for file, each in deleted.items() if each.id in ids)
 
 
 def _diff(old: LoadedFiles, new: LoadedFiles) -> Diff:
@@ -158,9 +151,7 @@ def _diff(old: LoadedFiles, new: LoadedFiles) -> Diff:
 def _predecessors(old: Mapping[Path, Contract], new: Mapping[Path, Contract]) -> dict[Path, Path]:
     """Map each new file to its old one: by contract id or, if the id changed, by path."""
     found = _pair_by_keys(old, new)
-    files_by_id = defaultdict(list)
-    for file, contract in old.items():
-        files_by_id[contract.id].append(file)
+    files_by_id = grouped((contract.id, file) for file, contract in old.items())
     new_ids = {contract.id for contract in new.values()}
     for file, contract in new.items():
         if file in found:

@@ -44,12 +44,9 @@ def diff_findings(diff: Diff) -> list[LintFinding]:
 def _not_compared_finding(error: Problem) -> LintFinding:
     """Warn of an old file that does not load. A failure would block the change that fixes it."""
     finding = problem_finding("not_compared", error)
-    return replace(
-        finding,
-        level=Level.WARN,
-        message=f"an old file does not load, so its changes are unknown: {finding.message}",
-        remediation="Review its changes and its version by hand.",
-    )
+    message = f"an old file does not load, so its changes are unknown: {finding.message}"
+    remediation = "Review its changes and its version by hand."
+    return replace(finding, level=Level.WARN, message=message, remediation=remediation)
 
 
 def _id_finding(
@@ -57,7 +54,7 @@ def _id_finding(
 ) -> LintFinding:
     subjects = (subject_at(contract, ("id",)),)
     return LintFinding(
-        level, check, f"{contract.reference} {predicate}", remediation, subjects=subjects
+        level, check, f"{contract.reference} {predicate}", remediation, None, subjects
     )
 
 
@@ -82,13 +79,12 @@ def _version_finding(comparison: Comparison) -> LintFinding:
     need = "it needs no bump"
     if comparison.needed is not Bump.NONE:
         need = f"its changes need a {comparison.needed.word} bump"
-    passed = comparison.passed
+    level, fix = Level.OK, None
+    if not comparison.passed:
+        level, fix = Level.FAIL, f"Set `version: {comparison.lowest_version}`."
+    message = f"{comparison.new.id} {_versions_text(comparison)}; {need}"
     return LintFinding(
-        Level.OK if passed else Level.FAIL,
-        "version",
-        f"{comparison.new.id} {_versions_text(comparison)}; {need}",
-        None if passed else f"Set `version: {comparison.lowest_version}`.",
-        subjects=(subject_at(comparison.new, ("version",)),),
+        level, "version", message, fix, None, (subject_at(comparison.new, ("version",)),)
     )
 
 

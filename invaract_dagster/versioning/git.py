@@ -160,9 +160,7 @@ def _git(
     environment = {key: value for key, value in os.environ.items() if key not in _HOOK_VARIABLES}
     command = ["git", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(
-            command, input=stdin, capture_output=True, env=environment, check=False
-        )
+        done = subprocess.run(command, input=stdin, capture_output=True, env=environment)
     except OSError as error:
         raise ConfigurationError(
             f"Cannot run git: {error.strerror}. Install it, or compare two copies: diff OLD NEW."

@@ -1,11 +1,10 @@
 """The hashes of a write's logic, and what differs between two sets of them."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from invaract_dagster.grouping import grouped
 from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.stored import Value
 
@@ -56,16 +55,14 @@ def merged(each: Iterable[Fingerprints | None]) -> Fingerprints | None:
     known = [hashes for hashes in given if hashes]
     if not known or len(known) < len(given):
         return None
-    columns: dict[str, set[str]] = {}
-    for column in (column for hashes in known for column in hashes.columns):
-        columns.setdefault(column.name, set()).add(column.hash)
+    columns = grouped((column.name, column.hash) for hashes in known for column in hashes.columns)
     return Fingerprints(
         version=known[0].version,
         engine=known[0].engine,
         python=next((hashes.python for hashes in known if hashes.python), None),
         rows=hash_of_any(sorted({hashes.rows for hashes in known})),
         columns=tuple(
-            ColumnFingerprint(name=name, hash=hash_of_any(sorted(hashes)))
+            ColumnFingerprint(name=name, hash=hash_of_any(sorted(set(hashes))))
             for name, hashes in columns.items()
         ),
         not_covered=tuple(dict.fromkeys(part for hashes in known for part in hashes.not_covered)),
@@ -109,17 +106,13 @@ def compare(before: Fingerprints, after: Fingerprints) -> LogicChange:
                 f"and these with {what}{later}"
             )
     old, new = before.by_column, after.by_column
+    changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
     return LogicChange(
-        changed=tuple(column.name for column in after.columns if _differs(column, old, new)),
+        changed=tuple(column.name for column in after.columns if column.name.lower() in changed),
         added=tuple(column.name for column in after.columns if column.name.lower() not in old),
         removed=tuple(column.name for column in before.columns if column.name.lower() not in new),
         rows_changed=before.rows != after.rows,
     )
-
-
-def _differs(column: ColumnFingerprint, old: dict[str, str], new: dict[str, str]) -> bool:
-    name = column.name.lower()
-    return name in old and old[name] != new[name]
 
 
 @dataclass(frozen=True)

@@ -65,12 +65,12 @@ def is_write_to(declared: Dataset, target: ObservedDataset) -> bool:
     """Return whether the target is the declared dataset, or a partition folder of it."""
     if _is_named(declared, target):
         return True
-    locations, paths = [declared.path], target.paths
+    places, paths = [declared.path], target.paths
     if target.is_sharded:
         # Files named `gold/out/part…` are as much the dataset `gold/out` as `gold/out…` are.
-        locations.append(without_shards(declared.path))
+        places.append(without_shards(declared.path))
         paths += tuple(path.rpartition("/")[0] for path in paths)
-    below = (segments_below(location, path) for location in locations for path in paths)
+    below = (segments_below(place, path) for place in places for path in paths)
     return any(steps is not None and all(map(is_partition_folder, steps)) for steps in below)
 
 
@@ -88,9 +88,7 @@ def matching_output(contract: Contract, target: ObservedDataset) -> Dataset | No
 
 def matching_inputs(contract: Contract, read: ObservedDataset) -> tuple[Dataset, ...]:
     """Return the declared inputs that this read reads. Each of its paths and views counts."""
-    found = {
-        dataset.name for level in (read, *read.views) for dataset in inputs_at(contract, level)
-    }
+    found = {each.name for level in (read, *read.views) for each in inputs_at(contract, level)}
     return tuple(dataset for dataset in contract.inputs if dataset.name in found)
 
 
@@ -106,17 +104,10 @@ def inputs_by_place(
     by_name = [dataset for dataset in contract.inputs if _is_named(dataset, read)]
     if read.is_metadata_table:
         # The table's own folder holds its metadata too, but does not declare it.
-        for_metadata = [
-            dataset for dataset in contract.inputs if _METADATA_PATH.search(dataset.path)
-        ]
+        for_metadata = [each for each in contract.inputs if _METADATA_PATH.search(each.path)]
         own_paths = () if read.table else read.paths
-        yield (
-            read.location,
-            (
-                *by_name,
-                *(dataset for path in own_paths for dataset in _closest_inputs(for_metadata, path)),
-            ),
-        )
+        by_path = [each for path in own_paths for each in _closest_inputs(for_metadata, path)]
+        yield read.location, (*by_name, *by_path)
     elif read.table or by_name or not read.paths:
         # A name is exact, so it outranks a folder that merely holds the table's files.
         by_path = [

@@ -465,6 +465,11 @@ class ObservedWrite(Stored):
         return self
 
     @property
+    def datasets_read(self) -> list[ObservedDataset]:
+        """What its query reads, and then what the job took to the driver before it."""
+        return [*self.reads, *(fetch.dataset for fetch in self.driver_reads)]
+
+    @property
     def changes_rows_in_place(self) -> bool:
         return self.operation in IN_PLACE
 

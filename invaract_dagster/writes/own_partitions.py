@@ -12,21 +12,24 @@ If the asset does not name the column that holds its partitions, that column is 
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from urllib.parse import unquote
 
-from invaract_dagster.contract.locations import (
-    canonical_location,
-    is_partition_folder,
-    is_pattern,
-    segments_below,
-)
+from invaract_dagster.contract import locations
 from invaract_dagster.contract.model import Dataset
+from invaract_dagster.grouping import grouped
 from invaract_dagster.writes.model import ObservedWrite, PartitionedRun
-from invaract_dagster.writes.periods import counts_other_units, date_in, periods_of
 from invaract_dagster.writes.selection import Selection, ValueTest
 from invaract_dagster.writes.stored import Value
-from invaract_dagster.writes.time_windows import date_part_tested, may_select_from, periods_named_by
+from invaract_dagster.writes.time_windows import (
+    counts_other_units,
+    date_in,
+    date_part_tested,
+    may_select_from,
+    periods_named_by,
+    periods_of,
+)
 
 _log = logging.getLogger("invaract_dagster")
 _YEAR = timedelta(days=366)
@@ -76,7 +79,7 @@ def compare_with_run(
     ]
     alternatives = _replaced_rows(write, output)
     misses = [
-        _surest(check.replaces_only_others(tests) for check in checks) for tests in alternatives
+        _surest(each.replaces_only_others(tests) for each in checks) for tests in alternatives
     ]
     # Beside the run's own partition a write may name others, so every alternative must miss.
     if misses and all(misses) and not own.may_replace_others:
@@ -85,22 +88,19 @@ def compare_with_run(
     return _surest(faults) or PartitionedRun()
 
 
+@dataclass
 class _DimensionCheck:
     """Compares the rows that one write selects with one dimension of the run's partitions."""
 
-    def __init__(
-        self,
-        write: ObservedWrite,
-        output: Dataset,
-        dimension: Dimension,
-        all_dimensions: Sequence[Dimension],
-        follows_own_write: bool,
-    ) -> None:
-        self._write, self._output, self._dimension = write, output, dimension
-        self._all_dimensions, self._follows_own_write = all_dimensions, follows_own_write
-        self._types = {
-            column.name.lower(): column.type.name for column in write.target.columns or ()
-        }
+    _write: ObservedWrite
+    _output: Dataset
+    _dimension: Dimension
+    _all_dimensions: Sequence[Dimension]
+    _follows_own_write: bool
+
+    def __post_init__(self) -> None:
+        write, output = self._write, self._output
+        self._types = {each.name.lower(): each.type.name for each in write.target.columns or ()}
         self._keys = set(map(str.lower, (*output.partition_keys, *(write.partition_keys or ()))))
         self._time_keys = {
             key for key in self._keys if self._types.get(key, "").startswith(("date", "timestamp"))
@@ -118,7 +118,7 @@ class _DimensionCheck:
         """Return the fault if the tests select rows by other partition keys alone, or by none."""
         write, dimension = self._write, self._dimension
         is_dynamic = write.partition_overwrite_mode == "dynamic" and write.partition_keys != ()
-        if dimension.covers_all or is_pattern(self._output.location) or is_dynamic:
+        if dimension.covers_all or locations.is_pattern(self._output.location) or is_dynamic:
             return None
         if tests and not self._tests_only_other_keys(tests):
             return None
@@ -162,10 +162,7 @@ class _DimensionCheck:
         # The first week of a year may start in the year before.
         has_other_units = any(counts_other_units(test.column) for test in tests)
         date_parts = [] if has_other_units else self._date_part_tests(tests)
-        by_column: dict[str, list[ValueTest]] = {}
-        for test in tests:
-            if test not in date_parts:
-                by_column.setdefault(test.column, []).append(test)
+        by_column = grouped((test.column, test) for test in tests if test not in date_parts)
         if self._dimension.column in by_column:
             return [by_column[self._dimension.column]]
         named = {dimension.column for dimension in self._all_dimensions}
@@ -201,7 +198,7 @@ class _DimensionCheck:
             # A key is right by definition, even in a format that reads as another time.
             keys = set(self._dimension.keys)
             tests = [
-                test for test in tests if test.operator != "in" or keys.isdisjoint(test.values)
+                each for each in tests if each.operator != "in" or keys.isdisjoint(each.values)
             ]
             return not tests or self._may_select_from(window, tests)
         keys = set(map(_plain_key, self._dimension.keys))
@@ -261,14 +258,15 @@ def _tests_in_path(write: ObservedWrite, output: Dataset) -> Iterator[ValueTest]
     spell together, as `2026/01/05` does, and each wildcard's own text may be a key as well.
     """
     path = next(iter(write.target.paths), "")
-    if write.target.table or (below := segments_below(output.path, path)) is None:
+    if write.target.table or (below := locations.segments_below(output.path, path)) is None:
         return
-    patterns = [*canonical_location(output.path).split("/"), *("*" for _ in below)]
-    pairs = zip(reversed(patterns), reversed(canonical_location(path).split("/")), strict=False)
+    patterns = [*locations.canonical_location(output.path).split("/"), *("*" for _ in below)]
+    folders = locations.canonical_location(path).split("/")
+    pairs = zip(reversed(patterns), reversed(folders), strict=False)
     matched = [(pattern, unquote(name)) for pattern, name in pairs if "*" in pattern][::-1]
     names = []
     for pattern, name in matched:
-        if is_partition_folder(name):
+        if locations.is_partition_folder(name):
             column, _, value = name.partition("=")
             yield ValueTest(column.lower(), "in", (value,))
         else:

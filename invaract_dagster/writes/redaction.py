@@ -7,7 +7,7 @@ nothing more. docs/reference/records.md lists what is removed and what is kept.
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -15,26 +15,14 @@ from typing import Any, TypeVar
 
 from invaract_dagster.contract.credentials import text_without_credentials
 from invaract_dagster.contract.locations import name_matches
-from invaract_dagster.contract.model import Contract, Field, walk_fields
+from invaract_dagster.contract.model import Contract, walk_fields
 from invaract_dagster.contract.partition_values import PathRedactor
 from invaract_dagster.contract.types import DataType, TypeSyntaxError, name_fold
+from invaract_dagster.writes import model
 from invaract_dagster.writes.fingerprints import ColumnFingerprint
 from invaract_dagster.writes.inferred_names import InferredNames, names_in
 from invaract_dagster.writes.matching import datasets_of, is_own_target
-from invaract_dagster.writes.model import (
-    Column,
-    ColumnLineage,
-    Engine,
-    Join,
-    MergeClause,
-    ObservedDataset,
-    ObservedWrite,
-    PlanShape,
-    RowChange,
-    SchemaDrift,
-    SourceColumn,
-    ViewColumn,
-)
+from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.stored import Value
 from invaract_dagster.writes.unknowns import UnknownFact
 
@@ -52,21 +40,21 @@ _QUOTED = re.compile(r"(?<!\w)'.*'", re.DOTALL)
 _PATH_IN_TEXT = re.compile(r"(?<=')[^'\s]*/[^']*(?=')|[^'\s]*/[^'\s]*")
 _COLUMN_NAMES: dict[type[Value], tuple[str, ...]] = {
     ObservedWrite: ("partition_keys", "misplaced_columns"),
-    Column: ("name",),
+    model.Column: ("name",),
     ColumnFingerprint: ("name",),
-    ColumnLineage: ("name",),
-    SourceColumn: ("path",),
-    ViewColumn: ("path",),
-    Join: ("equal_columns",),
-    PlanShape: ("groupings", "filtered_columns"),
-    MergeClause: ("assigned_columns", "null_columns"),
-    RowChange: ("matched_on", "assigned_columns"),
-    SchemaDrift: ("added", "left_null"),
+    model.ColumnLineage: ("name",),
+    model.SourceColumn: ("path",),
+    model.ViewColumn: ("path",),
+    model.Join: ("equal_columns",),
+    model.PlanShape: ("groupings", "filtered_columns"),
+    model.MergeClause: ("assigned_columns", "null_columns"),
+    model.RowChange: ("matched_on", "assigned_columns"),
+    model.SchemaDrift: ("added", "left_null"),
 }
 _TEXTS: dict[type[Value], tuple[str, ...]] = {
     ObservedWrite: ("opaque_sources", "renamed_from", "renamed_to"),
-    ColumnLineage: ("opaque_sources",),
-    Engine: ("job_name",),
+    model.ColumnLineage: ("opaque_sources",),
+    model.Engine: ("job_name",),
     UnknownFact: ("reason", "remediation"),
 }
 
@@ -179,9 +167,9 @@ class _Redactor:
         update: dict[str, Any] = {}
         if isinstance(value, ObservedWrite) and value.name_origins:
             update["name_origins"] = None
-        elif isinstance(value, SourceColumn):
+        elif isinstance(value, model.SourceColumn):
             owner = self._write.reads[value.read]
-        elif isinstance(value, ViewColumn):
+        elif isinstance(value, model.ViewColumn):
             views = (view for read in self._write.reads for view in (*read.views, read))
             owner = next((view for view in views if view.table == value.view), owner)
         elif isinstance(value, ObservedDataset):
@@ -205,11 +193,10 @@ class _Redactor:
     def _redact_part(self, part: Any, owner: ObservedDataset) -> Any:
         if isinstance(part, tuple):
             if id(part) not in self._tuples:
-                self._tuples[id(part)] = _reuse_if_same(
-                    part, [self._redact_part(element, owner) for element in part]
-                )
+                elements = [self._redact_part(element, owner) for element in part]
+                self._tuples[id(part)] = _reuse_if_same(part, elements)
             return self._tuples[id(part)]
-        if isinstance(part, Column) and not (part.type.members or self._is_value(part.name)):
+        if isinstance(part, model.Column) and not (part.type.members or self._is_value(part.name)):
             return part
         if isinstance(part, DataType):
             return self._redact_type(part, owner)
@@ -218,13 +205,9 @@ class _Redactor:
     def _redact_type(self, tree: DataType, owner: ObservedDataset) -> DataType:
         if not tree.members or not any(map(self._is_value, _member_names(tree))):
             return tree
-        members = (
-            replace(member, type=self._redact_type(member.type, owner)) for member in tree.members
-        )
+        members = [replace(each, type=self._redact_type(each.type, owner)) for each in tree.members]
         if tree.name == "struct":
-            members = (
-                replace(member, name=self._redact_names(member.name, owner)) for member in members
-            )
+            members = [replace(each, name=self._redact_names(each.name, owner)) for each in members]
         return replace(tree, members=tuple(members))
 
     def _redact_names(self, part: Any, owner: ObservedDataset) -> Any:
@@ -263,8 +246,12 @@ class _Redactor:
 
 
 def _declared_names(contracts: Sequence[Contract]) -> set[str]:
-    datasets = datasets_of(*contracts)
-    names = [name for dataset in datasets for name in _field_names(dataset.fields)]
+    names: list[str] = []
+    for dataset in datasets_of(*contracts):
+        for _, field, _ in walk_fields(dataset.fields):
+            names.append(field.name)
+            with suppress(TypeSyntaxError):
+                names += _member_names(field.data_type)
     for rule in (rule for contract in contracts for rule in contract.rules):
         for value in rule.properties.values():
             names += map(str, value if isinstance(value, list | tuple) else [value])
@@ -274,13 +261,6 @@ def _declared_names(contracts: Sequence[Contract]) -> set[str]:
 def _reuse_if_same(parts: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:
     """Return the old tuple if nothing in it changed, which saves copying all that holds it."""
     return parts if all(map(operator.is_, parts, new)) else tuple(new)
-
-
-def _field_names(fields: Iterable[Field]) -> Iterator[str]:
-    for _, field, _ in walk_fields(fields):
-        yield field.name
-        with suppress(TypeSyntaxError):
-            yield from _member_names(field.data_type)
 
 
 def _member_names(tree: DataType) -> list[str]:

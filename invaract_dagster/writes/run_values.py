@@ -4,8 +4,9 @@ A draft has `*` for them in its locations, and a fingerprint leaves them out.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+
+from invaract_dagster.grouping import grouped
 
 _YEAR = r"(?:19|20)\d\d"
 _MONTH = r"(?:0[1-9]|1[0-2])"
@@ -127,9 +128,7 @@ def numbered_families(locations: Iterable[str]) -> list[list[str]]:
     >>> numbered_families(["in/sales_17.csv", "in/rates.csv", "in/sales_18.csv"])
     [['in/sales_17.csv', 'in/sales_18.csv']]
     """
-    families: dict[str, list[str]] = defaultdict(list)
-    for location in dict.fromkeys(locations):
-        families[re.sub(r"\d+", "0", location)].append(location)
+    families = grouped((re.sub(r"\d+", "0", each), each) for each in dict.fromkeys(locations))
     return [family for family in families.values() if len(family) > 1]
 
 

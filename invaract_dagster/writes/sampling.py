@@ -1,9 +1,8 @@
 """Limits the size of the record of a write that reads thousands of paths, as a glob can."""
 
-from collections import defaultdict
-
 from invaract_dagster.contract.locations import partition_columns_in
 from invaract_dagster.contract.model import Contract
+from invaract_dagster.grouping import grouped
 from invaract_dagster.writes.matching import inputs_by_place
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 
@@ -12,8 +11,7 @@ _MOST_PATHS = 20
 
 def sample_long_path_lists(contract: Contract, write: ObservedWrite) -> ObservedWrite:
     """Return the write with a sample of each long list of paths that gets the same verdict."""
-    datasets = (*write.reads, *(fetch.dataset for fetch in write.driver_reads))
-    if all(len(dataset.paths) <= _MOST_PATHS for dataset in datasets):
+    if all(len(dataset.paths) <= _MOST_PATHS for dataset in write.datasets_read):
         return write
     reads = tuple(_sample_paths(contract, read) for read in write.reads)
     driver_reads = tuple(
@@ -27,15 +25,11 @@ def _sample_paths(contract: Contract, read: ObservedDataset) -> ObservedDataset:
     places = list(inputs_by_place(contract, read))
     if len(read.paths) <= _MOST_PATHS or len(places) != len(read.paths):
         return read
-    alike: dict[object, list[str]] = defaultdict(list)
-    for path, (_, inputs) in zip(read.paths, places, strict=True):
-        alike[tuple(dataset.name for dataset in inputs), tuple(partition_columns_in(path))].append(
-            path
-        )
-    kept = {
-        read.paths[0],
-        *(path for paths in alike.values() for path in _pick_evenly(sorted(paths))),
-    }
+    alike = grouped(
+        ((tuple(dataset.name for dataset in inputs), partition_columns_in(path)), path)
+        for path, (_, inputs) in zip(read.paths, places, strict=True)
+    )
+    kept = {read.paths[0]}.union(*(_pick_evenly(sorted(paths)) for paths in alike.values()))
     paths = tuple(path for path in read.paths if path in kept)
     omitted = read.omitted_paths + len(read.paths) - len(paths)
     return read.model_copy(update={"paths": paths, "omitted_paths": omitted})

@@ -13,7 +13,7 @@ from invaract_dagster.contract.model import Field, Rule
 from invaract_dagster.contract.types import DataType, parse_type
 from invaract_dagster.contract.validation.fields import field_problems
 from invaract_dagster.documents.nodes import Node
-from invaract_dagster.odcs.constraints import exported_constraints, imported_constraints
+from invaract_dagster.odcs.fields import exported_constraints, imported_constraints
 from invaract_dagster.odcs.reading import Reading
 from tests.support.prefix_kind import PrefixKind
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from invaract_dagster.contract import locations
 from invaract_dagster.contract.compatibility.changes import (
     Bump,
     Change,
@@ -15,13 +16,7 @@ from invaract_dagster.contract.compatibility.changes import (
 )
 from invaract_dagster.contract.compatibility.fields import field_changes
 from invaract_dagster.contract.compatibility.tags_and_rules import rule_changes
-from invaract_dagster.contract.locations import (
-    covers,
-    may_be_same_dataset,
-    same_dataset,
-    without_credentials,
-)
-from invaract_dagster.contract.model import Catalog, Contract, CsvOptions, Dataset, DatasetType
+from invaract_dagster.contract.model import Catalog, Contract, Dataset, DatasetType
 from invaract_dagster.contract.options import canonical_csv_option, canonical_save_mode
 from invaract_dagster.text import quoted_list
 
@@ -64,20 +59,16 @@ def compare_contracts(old: Contract, new: Contract) -> Comparison:
         >>> compare_contracts(old, Contract(id="a", version="1.1")).needed.word
         'major'
     """
+    renamed = f"the id changed from '{old.id}' to '{new.id}'"
+    id_change = Change(ChangeKind.ID_CHANGED, renamed, ("id",), before=old.id, after=new.id)
     changes = (
-        *_id_changes(old, new),
+        *([id_change] if old.id != new.id else []),
         *_dataset_changes("input", old.inputs, new.inputs),
         *_dataset_changes("output", old.outputs, new.outputs),
         *_derivation_changes(old, new),
         *rule_changes(old, new),
     )
     return Comparison(old, new, changes)
-
-
-def _id_changes(old: Contract, new: Contract) -> Iterator[Change]:
-    if old.id != new.id:
-        message = f"the id changed from '{old.id}' to '{new.id}'"
-        yield Change(ChangeKind.ID_CHANGED, message, ("id",), before=old.id, after=new.id)
 
 
 def _dataset_changes(
@@ -108,12 +99,10 @@ def _derivation_changes(old: Contract, new: Contract) -> Iterator[Change]:
         # Where both lists are implied, the input's removal says all there is to say.
         lost_counts = lost and (earlier.derived_from, output.derived_from) != (None, None)
         if gained or lost_counts:
-            change = ChangeSite("output", output.name, ("outputs", index, "derivedFrom")).change(
-                ChangeKind.INPUTS_CHANGED,
-                _derivation_text(gained, lost, optional, implied=output.derived_from is None),
-                ", ".join(before),
-                ", ".join(after),
-            )
+            site = ChangeSite("output", output.name, ("outputs", index, "derivedFrom"))
+            was, now = ", ".join(before), ", ".join(after)
+            text = _derivation_text(gained, lost, optional, implied=output.derived_from is None)
+            change = site.change(ChangeKind.INPUTS_CHANGED, text, was, now)
             yield change if lost_counts or {*gained} - optional else change.at_level("minor")
 
 
@@ -158,19 +147,17 @@ def _setting_changes(old: Dataset, new: Dataset, site: ChangeSite) -> Iterator[C
 
 
 def _location_changes(old: Dataset, new: Dataset, site: ChangeSite) -> Iterator[Change]:
-    if same_dataset(old.location, new.location):
+    if locations.same_dataset(old.location, new.location):
         return
     before, after = old.public_location, new.public_location
-    level: ChangeLevel
+    level: ChangeLevel = "breaking"
     verb, caveat = "changed", ""
-    if may_be_same_dataset(old.location, new.location):
+    if locations.may_be_same_dataset(old.location, new.location):
         level, caveat = "review", ", which is the same dataset only if both name a table"
-    elif covers(new.location, old.location):
+    elif locations.covers(new.location, old.location):
         verb, level = "widened", "breaking" if site.is_output else "note"
-    elif covers(old.location, new.location):
+    elif locations.covers(old.location, new.location):
         verb, level = "narrowed", "minor" if site.is_output else "breaking"
-    else:
-        level = "breaking"
     predicate = f"{verb} location from '{before}' to '{after}'{caveat}"
     yield site.change(ChangeKind.LOCATION_CHANGED, predicate, before, after).at_level(level)
 
@@ -203,17 +190,13 @@ def _settings(dataset: Dataset) -> Iterator[_Setting]:
         yield _Setting(ChangeKind.FORMAT_CHANGED, "format", name, name.strip().lower())
     if mode := dataset.save_mode:
         yield _Setting(ChangeKind.SAVE_MODE_CHANGED, "saveMode", mode, canonical_save_mode(mode))
-    if dataset.csv:
-        yield from _csv_settings(dataset.csv)
-    if dataset.catalog and dataset.catalog.required:
-        yield from _catalog_settings(dataset.catalog)
-
-
-def _csv_settings(csv: CsvOptions) -> Iterator[_Setting]:
-    for key, value in csv.model_dump(by_alias=True, exclude_none=True).items():
+    csv = dataset.csv.model_dump(by_alias=True, exclude_none=True) if dataset.csv else {}
+    for key, value in csv.items():
         text = str(value).lower() if isinstance(value, bool) else value
         meaning = canonical_csv_option(key, text)
         yield _Setting(ChangeKind.CSV_OPTION_CHANGED, f"csv.{key}", text, meaning)
+    if dataset.catalog and dataset.catalog.required:
+        yield from _catalog_settings(dataset.catalog)
 
 
 def _catalog_settings(catalog: Catalog) -> Iterator[_Setting]:
@@ -228,7 +211,7 @@ def _catalog_settings(catalog: Catalog) -> Iterator[_Setting]:
         if name:
             yield _Setting(ChangeKind.CATALOG_CHANGED, f"catalog.{key}", name, name.strip().lower())
     if catalog.location:
-        address = without_credentials(catalog.location)
+        address = locations.without_credentials(catalog.location)
         yield _Setting(ChangeKind.CATALOG_CHANGED, "catalog.location", address, address)
 
 

@@ -3,12 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from invaract_dagster.contract.compatibility import tags_and_rules
 from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, ChangeSite
-from invaract_dagster.contract.compatibility.tags_and_rules import (
-    constraint_changes,
-    tag_changes,
-    waiver_changes,
-)
 from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import DataType, Member, clashing_names, name_fold
 from invaract_dagster.documents.source_map import KeyPath
@@ -73,9 +69,10 @@ def _column_changes(old: _ComparedField, new: _ComparedField, site: ChangeSite) 
         yield site.at("required").change(ChangeKind.FIELD_NOW_OPTIONAL, "is no longer required")
     if site.is_output and new.nullable and not old.nullable:
         yield site.at("nullable").change(ChangeKind.FIELD_NOW_NULLABLE, "may now hold nulls")
-    yield from tag_changes(old.declared, new.declared, site.at("sensitivityTags"))
-    yield from waiver_changes(old.declared, new.declared, site.at("sensitivityWaivers"))
-    yield from constraint_changes(old.declared, new.declared, site.at("constraints"))
+    was, now = old.declared, new.declared
+    yield from tags_and_rules.tag_changes(was, now, site.at("sensitivityTags"))
+    yield from tags_and_rules.waiver_changes(was, now, site.at("sensitivityWaivers"))
+    yield from tags_and_rules.constraint_changes(was, now, site.at("constraints"))
     if _has_same_outline(old.type, new.type) and not (site.is_output and _is_vaguer(old, new)):
         yield from _level_changes(_members(old, site), _members(new, site), site)
     else:
@@ -101,9 +98,8 @@ def _has_same_outline(old: DataType, new: DataType) -> bool:
         shared = {*before} & {*after}
         return [n for n in before if n in shared] == [n for n in after if n in shared]
     keys = zip(new.members[:-1], old.members[:-1], strict=True)
-    return all(accepts_type(wide.type, narrow.type) for wide, narrow in keys) and _has_same_outline(
-        old.members[-1].type, new.members[-1].type
-    )
+    has_same_keys = all(accepts_type(wide.type, narrow.type) for wide, narrow in keys)
+    return has_same_keys and _has_same_outline(old.members[-1].type, new.members[-1].type)
 
 
 def accepts_type(wide: DataType, narrow: DataType) -> bool:
@@ -114,9 +110,8 @@ def accepts_type(wide: DataType, narrow: DataType) -> bool:
         return wide == DataType("decimal") or wide.parameters == narrow.parameters
     if narrow.members is None or _names(wide.members) != _names(narrow.members):
         return False
-    return all(
-        accepts_type(a.type, b.type) for a, b in zip(wide.members, narrow.members, strict=True)
-    )
+    pairs = zip(wide.members, narrow.members, strict=True)
+    return all(accepts_type(outer.type, inner.type) for outer, inner in pairs)
 
 
 def _names(members: Sequence[Member]) -> list[str]:
@@ -124,17 +119,12 @@ def _names(members: Sequence[Member]) -> list[str]:
 
 
 def _columns(fields: Sequence[Field], key: str, site: ChangeSite) -> list[_ComparedField]:
-    return [
-        _ComparedField(
-            f.name,
-            f.data_type,
-            f.must_be_present(in_output=site.is_output),
-            f.nullable,
-            f,
-            (key, index),
-        )
-        for index, f in enumerate(fields)
-    ]
+    found = []
+    for index, field in enumerate(fields):
+        name, is_owed = field.name, field.must_be_present(in_output=site.is_output)
+        keys = (key, index)
+        found.append(_ComparedField(name, field.data_type, is_owed, field.nullable, field, keys))
+    return found
 
 
 def _members(column: _ComparedField, site: ChangeSite) -> list[_ComparedField]:

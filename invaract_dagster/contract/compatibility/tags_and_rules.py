@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from invaract_dagster.contract.compatibility.changes import Change, ChangeKind, ChangeSite
 from invaract_dagster.contract.model import Contract, Field, Rule, folded_tag
+from invaract_dagster.grouping import grouped
 from invaract_dagster.text import quoted_list
 
 _UNORDERED_KEYS = ("columns", "values")
@@ -73,26 +74,18 @@ def _scope_changes(old: Contract, new: Contract) -> Iterator[Change]:
     earlier, later = _group_by_meaning(old.rules), _group_by_meaning(new.rules)
     for meaning in filter(earlier.__contains__, later):
         before, after = (
-            _outputs_covered(names, earlier[meaning]),
-            _outputs_covered(names, later[meaning]),
+            [name for name in names if any(each.rule.applies_to(name) for each in side[meaning])]
+            for side in (earlier, later)
         )
         lost, gained = sorted({*before} - {*after}), sorted({*after} - {*before})
         clauses = [f"no longer applies to {quoted_list(lost)}"] if lost else []
         clauses += [f"now also applies to {quoted_list(gained)}"] if gained else []
         if clauses:
             position, rule = later[meaning][0]
-            change = Change(
-                ChangeKind.RULE_SCOPE_CHANGED,
-                f"rule {rule.summary} {' and '.join(clauses)}",
-                ("rules", position, "outputs"),
-                before=", ".join(before),
-                after=", ".join(after),
-            )
+            message = f"rule {rule.summary} {' and '.join(clauses)}"
+            at, was, now = ("rules", position, "outputs"), ", ".join(before), ", ".join(after)
+            change = Change(ChangeKind.RULE_SCOPE_CHANGED, message, at, before=was, after=now)
             yield change if lost else change.at_level("note")
-
-
-def _outputs_covered(names: Sequence[str], copies: Sequence[_IndexedRule]) -> list[str]:
-    return [name for name in names if any(each.rule.applies_to(name) for each in copies)]
 
 
 def _differences(
@@ -100,10 +93,8 @@ def _differences(
 ) -> Iterator[tuple[_IndexedRule | None, _IndexedRule | None]]:
     """Yield what only one version has. An old and a new one of the same type and scope pair up."""
     earlier, later = _group_by_meaning(old), _group_by_meaning(new)
-    gone: dict[Hashable, list[_IndexedRule]] = {}
-    for meaning, (first, *_) in earlier.items():
-        if meaning not in later:
-            gone.setdefault(_type_and_scope(first.rule), []).append(first)
+    dropped = (copies[0] for meaning, copies in earlier.items() if meaning not in later)
+    gone = grouped((_type_and_scope(each.rule), each) for each in dropped)
     for meaning, (first, *_) in later.items():
         if meaning not in earlier:
             candidates = gone.get(_type_and_scope(first.rule))

@@ -1,7 +1,5 @@
 """Lists the constraints of a dataset's fields, and asks each one's kind what it means."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Defines `KnownValues`, which says what values a column can hold."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Iterable

@@ -48,7 +48,9 @@ def contract_problems(root: Node) -> Iterator[Problem]:
     """Yield the errors and warnings of a contract, other than those of its shape."""
     inputs, outputs = root["inputs"].items, root["outputs"].items
     yield from key_problems(root, Contract, _NOT_AT_ROOT)
-    yield from _id_problems(root["id"])
+    if (text := root["id"].text) and text.strip() and not _ID.fullmatch(text):
+        fix = "Start with a letter, then use only letters, digits, '_', '.' and '-'."
+        yield root["id"].warning(f"{text!r} is an unusual id", fix)
     if "outputs" not in root.keys or root["outputs"].value in ([], ()):
         remediation = "List under 'outputs' each dataset that the job writes."
         if root["apiVersion"].is_given and root["schema"].items:
@@ -59,7 +61,8 @@ def contract_problems(root: Node) -> Iterator[Problem]:
     for dataset in (*inputs, *outputs):
         yield from _dataset_problems(dataset)
     for dataset in inputs:
-        yield from _input_problems(dataset)
+        for node in (dataset[key] for key in _OUTPUT_ONLY_KEYS if dataset[key].is_given):
+            yield node.warning("has no effect on an input", "Move it to an output, or remove it.")
     yield from _output_problems(outputs)
     yield from _derivation_problems(inputs, outputs)
     yield from rule_problems(root, _names(outputs))
@@ -67,14 +70,6 @@ def contract_problems(root: Node) -> Iterator[Problem]:
 
 def _names(datasets: list[Node]) -> Collection[str]:
     return dict.fromkeys(name for dataset in datasets if (name := dataset["name"].text))
-
-
-def _id_problems(node: Node) -> Iterator[Problem]:
-    if node.text and node.text.strip() and not _ID.fullmatch(node.text):
-        yield node.warning(
-            f"{node.text!r} is an unusual id",
-            "Start with a letter, then use only letters, digits, '_', '.' and '-'.",
-        )
 
 
 def _dataset_problems(dataset: Node) -> Iterator[Problem]:
@@ -111,14 +106,6 @@ def _optional_problems(dataset: Node) -> Iterator[Problem]:
         yield dataset["required"].warning("has no effect on a dataset", "Write 'optional: true'.")
 
 
-def _input_problems(dataset: Node) -> Iterator[Problem]:
-    for key in _OUTPUT_ONLY_KEYS:
-        if dataset[key].is_given:
-            yield dataset[key].warning(
-                "has no effect on an input", "Move it to an output, or remove it."
-            )
-
-
 def _output_problems(outputs: list[Node]) -> Iterator[Problem]:
     for output in outputs:
         if (output["type"].text or "").strip().upper() == "SOURCE":
@@ -138,18 +125,15 @@ def _derivation_problems(inputs: list[Node], outputs: list[Node]) -> Iterator[Pr
     for output in outputs:
         for source in output["derivedFrom"].items:
             if source.text is not None and source.text not in names:
-                remediation = (
-                    choose_from(source.text, names) if names else "Declare it under 'inputs'."
-                )
-                yield source.error(f"{source.text!r} is not a declared input", remediation)
+                fix = choose_from(source.text, names) if names else "Declare it under 'inputs'."
+                yield source.error(f"{source.text!r} is not a declared input", fix)
 
 
 def _catalog_problems(catalog: Node) -> Iterator[Problem]:
     yield from key_problems(catalog, Catalog)
     yield from unusual_word(catalog["technology"], TECHNOLOGIES, "catalog technology")
-    if catalog["required"].boolean is False and (
-        identity := [key for key in _CATALOG_IDENTITY if catalog[key].is_given]
-    ):
+    identity = [key for key in _CATALOG_IDENTITY if catalog[key].is_given]
+    if catalog["required"].boolean is False and identity:
         yield catalog["required"].warning(
             f"is false, so nothing checks {', '.join(identity)}",
             "Set it to true, or remove those keys.",

@@ -50,10 +50,8 @@ def _scope_problems(scope: Node, outputs: Collection[str] | None) -> Iterator[Pr
                     f"is not an output's name, {_SO_EVERY_OUTPUT}", "Write 'outputs: [a, b]'."
                 )
             elif outputs and name.text not in outputs:
-                yield name.warning(
-                    f"{name.text!r} is not a declared output, {_SO_EVERY_OUTPUT}",
-                    choose_from(name.text, outputs),
-                )
+                message = f"{name.text!r} is not a declared output, {_SO_EVERY_OUTPUT}"
+                yield name.warning(message, choose_from(name.text, outputs))
 
 
 def _built_in_problems(rule: Node, name: str) -> Iterator[Problem]:

@@ -1,4 +1,4 @@
-"""The inputs and the output of a run, with their schemas, lineage and statistics."""
+"""The inputs and the output of a run, with their schemas, lineage, statistics and verdicts."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -13,21 +13,22 @@ from openlineage.client.facet_v2 import (
     storage_dataset,
     symlinks_dataset,
 )
+from openlineage.client.facet_v2 import data_quality_assertions_dataset as quality
 
 from invaract_dagster.contract.types import Member
 from invaract_dagster.events.openlineage import PRODUCER
-from invaract_dagster.events.openlineage.assertions import assertions_facet
 from invaract_dagster.events.openlineage.naming import DatasetName, names_of, symlink_of
+from invaract_dagster.text import counted
 from invaract_dagster.verify import Report
-from invaract_dagster.writes.model import (
-    FILE_FORMATS,
-    Column,
-    ObservedDataset,
-    ObservedWrite,
-    SourceColumn,
-)
+from invaract_dagster.verify.constraints import constraint_finding
+from invaract_dagster.verify.findings import Verdict
+from invaract_dagster.writes import model
+from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SourceColumn
 
 _TABLE_FORMATS = ("delta", "iceberg", "hudi")
+# The standard's status `skip` means that the result is unknown, and is no success.
+_ROLE_STATUS = {Verdict.CONFORMS: "pass", Verdict.CONTRADICTS: "fail"}
+_CONSTRAINT_STATUS = {"proved": "pass", "checked": "pass", "broken": "fail"}
 
 
 def inputs_of(write: ObservedWrite) -> list[InputDataset]:
@@ -49,7 +50,8 @@ def outputs_of(report: Report, state: str) -> list[OutputDataset]:
     if write.lands_rows and not report.blocked:
         facets |= _schema_facet(write.target) | _lineage_facet(write)
     if state != "START":
-        results["dataQualityAssertions"] = assertions_facet(report)
+        facet = quality.DataQualityAssertionsDatasetFacet
+        results["dataQualityAssertions"] = facet(list(_assertions(report)), producer=PRODUCER)
     if state == "COMPLETE":
         facets |= _lifecycle_facet(write) | _version_facet(report)
         results |= _statistics_facet(report)
@@ -65,7 +67,7 @@ def _storage_facets(dataset: ObservedDataset) -> dict[str, Any]:
     if table := symlink_of(dataset):
         link = symlinks_dataset.Identifier(*table, type="TABLE")
         facets["symlinks"] = symlinks_dataset.SymlinksDatasetFacet([link], producer=PRODUCER)
-    if dataset.format in (*_TABLE_FORMATS, *FILE_FORMATS):
+    if dataset.format in (*_TABLE_FORMATS, *model.FILE_FORMATS):
         is_table = dataset.format in _TABLE_FORMATS
         facets["storage"] = storage_dataset.StorageDatasetFacet(
             storageLayer=dataset.format if is_table else "default",
@@ -78,9 +80,8 @@ def _storage_facets(dataset: ObservedDataset) -> dict[str, Any]:
 def _schema_facet(dataset: ObservedDataset) -> dict[str, Any]:
     if not dataset.columns:
         return {}
-    return {
-        "schema": schema_dataset.SchemaDatasetFacet(_fields(dataset.columns), producer=PRODUCER)
-    }
+    facet = schema_dataset.SchemaDatasetFacet(_fields(dataset.columns), producer=PRODUCER)
+    return {"schema": facet}
 
 
 def _fields(columns: Iterable[Column | Member]) -> list[schema_dataset.SchemaDatasetFacetFields]:
@@ -101,14 +102,17 @@ def _lineage_facet(write: ObservedWrite) -> dict[str, Any]:
         return {}
     names = list(map(names_of, write.reads))
 
+    def columns_of(sources: Sequence[SourceColumn]) -> Iterator[tuple[DatasetName, str]]:
+        return ((name, source.path[0]) for source in sources for name in names[source.read])
+
     def fields(
         sources: Sequence[SourceColumn], *kind: str, without: Sequence[SourceColumn] = ()
     ) -> list[column_lineage_dataset.InputField]:
         how = [column_lineage_dataset.Transformation(*kind)] if kind else []  # type: ignore[arg-type]
-        listed = set(_columns(without, names))
+        listed = set(columns_of(without))
         return [
             column_lineage_dataset.InputField(*name, field=field, transformations=how)
-            for name, field in dict.fromkeys(_columns(sources, names))
+            for name, field in dict.fromkeys(columns_of(sources))
             if (name, field) not in listed
         ]
 
@@ -129,19 +133,12 @@ def _lineage_facet(write: ObservedWrite) -> dict[str, Any]:
     return {"columnLineage": facet}
 
 
-def _columns(
-    sources: Sequence[SourceColumn], names: Sequence[Sequence[DatasetName]]
-) -> Iterator[tuple[DatasetName, str]]:
-    return ((name, source.path[0]) for source in sources for name in names[source.read])
-
-
 def _lifecycle_facet(write: ObservedWrite) -> dict[str, Any]:
+    change = None
     if write.empties_table or write.operation == "alter":
         change = write.operation.upper()
     elif write.operation == "write" and not write.is_partial_overwrite:
-        change = {"overwrite": "OVERWRITE", "error": "CREATE"}.get(write.save_mode or "", "")
-    else:
-        change = ""
+        change = {"overwrite": "OVERWRITE", "error": "CREATE"}.get(write.save_mode or "")
     if not change:
         return {}
     facet = lifecycle_state_change_dataset.LifecycleStateChangeDatasetFacet(
@@ -166,3 +163,47 @@ def _statistics_facet(report: Report) -> dict[str, Any]:
         return {}
     facet = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet
     return {"outputStatistics": facet(*counts, producer=PRODUCER)}
+
+
+def _assertions(report: Report) -> Iterator[quality.Assertion]:
+    severity = "error" if report.blocked or report.mode == "enforce" else "warn"
+
+    def assertion(
+        kind: str, status: str, description: str, severity: str = severity, **facts: str | None
+    ) -> quality.Assertion:
+        return quality.Assertion(
+            assertion=kind,
+            success=status == "pass",
+            status=status,
+            severity="warn" if status == "skip" else severity,
+            description=description,
+            params=None,
+            **facts,
+        )
+
+    found = counted(len(report.violations), "violation")
+    status = "pass" if report.passed else "fail"
+    yield assertion("invaract_contract", status, found, name=report.contract.reference)
+    for violation in (*report.main_violations, *report.warnings):
+        yield assertion(
+            violation.type.value.lower(),
+            "fail",
+            violation.message,
+            "warn" if violation in report.warnings else severity,
+            name=violation.rule,
+            column=violation.column,
+            expected=violation.expected,
+            actual=violation.actual,
+        )
+    for role in report.roles if report.options.role_consistency else ():
+        status = _ROLE_STATUS.get(role.verdict, "skip")
+        yield assertion("role_consistency", status, role.detail, name=role.dataset)
+    for each in report.constraints:
+        result, how = constraint_finding(each)
+        status = _CONSTRAINT_STATUS.get(result, "skip")
+        name = f"{each.field} {each.constraint}"
+        yield assertion(
+            "constraint", status, how, name=name, column=each.field, expected=each.constraint
+        )
+    for unproven in report.unproven:
+        yield assertion("unproven", "skip", unproven.message)

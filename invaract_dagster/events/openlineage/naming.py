@@ -5,14 +5,8 @@ from collections.abc import Sequence
 from posixpath import dirname
 from typing import NamedTuple
 
+from invaract_dagster.contract import locations
 from invaract_dagster.contract.credentials import JDBC_PREFIX
-from invaract_dagster.contract.locations import (
-    canonical_location,
-    is_file_name,
-    is_jdbc,
-    jdbc_address,
-    whole_dataset,
-)
 from invaract_dagster.writes.model import ObservedDataset
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*))?(/.*)?", re.DOTALL)
@@ -48,7 +42,7 @@ def names_of(dataset: ObservedDataset) -> list[DatasetName]:
         return [_table_name(dataset, dataset.table)]
     paths = dataset.paths[:1] if dataset.table else dataset.paths
     if len(paths) > 1:
-        paths = tuple(dirname(path) if is_file_name(path) else path for path in paths)
+        paths = tuple(dirname(path) if locations.is_file_name(path) else path for path in paths)
     return list(dict.fromkeys(map(_location_name, paths)))
 
 
@@ -61,10 +55,10 @@ def symlink_of(dataset: ObservedDataset) -> DatasetName | None:
 
 
 def _location_name(location: str) -> DatasetName:
-    if is_jdbc(location):
+    if locations.is_jdbc(location):
         address, _, table = location.rpartition("/")
         return _jdbc_name(address, table)
-    path = whole_dataset(location)
+    path = locations.whole_dataset(location)
     if not (url := _URL.fullmatch(path)):
         return DatasetName("file", path)
     scheme, host, name = url[1], url[2], url[3] or "/"
@@ -74,7 +68,7 @@ def _location_name(location: str) -> DatasetName:
 
 
 def _jdbc_name(url: str, table: str) -> DatasetName:
-    address = JDBC_PREFIX.sub("", jdbc_address(url), count=1)
+    address = JDBC_PREFIX.sub("", locations.jdbc_address(url), count=1)
     table = re.sub(r'["`\[\]]', "", table)
     if not (parts := _JDBC.fullmatch(address)):
         return DatasetName(address, table)
@@ -98,7 +92,7 @@ def _table_name(dataset: ObservedDataset, table: Sequence[str]) -> DatasetName:
     catalog, *parts = table
     name = ".".join(parts)
     if address := dataset.catalog.location:
-        if is_jdbc(address):
+        if locations.is_jdbc(address):
             return _jdbc_name(address, name)
         return DatasetName(re.sub("^thrift:", "hive:", address.split(",")[0].rstrip("/")), name)
     technology = next(iter(dataset.catalog.technologies), "table")
@@ -111,7 +105,7 @@ def _warehouse(paths: Sequence[str], table: Sequence[str]) -> str | None:
     layouts = [f"/{'/'.join(databases)}{suffix}/{name}" for suffix in (".db", "")]
     if databases == ["default"]:
         layouts.append(f"/{name}")
-    for path in map(canonical_location, paths[:1]):
+    for path in map(locations.canonical_location, paths[:1]):
         for layout in layouts:
             if path.lower().endswith(layout):
                 namespace, folder = _location_name(path[: -len(layout)])

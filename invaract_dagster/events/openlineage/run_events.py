@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -20,7 +21,6 @@ from openlineage.client.uuid import generate_static_uuid
 
 from invaract_dagster.events.openlineage import PRODUCER
 from invaract_dagster.events.openlineage.datasets import inputs_of, outputs_of
-from invaract_dagster.events.runs import WriteRun
 from invaract_dagster.verify import Report
 from invaract_dagster.verify.refusal import UNCONFIRMED, explain
 
@@ -32,15 +32,12 @@ _RunOfJob = tuple[str, str, str]
 """A job's namespace and name, and the id of its run."""
 
 
-def run_event(run: WriteRun, state: str, time: datetime) -> RunEvent:
+def run_event(report: Report, nonce: bytes, state: str, time: datetime) -> RunEvent:
     """Return the run's event. Only `state` says how it stands, as the write may have moved on."""
-    report, engine = run.report, run.report.write.engine
+    engine = report.write.engine
     settings = dict(engine.openlineage_settings)
-    namespace = (
-        settings.get("namespace")
-        or os.environ.get("OPENLINEAGE_NAMESPACE")
-        or DEFAULT_NAMESPACE_NAME
-    )
+    configured = settings.get("namespace") or os.environ.get("OPENLINEAGE_NAMESPACE")
+    namespace = configured or DEFAULT_NAMESPACE_NAME
     facets: dict[str, Any] = {"tags": _tags(report)}
     if parent := _parent(report, settings, namespace):
         facets["parent"] = parent
@@ -56,7 +53,7 @@ def run_event(run: WriteRun, state: str, time: datetime) -> RunEvent:
     return RunEvent(
         eventType=RunState(state),
         eventTime=time.isoformat(),
-        run=Run(str(generate_static_uuid(report.write.observed_at, run.nonce)), facets),
+        run=Run(str(generate_static_uuid(report.write.observed_at, nonce)), facets),
         job=Job(namespace, _job_name(report), {"jobType": job_type}),
         inputs=inputs_of(report.write),
         outputs=outputs_of(report, state),
@@ -96,8 +93,10 @@ def _parent(
     report: Report, settings: Mapping[str, str], namespace: str
 ) -> parent_run.ParentRunFacet | None:
     """Return the Dagster run, or else the one that is configured. The root is the outermost."""
+    run_id = report.attributes.get("dagster.runId")
+    job = report.attributes.get("dagster.jobName", "dagster")
     ancestors = [
-        _dagster_run(report.attributes, namespace),
+        None if run_id is None else (namespace, job, run_id),
         _configured_run(settings, "parent", "OPENLINEAGE_PARENT_ID"),
         _configured_run(settings, "rootParent", "OPENLINEAGE_ROOT_PARENT_ID"),
     ]
@@ -112,12 +111,6 @@ def _parent(
     )
 
 
-def _dagster_run(attributes: Mapping[str, str], namespace: str) -> _RunOfJob | None:
-    if "dagster.runId" not in attributes:
-        return None
-    return namespace, attributes.get("dagster.jobName", "dagster"), attributes["dagster.runId"]
-
-
 def _configured_run(settings: Mapping[str, str], prefix: str, variable: str) -> _RunOfJob | None:
     """Read a run from Spark's settings, or else from a variable, as `namespace/name/runId`."""
     parts = [settings.get(prefix + key, "") for key in ("JobNamespace", "JobName", "RunId")]
@@ -129,11 +122,9 @@ def _configured_run(settings: Mapping[str, str], prefix: str, variable: str) -> 
 
 
 def _has_valid_id(run: _RunOfJob) -> bool:
-    try:
+    with suppress(ValueError):
         if all(run) and UUID(run[2]):
             return True
-    except ValueError:
-        pass
     _log.warning(
         "the parent run %r is left out of an OpenLineage event: give a job's namespace, its name "
         "and a run id that is a UUID",

@@ -67,7 +67,8 @@ class OpenLineageSink:
         def send(change: dict[str, Any]) -> None:
             nonlocal client
             client = client or OpenLineageClient()
-            client.emit(run_event(change["run"], change["eventType"], change["time"]))
+            report, nonce = change["run"]
+            client.emit(run_event(report, nonce, change["eventType"], change["time"]))
 
         yield send
         if client is not None and client is not self.client:

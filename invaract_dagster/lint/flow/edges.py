@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from invaract_dagster.contract.types import DataType, Member
+from invaract_dagster.grouping import grouped
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.flow.jobs import Job
 from invaract_dagster.lint.flow.places import ColumnPath, Place, Sources, is_unnamed
-from invaract_dagster.writes.model import Column, ColumnLineage, ObservedDataset, SourceColumn
+from invaract_dagster.writes.model import Column, ColumnLineage, SourceColumn
 
 RECORD_IT = "Run the job under the guard, and give the lint its evidence."
 _KEEP_IN_PLAN = "Keep the data in the plan, in plain column expressions, or review this by hand."
@@ -86,10 +87,7 @@ def _driver_edges(job: Job) -> Iterator[Edge]:
 
 def _view_edges(job: Job, lineage: Sequence[ColumnLineage]) -> Iterator[Edge]:
     """Yield possible edges from the columns that a view renames, which lineage does not name."""
-    reads: dict[tuple[Place, ObservedDataset], set[int]] = {}
-    for index, views in enumerate(job.views):
-        for each in views.items():
-            reads.setdefault(each, set()).add(index)
+    reads = grouped((each, at) for at, views in enumerate(job.views) for each in views.items())
     for (place, view), indexes in reads.items():
         beneath = {
             column.name.lower() for at in indexes for column in job.write.reads[at].columns or ()
@@ -97,9 +95,7 @@ def _view_edges(job: Job, lineage: Sequence[ColumnLineage]) -> Iterator[Edge]:
         renamed = [each.name for each in view.columns or () if each.name.lower() not in beneath]
         why = Doubt(f"the view '{view.location}' renames or computes that column", _TAG_THE_TABLE)
         for column in lineage:
-            if any(
-                source.read in indexes for source in (*column.sources, *column.possible_sources)
-            ):
+            if any(source.read in indexes for source in column.all_sources):
                 for name in renamed:
                     yield Edge(place, (name,), job.target, (column.name,), job, job.output, why)
 
@@ -110,9 +106,8 @@ class _LineageEdges:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._read_types = [_types_by_name(read.columns or ()) for read in job.write.reads]
-        self._possible = Doubt(
-            f"{job} uses it as a window key, or in code that cannot be seen into", _KEEP_IN_PLAN
-        )
+        reason = f"{job} uses it as a window key, or in code that cannot be seen into"
+        self._possible = Doubt(reason, _KEEP_IN_PLAN)
 
     def edges(
         self, lineage: Sequence[ColumnLineage], columns: Sequence[Column | Member], at: ColumnPath
@@ -140,29 +135,23 @@ class _LineageEdges:
                 is_copy = is_struct and _fold_paths(leaves) == _fold_paths(_leaf_paths(data_type))
                 blurs = is_struct and not is_copy and (len(sources) > 1 or len(leaves) > 1)
                 for leaf in leaves if is_copy else [()]:
-                    yield from self._source_edges(source, leaf, (*path, *leaf), doubt, blurs)
+                    copied = SourceColumn(read=source.read, path=source.path + leaf)
+                    yield from self._source_edges(copied, (*path, *leaf), doubt, blurs)
         if column.opaque_sources:
-            named = "; ".join(column.opaque_sources)
-            yield self._gap_edge(
-                path, f"{self._job} has a source that cannot be seen into ({named})"
-            )
+            named, job = "; ".join(column.opaque_sources), self._job
+            yield self._gap_edge(path, f"{job} has a source that cannot be seen into ({named})")
 
     def _source_edges(
-        self,
-        source: SourceColumn,
-        leaf: ColumnPath,
-        path: ColumnPath,
-        doubt: Doubt | None,
-        blurs: bool,
+        self, source: SourceColumn, path: ColumnPath, doubt: Doubt | None, blurs: bool
     ) -> Iterator[Edge]:
         job = self._job
         if not (places := job.reads[source.read]):
             yield self._gap_edge(path, f"{job} reads a dataset whose location is unknown")
         for place, unsure in places.items():
             why = doubt or (Doubt(unsure, _SPELL_ALIKE) if unsure else None)
-            if place.is_produced and any(map(is_unnamed, source.path + leaf)):
+            if place.is_produced and any(map(is_unnamed, source.path)):
                 why = why or _UNNAMED_COLUMN
-            yield Edge(place, source.path + leaf, job.target, path, job, job.output, why, blurs)
+            yield Edge(place, source.path, job.target, path, job, job.output, why, blurs)
 
     def _gap_edge(self, path: ColumnPath, reason: str) -> Edge:
         job = self._job

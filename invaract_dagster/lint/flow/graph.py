@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timezone
 
 from invaract_dagster.contract import Contract
+from invaract_dagster.grouping import grouped
 from invaract_dagster.lint.declarations import Declaration, declarations_of
 from invaract_dagster.lint.findings import LintFinding, append_age
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt, Edge, blind_edges, edges_of, gap
@@ -26,23 +27,18 @@ class FlowGraph:
         self.unrecorded: dict[Declaration, Doubt] = {}
         """The outputs for which no recorded write shows how their rows are built."""
         self._now = datetime.now(timezone.utc)
-        self._writers: dict[Place, list[Job]] = {}
+        self._writers = grouped((job.target, job) for job in self.jobs)
         self._from: dict[Node, list[Edge]] = {}
         self._from_inside: dict[Node, list[Edge]] = {}
-        jobs_of: dict[Declaration | None, list[Job]] = {}
+        jobs_of = grouped((job.output, job) for job in self.jobs)
         self._used: set[tuple[str, str, Place]] = set()
         for job in self.jobs:
-            name, reads = job.record.contract_id, (*job.reads, *job.driver_reads)
+            name = job.record.contract_id
             self._used.add((name, "outputs", job.target))
-            self._used.update((name, "inputs", place) for each in reads for place in each)
-            self._writers.setdefault(job.target, []).append(job)
-            jobs_of.setdefault(job.output, []).append(job)
+            self._used.update((name, "inputs", place) for place in job.places_read)
             self._add_edges(edges_of(job, self._inputs_of(job.output)))
-        unlanded = {
-            (record.contract_id, record.output): record
-            for record in records
-            if not record.counts_as_landed
-        }
+        attempts = (record for record in records if not record.counts_as_landed)
+        unlanded = {(record.contract_id, record.output): record for record in attempts}
         for output in (each for each in self.declarations if each.is_output):
             attempt = unlanded.get((output.contract.id, output.dataset.name))
             if attempt and attempt.is_unconfirmed:
@@ -113,12 +109,7 @@ class FlowGraph:
         """Yield possible edges for the inputs and columns that were declared after these writes."""
         job, target = jobs[-1], self.place_of(output)
         why = gap(f"the evidence is of {job}, and {output} declares more than that write had")
-        read = {
-            place
-            for each in jobs
-            for sources in (*each.reads, *each.driver_reads)
-            for place in sources
-        }
+        read = {place for each in jobs for place in each.places_read}
         inputs = output.contract.inputs_of(output.dataset)
         required = (self.places.at(each.location) for each in inputs if not each.optional)
         unread = [self.places.sources_of(each) for each in required if each not in read]

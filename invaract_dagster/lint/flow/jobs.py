@@ -1,8 +1,9 @@
 """Matches the recorded writes whose rows still stand to today's contracts."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from invaract_dagster.contract import Contract
@@ -19,7 +20,7 @@ from invaract_dagster.writes.matching import matching_inputs
 from invaract_dagster.writes.model import ObservedDataset
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Job:
     """One write that landed. `contract` is None for a contract that is not among those given."""
 
@@ -29,12 +30,16 @@ class Job:
     target: Place
     reads: list[Sources]
     driver_reads: list[Sources]
-    views: list[dict[Place, ObservedDataset]] = field(default_factory=list)
+    views: list[dict[Place, ObservedDataset]]
     """For each read, the declared views that it went through."""
-    observed_at: datetime = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.observed_at = observed_at(self.record)
+    @cached_property
+    def observed_at(self) -> datetime:
+        return observed_at(self.record)
+
+    @property
+    def places_read(self) -> list[Place]:
+        return [place for sources in (*self.reads, *self.driver_reads) for place in sources]
 
     @property
     def write(self) -> ObservedWrite:
@@ -104,40 +109,26 @@ def places_and_jobs(
     superseded = superseded_by_checks(records)
     standing = (each for each in records if id(each) not in superseded)
     landed = (each for each in standing if each.write.lands_rows and each.counts_as_landed)
-    seen = [each for each in map(index.match, landed) if each.is_placeable]
-    places = Places(
-        declarations,
-        [use for each in seen for use in (each.target, *each.reads, *each.driver_reads)],
-    )
-    jobs = [each.job(places) for each in seen]
-    for job in jobs:
-        _note_case_clashes(job)
+    matched = map(index.match, landed)
+    seen = [each for each in matched if each.output or each.target.dataset.is_known]
+    uses = [use for each in seen for use in (each.target, *each.reads, *each.driver_reads)]
+    places = Places(declarations, uses)
+    jobs = []
+    for record, contract, output, target, reads, driver_reads in seen:
+        sources, fetched = list(map(places.read, reads)), list(map(places.read, driver_reads))
+        views = list(map(places.views, reads))
+        jobs.append(Job(record, contract, output, places.written(target), sources, fetched, views))
+        _note_case_clashes(jobs[-1])
     return places, _drop_overwritten(jobs)
 
 
-@dataclass(frozen=True, slots=True)
-class _MatchedRecord:
+class _MatchedRecord(NamedTuple):
     record: RecordedWrite
     contract: Contract | None
     output: Declaration | None
     target: DatasetUse
     reads: list[DatasetUse]
     driver_reads: list[DatasetUse]
-
-    @property
-    def is_placeable(self) -> bool:
-        return bool(self.output) or self.target.dataset.is_known
-
-    def job(self, places: Places) -> Job:
-        return Job(
-            self.record,
-            self.contract,
-            self.output,
-            places.written(self.target),
-            [places.read(each) for each in self.reads],
-            [places.read(each) for each in self.driver_reads],
-            [places.views(each) for each in self.reads],
-        )
 
 
 class _ContractIndex:
@@ -155,14 +146,10 @@ class _ContractIndex:
         contract = self._exact.get((name, record.contract_version)) or self._latest.get(name)
         output = self._output(contract, record) if contract else None
         rooted = contract and contract.with_root(record.root)
-        return _MatchedRecord(
-            record,
-            contract,
-            output,
-            DatasetUse(write.target, [output.location] if output else [], is_written=True),
-            [_read(rooted, each) for each in write.reads],
-            [_read(rooted, each.dataset) for each in write.driver_reads],
-        )
+        target = DatasetUse(write.target, [output.location] if output else [], is_written=True)
+        reads = [_read(rooted, each) for each in write.reads]
+        driver_reads = [_read(rooted, each.dataset) for each in write.driver_reads]
+        return _MatchedRecord(record, contract, output, target, reads, driver_reads)
 
     def _output(self, contract: Contract, record: RecordedWrite) -> Declaration | None:
         named = self._outputs.get((id(contract), record.output or ""))
@@ -192,9 +179,8 @@ def _drop_overwritten(jobs: Iterable[Job]) -> list[Job]:
     """Drop the writes that a later full overwrite by their contract replaced. Sort oldest first."""
     standing: dict[tuple[str, Place, bool], list[Job]] = {}
     for job in sorted(jobs, key=lambda job: job.observed_at):
-        earlier = standing.setdefault(
-            (job.record.contract_id, job.target, job.write.on_stand_ins), []
-        )
+        key = job.record.contract_id, job.target, job.write.on_stand_ins
+        earlier = standing.setdefault(key, [])
         if earlier and job.replaces_everything and earlier[-1].observed_at < job.observed_at:
             earlier.clear()
         earlier.append(job)

@@ -127,12 +127,8 @@ class Places:
         self._behind: dict[Place, Sources] = {}
         self._make_places(declarations, uses)
         self._patterns = LocationIndex((name, name) for name in self._leaders if _is_pattern(name))
-        produced = [
-            (name, place)
-            for place in self._places.values()
-            if place.is_produced
-            for name in place.names
-        ]
+        written = (place for place in self._places.values() if place.is_produced)
+        produced = [(name, place) for place in written for name in place.names]
         self._produced = LocationIndex(produced)
         self._produced_patterns = LocationIndex(pair for pair in produced if _is_pattern(pair[0]))
         self._below: dict[str, list[tuple[Place, bool]]] = {}
@@ -180,12 +176,8 @@ class Places:
         A dataset holds its partition folders.
         """
         wholes = [self._produced.get(without_partition_folders(name)) for name in place.names]
-        over = [
-            other
-            for name in place.names
-            for other, doubt in self._covering_patterns(name)
-            if not doubt
-        ]
+        covering = (found for name in place.names for found in self._covering_patterns(name))
+        over = [other for other, doubt in covering if not doubt]
         under = [other for name in place.names for other in self._matched.get(name, ())]
         found = dict.fromkeys((*over, *under, *filter(None, wholes)))
         return [other for other in found if other.is_produced and other is not place]
@@ -322,10 +314,8 @@ class DeclaredFields:
 
     def __init__(self, declaration: Declaration, place: Place) -> None:
         self._place = place
-        self._found = {
-            place.key(path): (field, keys)
-            for path, field, keys in walk_fields(declaration.dataset.fields)
-        }
+        fields = walk_fields(declaration.dataset.fields)
+        self._found = {place.key(path): (field, keys) for path, field, keys in fields}
 
     def enclosing_fields(self, path: ColumnPath) -> list[Field]:
         """Return the declared fields from the column down to this member, as far as they go."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
-from invaract_dagster.lint.flow.edges import Doubt, Edge
+from invaract_dagster.grouping import grouped
+from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt, Edge
 from invaract_dagster.lint.flow.graph import FlowGraph, Node
 from invaract_dagster.lint.flow.jobs import Basis, basis_of
 from invaract_dagster.lint.flow.places import ColumnPath, Place
@@ -58,6 +60,15 @@ class PathStep:
 
 
 Stops = Callable[[Edge], bool]
+UNKNOWN_ORIGIN = PathStep(ANYWHERE, ())
+"""Where the path of data starts if the evidence does not show its source."""
+
+
+def columns_reached(
+    graph: FlowGraph, origins: Sequence[PathStep], stops: Stops = lambda _: False
+) -> dict[Place, list[PathStep]]:
+    """Return, by dataset, the path to each column that the origins reach."""
+    return grouped((step.place, step) for step in spread(graph, origins, stops).values())
 
 
 def spread(
@@ -69,47 +80,40 @@ def spread(
     """
     # Search twice. The first search drops each origin that an earlier one reaches. The second
     # takes the rest backwards, so that every path starts as far upstream as it can.
-    firsts = _Search(graph, stops).follow_proven(origins) if len(origins) > 1 else origins
-    search = _Search(graph, stops)
-    search.follow_proven(reversed(firsts))
-    return search.follow_doubts()
+    firsts = _search(graph, origins, stops)[0] if len(origins) > 1 else origins
+    return _search(graph, reversed(firsts), stops, follows_doubts=True)[1]
 
 
-class _Search:
-    """A breadth-first search that follows all the proven edges before any possible one."""
+def _search(
+    graph: FlowGraph, origins: Iterable[PathStep], stops: Stops, *, follows_doubts: bool = False
+) -> tuple[list[PathStep], dict[Node, PathStep]]:
+    """Search breadth first, and follow all the proven edges before any possible one.
 
-    def __init__(self, graph: FlowGraph, stops: Stops) -> None:
-        self._graph, self._stops = graph, stops
-        self._left: set[Node] = set()
-        self._doubtful: deque[PathStep] = deque()
-        self._reached: dict[Node, PathStep] = {}
+    Return the origins that no earlier origin had reached, and the path to each column reached.
+    """
+    visited: set[Node] = set()
+    doubtful: deque[PathStep] = deque()
+    reached: dict[Node, PathStep] = {}
 
-    def follow_proven(self, origins: Iterable[PathStep]) -> list[PathStep]:
-        """Follow the proven edges, and return the origins that no earlier origin had reached."""
-        openers = []
-        for origin in origins:
-            if origin.node not in self._left:
-                openers.append(origin)
-                self._follow_edges(deque([origin]))
-        return openers
-
-    def follow_doubts(self) -> dict[Node, PathStep]:
-        self._follow_edges(self._doubtful)
-        return self._reached
-
-    def _follow_edges(self, pending: deque[PathStep]) -> None:
+    def follow_edges(pending: deque[PathStep]) -> None:
         while pending:
             step = pending.popleft()
             node = step.node
             if step.edge:
-                self._reached.setdefault(node, step)
-            if node in self._left:
-                continue
-            self._left.add(node)
-            for edge in self._graph.edges_from(node):
-                if not self._stops(edge):
-                    after = step.extend(edge)
-                    (self._doubtful if after.doubt else pending).append(after)
+                reached.setdefault(node, step)
+            if node not in visited:
+                visited.add(node)
+                for after in map(step.extend, filterfalse(stops, graph.edges_from(node))):
+                    (doubtful if after.doubt else pending).append(after)
+
+    unreached = []
+    for origin in origins:
+        if origin.node not in visited:
+            unreached.append(origin)
+            follow_edges(deque([origin]))
+    if follows_doubts:
+        follow_edges(doubtful)
+    return unreached, reached
 
 
 class PathWriter:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from invaract_dagster.contract import DatasetType
 from invaract_dagster.lint.declarations import ByLocation, Counterparts, Declaration, filter_by_type
-from invaract_dagster.lint.findings import LintFinding, verdict_finding
+from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.verify import Verdict
 
 NAME = "data_asset_downstream_consumption"
@@ -14,9 +14,7 @@ NAME = "data_asset_downstream_consumption"
 def downstream_consumption(locations: ByLocation) -> Iterator[LintFinding]:
     readers = _readers(locations)
     for declared in locations.values():
-        for asset in filter_by_type(
-            (each for each in declared.own if each.is_output), DatasetType.DATA_ASSET
-        ):
+        for asset in filter_by_type(declared.own, DatasetType.DATA_ASSET, "outputs"):
             verdict, remediation = Verdict.CONFORMS, None
             if reader := readers[asset].counterpart_of(asset):
                 who = reader.contract.reference
@@ -24,8 +22,7 @@ def downstream_consumption(locations: ByLocation) -> Iterator[LintFinding]:
                 verdict, who = Verdict.CANNOT_DETERMINE, "no other contract in this run"
                 remediation = "Lint it together with its readers' contracts, if it has any."
             message = f"'{asset.location}', {asset}, is read by {who}"
-            subjects = (asset.subject(),)
-            yield verdict_finding(verdict, NAME, message, remediation, asset.location, subjects)
+            yield asset.finding(NAME, verdict, message, remediation)
 
 
 def _readers(locations: ByLocation) -> dict[Declaration, Counterparts]:

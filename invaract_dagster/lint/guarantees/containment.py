@@ -8,13 +8,8 @@ from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow.edges import Edge
 from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.places import DeclaredFields, Place
-from invaract_dagster.lint.flow.spread import PathStep, spread
-from invaract_dagster.lint.guarantees.verdicts import (
-    FlowFindings,
-    PossibleFlow,
-    columns_of_unknown_origin,
-    group_by_place,
-)
+from invaract_dagster.lint.flow.spread import UNKNOWN_ORIGIN, PathStep, columns_reached
+from invaract_dagster.lint.guarantees.verdicts import FlowFindings, PossibleFlow
 
 NAME = "control_data_containment"
 
@@ -31,15 +26,15 @@ def control_containment(graph: FlowGraph) -> Iterator[LintFinding]:
     origins = [
         PathStep(place, path) for place in controls for path in graph.columns_read(place) or [()]
     ]
-    reached = spread(graph, origins, is_within_control_dataset)
-    leaks, unknown = (
-        group_by_place(reached.values()),
-        columns_of_unknown_origin(graph, lambda _: False),
-    )
-    check = _ContainmentCheck(graph, controls)
+    leaks = columns_reached(graph, origins, is_within_control_dataset)
+    unknown = columns_reached(graph, [UNKNOWN_ORIGIN])
+    verdicts = FlowFindings(NAME, graph)
     for place in graph.places:
+        steps = leaks.get(place, [])
+        leaked = {step.node for step in steps}
+        steps += (step for step in unknown.get(place, ()) if step.node not in leaked)
         for asset in (each for each in _assets(place) if not graph.is_unused(each)):
-            yield from check.findings(asset, place, leaks.get(place, ()), unknown.get(place, ()))
+            yield from _findings(asset, place, steps, controls, verdicts)
 
 
 def _assets(place: Place) -> Sequence[Declaration]:
@@ -48,44 +43,31 @@ def _assets(place: Place) -> Sequence[Declaration]:
     return [each for each in assets if each.is_output] or assets[:1]
 
 
-class _ContainmentCheck:
-    def __init__(self, graph: FlowGraph, controls: dict[Place, Declaration]) -> None:
-        self._controls, self._verdicts = controls, FlowFindings(NAME, graph)
-
-    def findings(
-        self,
-        asset: Declaration,
-        place: Place,
-        leaks: Sequence[PathStep],
-        unknown: Sequence[PathStep],
-    ) -> Iterator[LintFinding]:
-        proven = [step for step in leaks if not step.doubt]
-        fields = DeclaredFields(asset, place) if proven else None
-        for step in proven:
-            yield self._verdicts.contradicts(
-                asset,
-                f"{self._origin_text(step)} reaches '{step.column}' of {asset}, a DATA_ASSET",
-                step,
-                f"Use '{step.origin.place.name}' only in filters and join conditions. If it "
-                "really is business data, declare it DATA_ASSET or SOURCE in every contract.",
-                fields.key_path(step.path) if fields else (),
-            )
-        settled = {step.node for step in leaks}
-        unsettled = [*leaks, *(step for step in unknown if step.node not in settled)]
-        possible_flows = [
-            PossibleFlow(self._origin_text(step), step, step.doubt)
-            for step in unsettled
-            if step.doubt
-        ]
-        yield from self._verdicts.possible(asset, possible_flows)
-        if unsettled:
-            return
-        if control := self._controls.get(place):
-            message = f"{asset} is a DATA_ASSET, but is itself CONTROL as {control}"
-            yield self._verdicts.undecided(asset, message, "Agree on one type.")
-        else:
-            yield self._verdicts.conforms(asset, f"no CONTROL data reaches {asset}")
-
-    def _origin_text(self, step: PathStep) -> str:
-        control = self._controls.get(step.origin.place)
-        return f"CONTROL data ({control})" if control else "CONTROL data"
+def _findings(
+    asset: Declaration,
+    place: Place,
+    steps: Sequence[PathStep],
+    controls: dict[Place, Declaration],
+    verdicts: FlowFindings,
+) -> Iterator[LintFinding]:
+    """Judge an asset by the paths on which CONTROL data, or data of unknown origin, reaches it."""
+    fields, possible_flows = DeclaredFields(asset, place), []
+    for step in steps:
+        control = controls.get(step.origin.place)
+        what = f"CONTROL data ({control})" if control else "CONTROL data"
+        if step.doubt:
+            possible_flows.append(PossibleFlow(what, step, step.doubt))
+            continue
+        claim = f"{what} reaches '{step.column}' of {asset}, a DATA_ASSET"
+        remediation = (
+            f"Use '{step.origin.place.name}' only in filters and join conditions. If it "
+            "really is business data, declare it DATA_ASSET or SOURCE in every contract."
+        )
+        yield verdicts.contradicts(asset, claim, step, remediation, fields.key_path(step.path))
+    if steps:
+        yield from verdicts.possible(asset, possible_flows)
+    elif control := controls.get(place):
+        message = f"{asset} is a DATA_ASSET, but is itself CONTROL as {control}"
+        yield verdicts.undecided(asset, message, "Agree on one type.")
+    else:
+        yield verdicts.conforms(asset, f"no CONTROL data reaches {asset}")

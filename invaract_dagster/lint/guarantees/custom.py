@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.contract.locations import same_dataset, without_credentials
+from invaract_dagster.grouping import grouped
 from invaract_dagster.lint.declarations import declarations_of
 from invaract_dagster.lint.findings import Level, LintFinding, Subject, subject_at, verdict_finding
 from invaract_dagster.verify import RecordedWrite, Verdict
@@ -41,19 +42,16 @@ class TypeGuaranteeResult:
             raise TypeError("TypeGuaranteeResult needs verdict=... and message=...")
         if isinstance(involved_contracts, Contract | str):
             involved_contracts = [involved_contracts]
-        values = {
-            "check_type": _text(check_type),
-            "verdict": _verdict(verdict),
-            "location": _text(location),
-            "message": str(message),
-            "remediation": _text(remediation),
-            "involved_contracts": tuple(
-                each.reference if isinstance(each, Contract) else str(each)
-                for each in involved_contracts or ()
-            ),
-        }
-        for name, value in values.items():
-            object.__setattr__(self, name, value)
+        involved = involved_contracts or ()
+        names = (each.reference if isinstance(each, Contract) else str(each) for each in involved)
+        vars(self).update(
+            check_type=_text(check_type),
+            verdict=_verdict(verdict),
+            location=_text(location),
+            message=str(message),
+            remediation=_text(remediation),
+            involved_contracts=tuple(names),
+        )
 
 
 @runtime_checkable
@@ -83,19 +81,17 @@ def run_custom(
     evidence: Sequence[object],
 ) -> list[LintFinding]:
     """Return a guarantee's results as findings. If it breaks, add a failure to them."""
-    by_name: dict[str, list[Contract]] = {}
-    for contract in contracts:
-        for key in (contract.id, contract.reference):
-            by_name.setdefault(key, []).append(contract)
+    by_name = grouped((key, each) for each in contracts for key in (each.id, each.reference))
     findings: list[LintFinding] = []
     try:
         for result in _call(guarantee, contracts, evidence):
             if not isinstance(result, TypeGuaranteeResult):
-                return [
-                    *findings,
-                    _failure_finding(name, f"returned {reprlib.repr(result)}", declared_at),
-                ]
-            findings.append(_finding(name, result, _subjects(result, by_name) or (declared_at,)))
+                failure = _failure_finding(name, f"returned {reprlib.repr(result)}", declared_at)
+                return [*findings, failure]
+            location = result.location and without_credentials(result.location)
+            subjects, fix = _subjects(result, by_name) or (declared_at,), result.remediation
+            finding = verdict_finding(result.verdict, name, result.message, fix, location, subjects)
+            findings.append(finding)
     # A `sys.exit(0)` in the check would otherwise end the lint as a success.
     except (Exception, SystemExit) as error:
         findings.append(_failure_finding(name, _error_text(error), declared_at))
@@ -132,20 +128,9 @@ def _error_text(error: BaseException) -> str:
 
 
 def _failure_finding(name: str, what: str, declared_at: Subject) -> LintFinding:
-    return LintFinding(
-        Level.FAIL,
-        name,
-        f"the type guarantee did not reach its verdicts: it {what}",
-        "Fix its check method, which must return a list of TypeGuaranteeResult.",
-        subjects=(declared_at,),
-    )
-
-
-def _finding(name: str, result: TypeGuaranteeResult, subjects: tuple[Subject, ...]) -> LintFinding:
-    location = result.location and without_credentials(result.location)
-    return verdict_finding(
-        result.verdict, name, result.message, result.remediation, location, subjects
-    )
+    message = f"the type guarantee did not reach its verdicts: it {what}"
+    remediation = "Fix its check method, which must return a list of TypeGuaranteeResult."
+    return LintFinding(Level.FAIL, name, message, remediation, subjects=(declared_at,))
 
 
 def _subjects(

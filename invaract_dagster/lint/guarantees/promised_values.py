@@ -12,13 +12,8 @@ from invaract_dagster.contract.constraints.fields import allowed_by
 from invaract_dagster.contract.constraints.known_values import KnownValues
 from invaract_dagster.contract.model import Field, walk_fields
 from invaract_dagster.contract.types import clashing_names, name_fold
-from invaract_dagster.lint.declarations import (
-    ByLocation,
-    Declaration,
-    Declared,
-    filter_by_type,
-    some_of,
-)
+from invaract_dagster.lint import declarations
+from invaract_dagster.lint.declarations import ByLocation, Declaration, Declared
 from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.text import first_few
 from invaract_dagster.verify import Verdict
@@ -34,7 +29,7 @@ def promised_values(locations: ByLocation) -> Iterator[LintFinding]:
     findings: dict[Declaration, list[LintFinding]] = {}
     for declared in locations.values():
         outputs = [each for each in (*declared.everyone, *declared.of_the_whole) if each.is_output]
-        has_asset = bool(filter_by_type(outputs, DatasetType.DATA_ASSET))
+        has_asset = bool(declarations.filter_by_type(outputs, DatasetType.DATA_ASSET))
         for reader in (each for each in declared.everyone if not each.is_output):
             is_asset = has_asset or reader.dataset.type is DatasetType.DATA_ASSET
             if is_asset and (assumed := constraints_of(reader.dataset)):
@@ -64,7 +59,8 @@ def _compare(
             message = f"{assumes} what {producer} does not promise: {listed}"
             remediation = "Add it to the producer's contract, or remove it from the reader's."
             if implied := [f"'{each.field}'" for each in missing if each.rule is None]:
-                remediation += f" To allow nulls in {some_of(implied)}, write 'nullable: true'."
+                names = declarations.some_of(implied)
+                remediation += f" To allow nulls in {names}, write 'nullable: true'."
             subjects = (reader.subject(*missing[0].key_path), subjects[1])
         else:
             verdict, remediation = Verdict.CONFORMS, None
@@ -73,14 +69,9 @@ def _compare(
 
 
 def _no_producer_finding(reader: Declaration) -> LintFinding:
-    return verdict_finding(
-        Verdict.CANNOT_DETERMINE,
-        NAME,
-        f"{reader} assumes constraints, and no contract in this run writes '{reader.location}'",
-        "Lint it together with its producer's contract.",
-        reader.location,
-        (reader.subject("schema"),),
-    )
+    place, remediation = reader.location, "Lint it together with its producer's contract."
+    message = f"{reader} assumes constraints, and no contract in this run writes '{place}'"
+    return reader.finding(NAME, Verdict.CANNOT_DETERMINE, message, remediation, ("schema",))
 
 
 def _unpromised_constraints(

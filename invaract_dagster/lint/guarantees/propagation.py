@@ -5,17 +5,14 @@ from functools import partial
 
 from invaract_dagster.contract import Field
 from invaract_dagster.contract.model import walk_fields
+from invaract_dagster.grouping import grouped
 from invaract_dagster.lint.declarations import Declaration
 from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow.edges import RECORD_IT, Doubt, Edge
 from invaract_dagster.lint.flow.graph import FlowGraph
-from invaract_dagster.lint.flow.places import ColumnPath, DeclaredFields, Place
-from invaract_dagster.lint.flow.spread import PathStep, spread
-from invaract_dagster.lint.guarantees.verdicts import (
-    FlowFindings,
-    PossibleFlow,
-    columns_of_unknown_origin,
-)
+from invaract_dagster.lint.flow.places import ColumnPath, DeclaredFields
+from invaract_dagster.lint.flow.spread import UNKNOWN_ORIGIN, PathStep, columns_reached, spread
+from invaract_dagster.lint.guarantees.verdicts import FlowFindings, PossibleFlow
 
 NAME = "sensitivity_tag_propagation"
 
@@ -36,18 +33,18 @@ def tag_propagation(graph: FlowGraph) -> Iterator[LintFinding]:
         output = outputs[edge.output] if edge.output else None
         return bool(output and all(output.waives(tag, edge.target_path) for tag in tags))
 
-    arrivals: dict[Place, list[tuple[str, PathStep]]] = {}
-    for tag, tagged in origins.items():
-        for step in spread(graph, tagged, partial(is_waived, [tag])).values():
-            arrivals.setdefault(step.place, []).append((tag, step))
+    arrivals = grouped(
+        (step.place, (tag, step))
+        for tag, tagged in origins.items()
+        for step in spread(graph, tagged, partial(is_waived, [tag])).values()
+    )
     tags = list(origins)
-    unknown = columns_of_unknown_origin(graph, partial(is_waived, tags))
+    unknown = columns_reached(graph, [UNKNOWN_ORIGIN], partial(is_waived, tags))
     verdicts = FlowFindings(NAME, graph)
-    for output in (
-        tagged for declaration, tagged in outputs.items() if not graph.is_unused(declaration)
-    ):
-        found = arrivals.get(output.place, []), unknown.get(output.place, [])
-        yield from output.findings(verdicts, tags, *found)
+    for declaration, output in outputs.items():
+        if not graph.is_unused(declaration):
+            found = arrivals.get(output.place, []), unknown.get(output.place, [])
+            yield from output.findings(verdicts, tags, *found)
 
 
 def _origins(graph: FlowGraph) -> dict[str, list[PathStep]]:
@@ -80,9 +77,7 @@ class _OutputTags:
         arrivals: Sequence[tuple[str, PathStep]],
         unknown: Sequence[PathStep],
     ) -> Iterator[LintFinding]:
-        lost = [
-            (tag, step) for tag, step in arrivals if not self._carries_or_waives(tag, step.path)
-        ]
+        lost = [(tag, step) for tag, step in arrivals if not self._accounts_for(tag, step.path)]
         possible_flows = []
         for tag, step in lost:
             if doubt := step.doubt or self._doubt(tag, step):
@@ -94,14 +89,15 @@ class _OutputTags:
             PossibleFlow("tagged data", step, step.doubt)
             for step in unknown
             if step.doubt and step.node not in settled
-            if not all(self._carries_or_waives(tag, step.path) for tag in tags)
+            if not all(self._accounts_for(tag, step.path) for tag in tags)
         )
         yield from verdicts.possible(self._declaration, possible_flows)
         if not lost and not possible_flows:
             claim = f"{self._declaration} carries or waives every tag that reaches it"
             yield verdicts.conforms(self._declaration, claim)
 
-    def _carries_or_waives(self, tag: str, path: ColumnPath) -> bool:
+    def _accounts_for(self, tag: str, path: ColumnPath) -> bool:
+        """Return whether the column carries the tag, or waives it."""
         return self._holds(path, partial(_mentions, tag))
 
     def _holds(self, path: ColumnPath, test: Callable[[Field], bool]) -> bool:
@@ -122,15 +118,14 @@ class _OutputTags:
     def _contradiction(self, verdicts: FlowFindings, tag: str, step: PathStep) -> LintFinding:
         is_declared = len(self._fields.enclosing_fields(step.path)) == len(step.path)
         state = "lacks" if is_declared else "is written but not declared, so it lacks"
-        return verdicts.contradicts(
-            self._declaration,
-            f"'{step.column}' of {self._declaration} {state} the tag '{tag}'",
-            step,
+        claim = f"'{step.column}' of {self._declaration} {state} the tag '{tag}'"
+        fix = (
             f"{'Give the field' if is_declared else 'Declare it with'} `sensitivityTags: [{tag}]`."
             " If it reveals nothing, as a count does, say why: "
-            f"`sensitivityWaivers: [{{tag: {tag}, reason: ...}}]`.",
-            self._fields.key_path(step.path),
+            f"`sensitivityWaivers: [{{tag: {tag}, reason: ...}}]`."
         )
+        at = self._fields.key_path(step.path)
+        return verdicts.contradicts(self._declaration, claim, step, fix, at)
 
 
 def _mentions(tag: str, field: Field) -> bool:
@@ -139,6 +134,5 @@ def _mentions(tag: str, field: Field) -> bool:
 
 def _holds_for_all_members(field: Field, test: Callable[[Field], bool]) -> bool:
     members = field.properties
-    return test(field) or (
-        bool(members) and all(_holds_for_all_members(each, test) for each in members)
-    )
+    in_all_members = bool(members) and all(_holds_for_all_members(each, test) for each in members)
+    return test(field) or in_all_members

@@ -1,25 +1,14 @@
 """The guarantee that all who call a location a DATA_ASSET agree on its schema."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
 from invaract_dagster.contract import DatasetType, Field
 from invaract_dagster.contract.types import DataType, clashing_names
 from invaract_dagster.documents.source_map import KeyPath
-from invaract_dagster.lint.declarations import (
-    ByLocation,
-    Counterparts,
-    Declaration,
-    Declared,
-    contracts_of,
-    filter_by_counterpart,
-    filter_by_type,
-    some_of,
-)
+from invaract_dagster.lint import declarations
+from invaract_dagster.lint.declarations import ByLocation, Counterparts, Declaration, Declared
 from invaract_dagster.lint.findings import LintFinding, verdict_finding
 from invaract_dagster.verify import Verdict
 
@@ -49,23 +38,18 @@ class TypeFact(NamedTuple):
     site: FieldSite
 
 
-@dataclass(slots=True)
 class SchemaFacts:
-    types: dict[Topic, TypeFact] = field(default_factory=dict)
-    listed: dict[FieldPath, set[str]] = field(default_factory=dict)
-    """The names under each path whose members the schema spells out. The root's path is ()."""
-    required: dict[FieldPath, FieldSite] = field(default_factory=dict)
-    """The fields that say `required: true`, which every other schema must list."""
-    written: dict[FieldPath, FieldSite] = field(default_factory=dict)
-    """The fields that it would have to write as an output. A reader need not list them all."""
-    optional: dict[FieldPath, FieldSite] = field(default_factory=dict)
-    """The fields that it could leave out as an output."""
-
-    @classmethod
-    def of(cls, fields: Sequence[Field]) -> SchemaFacts:
-        facts = cls()
-        facts._add_fields(fields, (), "", ("schema", "fields"))
-        return facts
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.types: dict[Topic, TypeFact] = {}
+        self.listed: dict[FieldPath, set[str]] = {}
+        """The names under each path whose members the schema spells out. The root's path is ()."""
+        self.required: dict[FieldPath, FieldSite] = {}
+        """The fields that say `required: true`, which every other schema must list."""
+        self.written: dict[FieldPath, FieldSite] = {}
+        """The fields that it would have to write as an output. A reader need not list them all."""
+        self.optional: dict[FieldPath, FieldSite] = {}
+        """The fields that it could leave out as an output."""
+        self._add_fields(fields, (), "", ("schema", "fields"))
 
     def _add_fields(
         self, fields: Sequence[Field], parent: FieldPath, prefix: str, key_path: KeyPath
@@ -122,36 +106,33 @@ class _Difference(NamedTuple):
 
 def schema_consistency(locations: ByLocation) -> Iterator[LintFinding]:
     for declared in locations.values():
-        assets = filter_by_type(declared.everyone, DatasetType.DATA_ASSET)
+        assets = declarations.filter_by_type(declared.everyone, DatasetType.DATA_ASSET)
         if declared.by_pattern and any(each.is_output for each in declared.own):
             # It has a producer of its own, so nothing shows that a pattern's producer writes it.
             assets = [each for each in assets if not each.is_output or declared.concerns([each])]
-        if declared.concerns(assets := filter_by_counterpart(assets, assets)):
+        if declared.concerns(assets := declarations.filter_by_counterpart(assets, assets)):
             yield from _compare(assets, declared)
 
 
 def _compare(assets: Sequence[Declaration], declared: Declared) -> Iterator[LintFinding]:
-    schemas = {each: SchemaFacts.of(each.dataset.fields) for each in assets if each.dataset.fields}
+    schemas = {each: SchemaFacts(each.dataset.fields) for each in assets if each.dataset.fields}
     location = declared.own[0].location
     if disagreements := _disagreements(schemas):
         for alike in disagreements:
-            if pairs := [
+            own = [
                 pair for pair in alike if declared.concerns(s.declaration for s in pair[0].sides)
-            ]:
-                yield _contradiction(pairs, location)
-    elif agreeing := filter_by_counterpart(schemas, schemas):
-        message = f"the schemas of '{location}' agree in {contracts_of(agreeing)}"
+            ]
+            if own:
+                yield _contradiction(own, location)
+    elif agreeing := declarations.filter_by_counterpart(schemas, schemas):
+        message = f"the schemas of '{location}' agree in {declarations.contracts_of(agreeing)}"
         subjects = tuple(each.subject("schema") for each in agreeing)
         yield verdict_finding(Verdict.CONFORMS, NAME, message, None, location, subjects)
     if silent := [each for each in assets if each not in schemas]:
-        yield verdict_finding(
-            Verdict.CANNOT_DETERMINE,
-            NAME,
-            f"the schema of '{location}' cannot be compared: no fields in {some_of(silent)}",
-            "Declare its fields under 'schema'.",
-            location,
-            tuple(each.subject() for each in silent),
-        )
+        names, fix = declarations.some_of(silent), "Declare its fields under 'schema'."
+        message = f"the schema of '{location}' cannot be compared: no fields in {names}"
+        subjects = tuple(each.subject() for each in silent)
+        yield verdict_finding(Verdict.CANNOT_DETERMINE, NAME, message, fix, location, subjects)
 
 
 def _disagreements(schemas: Schemas) -> list[list[list[_Difference]]]:
@@ -160,11 +141,8 @@ def _disagreements(schemas: Schemas) -> list[list[list[_Difference]]]:
     by_pair: dict[tuple[Declaration, Declaration], dict[FieldPath, _Difference]] = {}
     required = {each: schema.required for each, schema in schemas.items()}
     written = {each: schema.written for each, schema in schemas.items() if each.is_output}
-    for path, name, sides in (
-        *_type_differences(schemas),
-        *_unmet_fields(schemas, required),
-        *_unmet_fields(schemas, written),
-    ):
+    unmet = (*_unmet_fields(schemas, required), *_unmet_fields(schemas, written))
+    for path, name, sides in (*_type_differences(schemas), *unmet):
         first, second = sorted(sides, key=lambda side: rank[side.declaration])
         known = by_pair.setdefault((first.declaration, second.declaration), {})
         if not any(path[:length] in known for length in range(1, len(path) + 1)):
@@ -193,11 +171,9 @@ def _type_differences(schemas: Schemas) -> Iterator[_Difference]:
             )
             if other := next(filter(None, opponents), None):
                 theirs = schemas[other].types[topic]
-                sides = (
-                    _DifferenceSide(other, str(theirs.type), theirs.site.key_path),
-                    _DifferenceSide(declaration, str(fact.type), fact.site.key_path),
-                )
-                yield _Difference(topic[0], theirs.site.name, sides)
+                first = _DifferenceSide(other, str(theirs.type), theirs.site.key_path)
+                second = _DifferenceSide(declaration, str(fact.type), fact.site.key_path)
+                yield _Difference(topic[0], theirs.site.name, (first, second))
 
 
 def _unmet_fields(
@@ -220,28 +196,19 @@ def _unmet_fields(
         )
         for path, other in islice(unmet, _MAX_ABSENT_FIELDS):
             site, own = demands[other][path], optional.get(path)
-            sides = (
-                _DifferenceSide(other, "required", site.key_path),
-                _DifferenceSide(declaration, "optional", own.key_path)
-                if own
-                else _DifferenceSide(declaration, "absent", ("schema",)),
-            )
-            yield _Difference(path, site.name, sides)
+            demand = _DifferenceSide(other, "required", site.key_path)
+            says, at = ("optional", own.key_path) if own else ("absent", ("schema",))
+            yield _Difference(path, site.name, (demand, _DifferenceSide(declaration, says, at)))
 
 
 def _contradiction(pairs: Sequence[Sequence[_Difference]], location: str) -> LintFinding:
     reference = pairs[0][0].sides[0]
     differing = [differences[0].sides[1] for differences in pairs]
     details = "; ".join(f"'{name}' is {a.says} against {b.says}" for _, name, (a, b) in pairs[0])
-    remediation = "Give each shared field one type, and list every required field in each contract."
+    fix = "Give each shared field one type, and list every required field in each contract."
     if any(side.says == "optional" for each in pairs[0] for side in each.sides):
-        remediation += " A producer may say `required: false` only of a field that nobody requires."
-    return verdict_finding(
-        Verdict.CONTRADICTS,
-        NAME,
-        f"the schema of '{location}' differs between {reference.declaration} and "
-        f"{some_of(side.declaration for side in differing)}: {details}",
-        remediation,
-        location,
-        tuple(side.declaration.subject(*side.key_path) for side in (*differing, reference)),
-    )
+        fix += " A producer may say `required: false` only of a field that nobody requires."
+    others = declarations.some_of(side.declaration for side in differing)
+    message = f"the schema of '{location}' differs between {reference.declaration} and {others}"
+    about = tuple(side.declaration.subject(*side.key_path) for side in (*differing, reference))
+    return verdict_finding(Verdict.CONTRADICTS, NAME, f"{message}: {details}", fix, location, about)

@@ -1,16 +1,16 @@
 """Words the findings of the guarantees that use the flow graph."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from invaract_dagster.documents.source_map import KeyPath
+from invaract_dagster.grouping import grouped
 from invaract_dagster.lint.declarations import Declaration, some_of
-from invaract_dagster.lint.findings import LintFinding, verdict_finding
+from invaract_dagster.lint.findings import LintFinding
 from invaract_dagster.lint.flow.edges import ANYWHERE, Doubt
 from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.jobs import basis_of
-from invaract_dagster.lint.flow.places import Place
-from invaract_dagster.lint.flow.spread import PathStep, PathWriter, Stops, spread
+from invaract_dagster.lint.flow.spread import PathStep, PathWriter
 from invaract_dagster.verify import Verdict
 
 
@@ -22,18 +22,6 @@ class PossibleFlow(NamedTuple):
     doubt: Doubt
 
 
-def group_by_place(steps: Iterable[PathStep]) -> dict[Place, list[PathStep]]:
-    found: dict[Place, list[PathStep]] = {}
-    for step in steps:
-        found.setdefault(step.place, []).append(step)
-    return found
-
-
-def columns_of_unknown_origin(graph: FlowGraph, stops: Stops) -> dict[Place, list[PathStep]]:
-    """Return, by dataset, the columns that hold data whose source the evidence does not show."""
-    return group_by_place(spread(graph, [PathStep(ANYWHERE, ())], stops).values())
-
-
 class FlowFindings:
     """Builds the findings of one guarantee, each with its path and the age of its evidence."""
 
@@ -42,20 +30,15 @@ class FlowFindings:
         self._paths = PathWriter()
 
     def contradicts(
-        self, about: Declaration, claim: str, step: PathStep, remediation: str, at: KeyPath
+        self, about: Declaration, claim: str, step: PathStep, fix: str, at: KeyPath
     ) -> LintFinding:
         message = f"{claim}: {self._paths.text(step)}"
-        finding = self.finding(about, Verdict.CONTRADICTS, message, remediation, at)
+        finding = about.finding(self._check, Verdict.CONTRADICTS, message, fix, at)
         return self._graph.append_age(finding, step.basis)
 
-    def possible(
-        self, about: Declaration, possible_flows: Sequence[PossibleFlow]
-    ) -> Iterator[LintFinding]:
+    def possible(self, about: Declaration, flows: Sequence[PossibleFlow]) -> Iterator[LintFinding]:
         """Yield one finding for each reason, with the path to the first column that it concerns."""
-        by_reason: dict[Doubt, list[PossibleFlow]] = {}
-        for each in possible_flows:
-            by_reason.setdefault(each.doubt, []).append(each)
-        for doubt, alike in by_reason.items():
+        for doubt, alike in grouped((flow.doubt, flow) for flow in flows).items():
             step = alike[0].step
             named = [each for each in alike if each.step.origin.place is not ANYWHERE] or alike
             what = some_of(each.what for each in named)
@@ -68,23 +51,12 @@ class FlowFindings:
             yield self._graph.append_age(finding, step.basis)
 
     def undecided(self, about: Declaration, message: str, remediation: str) -> LintFinding:
-        return self.finding(about, Verdict.CANNOT_DETERMINE, message, remediation)
+        return about.finding(self._check, Verdict.CANNOT_DETERMINE, message, remediation)
 
     def conforms(self, about: Declaration, claim: str) -> LintFinding:
         """Return a Conforms finding, unless there is no recorded write to support it."""
         graph = self._graph
         if why := graph.unrecorded.get(about):
             return self.undecided(about, f"{why.reason} (no evidence)", why.remediation)
-        finding = self.finding(about, Verdict.CONFORMS, claim, None)
+        finding = about.finding(self._check, Verdict.CONFORMS, claim, None)
         return graph.append_age(finding, basis_of(graph.writers_of(graph.place_of(about))))
-
-    def finding(
-        self,
-        about: Declaration,
-        verdict: Verdict,
-        message: str,
-        remediation: str | None,
-        at: KeyPath = (),
-    ) -> LintFinding:
-        subjects = (about.subject(*at),)
-        return verdict_finding(verdict, self._check, message, remediation, about.location, subjects)
