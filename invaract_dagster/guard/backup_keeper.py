@@ -12,9 +12,8 @@ from functools import partial
 
 from invaract_dagster.errors import is_interrupt
 from invaract_dagster.guard.backups import DeletedFilesError, NoBackupError, OtherWriterError
-from invaract_dagster.guard.changes import Rename
+from invaract_dagster.guard.changes import Rename, is_empty_overwrite, is_removal, keeps_table
 from invaract_dagster.guard.reloads import OTHER_WRITER, Reload
-from invaract_dagster.guard.removals import is_empty_overwrite, is_removal, keeps_table
 from invaract_dagster.guard.statement import Statement
 from invaract_dagster.text import printable
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place

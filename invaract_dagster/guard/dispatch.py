@@ -35,7 +35,7 @@ _NO_OWNER = UnknownFact(
 def submit(statement: Statement) -> None:
     """Hand a statement's writes to their watchers, which raise if it must not run.
 
-    >>> from invaract_dagster.guard.recorder import Recorder
+    >>> from invaract_dagster.guard.watcher import Recorder
     >>> target = ObservedDataset(paths=("/lake/orders",))
     >>> with Recorder(engines=()) as recorder:
     ...     submit(Statement([ObservedWrite(engine=Engine(name="mine"), target=target)]))

@@ -11,11 +11,16 @@ from functools import partial
 from typing import NamedTuple
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.guard.changes import BranchWrites, Publication, Rename
+from invaract_dagster.guard.changes import (
+    BranchWrites,
+    Publication,
+    Rename,
+    is_removal,
+    removes_all,
+)
 from invaract_dagster.guard.environment import environment
 from invaract_dagster.guard.faults import mark_fault
 from invaract_dagster.guard.fingerprints import add_fingerprints
-from invaract_dagster.guard.removals import is_removal, removes_all
 from invaract_dagster.guard.scratch.earlier_writes import Contents
 from invaract_dagster.guard.scratch.swaps import overwrite_by
 from invaract_dagster.guard.scratch.tracking import ScratchTracker, trace_registered_folders

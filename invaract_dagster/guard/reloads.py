@@ -9,8 +9,13 @@ from dataclasses import dataclass, field
 
 from invaract_dagster.errors import logged_and_ignored
 from invaract_dagster.guard.backups import Backup, may_have_rows
-from invaract_dagster.guard.changes import Rename
-from invaract_dagster.guard.removals import is_also_a_result, is_removal, keeps_table, removes_all
+from invaract_dagster.guard.changes import (
+    Rename,
+    is_also_a_result,
+    is_removal,
+    keeps_table,
+    removes_all,
+)
 from invaract_dagster.guard.statement import StreamPart
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite

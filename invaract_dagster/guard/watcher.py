@@ -8,22 +8,23 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
 from typing_extensions import Self
 
 from invaract_dagster.contract import Contract
-from invaract_dagster.errors import InvaractError
+from invaract_dagster.errors import InvaractError, is_interrupt, logged_and_ignored
 from invaract_dagster.guard.changes import Move, Publication, Rename
 from invaract_dagster.guard.faults import faulty_write, mark_fault, unsupported_platform_error
 from invaract_dagster.guard.history import JobHistory
-from invaract_dagster.guard.running import refresh_outcomes
 from invaract_dagster.guard.scratch import swaps
 from invaract_dagster.guard.scratch.overlap import overlap
 from invaract_dagster.guard.scratch.tracking import is_within, starts_within
@@ -39,6 +40,8 @@ _log = logging.getLogger("invaract_dagster")
 _lock = threading.RLock()
 _open: list[Watcher] = []
 _own: ContextVar[tuple[Watcher, ...]] = ContextVar("invaract_watchers", default=())
+OUTCOME_CHECKS: list[Callable[[], None]] = []
+"""An engine lists a function here that ends the outcomes of its writes that have finished."""
 
 
 class EngineHooks(Protocol):
@@ -277,6 +280,37 @@ class Watcher(ABC):
         return self._refuses_unguarded
 
 
+class Recorder(Watcher):
+    """The watcher of a dry run. It keeps every write in `writes`, to be drafted, and stops none.
+
+    It keeps those that then fail too: the job's next run will attempt them, under the contract.
+    """
+
+    def __init__(
+        self, engines: Sequence[EngineHooks], settings: GuardSettings | None = None
+    ) -> None:
+        super().__init__(engines, settings)
+        self.writes: list[ObservedWrite] = []
+        self._outcomes: list[tuple[ObservedWrite, WriteOutcome | None]] = []
+
+    @property
+    def failed_writes(self) -> list[ObservedWrite]:
+        return [write for write, outcome in self._outcomes if outcome and outcome.state == "failed"]
+
+    def judge(
+        self, writes: Sequence[ObservedWrite], statement: Statement, settings: GuardSettings
+    ) -> None:
+        writes = [write.with_query(None) for write in writes]
+        self.writes += writes
+        self._outcomes += [(write, statement.outcome) for write in writes]
+        # The root may be set on the session alone, and drafts are relative to it.
+        self.settings = replace(self.settings, root=settings.root)
+
+    @property
+    def is_dry_run(self) -> bool:
+        return True
+
+
 @contextmanager
 def reporting_unsupported_platform() -> Iterator[None]:
     """Wrap what an engine does to see writes, which a platform may lack or forbid.
@@ -294,6 +328,18 @@ def reporting_unsupported_platform() -> Iterator[None]:
         must_stop = [watcher.note_unguarded(unsupported) for watcher in open_watchers()]
         if any(must_stop):
             raise unsupported from None
+
+
+def refresh_outcomes() -> None:
+    """Ask each engine which of its running writes, such as streams, have ended. Wait for none.
+
+    A job that is being interrupted must end at once, so its engines are not asked.
+    """
+    if is_interrupt(sys.exc_info()[1]):
+        return
+    for check in list(OUTCOME_CHECKS):
+        with logged_and_ignored("could not ask the engine how its writes ended"):
+            check()
 
 
 def open_watchers() -> list[Watcher]:

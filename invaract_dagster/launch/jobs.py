@@ -16,11 +16,10 @@ from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.evidence.runs import EvidenceSaver
 from invaract_dagster.guard import Guard
-from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.guard.scratch.tracking import scratch_locations
 from invaract_dagster.guard.settings import GuardSettings, JobConfig
-from invaract_dagster.guard.watcher import Watcher
+from invaract_dagster.guard.watcher import Recorder, Watcher
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.pipes.channel import PIPES_LIBRARY
 from invaract_dagster.pipes.job import PipesJob

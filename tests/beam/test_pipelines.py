@@ -15,7 +15,7 @@ from invaract_dagster import govern
 from invaract_dagster.beam import enforce
 from invaract_dagster.drafts import draft_of, merge_drafts
 from invaract_dagster.engines import available_engines
-from invaract_dagster.guard.recorder import Recorder
+from invaract_dagster.guard.watcher import Recorder
 from invaract_dagster.policy import parse_policy
 from tests.support.beam import ID, parquet_folder, pipeline, refusal, run, verified
 from tests.support.spark import refused

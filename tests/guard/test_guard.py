@@ -7,8 +7,8 @@ import pytest
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
-from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import Recorder
 from invaract_dagster.verify import VerificationOptions
 from invaract_dagster.writes.model import Column, Join, PlanShape
 from invaract_dagster.writes.outcome import WriteOutcome, WriteStatistics

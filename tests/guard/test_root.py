@@ -8,9 +8,9 @@ import pytest
 from invaract_dagster import ContractViolationError
 from invaract_dagster.beam import enforce
 from invaract_dagster.errors import ConfigurationError
-from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.root import as_root
 from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import Recorder
 from invaract_dagster.lint import Level
 from invaract_dagster.lint.replay import Replayed
 from invaract_dagster.spark.settings import session_settings

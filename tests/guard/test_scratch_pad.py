@@ -5,9 +5,9 @@ import pytest
 from invaract_dagster import ContractViolationError
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.dispatch import note_absent_table_dropped
-from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.guard.statement import Statement
+from invaract_dagster.guard.watcher import Recorder
 from invaract_dagster.writes.model import ObservedDataset, PlanShape
 from tests.support.writes import contract, observed
 

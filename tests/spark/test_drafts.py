@@ -1,7 +1,7 @@
 """A real job passes the contract that was merged from its own drafts."""
 
 from invaract_dagster.engines import available_engines
-from invaract_dagster.guard.recorder import Recorder
+from invaract_dagster.guard.watcher import Recorder
 from invaract_dagster.spark import enforce
 from tests.support.drafts import merged
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from invaract_dagster.engines import available_engines
-from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import Recorder
 from invaract_dagster.spark import enforce
 from tests.support.spark import fields, refused, verdicts
 from tests.support.writes import CAL, ORDERS, contract, types_of

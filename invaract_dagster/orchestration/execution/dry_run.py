@@ -14,8 +14,8 @@ from invaract_dagster.drafts.claims import AssetWriter
 from invaract_dagster.drafts.files import drafts_text, save_drafts, save_idle_asset
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import error_summary
-from invaract_dagster.guard.recorder import Recorder
 from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.guard.watcher import Recorder
 from invaract_dagster.orchestration.binding.model import attached_object, binding_of
 from invaract_dagster.orchestration.execution.guarding import RunLog
 from invaract_dagster.orchestration.execution.pipes import RemoteJob, remote_job

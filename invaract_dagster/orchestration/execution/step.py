@@ -8,7 +8,7 @@ from typing import Any
 import dagster as dg
 
 from invaract_dagster.errors import is_interrupt
-from invaract_dagster.guard.running import refresh_outcomes
+from invaract_dagster.guard.watcher import refresh_outcomes
 from invaract_dagster.orchestration.checks.evaluation import Evaluator
 from invaract_dagster.orchestration.checks.results import output_check
 from invaract_dagster.orchestration.event_log import attempts

@@ -8,8 +8,7 @@ from functools import partial
 from invaract_dagster.contract.locations import same_dataset
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.backups import Backup, NoBackupError
-from invaract_dagster.guard.changes import Rename
-from invaract_dagster.guard.removals import is_also_a_result, is_empty_overwrite, removes_all
+from invaract_dagster.guard.changes import Rename, is_also_a_result, is_empty_overwrite, removes_all
 from invaract_dagster.spark.backups import versions
 from invaract_dagster.spark.backups.catalog import OwnCatalog, rename_statement
 from invaract_dagster.spark.backups.dropped import DroppedTable, RenamedTable

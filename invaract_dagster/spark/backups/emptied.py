@@ -8,7 +8,7 @@ from posixpath import basename
 
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.backups import Backup, may_have_rows
-from invaract_dagster.guard.removals import is_removal
+from invaract_dagster.guard.changes import is_removal
 from invaract_dagster.spark import described
 from invaract_dagster.spark.backups.catalog import Folders, OwnCatalog, backup_folder, backup_name
 from invaract_dagster.writes.model import NULL_PARTITION, ObservedWrite

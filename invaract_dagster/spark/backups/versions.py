@@ -10,7 +10,7 @@ from typing import Literal
 
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.guard.backups import Backup, OtherWriterError
-from invaract_dagster.guard.removals import is_removal, removes_all
+from invaract_dagster.guard.changes import is_removal, removes_all
 from invaract_dagster.spark.backups.catalog import OwnCatalog
 from invaract_dagster.spark.described import string
 from invaract_dagster.writes.model import ObservedWrite

@@ -16,7 +16,7 @@ from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import SparkConnectClient
 
 from invaract_dagster.guard.guard import settle_all_backups
-from invaract_dagster.guard.running import OUTCOME_CHECKS
+from invaract_dagster.guard.watcher import OUTCOME_CHECKS
 from invaract_dagster.patching import Function, Patch, Patches
 from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark.connect import listings

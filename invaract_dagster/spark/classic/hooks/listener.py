@@ -8,8 +8,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from invaract_dagster.errors import InvaractError
-from invaract_dagster.guard.running import OUTCOME_CHECKS
-from invaract_dagster.guard.watcher import reporting_unsupported_platform
+from invaract_dagster.guard.watcher import OUTCOME_CHECKS, reporting_unsupported_platform
 from invaract_dagster.spark.classic.hooks.check_rule import GUARDED_SESSIONS
 from invaract_dagster.spark.classic.hooks.interceptors import INTERCEPTORS
 from invaract_dagster.spark.classic.hooks.statements import OUTCOMES, refuses
