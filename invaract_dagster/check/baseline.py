@@ -16,8 +16,14 @@ from invaract_dagster.lint.flow.graph import FlowGraph
 from invaract_dagster.lint.flow.spread import PathStep
 from invaract_dagster.text import counted
 from invaract_dagster.verify import RecordedWrite
-from invaract_dagster.versioning.impact import ChangedColumn, Impact, impact_findings
-from invaract_dagster.versioning.users import Use, User, UserFinder
+from invaract_dagster.versioning.impact import (
+    ChangedColumn,
+    Impact,
+    Use,
+    User,
+    UserFinder,
+    impact_findings,
+)
 from invaract_dagster.writes.fingerprints import LogicChange, compare, merged
 
 _MAKE_A_BASELINE = (
