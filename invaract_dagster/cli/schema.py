@@ -69,7 +69,7 @@ class _YamlSchemaGenerator(GenerateJsonSchema):
             properties["outputs"] = {"description": _RULE_OUTPUTS, "anyOf": [names, name]}
         if schema["cls"] is PolicyEntry:
             for clause in described["allOf"]:
-                own_keys = POLICY_TYPES[clause["if"]["properties"]["type"]["const"]].keys
+                own_keys = POLICY_TYPES[clause["if"]["properties"]["type"]["const"]]
                 clause["then"] = own_keys.model_json_schema(schema_generator=_YamlSchemaGenerator)
         never_null = {*described.get("required", ()), *getattr(schema["cls"], "never_null", ())}
         for key, value in properties.items():

@@ -173,8 +173,8 @@ def _entry_problems(entry: Node, custom: Collection[str]) -> Iterator[Problem]:
     name = entry["type"].text or ""
     yield from _unknown_keys(entry["when"], Condition)
     if policy_type := POLICY_TYPES.get(name):
-        yield from build_model(policy_type.keys, entry)[1]
-        yield from _unknown_keys(entry, PolicyEntry, policy_type.keys)
+        yield from build_model(policy_type, entry)[1]
+        yield from _unknown_keys(entry, PolicyEntry, policy_type)
         for key in ("scope", "when"):
             if policy_type.per_contract and entry[key].is_given:
                 message = f"has no effect on {name!r}, which applies to the whole contract"

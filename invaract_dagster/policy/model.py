@@ -41,7 +41,7 @@ def _describe_own_keys(schema: dict[str, Any]) -> None:
     schema["allOf"] = [
         {
             "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
-            "then": policy_type.keys.model_json_schema(),
+            "then": policy_type.model_json_schema(),
         }
         for name, policy_type in POLICY_TYPES.items()
     ]

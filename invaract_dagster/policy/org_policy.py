@@ -18,7 +18,7 @@ from invaract_dagster.documents.problems import Problem, in_file_order
 from invaract_dagster.documents.source_map import KeyPath, SourceMap
 from invaract_dagster.grouping import grouped
 from invaract_dagster.policy.blocks import ControlTable, Exemption
-from invaract_dagster.policy.built_in import POLICY_TYPES, ControlRegistry
+from invaract_dagster.policy.built_in import POLICY_TYPES, ControlRegistry, PolicyType
 from invaract_dagster.policy.extensions import (
     POLICY_TYPE,
     TYPE_GUARANTEE,
@@ -210,8 +210,8 @@ class Layer:
         found: list[tuple[PolicyEntry, _Evaluator]] = []
         for entry in self.document.policies:
             if entry.type in POLICY_TYPES:
-                keys = POLICY_TYPES[entry.type].keys.model_validate(entry.properties)
-                found.append((entry, partial(_built_in_breaches, entry, keys)))
+                policy_type = POLICY_TYPES[entry.type].model_validate(entry.properties)
+                found.append((entry, partial(_built_in_breaches, entry, policy_type)))
             elif reference := self.document.custom_policy_types.get(entry.type):
                 load = cache(partial(load_extension, reference, POLICY_TYPE, self.folder))
                 found.append((entry, partial(_custom_breaches, entry, reference, load)))
@@ -252,18 +252,17 @@ _Evaluator = Callable[[Contract, ControlRegistry], _Placed]
 
 
 def _built_in_breaches(
-    entry: PolicyEntry, keys: object, contract: Contract, registry: ControlRegistry
+    entry: PolicyEntry, policy_type: PolicyType, contract: Contract, registry: ControlRegistry
 ) -> _Placed:
-    policy_type = POLICY_TYPES[entry.type]
     if policy_type.per_contract:
-        for breach in policy_type.evaluate(contract, keys, registry):
+        for breach in policy_type.breaches(contract, registry):
             yield None, replace(breach, message=f"contract '{contract.id}' {breach.message}")
         return
     for listed in _selected_datasets(entry, contract):
         side, _, dataset = listed
-        found = list(policy_type.evaluate(dataset, keys, registry))
-        if side == "outputs" and policy_type.evaluate_output:
-            found += policy_type.evaluate_output(dataset, keys, registry)
+        found = list(policy_type.breaches(dataset, registry))
+        if side == "outputs":
+            found += policy_type.output_breaches(dataset, registry)
         for breach in found:
             yield listed, replace(breach, message=f"{side[:-1]} '{dataset.name}' {breach.message}")
 
