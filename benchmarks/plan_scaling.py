@@ -10,6 +10,7 @@ from functools import partial
 
 from pyspark.sql import functions as F
 
+from benchmarks.results import Ratio, report
 from benchmarks.support import GuardClock, local_spark, refuse
 from benchmarks.timing import interleaved
 from tests.support.writes import CAL, contract
@@ -61,20 +62,18 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7, help="after two to warm up")
     rounds = parser.parse_args().rounds
-    clock, failed = GuardClock(), False
+    clock, ratios = GuardClock(), []
     with local_spark(**DEEP_STACK) as (spark, root):
         print(f"Spark {spark.version}; memory is Python's peak")
         for unit, build, sizes, limit in SHAPES:
-            frames = {it: build(spark, root / f"{it}{unit}/lake/cal", it) for it in sizes}
-            arms = {it: partial(clock.during, partial(verify, frames[it])) for it in sizes}
+            frames = {n: build(spark, root / f"{n}{unit}/lake/cal", n) for n in sizes}
+            arms = {n: partial(clock.during, partial(verify, frames[n])) for n in sizes}
             times = list(interleaved(arms, rounds, warm_up=2).values())
             peaks = [peak_megabytes(frame) for frame in frames.values()]
-            for size, spent, peak in zip(sizes, times, peaks, strict=True):
-                print(f"{size:>12,} {unit:<8} {spent * 1000:>7.0f} ms {peak:>7.2f} MB")
-            growth = times[1] / times[0], peaks[1] / peaks[0]
-            print(f"{'growth':>21} {growth[0]:>9.1f}x {growth[1]:>9.1f}x", flush=True)
-            failed |= max(growth) > limit
-    return int(failed)
+            what = f"From {sizes[0]:,} to {sizes[1]:,} {unit}"
+            ratios.append(Ratio(f"{what}: time", times[1], times[0], limit))
+            ratios.append(Ratio(f"{what}: memory", peaks[1], peaks[0], limit, "MB"))
+    return report(*ratios)
 
 
 if __name__ == "__main__":

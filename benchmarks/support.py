@@ -44,29 +44,36 @@ def refuse(frame, contract, violation: str) -> None:
     assert report.write.lineage
 
 
-class GuardClock:
+class Stopwatch:
+    """Adds up the time that is spent in some functions."""
+
+    def __init__(self) -> None:
+        self.total = 0.0
+
+    def during(self, action: Callable[[], object]) -> float:
+        before = self.total
+        action()
+        return self.total - before
+
+    def timed(self, function):
+        def timed(*arguments):
+            start = time.perf_counter()
+            try:
+                return function(*arguments)
+            finally:
+                self.total += time.perf_counter() - start
+
+        return timed
+
+
+class GuardClock(Stopwatch):
     """Times all that the guard does about a write, at the two places where it is entered.
 
     Make it before the first guard opens.
     """
 
     def __init__(self) -> None:
-        self._total = 0.0
-        listener.refuses = self._timed(listener.refuses)
+        super().__init__()
+        listener.refuses = self.timed(listener.refuses)
         for method, interceptor in interceptors.INTERCEPTORS.items():
-            interceptors.INTERCEPTORS[method] = self._timed(interceptor)
-
-    def during(self, action: Callable[[], object]) -> float:
-        before = self._total
-        action()
-        return self._total - before
-
-    def _timed(self, entry):
-        def timed(argument):
-            start = time.perf_counter()
-            try:
-                return entry(argument)
-            finally:
-                self._total += time.perf_counter() - start
-
-        return timed
+            interceptors.INTERCEPTORS[method] = self.timed(interceptor)

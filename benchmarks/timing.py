@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
-from benchmarks.results import Ratio, report
+from benchmarks.results import Ratio
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -115,8 +115,3 @@ def tenfold_growth(
         ratios.append(Ratio(what, large[0], small[0], time_limit, "CPU s"))
         ratios.append(Ratio(f"{what}: output", large[1], small[1], output_limit, "kB"))
     return ratios
-
-
-def misses_limit(what: str, ours: float, baseline: float, limit: float) -> bool:
-    """Print the ratio of two times, and return whether it is over the limit."""
-    return bool(report(Ratio(what, ours, baseline, limit)))

@@ -4,42 +4,60 @@ Each TPC-DS query is written under a contract with one input too many, so the gu
 work and then refuses, and Spark runs nothing. The time is that of the whole `with enforce(...)`
 block: opening the guard, Spark's analysis of the write, verifying, raising the refusal and closing.
 A first pass over the corpus is reported apart, since the JVM speeds up on queries that it has seen.
-Exits 1 if the later passes are over the limit, or if the guard starts a Spark job.
+The floor is Spark's own share of that time: analyzing the write, and turning its plan into JSON.
+Exits 1 if either is over its limit, or if the guard starts a Spark job.
 """
 
 import argparse
 import statistics
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks.support import local_spark, refuse
-from benchmarks.timing import interleaved, misses_limit, seconds
+from benchmarks.results import Ratio, report
+from benchmarks.support import GuardClock, Stopwatch, local_spark, refuse
+from benchmarks.timing import interleaved, seconds
+from invaract_dagster.spark.classic.hooks import listener
+from invaract_dagster.spark.classic.plans import plan_json
 from tests.support import format_builds, tpcds
 from tests.support.writes import CAL, contract
 
-LIMIT = 0.35
+FIRST_PASS_LIMIT, WARM_LIMIT = 0.35, 0.5
 USING = {"folders": None, "catalog": "parquet", "delta": "delta"}
 
 
-def planning(spark, query) -> float:
-    return seconds(lambda: spark.sql(query.text)._jdf.queryExecution().executedPlan())
+class Arms:
+    """Times Spark and the guard on a query, and keeps the floor of each of the guard's turns."""
 
+    def __init__(self, spark) -> None:
+        self.spark, self.floors = spark, defaultdict(list)
+        self._guard, self._job_calls, self._json = GuardClock(), Stopwatch(), Stopwatch()
+        listener._send_or_replace = self._job_calls.timed(listener._send_or_replace)
+        plan_json.json_of = self._json.timed(plan_json.json_of)
 
-def verifying(spark, query) -> float:
-    frame, against = query.frame(spark), contract([*query.inputs("SOURCE"), CAL])
-    spark.sparkContext.setJobGroup("guard", "")
-    try:
-        return seconds(lambda: refuse(frame, against, "MISSING_INPUT"))
-    finally:
-        spark.sparkContext.setJobGroup("spark", "")
+    def planning(self, query) -> float:
+        return seconds(lambda: self.spark.sql(query.text)._jdf.queryExecution().executedPlan())
 
+    def verifying(self, query) -> float:
+        frame, against = query.frame(self.spark), contract([*query.inputs("SOURCE"), CAL])
+        self.spark.sparkContext.setJobGroup("guard", "")
+        before = self._sparks_share()
+        spent = seconds(lambda: refuse(frame, against, "MISSING_INPUT"))
+        self.floors[query.name].append(self._sparks_share() - before)
+        self.spark.sparkContext.setJobGroup("spark", "")
+        return spent
 
-def report(name, times, queries) -> bool:
-    """Print the guard's times beside Spark's, and return whether their sum is over the limit."""
-    ours, sparks = ([times[side, it.name] for it in queries] for side in ("guard", "spark"))
-    typical = [f"{statistics.median(each) * 1000:.0f} ms" for each in (ours, sparks)]
-    print(f"{name}, median: {' against '.join(typical)}")
-    return misses_limit(f"{name}, sum", sum(ours), sum(sparks), LIMIT)
+    def _sparks_share(self) -> float:
+        return self._job_calls.total - self._guard.total + self._json.total
+
+    def ratio(self, name, times, turns: slice, limit) -> Ratio:
+        ours, sparks = (
+            sum(times[side, query] for query in self.floors) for side in ("guard", "spark")
+        )
+        floor = sum(statistics.median(floors[turns]) for floors in self.floors.values())
+        return Ratio(
+            name, ours, sparks, limit, note=f"floor {floor / sparks:.2f}\N{MULTIPLICATION SIGN}"
+        )
 
 
 def main() -> int:
@@ -52,18 +70,23 @@ def main() -> int:
     settings = format_builds.settings(Path()) if arguments.tables == "delta" else {}
     with local_spark(**settings) as (spark, root):
         tpcds.create_tables(spark, root, USING[arguments.tables])
-        planning(spark, queries[0])
-        print(f"The first guard of this JVM: {verifying(spark, queries[0]):.2f} s")
+        timer = Arms(spark)
+        timer.planning(queries[0])
+        print(f"The first guard of this JVM: {timer.verifying(queries[0]):.2f} s")
+        timer.floors.clear()
         arms = {}
         for query in queries:
-            arms["spark", query.name] = partial(planning, spark, query)
-            arms["guard", query.name] = partial(verifying, spark, query)
+            arms["spark", query.name] = partial(timer.planning, query)
+            arms["guard", query.name] = partial(timer.verifying, query)
         first_pass = interleaved(arms, 1, warm_up=0)
         medians = interleaved(arms, arguments.rounds, warm_up=0)
         jobs = len(spark.sparkContext.statusTracker().getJobIdsForGroup("guard"))
         print(f"Spark {spark.version}, {len(queries)} queries; jobs that the guard started: {jobs}")
-    report("first pass", first_pass, queries)
-    return int(report("later passes", medians, queries) or jobs > 0)
+    is_over = report(
+        timer.ratio("First pass", first_pass, slice(1), FIRST_PASS_LIMIT),
+        timer.ratio("Later passes", medians, slice(1, None), WARM_LIMIT),
+    )
+    return int(is_over or jobs > 0)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Keeps Python's garbage collector from slowing down the loading of many contracts."""
+"""Keeps Python's garbage collector from slowing down work that makes many objects."""
 
 import gc
 from collections.abc import Iterator
@@ -24,20 +24,27 @@ def without_full_collections() -> Iterator[None]:
 
 
 @contextmanager
+def without_collections() -> Iterator[None]:
+    """Put off all garbage collections until the block ends, for a block that makes no garbage."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
 def as_long_lived() -> Iterator[None]:
     """Put the objects that the block makes in the oldest generation, with no collection.
 
     Definitions live as long as their process. Aged in the usual way, so many new objects would set
     off a full collection as soon as the block ends.
     """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
+    with without_collections():
         yield
-    finally:
         # Unfreezing would also release the objects that the program has frozen itself.
         if not gc.get_freeze_count():
             gc.freeze()
             gc.unfreeze()
-        if was_enabled:
-            gc.enable()

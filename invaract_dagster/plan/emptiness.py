@@ -1,7 +1,8 @@
 """Proves that a plan has no rows."""
 
 from collections.abc import Callable, Sequence
-from typing import assert_never
+
+from typing_extensions import assert_never
 
 from invaract_dagster.plan import operators as nodes
 from invaract_dagster.plan.conditions import constant_value

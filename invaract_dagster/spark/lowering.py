@@ -8,7 +8,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Generic, Protocol, TypeVar
+
+from typing_extensions import Self
 
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.plan import operators as nodes

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import assert_never
+
+from typing_extensions import assert_never
 
 from invaract_dagster.plan import operators as nodes
 from invaract_dagster.plan.expressions import Subquery

@@ -24,7 +24,7 @@ class ColumnOrigin(NamedTuple):
     path: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Never changed, but a frozen one takes three times as long to make.
 class Flow:
     """The source columns of one value, proven or possible, and any sources that are opaque."""
 

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import product
-from typing import assert_never
+
+from typing_extensions import assert_never
 
 from invaract_dagster.plan import operators as nodes
 from invaract_dagster.plan.conditions import column_names, required_equalities

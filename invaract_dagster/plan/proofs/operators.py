@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
+
+from typing_extensions import assert_never
 
 from invaract_dagster.contract.types import DataType
 from invaract_dagster.plan import operators as nodes

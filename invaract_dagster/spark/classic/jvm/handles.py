@@ -117,7 +117,7 @@ class Handles:
         return self._handles.dropArguments(handle, 0, self._classes("java.lang.Object"))
 
     def class_named(self, name: str) -> Jvm:
-        return self._loader.loadClass(name)
+        return self._lang.Class.forName(name, False, self._loader)
 
     def _classes(self, *names: str) -> Jvm:
         return java_array("java.lang.Class", list(map(self.class_named, names)))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from functools import lru_cache, partial
+import zlib
+from functools import lru_cache
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
@@ -35,10 +36,7 @@ _Step = int | tuple[str | int, ...]
 """The way from a node to the next: a child's position, or a field and positions within it."""
 
 _EXPRESSIONS = "org.apache.spark.sql.catalyst.expressions"
-# A pattern never splits a surrogate pair, as an index can.
-_PIECE = "(?s).{1,7500}"
-# py4j is slow to unescape backslashes, so they travel as a character that JSON never holds.
-_BACKSLASH = "\x01"
+_PIECE_BYTES = 5600
 
 
 class JvmNode:
@@ -209,45 +207,42 @@ def read_expressions(sequence: Jvm) -> list[JvmNode]:
     return read_tree(holder(sequence)).children if sequence.nonEmpty() else []
 
 
-def json_of(tree: Jvm) -> str:
-    """Fetch a tree's JSON in pieces, which is several times faster than all at once.
+def json_of(tree: Jvm) -> bytes:
+    """Fetch a tree's JSON compressed and in pieces, which is several times faster than as it is.
 
     py4j sends a reply in writes of 8 kB, on a socket that holds back each small write until the one
     before is acknowledged, and the receiver delays that. On Linux a longer reply waits 40 ms.
     """
-    pieces_of_narrowed, pieces_of, next_piece = _functions(SparkContext._gateway)
+    stream_of_narrowed, stream_of = _functions(SparkContext._gateway)
     try:
-        matcher = pieces_of_narrowed.apply(tree)
+        stream = stream_of_narrowed.apply(tree)
     except (Py4JJavaError, PySparkException):
         # A node may check its columns' types as it is copied.
-        matcher = pieces_of.apply(tree)
-    pieces = iter(partial(next_piece.apply, matcher), None)
-    return "".join(pieces).replace(_BACKSLASH, "\\")
+        stream = stream_of.apply(tree)
+    pieces = [stream.readNBytes(_PIECE_BYTES)]
+    while len(pieces[-1]) == _PIECE_BYTES:
+        pieces.append(stream.readNBytes(_PIECE_BYTES))
+    return zlib.decompress(b"".join(pieces))
 
 
 @lru_cache(maxsize=1)
-def _functions(gateway: Jvm) -> tuple[Jvm, ...]:
-    handles = Handles(gateway)
-    text = "java.lang.CharSequence"
+def _functions(gateway: Jvm) -> tuple[Jvm, Jvm]:
+    handles, text = Handles(gateway), "java.lang.CharSequence"
     replace = handles.method("java.lang.String", "replace", text, text)
-    matcher = handles.method("java.util.regex.Pattern", "matcher", text)
-    jvm_id = scala_object(f"{_EXPRESSIONS}.NamedExpression", matcher).jvmId().toString()
+    jvm_id = scala_object(f"{_EXPRESSIONS}.NamedExpression", replace).jvmId().toString()
     # These are half of the text. No string can hold one, since its quotes would be escaped.
     shorter = [
         (f'"product-class":"{_EXPRESSIONS}.ExprId",', ""),
         (f',"jvmId":"{jvm_id}"', ""),
         (f'"class":"{_EXPRESSIONS}.', '"class":"'),
-        ("\\", _BACKSLASH),
     ]
-    pieces_of = handles.chain(
+    encode = handles.method("java.lang.String", "getBytes", "java.lang.String")
+    stream_of = handles.chain(
         handles.method("org.apache.spark.sql.catalyst.trees.TreeNode", "toJSON"),
         *(handles.with_arguments(replace, *pair) for pair in shorter),
-        matcher.bindTo(gateway.jvm.java.util.regex.Pattern.compile(_PIECE)),
+        handles.with_arguments(encode, "UTF-8"),
+        handles.constructor("java.io.ByteArrayInputStream", "[B"),
+        handles.constructor("java.util.zip.DeflaterInputStream", "java.io.InputStream"),
     )
-    next_piece = handles.choice(
-        handles.chain(handles.method("java.util.regex.Matcher", "find")),
-        handles.method("java.util.regex.Matcher", "group"),
-        handles.constant(None),
-    )
-    pieces_of_narrowed = handles.chain(without_wide_types(handles), pieces_of)
-    return tuple(map(handles.function, (pieces_of_narrowed, pieces_of, next_piece)))
+    stream_of_narrowed = handles.chain(without_wide_types(handles), stream_of)
+    return handles.function(stream_of_narrowed), handles.function(stream_of)

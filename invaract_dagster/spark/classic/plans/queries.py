@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from invaract_dagster.garbage_collection import without_collections
 from invaract_dagster.plan.lineage.operators import trace_plan, trace_reads
 from invaract_dagster.plan.lineage.trace import Trace
 from invaract_dagster.spark.classic.jvm.objects import Jvm
@@ -10,6 +11,7 @@ from invaract_dagster.spark.classic.plans.operators import JvmLowering
 from invaract_dagster.spark.classic.plans.plan_json import read_leaves, read_query
 
 
+@without_collections()
 def trace_query(session: Session, plan: Jvm) -> Trace:
     """Trace a query. If its lineage cannot be traced, the result still lists its reads, and why."""
     lowering = JvmLowering(session)
