@@ -51,13 +51,11 @@ class Arms:
         return self._job_calls.total - self._guard.total + self._json.total
 
     def ratio(self, name, times, turns: slice, limit) -> Ratio:
-        ours, sparks = (
-            sum(times[side, query] for query in self.floors) for side in ("guard", "spark")
-        )
+        ours = sum(times["guard", query] for query in self.floors)
+        sparks = sum(times["spark", query] for query in self.floors)
         floor = sum(statistics.median(floors[turns]) for floors in self.floors.values())
-        return Ratio(
-            name, ours, sparks, limit, note=f"floor {floor / sparks:.2f}\N{MULTIPLICATION SIGN}"
-        )
+        note = f"floor {floor / sparks:.2f}\N{MULTIPLICATION SIGN}"
+        return Ratio(name, ours, sparks, limit, note=note)
 
 
 def main() -> int:

@@ -1,5 +1,7 @@
 """A plan arrives in Python whole, though it travels abridged and in pieces."""
 
+import random
+
 import pytest
 from pyspark.sql.functions import lit
 
@@ -25,7 +27,7 @@ def scan(spark, tmp_path):
 @pytest.mark.parametrize("padding", ["", "x"])
 def test_pieces_join_up_to_the_json_wherever_they_are_cut(spark, padding):
     like_json = plan_of(spark.range(1)).toJSON()
-    text = padding + "😀" * 20_000 + AWKWARD * 999 + like_json
+    text = padding + random.Random(0).randbytes(20_000).hex() + AWKWARD * 999 + like_json
     (alias,) = read_tree(plan_of(spark.range(1).select(lit(text).alias("c"))))["projectList"]
     assert alias.children[0]["value"] == text
 

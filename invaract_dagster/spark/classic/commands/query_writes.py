@@ -29,7 +29,7 @@ from invaract_dagster.spark.table_schema import (
 from invaract_dagster.spark.writes import traced_write, unnamed_sink, untraced_write
 from invaract_dagster.writes.model import Column, ObservedDataset, ObservedWrite, SaveMode
 
-_SAVE_MODES: Mapping[str, SaveMode] = {
+SAVE_MODES: Mapping[str, SaveMode] = {
     "Append": "append",
     "Overwrite": "overwrite",
     "Ignore": "ignore",
@@ -41,7 +41,7 @@ Describe = Callable[[Session, Jvm], Iterator[ObservedWrite]]
 
 
 def save_mode(mode: Jvm) -> SaveMode:
-    return _SAVE_MODES[mode.toString()]
+    return SAVE_MODES[mode.toString()]
 
 
 def query_write(

@@ -8,6 +8,7 @@ from invaract_dagster.plan import replaced_rows
 from invaract_dagster.plan.lineage.flow import CONSTANT
 from invaract_dagster.spark import overwrites, places
 from invaract_dagster.spark.classic.commands.query_writes import (
+    SAVE_MODES,
     Describe,
     append_to_existing,
     creation_write,
@@ -30,28 +31,40 @@ from invaract_dagster.spark.writes import removal, renamed, traced_write
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite, Operation, SaveMode
 from invaract_dagster.writes.selection import Selection
 
+_FIELDS_OF_INSERT = (
+    *("options", "outputPath", "mode", "outputColumnNames"),
+    *("catalogTable", "fileIndex", "partitionColumns"),
+)
+
 
 def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    options, query = scala.options_of(command.options()), command.query()
-    if (table := scala.optional(command.catalogTable())) is not None:
+    entries, (path,), (mode,), names, has_table, has_index, partitioned_by = scala.fields_as_texts(
+        command, *_FIELDS_OF_INSERT
+    )
+    options, query = scala.options_of(entries), command.query()
+    table = command.catalogTable().get() if has_table == ("true",) else None
+    if table is not None:
         target = datasets.catalog_table(session, table)
     else:
-        path = command.outputPath().toString()
         target = places.files((path,), class_name(command.fileFormat()), options)
-    keys = tuple(key.name() for key in scala.items(command.partitionColumns()))
-    spec = command.staticPartitions()
+    keys = tuple(key.name() for key in partitioned_by and scala.items(command.partitionColumns()))
     extent = overwrites.extent_by_options(session, target, options)
-    names = scala.texts(command.outputColumnNames())
+    if keys:
+        spec = command.staticPartitions()
+        selection = partial(_rows_of, [spec])
+        extent = overwrites.extent_by_partitions(extent, len(keys), spec.size(), selection)
+    # Spark fits a query only to a table, or to a view of files. A plain save has neither.
+    is_fitted = table is not None or has_index == ("true",)
     write = query_write(
         session,
         target,
         query,
-        save_mode(command.mode()),
+        SAVE_MODES[mode],
         columns=renamed(scala.schema_columns(query.schema()), names),
         options=options,
         partition_keys=keys,
-        **fitting_of_insert(session, command),
-        **overwrites.extent_by_partitions(extent, len(keys), spec.size(), lambda: _rows_of([spec])),
+        **(fitting_of_insert(session, command) if is_fitted else {}),
+        **extent,
     )
     if table is not None and keys:
         write = partitions.with_partition_folders(session, write, table, [spec])

@@ -8,7 +8,7 @@ from typing import cast
 from pyspark import SparkContext
 from pyspark.java_gateway import ensure_callback_server_started
 
-from invaract_dagster.spark.classic.jvm import objects
+from invaract_dagster.spark.classic.jvm import objects, scala
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.classic.jvm.handles import Handles
 from invaract_dagster.spark.classic.jvm.objects import Jvm
@@ -45,7 +45,9 @@ class CheckRule:
         must_stop = handles.both(must_ask, _python_predicate(handles, self.gateway, refuses))
         self._rule = handles.function(handles.throwing_if(must_stop, _REFUSED))
         self._builder = handles.function(handles.constant(self._rule))
-        self._analyzers: list[Jvm] = []
+        self._only_rule = scala.sequence([self._rule], self._rule)
+        self._analyzers: list[tuple[Jvm, Jvm]] = []
+        """Each analyzer that has the rule, and the field that holds its rules."""
         self._builder_lists: list[Jvm] = []
         self._session_references: set[str] = set()
         util = self.gateway.jvm.java.util
@@ -68,11 +70,11 @@ class CheckRule:
         analyzer = session.sessionState().analyzer()
         rules = analyzer.extendedCheckRules()
         if not rules.contains(self._rule):
-            _set_rules(analyzer, getattr(rules.toList(), "$colon$colon")(self._rule))
-            self._analyzers.append(analyzer)
-            builders = objects.private_value(
-                extensions := session.extensions(), "checkRuleBuilders"
-            )
+            field = objects.private_field(analyzer, "extendedCheckRules")
+            field.set(analyzer, getattr(rules.toList(), "$colon$colon")(self._rule))
+            self._analyzers.append((analyzer, field))
+            extensions = session.extensions()
+            builders = objects.private_value(extensions, "checkRuleBuilders")
             if not builders.contains(self._builder):
                 extensions.injectCheckRule(self._builder)
                 self._builder_lists.append(builders)
@@ -85,13 +87,10 @@ class CheckRule:
         self._sessions.clear()
         self._enabled.set(False)
         while self._builder_lists:
-            builders = self._builder_lists.pop()
-            builders.remove(builders.indexOf(self._builder))
+            getattr(self._builder_lists.pop(), "$minus$eq")(self._builder)
         while self._analyzers:
-            analyzer = self._analyzers.pop()
-            rules = analyzer.extendedCheckRules().toBuffer()
-            rules.remove(rules.indexOf(self._rule))
-            _set_rules(analyzer, rules.toList())
+            analyzer, field = self._analyzers.pop()
+            field.set(analyzer, analyzer.extendedCheckRules().diff(self._only_rule))
 
 
 class _GuardedSessions:
@@ -127,10 +126,6 @@ class _GuardedSessions:
 
 
 GUARDED_SESSIONS = _GuardedSessions()
-
-
-def _set_rules(analyzer: Jvm, rules: Jvm) -> None:
-    objects.private_field(analyzer, "extendedCheckRules").set(analyzer, rules)
 
 
 def _python_predicate(handles: Handles, gateway: Jvm, test: Callable[[Jvm], bool]) -> Jvm:

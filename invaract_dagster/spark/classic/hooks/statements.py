@@ -12,7 +12,7 @@ from invaract_dagster.spark.classic.commands.dispatch import changes_in
 from invaract_dagster.spark.classic.hooks.statistics import StatisticsReader, delta_version
 from invaract_dagster.spark.classic.jvm import calls
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
-from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
+from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class, static_method
 from invaract_dagster.spark.classic.jvm.session import SESSION_CLASS, Session
 from invaract_dagster.spark.classic.row_source import table_rows
 from invaract_dagster.spark.classic.tables.datasets import find_table
@@ -74,7 +74,7 @@ def _verify_plan(plan: Jvm, call: JvmCall) -> None:
     if call.verified_whole or call.refusal:
         return
     with calls.own_calls():
-        session = Session(java_class(SESSION_CLASS, plan).active())
+        session = Session(static_method(SESSION_CLASS, "active", plan._gateway_client)())
         execution = (session.execution_id(),)
     if call.approved_in in (None, execution):
         call.command = plan

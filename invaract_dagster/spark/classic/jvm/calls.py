@@ -12,7 +12,7 @@ from typing import Any
 from py4j.java_gateway import JavaClass, JavaMember
 from py4j.protocol import STATIC_PREFIX
 
-from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name
+from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, static_method
 from invaract_dagster.spark.row_checks.state import RowCheckState
 
 CONSTRUCTOR = "new"
@@ -175,4 +175,4 @@ def _pins_threads(client: Jvm) -> bool:
 
 def _current_jvm_thread(client: Jvm) -> int:
     with own_calls():
-        return int(JavaClass("java.lang.Thread", client).currentThread().getId())
+        return int(static_method("java.lang.Thread", "currentThread", client)().getId())

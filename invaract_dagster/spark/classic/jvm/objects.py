@@ -9,7 +9,7 @@ Jvm = Any
 """An object in the JVM."""
 
 PATH_CLASS = "org.apache.hadoop.fs.Path"
-_OBJECT_UTILS = f"{STATIC_PREFIX}org.apache.commons.lang3.ObjectUtils"
+_OBJECT_UTILS = "org.apache.commons.lang3.ObjectUtils"
 _fields: dict[object, Jvm] = {}
 
 
@@ -25,9 +25,14 @@ def scala_object(name: str, beside: Jvm) -> Jvm:
     return getattr(java_class(f"{name}$", beside), "MODULE$")
 
 
+def static_method(owner: str, name: str, client: Jvm) -> Jvm:
+    """Return a static method, without the call in which py4j would look it up."""
+    return JavaMember(name, None, f"{STATIC_PREFIX}{owner}", client)
+
+
 def class_name(value: Jvm) -> str:
     """Return an object's class name in one call, where `getClass().getName()` takes three."""
-    describe = JavaMember("identityToString", None, _OBJECT_UTILS, value._gateway_client)
+    describe = static_method(_OBJECT_UTILS, "identityToString", value._gateway_client)
     return str(describe(value)).rpartition("@")[0]
 
 
