@@ -10,9 +10,8 @@ from pyspark.sql import functions as F
 
 from invaract_dagster.spark import enforce
 from tests.released.frozen_hashes import assert_frozen
-from tests.spark.lineage.test_lineage import UNTRACED_OVER_CONNECT
 from tests.support import lineage_cases
-from tests.support.lineage_cases import CASES, SPARK
+from tests.support.lineage_cases import CASES, SPARK, UNTRACED_OVER_CONNECT
 from tests.support.sessions import is_remote
 from tests.support.spark import fields, refused
 from tests.support.writes import contract

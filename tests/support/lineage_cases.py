@@ -24,6 +24,21 @@ TABLES = {
 }
 
 
+# The text of these plans leaves out what lineage needs.
+UNTRACED_OVER_CONNECT = {
+    "as-of join",
+    "bin by",
+    "built fields",
+    "nearest-by join",
+    "recursive CTE",
+    "recursive CTE that names itself in an inner CTE",
+    "SQL function",
+    "SQL function that reads a table",
+    "withField where case matters",
+    "zipWithIndex",
+}
+
+
 @dataclass(frozen=True)
 class Case:
     name: str

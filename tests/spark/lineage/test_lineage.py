@@ -4,23 +4,9 @@ import pytest
 
 from invaract_dagster.contract.types import parse_type
 from tests.support import lineage_cases
-from tests.support.lineage_cases import CASES, SPARK, found
+from tests.support.lineage_cases import CASES, SPARK, UNTRACED_OVER_CONNECT, found
 from tests.support.sessions import is_remote
 from tests.support.spark import observe
-
-# The text of these plans leaves out what lineage needs.
-UNTRACED_OVER_CONNECT = {
-    "as-of join",
-    "bin by",
-    "built fields",
-    "nearest-by join",
-    "recursive CTE",
-    "recursive CTE that names itself in an inner CTE",
-    "SQL function",
-    "SQL function that reads a table",
-    "withField where case matters",
-    "zipWithIndex",
-}
 
 
 @pytest.fixture(scope="module")
