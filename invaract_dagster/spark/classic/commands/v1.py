@@ -18,6 +18,7 @@ from invaract_dagster.spark.classic.commands.query_writes import (
     save_mode,
 )
 from invaract_dagster.spark.classic.jvm import scala
+from invaract_dagster.spark.classic.jvm.fields import fields_as_texts
 from invaract_dagster.spark.classic.jvm.objects import Jvm, class_name, simple_name
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.classic.plans.queries import trace_query
@@ -38,7 +39,7 @@ _FIELDS_OF_INSERT = (
 
 
 def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
-    entries, (path,), (mode,), names, has_table, has_index, partitioned_by = scala.fields_as_texts(
+    entries, (path,), (mode,), names, has_table, has_index, partitioned_by = fields_as_texts(
         command, *_FIELDS_OF_INSERT
     )
     options, query = scala.options_of(entries), command.query()
@@ -47,7 +48,8 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
         target = datasets.catalog_table(session, table)
     else:
         target = places.files((path,), class_name(command.fileFormat()), options)
-    keys = tuple(key.name() for key in partitioned_by and scala.items(command.partitionColumns()))
+    attributes = scala.items(command.partitionColumns()) if partitioned_by else ()
+    keys = tuple(attribute.name() for attribute in attributes)
     extent = overwrites.extent_by_options(session, target, options)
     if keys:
         spec = command.staticPartitions()

@@ -2,23 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import cast
 
 from pyspark import SparkContext
 
-from invaract_dagster.spark.classic.jvm.handles import Handles
-from invaract_dagster.spark.classic.jvm.objects import (
-    PATH_CLASS,
-    Jvm,
-    class_name,
-    java_class,
-    scala_object,
-)
+from invaract_dagster.spark.classic.jvm.objects import PATH_CLASS, Jvm, java_class, scala_object
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.writes.model import Column
 
-_SEPARATOR, _FIELD_SEPARATOR = "\x00", "\x00\x1e\x00\x1e"
+SEPARATOR = "\x00"
 
 
 def items(sequence: Jvm) -> list[Jvm]:
@@ -49,34 +41,11 @@ def copy_with(node: Jvm, old: Jvm, new: Jvm) -> Jvm:
 
 
 def texts(sequence: Jvm) -> tuple[str, ...]:
-    return _split(sequence.mkString(_SEPARATOR))
+    return split_texts(sequence.mkString(SEPARATOR))
 
 
-def fields_as_texts(owner: Jvm, *names: str) -> list[tuple[str, ...]]:
-    """Return several fields of an object in one call, each as the texts of its items.
-
-    An `Option` gives whether it is defined, and any other single value gives its own text.
-    """
-    joined = _field_reader(SparkContext._gateway, class_name(owner), names).apply(owner)
-    return list(map(_split, joined.split(_FIELD_SEPARATOR)))
-
-
-def _split(joined: str) -> tuple[str, ...]:
-    return tuple(joined.split(_SEPARATOR)) if joined else ()
-
-
-@lru_cache(maxsize=16)
-def _field_reader(gateway: Jvm, owner: str, names: tuple[str, ...]) -> Jvm:
-    handles, collection = Handles(gateway), "scala.collection.Iterable"
-    text = handles.method("java.lang.Object", "toString")
-    is_defined = handles.chain(handles.method("scala.Option", "isDefined"), text)
-    single = handles.choice(handles.is_instance("scala.Option"), is_defined, text)
-    join = handles.method(collection, "mkString", "java.lang.String")
-    value = handles.choice(
-        handles.is_instance(collection), handles.with_arguments(join, _SEPARATOR), single
-    )
-    fields = (handles.chain(handles.method(owner, name), value) for name in names)
-    return handles.function(handles.joined(_FIELD_SEPARATOR, *fields))
+def split_texts(joined: str) -> tuple[str, ...]:
+    return tuple(joined.split(SEPARATOR)) if joined else ()
 
 
 def as_bytes(sequence: Jvm) -> bytes:
