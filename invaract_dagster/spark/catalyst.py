@@ -17,7 +17,17 @@ Form = Literal[
     "range", "ranked_join", "rdd", "recursion", "row_index", "same_rows", "sample", "sort",
     "transposed", "union", "unknown", "view", "window", "with_ctes",
 ]  # fmt: skip
-"""How an operator is lowered. Operators of one form have the same fields, and print alike."""
+"""How an operator is lowered. Operators of one form have the same fields, and print alike.
+
+These forms read no field by name, and so suit any operator with one input that does as they say:
+
+- `same_rows` yields its input as it is. So does `moves_rows`, whose expressions may read data.
+- `sort` orders the rows, `limit` keeps some by their order, and `sample` keeps some by chance.
+- `python_code` and `jvm_code` hand the rows to the job's own function.
+
+`union` stacks any number of inputs. `generated_rows` and `local_rows` are leaves, whose rows Spark
+makes up or takes from the driver. For the others, see `read` in each adapter's `operators.py`.
+"""
 
 OPERATORS: dict[str, Form] = {
     "Aggregate": "aggregate",
@@ -91,8 +101,6 @@ OPERATORS: dict[str, Form] = {
     "WithCTE": "with_ctes",
     "WithWindowDefinition": "same_rows",
 }
-"""`same_rows` is for one that yields its input as it is, and `moves_rows` for one that does so too
-but evaluates expressions, which may hold subqueries."""
 
 JOINS: dict[str, JoinKind] = {
     "Cross": "cross",
