@@ -25,7 +25,7 @@ from invaract_dagster.documents.models import (
     mistake,
 )
 from invaract_dagster.documents.problems import Problem
-from invaract_dagster.documents.scalars import as_boolean, as_text, as_value
+from invaract_dagster.documents.scalars import as_boolean, as_spelled_value, as_text, as_value
 from invaract_dagster.documents.source_map import KeyPath, Position, SourceMap
 
 _BOUNDS = ("gte", "gt", "lte", "lt")
@@ -127,6 +127,11 @@ class Waiver(DocumentModel):
     """Why the field reveals nothing: it is a salted hash, say, or a count."""
 
 
+def _example_list(value: object) -> object:
+    """Read a list of examples. A lone value counts as a list of one."""
+    return as_spelled_value(value if isinstance(value, list | tuple) else [value])
+
+
 class Field(DocumentModel):
     """A column, or a member of a struct."""
 
@@ -148,6 +153,8 @@ class Field(DocumentModel):
     """Tags that stop at this field of an output, each with its reason."""
     constraints: tuple[Rule, ...] = ()
     """Limits on its values, such as a range. The `type` of each decides its other keys."""
+    examples: Annotated[tuple[Any, ...], pydantic.BeforeValidator(_example_list)] = ()
+    """Typical values, which the rows of a stand-in take in turn. They are never enforced."""
     partitioned: Boolean = False
     """Whether the dataset is partitioned by this column."""
     partition_key_position: Integer | None = None

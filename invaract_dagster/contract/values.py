@@ -122,3 +122,5 @@ _CONVERSIONS: dict[str, Callable[[object], object]] = {
     "binary": _binary,
     "interval": lambda value: value if isinstance(value, timedelta) else None,
 }
+READABLE_TYPES = frozenset({*NUMERIC, *_CONVERSIONS})
+"""The names of the types that `typed_value` can convert to."""

@@ -1,6 +1,7 @@
 """Keeps scalars as their author typed them. The key decides whether `1.10` is text or a number."""
 
 import datetime
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -72,6 +73,19 @@ def as_value(value: object) -> Any:
     if (text := as_text(value)) is None:
         raise ValueError(f"a {type(value).__name__} cannot be stored as JSON")
     return text
+
+
+def as_spelled_value(value: object) -> Any:
+    """Convert as `as_value` does, but keep as text a scalar that JSON would spell differently.
+
+    The type of a column then decides whether `+15550100` or `1.10` is a number.
+    """
+    if isinstance(value, Mapping):
+        return {as_text(key) or str(key): as_spelled_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_spelled_value, value))
+    plain = as_value(value)
+    return as_text(value) if isinstance(value, Unquoted) and json.dumps(plain) != value else plain
 
 
 def _number_or_boolean(text: str) -> bool | int | float | str:

@@ -6,6 +6,7 @@ from invaract_dagster.contract.model import Field
 from invaract_dagster.contract.types import CONTAINERS, DataType
 from invaract_dagster.contract.validation.common import duplicate_names
 from invaract_dagster.documents.nodes import Node
+from invaract_dagster.documents.scalars import as_spelled_value
 from invaract_dagster.odcs.column_types import logical_type, outer_type, whole_type
 from invaract_dagster.odcs.constraints import (
     exported_constraints,
@@ -96,7 +97,9 @@ def _field(
         "description": reading.text(node["description"]),
         "sensitivityTags": list(dict.fromkeys([*_tags(node, reading), *inner_tags])),
         "constraints": imported_constraints(node, data_type, reading),
+        "examples": [as_spelled_value(example.value) for example in node["examples"].items],
     }
+    reading.use(*node["examples"].items)
     field |= {key: value for key, value in optional.items() if value}
     if not is_nested and data_type.name not in CONTAINERS and reading.flag(node["partitioned"]):
         field["partitioned"] = True
@@ -150,6 +153,7 @@ def exported_property(field: Field, *, is_nested: bool = False) -> Keys:
         "partitioned": field.partitioned,
         "partitionKeyPosition": field.partitioned and field.partition_key_position,
         "classification": ", ".join(field.sensitivity_tags),
+        "examples": list(field.examples),
     }
     element |= {key: value for key, value in optional.items() if value}
     element |= exported_constraints(field)

@@ -159,3 +159,21 @@ def test_any_value_anywhere_is_refused_or_round_trips(data):
         return
     assert problems
     assert all(problem.key and problem.remediation for problem in problems)
+
+
+def test_examples_keep_their_spelling_and_only_a_wrong_type_is_a_warning():
+    text = """
+        id: phones
+        version: 1.0.0
+        outputs:
+          - name: phones
+            location: gold/phones
+            schema:
+              fields:
+                - {name: phone, type: string, examples: [+15550100, 1.10, 7]}
+                - {name: calls, type: long, examples: [many]}
+    """
+    contract = parse_contract(text)
+    assert contract.outputs[0].fields[0].examples == ("+15550100", "1.10", 7)
+    assert parse_contract(contract.to_document()).outputs == contract.outputs
+    assert ["no stand-in will hold it" in each.message for each in contract.warnings] == [True]

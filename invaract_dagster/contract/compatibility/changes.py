@@ -99,6 +99,7 @@ class ChangeKind(str, Enum):
     CONSTRAINT_ADDED = "constraint_added", "note"
     CONSTRAINT_CHANGED = "constraint_changed", "review"
     CONSTRAINT_REMOVED = "constraint_removed", "review"
+    EXAMPLES_CHANGED = "examples_changed", "note"
     RULE_ADDED = "rule_added", "note"
     RULE_CHANGED = "rule_changed", "review"
     RULE_REMOVED = "rule_removed", "review"

@@ -76,6 +76,8 @@ def _column_changes(old: _ComparedField, new: _ComparedField, site: ChangeSite) 
     yield from tag_changes(old.declared, new.declared, site.at("sensitivityTags"))
     yield from waiver_changes(old.declared, new.declared, site.at("sensitivityWaivers"))
     yield from constraint_changes(old.declared, new.declared, site.at("constraints"))
+    if {*map(repr, old.declared.examples)} != {*map(repr, new.declared.examples)}:
+        yield site.at("examples").change(ChangeKind.EXAMPLES_CHANGED, "has other examples")
     if _has_same_outline(old.type, new.type) and not (site.is_output and _is_vaguer(old, new)):
         yield from _level_changes(_members(old, site), _members(new, site), site)
     else:

@@ -7,6 +7,7 @@ from invaract_dagster.contract.constraints.kinds import KINDS
 from invaract_dagster.contract.model import Field, folded_tag
 from invaract_dagster.contract.types import CONTAINERS, TYPE_KEYWORDS, TypeSyntaxError, parse_type
 from invaract_dagster.contract.validation.common import duplicate_names, key_problems, repeats
+from invaract_dagster.contract.values import READABLE_TYPES, typed_value
 from invaract_dagster.documents.nodes import Node
 from invaract_dagster.documents.problems import Problem
 from invaract_dagster.text import choose_from, nearest
@@ -26,6 +27,7 @@ def field_problems(fields: list[Node], *, nested: bool = False) -> Iterator[Prob
             yield from _constraint_problems(constraint, field, siblings)
         yield from _partition_key_problems(field, nested=nested)
         yield from _waiver_problems(field)
+        yield from _example_problems(field)
         if members := field["properties"].items:
             if type_name(field) not in (None, "struct"):
                 yield field["properties"].warning(
@@ -106,6 +108,21 @@ def _waiver_problems(field: Node) -> Iterator[Problem]:
             yield tag.warning(
                 f"waives {tag.text!r}, which the field also carries, so the tag goes on from here",
                 "Remove the tag or the waiver.",
+            )
+
+
+def _example_problems(field: Node) -> Iterator[Problem]:
+    if not field["examples"].items or type_name(field) not in READABLE_TYPES:
+        return
+    data_type = parse_type(field["type"].text or "")
+    for example in field["examples"].items:
+        try:
+            if example.value is not None:
+                typed_value(example.value, data_type)
+        except ValueError:
+            yield example.warning(
+                f"is not a value of the type {data_type}, so no stand-in will hold it",
+                "Correct the example, or the field's type.",
             )
 
 
