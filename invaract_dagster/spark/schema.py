@@ -7,6 +7,8 @@ from typing import Any
 from invaract_dagster.contract.types import DataType, Member, TypeSyntaxError, parse_type
 from invaract_dagster.writes.model import Column
 
+_VECTOR_STORAGE = "struct<type:byte not null,size:int,indices:array<int>,values:array<double>>"
+
 
 def columns_of(schema: dict[str, Any]) -> tuple[Column, ...]:
     return tuple(
@@ -63,6 +65,13 @@ def to_spark_json(type_: DataType) -> Any:
                 "keyType": to_spark_json(key.type),
                 "valueType": to_spark_json(value.type),
                 "valueContainsNull": value.nullable,
+            }
+        case "vector", None:
+            return {
+                "type": "udt",
+                "class": "org.apache.spark.ml.linalg.VectorUDT",
+                "pyClass": "pyspark.ml.linalg.VectorUDT",
+                "sqlType": to_spark_json(parse_type(_VECTOR_STORAGE)),
             }
     return str(type_)
 

@@ -17,6 +17,8 @@ from invaract_dagster.text import choose_from, printable
 from invaract_dagster.writes.matching import inputs_at, is_nested_in
 from invaract_dagster.writes.model import ObservedDataset
 
+_GivenRows = Sequence[Mapping[str, object]]
+
 
 @dataclass(frozen=True)
 class Declarations:
@@ -71,10 +73,41 @@ def declarations_of(
         # A job that ignores its root still runs, so that the guard can say so.
         rootless = [dataset.with_root("") for dataset in inputs_of(own) if dataset.root]
         found = inputs = _datasets_at(place, rootless)
-    given = [rows[dataset.name] for dataset in reversed(found) if rows and dataset.name in rows]
     if not found:
         return None
-    return Declarations(found, bool(inputs), bool(outputs), producers, next(iter(given), None))
+    given = (
+        rows[dataset.name]
+        for dataset in reversed(found)
+        if rows and dataset.name in rows and _takes_rows(dataset, rows[dataset.name], own, project)
+    )
+    return Declarations(found, bool(inputs), bool(outputs), producers, next(given, None))
+
+
+def _takes_rows(
+    dataset: Dataset, given: _GivenRows, own: Sequence[Contract], project: Sequence[Contract]
+) -> bool:
+    """Return whether the rows that are given under the dataset's name are meant for it.
+
+    Datasets at several locations may share a name. The rows go to those whose fields they fit,
+    and to a job's input rather than its output.
+    """
+    everything = datasets_of((*own, *project))
+    namesakes = [each for each in everything if each.name == dataset.name]
+    if all(same_dataset(each.path, dataset.path) for each in namesakes):
+        return True
+    fitting = [each for each in namesakes if not _mistake_in(given, each, everything)]
+    meant = [each for each in fitting if each in inputs_of(own)] or fitting
+    return any(same_dataset(each.path, dataset.path) for each in meant)
+
+
+def _mistake_in(given: _GivenRows, dataset: Dataset, datasets: Sequence[Dataset]) -> str | None:
+    """Return why the rows do not fit all that is declared at the dataset's location, if so."""
+    fields = merged_fields(*(each for each in datasets if same_dataset(each.path, dataset.path)))
+    try:
+        stand_in_rows(fields, day=date.today(), given=given)
+    except ConfigurationError as error:
+        return str(error)
+    return None
 
 
 def _fields_named_in(value: object) -> tuple[Field, ...]:
@@ -118,14 +151,15 @@ def declarations_named(
 
 def require_usable_rows(rows: Rows, contracts: Sequence[Contract]) -> None:
     """Raise for a mistake in the given rows, so that no job is blamed for it."""
+    datasets = datasets_of(contracts)
     for name, given in rows.items():
-        fields = merged_fields(*declarations_named(name, datasets_of(contracts)))
-        try:
-            stand_in_rows(fields, day=date.today(), given=given)
-        except ConfigurationError as error:
+        mistakes = [
+            _mistake_in(given, each, datasets) for each in declarations_named(name, datasets)
+        ]
+        if all(mistakes):
             raise ConfigurationError(
-                printable(f"The rows of {name!r} cannot be used. {error}")
-            ) from None
+                printable(f"The rows of {name!r} cannot be used. {mistakes[-1]}")
+            )
 
 
 def _datasets_at(place: ObservedDataset, datasets: Sequence[Dataset]) -> list[Dataset]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import shutil
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from invaract_dagster.check.sandbox.file_systems import FILE_SYSTEM, StandInFileSystems
-from invaract_dagster.spark.classic.jvm.calls import JvmCall
+from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
 
 _UPLOADS = ("copyFromLocalFile", "moveFromLocalFile")
@@ -14,6 +16,17 @@ _DOWNLOADS = ("copyToLocalFile", "moveToLocalFile")
 _LOCAL_GETTERS = ("getLocal", "newInstanceLocal")
 _UNWRAPPERS = ("getRaw", "getRawFileSystem")
 _IGNORED = ("close", "closeAll", "closeAllForUGI", "initialize", "setConf")
+# Spark asks Hadoop for the local file system when it makes an RDD of any store's files.
+_RDD_READS = (
+    "binaryRecords",
+    "hadoopFile",
+    "hadoopRDD",
+    "newAPIHadoopFile",
+    "newAPIHadoopRDD",
+    "objectFile",
+    "sequenceFile",
+    "textFile",
+)
 _DATA_METHODS = """access append appendFile completeLocalOutput concat create createBulkDelete
 createFile createMultipartUploader createNewFile createNonRecursive createSnapshot createSymlink
 delete deleteOnExit deleteSnapshot exists getContentSummary getFileBlockLocations getFileChecksum
@@ -22,7 +35,15 @@ listStatus listStatusIterator mkdirs modifyAclEntries open openFile removeAcl re
 removeDefaultAcl removeXAttr rename renameSnapshot setAcl setOwner setPermission setReplication
 setTimes setWorkingDirectory setXAttr truncate"""
 FILE_SYSTEM_METHODS = frozenset(
-    (*_UPLOADS, *_DOWNLOADS, *_LOCAL_GETTERS, *_UNWRAPPERS, *_IGNORED, *_DATA_METHODS.split())
+    (
+        *_UPLOADS,
+        *_DOWNLOADS,
+        *_LOCAL_GETTERS,
+        *_UNWRAPPERS,
+        *_IGNORED,
+        *_DATA_METHODS.split(),
+        *_RDD_READS,
+    )
 )
 
 
@@ -33,7 +54,9 @@ def redirect(call: JvmCall, files: StandInFileSystems) -> None:
     ]
     if call.method not in FILE_SYSTEM_METHODS:
         return
-    if call.method in _LOCAL_GETTERS and call.static_class.endswith("FileSystem"):
+    if call.method in _RDD_READS:
+        call.answer = partial(_make_rdd, call, files)
+    elif call.method in _LOCAL_GETTERS and call.static_class.endswith("FileSystem"):
         call.answer = lambda: files.local_view
     elif call.method in _IGNORED:
         if call.static_class == FILE_SYSTEM or files.is_file_system(call.receiver):
@@ -47,6 +70,11 @@ def redirect(call: JvmCall, files: StandInFileSystems) -> None:
             call.answer = lambda: None
         else:
             call.target = getattr(view, call.method)
+
+
+def _make_rdd(call: JvmCall, files: StandInFileSystems) -> Jvm:
+    with own_calls(), files.local_view_wrapped():
+        return cast(Jvm, call.target)(*call.arguments)
 
 
 def _copy(call: JvmCall, view: Jvm, files: StandInFileSystems) -> None:

@@ -84,6 +84,20 @@ class StandInFileSystems:
     def local_view(self) -> Jvm:
         return self._views["file", ""]
 
+    @contextmanager
+    def local_view_wrapped(self) -> Iterator[None]:
+        """Serve local paths through a `LocalFileSystem`, for JVM code that casts to that class.
+
+        It is not used throughout, since it keeps a checksum file beside each file.
+        """
+        view = self.local_view
+        key = self._cache_key(view.getUri())
+        self._cache.put(key, java_class("org.apache.hadoop.fs.LocalFileSystem", view)(view))
+        try:
+            yield
+        finally:
+            self._cache.put(key, view)
+
     def is_file_system(self, value: object) -> bool:
         return is_jvm_object(value) and bool(self._file_system_class.isInstance(value))
 

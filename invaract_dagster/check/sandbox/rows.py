@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import string
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, tzinfo
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -32,13 +34,16 @@ from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.text import choose_from
 
 _USUAL_ROWS = 3
-_MAX_ROWS = 20
+MAX_ROWS = 20
 # At noon, a timestamp has the same date in nearly every time zone.
 _NOON = time(12)
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _DATE_WORDS = ("date", "day", "dt")
 _DATE_PARTS = ("year", "month", "day")
 _TIMESTAMP_WORDS = ("at", "time", "ts", "timestamp", "datetime")
+
+ValuesByPath = Mapping[str, Sequence[object]]
+"""Values for some fields, by their paths in lower case, such as `address.zip`."""
 
 
 def stand_in_rows(
@@ -47,18 +52,24 @@ def stand_in_rows(
     day: date,
     is_control: bool = False,
     given: Sequence[Mapping[str, object]] | None = None,
+    preferred: ValuesByPath | None = None,
+    zone: tzinfo | None = None,
 ) -> list[dict[str, object]]:
-    """Return rows for `createDataFrame`, under the schema that `struct_type` gives the fields.
+    """Return a dataset's rows as plain Python values. It needs no JVM.
+
+    A field takes the `preferred` values that it allows, its examples and the values that its
+    constraints list, in turn. A vector is a list, and an interval of months is their number.
 
     Where constraints allow, a row has the same values in every dataset, so that joins match, and
     other values than the other rows, so that a MERGE finds one match. The first three rows lead up
     to `day`, and any more lie before them. CONTROL data lies before the second, like a watermark.
 
-    With `given`, the rows are exactly those, and whatever they leave out is filled in.
+    With `given`, the rows are exactly those, and whatever they leave out is filled in. A timestamp
+    with no offset is a time in `zone`, so a given `datetime` is converted from the machine's.
     """
-    columns = [_RowColumn(field, field.name) for field in fields]
+    columns = [_RowColumn(field, field.name, preferred or {}) for field in fields]
     if given is None:
-        listed = min(max((column.listed_count for column in columns), default=0), _MAX_ROWS)
+        listed = min(max((column.listed_count for column in columns), default=0), MAX_ROWS)
         count = max(listed, 1 if is_control else _USUAL_ROWS)
         given = [{}] * count
         days_back = [*reversed(range(_USUAL_ROWS)), *range(_USUAL_ROWS, count)]
@@ -68,7 +79,9 @@ def stand_in_rows(
         days_back = list(reversed(range(len(given))))
     if is_control:
         days_back = [_USUAL_ROWS - 1 + index for index in range(len(given))]
-    rows = [_Row(at + 1, len(given), day - timedelta(days_back[at])) for at in range(len(given))]
+    rows = [
+        _Row(at + 1, len(given), day - timedelta(days_back[at]), zone) for at in range(len(given))
+    ]
     # The first pass finds the given numbers, so that an earlier row is not filled with one of them.
     for _ in range(2 if any(given) else 1):
         for column in columns:
@@ -80,7 +93,7 @@ def stand_in_rows(
 class _RowColumn:
     """A field at any depth, with what it allows and the numbers that earlier rows have in it."""
 
-    def __init__(self, field: Field, path: str) -> None:
+    def __init__(self, field: Field, path: str, preferred: ValuesByPath) -> None:
         self.name, self.path, self.type = field.name, path, stored_type(field)
         self.nullable = field.nullable
         is_whole = self.type.name in ("short", "integer", "long")
@@ -89,13 +102,28 @@ class _RowColumn:
         self.bounds = tuple(
             each for each in self.allowed.conditions if isinstance(each, ValueBound)
         )
-        self.parts = [_RowColumn(part, f"{path}.{part.name}") for part in parts_of(field)]
+        self.parts = [
+            _RowColumn(part, f"{path}.{part.name}", preferred) for part in parts_of(field)
+        ]
         kinds = known_kinds(field.constraints)
         offered = (value for kind, keys in kinds for value in kind.stand_in_values(keys, self.type))
         listed = list(dict.fromkeys(offered))
         self.listed = list(filter(self.allowed.permits, listed)) or listed
         self.used: set[Fraction] = set()
         self.given: set[Fraction] = set()
+        examples = list(self._usable_values([*preferred.get(path.lower(), ()), *field.examples]))
+        merged = [*examples, *self.listed]
+        self.listed = [value for at, value in enumerate(merged) if value not in merged[:at]]
+
+    def _usable_values(self, examples: Sequence[object]) -> Iterator[object]:
+        """Yield, in the column's type, each example that the type and the constraints allow."""
+        for example in examples:
+            with suppress(ConfigurationError):
+                # Converting may make values, which must not count as the rows' own.
+                value = _Row(1, 1, date.today()).convert_given(deepcopy(self), example)
+                is_finite = not isinstance(value, float) or math.isfinite(value)
+                if value is not None and is_finite and self.allowed.permits(value):
+                    yield value
 
     def forget_made_numbers(self) -> None:
         self.used = set(self.given)
@@ -121,6 +149,7 @@ class _Row:
     number: int
     count: int
     day: date
+    zone: tzinfo | None = None
 
     def record(self, columns: Sequence[_RowColumn], given: Any, path: str) -> dict[str, object]:
         """Return the row itself, or the struct at `path`, from the members that are given."""
@@ -141,7 +170,7 @@ class _Row:
                     f"Row {self.number} has {unknown!r}, which no contract declares. "
                     + (fix or "Declare the dataset's fields.")
                 )
-            values[column.name] = self._convert_given(column, value)
+            values[column.name] = self.convert_given(column, value)
         for column in (each for each in columns if each.is_date_part and each.name not in values):
             if column.allowed.permits(part := getattr(self.day, column.name.lower())):
                 values[column.name] = part
@@ -158,7 +187,7 @@ class _Row:
             for column in columns
         }
 
-    def _convert_given(self, column: _RowColumn, value: Any) -> object:
+    def convert_given(self, column: _RowColumn, value: Any) -> object:
         if value is None:
             if column.nullable:
                 return None
@@ -170,14 +199,16 @@ class _Row:
         if kind == "struct":
             return self.record(parts, value, column.path)
         if kind == "array" and isinstance(value, list | tuple):
-            return [self._convert_given(parts[0], item) for item in value]
+            return [self.convert_given(parts[0], item) for item in value]
         if kind == "map" and isinstance(value, Mapping):
             return {
-                _hashable(self._convert_given(parts[0], key)): self._convert_given(parts[1], item)
+                _hashable(self.convert_given(parts[0], key)): self.convert_given(parts[1], item)
                 for key, item in value.items()
             }
+        if kind == "timestamp" and self.zone and isinstance(value, datetime):
+            return value if value.tzinfo else value.astimezone(self.zone).replace(tzinfo=None)
         try:
-            return _variant(value) if kind == "variant" else typed_value(value, column.type)
+            return _scalar_value(value, column.type)
         except (ValueError, TypeError):
             raise ConfigurationError(
                 f"Row {self.number} has {value!r} in {column.path!r}, whose type {column.type} "
@@ -238,7 +269,10 @@ class _Row:
                 return next(filter(column.allowed.permits, texts), texts[0])
             case ["variant"]:
                 return _variant({})
-            # PySpark takes no value for an interval of years or months.
+            case ["vector"]:
+                return [float(self.number), 1.0]
+            case ["interval", *_, "year" | "month"]:
+                return 12 * self.number
             case ["interval", *_, "day" | "hour" | "minute" | "second"]:
                 return timedelta(days=self.number)
         moment = datetime.combine(self.day, _NOON)
@@ -272,6 +306,18 @@ class _Row:
             digits = f"{typed_value(number, DataType('decimal')):f}".rstrip("0").rstrip(".")
         yield digits.zfill(column.allowed.narrow(KnownValues(column.type)).shortest)
         yield from (string.ascii_letters[self.number % len(string.ascii_letters)], "")
+
+
+def _scalar_value(value: Any, data_type: DataType) -> object:
+    """Return a given value in a type that has no parts, or raise ValueError or TypeError."""
+    match data_type.name.split():
+        case ["variant"]:
+            return _variant(value)
+        case ["vector"]:
+            return [float(number) for number in value]
+        case ["interval", *_, "year" | "month"]:
+            return typed_value(value, DataType("integer"))
+    return typed_value(value, data_type)
 
 
 def _hashable(key: object) -> object:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -102,6 +103,10 @@ def _merge_field(first: Field, later: Field) -> Field:
     update: dict[str, Any] = {
         "nullable": first.nullable and later.nullable,
         "constraints": (*first.constraints, *added),
+        "examples": (
+            *first.examples,
+            *(each for each in later.examples if each not in first.examples),
+        ),
     }
     if (refined := _refine_type(first.data_type, later.data_type)) != first.data_type:
         update["type"] = refined.text(nullability=True)
@@ -166,6 +171,21 @@ def parts_of(field: Field) -> tuple[Field, ...]:
     return tuple(parts)
 
 
+def fields_by_position(fields: Sequence[Field], names: Sequence[str]) -> dict[str, Field]:
+    """Return the field that each name in a CSV reader's schema stands for, if it renames any.
+
+    Spark applies such a schema by position. Where a name is declared at another position, or
+    there are more names than columns, the contract does not show the file's order.
+    """
+    in_file = [field for field in fields if not field.partitioned]
+    keys = {field.name.lower() for field in fields if field.partitioned}
+    names = [name for name in names if name.lower() not in keys]
+    declared = {field.name.lower() for field in in_file}
+    pairs = dict(zip(names, in_file, strict=False))
+    renamed = [name.lower() for name, field in pairs.items() if name.lower() != field.name.lower()]
+    return pairs if renamed and declared.isdisjoint(renamed) and len(pairs) == len(names) else {}
+
+
 def struct_type(fields: Sequence[Field]) -> StructType:
     """Return the Spark schema of the fields. It starts no JVM."""
     from pyspark.sql.types import StructType
@@ -186,6 +206,12 @@ def _stored_member(field: Field, path: str) -> Member:
             for part in parts_of(field)
         )
         return Member(field.name, replace(data_type, members=tuple(members)), field.nullable)
+    if data_type.name == "vector":
+        if not find_spec("numpy"):
+            raise ConfigurationError(
+                f"The field {path!r} is a vector, for which PySpark needs NumPy. Install numpy."
+            )
+        return Member(field.name, data_type, field.nullable)
     text = _STAND_IN_SCALARS.get(str(data_type), str(data_type))
     found = _STORABLE.fullmatch(text)
     if found and int(found["scale"] or 0) <= int(found["precision"] or 0) <= _MAX_PRECISION:

@@ -6,8 +6,6 @@ file a pattern stands for, and whether `gold/orders` is a folder or a table.
 
 from __future__ import annotations
 
-import bz2
-import gzip
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -20,20 +18,23 @@ from urllib.parse import quote
 
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
+from invaract_dagster.check.sandbox import reader_options
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
 from invaract_dagster.check.sandbox.declarations import Declarations, datasets_of, declarations_of
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
-from invaract_dagster.check.sandbox.formats import TEXT_OPTIONS, require_stand_in_format
+from invaract_dagster.check.sandbox.formats import require_stand_in_format
 from invaract_dagster.check.sandbox.jobs import SandboxJob
 from invaract_dagster.check.sandbox.local_rows import (
     Row,
     by_partition_folder,
     local_frame,
+    session_zone,
     write_file,
 )
 from invaract_dagster.check.sandbox.names import SESSION_CATALOG
+from invaract_dagster.check.sandbox.reader_options import GLOB
 from invaract_dagster.check.sandbox.rows import stand_in_rows
-from invaract_dagster.check.sandbox.schemas import struct_type
+from invaract_dagster.check.sandbox.schemas import fields_by_position, struct_type
 from invaract_dagster.contract import Contract, Field
 from invaract_dagster.contract.locations import (
     is_absolute,
@@ -44,15 +45,16 @@ from invaract_dagster.contract.locations import (
     partition_columns_in,
     segments_below,
 )
+from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.writes.model import ObservedDataset
 
-_GLOB = re.compile(r"\{([^{},]*)[^{}]*\}|\[([^\]^!])[^\]]*\]|\*+|\?")
 _DATE_START = re.compile(r"\d{4}-")
 _FIRST_OF_A_YEAR = "2001-01-01"
 _HAS_NO_COLUMNS = ("binaryfile", "text")
-_CODECS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".bz2": bz2.compress}
+_SUCCESS_MARKER = "_SUCCESS"
+_NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 _numbers = count()
 
 
@@ -120,6 +122,16 @@ class StandIns:
         """Build the stand-in at a path, unless something is there or ever was."""
         path = self.catalog.session.qualified_path(given)
         local = self.files.local_path(self._path_matching(path))
+        if local.name == _SUCCESS_MARKER:
+            self.for_path(given.rpartition("/")[0], access)
+            if local not in self._named and local.parent.is_dir():
+                self._named.add(local)
+                local.touch()
+            return
+        self._build_at(given, path, local, access)
+        _respell_partition_folders(local)
+
+    def _build_at(self, given: str, path: str, local: Path, access: Access) -> None:
         if _states_layout(access):
             for guessed in [folder for folder in self._guessed if local.is_relative_to(folder)]:
                 self._guessed.pop(guessed)(access)
@@ -179,7 +191,7 @@ class StandIns:
         self.job.stand_ins.append(".".join(parts))
 
     def _has_files(self, path: str, local: Path) -> bool:
-        if not _GLOB.search(path):
+        if not GLOB.search(path):
             return local.exists()
         hadoop_path = cast(Jvm, self._spark._jvm).org.apache.hadoop.fs.Path(path)
         files = hadoop_path.getFileSystem(cast(Jvm, self._spark._jsc).hadoopConfiguration())
@@ -190,7 +202,7 @@ class StandIns:
 
         def text_for(glob: re.Match[str]) -> str:
             if not glob[0].startswith("*"):
-                return next((choice for choice in glob.groups() if choice is not None), "1")
+                return reader_options.text_matching(glob)
             key, equals, start = pattern[: glob.start()].rpartition("/")[2].partition("=")
             if not equals:
                 return "1"
@@ -199,7 +211,7 @@ class StandIns:
                 return value.removeprefix(start)
             return _FIRST_OF_A_YEAR[len(start) :] if _DATE_START.match(start) else "1"
 
-        return _GLOB.sub(text_for, pattern)
+        return GLOB.sub(text_for, pattern)
 
     def _partition_value(self, declared: Declarations | None, key: str) -> str:
         fields = declared.fields if declared else ()
@@ -226,7 +238,7 @@ class StandIns:
         if source in _HAS_NO_COLUMNS:
             # Spark cannot write these formats, and reads any file as them.
             source = "csv" if declared.format == "csv" else "json"
-        write = partial(self._write_files, local, declared, fixed, f"part-0.{source}")
+        write = partial(self._write_files, local, declared, fixed, source)
         write(access, source)
         if not (_states_layout(access) or declared.is_own_output or source == "delta"):
             self._guessed[local] = lambda reader: write(reader, reader.format or source)
@@ -236,7 +248,7 @@ class StandIns:
         local: Path,
         declared: Declarations,
         fixed: Sequence[str],
-        name: str,
+        extension: str,
         access: Access,
         source: str,
     ) -> None:
@@ -251,21 +263,30 @@ class StandIns:
             keys = [key for key in declared.partition_keys if key.lower() not in in_path]
             rows = self._rows(declared, access, keys)
             # One file holds every column, and so does the file of an empty dataset.
-            keys = keys if rows and not is_file_name(local.name) else []
+            is_file = is_file_name(local.name)
+            keys = keys if rows and not is_file else []
             fields = [field for field in declared.fields if field.name.lower() not in in_path]
             if source == "csv" and access.columns:
-                in_file = [column for column in access.columns if column.lower() not in in_path]
+                added = {*in_path, _corrupt_record_column(access).lower()}
+                in_file = [column for column in access.columns if column.lower() not in added]
                 fields = _fields_in_order(fields, in_file)
             schema = struct_type([field for field in fields if field.name not in keys])
             session, options = self.catalog.session, self._options(declared, access, source)
+            stated = access.options if _states_layout(access) else {}
+            name = local.name if is_file else reader_options.file_name(extension, stated)
+            schema, rows = reader_options.localize_decimals(
+                session.jvm, source, stated, schema, rows
+            )
             for folder, part in (by_partition_folder(session.jvm, keys, rows) or {"": []}).items():
                 # Hadoop would start a `chmod` process for each folder that it made.
                 (written / folder).mkdir(parents=True, exist_ok=True)
-                write_file(session, f"{staging}/{folder}{name}", source, options, schema, part)
-            written = written / name if is_file_name(local.name) else written
+                write_file(session, f"{staging}/{folder}part", source, options, schema, part)
+                file = (written / folder / "part").replace(written / folder / name)
+                reader_options.finish_file(session.jvm, file, source, stated)
+            written = written / name if is_file else written
         local.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(local, ignore_errors=True)
-        _move(written, local)
+        shutil.move(written, local)
 
     def _create_table(
         self, name: Name, declared: Declarations, access: Access, source: str
@@ -316,10 +337,9 @@ class StandIns:
     def _options(self, declared: Declarations, access: Access, source: str) -> dict[str, str]:
         """Return the options that make files which the job's reader can parse."""
         if source == "delta":
-            # No contract says whether an input has a change feed, so a job may read one.
-            return {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true"}
+            return _delta_properties(declared)
         if _states_layout(access):
-            return {key: value for key, value in access.options.items() if key in TEXT_OPTIONS}
+            return reader_options.writer_options(source, access.options)
         csv = next((dataset.csv for dataset in declared.datasets if dataset.csv), None)
         stated = csv.model_dump(by_alias=True, exclude_none=True) if csv and source == "csv" else {}
         return {key: str(value) for key, value in stated.items()}
@@ -339,6 +359,7 @@ class StandIns:
             # A job may take its watermark from its own output.
             is_control=declared.is_control or (is_own and not self._outputs_start_empty),
             given=[] if given is None and starts_empty else given,
+            zone=session_zone(self.catalog.session.jvm) if given else None,
         )
         for key in folder_keys if given is None else ():
             for row in rows:
@@ -350,6 +371,8 @@ class StandIns:
 
 def _fields_in_order(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
     """Return the named fields, and then the others. A name with no field is an empty column."""
+    if fields_by_position(fields, names):
+        return list(fields)
     by_name = {field.name.lower(): field for field in fields}
     named = [by_name.pop(name.lower(), Field(name=name, type="string")) for name in names]
     return [*named, *by_name.values()]
@@ -360,12 +383,29 @@ def _states_layout(access: Access) -> bool:
     return access.kind == "read" and access.format not in (None, "delta", *_HAS_NO_COLUMNS)
 
 
-def _move(source: Path, target: Path) -> None:
-    """Move a file or a folder. Spark reads a file that is named `.gz` as compressed."""
-    if source.is_file() and (codec := _CODECS.get(target.suffix.lower())):
-        target.write_bytes(codec(source.read_bytes()))
-    else:
-        shutil.move(source, target)
+def _corrupt_record_column(access: Access) -> str:
+    """Return the name under which the reader puts a line that it cannot parse."""
+    return access.options.get("columnnameofcorruptrecord", "_corrupt_record")
+
+
+def _delta_properties(declared: Declarations) -> dict[str, str]:
+    # No contract says whether an input has a change feed, so a job may read one.
+    properties = {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true"}
+    names = [field.name for _, field, _ in walk_fields(declared.fields)]
+    names += [member.name for field in declared.fields for member in field.data_type.walk_members()]
+    if any(map(_NEEDS_COLUMN_MAPPING.search, names)):
+        properties["delta.columnMapping.mode"] = "name"
+    return properties
+
+
+def _respell_partition_folders(local: Path) -> None:
+    """Rename a folder such as `month=3` where the job's path spells it `month=03`."""
+    for folder in (*reversed(local.parents), local):
+        key, _, value = folder.name.partition("=")
+        if value.isdecimal() and value != str(int(value)) and not folder.exists():
+            plain = folder.with_name(f"{key}={int(value)}")
+            if plain.is_dir():
+                plain.rename(folder)
 
 
 def _sql_text(text: str) -> str:

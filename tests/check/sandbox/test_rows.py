@@ -113,7 +113,20 @@ def test_bounds_between_fields_are_kept_whenever_they_can_be():
 
 def test_a_type_with_no_python_value_is_named():
     with pytest.raises(ConfigurationError, match="No value can be made for the field 'term'"):
-        rows_of(field("term", "interval year to month"))
+        rows_of(field("term", "void"))
+
+
+def test_examples_come_first_unless_they_break_a_constraint():
+    fields = (
+        field("phone", "string", examples=["+15550100", "1.10"]),
+        field("size", "int", examples=[-1, 40, "large"], constraints=[rule("range", gte=0)]),
+        field("kind", "string", examples=["b"], constraints=[rule("oneOf", values=["a", "b"])]),
+        field("place", "struct<zip:string,floor:int>", examples=[{"zip": "1011 AB"}]),
+    )
+    assert [tuple(row.values()) for row in rows_of(*fields)][:2] == [
+        ("+15550100", 40, "b", {"zip": "1011 AB", "floor": 1}),
+        ("1.10", 40, "a", {"zip": "1011 AB", "floor": 1}),
+    ]
 
 
 def test_keys_match_across_datasets_and_differ_between_rows():
