@@ -13,8 +13,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 
 from invaract_dagster.contract.model import Field
-from invaract_dagster.contract.types import DataType, Member, parse_type
+from invaract_dagster.contract.types import CONTAINERS, DataType, Member, parse_type
 from invaract_dagster.frames import pandas_frames
+from invaract_dagster.frames.lazy_frames import without_repeated_names
 from invaract_dagster.frames.libraries import library_of
 from invaract_dagster.frames.python_values import can_be_stored_as, type_of_values
 from invaract_dagster.writes.model import UNKNOWN_TYPE, Column
@@ -69,6 +70,7 @@ def schema_of(frame: Any, declared: Sequence[Field] = ()) -> FrameSchema:
     {'quantity': 'float64'}
     """
     wanted = {field.name.lower(): field.data_type for field in declared}
+    with_properties = {field.name.lower() for field in declared if field.properties}
     index_columns: tuple[str, ...] = ()
     if library_of(frame) == "pandas":
         index_columns = pandas_frames.declared_index_levels(frame, wanted)
@@ -79,12 +81,18 @@ def schema_of(frame: Any, declared: Sequence[Field] = ()) -> FrameSchema:
         ]
     else:
         found = [
-            (name, str(dtype), _type_of(dtype), _type_of(dtype, wanted.get(name.lower())))
+            (name, type(dtype).__name__, _type_of(dtype), _type_of(dtype, wanted.get(name.lower())))
             for name, dtype in _dtypes_of(frame)
         ]
-    columns = tuple(Column(name=name, type=taken) for name, _, _, taken in found)
-    assumed = {name: dtype for name, dtype, own, taken in found if own != taken}
-    return FrameSchema(columns or None, assumed, index_columns)
+    columns, assumed = [], {}
+    for name, dtype, own, taken in found:
+        inner = taken.innermost
+        if name.lower() in with_properties and inner.name in CONTAINERS and not inner.members:
+            taken = UNKNOWN_TYPE  # Python's dicts state no members to compare properties with.
+        elif own != taken:
+            assumed[name] = dtype
+        columns.append(Column(name=name, type=taken))
+    return FrameSchema(tuple(columns) or None, assumed, index_columns)
 
 
 def plain_arrow_type(arrow_type: Any) -> Any:
@@ -104,7 +112,7 @@ def plain_arrow_type(arrow_type: Any) -> Any:
 
 def _dtypes_of(frame: Any) -> list[tuple[str, Any]]:
     if library_of(frame) != "pyarrow":
-        return list(nw.from_native(frame).collect_schema().items())
+        return list(nw.from_native(without_repeated_names(frame)).collect_schema().items())
     import pyarrow
 
     # One column at a time, since Arrow allows two of the same name and narwhals does not.

@@ -1,5 +1,6 @@
 """Handles what only a pandas frame has: an index, labels that are not text, and loose types."""
 
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -43,3 +44,26 @@ def may_hold_other_type(series: Any) -> bool:
     return series.dtype.name == "float64" or (
         series.dtype.name.startswith("datetime64") and series.dt.tz is None
     )
+
+
+def select(frame: Any, names: Sequence[str], index_levels: Sequence[str]) -> Any:
+    """Return these columns or levels of the index, as a frame with no index of its own."""
+    positions = {str(label): at for at, label in reversed(list(enumerate(frame.columns)))}
+    selected = {}
+    for name in names:
+        if name in index_levels:
+            series = frame.index.get_level_values(name).to_series()
+        else:
+            series = frame.iloc[:, positions[name]].copy(deep=False)
+        series.index = range(len(series))
+        # A categorical column of texts is compared faster as it is.
+        is_text = (
+            series.dtype.name == "category" and series.cat.categories.inferred_type == "string"
+        )
+        selected[name] = series if is_text else without_categories(series)
+    return sys.modules["pandas"].DataFrame(selected, copy=False)
+
+
+def has_nan_for_null(frame: Any) -> bool:
+    """Return whether NaN is a null in this frame. In a column that Arrow holds, it is a value."""
+    return not all(hasattr(dtype, "pyarrow_dtype") for dtype in frame.dtypes)

@@ -39,9 +39,9 @@ _STORABLE_AS = {
 }
 
 
-def is_null(value: Any) -> bool:
-    """Return whether pandas takes the value for a null, as it does None, NaN, NA and NaT."""
-    is_nan = isinstance(value, float) and math.isnan(value)
+def is_null(value: Any, nan_is_null: bool = True) -> bool:
+    """Return whether the value is None, or one of pandas' own nulls: NA, NaT and NaN."""
+    is_nan = nan_is_null and isinstance(value, float) and math.isnan(value)
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 

@@ -157,6 +157,12 @@ def note_driver_reads(reads: DeferredReads) -> None:
         watcher.history.note_driver_reads(reads, may_forget=watcher.is_bystander)
 
 
+def note_frame_as_source() -> None:
+    """Tell the watchers of this thread that the job has handed its engine a frame's rows."""
+    for watcher in current_watchers():
+        watcher.history.has_rows_from_frames = True
+
+
 def note_new_table(name: tuple[str, ...]) -> None:
     """Tell the watchers of this thread that a table is about to be created, with no older rows."""
     table = ObservedDataset(table=environment().as_in_production(name))

@@ -220,6 +220,20 @@ class Guard(Watcher):
         except Exception as error:
             return settings.verify(contract, mark_fault(write.with_query(None), error))
 
+    def verify_with_rows(self, write: ObservedWrite) -> Report:
+        """Verify a write that no engine submits, with its rows if asked, and record nothing."""
+        settings, query = self.settings, write.query
+        write = self.history.complete(
+            environment().as_in_production(write), self.contracts, settings
+        )
+        write = settings.redacted(write, self.contracts).with_query(query)
+        write = self._prove_constraints(write, settings)
+        report = self.verify(write, settings)
+        if not settings.options_in_force.runtime_data_quality or settings.blocking([report]):
+            return report
+        checker = RowChecker(write, query.rows if query else None, report)
+        return self.verify(checker.check_before_write(), settings)
+
     def _contract_for(self, write: ObservedWrite, settings: GuardSettings) -> Contract:
         expected = self._orchestrator.expected_contract_id() if len(self.contracts) > 1 else None
         contracts = sorted(self.contracts, key=lambda contract: contract.id != expected)

@@ -23,6 +23,7 @@ from invaract_dagster.guard.settings import GuardSettings
 from invaract_dagster.writes.matching import holds_same_rows, is_same_place
 from invaract_dagster.writes.model import DriverRead, NameOrigins, ObservedDataset, ObservedWrite
 from invaract_dagster.writes.outcome import State, WriteOutcome
+from invaract_dagster.writes.unknowns import FROM_FRAME
 
 DeferredReads = Callable[[], Iterable[DriverRead | NameOrigins]]
 """Returns what the job read outside any write. It is not called until a write needs it."""
@@ -50,6 +51,8 @@ class JobHistory:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
+        self.has_rows_from_frames = False
+        """Whether the job has handed its engine a pandas, Polars or Arrow frame."""
         self._deferred_reads: list[DeferredReads] = []
         self._driver_reads: dict[DriverRead, None] = {}
         self._fetched_names = NameOrigins()
@@ -66,7 +69,7 @@ class JobHistory:
             with self.lock:
                 write = trace_registered_folders(write, self._scratch)
                 write = add_fingerprints(write, contracts, settings, self._scratch.contents_at)
-                return self._scratch.see_through(self._add_driver_reads(write))
+                return self._mark_frames(self._scratch.see_through(self._add_driver_reads(write)))
         except Exception as error:
             return mark_fault(write, error)
 
@@ -86,9 +89,8 @@ class JobHistory:
     def overwrite_by(self, rename: Rename) -> ObservedWrite:
         """Return the overwrite that the rename of a scratch table into place stands for."""
         with self.lock:
-            return self._add_driver_reads(
-                overwrite_by(rename, self._scratch.contents_at(rename.source))
-            )
+            write = overwrite_by(rename, self._scratch.contents_at(rename.source))
+            return self._mark_frames(self._add_driver_reads(write))
 
     def writes_published_by(
         self,
@@ -196,6 +198,11 @@ class JobHistory:
         reads = (*write.driver_reads, *self._driver_reads)
         names = write.name_origins and write.name_origins + self._fetched_names
         return write.model_copy(update={"driver_reads": reads, "name_origins": names})
+
+    def _mark_frames(self, write: ObservedWrite) -> ObservedWrite:
+        """Say that the write may have a frame's rows. A plan cannot tell those from a list's."""
+        may_have_them = self.has_rows_from_frames and write.opaque_sources
+        return write.with_unknown(FROM_FRAME) if may_have_them else write
 
     def _forget(self, is_forgotten: Callable[[_RemovedRows], bool]) -> list[_RemovedRows]:
         with self.lock:

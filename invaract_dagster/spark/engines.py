@@ -28,6 +28,12 @@ def _connect_session() -> EngineHooks:
     return session_patches()
 
 
+def _frames(module: str) -> EngineHooks | None:
+    from invaract_dagster.spark.frame_hooks import frame_patches
+
+    return frame_patches(module)
+
+
 def _model_writer(module: str, name: str) -> EngineHooks:
     from invaract_dagster.spark.models import writer_patches
 
@@ -44,6 +50,10 @@ SPARK_ENGINES = (
     LateHooks("pyspark", _classic),
     LateHooks("pyspark.sql.connect.client.core", _connect),
     LateHooks("pyspark.sql.connect.session", _connect_session),
+    *(
+        LateHooks(module, partial(_frames, module))
+        for module in ("pyspark.sql.session", "pyspark.sql.connect.session")
+    ),
     *(
         LateHooks(module, partial(_model_writer, module, name))
         for module, name in _MODEL_WRITERS.items()

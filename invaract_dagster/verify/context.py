@@ -187,7 +187,17 @@ class CheckContext:
         return has_a_way_back and dataset in self.expected_inputs
 
     def counted_driver_reads(self, dataset: Dataset) -> list[DriverRead]:
-        return self.driver_reads_of(dataset) if self.may_arrive_from_driver(dataset) else []
+        is_counted = self.may_arrive_from_driver(dataset) or self.is_loaded_as_frame(dataset)
+        return self.driver_reads_of(dataset) if is_counted else []
+
+    def is_loaded_as_frame(self, dataset: Dataset) -> bool:
+        """Return whether an IO manager gave the job this expected input as a frame."""
+        is_loaded = any(read.dataset.by_io_manager for read in self.driver_reads_of(dataset))
+        return is_loaded and dataset in self.expected_inputs
+
+    def may_be_behind_frame(self, dataset: Dataset) -> bool:
+        """Return whether the write has rows from a frame, which may have this expected input's."""
+        return bool(self.write.unknown("frames")) and dataset in self.expected_inputs
 
     def is_queried(self, dataset: Dataset) -> bool:
         """Return whether the write runs a query in a database that can hold this expected input."""

@@ -14,6 +14,7 @@ from invaract_dagster.verify.context import CheckContext
 from invaract_dagster.verify.features import unsupported
 from invaract_dagster.verify.findings import Aspect, Finding, Unproven, Violation, ViolationType
 from invaract_dagster.writes.matching import inputs_by_place, is_own_target
+from invaract_dagster.writes.unknowns import FROM_FRAME
 
 
 def input_findings(context: CheckContext) -> Iterator[Finding]:
@@ -21,18 +22,26 @@ def input_findings(context: CheckContext) -> Iterator[Finding]:
     # An UPDATE or a DELETE reworks rows that are already there, and builds nothing from the inputs.
     if context.write.operation in ("update", "delete") or context.write.adds_no_rows:
         return
-    if context.write.unknown("query") and context.options.reject_undeclared_inputs:
+    is_hidden = context.write.unknown("query") or context.write.unknown("frames")
+    if is_hidden and context.options.reject_undeclared_inputs:
         message = f"that no undeclared input is behind {_opaque_text(context)}"
         yield Unproven(aspect=Aspect.INPUTS, message=message)
     for dataset in context.expected_inputs:
-        if context.reads_of(dataset):
+        if context.reads_of(dataset) or context.is_loaded_as_frame(dataset):
             continue
         if context.write.unknown("query"):
             message = f"that input '{dataset.name}' is behind {_opaque_text(context)}"
             yield Unproven(aspect=Aspect.INPUTS, message=message)
         elif context.is_read(dataset):
             yield from _unproven_read(context, dataset)
-        elif not dataset.optional or _is_read_under_other_root(context, dataset):
+        elif _is_read_under_other_root(context, dataset):
+            yield _missing_input(context, dataset)
+        elif dataset.optional:
+            continue
+        elif context.may_be_behind_frame(dataset):
+            message = f"that this write reads input '{dataset.name}': {FROM_FRAME.reason}"
+            yield Unproven(aspect=Aspect.INPUTS, message=message)
+        else:
             yield _missing_input(context, dataset)
 
 

@@ -17,7 +17,7 @@ _PATHS_SHOWN = 10
 
 def role_verdicts(context: CheckContext) -> Iterator[RoleVerdict]:
     for dataset in context.contract.inputs:
-        if dataset.type and context.is_read(dataset):
+        if dataset.type and (context.is_read(dataset) or context.may_be_behind_frame(dataset)):
             verdict, detail = _role_verdict(context, dataset)
             yield RoleVerdict(
                 dataset=dataset.name, dataset_type=dataset.type, verdict=verdict, detail=detail
@@ -27,7 +27,8 @@ def role_verdicts(context: CheckContext) -> Iterator[RoleVerdict]:
 def role_violations(context: CheckContext) -> Iterator[Violation]:
     if not context.options.role_consistency:
         return
-    if context.write.engine.lineage == "none":
+    # The roles of a frame's inputs are CannotDetermine, and it is not refused for that.
+    if context.write.engine.lineage == "none" and not context.write.target.by_io_manager:
         yield unsupported(
             "roleConsistency", _unknown_lineage_text(context), "Turn it off for this job."
         )
@@ -62,6 +63,8 @@ def _role_verdict(context: CheckContext, dataset: Dataset) -> tuple[Verdict, str
         return Verdict.CONFORMS, feeds
     if route := next(_unproven_routes(context, dataset), None):
         return Verdict.CANNOT_DETERMINE, route
+    if not context.is_read(dataset):
+        return Verdict.CANNOT_DETERMINE, "it may be behind a frame whose rows the write has"
     if not (context.reads_of(dataset) or context.enclosing_reads_of(dataset)):
         verdict = Verdict.CONFORMS if is_control else Verdict.CANNOT_DETERMINE
         return verdict, "the job only counted or tested its rows, on the driver"

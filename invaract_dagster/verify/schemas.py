@@ -20,6 +20,7 @@ _MAY_BE_FILLED = (
     "the write leaves that out, which a real run refuses unless the table has a default or "
     "generates the value"
 )
+_MAY_BE_IN_PATH = "the frame lacks that partition key, which its IO manager may put in the path"
 
 
 def schema_findings(
@@ -111,7 +112,9 @@ class _SchemaCheck:
             elif name in columns:
                 yield from self._field(wanted, columns[name], traced.get(name), prefix, at)
             elif is_owed and (prefix or name not in self._keys_in_path()):
-                if not wanted.required and (reason := self._excuse(extra)):
+                if wanted.partitioned and self.pair.observed.by_io_manager:
+                    self.excused.setdefault(_MAY_BE_IN_PATH, []).append(prefix + wanted.name)
+                elif not wanted.required and (reason := self._excuse(extra)):
                     self.excused.setdefault(reason, []).append(prefix + wanted.name)
                 else:
                     yield self._missing_field(wanted, extra, prefix, at)

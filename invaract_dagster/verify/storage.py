@@ -107,7 +107,8 @@ def format_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Findin
     declared, observed = pair.declared.format, pair.observed
     if declared is None:
         return
-    true_names = {observed.format, *observed.other_formats, "table" if observed.table else None}
+    is_table = observed.table and not observed.by_io_manager
+    true_names = {observed.format, *observed.other_formats, "table" if is_table else None}
     if declared.strip().lower() in true_names:
         return
     if observed.format is None:
@@ -255,6 +256,9 @@ def _declared_save_mode(pair: DatasetPair) -> str | None:
 def catalog_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
     declared, observed = pair.declared.catalog, pair.observed
     if declared is None or not declared.required:
+        return
+    if observed.by_io_manager:
+        yield pair.unproven(f"that {pair.subject} is a catalog table: its IO manager does not say")
         return
     if not observed.table:
         how = "`spark.table`" if pair.side == "input" else "`saveAsTable`, `writeTo` or INSERT"

@@ -150,6 +150,8 @@ class ObservedDataset(Value):
     """Whether the read takes in the files of every folder below its paths."""
     schema_is_asserted: bool = False
     """Whether the job gave the reader `columns`, so that they say nothing of the data."""
+    by_io_manager: bool = False
+    """Whether an IO manager stores or loads it as a frame. Its place is then the declared one."""
     branch: str | None = None
     """The Iceberg branch, where it is not the main one."""
     given_folders: tuple[_Location, ...] = ()

@@ -4,13 +4,17 @@ from typing import Any, Literal
 
 from invaract_dagster.writes.stored import Value
 
-Topic = Literal["write", "query", "reads", "lineage", "rows", "partitioning", "saveMode", "detail"]
+Topic = Literal[
+    "write", "query", "reads", "frames", "lineage", "rows", "partitioning", "saveMode", "detail"
+]
 """What is unknown, which decides what `verify` makes of it.
 
 - `write`: what the statement does at all. It is refused, and nothing else is checked.
 - `query`: what the rows are made from, since no plan shows it. `opaque_sources` names their origin.
   Inputs and rules are unproven, and not missing or broken.
 - `reads`: whether `reads` is complete, since an opaque source such as an RDD may read more.
+- `frames`: which datasets are behind a frame whose rows it has. An input that was not seen is
+  unproven, and not missing.
 - `lineage`: where each column comes from. No role can then be determined.
 - `rows`: whether the rows keep their constraints, although an option asks for a check.
 - `partitioning` and `saveMode`: this kind of write states none, so no contract may demand one.
@@ -31,6 +35,9 @@ class UnknownFact(Value):
 
 NO_QUERY = UnknownFact(about="query", reason="there is no query")
 HIDDEN_READS = UnknownFact(about="reads", reason="the plan has a source that cannot be seen into")
+FROM_FRAME = UnknownFact(
+    about="frames", reason="it has rows from a frame, whose reads are not seen"
+)
 
 
 def not_stated(about: Literal["partitioning", "saveMode"]) -> UnknownFact:

@@ -242,6 +242,7 @@ def rare_writes():
         "views": [{"table": in_view["view"], "columns": columns}],
         "isRecursive": True,
         "schemaIsAsserted": True,
+        "byIoManager": True,
         "omittedPaths": 40,
     }
     database = "jdbc:postgresql://db.invalid/shop"

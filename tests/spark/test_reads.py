@@ -227,3 +227,13 @@ def test_rows_that_leave_the_plan_are_a_driver_read_and_an_opaque_source(lake, r
         (str(lake.root / "cal"), True)
     }
     assert (write.reads, bool(write.opaque_sources), write.is_empty) == ((), True, False)
+
+
+def test_an_input_that_was_not_seen_is_unproven_only_behind_a_frame(spark, tmp_path):
+    terms = contract([ORDERS], location=f"{tmp_path}/out")
+    with enforce(spark, terms, mode="warn") as guard:
+        for rows in (lambda: [(1,)], lambda: pd.DataFrame({"id": [1]})):
+            spark.createDataFrame(rows()).write.mode("append").parquet(f"{tmp_path}/out")
+        spark.range(1).write.mode("append").parquet(f"{tmp_path}/out")
+    assert [report.passed for report in guard.reports] == [False, True, False]
+    assert "rows from a frame" in guard.reports[1].unproven[0].message

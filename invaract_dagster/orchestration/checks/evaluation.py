@@ -322,10 +322,11 @@ def _missing_write_failures(
     violation = Violation(
         type=ViolationType.MISSING_OUTPUT,
         message=f"{message}.",
-        remediation="Write the output in the asset's step, before yielding its result. If a run "
+        remediation="Write the output in the asset's step, before yielding its result, or return "
+        "it as a frame. If a run "
         "may have nothing to write, give the output `optional: true` in the contract, or "
         f'return MaterializeResult(metadata={{"{NOTHING_TO_WRITE_KEY}": '
-        f'True}}). If the asset does not use Spark, give it metadata={{"{ENFORCE_KEY}": False}}.',
+        f'True}}). If the asset writes another way, give it metadata={{"{ENFORCE_KEY}": False}}.',
     )
     reason = f"{violation.type}: {violation.message}"
     return [CheckFailure(aspect, severity, reason, violation) for aspect in Aspect]

@@ -21,6 +21,7 @@ from invaract_dagster.orchestration.event_log.materializations import materializ
 from invaract_dagster.orchestration.event_log.range_writes import RangeWriter
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.damage_tracker import DamageTracker
+from invaract_dagster.orchestration.execution.frames import StepFrames
 from invaract_dagster.orchestration.execution.guarding import GuardingSupervisor
 from invaract_dagster.orchestration.execution.pipes import RemoteJob, as_sentences, remote_job
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
@@ -50,9 +51,11 @@ class GuardedStep(GuardingSupervisor):
         self.writes = StepWrites(assets, has_uncontracted_assets, step.identity)
         self._guard = self.writes.guard
         super().__init__(step, [self._guard])
+        self._frames = StepFrames(step, assets, self._guard)
         self._damage = {key: DamageTracker(step, asset) for key, asset in self._assets.items()}
         self._guard.on_verified += [tracker.before_write for tracker in self._damage.values()]
         self._guard.on_ended = self._after_write
+        self._frames.on_storing = lambda key, report: self._damage[key].before_write(report)
         self._remote_jobs: list[RemoteJob] = []
         self._recorded_jobs: set[RemoteJob] = set()
         self._unseen: list[str] = []
@@ -68,6 +71,7 @@ class GuardedStep(GuardingSupervisor):
         for tracker in self._damage.values():
             tracker.open()
         try:
+            events = self._frames.note_inputs(events)
             yield from super().run(map(self._note_evaluated_check, events))
         except (Exception, SystemExit) as error:
             if not is_interrupt(error):
@@ -77,7 +81,7 @@ class GuardedStep(GuardingSupervisor):
     def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
         self._fail_unless_verified()
         self.writes.key_being_stored = key
-        yield from events
+        yield from self._frames.store_output(key, events)
         self.writes.key_being_stored = None
         if key and key in self._assets:
             self._damage[key].after_materialization()
@@ -86,6 +90,7 @@ class GuardedStep(GuardingSupervisor):
         self._fail_unless_verified()
         if not (asset := self._assets.get(materialization.asset_key)):
             return materialization
+        self._frames.before_materialization(asset.binding.key)
         refresh_outcomes()
         self._fail_if_write_failed(asset)
         reports, given = asset.reports, materialization.metadata

@@ -22,5 +22,6 @@ try:
         specs_in_job,
         step_of,
     )
+    from invaract_dagster.orchestration.internals.values import ReturnedOutput
 except ImportError as error:
     raise unsupported(str(error)) from error

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from itertools import chain
 from types import CodeType, ModuleType
 from typing import Any, Protocol
@@ -21,6 +22,7 @@ from dagster._core.pipes import utils as pipes_utils
 
 from invaract_dagster.orchestration.internals.step import Step
 from invaract_dagster.orchestration.internals.support import DAGSTER, unsupported
+from invaract_dagster.orchestration.internals.values import ReturnedOutput
 from invaract_dagster.patching import Function, Patch, Patches
 
 Events = Iterator[dg.DagsterEvent]
@@ -63,6 +65,7 @@ class Supervisor(Protocol):
 
 _supervisor_for: Callable[[Step], Sequence[Supervisor]] | None = None
 _supervisors: dict[object, Sequence[Supervisor]] = {}
+_steps: dict[object, Step] = {}
 _opening: ContextVar[PipesListener | None] = ContextVar("invaract_pipes_listener", default=None)
 _listeners: WeakKeyDictionary[object, tuple[PipesListener, Mapping[str, Any]]] = WeakKeyDictionary()
 """For each Pipes message handler of a supervised step: its listener, and the parameters to add."""
@@ -123,15 +126,16 @@ def _names_used_in(module: ModuleType) -> set[str]:
 def _step_events(
     original: Function, context: dg.StepExecutionContext, *more: Any, **kw: Any
 ) -> Events:
-    supervisors = _supervisor_for(Step(context)) if _supervisor_for else ()
-    _supervisors[context] = supervisors
+    step = Step(context)
+    supervisors = _supervisor_for(step) if _supervisor_for else ()
+    _supervisors[context], _steps[context] = supervisors, step
     try:
-        events = original(context, *more, **kw)
+        events = step.dagsters_events = original(context, *more, **kw)
         for supervisor in supervisors:
             events = supervisor.run(events)
         yield from events
     finally:
-        del _supervisors[context]
+        del _supervisors[context], _steps[context]
 
 
 def _output_events(
@@ -141,6 +145,10 @@ def _output_events(
     *more: Any,
     **kw: Any,
 ) -> Events:
+    if _supervisors.get(context):
+        # A supervisor may replace the value, and the asset's own `Output` must stay as it is.
+        output = copy(output)
+        _steps[context].returned_output = ReturnedOutput(context, output)
     events: Events = original(context, output, *more, **kw)
     for supervisor in _supervisors.get(context, ()):
         layer = context.job_def.asset_layer

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import dagster as dg
 from dagster._core.events import EngineEventData
+from dagster._core.execution.plan.utils import op_execution_error_boundary
 from dagster._record import replace
 
 from invaract_dagster.orchestration.internals.storage import as_evaluation, notes_of_run
+from invaract_dagster.orchestration.internals.values import (
+    LoadedInput,
+    ReturnedOutput,
+    loaded_inputs,
+)
 
 RETRY_TAG = "dagster/retry_on_asset_or_op_failure"
 
@@ -26,6 +33,25 @@ class Step:
         self.instance = context.instance
         self.run_id = context.run_id
         self.key = context.step.key
+        self.dagsters_events: object = None
+        """Dagster's own generator of the step's events, once the step is supervised."""
+        self.returned_output: ReturnedOutput | None = None
+        """The output that is being stored, or was stored last."""
+
+    def loaded_inputs(self) -> list[LoadedInput]:
+        return loaded_inputs(self._context, self.dagsters_events)
+
+    def running_user_code(self) -> AbstractContextManager[None]:
+        """Treat an error of the block as one of the op's, which its retry policy then covers."""
+        context = self._context
+        return op_execution_error_boundary(
+            dg.DagsterExecutionStepExecutionError,
+            msg_fn=lambda: f'Error occurred while computing an output of step "{self.key}":',
+            step_context=context,
+            step_key=self.key,
+            op_name=context.op.name,
+            op_def_name=context.op_def.name,
+        )
 
     @property
     def is_retry(self) -> bool:

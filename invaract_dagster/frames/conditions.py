@@ -1,0 +1,85 @@
+"""Spells, in narwhals, the test that a column's value passes a constraint.
+
+Each test agrees with `Allowed.permits`, and so with Spark's: NaN keeps no bound and is in no list.
+A null passes none of them, and is left to the caller.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import reduce
+from operator import and_
+from typing import Any, cast
+
+import narwhals.stable.v2 as nw
+
+from invaract_dagster.contract.constraints.conditions import (
+    LengthBetween,
+    ValueBound,
+    ValueCondition,
+    ValueIn,
+)
+from invaract_dagster.contract.constraints.known_values import COMPARISONS, LOWER_BOUNDS
+from invaract_dagster.contract.types import NUMERIC, DataType, name_fold
+from invaract_dagster.frames.python_rows import FieldTest
+
+
+def passing_expression(
+    test: FieldTest, columns: Sequence[str], dtypes: Mapping[str, Any]
+) -> nw.Expr | None:
+    """Return the test of the first column, or None if the libraries would not all agree on it."""
+    if test.allowed is None:
+        return None
+    name, fold = columns[0], name_fold(test.case_sensitive)
+    by_name = {fold(column): column for column in columns}
+    parts = [_test_of(each, name, dtypes[name], test.type) for each in test.allowed.conditions]
+    parts += [
+        _field_bound_test(name, key, by_name[fold(other)], dtypes)
+        for key, other in test.allowed.field_bounds
+    ]
+    spelled = [part for part in parts if part is not None]
+    return reduce(and_, spelled) if spelled and len(spelled) == len(parts) else None
+
+
+def _test_of(condition: ValueCondition, name: str, dtype: Any, kind: DataType) -> nw.Expr | None:
+    value = nw.col(name)
+    is_text = kind.name == "string" and dtype in (nw.String, nw.Categorical, nw.Enum)
+    is_number = kind.name in NUMERIC and _is_plain_number(dtype)
+    match condition:
+        case ValueIn(values) if values and (is_text or (is_number and dtype.is_integer())):
+            return (value.cast(nw.String) if dtype == nw.Enum else value).is_in(values)
+        case ValueBound(key, Fraction() as bound) if is_number and dtype.is_float():
+            kept = _compare(value, key, float(bound))
+            # Polars and DuckDB put NaN above every number.
+            return kept & ~value.is_nan() if key in LOWER_BOUNDS else kept
+        case ValueBound(key, Fraction() as bound) if is_number:
+            # This whole number divides the integers as the bound does, so nothing is rounded.
+            whole = math.ceil(bound) if key in ("gte", "lt") else math.floor(bound)
+            return _compare(value, key, whole)
+        case LengthBetween(shortest, longest) if is_text and dtype == nw.String:
+            length = value.str.len_chars()
+            return (
+                length.is_between(shortest, int(longest))
+                if longest < math.inf
+                else length >= shortest
+            )
+    return None
+
+
+def _field_bound_test(name: str, key: str, other: str, dtypes: Mapping[str, Any]) -> nw.Expr | None:
+    if not (_is_plain_number(dtypes[name]) and _is_plain_number(dtypes[other])):
+        return None
+    value, bound = nw.col(name), nw.col(other)
+    numbers = [~nw.col(side).is_nan() for side in (name, other) if dtypes[side].is_float()]
+    ordered = reduce(and_, numbers, _compare(value, key, bound))
+    return ~value.is_null() & (bound.is_null() | ordered)
+
+
+def _compare(value: nw.Expr, key: str, bound: object) -> nw.Expr:
+    return cast(nw.Expr, COMPARISONS[key](value, bound))
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return bool(dtype.is_float() or dtype.is_integer())
