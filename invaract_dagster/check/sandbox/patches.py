@@ -21,7 +21,7 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from invaract_dagster.check.sandbox.jobs import CALLING_FRAME, OPT_OUT
-from invaract_dagster.check.sandbox.settings import set_aside
+from invaract_dagster.check.sandbox.setting_calls import set_aside_keys, set_aside_variables
 from invaract_dagster.context_values import value_set
 from invaract_dagster.guard.late_hooks import LateHooks
 from invaract_dagster.patching import Function, Patch, Patches
@@ -60,7 +60,9 @@ class _SandboxListener:
 
     def around_call(self, call: JvmCall, proceed: Callable[[], Any]) -> Any:
         with value_set(CALLING_FRAME, inspect.currentframe()), self._sandbox.work.job_call():
+            set_aside_variables(call)
             self._sandbox.prepare_for(call)
+            set_aside_keys(call)
             return proceed()
 
     def around_command(self, client: Jvm, proceed: Callable[[str], str], text: str) -> str:
@@ -69,7 +71,7 @@ class _SandboxListener:
             # py4j marks each text argument with a leading `s`, and escapes its line breaks.
             self._sandbox.mount_all_in(text.replace("\ns", "\n").replace("\\n", "\n"))
         try:
-            answer = proceed(text if calls.is_own_call() else set_aside(text))
+            answer = proceed(text)
         except Py4JJavaError:
             raise
         except BaseException:

@@ -81,6 +81,16 @@ class SqlStatement:
         depth = self.tokens[opening].depth
         return next((at + 1 for at in later if self.tokens[at].depth == depth), len(self.tokens))
 
+    def list_items(self, start: int, end: int) -> list[tuple[int, int]]:
+        """Return the start and the end of each comma-separated item between these two indexes."""
+        commas = [
+            at
+            for at in range(start, end)
+            if self.keywords[at] == "," and self.tokens[at].depth == self.tokens[start].depth
+        ]
+        items = zip([start, *(at + 1 for at in commas)], [*commas, end], strict=True)
+        return [(first, after) for first, after in items if first < after]
+
     def name_at(self, at: int) -> tuple[Name, int]:
         """Return the dotted name that starts at a token, if one does, and the index after it."""
         if self.keywords[at : at + 2] == ["IDENTIFIER", "("]:
