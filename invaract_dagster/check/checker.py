@@ -8,11 +8,17 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from invaract_dagster.check.confinement.stops import Stop
 from invaract_dagster.check.findings import Stack, Wording, stack_of
 from invaract_dagster.check.jobs import Failure, JobResult, JobToCheck
+from invaract_dagster.check.made_up_values import (
+    ValueNeeds,
+    emptied_warning,
+    value_needs,
+    without_pivot_blame,
+)
 from invaract_dagster.check.promises import (
     AddedColumn,
     add_columns,
@@ -21,7 +27,12 @@ from invaract_dagster.check.promises import (
     promised_inputs,
 )
 from invaract_dagster.check.sandbox import Sandbox, SandboxJob
-from invaract_dagster.check.sandbox.declarations import require_usable_rows
+from invaract_dagster.check.sandbox.adjustments import Adjustments
+from invaract_dagster.check.sandbox.declarations import (
+    Declarations,
+    declarations_of,
+    require_usable_rows,
+)
 from invaract_dagster.check.sandbox.jobs import Rows
 from invaract_dagster.check.sandbox.sessions import has_jvm_ended
 from invaract_dagster.check.scripts import exit_failure
@@ -35,9 +46,13 @@ from invaract_dagster.check.stop_findings import fatal_stops, original_failure, 
 from invaract_dagster.contract import Contract
 from invaract_dagster.evidence.runs import RunRecords
 from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.spark.classic.jvm.calls import own_statements
+from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.verify import RecordedWrite, Report, Violation
+from invaract_dagster.writes.model import ObservedDataset
 
 _MAX_FURTHER_RUNS = 12
+_MAX_ADJUSTED_RUNS = 6
 _JVM_ENDED = "Spark's JVM ended while it ran", "Run again with --verbose to see what Spark printed."
 
 
@@ -51,6 +66,16 @@ class _Run:
     """What the sandbox noted: the job's writes, and what it had no stand-in for."""
     failure: Failure | None
     stops: Sequence[Stop]
+    needs: ValueNeeds = field(default_factory=ValueNeeds)
+
+    @property
+    def may_need_other_values(self) -> bool:
+        """Whether it failed or left an output unwritten, for no reason that a schema shows."""
+        if self.missing or self.type_error or self.noted.obstacles or self.noted.gaps:
+            return False
+        if self.failure:
+            return not fatal_stops(self.failure, self.stops)
+        return any(_unwritten_output_findings(self))
 
     @property
     def errors(self) -> list[BaseException]:
@@ -94,7 +119,26 @@ class Checker:
     def check(self, job: JobToCheck) -> JobResult:
         if job.skipped_because:
             return JobResult(job, [self._wording(job).skipped()])
-        return self._result(self._run(job, ()), _MAX_FURTHER_RUNS)
+        run, warnings = self._run_on_suitable_values(job)
+        result = self._result(run, _MAX_FURTHER_RUNS)
+        return replace(result, findings=[*warnings, *result.findings])
+
+    def _run_on_suitable_values(self, job: JobToCheck) -> tuple[_Run, list[LintFinding]]:
+        """Run the job until it suits its stand-ins. Return the furthest run, and its warnings."""
+        furthest = run = self._run(job, (), Adjustments())
+        warnings: list[LintFinding] = []
+        for _ in range(_MAX_ADJUSTED_RUNS):
+            used = run.noted.adjustments
+            if not (run.may_need_other_values and (adjusted := run.needs.next_adjustments(used))):
+                break
+            if adjusted.emptied != used.emptied:
+                warnings.append(emptied_warning(run.wording, run.needs.suspects, run.errors[0]))
+            run = self._run(job, (), adjusted)
+            if not run.may_need_other_values:
+                return run, warnings
+            if not adjusted.emptied and len(run.noted.writes) >= len(furthest.noted.writes):
+                furthest = run
+        return furthest, []
 
     def result_at_exit(self, status: int) -> JobResult | None:
         """Return the result of the running job, which is about to end the process."""
@@ -112,8 +156,8 @@ class Checker:
     def _result(self, run: _Run, further_runs: int) -> JobResult:
         findings = []
         for finding in self._findings(run, further_runs):
-            findings.append(finding)
-            self._on_found([finding])
+            findings.append(without_pivot_blame(finding, run.needs, run.wording))
+            self._on_found(findings[-1:])
         if not _has_failure(findings):
             findings.append(run.wording.passed(run.noted.reports))
         return JobResult(run.job, list(dict.fromkeys(findings)), _records(run))
@@ -136,11 +180,12 @@ class Checker:
     def _wording(self, job: JobToCheck) -> Wording:
         return Wording(job, self._sandbox.as_in_production)
 
-    def _run(self, job: JobToCheck, added: Sequence[AddedColumn]) -> _Run:
+    def _run(self, job: JobToCheck, added: Sequence[AddedColumn], adjustments: Adjustments) -> _Run:
         contracts = [add_columns(each, added) if added else each for each in job.contracts]
         opened = self._sandbox.job(contracts, self._rows, job.day, job.written_by_others)
         with ExitStack() as open_job:
             sandbox_job = open_job.enter_context(opened)
+            sandbox_job.adjustments = adjustments
             if not added:
                 self._first_run = job, sandbox_job
                 sandbox_job.on_noted = self._early_reporter(job, sandbox_job)
@@ -150,10 +195,30 @@ class Checker:
                 failure = failure and Failure(failure.error, *_JVM_ENDED)
                 with suppress(Exception):
                     open_job.close()
+            run = self._ended_run(job, sandbox_job, failure)
+            if (sandbox_job.pivots or run.may_need_other_values) and not has_jvm_ended():
+                run = replace(run, needs=self._value_needs(run))
         if failure and failure.error:
             with suppress(Exception):  # The text of a Java error is in the JVM.
                 traceback.print_exception(failure.error)
-        return self._ended_run(job, sandbox_job, failure)
+        return run
+
+    def _value_needs(self, run: _Run) -> ValueNeeds:
+        noted = run.noted
+        if not (noted.queries or noted.pivots):
+            return ValueNeeds(noted.adjustments)
+
+        def declared(place: ObservedDataset) -> Declarations | None:
+            place = self._sandbox.as_in_production(place)
+            return declarations_of(place, noted.contracts, self._contracts, noted.rows)
+
+        try:
+            jvm = self._sandbox.session()._jsparkSession
+            with own_statements(jvm._gateway_client):
+                return value_needs(noted, run.errors, Session(jvm), declared)
+        except Exception:  # The run's own findings stand if its queries cannot be read.
+            traceback.print_exc()
+            return ValueNeeds(noted.adjustments)
 
     def _ended_run(self, job: JobToCheck, noted: SandboxJob, failure: Failure | None) -> _Run:
         stops = self._take_stops()
@@ -202,7 +267,7 @@ class Checker:
             if not (untried[missing.name] and runs_left):
                 return
             added[missing.name] = untried[missing.name].pop(0)
-            run = self._run(job, list(added.values()))
+            run = self._run(job, list(added.values()), run.noted.adjustments)
             guessed = {name for each in added.values() for name in each.affected_names}
             for report, stack in run.noted.writes:
                 for violation in report.main_violations:

@@ -32,7 +32,7 @@ _WRITES_NAMED = 3
 _CHOICES_NAMED = 5
 _SEE_THE_ERROR = (
     "Run again with --verbose to see the whole error and its traceback. If the job needs certain "
-    "values in its inputs, declare them as constraints, or give them with --rows."
+    "values in its inputs, list them under `examples`, or give them with --rows."
 )
 
 

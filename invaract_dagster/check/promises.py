@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from invaract_dagster.check.sandbox.declarations import declarations_of
-from invaract_dagster.check.sandbox.schemas import parts_of
+from invaract_dagster.check.sandbox.schemas import fields_by_position, parts_of
 from invaract_dagster.check.spark_errors import MissingColumn
 from invaract_dagster.contract.locations import is_table_name, key_segments
 from invaract_dagster.contract.model import Contract, Dataset, Field, Rule, Schema, walk_fields
@@ -80,8 +80,10 @@ def asserted_columns(
         for each in inputs:
             if declared and each.fields and each.dataset.location == declared.location:
                 choices = tuple(field.name for field in each.fields)
+                names = [column.name for column in read.columns or ()]
+                renamed = fields_by_position(each.fields, names if read.format == "csv" else [])
                 for column in read.columns or ():
-                    if column.name in used and not each.promises(column.name):
+                    if column.name in used - renamed.keys() and not each.promises(column.name):
                         yield each, MissingColumn(column.name, choices)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -15,7 +16,7 @@ from invaract_dagster.cli.arguments import add_evidence_option, path
 from invaract_dagster.cli.formats import Listing, add_format_option, report
 from invaract_dagster.cli.run import add_guard_options, job_config
 from invaract_dagster.documents.reader import read_document
-from invaract_dagster.documents.scalars import as_value
+from invaract_dagster.documents.scalars import as_spelled_value, as_value
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.terminal import INTERRUPTED
@@ -213,7 +214,7 @@ def _day(text: str) -> date:
 
 
 def _rows_in(file: str | None) -> dict[str, Any]:
-    rows = _mapping_in(file)
+    rows = _mapping_in(file, as_spelled_value)
     for name, given in rows.items():
         if not (isinstance(given, list) and all(isinstance(row, dict) for row in given)):
             raise ConfigurationError(
@@ -225,7 +226,7 @@ def _rows_in(file: str | None) -> dict[str, Any]:
     return rows
 
 
-def _mapping_in(file: str | None) -> dict[str, Any]:
+def _mapping_in(file: str | None, convert: Callable[[object], Any] = as_value) -> dict[str, Any]:
     if file is None:
         return {}
     document = read_document(file)
@@ -235,5 +236,5 @@ def _mapping_in(file: str | None) -> dict[str, Any]:
             raise ConfigurationError(
                 printable(f"{place}: {problem.message}. {problem.remediation}")
             )
-    values: dict[str, Any] = as_value(document.data or {})
+    values: dict[str, Any] = convert(document.data or {})
     return values

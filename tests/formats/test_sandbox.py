@@ -6,7 +6,7 @@ from pyspark.sql import functions as F
 from invaract_dagster import ContractViolationError
 from invaract_dagster.testing import NotCheckedError, sandbox
 from tests.support.format_builds import PACKAGES
-from tests.support.sandboxes import copying, ids, intercepted_methods, methods_of
+from tests.support.sandboxes import contract, copying, dataset, ids, intercepted_methods, methods_of
 
 LAKE = "abfss://gold@account.invalid"
 DELTA = {"format": "delta"}
@@ -87,3 +87,28 @@ def test_a_delta_input_has_a_change_feed(lakehouse):
 def test_delta_has_each_method_that_is_intercepted(lakehouse, name):
     real = methods_of(lakehouse, f"io.delta.tables.{name.rpartition('.')[2]}")
     assert set() < intercepted_methods(name) <= real
+
+
+@needs_delta
+def test_delta_takes_odd_names_time_travel_and_the_writers_layout(lakehouse):
+    fields = [{"name": "id", "type": "long"}, {"name": "Parcel No", "type": "string"}]
+    inputs = [
+        {
+            "name": name,
+            "location": location,
+            "schema": {"fields": fields},
+            "optional": True,
+            **DELTA,
+        }
+        for name, location in (("by_path", f"{LAKE}/parcels"), ("by_name", "raw.parcels"))
+    ]
+    with sandbox(lakehouse, contract(inputs, [dataset("out", f"{LAKE}/out", "id long", **DELTA)])):
+        old = lakehouse.read.format("delta").option("versionAsOf", 3).load(f"{LAKE}/parcels")
+        assert ids(lakehouse.sql("SELECT * FROM raw.parcels TIMESTAMP AS OF '2024-05-01'")) == [
+            1,
+            2,
+            3,
+        ]
+        writer = old.toDF("id", "parcel").write.format("delta").partitionBy("parcel")
+        writer.mode("append").save(f"{LAKE}/out")
+        assert ids(lakehouse.read.format("delta").load(f"{LAKE}/out")) == [1, 2, 3]

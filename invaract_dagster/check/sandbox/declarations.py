@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
 from invaract_dagster.check.sandbox.jobs import Rows
+from invaract_dagster.check.sandbox.layouts import WriterLayout
 from invaract_dagster.check.sandbox.rows import stand_in_rows
 from invaract_dagster.check.sandbox.schemas import merged_fields, promised_fields
 from invaract_dagster.contract import Contract, Dataset, DatasetType, Field
 from invaract_dagster.contract.locations import same_dataset, table_matches
+from invaract_dagster.contract.model import Schema
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.text import choose_from, printable
 from invaract_dagster.writes.matching import inputs_at, is_nested_in
@@ -31,14 +33,26 @@ class Declarations:
     """Those of the datasets that are outputs of other jobs. They come first."""
     given_rows: Sequence[Mapping[str, object]] | None = None
     """The rows that the user gave for it. What they name is there, even if it is optional."""
+    layout: WriterLayout = field(default_factory=WriterLayout)
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         """The fields that the job can count on: no optional one that only its producer declares."""
-        asked = [field for own in self.datasets[len(self.producers) :] for field in own.fields]
+        asked = [each for own in self.datasets[len(self.producers) :] for each in own.fields]
         asked += _fields_named_in(self.given_rows)
         produced = [dataset.fields for dataset in self.producers]
         return promised_fields(merged_fields(*self.datasets), produced, asked)
+
+    @property
+    def location(self) -> str:
+        """The location that stands for the dataset, however the job names it."""
+        return self.datasets[0].path
+
+    def with_layout(self, layout: WriterLayout) -> Declarations:
+        """Return the declarations of a table that such a writer can append to."""
+        schema = Schema.model_construct(fields=layout.table_fields(self.fields))
+        first = self.datasets[0].model_copy(update={"schema_": schema})
+        return replace(self, datasets=[first, *self.datasets[1:]], layout=layout)
 
     @property
     def format(self) -> str | None:
@@ -121,7 +135,7 @@ def _fields_named_in(value: object) -> tuple[Field, ...]:
             for name, member in value.items()
         )
     items = value if isinstance(value, list | tuple) else ()
-    return tuple(dict.fromkeys(field for item in items for field in _fields_named_in(item)))
+    return tuple(dict.fromkeys(each for item in items for each in _fields_named_in(item)))
 
 
 def inputs_of(contracts: Sequence[Contract]) -> list[Dataset]:

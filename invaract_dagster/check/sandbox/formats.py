@@ -16,12 +16,6 @@ _HADOOP_FILE_FORMAT = re.compile(
     re.VERBOSE,
 )
 
-TEXT_OPTIONS = frozenset(
-    {"charset", "dateformat", "delimiter", "encoding", "escape", "header", "linesep"}
-    | {"nullvalue", "quote", "rowtag", "sep", "timestampformat"}
-)
-"""The options of a text format that mean the same to its writer as to its reader."""
-
 
 def require_stand_in_format(job: SandboxJob, provider: str, subject: str) -> str:
     """Return the data source's short name. Stop the job if it is not a format of files."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import traceback
+from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -12,10 +13,15 @@ from traceback import StackSummary
 from types import FrameType
 from typing import NoReturn
 
+from invaract_dagster.check.sandbox.adjustments import Adjustments
+from invaract_dagster.check.sandbox.layouts import WriterLayout
 from invaract_dagster.contract import Contract, Dataset
 from invaract_dagster.errors import InvaractError
+from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.text import printable
 from invaract_dagster.verify import Report
+
+_QUERIES_KEPT = 30
 
 Rows = Mapping[str, Sequence[Mapping[str, object]]]
 """The rows of some datasets, by their names in the contracts."""
@@ -56,6 +62,14 @@ class SandboxJob:
     """Each place that it read, which no contract declares and it had not written."""
     stand_ins: list[str] = field(default_factory=list)
     """The location of each stand-in that was built."""
+    adjustments: Adjustments = field(default_factory=Adjustments)
+    """How its stand-ins differ from the usual ones, by what an earlier run showed."""
+    queries: deque[JvmCall] = field(default_factory=lambda: deque(maxlen=_QUERIES_KEPT))
+    """Its latest calls that ran a query."""
+    pivots: list[tuple[JvmCall, StackSummary]] = field(default_factory=list)
+    """Each of its pivots that has no list of values."""
+    unmet_layouts: dict[str, WriterLayout] = field(default_factory=dict)
+    """What its writers expected of the outputs whose stand-ins were built before them."""
     on_noted: Callable[[], None] = lambda: None
     """It is called after each new report and obstacle."""
 
@@ -72,6 +86,9 @@ class SandboxJob:
 
     def note_undeclared(self, location: str) -> None:
         self.undeclared.append((location, _current_stack()))
+
+    def note_pivot(self, call: JvmCall) -> None:
+        self.pivots.append((call, _current_stack()))
 
     def stop(self, reason: str, remediation: str = OPT_OUT) -> NoReturn:
         self.obstacles.append(error := NotCheckedError(reason, remediation))

@@ -90,6 +90,11 @@ def stand_in_rows(
     return made
 
 
+def listed_values(field: Field) -> list[object]:
+    """Return the values that a field's examples and constraints list for a stand-in."""
+    return list(_RowColumn(field, field.name, {}).listed)
+
+
 class _RowColumn:
     """A field at any depth, with what it allows and the numbers that earlier rows have in it."""
 

@@ -21,9 +21,11 @@ from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from invaract_dagster.check.sandbox import reader_options
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
 from invaract_dagster.check.sandbox.declarations import Declarations, datasets_of, declarations_of
+from invaract_dagster.check.sandbox.delta_history import KEEPS_HISTORY, extend_history
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.check.sandbox.formats import require_stand_in_format
 from invaract_dagster.check.sandbox.jobs import SandboxJob
+from invaract_dagster.check.sandbox.layouts import WriterLayout
 from invaract_dagster.check.sandbox.local_rows import (
     Row,
     by_partition_folder,
@@ -48,11 +50,13 @@ from invaract_dagster.contract.locations import (
 from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm.objects import Jvm
+from invaract_dagster.spark.classic.jvm.scala import path_text
 from invaract_dagster.writes.model import ObservedDataset
 
 _DATE_START = re.compile(r"\d{4}-")
 _FIRST_OF_A_YEAR = "2001-01-01"
 _HAS_NO_COLUMNS = ("binaryfile", "text")
+_INFERS_COLUMNS = ("csv", "json", "xml")
 _SUCCESS_MARKER = "_SUCCESS"
 _NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 _numbers = count()
@@ -71,6 +75,8 @@ class Access:
     """The names in the schema that the job gives its reader."""
     needs_row_changes: bool = False
     """Whether it is a MERGE or the like, which plain files do not support."""
+    writer: Jvm = None
+    """The `DataFrameWriter`, or its V2, that is about to add rows to the dataset."""
 
 
 class StandIns:
@@ -93,6 +99,9 @@ class StandIns:
         # A job may look for an input's files, or peek at them as text, before a reader says how
         # to parse them. These functions write such files again for that reader.
         self._guessed: dict[Path, Callable[[Access], None]] = {}
+        # A reader infers its columns from rows, so an emptied input keeps them while one looks.
+        self._sample_files: dict[Path, bytes] = {}
+        self._delta_inputs: list[Path] = []
 
     def declared_at(self, path: str) -> Declarations | None:
         return self._declared(ObservedDataset(paths=(self.catalog.session.qualified_path(path),)))
@@ -128,15 +137,18 @@ class StandIns:
                 self._named.add(local)
                 local.touch()
             return
-        self._build_at(given, path, local, access)
-        _respell_partition_folders(local)
-
-    def _build_at(self, given: str, path: str, local: Path, access: Access) -> None:
         if _states_layout(access):
             for guessed in [folder for folder in self._guessed if local.is_relative_to(folder)]:
                 self._guessed.pop(guessed)(access)
-        if local in self._named or self._has_files(path, local):
-            return
+            for file in filter(Path.exists, self._sample_files):
+                file.write_bytes(self._sample_files[file])
+        if not (local in self._named or self._has_files(path, local)):
+            self._build_at(given, path, local, access)
+        elif access.format == "delta":
+            self._note_unmet_layout(ObservedDataset(paths=(path,)), access)
+        _respell_partition_folders(local)
+
+    def _build_at(self, given: str, path: str, local: Path, access: Access) -> None:
         if (declared := self.declared_at(path)) is None:
             if access.kind == "read":
                 self.job.note_undeclared(given)
@@ -160,6 +172,9 @@ class StandIns:
         if not declared.fields:
             self._stand_in_without_fields(declared, access, local, file_format)
             return
+        if file_format == "delta":
+            declared = self._with_writers_layout(declared, access)
+            self._delta_inputs += [] if declared.is_own_output else [local]
         self._build_files(local, declared, fixed, access, file_format)
         self.job.stand_ins.append(given)
 
@@ -170,6 +185,7 @@ class StandIns:
         key = tuple(part.lower() for part in name)
         if key in self._named or self.catalog.has_table(name):
             self._named.add(key)
+            self._note_unmet_layout(ObservedDataset(table=name), access)
             return
         if (declared := self._declared(ObservedDataset(table=name))) is None:
             if access.kind == "read":
@@ -189,6 +205,36 @@ class StandIns:
             return
         self._create_table(self.catalog.stored_name(name), declared, access, table_format)
         self.job.stand_ins.append(".".join(parts))
+
+    def remove_sample_rows(self) -> None:
+        """Empty the files that have rows only for a reader to infer their columns from."""
+        for file in filter(Path.exists, self._sample_files):
+            file.write_bytes(b"")
+
+    @property
+    def has_delta_inputs(self) -> bool:
+        return bool(self._delta_inputs)
+
+    def extend_delta_histories(self, version: int) -> None:
+        """Let the job read each Delta input at any time, and at any version up to this one."""
+        for table in filter(Path.exists, self._delta_inputs):
+            extend_history(table, version)
+
+    def _with_writers_layout(self, declared: Declarations, access: Access) -> Declarations:
+        """Fit an output to the writer that is about to add to it, or did in an earlier run."""
+        layout = self.job.adjustments.layouts.get(declared.location)
+        if not layout and access.writer is not None and declared.is_own_output:
+            layout = WriterLayout.of(access.writer)
+        return declared.with_layout(layout) if layout else declared
+
+    def _note_unmet_layout(self, place: ObservedDataset, access: Access) -> None:
+        """Note the writer's layout for a further run, since the stand-in was built before it."""
+        declared = self._declared(place) if access.writer is not None else None
+        if declared and declared.is_own_output and declared.fields:
+            layout = WriterLayout.of(access.writer)
+            has_buckets = layout.bucket_count or layout.cluster_keys
+            if has_buckets or layout.table_fields(declared.fields) != declared.fields:
+                self.job.unmet_layouts.setdefault(declared.location, layout)
 
     def _has_files(self, path: str, local: Path) -> bool:
         if not GLOB.search(path):
@@ -261,7 +307,9 @@ class StandIns:
         else:
             in_path = {name.lower() for name in fixed}
             keys = [key for key in declared.partition_keys if key.lower() not in in_path]
-            rows = self._rows(declared, access, keys)
+            is_emptied = declared.location in self.job.adjustments.emptied
+            is_sample = is_emptied and source in _INFERS_COLUMNS and access.columns is None
+            rows = self._rows(declared, access, keys, is_sample=is_sample)
             # One file holds every column, and so does the file of an empty dataset.
             is_file = is_file_name(local.name)
             keys = keys if rows and not is_file else []
@@ -287,6 +335,9 @@ class StandIns:
         local.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(local, ignore_errors=True)
         shutil.move(written, local)
+        if source != "delta" and is_sample:
+            files = filter(Path.is_file, (local, *local.rglob("*")))
+            self._sample_files |= {file: file.read_bytes() for file in files}
 
     def _create_table(
         self, name: Name, declared: Declarations, access: Access, source: str
@@ -296,7 +347,15 @@ class StandIns:
             return
         folder = next((dataset.path for dataset in declared.datasets if dataset.catalog), "")
         if not is_absolute(folder) and "/" not in folder:
-            self._writer(declared, access, source).saveAsTable(quoted(name))
+            declared = self._with_writers_layout(declared, access)
+            writer = declared.layout.with_buckets(self._writer(declared, access, source))
+            writer.saveAsTable(quoted(name))
+            if source == "delta" and not declared.is_own_output:
+                session = self.catalog.session
+                table = session.catalog.getTableMetadata(
+                    session.identifier((SESSION_CATALOG, *name))
+                )
+                self._delta_inputs.append(self.files.local_path(path_text(table.location())))
             return
         folder = self._path_matching(folder)
         self.files.mount_all_in(folder)
@@ -345,9 +404,17 @@ class StandIns:
         return {key: str(value) for key, value in stated.items()}
 
     def _rows(
-        self, declared: Declarations, access: Access, folder_keys: Sequence[str] = ()
+        self,
+        declared: Declarations,
+        access: Access,
+        folder_keys: Sequence[str] = (),
+        *,
+        is_sample: bool = False,
     ) -> Sequence[Row]:
-        given = declared.given_rows
+        given, adjustments = declared.given_rows, self.job.adjustments
+        if declared.location in adjustments.emptied and not is_sample:
+            return []
+        preferred = adjustments.values.get(declared.location, {})
         is_own = (
             declared.is_own_output
             and declared.datasets[0].location not in self.job.written_by_others
@@ -359,9 +426,13 @@ class StandIns:
             # A job may take its watermark from its own output.
             is_control=declared.is_control or (is_own and not self._outputs_start_empty),
             given=[] if given is None and starts_empty else given,
+            preferred=preferred,
             zone=session_zone(self.catalog.session.jvm) if given else None,
         )
-        for key in folder_keys if given is None else ():
+        stated = {
+            each.name for each in declared.fields if each.examples or each.name.lower() in preferred
+        }
+        for key in set(folder_keys) - stated if given is None else ():
             for row in rows:
                 # Spark takes a partition's type from its folders' names.
                 if isinstance(value := row[key], str) and value.isdigit() and len(value) < 3:
@@ -390,11 +461,14 @@ def _corrupt_record_column(access: Access) -> str:
 
 def _delta_properties(declared: Declarations) -> dict[str, str]:
     # No contract says whether an input has a change feed, so a job may read one.
-    properties = {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true"}
+    properties = (
+        {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true", **KEEPS_HISTORY}
+    )
     names = [field.name for _, field, _ in walk_fields(declared.fields)]
     names += [member.name for field in declared.fields for member in field.data_type.walk_members()]
     if any(map(_NEEDS_COLUMN_MAPPING.search, names)):
-        properties["delta.columnMapping.mode"] = "name"
+        # Delta refuses a first write that turns on both the mapping and the change feed.
+        properties |= {"delta.columnMapping.mode": "name", "delta.enableChangeDataFeed": "false"}
     return properties
 
 

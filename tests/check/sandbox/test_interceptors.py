@@ -15,10 +15,11 @@ CLASSES = [
     f"{SPARK}.sql.execution.streaming.runtime.StreamingQueryWrapper",
     *(f"{SPARK}.sql.classic.{name}" for name in (*READERS, *WRITERS, "DataFrameWriterV2")),
     *(f"{SPARK}.sql.classic.{name}" for name in ("Catalog", "Dataset", "SparkSession")),
+    f"{SPARK}.sql.classic.RelationalGroupedDataset",
     f"{SPARK}.sql.classic.StreamingQueryManager",
 ]
 # Spark 3.5 has the first in place of Catalog, and tests/formats checks Delta Lake's.
-NOT_IN_THIS_SPARK = {"CatalogImpl", "DeltaTableBuilder", "io.delta.tables.DeltaTable"}
+NOT_IN_THIS_SPARK = {"CatalogImpl", "DeltaTable", "DeltaTableBuilder", "io.delta.tables.DeltaTable"}
 
 
 def test_spark_has_each_method_that_is_intercepted(spark):

@@ -72,12 +72,17 @@ def test_given_rows_are_found_in_padded_folders_and_by_a_shared_name(spark):
 def test_a_job_may_look_for_a_marker_measure_a_folder_and_read_lines(spark):
     log = dataset("log", f"{LAKE}/log.txt", "", format="text")
     with sandbox(
-        spark, reading(dataset("orders", f"{LAKE}/orders"), dataset("more", f"{LAKE}/more"), log)
+        spark,
+        reading(
+            dataset("orders", f"{LAKE}/orders"),
+            *(dataset(name, f"{LAKE}/{name}") for name in ("more", "sized")),
+            log,
+        ),
     ):
         path = spark._jvm.org.apache.hadoop.fs.Path
         files = path(LAKE).getFileSystem(spark._jsc.hadoopConfiguration())
         assert files.exists(path(f"{LAKE}/orders/_SUCCESS"))
         assert ids(spark.read.parquet(f"{LAKE}/orders")) == [1, 2, 3]
-        assert files.getContentSummary(path(f"{LAKE}/orders")).getLength() > 0
+        assert files.getContentSummary(path(f"{LAKE}/sized")).getLength() > 0
         assert spark.sparkContext.textFile(f"{LAKE}/log.txt").collect() == ["1"]
         assert spark.sparkContext.textFile(f"{LAKE}/more").count() == 3

@@ -5,4 +5,10 @@ stops the job before it reaches anything else. To add one, put a function under 
 the module for its subject. A new module must be imported here.
 """
 
-from invaract_dagster.check.sandbox.interceptors import sessions, sources, statements, tables  # noqa: F401
+from invaract_dagster.check.sandbox.interceptors import (  # noqa: F401
+    sessions,
+    sources,
+    statements,
+    tables,
+    values,
+)

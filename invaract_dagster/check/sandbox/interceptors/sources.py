@@ -51,7 +51,8 @@ def _refuse_jdbc(call: JvmCall, stand_ins: StandIns) -> None:
     stand_ins.require_format("jdbc")
 
 
-@intercepts("exists getFileStatus globStatus isDirectory listFiles listStatus")
+@intercepts("exists getContentSummary getFileStatus globStatus isDirectory isFile listFiles")
+@intercepts("listLocatedStatus listStatus listStatusIterator open")
 def _prepare_listed_input(call: JvmCall, stand_ins: StandIns) -> None:
     """Make an input exist for a job that looks for its files before it reads them."""
     if stand_ins.files.is_file_system(call.receiver) and is_jvm_object(call.arguments[0]):
@@ -97,7 +98,8 @@ def writer_access(call: JvmCall, stand_ins: StandIns, source: str | None) -> Acc
     source = stand_ins.require_format(source)
     is_stream = call.is_on("DataStreamWriter")
     changes = is_stream or save_mode(JvmWriter(call.receiver).mode) in ("append", "overwrite")
-    return Access("change" if changes else "create", source)
+    writer = call.receiver if changes and not is_stream else None
+    return Access("change" if changes else "create", source, writer=writer)
 
 
 def _prepare_paths(

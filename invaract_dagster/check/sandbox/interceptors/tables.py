@@ -26,7 +26,7 @@ def _prepare_write(call: JvmCall, stand_ins: StandIns) -> None:
     writer = JvmWriter(call.receiver)
     access = writer_access(call, stand_ins, writer.source)
     if call.method == "insertInto":
-        access = Access("change")
+        access = Access("change", writer=call.receiver)
     elif "path" in writer.options:
         access = replace(access, kind="create")
     _prepare_argument(call, stand_ins, access)
@@ -53,6 +53,7 @@ def _prepare_v2_write(call: JvmCall, stand_ins: StandIns) -> None:
         "create" if call.method.startswith("create") else "change",
         stand_ins.require_format(source) if source else None,
         needs_row_changes=True,
+        writer=None if call.method in ("create", "createOrReplace", "replace") else call.receiver,
     )
     if not is_path(parts):
         parts = (*stand_ins.catalog.names.namespace_of(parts[0]), *parts[1:])
