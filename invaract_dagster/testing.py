@@ -13,6 +13,7 @@ from pyspark.sql.types import StructType
 from typing_extensions import Unpack
 
 from invaract_dagster.check.sandbox import NotCheckedError, Sandbox, SandboxJob
+from invaract_dagster.check.sandbox.databases import table_folder
 from invaract_dagster.check.sandbox.declarations import (
     datasets_of,
     declarations_named,
@@ -87,6 +88,8 @@ class SandboxLake:
         last = targets[-1]
         if last.table:
             return spark.table(quoted(self._sandbox.stored_name(last.table)))
+        if last.format == "jdbc":
+            return spark.read.parquet(table_folder(last))
         folders = dict.fromkeys(without_partition_folders(target.paths[0]) for target in targets)
         reader = spark.read.format(last.format or "parquet")
         if last.csv:

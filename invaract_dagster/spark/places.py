@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from invaract_dagster.contract.locations import jdbc_address, jdbc_table_name
 from invaract_dagster.contract.names import Name, split_name
 from invaract_dagster.spark.session_facts import AnySession, csv_options, format_name
+from invaract_dagster.spark.stand_in_sources import source_in_production
 from invaract_dagster.writes.model import Column, NameSource, ObservedDataset
 
 # `delta.`/lake/orders`` is a path in the place of a name.
 _PATH_NAMESPACES = frozenset({"delta", "default_iceberg"})
 FORMATS_WITH_NO_FOLDER = ("jdbc", "kafka")
+_DATABASE_CONNECTORS = ("mariadb", "mysql", "oracle", "postgresql", "redshift", "sqlserver")
+"""The names that platforms give to JDBC with a built-in driver. They take a host or a `url`."""
 
 KEEPS_CORRUPT_RECORDS = frozenset({"csv", "json", "xml"})
 """The formats whose reader can put a record that it cannot parse into a column of its own."""
@@ -57,9 +60,13 @@ def from_options(
     session: AnySession, provider: str, options: Mapping[str, str]
 ) -> ObservedDataset | None:
     """Describe what a reader's or a writer's options point at, or return None if they name none."""
+    provider, options = source_in_production(provider, options)
     name = format_name(provider)
     if name == "jdbc":
         return jdbc_table(options)
+    if is_database(name) and (url := database_url(name, options)):
+        stored = jdbc_table({**options, "url": url})
+        return stored and stored.model_copy(update={"other_formats": (name,)})
     if name == "kafka":
         topic = options.get("topic") or options.get("subscribe")
         first_server = options.get("kafka.bootstrap.servers", "").split(",")[0]
@@ -81,12 +88,32 @@ def jdbc_table(options: Mapping[str, str]) -> ObservedDataset | None:
     table = jdbc_table_name(options.get("dbtable", ""))
     if not table or options.get("preparequery"):
         return None
+    return table_in_database(options, table)
+
+
+def table_in_database(options: Mapping[str, str], table: str) -> ObservedDataset:
+    """Describe a table of the database that a JDBC reader's or writer's options name."""
     return ObservedDataset(paths=(f"{_database(options)}/{table}",), format="jdbc")
+
+
+def is_database(provider: str) -> bool:
+    """Return whether a data source reaches a database by JDBC."""
+    return format_name(provider) in ("jdbc", *_DATABASE_CONNECTORS)
+
+
+def database_url(provider: str, options: Mapping[str, str]) -> str | None:
+    """Return the JDBC URL that a source's options give, whole or as a host and a database."""
+    name = format_name(provider)
+    if "url" in options or "host" not in options or name not in _DATABASE_CONNECTORS:
+        return options.get("url")
+    server = ":".join(filter(None, (options["host"], options.get("port"))))
+    separator = ";databaseName=" if name == "sqlserver" else "/"
+    return separator.join(filter(None, (f"jdbc:{name}://{server}", options.get("database"))))
 
 
 def queried_database(provider: str, options: Mapping[str, str]) -> str | None:
     """Return the database's address if a reader sends it a query in place of a table's name."""
-    is_query = format_name(provider) == "jdbc" and "url" in options and not jdbc_table(options)
+    is_query = is_database(provider) and "url" in options and not jdbc_table(options)
     return _database(options) if is_query else None
 
 

@@ -13,10 +13,13 @@ from tests.support.sandboxes import files_in, silent_server
 PROJECT = """
     import os
 
+    os.environ["PYSPARK_SUBMIT_ARGS"] = "--packages absent-driver pyspark-shell"
     SERVER, REAL = os.environ["SERVER"], os.environ["REAL"]
     spark = (
         SparkSession.builder.master(f"spark://{SERVER}")
         .enableHiveSupport()
+        .config("spark.jars", "/absent/driver.jar")
+        .config("spark.jars.packages", "absent-driver")
         .config("hive.metastore.uris", f"thrift://{SERVER}")
         .config("spark.sql.warehouse.dir", f"{REAL}/warehouse")
         .config("spark.hadoop.fs.defaultFS", f"hdfs://{SERVER}")
@@ -64,7 +67,11 @@ def test_no_server_file_or_dagster_instance_is_touched(tmp_path, monkeypatch):
             [dataset("table", ids, location="gold.table")],
         )
         folder.contract("connect")
-        folder.contract("database")
+        folder.contract(
+            "database",
+            [dataset("orders", ids, location="orders", format="jdbc")],
+            [dataset("database", ids)],
+        )
         folder.project(PROJECT)
         before = files_in(real)
         variables = {
@@ -80,7 +87,7 @@ def test_no_server_file_or_dagster_instance_is_touched(tmp_path, monkeypatch):
         )
     assert {job["name"]: job["status"] for job in json.loads(done.stdout)["jobs"]} == {
         "asset connect": "passed",
-        "asset database": "not checked",
+        "asset database": "passed",
         "asset local_files": "passed",
         "asset table": "passed",
     }, done.stdout.decode()

@@ -22,6 +22,7 @@ from pyspark.sql import SparkSession
 
 from invaract_dagster.check.sandbox.jobs import CALLING_FRAME, OPT_OUT
 from invaract_dagster.check.sandbox.setting_calls import set_aside_keys, set_aside_variables
+from invaract_dagster.check.sandbox.settings import HAS_HIVE_SUPPORT
 from invaract_dagster.context_values import value_set
 from invaract_dagster.guard.late_hooks import LateHooks
 from invaract_dagster.patching import Function, Patch, Patches
@@ -113,7 +114,11 @@ def _session_patches(sandbox: Sandbox) -> Patches:
 
 
 def _builder_patches(builder_class: type, sandbox: Sandbox) -> list[Patch]:
-    build = _replacement_for_job(lambda builder: sandbox.session(builder._options))
+    def session_for(builder: Any) -> SparkSession:
+        has_hive = builder._options.get("spark.sql.catalogImplementation") == "hive"
+        return sandbox.session(builder._options | ({HAS_HIVE_SUPPORT: "true"} if has_hive else {}))
+
+    build = _replacement_for_job(session_for)
     methods = [name for name in ("getOrCreate", "create") if hasattr(builder_class, name)]
     return [Patch(builder_class, name, ("self",), build) for name in methods]
 

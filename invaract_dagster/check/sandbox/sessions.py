@@ -84,6 +84,8 @@ def local_settings(settings: Mapping[str, str], *, with_delta: bool) -> dict[str
 
 
 def launch_jvm(settings: Mapping[str, str]) -> SparkContext:
+    # A job may have set this by now, to fetch a driver's jar that no stand-in needs.
+    os.environ.pop("PYSPARK_SUBMIT_ARGS", None)
     return SparkContext(conf=SparkConf(loadDefaults=False).setAll(list(settings.items())))
 
 

@@ -3,9 +3,12 @@
 import re
 
 DEFAULT_CATALOG = "spark.sql.defaultCatalog"
+HIVE_BY_DEFAULT = "spark.sql.legacy.createHiveTableByDefault"
+HAS_HIVE_SUPPORT = "set_aside.hiveSupport"
+"""It is set once the job's builder has asked for Hive, which the session itself never gets."""
 SANDBOX_SETTINGS = {
     # Spark 3.5 would make a Hive table of a CREATE TABLE with no USING.
-    "spark.sql.legacy.createHiveTableByDefault": "false",
+    HIVE_BY_DEFAULT: "false",
 }
 _REACHES_OUTSIDE = re.compile(
     r"""(?<!set_aside\.)

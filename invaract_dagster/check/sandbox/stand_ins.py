@@ -24,6 +24,7 @@ from invaract_dagster.check.sandbox.declarations import Declarations, datasets_o
 from invaract_dagster.check.sandbox.delta_history import KEEPS_HISTORY, extend_history
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.check.sandbox.formats import require_stand_in_format
+from invaract_dagster.check.sandbox.hive_tables import HIVE_FORMATS, mark_as_hive_table
 from invaract_dagster.check.sandbox.jobs import SandboxJob
 from invaract_dagster.check.sandbox.layouts import WriterLayout
 from invaract_dagster.check.sandbox.local_rows import (
@@ -103,10 +104,16 @@ class StandIns:
         self._sample_files: dict[Path, bytes] = {}
         self._delta_inputs: list[Path] = []
 
-    def declared_at(self, path: str) -> Declarations | None:
-        return self._declared(ObservedDataset(paths=(self.catalog.session.qualified_path(path),)))
+    @property
+    def spark(self) -> SparkSession:
+        return self._spark
 
-    def _declared(self, place: ObservedDataset) -> Declarations | None:
+    def declared_at(self, path: str) -> Declarations | None:
+        return self.declarations_at(
+            ObservedDataset(paths=(self.catalog.session.qualified_path(path),))
+        )
+
+    def declarations_at(self, place: ObservedDataset) -> Declarations | None:
         return declarations_of(place, self.job.contracts, self._project, self.job.rows)
 
     def is_catalog(self, name: str) -> bool:
@@ -187,7 +194,7 @@ class StandIns:
             self._named.add(key)
             self._note_unmet_layout(ObservedDataset(table=name), access)
             return
-        if (declared := self._declared(ObservedDataset(table=name))) is None:
+        if (declared := self.declarations_at(ObservedDataset(table=name))) is None:
             if access.kind == "read":
                 self.job.note_undeclared(".".join(parts))
             return
@@ -195,7 +202,9 @@ class StandIns:
         can_be_delta = access.needs_row_changes and self.catalog.has_delta
         default = "delta" if can_be_delta else self.catalog.session.facts.default_format
         table_format = declared.format or access.format or default
-        if table_format != "view":
+        is_hive = table_format in HIVE_FORMATS
+        stored_format = "parquet" if is_hive else table_format
+        if table_format != "view" and not is_hive:
             self.require_format(table_format, f"the table {'.'.join(parts)}")
         if access.kind == "create" and not (declared.given_rows and table_format != "view"):
             return
@@ -203,7 +212,10 @@ class StandIns:
             if access.kind == "read" or access.needs_row_changes:
                 self.job.gaps.append(declared.datasets[-1])
             return
-        self._create_table(self.catalog.stored_name(name), declared, access, table_format)
+        self._create_table(self.catalog.stored_name(name), declared, access, stored_format)
+        if is_hive:
+            stored_name = self.catalog.stored_name(name)
+            mark_as_hive_table(self.catalog.session, stored_name, {"fileformat": table_format})
         self.job.stand_ins.append(".".join(parts))
 
     def remove_sample_rows(self) -> None:
@@ -229,7 +241,7 @@ class StandIns:
 
     def _note_unmet_layout(self, place: ObservedDataset, access: Access) -> None:
         """Note the writer's layout for a further run, since the stand-in was built before it."""
-        declared = self._declared(place) if access.writer is not None else None
+        declared = self.declarations_at(place) if access.writer is not None else None
         if declared and declared.is_own_output and declared.fields:
             layout = WriterLayout.of(access.writer)
             has_buckets = layout.bucket_count or layout.cluster_keys
@@ -376,7 +388,7 @@ class StandIns:
 
     def _create_view(self, name: Name, declared: Declarations, access: Access) -> None:
         """Create a view of literal rows, so that reading it reads no other dataset."""
-        rows = ",".join(cast(Jvm, self._frame(declared, access)._jdf).toJSON().collect())
+        rows = ",".join(cast(Jvm, self.frame(declared, access)._jdf).toJSON().collect())
         schema = _sql_text(f"array<struct<{self._columns_text(declared)}>>")
         query = f"SELECT inline(from_json({_sql_text(f'[{rows}]')}, {schema}))"
         self._spark.sql(f"CREATE VIEW {quoted(name)} AS {query}")
@@ -386,11 +398,11 @@ class StandIns:
         return str(frame.schema().asNullable().toDDL())
 
     def _writer(self, declared: Declarations, access: Access, source: str) -> DataFrameWriter:
-        writer = self._frame(declared, access).write.format(source)
+        writer = self.frame(declared, access).write.format(source)
         options = self._options(declared, access, source)
         return writer.partitionBy(*declared.partition_keys).options(**options)
 
-    def _frame(self, declared: Declarations, access: Access) -> DataFrame:
+    def frame(self, declared: Declarations, access: Access) -> DataFrame:
         return local_frame(self._spark, struct_type(declared.fields), self._rows(declared, access))
 
     def _options(self, declared: Declarations, access: Access, source: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 
 from invaract_dagster.contract.names import quoted
+from invaract_dagster.guard.environment import environment
 from invaract_dagster.spark.classic.jvm import calls, scala
 from invaract_dagster.spark.classic.jvm.builders import held_rows, send_with_rows
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
@@ -183,8 +184,10 @@ def database_schema(session: Session, options: Jvm) -> SchemaJson | None:
     """Return the schema of the table that a JDBC writer's options name, or None if it is absent."""
     # A driver's own properties are case-sensitive.
     given = options.originalMap() if has_method(options, "originalMap") else options
+    # A sandbox contacts no database. It adds the path of the table's stand-in to the options.
+    source = "parquet" if environment().has_stand_ins else "jdbc"
     try:
-        schema = session.jvm.read().format("jdbc").options(given).load().schema()
+        schema = session.jvm.read().format(source).options(given).load().schema()
     except (Py4JJavaError, PySparkException):
         return None
     return dict(json.loads(schema.json()))

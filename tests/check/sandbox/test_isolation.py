@@ -111,18 +111,12 @@ def test_a_url_that_only_the_jvm_puts_together_fails(spark):
 @pytest.mark.parametrize(
     "job",
     [
-        lambda s, url: s.read.jdbc(url, "orders"),
-        lambda s, url: s.read.format("jdbc").options(url=url, query="SELECT 1").load(),
-        lambda s, url: s.range(1).write.jdbc(url, "orders"),
-        lambda s, url: s.range(1).write.format("jdbc").option("url", url).saveAsTable("t"),
         lambda s, url: s.range(1).writeTo("t").using("jdbc").option("url", url).create(),
         lambda s, url: s.catalog.createTable("t", source="jdbc", url=url, dbtable="orders"),
-        lambda s, url: s.sql(f"CREATE TEMP VIEW v USING jdbc OPTIONS (url '{url}', dbtable 't')"),
         lambda s, url: s._jvm.java.sql.DriverManager.getConnection(url),
         lambda s, url: s.readStream.format("socket").load(),
         lambda s, url: s.read.format("com.example.json.Remote").load(url),
         lambda s, url: s.sql("EXECUTE IMMEDIATE 'SELECT 1'"),
-        lambda s, url: s.sql("CREATE TABLE t (id INT) STORED AS parquet"),
     ],
 )
 def test_a_source_with_no_stand_in_stops_the_job(spark, tmp_path, job):

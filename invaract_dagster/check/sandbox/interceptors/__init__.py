@@ -2,10 +2,13 @@
 
 An interceptor builds the stand-in that the call needs, gives a table its name in the sandbox, or
 stops the job before it reaches anything else. To add one, put a function under `@intercepts` in
-the module for its subject. A new module must be imported here.
+the module for its subject, or under `@rewrites` if the others must see its changes.
+A new module must be imported here.
 """
 
 from invaract_dagster.check.sandbox.interceptors import (  # noqa: F401
+    databases,
+    hive,
     sessions,
     sources,
     statements,

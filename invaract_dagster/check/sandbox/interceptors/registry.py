@@ -39,6 +39,20 @@ def intercepts(methods: str, *classes: str) -> Callable[[_Action], _Action]:
     return register
 
 
+def rewrites(methods: str, *classes: str) -> Callable[[_Action], _Action]:
+    """Like `intercepts`, for a function that changes a call before the others act on it.
+
+    If it answers the call or gives it another target, the others do not act at all.
+    """
+
+    def register(action: _Action) -> _Action:
+        for method in methods.split():
+            INTERCEPTORS.setdefault(method, []).insert(0, StandInInterceptor(action, classes))
+        return action
+
+    return register
+
+
 def is_intercepted(call: JvmCall) -> bool:
     """Return whether the call's name or class is of interest, without asking the JVM."""
     is_listed = call.method in INTERCEPTORS or call.method in FILE_SYSTEM_METHODS
@@ -57,6 +71,9 @@ def intercept(
     has_static_effect = call.static_class and may_have_outside_effect(call)
     if unexamined or has_static_effect or call.method in FILE_SYSTEM_METHODS:
         redirect(call, stand_ins.files)
+    destination = call.target, call.answer
     for action, classes in INTERCEPTORS.get(call.method, ()):
         if not classes or call.is_on(*classes):
             action(call, stand_ins)
+        if (call.target, call.answer) != destination:
+            return

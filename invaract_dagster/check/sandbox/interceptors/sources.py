@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ _OUTPUT_FORMAT_KEYS = (
     "mapreduce.job.outputformat.class",
     "mapreduce.outputformat.class",
 )
+_DRIVER_JAR = re.compile(r"jdbc|db2jcc|jtds|mariadb|mysql|postgres", re.IGNORECASE)
+"""A database's driver, which the stand-ins do not need."""
 
 
 @intercepts("csv json load orc parquet text xml", *READERS)
@@ -47,7 +50,8 @@ def _prepare_write(call: JvmCall, stand_ins: StandIns) -> None:
 
 
 @intercepts("jdbc")
-def _refuse_jdbc(call: JvmCall, stand_ins: StandIns) -> None:
+def _refuse_other_jdbc(call: JvmCall, stand_ins: StandIns) -> None:
+    """Stop a call that is not a reader's or a writer's, since only those have stand-ins."""
     stand_ins.require_format("jdbc")
 
 
@@ -87,6 +91,9 @@ def _prepare_added_file(call: JvmCall, stand_ins: StandIns) -> None:
     """Let a job ship local code to its workers, which Spark copies without Hadoop."""
     location = canonical_location(call.arguments[0])
     if not Path(location).exists():
+        if call.method == "addJar" and _DRIVER_JAR.search(Path(location).name):
+            call.answer = lambda: None
+            return
         stand_ins.job.stop(f"the job adds {location} to Spark, which is no local file")
     marker = stand_ins.files.local_path(stand_ins.catalog.session.qualified_path(location))
     marker.parent.mkdir(parents=True, exist_ok=True)

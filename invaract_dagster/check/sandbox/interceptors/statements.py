@@ -78,10 +78,6 @@ def _refuse_outside_effects(statement: SqlReferences, stand_ins: StandIns) -> No
     _refuse_java_calls(statement.java_calls(), stand_ins.job)
     for provider in statement.providers():
         stand_ins.require_format(provider)
-    if statement.has("STORED", "AS") or statement.has("STORED", "BY"):
-        stand_ins.require_format("hive")
-    if statement.keywords[:1] == ["CREATE"] and "'jdbc:" in statement.text.replace('"', "'"):
-        stand_ins.require_format("jdbc")
     for words in ("EXECUTE IMMEDIATE", "ADD JAR", "ADD FILE", "ADD ARCHIVE", "LOAD DATA"):
         if statement.has(*words.split()) and "ALTER" not in statement.keywords:
             stand_ins.job.stop(f"the job runs {words}, which could reach real data")

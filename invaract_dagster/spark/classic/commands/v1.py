@@ -1,7 +1,7 @@
 """Describes the commands of the V1 data source API: files, JDBC, and session-catalog tables."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from invaract_dagster.plan import replaced_rows
@@ -24,6 +24,7 @@ from invaract_dagster.spark.classic.tables import datasets, partitions
 from invaract_dagster.spark.definitions import view_drop
 from invaract_dagster.spark.row_checks.conditions import text_literal
 from invaract_dagster.spark.row_checks.rows import QueryRows
+from invaract_dagster.spark.stand_in_sources import source_in_production
 from invaract_dagster.spark.table_schema import note_left_out
 from invaract_dagster.spark.writes import removal, renamed, traced_write
 from invaract_dagster.writes.model import (
@@ -38,7 +39,11 @@ from invaract_dagster.writes.selection import Selection
 
 def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite]:
     options, query = scala.options_of(command.options()), command.query()
-    if (table := scala.optional(command.catalogTable())) is not None:
+    table = scala.optional(command.catalogTable())
+    if places.is_database(source_in_production("", options)[0]):
+        yield _insert_into_database_stand_in(session, command, table, options)
+        return
+    if table is not None:
         target = datasets.catalog_table(session, table)
     else:
         path = command.outputPath().toString()
@@ -66,6 +71,18 @@ def _insert_into_files(session: Session, command: Jvm) -> Iterator[ObservedWrite
             session, write, table, [command.staticPartitions()]
         )
     yield write
+
+
+def _insert_into_database_stand_in(
+    session: Session, command: Jvm, table: Jvm | None, options: Mapping[str, str]
+) -> ObservedWrite:
+    """Describe an insert into a sandbox's files as the insert that a database would get."""
+    if table is None:
+        target = places.from_options(session, "jdbc", options)
+    else:
+        target = datasets.catalog_table(session, table)
+    fitting = fitting_of_insert(session, command)
+    return query_write(session, target, command.query(), save_mode(command.mode()), **fitting)
 
 
 def _rows_of(specs: Sequence[Jvm]) -> Selection:

@@ -17,6 +17,7 @@ from invaract_dagster.spark.classic.plans.rdds import leaf_of_rdd
 from invaract_dagster.spark.classic.tables import datasets
 from invaract_dagster.spark.schema import columns_of
 from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.spark.stand_in_sources import STANDS_FOR, source_in_production
 from invaract_dagster.writes.model import Column, ObservedDataset
 
 _LISTED_FILES = ("InMemoryFileIndex", "MetadataLogFileIndex")
@@ -102,6 +103,8 @@ def scanned_columns(schema_json: str) -> tuple[tuple[Column, ...], tuple[Column,
 
 def _is_fully_described(scan: ScanSummary) -> bool:
     """Return whether a scan's summary is enough, so that the JVM need not be asked."""
+    if STANDS_FOR in scan.option_names:
+        return False
     name = format_name(scan.file_format)
     if scan.table:
         # Spark scans a Hive table as plain files, and may leave a name or a path to be completed.
@@ -132,10 +135,11 @@ def _v1_source(session: Session, relation: Jvm, table: Jvm | None) -> _LeafSourc
     if kind.endswith("DeltaCDFRelation"):
         return _LeafSource(dataset, is_change_feed=True)
     if kind == "HadoopFsRelation":
+        provider, options = source_in_production("", scala.options_of(relation.options()))
+        if places.is_database(provider):
+            return _LeafSource(dataset, options, provider)
         has_own_schema = table is None and _has_own_schema(relation.location())
-        return _LeafSource(
-            dataset, scala.options_of(relation.options()), has_own_schema=has_own_schema
-        )
+        return _LeafSource(dataset, options, has_own_schema=has_own_schema)
     if table is not None or dataset is None or dataset.format == "delta":
         return _LeafSource(dataset)
     has_own_schema = datasets.library_has_own_schema(relation)

@@ -15,6 +15,7 @@ from invaract_dagster.spark.classic.jvm.objects import (
 )
 from invaract_dagster.spark.classic.jvm.session import Session
 from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.spark.stand_in_sources import source_in_production
 from invaract_dagster.writes.model import ObservedDataset
 
 
@@ -55,7 +56,10 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
     if kind == "HadoopFsRelation" or has_method(relation, "fileFormat"):
         paths = scala.texts(relation.location().rootPaths())
         options = scala.options_of(relation.options())
-        return places.files(paths, provider_name(relation.fileFormat()), options)
+        provider = provider_name(relation.fileFormat())
+        if places.is_database(source_in_production(provider, options)[0]):
+            return places.from_options(session, provider, options)
+        return places.files(paths, provider, options)
     if kind.endswith("DeltaCDFRelation"):
         folder = relation.snapshotWithSchemaMode().snapshot().deltaLog().dataPath()
         return places.files((folder.toString(),), "delta", {})
