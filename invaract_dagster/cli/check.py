@@ -2,6 +2,7 @@
 
 import argparse
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from functools import partial
@@ -13,7 +14,7 @@ from invaract_dagster.check.requests import CheckRequest, ProjectRequest, Script
 from invaract_dagster.cli.arguments import add_evidence_option, add_guard_options, job_config, path
 from invaract_dagster.cli.formats import Listing, add_format_option, report
 from invaract_dagster.documents.reader import read_document
-from invaract_dagster.documents.scalars import as_value
+from invaract_dagster.documents.scalars import as_spelled_value, as_value
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard.settings import JobConfig
 from invaract_dagster.terminal import INTERRUPTED
@@ -192,7 +193,7 @@ def _day(text: str) -> date:
 
 
 def _rows_in(file: str | None) -> dict[str, Any]:
-    rows = _mapping_in(file)
+    rows = _mapping_in(file, as_spelled_value)
     for name, given in rows.items():
         if not (isinstance(given, list) and all(isinstance(row, dict) for row in given)):
             fix = f"Write them as `{name}: [{{id: 1}}, {{id: 2}}]`."
@@ -201,7 +202,7 @@ def _rows_in(file: str | None) -> dict[str, Any]:
     return rows
 
 
-def _mapping_in(file: str | None) -> dict[str, Any]:
+def _mapping_in(file: str | None, convert: Callable[[object], Any] = as_value) -> dict[str, Any]:
     if file is None:
         return {}
     document = read_document(file)
@@ -210,5 +211,5 @@ def _mapping_in(file: str | None) -> dict[str, Any]:
             place = place_text(file, problem.line, problem.column)
             message = f"{place}: {problem.message}. {problem.remediation}"
             raise ConfigurationError(printable(message))
-    values: dict[str, Any] = as_value(document.data or {})
+    values: dict[str, Any] = convert(document.data or {})
     return values

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
 from invaract_dagster.check.sandbox.jobs import Rows
+from invaract_dagster.check.sandbox.layouts import WriterLayout
 from invaract_dagster.check.sandbox.rows import stand_in_rows
 from invaract_dagster.check.sandbox.schemas import merged_fields, promised_fields
 from invaract_dagster.contract import Contract, Dataset, DatasetType, Field
 from invaract_dagster.contract.locations import same_dataset, table_matches
+from invaract_dagster.contract.model import Schema
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.text import choose_from, printable
 from invaract_dagster.writes.matching import inputs_at, is_nested_in
 from invaract_dagster.writes.model import ObservedDataset
+
+_GivenRows = Sequence[Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -29,14 +33,26 @@ class Declarations:
     """Those of the datasets that are outputs of other jobs. They come first."""
     given_rows: Sequence[Mapping[str, object]] | None = None
     """The rows that the user gave for it. What they name is there, even if it is optional."""
+    layout: WriterLayout = field(default_factory=WriterLayout)
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         """The fields that the job can count on: no optional one that only its producer declares."""
-        asked = [field for own in self.datasets[len(self.producers) :] for field in own.fields]
+        asked = [each for own in self.datasets[len(self.producers) :] for each in own.fields]
         asked += _fields_named_in(self.given_rows)
         produced = [dataset.fields for dataset in self.producers]
         return promised_fields(merged_fields(*self.datasets), produced, asked)
+
+    @property
+    def location(self) -> str:
+        """The location that stands for the dataset, however the job names it."""
+        return self.datasets[0].path
+
+    def with_layout(self, layout: WriterLayout) -> Declarations:
+        """Return the declarations of a table that such a writer can append to."""
+        schema = Schema.model_construct(fields=layout.table_fields(self.fields))
+        first = self.datasets[0].model_copy(update={"schema_": schema})
+        return replace(self, datasets=[first, *self.datasets[1:]], layout=layout)
 
     @property
     def format(self) -> str | None:
@@ -71,10 +87,41 @@ def declarations_of(
         # A job that ignores its root still runs, so that the guard can say so.
         rootless = [dataset.with_root("") for dataset in inputs_of(own) if dataset.root]
         found = inputs = _datasets_at(place, rootless)
-    given = [rows[dataset.name] for dataset in reversed(found) if rows and dataset.name in rows]
     if not found:
         return None
-    return Declarations(found, bool(inputs), bool(outputs), producers, next(iter(given), None))
+    given = (
+        rows[dataset.name]
+        for dataset in reversed(found)
+        if rows and dataset.name in rows and _takes_rows(dataset, rows[dataset.name], own, project)
+    )
+    return Declarations(found, bool(inputs), bool(outputs), producers, next(given, None))
+
+
+def _takes_rows(
+    dataset: Dataset, given: _GivenRows, own: Sequence[Contract], project: Sequence[Contract]
+) -> bool:
+    """Return whether the rows that are given under the dataset's name are meant for it.
+
+    Datasets at several locations may share a name. The rows go to those whose fields they fit,
+    and to a job's input rather than its output.
+    """
+    everything = datasets_of((*own, *project))
+    namesakes = [each for each in everything if each.name == dataset.name]
+    if all(same_dataset(each.path, dataset.path) for each in namesakes):
+        return True
+    fitting = [each for each in namesakes if not _mistake_in(given, each, everything)]
+    meant = [each for each in fitting if each in inputs_of(own)] or fitting
+    return any(same_dataset(each.path, dataset.path) for each in meant)
+
+
+def _mistake_in(given: _GivenRows, dataset: Dataset, datasets: Sequence[Dataset]) -> str | None:
+    """Return why the rows do not fit all that is declared at the dataset's location, if so."""
+    fields = merged_fields(*(each for each in datasets if same_dataset(each.path, dataset.path)))
+    try:
+        stand_in_rows(fields, day=date.today(), given=given)
+    except ConfigurationError as error:
+        return str(error)
+    return None
 
 
 def _fields_named_in(value: object) -> tuple[Field, ...]:
@@ -88,7 +135,7 @@ def _fields_named_in(value: object) -> tuple[Field, ...]:
             for name, member in value.items()
         )
     items = value if isinstance(value, list | tuple) else ()
-    return tuple(dict.fromkeys(field for item in items for field in _fields_named_in(item)))
+    return tuple(dict.fromkeys(each for item in items for each in _fields_named_in(item)))
 
 
 def inputs_of(contracts: Sequence[Contract]) -> list[Dataset]:
@@ -118,14 +165,15 @@ def declarations_named(
 
 def require_usable_rows(rows: Rows, contracts: Sequence[Contract]) -> None:
     """Raise for a mistake in the given rows, so that no job is blamed for it."""
+    datasets = datasets_of(contracts)
     for name, given in rows.items():
-        fields = merged_fields(*declarations_named(name, datasets_of(contracts)))
-        try:
-            stand_in_rows(fields, day=date.today(), given=given)
-        except ConfigurationError as error:
+        mistakes = [
+            _mistake_in(given, each, datasets) for each in declarations_named(name, datasets)
+        ]
+        if all(mistakes):
             raise ConfigurationError(
-                printable(f"The rows of {name!r} cannot be used. {error}")
-            ) from None
+                printable(f"The rows of {name!r} cannot be used. {mistakes[-1]}")
+            )
 
 
 def _datasets_at(place: ObservedDataset, datasets: Sequence[Dataset]) -> list[Dataset]:

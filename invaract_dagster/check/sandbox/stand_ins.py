@@ -6,8 +6,6 @@ file a pattern stands for, and whether `gold/orders` is a folder or a table.
 
 from __future__ import annotations
 
-import bz2
-import gzip
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -20,20 +18,26 @@ from urllib.parse import quote
 
 from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 
+from invaract_dagster.check.sandbox import reader_options
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
 from invaract_dagster.check.sandbox.declarations import Declarations, datasets_of, declarations_of
+from invaract_dagster.check.sandbox.delta_history import KEEPS_HISTORY, extend_history
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
-from invaract_dagster.check.sandbox.formats import TEXT_OPTIONS, require_stand_in_format
+from invaract_dagster.check.sandbox.formats import require_stand_in_format
+from invaract_dagster.check.sandbox.hive_tables import HIVE_FORMATS, mark_as_hive_table
 from invaract_dagster.check.sandbox.jobs import SandboxJob
+from invaract_dagster.check.sandbox.layouts import WriterLayout
 from invaract_dagster.check.sandbox.local_rows import (
     Row,
     by_partition_folder,
     local_frame,
+    session_zone,
     write_file,
 )
 from invaract_dagster.check.sandbox.names import SESSION_CATALOG
+from invaract_dagster.check.sandbox.reader_options import GLOB
 from invaract_dagster.check.sandbox.rows import stand_in_rows
-from invaract_dagster.check.sandbox.schemas import struct_type
+from invaract_dagster.check.sandbox.schemas import fields_by_position, struct_type
 from invaract_dagster.contract import Contract, Field
 from invaract_dagster.contract.locations import (
     is_absolute,
@@ -44,15 +48,18 @@ from invaract_dagster.contract.locations import (
     partition_columns_in,
     segments_below,
 )
+from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm.objects import Jvm
+from invaract_dagster.spark.classic.jvm.scala import path_text
 from invaract_dagster.writes.model import ObservedDataset
 
-_GLOB = re.compile(r"\{([^{},]*)[^{}]*\}|\[([^\]^!])[^\]]*\]|\*+|\?")
 _DATE_START = re.compile(r"\d{4}-")
 _FIRST_OF_A_YEAR = "2001-01-01"
 _HAS_NO_COLUMNS = ("binaryfile", "text")
-_CODECS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".bz2": bz2.compress}
+_INFERS_COLUMNS = ("csv", "json", "xml")
+_SUCCESS_MARKER = "_SUCCESS"
+_NEEDS_COLUMN_MAPPING = re.compile(r"[ ,;{}()\n\t=]")
 _numbers = count()
 
 
@@ -69,6 +76,8 @@ class Access:
     """The names in the schema that the job gives its reader."""
     needs_row_changes: bool = False
     """Whether it is a MERGE or the like, which plain files do not support."""
+    writer: Jvm = None
+    """The `DataFrameWriter`, or its V2, that is about to add rows to the dataset."""
 
 
 class StandIns:
@@ -91,11 +100,20 @@ class StandIns:
         # A job may look for an input's files, or peek at them as text, before a reader says how
         # to parse them. These functions write such files again for that reader.
         self._guessed: dict[Path, Callable[[Access], None]] = {}
+        # A reader infers its columns from rows, so an emptied input keeps them while one looks.
+        self._sample_files: dict[Path, bytes] = {}
+        self._delta_inputs: list[Path] = []
+
+    @property
+    def spark(self) -> SparkSession:
+        return self._spark
 
     def declared_at(self, path: str) -> Declarations | None:
-        return self._declared(ObservedDataset(paths=(self.catalog.session.qualified_path(path),)))
+        return self.declarations_at(
+            ObservedDataset(paths=(self.catalog.session.qualified_path(path),))
+        )
 
-    def _declared(self, place: ObservedDataset) -> Declarations | None:
+    def declarations_at(self, place: ObservedDataset) -> Declarations | None:
         return declarations_of(place, self.job.contracts, self._project, self.job.rows)
 
     def is_catalog(self, name: str) -> bool:
@@ -120,11 +138,24 @@ class StandIns:
         """Build the stand-in at a path, unless something is there or ever was."""
         path = self.catalog.session.qualified_path(given)
         local = self.files.local_path(self._path_matching(path))
+        if local.name == _SUCCESS_MARKER:
+            self.for_path(given.rpartition("/")[0], access)
+            if local not in self._named and local.parent.is_dir():
+                self._named.add(local)
+                local.touch()
+            return
         if _states_layout(access):
             for guessed in [folder for folder in self._guessed if local.is_relative_to(folder)]:
                 self._guessed.pop(guessed)(access)
-        if local in self._named or self._has_files(path, local):
-            return
+            for file in filter(Path.exists, self._sample_files):
+                file.write_bytes(self._sample_files[file])
+        if not (local in self._named or self._has_files(path, local)):
+            self._build_at(given, path, local, access)
+        elif access.format == "delta":
+            self._note_unmet_layout(ObservedDataset(paths=(path,)), access)
+        _respell_partition_folders(local)
+
+    def _build_at(self, given: str, path: str, local: Path, access: Access) -> None:
         if (declared := self.declared_at(path)) is None:
             if access.kind == "read":
                 self.job.note_undeclared(given)
@@ -148,6 +179,9 @@ class StandIns:
         if not declared.fields:
             self._stand_in_without_fields(declared, access, local, file_format)
             return
+        if file_format == "delta":
+            declared = self._with_writers_layout(declared, access)
+            self._delta_inputs += [] if declared.is_own_output else [local]
         self._build_files(local, declared, fixed, access, file_format)
         self.job.stand_ins.append(given)
 
@@ -158,8 +192,9 @@ class StandIns:
         key = tuple(part.lower() for part in name)
         if key in self._named or self.catalog.has_table(name):
             self._named.add(key)
+            self._note_unmet_layout(ObservedDataset(table=name), access)
             return
-        if (declared := self._declared(ObservedDataset(table=name))) is None:
+        if (declared := self.declarations_at(ObservedDataset(table=name))) is None:
             if access.kind == "read":
                 self.job.note_undeclared(".".join(parts))
             return
@@ -167,7 +202,9 @@ class StandIns:
         can_be_delta = access.needs_row_changes and self.catalog.has_delta
         default = "delta" if can_be_delta else self.catalog.session.facts.default_format
         table_format = declared.format or access.format or default
-        if table_format != "view":
+        is_hive = table_format in HIVE_FORMATS
+        stored_format = "parquet" if is_hive else table_format
+        if table_format != "view" and not is_hive:
             self.require_format(table_format, f"the table {'.'.join(parts)}")
         if access.kind == "create" and not (declared.given_rows and table_format != "view"):
             return
@@ -175,11 +212,44 @@ class StandIns:
             if access.kind == "read" or access.needs_row_changes:
                 self.job.gaps.append(declared.datasets[-1])
             return
-        self._create_table(self.catalog.stored_name(name), declared, access, table_format)
+        self._create_table(self.catalog.stored_name(name), declared, access, stored_format)
+        if is_hive:
+            stored_name = self.catalog.stored_name(name)
+            mark_as_hive_table(self.catalog.session, stored_name, {"fileformat": table_format})
         self.job.stand_ins.append(".".join(parts))
 
+    def remove_sample_rows(self) -> None:
+        """Empty the files that have rows only for a reader to infer their columns from."""
+        for file in filter(Path.exists, self._sample_files):
+            file.write_bytes(b"")
+
+    @property
+    def has_delta_inputs(self) -> bool:
+        return bool(self._delta_inputs)
+
+    def extend_delta_histories(self, version: int) -> None:
+        """Let the job read each Delta input at any time, and at any version up to this one."""
+        for table in filter(Path.exists, self._delta_inputs):
+            extend_history(table, version)
+
+    def _with_writers_layout(self, declared: Declarations, access: Access) -> Declarations:
+        """Fit an output to the writer that is about to add to it, or did in an earlier run."""
+        layout = self.job.adjustments.layouts.get(declared.location)
+        if not layout and access.writer is not None and declared.is_own_output:
+            layout = WriterLayout.of(access.writer)
+        return declared.with_layout(layout) if layout else declared
+
+    def _note_unmet_layout(self, place: ObservedDataset, access: Access) -> None:
+        """Note the writer's layout for a further run, since the stand-in was built before it."""
+        declared = self.declarations_at(place) if access.writer is not None else None
+        if declared and declared.is_own_output and declared.fields:
+            layout = WriterLayout.of(access.writer)
+            has_buckets = layout.bucket_count or layout.cluster_keys
+            if has_buckets or layout.table_fields(declared.fields) != declared.fields:
+                self.job.unmet_layouts.setdefault(declared.location, layout)
+
     def _has_files(self, path: str, local: Path) -> bool:
-        if not _GLOB.search(path):
+        if not GLOB.search(path):
             return local.exists()
         hadoop_path = cast(Jvm, self._spark._jvm).org.apache.hadoop.fs.Path(path)
         files = hadoop_path.getFileSystem(cast(Jvm, self._spark._jsc).hadoopConfiguration())
@@ -190,7 +260,7 @@ class StandIns:
 
         def text_for(glob: re.Match[str]) -> str:
             if not glob[0].startswith("*"):
-                return next((choice for choice in glob.groups() if choice is not None), "1")
+                return reader_options.text_matching(glob)
             key, equals, start = pattern[: glob.start()].rpartition("/")[2].partition("=")
             if not equals:
                 return "1"
@@ -199,7 +269,7 @@ class StandIns:
                 return value.removeprefix(start)
             return _FIRST_OF_A_YEAR[len(start) :] if _DATE_START.match(start) else "1"
 
-        return _GLOB.sub(text_for, pattern)
+        return GLOB.sub(text_for, pattern)
 
     def _partition_value(self, declared: Declarations | None, key: str) -> str:
         fields = declared.fields if declared else ()
@@ -226,7 +296,7 @@ class StandIns:
         if source in _HAS_NO_COLUMNS:
             # Spark cannot write these formats, and reads any file as them.
             source = "csv" if declared.format == "csv" else "json"
-        write = partial(self._write_files, local, declared, fixed, f"part-0.{source}")
+        write = partial(self._write_files, local, declared, fixed, source)
         write(access, source)
         if not (_states_layout(access) or declared.is_own_output or source == "delta"):
             self._guessed[local] = lambda reader: write(reader, reader.format or source)
@@ -236,7 +306,7 @@ class StandIns:
         local: Path,
         declared: Declarations,
         fixed: Sequence[str],
-        name: str,
+        extension: str,
         access: Access,
         source: str,
     ) -> None:
@@ -249,23 +319,37 @@ class StandIns:
         else:
             in_path = {name.lower() for name in fixed}
             keys = [key for key in declared.partition_keys if key.lower() not in in_path]
-            rows = self._rows(declared, access, keys)
+            is_emptied = declared.location in self.job.adjustments.emptied
+            is_sample = is_emptied and source in _INFERS_COLUMNS and access.columns is None
+            rows = self._rows(declared, access, keys, is_sample=is_sample)
             # One file holds every column, and so does the file of an empty dataset.
-            keys = keys if rows and not is_file_name(local.name) else []
+            is_file = is_file_name(local.name)
+            keys = keys if rows and not is_file else []
             fields = [field for field in declared.fields if field.name.lower() not in in_path]
             if source == "csv" and access.columns:
-                in_file = [column for column in access.columns if column.lower() not in in_path]
+                added = {*in_path, _corrupt_record_column(access).lower()}
+                in_file = [column for column in access.columns if column.lower() not in added]
                 fields = _fields_in_order(fields, in_file)
             schema = struct_type([field for field in fields if field.name not in keys])
             session, options = self.catalog.session, self._options(declared, access, source)
+            stated = access.options if _states_layout(access) else {}
+            name = local.name if is_file else reader_options.file_name(extension, stated)
+            schema, rows = reader_options.localize_decimals(
+                session.jvm, source, stated, schema, rows
+            )
             for folder, part in (by_partition_folder(session.jvm, keys, rows) or {"": []}).items():
                 # Hadoop would start a `chmod` process for each folder that it made.
                 (written / folder).mkdir(parents=True, exist_ok=True)
-                write_file(session, f"{staging}/{folder}{name}", source, options, schema, part)
-            written = written / name if is_file_name(local.name) else written
+                write_file(session, f"{staging}/{folder}part", source, options, schema, part)
+                file = (written / folder / "part").replace(written / folder / name)
+                reader_options.finish_file(session.jvm, file, source, stated)
+            written = written / name if is_file else written
         local.parent.mkdir(parents=True, exist_ok=True)
         shutil.rmtree(local, ignore_errors=True)
-        _move(written, local)
+        shutil.move(written, local)
+        if source != "delta" and is_sample:
+            files = filter(Path.is_file, (local, *local.rglob("*")))
+            self._sample_files |= {file: file.read_bytes() for file in files}
 
     def _create_table(
         self, name: Name, declared: Declarations, access: Access, source: str
@@ -275,7 +359,15 @@ class StandIns:
             return
         folder = next((dataset.path for dataset in declared.datasets if dataset.catalog), "")
         if not is_absolute(folder) and "/" not in folder:
-            self._writer(declared, access, source).saveAsTable(quoted(name))
+            declared = self._with_writers_layout(declared, access)
+            writer = declared.layout.with_buckets(self._writer(declared, access, source))
+            writer.saveAsTable(quoted(name))
+            if source == "delta" and not declared.is_own_output:
+                session = self.catalog.session
+                table = session.catalog.getTableMetadata(
+                    session.identifier((SESSION_CATALOG, *name))
+                )
+                self._delta_inputs.append(self.files.local_path(path_text(table.location())))
             return
         folder = self._path_matching(folder)
         self.files.mount_all_in(folder)
@@ -296,7 +388,7 @@ class StandIns:
 
     def _create_view(self, name: Name, declared: Declarations, access: Access) -> None:
         """Create a view of literal rows, so that reading it reads no other dataset."""
-        rows = ",".join(cast(Jvm, self._frame(declared, access)._jdf).toJSON().collect())
+        rows = ",".join(cast(Jvm, self.frame(declared, access)._jdf).toJSON().collect())
         schema = _sql_text(f"array<struct<{self._columns_text(declared)}>>")
         query = f"SELECT inline(from_json({_sql_text(f'[{rows}]')}, {schema}))"
         self._spark.sql(f"CREATE VIEW {quoted(name)} AS {query}")
@@ -306,28 +398,35 @@ class StandIns:
         return str(frame.schema().asNullable().toDDL())
 
     def _writer(self, declared: Declarations, access: Access, source: str) -> DataFrameWriter:
-        writer = self._frame(declared, access).write.format(source)
+        writer = self.frame(declared, access).write.format(source)
         options = self._options(declared, access, source)
         return writer.partitionBy(*declared.partition_keys).options(**options)
 
-    def _frame(self, declared: Declarations, access: Access) -> DataFrame:
+    def frame(self, declared: Declarations, access: Access) -> DataFrame:
         return local_frame(self._spark, struct_type(declared.fields), self._rows(declared, access))
 
     def _options(self, declared: Declarations, access: Access, source: str) -> dict[str, str]:
         """Return the options that make files which the job's reader can parse."""
         if source == "delta":
-            # No contract says whether an input has a change feed, so a job may read one.
-            return {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true"}
+            return _delta_properties(declared)
         if _states_layout(access):
-            return {key: value for key, value in access.options.items() if key in TEXT_OPTIONS}
+            return reader_options.writer_options(source, access.options)
         csv = next((dataset.csv for dataset in declared.datasets if dataset.csv), None)
         stated = csv.model_dump(by_alias=True, exclude_none=True) if csv and source == "csv" else {}
         return {key: str(value) for key, value in stated.items()}
 
     def _rows(
-        self, declared: Declarations, access: Access, folder_keys: Sequence[str] = ()
+        self,
+        declared: Declarations,
+        access: Access,
+        folder_keys: Sequence[str] = (),
+        *,
+        is_sample: bool = False,
     ) -> Sequence[Row]:
-        given = declared.given_rows
+        given, adjustments = declared.given_rows, self.job.adjustments
+        if declared.location in adjustments.emptied and not is_sample:
+            return []
+        preferred = adjustments.values.get(declared.location, {})
         is_own = (
             declared.is_own_output
             and declared.datasets[0].location not in self.job.written_by_others
@@ -339,8 +438,13 @@ class StandIns:
             # A job may take its watermark from its own output.
             is_control=declared.is_control or (is_own and not self._outputs_start_empty),
             given=[] if given is None and starts_empty else given,
+            preferred=preferred,
+            zone=session_zone(self.catalog.session.jvm) if given else None,
         )
-        for key in folder_keys if given is None else ():
+        stated = {
+            each.name for each in declared.fields if each.examples or each.name.lower() in preferred
+        }
+        for key in set(folder_keys) - stated if given is None else ():
             for row in rows:
                 # Spark takes a partition's type from its folders' names.
                 if isinstance(value := row[key], str) and value.isdigit() and len(value) < 3:
@@ -350,6 +454,8 @@ class StandIns:
 
 def _fields_in_order(fields: Sequence[Field], names: Sequence[str]) -> list[Field]:
     """Return the named fields, and then the others. A name with no field is an empty column."""
+    if fields_by_position(fields, names):
+        return list(fields)
     by_name = {field.name.lower(): field for field in fields}
     named = [by_name.pop(name.lower(), Field(name=name, type="string")) for name in names]
     return [*named, *by_name.values()]
@@ -360,12 +466,32 @@ def _states_layout(access: Access) -> bool:
     return access.kind == "read" and access.format not in (None, "delta", *_HAS_NO_COLUMNS)
 
 
-def _move(source: Path, target: Path) -> None:
-    """Move a file or a folder. Spark reads a file that is named `.gz` as compressed."""
-    if source.is_file() and (codec := _CODECS.get(target.suffix.lower())):
-        target.write_bytes(codec(source.read_bytes()))
-    else:
-        shutil.move(source, target)
+def _corrupt_record_column(access: Access) -> str:
+    """Return the name under which the reader puts a line that it cannot parse."""
+    return access.options.get("columnnameofcorruptrecord", "_corrupt_record")
+
+
+def _delta_properties(declared: Declarations) -> dict[str, str]:
+    # No contract says whether an input has a change feed, so a job may read one.
+    properties = (
+        {} if declared.is_own_output else {"delta.enableChangeDataFeed": "true", **KEEPS_HISTORY}
+    )
+    names = [field.name for _, field, _ in walk_fields(declared.fields)]
+    names += [member.name for field in declared.fields for member in field.data_type.walk_members()]
+    if any(map(_NEEDS_COLUMN_MAPPING.search, names)):
+        # Delta refuses a first write that turns on both the mapping and the change feed.
+        properties |= {"delta.columnMapping.mode": "name", "delta.enableChangeDataFeed": "false"}
+    return properties
+
+
+def _respell_partition_folders(local: Path) -> None:
+    """Rename a folder such as `month=3` where the job's path spells it `month=03`."""
+    for folder in (*reversed(local.parents), local):
+        key, _, value = folder.name.partition("=")
+        if value.isdecimal() and value != str(int(value)) and not folder.exists():
+            plain = folder.with_name(f"{key}={int(value)}")
+            if plain.is_dir():
+                plain.rename(folder)
 
 
 def _sql_text(text: str) -> str:

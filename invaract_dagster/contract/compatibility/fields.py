@@ -73,6 +73,8 @@ def _column_changes(old: _ComparedField, new: _ComparedField, site: ChangeSite) 
     yield from tags_and_rules.tag_changes(was, now, site.at("sensitivityTags"))
     yield from tags_and_rules.waiver_changes(was, now, site.at("sensitivityWaivers"))
     yield from tags_and_rules.constraint_changes(was, now, site.at("constraints"))
+    if {*map(repr, was.examples)} != {*map(repr, now.examples)}:
+        yield site.at("examples").change(ChangeKind.EXAMPLES_CHANGED, "has other examples")
     if _has_same_outline(old.type, new.type) and not (site.is_output and _is_vaguer(old, new)):
         yield from _level_changes(_members(old, site), _members(new, site), site)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ _OUTPUT_FORMAT_KEYS = (
     "mapreduce.job.outputformat.class",
     "mapreduce.outputformat.class",
 )
+_DRIVER_JAR = re.compile(r"jdbc|db2jcc|jtds|mariadb|mysql|postgres", re.IGNORECASE)
+"""A database's driver, which the stand-ins do not need."""
 
 
 @intercepts("csv json load orc parquet text xml", *READERS)
@@ -47,11 +50,13 @@ def _prepare_write(call: JvmCall, stand_ins: StandIns) -> None:
 
 
 @intercepts("jdbc")
-def _refuse_jdbc(call: JvmCall, stand_ins: StandIns) -> None:
+def _refuse_other_jdbc(call: JvmCall, stand_ins: StandIns) -> None:
+    """Stop a call that is not a reader's or a writer's, since only those have stand-ins."""
     stand_ins.require_format("jdbc")
 
 
-@intercepts("exists getFileStatus globStatus isDirectory listFiles listStatus")
+@intercepts("exists getContentSummary getFileStatus globStatus isDirectory isFile listFiles")
+@intercepts("listLocatedStatus listStatus listStatusIterator open")
 def _prepare_listed_input(call: JvmCall, stand_ins: StandIns) -> None:
     """Make an input exist for a job that looks for its files before it reads them."""
     if stand_ins.files.is_file_system(call.receiver) and is_jvm_object(call.arguments[0]):
@@ -86,6 +91,9 @@ def _prepare_added_file(call: JvmCall, stand_ins: StandIns) -> None:
     """Let a job ship local code to its workers, which Spark copies without Hadoop."""
     location = canonical_location(call.arguments[0])
     if not Path(location).exists():
+        if call.method == "addJar" and _DRIVER_JAR.search(Path(location).name):
+            call.answer = lambda: None
+            return
         stand_ins.job.stop(f"the job adds {location} to Spark, which is no local file")
     marker = stand_ins.files.local_path(stand_ins.catalog.session.qualified_path(location))
     marker.parent.mkdir(parents=True, exist_ok=True)
@@ -97,7 +105,8 @@ def writer_access(call: JvmCall, stand_ins: StandIns, source: str | None) -> Acc
     source = stand_ins.require_format(source)
     is_stream = call.is_on("DataStreamWriter")
     changes = is_stream or save_mode(JvmWriter(call.receiver).mode) in ("append", "overwrite")
-    return Access("change" if changes else "create", source)
+    writer = call.receiver if changes and not is_stream else None
+    return Access("change" if changes else "create", source, writer=writer)
 
 
 def _prepare_paths(
