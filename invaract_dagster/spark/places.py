@@ -132,6 +132,10 @@ def named(session: AnySession, name: tuple[str, ...], storage: ObservedDataset) 
         has_selector = storage.format == "iceberg" and not storage.is_metadata_table
         path = name[-1].partition("#")[0] if has_selector else name[-1]
         return storage.model_copy(update={"paths": (session.qualified_path(path),)})
+    is_file_format = storage.format in ("avro", "orc", "parquet") and name[0] != "spark_catalog"
+    if is_file_format and session.facts.catalog_format(name[0]) == "iceberg":
+        # An Iceberg catalog takes that as the format of the table's data files.
+        storage = storage.model_copy(update={"format": "iceberg"})
     catalog = session.facts.catalog(name[0], storage.format)
     return storage.model_copy(update={"table": name, "catalog": catalog})
 

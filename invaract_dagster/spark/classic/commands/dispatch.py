@@ -47,6 +47,7 @@ _HARMLESS = re.compile(
     | (AlterTable)?(Add|Drop)(Check)?Constraint
     | (Add|Drop|Replace)PartitionField | (Set|Drop)IdentifierFields
     | SetWriteDistributionAndOrdering | (CreateOrReplace|Drop)Tag | DropBranch
+    | (Create|Drop|Use)Reference
     """,
     re.VERBOSE,
 )
