@@ -10,6 +10,7 @@ from invaract_dagster.check.sandbox.file_systems import (
     checkpoint_folder_restored,
     hadoop_settings_restored,
 )
+from invaract_dagster.check.sandbox.iceberg.catalogs import IcebergCatalogs
 from invaract_dagster.check.sandbox.names import SESSION_CATALOG, TableNames
 from invaract_dagster.check.sandbox.settings import DEFAULT_CATALOG, SANDBOX_SETTINGS, set_aside
 from invaract_dagster.contract.names import Name
@@ -40,6 +41,9 @@ class StandInCatalog:
         self._context = session.sparkContext()
         self._conf = self.session.state.conf()
         self._default_catalog = self._current_catalog = SESSION_CATALOG
+        self.iceberg = IcebergCatalogs(self.session)
+        self.named_tables: set[Name] = set()
+        """The full names, in lower case, of the tables that the job has named."""
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
@@ -111,6 +115,20 @@ class StandInCatalog:
         for key in keys:
             self._conf.unsetConf(set_aside(key))
 
+    def current_settings(self) -> dict[str, str]:
+        return scala.text_map(self._conf.getAllConfs())
+
+    def configured_catalogs(self) -> list[str]:
+        """Return the names of the catalogs to which the job has given a class."""
+        prefix = set_aside("spark.sql.catalog.")
+        keys = (key for key in self.current_settings() if key.startswith(prefix))
+        return [name for key in keys if "." not in (name := key.removeprefix(prefix))]
+
+    def namespaces(self) -> list[Name]:
+        """Return the namespaces that exist, each with its catalog."""
+        databases = scala.texts(self._shared_catalog.listDatabases())
+        return list(map(self.names.namespace_of, databases))
+
     def current_catalog(self) -> str:
         """Return the current catalog, which a change of the default catalog also changes."""
         default = self._conf.getConfString(set_aside(DEFAULT_CATALOG), SESSION_CATALOG)
@@ -125,14 +143,32 @@ class StandInCatalog:
         return self.names.namespace_of(self.session.catalog.getCurrentDatabase())
 
     def use_catalog(self, catalog: str) -> None:
-        self.use_namespace((catalog, "default"))
+        namespace = "default"
+        if self.iceberg.is_configured_for_iceberg_only(catalog):
+            namespace = self.iceberg.setting(catalog, "default-namespace")
+        self.use_namespace((catalog, *filter(None, namespace.split("."))))
 
     def use_namespace(self, namespace: Name) -> None:
         self._current_catalog = namespace[0]
         self.session.catalog.setCurrentDatabase(self.create_database(namespace))
 
     def full_namespace(self, parts: Name) -> Name:
-        return parts if len(parts) > 1 else (self.current_catalog(), *parts)
+        """Put the current catalog before a namespace, unless that starts with a catalog.
+
+        Only Iceberg's catalogs have tables at their top, and namespaces within namespaces.
+        """
+        if self.iceberg.is_configured_for_iceberg_only(parts[0]):
+            return parts
+        current = self.current_catalog()
+        if len(parts) == 1:
+            return current, *parts
+        is_catalog = parts[0].lower() == SESSION_CATALOG or self.iceberg.setting(parts[0])
+        is_nested = not is_catalog and self.iceberg.is_configured_for_iceberg_only(current)
+        return (current, *parts) if is_nested else parts
+
+    def namespace_named(self, parts: Name) -> Name:
+        """Return the full name of a namespace, or of the current one if no part is given."""
+        return self.full_namespace(parts) if parts else self.current_namespace()
 
     def full_name(self, parts: Name) -> Name:
         """Complete a table's name as production would, from the current catalog and namespace."""
@@ -141,9 +177,15 @@ class StandInCatalog:
         return (*self.current_namespace(), *parts)
 
     def stored_name(self, parts: Name) -> Name:
-        """Return the database and the name under which a table is kept here."""
+        """Return the database and the name under which Spark's own catalog keeps a table."""
         *namespace, table = self.full_name(parts)
         return self.names.database_of(tuple(namespace)), table
+
+    def full_stored_name(self, parts: Name) -> Name:
+        """Return the name under which a table of any format is kept here, with its catalog."""
+        if self.iceberg.has_table(name := self.full_name(parts)):
+            return self.iceberg.stored_name(name)
+        return SESSION_CATALOG, *self.stored_name(parts)
 
     def create_database(self, namespace: Name) -> str:
         """Create the database that stands for a namespace if there is none, and return its name."""
@@ -198,6 +240,7 @@ class StandInCatalog:
         self._forget_tables()
         self._default_catalog = SESSION_CATALOG
         self.session.state.catalogManager().reset()
+        self.iceberg, self.named_tables = IcebergCatalogs(self.session), set()
         self.use_namespace(self._first_namespace)
 
     def _is_empty(self) -> bool:

@@ -1,7 +1,7 @@
 """Keeps the tables of every catalog in the one catalog that a local Spark has.
 
 `main.gold.orders` is stored as `main__gold.orders`. The job's names are changed on their way to
-Spark, and changed back in what the guard sees.
+Spark, and changed back in what the guard sees. Iceberg's tables are in catalogs of their own.
 """
 
 from __future__ import annotations
@@ -15,7 +15,14 @@ from invaract_dagster.contract.names import Name
 from invaract_dagster.writes.model import ObservedCatalog, ObservedDataset, ObservedWrite
 
 SESSION_CATALOG = "spark_catalog"
+ICEBERG_SESSION_CATALOG = "spark_catalog__iceberg"
+"""The catalog that holds the Iceberg tables which production has in Spark's own."""
 _STORED_DATABASE = re.compile(rf"(?:`?{SESSION_CATALOG}`?\.)?(`?)(?<![\w/])(\w+__\w+)\1")
+
+
+def folded(name: Name) -> Name:
+    """Return the name in lower case, since most catalogs ignore the case of its letters."""
+    return tuple(part.lower() for part in name)
 
 
 class TableNames:
@@ -27,15 +34,16 @@ class TableNames:
 
     def database_of(self, namespace: Name) -> str:
         """Return the database that stands for a namespace, whose first part is its catalog."""
-        folded = tuple(part.lower() for part in namespace)
-        if folded[0] == SESSION_CATALOG and len(folded) == 2:
+        key = folded(namespace)
+        if key[0] == SESSION_CATALOG and len(key) == 2:
             return namespace[1]
-        if folded not in self._databases:
-            database = re.sub(r"\W", "_", "__".join(folded), flags=re.ASCII)
+        if key not in self._databases:
+            levels = key if len(key) > 1 else (*key, "root")
+            database = re.sub(r"\W", "_", "__".join(levels), flags=re.ASCII)
             while database in self._namespaces:
                 database += "_"
-            self._databases[folded], self._namespaces[database] = database, namespace
-        return self._databases[folded]
+            self._databases[key], self._namespaces[database] = database, namespace
+        return self._databases[key]
 
     def namespace_of(self, database: str) -> Name:
         return self._namespaces.get(database.lower(), (SESSION_CATALOG, database))
@@ -43,10 +51,15 @@ class TableNames:
     def as_in_production(self, value: Any) -> Any:
         """Return a text, a name or an observed value with production's names, at any depth."""
         if isinstance(value, str):
-            return _STORED_DATABASE.sub(self._namespace_text, value) if "__" in value else value
+            if "__" not in value:
+                return value
+            text = _STORED_DATABASE.sub(self._namespace_text, value)
+            return text.replace(ICEBERG_SESSION_CATALOG, SESSION_CATALOG)
         if isinstance(value, tuple):
             if len(value) > 1 and value[0] == SESSION_CATALOG:
                 return (*self.namespace_of(value[1]), *value[2:])
+            if value[:1] == (ICEBERG_SESSION_CATALOG,):
+                return SESSION_CATALOG, *value[1:]
             return tuple(map(self.as_in_production, value))
         if not isinstance(value, pydantic.BaseModel):
             return value

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from invaract_dagster.contract.names import Name
 from invaract_dagster.spark.lexer import Token
@@ -23,6 +24,10 @@ _BEFORE_TARGET = frozenset({"INTO", "OVERWRITE", "TABLE", "VIEW"})
 _BEFORE_NAMESPACE = frozenset({"DATABASE", "SCHEMA", "NAMESPACE"})
 _TAKES_TABLE = frozenset({"DESC", "DESCRIBE", "OPTIMIZE", "REFRESH", "RESTORE", "VACUUM"})
 _SKIPPED = frozenset({"IF", "NOT", "EXISTS", "EXTENDED", "FORMATTED", "HISTORY", "DETAIL"})
+_LISTED_KINDS = {
+    **dict.fromkeys(("DATABASES", "NAMESPACES", "SCHEMAS"), "NAMESPACES"),
+    **{kind: kind for kind in ("CATALOGS", "TABLES", "VIEWS")},
+}
 _NO_NAME = frozenset({"SELECT", "VALUES", "TABLE", "SET", "DIRECTORY", "LOCAL", "LATERAL", "WITH"})
 _ENDS_FROM = frozenset(
     {"SELECT", "WHERE", "GROUP", "ORDER", "SORT", "CLUSTER", "DISTRIBUTE", "HAVING", "WINDOW"}
@@ -41,6 +46,23 @@ class SqlName:
     start: int
     end: int
     role: Role
+
+
+class SqlListing(NamedTuple):
+    """What a statement such as `SHOW TABLES IN gold LIKE 'daily*'` asks for."""
+
+    kind: str
+    """CATALOGS, NAMESPACES, TABLES or VIEWS."""
+    within: Name
+    pattern: str | None
+
+
+class TextEdit(NamedTuple):
+    """A text to put in the place of some of a statement's characters."""
+
+    start: int
+    end: int
+    text: str
 
 
 class SqlReferences(SqlStatement):
@@ -66,6 +88,61 @@ class SqlReferences(SqlStatement):
             if is_named and self._verbs[at - 1] in ("CREATE", "REPLACE", "INSERT"):
                 yield ".".join(self.name_at(at)[0] or [self.tokens[at].text])
 
+    def has_hive_storage(self) -> bool:
+        """Return whether it has a STORED AS or STORED BY clause, not a column named `stored`."""
+        return any(
+            self._verbs[at - 1] in ("CREATE", "INSERT") and "SELECT" not in self.keywords[:at]
+            for word in ("AS", "BY")
+            for at in self.positions_after("STORED", word)
+        )
+
+    def created_format(self, name: SqlName) -> str | None:
+        """Return the format that the statement states for what it creates, or `view` for a view."""
+        before = reversed(self.keywords[: self._index_after(name)])
+        if next((word for word in before if word in ("TABLE", "VIEW")), None) == "VIEW":
+            return "view"
+        return next(self.providers(), None) or ("hive" if self.has_hive_storage() else None)
+
+    def listing(self) -> SqlListing | None:
+        """Return what the statement lists, if it is a SHOW of tables, namespaces or catalogs."""
+        if not self.starts_with(*(f"SHOW {kind}" for kind in _LISTED_KINDS)):
+            return None
+        within, at = self.name_at(3) if self.keywords[2:3] in (["IN"], ["FROM"]) else ((), 2)
+        rest = [token for token in self.tokens[at:] if token.keyword not in ("LIKE", ";")]
+        if (pattern := self.literal_value(rest)) is None or within == ("global_temp",):
+            return None
+        return SqlListing(_LISTED_KINDS[self.keywords[1]], within, pattern or None)
+
+    def version_after(self, name: SqlName) -> Token | None:
+        """Return the number or the text in the VERSION AS OF that follows a table's name."""
+        at = self._index_after(name)
+        at += self.keywords[at : at + 1] == ["FOR"]
+        clause = " ".join(self.keywords[at : at + 3]).removeprefix("SYSTEM_")
+        has_version = clause == "VERSION AS OF" and self.is_kind(at + 3, "word", "string")
+        return self.tokens[at + 3] if has_version else None
+
+    def procedure_calls(self) -> Iterator[tuple[SqlName, SqlName | None]]:
+        """Yield the procedure of each CALL, with the table that its literal argument names."""
+        for at in self.positions_after("CALL"):
+            parts, opening = self.name_at(at)
+            if parts and self.opens_brackets(opening):
+                start, end = self.tokens[at].start, self.tokens[opening - 1].end
+                yield SqlName(parts, start, end, "other"), self._table_argument(opening)
+
+    def _table_argument(self, opening: int) -> SqlName | None:
+        """Return the table in the argument named `table`, or else in the first one."""
+        inside = range(opening + 1, self.after_brackets(opening))
+        named = (at + 3 for at in inside if self.keywords[at : at + 3] == ["TABLE", "=", ">"])
+        tokens = self.tokens_until(next(named, opening + 1), ",", ")")
+        text = SqlStatement(self.literal_value(tokens) or "")
+        parts, after = text.name_at(0)
+        if not parts or after != len(text.tokens):
+            return None
+        return SqlName(parts, tokens[0].start, tokens[-1].end, "read")
+
+    def _index_after(self, name: SqlName) -> int:
+        return bisect_left(self.tokens, name.end, key=lambda token: token.start)
+
     def names(self) -> Iterator[SqlName]:
         """Yield every name in order, less those of common table expressions."""
         defined_at = self._common_tables()
@@ -88,7 +165,8 @@ class SqlReferences(SqlStatement):
                 continue
             is_keyword = is_word and keyword in _NO_NAME | _BEFORE_NAMESPACE
             if parts and (len(parts) > 1 or (role != "other" and not is_keyword)):
-                is_call = role == "read" and self.opens_brackets(after)
+                is_procedure = at > 0 and self.keywords[at - 1] == "CALL"
+                is_call = (role == "read" or is_procedure) and self.opens_brackets(after)
                 if not is_call and at < defined_at.get(".".join(parts).lower(), after):
                     yield SqlName(parts, token.start, self.tokens[after - 1].end, role)
                 role, at = "other", after
@@ -136,9 +214,12 @@ class SqlReferences(SqlStatement):
         return found
 
     def _role_after_from(self, at: int) -> Role:
-        if self.keywords[at - 1] in ("TABLES", "VIEWS"):
+        if self.keywords[at - 1] in ("TABLES", "VIEWS") or self._is_extended_listing(at):
             return "namespace"
         return "change rows" if at and self.keywords[at - 1] == "DELETE" else "read"
+
+    def _is_extended_listing(self, at: int) -> bool:
+        return at == 3 and self.keywords[:at] == ["SHOW", "TABLE", "EXTENDED"]
 
     def _role_after(self, at: int) -> Role:
         """Return the role of a name that follows this token."""
@@ -153,18 +234,20 @@ class SqlReferences(SqlStatement):
             "CREATE",
             "DROP",
             "ALTER",
+            "DESC",
             "DESCRIBE",
             "USE",
         ):
             return "new namespace" if before == "CREATE" else "namespace"
-        if keyword == "IN" and before in ("TABLES", "VIEWS"):
+        if keyword == "IN" and (before in ("TABLES", "VIEWS") or self._is_extended_listing(at)):
             return "namespace"
         if keyword == "TO" and before == "RENAME":
             return "create"
         if keyword == "UPDATE" and before != "THEN":
             return "change rows"
         if keyword in _BEFORE_TARGET and before not in ("LATERAL", "TEMP", "TEMPORARY"):
-            return _target_role(verb, before, keyword)
+            is_listing = self._is_extended_listing(at + 2)
+            return "other" if is_listing else _target_role(verb, before, keyword)
         if verb == "SHOW" and keyword in ("PARTITIONS", "TBLPROPERTIES", "IN"):
             return "change"
         if is_first and keyword in _TAKES_TABLE:

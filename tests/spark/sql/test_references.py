@@ -39,12 +39,14 @@ from invaract_dagster.spark.sql.references import SqlReferences
         ("SELECT * FROM IDENTIFIER(:db || '.t') JOIN IDENTIFIER(:unknown)", "read a.b.t"),
         ("SELECT * FROM IDENTIFIER('') JOIN IDENTIFIER(", ""),
         ("DESCRIBE HISTORY a.b.c", "change a.b.c"),
+        ("DESC NAMESPACE EXTENDED a.b", "namespace a.b"),
+        ("SHOW TABLE EXTENDED IN a.b LIKE '*'", "namespace a.b"),
         ("CREATE SCHEMA IF NOT EXISTS a.b; SHOW TABLES IN c.d", "new namespace a.b, namespace c.d"),
     ],
 )
 def test_a_name_has_the_role_of_its_place_in_the_statement(sql, expected):
-    found = [it for it in SqlReferences(sql, {"db": "a.b"}).names() if it.role != "other"]
-    assert ", ".join(f"{it.role} {'.'.join(it.parts)}" for it in found) == expected
+    found = [name for name in SqlReferences(sql, {"db": "a.b"}).names() if name.role != "other"]
+    assert ", ".join(f"{name.role} {'.'.join(name.parts)}" for name in found) == expected
 
 
 @pytest.mark.parametrize(

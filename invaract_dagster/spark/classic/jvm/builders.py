@@ -97,6 +97,13 @@ class JvmWriterV2:
     def table_name(self) -> tuple[str, ...]:
         return scala.texts(private_value(self.jvm, "tableName"))
 
+    @property
+    def options(self) -> dict[str, str]:
+        return scala.options_of(private_value(self.jvm, "options"))
+
+    def rename_table(self, name: tuple[str, ...]) -> None:
+        private_field(self.jvm, "tableName").set(self.jvm, scala.sequence(name, self.jvm))
+
 
 def held_rows(writer: Jvm) -> Jvm:
     """Return the DataFrame of a `DataFrameWriter` or its V2, or the plan if it has only that."""

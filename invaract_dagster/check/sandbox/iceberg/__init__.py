@@ -1,0 +1,1 @@
+"""Stands in for Iceberg's catalogs and tables, with Iceberg itself and no catalog service."""
