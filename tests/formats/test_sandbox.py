@@ -1,10 +1,10 @@
-"""Delta Lake in the sandbox, and Iceberg, which has no stand-in."""
+"""Delta Lake in the sandbox."""
 
 import pytest
 from pyspark.sql import functions as F
 
 from invaract_dagster import ContractViolationError
-from invaract_dagster.testing import NotCheckedError, sandbox
+from invaract_dagster.testing import sandbox
 from tests.support.format_builds import PACKAGES
 from tests.support.sandboxes import contract, copying, dataset, ids, intercepted_methods, methods_of
 
@@ -60,18 +60,6 @@ def test_a_delta_table_is_replaced_or_refused_as_in_production(lakehouse):
             orders.withColumn("id", F.lit("a")).write.saveAsTable("main.gold.out", **options)
         orders.write.saveAsTable("main.gold.out", **options)
     assert [it.passed for it in lake.reports] == [False, True]
-
-
-@pytest.mark.skipif("iceberg" not in PACKAGES, reason="no build of Iceberg is listed")
-def test_an_iceberg_catalog_is_not_reached_and_works_afterwards(lakehouse):
-    lakehouse.range(2).writeTo("ice.real.orders").create()
-    declared = copying("ice.real.orders", "out", {"format": "iceberg"})
-    with sandbox(lakehouse, declared):
-        with pytest.raises(NotCheckedError, match="iceberg"):
-            lakehouse.table("ice.real.orders")
-        lakehouse.sql("SET spark.invaract.scratch=ice.real")
-        lakehouse.sql("DROP TABLE IF EXISTS ice.real.orders")
-    assert lakehouse.table("ice.real.orders").count() == 2
 
 
 @needs_delta

@@ -19,9 +19,10 @@ from invaract_dagster.check.sandbox.catalog import StandInCatalog
 from invaract_dagster.check.sandbox.declarations import datasets_of
 from invaract_dagster.check.sandbox.earlier_objects import EarlierObjects
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
+from invaract_dagster.check.sandbox.iceberg.builds import settings_with_iceberg, uses_iceberg
 from invaract_dagster.check.sandbox.interceptors.registry import intercept, is_intercepted
 from invaract_dagster.check.sandbox.jobs import Rows, SandboxJob
-from invaract_dagster.check.sandbox.names import SESSION_CATALOG, TableNames
+from invaract_dagster.check.sandbox.names import TableNames
 from invaract_dagster.check.sandbox.patches import calls_sent_to
 from invaract_dagster.check.sandbox.sessions import (
     launch_jvm,
@@ -150,7 +151,7 @@ class Sandbox(Environment):
         return cast(_T, self._names.as_in_production(value))
 
     def stored_name(self, name: Name) -> Name:
-        return (SESSION_CATALOG, *self._catalog.stored_name(name)) if self._catalog else name
+        return self._catalog.full_stored_name(name) if self._catalog else name
 
     def note_reports(self, reports: Sequence[Report]) -> None:
         self._job.note_reports(reports)
@@ -190,7 +191,11 @@ class Sandbox(Environment):
         """Replace the file systems and then the catalog, starting Spark if there is none."""
         if self._spark is None:
             with_delta = self._needs_delta(builder_settings)
-            context = self._launch(local_settings(self._conf, with_delta=with_delta))
+            settings = local_settings(self._conf, with_delta=with_delta)
+            datasets = datasets_of((*self._project, *self._job.contracts))
+            if uses_iceberg(datasets, (*builder_settings.values(), *self._conf.values())):
+                settings = settings_with_iceberg(settings)
+            context = self._launch(settings)
             self._undo.callback(context.stop)
         else:
             context = self._spark.sparkContext

@@ -25,6 +25,8 @@ from invaract_dagster.check.sandbox.delta_history import KEEPS_HISTORY, extend_h
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.check.sandbox.formats import require_stand_in_format
 from invaract_dagster.check.sandbox.hive_tables import HIVE_FORMATS, mark_as_hive_table
+from invaract_dagster.check.sandbox.iceberg.builds import stop_for_missing_iceberg
+from invaract_dagster.check.sandbox.iceberg.catalogs import PATH_CATALOG
 from invaract_dagster.check.sandbox.jobs import SandboxJob
 from invaract_dagster.check.sandbox.layouts import WriterLayout
 from invaract_dagster.check.sandbox.local_rows import (
@@ -38,7 +40,7 @@ from invaract_dagster.check.sandbox.names import SESSION_CATALOG
 from invaract_dagster.check.sandbox.reader_options import GLOB
 from invaract_dagster.check.sandbox.rows import stand_in_rows
 from invaract_dagster.check.sandbox.schemas import fields_by_position, struct_type
-from invaract_dagster.contract import Contract, Field
+from invaract_dagster.contract import Contract, Dataset, Field
 from invaract_dagster.contract.locations import (
     is_absolute,
     is_file_name,
@@ -52,6 +54,7 @@ from invaract_dagster.contract.model import walk_fields
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.spark.classic.jvm.scala import path_text
+from invaract_dagster.spark.session_facts import format_name
 from invaract_dagster.writes.model import ObservedDataset
 
 _DATE_START = re.compile(r"\d{4}-")
@@ -116,15 +119,27 @@ class StandIns:
     def declarations_at(self, place: ObservedDataset) -> Declarations | None:
         return declarations_of(place, self.job.contracts, self._project, self.job.rows)
 
+    @property
+    def declared_datasets(self) -> list[Dataset]:
+        """The datasets of the job's contracts, and of the project's."""
+        return datasets_of((*self.job.contracts, *self._project))
+
     def is_catalog(self, name: str) -> bool:
-        """Return whether a declared table's name starts with this catalog."""
-        locations = [each.location for each in datasets_of((*self.job.contracts, *self._project))]
+        """Return whether the job configures this catalog, or a declared name starts with it."""
+        if name in self.catalog.configured_catalogs():
+            return True
+        locations = [each.location for each in self.declared_datasets]
         tables = map(key_segments, filter(is_table_name, locations))
         return name.lower() in (SESSION_CATALOG, *(parts[0] for parts in tables if len(parts) > 2))
 
     def require_format(self, provider: str | None, subject: str = "the job") -> str:
         """Return a data source's short name, or the default's. Stop if it has no stand-in."""
         provider = provider or self.catalog.session.facts.default_format
+        if format_name(provider) == "iceberg":
+            if not self.catalog.iceberg.is_loaded:
+                stop_for_missing_iceberg(self.job, subject)
+            self.catalog.iceberg.open(PATH_CATALOG)
+            return "iceberg"
         name = require_stand_in_format(self.job, provider, subject)
         if name == "delta" and not self.catalog.has_delta:
             self.job.stop(
@@ -152,7 +167,7 @@ class StandIns:
         if not (local in self._named or self._has_files(path, local)):
             self._build_at(given, path, local, access)
         elif access.format == "delta":
-            self._note_unmet_layout(ObservedDataset(paths=(path,)), access)
+            self.note_unmet_layout(ObservedDataset(paths=(path,)), access)
         _respell_partition_folders(local)
 
     def _build_at(self, given: str, path: str, local: Path, access: Access) -> None:
@@ -180,7 +195,7 @@ class StandIns:
             self._stand_in_without_fields(declared, access, local, file_format)
             return
         if file_format == "delta":
-            declared = self._with_writers_layout(declared, access)
+            declared = self.with_writers_layout(declared, access)
             self._delta_inputs += [] if declared.is_own_output else [local]
         self._build_files(local, declared, fixed, access, file_format)
         self.job.stand_ins.append(given)
@@ -192,7 +207,7 @@ class StandIns:
         key = tuple(part.lower() for part in name)
         if key in self._named or self.catalog.has_table(name):
             self._named.add(key)
-            self._note_unmet_layout(ObservedDataset(table=name), access)
+            self.note_unmet_layout(ObservedDataset(table=name), access)
             return
         if (declared := self.declarations_at(ObservedDataset(table=name))) is None:
             if access.kind == "read":
@@ -232,14 +247,14 @@ class StandIns:
         for table in filter(Path.exists, self._delta_inputs):
             extend_history(table, version)
 
-    def _with_writers_layout(self, declared: Declarations, access: Access) -> Declarations:
+    def with_writers_layout(self, declared: Declarations, access: Access) -> Declarations:
         """Fit an output to the writer that is about to add to it, or did in an earlier run."""
         layout = self.job.adjustments.layouts.get(declared.location)
         if not layout and access.writer is not None and declared.is_own_output:
             layout = WriterLayout.of(access.writer)
         return declared.with_layout(layout) if layout else declared
 
-    def _note_unmet_layout(self, place: ObservedDataset, access: Access) -> None:
+    def note_unmet_layout(self, place: ObservedDataset, access: Access) -> None:
         """Note the writer's layout for a further run, since the stand-in was built before it."""
         declared = self.declarations_at(place) if access.writer is not None else None
         if declared and declared.is_own_output and declared.fields:
@@ -359,7 +374,7 @@ class StandIns:
             return
         folder = next((dataset.path for dataset in declared.datasets if dataset.catalog), "")
         if not is_absolute(folder) and "/" not in folder:
-            declared = self._with_writers_layout(declared, access)
+            declared = self.with_writers_layout(declared, access)
             writer = declared.layout.with_buckets(self._writer(declared, access, source))
             writer.saveAsTable(quoted(name))
             if source == "delta" and not declared.is_own_output:

@@ -88,20 +88,12 @@ class SqlReferences(SqlStatement):
             if is_named and self._verbs[at - 1] in ("CREATE", "REPLACE", "INSERT"):
                 yield ".".join(self.name_at(at)[0] or [self.tokens[at].text])
 
-    def has_hive_storage(self) -> bool:
-        """Return whether it has a STORED AS or STORED BY clause, not a column named `stored`."""
-        return any(
-            self._verbs[at - 1] in ("CREATE", "INSERT") and "SELECT" not in self.keywords[:at]
-            for word in ("AS", "BY")
-            for at in self.positions_after("STORED", word)
-        )
-
     def created_format(self, name: SqlName) -> str | None:
         """Return the format that the statement states for what it creates, or `view` for a view."""
         before = reversed(self.keywords[: self._index_after(name)])
         if next((word for word in before if word in ("TABLE", "VIEW")), None) == "VIEW":
             return "view"
-        return next(self.providers(), None) or ("hive" if self.has_hive_storage() else None)
+        return next(self.providers(), None)
 
     def listing(self) -> SqlListing | None:
         """Return what the statement lists, if it is a SHOW of tables, namespaces or catalogs."""

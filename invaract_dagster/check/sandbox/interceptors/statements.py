@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from invaract_dagster.check.sandbox.interceptors import iceberg
+from invaract_dagster.check.sandbox.interceptors.listings import answer_listing
 from invaract_dagster.check.sandbox.interceptors.registry import intercepts
 from invaract_dagster.check.sandbox.interceptors.sources import texts_in
 from invaract_dagster.check.sandbox.interceptors.tables import is_path, prepare_table
 from invaract_dagster.check.sandbox.jobs import SandboxJob
+from invaract_dagster.check.sandbox.names import SESSION_CATALOG
 from invaract_dagster.check.sandbox.outside_effects import static_effect
 from invaract_dagster.check.sandbox.stand_ins import Access, StandIns
 from invaract_dagster.contract.names import Name, quoted
+from invaract_dagster.spark.classic.jvm import scala
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
-from invaract_dagster.spark.sql.references import JAVA_CALLERS, SqlName, SqlReferences
+from invaract_dagster.spark.described import string
+from invaract_dagster.spark.session_facts import format_name
+from invaract_dagster.spark.sql.references import JAVA_CALLERS, SqlName, SqlReferences, TextEdit
 
 _PRINTED_JAVA_CALL = re.compile(r"\w+\('?([\w$]+(?:\.[\w$]+)+)'?, '?(\w+)'?[,)]")
+_MAY_NAME_DATA = re.compile(r"\b(from|table|current_(catalog|database|schema))\b", re.IGNORECASE)
 _ACCESS_BY_ROLE = {
     "read": Access("read"),
     "change": Access("change"),
@@ -37,26 +45,43 @@ def _prepare_statement(call: JvmCall, stand_ins: StandIns) -> None:
         text, {key: value.toString().strip("'") for key, value in named.items()}
     )
     _refuse_outside_effects(statement, stand_ins)
-    if statement.keywords[:1] == ["USE"] or statement.keywords[:2] == ["SET", "CATALOG"]:
+    if iceberg.is_nessie_statement(statement):
+        iceberg.answer_nessie_statement(call, statement)
+    elif statement.starts_with("USE", "SET CATALOG"):
         call.arguments[0] = _follow_use_statement(statement, stand_ins)
-        return
-    names = list(statement.names())
-    tables = [name.parts for name in names if name.role in _ACCESS_BY_ROLE and len(name.parts) > 1]
-    # Reads come first, so that a dataset which a statement reads and writes has rows.
-    reads_first = sorted(names, key=lambda name: name.role != "read")
-    stored = {name: _prepare_name(name, tables, stand_ins) for name in reads_first}
-    for name in reversed(names):
-        if stored[name] != name.parts:
-            text = text[: name.start] + quoted(stored[name]) + text[name.end :]
-    call.arguments[0] = text
+    elif statement.starts_with("SHOW CURRENT"):
+        catalog, *namespace = stand_ins.catalog.current_namespace()
+        call.arguments[0] = (
+            f"SELECT {string(catalog)} AS catalog, {string('.'.join(namespace))} AS namespace"
+        )
+    elif listing := statement.listing():
+        answer_listing(call, listing, stand_ins)
+    else:
+        call.arguments[0] = _text_with_stored_names(statement, stand_ins)
 
 
-@intercepts("expr filter selectExpr where")
-def _refuse_java_in_expressions(call: JvmCall, stand_ins: StandIns) -> None:
-    is_list = call.method == "selectExpr"
-    for text in texts_in(call.arguments[0]) if is_list else call.arguments[:1]:
-        if isinstance(text, str) and any(name in text.lower() for name in JAVA_CALLERS):
-            _refuse_java_calls(SqlReferences(text).java_calls(), stand_ins.job)
+@intercepts("expr filter where")
+def _prepare_expression(call: JvmCall, stand_ins: StandIns) -> None:
+    if call.arguments and isinstance(call.arguments[0], str):
+        call.arguments[0] = _prepared_expression(call.arguments[0], stand_ins)
+
+
+@intercepts("selectExpr")
+def _prepare_expressions(call: JvmCall, stand_ins: StandIns) -> None:
+    texts = list(texts_in(call.arguments[0]))
+    if (prepared := [_prepared_expression(text, stand_ins) for text in texts]) != texts:
+        call.arguments[0] = scala.sequence(prepared, call.receiver)
+
+
+def _prepared_expression(text: str, stand_ins: StandIns) -> str:
+    """Prepare the tables of an expression's subqueries, and return it with their stored names."""
+    if any(name in text.lower() for name in JAVA_CALLERS):
+        _refuse_java_calls(SqlReferences(text).java_calls(), stand_ins.job)
+    if not _MAY_NAME_DATA.search(text):
+        return text
+    query = SqlReferences(f"SELECT {text}")
+    _refuse_outside_effects(query, stand_ins)
+    return _text_with_stored_names(query, stand_ins).removeprefix("SELECT ")
 
 
 @intercepts(" ".join(("call_function call_udf callUDF", *JAVA_CALLERS)))
@@ -107,16 +132,88 @@ def _follow_use_statement(statement: SqlReferences, stand_ins: StandIns) -> str:
     return f"USE {quoted([catalog.names.database_of(catalog.current_namespace())])}"
 
 
-def _prepare_name(name: SqlName, tables: Sequence[Name], stand_ins: StandIns) -> Name:
-    """Prepare what a name in a statement stands for, and return its name in the sandbox."""
+def _text_with_stored_names(statement: SqlReferences, stand_ins: StandIns) -> str:
+    """Prepare all that the statement names, and return its text with the sandbox's names."""
+    edits = [
+        *iceberg.procedure_edits(statement, stand_ins),
+        *_name_edits(statement, stand_ins),
+        *_current_name_edits(statement, stand_ins),
+    ]
+    text = statement.text
+    for edit in sorted(edits, reverse=True):
+        text = text[: edit.start] + edit.text + text[edit.end :]
+    return text
+
+
+def _name_edits(statement: SqlReferences, stand_ins: StandIns) -> Iterator[TextEdit]:
+    tables: dict[Name, Name] = {}
+    # Reads come first, so that a dataset which a statement reads and writes has rows. The names
+    # of columns come last, since they may start with a table's.
+    order = {"read": 0, "other": 2}
+    for name in sorted(statement.names(), key=lambda name: order.get(name.role, 1)):
+        if name.role == "other":
+            iceberg.open_catalog_of_function(name.parts, stand_ins)
+            stored = _stored_column_name(name.parts, tables)
+        elif name.role in _ACCESS_BY_ROLE:
+            stored = tables[name.parts] = _prepare_table(statement, name, tables, stand_ins)
+            yield from iceberg.version_edits(statement, name, stored, stand_ins)
+        else:
+            stored = _prepare_namespace(name, stand_ins)
+        if stored != name.parts:
+            yield TextEdit(name.start, name.end, quoted(stored))
+
+
+def _prepare_table(
+    statement: SqlReferences, name: SqlName, earlier: dict[Name, Name], stand_ins: StandIns
+) -> Name:
+    """Prepare a table of a statement, given the stored names of the tables before it."""
+    catalog, access = stand_ins.catalog, _ACCESS_BY_ROLE[name.role]
+    if name.role == "create" and statement.has("RENAME", "TO") and earlier:
+        old_name = catalog.full_name(next(iter(earlier)))
+        if catalog.iceberg.has_table(old_name):
+            return _prepare_new_iceberg_name(old_name, name.parts, stand_ins)
+    if name.role == "create":
+        stated = statement.created_format(name)
+        access = replace(access, format=stated and format_name(stated))
+    stored = prepare_table(stand_ins, name.parts, access)
+    # A single word may be no table at all, as in CACHE TABLE recent AS SELECT.
+    is_unknown_word = len(name.parts) == 1 and name.role != "create" and len(stored) > 1
+    if is_unknown_word and not catalog.iceberg.has_table(catalog.full_name(name.parts)):
+        return stored if statement.starts_with("DROP TABLE") else name.parts
+    return stored
+
+
+def _prepare_new_iceberg_name(old_name: Name, parts: Name, stand_ins: StandIns) -> Name:
+    """Return the name to put after RENAME TO, where Spark takes no part as a catalog."""
+    namespace = parts[parts[0] == old_name[0] : -1] or old_name[1:-1]
+    name = (old_name[0], *namespace, parts[-1])
+    return prepare_table(stand_ins, name, Access("create", "iceberg"))[1:]
+
+
+def _prepare_namespace(name: SqlName, stand_ins: StandIns) -> Name:
     catalog = stand_ins.catalog
-    if name.role in _ACCESS_BY_ROLE:
-        return prepare_table(stand_ins, name.parts, _ACCESS_BY_ROLE[name.role])
+    if name.parts == ("global_temp",):
+        return name.parts
+    namespace = catalog.full_namespace(name.parts)
     if name.role == "new namespace":
-        return (catalog.names.database_of(catalog.full_namespace(name.parts)),)
-    if name.role == "namespace":
-        return (catalog.create_database(catalog.full_namespace(name.parts)),)
-    for table in tables:
-        if name.parts[: len(table)] == table and not is_path(table):
-            return (*catalog.stored_name(table), *name.parts[len(table) :])
-    return name.parts
+        return (catalog.names.database_of(namespace),)
+    return (catalog.create_database(namespace),)
+
+
+def _stored_column_name(parts: Name, tables: dict[Name, Name]) -> Name:
+    """Return a column's name with the stored name of the table that it starts with, if any."""
+    for table, stored in tables.items():
+        if len(table) > 1 and parts[: len(table)] == table and not is_path(table):
+            return (*stored, *parts[len(table) :])
+    return parts
+
+
+def _current_name_edits(statement: SqlReferences, stand_ins: StandIns) -> Iterator[TextEdit]:
+    """Yield production's answer for each call of `current_catalog()` and the like."""
+    for function in ("CURRENT_CATALOG", "CURRENT_DATABASE", "CURRENT_SCHEMA"):
+        for at in statement.positions_after(function):
+            catalog, *namespace = stand_ins.catalog.current_namespace()
+            if catalog != SESSION_CATALOG and statement.keywords[at : at + 2] == ["(", ")"]:
+                value = catalog if function == "CURRENT_CATALOG" else ".".join(namespace)
+                start, end = statement.tokens[at - 1].start, statement.tokens[at + 1].end
+                yield TextEdit(start, end, string(value))

@@ -6,19 +6,24 @@ from dataclasses import replace
 
 from invaract_dagster.check.sandbox.earlier_objects import refuse_real_sources
 from invaract_dagster.check.sandbox.formats import PATH_FORMATS
+from invaract_dagster.check.sandbox.iceberg_tables import prepare_iceberg_table, stand_in_table
+from invaract_dagster.check.sandbox.interceptors.iceberg import follow_options
+from invaract_dagster.check.sandbox.interceptors.listings import CATALOG_CLASSES
 from invaract_dagster.check.sandbox.interceptors.registry import intercepts
 from invaract_dagster.check.sandbox.interceptors.sources import writer_access
+from invaract_dagster.check.sandbox.names import SESSION_CATALOG, folded
 from invaract_dagster.check.sandbox.stand_ins import Access, StandIns
 from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.spark.classic.jvm.builders import READERS, WRITERS, JvmWriter, JvmWriterV2
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
-
-_CATALOGS = ("Catalog", "CatalogImpl")
+from invaract_dagster.writes.model import ObservedDataset
 
 
 @intercepts("table", *READERS, "SparkSession")
 def _prepare_read(call: JvmCall, stand_ins: StandIns) -> None:
-    _prepare_argument(call, stand_ins, Access("read"))
+    stored = _prepare_argument(call, stand_ins, Access("read"))
+    if call.is_on(*READERS) and (table := stand_in_table(stand_ins, stored)):
+        follow_options(call.receiver, table)
 
 
 @intercepts("insertInto saveAsTable toTable", *WRITERS)
@@ -29,19 +34,13 @@ def _prepare_write(call: JvmCall, stand_ins: StandIns) -> None:
         access = Access("change", writer=call.receiver)
     elif "path" in writer.options:
         access = replace(access, kind="create")
-    _prepare_argument(call, stand_ins, access)
-
-
-@intercepts("writeTo", "Dataset")
-def _rename_v2_target(call: JvmCall, stand_ins: StandIns) -> None:
-    """Only rename the table, since the writer's last call will show how it is used."""
     catalog = stand_ins.catalog
-    parts = catalog.session.parse_name(call.arguments[0])
-    if is_path(parts):
-        prepare_table(stand_ins, parts, Access("create", needs_row_changes=True))
-    else:
-        catalog.create_database(catalog.full_name(parts)[:-1])
-        call.arguments[0] = quoted(catalog.stored_name(parts))
+    is_default = writer.source in (None, catalog.session.facts.default_format)
+    if is_default and not catalog.iceberg.is_configured(SESSION_CATALOG):
+        # A writer has that format from the start, and production may have another by default.
+        access = replace(access, format=None)
+    if table := stand_in_table(stand_ins, _prepare_argument(call, stand_ins, access)):
+        follow_options(call.receiver, table)
 
 
 @intercepts("create createOrReplace", "DataFrameWriterV2")
@@ -52,12 +51,15 @@ def _prepare_v2_write(call: JvmCall, stand_ins: StandIns) -> None:
     access = Access(
         "create" if call.method.startswith("create") else "change",
         stand_ins.require_format(source) if source else None,
+        writer.options,
         needs_row_changes=True,
         writer=None if call.method in ("create", "createOrReplace", "replace") else call.receiver,
     )
-    if not is_path(parts):
-        parts = (*stand_ins.catalog.names.namespace_of(parts[0]), *parts[1:])
-    prepare_table(stand_ins, parts, access)
+    # A writer that is used a second time has the stored name.
+    parts = stand_ins.catalog.names.as_in_production(parts)
+    stored = prepare_table(stand_ins, parts, access)
+    is_in_own_catalog = stored == stand_ins.catalog.stored_name(parts) and not is_path(parts)
+    writer.rename_table((SESSION_CATALOG, *stored) if is_in_own_catalog else stored)
 
 
 @intercepts("mergeInto", "Dataset")
@@ -79,24 +81,24 @@ def _prepare_new_delta_table(call: JvmCall, stand_ins: StandIns) -> None:
     _prepare_argument(call, stand_ins, Access("create"))
 
 
-@intercepts("createExternalTable createTable", *_CATALOGS)
+@intercepts("createExternalTable createTable", *CATALOG_CLASSES)
 def _prepare_new_table(call: JvmCall, stand_ins: StandIns) -> None:
     stand_ins.require_format(call.text_arguments[1])
     _prepare_argument(call, stand_ins, Access("create"))
 
 
-@intercepts("cacheTable getTable isCached listColumns recoverPartitions", *_CATALOGS)
-@intercepts("refreshTable tableExists uncacheTable", *_CATALOGS)
+@intercepts("cacheTable getTable isCached listColumns recoverPartitions", *CATALOG_CLASSES)
+@intercepts("refreshTable tableExists uncacheTable", *CATALOG_CLASSES)
 def _prepare_existing_table(call: JvmCall, stand_ins: StandIns) -> None:
     """Prepare the table, which is given by one name, or by a database and a name within it."""
     if len(texts := call.text_arguments) == 2:
         parts = (*stand_ins.catalog.session.parse_name(texts[0]), texts[1])
-        call.arguments[:2] = prepare_table(stand_ins, parts, Access("change"))
+        call.arguments[:2] = [quoted(prepare_table(stand_ins, parts, Access("change")))]
     else:
         _prepare_argument(call, stand_ins, Access("change"))
 
 
-@intercepts("databaseExists getDatabase listTables setCurrentDatabase", *_CATALOGS)
+@intercepts("databaseExists listFunctions setCurrentDatabase", *CATALOG_CLASSES)
 def _prepare_namespace(call: JvmCall, stand_ins: StandIns) -> None:
     catalog = stand_ins.catalog
     if call.arguments:
@@ -106,7 +108,7 @@ def _prepare_namespace(call: JvmCall, stand_ins: StandIns) -> None:
             catalog.use_namespace(namespace)
 
 
-@intercepts("currentCatalog currentDatabase", *_CATALOGS)
+@intercepts("currentCatalog currentDatabase", *CATALOG_CLASSES)
 def _answer_current_namespace(call: JvmCall, stand_ins: StandIns) -> None:
     catalog = stand_ins.catalog
     if call.method == "currentCatalog":
@@ -116,20 +118,21 @@ def _answer_current_namespace(call: JvmCall, stand_ins: StandIns) -> None:
     call.answer = lambda: name
 
 
-@intercepts("setCurrentCatalog", *_CATALOGS)
+@intercepts("setCurrentCatalog", *CATALOG_CLASSES)
 def _use_catalog(call: JvmCall, stand_ins: StandIns) -> None:
     stand_ins.catalog.use_catalog(call.arguments[0])
     call.answer = lambda: None
 
 
-def _prepare_argument(call: JvmCall, stand_ins: StandIns, access: Access) -> None:
-    """Prepare the table that the call's first text names, and put its stored name there."""
+def _prepare_argument(call: JvmCall, stand_ins: StandIns, access: Access) -> Name:
+    """Prepare the table in the call's first text, put its stored name there, and return that."""
     for index, value in enumerate(call.arguments):
         if isinstance(value, str):
             parts = stand_ins.catalog.session.parse_name(value)
             if (stored := prepare_table(stand_ins, parts, access)) != parts:
                 call.arguments[index] = quoted(stored)
-            return
+            return stored
+    return ()
 
 
 def prepare_table(stand_ins: StandIns, parts: Name, access: Access) -> Name:
@@ -142,7 +145,16 @@ def prepare_table(stand_ins: StandIns, parts: Name, access: Access) -> Name:
         if parts[-1].lower() in catalog.earlier_views:
             refuse_real_sources(stand_ins.job, catalog.session.jvm.table(quoted(parts)))
         return parts
-    stand_ins.for_table(parts, access)
+    if stored := prepare_iceberg_table(stand_ins, parts, access):
+        return stored
+    name = catalog.full_name(parts)
+    declared = stand_ins.declarations_at(ObservedDataset(table=name))
+    if declared and declared.format == "iceberg":
+        # The job gives it another format, which is for the guard to report.
+        catalog.create_database(name[:-1])
+    else:
+        stand_ins.for_table(parts, access)
+    catalog.named_tables.add(folded(name))
     return parts if len(parts) == 1 else catalog.stored_name(parts)
 
 
