@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import date
-from functools import reduce
+from functools import partial, reduce
+from importlib import import_module
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
@@ -31,9 +32,11 @@ from invaract_dagster.contract_files import ContractSources, load_sources, pinne
 from invaract_dagster.engines import available_engines
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard import Guard
+from invaract_dagster.guard.late_hooks import LateHooks
 from invaract_dagster.guard.root import RootSource
 from invaract_dagster.guard.scratch.tracking import ScratchSources
 from invaract_dagster.guard.settings import GuardSettings
+from invaract_dagster.patching import Patches
 from invaract_dagster.policy.loading import PolicySource
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.settings import PREFIX
@@ -74,8 +77,8 @@ class SandboxLake:
             and any(is_write_to(dataset, report.write.target) for dataset in declared)
         ]
         spark = self._sandbox.session()
-        if not targets:
-            # Nothing has changed it, so it holds the rows that were given, if any.
+        if not targets or name in self._job.stored_outputs:
+            # It holds the rows that were given, if any, or those that an asset returned.
             fields, given = merged_fields(*declared), self._job.rows.get(name, [])
             rows = stand_in_rows(fields, day=self._job.day, given=given)
             return spark.createDataFrame(rows, struct_type(fields))
@@ -167,14 +170,24 @@ def sandbox(
     conf = {PREFIX + key: "true" for key in turned_on}
     guard = Guard(loaded, settings, engines=available_engines())
     with Sandbox(spark, conf, refuses_writes=True) as opened, opened.job(rooted, rows, day) as job:
+        steps = LateHooks("dagster", partial(_sandboxed_steps, opened))
         try:
+            steps.install()
             # Opened for no thread in particular, it leaves such an asset's writes to that guard.
             copy_context().run(guard.open)
             guard.check_policy()
             yield SandboxLake(opened, job)
         finally:
+            steps.uninstall()
             with opened.work.stopped():
                 guard.close()
+
+
+def _sandboxed_steps(opened: Sandbox) -> Patches:
+    """Return the patches of Dagster, which need not be installed until a test imports it."""
+    isolation = import_module("invaract_dagster.check.assets.isolation")
+    patches: Patches = isolation.sandboxed_steps(opened)
+    return patches
 
 
 def spark_schema(contracts: ContractSources, name: str) -> StructType:

@@ -79,7 +79,9 @@ class _Run:
 
     @property
     def errors(self) -> list[BaseException]:
-        return list(causes_of(self.failure.error)) if self.failure else []
+        """The error that the job ended with and its causes, unless the sandbox raised one."""
+        errors = list(causes_of(self.failure.error)) if self.failure else []
+        return [] if any(error in self.noted.own_errors for error in errors) else errors
 
     @property
     def missing(self) -> tuple[MissingColumn, Stack] | None:

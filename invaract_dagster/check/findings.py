@@ -9,11 +9,12 @@ from traceback import FrameSummary
 
 from invaract_dagster.check.error_text import error_text, text_without_path_values
 from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToCheck
-from invaract_dagster.check.own_code import declaration_place, places_in
+from invaract_dagster.check.own_code import declaration_place, is_our_fault, places_in
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
 from invaract_dagster.check.quotable_names import QuotableNames
 from invaract_dagster.check.sandbox import NotCheckedError
 from invaract_dagster.check.sandbox.declarations import datasets_of
+from invaract_dagster.check.sandbox.jobs import REPORT_OUR_FAULT
 from invaract_dagster.check.spark_errors import MissingColumn
 from invaract_dagster.contract import Dataset
 from invaract_dagster.contract.credentials import (
@@ -148,6 +149,10 @@ class Wording:
 
     def failure(self, failure: Failure) -> LintFinding:
         text = self._text_of(failure.error) if failure.error else None
+        job_file = self._job.start.filename if self._job.start else ""
+        if failure.error and is_our_fault(failure.error, job_file):
+            reason = f"invaract-dagster failed ({text}), which is no fault of the job's"
+            return self._not_checked(reason, REPORT_OUR_FAULT, stack_of(failure.error))
         reason = failure.reason or f"it raised {text}"
         return self._not_checked(
             reason, failure.remediation or _SEE_THE_ERROR, stack_of(failure.error)
@@ -162,7 +167,7 @@ class Wording:
             f"it made no write to {'optional ' if output.optional else ''}output '{output.name}' "
             f"({output.public_location})",
             "If it writes only when its inputs hold certain values, give those with --rows, or "
-            "choose another --partition. Only writes through Spark are seen.",
+            "choose another --partition. Only writes through Spark and returned frames are seen.",
             (),
             *self._declarations_of(output),
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from traceback import FrameSummary
+from traceback import FrameSummary, extract_tb
 
 from invaract_dagster.contract import Contract
 from invaract_dagster.documents.source_map import KeyPath
@@ -14,6 +14,9 @@ from invaract_dagster.lint.findings import subject_at
 from invaract_dagster.spark.libraries import library_of
 
 _RUNNER = str(Path(__file__).with_name("checker.py"))
+_OURS = Path(__file__).parents[1]
+_ENGINES = {"duckdb", "narwhals", "pandas", "polars", "py4j", "pyarrow", "pyspark"}
+_NEVER_OURS = (ImportError, MemoryError, OSError, RecursionError, SyntaxError)
 
 
 def places_in(stack: Iterable[FrameSummary], start: FrameSummary | None) -> tuple[Subject, ...]:
@@ -47,6 +50,24 @@ def declaration_place(contract: Contract, key_path: KeyPath) -> Subject:
 def is_own(file: str, job_file: str) -> bool:
     """Return whether the file is of no library. A job may itself be installed as a package."""
     return library_of(file) in (None, library_of(job_file))
+
+
+def is_our_fault(error: BaseException, job_file: str) -> bool:
+    """Return whether one of Python's own errors arose in this package, and not in the job's call.
+
+    The job's errors pass through this package too, but come from its code or from an engine.
+    """
+    is_plain = type(error).__module__ == "builtins" and isinstance(error, Exception)
+    # A wrapper passes the job's arguments on, even if they are wrong.
+    is_bad_call = isinstance(error, TypeError) and "argument" in str(error)
+    if not is_plain or is_bad_call or isinstance(error, _NEVER_OURS):
+        return False
+    for call in reversed(extract_tb(error.__traceback__)):
+        if (library := library_of(call.filename)) == _OURS:
+            return True
+        if is_own(call.filename, job_file) or (library and _ENGINES & set(library.parts)):
+            return False
+    return False
 
 
 def short_path(file: str | Path) -> Path:

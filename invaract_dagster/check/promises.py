@@ -8,13 +8,13 @@ from itertools import chain
 
 from invaract_dagster.check.sandbox.declarations import declarations_of
 from invaract_dagster.check.sandbox.schemas import fields_by_position, parts_of
+from invaract_dagster.check.sandbox.staged_frames import place_of
 from invaract_dagster.check.spark_errors import MissingColumn
-from invaract_dagster.contract.locations import is_table_name, key_segments
 from invaract_dagster.contract.model import Contract, Dataset, Field, Rule, Schema, walk_fields
 from invaract_dagster.text import nearest
 from invaract_dagster.verify import Report
 from invaract_dagster.writes.matching import sole_input
-from invaract_dagster.writes.model import ObservedDataset, PlanShape
+from invaract_dagster.writes.model import PlanShape
 
 # This text can be cast to any number, and to a boolean.
 _ONE = Rule.model_validate({"type": "equals", "value": "1"})
@@ -54,13 +54,8 @@ def promised_inputs(own: Sequence[Contract], project: Sequence[Contract]) -> lis
         PromisedInput(contract, dataset, found.fields if found else dataset.fields)
         for contract in own
         for dataset in contract.inputs
-        for found in [declarations_of(_place_of(dataset), own, project)]
+        for found in [declarations_of(place_of(dataset), own, project)]
     ]
-
-
-def _place_of(dataset: Dataset) -> ObservedDataset:
-    table = tuple(key_segments(dataset.location)) if is_table_name(dataset.location) else None
-    return ObservedDataset(paths=(dataset.path,), table=table)
 
 
 def asserted_columns(

@@ -60,12 +60,12 @@ class ScriptRequest:
     other_contracts: Sequence[str]
     """The files or folders with the contracts of the jobs that write its inputs."""
 
-    def open_jobs(self, _: Sandbox) -> OpenJobs:
+    def open_jobs(self, sandbox: Sandbox) -> OpenJobs:
         from invaract_dagster.check.scripts import script_job
         from invaract_dagster.launch.jobs import contract_of
 
         contract, settings = contract_of(self.config), self.config.guard_settings()
-        job = script_job(self.script, self.arguments, contract, settings, self.day)
+        job = script_job(self.script, self.arguments, contract, settings, self.day, sandbox)
         loaded = load_files(read_files(self.other_contracts), self.config.policy_files)
         for problems in loaded.broken.values():
             raise InvalidContractError(problems)

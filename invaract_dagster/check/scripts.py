@@ -18,6 +18,8 @@ from unittest import mock
 
 from invaract_dagster.check.jobs import Failure, JobToCheck
 from invaract_dagster.check.own_code import is_own
+from invaract_dagster.check.sandbox import Sandbox
+from invaract_dagster.check.sandbox.platform_names import platform_names
 from invaract_dagster.check.threads import wait_for_threads
 from invaract_dagster.contract import Contract
 from invaract_dagster.engines import available_engines
@@ -42,6 +44,7 @@ def script_job(
     contract: Contract,
     settings: GuardSettings,
     day: date | None,
+    sandbox: Sandbox,
 ) -> JobToCheck:
     require_script(script)
     file, rooted = str(Path(script).absolute()), contract.with_root(settings.root)
@@ -50,10 +53,7 @@ def script_job(
         try:
             with Guard([contract], settings, engines=available_engines()) as guard:
                 guard.check_policy()
-                with _process_restored(file), _finishing_as_at_exit(file):
-                    sys.argv = [script, *arguments]
-                    sys.path.insert(0, str(Path(file).resolve().parent))
-                    runpy.run_path(file, run_name="__main__")
+                run_as_main(script, arguments, sandbox)
         except SystemExit as stop:
             return exit_failure(stop.code, stop)
         except Exception as error:
@@ -63,6 +63,29 @@ def script_job(
     outputs = [(rooted, output) for output in rooted.outputs]
     start = FrameSummary(file, None, "<module>", lookup_line=False)
     return JobToCheck(Path(script).name, [rooted], outputs, run, start, day=day, may_exit=True)
+
+
+def run_as_main(
+    script: str,
+    arguments: Sequence[str],
+    sandbox: Sandbox,
+    module: str | None = None,
+    folder: str | None = None,
+) -> None:
+    """Run a script as a platform would, and leave this process as it was.
+
+    With `module`, it is run as by `python -m`. `folder` is its working directory.
+    """
+    file = str(Path(script).absolute())
+    with _process_restored(file), _finishing_as_at_exit(file):
+        sys.argv = [script, *arguments]
+        os.chdir(folder or ".")
+        names = platform_names(Path(file), arguments, sandbox)
+        if module:
+            runpy.run_module(module, names, "__main__", alter_sys=True)
+        else:
+            sys.path.insert(0, str(Path(file).resolve().parent))
+            runpy.run_path(file, names, "__main__")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Tells from an error of Spark's which column was missing, or that a type did not fit."""
+"""Tells from a job's error which column was missing, or that a type did not fit."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, Row
 from pyspark.sql.types import StructType
 
+from invaract_dagster.frames.missing_columns import missing_frame_column, pandas_columns
 from invaract_dagster.text import nearest
 
 _MISSING_MEMBER = "FIELD_NOT_FOUND"
@@ -71,6 +72,8 @@ def missing_column(error: BaseException) -> MissingColumn | None:
     """Return the column or struct member that the error says is not there, if it says that."""
     if isinstance(error, AnalysisException):
         return _unresolved_column(error)
+    if in_frame := missing_frame_column(error):
+        return MissingColumn(*in_frame)
     if isinstance(error, AttributeError) and error.name:
         is_mistyped_method = nearest(error.name, dir(type(error.obj)))
         missing = _missing_from(error.obj, error.name)
@@ -100,6 +103,8 @@ def _missing_from(holder: object, name: str) -> MissingColumn | None:
         return MissingColumn(name, tuple(getattr(holder, "__fields__", ())))
     if isinstance(holder, DataFrame):
         return MissingColumn(name, tuple(holder.columns))
+    if (columns := pandas_columns(holder)) is not None:
+        return MissingColumn(name, columns)
     return MissingColumn(name, tuple(holder.names)) if isinstance(holder, StructType) else None
 
 

@@ -16,6 +16,9 @@ from invaract_dagster.launch.jobs import ScriptRun
 from invaract_dagster.terminal import FINDINGS, INTERRUPTED, write
 from invaract_dagster.verify.refusal import ContractViolationError
 
+# A platform such as Databricks defines these for the file that it runs, which is the launcher.
+_PLATFORM_NAMES = ("dbutils", "display", "displayHTML", "sc", "spark", "sqlContext")
+
 
 def run_script(job: ScriptRun, script: str, arguments: Sequence[str]) -> int:
     """Run the script with the job's watcher open, and return the exit status."""
@@ -95,8 +98,10 @@ def _execute(job: ScriptRun, script: str) -> int:
 
 
 def _run_as_main(job: ScriptRun, script: str) -> None:
+    given = vars(sys.modules["__main__"])
     try:
-        runpy.run_path(script, run_name="__main__")
+        names = {name: given[name] for name in _PLATFORM_NAMES if name in given}
+        runpy.run_path(script, names, "__main__")
     except BaseException as error:
         # The guard closes after the error has been dealt with, and so cannot see it.
         if isinstance(job.watcher, Guard):

@@ -74,7 +74,7 @@ class Folder:
 
     def project(self, text, definitions="", options="", file="definitions.py"):
         ending = f"""
-assets = [it for it in globals().values() if isinstance(it, dg.AssetsDefinition)]
+assets = [each for each in globals().values() if isinstance(each, dg.AssetsDefinition)]
 defs = govern(dg.Definitions(assets, {definitions}), "contracts", {options})
 """
         imports = "import dagster as dg\nfrom invaract_dagster import contract_assets, govern\n"

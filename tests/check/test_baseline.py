@@ -30,7 +30,7 @@ def export():
 def logic(checked):
     ours = ("baseline", "logic_", "impact/")
     found = checked.document["findings"]
-    return [(it["check"], it["message"]) for it in found if it["check"].startswith(ours)]
+    return [(each["check"], each["message"]) for each in found if each["check"].startswith(ours)]
 
 
 def test_a_changed_column_is_listed_with_all_that_it_feeds(folder):
@@ -44,8 +44,12 @@ def test_a_changed_column_is_listed_with_all_that_it_feeds(folder):
     checked = folder.check("-f", "proposed.py", "--baseline", "main")
     assert (checked.status, set(checked.statuses.values())) == (0, {"passed"})
     assert [
-        (it["dataset"], it["column"], [(u["use"], u["dataset"], u["column"]) for u in it["users"]])
-        for it in checked.document["logicChanges"]
+        (
+            each["dataset"],
+            each["column"],
+            [(u["use"], u["dataset"], u["column"]) for u in each["users"]],
+        )
+        for each in checked.document["logicChanges"]
     ] == [
         ("totals", ["total"], [("feeds", "report", "debt"), ("feeds", "export", "debt")]),
         ("totals", [], [("feeds", "report", None), ("feeds", "export", None)]),

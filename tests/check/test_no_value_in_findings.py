@@ -29,7 +29,9 @@ def script(folder, line):
 def said_by(checked):
     """The text of the findings, once the whole output is known to hold no secret."""
     assert SECRET not in json.dumps(checked.document).lower()
-    return " ".join(f"{it['message']} {it['remediation']}" for it in checked.document["findings"])
+    return " ".join(
+        f"{each['message']} {each['remediation']}" for each in checked.document["findings"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -119,15 +121,6 @@ def test_dagsters_errors_name_the_entry_and_not_its_value(folder):
             def setup_for_execution(self, context):
                 raise ConnectionError(SECRET)
 
-        class Store(dg.ConfigurableIOManager):
-            def load_input(self, context):
-                raise LookupError(SECRET)
-
-            def handle_output(self, context, value): ...
-
-        @dg.asset(io_manager_key="store")
-        def rates(): ...
-
         @dg.asset
         def mistyped(config: Limits): ...
 
@@ -138,22 +131,18 @@ def test_dagsters_errors_name_the_entry_and_not_its_value(folder):
         def connected(database: Database): ...
 
         @dg.asset
-        def loaded(rates): ...
-
-        @dg.asset
         def failing():
             raise dg.Failure(SECRET)
     """
-    for name in ("mistyped", "unset", "connected", "loaded", "failing"):
+    for name in ("mistyped", "unset", "connected", "failing"):
         folder.contract(name)
-    resources = 'resources={"database": Database(), "store": Store()}'
+    resources = 'resources={"database": Database()}'
     folder.project(START + textwrap.dedent(code), definitions=resources)
     folder.write("run.yaml", {"ops": {"mistyped": {"config": {"most": SECRET}}}})
     said = said_by(folder.check_project("--config", "run.yaml"))
     assert "'ops.mistyped.config.most' is not a valid" in said
     assert "lacks" in said
     assert "did not start: ConnectionError" in said
-    assert "could not load 'rates': LookupError" in said
     assert "it raised Failure" in said
 
 

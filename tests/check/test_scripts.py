@@ -22,7 +22,7 @@ def test_a_script_gets_its_arguments_and_rows_and_leaves_evidence(folder):
     code = f"""
         import sys
         assert sys.argv[1:] == ["--day", "1"]
-        assert [(it.id, str(it.day)) for it in read().collect()] == [(7, "2026-03-01")]
+        assert [(each.id, str(each.day)) for each in read().collect()] == [(7, "2026-03-01")]
         read().select("id"){WRITE}
     """
     options = "--rows", "rows.yaml", "--partition", "2026-03-01", "--evidence", "evidence"
@@ -57,7 +57,7 @@ def test_a_column_that_only_the_readers_schema_has_is_unpromised(folder):
         orders.where("note = 'x'").select("id"){WRITE}  # filters
     """
     assert check(folder, code).places() == [
-        ("unpromised_column", it) for it in ("feeds", "filters")
+        ("unpromised_column", each) for each in ("feeds", "filters")
     ]
 
 
@@ -75,7 +75,7 @@ def test_every_unpromised_column_is_found_and_so_is_what_follows(folder):
     inputs = [dataset("orders", ORDERS), dataset("customers", {"id": "long", "name": "string"})]
     checked = check(folder, code, inputs=inputs)
     assert checked.places() == [
-        *(("unpromised_column", it) for it in ("misspelled", "attribute", "member", "row")),
+        *(("unpromised_column", each) for each in ("misspelled", "attribute", "member", "row")),
         ("OUTPUT_FORMAT_MISMATCH", "format"),
         ("unpromised_type", "type"),
     ]
@@ -89,6 +89,44 @@ def test_what_stops_the_job_after_a_missing_column_is_reported_too(folder):
     """
     lines = [comment_at(each["subjects"][-1]) for each in check(folder, code).findings()]
     assert lines == ["missing", "undeclared"]
+
+
+def test_a_script_may_count_on_a_platforms_names_or_make_its_own_context(folder):
+    ready_made = """
+        dbutils.widgets.text("name", "out")
+        display(sc.appName)
+
+        def main():
+            spark.read.parquet(LAKE + "orders").select("id").write.parquet(
+                LAKE + dbutils.widgets.get("name")
+            )
+
+        main()
+        dbutils.notebook.exit("done")
+    """
+    own_context = """
+        from pyspark import SparkConf, SparkContext
+
+        conf = SparkConf().setMaster("yarn").set("spark.jars", "/opt/none.jar")
+        SparkContext("spark://cluster.invalid:7077", "first").stop()
+        with SparkContext(conf=conf) as sc:
+            spark = SparkSession(SparkContext.getOrCreate(conf))
+            spark.read.parquet(LAKE + "orders").select("id").write.parquet(LAKE + "out")
+            spark.stop()
+    """
+    assert [check(folder, code).findings() for code in (ready_made, own_context)] == [[], []]
+
+
+def test_an_error_in_making_a_stand_in_is_not_the_jobs(folder):
+    folder.contract("job", [dataset("orders", {"id": "decimal(60,2)"})])
+    folder.code("job.py", "read()")
+    message = folder.check("--contract", "contracts/job.yaml", "job.py").only()["message"]
+    assert "a stand-in could not be made" in message
+
+
+def test_a_fault_in_this_package_is_not_the_jobs(folder):
+    code = "from invaract_dagster.check.promises import add_columns\nadd_columns(None, [])"
+    assert "no fault of the job's" in check(folder, code).only()["message"]
 
 
 def test_a_promised_column_that_the_job_dropped_is_not_blamed_on_the_contract(folder):

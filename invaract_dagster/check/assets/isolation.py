@@ -1,11 +1,12 @@
-"""Runs one asset alone in this process, with nothing launched and no hook called."""
+"""Keeps the steps of a sandbox in this process, and away from real IO managers and clusters."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
-from traceback import FrameSummary
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from traceback import FrameSummary, walk_stack
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
@@ -15,10 +16,13 @@ from dagster._core.definitions.assets.job.asset_job import (
     get_asset_graph_for_job,
 )
 from dagster._core.errors import DagsterAssetCheckFailedError
-from dagster._core.execution.plan import execute_plan, inputs
+from dagster._core.execution.plan import execute_plan
 from dagster._core.pipes import utils as pipes_utils
 
-from invaract_dagster.orchestration.internals.patches import Events
+from invaract_dagster.check.assets.io_managers import StandInIOManager, decorated_function
+from invaract_dagster.check.assets.pipes_scripts import StandInPipesClient
+from invaract_dagster.check.sandbox import Sandbox
+from invaract_dagster.check.sandbox.jobs import OPT_OUT
 from invaract_dagster.orchestration.internals.support import DAGSTER
 from invaract_dagster.patching import Function, Patch, Patches
 
@@ -26,45 +30,89 @@ if TYPE_CHECKING:
     from invaract_dagster.check.assets.runner import AssetRunner
 
 AssetCheckFailedError = DagsterAssetCheckFailedError
+_NOT_LAUNCH = ("self", "context", "extras")
 
 
-@contextmanager
-def isolated_steps(runner: AssetRunner) -> Iterator[None]:
-    """Keep each step in this process, call none of its hooks, and store none of its events.
+class AssetEndedError(BaseException):
+    """Ends an asset whose script has been checked, since its next line would launch that script.
 
-    So no run sees what another materialized. Storing events is also half the cost of a small run.
+    It is no `Exception`, so that the asset's own handlers let it pass.
+    """
+
+
+def sandboxed_steps(sandbox: Sandbox, runner: AssetRunner | None = None) -> Patches:
+    """Return the patch that gives each step stand-ins for its IO managers.
+
+    In a check, which has a `runner`, its Pipes clients get stand-ins too.
     """
 
     def step_events(original: Function, context: Any, *more: Any, **kw: Any) -> Any:
         if context.step_launcher:
-            runner.refuse_step_launcher()
+            sandbox.stop(
+                "it has a step launcher, which would run it elsewhere",
+                f"Check definitions that give it no step launcher. {OPT_OUT}",
+            )
+        graph = runner.graph if runner else context.job_def.asset_layer.asset_graph
+        stand_ins: dict[str, object] = {}
+        for key, resource in context.resources._asdict().items():
+            if isinstance(resource, dg.InputManager):
+                definition = runner.resource_definitions.get(key) if runner else None
+                stand_ins[key] = StandInIOManager(sandbox, context, graph, resource, definition)
+            elif runner and isinstance(resource, dg.PipesClient):
+                stand_ins[key] = StandInPipesClient(sandbox, runner.folder, resource)
+                # A resource that is a parameter of the asset comes from here.
+                context.resources.original_resource_dict[key] = stand_ins[key]
+        context._resources = context.resources._replace(**stand_ins)
         return original(context, *more, **kw)
 
-    def load_input(original: Function, manager: Any, context: Any, *more: Any, **kw: Any) -> Events:
-        try:
-            yield from original(manager, context, *more, **kw)
-        except Exception:
-            runner.input_failed(context.name, context.asset_key if context.has_asset_key else None)
-            raise
+    patch = Patch(execute_plan, "dagster_event_sequence_for_step", ("step_context",), step_events)
+    return Patches(DAGSTER, [patch], "steps")
 
-    step, manager = ("step_context",), ("input_manager", "context")
+
+@contextmanager
+def isolated_steps(sandbox: Sandbox, runner: AssetRunner) -> Iterator[None]:
+    """Sandbox each step, call none of its hooks, and store none of its events.
+
+    So no run sees what another materialized. Storing events is also half the cost of a small run.
+    """
+
+    def pipes_context(original: Function, context: Any, extras: Any, *more: Any, **kw: Any) -> Any:
+        """Check the script of a session that no resource opens, from its opener's variables."""
+        opener = _session_opener()
+        if isinstance(client := opener.get("self"), StandInPipesClient):
+            return original(context, extras, *more, **kw)
+        launch = {name: value for name, value in opener.items() if name not in _NOT_LAUNCH}
+        StandInPipesClient(sandbox, runner.folder, client).run(
+            context=context, extras=extras, **launch
+        )
+        raise AssetEndedError
+
     pipes = "build_external_execution_context_data"
     patches = Patches(
         DAGSTER,
         [
-            Patch(execute_plan, "dagster_event_sequence_for_step", step, step_events),
-            Patch(execute_plan, "_trigger_hook", step, lambda *_, **__: iter(())),
+            Patch(execute_plan, "_trigger_hook", ("step_context",), lambda *_, **__: iter(())),
             Patch(dg.DagsterInstance, "handle_new_event", (), lambda *_, **__: None),
-            Patch(inputs, "_load_input_with_input_manager", manager, load_input),
-            Patch(pipes_utils, pipes, (), lambda *_, **__: runner.refuse_pipes()),
+            Patch(pipes_utils, pipes, ("context", "extras"), pipes_context),
         ],
         "steps",
     )
-    patches.install()
-    try:
+    with ExitStack() as undo:
+        for each in (patches, sandboxed_steps(sandbox, runner)):
+            each.install()
+            undo.callback(each.uninstall)
         yield
-    finally:
-        patches.uninstall()
+
+
+def _session_opener() -> dict[str, Any]:
+    """Return the local variables of the function that is entering `open_pipes_session`."""
+    calls = [call for call, _ in walk_stack(inspect.currentframe())]
+    opening = next(at for at, call in enumerate(calls) if call.f_globals is vars(pipes_utils))
+    return dict(next(call for call in calls[opening + 1 :] if not _is_plumbing(call)).f_locals)
+
+
+def _is_plumbing(call: FrameType) -> bool:
+    return call.f_globals.get("__name__") in ("contextlib", pipes_utils.__name__)
 
 
 def job_of_assets(
@@ -84,9 +132,16 @@ def job_of_assets(
     )
 
 
-def is_dagsters_io_manager(resource: dg.ResourceDefinition) -> bool:
-    """Return whether it comes with Dagster or an integration, such as those that pickle to S3."""
-    return isinstance(resource, dg.IOManagerDefinition) and resource._is_dagster_maintained()
+def unneeded_io_managers(job: dg.JobDefinition) -> set[str]:
+    """Return the keys of the job's IO managers that no op asks for as a resource of its own.
+
+    These are not started, since that may need credentials or a connection.
+    """
+    needed = job.get_required_resource_defs()
+    asked = {key for op in job.graph.iterate_op_defs() for key in op.required_resource_keys}
+    asked.update(*(resource.required_resource_keys for resource in needed.values()))
+    managers = dg.IOManagerDefinition | dg.InputManagerDefinition
+    return {key for key, resource in needed.items() if isinstance(resource, managers)} - asked
 
 
 def node_name(asset: dg.AssetsDefinition) -> str:
@@ -96,9 +151,7 @@ def node_name(asset: dg.AssetsDefinition) -> str:
 
 def function_start(asset: dg.AssetsDefinition) -> FrameSummary | None:
     """Return where the asset's function is defined, or None if it is a graph of several."""
-    compute = getattr(asset.node_def, "compute_fn", None)
-    function: Callable[..., Any] | None = getattr(compute, "decorated_fn", compute)
-    code = getattr(function and inspect.unwrap(function), "__code__", None)
+    code = getattr(decorated_function(asset.node_def), "__code__", None)
     if code is None:
         return None
     return FrameSummary(code.co_filename, code.co_firstlineno, code.co_name, lookup_line=False)

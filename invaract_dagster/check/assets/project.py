@@ -66,7 +66,7 @@ def project_jobs(
             return
         _require_known_names(request.run_config, repositories)
         instance = stack.enter_context(dg.DagsterInstance.ephemeral(home))
-        runner = AssetRunner(sandbox, instance, request.run_config, request.logs)
+        runner = AssetRunner(sandbox, instance, request.folder, request.run_config, request.logs)
         chooser = PartitionChooser(request.partitions, instance)
         bound = {each.output.location for each in _bindings(graphs)}
         jobs = [

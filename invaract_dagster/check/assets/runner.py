@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
@@ -18,15 +19,13 @@ from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import CHECK_RUN_TAG
 from invaract_dagster.orchestration.binding.model import CHECK_KEY
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
+from invaract_dagster.orchestration.execution.frames import StepFrames
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.execution.supervision import enforced_assets, guard_bound_steps
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor
 from invaract_dagster.text import first_few, quoted_list
 
 _OPT_OUT = f'give the asset the metadata "{CHECK_KEY}": False'
-_CHECK_THE_SCRIPT = (
-    f"Check the job's script with `check --contract FILE script.py`, and {_OPT_OUT}."
-)
 _PROBLEMS_NAMED = 3
 _VARIABLE = re.compile(r'(?:fetch the environment|stored in env) variable "(\w+)"')
 
@@ -34,19 +33,29 @@ _VARIABLE = re.compile(r'(?:fetch the environment|stored in env) variable "(\w+)
 class AssetRunner:
     """Runs assets, one run each. `config` is run configuration for the whole project."""
 
+    graph: dg.AssetGraph
+    """The whole graph that the running asset is part of."""
+
     def __init__(
-        self, sandbox: Sandbox, instance: dg.DagsterInstance, config: Mapping[str, Any], logs: bool
+        self,
+        sandbox: Sandbox,
+        instance: dg.DagsterInstance,
+        folder: Path,
+        config: Mapping[str, Any],
+        logs: bool,
     ) -> None:
         self._sandbox, self._instance, self._config, self._logs = sandbox, instance, config, logs
+        self.folder = folder.absolute()
+        self.resource_definitions: Mapping[str, dg.ResourceDefinition] = {}
+        """The resources of the running asset, as the project defines them."""
         self._error: BaseException | None = None
-        self._failed_input: str | None = None
 
     @contextmanager
     def supervising_steps(self) -> Iterator[None]:
         """Take over every step of this process. The definitions must have been loaded."""
         internals.supervise_steps(self._supervisors_for)
         try:
-            with isolation.isolated_steps(self):
+            with isolation.isolated_steps(self._sandbox, self):
                 yield
         finally:
             guard_bound_steps()
@@ -58,12 +67,11 @@ class AssetRunner:
         keys: Collection[dg.AssetKey],
         partition: str | None,
     ) -> Failure | None:
-        self._error = self._failed_input = None
+        self._error, self.graph = None, graph
         try:
             job = isolation.job_of_assets(graph, resources, keys)
-            needed = job.get_required_resource_defs()
-            # They store values without Spark, and so would reach the real bucket or database.
-            replaced = [key for key in needed if isolation.is_dagsters_io_manager(needed[key])]
+            needed = self.resource_definitions = job.get_required_resource_defs()
+            replaced = isolation.unneeded_io_managers(job)
             job.execute_in_process(
                 run_config=self._run_config(job, needed.keys() - replaced),
                 instance=self._instance,
@@ -76,18 +84,6 @@ class AssetRunner:
         except (Exception, SystemExit) as error:
             self._error = self._error or error
         return self._failure(self._error) if self._error else None
-
-    def refuse_pipes(self) -> NoReturn:
-        self._sandbox.stop("it launches a job through Pipes", _CHECK_THE_SCRIPT)
-
-    def refuse_step_launcher(self) -> NoReturn:
-        self._sandbox.stop(
-            "it has a step launcher, which would run it elsewhere",
-            f"Check definitions that give it no step launcher, or {_OPT_OUT}.",
-        )
-
-    def input_failed(self, name: str, upstream: dg.AssetKey | None) -> None:
-        self._failed_input = upstream.to_user_string() if upstream else name
 
     def step_failed(self, error: BaseException) -> None:
         self._error = self._error or error
@@ -112,6 +108,8 @@ class AssetRunner:
         causes = list(causes_of(raised))
         wrappers = (dg.DagsterUserCodeExecutionError, dg.RetryRequested)
         error = next((each for each in causes if not isinstance(each, wrappers)), causes[-1])
+        if isinstance(error, isolation.AssetEndedError):
+            return None
         if isinstance(error, isolation.AssetCheckFailedError):
             # The asset's own checks judge its rows, which here are made up.
             return None
@@ -129,13 +127,6 @@ class AssetRunner:
                 f"one of its resources did not start: {error_text(error)}",
                 "Have the resource connect when it is first used, set what it needs in the "
                 f"environment or with --config FILE, or {_OPT_OUT}.",
-            )
-        if self._failed_input:
-            return Failure(
-                error,
-                f"its IO manager could not load '{self._failed_input}': {error_text(error)}",
-                "Only what Spark reads from a declared input has a stand-in. Have the IO manager "
-                f"read it so, name the upstream asset in `deps` instead, or {_OPT_OUT}.",
             )
         return Failure(error)
 
@@ -161,24 +152,26 @@ class _SandboxedStep:
     def __init__(self, step: Step, assets: Sequence[AssetWrites], runner: AssetRunner) -> None:
         has_uncontracted_assets = len(assets) < len(step.selected_specs)
         self._writes = StepWrites(assets, has_uncontracted_assets, step.identity)
+        self._frames = StepFrames(step, assets, self._writes.guard)
         self._assets, self._runner = assets, runner
 
     def run(self, events: Events) -> Events:
         try:
             with self._writes.guard as guard:
                 guard.check_policy()
-                yield from events
-        except (Exception, SystemExit) as error:
+                yield from self._frames.note_inputs(events)
+        except (Exception, SystemExit, isolation.AssetEndedError) as error:
             self._runner.step_failed(error)
             # The error may be a request for a retry.
             raise dg.Failure(allow_retries=False) from error
 
     def store_output(self, key: dg.AssetKey | None, events: Events) -> Events:
         self._writes.key_being_stored = key
-        yield from events
+        yield from self._frames.store_output(key, events)
         self._writes.key_being_stored = None
 
     def materialize(self, materialization: dg.AssetMaterialization) -> dg.AssetMaterialization:
+        self._frames.before_materialization(materialization.asset_key)
         for asset in self._assets:
             if asset.binding.key == materialization.asset_key:
                 asset.mark_as_recorded()

@@ -5,18 +5,19 @@ from __future__ import annotations
 import inspect
 import traceback
 from collections import deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import date
 from traceback import StackSummary
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from invaract_dagster.check.sandbox.adjustments import Adjustments
 from invaract_dagster.check.sandbox.layouts import WriterLayout
 from invaract_dagster.contract import Contract, Dataset
-from invaract_dagster.errors import InvaractError
+from invaract_dagster.errors import InvaractError, error_summary
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.text import printable
 from invaract_dagster.verify import Report
@@ -31,6 +32,7 @@ OPT_OUT = (
     'Leave it out with --select, or give the asset metadata={"invaract/check": False}. '
     "It is still verified before each write when it really runs."
 )
+REPORT_OUR_FAULT = "Please report it, with the traceback that --verbose shows."
 
 
 class NotCheckedError(InvaractError):
@@ -70,6 +72,12 @@ class SandboxJob:
     """Each of its pivots that has no list of values."""
     unmet_layouts: dict[str, WriterLayout] = field(default_factory=dict)
     """What its writers expected of the outputs whose stand-ins were built before them."""
+    stored_values: dict[object, Any] = field(default_factory=dict)
+    """What its steps gave their IO managers, by asset key or by the op's output."""
+    stored_outputs: set[str] = field(default_factory=set)
+    """The outputs whose `rows` are those of a frame that a step has stored."""
+    own_errors: list[BaseException] = field(default_factory=list)
+    """The errors that the sandbox itself raised, which say nothing of the job."""
     on_noted: Callable[[], None] = lambda: None
     """It is called after each new report and obstacle."""
 
@@ -89,6 +97,30 @@ class SandboxJob:
 
     def note_pivot(self, call: JvmCall) -> None:
         self.pivots.append((call, _current_stack()))
+
+    def note_own_error(self, error: Exception) -> None:
+        """Count the job as not checked, because the sandbox failed to make a stand-in for it."""
+        if isinstance(error, NotCheckedError) or error in self.own_errors:
+            return
+        self.own_errors.append(error)
+        if isinstance(error, InvaractError):
+            obstacle = NotCheckedError("a stand-in could not be made for it", str(error))
+        else:
+            obstacle = NotCheckedError(
+                f"invaract-dagster failed while it made a stand-in ({error_summary(error)}), which "
+                "is no fault of the job's",
+                REPORT_OUR_FAULT,
+            )
+        self.obstacles.append(obstacle)
+        self.on_noted()
+
+    @contextmanager
+    def noting_own_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.note_own_error(error)
+            raise
 
     def stop(self, reason: str, remediation: str = OPT_OUT) -> NoReturn:
         self.obstacles.append(error := NotCheckedError(reason, remediation))

@@ -5,34 +5,41 @@ from __future__ import annotations
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import date
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
+from py4j.protocol import Py4JError
 from pyspark import SparkContext
-from pyspark.sql import SparkSession
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
 
 from invaract_dagster.check.confinement.rules import Rules
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
-from invaract_dagster.check.sandbox.declarations import datasets_of
+from invaract_dagster.check.sandbox.declarations import Declarations, datasets_of, declarations_of
 from invaract_dagster.check.sandbox.earlier_objects import EarlierObjects
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.check.sandbox.iceberg.builds import settings_with_iceberg, uses_iceberg
 from invaract_dagster.check.sandbox.interceptors.registry import intercept, is_intercepted
 from invaract_dagster.check.sandbox.jobs import Rows, SandboxJob
+from invaract_dagster.check.sandbox.local_frames import FrameKind, frame_of_rows, rows_of_frame
+from invaract_dagster.check.sandbox.local_rows import session_zone
 from invaract_dagster.check.sandbox.names import TableNames
 from invaract_dagster.check.sandbox.patches import calls_sent_to
+from invaract_dagster.check.sandbox.rows import stand_in_rows
 from invaract_dagster.check.sandbox.sessions import (
     launch_jvm,
     local_settings,
     require_local,
     without_cluster_settings,
 )
+from invaract_dagster.check.sandbox.staged_frames import StagedFrames, place_of
 from invaract_dagster.check.sandbox.stand_ins import StandIns
 from invaract_dagster.check.sandbox.work import SparkWork
-from invaract_dagster.contract import Contract
+from invaract_dagster.contract import Contract, Dataset, Field
 from invaract_dagster.contract.names import Name
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.guard.environment import Environment, environment, running_in
@@ -41,6 +48,7 @@ from invaract_dagster.spark.classic.hooks.patches import CLASSIC
 from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls, own_statements
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.verify import Report
+from invaract_dagster.verify.refusal import ContractViolationError
 
 _T = TypeVar("_T")
 
@@ -70,7 +78,7 @@ class Sandbox(Environment):
         self.computes_fingerprints = computes_fingerprints
         self._spark, self._conf = spark, dict(conf or {})
         self._project: Sequence[Contract] = ()
-        self._names = TableNames()
+        self._names, self._staged = TableNames(), StagedFrames()
         self._lock = threading.RLock()
         self._undo, self._undo_job = ExitStack(), ExitStack()
         self._files: StandInFileSystems | None = None
@@ -78,7 +86,7 @@ class Sandbox(Environment):
         self._idle = self._job = SandboxJob()
         self._stand_ins: StandIns | None = None
         self._carried_settings: dict[str, str] = {}
-        self._has_built_session = False
+        self._has_built_session = self._needs_preparing = False
         self._earlier: EarlierObjects | None = None
         self._streams_before_job: frozenset[str] = frozenset()
         self.work = SparkWork()
@@ -119,15 +127,76 @@ class Sandbox(Environment):
         """Run the block as one job with these contracts, and then remove all that it made."""
         self._job = SandboxJob(contracts, rows or {}, day or date.today(), written_by_others)
         self._stand_ins, self._has_built_session = None, False
+        self._needs_preparing = True
         try:
-            if self._catalog:
-                with own_calls():
-                    self._begin_job(self._catalog)
             yield self._job
         finally:
             with self.work.stopped(self._streams_before_job):
-                self._job, self._stand_ins = self._idle, None
+                self._job, self._stand_ins, self._needs_preparing = self._idle, None, False
                 self._undo_job.close()
+
+    @property
+    def current_job(self) -> SandboxJob:
+        return self._job
+
+    def fields_of(self, dataset: Dataset) -> tuple[Field, ...]:
+        """Return the fields that the running job can count on in one of its inputs."""
+        return self._declarations_of(dataset).fields
+
+    def load_frame(self, dataset: Dataset, kind: FrameKind) -> Any:
+        """Return the dataset's stand-in as a frame, where an IO manager would have loaded one."""
+        job, declared = self._job, self._declarations_of(dataset)
+        if not declared.fields:
+            self.stop(
+                f"it takes '{dataset.name}' ({dataset.public_location}) from an upstream asset, "
+                "and no contract gives that a schema",
+                "List the columns that the job uses under the input's `schema`.",
+            )
+        with job.noting_own_errors():
+            fields, location = declared.fields, declared.location
+            spark = self.session() if kind is FrameKind.SPARK else None
+            rows = stand_in_rows(
+                fields,
+                day=job.day,
+                is_control=declared.is_control,
+                given=[] if location in job.adjustments.emptied else declared.given_rows,
+                preferred=job.adjustments.values.get(location, {}),
+                zone=session_zone(spark._jsparkSession) if spark and declared.given_rows else None,
+            )
+            job.stand_ins.append(dataset.location)
+            if spark is None:
+                return frame_of_rows(kind, fields, rows)
+            files, catalog = cast(StandInFileSystems, self._files), self._catalog
+            return self._staged.load(
+                spark, files, cast(StandInCatalog, catalog), dataset, fields, rows
+            )
+
+    def store_frame(self, frame: Any, output: Dataset) -> None:
+        """Take a frame as what an output holds, where an IO manager would have stored it.
+
+        Spark's is written, so that the guard verifies it. Any other has been verified already.
+        """
+        if isinstance(frame, DataFrame):
+            folder = self._staged.store(frame, output)
+        # Only a test goes on to read what its job has stored.
+        if not self.refuses_writes:
+            return
+        if isinstance(frame, DataFrame):
+            with own_calls():
+                stored = frame.sparkSession.read.parquet(folder).collect()
+            rows = [row.asDict(recursive=True) for row in stored]
+        else:
+            rows = rows_of_frame(frame)
+        names = {field.name.lower() for field in self.fields_of(output)}
+        kept = [{key: row[key] for key in row if key.lower() in names} for row in rows]
+        at_output = self._declarations_of(output).datasets
+        self._job.rows = {**self._job.rows, **{each.name: kept for each in at_output}}
+        self._job.stored_outputs.add(output.name)
+
+    def _declarations_of(self, dataset: Dataset) -> Declarations:
+        job = self._job
+        found = declarations_of(place_of(dataset), job.contracts, self._project, job.rows)
+        return found or Declarations([dataset], True, False, (), job.rows.get(dataset.name))
 
     def is_running(self, job: SandboxJob) -> bool:
         return job is self._job
@@ -137,6 +206,7 @@ class Sandbox(Environment):
         texts = {key: str(value) for key, value in (settings or {}).items() if value is not None}
         with self._lock, own_calls():
             catalog = self._catalog or self._confine(texts)
+            self._begin_job()
             if settings is not None and self._job is not self._idle:
                 if not self._has_built_session:
                     catalog.unset(self._carried_settings)
@@ -148,7 +218,7 @@ class Sandbox(Environment):
         return cast(SparkSession, self._spark)
 
     def as_in_production(self, value: _T) -> _T:
-        return cast(_T, self._names.as_in_production(value))
+        return cast(_T, self._names.as_in_production(self._staged.as_in_production(value)))
 
     def stored_name(self, name: Name) -> Name:
         return self._catalog.full_stored_name(name) if self._catalog else name
@@ -168,6 +238,15 @@ class Sandbox(Environment):
         """Build the stand-ins that a job's call needs, or stop the job before the call."""
         if not (is_intercepted(call) or (self._earlier and self._earlier.unexamined_in(call))):
             return
+        self._begin_job()
+        try:
+            self._intercept(call)
+        except Exception as error:
+            if _is_own_error(error):
+                self._job.note_own_error(error)
+            raise
+
+    def _intercept(self, call: JvmCall) -> None:
         with own_statements(call.client):
             if self._catalog is None:
                 # A JVM that has no session yet can be reached too.
@@ -214,16 +293,21 @@ class Sandbox(Environment):
         self.work.watch(self._spark._jsparkSession)
         self._catalog = catalog
         CLASSIC.watch(self._spark)
-        if self._job is not self._idle:
-            self._begin_job(catalog)
         return catalog
 
-    def _begin_job(self, catalog: StandInCatalog) -> None:
-        cast(StandInFileSystems, self._files).empty()
-        self._streams_before_job = self.work.stream_ids()
-        self._undo_job.enter_context(catalog.for_one_job())
-        # A job that keeps an earlier job's session object expects that builder's settings.
-        catalog.set(self._carried_settings)
+    def _begin_job(self) -> None:
+        """Prepare Spark for the running job when that first uses it. A job of frames never does."""
+        if not (self._needs_preparing and (catalog := self._catalog)):
+            return
+        with self._lock, own_calls():
+            if not self._needs_preparing:
+                return
+            cast(StandInFileSystems, self._files).empty()
+            self._streams_before_job = self.work.stream_ids()
+            self._undo_job.enter_context(catalog.for_one_job())
+            # A job that keeps an earlier job's session object expects that builder's settings.
+            catalog.set(self._carried_settings)
+            self._needs_preparing = False
 
     def _needs_delta(self, builder_settings: Mapping[str, str]) -> bool:
         contracts = (*self._project, *self._job.contracts)
@@ -238,3 +322,15 @@ class Sandbox(Environment):
                 self._undo_job.close()
         finally:
             self._files = self._catalog = None
+
+
+def _is_own_error(error: Exception) -> bool:
+    """Return whether an error in preparing for a call is the sandbox's, and not the job's.
+
+    Spark's errors are the job's unless a stand-in was being written, since the sandbox also parses
+    the job's SQL and runs its streams.
+    """
+    if not isinstance(error, PySparkException | Py4JError):
+        return not isinstance(error, ContractViolationError)
+    callers = (call.f_locals.get("self") for call, _ in traceback.walk_tb(error.__traceback__))
+    return any(isinstance(caller, StandIns) for caller in callers)

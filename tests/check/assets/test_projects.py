@@ -112,39 +112,10 @@ def test_nothing_is_launched_retried_hooked_or_stored(folder, monkeypatch, tmp_p
     assert "step launcher" in launched["message"]
     assert "Pipes" in piped["message"]
     assert "ZeroDivisionError" in retried["message"]
-    assert [comment_at(it["subjects"][0]) for it in (piped, retried)] == ["piped", "retried"]
+    assert [comment_at(each["subjects"][0]) for each in (piped, retried)] == ["piped", "retried"]
     assert Path("attempts").read_text() == "x"
     assert not any(map(Path.exists, (Path("ran"), Path("pickles"))))
     assert list(home.iterdir()) == []
-
-
-def test_io_managers_load_stand_ins_and_their_writes_are_checked(folder):
-    code = """
-        class Lake(dg.ConfigurableIOManager):
-            def load_input(self, context):
-                return read(context.asset_key.path[-1])
-
-            def handle_output(self, context, frame):
-                frame.write.parquet(LAKE + context.asset_key.path[-1], "overwrite")  # manager
-
-        @dg.asset(io_manager_key="lake")
-        def orders(): ...
-
-        @dg.asset
-        def rates(): ...
-
-        @dg.asset(io_manager_key="lake")  # asset
-        def mistyped(orders):
-            return orders.select(F.col("day").alias("id"))
-
-        @dg.asset
-        def unloadable(rates): ...
-    """
-    project(folder, "mistyped unloadable", code, definitions='resources={"lake": Lake()}')
-    mistyped, unloadable = folder.check_project().findings()
-    assert mistyped["check"] == "OUTPUT_FIELD_TYPE_MISMATCH"
-    assert list(map(comment_at, mistyped["subjects"][:2])) == ["manager", "asset"]
-    assert "its IO manager could not load 'rates'" in unloadable["message"]
 
 
 def test_configuration_goes_to_the_assets_that_need_it(folder, monkeypatch):
@@ -226,7 +197,7 @@ def test_partitions(folder):
 
 
 def test_multi_assets_and_graphs(folder):
-    folder.contract("pair", outputs=[dataset(it, {"id": "long"}) for it in ("left", "right")])
+    folder.contract("pair", outputs=[dataset(each, {"id": "long"}) for each in ("left", "right")])
     code = """
         @contract_assets("contracts/pair.yaml")
         def pair():
@@ -296,7 +267,7 @@ def test_rows_go_by_the_producers_name_too_and_hide_no_failure_to_load(folder):
     code = """
         @dg.asset
         def second():
-            assert [it.id for it in read("first").collect()] == [7]
+            assert [each.id for each in read("first").collect()] == [7]
             read("first").write.parquet(LAKE + "second", mode="overwrite")
     """
     project(folder, "first", code)
