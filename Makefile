@@ -82,7 +82,7 @@ $(BIN)/python:
 
 .venv/.runtime: pyproject.toml | $(BIN)/python
 	@echo "Installing into .venv; the first time takes a few minutes."
-	@$(BIN)/pip install --quiet --editable . && touch $@
+	@$(BIN)/pip install --quiet --editable . polars && touch $@
 
 .venv-spark35/.ready: SPARK := 'pyspark==3.5.*' setuptools
 .venv-spark41/.ready: SPARK := 'pyspark==4.1.*'

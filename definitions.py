@@ -1,4 +1,4 @@
-"""An example project: ordinary Spark assets, held to the contracts in contracts/.
+"""An example project: ordinary Spark and Polars assets, held to the contracts in contracts/.
 
 Set `mistake` in an asset's run configuration to break its contract on purpose.
 """
@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Literal
 
 import dagster as dg
+import polars as pl
 from pyspark.sql import functions as F
 
-from example.lake import SAMPLE_DATA, Lake
+from example.lake import SAMPLE_DATA, Lake, PolarsFiles
 from invaract_dagster import govern
 
 HERE = Path(__file__).parent
+ROOT = os.environ.get("EXAMPLE_LAKE", str(HERE / "data"))
 
 
-@dg.multi_asset(specs=[dg.AssetSpec(Path(it).name, group_name="landing") for it in SAMPLE_DATA])
+@dg.multi_asset(specs=[dg.AssetSpec(Path(path).name, group_name="landing") for path in SAMPLE_DATA])
 def sample_data(lake: Lake):
     """Stands in for the systems upstream. It has no contract, so nothing checks it."""
     for location, query in SAMPLE_DATA.items():
@@ -54,6 +56,23 @@ def order_reporting(config: ReportingConfig, lake: Lake):
         events = events.join(orders, "order_id", "semi")
     lake.write(events, "gold/audit_log")
     yield dg.MaterializeResult(asset_key="audit_log")
+
+
+class ShareConfig(dg.Config):
+    mistake: Literal["none", "wrong_type", "give_percentages"] = "none"
+
+
+@dg.asset(
+    ins={"orders_summary": dg.AssetIn(input_manager_key="frames")},
+    io_manager_key="frames",
+    group_name="sales",
+)
+def revenue_share(config: ShareConfig, orders_summary: pl.DataFrame) -> pl.DataFrame:
+    revenue = pl.col("revenue").cast(pl.Float64)
+    share = revenue / revenue.sum() * (100 if config.mistake == "give_percentages" else 1)
+    if config.mistake == "wrong_type":
+        share = share.cast(pl.String)
+    return orders_summary.select("country", share=share)
 
 
 @dg.asset(deps=["customers"], group_name="customers")
@@ -96,8 +115,15 @@ def customer_position(config: PositionConfig, lake: Lake) -> None:
 
 defs = govern(
     dg.Definitions(
-        assets=[sample_data, order_reporting, customer_master, mailing_list, customer_position],
-        resources={"lake": Lake(root=os.environ.get("EXAMPLE_LAKE", str(HERE / "data")))},
+        assets=[
+            sample_data,
+            order_reporting,
+            revenue_share,
+            customer_master,
+            mailing_list,
+            customer_position,
+        ],
+        resources={"lake": Lake(root=ROOT), "frames": PolarsFiles(folder=f"{ROOT}/gold")},
         executor=dg.in_process_executor,  # one JVM for the whole run
     ),
     contracts=HERE / "contracts",

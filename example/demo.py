@@ -30,7 +30,7 @@ def run_check(*options: str) -> tuple[int, str]:
 def materialize(instance, selection=None, **config) -> dg.ExecuteInProcessResult:
     return defs.resolve_implicit_global_asset_job_def().execute_in_process(
         run_config={
-            "ops": {name: {"config": {"mistake": it}} for name, it in config.items()},
+            "ops": {name: {"config": {"mistake": mistake}} for name, mistake in config.items()},
             "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         },
         instance=instance,
@@ -86,7 +86,7 @@ def good_run(instance) -> bool:
     checks = checks_of(instance, result)
     for asset in sorted({check.asset_key.to_user_string() for check in checks}):
         own = [check for check in checks if check.asset_key.to_user_string() == asset]
-        states = (f"{it.check_name} {'passed' if it.passed else 'FAILED'}" for it in own)
+        states = (f"{check.check_name} {'passed' if check.passed else 'FAILED'}" for check in own)
         show(f"{asset:<19}{', '.join(sorted(states))}".replace("contract_", ""))
     print()
     for check in checks:
@@ -119,10 +119,12 @@ def lost_tag(evidence) -> bool:
         edited = contracts / "mailing_list.yaml"
         edited.write_text(edited.read_text().replace(", sensitivityTags: [pii]", ""))
         after = lint_paths(contracts, HERE / "org-policy.yaml", evidence=evidence)
-    failures = [it for it in after.findings if it.level is Level.FAIL]
+    failures = [finding for finding in after.findings if finding.level is Level.FAIL]
     for finding in failures:
         show(f"[FAIL] {finding.check}: {finding.message}")
-    return not before.failed and [it.check for it in failures] == ["sensitivity_tag_propagation"]
+    return not before.failed and [finding.check for finding in failures] == [
+        "sensitivity_tag_propagation"
+    ]
 
 
 def main() -> int:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import dagster as dg
+import polars as pl
 from pyspark.sql import DataFrame, SparkSession
 
 LOGGING = Path(__file__).with_name("log4j2.properties").as_uri()
@@ -46,3 +47,15 @@ class Lake(dg.ConfigurableResource):
 
     def write(self, frame: DataFrame, location: str, *, format="parquet", mode="overwrite") -> None:
         frame.write.save(f"{self.root}/{location}", format=format, mode=mode)
+
+
+class PolarsFiles(dg.ConfigurableIOManager):
+    """Stores and loads Polars frames as Parquet, in a folder named after the asset."""
+
+    folder: str
+
+    def handle_output(self, context: dg.OutputContext, obj: pl.DataFrame) -> None:
+        obj.write_parquet(f"{self.folder}/{context.asset_key.path[-1]}/part.parquet", mkdir=True)
+
+    def load_input(self, context: dg.InputContext) -> pl.DataFrame:
+        return pl.read_parquet(f"{self.folder}/{context.asset_key.path[-1]}/*.parquet")

@@ -38,7 +38,9 @@ def assert_is_a_review_of(reviewed, drafted, folder):
         return dataset.model_copy(update={**reviewers, "location": location})
 
     for side in ("inputs", "outputs"):
-        shown, made = (list(map(drafted_part, getattr(it, side))) for it in (reviewed, drafted))
+        shown, made = (
+            list(map(drafted_part, getattr(terms, side))) for terms in (reviewed, drafted)
+        )
         assert shown == made
     hinted = [each.name for each in drafted.inputs if "CONTROL" in each.description]
     assert hinted == [each.name for each in reviewed.inputs if each.type == "CONTROL"]

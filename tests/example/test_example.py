@@ -34,6 +34,7 @@ def demo(spark, tmp_path_factory):
         ("customer_position", "wrong_location", "customer_position", "output", "LOCATION"),
         ("customer_position", "wrong_format", "customer_position", "output", "FORMAT"),
         ("customer_position", "wrong_mode", "customer_position", "output", "SAVE_MODE"),
+        ("revenue_share", "wrong_type", "revenue_share", "output", "FIELD_TYPE"),
     ],
 )
 def test_each_mistake_is_refused_on_its_own_check(
@@ -43,13 +44,13 @@ def test_each_mistake_is_refused_on_its_own_check(
     before = demo.files_of(f"gold/{asset}")
     with dg.DagsterInstance.ephemeral() as instance:
         result = demo.materialize(instance, selection, **{step: mistake})
-        failed = [it for it in demo.checks_of(instance, result) if not it.passed]
-        (red,) = (it for it in failed if it.severity is dg.AssetCheckSeverity.ERROR)
+        failed = [check for check in demo.checks_of(instance, result) if not check.passed]
+        (red,) = (check for check in failed if check.severity is dg.AssetCheckSeverity.ERROR)
         assert instance.get_latest_materialization_event(dg.AssetKey(asset)) is None
     assert (red.asset_key.path, red.check_name) == ([asset], f"contract_{check}")
     assert violation in red.description
     # A write to another place may be of another dataset, so its inputs and roles go unverified.
-    own = [it for it in failed if it.asset_key == red.asset_key]
+    own = [check for check in failed if check.asset_key == red.asset_key]
     assert len(own) == (3 if mistake == "wrong_location" else 1)
     assert not result.success
     assert demo.files_of(f"gold/{asset}") == before
@@ -60,10 +61,10 @@ def test_each_mistake_is_refused_on_its_own_check(
     status, output = demo.run_check(
         "--select", ",".join(selection), "--config", str(config), "--format", "json"
     )
-    found = [it for it in json.loads(output)["findings"] if it["level"] == "FAIL"]
+    found = [finding for finding in json.loads(output)["findings"] if finding["level"] == "FAIL"]
     assert status == 1
     assert found[0]["check"] in red.description
-    assert found[0]["subjects"][1]["file"].endswith("definitions.py")
+    assert any(place["file"].endswith("definitions.py") for place in found[0]["subjects"][:2])
 
 
 def test_one_constraint_is_proved_and_one_is_checked(demo):
@@ -71,12 +72,13 @@ def test_one_constraint_is_proved_and_one_is_checked(demo):
         with dg.DagsterInstance.ephemeral() as instance:
             result = demo.materialize(instance, ["orders_summary", "audit_log"], **mistake)
             (check,) = (
-                it
-                for it in demo.checks_of(instance, result)
-                if (it.asset_key.path, it.check_name) == (["orders_summary"], "contract_output")
+                check
+                for check in demo.checks_of(instance, result)
+                if (check.asset_key.path, check.check_name)
+                == (["orders_summary"], "contract_output")
             )
-        rows = (it.data for it in check.metadata["constraints"].records)
-        return check, {(it["field"], it["constraint"]): it["result"] for it in rows}
+        rows = (row.data for row in check.metadata["constraints"].records)
+        return check, {(row["field"], row["constraint"]): row["result"] for row in rows}
 
     proved = {("orders", "NOT NULL"): "proved", ("orders", ">= 1"): "proved"}
     check, results = summary_check()
@@ -87,3 +89,11 @@ def test_one_constraint_is_proved_and_one_is_checked(demo):
     assert (check.passed, results) == (False, {**proved, ("revenue", ">= 0"): "broken"})
     assert "RUNTIME_DATA_QUALITY_VIOLATION" in check.description.replace("\\", "")
     assert demo.files_of("gold/orders_summary") == before
+
+
+def test_a_frame_with_bad_rows_is_not_stored(demo):
+    before = demo.files_of("gold/revenue_share")
+    with dg.DagsterInstance.ephemeral() as instance:
+        result = demo.materialize(instance, ["revenue_share"], revenue_share="give_percentages")
+    assert "RUNTIME_DATA_QUALITY_VIOLATION" in demo.failure_of(result)
+    assert demo.files_of("gold/revenue_share") == before != {}
