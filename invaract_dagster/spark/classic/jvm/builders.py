@@ -93,7 +93,7 @@ class JvmWriterV2:
 
     @property
     def options(self) -> dict[str, str]:
-        return scala.options_of(private_value(self.jvm, "options"))
+        return scala.options_of(objects.private_value(self.jvm, "options"))
 
     def rename_table(self, name: tuple[str, ...]) -> None:
         objects.private_field(self.jvm, "tableName").set(self.jvm, scala.sequence(name, self.jvm))
