@@ -11,7 +11,10 @@ from invaract_dagster.writes.model import FILE_FORMATS
 NONDETERMINISTIC = "nondeterministic"
 """The step that an adapter adds where only its engine knows that a function may vary."""
 
-_OWN_CODE, _ROW_ORDER = "own_code", "row_order"
+ROW_ORDER = "row_order"
+"""The step of an operator that picks among rows which tie."""
+
+_OWN_CODE = "own_code"
 _CALLS = {
     "a random value": "aes_encrypt rand randn randstr shuffle uniform uuid",
     "the clock": "current_date current_time current_timestamp localtimestamp",
@@ -21,7 +24,7 @@ _CALLS = {
 _STEPS = {
     **_CALLS,
     "a limit or a sample": "limit sample",
-    "the order of its rows": f"""{_ROW_ORDER} any_value collect_list collect_set first lag last lead
+    "the order of its rows": f"""{ROW_ORDER} any_value collect_list collect_set first lag last lead
         listagg max_by min_by mode monotonically_increasing_id nth_value ntile row_number
         spark_partition_id window_frame""",
     "an estimate": "approx_percentile approx_top_k histogram_numeric",
@@ -52,7 +55,7 @@ def steps_in(plan: Operator) -> set[str]:
         if isinstance(node, nodes.ArrangeNode):
             steps.add(node.effect)
         elif _picks_among_rows(node):
-            steps.add(_ROW_ORDER)
+            steps.add(ROW_ORDER)
         for expression in node.expressions:
             steps.update(_calls_in(expression))
     return steps
@@ -60,7 +63,13 @@ def steps_in(plan: Operator) -> set[str]:
 
 def _picks_among_rows(node: Operator) -> bool:
     if isinstance(node, nodes.DistinctNode):
-        return not {key.id for key in node.keys}.issuperset(column.id for column in node.output)
+        keys, columns = ({column.id for column in group} for group in (node.keys, node.output))
+        # Above an operator that could not be read, there may be more columns than are listed.
+        has_unlisted_columns = node.keys is not node.output and any(
+            isinstance(below, nodes.OpaqueNode) and below.untraceable
+            for below in operators_in(node, with_subqueries=False)
+        )
+        return has_unlisted_columns or not keys >= columns
     return isinstance(node, nodes.JoinNode) and node.ranking is not None
 
 
@@ -68,11 +77,11 @@ def _calls_in(expression: Expression) -> Iterator[str]:
     for part in expression.descendants():
         if isinstance(part, FunctionCall):
             yield _OWN_CODE if part.author == "job" else part.function
-        if part.function == "over" and _may_part_ties(*part.arguments):
-            yield _ROW_ORDER
+        if part.function == "over" and _may_split_ties(*part.arguments):
+            yield ROW_ORDER
 
 
-def _may_part_ties(function: Expression, window: Expression) -> bool:
+def _may_split_ties(function: Expression, window: Expression) -> bool:
     """Return whether a frame ends at some number of rows. Rows that tie share a rank even so."""
     frames = (part for part in window.arguments if part.function == "row_frame")
     ends = (end.function for frame in frames for end in frame.arguments)

@@ -12,10 +12,10 @@ from invaract_dagster.plan.operators import JoinKind
 
 Form = Literal[
     "aggregate", "alias", "bins", "cte_reference", "distinct", "except", "expand", "filter",
-    "generate", "generated_rows", "intersect", "join", "jvm_code", "lateral_join", "limit",
-    "local_relation", "local_rows", "moves_rows", "previous_round", "project", "python_code",
-    "range", "ranked_join", "rdd", "recursion", "row_index", "same_rows", "sample", "sort",
-    "transposed", "union", "unknown", "view", "window", "with_ctes",
+    "generate", "generated_rows", "inline_table", "intersect", "join", "jvm_code", "lateral_join",
+    "limit", "local_relation", "local_rows", "moves_rows", "previous_round", "project",
+    "python_code", "range", "ranked_join", "rdd", "recursion", "row_index", "same_rows", "sample",
+    "sort", "transposed", "union", "unknown", "view", "window", "with_ctes",
 ]  # fmt: skip
 """How an operator is lowered. Operators of one form have the same fields, and print alike.
 
@@ -26,7 +26,8 @@ These forms read no field by name, and so suit any operator with one input that 
 - `python_code` and `jvm_code` hand the rows to the job's own function.
 
 `union` stacks any number of inputs. `generated_rows` and `local_rows` are leaves, whose rows Spark
-makes up or takes from the driver. For the others, see `read` in each adapter's `operators.py`.
+makes up or takes from the driver. So is `inline_table`, whose values are expressions. For the
+others, see `step` in `lowering.py`, and then `read` in each adapter's `operators.py`.
 """
 
 OPERATORS: dict[str, Form] = {
@@ -80,7 +81,7 @@ OPERATORS: dict[str, Form] = {
     "Repartition": "moves_rows",
     "RepartitionByExpression": "moves_rows",
     "ResolvedHint": "same_rows",
-    "ResolvedInlineTable": "local_rows",
+    "ResolvedInlineTable": "inline_table",
     "ReturnAnswer": "same_rows",
     "Sample": "sample",
     "ScriptTransformation": "python_code",

@@ -29,7 +29,7 @@ def built_in(output: Output, form: Form, has_no_rows: Callable[[], bool]) -> Row
     """Build a leaf whose rows Spark generates or holds itself. Return None for any other."""
     if form in ("generated_rows", "range"):
         return RowsNode(output)
-    if form in ("local_relation", "local_rows"):
+    if form in ("inline_table", "local_relation", "local_rows"):
         return local_rows(output, is_empty=form == "local_relation" and has_no_rows())
     if form == "transposed":
         return _unseen_source(output, "a transposed table, which Spark computes on the driver")

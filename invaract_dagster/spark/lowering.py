@@ -92,7 +92,8 @@ class Lowering(ABC, Generic[_Raw]):
         if form == "cte_reference":
             return (yield from self._cte(operator))
         if not children and form != "previous_round":
-            return _within_views(self.leaf(form, operator), around)
+            leaf = _within_views(self.leaf(form, operator), around)
+            return self.step(form, operator, [leaf]) if form == "inline_table" else leaf
         view = self.permanent_view(operator) if form == "view" else None
         self._open_views = (*around, view) if view else around
         inputs = yield from results_of(map(self._lower, children))
@@ -111,7 +112,7 @@ class Lowering(ABC, Generic[_Raw]):
         return nodes.CteNode(self._lowered_ctes[definition], self.output(reference))
 
     def step(self, form: Form, operator: _Raw, inputs: list[Operator]) -> Operator:
-        """Lower an operator, given its lowered inputs."""
+        """Lower an operator, given its lowered inputs. An inline table's one input is its rows."""
         match form:
             case "alias" if self.name(operator).startswith(_TABLE_ARGUMENT):
                 columns = inputs[0].output
@@ -121,7 +122,7 @@ class Lowering(ABC, Generic[_Raw]):
                 return inputs[0]
             case "union":
                 return nodes.UnionNode(inputs)
-            case "moves_rows":
+            case "inline_table" | "moves_rows":
                 return nodes.ArrangeNode(inputs[0], "none", self.arguments(operator))
             case "limit" | "sample" | "sort":
                 arguments = self.arguments(operator)

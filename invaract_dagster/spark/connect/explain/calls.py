@@ -72,8 +72,8 @@ def named_call(
     return call
 
 
-def refined(call: FunctionCall, literals: Literals) -> Expression:  # noqa: C901
-    """Return what a call turns out to be, given the arguments that its name requires."""
+def specific_form(call: FunctionCall, literals: Literals) -> Expression:  # noqa: C901
+    """Return the node for a call, such as a lambda, and mark it certain if its arguments fit."""
     function, arguments = call.function, list(call.arguments)
     match function or call.label, arguments:
         case catalyst.WRAPPER, [value]:

@@ -11,6 +11,7 @@ from invaract_dagster.plan.expressions import (
     Expression,
     FunctionCall,
     LambdaVariable,
+    LiteralValue,
     Logic,
     Subquery,
 )
@@ -31,6 +32,7 @@ _USED_COLUMN = re.compile(
     r"(?<![\w-])(?<!lambda )(?<! AS )(?<!outer\()(\w+)#(\d{1,19})L?(?!\d| \[)"
 )
 _INNER_ALIAS = re.compile(r" AS \w+#\d+L?")
+_ANY_ALIAS = re.compile(r" AS (?:(?! AS )[^#])*#\d+L?")
 _END_OF_ITEM = re.compile(r"#(\d+)L?(?=, |\])")
 _VARIABLE = re.compile(r"lambda \w+#(\d+)L?")
 _SUBQUERY = re.compile(r"(scalar-subquery|lateral-subquery|list|exists)#\d+ (?=\[)")
@@ -75,7 +77,8 @@ class ExpressionText:
         self.unused_subqueries = list(context.subqueries)
         self._references = dict(_references(text, context.names))
         # Within a view, a literal may look like a column. A BETWEEN is too common to give up on.
-        if context.strings or "between(" in text:
+        # Beside a window, such an id may be of a column that an aggregate has replaced.
+        if (context.strings or "between(" in text) and "windowspecdefinition(" not in text:
             self._references |= _stale_references(text, self._references, context.visible)
         self._closings: dict[int, int] = {}
         has_null = any(column.name == "null" for column, _ in self._references.values())
@@ -108,7 +111,7 @@ class ExpressionText:
             pieces.append(self.text[position:start])
             found.append(column)
             position = end
-        rest = re.sub(r" AS [^#]*#\d+L?", "", "\0".join([*pieces, self.text[position:]]))
+        rest = _ANY_ALIAS.sub("", "\0".join([*pieces, self.text[position:]]))
         for name in dict.fromkeys(re.findall(r"(?<![\w$])([\w$]+)\(", rest)):
             found.append(calls.named_call(name, [], self._context.is_registered))
         if _CAST_OF_CLOCK.search(rest):
@@ -155,7 +158,8 @@ class ExpressionText:
         last_separator = self.text.rfind(" AS ", start, ending.start())
         if last_separator > 0 and is_balanced(self.text[start:last_separator]):
             inside = (self._references.get(at) for at in range(start, last_separator))
-            if any(found and found[1] < ending.end() for found in inside):
+            has_call = "(" in self.text[start:last_separator]
+            if has_call or any(found and found[1] < ending.end() for found in inside):
                 raise _unreadable()
         return ending
 
@@ -220,7 +224,11 @@ class ExpressionText:
             return FunctionCall(LIST, self._each(inside, ","), is_certain=False)
         if self.text.startswith(" FILTER (WHERE ", inside[0] - len(" FILTER (")):
             return self._expression((inside[0] + len("WHERE "), inside[1]))
-        return self._expression(inside, is_bracketed=True)
+        value = self._expression(inside, is_bracketed=True)
+        if isinstance(value, LiteralValue) and not self.text.endswith("if (", 0, inside[0]):
+            # Spark puts no brackets around a literal, so these are part of a string.
+            return self._literals.literal(self.text[inside[0] - 1 : inside[1] + 1])
+        return value
 
     def _call(self, name: str, inside: Span) -> Expression:
         start, end = inside
@@ -230,8 +238,11 @@ class ExpressionText:
         is_distinct = self.text.startswith("distinct ", start) and start not in self._references
         arguments = self._each((start + len("distinct ") * is_distinct, end))
         call = calls.named_call(name, arguments, self._context.is_registered)
+        strings = self._context.strings
+        if strings and any(f"{name}(" in text for text in strings.misleading):
+            call.label = name  # it may be part of a regular expression, where case matters
         call.label += " distinct" * is_distinct
-        return calls.refined(call, self._literals)
+        return calls.specific_form(call, self._literals)
 
     def _with_suffixes(self, value: Expression, position: int) -> tuple[Expression, int]:
         while True:

@@ -15,7 +15,7 @@ from invaract_dagster.spark.connect.explain.strings import OPERATOR, Literals
 LIST = "list"
 """The function of the items of an IN, until the IN itself is read."""
 
-_INNERMOST_CASE = re.compile(r"CASE((?: WHEN (?:(?!CASE WHEN ).)+?)) END")
+_INNERMOST_CASE = re.compile(r"CASE((?: WHEN (?:(?!CASE WHEN ).)+?)) END\b")
 _CASE_WORD = re.compile(" (WHEN|THEN|ELSE) ")
 _IF = re.compile(r"if (\0) ((?:(?!if ).)+?) else (.+)")
 _LAST_VALUE_OF_IF = re.compile(r"[^ .[]+|-?[0-9.E]+")

@@ -1,7 +1,7 @@
 """Lowers the lines of a printed plan to operators."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
@@ -9,6 +9,7 @@ from typing import Protocol
 from invaract_dagster.plan import operators as nodes
 from invaract_dagster.plan.expressions import Cast, ColumnRef, Expression, FunctionCall, Subquery
 from invaract_dagster.plan.operators import NamedValue, Operator, UntraceablePlanError
+from invaract_dagster.plan.repeatability import ROW_ORDER
 from invaract_dagster.spark import leaves
 from invaract_dagster.spark.catalyst import JOINS, Form, form_of
 from invaract_dagster.spark.connect.explain.details import CHANGES_NOTHING
@@ -102,6 +103,8 @@ class TextLowering(Lowering[Line]):
             arguments = ExpressionText(operator.arguments, context).unparsed()
             if form in ("jvm_code", "python_code"):
                 arguments = FunctionCall("", [arguments], author="job")
+            elif form in ("distinct", "ranked_join"):
+                arguments = FunctionCall(ROW_ORDER, [arguments])
             aliases = _ALIAS.findall(operator.arguments)
             self._new_columns(Attribute(name, int(number)) for name, number in aliases)
             return nodes.OpaqueNode(inputs, [], arguments=arguments, untraceable=reason)
@@ -169,7 +172,11 @@ class TextLowering(Lowering[Line]):
             end = text.closing(0)
         has_keys = text.text.startswith("], [", end)
         keys = text.expressions((1, end)) if has_keys else []
-        return nodes.AggregateNode(rows, self._named(end + len("], ") if has_keys else 0), keys)
+        values = self._named(end + len("], ") if has_keys else 0)
+        key_columns = {key.id: key.name for key in keys if isinstance(key, ColumnRef)}
+        if "spark_grouping_id" in key_columns.values():
+            _mark_calls_on_ungrouped_columns(values, key_columns)
+        return nodes.AggregateNode(rows, values, keys)
 
     def _join(self, inputs: list[Operator], start: int) -> Operator:
         text, end = self._text, len(self._text.text)
@@ -202,6 +209,20 @@ def require_readable(plan: Line) -> None:
     for node in nodes.operators_in(TextLowering().lower(plan)):
         if isinstance(node, nodes.OpaqueNode) and node.untraceable:
             raise UntraceablePlanError(node.untraceable)
+
+
+def _mark_calls_on_ungrouped_columns(values: list[NamedValue], keys: Container[int]) -> None:
+    """Mark as uncertain each call in a rollup that is printed with a column in place of its key.
+
+    Spark prints a call such as BETWEEN with the arguments that it had at first. What it computes
+    with is the key, which is null in the rows of the totals.
+    """
+    pending = [value for _, value in values]
+    while pending:
+        if (call := pending.pop()).function != "aggregated":
+            columns = (part for part in call.arguments if isinstance(part, ColumnRef))
+            call.is_certain &= all(column.id in keys for column in columns)
+            pending += call.arguments
 
 
 def _mark_casts_of_view(line: Line, values: list[NamedValue]) -> None:
