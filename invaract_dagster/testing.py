@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import date
-from functools import partial, reduce
+from functools import partial
 from importlib import import_module
 
 from pyspark.sql import DataFrame, SparkSession
@@ -14,7 +14,6 @@ from pyspark.sql.types import StructType
 from typing_extensions import Unpack
 
 from invaract_dagster.check.sandbox import NotCheckedError, Sandbox, SandboxJob
-from invaract_dagster.check.sandbox.databases import table_folder
 from invaract_dagster.check.sandbox.declarations import (
     datasets_of,
     declarations_named,
@@ -25,8 +24,6 @@ from invaract_dagster.check.sandbox.jobs import Rows
 from invaract_dagster.check.sandbox.rows import stand_in_rows
 from invaract_dagster.check.sandbox.schemas import merged_fields, struct_type
 from invaract_dagster.check.sandbox.sessions import require_local
-from invaract_dagster.contract.locations import without_partition_folders
-from invaract_dagster.contract.names import quoted
 from invaract_dagster.contract.references import LocationSource, location_map
 from invaract_dagster.contract_files import ContractSources, load_sources, pinned_sources
 from invaract_dagster.engines import available_engines
@@ -42,8 +39,6 @@ from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.spark.settings import PREFIX
 from invaract_dagster.verify import Report
 from invaract_dagster.verify.options import Mode, OptionKeywords, takes_options
-from invaract_dagster.writes.matching import is_write_to
-from invaract_dagster.writes.model import ObservedDataset
 
 __all__ = ["NotCheckedError", "SandboxLake", "sandbox", "spark_schema"]
 
@@ -70,12 +65,7 @@ class SandboxLake:
             raise ConfigurationError(
                 f"The sandbox is closed, and its files are gone. Read '{name}' inside the block."
             )
-        targets = [
-            report.write.target
-            for report in self._job.reports
-            if not report.blocked
-            and any(is_write_to(dataset, report.write.target) for dataset in declared)
-        ]
+        targets = self._sandbox.written_targets(declared)
         spark = self._sandbox.session()
         if not targets or name in self._job.stored_outputs:
             # It holds the rows that were given, if any, or those that an asset returned.
@@ -84,26 +74,8 @@ class SandboxLake:
             return spark.createDataFrame(rows, struct_type(fields))
         # These reads are the test's, and must not count among those of the job's next write.
         with own_calls():
-            stored = self._stored(spark, targets)
+            stored = self._sandbox.read_written(targets)
             return spark.createDataFrame(stored.collect(), stored.schema)
-
-    def _stored(self, spark: SparkSession, targets: Sequence[ObservedDataset]) -> DataFrame:
-        last = targets[-1]
-        if last.table:
-            return spark.table(quoted(self._sandbox.stored_name(last.table)))
-        if last.format == "jdbc":
-            return spark.read.parquet(table_folder(last))
-        folders = dict.fromkeys(without_partition_folders(target.paths[0]) for target in targets)
-        reader = spark.read.format(last.format or "parquet")
-        if last.csv:
-            reader = reader.options(**last.csv.model_dump(by_alias=True, exclude_none=True))
-        if last.format in ("csv", "json") and last.columns:
-            # Text has no types, and Spark moves the partition columns to the end by itself.
-            reader = reader.schema(
-                ", ".join(f"{quoted([column.name])} {column.type}" for column in last.columns)
-            )
-        frames = [reader.load(folder) for folder in folders]
-        return reduce(lambda one, other: one.unionByName(other), frames)
 
 
 @contextmanager

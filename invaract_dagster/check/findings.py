@@ -9,7 +9,7 @@ from traceback import FrameSummary
 
 from invaract_dagster.check.error_text import error_text, text_without_path_values
 from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToCheck
-from invaract_dagster.check.own_code import declaration_place, is_our_fault, places_in
+from invaract_dagster.check.own_code import declaration_place, is_our_fault, places_in, stack_naming
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
 from invaract_dagster.check.quotable_names import QuotableNames
 from invaract_dagster.check.sandbox import NotCheckedError
@@ -83,6 +83,8 @@ class Wording:
         likeliest: AddedColumn | None,
         stack: Stack,
     ) -> LintFinding:
+        if self._job.start and not places_in(stack, None):
+            stack = [*stack, *stack_naming(missing.name, self._job.start)]
         name, names = missing.name, self._quotable_names(stack, inputs)
         choices = [choice for choice in missing.choices if choice in names]
         meant = nearest(name, choices) or (likeliest and likeliest.meant)

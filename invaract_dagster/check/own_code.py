@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import linecache
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +42,32 @@ def places_in(stack: Iterable[FrameSummary], start: FrameSummary | None) -> tupl
     chosen = [*frames[-1:], *outermost] or ([start] if start else [])
     places = (Subject(file=short_path(frame.filename), line=frame.lineno) for frame in chosen)
     return tuple(dict.fromkeys(places))
+
+
+def stack_naming(column: str, start: FrameSummary) -> list[FrameSummary]:
+    """Return the first line that names the column, in the job's function or a helper beside it.
+
+    A lazy frame raises its error after the function has returned, with none of its lines in it.
+    """
+    try:
+        tree = ast.parse("".join(linecache.getlines(start.filename)))
+    except SyntaxError:
+        return []
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    later = (each for each in functions if each.lineno >= (start.lineno or 0))
+    own = sorted((each for each in later if each.name == start.name), key=lambda each: each.lineno)
+    called = {node.id for each in own[:1] for node in ast.walk(each) if isinstance(node, ast.Name)}
+    for function in (*own[:1], *(each for each in functions if each.name in called)):
+        lines = [
+            node.lineno
+            for statement in function.body
+            for node in ast.walk(statement)
+            if (isinstance(node, ast.Constant) and node.value == column)
+            or (isinstance(node, ast.Attribute) and node.attr == column)
+        ]
+        if lines:
+            return [FrameSummary(start.filename, min(lines), function.name)]
+    return []
 
 
 def declaration_place(contract: Contract, key_path: KeyPath) -> Subject:

@@ -8,9 +8,9 @@ from itertools import chain
 
 from invaract_dagster.check.sandbox.declarations import declarations_of
 from invaract_dagster.check.sandbox.schemas import fields_by_position, parts_of
-from invaract_dagster.check.sandbox.staged_frames import place_of
 from invaract_dagster.check.spark_errors import MissingColumn
 from invaract_dagster.contract.model import Contract, Dataset, Field, Rule, Schema, walk_fields
+from invaract_dagster.frames.places import declared_place
 from invaract_dagster.text import nearest
 from invaract_dagster.verify import Report
 from invaract_dagster.writes.matching import sole_input
@@ -54,7 +54,7 @@ def promised_inputs(own: Sequence[Contract], project: Sequence[Contract]) -> lis
         PromisedInput(contract, dataset, found.fields if found else dataset.fields)
         for contract in own
         for dataset in contract.inputs
-        for found in [declarations_of(place_of(dataset), own, project)]
+        for found in [declarations_of(declared_place(dataset), own, project)]
     ]
 
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from invaract_dagster.contract.constraints import FieldConstraint
-from invaract_dagster.contract.locations import is_qualified_name
 from invaract_dagster.contract.model import Dataset
-from invaract_dagster.contract.names import split_name
 from invaract_dagster.contract.types import clashing_names
 from invaract_dagster.frames.columns import FrameSchema, schema_of
 from invaract_dagster.frames.libraries import library_of
+from invaract_dagster.frames.places import declared_place
 from invaract_dagster.frames.rows import FrameRows
 from invaract_dagster.text import quoted_list
 from invaract_dagster.writes.model import (
@@ -31,13 +30,6 @@ from invaract_dagster.writes.unknowns import FROM_FRAME, NO_QUERY, UnknownFact
 def engine_of(frame: Any) -> Engine:
     library = str(library_of(frame))
     return Engine(name=library, lineage="none", version=sys.modules[library].__version__)
-
-
-def declared_place(dataset: Dataset) -> ObservedDataset:
-    """Return the dataset where the contract has it, since an IO manager does not say where."""
-    if is_qualified_name(dataset.location):
-        return ObservedDataset(table=tuple(split_name(dataset.location)), by_io_manager=True)
-    return ObservedDataset(paths=(dataset.path,), by_io_manager=True)
 
 
 def frame_write(frame: Any, output: Dataset, keep_rows: Callable[[], Any]) -> ObservedWrite:

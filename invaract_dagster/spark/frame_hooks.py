@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from invaract_dagster.frames.callers import is_caller_using_frames
 from invaract_dagster.frames.libraries import library_of
 from invaract_dagster.guard.dispatch import note_frame_as_source
 from invaract_dagster.patching import Function, Patch, Patches
@@ -15,6 +16,6 @@ def frame_patches(module: str) -> Patches | None:
 
 
 def _create_data_frame(original: Function, *arguments: Any, **keywords: Any) -> Any:
-    if any(map(library_of, (*arguments, *keywords.values()))):
+    if any(map(library_of, (*arguments, *keywords.values()))) or is_caller_using_frames():
         note_frame_as_source()
     return original(*arguments, **keywords)

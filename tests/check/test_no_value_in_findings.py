@@ -121,6 +121,16 @@ def test_dagsters_errors_name_the_entry_and_not_its_value(folder):
             def setup_for_execution(self, context):
                 raise ConnectionError(SECRET)
 
+        class Store(dg.ConfigurableIOManager):
+            def load_input(self, context): ...
+
+            def handle_output(self, context, frame):
+                frame.write.parquet({}[SECRET])
+
+        @dg.asset(io_manager_key="store")
+        def stored():
+            return read()
+
         @dg.asset
         def mistyped(config: Limits): ...
 
@@ -134,15 +144,16 @@ def test_dagsters_errors_name_the_entry_and_not_its_value(folder):
         def failing():
             raise dg.Failure(SECRET)
     """
-    for name in ("mistyped", "unset", "connected", "failing"):
+    for name in ("mistyped", "unset", "connected", "stored", "failing"):
         folder.contract(name)
-    resources = 'resources={"database": Database()}'
+    resources = 'resources={"database": Database(), "store": Store()}'
     folder.project(START + textwrap.dedent(code), definitions=resources)
     folder.write("run.yaml", {"ops": {"mistyped": {"config": {"most": SECRET}}}})
     said = said_by(folder.check_project("--config", "run.yaml"))
     assert "'ops.mistyped.config.most' is not a valid" in said
     assert "lacks" in said
     assert "did not start: ConnectionError" in said
+    assert "asset stored: it raised KeyError" in said
     assert "it raised Failure" in said
 
 

@@ -237,3 +237,10 @@ def test_an_input_that_was_not_seen_is_unproven_only_behind_a_frame(spark, tmp_p
         spark.range(1).write.mode("append").parquet(f"{tmp_path}/out")
     assert [report.passed for report in guard.reports] == [False, True, False]
     assert "rows from a frame" in guard.reports[1].unproven[0].message
+
+
+def test_a_list_that_is_taken_from_a_frame_may_hold_an_input(spark, tmp_path):
+    with enforce(spark, contract([ORDERS], location=f"{tmp_path}/out")) as guard:
+        rows = pd.DataFrame({"id": [1]}).to_dict("records")
+        spark.createDataFrame(rows).write.parquet(f"{tmp_path}/out")
+    assert "rows from a frame" in guard.reports[0].unproven[0].message

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import dagster as dg
@@ -14,14 +14,15 @@ from invaract_dagster.check.sandbox import Sandbox
 from invaract_dagster.check.sandbox.declarations import inputs_of
 from invaract_dagster.check.sandbox.jobs import OPT_OUT
 from invaract_dagster.check.sandbox.local_frames import FrameKind
+from invaract_dagster.check.spark_errors import causes_of
 from invaract_dagster.contract import Dataset
 from invaract_dagster.frames.libraries import library_of
-from invaract_dagster.orchestration.binding.matching import Producers, keys_ending
-from invaract_dagster.orchestration.binding.model import (
-    Binding,
-    binding_of,
-    bindings_of,
-    plain_value,
+from invaract_dagster.orchestration.binding.model import Binding, bindings_of, plain_value
+from invaract_dagster.orchestration.execution.io_managers import spark_use_of
+from invaract_dagster.orchestration.execution.upstream_inputs import (
+    inputs_behind,
+    output_of_asset,
+    rooted_output,
 )
 from invaract_dagster.orchestration.internals import Step
 
@@ -32,24 +33,37 @@ _NOT_STORED = object()
 class StandInIOManager(dg.IOManager):
     """Loads stand-ins and keeps outputs in the sandbox. Other attributes are the real manager's.
 
-    `graph` has the upstream assets as they were defined. `definition` is that of the real manager,
-    which a check does not even start unless the asset asks for it as a resource.
+    The real manager is called only to store a frame through Spark, whose writes the sandbox holds.
+    `graph` has the upstream assets as they were defined. `definition` is the project's definition
+    of the manager, which a check may have left unstarted.
     """
 
-    # With no `__dict__` entries, it is not searched for code that hands a frame to Spark.
-    __slots__ = ("_definition", "_earlier_writes", "_graph", "_real", "_sandbox", "_step")
+    # These are kept out of `__dict__`, which is searched for code that hands a frame to Spark.
+    __slots__ = (
+        "_definition",
+        "_earlier_writes",
+        "_graph",
+        "_real",
+        "_sandbox",
+        "_spark_use",
+        "_step",
+    )
 
     def __init__(
         self,
         sandbox: Sandbox,
         step: dg.StepExecutionContext,
         graph: dg.AssetGraph,
-        real: object,
+        real: Any,
         definition: dg.ResourceDefinition | None,
+        resources: Iterable[object],
     ) -> None:
         self._sandbox, self._step, self._graph = sandbox, step, graph
         self._real, self._definition = real, definition
         self._earlier_writes = len(sandbox.current_job.writes)
+        self._spark_use = spark_use_of(real, resources)
+        if self._spark_use.writes:
+            self.called_manager = real
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -57,13 +71,33 @@ class StandInIOManager(dg.IOManager):
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         job, key = self._sandbox.current_job, context.asset_key if context.has_asset_key else None
         job.stored_values[key or _identifier(context)] = obj
-        binding = next((each for each in self._bindings() if each.key == key), None)
-        if binding is None or (frame := _frame_in(obj)) is None:
+        if (frame := _frame_in(obj)) is None:
+            return
+        goes_to_spark = isinstance(frame, DataFrame) or self._spark_use.converts_frames
+        if self._spark_use.writes and goes_to_spark and self._store_through_spark(context, obj):
+            return
+        if (binding := next((each for each in self._bindings() if each.key == key), None)) is None:
             return
         # An asset may write its output itself, and return the frame only for the next asset.
         reports = job.reports[self._earlier_writes :]
         if not (isinstance(frame, DataFrame) and any(map(binding.owns, reports))):
-            self._sandbox.store_frame(frame, _rooted_output(binding))
+            self._sandbox.store_frame(frame, rooted_output(binding))
+
+    def _store_through_spark(self, context: dg.OutputContext, obj: Any) -> bool:
+        """Call the real manager, and return whether it got as far as a write through Spark."""
+        job = self._sandbox.current_job
+        writes, obstacles = len(job.writes), len(job.obstacles)
+        try:
+            if inspect.isgenerator(events := self._real.handle_output(context, obj)):
+                list(events)
+        except Exception as error:
+            is_unreachable = any(isinstance(cause, OSError) for cause in causes_of(error))
+            is_stopped = is_unreachable or len(job.obstacles) > obstacles
+            if len(job.writes) > writes or not is_stopped:
+                raise
+            # It needs something that has no stand-in, which says nothing against the asset.
+            del job.obstacles[obstacles:]
+        return len(job.writes) > writes
 
     def load_input(self, context: dg.InputContext) -> Any:
         stored = self._sandbox.current_job.stored_values
@@ -74,9 +108,14 @@ class StandInIOManager(dg.IOManager):
         value = stored.get(context.asset_key, _NOT_STORED)
         wanted = upstream_types.kind_named_by(context.dagster_type.typing_type)
         is_other_kind = wanted and not isinstance(value, wanted.frame_class)
+        if value is _NOT_STORED:
+            return self._stand_in(context, context.asset_key)
         # A Spark frame is loaded anew, since its plan would show the upstream asset's reads.
         needs_loading = is_other_kind or isinstance(value, DataFrame)
-        if value is _NOT_STORED or (needs_loading and self._dataset(context, context.asset_key)):
+        # So is a frame that its manager may have changed on the way to Spark.
+        is_converted = self._spark_use.writes and self._spark_use.converts_frames
+        may_differ = is_converted and library_of(value) is not None
+        if (needs_loading or may_differ) and self._dataset(context, context.asset_key):
             return self._stand_in(context, context.asset_key)
         return value
 
@@ -135,23 +174,16 @@ class StandInIOManager(dg.IOManager):
     def _dataset(self, context: dg.InputContext, key: dg.AssetKey | None) -> Dataset | None:
         """Return the input that the upstream asset stands for, or else that asset's own output."""
         bindings = self._bindings()
-        own = [each.contract.with_root(each.settings.root) for each in bindings]
-        inputs = inputs_of(own or self._sandbox.current_job.contracts)
-        producer = None
-        if key and self._graph.has(key):
-            producer = binding_of(self._graph.get(key).to_asset_spec())
-        output = _rooted_output(producer) if producer else None
-        written = Producers([(output.location, key)] if output and key else [])
-        given = {name for each in bindings for name, fed in each.input_keys.items() if fed == key}
-        path = tuple(key.path) if key else ()
-        tests: list[Callable[[Dataset], object]] = [
-            lambda dataset: written.of(dataset.location),
-            lambda dataset: dataset.name in given,
-            lambda dataset: path in keys_ending(dataset.location),
-            lambda dataset: dataset.name in (*path[-1:], context.name),
-            lambda _: not output and len(inputs) == len(context.op_def.input_defs) == 1,
-        ]
-        return next((dataset for test in tests for dataset in inputs if test(dataset)), output)
+        own = {each.contract.id: each.contract.with_root(each.settings.root) for each in bindings}
+        found = inputs_behind(
+            context.name,
+            key,
+            inputs=inputs_of(list(own.values()) or self._sandbox.current_job.contracts),
+            readers=bindings,
+            graph=self._graph,
+            is_only_parameter=len(context.op_def.input_defs) == 1,
+        )
+        return found[0] if found else output_of_asset(self._graph, key)
 
     def _function_of(self, key: dg.AssetKey | None) -> Callable[..., Any] | None:
         if not (key and self._graph.has(key)):
@@ -175,11 +207,6 @@ def decorated_function(node: object) -> Callable[..., Any] | None:
     compute = getattr(node, "compute_fn", None)
     function: Callable[..., Any] | None = getattr(compute, "decorated_fn", compute)
     return function and inspect.unwrap(function)
-
-
-def _rooted_output(binding: Binding) -> Dataset:
-    outputs = binding.contract.with_root(binding.settings.root).outputs
-    return next(output for output in outputs if output.name == binding.output.name)
 
 
 def _identifier(context: dg.OutputContext) -> tuple[object, ...]:

@@ -23,6 +23,7 @@ from invaract_dagster.check.assets.io_managers import StandInIOManager, decorate
 from invaract_dagster.check.assets.pipes_scripts import StandInPipesClient
 from invaract_dagster.check.sandbox import Sandbox
 from invaract_dagster.check.sandbox.jobs import OPT_OUT
+from invaract_dagster.orchestration.execution.io_managers import spark_use_of
 from invaract_dagster.orchestration.internals.support import DAGSTER
 from invaract_dagster.patching import Function, Patch, Patches
 
@@ -57,7 +58,11 @@ def sandboxed_steps(sandbox: Sandbox, runner: AssetRunner | None = None) -> Patc
         for key, resource in context.resources._asdict().items():
             if isinstance(resource, dg.InputManager):
                 definition = runner.resource_definitions.get(key) if runner else None
-                stand_ins[key] = StandInIOManager(sandbox, context, graph, resource, definition)
+                required = context.job_def.resource_defs[key].required_resource_keys
+                resources = context.scoped_resources_builder.build(required)._asdict().values()
+                stand_ins[key] = StandInIOManager(
+                    sandbox, context, graph, resource, definition, resources
+                )
             elif runner and isinstance(resource, dg.PipesClient):
                 stand_ins[key] = StandInPipesClient(sandbox, runner.folder, resource)
                 # A resource that is a parameter of the asset comes from here.
@@ -135,13 +140,24 @@ def job_of_assets(
 def unneeded_io_managers(job: dg.JobDefinition) -> set[str]:
     """Return the keys of the job's IO managers that no op asks for as a resource of its own.
 
-    These are not started, since that may need credentials or a connection.
+    An asset can be checked without starting these, which may need credentials or a connection.
     """
     needed = job.get_required_resource_defs()
     asked = {key for op in job.graph.iterate_op_defs() for key in op.required_resource_keys}
     asked.update(*(resource.required_resource_keys for resource in needed.values()))
     managers = dg.IOManagerDefinition | dg.InputManagerDefinition
     return {key for key, resource in needed.items() if isinstance(resource, managers)} - asked
+
+
+def spark_io_managers(job: dg.JobDefinition) -> set[str]:
+    """Return the keys of the project's IO managers that store the job's outputs through Spark."""
+    needed = job.get_required_resource_defs()
+    storing = {out.io_manager_key for op in job.graph.iterate_op_defs() for out in op.output_defs}
+    return {
+        key
+        for key in storing & needed.keys()
+        if spark_use_of(needed[key], map(needed.get, needed[key].required_resource_keys)).writes
+    }
 
 
 def node_name(asset: dg.AssetsDefinition) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -70,20 +71,38 @@ class AssetRunner:
         self._error, self.graph = None, graph
         try:
             job = isolation.job_of_assets(graph, resources, keys)
-            needed = self.resource_definitions = job.get_required_resource_defs()
-            replaced = isolation.unneeded_io_managers(job)
-            job.execute_in_process(
-                run_config=self._run_config(job, needed.keys() - replaced),
-                instance=self._instance,
-                partition_key=partition,
-                resources=dict.fromkeys(replaced, dg.mem_io_manager),
-                tags={CHECK_RUN_TAG: "true"},
-            )
+            self.resource_definitions = job.get_required_resource_defs()
+            self._execute_with_managers(job, partition)
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
         except (Exception, SystemExit) as error:
             self._error = self._error or error
         return self._failure(self._error) if self._error else None
+
+    def _execute_with_managers(self, job: dg.JobDefinition, partition: str | None) -> None:
+        """Run the job with its IO managers that write through Spark, if those can be started."""
+        unneeded = isolation.unneeded_io_managers(job)
+        wanted = sorted(unneeded & isolation.spark_io_managers(job))
+        obstacles = self._sandbox.current_job.obstacles
+        earlier = len(obstacles)
+        for size in range(len(wanted), 0, -1):
+            for started in combinations(wanted, size):
+                try:
+                    return self._execute(job, partition, unneeded.difference(started))
+                except (dg.DagsterInvalidConfigError, dg.DagsterResourceFunctionError):
+                    if self._error:  # A step has run, so the resources did start.
+                        raise
+                    del obstacles[earlier:]
+        return self._execute(job, partition, unneeded)
+
+    def _execute(self, job: dg.JobDefinition, partition: str | None, replaced: set[str]) -> None:
+        job.execute_in_process(
+            run_config=self._run_config(job, self.resource_definitions.keys() - replaced),
+            instance=self._instance,
+            partition_key=partition,
+            resources=dict.fromkeys(replaced, dg.mem_io_manager),
+            tags={CHECK_RUN_TAG: "true"},
+        )
 
     def step_failed(self, error: BaseException) -> None:
         self._error = self._error or error

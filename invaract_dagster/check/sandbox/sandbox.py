@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from datetime import date
+from functools import reduce
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, cast
 
@@ -19,6 +20,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from invaract_dagster.check.confinement.rules import Rules
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
+from invaract_dagster.check.sandbox.databases import table_folder
 from invaract_dagster.check.sandbox.declarations import Declarations, datasets_of, declarations_of
 from invaract_dagster.check.sandbox.earlier_objects import EarlierObjects
 from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
@@ -30,18 +32,21 @@ from invaract_dagster.check.sandbox.local_rows import session_zone
 from invaract_dagster.check.sandbox.names import TableNames
 from invaract_dagster.check.sandbox.patches import calls_sent_to
 from invaract_dagster.check.sandbox.rows import stand_in_rows
+from invaract_dagster.check.sandbox.schemas import struct_type
 from invaract_dagster.check.sandbox.sessions import (
     launch_jvm,
     local_settings,
     require_local,
     without_cluster_settings,
 )
-from invaract_dagster.check.sandbox.staged_frames import StagedFrames, place_of
+from invaract_dagster.check.sandbox.staged_frames import StagedFrames
 from invaract_dagster.check.sandbox.stand_ins import StandIns
 from invaract_dagster.check.sandbox.work import SparkWork
 from invaract_dagster.contract import Contract, Dataset, Field
-from invaract_dagster.contract.names import Name
+from invaract_dagster.contract.locations import without_partition_folders
+from invaract_dagster.contract.names import Name, quoted
 from invaract_dagster.errors import ConfigurationError
+from invaract_dagster.frames.places import declared_place
 from invaract_dagster.guard.environment import Environment, environment, running_in
 from invaract_dagster.guard.settings import refuse_pinned_settings
 from invaract_dagster.spark.classic.hooks.listener import CLASSIC
@@ -49,6 +54,8 @@ from invaract_dagster.spark.classic.jvm.calls import JvmCall, own_calls, own_sta
 from invaract_dagster.spark.classic.jvm.objects import Jvm
 from invaract_dagster.verify import Report
 from invaract_dagster.verify.refusal import ContractViolationError
+from invaract_dagster.writes.matching import is_write_to
+from invaract_dagster.writes.model import ObservedDataset
 
 _T = TypeVar("_T")
 
@@ -155,13 +162,15 @@ class Sandbox(Environment):
         with job.noting_own_errors():
             fields, location = declared.fields, declared.location
             spark = self.session() if kind is FrameKind.SPARK else None
+            written = self.rows_written_to(dataset)
+            given = declared.given_rows if written is None else written
             rows = stand_in_rows(
                 fields,
                 day=job.day,
                 is_control=declared.is_control,
-                given=[] if location in job.adjustments.emptied else declared.given_rows,
+                given=[] if location in job.adjustments.emptied else given,
                 preferred=job.adjustments.values.get(location, {}),
-                zone=session_zone(spark._jsparkSession) if spark and declared.given_rows else None,
+                zone=session_zone(spark._jsparkSession) if spark and given else None,
             )
             job.stand_ins.append(dataset.location)
             if spark is None:
@@ -193,9 +202,49 @@ class Sandbox(Environment):
         self._job.rows = {**self._job.rows, **{each.name: kept for each in at_output}}
         self._job.stored_outputs.add(output.name)
 
+    def written_targets(self, datasets: Sequence[Dataset]) -> list[ObservedDataset]:
+        """Return the target of each write to these datasets that the job was not refused."""
+        targets = (report.write.target for report in self._job.reports if not report.blocked)
+        return [each for each in targets if any(is_write_to(one, each) for one in datasets)]
+
+    def rows_written_to(self, dataset: Dataset) -> list[dict[str, Any]] | None:
+        """Return the dataset's rows in its declared types, if a test wrote it through Spark."""
+        declared = self._declarations_of(dataset)
+        targets = self.written_targets(declared.datasets) if self.refuses_writes else []
+        if not targets or any(target.by_io_manager for target in targets):
+            return None
+        with own_calls():
+            stored = self.read_written(targets)
+            names = {name.lower() for name in stored.columns}
+            columns = [
+                stored[quoted([field.name])].cast(field.dataType).alias(field.name)
+                for field in struct_type(declared.fields)
+                if field.name.lower() in names
+            ]
+            return [row.asDict(recursive=True) for row in stored.select(*columns).collect()]
+
+    def read_written(self, targets: Sequence[ObservedDataset]) -> DataFrame:
+        """Return what these targets of one dataset hold."""
+        spark, last = self.session(), targets[-1]
+        if last.table:
+            return spark.table(quoted(self.stored_name(last.table)))
+        if last.format == "jdbc":
+            return spark.read.parquet(table_folder(last))
+        folders = dict.fromkeys(without_partition_folders(target.paths[0]) for target in targets)
+        reader = spark.read.format(last.format or "parquet")
+        if last.csv:
+            reader = reader.options(**last.csv.model_dump(by_alias=True, exclude_none=True))
+        if last.format in ("csv", "json") and last.columns:
+            # Text has no types, and Spark moves the partition columns to the end by itself.
+            reader = reader.schema(
+                ", ".join(f"{quoted([column.name])} {column.type}" for column in last.columns)
+            )
+        frames = [reader.load(folder) for folder in folders]
+        return reduce(lambda one, other: one.unionByName(other), frames)
+
     def _declarations_of(self, dataset: Dataset) -> Declarations:
         job = self._job
-        found = declarations_of(place_of(dataset), job.contracts, self._project, job.rows)
+        found = declarations_of(declared_place(dataset), job.contracts, self._project, job.rows)
         return found or Declarations([dataset], True, False, (), job.rows.get(dataset.name))
 
     def is_running(self, job: SandboxJob) -> bool:

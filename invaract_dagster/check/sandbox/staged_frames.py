@@ -18,7 +18,7 @@ from invaract_dagster.check.sandbox.file_systems import StandInFileSystems
 from invaract_dagster.check.sandbox.local_rows import Row, write_file
 from invaract_dagster.check.sandbox.schemas import struct_type
 from invaract_dagster.contract import Dataset, Field
-from invaract_dagster.contract.locations import is_table_name, key_segments
+from invaract_dagster.frames.places import declared_place
 from invaract_dagster.spark.classic.jvm.calls import own_calls
 from invaract_dagster.writes.model import ObservedDataset, ObservedWrite
 from invaract_dagster.writes.unknowns import UnknownFact
@@ -28,12 +28,6 @@ _FOLDER = re.compile(r"/invaract-staged/(\d+)")
 _NOT_STORED = UnknownFact(
     about="detail", reason="where and how the IO manager stores the frame, since none was called"
 )
-
-
-def place_of(dataset: Dataset) -> ObservedDataset:
-    """Return a read or a target at the declared location, which states nothing else."""
-    table = tuple(key_segments(dataset.location)) if is_table_name(dataset.location) else None
-    return ObservedDataset(paths=(dataset.path,), table=table)
 
 
 class StagedFrames:
@@ -96,7 +90,4 @@ class StagedFrames:
         found = _FOLDER.search(observed.paths[0]) if observed.paths else None
         if not (found and (dataset := self._datasets.get(found[1]))):
             return observed
-        # That module needs narwhals, which a project of plain scripts may lack.
-        from invaract_dagster.frames.writes import declared_place
-
         return declared_place(dataset).model_copy(update={"columns": observed.columns})

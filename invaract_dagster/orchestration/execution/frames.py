@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,12 +13,14 @@ import dagster as dg
 from invaract_dagster.contract.model import Dataset
 from invaract_dagster.frames.lazy_frames import is_lazy, resolve_plan, with_rows_kept
 from invaract_dagster.frames.libraries import library_of
+from invaract_dagster.frames.places import declared_place
 from invaract_dagster.guard import Guard
 from invaract_dagster.guard.environment import environment
 from invaract_dagster.guard.faults import mark_fault
 from invaract_dagster.orchestration.event_log.attempts import has_nothing_to_write
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
-from invaract_dagster.orchestration.execution.io_managers import may_hand_frames_to_spark
+from invaract_dagster.orchestration.execution.io_managers import spark_use_of
+from invaract_dagster.orchestration.execution.upstream_inputs import inputs_behind, rooted_output
 from invaract_dagster.orchestration.internals import Events, ReturnedOutput, Step
 from invaract_dagster.verify import ObservedWrite, Report
 from invaract_dagster.writes.model import DriverRead
@@ -85,15 +87,23 @@ class StepFrames:
         loaded = [each for each in self._step.loaded_inputs() if _holds_frames(each.value)]
         if not loaded:
             return
-        from invaract_dagster.frames.writes import declared_place
-
-        keys = {each.key for each in loaded}
-        names = {each.name for each in loaded} | {key.path[-1] for key in keys if key}
+        readers, root = (
+            [asset.binding for asset in self._assets.values()],
+            self._guard.settings.root,
+        )
+        contracts = {each.contract.id: each.contract.with_root(root) for each in readers}
+        inputs = [dataset for contract in contracts.values() for dataset in contract.inputs]
         reads = [
             DriverRead(dataset=declared_place(dataset), values_taken=True)
-            for binding in (asset.binding for asset in self._assets.values())
-            for dataset in binding.contract.with_root(self._guard.settings.root).inputs
-            if dataset.name in names or binding.input_keys.get(dataset.name, "") in keys
+            for each in loaded
+            for dataset in inputs_behind(
+                each.name,
+                each.key,
+                inputs=inputs,
+                readers=readers,
+                graph=each.graph,
+                is_only_parameter=each.is_only_parameter,
+            )
         ]
         self._guard.history.note_driver_reads(lambda: reads, may_forget=False)
 
@@ -105,21 +115,17 @@ class StepFrames:
             self._step.log(logging.DEBUG, message)
             return None
         guard = self._guard
-        outputs = asset.binding.contract.with_root(guard.settings.root).outputs
-        declared = next(each for each in outputs if each.name == asset.binding.output.name)
+        declared = rooted_output(asset.binding, guard.settings.root)
         write = _describe(output, declared)
         if declared.optional and _has_no_declared_column(write, declared):
             return None
         report = guard.verify_with_rows(write)
-        if not guard.settings.blocking([report]):
-            return report
-        if not may_hand_frames_to_spark(output.io_manager):
+        if (
+            guard.settings.blocking([report])
+            and not spark_use_of(output.io_manager).converts_frames
+        ):
             guard.record([report], blocked=True, outcome=None)
             return None
-        if environment().has_stand_ins:
-            # A sandbox calls no IO manager, so nothing shows what this one makes of the frame.
-            target = report.write.target.model_copy(update={"columns": None})
-            return guard.verify(report.write.model_copy(update={"target": target}), guard.settings)
         return report
 
     def _record(self, has_landed: bool) -> None:
@@ -127,6 +133,10 @@ class StepFrames:
             return
         (asset, report, row_count), self._unrecorded = self._unrecorded, None
         if _has_written_output(asset) or any(each.blocked for each in asset.reports):
+            return
+        if has_landed and environment().has_stand_ins and self._guard.settings.blocking([report]):
+            # The manager made no write through Spark, so the frame's own verdict is all there is.
+            self._guard.record([report], blocked=True, outcome=None)
             return
         outcome = WriteOutcome()
         self._guard.record([report], blocked=False, outcome=outcome)
@@ -138,7 +148,7 @@ class StepFrames:
 
 def _describe(output: ReturnedOutput, declared: Dataset) -> ObservedWrite:
     # narwhals is slow to import, and most steps have no frame.
-    from invaract_dagster.frames.writes import declared_place, engine_of, frame_write
+    from invaract_dagster.frames.writes import engine_of, frame_write
 
     @cache
     def keep_rows() -> Any:
@@ -166,5 +176,5 @@ def _has_no_declared_column(write: ObservedWrite, declared: Dataset) -> bool:
 
 def _holds_frames(value: object) -> bool:
     """Return whether it is a frame, or holds one for each partition or for each upstream op."""
-    parts = value.values() if isinstance(value, Mapping) else value if type(value) is list else ()
+    parts = value.values() if isinstance(value, dict) else value if type(value) is list else ()
     return any(map(library_of, (value, *islice(parts, 1))))

@@ -15,6 +15,9 @@ class LoadedInput(NamedTuple):
     name: str
     key: dg.AssetKey | None
     value: object
+    graph: dg.AssetGraph
+    """The assets that the step's job knows, which include the upstream ones."""
+    is_only_parameter: bool
 
 
 def loaded_inputs(context: dg.StepExecutionContext, events: Any) -> list[LoadedInput]:
@@ -27,7 +30,11 @@ def loaded_inputs(context: dg.StepExecutionContext, events: Any) -> list[LoadedI
         if frame.f_code.co_name == "core_dagster_event_sequence_for_step":
             return [
                 LoadedInput(
-                    name, layer.get_asset_key_for_node_input(context.node_handle, name), value
+                    name,
+                    layer.get_asset_key_for_node_input(context.node_handle, name),
+                    value,
+                    layer.asset_graph,
+                    len(context.op_def.input_defs) == 1,
                 )
                 for name, value in frame.f_locals.get("inputs", {}).items()
             ]

@@ -118,6 +118,94 @@ def test_nothing_is_launched_retried_hooked_or_stored(folder, monkeypatch, tmp_p
     assert list(home.iterdir()) == []
 
 
+def test_the_write_of_an_io_manager_that_stores_through_spark_is_checked(folder):
+    for name in ("appended", "unset", "unreachable"):
+        folder.contract(name, outputs=[dataset(name, {"id": "long"}, saveMode="overwrite")])
+    code = """
+        import pandas as pd
+
+        class Lake(dg.ConfigurableIOManager):
+            folder: str = ""
+            mode: str = "overwrite"
+
+            def load_input(self, context):
+                Path("called").touch()
+
+            def handle_output(self, context, frame):
+                path = LAKE + self.folder + context.asset_key.path[-1]
+                frame.write.parquet(path, self.mode)  # manager
+
+        class Unreachable(Lake):
+            def setup_for_execution(self, context):
+                raise ConnectionError
+
+        class Casting(dg.IOManager):
+            def load_input(self, context): ...
+
+            def handle_output(self, context, frame):
+                if isinstance(frame, pd.DataFrame):
+                    frame = SparkSession.builder.getOrCreate().createDataFrame(frame)
+                writer = frame.select(F.length("day").cast("long").alias("id")).write
+                writer.parquet(LAKE + context.asset_key.path[-1], "overwrite")
+                yield {"stored": True}
+
+        @dg.io_manager
+        def casting():
+            return Casting()
+
+        class Upload(dg.ConfigurableIOManager):
+            def setup_for_execution(self, context):
+                Path("called").touch()
+
+            def load_input(self, context): ...
+
+            def handle_output(self, context, frame):
+                with open("called", "w") as file:
+                    file.write(frame.toPandas().to_csv())
+
+        @dg.asset(io_manager_key="lake")
+        def orders(): ...
+
+        @dg.asset(io_manager_key="lake")  # asset
+        def mistyped(orders):
+            return orders.select(F.col("day").alias("id"))
+
+        def returning(name, key, frame=lambda: read().select("id")):
+            return dg.asset(name=name, io_manager_key=key)(lambda: frame())  # frame
+
+        appended, misplaced = returning("appended", "append"), returning("misplaced", "elsewhere")
+        cast = returning("cast", "casting", lambda: read().select("day"))
+        uploaded = returning("uploaded", "upload")
+        converted = returning("converted", "casting", lambda: pd.DataFrame({"day": ["a"]}))
+        unset = returning("unset", "unset", lambda: read().select(F.col("day").alias("id")))
+        unreachable = returning("unreachable", "unreachable")
+        RESOURCES = {
+            "lake": Lake(),
+            "append": Lake(mode="append"),
+            "elsewhere": Lake(folder="old/"),
+            "unset": Lake(folder=dg.EnvVar("NOT_SET")),
+            "unreachable": Unreachable(),
+            "casting": casting,
+            "upload": Upload(),
+        }
+    """
+    names = "mistyped misplaced cast converted uploaded"
+    project(folder, names, code, definitions="resources=RESOURCES")
+    checked = folder.check_project()
+    found = {each["message"].split(":")[0]: each for each in checked.findings()}
+    assert {
+        name: (each["check"], comment_at(each["subjects"][0])) for name, each in found.items()
+    } == {
+        "asset appended": ("OUTPUT_SAVE_MODE_MISMATCH", "manager"),
+        "asset misplaced": ("OUTPUT_LOCATION_MISMATCH", "manager"),
+        "asset mistyped": ("OUTPUT_FIELD_TYPE_MISMATCH", "manager"),
+        "asset unset": ("OUTPUT_FIELD_TYPE_MISMATCH", "frame"),
+    }
+    assert comment_at(found["asset mistyped"]["subjects"][1]) == "asset"
+    assert list(checked.statuses.values()).count("passed") == 4
+    assert not Path("called").exists()
+
+
 def test_configuration_goes_to_the_assets_that_need_it(folder, monkeypatch):
     code = """
         import errno

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from invaract_dagster import govern
 from invaract_dagster.check.spark_errors import missing_column
 from invaract_dagster.testing import sandbox
-from tests.check.conftest import ORDERS, dataset
+from tests.check.conftest import LAKE, ORDERS, dataset
 
 pytestmark = pytest.mark.classic
 
@@ -105,6 +105,11 @@ def misspelled(orders: pd.DataFrame):
     orders["amout"].sum()  # first
     return orders[["id", "coupon"]][["id"]]  # second
 
+@dg.asset
+def lazy(orders: pl.LazyFrame):
+    large = orders.filter(pl.col("fee") > 1)  # lazy
+    return large.select("id")
+
 @dg.asset  # returned
 def mistyped(orders: pl.DataFrame):
     return orders.select(id="day")
@@ -125,9 +130,10 @@ def undeclared(orders, rates: pd.DataFrame): ...
 @dg.asset  # no frame
 def with_number(orders: int): ...
 """
-    checked = check(folder, "misspelled mistyped undeclared with_number", code)
+    checked = check(folder, "lazy misspelled mistyped undeclared with_number", code)
     assert checked.places() == [
         ("OUTPUT_FIELD_TYPE_MISMATCH", "table"),
+        ("unpromised_column", "lazy"),
         ("unpromised_column", "first"),
         ("unpromised_column", "second"),
         ("OUTPUT_FIELD_TYPE_MISMATCH", "returned"),
@@ -135,7 +141,7 @@ def with_number(orders: int): ...
         ("not_checked", "no frame"),
     ]
     assert (checked.statuses["asset parsed"], checked.findings("WARN")) == ("passed", [])
-    assert "Did you mean 'amount'?" in checked.findings()[1]["remediation"]
+    assert "Did you mean 'amount'?" in checked.findings()[2]["remediation"]
 
 
 def test_a_test_hands_each_assets_frame_to_the_next(spark, folder):
@@ -163,6 +169,32 @@ def test_a_test_hands_each_assets_frame_to_the_next(spark, folder):
         assert defs.resolve_implicit_global_asset_job_def().execute_in_process().success
         assert [row.id for row in lake.read("doubled").collect()] == [4]
     assert [report.output for report in lake.reports] == ["large", "doubled"]
+
+
+def test_a_test_hands_on_what_a_manager_wrote_through_spark(spark, folder):
+    class Adding(dg.IOManager):
+        def load_input(self, context):
+            raise AssertionError
+
+        def handle_output(self, context, obj):
+            frame = spark.createDataFrame(obj).selectExpr("id + 1 AS id")
+            frame.write.parquet(f"{LAKE}/{context.asset_key.path[-1]}")
+
+    @dg.asset
+    def first():
+        return pd.DataFrame({"id": [1]})
+
+    @dg.asset
+    def second(first: pd.DataFrame):
+        return first
+
+    folder.contract("first", [])
+    folder.contract("second", [dataset("first")])
+    defs = govern(dg.Definitions([first, second], resources={"io_manager": Adding()}), "contracts")
+    with sandbox(spark, "contracts") as lake:
+        assert defs.resolve_implicit_global_asset_job_def().execute_in_process().success
+        assert [row.id for row in lake.read("second").collect()] == [3]
+    assert [report.write.target.format for report in lake.reports] == ["parquet"] * 2
 
 
 TABLE = pa.table({"id": [1], "kind": ["a"]})
