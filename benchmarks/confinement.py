@@ -16,10 +16,9 @@ from benchmarks.timing import cpu_seconds_with_children, side_by_side
 
 LIMIT = 1.1
 DEFINITIONS = """
-import dagster as dg
 from benchmarks.check import copying
 from invaract_dagster import govern
-defs = govern(dg.Definitions(copying({size}, "/lake")), {contracts!r})
+defs = govern(copying({size}, "/lake"), {contracts!r})
 """
 CONFINED = ["-m", "invaract_dagster", "check"]
 UNCONFINED = [
