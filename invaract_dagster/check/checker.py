@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from invaract_dagster.check.confinement.stops import Stop
 from invaract_dagster.check.findings import Stack, Wording, stack_of
@@ -33,7 +34,7 @@ from invaract_dagster.check.sandbox.declarations import (
     declarations_of,
     require_usable_rows,
 )
-from invaract_dagster.check.sandbox.jobs import Rows
+from invaract_dagster.check.sandbox.jobs import MissingJavaClassError, Rows
 from invaract_dagster.check.sandbox.sessions import has_jvm_ended
 from invaract_dagster.check.scripts import exit_failure
 from invaract_dagster.check.spark_errors import (
@@ -73,9 +74,31 @@ class _Run:
         """Whether it failed or left an output unwritten, for no reason that a schema shows."""
         if self.missing or self.type_error or self.noted.obstacles or self.noted.gaps:
             return False
-        if self.failure:
-            return not fatal_stops(self.failure, self.stops)
-        return any(_unwritten_output_findings(self))
+        return self.has_own_failure or any(_unwritten_output_findings(self))
+
+    @property
+    def has_own_failure(self) -> bool:
+        """Whether it failed, and not for want of something that only production has."""
+        if not self.failure:
+            return False
+        return not (fatal_stops(self.failure, self.stops) or self.missing_java_class)
+
+    @property
+    def missing_java_class(self) -> MissingJavaClassError | None:
+        """The call that it ended at, unless it made that call while it dealt with an error."""
+        calls = (each for each in self.errors if isinstance(each, MissingJavaClassError))
+        return next((call for call in calls if call.__context__ is None), None)
+
+    @property
+    def skipped_outputs(self) -> frozenset[str]:
+        """The locations of the outputs that it found already there, and did not write."""
+        written = _written_outputs(self)
+        return frozenset(
+            output.path
+            for contract, output in self.job.outputs
+            if (contract.id, output.name) not in written
+            and output.path in self.noted.existing_outputs
+        )
 
     @property
     def errors(self) -> list[BaseException]:
@@ -113,7 +136,7 @@ class Checker:
     ) -> None:
         self._sandbox, self._contracts, self._rows = sandbox, contracts, rows
         self._take_stops, self._on_found = take_stops, on_found
-        self._first_run: tuple[JobToCheck, SandboxJob] | None = None
+        self._running: tuple[JobToCheck, SandboxJob] | None = None
         # Definitions that do not load have no contracts, and that is the failure to report.
         require_usable_rows(rows if contracts else {}, contracts)
         sandbox.declare(contracts)
@@ -121,13 +144,33 @@ class Checker:
     def check(self, job: JobToCheck) -> JobResult:
         if job.skipped_because:
             return JobResult(job, [self._wording(job).skipped()])
-        run, warnings = self._run_on_suitable_values(job)
-        result = self._result(run, _MAX_FURTHER_RUNS)
-        return replace(result, findings=[*warnings, *result.findings])
+        run, earlier_findings = self._run_on_suitable_values(job, Adjustments())
+        if without_outputs := self._run_without_skipped_outputs(run):
+            # Both runs happen in production, so what either writes must keep the contract.
+            earlier_findings += self._noted_findings(run)
+            earlier_findings += stop_findings(job, run.stops, blocks=False)
+            run, warnings = without_outputs
+            earlier_findings += warnings
+        return self._result(run, _MAX_FURTHER_RUNS, earlier_findings)
 
-    def _run_on_suitable_values(self, job: JobToCheck) -> tuple[_Run, list[LintFinding]]:
+    def _run_without_skipped_outputs(self, run: _Run) -> tuple[_Run, list[LintFinding]] | None:
+        """Run the job again without the outputs that it may have skipped because they were there.
+
+        Return that run and its warnings if it writes more outputs, or shows a mistake on the way.
+        """
+        skipped = run.skipped_outputs
+        if not (skipped and run.may_need_other_values) or run.has_own_failure:
+            return None
+        adjustments = replace(run.noted.adjustments, absent=skipped)
+        again, warnings = self._run_on_suitable_values(run.job, adjustments)
+        writes_more = _written_outputs(again) > _written_outputs(run)
+        return (again, warnings) if writes_more or again.missing or again.type_error else None
+
+    def _run_on_suitable_values(
+        self, job: JobToCheck, adjustments: Adjustments
+    ) -> tuple[_Run, list[LintFinding]]:
         """Run the job until it suits its stand-ins. Return the furthest run, and its warnings."""
-        furthest = run = self._run(job, (), Adjustments())
+        furthest = run = self._run(job, (), adjustments)
         warnings: list[LintFinding] = []
         for _ in range(_MAX_ADJUSTED_RUNS):
             used = run.noted.adjustments
@@ -144,9 +187,9 @@ class Checker:
 
     def result_at_exit(self, status: int) -> JobResult | None:
         """Return the result of the running job, which is about to end the process."""
-        if self._first_run is None:
+        if self._running is None:
             return None
-        (job, sandbox_job), error = self._first_run, sys.exc_info()[1]
+        (job, sandbox_job), error = self._running, sys.exc_info()[1]
         if isinstance(error, Exception):
             failure: Failure | None = Failure(error)
         elif job.may_exit:
@@ -155,20 +198,26 @@ class Checker:
             return None
         return self._result(self._ended_run(job, sandbox_job, failure), further_runs=0)
 
-    def _result(self, run: _Run, further_runs: int) -> JobResult:
+    def _result(
+        self, run: _Run, further_runs: int, earlier_findings: Sequence[LintFinding] = ()
+    ) -> JobResult:
         findings = []
-        for finding in self._findings(run, further_runs):
+        for finding in chain(earlier_findings, self._findings(run, further_runs)):
             findings.append(without_pivot_blame(finding, run.needs, run.wording))
             self._on_found(findings[-1:])
         if not _has_failure(findings):
             findings.append(run.wording.passed(run.noted.reports))
         return JobResult(run.job, list(dict.fromkeys(findings)), _records(run))
 
-    def _findings(self, run: _Run, further_runs: int) -> Iterator[LintFinding]:
-        noted = run.noted
-        yield from _write_findings(noted.writes, run.wording)
+    def _noted_findings(self, run: _Run) -> Iterator[LintFinding]:
+        """Yield the findings on what the run read and wrote, however it ended."""
+        yield from _write_findings(run.noted.writes, run.wording)
         yield from _stand_in_findings(run)
         yield from self._reader_schema_findings(run)
+
+    def _findings(self, run: _Run, further_runs: int) -> Iterator[LintFinding]:
+        noted = run.noted
+        yield from self._noted_findings(run)
         is_explained = noted.obstacles or noted.gaps or (run.failure and noted.undeclared)
         if not (run.missing or run.type_error or is_explained):
             yield from _ending_findings(run)
@@ -189,10 +238,10 @@ class Checker:
             sandbox_job = open_job.enter_context(opened)
             sandbox_job.adjustments = adjustments
             if not added:
-                self._first_run = job, sandbox_job
+                self._running = job, sandbox_job
                 sandbox_job.on_noted = self._early_reporter(job, sandbox_job)
             failure = job.run()
-            self._first_run = None
+            self._running = None
             if has_jvm_ended():
                 failure = failure and Failure(failure.error, *_JVM_ENDED)
                 with suppress(Exception):
@@ -285,6 +334,11 @@ def _has_failure(findings: Sequence[LintFinding]) -> bool:
     return any(finding.level is Level.FAIL for finding in findings)
 
 
+def _written_outputs(run: _Run) -> set[tuple[str, str | None]]:
+    """Return the contract's id and the output's name for each of the run's writes."""
+    return {(each.contract.id, each.output) for each in run.noted.reports if each.counts_as_write}
+
+
 def _records(run: _Run) -> list[RecordedWrite]:
     records = RunRecords(uuid.uuid4().hex, run.job.name, run.job.parts)
     for report in run.noted.reports:
@@ -312,14 +366,20 @@ def _stand_in_findings(run: _Run) -> Iterator[LintFinding]:
 def _ending_findings(run: _Run) -> Iterator[LintFinding]:
     """Yield how the job failed, what it left unwritten, and what it was stopped from doing.
 
-    A stop is a warning if the job made its declared writes, since those are what is checked.
+    A stop or a missing jar is a warning if the job made its declared writes, since those are what
+    is checked.
     """
     job, fatal = run.job, fatal_stops(run.failure, run.stops)
     unwritten = list(_unwritten_output_findings(run))
     lacks_writes = _has_failure(unwritten) or not run.noted.writes
     if run.failure and not fatal:
         yield from stop_findings(job, run.stops, blocks=False)
-        yield run.wording.failure(run.failure)
+        if error := run.missing_java_class:
+            blocks = lacks_writes or not error.is_of_another_library
+            yield run.wording.missing_java_class(error, blocks)
+            yield from () if blocks else unwritten
+        else:
+            yield run.wording.failure(run.failure)
         return
     fatal_targets = {stop.target for stop in fatal}
     survived = [stop for stop in run.stops if stop.target not in fatal_targets]

@@ -8,13 +8,13 @@ from dataclasses import replace
 from traceback import FrameSummary
 
 from invaract_dagster.check.error_text import error_text, text_without_path_values
-from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, Failure, JobToCheck
+from invaract_dagster.check.jobs import NOT_CHECKED, SKIPPED, STOPPED, Failure, JobToCheck
 from invaract_dagster.check.own_code import declaration_place, is_our_fault, places_in, stack_naming
 from invaract_dagster.check.promises import AddedColumn, PromisedInput
 from invaract_dagster.check.quotable_names import QuotableNames
 from invaract_dagster.check.sandbox import NotCheckedError
 from invaract_dagster.check.sandbox.declarations import datasets_of
-from invaract_dagster.check.sandbox.jobs import REPORT_OUR_FAULT
+from invaract_dagster.check.sandbox.jobs import REPORT_OUR_FAULT, MissingJavaClassError
 from invaract_dagster.check.spark_errors import MissingColumn
 from invaract_dagster.contract import Dataset
 from invaract_dagster.contract.credentials import (
@@ -158,6 +158,16 @@ class Wording:
         reason = failure.reason or f"it raised {text}"
         return self._not_checked(
             reason, failure.remediation or _SEE_THE_ERROR, stack_of(failure.error)
+        )
+
+    def missing_java_class(self, error: MissingJavaClassError, blocks: bool) -> LintFinding:
+        return self.finding(
+            Level.FAIL if blocks else Level.WARN,
+            NOT_CHECKED if blocks else STOPPED,
+            f"it ended at a call of {error.java_name}, which is in none of Spark's jars here",
+            "If the name is right, pass its jar with --conf spark.jars.packages=... or --conf "
+            "spark.jars=..., so that the code from there on is checked too.",
+            stack_of(error),
         )
 
     def failed_write(self, report: Report, stack: Stack) -> LintFinding:

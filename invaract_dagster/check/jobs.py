@@ -15,6 +15,7 @@ from invaract_dagster.verify import RecordedWrite
 
 NOT_CHECKED = "not_checked"
 SKIPPED = "skipped"
+STOPPED = "stopped"
 
 Status = Literal["passed", "failed", "not checked", "skipped"]
 

@@ -11,6 +11,8 @@ from invaract_dagster.guard.environment import environment
 
 STANDS_FOR = "stands_for"
 """The option that names the real source. Each option of that source has it as a prefix."""
+PARQUET_CLASS = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
+"""By its class, Parquet is read through the same API as JDBC, whatever the session prefers."""
 _PREFIX = f"{STANDS_FOR}."
 
 

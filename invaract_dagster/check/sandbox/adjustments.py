@@ -17,3 +17,5 @@ class Adjustments:
     layouts: Mapping[str, WriterLayout] = field(default_factory=dict)
     emptied: frozenset[str] = frozenset()
     """The datasets that have no rows, since the job fails on every value that was made up."""
+    absent: frozenset[str] = frozenset()
+    """The job's own outputs that do not exist when it starts, as on its first run."""

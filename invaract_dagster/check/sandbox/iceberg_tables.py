@@ -154,6 +154,8 @@ def _needs_stand_in(
         return False
     if access.kind == "create" and not declared.given_rows:
         return False
+    if not stand_ins.exists_at_start(declared):
+        return False
     if not declared.fields:
         if access.kind == "read" or access.needs_row_changes:
             stand_ins.job.gaps.append(declared.datasets[-1])

@@ -23,6 +23,7 @@ from invaract_dagster.text import printable
 from invaract_dagster.verify import Report
 
 _QUERIES_KEPT = 30
+_PACKAGES_OF_EVERY_SPARK = ("java.", "javax.", "org.apache.hadoop.", "org.apache.spark.", "scala.")
 
 Rows = Mapping[str, Sequence[Mapping[str, object]]]
 """The rows of some datasets, by their names in the contracts."""
@@ -42,6 +43,22 @@ class NotCheckedError(InvaractError):
         super().__init__(printable(f"Not checked: {reason}. {remediation}"))
         self.reason, self.remediation = reason, remediation
         self.stack = _current_stack()
+
+
+class MissingJavaClassError(TypeError):
+    """The job calls a class that the sandbox's JVM does not have.
+
+    It has the type and the text of the error that py4j gives, since a job may catch that one.
+    """
+
+    def __init__(self, java_name: str) -> None:
+        super().__init__("'JavaPackage' object is not callable")
+        self.java_name = java_name
+
+    @property
+    def is_of_another_library(self) -> bool:
+        """Whether it is outside the packages that every Spark has, where it would be a mistake."""
+        return "." in self.java_name and not self.java_name.startswith(_PACKAGES_OF_EVERY_SPARK)
 
 
 @dataclass(eq=False)
@@ -64,6 +81,8 @@ class SandboxJob:
     """Each place that it read, which no contract declares and it had not written."""
     stand_ins: list[str] = field(default_factory=list)
     """The location of each stand-in that was built."""
+    existing_outputs: set[str] = field(default_factory=set)
+    """The locations of its own outputs that it looked for, and found already there."""
     adjustments: Adjustments = field(default_factory=Adjustments)
     """How its stand-ins differ from the usual ones, by what an earlier run showed."""
     queries: deque[JvmCall] = field(default_factory=lambda: deque(maxlen=_QUERIES_KEPT))

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import pyspark
+from py4j.java_gateway import JavaPackage
 from py4j.protocol import (
     CALL_COMMAND_NAME,
     CONSTRUCTOR_COMMAND_NAME,
@@ -20,7 +21,7 @@ from py4j.protocol import (
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
-from invaract_dagster.check.sandbox.jobs import CALLING_FRAME, OPT_OUT
+from invaract_dagster.check.sandbox.jobs import CALLING_FRAME, OPT_OUT, MissingJavaClassError
 from invaract_dagster.check.sandbox.setting_calls import set_aside_keys, set_aside_variables
 from invaract_dagster.check.sandbox.settings import HAS_HIVE_SUPPORT
 from invaract_dagster.context_values import value_set
@@ -48,7 +49,15 @@ def calls_sent_to(sandbox: Sandbox) -> Iterator[None]:
         ):
             hooks.install()
             undo.callback(hooks.uninstall)
+        JavaPackage.__call__ = _raise_for_unknown_java_name
+        undo.callback(delattr, JavaPackage, "__call__")
         yield
+
+
+def _raise_for_unknown_java_name(package: JavaPackage, *_: object) -> NoReturn:
+    """Raise py4j's error for a call of a name that is no class. The job's error has that name."""
+    error = MissingJavaClassError(package._fqn)
+    raise TypeError(*error.args) if calls.is_own_call() else error
 
 
 class _SandboxListener:

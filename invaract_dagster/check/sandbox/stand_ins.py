@@ -124,6 +124,15 @@ class StandIns:
         """The datasets of the job's contracts, and of the project's."""
         return datasets_of((*self.job.contracts, *self._project))
 
+    def exists_at_start(self, declared: Declarations) -> bool:
+        """Return whether a dataset is there when the job starts, and note it if it is an output."""
+        if not declared.is_own_output or declared.given_rows is not None:
+            return True
+        if declared.location in self.job.adjustments.absent:
+            return False
+        self.job.existing_outputs.add(declared.location)
+        return True
+
     def is_catalog(self, name: str) -> bool:
         """Return whether the job configures this catalog, or a declared name starts with it."""
         if name in self.catalog.configured_catalogs():
@@ -189,7 +198,8 @@ class StandIns:
         self._named.add(local)
         # A write to plain files goes the same way if there are none yet.
         needs_files = access.kind == "change" and (file_format == "delta" or not access.format)
-        if not (access.kind == "read" or is_given or needs_files):
+        is_needed = access.kind == "read" or is_given or needs_files
+        if not (is_needed and self.exists_at_start(declared)):
             return
         if not declared.fields:
             self._stand_in_without_fields(declared, access, local, file_format)
@@ -222,6 +232,8 @@ class StandIns:
         if table_format != "view" and not is_hive:
             self.require_format(table_format, f"the table {'.'.join(parts)}")
         if access.kind == "create" and not (declared.given_rows and table_format != "view"):
+            return
+        if not self.exists_at_start(declared):
             return
         if not declared.fields:
             if access.kind == "read" or access.needs_row_changes:

@@ -7,6 +7,7 @@ A new module must be imported here.
 """
 
 from invaract_dagster.check.sandbox.interceptors import (  # noqa: F401
+    connectors,
     databases,
     hive,
     sessions,

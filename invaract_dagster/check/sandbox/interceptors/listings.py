@@ -19,6 +19,7 @@ from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import Jvm, java_class
 from invaract_dagster.spark.described import string
 from invaract_dagster.spark.sql.references import SqlListing
+from invaract_dagster.writes.model import ObservedDataset
 
 CATALOG_CLASSES = ("Catalog", "CatalogImpl")
 _RESULT_PACKAGE = "org.apache.spark.sql.catalog"
@@ -139,7 +140,9 @@ def _unlisted_tables(
             len(declared) > 1 or namespace == catalog.current_namespace()
         )
         if is_here and full not in catalog.named_tables and (is_view or not only_views):
-            names.append(declared[-1])
+            found = stand_ins.declarations_at(ObservedDataset(table=full))
+            if found is None or stand_ins.exists_at_start(found):
+                names.append(declared[-1])
     return names
 
 

@@ -50,8 +50,11 @@ def v1_relation(session: Session, relation: Jvm, table: Jvm | None) -> ObservedD
         paths = scala.texts(relation.location().rootPaths())
         options = scala.options_of(relation.options())
         provider = provider_name(relation.fileFormat())
-        if places.is_database(source_in_production(provider, options)[0]):
-            return places.from_options(session, provider, options)
+        real_provider, real_options = source_in_production(provider, options)
+        if real_provider != provider:
+            # The folder is the stand-in's, and the source that it stands for has none.
+            own = {key: value for key, value in real_options.items() if key != "path"}
+            return places.from_options(session, real_provider, own)
         return places.files(paths, provider, options)
     if kind.endswith("DeltaCDFRelation"):
         folder = relation.snapshotWithSchemaMode().snapshot().deltaLog().dataPath()
