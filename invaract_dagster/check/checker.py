@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 import sys
 import traceback
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 
 from invaract_dagster.check.confinement.stops import Stop
-from invaract_dagster.check.findings import Stack, Wording, stack_of
+from invaract_dagster.check.findings import Wording
 from invaract_dagster.check.jobs import Failure, JobResult, JobToCheck
 from invaract_dagster.check.made_up_values import (
     ValueNeeds,
@@ -27,6 +26,15 @@ from invaract_dagster.check.promises import (
     places_to_add,
     promised_inputs,
 )
+from invaract_dagster.check.runs import (
+    CheckedRun,
+    ending_findings,
+    has_failure,
+    records_of,
+    stand_in_findings,
+    write_findings,
+    written_outputs,
+)
 from invaract_dagster.check.sandbox import Sandbox, SandboxJob
 from invaract_dagster.check.sandbox.adjustments import Adjustments
 from invaract_dagster.check.sandbox.declarations import (
@@ -34,89 +42,20 @@ from invaract_dagster.check.sandbox.declarations import (
     declarations_of,
     require_usable_rows,
 )
-from invaract_dagster.check.sandbox.jobs import MissingJavaClassError, Rows
+from invaract_dagster.check.sandbox.jobs import Rows
 from invaract_dagster.check.sandbox.sessions import has_jvm_ended
 from invaract_dagster.check.scripts import exit_failure
-from invaract_dagster.check.spark_errors import (
-    MissingColumn,
-    causes_of,
-    is_type_error,
-    missing_column,
-)
-from invaract_dagster.check.stop_findings import fatal_stops, original_failure, stop_findings
+from invaract_dagster.check.stop_findings import original_failure, stop_findings
 from invaract_dagster.contract import Contract
-from invaract_dagster.evidence.runs import RunRecords
-from invaract_dagster.lint import Level, LintFinding
+from invaract_dagster.lint import LintFinding
 from invaract_dagster.spark.classic.jvm.calls import own_statements
 from invaract_dagster.spark.classic.jvm.session import Session
-from invaract_dagster.verify import RecordedWrite, Report, Violation
+from invaract_dagster.verify import Report, Violation
 from invaract_dagster.writes.model import ObservedDataset
 
 _MAX_FURTHER_RUNS = 12
 _MAX_ADJUSTED_RUNS = 6
 _JVM_ENDED = "Spark's JVM ended while it ran", "Run again with --verbose to see what Spark printed."
-
-
-@dataclass(frozen=True)
-class _Run:
-    """What one run of a job showed."""
-
-    job: JobToCheck
-    wording: Wording
-    noted: SandboxJob
-    """What the sandbox noted: the job's writes, and what it had no stand-in for."""
-    failure: Failure | None
-    stops: Sequence[Stop]
-    needs: ValueNeeds = field(default_factory=ValueNeeds)
-
-    @property
-    def may_need_other_values(self) -> bool:
-        """Whether it failed or left an output unwritten, for no reason that a schema shows."""
-        if self.missing or self.type_error or self.noted.obstacles or self.noted.gaps:
-            return False
-        return self.has_own_failure or any(_unwritten_output_findings(self))
-
-    @property
-    def has_own_failure(self) -> bool:
-        """Whether it failed, and not for want of something that only production has."""
-        if not self.failure:
-            return False
-        return not (fatal_stops(self.failure, self.stops) or self.missing_java_class)
-
-    @property
-    def missing_java_class(self) -> MissingJavaClassError | None:
-        """The call that it ended at, unless it made that call while it dealt with an error."""
-        calls = (each for each in self.errors if isinstance(each, MissingJavaClassError))
-        return next((call for call in calls if call.__context__ is None), None)
-
-    @property
-    def skipped_outputs(self) -> frozenset[str]:
-        """The locations of the outputs that it found already there, and did not write."""
-        written = _written_outputs(self)
-        return frozenset(
-            output.path
-            for contract, output in self.job.outputs
-            if (contract.id, output.name) not in written
-            and output.path in self.noted.existing_outputs
-        )
-
-    @property
-    def errors(self) -> list[BaseException]:
-        """The error that the job ended with and its causes, unless the sandbox raised one."""
-        errors = list(causes_of(self.failure.error)) if self.failure else []
-        return [] if any(error in self.noted.own_errors for error in errors) else errors
-
-    @property
-    def missing(self) -> tuple[MissingColumn, Stack] | None:
-        """The column that it stopped at. With a gap in the schemas, that proves nothing."""
-        for error in () if self.noted.gaps else self.errors:
-            if column := missing_column(error):
-                return column, stack_of(error)
-        return None
-
-    @property
-    def type_error(self) -> BaseException | None:
-        return None if self.noted.gaps else next(filter(is_type_error, self.errors), None)
 
 
 class Checker:
@@ -153,7 +92,9 @@ class Checker:
             earlier_findings += warnings
         return self._result(run, _MAX_FURTHER_RUNS, earlier_findings)
 
-    def _run_without_skipped_outputs(self, run: _Run) -> tuple[_Run, list[LintFinding]] | None:
+    def _run_without_skipped_outputs(
+        self, run: CheckedRun
+    ) -> tuple[CheckedRun, list[LintFinding]] | None:
         """Run the job again without the outputs that it may have skipped because they were there.
 
         Return that run and its warnings if it writes more outputs, or shows a mistake on the way.
@@ -163,12 +104,12 @@ class Checker:
             return None
         adjustments = replace(run.noted.adjustments, absent=skipped)
         again, warnings = self._run_on_suitable_values(run.job, adjustments)
-        writes_more = _written_outputs(again) > _written_outputs(run)
+        writes_more = written_outputs(again) > written_outputs(run)
         return (again, warnings) if writes_more or again.missing or again.type_error else None
 
     def _run_on_suitable_values(
         self, job: JobToCheck, adjustments: Adjustments
-    ) -> tuple[_Run, list[LintFinding]]:
+    ) -> tuple[CheckedRun, list[LintFinding]]:
         """Run the job until it suits its stand-ins. Return the furthest run, and its warnings."""
         furthest = run = self._run(job, (), adjustments)
         warnings: list[LintFinding] = []
@@ -199,28 +140,28 @@ class Checker:
         return self._result(self._ended_run(job, sandbox_job, failure), further_runs=0)
 
     def _result(
-        self, run: _Run, further_runs: int, earlier_findings: Sequence[LintFinding] = ()
+        self, run: CheckedRun, further_runs: int, earlier_findings: Sequence[LintFinding] = ()
     ) -> JobResult:
         findings = []
         for finding in chain(earlier_findings, self._findings(run, further_runs)):
             findings.append(without_pivot_blame(finding, run.needs, run.wording))
             self._on_found(findings[-1:])
-        if not _has_failure(findings):
+        if not has_failure(findings):
             findings.append(run.wording.passed(run.noted.reports))
-        return JobResult(run.job, list(dict.fromkeys(findings)), _records(run))
+        return JobResult(run.job, list(dict.fromkeys(findings)), records_of(run))
 
-    def _noted_findings(self, run: _Run) -> Iterator[LintFinding]:
+    def _noted_findings(self, run: CheckedRun) -> Iterator[LintFinding]:
         """Yield the findings on what the run read and wrote, however it ended."""
-        yield from _write_findings(run.noted.writes, run.wording)
-        yield from _stand_in_findings(run)
+        yield from write_findings(run.noted.writes, run.wording)
+        yield from stand_in_findings(run)
         yield from self._reader_schema_findings(run)
 
-    def _findings(self, run: _Run, further_runs: int) -> Iterator[LintFinding]:
+    def _findings(self, run: CheckedRun, further_runs: int) -> Iterator[LintFinding]:
         noted = run.noted
         yield from self._noted_findings(run)
         is_explained = noted.obstacles or noted.gaps or (run.failure and noted.undeclared)
         if not (run.missing or run.type_error or is_explained):
-            yield from _ending_findings(run)
+            yield from ending_findings(run)
             return
         yield from stop_findings(run.job, run.stops, blocks=False)
         if run.missing:
@@ -231,7 +172,9 @@ class Checker:
     def _wording(self, job: JobToCheck) -> Wording:
         return Wording(job, self._sandbox.as_in_production)
 
-    def _run(self, job: JobToCheck, added: Sequence[AddedColumn], adjustments: Adjustments) -> _Run:
+    def _run(
+        self, job: JobToCheck, added: Sequence[AddedColumn], adjustments: Adjustments
+    ) -> CheckedRun:
         contracts = [add_columns(each, added) if added else each for each in job.contracts]
         opened = self._sandbox.job(contracts, self._rows, job.day, job.written_by_others)
         with ExitStack() as open_job:
@@ -254,7 +197,7 @@ class Checker:
                 traceback.print_exception(failure.error)
         return run
 
-    def _value_needs(self, run: _Run) -> ValueNeeds:
+    def _value_needs(self, run: CheckedRun) -> ValueNeeds:
         noted = run.noted
         if not (noted.queries or noted.pivots):
             return ValueNeeds(noted.adjustments)
@@ -271,9 +214,9 @@ class Checker:
             traceback.print_exc()
             return ValueNeeds(noted.adjustments)
 
-    def _ended_run(self, job: JobToCheck, noted: SandboxJob, failure: Failure | None) -> _Run:
+    def _ended_run(self, job: JobToCheck, noted: SandboxJob, failure: Failure | None) -> CheckedRun:
         stops = self._take_stops()
-        return _Run(job, self._wording(job), noted, original_failure(failure, stops), stops)
+        return CheckedRun(job, self._wording(job), noted, original_failure(failure, stops), stops)
 
     def _early_reporter(self, job: JobToCheck, sandbox_job: SandboxJob) -> Callable[[], None]:
         """Return a function that passes on the findings of the reports since its last call."""
@@ -284,19 +227,19 @@ class Checker:
             writes = sandbox_job.writes[:]
             new, passed_on = writes[passed_on:], len(writes)
             obstacles = map(wording.obstacle, sandbox_job.obstacles[-1:])
-            if findings := [*_write_findings(new, wording), *obstacles]:
+            if findings := [*write_findings(new, wording), *obstacles]:
                 self._on_found(findings)
 
         return report_new
 
-    def _reader_schema_findings(self, run: _Run) -> Iterator[LintFinding]:
+    def _reader_schema_findings(self, run: CheckedRun) -> Iterator[LintFinding]:
         for report, stack in run.noted.writes:
             if any(read.schema_is_asserted for read in report.write.reads):
                 inputs = promised_inputs(run.job.contracts, self._contracts)
                 for lacking, missing in asserted_columns(report, inputs):
                     yield run.wording.missing_column(missing, [lacking], None, stack)
 
-    def _missing_column_findings(self, run: _Run, further_runs: int) -> Iterator[LintFinding]:
+    def _missing_column_findings(self, run: CheckedRun, further_runs: int) -> Iterator[LintFinding]:
         """Yield the column that the run stopped at, and what the job does once it is there.
 
         Spark stops at the first column that is missing. So that one is added to a stand-in, and
@@ -324,83 +267,10 @@ class Checker:
                 for violation in report.main_violations:
                     if not _depends_on_guess(guessed, violation, report):
                         yield wording.violation(report, violation, stack)
-        yield from _stand_in_findings(run)
+        yield from stand_in_findings(run)
         error = run.type_error
         if error and added.keys().isdisjoint(re.findall(r"\w+", str(error).partition("\n")[0])):
             yield wording.wrong_type(error)
-
-
-def _has_failure(findings: Sequence[LintFinding]) -> bool:
-    return any(finding.level is Level.FAIL for finding in findings)
-
-
-def _written_outputs(run: _Run) -> set[tuple[str, str | None]]:
-    """Return the contract's id and the output's name for each of the run's writes."""
-    return {(each.contract.id, each.output) for each in run.noted.reports if each.counts_as_write}
-
-
-def _records(run: _Run) -> list[RecordedWrite]:
-    records = RunRecords(uuid.uuid4().hex, run.job.name, run.job.parts)
-    for report in run.noted.reports:
-        records.add(report.to_record())
-    return records.records(finished=not (run.failure or run.noted.obstacles or run.noted.gaps))
-
-
-def _write_findings(
-    writes: Sequence[tuple[Report, Stack]], wording: Wording
-) -> Iterator[LintFinding]:
-    for report, stack in writes:
-        yield from (wording.violation(report, each, stack) for each in report.main_violations)
-        yield from wording.warnings(report, stack)
-
-
-def _stand_in_findings(run: _Run) -> Iterator[LintFinding]:
-    """Yield what the job needed and the sandbox could not give it."""
-    yield from map(run.wording.obstacle, run.noted.obstacles)
-    yield from map(run.wording.gap, run.noted.gaps)
-    was_fatal = bool(run.failure) and not (run.missing or run.type_error)
-    for location, stack in run.noted.undeclared:
-        yield run.wording.undeclared_read(location, stack, was_fatal)
-
-
-def _ending_findings(run: _Run) -> Iterator[LintFinding]:
-    """Yield how the job failed, what it left unwritten, and what it was stopped from doing.
-
-    A stop or a missing jar is a warning if the job made its declared writes, since those are what
-    is checked.
-    """
-    job, fatal = run.job, fatal_stops(run.failure, run.stops)
-    unwritten = list(_unwritten_output_findings(run))
-    lacks_writes = _has_failure(unwritten) or not run.noted.writes
-    if run.failure and not fatal:
-        yield from stop_findings(job, run.stops, blocks=False)
-        if error := run.missing_java_class:
-            blocks = lacks_writes or not error.is_of_another_library
-            yield run.wording.missing_java_class(error, blocks)
-            yield from () if blocks else unwritten
-        else:
-            yield run.wording.failure(run.failure)
-        return
-    fatal_targets = {stop.target for stop in fatal}
-    survived = [stop for stop in run.stops if stop.target not in fatal_targets]
-    yield from stop_findings(job, survived, blocks=lacks_writes and not fatal)
-    yield from stop_findings(job, fatal, blocks=lacks_writes)
-    if not (fatal and lacks_writes):
-        yield from unwritten
-
-
-def _unwritten_output_findings(run: _Run) -> Iterator[LintFinding]:
-    """Yield a finding for each output that a run which reached its end did not write."""
-    writes = [(report, stack) for report, stack in run.noted.writes if report.counts_as_write]
-    latest = {(report.contract.id, report.output): (report, stack) for report, stack in writes}
-    # A write to no declared output has its own violation, and was meant for one of them.
-    strays = [report for report, _ in writes if report.output is None and report.write.lands_rows]
-    for contract, output in run.job.outputs:
-        last = latest.get((contract.id, output.name))
-        if last and last[0].may_have_done_harm:
-            yield run.wording.failed_write(*last)
-        elif not (last or any(report.contract.id == contract.id for report in strays)):
-            yield run.wording.unwritten(output, blocks=not (output.optional and writes))
 
 
 def _depends_on_guess(guessed: set[str], violation: Violation, report: Report) -> bool:

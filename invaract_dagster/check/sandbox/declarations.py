@@ -14,6 +14,7 @@ from invaract_dagster.check.sandbox.schemas import merged_fields, promised_field
 from invaract_dagster.contract import Contract, Dataset, DatasetType, Field
 from invaract_dagster.contract.locations import same_dataset, table_matches
 from invaract_dagster.contract.model import Schema
+from invaract_dagster.contract.names import Name
 from invaract_dagster.errors import ConfigurationError
 from invaract_dagster.text import choose_from, printable
 from invaract_dagster.writes.matching import inputs_at, is_nested_in
@@ -185,9 +186,15 @@ def _datasets_at(place: ObservedDataset, datasets: Sequence[Dataset]) -> list[Da
 
 def _is_registered_as(dataset: Dataset, table: Sequence[str]) -> bool:
     """Return whether the dataset's `catalog` block gives it this name."""
+    name = registered_name(dataset)
+    return bool(name) and table_matches(".".join(name), table)
+
+
+def registered_name(dataset: Dataset) -> Name:
+    """Return the parts of the table's name that the dataset's `catalog` block gives, if any."""
     catalog = dataset.catalog
     if not (catalog and catalog.table):
-        return False
+        return ()
     namespace = catalog.namespace or ()
     first = [catalog.catalog_name] if catalog.catalog_name and namespace else []
-    return table_matches(".".join([*first, *namespace, catalog.table]), table)
+    return *first, *namespace, catalog.table

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
+from invaract_dagster.check.sandbox.declarations import registered_name
 from invaract_dagster.check.sandbox.interceptors.registry import intercepts
 from invaract_dagster.check.sandbox.names import SESSION_CATALOG, folded
 from invaract_dagster.check.sandbox.stand_ins import StandIns
@@ -114,13 +115,11 @@ def answer_listing(call: JvmCall, listing: SqlListing, stand_ins: StandIns) -> N
 def _declared_names(stand_ins: StandIns) -> Iterator[tuple[Name, bool]]:
     """Yield as much of each table's name as its contract gives, and whether it is a view."""
     for dataset in stand_ins.declared_datasets:
-        is_view, registered = dataset.format == "view", dataset.catalog
+        is_view = dataset.format == "view"
         if is_qualified_name(dataset.location) and not is_pattern(dataset.location):
             yield tuple(key_segments(dataset.location)), is_view
-        elif registered and registered.table:
-            namespace = registered.namespace or ()
-            first = [registered.catalog_name] if registered.catalog_name and namespace else []
-            yield folded((*first, *namespace, registered.table)), is_view
+        elif registered := registered_name(dataset):
+            yield folded(registered), is_view
         elif dataset.location.isidentifier():
             yield (dataset.location.lower(),), is_view
 
