@@ -8,7 +8,7 @@ from invaract_dagster.plan.expressions import ColumnRef, Expression, FunctionCal
 from invaract_dagster.writes.model import NameOrigins
 
 # How Spark starts the name of the array that holds one aggregate for each value of a pivot.
-_PIVOTED = "__pivot_"
+PIVOTED = "__pivot_"
 _TRANSPOSED_KEY = "key"
 
 
@@ -34,7 +34,7 @@ class NameFinder:
         match value:
             case LiteralValue():
                 self.add_literal(name, value.text)
-            case FunctionCall("get", [ColumnRef(name=array), *_]) if array.startswith(_PIVOTED):
+            case FunctionCall("get", [ColumnRef(name=array), *_]) if array.startswith(PIVOTED):
                 self.pivoted_names.append(name)
             case _ if is_aggregate:
                 self.values += _named_after([name], set(_compared_literals(value)))

@@ -25,6 +25,7 @@ from invaract_dagster.spark.connect.explain.details import (
 from invaract_dagster.spark.connect.explain.operations import LIST, field_of, operation
 from invaract_dagster.spark.connect.explain.strings import Literals, Strings
 from invaract_dagster.spark.lowering import TIMES_BY_THE_CLOCK
+from invaract_dagster.spark.name_origins import PIVOTED
 from invaract_dagster.spark.udfs.logic import unseen_function
 
 _ID = re.compile(r"#(\d{1,19})L?")
@@ -158,7 +159,9 @@ class ExpressionText:
         last_separator = self.text.rfind(" AS ", start, ending.start())
         if last_separator > 0 and is_balanced(self.text[start:last_separator]):
             inside = (self._references.get(at) for at in range(start, last_separator))
-            has_call = "(" in self.text[start:last_separator]
+            # Spark itself names a pivot's arrays after an aggregate and its alias.
+            moved = self.text[start:last_separator]
+            has_call = "(" in moved and not moved.startswith(PIVOTED)
             if has_call or any(found and found[1] < ending.end() for found in inside):
                 raise _unreadable()
         return ending
