@@ -27,6 +27,7 @@ from invaract_dagster.check.spark_errors import missing_column
 from invaract_dagster.contract import Dataset, Field
 from invaract_dagster.contract.model import Schema
 from invaract_dagster.contract.names import Name, quoted
+from invaract_dagster.contract.types import NUMERIC
 from invaract_dagster.spark import places
 from invaract_dagster.writes.matching import is_in_database
 from invaract_dagster.writes.model import ObservedDataset
@@ -59,7 +60,8 @@ class _QueryResult:
     ) -> None:
         self._stand_ins, self._source = stand_ins, source
         self._databases = StandInDatabases(stand_ins)
-        self._query = DatabaseQuery(_query_text(source, predicates), source.dialect)
+        query = DatabaseQuery.of(_query_text(source, predicates), source.dialect)
+        self._query = query.with_functions_as_tables(self._is_declared)
         self._tables = {name: self._table_named(name) for name in self._query.tables}
         self._custom_fields = [_field_of(column) for column in custom_schema]
 
@@ -72,7 +74,8 @@ class _QueryResult:
         absent = [name for name in self._tables if name not in present]
         result = None if absent else self._result_from_spark(present)
         if result is None:
-            return self._made_up(self._declared_fields(present, absent))
+            made_up = self._made_up(self._declared_fields(present, absent))
+            return made_up.limit(1) if self._query.selects_one_row else made_up
         if not all(map(self._databases.has_made_up_rows, self._tables.values())):
             return result
         # A correct job expects rows, and made-up ones seldom meet a query's conditions. An
@@ -129,25 +132,22 @@ class _QueryResult:
 
     def _declared_fields(self, present: dict[Name, str], absent: Sequence[Name]) -> list[Field]:
         """Return the result's fields, from the SELECT list and the contracts alone."""
-        of_tables = self._fields_of_tables(present)
-        if absent:
-            # The guard cannot see into a query, so a contract may declare its result as an input.
-            others = self._other_inputs_in_database()
-            if len(others) != 1:
-                self._stand_ins.job.stop(
-                    f"its query reads the table {'.'.join(absent[0])}, and no contract gives that "
-                    "a schema",
-                    "Declare the table as an input, with the columns that the query uses.",
-                )
-            of_tables += others[0].fields
-        in_tables, in_job = _by_name(of_tables), _by_name(self._own_fields())
+        selected = self._query.selected_columns() or [SelectedColumn("*", "*")]
+        of_result: list[Field] = []
+        if absent or any(item.name == "*" and not item.table for item in selected):
+            of_result += self._input_for_result(absent).fields
+        in_tables = _by_name([*self._fields_of_tables(present), *of_result])
+        in_job = _by_name(self._own_fields())
         fields: list[Field] = []
-        for item in self._query.selected_columns() or [SelectedColumn("*", "*")]:
+        for item in selected:
             if item.name == "*":
-                fields += of_tables
+                own = {name: folder for name, folder in present.items() if name == item.table}
+                fields += self._fields_of_tables(own) if own else of_result
                 continue
             name = item.name.lower()
             field = in_tables.get((item.column or "").lower()) or in_job.get(name)
+            if item.cast_type and name not in _by_name(self._custom_fields):
+                field = _field_of_cast(Field(name=item.name, type=item.cast_type), field)
             if not (field := field or in_tables.get(name)):
                 self._stand_ins.job.stop(
                     "Spark cannot run its query in place of the database, and no contract gives "
@@ -157,6 +157,23 @@ class _QueryResult:
                 )
             fields.append(field.model_copy(update={"name": item.name}))
         return list(_by_name(fields).values())
+
+    def _input_for_result(self, absent: Sequence[Name]) -> Dataset:
+        """Return the input that declares the query's result, as the guard cannot see into one."""
+        others = self._other_inputs_in_database()
+        if len(others) != 1 and absent:
+            self._stand_ins.job.stop(
+                f"its query reads the table {'.'.join(absent[0])}, and no contract gives that "
+                "a schema",
+                "Declare the table as an input, with the columns that the query uses.",
+            )
+        if len(others) != 1:
+            self._stand_ins.job.stop(
+                "its query selects * from a function of the database, and no contract gives that "
+                "a schema",
+                "Declare an input at the function's name, with the columns that it returns.",
+            )
+        return others[0]
 
     def _made_up(self, fields: Sequence[Field]) -> DataFrame:
         schema = Schema.model_construct(fields=tuple(fields))
@@ -191,6 +208,9 @@ class _QueryResult:
             if dataset.fields and dataset not in named and is_in_database(dataset, database)
         ]
 
+    def _is_declared(self, name: Name) -> bool:
+        return self._stand_ins.declarations_at(self._table_named(name)) is not None
+
     def _table_named(self, name: Name) -> ObservedDataset:
         return places.table_in_database(self._source.options, ".".join(name))
 
@@ -214,6 +234,15 @@ def _by_name(fields: Sequence[Field]) -> dict[str, Field]:
 
 def _field_of(column: StructField) -> Field:
     return Field(name=column.name, type=column.dataType.simpleString())
+
+
+def _field_of_cast(cast: Field, declared: Field | None) -> Field:
+    """Return the declared field if it has the cast's kind of type, since drivers differ in that."""
+    if declared is None:
+        return cast
+    types = {cast.data_type.name, declared.data_type.name}
+    is_same_kind = len(types) == 1 or types <= {*NUMERIC} or types == {"timestamp", "timestamp_ntz"}
+    return declared if is_same_kind else cast
 
 
 def _field_like(column: StructField, declared: Field | None) -> Field:

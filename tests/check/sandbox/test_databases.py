@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 
 from invaract_dagster import ContractViolationError
 from invaract_dagster.check.sandbox import Sandbox
+from invaract_dagster.check.sandbox.database_dialects import with_spark_casts
 from invaract_dagster.check.sandbox.database_queries import DatabaseQuery
 from invaract_dagster.spark import enforce
 from invaract_dagster.testing import NotCheckedError, sandbox
@@ -94,6 +95,29 @@ def test_a_query_runs_on_the_stand_ins_or_else_takes_the_declared_types(spark):
         assert query(spark, "SELECT max(id) FROM sales.orders WHERE id > 99").collect() == [(1,)]
 
 
+def test_a_query_may_use_the_casts_and_the_functions_of_its_database(spark):
+    server = "jdbc:sqlserver://db.invalid;databaseName=shop"
+    changes = dataset("changes", "audit.changes_since", "id long, change$kind int", format="jdbc")
+    inputs = [changes, dataset("more", "sales.more", "n int")]
+    with sandbox(spark, contract(inputs, [dataset("out", "mart.out")])):
+        text = "SELECT CONVERT(varchar(20), audit.position(), 1) AS position"
+        assert query(spark, text, server).collect() == [("1",)]
+        call = "audit.changes_since(audit.next(0x01), 'all')"
+        assert query(spark, f"SELECT * FROM {call}", server).columns == ["id", "change$kind"]
+        assert ids(query(spark, f"SELECT c.id FROM {call} c WHERE change$kind = 2", server)) == [2]
+        with pytest.raises(AnalysisException, match="stamp"):
+            query(spark, f"SELECT id FROM {call} WHERE stamp > CAST('2020' AS DATETIME2)", server)
+        with pytest.raises(NotCheckedError, match="a function of the database"):
+            query(spark, "SELECT * FROM audit.other(1)", server)
+        text = (
+            "WITH few AS (SELECT n FROM sales.more WHERE date_trunc('day', now()) <= now())"
+            " SELECT c.*, {} AS label FROM few LEFT JOIN audit.changes_since c ON c.id = few.n"
+        )
+        for label in ("n::text", "own(n)::text"):
+            joined = query(spark, text.format(label))
+            assert joined.dtypes == [("id", "bigint"), ("change$kind", "int"), ("label", "string")]
+
+
 def test_a_mistake_fails_as_in_production(spark):
     with sandbox(spark, COPY) as lake:
         orders = spark.read.jdbc(URL, "sales.orders")
@@ -123,4 +147,34 @@ def test_a_mistake_fails_as_in_production(spark):
     ],
 )
 def test_a_result_has_the_names_that_its_database_gives(dialect, text, names):
-    assert [column.name for column in DatabaseQuery(text, dialect).selected_columns()] == names
+    assert [column.name for column in DatabaseQuery.of(text, dialect).selected_columns()] == names
+
+
+@pytest.mark.parametrize(
+    ("dialect", "text", "tables"),
+    [
+        (
+            "postgresql",
+            "SELECT * FROM (WITH c AS (SELECT id FROM a) SELECT x.* FROM c JOIN s.b x ON f(1)) b",
+            [("s", "b")],
+        ),
+        ("postgresql", "WITH a AS (SELECT * FROM a) SELECT * FROM a, b AS y", [("a",), ("b",)]),
+        ("sqlserver", "SELECT * FROM a CROSS APPLY parts(a.id) p ORDER BY 1, 2", [("a",), None]),
+    ],
+)
+def test_a_star_stands_for_the_tables_behind_it(dialect, text, tables):
+    assert [column.table for column in DatabaseQuery.of(text, dialect).selected_columns()] == tables
+
+
+@pytest.mark.parametrize(
+    ("text", "in_spark"),
+    [
+        ("cast(a AS DATETIME2(3))", "CAST(a AS timestamp)"),
+        ("CONVERT(nvarchar(max), CONVERT(a, signed))", "CAST(CAST(a AS bigint) AS string)"),
+        ("t.a::text::numeric(9, 2)", "CAST(CAST(t.a AS string) AS decimal(9, 2))"),
+        ("max(a)::timestamptz OR (b)::bool", "CAST(max(a) AS timestamp) OR CAST((b) AS boolean)"),
+        ("CONVERT(char(8), a, 112), a::int[], '::text', CAST(a AS own), CAST(", None),
+    ],
+)
+def test_a_cast_is_translated_if_spark_has_one_of_the_same_effect(text, in_spark):
+    assert with_spark_casts(f"SELECT {text}") == f"SELECT {in_spark or text}"
