@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from invaract_dagster.contract.constraints import NOT_NULL
 from invaract_dagster.contract.locations import partition_columns_in
 from invaract_dagster.contract.model import Field
-from invaract_dagster.contract.types import Member, type_differences
+from invaract_dagster.contract.types import DataType, Member, type_differences
 from invaract_dagster.documents.source_map import KeyPath
 from invaract_dagster.text import nearest, quoted_list
 from invaract_dagster.verify.context import CheckContext, DatasetPair
@@ -71,6 +71,14 @@ def misplaced_columns(context: CheckContext, output: DatasetPair) -> Iterator[Fi
         )
 
 
+def _stored_by_iceberg(written: DataType) -> DataType:
+    """Return the type that a new Iceberg table gives a column, as it has no byte and no short."""
+    if written.members is None:
+        return DataType("integer") if written.name in ("byte", "short") else written
+    members = (replace(member, type=_stored_by_iceberg(member.type)) for member in written.members)
+    return replace(written, members=tuple(members))
+
+
 @dataclass
 class _SchemaCheck:
     """Compares one dataset's fields with its columns, and collects those it cannot prove."""
@@ -130,10 +138,7 @@ class _SchemaCheck:
         if UNKNOWN_TYPE in (found.type, *(member.type for member in found.type.walk_members())):
             self.untyped.append(path)
             return
-        minds_case = self.context.write.case_sensitive
-        differences = list(
-            type_differences(wanted.data_type, found.type, case_sensitive=minds_case)
-        )
+        differences = self._type_differences(wanted.data_type, found.type)
         if differences:
             yield self._wrong_type(wanted, found, differences, path, at)
         if not wanted.nullable:
@@ -146,6 +151,15 @@ class _SchemaCheck:
             yield from check.level(
                 wanted.properties, members or (), inner, f"{path}.", (*at, "properties")
             )
+
+    def _type_differences(self, declared: DataType, found: DataType) -> list[str]:
+        """Return none if the declared type is the column's, or the one that it is stored as."""
+        compare = partial(
+            type_differences, declared, case_sensitive=self.context.write.case_sensitive
+        )
+        if self.pair.observed.format == "iceberg" and not any(compare(_stored_by_iceberg(found))):
+            return []
+        return list(compare(found))
 
     @cached_property
     def _keys_in_path(self) -> set[str]:

@@ -48,6 +48,22 @@ def test_an_input_need_not_have_a_field_that_it_only_declares():
     assert result_of(verify_side("INPUT", {"schema": {"fields": [ID, AMOUNT]}}, {})) == "passes"
 
 
+@pytest.mark.parametrize(
+    ("format", "declared", "written", "passes"),
+    [
+        ("iceberg", "int", "short", True),
+        ("iceberg", "short", "short", True),
+        ("iceberg", "array<int>", "array<byte>", True),
+        ("iceberg", "short", "int", False),
+        ("iceberg", "long", "short", False),
+        ("delta", "int", "short", False),
+    ],
+)
+def test_iceberg_stores_a_small_integer_as_an_int(format, declared, written, passes):
+    report = verify(declaring({"name": "n", "type": declared}), writing({"n": written}, format))
+    assert report.passed is passes
+
+
 JDBC_APPEND = {"format": "jdbc", "save_mode": "append"}
 
 
