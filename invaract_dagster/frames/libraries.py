@@ -13,15 +13,10 @@ _FRAME_CLASSES: dict[FrameLibrary, tuple[str, ...]] = {
 }
 
 
-def library_of_class(cls: type) -> FrameLibrary | None:
-    """Return the library whose frames have this class, or None. Spark's are not frames here."""
+def library_of(value: object) -> FrameLibrary | None:
+    """Return the library that the value is a frame of, or None. Spark's are not frames here."""
     for library, names in _FRAME_CLASSES.items():
         classes = (getattr(sys.modules.get(library), name, None) for name in names)
-        if any(isinstance(known, type) and issubclass(cls, known) for known in classes):
+        if any(isinstance(known, type) and issubclass(type(value), known) for known in classes):
             return library
     return None
-
-
-def library_of(value: object) -> FrameLibrary | None:
-    """Return the library that the value is a frame of, or None if it is no frame."""
-    return library_of_class(type(value))

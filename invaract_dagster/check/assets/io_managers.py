@@ -10,6 +10,7 @@ import dagster as dg
 from pyspark.sql import DataFrame
 
 from invaract_dagster.check.assets import upstream_types
+from invaract_dagster.check.assets.asset_jobs import decorated_function
 from invaract_dagster.check.sandbox import Sandbox
 from invaract_dagster.check.sandbox.declarations import inputs_of
 from invaract_dagster.check.sandbox.jobs import OPT_OUT
@@ -22,6 +23,7 @@ from invaract_dagster.orchestration.execution.io_managers import spark_use_of
 from invaract_dagster.orchestration.execution.upstream_inputs import (
     inputs_behind,
     output_of_asset,
+    rooted_contracts,
     rooted_output,
 )
 from invaract_dagster.orchestration.internals import Step
@@ -70,7 +72,7 @@ class StandInIOManager(dg.IOManager):
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         job, key = self._sandbox.current_job, context.asset_key if context.has_asset_key else None
-        job.stored_values[key or _identifier(context)] = obj
+        job.stored_values[key or _op_output_key(context)] = obj
         if (frame := _frame_in(obj)) is None:
             return
         goes_to_spark = isinstance(frame, DataFrame) or self._spark_use.converts_frames
@@ -103,7 +105,7 @@ class StandInIOManager(dg.IOManager):
         stored = self._sandbox.current_job.stored_values
         if not context.has_asset_key:
             source = context.upstream_output
-            value = stored.get(source and _identifier(source), _NOT_STORED)
+            value = stored.get(source and _op_output_key(source), _NOT_STORED)
             return self._stand_in(context, None) if value is _NOT_STORED else value
         value = stored.get(context.asset_key, _NOT_STORED)
         wanted = upstream_types.kind_named_by(context.dagster_type.typing_type)
@@ -115,7 +117,7 @@ class StandInIOManager(dg.IOManager):
         # So is a frame that its manager may have changed on the way to Spark.
         is_converted = self._spark_use.writes and self._spark_use.converts_frames
         may_differ = is_converted and library_of(value) is not None
-        if (needs_loading or may_differ) and self._dataset(context, context.asset_key):
+        if (needs_loading or may_differ) and self._declared_input(context, context.asset_key):
             return self._stand_in(context, context.asset_key)
         return value
 
@@ -124,18 +126,19 @@ class StandInIOManager(dg.IOManager):
         function, upstream = decorated_function(context.op_def), self._function_of(key)
         enforced = context.dagster_type.typing_type
         annotation = upstream_types.annotation_of(function, context.name)
-        use, is_free = upstream_types.use_of(function, context.name), enforced is Any
+        use, takes_any_type = upstream_types.use_of(function, context.name), enforced is Any
         kind = upstream_types.kind_named_by(enforced)
-        dataset = self._dataset(context, key)
-        if is_free and not (use.is_used and dataset):
+        dataset = self._declared_input(context, key)
+        if takes_any_type and not (use.is_used and dataset):
             returns_nothing = upstream_types.annotation_of(upstream, "return") is type(None)
             if returns_nothing or not use.is_used:
                 return None
         keys = context.asset_partition_keys if key and context.has_asset_partitions else []
         is_dict = bool(keys) and (
-            upstream_types.names_dict(enforced) or (is_free and len(keys) > 1 and use.is_as_dict)
+            upstream_types.names_dict(enforced)
+            or (takes_any_type and len(keys) > 1 and use.is_used_as_dict)
         )
-        if not (kind or is_free or is_dict):
+        if not (kind or takes_any_type or is_dict):
             self._sandbox.stop(
                 f"it takes '{name}' as a {context.dagster_type.display_name}, and only frames have "
                 "stand-ins",
@@ -155,10 +158,12 @@ class StandInIOManager(dg.IOManager):
             if not (kind and use.methods <= {*dir(kind.frame_class), *columns}):
                 kind = upstream_types.likeliest_kind(use, sources, columns)
         if not is_dict:
-            return self._frame(context, dataset, kind)
-        return {each: self._frame(context, dataset, kind) for each in keys[-_MOST_PARTITIONS:]}
+            return self._stand_in_frame(context, dataset, kind)
+        return {
+            each: self._stand_in_frame(context, dataset, kind) for each in keys[-_MOST_PARTITIONS:]
+        }
 
-    def _frame(self, context: dg.InputContext, dataset: Dataset, kind: FrameKind) -> Any:
+    def _stand_in_frame(self, context: dg.InputContext, dataset: Dataset, kind: FrameKind) -> Any:
         """Return the stand-in, with only the `columns` that the `AssetIn` asks for, if it does."""
         frame = self._sandbox.load_frame(dataset, kind)
         columns = plain_value((context.definition_metadata or {}).get("columns"))
@@ -171,14 +176,14 @@ class StandInIOManager(dg.IOManager):
     def _bindings(self) -> list[Binding]:
         return bindings_of(Step(self._step).selected_specs)
 
-    def _dataset(self, context: dg.InputContext, key: dg.AssetKey | None) -> Dataset | None:
+    def _declared_input(self, context: dg.InputContext, key: dg.AssetKey | None) -> Dataset | None:
         """Return the input that the upstream asset stands for, or else that asset's own output."""
         bindings = self._bindings()
-        own = {each.contract.id: each.contract.with_root(each.settings.root) for each in bindings}
+        contracts = list(rooted_contracts(bindings).values())
         found = inputs_behind(
             context.name,
             key,
-            inputs=inputs_of(list(own.values()) or self._sandbox.current_job.contracts),
+            inputs=inputs_of(contracts or self._sandbox.current_job.contracts),
             readers=bindings,
             graph=self._graph,
             is_only_parameter=len(context.op_def.input_defs) == 1,
@@ -202,14 +207,7 @@ class StandInIOManager(dg.IOManager):
         return next(filter(None, loaders), None)
 
 
-def decorated_function(node: object) -> Callable[..., Any] | None:
-    """Return the function of an op as its author wrote it, or None for a graph of several."""
-    compute = getattr(node, "compute_fn", None)
-    function: Callable[..., Any] | None = getattr(compute, "decorated_fn", compute)
-    return function and inspect.unwrap(function)
-
-
-def _identifier(context: dg.OutputContext) -> tuple[object, ...]:
+def _op_output_key(context: dg.OutputContext) -> tuple[object, ...]:
     return context.step_key, context.name, context.mapping_key
 
 

@@ -14,7 +14,7 @@ from unittest import mock
 
 import dagster as dg
 
-from invaract_dagster.check.assets import isolation, loading
+from invaract_dagster.check.assets import asset_jobs, loading
 from invaract_dagster.check.assets.partitions import ChosenPartition, PartitionChooser
 from invaract_dagster.check.assets.runner import AssetRunner
 from invaract_dagster.check.error_text import error_text, text_without_path_values
@@ -25,6 +25,7 @@ from invaract_dagster.check.sandbox import Sandbox
 from invaract_dagster.contract import Contract
 from invaract_dagster.errors import ConfigurationError, InvaractError
 from invaract_dagster.orchestration.binding.model import CHECK_KEY, Binding, binding_of, is_left_on
+from invaract_dagster.orchestration.execution.upstream_inputs import rooted_contracts
 from invaract_dagster.orchestration.governance.recorded import job_name
 from invaract_dagster.text import choose_from, printable
 
@@ -70,7 +71,7 @@ def project_jobs(
         chooser = PartitionChooser(request.partitions, instance)
         bound = {each.output.location for each in _bindings(graphs)}
         jobs = [
-            _asset_job(repository, keys, runner, chooser, bound)
+            _job_to_check(repository, keys, runner, chooser, bound)
             for repository, selected in zip(
                 repositories, _selected_keys(request, graphs), strict=True
             )
@@ -131,7 +132,7 @@ def _require_known_names(
     assets = [asset for each in repositories for asset in each.asset_graph.assets_defs]
     resources = [key for each in repositories for key in each.get_top_level_resources()]
     known = {
-        "ops": sorted(isolation.node_name(each) for each in assets if each.is_executable),
+        "ops": sorted(asset_jobs.node_name(each) for each in assets if each.is_executable),
         "resources": sorted(
             {*resources, *(key for asset in assets for key in asset.resource_defs)}
         ),
@@ -185,7 +186,7 @@ def _enforced_bindings(asset: dg.AssetsDefinition, keys: Sequence[dg.AssetKey]) 
     return [each for each in bindings if each and each.enforced]
 
 
-def _asset_job(
+def _job_to_check(
     repository: dg.RepositoryDefinition,
     keys: Sequence[dg.AssetKey],
     runner: AssetRunner,
@@ -195,7 +196,7 @@ def _asset_job(
     graph = repository.asset_graph
     asset = graph.assets_def_for_key(keys[0])
     specs, bindings = list(map(asset.get_asset_spec, keys)), _enforced_bindings(asset, keys)
-    contracts = {each.contract.id: each.contract.with_root(each.settings.root) for each in bindings}
+    contracts = rooted_contracts(bindings)
     outputs = [
         (contracts[binding.contract.id], output)
         for binding in bindings
@@ -212,7 +213,7 @@ def _asset_job(
         list(contracts.values()),
         outputs,
         (lambda: _NO_PARTITION) if partitions and not chosen.key else run,
-        isolation.function_start(asset),
+        asset_jobs.function_start(asset),
         chosen.key,
         chosen.day,
         None if is_wanted else f'it opts out, with the metadata "{CHECK_KEY}": False',

@@ -1,8 +1,7 @@
-"""Runs one asset on a throw-away instance, and tells why it stopped if it did."""
+"""Runs one asset on a throw-away instance."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import combinations
@@ -11,24 +10,17 @@ from typing import Any
 
 import dagster as dg
 
-from invaract_dagster.check.assets import isolation
-from invaract_dagster.check.error_text import error_text
+from invaract_dagster.check.assets import asset_jobs, isolation
+from invaract_dagster.check.assets.failures import failure_of
 from invaract_dagster.check.jobs import Failure
 from invaract_dagster.check.sandbox import Sandbox
-from invaract_dagster.check.spark_errors import causes_of
 from invaract_dagster.orchestration import internals
 from invaract_dagster.orchestration.asset_checks import CHECK_RUN_TAG
-from invaract_dagster.orchestration.binding.model import CHECK_KEY
 from invaract_dagster.orchestration.execution.asset_writes import AssetWrites
 from invaract_dagster.orchestration.execution.frames import StepFrames
 from invaract_dagster.orchestration.execution.step_writes import StepWrites
 from invaract_dagster.orchestration.execution.supervision import enforced_assets, guard_bound_steps
 from invaract_dagster.orchestration.internals import Events, Step, Supervisor
-from invaract_dagster.text import first_few, quoted_list
-
-_OPT_OUT = f'give the asset the metadata "{CHECK_KEY}": False'
-_PROBLEMS_NAMED = 3
-_VARIABLE = re.compile(r'(?:fetch the environment|stored in env) variable "(\w+)"')
 
 
 class AssetRunner:
@@ -70,19 +62,19 @@ class AssetRunner:
     ) -> Failure | None:
         self._error, self.graph = None, graph
         try:
-            job = isolation.job_of_assets(graph, resources, keys)
+            job = asset_jobs.job_of_assets(graph, resources, keys)
             self.resource_definitions = job.get_required_resource_defs()
             self._execute_with_managers(job, partition)
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
         except (Exception, SystemExit) as error:
             self._error = self._error or error
-        return self._failure(self._error) if self._error else None
+        return failure_of(self._error) if self._error else None
 
     def _execute_with_managers(self, job: dg.JobDefinition, partition: str | None) -> None:
         """Run the job with its IO managers that write through Spark, if those can be started."""
-        unneeded = isolation.unneeded_io_managers(job)
-        wanted = sorted(unneeded & isolation.spark_io_managers(job))
+        unneeded = asset_jobs.unneeded_io_managers(job)
+        wanted = sorted(unneeded & asset_jobs.spark_io_managers(job))
         obstacles = self._sandbox.current_job.obstacles
         earlier = len(obstacles)
         for size in range(len(wanted), 0, -1):
@@ -122,47 +114,6 @@ class AssetRunner:
         }
         level = "INFO" if self._logs else "CRITICAL"
         return own | {"loggers": {"console": {"config": {"log_level": level}}}}
-
-    def _failure(self, raised: BaseException) -> Failure | None:
-        causes = list(causes_of(raised))
-        wrappers = (dg.DagsterUserCodeExecutionError, dg.RetryRequested)
-        error = next((each for each in causes if not isinstance(each, wrappers)), causes[-1])
-        if isinstance(error, isolation.AssetEndedError):
-            return None
-        if isinstance(error, isolation.AssetCheckFailedError):
-            # The asset's own checks judge its rows, which here are made up.
-            return None
-        if isinstance(error, dg.DagsterInvalidConfigError):
-            problems = first_few(list(map(_config_problem, error.errors)), _PROBLEMS_NAMED, "; ")
-            return Failure(
-                error,
-                f"its configuration is incomplete or wrong: {problems}",
-                "Give run configuration with --config FILE. Set each environment variable that "
-                "it names; for a credential, any value will do.",
-            )
-        if isinstance(raised, dg.DagsterResourceFunctionError):
-            return Failure(
-                error,
-                f"one of its resources did not start: {error_text(error)}",
-                "Have the resource connect when it is first used, set what it needs in the "
-                f"environment or with --config FILE, or {_OPT_OUT}.",
-            )
-        return Failure(error)
-
-
-def _config_problem(problem: Any) -> str:
-    """Return which entry is wrong, and how. Dagster's own message quotes the entry's value."""
-    # The keys of a map are values too, and have no `field_name`.
-    path = ".".join(getattr(entry, "field_name", "*") for entry in problem.stack.entries)
-    place = f"'{path}'" if path else "the root"
-    reason, details = problem.reason.name, problem.error_data
-    if reason.startswith("MISSING_REQUIRED_FIELD") or reason.endswith("_NOT_DEFINED"):
-        entries = quoted_list(getattr(details, "field_names", None) or [details.field_name])
-        return f"{place} {'lacks' if reason.startswith('MISSING') else 'does not take'} {entries}"
-    if reason == "FAILED_POST_PROCESSING" and (variable := _VARIABLE.search(details.message)):
-        return f"{place} needs a valid value in the environment variable '{variable[1]}'"
-    expected = getattr(getattr(details, "config_type_snap", None), "given_name", None)
-    return f"{place} is not a valid {expected or 'value'}"
 
 
 class _SandboxedStep:

@@ -21,7 +21,7 @@ from typing import Any
 from invaract_dagster.check.sandbox.local_frames import FrameKind
 
 _Function = Callable[..., Any]
-_LOCAL_KINDS = (FrameKind.PANDAS, FrameKind.ARROW)
+_KINDS_THAT_SPARK_CONVERTS = (FrameKind.PANDAS, FrameKind.ARROW)
 _DICT_METHODS = {"get", "items", "keys", "values"}
 
 
@@ -36,7 +36,7 @@ class ParameterUse:
     """Whether it hands the value to `createDataFrame`."""
 
     @property
-    def is_as_dict(self) -> bool:
+    def is_used_as_dict(self) -> bool:
         return bool(self.methods) and self.methods <= _DICT_METHODS
 
 
@@ -107,13 +107,16 @@ def likeliest_kind(
     mentioned = [kind for source in reversed(sources) for kind in _kinds_used_in(source)]
     candidates = [*filter(None, annotated), *mentioned, *_imported_kinds()]
     if use.goes_to_spark:
-        candidates = [*(kind for kind in candidates if kind in _LOCAL_KINDS), FrameKind.PANDAS]
+        candidates = [
+            *(kind for kind in candidates if kind in _KINDS_THAT_SPARK_CONVERTS),
+            FrameKind.PANDAS,
+        ]
     methods = use.methods - set(columns)
     return min(candidates, key=lambda kind: len(methods - set(dir(kind.frame_class))))
 
 
 def _imported_kinds() -> list[FrameKind]:
-    return [kind for kind in FrameKind if kind.value[0] in sys.modules]
+    return [kind for kind in FrameKind if kind.module in sys.modules]
 
 
 def _parts_of(annotation: object) -> Iterator[object]:

@@ -25,14 +25,17 @@ class FrameKind(Enum):
     ARROW = "pyarrow", "Table"
     DUCKDB = "duckdb", "DuckDBPyRelation"
 
+    def __init__(self, module: str, class_name: str) -> None:
+        self.module, self.class_name = module, class_name
+
     @property
     def library(self) -> str:
-        return self.value[0].partition(".")[0]
+        return self.module.partition(".")[0]
 
     @property
     def frame_class(self) -> Any:
         """The class itself. Asking for it imports its library."""
-        return getattr(import_module(self.value[0]), self.value[1])
+        return getattr(import_module(self.module), self.class_name)
 
 
 def frame_of_rows(

@@ -6,9 +6,14 @@ from collections.abc import Callable, Sequence
 
 import dagster as dg
 
-from invaract_dagster.contract.model import Dataset
+from invaract_dagster.contract.model import Contract, Dataset
 from invaract_dagster.orchestration.binding.matching import Producers, keys_ending
 from invaract_dagster.orchestration.binding.model import Binding, binding_of
+
+
+def rooted_contracts(bindings: Sequence[Binding]) -> dict[str, Contract]:
+    """Return the assets' contracts by their ids, each under the root that it was bound with."""
+    return {each.contract.id: each.contract.with_root(each.settings.root) for each in bindings}
 
 
 def rooted_output(binding: Binding, root: str | None = None) -> Dataset:
