@@ -89,9 +89,10 @@ class StandInPipesClient:
         with ExitStack() as stack:
             stack.enter_context(mock.patch.dict(os.environ, variables))
             stack.enter_context(mock.patch.object(PipesJob, "of_process", guarded))
+            # A process has one context, and each script needs its own.
+            stack.enter_context(mock.patch.object(PipesContext, "_instance", None))
             # `open_dagster_pipes` returns the open context, whatever loaders the script gives it.
-            pipes = stack.enter_context(open_pipes(variables))
-            stack.enter_context(mock.patch.object(PipesContext, "_instance", pipes))
+            stack.enter_context(open_pipes(variables))
             try:
                 working = folder if folder and Path(folder).is_dir() else None
                 run_as_main(str(call.file), call.arguments, self._sandbox, call.module, working)
