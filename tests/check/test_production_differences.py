@@ -28,6 +28,15 @@ def test_a_write_that_only_a_first_run_makes_is_verified(folder, is_new):
     assert (checked.status, checked.findings("WARN")) == (0, [])
 
 
+def test_a_table_in_a_database_is_absent_on_a_first_run_too(folder):
+    place = "'jdbc:postgresql://db.invalid/shop', 'shop.out'"
+    code = [
+        f"try: spark.read.jdbc({place})",
+        f"except Exception: read()[['id']].write.jdbc({place})",
+    ]
+    assert check(folder, *code, outputs=[{**TABLE, "format": "jdbc"}]).status == 0
+
+
 def test_the_mistakes_of_both_a_first_and_a_later_run_are_found(folder):
     texts = "read().selectExpr('string(id) AS id').write"
     code = [

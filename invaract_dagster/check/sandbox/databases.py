@@ -163,6 +163,8 @@ class StandInDatabases:
             return None
         if access.kind == "create" and not declared.given_rows:
             return None
+        if not self._stand_ins.exists_at_start(declared):
+            return None
         self._stand_ins.job.stand_ins.append(table.location)
         return self._stand_ins.frame(declared, access)
 
@@ -177,7 +179,10 @@ class StandInDatabases:
         written.rename(target)
 
     def _raise_not_found(self, table: ObservedDataset) -> NoReturn:
-        if declared := self._stand_ins.declarations_at(table):
+        declared = self._stand_ins.declarations_at(table)
+        if declared and not self._stand_ins.exists_at_start(declared):
+            raise AnalysisException(f"The table {table.location} does not exist on a first run.")
+        if declared:
             self._stand_ins.job.gaps.append(declared.datasets[-1])
         else:
             self._stand_ins.job.note_undeclared(table.location)

@@ -20,10 +20,9 @@ from invaract_dagster.spark.classic.jvm.builders import JvmBuilder, JvmWriter
 from invaract_dagster.spark.classic.jvm.calls import JvmCall
 from invaract_dagster.spark.classic.jvm.objects import java_class, private_value
 from invaract_dagster.spark.places import is_database
+from invaract_dagster.spark.stand_in_sources import PARQUET_CLASS
 from invaract_dagster.writes.model import ObservedDataset
 
-# By its class, Parquet is read through the same API as JDBC, whatever the session prefers.
-_PARQUET = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"
 _SAVE_COMMAND = "org.apache.spark.sql.execution.datasources.SaveIntoDataSourceCommand"
 _PARTITIONING = ("partitioncolumn", "lowerbound", "upperbound", "numpartitions")
 
@@ -35,7 +34,7 @@ def _read(call: JvmCall, stand_ins: StandIns) -> None:
     predicates = list(call.arguments[2]) if len(call.arguments) == 4 else []
     options = source.stand_in_options(folder_for_reader(stand_ins, source, predicates))
     reader = private_value(call.receiver, "sparkSession").read()
-    dataset = reader.format(_PARQUET).options(options).load()
+    dataset = reader.format(PARQUET_CLASS).options(options).load()
     StandInDatabases(stand_ins).follow_writes(dataset)
     call.answer = lambda: dataset
 
