@@ -3,6 +3,8 @@
 import codecs
 import re
 
+APPEND_OR_OVERWRITE = "append or overwrite"
+"""The save mode of an output that its job both adds to and replaces."""
 _SAVE_MODE_ALIASES = {"errorifexists": "error", "error_if_exists": "error"}
 _ESCAPES = {"t": "\t", "r": "\r", "b": "\b", "f": "\f", "u0000": "\0"}
 
@@ -10,6 +12,13 @@ _ESCAPES = {"t": "\t", "r": "\r", "b": "\b", "f": "\f", "u0000": "\0"}
 def canonical_save_mode(mode: str) -> str:
     name = mode.strip().lower()
     return _SAVE_MODE_ALIASES.get(name, name)
+
+
+def allowed_save_modes(declared: str | None) -> tuple[str, ...]:
+    """Return the modes that a declared save mode, in its canonical spelling, lets a write have."""
+    if declared == APPEND_OR_OVERWRITE:
+        return "append", "overwrite"
+    return (declared,) if declared else ()
 
 
 def canonical_csv_option(key: str, value: str) -> str:

@@ -4,7 +4,12 @@ from collections.abc import Iterator
 
 from invaract_dagster.contract import locations
 from invaract_dagster.contract.model import Catalog, CsvOptions, Dataset
-from invaract_dagster.contract.options import canonical_csv_option, canonical_save_mode
+from invaract_dagster.contract.options import (
+    APPEND_OR_OVERWRITE,
+    allowed_save_modes,
+    canonical_csv_option,
+    canonical_save_mode,
+)
 from invaract_dagster.text import quoted_list
 from invaract_dagster.verify.context import CheckContext, DatasetPair
 from invaract_dagster.verify.findings import Finding, Violation, ViolationType
@@ -115,7 +120,8 @@ def format_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Findin
 
 def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Finding]:
     declared, actual = _declared_save_mode(pair), context.write.save_mode
-    if declared in (None, actual):
+    allowed = allowed_save_modes(declared)
+    if declared is None or actual in allowed:
         return
     if context.write.unknown("saveMode"):
         yield pair.violation(
@@ -127,7 +133,7 @@ def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Fin
         )
         return
     change = context.write.row_change
-    if declared != "overwrite" and change and change.only_inserts is not None:
+    if "overwrite" not in allowed and change and change.only_inserts is not None:
         if not (declared == "append" and change.only_inserts):
             yield _in_place_violation(pair, str(declared), context.write.operation, change)
         return
@@ -138,6 +144,8 @@ def save_mode_findings(context: CheckContext, pair: DatasetPair) -> Iterator[Fin
     kind = ViolationType.OUTPUT_SAVE_MODE_MISMATCH
     message = f"{pair.subject} is declared with saveMode {declared} but written with {actual}"
     remediation = f"Write in mode {declared}, or declare `saveMode: {actual}`."
+    if {declared, actual} == {"append", "overwrite"}:
+        remediation += f" If the job does both, declare `saveMode: {APPEND_OR_OVERWRITE}`."
     yield pair.violation(kind, message, remediation, ("saveMode",), declared, actual)
 
 
@@ -197,7 +205,7 @@ def removal_violations(context: CheckContext) -> Iterator[Violation]:
             "location, or do this outside the guard.",
             location=write.target.location,
         )
-    elif (declared := _declared_save_mode(output)) != "overwrite":
+    elif "overwrite" not in allowed_save_modes(declared := _declared_save_mode(output)):
         kind = ViolationType.OUTPUT_SAVE_MODE_MISMATCH
         message = (
             f"the job would {write.operation} {output.subject}, "

@@ -13,6 +13,7 @@ TABLE = ("main", "gold", "out")
 LOCATION = "OUTPUT_LOCATION_MISMATCH"
 SAVE_MODE = "OUTPUT_SAVE_MODE_MISMATCH"
 PARTITIONING = "OUTPUT_PARTITIONING_MISMATCH"
+BOTH_MODES = "append or overwrite"
 DYNAMIC = {"saveMode": "overwrite", "partitionOverwriteMode": "dynamic"}
 
 
@@ -124,6 +125,9 @@ def test_a_csv_option(side, declared, in_effect, result):
         "passes when undeclared": (None, {"save_mode": "overwrite"}, "passes"),
         "passes by Spark's other name": ("ErrorIfExists", {"save_mode": "error"}, "passes"),
         "fails for a gentler mode": ("overwrite", {"save_mode": "append"}, SAVE_MODE),
+        "passes for the first of two": (BOTH_MODES, {"save_mode": "append"}, "passes"),
+        "passes for the second of two": (BOTH_MODES, {"save_mode": "overwrite"}, "passes"),
+        "fails for a third": (BOTH_MODES, {"save_mode": "ignore"}, SAVE_MODE),
         "is unproven for a merge": ("append", {"operation": "merge"}, "unproven"),
         "is unproven for a delete": ("append", {"operation": "delete"}, "unproven"),
         "fails where the engine has none": (
@@ -142,6 +146,7 @@ def test_a_save_mode(declared, facts, result):
     ("declared", "facts", "result"),
     {
         "passes for an overwrite": ({"saveMode": "overwrite"}, {}, "passes"),
+        "passes for an output of both modes": ({"saveMode": BOTH_MODES}, {}, "passes"),
         "fails for an append": ({"saveMode": "append"}, {}, SAVE_MODE),
         "fails with no declared mode": ({}, {}, SAVE_MODE),
         "fails for another table": (

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from invaract_dagster.contract.model import Catalog, Contract, Dataset, Schema
+from invaract_dagster.contract.options import APPEND_OR_OVERWRITE
 from invaract_dagster.contract.validation.common import (
     duplicate_names,
     key_problems,
@@ -22,7 +23,7 @@ FORMATS = (
     *("delta", "iceberg", "hudi", "hive", "jdbc", "bigquery", "kafka"),
     *("xml", "binaryfile", "image", "libsvm", "view", "sequencefile", "rcfile", "textfile"),
 )
-SAVE_MODES = ("append", "overwrite", "ignore", "error")
+SAVE_MODES = ("append", "overwrite", "ignore", "error", APPEND_OR_OVERWRITE)
 TECHNOLOGIES = ("hive", "delta", "iceberg", "hudi", "jdbc", "glue", "bigquery", "in-memory")
 
 _ID = re.compile(r"[a-zA-Z][a-zA-Z0-9_.-]*")
