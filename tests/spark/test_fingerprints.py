@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 
 from invaract_dagster.spark import enforce, written_query
 from invaract_dagster.verify.report import RecordedWrite
-from invaract_dagster.writes.fingerprints import compare
+from invaract_dagster.writes.fingerprints import HASH_VERSION, compare
 from tests.support.spark import classic, observe
 from tests.support.writes import contract
 
@@ -309,7 +309,7 @@ def test_a_read_is_known_by_its_input_and_scratch_by_what_filled_it(lake, tmp_pa
     assert RecordedWrite.from_json(stored).write.fingerprints == first.write.fingerprints
     event, other = (it.to_event()["fingerprints"] for it in (first, changed))
     assert event["outputs"]["x"]["expression"] == {
-        "version": 1,
+        "version": HASH_VERSION,
         "algorithm": "SHA-256",
         "value": first.write.fingerprints.by_column["x"],
     }
