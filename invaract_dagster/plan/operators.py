@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from invaract_dagster.plan.expressions import ColumnRef, Expression, subqueries_in
 from invaract_dagster.writes.model import Column, ObservedDataset
@@ -12,6 +12,7 @@ from invaract_dagster.writes.model import Column, ObservedDataset
 if TYPE_CHECKING:
     from invaract_dagster.plan.lineage.trace import Trace
 
+_T = TypeVar("_T")
 JoinKind = Literal["inner", "cross", "left", "right", "full", "semi", "anti"]
 RowEffect = Literal["none", "sort", "limit", "sample"]
 
@@ -300,6 +301,15 @@ Step = (
 )
 Operator = Leaf | Step | CteNode | OpaqueNode
 """A fold matches on these, so mypy fails until each fold has a rule for a new one."""
+
+
+def by_column_id(inputs: Sequence[Operator], results: Iterable[Sequence[_T]]) -> dict[int, _T]:
+    """Return what a fold has found for each column of some inputs, by the column's id."""
+    return {
+        column.id: result
+        for node, own in zip(inputs, results, strict=True)
+        for column, result in zip(node.output, own, strict=True)
+    }
 
 
 def plans_below(node: Operator) -> list[Operator]:

@@ -112,11 +112,7 @@ class _PlanHasher:
     def _hasher(
         self, inputs: Sequence[Operator], plans: list[HashedPlan], outer: ExpressionHasher | None
     ) -> ExpressionHasher:
-        columns = {
-            column.id: hashed
-            for node, plan in zip(inputs, plans, strict=True)
-            for column, hashed in zip(node.output, plan.columns, strict=True)
-        }
+        columns = nodes.by_column_id(inputs, (plan.columns for plan in plans))
         return ExpressionHasher(columns, outer, self._subquery, self._coverage)
 
     def _subquery(self, subquery: Subquery, outer: ExpressionHasher) -> Walk[str]:

@@ -150,11 +150,7 @@ class _PlanTracer:
     def resolver(
         self, inputs: Sequence[Operator], flows: Sequence[Flows], outer: Resolver | None
     ) -> Resolver:
-        columns = {
-            column.id: flow
-            for node, own_flows in zip(inputs, flows, strict=True)
-            for column, flow in zip(node.output, own_flows, strict=True)
-        }
+        columns = nodes.by_column_id(inputs, flows)
         return Resolver(columns, outer, self._subquery, partial(self._file_metadata, inputs))
 
     def _inputs(self, node: Operator, outer: Resolver | None) -> Walk[tuple[list[Flows], Resolver]]:

@@ -60,13 +60,7 @@ class _PlanFacts:
         return Output([column.in_no_row(assumed) for column in output.facts], assumed)
 
     def _operator(self, node: nodes.Step, inputs: list[list[Facts]]) -> Output:
-        row = RowFacts(
-            {
-                column.id: facts
-                for below, given in zip(node.inputs, inputs, strict=True)
-                for column, facts in zip(below.output, given, strict=True)
-            }
-        )
+        row = RowFacts(nodes.by_column_id(node.inputs, inputs))
         match node:
             case nodes.ProjectNode():
                 is_grouped = isinstance(node, nodes.AggregateNode) and bool(node.keys)
