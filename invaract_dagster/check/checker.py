@@ -206,10 +206,12 @@ class Checker:
             place = self._sandbox.as_in_production(place)
             return declarations_of(place, noted.contracts, self._contracts, noted.rows)
 
+        # A UDF that was stopped did not fail on a value, and empty inputs would only hide the stop.
+        errors = run.errors if run.has_own_failure else []
         try:
             jvm = self._sandbox.session()._jsparkSession
             with own_statements(jvm._gateway_client):
-                return value_needs(noted, run.errors, Session(jvm), declared)
+                return value_needs(noted, errors, Session(jvm), declared)
         except Exception:  # The run's own findings stand if its queries cannot be read.
             traceback.print_exc()
             return ValueNeeds(noted.adjustments)

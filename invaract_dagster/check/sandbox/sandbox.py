@@ -19,6 +19,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from invaract_dagster.check.confinement.rules import Rules
+from invaract_dagster.check.confinement.stops import StoppedError
 from invaract_dagster.check.sandbox.catalog import StandInCatalog
 from invaract_dagster.check.sandbox.databases import table_folder
 from invaract_dagster.check.sandbox.declarations import Declarations, datasets_of, declarations_of
@@ -380,6 +381,6 @@ def _is_own_error(error: Exception) -> bool:
     the job's SQL and runs its streams.
     """
     if not isinstance(error, PySparkException | Py4JError):
-        return not isinstance(error, ContractViolationError)
+        return not isinstance(error, ContractViolationError | StoppedError)
     callers = (call.f_locals.get("self") for call, _ in traceback.walk_tb(error.__traceback__))
     return any(isinstance(caller, StandIns) for caller in callers)
