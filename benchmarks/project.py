@@ -74,17 +74,20 @@ def observed_write(number, folder=""):
     return ObservedWrite(engine=Engine(name="benchmark"), target=target, reads=(read,))
 
 
+def recorded_writes(size):
+    from invaract_dagster.verify import RecordedWrite
+
+    for number in range(1, size + 1):
+        name, write = f"t{number}", observed_write(number)
+        yield RecordedWrite(contract_id=name, contract_version="1.0.0", output=name, write=write)
+
+
 @contextmanager
 def materialized_instance(size):
     """Dagster's default storage, SQLite on disk, with one recorded write for each asset."""
-    from invaract_dagster.verify import RecordedWrite
-
     with dg.instance_for_test() as instance:
-        for number in range(1, size + 1):
-            name, write = f"t{number}", observed_write(number)
-            record = RecordedWrite(
-                contract_id=name, contract_version="1.0.0", output=name, write=write
-            )
+        for record in recorded_writes(size):
             metadata = {"invaract/writes": [record.to_json()]}
-            instance.report_runless_asset_event(dg.AssetMaterialization(name, metadata=metadata))
+            event = dg.AssetMaterialization(record.output, metadata=metadata)
+            instance.report_runless_asset_event(event)
         yield instance

@@ -1,20 +1,23 @@
-"""A tick that lints 1,000 assets, against `invaract-dagster lint` of their contracts.
+"""A tick that lints 1,000 assets, against `invaract-dagster lint` of their contracts and writes.
 
-The command is timed less its imports, and the tick less the daemon's storing of its results.
+A tick replays each asset's recorded write, so the command is given the same writes as evidence. The
+command is timed less its imports, and the tick less the daemon's storing of its results.
 """
 
 import argparse
 import contextlib
 import io
 import sys
+import tempfile
 from functools import partial
 
 import dagster as dg
 
-from benchmarks.project import assets, contract_folder, materialized_instance
+from benchmarks.project import assets, contract_folder, materialized_instance, recorded_writes
 from benchmarks.results import Ratio, report
 from benchmarks.timing import cpu_seconds_outside_collector, interleaved, seconds
 from invaract_dagster import cli, govern
+from invaract_dagster.evidence.files import save_record
 
 ROUNDS, LIMIT = 3, 2
 DAGSTERS_TIMEOUT = 60
@@ -41,21 +44,28 @@ def first_tick_time(size, instance) -> float:
     return taken
 
 
-def command_time(size) -> float:
+def command_time(size, *options) -> float:
     with contract_folder(size) as folder, contextlib.redirect_stdout(io.StringIO()):
-        return cpu_seconds_outside_collector(lambda: cli.main(["lint", str(folder)]))
+        return cpu_seconds_outside_collector(lambda: cli.main(["lint", str(folder), *options]))
 
 
-def against_command(size, instance) -> Ratio:
-    arms = {
-        "tick": partial(first_tick_time, size, instance),
-        "command": partial(command_time, size),
-    }
-    times = interleaved(arms, ROUNDS, warm_up=0)
-    return Ratio(f"A tick that lints {size:,} assets", *times.values(), LIMIT, "CPU s")
+def against_command(size, instance) -> list[Ratio]:
+    with tempfile.TemporaryDirectory() as evidence:
+        for record in recorded_writes(size):
+            save_record(record, evidence)
+        arms = {
+            "tick": partial(first_tick_time, size, instance),
+            "with evidence": partial(command_time, size, "--evidence", evidence),
+            "without": partial(command_time, size),
+        }
+        tick, with_evidence, without = interleaved(arms, ROUNDS, warm_up=0).values()
+    return [
+        Ratio(f"A tick that lints {size:,} assets", tick, with_evidence, LIMIT, "CPU s"),
+        Ratio("The same, against the command with no evidence", tick, without, None, "CPU s"),
+    ]
 
 
-def against_timeout(size, instance) -> Ratio:
+def against_timeout(size, instance) -> list[Ratio]:
     """Tick, and store the results as the daemon would, until a tick has nothing to report."""
     times, reported = [], 0
     with contract_folder(size) as folder:
@@ -67,7 +77,7 @@ def against_timeout(size, instance) -> Ratio:
                 instance.report_runless_asset_event(event)
     assert reported == size
     what = f"The longest of {len(times)} ticks over {size:,} assets"
-    return Ratio(what, max(times), DAGSTERS_TIMEOUT, 1)
+    return [Ratio(what, max(times), DAGSTERS_TIMEOUT, 1)]
 
 
 def main() -> int:
@@ -79,7 +89,7 @@ def main() -> int:
     arguments = parser.parse_args()
     compare = against_timeout if arguments.timeout else against_command
     with materialized_instance(arguments.assets) as instance:
-        return report(compare(arguments.assets, instance))
+        return report(*compare(arguments.assets, instance))
 
 
 if __name__ == "__main__":
