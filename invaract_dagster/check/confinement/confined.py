@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import socket
 import sys
 import threading
@@ -62,6 +63,10 @@ def main(rules: Rules, monitor: socket.socket, command: Connection) -> NoReturn:
 def _confine(rules: Rules, monitor: socket.socket) -> Rules:
     os.setpgid(0, 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # A background shell ignores SIGINT, and Dagster then ignores SIGTERM too. A job that inherited
+    # that would wait for ever to end its own pool of processes.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     sys.dont_write_bytecode = True
     if rules.landlock_version:
         try:

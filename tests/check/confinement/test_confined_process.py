@@ -151,6 +151,20 @@ child.kill(), child.wait()
 
 
 @BOTH_MODES
+def test_a_job_can_end_its_child_though_the_command_ignores_the_signal(means, world, request):
+    before = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    request.addfinalizer(lambda: signal.signal(signal.SIGTERM, before))
+    code = """
+import time
+(child := multiprocessing.get_context("fork").Process(target=time.sleep, args=[30])).start()
+child.terminate(), child.join()
+assert child.exitcode < 0
+"""
+    with job() as run:
+        assert run(code) == (None, [])
+
+
+@BOTH_MODES
 def test_what_is_allowed_goes_through_and_nothing_beside_it(means, world, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
